@@ -1,0 +1,28 @@
+"""Encoders turn a node's surroundings in a view into a network's named input arrays.
+
+Training and serving call the same ones. A manifest names an encoder by `name` and `version`, so an
+encoder whose output changes gets a new version, and the old one stays for the releases that use it.
+"""
+
+from pydantic import ValidationError
+
+from fewhop.core.encoders.base import Encoder, EncoderSpec
+from fewhop.core.encoders.embedding import EmbeddingEncoder
+from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.errors import FewhopError, explained
+
+_ENCODERS = {(kind.name, kind.version): kind for kind in (EmbeddingEncoder, SubgraphEncoder)}
+
+
+def load_encoder(spec: EncoderSpec) -> Encoder:
+    kind = _ENCODERS.get((spec.name, spec.version))
+    if kind is None:
+        raise FewhopError(
+            f'The release needs version {spec.version} of the encoder "{spec.name}", which is '
+            "newer than this fewhop. Upgrade fewhop.",
+            "newer_format",
+        )
+    try:
+        return kind.model_validate(spec.parameters)
+    except ValidationError as error:
+        raise FewhopError(f'Encoder "{spec.name}": {explained(error)}.', "damaged") from error

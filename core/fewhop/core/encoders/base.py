@@ -1,0 +1,45 @@
+"""The encoder seam."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, TypeAlias
+
+from pydantic import BaseModel, ConfigDict
+
+from fewhop.core.encoders.features import Scaling
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+
+Inputs: TypeAlias = dict[str, Array]
+
+
+class EncoderSpec(BaseModel):
+    """An encoder as a manifest names it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    version: int
+    parameters: dict[str, Any]
+
+
+class Encoder(BaseModel, ABC):
+    """An encoder's fields are its parameters. It holds no state, and any thread may call it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: ClassVar[str]
+    version: ClassVar[int]
+    bounded: ClassVar[bool]
+    """Whether one node costs about the same whatever surrounds it."""
+
+    @abstractmethod
+    def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
+        """Yield the inputs for successive runs of `rows`, which are distinct and int32.
+
+        A run is as long as suits one call of the network. How the rows are cut into runs, and
+        which others stand beside a row, does not change what the network gives for it.
+        """
+
+    def spec(self) -> EncoderSpec:
+        return EncoderSpec(name=self.name, version=self.version, parameters=self.model_dump())

@@ -1,0 +1,119 @@
+"""The subgraph that a message-passing network needs, laid out so that each layer does least work."""
+
+import math
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fewhop.core.encoders.base import Encoder, Inputs
+from fewhop.core.encoders.features import Scaling
+from fewhop.core.encoders.hops import Hops, expand
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array, kernel
+
+BLOCK = 8
+"""Edges reach a network in blocks that share a target. ONNX Runtime sums a block by a matrix
+product several times as fast as it scatters single edges, and in a fraction of the memory."""
+
+
+class SubgraphEncoder(Encoder):
+    """Gives, for a network of L layers:
+
+    - `x` and `pooled` [nodes within L − 1 hops, inputs]: each node's own features, and the weighted
+      sum of its neighbours'. That sum has no parameters and covers most of the edges, so it is
+      taken here, where it needs no tensor of edges × channels.
+    - For each later layer l from 1: `source_l` and `weight_l` [blocks, BLOCK], `target_l` [blocks],
+      and `rows_l`, the numbers of the nodes whose output the next layer reads.
+    """
+
+    name: ClassVar[str] = "subgraph"
+    version: ClassVar[int] = 1
+    bounded: ClassVar[bool] = False
+
+    layers: int = Field(ge=1)
+    weights: Literal["mean", "symmetric"]
+    """GraphSAGE's mean, or GCN's D^-½·(A + I)·D^-½ with the degrees of the whole graph."""
+    max_edges: int = Field(default=6_000_000, ge=1)
+    """A node is exact if its subgraph has at most this many edges, a tenth before the last hop."""
+    fanout: int = Field(default=32, ge=1)
+    """The most neighbours that each node keeps in the subgraph of any other node."""
+
+    def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
+        if hops := self.exact(view, rows):
+            yield self.inputs(view, hops, scaling)
+        elif len(rows) == 1:
+            yield self.inputs(view, self.unlimited(view, rows, self.fanout), scaling)
+        else:
+            for half in np.array_split(rows, 2):
+                yield from self.encode(view, half, scaling)
+
+    def exact(self, view: View, rows: Array) -> Hops | None:
+        """The whole subgraph of `rows`, unless it is over the budget."""
+        return expand(view, rows, [self.max_edges / 10] * (self.layers - 1) + [self.max_edges])
+
+    def unlimited(self, view: View, rows: Array, fanout: int | None = None, salt: int = 0) -> Hops:
+        """The subgraph of `rows`, whole or sampled, however large it is."""
+        hops = expand(view, rows, [math.inf] * self.layers, fanout, salt)
+        assert hops is not None
+        return hops
+
+    def inputs(self, view: View, hops: Hops, scaling: Scaling) -> Inputs:
+        symmetric = self.weights == "symmetric"
+        counts = np.diff(hops.indptr)
+        starts = np.concatenate([[0], np.cumsum(-(-(counts + symmetric) // BLOCK))])
+        source = np.empty((starts[-1], BLOCK), np.int32)
+        weight = np.empty((starts[-1], BLOCK), np.float32)
+        degrees = view.degrees(hops.rows) if symmetric else counts
+        flat = source.reshape(-1), weight.reshape(-1)
+        _weigh(hops.indptr, hops.indices, degrees, symmetric, starts, *flat)
+
+        x = scaling.apply(view, hops.rows)
+        pooled = np.zeros((len(counts), x.shape[1]), np.float32)
+        _pool(x, starts, *flat, pooled)
+        inputs = {"x": x[: len(counts)], "pooled": pooled}
+        for layer in range(1, self.layers):
+            nodes = hops.within[self.layers - 1 - layer]
+            inputs |= {
+                f"source_{layer}": source[: starts[nodes]],
+                f"weight_{layer}": weight[: starts[nodes]],
+                f"target_{layer}": np.repeat(np.arange(nodes), np.diff(starts[: nodes + 1])),
+                f"rows_{layer}": np.arange(nodes),
+            }
+        return inputs
+
+
+@kernel
+def _weigh(
+    indptr: Array,
+    indices: Array,
+    degrees: Array,
+    symmetric: bool,
+    starts: Array,
+    source: Array,
+    weight: Array,
+) -> None:
+    """Lay each node's edges into its blocks, and pad them with self-loops of no weight."""
+    for node in range(len(indptr) - 1):
+        around, at = indices[indptr[node] : indptr[node + 1]], starts[node] * BLOCK
+        for other in around:
+            source[at], weight[at] = other, 1 / len(around)
+            if symmetric:  # a sample of the neighbours stands for all of them
+                weight[at] *= degrees[node] / np.sqrt((degrees[node] + 1) * (degrees[other] + 1))
+            at += 1
+        for padding in range(at, starts[node + 1] * BLOCK):
+            source[padding], weight[padding] = node, 0
+        if symmetric:
+            weight[at] = 1 / (degrees[node] + 1)
+
+
+@kernel
+def _pool(x: Array, starts: Array, source: Array, weight: Array, out: Array) -> None:
+    for node in range(len(out)):
+        total = out[node]
+        for at in range(starts[node] * BLOCK, starts[node + 1] * BLOCK):
+            share, features = weight[at], x[source[at]]
+            if share != 0:
+                for column in range(len(total)):
+                    total[column] += share * features[column]

@@ -1,0 +1,46 @@
+"""The errors that a user can cause or must act on. Each message names the cause and the way out."""
+
+import json
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class FewhopError(Exception):
+    """The base of every such error. `code` is the same word that the service replies with."""
+
+    def __init__(self, message: str, code: str = "invalid_input") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def quoted(value: object) -> str:
+    """A user's value as it stands in a message: on one line, and cut short."""
+    if isinstance(value, list | tuple | dict):
+        return "an object" if isinstance(value, dict) else "a list"
+    text = json.dumps(value, ensure_ascii=False, default=repr).encode(errors="replace").decode()
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Names joined by commas, up to `most` of them."""
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def explained(error: ValidationError) -> str:
+    """The first complaint of a validation error, as `nodes[2].id: what is wrong`."""
+    first = error.errors(include_url=False, include_input=False)[0]
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{step[:80]}"
+        for step in first["loc"]
+        if not str(step).startswith("[")  # pydantic's markers and the tags of unions
+    )
+    place = "".join(steps).removeprefix(".")
+    reason = {
+        "extra_forbidden": "there is no such field",
+        "missing": "this field is required",
+        "model_type": "must be an object",
+    }.get(first["type"], first["msg"].removeprefix("Value error, "))
+    return f"{place}: {reason}" if place else reason

@@ -1,0 +1,1 @@
+"""The graph: snapshots, the changes on top of them, and the views that kernels read."""

@@ -1,0 +1,162 @@
+"""Turns writes into a patch on a view. Inline nodes and stored changes both come through here."""
+
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.change import Change, Upsert
+from fewhop.core.graph.ids import hash_ids
+from fewhop.core.graph.layers import LABEL, STATE, Patch, State
+from fewhop.core.graph.schema import Features, FeatureWriter
+from fewhop.core.graph.splice import splice
+from fewhop.core.graph.view import NewIds, View
+from fewhop.core.jit import Array, frozen
+
+MAX_CLASSES = 100_000
+_NO_FEATURES = np.empty(0, np.float32)
+
+
+def unknown_node(node_id: str, place: str, remedy: str) -> FewhopError:
+    return FewhopError(
+        f"{place}: the graph has no node {quoted(node_id)}. {remedy}", "unknown_node"
+    )
+
+
+def patched(view: View, change: Change, prefix: str = "") -> View:
+    """`view` as `change` would leave it, at the same graph version. Raises if it is not valid."""
+    draft = Draft(view)
+    for index, upsert in enumerate(change.upsert_nodes):
+        draft.upsert(upsert, f"{prefix}upsert_nodes[{index}]")
+    for index, edge in enumerate(change.add_edges):
+        first, second = draft.row(edge[0]), draft.row(edge[1])
+        if first is None or second is None:
+            place = f"{prefix}add_edges[{index}]"
+            raise unknown_node(edge[first is not None], place, "Add it under upsert_nodes.")
+        draft.set_edge(first, second, True)
+    for edge in change.remove_edges:
+        first, second = draft.row(edge[0]), draft.row(edge[1])
+        if first is not None and second is not None:
+            draft.set_edge(first, second, False)
+    draft.remove({row for row in map(draft.row, change.remove_nodes) if row is not None})
+    return draft.view()
+
+
+class Draft:
+    """Writes on top of a view, which stays as it is. A patch that it already has is carried over."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._nodes = view.nodes
+        self._writer = FeatureWriter(view.schema)
+        self._classes: dict[str, int] = {}
+        self._new_rows = dict(view.patch_ids.rows)
+        self._edges: dict[tuple[int, int], bool] = {}
+        patch = view.patch
+        self._records: dict[int, tuple[Array, int, int]] = {
+            row: (patch.features[at], patch.labels[at, LABEL], patch.labels[at, STATE])
+            for row, at in zip(patch.rows.tolist(), patch.records.tolist(), strict=True)
+            if at >= 0
+        }
+
+    def row(self, node_id: str) -> int | None:
+        row = self._reserved_row(node_id)
+        if row in self._records:
+            return None if self._records[row][2] == State.REMOVED else row
+        return row if self._view.nodes == self._view.rows else self._view.row(node_id)
+
+    def put(self, node_id: str, features: Features | None, place: str) -> int:
+        """Add a node if it is new, write `features` over its own, and return its row."""
+        if (row := self.row(node_id)) is None:
+            if (row := self._reserved_row(node_id)) is None:
+                row = self._view.rows - len(self._view.patch_ids.ids) + len(self._new_rows)
+                self._new_rows[node_id] = row
+            self._records[row] = _NO_FEATURES, -1, State.UNLABELLED
+            self._nodes += 1
+        elif row not in self._records:
+            stored, marks = self._view.record(row)
+            self._records[row] = stored, marks[LABEL], marks[STATE]
+        if features is not None:
+            stored, label, state = self._records[row]
+            stored = self._writer.write(stored, features, f"{place}.features")
+            self._records[row] = stored, label, state
+        return row
+
+    def upsert(self, node: Upsert, place: str) -> None:
+        row = self.put(node.id, node.features, place)
+        stored, label, state = self._records[row]
+        if node.features is None and "features" in node.model_fields_set:
+            stored = _NO_FEATURES
+        if node.label is not None:
+            # A label that is only repeated stays in its split.
+            if (code := self._class_code(node.label, place)) != label:
+                label, state = code, State.WRITTEN
+        elif "label" in node.model_fields_set:
+            label, state = -1, State.UNLABELLED
+        self._records[row] = stored, label, state
+
+    def set_edge(self, first: int, second: int, present: bool) -> None:
+        if first != second:
+            self._edges[first, second] = self._edges[second, first] = present
+
+    def remove(self, rows: set[int]) -> None:
+        if not rows:
+            return
+        for edge in self._edges:
+            if not rows.isdisjoint(edge):
+                self._edges[edge] = False
+        for row in rows:
+            if row < self._view.rows:
+                for neighbor in self._view.neighbors(row).tolist():
+                    self.set_edge(row, neighbor, False)
+            self._records[row] = _NO_FEATURES, -1, State.REMOVED
+        self._nodes -= len(rows)
+
+    def view(self) -> View:
+        view, schema = self._view, self._writer.schema()
+        changed = {*view.patch.rows.tolist(), *self._records, *(e[0] for e in self._edges)}
+        rows = sorted(changed)
+        positions = {row: at for at, row in enumerate(self._records)}
+        features = np.full((len(positions), len(schema.columns)), np.nan, np.float32)
+        for at, (stored, _, _) in enumerate(self._records.values()):
+            features[at, : len(stored)] = stored
+        labels = np.array([record[1:] for record in self._records.values()], np.int32)
+        ids = NewIds(self._new_rows, list(self._new_rows))
+        hashes = frozen(hash_ids(ids.ids))
+        row_array = frozen(np.array(rows, np.int32))
+        edits = chain.from_iterable((*edge, on) for edge, on in self._edges.items())
+        indptr, indices, growth = splice(
+            view, hashes, row_array, np.fromiter(edits, np.int32).reshape(-1, 3)
+        )
+        patch = Patch(
+            row_array,
+            frozen(np.array([positions.get(row, -1) for row in rows], np.int32)),
+            frozen(indptr),
+            frozen(indices),
+            hashes,
+            frozen(features),
+            frozen(labels.reshape(-1, 2)),
+        )
+        return replace(
+            view,
+            patch=patch,
+            patch_ids=ids,
+            schema=schema,
+            classes=tuple(self._classes) if self._classes else view.classes,
+            nodes=self._nodes,
+            edges=view.edges + growth // 2,
+            rows=view.rows - len(view.patch_ids.ids) + len(ids.ids),
+        )
+
+    def _reserved_row(self, node_id: str) -> int | None:
+        row = self._new_rows.get(node_id)
+        return self._view.reserved_row(node_id) if row is None else row
+
+    def _class_code(self, label: str, place: str) -> int:
+        if not self._classes:
+            self._classes = {name: code for code, name in enumerate(self._view.classes)}
+        code = self._classes.setdefault(label, len(self._classes))
+        if code >= MAX_CLASSES:
+            raise FewhopError(f"{place}.label: the graph has reached {MAX_CLASSES:,} classes.")
+        return code

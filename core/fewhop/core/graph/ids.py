@@ -1,0 +1,73 @@
+"""Node ids: their hashes, and the table that finds an id's row."""
+
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from fewhop.core.errors import quoted
+from fewhop.core.jit import Array, kernel
+
+MAX_TEXT_LENGTH = 512
+
+
+def as_text(value: object) -> str:
+    """An id, label or category as text. An integer means its decimal text."""
+    if not isinstance(value, str):
+        if isinstance(value, bool) or not isinstance(value, Integral):
+            raise ValueError(f"must be text or an integer, not {quoted(value)}")
+        value = str(value)
+    if not 0 < len(value) <= MAX_TEXT_LENGTH:
+        raise ValueError(f"must have 1 to {MAX_TEXT_LENGTH} characters, not {len(value):,}")
+    return value.encode().decode()  # refuses half of a surrogate pair, and gives a plain str
+
+
+def hash_id(node_id: str) -> int:
+    """The hash that orders neighbours and seeds samples. Stored formats depend on it."""
+    return xxh3_64_intdigest(node_id.encode())
+
+
+def hash_ids(ids: Sequence[str]) -> Array:
+    return np.fromiter(map(hash_id, ids), np.uint64, len(ids))
+
+
+def pack_ids(ids: Sequence[str]) -> tuple[Array, Array]:
+    """All ids as one run of UTF-8, and the offset at which each begins."""
+    encoded = [node_id.encode() for node_id in ids]
+    offsets = np.zeros(len(ids) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(ids)), out=offsets[1:])
+    return np.frombuffer(b"".join(encoded), np.uint8), offsets
+
+
+class IdTable:
+    """An open-addressed table over packed ids, which holds no Python object for each node."""
+
+    def __init__(self, text: Array, offsets: Array, hashes: Array) -> None:
+        slots = np.full(2 << len(hashes).bit_length(), -1, np.int32)
+        _fill(slots, hashes)
+        self._mask = len(slots) - 1
+        # A memoryview is indexed several times as fast as an array.
+        self._slots, self._text, self._offsets = slots.data, text.data, offsets.data
+
+    def row(self, node_id: str) -> int | None:
+        wanted = node_id.encode()
+        slot = xxh3_64_intdigest(wanted) & self._mask
+        while (row := self._slots[slot]) >= 0:
+            if self._text[self._offsets[row] : self._offsets[row + 1]] == wanted:
+                return row
+            slot = (slot + 1) & self._mask
+        return None
+
+    def id(self, row: int) -> str:
+        return str(self._text[self._offsets[row] : self._offsets[row + 1]], "utf-8")
+
+
+@kernel
+def _fill(slots: Array, hashes: Array) -> None:
+    mask = len(slots) - 1
+    for row in range(len(hashes)):
+        slot = np.int64(hashes[row] & np.uint64(mask))
+        while slots[slot] >= 0:
+            slot = (slot + 1) & mask
+        slots[slot] = row

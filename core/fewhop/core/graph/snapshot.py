@@ -1,0 +1,94 @@
+"""A graph at one graph version, as immutable arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from xxhash import xxh3_128
+
+from fewhop.core.graph.ids import IdTable, hash_ids, pack_ids
+from fewhop.core.graph.layers import Base, State
+from fewhop.core.graph.schema import Schema
+from fewhop.core.jit import Array, frozen
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    arrays: Base
+    id_text: Array
+    id_offsets: Array
+    schema: Schema
+    classes: tuple[str, ...]
+    version: int = 0
+
+    @classmethod
+    def build(
+        cls,
+        ids: Sequence[str],
+        edges: Array,
+        features: Array,
+        labels: Array,
+        schema: Schema,
+        classes: Sequence[str],
+        version: int = 0,
+    ) -> "Snapshot":
+        """Make an undirected, simple graph from `edges`, which is [2, any] and holds rows."""
+        hashes = hash_ids(ids)
+        arrays = Base(
+            *_adjacency(edges, hashes),
+            hashes,
+            features.astype(np.float32, copy=False),
+            labels.astype(np.int32, copy=False),
+        )
+        return cls(Base(*map(frozen, arrays)), *pack_ids(ids), schema, tuple(classes), version)
+
+    @property
+    def nodes(self) -> int:
+        return len(self.arrays.hashes)
+
+    @property
+    def edges(self) -> int:
+        return len(self.arrays.indices) // 2
+
+    @cached_property
+    def ids(self) -> IdTable:
+        return IdTable(self.id_text, self.id_offsets, self.arrays.hashes)
+
+    def without(self, hidden: Array) -> "Snapshot":
+        """The same rows, of which those in the mask `hidden` have no edges, features or label."""
+        indptr, indices, hashes, features, labels = self.arrays
+        kept = ~hidden[indices] & np.repeat(~hidden, np.diff(indptr))
+        arrays = Base(
+            np.concatenate([[0], np.cumsum(kept)])[indptr],
+            indices[kept],
+            hashes,
+            np.where(hidden[:, None], np.float32(np.nan), features),
+            np.where(hidden[:, None], np.array([-1, State.UNLABELLED], np.int32), labels),
+        )
+        return replace(self, arrays=Base(*map(frozen, arrays)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the content, which the order of the rows does not change."""
+        indptr, indices, hashes, features, labels = self.arrays
+        digest = xxh3_128(f"{self.schema.model_dump_json()}{self.classes}".encode())
+        neighbor_sums = np.zeros(len(indices) + 1, np.uint64)
+        np.cumsum(hashes[indices], out=neighbor_sums[1:])
+        order = np.argsort(hashes)
+        for array in (hashes, np.diff(neighbor_sums[indptr]), features, labels):
+            for start in range(0, len(order), 4096):
+                digest.update(array[order[start : start + 4096]].tobytes())
+        return digest.hexdigest()
+
+
+def _adjacency(edges: Array, hashes: Array) -> tuple[Array, Array]:
+    count = len(hashes)
+    by_hash = np.argsort(hashes, kind="stable").astype(np.int32)
+    rank = np.empty(count, np.int64)
+    rank[by_hash] = np.arange(count)
+    source, target = edges[:, edges[0] != edges[1]].astype(np.int64, copy=False)
+    keys = np.concatenate([source * count + rank[target], target * count + rank[source]])
+    keys.sort()
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return np.searchsorted(keys, np.arange(count + 1) * count), by_hash[keys % max(count, 1)]

@@ -1,0 +1,143 @@
+"""The graph at one version. A view never changes, so a request holds one from start to end."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fewhop.core.graph.layers import (
+    NO_OVERLAY,
+    NO_PATCH,
+    STATE,
+    Layers,
+    Overlay,
+    Patch,
+    State,
+    neighbors,
+    record,
+    stacked,
+)
+from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.jit import Array, kernel
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NewIds:
+    """The ids that one layer adds. An overlay's go on growing, so a view reads only its own part."""
+
+    rows: Mapping[str, int]
+    ids: Sequence[str]
+
+
+NO_IDS = NewIds({}, ())
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class View:
+    snapshot: Snapshot
+    overlay: Overlay
+    patch: Patch
+    overlay_ids: NewIds
+    patch_ids: NewIds
+    schema: Schema
+    classes: tuple[str, ...]
+    version: int
+    nodes: int
+    edges: int
+    rows: int
+    """One more than the last row. A removed node keeps its row until the next snapshot."""
+    layers: Layers = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", stacked(self.snapshot.arrays, self.overlay, self.patch))
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "View":
+        return cls(
+            snapshot,
+            NO_OVERLAY,
+            NO_PATCH,
+            NO_IDS,
+            NO_IDS,
+            snapshot.schema,
+            snapshot.classes,
+            snapshot.version,
+            snapshot.nodes,
+            snapshot.edges,
+            snapshot.nodes,
+        )
+
+    def row(self, node_id: str) -> int | None:
+        """The row of a node, or None if this view has no such node."""
+        row = self.reserved_row(node_id)
+        if row is not None and self.nodes < self.rows and self.record(row)[1][STATE] == State.REMOVED:
+            return None
+        return row
+
+    def reserved_row(self, node_id: str) -> int | None:
+        """The row that an id has, or had before its node was removed."""
+        if (row := self.snapshot.ids.row(node_id)) is not None:
+            return row
+        row = self.overlay_ids.rows.get(node_id)
+        if row is not None and row < self.rows - len(self.patch_ids.ids):
+            return row
+        return self.patch_ids.rows.get(node_id)
+
+    def id(self, row: int) -> str:
+        if row < self.snapshot.nodes:
+            return self.snapshot.ids.id(row)
+        if (at := row - self.rows + len(self.patch_ids.ids)) >= 0:
+            return self.patch_ids.ids[at]
+        return self.overlay_ids.ids[row - self.snapshot.nodes]
+
+    def ids(self) -> Iterator[str]:
+        return map(self.id, self.live_rows().tolist())
+
+    def live_rows(self) -> Array:
+        states = np.empty(self.rows, np.int32)
+        _states(self.layers, states)
+        return np.flatnonzero(states != State.REMOVED).astype(np.int32)
+
+    def degrees(self, rows: Array) -> Array:
+        degrees = np.empty(len(rows), np.int64)
+        _degrees(self.layers, rows, degrees)
+        return degrees
+
+    def neighbors(self, row: int) -> Array:
+        found = np.empty(self.degrees(np.array([row], np.int32))[0], np.int32)
+        _neighbors(self.layers, row, found)
+        return found
+
+    def record(self, row: int) -> tuple[Array, Array]:
+        """A copy of a node's stored features, and its LABEL and STATE."""
+        features, label = np.empty(len(self.schema.columns), np.float32), np.empty(2, np.int32)
+        _record(self.layers, row, features, label)
+        return features, label
+
+
+@kernel
+def _states(graph: Layers, out: Array) -> None:
+    for row in range(len(out)):
+        out[row] = record(graph, row)[1][STATE]
+
+
+@kernel
+def _degrees(graph: Layers, rows: Array, out: Array) -> None:
+    for at in range(len(rows)):
+        out[at] = len(neighbors(graph, rows[at]))
+
+
+@kernel
+def _neighbors(graph: Layers, row: int, out: Array) -> None:
+    found = neighbors(graph, row)
+    for at in range(len(out)):
+        out[at] = found[at]
+
+
+@kernel
+def _record(graph: Layers, row: int, features: Array, label: Array) -> None:
+    stored, marks = record(graph, row)
+    for column in range(len(features)):
+        features[column] = stored[column] if column < len(stored) else np.nan
+    label[0], label[1] = marks[0], marks[1]

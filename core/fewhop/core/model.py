@@ -1,0 +1,48 @@
+"""A model: an encoder and an exported network. Nothing here knows one model from another."""
+
+from dataclasses import dataclass
+from time import perf_counter
+
+import numpy as np
+
+from fewhop.core.encoders import load_encoder
+from fewhop.core.encoders.base import Encoder
+from fewhop.core.encoders.features import Scaling
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.core.releases.release import Release
+from fewhop.core.runtime import OnnxRuntime, Runtime
+
+
+@dataclass(frozen=True)
+class Model:
+    encoder: Encoder
+    scaling: Scaling
+    runtime: Runtime
+
+    @classmethod
+    def of(cls, encoder: Encoder, scaling: Scaling, network: bytes) -> "Model":
+        return cls(encoder, scaling, OnnxRuntime(network, keep_memory=encoder.bounded))
+
+    @classmethod
+    def load(cls, release: Release, name: str, scaling: Scaling) -> "Model":
+        entry = release.manifest.models[name]
+        return cls.of(load_encoder(entry.encoder), scaling, release.read(entry.files["onnx"]))
+
+    def score(self, view: View, rows: Array) -> tuple[Array, float]:
+        """Class scores for `rows` (distinct, int32, not empty), and the seconds in the network."""
+        parts, seconds = [], 0.0
+        for inputs in self.encoder.encode(view, rows, self.scaling):
+            start = perf_counter()
+            parts.append(self.runtime.run(inputs))
+            seconds += perf_counter() - start
+        return parts[0] if len(parts) == 1 else np.concatenate(parts), seconds
+
+    def latency(self, view: View, rows: Array) -> float:
+        """The median seconds that one of `rows` takes alone."""
+        times = []
+        for at in range(len(rows)):
+            start = perf_counter()
+            self.score(view, rows[at : at + 1])
+            times.append(perf_counter() - start)
+        return float(np.median(times))

@@ -1,0 +1,1 @@
+"""Releases and the model folders that hold them."""

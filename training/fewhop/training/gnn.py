@@ -1,0 +1,98 @@
+"""GraphSAGE and GCN, over the inputs of the subgraph encoder."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch_geometric.nn import GCNConv, SAGEConv
+
+from fewhop.core.encoders.subgraph import BLOCK
+from fewhop.training.networks import Dropout
+
+
+class SageLayer(nn.Module):
+    """x′ᵢ = W₁·xᵢ + W₂·mean of xⱼ over the neighbours j (Hamilton, Ying and Leskovec, 2017)."""
+
+    weights = "mean"
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = SAGEConv(inputs, outputs)
+
+    def forward(self, x: Tensor, pooled: Tensor) -> Tensor:
+        out: Tensor = self.conv.lin_l(pooled) + self.conv.lin_r(x)
+        return out
+
+    def by_pyg(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        out: Tensor = self.conv(x, edge_index)
+        return out
+
+
+class GcnLayer(nn.Module):
+    """X′ = D^-½·(A + I)·D^-½·X·W (Kipf and Welling, 2017), plus a linear skip from X."""
+
+    weights = "symmetric"
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = GCNConv(inputs, outputs, bias=False)
+        self.skip = nn.Linear(inputs, outputs)
+
+    def forward(self, x: Tensor, pooled: Tensor) -> Tensor:
+        out: Tensor = self.conv.lin(pooled) + self.skip(x)
+        return out
+
+    def by_pyg(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        out: Tensor = self.conv(x, edge_index) + self.skip(x)
+        return out
+
+
+LAYERS: dict[str, type[SageLayer] | type[GcnLayer]] = {"sage": SageLayer, "gcn": GcnLayer}
+
+
+class Gnn(nn.Module):
+    """PyG's layers, each of which computes only the rows that the next one reads."""
+
+    def __init__(self, kind: str, widths: list[int], dropout: float, batch_norm: bool) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(LAYERS[kind](*pair) for pair in pairwise(widths))
+        norm = nn.BatchNorm1d if batch_norm else nn.Identity
+        self.between = nn.ModuleList(
+            nn.Sequential(norm(width), nn.ReLU(inplace=True), Dropout(dropout))
+            for width in widths[1:-1]
+        )
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """The logits of the seeds, [seeds, classes]."""
+        x: Tensor = self.layers[0](inputs["x"], inputs["pooled"])
+        for index, between in enumerate(self.between, 1):
+            x = between(x)
+            source, weight, target, rows = (
+                inputs[f"{name}_{index}"] for name in ("source", "weight", "target", "rows")
+            )
+            pooled = _pool(x, source, weight, target, rows)
+            x = self.layers[index](x.index_select(0, rows), pooled)
+        return x
+
+    def by_pyg(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        """The same network by PyG's own message passing: [nodes, inputs] to [nodes, classes]."""
+        for layer, after in zip(self.layers, [*self.between, nn.Identity()], strict=True):
+            x = after(layer.by_pyg(x, edge_index))  # type: ignore[operator]
+        return x
+
+
+def _pool(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: Tensor) -> Tensor:
+    """For each of `rows`, the sum of weight·x[source] over the blocks that have it as `target`."""
+    if not torch.compiler.is_exporting():  # a CSR product, with no tensor of edges × channels
+        offsets = (torch.searchsorted(target, rows) * BLOCK).to(source.dtype)
+        return functional.embedding_bag(
+            source.flatten(), x, offsets, mode="sum", per_sample_weights=weight.flatten()
+        )
+    sums = (weight.unsqueeze(1) @ functional.embedding(source, x)).flatten()
+    # Not index_add, whose ScatterND races in ONNX Runtime. And flat, since along the first axis of
+    # a matrix it scatters one column at a time, which misses the cache on every element.
+    width = x.shape[1]
+    index = (target.unsqueeze(1) * width + torch.arange(width)).flatten()
+    return x.new_zeros(rows.shape[0] * width).scatter_add(0, index, sums).view(-1, width)

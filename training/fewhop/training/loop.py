@@ -1,0 +1,104 @@
+"""The training loop of teachers and students, with early stopping and checkpoints."""
+
+import copy
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import staged
+from fewhop.core.jit import Array
+from fewhop.training.progress import progress
+
+log = logging.getLogger(__name__)
+SECONDS_BETWEEN_CHECKPOINTS = 5.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    title: str
+    epochs: int
+    steps_per_epoch: int
+    patience: int
+    """Stop after this many epochs without a better validation score."""
+    seed: int
+    checkpoint: Path | None
+
+
+def fit(
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    schedule: Schedule,
+    losses: Callable[[np.random.Generator], Iterator[Tensor]],
+    validate: Callable[[], float],
+) -> float:
+    """Train `network`, leave it with its best weights, and return their validation score.
+
+    `losses` yields the loss of each step of one epoch. Each epoch is seeded afresh, so a run that
+    resumes from a checkpoint ends with the same weights as one that was never stopped.
+    """
+    state: dict[str, Any] = {"epoch": 0, "best_epoch": 0, "best_score": -math.inf, "best": None}
+    if schedule.checkpoint and schedule.checkpoint.exists():
+        state = torch.load(schedule.checkpoint, map_location="cpu", weights_only=True)
+        network.load_state_dict(state["network"])
+        optimizer.load_state_dict(state["optimizer"])
+        log.info("%s: resuming after epoch %d", schedule.title, state["epoch"])
+
+    def finished() -> bool:
+        return bool(state["epoch"] >= min(schedule.epochs, state["best_epoch"] + schedule.patience))
+
+    steps, saved, note = schedule.steps_per_epoch, time.monotonic(), ""
+    with progress(schedule.title, schedule.epochs * steps, state["epoch"] * steps) as advance:
+        while not finished():
+            random = np.random.default_rng([schedule.seed, state["epoch"]])
+            torch.manual_seed(int(random.integers(2**63)))
+            network.train()
+            for step, loss in enumerate(losses(random), state["epoch"] * steps):
+                _step(optimizer, loss, (step + 0.5) / (schedule.epochs * steps), schedule.title)
+                advance(1, note)
+            state["epoch"] += 1
+            network.eval()
+            with torch.no_grad():
+                score = validate()
+            if score >= state["best_score"]:
+                best = copy.deepcopy(network.state_dict())
+                state |= {"best_epoch": state["epoch"], "best_score": score, "best": best}
+            note = f"epoch {state['epoch']}, validation {score:.1%}"
+            due = finished() or time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS
+            if schedule.checkpoint and due:
+                state |= {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
+                with staged(schedule.checkpoint) as draft:
+                    torch.save(state, draft)
+                saved = time.monotonic()
+    network.load_state_dict(state["best"])
+    network.eval()
+    return float(state["best_score"])
+
+
+def batches(rows: Array, steps: int, random: np.random.Generator) -> list[Array]:
+    """`rows`, shuffled into `steps` batches of nearly one size."""
+    return np.array_split(random.permutation(rows), steps)
+
+
+def accuracy(scores: Array, targets: Array) -> float:
+    return float((scores.argmax(1) == targets).mean())
+
+
+def _step(optimizer: torch.optim.Optimizer, loss: Tensor, done: float, title: str) -> None:
+    if not loss.isfinite():
+        raise FewhopError(f"{title}: the loss is not finite. Lower the learning rate in --config.")
+    # One cycle: the rate climbs over the first tenth of the run, then falls along a cosine.
+    factor = done / 0.1 if done < 0.1 else (1 + math.cos(math.pi * (done - 0.1) / 0.9)) / 2
+    for group in optimizer.param_groups:
+        group["lr"] = optimizer.defaults["lr"] * factor
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()

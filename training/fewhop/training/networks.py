@@ -1,0 +1,63 @@
+"""Parts that teachers and students share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from fewhop.core.encoders.base import Encoder, Inputs
+from fewhop.core.encoders.features import Scaling
+from fewhop.training.protocols import Task
+from fewhop.training.settings import Section, Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the training of any one model starts from."""
+
+    task: Task
+    scaling: Scaling
+    settings: Settings
+    device: torch.device
+    checkpoints: Path
+
+
+@dataclass(frozen=True)
+class Trained:
+    network: nn.Module
+    """Takes the encoder's inputs as one mapping of tensors, and gives logits."""
+    encoder: Encoder
+    settings: Section
+    layers: int | None = None
+    """Of message passing, where the network is a GNN."""
+
+
+def tensors(inputs: Inputs, device: torch.device) -> Mapping[str, Tensor]:
+    return {name: torch.from_numpy(array).to(device) for name, array in inputs.items()}
+
+
+class Dropout(nn.Module):
+    """Dropout at a multiple of 1/256. It draws a byte for each element where torch's draws a
+    float, which on a CPU costs more than the layer before it."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.dropped = min(round(share * 256), 255)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.dropped == 0:
+            return x
+        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device)
+        draws = words.random_(-(2**63), None).view(torch.uint8)[: x.numel()].view(x.shape)
+        return x * (draws >= self.dropped).view(torch.uint8).to(x.dtype).mul_(256 / (256 - self.dropped))
+
+
+def mlp(widths: list[int], dropout: float) -> nn.Sequential:
+    """Linear layers with BatchNorm, ReLU and dropout between them. Export folds the norms away."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths[:-1]):
+        layers += [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU(), Dropout(dropout)]
+    return nn.Sequential(*layers, nn.Linear(*widths[-2:]))

@@ -1,0 +1,42 @@
+"""Chooses a release's inputs from the feature values that training sees."""
+
+import numpy as np
+
+from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.graph.schema import Column
+from fewhop.core.jit import Array
+from fewhop.training.protocols import Task
+
+MAX_CATEGORY_INPUTS = 256
+
+
+def fit_scaling(task: Task) -> Scaling:
+    features, columns = task.view.snapshot.arrays.features, task.view.schema.columns
+    numbers, flags = [], []
+    for start in range(0, len(columns), 32):  # a band at a time: one column alone is strided
+        band = features[task.seen, start : start + 32].T.astype(np.float64, order="C")
+        for column, values in zip(columns[start:], band, strict=False):
+            known = values[~np.isnan(values)]
+            if column.kind == "category":
+                flags += _categories(column, known)
+                continue
+            numbers.append(_number(column, known))
+            if 0 < len(known) < len(values):
+                flags.append(Input(column=column.name, missing=True))
+    return Scaling((*numbers, *flags))
+
+
+def _number(column: Column, known: Array) -> Input:
+    if len(known) == 0 or np.ptp(known) < 1e-30:
+        return Input(column=column.name, scale=0)  # nothing was learnt, so no value may matter
+    if known.min() == 0 and np.count_nonzero(known) < len(known) / 2:
+        # Counts of words and the like. Standardising would make the rarest ones the loudest.
+        scale = 1 / np.sqrt(np.mean(known[known > 0] ** 2))
+        return Input(column=column.name, scale=scale, fill=known.mean() * scale)
+    return Input(column=column.name, shift=known.mean(), scale=1 / known.std())
+
+
+def _categories(column: Column, known: Array) -> list[Input]:
+    codes, counts = np.unique(known.astype(np.int64), return_counts=True)
+    commonest = np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORY_INPUTS]])
+    return [Input(column=column.name, category=column.categories[code]) for code in commonest]

@@ -1,0 +1,93 @@
+"""The settings of a training run: defaults, under a TOML file, under the arguments."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fewhop.core.errors import FewhopError, explained
+from fewhop.training.protocols import Protocol
+
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Weight = Annotated[float, Field(ge=0)]
+Rate = Annotated[float, Field(gt=0)]
+
+
+class Section(BaseModel):
+    """A field that is None is chosen from the size of the graph."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def filled(self, **defaults: Any) -> Self:
+        return self.model_copy(update={k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+
+class TeacherSettings(Section):
+    kind: Literal["sage", "gcn"] = "sage"
+    layers: Annotated[int, Field(ge=1, le=32)] | None = None
+    hidden: Count | None = None
+    dropout: Share | None = None
+    batch_norm: bool | None = None
+    sampled: bool | None = None
+    fanout: Count = 10
+    batch_size: Annotated[int, Field(ge=2)] = 1024
+    epochs: Count | None = None
+    patience: Count | None = None
+    learning_rate: Rate | None = None
+    weight_decay: Weight | None = None
+
+
+class GennSettings(Section):
+    alpha: float = Field(default=0.15, ge=0.01, lt=1)
+    epsilon: float = Field(default=1e-4, ge=1e-7, le=0.1)
+    buckets: int = Field(default=512, ge=1, le=65_536)
+    residual: bool = True
+    hidden: Count = 256
+    dropout: Share = 0.1
+    embedding_dropout: Share = 0.2
+    lambdas: tuple[Weight, Weight, Weight] = (0.5, 1.0, 1.0)
+    mixed_kl: Weight = 1.0
+    search_lambdas: bool = False
+    search_epochs: Count = 5
+    search_beam: Count = 2
+    batch_size: Annotated[int, Field(ge=2)] | None = None
+    epochs: Count = 30
+    patience: Count = 30
+    learning_rate: Rate = 0.005
+    weight_decay: Weight = 0.05
+
+
+class Settings(Section):
+    students: tuple[Literal["genn"], ...] = Field(default=("genn",), min_length=1)
+    protocol: Protocol = "inductive"
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    device: str = "cpu"
+    teacher: TeacherSettings = TeacherSettings()
+    genn: GennSettings = GennSettings()
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise FewhopError(f"{path} cannot be read as TOML: {error}.") from error
+
+
+def resolve(config: Mapping[str, Any], arguments: Mapping[str, Any]) -> Settings:
+    """`config`, under those of `arguments` that are not None. A section is a nested mapping."""
+    try:
+        return Settings.model_validate(_merged(config, arguments))
+    except ValidationError as error:
+        raise FewhopError(f"Bad setting: {explained(error)}.") from error
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if not isinstance(over, Mapping):
+        return over
+    if not isinstance(under, Mapping):
+        return under  # for validation to refuse
+    given = {k: _merged(under.get(k, {}), v) for k, v in over.items() if v is not None}
+    return {**under, **given}
