@@ -100,7 +100,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """Exclude other processes from `directory`. The lock ends with its holder and leaves no file."""
+    """Exclude other processes from `directory`. The lock dies with its holder, and has no file."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -27,6 +27,9 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(function, **_OPTIONS, inline="always"))
 
 
+unsigned = cast(Callable[[int], int], np.uint32)
+"""In a kernel, an index that skips Numba's check for negative ones."""
+
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 

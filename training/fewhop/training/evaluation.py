@@ -31,8 +31,8 @@ def teacher_answers(teacher: Teacher, model: Model, exam: Exam, warnings: list[s
         check_agreement("teacher", served, scores[np.searchsorted(rows, probes[exact])])
     if not exact.all():
         warnings.append(
-            f"About {1 - exact.mean():.0%} of nodes are over the teacher's budget of edges, and are "
-            "served from a sample of their neighbours. Its scores here are the exact ones."
+            f"About {1 - exact.mean():.0%} of nodes are over the teacher's budget of edges, and "
+            "are served from a sample of their neighbours. Its scores here are the exact ones."
         )
     return _by_row(exam, scores)
 

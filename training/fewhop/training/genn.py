@@ -1,4 +1,4 @@
-"""GENN, the Graph-Explicit Neural Network (Wang et al., 2022)."""
+"""GENN, the Graph-Explicit Neural Network (Wang et al., 2023)."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -44,7 +44,9 @@ class Genn(nn.Module):
 
     def branches(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """The logits of both students, [nodes, 2, classes]."""
-        return torch.stack([self.topology(inputs["embedding"]), self.features(inputs["features"])], 1)
+        return torch.stack(
+            [self.topology(inputs["embedding"]), self.features(inputs["features"])], 1
+        )
 
     def mix(self, branches: Tensor) -> Tensor:
         mixed: Tensor = (self.attention(branches).softmax(1) * branches).sum(1)
@@ -130,12 +132,17 @@ class _Lessons:
                 yield genn_loss(network, inputs, labels, self.teacher[batch], share, settings)
 
         optimizer = torch.optim.AdamW(
-            network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+            network.parameters(),
+            settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
         )
         return network, fit(
             network,
             optimizer,
-            Schedule(title, settings.epochs, steps, settings.patience, job.settings.seed, checkpoint),
+            Schedule(
+                title, settings.epochs, steps, settings.patience, job.settings.seed, checkpoint
+            ),
             losses,
             lambda: accuracy(network(self.valid).cpu().numpy(), task.targets[task.valid]),
         )

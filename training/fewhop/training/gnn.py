@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Final
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +16,7 @@ from fewhop.training.networks import Dropout
 class SageLayer(nn.Module):
     """x′ᵢ = W₁·xᵢ + W₂·mean of xⱼ over the neighbours j (Hamilton, Ying and Leskovec, 2017)."""
 
-    weights = "mean"
+    weights: Final = "mean"
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -33,7 +34,7 @@ class SageLayer(nn.Module):
 class GcnLayer(nn.Module):
     """X′ = D^-½·(A + I)·D^-½·X·W (Kipf and Welling, 2017), plus a linear skip from X."""
 
-    weights = "symmetric"
+    weights: Final = "symmetric"
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()

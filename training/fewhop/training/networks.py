@@ -52,7 +52,9 @@ class Dropout(nn.Module):
             return x
         words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device)
         draws = words.random_(-(2**63), None).view(torch.uint8)[: x.numel()].view(x.shape)
-        return x * (draws >= self.dropped).view(torch.uint8).to(x.dtype).mul_(256 / (256 - self.dropped))
+        return x * (draws >= self.dropped).view(torch.uint8).to(x.dtype).mul_(
+            256 / (256 - self.dropped)
+        )
 
 
 def mlp(widths: list[int], dropout: float) -> nn.Sequential:
@@ -60,4 +62,4 @@ def mlp(widths: list[int], dropout: float) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
         layers += [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU(), Dropout(dropout)]
-    return nn.Sequential(*layers, nn.Linear(*widths[-2:]))
+    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))

@@ -14,7 +14,11 @@ _SECONDS_BETWEEN_LINES = 30
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Yield a function that takes how many more steps are done, and a note on the state."""
     console = Console(stderr=True, markup=False, highlight=False)
-    columns = *Progress.get_default_columns(), TimeElapsedColumn(), TextColumn("{task.fields[note]}")
+    columns = (
+        *Progress.get_default_columns(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}"),
+    )
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:

@@ -66,7 +66,7 @@ def train(
             "genn": {"epochs": epochs, "search_lambdas": search_lambdas},
         },
     )
-    return _run(dataset, ModelFolder(Path(out).expanduser().resolve()), settings)
+    return _run(dataset, ModelFolder.at(out), settings)
 
 
 def _run(dataset: Dataset, folder: ModelFolder, settings: Settings) -> Report:
@@ -166,4 +166,4 @@ def _device(name: str) -> torch.device:
             f"{name} was asked for, but this torch ({torch.__version__}) sees "
             f"{torch.cuda.device_count()} CUDA devices. Use --device cpu."
         )
-    return torch.device(kind, int(index) if index else None)
+    return torch.device(kind, int(index)) if index else torch.device(kind)

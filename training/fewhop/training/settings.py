@@ -22,7 +22,9 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def filled(self, **defaults: Any) -> Self:
-        return self.model_copy(update={k: v for k, v in defaults.items() if getattr(self, k) is None})
+        return self.model_copy(
+            update={k: v for k, v in defaults.items() if getattr(self, k) is None}
+        )
 
 
 class TeacherSettings(Section):

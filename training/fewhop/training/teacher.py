@@ -62,7 +62,9 @@ def train_teacher(job: Job) -> Teacher:
 
     fit(
         network,
-        torch.optim.Adam(network.parameters(), chosen.learning_rate, weight_decay=chosen.weight_decay),
+        torch.optim.Adam(
+            network.parameters(), chosen.learning_rate, weight_decay=chosen.weight_decay
+        ),
         Schedule(
             "teacher",
             chosen.epochs,

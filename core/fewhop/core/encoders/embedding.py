@@ -11,7 +11,7 @@ from fewhop.core.encoders.features import Scaling
 from fewhop.core.encoders.push import Scratch, push, scratch_for
 from fewhop.core.graph.layers import Layers, node_hash, prefetch_hash
 from fewhop.core.graph.view import View
-from fewhop.core.jit import Array, inlined, kernel
+from fewhop.core.jit import Array, inlined, kernel, unsigned
 
 _RUN = 64
 
@@ -62,7 +62,7 @@ def _embed(
     """
     buckets = np.uint64(out.shape[1])
     for index in range(len(seeds)):
-        touched, w = push(graph, np.int64(seeds[index]), alpha, epsilon, scratch), out[index]
+        touched, w = push(graph, seeds[index], alpha, epsilon, scratch), out[index]
         masses, residuals = scratch.estimate, scratch.residual
         for row in scratch.rows[:touched]:
             prefetch_hash(graph, row)
@@ -70,7 +70,7 @@ def _embed(
             mass = np.float32(nodes) * (masses[at] + np.float32(credit) * residuals[at])
             masses[at] = _log(max(mass, np.float32(1)))
         for at in range(touched):
-            bits = node_hash(graph, np.uint32(scratch.rows[at]))
+            bits = node_hash(graph, unsigned(scratch.rows[at]))
             sign = np.float32(1) - np.float32(2) * np.float32(bits & np.uint64(1))
             w[((bits >> np.uint64(32)) * buckets) >> np.uint64(32)] += sign * masses[at]
         squares = 0.0

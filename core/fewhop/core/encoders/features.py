@@ -37,6 +37,7 @@ class _Plan(NamedTuple):
     columns: Array  # int32 [inputs]: the position of each input's column
     table: Array  # float32 [4, inputs]: the category's code or another test, shift, scale, fill
     leading: int  # how many of the first inputs are numbers from the column at their own position
+    complete: bool  # whether the schema has every column and category that the inputs name
 
 
 @dataclass(eq=False)
@@ -54,7 +55,9 @@ class Scaling:
         """The inputs of each row, as float32 [rows, width]."""
         if not self.inputs:
             return np.ones((len(rows), 1), np.float32)
-        plan = self._plan(view.schema)
+        # A schema only grows, so a plan that found every input holds for all that follow it.
+        if not (plan := self._plan(view.snapshot.schema)).complete:
+            plan = self._plan(view.schema)
         out = np.empty((len(rows), len(self.inputs)), np.float32)
         _scale(view.layers, rows, plan.columns, plan.table, plan.leading, out)
         return out
@@ -72,7 +75,8 @@ class Scaling:
             for item, position in zip(self.inputs, columns.tolist(), strict=True)
         ]
         direct = (columns == np.arange(len(columns))) & (table[0] == _NUMBER)
-        plan = _Plan(schema, columns, table, int(direct.cumprod().sum()))
+        complete = bool((columns < absent).all() and (table[0] != _NEVER).all())
+        plan = _Plan(schema, columns, table, int(direct.cumprod().sum()), complete)
         self._plans = (plan, *self._plans[:3])
         return plan
 
@@ -103,4 +107,6 @@ def _scale(
                 scaled = min(max((value - shifts[index]) * scales[index], -clip), clip)
                 inputs[index] = scaled if value == value else fills[index]
             else:
-                inputs[index] = value != value if tests[index] == _MISSING else value == tests[index]
+                inputs[index] = (
+                    value != value if tests[index] == _MISSING else value == tests[index]
+                )

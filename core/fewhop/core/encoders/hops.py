@@ -9,6 +9,8 @@ from fewhop.core.graph.layers import Layers, neighbors, node_hash
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, kernel
 
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
 
 @dataclass(frozen=True)
 class Hops:
@@ -35,7 +37,7 @@ def expand(
         numbering[seeds] = np.arange(1, len(seeds) + 1)
         for budget in budgets:
             frontier = found[-1]
-            count = view.degrees(frontier).clip(max=fanout)
+            count = np.minimum(view.degrees(frontier), fanout or view.rows)
             size = int(count.sum())
             if (edges := edges + size) > budget:
                 return None
@@ -48,7 +50,9 @@ def expand(
     finally:
         for part in found:
             numbering[part] = 0
-    return Hops(np.concatenate(found), within, np.concatenate(counts).cumsum(), np.concatenate(indices))
+    return Hops(
+        np.concatenate(found), within, np.concatenate(counts).cumsum(), np.concatenate(indices)
+    )
 
 
 @kernel
@@ -68,8 +72,8 @@ def _hop(
         around, step = neighbors(graph, frontier[at]), 0
         if counts[at] < len(around):
             # Neighbours are in the order of their hashes, so any run of them is a fair sample.
-            mixed = (node_hash(graph, frontier[at]) ^ np.uint64(salt)) * np.uint64(0x9E3779B97F4A7C15)
-            step = np.int64(mixed >> np.uint64(32)) % len(around)
+            mixed = (node_hash(graph, frontier[at]) ^ np.uint64(salt)) * _GOLDEN_RATIO
+            step = int(np.int64(mixed >> np.uint64(32))) % len(around)
         for _ in range(counts[at]):
             row = around[step]
             step = step + 1 if step + 1 < len(around) else 0

@@ -8,7 +8,7 @@ import numpy as np
 from fewhop.core.encoders.scratch import slots
 from fewhop.core.graph.layers import Layers, neighbors, node_hash, prefetch_span, span
 from fewhop.core.graph.splice import first_not_below
-from fewhop.core.jit import Array, kernel, prefetch
+from fewhop.core.jit import Array, kernel, prefetch, unsigned
 
 HUB_SHARE = 0.1
 """A seed of more than 1/ε neighbours takes its first step over HUB_SHARE/ε of them."""
@@ -36,16 +36,16 @@ def scratch_for(rows: int, alpha: float, epsilon: float) -> Scratch:
     edges = int(1.2 / epsilon) + 16
     scratch: Scratch | None = getattr(_local, "scratch", None)
     if scratch is not None:
-        if scratch.slots is numbering and len(scratch.rows) >= touched and len(scratch.ends) >= edges:
+        if (
+            scratch.slots is numbering
+            and len(scratch.rows) >= touched
+            and len(scratch.ends) >= edges
+        ):
             return scratch
         touched, edges = max(touched, len(scratch.rows)), max(edges, len(scratch.ends))
-    scratch = _local.scratch = Scratch(
-        numbering,
-        np.empty(touched, np.int32),
-        *np.empty((3, touched), np.float32),
-        *np.empty((2, edges), np.int32),
-        np.empty(edges, np.float32),
-    )
+    by_node = np.empty(touched, np.int32), *np.empty((3, touched), np.float32)
+    by_edge = *np.empty((2, edges), np.int32), np.empty(edges, np.float32)
+    scratch = _local.scratch = Scratch(numbering, *by_node, *by_edge)
     return scratch
 
 
@@ -81,33 +81,33 @@ def push(graph: Layers, seed: int, alpha: float, epsilon: float, scratch: Scratc
     while edges > 0:
         known = touched
         for edge in range(edges):
-            row = np.uint32(ends[edge])  # unsigned indices skip Numba's check for negative ones
+            row = unsigned(ends[edge])
             slot = slots[row]
-            rows[np.uint32(touched)] = row
+            rows[unsigned(touched)] = row
             touched += slot == 0
             slot = touched if slot == 0 else slot
             slots[row], ends[edge] = slot, slot - 1
-        for at in range(np.uint32(known), np.uint32(touched)):
+        for at in range(unsigned(known), unsigned(touched)):
             prefetch_span(graph, rows[at])
             estimate[at], residual[at] = 0, 0
-        for at in range(np.uint32(known), np.uint32(touched)):
-            threshold[at] = limit * np.float32(span(graph, np.uint32(rows[at]))[2])
+        for at in range(unsigned(known), unsigned(touched)):
+            threshold[at] = limit * np.float32(span(graph, unsigned(rows[at]))[2])
 
         waiting = 0
         for edge in range(edges):
-            at = np.uint32(ends[edge])
+            at = unsigned(ends[edge])
             before = residual[at]
             residual[at] = before + shares[edge]
-            wave[np.uint32(waiting)] = at
+            wave[unsigned(waiting)] = at
             waiting += (before < threshold[at]) & (residual[at] >= threshold[at])
 
         for turn in range(waiting):
-            indices, start, _ = span(graph, np.uint32(rows[np.uint32(wave[turn])]))
+            indices, start, _ = span(graph, unsigned(rows[unsigned(wave[turn])]))
             prefetch(indices, start)
         edges = 0
         for turn in range(waiting):
-            at = np.uint32(wave[turn])
-            indices, start, degree = span(graph, np.uint32(rows[at]))
+            at = unsigned(wave[turn])
+            indices, start, degree = span(graph, unsigned(rows[at]))
             share = (np.float32(1) - keep) * residual[at] / np.float32(degree)
             estimate[at] += keep * residual[at]
             residual[at] = 0
@@ -118,5 +118,5 @@ def push(graph: Layers, seed: int, alpha: float, epsilon: float, scratch: Scratc
             edges += degree
 
     for row in rows[:touched]:
-        slots[np.uint32(row)] = 0
+        slots[unsigned(row)] = 0
     return touched

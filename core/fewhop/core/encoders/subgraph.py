@@ -1,4 +1,4 @@
-"""The subgraph that a message-passing network needs, laid out so that each layer does least work."""
+"""The subgraph that a message-passing network needs, laid out for the least work in each layer."""
 
 import math
 from collections.abc import Iterator

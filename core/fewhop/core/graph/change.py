@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, FailFast, Field, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field
 
 from fewhop.core.errors import quoted
 from fewhop.core.graph.ids import as_text
@@ -28,12 +28,12 @@ def _as_edge(value: object) -> tuple[str, str]:
 
 
 _Value = float | bool | str | None
-Text = Annotated[str, PlainValidator(as_text, json_schema_input_type=str | int)]
+Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | int)]
 Edge = Annotated[
-    tuple[str, str], PlainValidator(_as_edge, json_schema_input_type=tuple[str | int, str | int])
+    tuple[str, str], BeforeValidator(_as_edge, json_schema_input_type=tuple[str | int, str | int])
 ]
 FeatureValues = Annotated[
-    Any, PlainValidator(_as_features, json_schema_input_type=list[_Value] | dict[str, _Value])
+    Any, BeforeValidator(_as_features, json_schema_input_type=list[_Value] | dict[str, _Value])
 ]
 
 
@@ -61,5 +61,4 @@ class Change(Message):
 
     @property
     def size(self) -> int:
-        parts = self.upsert_nodes, self.add_edges, self.remove_edges, self.remove_nodes
-        return sum(map(len, parts))
+        return sum(len(part) for _, part in self)

@@ -44,7 +44,7 @@ def patched(view: View, change: Change, prefix: str = "") -> View:
 
 
 class Draft:
-    """Writes on top of a view, which stays as it is. A patch that it already has is carried over."""
+    """Writes on top of a view, which stays as it is. A patch that it has is carried over."""
 
     def __init__(self, view: View) -> None:
         self._view = view

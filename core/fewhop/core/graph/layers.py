@@ -64,7 +64,7 @@ Layers: TypeAlias = tuple[tuple[Array, ...], tuple[Array, ...], tuple[Array, ...
 
 
 def stacked(base: Base, overlay: Overlay, patch: Patch) -> Layers:
-    """The layers as an argument for a kernel: plain tuples, which Numba takes four times as fast."""
+    """The layers as a kernel's argument: plain tuples, which Numba takes four times as fast."""
     return tuple(base), tuple(overlay), tuple(patch)
 
 

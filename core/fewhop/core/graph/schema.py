@@ -7,7 +7,7 @@ the column's list, and NaN for what is missing. A schema only grows, so position
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -156,7 +156,7 @@ class FeatureWriter:
                 raise ValueError(f"must be true or false, not {quoted(value)}")
         elif isinstance(value, bool) or not isinstance(value, Real):
             raise ValueError(f"must be a number, not {quoted(value)}")
-        elif not abs(value) <= _LARGEST:
+        elif not -_LARGEST <= cast(float, value) <= _LARGEST:
             raise ValueError(f"must be a finite number within ±3.4e38, not {quoted(value)}")
         return float(value)
 

@@ -77,6 +77,15 @@ def read_header(path: Path) -> Header:
         raise unreadable(path, error) from error
 
 
+def snapshot_key(path: Path) -> str:
+    """A name that only files with the same content have: a hash of the header as it is stored."""
+    try:
+        with path.open("rb") as file:
+            return xxh3_128(_header_bytes(file, path)).hexdigest()
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
 def read_snapshot(path: Path) -> Snapshot:
     try:
         with path.open("rb") as file:
@@ -112,10 +121,14 @@ def read_snapshot(path: Path) -> Snapshot:
 
 
 def _header(file: BinaryIO, path: Path) -> Header:
+    return Header.parse(_header_bytes(file, path), path)
+
+
+def _header_bytes(file: BinaryIO, path: Path) -> bytes:
     length = int.from_bytes(file.read(8), "little")
     if 8 + length > os.fstat(file.fileno()).st_size:
         raise damaged(path, "its header is cut short")
-    return Header.parse(file.read(length), path)
+    return file.read(length)
 
 
 def _body(snapshot: Snapshot) -> Iterator[bytes | memoryview]:
@@ -132,6 +145,6 @@ def _in_bounds(snapshot: Snapshot) -> bool:
         (labels[:, LABEL], -1, len(snapshot.classes)),
         (labels[:, STATE], 0, State.REMOVED),
     ]
-    return all(a[0] == 0 and a[-1] == end and (a[1:] >= a[:-1]).all() for a, end in offsets) and all(
-        len(a) == 0 or (low <= a.min() and a.max() < high) for a, low, high in ranges
-    )
+    return all(
+        a[0] == 0 and a[-1] == end and (a[1:] >= a[:-1]).all() for a, end in offsets
+    ) and all(len(a) == 0 or (low <= a.min() and a.max() < high) for a, low, high in ranges)

@@ -52,7 +52,7 @@ def _merge(
             while copied < len(old) and node_hash(graph, old[copied]) == wanted:
                 size = _append(out, size, old[copied : copied + 1])
                 copied += 1
-            # The output now ends in all neighbours with this hash: one at most, but for a collision.
+            # The output now ends in all neighbours with this hash: one, but for a collision.
             back = size - 1
             while back >= indptr[at] and node_hash(graph, out[back]) == wanted:
                 if out[back] == other:

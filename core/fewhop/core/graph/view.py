@@ -24,7 +24,7 @@ from fewhop.core.jit import Array, kernel
 
 @dataclass(frozen=True, slots=True, eq=False)
 class NewIds:
-    """The ids that one layer adds. An overlay's go on growing, so a view reads only its own part."""
+    """The ids that one layer adds. An overlay's go on growing, so a view reads only its part."""
 
     rows: Mapping[str, int]
     ids: Sequence[str]
@@ -71,7 +71,11 @@ class View:
     def row(self, node_id: str) -> int | None:
         """The row of a node, or None if this view has no such node."""
         row = self.reserved_row(node_id)
-        if row is not None and self.nodes < self.rows and self.record(row)[1][STATE] == State.REMOVED:
+        if (
+            row is not None
+            and self.nodes < self.rows
+            and self.record(row)[1][STATE] == State.REMOVED
+        ):
             return None
         return row
 

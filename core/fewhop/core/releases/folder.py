@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, listed
 from fewhop.core.files import Record, locked, staged
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
@@ -25,6 +25,14 @@ class Current(Record):
 @dataclass(frozen=True)
 class ModelFolder:
     path: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "ModelFolder":
+        return cls(Path(path).expanduser().resolve())
+
+    @property
+    def store_path(self) -> Path:
+        return self.path / "store.sqlite"
 
     @property
     def snapshot_path(self) -> Path:
@@ -46,8 +54,19 @@ class ModelFolder:
         return sorted(int(p.name) for p in self._releases.glob("*") if p.name.isdecimal())
 
     def current(self) -> Release:
+        self._check_exists()
+        return self.release(Current.read(self._current).release)
+
+    def promote(self, number: int) -> None:
+        with staged(self._current) as draft:
+            draft.write_bytes(Current(release=number).dump())
+
+    def release(self, number: int) -> Release:
         graph_id = self.graph_id()
-        release = Release.open(self._releases / str(Current.read(self._current).release))
+        if number not in (numbers := self.numbers()):
+            found = listed(map(str, numbers)) or "none"
+            raise FewhopError(f"{self.path} has no release {number}. It has: {found}.")
+        release = Release.open(self._releases / str(number))
         if release.manifest.graph_id != graph_id:
             raise FewhopError(
                 f"{release.path} was trained on another graph than {self.snapshot_path}. "
@@ -68,7 +87,9 @@ class ModelFolder:
                     "from this dataset's. Train into a new folder.",
                     "wrong_graph",
                 )
-        elif any(not p.name.startswith(".") and p.name != "lost+found" for p in self.path.glob("*")):
+        elif any(
+            not p.name.startswith(".") and p.name != "lost+found" for p in self.path.glob("*")
+        ):
             raise FewhopError(
                 f"{self.path} is neither empty nor a model folder. Train into a new folder."
             )
@@ -103,8 +124,7 @@ class ModelFolder:
         with staged(self._releases / str(number)) as draft:
             write(draft, number, self.graph_id())
         if not self._current.exists():
-            with staged(self._current) as draft:
-                draft.write_bytes(Current(release=number).dump())
+            self.promote(number)
         return number
 
     def _check_exists(self) -> None:

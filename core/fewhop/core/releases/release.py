@@ -11,6 +11,7 @@ from fewhop.core.encoders.base import EncoderSpec
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.files import Record, damaged, read_bytes, sha256
 from fewhop.core.graph.schema import Schema
+from fewhop.core.releases.report import Report
 
 TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
@@ -54,6 +55,9 @@ class Release:
 
     def scaling(self) -> Scaling:
         return Scaling(_INPUTS.validate_json(self.read(INPUTS)))
+
+    def report(self) -> Report:
+        return Report.model_validate_json(self.read(REPORT))
 
     def schema(self) -> Schema:
         """The part of the graph's schema that this release knows."""

@@ -27,7 +27,7 @@ class Arrays:
     schema: Schema | None = None
 
     def snapshot(self) -> tuple[Snapshot, list[str]]:
-        """The graph, and a warning for each thing that was left out or chosen. Raises ValueError."""
+        """The graph, and a warning for each thing left out or chosen. Raises ValueError."""
         warnings: list[str] = []
         classes, codes = _labels(np.asarray(self.labels))
         ids = _ids(self.ids, len(codes))

@@ -45,7 +45,7 @@ class Dataset:
             raise FewhopError("A graph has one kind of node: pass data.to_homogeneous().")
 
         def array(name: str) -> Any:
-            value = getattr(data, name, None)
+            value: Any = getattr(data, name, None)
             return value.detach().to_dense().cpu().numpy() if hasattr(value, "detach") else value
 
         for name in ("edge_index", "y"):

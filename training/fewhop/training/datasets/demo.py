@@ -1,7 +1,8 @@
 """A generated graph of a marketplace's accounts, joined where they have paid one another.
 
-Each account is `genuine`, a `reseller` or `fraud`. Accounts deal mostly within a circle, and a circle
-is mostly of one class, so the edges tell of the class. The columns do too, but neither does alone.
+Each account is `genuine`, a `reseller` or `fraud`. Accounts deal mostly within a circle, and a
+circle is mostly of one class, so the edges tell of the class. So do the columns, and neither tells
+it all.
 """
 
 import numpy as np

@@ -1,0 +1,45 @@
+"""fewhop demo"""
+
+import json
+import shlex
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from fewhop.cli.options import DataDir, Host, Port, Source
+from fewhop.cli.train import table
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.replica.startup import open_for_reading
+
+
+def demo(
+    source: Source = "demo",
+    data_dir: DataDir = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+) -> None:
+    """Train on a generated graph, serve it, and print requests to try. Nothing is kept."""
+    from fewhop.service import openapi, server
+
+    url = server.url_of(listener := server.bind(host, port))
+    from fewhop import training
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is cleared away
+    with tempfile.TemporaryDirectory(prefix="fewhop-demo-") as directory:
+        folder = ModelFolder(Path(directory) / "demo")
+        print(table(training.train(training.Dataset.load(source, data_dir), folder.path)))
+        node = openapi.example_node(open_for_reading(folder, None).view)
+        requests = {
+            "A stored node": ("/v1/predict", {"nodes": node["neighbors"][:1]}),
+            "A node that was never stored": ("/v1/predict", {"nodes": [node]}),
+            "Teacher and student side by side": ("/v1/compare", {"nodes": node["neighbors"]}),
+            "Store that node": ("/v1/graph/changes", openapi.example_change(node)),
+        }
+
+        def invite() -> None:
+            for title, (path, body) in requests.items():
+                print(f"\n# {title}\ncurl {url}{path} -d {shlex.quote(json.dumps(body))}")
+            print(f"\nAll routes are at {url}/docs. Press Ctrl+C to stop.", flush=True)
+
+        server.serve(server.Worker(folder, url, None, None, None), listener, when_warm=invite)

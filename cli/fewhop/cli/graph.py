@@ -1,0 +1,68 @@
+"""fewhop graph compact, backup and restore"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from fewhop.cli.options import Folder, Store
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.snapshot_file import read_header, write_snapshot
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.replica import snapshots
+from fewhop.core.replica.replica import Replica
+from fewhop.core.stores import open_store
+
+app = Typer(no_args_is_help=True, help="Look after the live graph. Servers may be running.")
+File = Annotated[Path, Argument(metavar="FILE", help="A snapshot file.")]
+
+
+@app.command()
+def compact(folder: Folder, store: Store = None) -> None:
+    """Fold the changes into a snapshot. Removed nodes are then gone from the store."""
+    replica = _replica(folder, store)
+    wanted = replica.view.version
+    while replica.head and replica.head.snapshot.position.version < wanted:
+        snapshots.compact(replica.store, replica.graph_id, replica.now, force=True)
+        replica.sync()
+        wanted = min(wanted, replica.view.version)
+    print(f"Every change up to graph version {wanted} is in the snapshot of {replica.store.name}.")
+
+
+@app.command()
+def backup(folder: Folder, file: File, store: Store = None) -> None:
+    """Write the live graph, at one graph version, to a new file."""
+    if file.exists() or not file.parent.is_dir():
+        raise FewhopError(f"{file} exists, or its folder does not. Name a new file.")
+    replica = _replica(folder, store)
+    write_snapshot(flattened(view := replica.view), replica.graph_id, file)
+    size = f"{view.nodes:,} nodes, {view.edges:,} edges"
+    print(f"Wrote graph version {view.version} ({size}) to {file}.")
+
+
+@app.command()
+def restore(
+    folder: Folder,
+    file: File,
+    store: Store = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Discard what the store holds of this graph.")
+    ] = False,
+) -> None:
+    """Fill the store from a backup, in a new epoch. Running servers follow."""
+    place, header = ModelFolder.at(folder), read_header(file)
+    if header.graph_id != place.graph_id():
+        raise FewhopError(f"{file} holds another graph than {folder}. Check both paths.")
+    target = open_store(store, place)
+    if not snapshots.fill(target, file, replace=replace):
+        raise FewhopError(f"{target.name} is not empty. To discard what it holds, add --replace.")
+    print(f"{target.name} now holds graph version {header.graph_version}.")
+
+
+def _replica(folder: Path, url: str | None) -> Replica:
+    place = ModelFolder.at(folder)
+    replica = Replica(place, open_store(url, place))
+    if url and replica.health.problem:  # the folder's own store is empty until it is first served
+        raise replica.health.problem
+    return replica

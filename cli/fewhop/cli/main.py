@@ -1,0 +1,63 @@
+"""The entry point."""
+
+import logging
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from fewhop.cli import demo, graph, predict, releases, serve, train
+from fewhop.core.errors import FewhopError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    train.train,
+    predict.predict,
+    serve.serve,
+    releases.releases,
+    releases.promote,
+):
+    app.command()(command)
+app.add_typer(graph.app, name="graph")
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"{record.levelname.title()}: " if record.levelno > logging.INFO else ""
+        return prefix + super().format(record)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("fewhop"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Distil graph neural networks into fast students, and serve them from a live graph."""
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    logger = logging.getLogger("fewhop")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app(prog_name="fewhop")
+    except (FewhopError, OSError) as error:  # such as a full disk, or a folder that is not ours
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,126 @@
+"""Takes each change's patch into the overlay, and leaves every earlier view as it was.
+
+The overlay's arrays are only ever appended to, so a view that holds their first part is safe while
+later changes arrive. A change appends its lists and records, and a copy of each page of entries
+that it touches. When an array is full, what is still in use moves to fresh ones, and the old ones
+go when their last view does.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewhop.core.graph.layers import (
+    DEGREE,
+    NO_PATCH,
+    PAGE_BITS,
+    PAGE_ROWS,
+    RECORD,
+    START,
+    Overlay,
+    Patch,
+)
+from fewhop.core.graph.schema import widened
+from fewhop.core.graph.view import NO_IDS, NewIds, View
+from fewhop.core.jit import Array, frozen
+
+_SPARE_BYTES = 1 << 18
+_UNCHANGED_PAGE = np.full((1, PAGE_ROWS, 3), -1, np.int32)
+
+
+class _Arena:
+    """An array with room to grow, in which what has been written never moves."""
+
+    def __init__(self, content: Array, wanted: int = 0) -> None:
+        item = max(content.itemsize * int(np.prod(content.shape[1:])), 1)
+        capacity = 2 * (len(content) + wanted) + _SPARE_BYTES // item
+        self._array = np.empty((capacity, *content.shape[1:]), content.dtype)
+        self.used = self._array[:0]
+        self.append(content)
+
+    def fits(self, count: int) -> bool:
+        return len(self.used) + count <= len(self._array)
+
+    def append(self, values: Array) -> int:
+        start = len(self.used)
+        self.used = self._array[: start + len(values)]
+        self.used[start:] = values
+        return start
+
+
+class OverlayWriter:
+    """The one writer of the overlay on a snapshot."""
+
+    def __init__(self) -> None:
+        self._directory = np.empty(0, np.int32)
+        self._pages = _Arena(_UNCHANGED_PAGE)
+        self._indices = _Arena(np.empty(0, np.int32))
+        self._hashes = _Arena(np.empty(0, np.uint64))
+        self._features = _Arena(np.empty((0, 0), np.float32))
+        self._labels = _Arena(np.empty((0, 2), np.int32))
+        self._rows: dict[str, int] = {}
+        self._ids: list[str] = []
+
+    def absorb(self, view: View) -> View:
+        """The next graph version, from a patch on the view that this writer last gave."""
+        patch = view.patch
+        pages = np.unique(patch.rows >> PAGE_BITS)
+        self._make_room(patch, len(pages))
+        directory = np.zeros((view.rows >> PAGE_BITS) + 1, np.int32)
+        directory[: len(self._directory)] = self._directory
+        first = self._pages.append(self._pages.used[directory[pages] >> PAGE_BITS])
+        directory[pages] = np.arange(first, first + len(pages)) << PAGE_BITS
+        self._directory = directory
+
+        entries = self._pages.used.reshape(-1, 3)
+        at = directory[patch.rows >> PAGE_BITS] + (patch.rows & (PAGE_ROWS - 1))
+        entries[at, START] = self._indices.append(patch.indices) + patch.indptr[:-1]
+        entries[at, DEGREE] = patch.indptr[1:] - patch.indptr[:-1]
+        if len(patch.labels):
+            written = patch.records >= 0
+            entries[at[written], RECORD] = (
+                self._labels.append(patch.labels) + patch.records[written]
+            )
+            self._features.append(patch.features)
+        self._hashes.append(patch.hashes)
+        self._ids += view.patch_ids.ids
+        self._rows.update(view.patch_ids.rows)
+
+        arenas = self._indices, self._hashes, self._features, self._labels
+        return replace(
+            view,
+            overlay=Overlay(frozen(directory), frozen(entries), *(frozen(a.used) for a in arenas)),
+            overlay_ids=NewIds(self._rows, self._ids),
+            patch=NO_PATCH,
+            patch_ids=NO_IDS,
+            version=view.version + 1,
+        )
+
+    def _make_room(self, patch: Patch, pages: int) -> None:
+        if not self._hashes.fits(len(patch.hashes)):
+            self._hashes = _Arena(self._hashes.used, len(patch.hashes))
+        records, width = patch.features.shape
+        lists_fit = self._indices.fits(len(patch.indices))
+        records_fit = self._features.fits(records) and self._labels.fits(records)
+        records_fit &= self._features.used.shape[1] == width
+        if lists_fit and records_fit and self._pages.fits(pages):
+            return
+        changed = np.flatnonzero(self._directory)
+        kept = np.concatenate([[0], self._directory[changed] >> PAGE_BITS])
+        self._pages = _Arena(self._pages.used[kept], pages)
+        self._directory = np.zeros_like(self._directory)
+        self._directory[changed] = np.arange(1, len(kept)) << PAGE_BITS
+        entries = self._pages.used.reshape(-1, 3)
+        if not lists_fit:
+            at = np.flatnonzero(entries[:, START] >= 0)
+            degrees = entries[at, DEGREE]
+            starts = np.cumsum(degrees) - degrees
+            sources = np.repeat(entries[at, START] - starts, degrees) + np.arange(degrees.sum())
+            self._indices = _Arena(self._indices.used[sources], len(patch.indices))
+            entries[at, START] = starts
+        if not records_fit:
+            at = np.flatnonzero(entries[:, RECORD] >= 0)
+            sources = entries[at, RECORD]
+            self._features = _Arena(widened(self._features.used[sources], width), records)
+            self._labels = _Arena(self._labels.used[sources], records)
+            entries[at, RECORD] = np.arange(len(at))

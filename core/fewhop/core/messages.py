@@ -1,0 +1,98 @@
+"""What a prediction takes and gives, in Python and over HTTP alike."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    Discriminator,
+    FailFast,
+    Field,
+    StrictBool,
+    StrictInt,
+    Tag,
+    ValidationError,
+    field_validator,
+)
+
+from fewhop.core.errors import FewhopError, explained
+from fewhop.core.graph.change import Change, FeatureValues, Message, Text
+
+Parsed = TypeVar("Parsed", bound=Message)
+
+
+class InlineNode(Message):
+    """A node that is scored as if it had been added with these edges. Nothing is written."""
+
+    id: Text | None = None
+    features: FeatureValues | None = None
+    neighbors: Annotated[list[Text], Field(fail_fast=True)] | None = None
+
+
+Node = Annotated[
+    Annotated[Text, Tag("[id]")] | Annotated[InlineNode, Tag("[object]")],
+    Discriminator(lambda node: "[object]" if isinstance(node, dict | InlineNode) else "[id]"),
+]
+
+
+class PredictRequest(Message):
+    nodes: Annotated[list[Node], FailFast()]
+    top_k: Annotated[StrictInt, Field(ge=1, description="How many classes `scores` holds.")] = 5
+    explain: Annotated[StrictBool, Field(description="No model explains itself yet.")] = False
+    skip_unknown: Annotated[
+        StrictBool, Field(description="List unknown ids under `unknown`, and score the rest.")
+    ] = False
+    min_graph_version: Annotated[
+        StrictInt | None, Field(ge=0, description="Wait until the replica has this version.")
+    ] = None
+    assume: Annotated[
+        Change | None, Field(description="A change that holds for this request alone.")
+    ] = None
+
+    @field_validator("explain")
+    @classmethod
+    def _refuse_explain(cls, explain: bool) -> bool:
+        if explain:
+            raise ValueError("this version of fewhop gives no explanations. Leave it out")
+        return explain
+
+
+@dataclass(frozen=True)
+class Prediction:
+    id: str | None
+    """None for an inline node that was sent without one."""
+    label: str
+    confidence: float
+    scores: dict[str, float]
+    """The `top_k` classes, the likeliest first."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    encode: float
+    network: float
+    total: float
+
+
+@dataclass(frozen=True)
+class Reply:
+    model: str
+    release: int
+    graph_version: int
+    predictions: list[Prediction]
+    timing_ms: Timing
+    unknown: list[str]
+    warnings: list[str]
+
+
+def parsed(kind: type[Parsed], fields: Any) -> Parsed:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise FewhopError(f"{explained(error)}.") from error
+
+
+def as_list(items: Any, name: str) -> Any:
+    """A Python caller's array, tensor, range or other iterable as a list."""
+    if isinstance(items, str | bytes | dict) or not hasattr(items, "__iter__"):
+        raise FewhopError(f"{name}: must be a list, even of one item.")
+    return items.tolist() if hasattr(items, "tolist") else list(items)

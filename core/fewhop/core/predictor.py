@@ -1,0 +1,92 @@
+"""Predictions inside the caller's own process."""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from fewhop.core.messages import PredictRequest, Reply, as_list, parsed
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.replica.follower import Follower
+from fewhop.core.replica.replica import WAIT_SECONDS, Replica, not_reached
+from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.scorer import Scorer
+
+
+class Predictor:
+    """A model folder's current release, over a replica that follows the store in the background.
+
+    Make one with `open`, after any fork. It never writes to the store, and any thread may use it.
+    """
+
+    def __init__(self, scorer: Scorer, replica: Replica) -> None:
+        self._scorer, self._replica = scorer, replica
+        self._moved = moved = threading.Condition()
+        replica.listeners.append(lambda: _notify(moved))
+        self._finalizer = weakref.finalize(self, _stop, Follower(replica), replica)
+
+    @classmethod
+    def open(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        store: str | None = None,
+        models: Sequence[str] | None = None,
+    ) -> Self:
+        """Load `models`, or all of them. `store` is a URL, and by default the folder's own."""
+        place = ModelFolder.at(folder)
+        scorer = Scorer(place.current(), [models] if isinstance(models, str) else models)
+        return cls(scorer, open_for_reading(place, store))
+
+    def predict(
+        self,
+        nodes: Iterable[str | int | Mapping[str, Any]],
+        model: str | None = None,
+        *,
+        top_k: int = 5,
+        skip_unknown: bool = False,
+        min_graph_version: int | None = None,
+        assume: Mapping[str, Any] | None = None,
+    ) -> Reply:
+        """Classify stored nodes, given by id, and new ones, given as `id`, `features`, `neighbors`.
+
+        The arguments and the reply are those of `POST /v1/predict`. Raises FewhopError.
+        """
+        request = parsed(
+            PredictRequest,
+            {
+                "nodes": as_list(nodes, "nodes"),
+                "top_k": top_k,
+                "skip_unknown": skip_unknown,
+                "min_graph_version": min_graph_version,
+                "assume": assume,
+            },
+        )
+        replica, wanted = self._replica, request.min_graph_version or 0
+        if (view := replica.view).version < wanted:
+            with self._moved:
+                self._moved.wait_for(lambda: replica.view.version >= wanted, WAIT_SECONDS)
+            if (view := replica.view).version < wanted:
+                raise not_reached(wanted, view)
+        return self._scorer.predict(view, request, model)
+
+    def close(self) -> None:
+        """Stop following the store."""
+        self._finalizer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _notify(moved: threading.Condition) -> None:
+    with moved:
+        moved.notify_all()
+
+
+def _stop(follower: Follower, replica: Replica) -> None:
+    follower.stop()
+    replica.store.close()

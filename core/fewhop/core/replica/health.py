@@ -1,0 +1,56 @@
+"""How a replica stands with its store, for logs, metrics and writers."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.replica.replay import Moment
+
+log = logging.getLogger(__name__)
+STATES = ("ok", "away", "empty", "unusable")
+_USUAL_SECONDS = 1.0
+
+
+@dataclass
+class Health:
+    store_name: str
+    problem: FewhopError | None = None
+    reloads: int = 0
+    resets: int = 0
+    """How often the store came back with another history than the replica had."""
+    _confirmed: float = field(default_factory=time.monotonic)
+
+    @property
+    def state(self) -> str:
+        if self.problem is None:
+            return "ok"
+        return {"store_away": "away", "store_empty": "empty"}.get(self.problem.code, "unusable")
+
+    @property
+    def lag_seconds(self) -> float:
+        """Since the replica was last known to be at the head. 0 while that is checked as usual."""
+        seconds = time.monotonic() - self._confirmed
+        return seconds if self.problem or seconds > _USUAL_SECONDS else 0.0
+
+    def fail(self, problem: FewhopError) -> bool:
+        """Note a problem, and return whether it is a new one."""
+        new = self.problem is None or self.problem.code != problem.code
+        self.problem = FewhopError(str(problem), problem.code)  # not its frames, which hold views
+        if new:
+            log.error("%s Predictions go on from the replica, and writes are refused.", problem)
+        return new
+
+    def recover(self) -> None:
+        if self.problem:
+            log.info("Following %s.", self.store_name)
+        self.problem, self._confirmed = None, time.monotonic()
+
+    def reset(self, old: Moment, new: Moment) -> None:
+        self.resets += 1
+        log.error(
+            "%s no longer has the history that this replica followed to graph version %d of epoch "
+            "%s. It was restored, filled again, or lost changes. "
+            "Reloaded at version %d of epoch %s.",
+            *(self.store_name, old.position.version, old.epoch, new.position.version, new.epoch),
+        )

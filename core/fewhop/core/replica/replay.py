@@ -1,0 +1,80 @@
+"""A snapshot, with the changes after it applied in order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pydantic_core import from_json
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import check_format, damaged
+from fewhop.core.graph.change import Change
+from fewhop.core.graph.draft import patched
+from fewhop.core.graph.overlay import OverlayWriter
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.stores.base import Entry, Head, Position, Store
+
+CHANGE_FORMAT = 1
+
+
+def stored_form(change: Change) -> bytes:
+    fields = change.model_dump_json(exclude_unset=True)  # a null that was sent clears its field
+    return f'{{"format":{CHANGE_FORMAT},"change":{fields}}}'.encode()
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """A view, and where in the store's history it stands."""
+
+    view: View
+    epoch: str
+    position: Position
+
+
+class Replay:
+    """One thread at a time may advance it. Any thread may read `now`."""
+
+    def __init__(self, snapshot: Snapshot, key: str, epoch: str, position: Position) -> None:
+        snapshot.ids.row("")  # builds the table of ids here, and not in a request
+        self.now = Moment(View.of(snapshot), epoch, position)
+        self.snapshot_key = key
+        self.logged_bytes = 0
+        self._overlay = OverlayWriter()
+
+    def advance(self, entry: Entry, changed: View) -> None:
+        """Move on by `entry`, whose change has made `changed` of the present view."""
+        self.now = Moment(self._overlay.absorb(changed), self.now.epoch, entry.position)
+        self.logged_bytes += len(entry.body)
+
+    def follow(self, entries: Iterable[Entry]) -> bool:
+        """Apply the entries that are new. False if one does not continue this history."""
+        for entry in entries:
+            if entry.position.version > self.now.position.version:
+                if entry.position != self.now.position.after(entry.body):
+                    return False
+                self.advance(entry, _applied(self.now.view, entry))
+        return True
+
+    def reach(self, store: Store, head: Head) -> bool:
+        """Catch up with `head`, which was read after the last advance. False if no changes lead
+        there: they were compacted away, or the store has another history."""
+        while self.now.position.version < head.position.version:
+            entries = store.changes(self.now.position.version)
+            wanted = [e for e in entries if e.position.version <= head.position.version]
+            if not wanted or not self.follow(wanted):
+                return False
+        return self.now.position == head.position
+
+
+def _applied(view: View, entry: Entry) -> View:
+    name = f"The store's change {entry.position.version}"
+    try:
+        stored = from_json(entry.body)
+        check_format(stored["format"], CHANGE_FORMAT, name)
+        change = Change.model_validate(stored["change"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise damaged(name, "it is not the JSON of a change") from error
+    try:
+        return patched(view, change)
+    except FewhopError as error:
+        raise damaged(name, f"it does not apply ({error})") from error

@@ -1,0 +1,154 @@
+"""A replica: the graph as this process knows it, kept in step with the store."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import cache_directory, damaged
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.replica.health import Health
+from fewhop.core.replica.replay import Moment, Replay
+from fewhop.core.replica.snapshots import fetch, head_of
+from fewhop.core.stores.base import Entry, Head, Position, Store
+
+log = logging.getLogger(__name__)
+LOCK_SECONDS = 10
+WAIT_SECONDS = 2
+"""How long a request waits for its `min_graph_version`."""
+
+
+def not_reached(wanted: int, view: View) -> FewhopError:
+    return FewhopError(
+        f"min_graph_version is {wanted}, but after {WAIT_SECONDS} seconds this replica is at "
+        f"{view.version}. Try again, or check that the version came from this store.",
+        "version_not_reached",
+    )
+
+
+class Replica:
+    """Reading `now` takes no lock and never touches the store."""
+
+    def __init__(self, folder: ModelFolder, store: Store) -> None:
+        """Load what the store holds, or the folder's first graph, with no epoch, if it is empty."""
+        self.folder, self.store, self.graph_id = folder, store, folder.graph_id()
+        self.health = Health(store.name)
+        self.listeners: list[Callable[[], None]] = []
+        """Called, on any thread, after `now` may have moved."""
+        self.writing = threading.Lock()
+        """Held by a writer, so that none waits for the store's turn while it blocks another."""
+        self._lock = threading.Lock()
+        self._rescued: Moment | None = None
+        self.head = head_of(store, self.graph_id)
+        """As last seen."""
+        if self.head:
+            self.replay = self._load(self.head)
+        else:
+            self.replay = Replay(read_snapshot(folder.snapshot_path), "", "", Position(0, ""))
+            self.health.problem = self._empty()
+
+    @property
+    def now(self) -> Moment:
+        return self.replay.now
+
+    @property
+    def view(self) -> View:
+        return self.replay.now.view
+
+    @contextmanager
+    def at_head(self) -> Iterator[Replay]:
+        """Catch up with the store, and keep the other threads from advancing meanwhile."""
+        with self._advancing():
+            try:
+                self._catch_up()
+            except FewhopError as error:
+                self.report(error)
+                raise
+            yield self.replay
+
+    def sync(self) -> None:
+        with self.at_head():
+            pass
+
+    def offer(self, entries: list[Entry]) -> bool:
+        """Apply entries that were read without the lock. False if they do not follow on."""
+        with self._advancing():
+            return self.replay.follow(entries)
+
+    def rebase(self) -> None:
+        """Move to the store's newest snapshot, and so shed the overlay. Writes go on meanwhile."""
+        if not (head := head_of(self.store, self.graph_id)):
+            return
+        fresh = self._load(head)
+        with self.at_head():
+            if self.head and fresh.reach(self.store, self.head):
+                self.replay = fresh
+
+    def report(self, problem: FewhopError) -> None:
+        if self.health.fail(problem) and problem.code != "store_away":
+            self._rescue()
+
+    @contextmanager
+    def _advancing(self) -> Iterator[None]:
+        if not self._lock.acquire(timeout=LOCK_SECONDS):
+            raise FewhopError("The replica is busy with other changes.", "overloaded")
+        try:
+            yield
+        finally:
+            self._lock.release()
+            for listener in self.listeners:
+                listener()
+
+    def _catch_up(self) -> None:
+        head = self.head = head_of(self.store, self.graph_id)
+        if head is None:
+            raise self._empty()
+        if not self.replay.reach(self.store, head):
+            fresh, old = self._load(head), self.now
+            compacted = fresh.now.view.snapshot.version > old.position.version
+            if old.epoch and not (compacted and fresh.now.epoch == old.epoch):
+                self.health.reset(old, fresh.now)
+                self._rescue()
+            self.replay = fresh
+            self.health.reloads += 1
+        self.health.recover()
+
+    def _load(self, head: Head) -> Replay:
+        while True:
+            if head.whole and (snapshot := fetch(self.store, head, self.folder)):
+                replay = Replay(snapshot, head.snapshot.key, head.epoch, head.snapshot.position)
+                if replay.reach(self.store, head):
+                    return replay
+            latest = head_of(self.store, self.graph_id)
+            if latest is None:
+                raise self._empty()
+            if (latest.epoch, latest.snapshot) == (head.epoch, head.snapshot) and (
+                head.whole or not latest.whole
+            ):
+                raise damaged(self.store.name, "changes or chunks are missing from it")
+            head = latest  # it was compacted or replaced meanwhile
+
+    def _empty(self) -> FewhopError:
+        return FewhopError(
+            f"{self.store.name} is empty. Fill it from a backup with: fewhop graph restore",
+            "store_empty",
+        )
+
+    def _rescue(self) -> None:
+        """This process may hold the last copy of changes that the store has lost."""
+        now = self.now
+        if now.position.version == 0 or now is self._rescued:
+            return
+        self._rescued = now
+        name = f"{self.graph_id}-{now.epoch[:8]}-{now.position.version}.snapshot"
+        path = cache_directory() / "rescued" / name
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            write_snapshot(flattened(now.view), self.graph_id, path)
+            log.warning("Graph version %d is saved as %s.", now.position.version, path)
+        except OSError as error:
+            log.error("Graph version %d could not be saved: %s.", now.position.version, error)

@@ -1,0 +1,153 @@
+"""Moves snapshots between a store and the files that the processes of one machine map."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import cache_directory, damaged, locked, staged
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot_file import read_header, read_snapshot, snapshot_key, write_snapshot
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.replica.replay import Moment
+from fewhop.core.stores.base import Head, Position, Store, StoredSnapshot
+
+CHUNK_BYTES = 1 << 20
+
+
+def head_of(store: Store, graph_id: str) -> Head | None:
+    head = store.head()
+    if head and head.graph_id != graph_id:
+        raise FewhopError(
+            f"{store.name} holds another graph ({head.graph_id}) than this model folder "
+            f"({graph_id}), and was left as it is. Use another store or database number.",
+            "wrong_graph",
+        )
+    return head
+
+
+def fetch(store: Store, head: Head, folder: ModelFolder) -> Snapshot | None:
+    """The snapshot of `head`, or None if the store has moved on to another."""
+    key = head.snapshot.key
+    if not key.isalnum():
+        raise damaged(store.name, "its snapshot has a name that fewhop never gives")
+    if key == snapshot_key(folder.snapshot_path):
+        return read_snapshot(folder.snapshot_path)
+    with _cache(head.graph_id) as cache:
+        path = cache / f"{key}.snapshot"
+        with suppress(FewhopError):  # a copy that is missing or damaged is fetched
+            return read_snapshot(path)
+        with staged(path) as draft, draft.open("wb") as file:
+            for index in range(head.snapshot.chunks):
+                if (chunk := store.chunk(key, index)) is None:
+                    break
+                file.write(chunk)
+        try:
+            snapshot = read_snapshot(path)
+        except FewhopError as error:
+            path.unlink()
+            if chunk is None:
+                return None
+            if error.code == "damaged":
+                raise damaged(store.name, "its snapshot does not match its checksum") from error
+            raise
+        _keep_only(path)
+        return snapshot
+
+
+def fill(store: Store, path: Path, *, replace: bool = False) -> bool:
+    """Start a new epoch from the snapshot at `path`. False if the store holds the graph already.
+
+    Of several processes that fill one store together, one does and the others wait for it.
+    """
+    header = read_header(path)
+    while True:
+        if _holds(store, header.graph_id, replace) and not replace:
+            return False
+        with _claimed(store, force=replace) as owner:
+            if owner and (replace or store.head() is None):
+                read_snapshot(path)  # nothing damaged goes in
+                epoch = uuid.uuid4().hex
+                start = Position(header.graph_version, epoch)
+                stored = _upload(store, owner, path, start)
+                head = stored and Head(header.graph_id, epoch, start, stored)
+                if head and store.begin(owner, head, replace=replace):
+                    return True
+        time.sleep(0.1)
+
+
+def compact(store: Store, graph_id: str, moment: Moment, *, force: bool) -> bool:
+    """Fold the changes up to `moment` into the store's snapshot, while later ones go on arriving.
+
+    False if another process is at it, or has got further. `force` takes over from the former.
+    """
+    with _claimed(store, force=force) as owner:
+        if not owner:
+            return False
+        snapshot = flattened(moment.view)
+        with _cache(graph_id) as cache:
+            path = cache / "next.snapshot"
+            write_snapshot(snapshot, graph_id, path)
+            stored = _upload(store, owner, path, moment.position)
+            if not (stored and store.fold(owner, stored)):
+                path.unlink()
+                return False
+            _keep_only(path.replace(cache / f"{stored.key}.snapshot"))
+    return True
+
+
+def _holds(store: Store, graph_id: str, replace: bool) -> bool:
+    try:
+        return head_of(store, graph_id) is not None
+    except FewhopError as error:
+        if replace and error.code == "damaged":
+            return True
+        raise
+
+
+@contextmanager
+def _claimed(store: Store, *, force: bool) -> Iterator[str | None]:
+    owner = uuid.uuid4().hex
+    if not store.claim(owner, force=force):
+        yield None
+        return
+    try:
+        yield owner
+    finally:
+        with suppress(FewhopError):  # it lapses by itself
+            store.abandon(owner)
+
+
+def _upload(store: Store, owner: str, path: Path, position: Position) -> StoredSnapshot | None:
+    count = 0
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            if not store.upload(owner, count, chunk):
+                return None
+            count += 1
+    return StoredSnapshot(snapshot_key(path), count, position)
+
+
+@contextmanager
+def _cache(graph_id: str) -> Iterator[Path]:
+    directory = cache_directory() / "snapshots" / graph_id
+    try:
+        directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with locked(directory):
+            yield directory
+    except OSError as error:
+        raise FewhopError(
+            f"A snapshot cannot be written to {directory}: {error.strerror}. "
+            "Point FEWHOP_CACHE_DIR at a folder with room for two.",
+            "no_cache",
+        ) from error
+
+
+def _keep_only(path: Path) -> None:
+    """Older snapshots hold removed nodes. A process that has one mapped is not disturbed."""
+    for other in path.parent.iterdir():
+        if other != path:
+            other.unlink()

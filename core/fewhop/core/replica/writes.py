@@ -1,0 +1,65 @@
+"""Writes a change: checked against the head of the store, and appended if that has not moved."""
+
+import json
+from contextlib import nullcontext
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import sha256
+from fewhop.core.graph.change import Change
+from fewhop.core.graph.draft import patched
+from fewhop.core.replica.replay import Replay, stored_form
+from fewhop.core.replica.replica import Replica
+from fewhop.core.stores.base import Entry, Receipt, Store
+
+_ATTEMPTS = 5
+
+
+def write(replica: Replica, change: Change, key: str | None = None) -> int:
+    """Return the graph version of `change`, once it is durable and the replica has it.
+
+    A change that comes again with the same idempotency `key` gets its first version.
+    """
+    store, body = replica.store, stored_form(change)
+    if (problem := replica.health.problem) and problem.code == "store_away":
+        raise FewhopError(str(problem), problem.code)  # no queue builds up behind a timeout
+    with replica.writing:
+        for attempt in range(_ATTEMPTS):
+            with store.turn() if attempt else nullcontext(), replica.at_head() as replay:
+                if (version := _attempt(store, replay, change, body, key)) is not None:
+                    return version
+    raise FewhopError(f"{store.name} is busy with other writers.", "overloaded")
+
+
+def _attempt(
+    store: Store, replay: Replay, change: Change, body: bytes, key: str | None
+) -> int | None:
+    now, receipt = replay.now, None
+    entry = Entry(now.position.after(body), body)
+    if key is not None:
+        name = sha256(f"{now.epoch}{key}".encode())
+        receipt = name, Receipt(entry.position.version, _digest(change))
+        if first := store.receipt(name):
+            if first.digest != receipt[1].digest:
+                raise FewhopError(
+                    f"This idempotency key was used for another change, at graph version "
+                    f"{first.version}. Nothing was written. Give each change a key of its own.",
+                    "idempotency_key_reused",
+                )
+            return first.version if first.version <= now.position.version else None
+    changed = patched(now.view, change)
+    try:
+        if not store.append(now.position, entry, receipt):
+            return None
+    except FewhopError as error:
+        raise FewhopError(
+            f"{error} The change may or may not have been stored. Sending it again with the same "
+            "idempotency key is safe.",
+            error.code,
+        ) from error
+    replay.advance(entry, changed)
+    return entry.position.version
+
+
+def _digest(change: Change) -> str:
+    fields = change.model_dump(exclude_unset=True)
+    return sha256(json.dumps(fields, sort_keys=True).encode())[:32]

@@ -1,0 +1,142 @@
+"""A release's models, loaded, and how a request on a view becomes a reply."""
+
+from collections.abc import Iterable
+from time import perf_counter
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.change import Change, Upsert
+from fewhop.core.graph.draft import Draft, patched, unknown_node
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.core.messages import InlineNode, Prediction, PredictRequest, Reply, Timing
+from fewhop.core.model import Model
+from fewhop.core.releases.release import Release
+
+_NO_ID = ""  # which no stored node can have
+
+
+class Scorer:
+    """Any thread may call it."""
+
+    def __init__(self, release: Release, names: Iterable[str] | None = None) -> None:
+        """Load the models `names`, or all of them."""
+        manifest = self.manifest = release.manifest
+        self.release, self.schema = release, release.schema()
+        names = list(dict.fromkeys(names or manifest.models))
+        for name in names:
+            _check_among(name, manifest.models, f"Release {manifest.release} has")
+        scaling = release.scaling()
+        self.models = {name: Model.load(release, name, scaling) for name in names}
+        self.default = manifest.default_model if manifest.default_model in names else names[0]
+
+    def resolve(self, name: str | None) -> str:
+        if name is None:
+            return self.default
+        _check_among(name, self.models, "Loaded here is")
+        return name
+
+    def predict(self, view: View, request: PredictRequest, name: str | None = None) -> Reply:
+        start, name = perf_counter(), self.resolve(name)
+        answer = _Answer(self.models[name], view, request)
+        classes, top_k = self.manifest.classes, request.top_k
+        predictions = []
+        for node_id, scores in answer.scores:
+            best = (-scores).argsort(kind="stable")[:top_k]
+            top = dict(
+                zip(map(classes.__getitem__, best.tolist()), scores[best].tolist(), strict=True)
+            )
+            predictions.append(Prediction(node_id, *next(iter(top.items())), top))
+        seconds = answer.encode_seconds, answer.network_seconds, perf_counter() - start
+        return Reply(
+            name,
+            self.manifest.release,
+            view.version,
+            predictions,
+            Timing(*[round(1000 * part, 4) for part in seconds]),
+            list(answer.unknown),
+            [
+                f"The graph has no column {quoted(new)}, so it was not used."
+                for new in answer.columns
+            ],
+        )
+
+    def warm(self, view: View) -> dict[str, float]:
+        """Compile and run every path once. Returns the seconds that a node takes in each model."""
+        rows = np.random.default_rng(0).permutation(view.live_rows())[:32]
+        quiet = [view.id(row) for row in rows[np.argsort(view.degrees(rows))[:1]].tolist()]
+        change = Change(upsert_nodes=[Upsert(id="warm-up")], remove_nodes=quiet)
+        patched(view, change).row("warm-up")
+        request = PredictRequest(nodes=[*quiet, InlineNode(features={}, neighbors=quiet)])
+        for name in self.models:
+            self.predict(view, request, name)
+        return {
+            name: model.latency(view, rows) if model.encoder.bounded and len(rows) else np.inf
+            for name, model in self.models.items()
+        }
+
+
+class _Answer:
+    """The scores of one request's nodes, in their order."""
+
+    def __init__(self, model: Model, view: View, request: PredictRequest) -> None:
+        self.unknown: dict[str, None] = {}
+        self.columns: dict[str, None] = {}
+        self.network_seconds = 0.0
+        self._model, self._view, self._skip = model, view, request.skip_unknown
+        start = perf_counter()
+        if request.assume:
+            view = self._noting_columns(patched(view, request.assume, "assume."))
+
+        # Stored ids are all looked up first, so that an unknown one costs no scoring.
+        places: dict[int, int] = {}
+        found: dict[str, int] = {}
+        for index, node in enumerate(request.nodes):
+            if isinstance(node, str):
+                if (row := view.row(node)) is not None:
+                    found[node] = places.setdefault(row, len(places))
+                else:
+                    self._miss(node, f"nodes[{index}]")
+        stored = self._score(view, list(places)) if places else np.empty(0)
+
+        self.scores: list[tuple[str | None, Array]] = []
+        for index, node in enumerate(request.nodes):
+            if not isinstance(node, str):
+                self.scores.append((node.id, self._inline(view, node, f"nodes[{index}]")))
+            elif node in found:
+                self.scores.append((node, stored[found[node]]))
+        self.encode_seconds = perf_counter() - start - self.network_seconds
+
+    def _inline(self, view: View, node: InlineNode, place: str) -> Array:
+        draft = Draft(view)
+        row = draft.put(node.id or _NO_ID, node.features, place)
+        for index, neighbor in enumerate(node.neighbors or ()):
+            if (other := draft.row(neighbor)) is not None:
+                draft.set_edge(row, other, True)
+            else:
+                self._miss(neighbor, f"{place}.neighbors[{index}]")
+        scores: Array = self._score(self._noting_columns(draft.view()), [row])[0]
+        return scores
+
+    def _score(self, view: View, rows: list[int]) -> Array:
+        scores, seconds = self._model.score(view, np.array(rows, np.int32))
+        self.network_seconds += seconds
+        return scores
+
+    def _miss(self, node_id: str, place: str) -> None:
+        if not self._skip:
+            raise unknown_node(node_id, place, "Add it first, or set skip_unknown.")
+        self.unknown[node_id] = None
+
+    def _noting_columns(self, changed: View) -> View:
+        for column in changed.schema.columns[len(self._view.schema.columns) :]:
+            self.columns[column.name] = None
+        return changed
+
+
+def _check_among(name: str, names: Iterable[str], where: str) -> None:
+    if name not in names:
+        raise FewhopError(
+            f"{where} no model {quoted(name)}. Choose one of: {listed(names)}.", "unknown_model"
+        )

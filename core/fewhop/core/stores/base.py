@@ -1,0 +1,114 @@
+"""The store seam: the durable home of a graph, as a snapshot and the ordered changes after it.
+
+A store knows nothing of graphs. It keeps bytes in order, and makes each write conditional on what
+the writer last saw. Every method raises FewhopError, never an exception of its driver.
+"""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from xxhash import xxh3_128_hexdigest
+
+FORMAT = 1
+RECEIPT_SECONDS = 24 * 3600
+CLAIM_SECONDS = 15
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A point in one history of the graph."""
+
+    version: int
+    chain: str
+    """A hash of the epoch and every change since. After a failover or a restore, one version can
+    name two different changes, and this tells them apart."""
+
+    def after(self, body: bytes) -> "Position":
+        return Position(self.version + 1, xxh3_128_hexdigest(self.chain.encode() + body))
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    position: Position
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSnapshot:
+    key: str
+    chunks: int
+    position: Position
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    graph_id: str
+    epoch: str
+    position: Position
+    snapshot: StoredSnapshot
+    whole: bool = True
+    """Whether every chunk and every later change is there. Eviction or a stray DEL ends that."""
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What a change that came with an idempotency key was, and the version that it got."""
+
+    version: int
+    digest: str
+
+
+class Store(ABC):
+    name: str
+    """For messages. It holds no password."""
+
+    @abstractmethod
+    def head(self) -> Head | None:
+        """The store's state at one instant, or None if it is empty."""
+
+    @abstractmethod
+    def changes(self, after: int, wait: float = 0) -> list[Entry]:
+        """The next few entries past a version. Waits up to `wait` seconds for a first one."""
+
+    @abstractmethod
+    def append(self, after: Position, entry: Entry, receipt: tuple[str, Receipt] | None) -> bool:
+        """Add `entry` durably, with a receipt under a key, unless the head is not at `after`."""
+
+    @abstractmethod
+    def receipt(self, key: str) -> Receipt | None: ...
+
+    @abstractmethod
+    def turn(self) -> AbstractContextManager[None]:
+        """Hold off other writers until this thread's next append, so a slow one is not starved."""
+
+    @abstractmethod
+    def chunk(self, key: str, index: int) -> bytes | None:
+        """A part of the current snapshot, or None if that is no longer the one named `key`."""
+
+    @abstractmethod
+    def claim(self, owner: str, *, force: bool) -> bool:
+        """Become the one uploader of a snapshot. A claim unused for CLAIM_SECONDS lapses."""
+
+    @abstractmethod
+    def upload(self, owner: str, index: int, chunk: bytes) -> bool:
+        """Stage a chunk, unless someone else holds the claim."""
+
+    @abstractmethod
+    def begin(self, owner: str, head: Head, *, replace: bool) -> bool:
+        """Start a history with the staged snapshot. Without `replace`, only in an empty store."""
+
+    @abstractmethod
+    def fold(self, owner: str, snapshot: StoredSnapshot) -> bool:
+        """Put the staged snapshot in place of the changes it covers, if they are this history's."""
+
+    @abstractmethod
+    def abandon(self, owner: str) -> None:
+        """Give up the claim, if it is still this owner's."""
+
+    @abstractmethod
+    def warnings(self) -> list[str]:
+        """What in the store's set-up could lose an acknowledged change."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,87 @@
+"""The keys of a Redis store, and the Lua that reads or changes several of them at once.
+
+Redis does not roll a script back, so each one checks first and writes last, beginning with the
+write that could fail. The keys share a hash tag, and so a cluster slot.
+"""
+
+HEAD_KEY = "{fewhop}:head"  # a hash: the fields of a Head
+CHANGES_KEY = "{fewhop}:changes"  # a stream, in which version V has the id V-0
+SNAPSHOT_KEY = "{fewhop}:snapshot"  # a hash: "key", and each chunk under its index
+UPLOAD_KEY = "{fewhop}:upload"  # a hash that expires: "owner", and the chunks staged so far
+TURN_KEY = "{fewhop}:turn"  # a string that expires: the writer whose turn it is
+RECEIPT_PREFIX = "{fewhop}:receipt:"  # strings that expire
+KEYS = (HEAD_KEY, CHANGES_KEY, SNAPSHOT_KEY, UPLOAD_KEY, TURN_KEY)
+
+_NAMES = "local head, changes, snapshot, upload, turn, receipt = unpack(KEYS)\n"
+
+HEAD = f"""{_NAMES}
+return {{redis.call('HGETALL', head), redis.call('XLEN', changes), redis.call('HLEN', snapshot)}}
+"""
+
+APPEND = f"""{_NAMES}
+local after, version, chain, body, writer, answer, seconds = unpack(ARGV)
+local holder = redis.call('GET', turn)
+if (holder and holder ~= writer) or redis.call('HGET', head, 'chain') ~= after then return 0 end
+redis.call('XADD', changes, version .. '-0', 'chain', chain, 'body', body)
+redis.call('HSET', head, 'version', version, 'chain', chain)
+if receipt then redis.call('SET', receipt, answer, 'EX', seconds) end
+if holder then redis.call('DEL', turn) end
+return 1
+"""
+
+END_TURN = f"""{_NAMES}
+if redis.call('GET', turn) == ARGV[1] then redis.call('DEL', turn) end
+"""
+
+CLAIM = f"""{_NAMES}
+local owner, seconds, force = unpack(ARGV)
+if force == '1' then redis.call('UNLINK', upload) end
+if redis.call('HSETNX', upload, 'owner', owner) == 0 then return 0 end
+return redis.call('EXPIRE', upload, seconds)
+"""
+
+UPLOAD = f"""{_NAMES}
+local owner, seconds, index, chunk = unpack(ARGV)
+if (redis.call('HGET', upload, 'owner') or owner) ~= owner then return 0 end
+redis.call('HSET', upload, 'owner', owner, index, chunk)
+return redis.call('EXPIRE', upload, seconds)
+"""
+
+ABANDON = f"""{_NAMES}
+if redis.call('HGET', upload, 'owner') == ARGV[1] then redis.call('UNLINK', upload) end
+"""
+
+_STAGED = f"""{_NAMES}
+local owner, key, chunks, version, chain = unpack(ARGV)
+if redis.call('HGET', upload, 'owner') ~= owner or redis.call('HLEN', upload) ~= chunks + 1 then
+  return 0
+end
+local function publish()
+  redis.call('HSET', upload, 'key', key)
+  redis.call('HDEL', upload, 'owner')
+  redis.call('UNLINK', snapshot)
+  redis.call('RENAME', upload, snapshot)
+  redis.call('PERSIST', snapshot)
+  redis.call('HSET', head, 'snapshot', key, 'chunks', chunks,
+             'snapshot_version', version, 'snapshot_chain', chain)
+end
+"""
+
+BEGIN = f"""{_STAGED}
+local format, graph_id, epoch, replace = unpack(ARGV, 6)
+if replace ~= '1' and redis.call('EXISTS', head, changes, snapshot) > 0 then return 0 end
+publish()
+redis.call('UNLINK', changes)
+redis.call('HSET', head, 'format', format, 'graph_id', graph_id, 'epoch', epoch,
+           'version', version, 'chain', chain)
+return 1
+"""
+
+FOLD = f"""{_STAGED}
+local entry = redis.call('XRANGE', changes, version .. '-0', version .. '-0')[1]
+local logged = entry and entry[2][2] == chain and redis.call('EXISTS', head) == 1
+if not logged and redis.call('HGET', head, 'chain') ~= chain then return 0 end
+publish()
+redis.call('XTRIM', changes, 'MINID', version .. '-1')
+return 1
+"""

@@ -1,0 +1,188 @@
+"""The store in one SQLite file, which the processes of one machine share."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import locked
+from fewhop.core.stores.base import (
+    CLAIM_SECONDS,
+    FORMAT,
+    RECEIPT_SECONDS,
+    Entry,
+    Head,
+    Position,
+    Receipt,
+    Store,
+    StoredSnapshot,
+)
+from fewhop.core.stores.sqlite_file import SqliteFile
+
+POLL_SECONDS = 0.01
+
+_TABLES = """
+CREATE TABLE head (
+    graph_id TEXT, epoch TEXT, version INTEGER, chain TEXT,
+    snapshot TEXT, owner TEXT, chunks INTEGER, snapshot_version INTEGER, snapshot_chain TEXT
+);
+CREATE TABLE changes (version INTEGER PRIMARY KEY, chain TEXT, body BLOB);
+CREATE TABLE chunks (owner TEXT, number INTEGER, content BLOB, UNIQUE (owner, number));
+CREATE TABLE claim (owner TEXT, expires REAL);
+CREATE TABLE receipts (key TEXT PRIMARY KEY, version INTEGER, digest TEXT, expires REAL);
+CREATE INDEX receipts_by_age ON receipts (expires)
+"""
+
+
+class SqliteStore(Store):
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._file = SqliteFile(path, _TABLES, FORMAT)
+
+    def head(self) -> Head | None:
+        # Counting the changes would read them all, and only a stray command could remove one.
+        for row in self._file.query(
+            "SELECT *, (SELECT count(*) FROM chunks WHERE owner = head.owner) AS present,"
+            " coalesce((SELECT min(version) FROM changes), version + 1) AS first FROM head"
+        ):
+            base = Position(row["snapshot_version"], row["snapshot_chain"])
+            return Head(
+                row["graph_id"],
+                row["epoch"],
+                Position(row["version"], row["chain"]),
+                StoredSnapshot(row["snapshot"], row["chunks"], base),
+                whole=row["present"] == row["chunks"] and row["first"] == base.version + 1,
+            )
+        return None
+
+    def changes(self, after: int, wait: float = 0) -> list[Entry]:
+        deadline = time.monotonic() + wait
+        statement = "SELECT * FROM changes WHERE version > ? ORDER BY version LIMIT 64"
+        while not (rows := self._file.query(statement, after)) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        return [Entry(Position(version, chain), body) for version, chain, body in rows]
+
+    def append(self, after: Position, entry: Entry, receipt: tuple[str, Receipt] | None) -> bool:
+        position = entry.position.version, entry.position.chain
+        with self._file.writing() as database:
+            statement = "UPDATE head SET version = ?, chain = ? WHERE chain = ?"
+            if not database.execute(statement, (*position, after.chain)).rowcount:
+                return False
+            database.execute("INSERT INTO changes VALUES (?, ?, ?)", (*position, entry.body))
+            database.execute("DELETE FROM receipts WHERE expires < ?", (time.time(),))
+            if receipt:
+                key, answer = receipt
+                values = key, answer.version, answer.digest, time.time() + RECEIPT_SECONDS
+                database.execute("REPLACE INTO receipts VALUES (?, ?, ?, ?)", values)
+        return True
+
+    def receipt(self, key: str) -> Receipt | None:
+        statement = "SELECT version, digest FROM receipts WHERE key = ? AND expires >= ?"
+        return next((Receipt(*row) for row in self._file.query(statement, key, time.time())), None)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with self._file.writing():
+            yield
+
+    def chunk(self, key: str, index: int) -> bytes | None:
+        statement = (
+            "SELECT content FROM chunks JOIN head USING (owner) WHERE snapshot = ? AND number = ?"
+        )
+        return next((row[0] for row in self._file.query(statement, key, index)), None)
+
+    def claim(self, owner: str, *, force: bool) -> bool:
+        if not self._file.writable:
+            raise FewhopError(
+                f"{self.name} cannot be written: its folder is missing or read-only. Name another "
+                "store with --store.",
+                "store_read_only",
+            )
+        with locked(self._file.path.parent):
+            self._file.create()
+        with self._file.writing() as database:
+            taken = database.execute("SELECT 1 FROM claim WHERE expires > ?", (time.time(),))
+            if taken.fetchall() and not force:
+                return False
+            database.execute("DELETE FROM claim")
+            database.execute(
+                "INSERT INTO claim VALUES (?, ?)", (owner, time.time() + CLAIM_SECONDS)
+            )
+        self._sweep()
+        return True
+
+    def upload(self, owner: str, index: int, chunk: bytes) -> bool:
+        with self._file.writing() as database:
+            renewed = time.time() + CLAIM_SECONDS, owner
+            if not database.execute(
+                "UPDATE claim SET expires = ? WHERE owner = ?", renewed
+            ).rowcount:
+                return False
+            database.execute("INSERT INTO chunks VALUES (?, ?, ?)", (owner, index, chunk))
+        return True
+
+    def begin(self, owner: str, head: Head, *, replace: bool) -> bool:
+        with self._file.writing() as database:
+            filled = database.execute("SELECT 1 FROM head").fetchall()
+            if (filled and not replace) or not _staged(database, owner, head.snapshot):
+                return False
+            for table in ("head", "changes", "receipts"):
+                database.execute(f"DELETE FROM {table}")
+            database.execute(
+                "INSERT INTO head (graph_id, epoch, version, chain) VALUES (?, ?, ?, ?)",
+                (head.graph_id, head.epoch, head.position.version, head.position.chain),
+            )
+            _publish(database, owner, head.snapshot)
+        self._sweep()
+        return True
+
+    def fold(self, owner: str, snapshot: StoredSnapshot) -> bool:
+        position = snapshot.position
+        with self._file.writing() as database:
+            logged = database.execute(
+                "SELECT 1 FROM head WHERE chain = :chain"
+                " UNION SELECT 1 FROM changes WHERE version = :version AND chain = :chain",
+                {"version": position.version, "chain": position.chain},
+            ).fetchall()
+            if not logged or not _staged(database, owner, snapshot):
+                return False
+            database.execute("DELETE FROM changes WHERE version <= ?", (position.version,))
+            _publish(database, owner, snapshot)
+        self._sweep()
+        self._file.query("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds old pages too
+        return True
+
+    def abandon(self, owner: str) -> None:
+        with self._file.writing() as database:
+            database.execute("DELETE FROM claim WHERE owner = ?", (owner,))
+        self._sweep()
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _sweep(self) -> None:
+        """Delete the chunks of past snapshots, a transaction each, so changes get in between."""
+        unused = "owner NOT IN (SELECT owner FROM head UNION SELECT owner FROM claim)"
+        for (row,) in self._file.query(f"SELECT rowid FROM chunks WHERE {unused}"):
+            with self._file.writing() as database:
+                database.execute(f"DELETE FROM chunks WHERE rowid = ? AND {unused}", (row,))
+
+
+def _staged(database: sqlite3.Connection, owner: str, snapshot: StoredSnapshot) -> bool:
+    statement = "SELECT count(*) FROM chunks JOIN claim USING (owner) WHERE owner = ?"
+    return bool(database.execute(statement, (owner,)).fetchone()[0] == snapshot.chunks)
+
+
+def _publish(database: sqlite3.Connection, owner: str, snapshot: StoredSnapshot) -> None:
+    position = snapshot.position
+    database.execute(
+        "UPDATE head SET snapshot = ?, owner = ?, chunks = ?,"
+        " snapshot_version = ?, snapshot_chain = ?",
+        (snapshot.key, owner, snapshot.chunks, position.version, position.chain),
+    )
+    database.execute("DELETE FROM claim")

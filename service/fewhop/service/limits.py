@@ -1,0 +1,71 @@
+"""Reads a request's body, and refuses one past a limit before any work is done on it."""
+
+from typing import Any
+
+from fastapi import Request
+from pydantic_core import from_json
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.change import Change
+from fewhop.core.messages import PredictRequest, parsed
+
+MAX_BODY_BYTES = 16 << 20
+MAX_NODES = 1_000
+MAX_NEIGHBORS = 100_000
+MAX_ASSUMED_ITEMS = 1_000
+MAX_CHANGE_ITEMS = 100_000
+MAX_CHANGE_VALUES = 25_000_000
+MAX_KEY_LENGTH = 255
+MAX_PAGE = 10_000
+
+
+async def read_body(request: Request) -> bytes:
+    chunks, size = [], 0
+    declared = request.headers.get("content-length", "")
+    _check(int(declared) if declared.isdecimal() else 0, MAX_BODY_BYTES, "bytes")
+    async for chunk in request.stream():
+        _check(size := size + len(chunk), MAX_BODY_BYTES, "bytes or more")
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def parse_request(body: bytes) -> PredictRequest:
+    fields = _object(body)
+    if isinstance(nodes := fields.get("nodes"), list):
+        _check(len(nodes), MAX_NODES, "nodes")
+        neighbors = sum(_length(node.get("neighbors")) for node in nodes if isinstance(node, dict))
+        _check(neighbors, MAX_NEIGHBORS, "neighbours")
+    if isinstance(assumed := fields.get("assume"), dict):
+        _check(sum(map(_length, assumed.values())), MAX_ASSUMED_ITEMS, "items under assume")
+    return parsed(PredictRequest, fields)
+
+
+def parse_change(body: bytes, columns: int) -> Change:
+    fields = _object(body)
+    _check(sum(map(_length, fields.values())), MAX_CHANGE_ITEMS, "nodes and edges")
+    records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
+    _check(records * columns, MAX_CHANGE_VALUES, "values (nodes times the graph's columns)")
+    return parsed(Change, fields)
+
+
+def _object(body: bytes) -> dict[str, Any]:
+    try:
+        fields = from_json(body)  # NaN is let through, for a message that names its place
+    except ValueError as error:
+        reason = str(error).replace("recursion limit exceeded", "it is nested too deeply")
+        raise FewhopError(f"The body is not valid JSON: {reason}.", "invalid_json") from error
+    if not isinstance(fields, dict):
+        raise FewhopError("The body must be a JSON object. See /docs for examples.")
+    return fields
+
+
+def _length(value: object) -> int:
+    return len(value) if isinstance(value, list) else 0
+
+
+def _check(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise FewhopError(
+            f"The request has {count:,} {what}, and the limit is {limit:,}. Send it in parts.",
+            "too_large",
+        )

@@ -1,0 +1,101 @@
+"""Reads and writes of the live graph."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import FastAPI, Query, Request, Response
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.draft import unknown_node
+from fewhop.core.graph.layers import LABEL
+from fewhop.service import openapi
+from fewhop.service.dispatch import Dispatcher
+from fewhop.service.limits import MAX_KEY_LENGTH, MAX_PAGE, read_body
+from fewhop.service.replies import reply
+from fewhop.service.routes.direct import ERRORS, post
+
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]*"  # Starlette's own drops a final line break, which would name another node
+
+
+register_url_convertor("fewhop_id", _AnyText())
+MinVersion = Annotated[int | None, Query(ge=0, description="Wait until the replica has it.")]
+
+
+@dataclass(frozen=True)
+class Written:
+    graph_version: int
+
+
+@dataclass(frozen=True)
+class Graph:
+    graph_version: int
+    graph_epoch: str
+    """Changes when versions start again."""
+    nodes: int
+    edges: int
+
+
+@dataclass(frozen=True)
+class StoredNode:
+    id: str
+    features: dict[str, float | bool | str | None]
+    label: str | None
+    degree: int
+    neighbors: list[str]
+    next_offset: int | None
+    """Where the next page of neighbours starts, if there is one."""
+    graph_version: int
+
+
+def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    replica = dispatcher.replica
+
+    @post(app, "/v1/graph/changes", Written, openapi.change_body(replica.view))
+    async def change(request: Request) -> Response:
+        """Apply one change, all or none. Answers once it is durable and this replica has it."""
+        _check_origin(request)
+        key = request.headers.get("idempotency-key")
+        if key is not None and not 0 < len(key) <= MAX_KEY_LENGTH:
+            raise FewhopError(f"Idempotency-Key must have 1 to {MAX_KEY_LENGTH} characters.")
+        return reply(Written(await dispatcher.write(await read_body(request), key)))
+
+    @app.get("/v1/graph", responses=ERRORS)
+    async def graph(min_graph_version: MinVersion = None) -> Graph:
+        """The graph as this replica has it."""
+        await dispatcher.view(min_graph_version)
+        now = replica.now
+        return Graph(now.view.version, now.epoch, now.view.nodes, now.view.edges)
+
+    @app.get("/v1/graph/nodes/{id:fewhop_id}", responses=ERRORS)
+    async def node(
+        id: str,
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: Annotated[int, Query(ge=0, le=MAX_PAGE)] = 100,
+        min_graph_version: MinVersion = None,
+    ) -> StoredNode:
+        """A stored node, and a page of its neighbours in an order that all replicas share."""
+        view = await dispatcher.view(min_graph_version)
+        if (row := view.row(id)) is None:
+            raise unknown_node(id, "id", "An id in a path must be percent-encoded.")
+        (features, marks), around = view.record(row), view.neighbors(row)
+        return StoredNode(
+            id,
+            view.schema.decode(features),
+            view.classes[marks[LABEL]] if marks[LABEL] >= 0 else None,
+            len(around),
+            list(map(view.id, around[offset : offset + limit].tolist())),
+            offset + limit if offset + limit < len(around) else None,
+            view.version,
+        )
+
+
+def _check_origin(request: Request) -> None:
+    """A page on any site can make a browser POST to a local server, and then names its origin."""
+    origin = request.headers.get("origin")
+    if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
+        raise FewhopError(
+            "A web page from another origin may not change the graph.", "cross_origin"
+        )
