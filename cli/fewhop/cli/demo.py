@@ -42,4 +42,4 @@ def demo(
                 print(f"\n# {title}\ncurl {url}{path} -d {shlex.quote(json.dumps(body))}")
             print(f"\nAll routes are at {url}/docs. Press Ctrl+C to stop.", flush=True)
 
-        server.serve(server.Worker(folder, url, None, None, None), listener, when_warm=invite)
+        server.serve(server.Worker(folder, listener), when_warm=invite)

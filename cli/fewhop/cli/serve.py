@@ -38,7 +38,5 @@ def serve(
 
     listener = server.bind(host, port)
     names = [name.strip() for name in models.split(",")] if models else None
-    worker = server.Worker(
-        ModelFolder.at(folder), server.url_of(listener), store, names, compact_after
-    )
-    server.serve(worker, listener, workers=workers, seed=not no_seed)
+    worker = server.Worker(ModelFolder.at(folder), listener, store, names, compact_after)
+    server.serve(worker, workers=workers, seed=not no_seed)

@@ -43,10 +43,10 @@ class Worker:
     """What one process serves. It is pickled to each worker, where calling it makes the app."""
 
     folder: ModelFolder
-    url: str
-    store: str | None = field(repr=False)
-    models: list[str] | None
-    compact_after: int | None
+    listener: socket.socket
+    store: str | None = field(default=None, repr=False)
+    models: list[str] | None = None
+    compact_after: int | None = None
 
     def load(self) -> FastAPI:
         scorer = Scorer(self.folder.current(), self.models)
@@ -56,9 +56,10 @@ class Worker:
         sys.setswitchinterval(0.0002)
         gc.collect()
         gc.freeze()  # or a full collection walks all that Numba made, in the middle of a request
+        self.listener.listen()  # whoever reads the next line may connect at once
         log.info(
-            "Serving release %d (%s) at graph version %d on %s",
-            *(scorer.manifest.release, ", ".join(scorer.models), replica.view.version, self.url),
+            f"Serving release {scorer.manifest.release} ({', '.join(scorer.models)}) at graph "
+            f"version {replica.view.version} on {url_of(self.listener)}"
         )
         return app
 
@@ -92,13 +93,13 @@ def url_of(listener: socket.socket) -> str:
 
 def serve(
     worker: Worker,
-    listener: socket.socket,
     *,
     workers: int = 1,
     seed: bool = True,
     when_warm: Callable[[], None] = lambda: None,
 ) -> None:
     """Serve until SIGINT or SIGTERM, and then finish the requests that have begun."""
+    listener = worker.listener
     options: dict[str, Any] = {
         "log_config": _LOGGING,
         "access_log": False,

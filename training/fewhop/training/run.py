@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -149,7 +150,8 @@ def _export(
 
 def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings) -> Path:
     """A place outside the model folder, which only the same run will find again."""
-    run = f"{snapshot.fingerprint}{folder.path}{settings.model_dump_json(exclude={'device'})}"
+    chosen = settings.model_dump_json(exclude={"device"})
+    run = f"{version('fewhop')}{snapshot.fingerprint}{folder.path}{chosen}"
     path = cache_directory() / "checkpoints" / sha256(os.fsencode(run))[:24]
     path.mkdir(parents=True, exist_ok=True)
     return path

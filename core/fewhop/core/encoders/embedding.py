@@ -57,8 +57,9 @@ def _embed(
 ) -> None:
     """Add sign(v)·max(log(n·π(v)), 0) to w[bucket(v)] for each v, and scale w to length 1.
 
-    From Postăvaru et al. (2020), with π(v) taken as p(v) + credit·r(v). The bucket comes from the
-    upper half of the hash of v's id, and the sign from its lowest bit.
+    From Postăvaru et al. (2020), with π(v) taken as p(v) + credit·r(v). The sign is the lowest
+    bit of the hash of v's id, and the bucket comes from the 32 above it. The top bits would not do:
+    they order neighbours, so all of a hub's sample would fall into a few buckets.
     """
     buckets = np.uint64(out.shape[1])
     for index in range(len(seeds)):
@@ -72,7 +73,8 @@ def _embed(
         for at in range(touched):
             bits = node_hash(graph, unsigned(scratch.rows[at]))
             sign = np.float32(1) - np.float32(2) * np.float32(bits & np.uint64(1))
-            w[((bits >> np.uint64(32)) * buckets) >> np.uint64(32)] += sign * masses[at]
+            share = (bits >> np.uint64(1)) & np.uint64(0xFFFFFFFF)
+            w[(share * buckets) >> np.uint64(32)] += sign * masses[at]
         squares = 0.0
         for value in w:
             squares += value * value

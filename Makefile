@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed .venv/.kernels
+
+.PHONY: install demo test lint
+
+install: $(READY)
+
+demo: $(READY)
+	$(BIN)/fewhop demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+.venv/.installed: pyproject.toml
+	PYTHON="$(PYTHON)" scripts/install
+	touch $@
+
+# Numba's cache does not notice a change to a helper that a kernel inlines from another file.
+.venv/.kernels: $(shell find core -name '*.py') | .venv/.installed
+	find core -name '*.nb[ic]' -delete
+	touch $@

@@ -1,0 +1,102 @@
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.graphs import QUICK, small_dataset
+from support.processes import Redis, Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+DATA_DIR = os.environ.get("FEWHOP_DATA_DIR")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """No test reaches a store or a cache that the developer's shell names."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("FEWHOP_")]:
+            patch.delenv(name)
+        patch.setenv("FEWHOP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache(_own_environment, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWHOP_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if not DATA_DIR:
+        pytest.skip("FEWHOP_DATA_DIR does not name a folder of public graphs")
+    return Path(DATA_DIR)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A model folder that no test may change. Its ids run from acct-0000 to acct-0599."""
+    from fewhop.training import train
+
+    path = tmp_path_factory.mktemp("trained") / "model"
+    train(small_dataset(), path, config=QUICK)
+    return path
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return Path(shutil.copytree(trained, tmp_path / "model"))
+
+
+@pytest.fixture(scope="session")
+def service(trained, tmp_path_factory):
+    """One server for the tests that write nothing."""
+    place = tmp_path_factory.mktemp("service")
+    with Server(place / "log", shutil.copytree(trained, place / "model")) as server:
+        yield server.ready()
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    with ExitStack() as stack:
+        started = []
+
+        def start(*arguments, **options):
+            log = tmp_path / f"server-{len(started)}.log"
+            started.append(stack.enter_context(Server(log, *arguments, **options)))
+            return started[-1]
+
+        yield start
+
+
+@pytest.fixture
+def start_redis(tmp_path_factory):
+    if not shutil.which("redis-server"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not installed")
+    with ExitStack() as stack:
+        yield lambda *options: stack.enter_context(Redis(tmp_path_factory.mktemp("redis"), options))
+
+
+@pytest.fixture
+def redis(start_redis):
+    return start_redis()
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_url(request, tmp_path):
+    """An empty store of each kind."""
+    if request.param == "redis":
+        return request.getfixturevalue("redis").url
+    return f"sqlite:///{tmp_path}/store.sqlite"

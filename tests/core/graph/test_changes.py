@@ -1,0 +1,88 @@
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fewhop.core import FewhopError
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.layers import STATE, State
+from fewhop.core.graph.overlay import OverlayWriter
+from fewhop.core.graph.view import View
+from support.graphs import Plain, changed, changes, plain
+
+START = plain(nx.path_graph(4), columns=2)
+
+
+@given(st.lists(changes(["n0", "n1", "n2", "n3", "new", "é/ 1"]), max_size=12))
+def test_every_view_stays_as_it_was_made(history):
+    writer, versions = OverlayWriter(), [(START, START.view())]
+    for change in history:
+        model, view = versions[-1]
+        if (expected := model.after(change)) is None:
+            with pytest.raises(FewhopError, match="add_edges"):
+                changed(view, **change)
+            continue
+        draft = changed(view, **change)
+        versions += [(expected, draft), (expected, writer.absorb(draft))]
+    for model, view in versions:
+        assert Plain.of(view) == model
+        assert Plain.of(View.of(flattened(view))) == model
+
+
+def test_overlay_that_outgrows_its_arrays_keeps_the_graph_and_its_old_views():
+    random, writer = np.random.default_rng(0), OverlayWriter()
+    model = plain(nx.star_graph(2000), columns=40)
+    view, kept = model.view(), []
+    for step in range(400):
+        ends = [f"n{number}" for number in random.integers(2001, size=5)]
+        nodes = [{"id": f"{step}/{at}", "features": {"x1": step}} for at in range(3)]
+        change = {
+            "upsert_nodes": [*nodes, *({"id": end, "features": {"x2": step}} for end in ends)],
+            "add_edges": [(nodes[0]["id"], end) for end in ("n0", *ends)],
+        }
+        view = writer.absorb(changed(view, **change))
+        model.apply(change)
+        if step % 199 == 1:
+            kept.append((model.after({}), view))
+    assert len(view.overlay.indices) < 400 * 2000 / 4  # the hub's past lists are let go
+    for model, view in kept:
+        assert Plain.of(view) == model
+
+
+def test_removed_node_comes_back_with_nothing_of_its_past():
+    gone = OverlayWriter().absorb(changed(START.view(), remove_nodes=["n1"]))
+    back = Plain.of(changed(gone, upsert_nodes=[{"id": "n1"}])).graph
+    assert (back.nodes["n1"], back.degree["n1"]) == ({"features": {}, "label": None}, 0)
+
+
+def test_repeated_label_stays_in_its_split():
+    model = START.after({"upsert_nodes": [{"id": "n0", "label": "a"}]})
+    for label, state in (("a", State.TRAIN), ("b", State.WRITTEN)):
+        view = changed(model.view(), upsert_nodes=[{"id": "n0", "label": label}])
+        assert view.record(view.row("n0"))[1][STATE] == state
+
+
+def test_list_of_features_keeps_working_after_a_column_is_added():
+    view = changed(START.view(), upsert_nodes=[{"id": "n0", "features": {"extra": "a"}}])
+    view = changed(view, upsert_nodes=[{"id": "n0", "features": [0.1, None]}])
+    assert Plain.of(view).graph.nodes["n0"]["features"] == {"x0": 0.1, "extra": "a"}
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ([1], "has 1 features, but the graph has 2"),
+        ([1, 2, 3], "has 3 features"),
+        ([1, float("nan")], 'column "x1" is NaN'),
+        ([1e39, 1], 'column "x0" must be a finite number'),
+        ([10**400, 1], 'column "x0" must be a finite number'),
+        ({"x0": "3"}, 'must be a number, not "3"'),
+        ({"x0": True}, "must be a number, not true"),
+        ({"new": [1]}, "not a list"),
+        ({f"c{at}": 1 for at in range(300)}, "only 256 columns"),
+    ],
+)
+def test_bad_value_is_named(features, message):
+    with pytest.raises(FewhopError, match=rf"upsert_nodes\[1\].features: .*{message}"):
+        changed(START.view(), upsert_nodes=[{"id": "a"}, {"id": "b", "features": features}])

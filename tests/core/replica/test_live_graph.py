@@ -1,0 +1,117 @@
+"""Whatever happens to the live graph, it equals one that is built afresh."""
+
+from itertools import count
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from fewhop.core import FewhopError
+from fewhop.core.graph.snapshot_file import read_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.messages import PredictRequest, parsed
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.replica.snapshots import fill
+from fewhop.core.scorer import Scorer
+from fewhop.core.stores import open_store
+from support.graphs import Plain, changed, changes
+from support.replicas import compact, replica_of, write
+
+IDS = [*(f"acct-{number:04d}" for number in (0, 1, 63, 64, 300, 599)), "new", "7", "é/ 1"]
+EITHER = st.integers(0, 1)
+
+
+@pytest.fixture(scope="module")
+def scorer(trained):
+    return Scorer(ModelFolder(trained).current())
+
+
+@pytest.fixture(scope="module")
+def first(trained):
+    return View.of(read_snapshot(ModelFolder(trained).snapshot_path))
+
+
+def answers(scorer, view, nodes, **options):
+    request = parsed(PredictRequest, {"nodes": nodes, "skip_unknown": True, **options})
+    replies = [scorer.predict(view, request, name) for name in scorer.models]
+    return [[(p.id, p.scores) for p in reply.predictions] for reply in replies]
+
+
+def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
+    trained, scorer, first, store_url
+):
+    start, keys = Plain.of(first), count()
+
+    class LiveGraph(RuleBasedStateMachine):
+        """The first replica is always checked. The second lags until a rule picks it."""
+
+        def __init__(self):
+            super().__init__()
+            fill(open_store(store_url, None), ModelFolder(trained).snapshot_path, replace=True)
+            self.replicas = [replica_of(trained, store_url) for _ in range(2)]
+            self.model, self.version, self.sent = start, 0, []
+
+        @rule(which=EITHER, change=changes(IDS))
+        def change(self, which, change):
+            if (expected := self.model.after(change)) is None:
+                with pytest.raises(FewhopError, match="has no node"):
+                    write(self.replicas[which], **change)
+                return
+            self.model, self.version, key = expected, self.version + 1, str(next(keys))
+            assert write(self.replicas[which], key, **change) == self.version
+            self.sent.append((key, change, self.version))
+
+        @rule(which=EITHER)
+        def repeat_old_changes(self, which):
+            for key, change, version in self.sent[-3:]:
+                assert write(self.replicas[which], key, **change) == version
+
+        @rule(which=EITHER)
+        def compact(self, which):
+            compact(self.replicas[which])
+
+        @rule(which=EITHER)
+        def rebase(self, which):
+            self.replicas[which].rebase()
+
+        @rule(which=EITHER)
+        def restart(self, which):
+            self.replicas[which].store.close()
+            self.replicas[which] = replica_of(trained, store_url)
+
+        @invariant()
+        def first_replica_is_right(self):
+            self.check(self.replicas[0])
+
+        def teardown(self):
+            self.check(self.replicas[1])
+            for replica in self.replicas:
+                replica.store.close()
+
+        def check(self, replica):
+            replica.sync()
+            assert (replica.view.version, replica.health.resets) == (self.version, 0)
+            assert Plain.of(replica.view) == self.model
+            assert answers(scorer, replica.view, IDS) == answers(scorer, self.model.view(), IDS)
+
+    run_state_machine_as_test(LiveGraph, settings=settings(max_examples=15, stateful_step_count=25))
+
+
+@given(changes(IDS), st.lists(st.sampled_from(IDS[:6])))
+def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbors):
+    for upsert in change.get("upsert_nodes", ()):
+        node = {"id": upsert["id"], "features": upsert.get("features") or {}}
+        edges = [(node["id"], other) for other in neighbors]
+        added = Plain.of(first).apply({"upsert_nodes": [node], "add_edges": edges}).view()
+        inline = answers(scorer, first, [node | {"neighbors": neighbors}])
+        assert inline == answers(scorer, added, [node["id"]])
+
+
+@given(changes(IDS))
+def test_assumed_change_scores_as_it_does_once_made(scorer, first, change):
+    change["upsert_nodes"] = [*change.get("upsert_nodes", ()), *({"id": node} for node in IDS)]
+    nodes = [*IDS, {"id": "7", "features": {"orders": 1}, "neighbors": IDS[:2]}]
+    made = Plain.of(first).apply(change).view()
+    assert answers(scorer, first, nodes, assume=change) == answers(scorer, made, nodes)
+    assert Plain.of(changed(first, **change)) == Plain.of(made)

@@ -1,0 +1,128 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+KNOWN = "acct-0001"
+
+
+def refusal(service, path, body, **options):
+    content = body if isinstance(body, bytes) else json.dumps(body)
+    response = service.http.post(path, content=content, **options)
+    return response.status_code, response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ({"nodes": [KNOWN, "nobody"]}, 404, 'nodes[1]: the graph has no node "nobody"'),
+        (
+            {"nodes": [{"neighbors": [KNOWN, 5]}]},
+            404,
+            'nodes[0].neighbors[1]: the graph has no node "5"',
+        ),
+        ({"nodes": [{"features": [1, 2]}]}, 422, "has 2 features, but the graph has 6"),
+        ({"nodes": [{"features": {"orders": float("nan")}}]}, 422, '"orders" is NaN'),
+        ({"nodes": [{"features": {"orders": 1e39}}]}, 422, "must be a finite number"),
+        ({"nodes": [{"features": {"device": 1.5}}]}, 422, '"device" must be text'),
+        ({"nodes": [{"features": {"email_verified": "yes"}}]}, 422, "must be true or false"),
+        ({"nodes": [{"neighbours": []}]}, 422, "nodes[0].neighbours: there is no such field"),
+        ({"nodes": [1.0]}, 422, "nodes[0]: must be text or an integer"),
+        ({"nodes": ["x" * 513]}, 422, "1 to 512 characters"),
+        ({"nodes": KNOWN}, 422, "nodes: "),
+        ({"nodes": [KNOWN], "top_k": 0}, 422, "top_k: "),
+        ({"nodes": [], "assume": {"add_edges": [[KNOWN, "x"]]}}, 404, "assume.add_edges[0]"),
+        ({}, 422, "nodes: this field is required"),
+        ([KNOWN], 422, "must be a JSON object"),
+        (b"", 422, "not valid JSON"),
+        (b'{"nodes": ["\xff"]}', 422, "not valid JSON"),
+        (b'{"nodes": ["\\ud800"]}', 422, "not valid JSON"),
+        (b'{"nodes": ' + b"[" * 100_000, 422, "nested too deeply"),
+        ({"nodes": [KNOWN] * 1001}, 413, "1,001 nodes, and the limit is 1,000"),
+        ({"nodes": [{"neighbors": [1] * 100_001}]}, 413, "100,001 neighbours"),
+        (b" " * (16 * 2**20 + 1), 413, "bytes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_prediction_gets_an_error_that_names_the_cause(service, body, status, message):
+    found = refusal(service, "/v1/predict", body)
+    assert found[0] == status
+    assert message in found[1]
+
+
+@pytest.mark.parametrize(
+    ("part", "status", "message"),
+    [
+        (
+            {"add_edges": [[KNOWN, "fine"], [KNOWN, "x"]]},
+            404,
+            'add_edges[1]: the graph has no node "x"',
+        ),
+        ({"add_edges": [[KNOWN]]}, 422, "add_edges[0]: an edge must be a list of two"),
+        ({"remove_nodes": [KNOWN, None]}, 422, "remove_nodes[1]: "),
+        ({"upsert_nodes": [{"id": "a"}, {"label": "b"}]}, 422, "upsert_nodes[1].id: "),
+        (
+            {"upsert_nodes": [{"id": "a", "features": {"orders": "x"}}]},
+            422,
+            "upsert_nodes[0].features",
+        ),
+        ({"add_edge": []}, 422, "add_edge: there is no such field"),
+        ({"remove_nodes": [1] * 100_000}, 413, "the limit is 100,000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_change_names_the_item_and_changes_nothing(service, part, status, message):
+    found = refusal(service, "/v1/graph/changes", {"upsert_nodes": [{"id": "fine"}], **part})
+    assert found[0] == status
+    assert message in found[1]
+    assert service.get("/v1/graph")["graph_version"] == 0
+    assert service.http.get("/v1/graph/nodes/fine").status_code == 404
+
+
+def test_chunked_body_is_held_to_the_limit(service):
+    response = service.http.post("/v1/predict", content=(b" " * 2**20 for _ in range(17)))
+    assert response.status_code == 413
+
+
+def test_page_on_another_origin_cannot_write(service):
+    headers = {"Origin": "https://example.com"}
+    assert refusal(service, "/v1/graph/changes", {}, headers=headers)[0] == 403
+
+
+def test_unknown_model_is_named_with_the_choices_and_not_in_the_metrics(service):
+    status, message = refusal(service, "/v1/models/made-up/predict", {"nodes": []})
+    assert (status, "teacher, genn" in message) == (404, True)
+    assert "made-up" not in service.http.get("/metrics").text
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [("/v1/none", 404), ("/v1/predict", 405), (f"/v1/graph/nodes/{KNOWN}?limit=x", 422)],
+)
+def test_routing_errors_have_the_same_shape(service, path, status):
+    response = service.http.get(path)
+    assert (response.status_code, set(response.json()["error"])) == (status, {"code", "message"})
+
+
+WORDS = st.sampled_from([KNOWN, "", "id", "features", "neighbors", "orders", "device", "label"])
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | WORDS,
+    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(WORDS, inner, max_size=3),
+    max_leaves=8,
+)
+NODE = st.fixed_dictionaries({}, optional=dict.fromkeys(["id", "features", "neighbors"], JSON))
+ASSUMED = st.dictionaries(
+    st.sampled_from(["upsert_nodes", "add_edges", "remove_nodes"]),
+    st.lists(NODE | JSON, max_size=2),
+)
+REQUEST = st.fixed_dictionaries(
+    {"nodes": st.lists(NODE | JSON, max_size=2)},
+    optional={"top_k": st.integers(), "skip_unknown": st.booleans(), "assume": ASSUMED},
+)
+
+
+@settings(max_examples=400)
+@given(REQUEST)
+def test_no_input_gives_500(service, body):
+    assert service.http.post("/v1/compare", content=json.dumps(body)).status_code in (200, 404, 422)

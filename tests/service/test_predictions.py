@@ -1,0 +1,131 @@
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.snapshot_file import read_snapshot
+from support.processes import eventually
+
+IDS = [f"acct-{number:04d}" for number in range(600)]
+NEW = {"id": "new", "features": {"orders": 3, "device": "ios"}, "neighbors": IDS[:2]}
+
+
+def scores(reply):
+    return [prediction["scores"] for prediction in reply["predictions"]]
+
+
+def test_reply_has_the_documented_shape(service):
+    reply = service.post("/v1/predict", {"nodes": [IDS[5], NEW, IDS[5]], "top_k": 2})
+    assert (reply["model"], reply["release"], reply["graph_version"]) == ("genn", 1, 0)
+    assert [prediction["id"] for prediction in reply["predictions"]] == [IDS[5], "new", IDS[5]]
+    for prediction in reply["predictions"]:
+        first, second = prediction["scores"].items()
+        assert first == (prediction["label"], prediction["confidence"])
+        assert first[1] >= second[1]
+    timing = reply["timing_ms"]
+    assert 0 < timing["encode"] + timing["network"] <= timing["total"]
+
+
+@pytest.mark.parametrize("model", ["genn", "teacher"])
+def test_service_gives_the_reports_figure(service, trained, model):
+    graph = read_snapshot(trained / "graph.snapshot")
+    rows = np.flatnonzero(graph.arrays.labels[:, STATE] == State.TEST).tolist()
+    predictions = service.predict(*map(graph.ids.id, rows), model=model)["predictions"]
+    truth = [graph.classes[code] for code in graph.arrays.labels[rows, LABEL]]
+    right = np.mean([p["label"] == label for p, label in zip(predictions, truth, strict=True)])
+    report = json.loads((trained / "releases/1/report.json").read_text())
+    assert right == report["models"][model]["test"] > 0.75
+
+
+@pytest.mark.parametrize("model", ["genn", "teacher"])
+def test_node_scores_alike_alone_and_in_a_batch(service, model):
+    nodes = [NEW, *IDS[:100], {"neighbors": IDS[:30]}]
+    together = scores(service.predict(*nodes, model=model))
+    for at in (0, 1, 2, 70, 101):
+        (alone,) = scores(service.predict(nodes[at], model=model))
+        assert alone == pytest.approx(together[at], abs=1e-5)
+
+
+def test_inline_nodes_and_assumed_changes_write_nothing(service):
+    before = service.get("/v1/graph"), scores(service.predict(IDS[0]))
+    assumed = service.predict(IDS[0], NEW, assume={"add_edges": [[IDS[0], n] for n in IDS[:50]]})
+    assert scores(assumed)[0] != before[1][0]
+    assert (service.get("/v1/graph"), scores(service.predict(IDS[0]))) == before
+
+
+def test_features_as_a_list_and_by_name_are_the_same(service):
+    listed = NEW | {"features": [None, 3, None, None, None, "ios"]}
+    assert scores(service.predict(listed)) == scores(service.predict(NEW))
+
+
+def test_misspelt_column_is_reported(service):
+    (warning,) = service.predict({"features": {"ordres": 3}})["warnings"]
+    assert '"ordres"' in warning
+
+
+def test_skip_unknown_lists_the_unknown_and_scores_the_rest(service):
+    lossy = NEW | {"neighbors": [*NEW["neighbors"], "gone"]}
+    reply = service.predict("nobody", lossy, 17, skip_unknown=True)
+    assert sorted(reply["unknown"]) == ["17", "gone", "nobody"]
+    assert scores(reply) == scores(service.predict(NEW))
+
+
+def test_compare_runs_each_model(service):
+    reply = service.post("/v1/compare", {"nodes": IDS})
+    teacher, genn = (reply["results"][name] for name in ("teacher", "genn"))
+    assert scores(genn) == scores(service.predict(*IDS))
+    pairs = zip(teacher["predictions"], genn["predictions"], strict=True)
+    assert reply["agreement"]["genn"] == np.mean([a["label"] == b["label"] for a, b in pairs])
+    assert reply["speedup"]["genn"] == teacher["timing_ms"]["total"] / genn["timing_ms"]["total"]
+
+
+def test_models_describes_the_release(service):
+    reply = service.get("/v1/models")
+    assert (reply["runtime"], reply["device"], list(reply["models"])) == (
+        "onnx",
+        "cpu",
+        ["teacher", "genn"],
+    )
+    assert reply["classes"] == ["fraud", "genuine", "reseller"]
+    assert reply["schema"][0]["name"] == "age_days"
+
+
+def test_every_openapi_example_works(folder, start_server):
+    server, tried = start_server(folder).ready(), 0
+    for path, methods in server.get("/openapi.json")["paths"].items():
+        if "post" in methods:
+            examples = methods["post"]["requestBody"]["content"]["application/json"]["examples"]
+            for example in examples.values():
+                tried += bool(server.post(path.format(name="teacher"), example["value"]))
+    assert tried == 10
+
+
+def test_metrics_time_each_model_and_stage(service):
+    def counts():
+        return [
+            service.metric("fewhop_prediction_seconds_count", model=model, stage=stage)
+            for model in ("teacher", "genn")
+            for stage in ("encode", "network", "total")
+        ]
+
+    before = counts()
+    service.predict(IDS[0], model="teacher")
+    assert np.subtract(counts(), before).tolist() == [1, 1, 1, 0, 0, 0]
+
+
+def test_slow_teacher_does_not_hold_up_a_student_and_finishes_after_sigterm(folder, start_server):
+    server = start_server(folder).ready()
+    server.change(add_edges=[(a, b) for a in IDS[:150] for b in IDS])
+    with ThreadPoolExecutor() as pool:
+        teacher = pool.submit(server.predict, *[NEW] * 1000, model="teacher")
+        answered = 0
+        while not teacher.done() and answered < 100:
+            answered += len(server.predict(IDS[0])["predictions"])
+        assert not teacher.done()
+        server.signal(signal.SIGTERM)
+        assert len(teacher.result()["predictions"]) == 1000
+    eventually(lambda: server.process.poll() is not None)
+    assert "Traceback" not in server.log

@@ -1,0 +1,153 @@
+"""Graphs for tests, and a plain model of one to check fewhop's against."""
+
+from dataclasses import dataclass, field
+
+import networkx as nx
+import numpy as np
+from hypothesis import strategies as st
+
+from fewhop.core.graph.change import Change
+from fewhop.core.graph.draft import patched
+from fewhop.core.graph.layers import LABEL, State
+from fewhop.core.graph.schema import Column, Schema
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.messages import parsed
+
+QUICK = {
+    "teacher": {"hidden": 16, "epochs": 60},
+    "genn": {"hidden": 32, "buckets": 64, "epochs": 25, "batch_size": 64},
+}
+
+
+def small_dataset(nodes=600):
+    from fewhop.training import Dataset
+    from fewhop.training.datasets.demo import generate
+
+    return Dataset._of("small", generate(nodes))
+
+
+@dataclass
+class Plain:
+    """A graph in networkx, whose nodes have `features` (those not missing) and `label`."""
+
+    graph: nx.Graph = field(default_factory=nx.Graph)
+
+    @classmethod
+    def of(cls, view):
+        plain = cls()
+        for row in view.live_rows().tolist():
+            features, marks = view.record(row)
+            values = {k: v for k, v in view.schema.decode(features).items() if v is not None}
+            label = view.classes[marks[LABEL]] if marks[LABEL] >= 0 else None
+            assert view.row(view.id(row)) == row
+            plain.graph.add_node(view.id(row), features=values, label=label)
+            plain.graph.add_edges_from((view.id(row), view.id(n)) for n in view.neighbors(row))
+        assert (view.nodes, view.edges) == (len(plain.graph), plain.graph.number_of_edges())
+        assert view.degrees(view.live_rows()).sum() == 2 * view.edges
+        return plain
+
+    def __eq__(self, other):
+        return nx.utils.graphs_equal(self.graph, other.graph)
+
+    def after(self, change):
+        """The graph that `change` leaves, or None if it must be refused."""
+        return Plain(self.graph.copy()).apply(change)
+
+    def apply(self, change):
+        graph = self.graph
+        for upsert in change.get("upsert_nodes", ()):
+            if upsert["id"] not in graph:
+                graph.add_node(upsert["id"], features={}, label=None)
+            node = graph.nodes[upsert["id"]]
+            node["label"] = upsert.get("label", node["label"])
+            given = upsert.get("features", {})
+            merged = {} if given is None else node["features"] | given
+            node["features"] = {k: v for k, v in merged.items() if v is not None}
+        for first, second in change.get("add_edges", ()):
+            if first not in graph or second not in graph:
+                return None
+            if first != second:
+                graph.add_edge(first, second)
+        graph.remove_edges_from(change.get("remove_edges", ()))
+        graph.remove_nodes_from(change.get("remove_nodes", ()))
+        return self
+
+    def view(self, seed=0):
+        """Built afresh, with rows and edges in an order that follows from `seed`."""
+        random, nodes = np.random.default_rng(seed), self.graph.nodes
+        ids = random.permutation(np.array(list(nodes), object)).tolist()
+        rows = {node: row for row, node in enumerate(ids)}
+        edges = np.array([(rows[u], rows[v]) for u, v in self.graph.edges], int).reshape(-1, 2)
+        names = sorted({name for node in ids for name in nodes[node]["features"]})
+        columns = [_column(name, [nodes[n]["features"].get(name) for n in ids]) for name in names]
+        features = np.array([values for _, values in columns]).reshape(len(names), len(ids)).T
+        classes = sorted({nodes[node]["label"] for node in ids} - {None})
+        marks = {None: (-1, State.UNLABELLED)} | {
+            c: (i, State.TRAIN) for i, c in enumerate(classes)
+        }
+        labels = np.array([marks[nodes[node]["label"]] for node in ids]).reshape(-1, 2)
+        schema = Schema(columns=tuple(column for column, _ in columns))
+        edges = random.permutation(edges).T
+        return View.of(Snapshot.build(ids, edges, features, labels, schema, classes))
+
+
+def _column(name, values):
+    if categories := sorted({value for value in values if isinstance(value, str)}):
+        codes = [np.nan if value is None else categories.index(value) for value in values]
+        return Column(name=name, kind="category", categories=categories), codes
+    kind = "boolean" if any(isinstance(value, bool) for value in values) else "number"
+    return Column(name=name, kind=kind), [np.nan if v is None else float(v) for v in values]
+
+
+def plain(graph, columns=3):
+    """`graph` with ids n0, n1, ... and random numbers in the columns x0, x1, ..."""
+    random = np.random.default_rng(0)
+    graph = nx.relabel_nodes(graph, {node: f"n{at}" for at, node in enumerate(graph)})
+    for node in graph.nodes.values():
+        values = {f"x{at}": float(random.integers(-64, 64)) / 16 for at in range(columns)}
+        node.clear()
+        node.update(features=values, label=None)
+    return Plain(nx.Graph(graph))
+
+
+def rows_of(view, ids):
+    return np.array([view.row(node) for node in ids], np.int32)
+
+
+def changed(view, **parts):
+    return patched(view, parsed(Change, parts))
+
+
+@st.composite
+def random_graphs(draw, most=60):
+    nodes, seed = draw(st.integers(3, most)), draw(st.integers(0, 999))
+    if draw(st.booleans()):
+        return plain(nx.barabasi_albert_graph(nodes, 2, seed))
+    return plain(nx.gnm_random_graph(nodes, draw(st.integers(0, 3 * nodes)), seed))
+
+
+def changes(ids):
+    """Changes among `ids` to the columns of the demo graph, and to two that it lacks."""
+    node, number = st.sampled_from(ids), st.integers(-400, 400).map(lambda n: n / 4)
+    values = {
+        "orders": number,
+        "age_days": number,
+        "email_verified": st.booleans(),
+        "device": st.sampled_from(["ios", "desktop", "watch", "tv"]),
+        "new number": number,
+        "new category": st.sampled_from(["a", "b"]),
+    }
+    features = st.fixed_dictionaries({}, optional={k: v | st.none() for k, v in values.items()})
+    label = st.sampled_from(["fraud", "genuine", "new class", None])
+    upsert = st.fixed_dictionaries(
+        {"id": node}, optional={"features": features | st.none(), "label": label}
+    )
+    edges = st.lists(st.tuples(node, node), max_size=8)
+    parts = {
+        "upsert_nodes": st.lists(upsert, max_size=5),
+        "add_edges": edges,
+        "remove_edges": edges,
+        "remove_nodes": st.lists(node, max_size=2),
+    }
+    return st.fixed_dictionaries({}, optional=parts)
