@@ -15,9 +15,7 @@ def train(
     out: Annotated[Path, Option(metavar="FOLDER", help="The model folder to add a release to.")],
     data_dir: DataDir = None,
     teacher: Annotated[str | None, Option(help="sage (the default) or gcn.")] = None,
-    teacher_layers: Annotated[
-        int | None, Option(help="By default 2, or 3 on a large graph.")
-    ] = None,
+    teacher_layers: Annotated[int | None, Option(help="By default 2 or 3.")] = None,
     students: Annotated[str | None, Option(metavar="NAME,...", help="genn.")] = None,
     protocol: Annotated[
         str | None, Option(help="inductive (the default), transductive or strict.")

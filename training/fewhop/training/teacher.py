@@ -86,8 +86,8 @@ def _steps(task: Task, batch_size: int) -> int:
 def _with_defaults(given: TeacherSettings, task: Task) -> TeacherSettings:
     large = len(task.seen) > FULL_BATCH_NODES or task.view.edges > FULL_BATCH_EDGES
     given = given.filled(sampled=large)
-    if len(task.train) < FEW_LABELS:
-        given = given.filled(batch_norm=False, dropout=0.6, weight_decay=5e-3)
+    if len(task.train) < FEW_LABELS:  # which lie far apart, so a third hop helps
+        given = given.filled(layers=3, batch_norm=False, dropout=0.6, weight_decay=5e-3)
     given = given.filled(batch_norm=True, dropout=0.3, weight_decay=0.0)
     if not given.sampled:
         return given.filled(layers=2, hidden=128, epochs=200, patience=60, learning_rate=0.01)

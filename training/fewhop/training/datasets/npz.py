@@ -85,10 +85,11 @@ class _Archive:
         self, features: Array | None, splits: list[Array | None], nodes: int
     ) -> None:
         """Features and splits are optional, so one under an unknown name would go unnoticed."""
+        words = ("train", "val", "test")
+        lacking = [word for word, split in zip(words, splits, strict=True) if split is None]
+        lacking += ["split"] * (len(lacking) == len(words))
         for name, key in self._unread.items():
-            if any(word in name for word in ("train", "val", "test", "split")) and (
-                all(split is None for split in splits)
-            ):
+            if any(word in name for word in lacking) and "edge" not in name:
                 raise ValueError(
                     f"{key} looks like a split. Save it as train_mask, val_mask and test_mask, "
                     "or leave it out"

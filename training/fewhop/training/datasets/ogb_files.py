@@ -1,14 +1,16 @@
 """The Open Graph Benchmark's node sets, from their raw files.
 
 OGB's own dataset classes write beside the data, ask questions on standard input and fail to load
-their cache again, so only its download is used.
+their cache again, so only its table of addresses is used.
 """
 
-from importlib.resources import files
+import shutil
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from torch_geometric.data import download_url
 
 from fewhop.core.jit import Array
 from fewhop.training.datasets.arrays import Arrays
@@ -27,14 +29,17 @@ def read(split: str, folder: Path) -> Arrays:
     )
 
 
-def download(name: str, folder: Path) -> None:
-    from ogb.utils.url import download_url, extract_zip  # importing ogb asks PyPI for its version
+def archive_url(name: str) -> str:
+    # Found without importing ogb, which asks PyPI for its newest version when it is imported.
+    table = Path(str(distribution("ogb").locate_file("ogb/nodeproppred/master.csv")))
+    return str(pd.read_csv(table, index_col=0)[name]["url"])
 
-    facts = pd.read_csv(files("ogb.nodeproppred") / "master.csv", index_col=0)[name]
-    archive = Path(download_url(facts["url"], str(folder)))
-    extract_zip(archive, folder)
+
+def download(name: str, folder: Path) -> None:
+    archive = Path(download_url(archive_url(name), str(folder)))
+    shutil.unpack_archive(archive, folder)
     archive.unlink()
-    unpacked = folder / facts["download_name"]
+    (unpacked,) = (raw.parent for raw in folder.glob("*/raw"))
     for part in unpacked.iterdir():
         part.rename(folder / part.name)
     unpacked.rmdir()

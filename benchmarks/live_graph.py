@@ -1,0 +1,104 @@
+"""Writes through one server, as a second one sees them. Needs redis-server."""
+
+import json
+import time
+from functools import partial
+from http.client import HTTPConnection
+from itertools import count
+from typing import Any
+
+import numpy as np
+import redis
+
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.view import View
+from fewhop.core.messages import PredictRequest
+from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.scorer import Scorer
+from harness import first_view, listening, medians, model_folder, race, serving, table
+
+BATCH, ADDED = 1_000, 100_000
+DURABLE = "--bind", "127.0.0.1", "--save", "", "--appendonly", "yes", "--appendfsync", "always"
+random = np.random.default_rng(0)
+
+
+def post(connection: HTTPConnection, path: str, body: object) -> Any:
+    connection.request("POST", path, json.dumps(body).encode())
+    response = connection.getresponse()
+    reply = json.load(response)
+    assert response.status == 200, reply
+    return reply
+
+
+def random_ids(view: View, *shape: int) -> Any:
+    return np.vectorize(view.id)(random.integers(view.rows, size=shape)).tolist()
+
+
+def visibility(view: View, writer: HTTPConnection, reader: HTTPConnection, bare: Any) -> None:
+    numbers = count()
+
+    def new_node(neighbors: list[str]) -> dict[str, Any]:
+        name = f"new-{next(numbers)}"
+        features = list(view.schema.decode(view.record(0)[0]).values())
+        node = {"id": name, "features": features}
+        return {"upsert_nodes": [node], "add_edges": [[name, other] for other in neighbors]}
+
+    def write_and_predict(change: dict[str, Any]) -> None:
+        version = post(writer, "/v1/graph/changes", change)["graph_version"]
+        node = change["add_edges"][0][0]
+        post(reader, "/v1/predict", {"nodes": [node], "min_graph_version": version})
+
+    contestants = {
+        "A bare XADD of the change": lambda pair: bare.xadd("bare", {"body": json.dumps(pair[1])}),
+        "An edge is written, and then predicted on": lambda pair: write_and_predict(pair[0]),
+        "A node with five edges, likewise": lambda pair: write_and_predict(pair[1]),
+    }
+    rounds = [
+        [({"add_edges": [ids[:2]]}, new_node(ids[2:])) for ids in random_ids(view, 50, 7)]
+        for _ in range(21)
+    ]
+    medians("Write, then read elsewhere", race(contestants, rounds), next(iter(contestants)))
+
+
+def throughput(view: View, writer: HTTPConnection, reader: HTTPConnection, bare: Any) -> None:
+    batches = [{"add_edges": edges} for edges in random_ids(view, ADDED // BATCH, BATCH, 2)]
+    start = time.perf_counter()
+    for batch in batches:
+        bare.xadd("bare", {"body": json.dumps(batch)})
+    middle = time.perf_counter()
+    for batch in batches:
+        version = post(writer, "/v1/graph/changes", batch)["graph_version"]
+    post(reader, "/v1/predict", {"nodes": [], "min_graph_version": version})
+    seconds = {"Bare XADD": middle - start, "On both servers": time.perf_counter() - middle}
+    table(
+        [f"Batches of {BATCH:,} edges", "Edges a second", "Ratio of times"],
+        ([name, f"{ADDED / s:,.0f}", f"{s / (middle - start):.1f}"] for name, s in seconds.items()),
+    )
+
+
+def overlay(scorer: Scorer, live: View) -> None:
+    """In this process, where the cost of HTTP does not hide the difference."""
+    added = live.edges - live.snapshot.edges
+    assert added >= ADDED, "the servers compacted the graph"
+    views = {"Compacted": View.of(flattened(live)), f"With {added:,} edges in the overlay": live}
+    rounds = [[PredictRequest(nodes=[n]) for n in ids] for ids in random_ids(live, 21, 1000)]
+    contestants = {name: partial(scorer.predict, view) for name, view in views.items()}
+    medians("One prediction", race(contestants, rounds), "Compacted")
+
+
+def main() -> None:
+    folder = model_folder(__doc__)
+    view = first_view(folder)
+    with listening("redis-server", *DURABLE) as (port, _):
+        url = f"redis://127.0.0.1:{port}"
+        server = partial(serving, folder, "--models", "genn", store=url)
+        with server() as first, server() as second:
+            connections = [HTTPConnection("127.0.0.1", at) for at, _ in (first, second)]
+            for measure in (visibility, throughput):
+                measure(view, *connections, redis.Redis.from_url(url))
+        live = open_for_reading(folder, url).view
+    overlay(Scorer(folder.current(), ["genn"]), live)
+
+
+if __name__ == "__main__":
+    main()

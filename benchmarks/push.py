@@ -1,0 +1,45 @@
+"""The forward push against PyG's get_ppr, at the same α and ε, on one thread."""
+
+import numba
+import numpy as np
+import torch
+from torch_geometric.utils import ppr
+
+from fewhop.core.encoders.push import push, scratch_for
+from harness import duration, edge_index, first_view, model_folder, race, table
+
+ALPHA, SEEDS, ROUNDS = 0.15, 100, 21
+
+
+def main() -> None:
+    view = first_view(model_folder(__doc__))
+    numba.set_num_threads(1)
+    # get_ppr sorts the whole graph on each call. That is left out: only its kernel is timed.
+    ppr.get_ppr(torch.from_numpy(edge_index(view)), target=torch.tensor([0]))
+    indptr, indices = (np.array(array, np.int64) for array in view.snapshot.arrays[:2])
+
+    def compare(epsilon: float) -> list[str]:
+        def ours(seeds: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+            scratch, found = scratch_for(view.rows, ALPHA, epsilon), []
+            for seed in seeds.tolist():
+                touched = push(view.layers, seed, ALPHA, epsilon, scratch)
+                found.append((scratch.rows[:touched].copy(), scratch.estimate[:touched].copy()))
+            return found
+
+        def theirs(seeds: np.ndarray) -> tuple[list[list[int]], list[list[float]]]:
+            return ppr._get_ppr_numba(indptr, indices, ALPHA, epsilon, seeds)
+
+        rounds = np.random.default_rng(0).integers(view.rows, size=(ROUNDS, 1, SEEDS))
+        seconds = race({"ours": ours, "theirs": theirs}, rounds)
+        fast, slow = (np.median(values) / SEEDS for values in seconds.values())
+        our_mass = sum(estimate.sum() for _, estimate in ours(rounds[0, 0])) / SEEDS
+        their_mass = sum(map(sum, theirs(rounds[0, 0])[1])) / SEEDS
+        masses = f"{our_mass:.3f}, {their_mass:.3f}"
+        return [f"{epsilon:.0e}", duration(fast), duration(slow), f"{slow / fast:.1f}", masses]
+
+    header = ["ε", "fewhop", "`get_ppr`", "Ratio", "Mass that each settles"]
+    table(header, [compare(epsilon) for epsilon in (1e-3, 1e-4, 1e-5)])
+
+
+if __name__ == "__main__":
+    main()

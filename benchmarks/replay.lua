@@ -1,0 +1,19 @@
+-- For wrk: POST each line of the file named after "--" in turn, and print p50, p99 and errors.
+local requests, sent = {}, 0
+
+function init(arguments)
+  for body in io.lines(arguments[1]) do
+    requests[#requests + 1] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+  end
+end
+
+function request()
+  sent = sent + 1
+  return requests[sent % #requests + 1]
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
+  print(latency:percentile(50), latency:percentile(99), failed)
+end

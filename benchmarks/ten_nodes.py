@@ -1,0 +1,93 @@
+"""Ten random nodes through GENN, and through its GraphSAGE teacher run in several ways.
+
+GENN has one thread, and torch has every core. PyG gets its features scaled beforehand.
+"""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+from torch_geometric.utils import k_hop_subgraph
+
+from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.graph.view import View
+from fewhop.core.messages import PredictRequest
+from fewhop.core.scorer import Scorer
+from fewhop.training.gnn import Gnn
+from harness import edge_index, first_view, medians, model_folder, race
+
+FANOUT, ROUNDS, BATCHES = 15, 7, 5
+
+
+class PygTeacher:
+    def __init__(self, scorer: Scorer, view: View) -> None:
+        model, entry = scorer.models["teacher"], scorer.manifest.models["teacher"]
+        settings, self.view, self.layers = entry.settings, view, entry.settings["layers"]
+        hidden = [settings["hidden"]] * (self.layers - 1)
+        widths = [model.scaling.width, *hidden, len(scorer.manifest.classes)]
+        self.network = Gnn("sage", widths, 0, settings["batch_norm"]).eval()
+        self.network.load_state_dict(
+            safetensors.torch.load(scorer.release.read(entry.files["weights"]))
+        )
+        self.x = torch.from_numpy(model.scaling.apply(view, view.live_rows()))
+        self.edge_index = torch.from_numpy(edge_index(view))
+
+    def plain(self, rows: np.ndarray) -> Tensor:
+        """With PyG alone: k_hop_subgraph, and then the network on that subgraph."""
+        seeds = torch.from_numpy(rows).long()
+        nodes, edges, at, _ = k_hop_subgraph(
+            seeds, self.layers, self.edge_index, relabel_nodes=True
+        )
+        return self.network.by_pyg(self.x[nodes], edges)[at].softmax(1)
+
+    def trimmed(self, rows: np.ndarray, fanout: int | None = None) -> Tensor:
+        """As a careful team would: a compiled sampler (fewhop's, in place of NeighborLoader),
+        sparse products, and in each layer only the rows that the next one reads."""
+        hops = SubgraphEncoder(layers=self.layers, weights="mean").unlimited(
+            self.view, rows, fanout
+        )
+        indptr, indices = torch.from_numpy(hops.indptr), torch.from_numpy(hops.indices).long()
+        x = self.x.index_select(0, torch.from_numpy(hops.rows))
+        steps = zip(self.network.layers, [*self.network.between, torch.nn.Identity()], strict=True)
+        for (layer, after), count in zip(steps, hops.within[-2::-1], strict=True):
+            ends = indices[: indptr[count]]
+            adjacency = torch.sparse_csr_tensor(
+                indptr[: count + 1], ends, torch.ones(len(ends)), (count, len(x))
+            )
+            x = after(layer.conv((x, x[:count]), adjacency))
+        return x.softmax(1)
+
+
+@torch.inference_mode()
+def main() -> None:
+    warnings.filterwarnings("ignore", "Sparse")
+    folder = model_folder(__doc__)
+    scorer, view = Scorer(folder.current()), first_view(folder)
+    teacher, random = PygTeacher(scorer, view), np.random.default_rng(0)
+    rounds = random.permutation(view.live_rows())[: ROUNDS * BATCHES * 10].reshape(
+        ROUNDS, BATCHES, 10
+    )
+
+    served = scorer.models["teacher"].score(view, rounds[0, 0])[0]
+    for exact in (teacher.plain, teacher.trimmed):
+        np.testing.assert_allclose(exact(rounds[0, 0]), served, atol=1e-4)
+
+    def fewhop(model: str, rows: np.ndarray) -> object:
+        request = PredictRequest(nodes=list(map(view.id, rows.tolist())))
+        return scorer.predict(view, request, model)
+
+    contestants = {
+        "GENN, from ids to the reply": partial(fewhop, "genn"),
+        "Exact teacher in PyG, on `k_hop_subgraph`": teacher.plain,
+        "Exact teacher in PyG, sparse and trimmed": teacher.trimmed,
+        "Exact teacher as fewhop serves it": partial(fewhop, "teacher"),
+        f"Sampled SAGE in PyG, fan-out {FANOUT}": partial(teacher.trimmed, fanout=FANOUT),
+    }
+    medians("Ten nodes", race(contestants, rounds), next(iter(contestants)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import rel_entr, softmax
+
+from fewhop.training.beam import beam_search
+from fewhop.training.genn import LAMBDA_GRID, Genn, genn_loss
+from fewhop.training.settings import GennSettings
+
+
+@torch.no_grad()
+def test_fusion_and_loss_are_the_papers():
+    torch.manual_seed(0)
+    settings = GennSettings(buckets=8, hidden=5, lambdas=(0.3, 0.7, 1.9), mixed_kl=0)
+    network = Genn(4, 3, 2, settings).eval()
+    inputs = {"embedding": torch.randn(6, 8), "features": torch.randn(6, 4)}
+    teacher, labels = torch.randn(6, 3).log_softmax(1), torch.tensor([2, 0, -1, -1, -1, 1])
+
+    ys = [
+        network.topology(inputs["embedding"]).numpy(),
+        network.features(inputs["features"]).numpy(),
+    ]
+    w, b, q = (parameter.numpy() for parameter in network.attention.parameters())
+    shares = softmax([np.tanh(y @ w.T + b) @ q.T for y in ys], axis=0)
+    mixed = shares[0] * ys[0] + shares[1] * ys[1]
+    entropy = -np.log(softmax(mixed, axis=1)[[0, 1, 5], [2, 0, 1]]).mean()
+    kl = [rel_entr(teacher.exp().numpy(), softmax(y, axis=1)).sum(1).mean() for y in ys]
+
+    np.testing.assert_allclose(network(inputs), mixed, atol=1e-6)
+    loss = genn_loss(network, inputs, labels, teacher, 0.5, settings)
+    assert loss.item() == pytest.approx(0.3 * entropy + 0.7 * kl[0] + 1.9 * kl[1], abs=1e-5)
+
+
+def test_search_finds_the_best_lambdas_and_tries_none_twice():
+    tried = []
+
+    def score(point):
+        tried.append(point)
+        return -np.linalg.norm(np.subtract(point, (0.3, 2, 0)))
+
+    assert beam_search(score, (1, 1, 1), LAMBDA_GRID, 2) == (0.3, 2, 0)
+    assert len(tried) == len(set(tried))
