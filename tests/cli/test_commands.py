@@ -48,7 +48,7 @@ def test_predict_prints_every_node_of_the_live_graph_as_text(folder):
         fewhop("predict", folder, "--model", "teacher").stdout.splitlines(True)
     )
     assert (header, len(rows)) == (["id", "label", "confidence"], 604)
-    assert [row[0] for row in rows[-5:-1]] == ["'=1+1", *awkward[1:4]]
+    assert [row[0] for row in rows[-5:]] == ["'=1+1", *awkward[1:]]
     expected = Predictor.open(folder).predict([rows[0][0]], "teacher").predictions[0]
     assert (rows[0][1], float(rows[0][2])) == (expected.label, pytest.approx(expected.confidence))
     assert "\n=1+1," in fewhop("predict", folder, "=1+1", "--raw").stdout

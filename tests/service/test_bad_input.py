@@ -26,7 +26,7 @@ def refusal(service, path, body, **options):
         ({"nodes": [{"features": {"orders": float("nan")}}]}, 422, '"orders" is NaN'),
         ({"nodes": [{"features": {"orders": 1e39}}]}, 422, "must be a finite number"),
         ({"nodes": [{"features": {"device": 1.5}}]}, 422, '"device" must be text'),
-        ({"nodes": [{"features": {"email_verified": "yes"}}]}, 422, "must be true or false"),
+        ({"nodes": [{"features": {"email_verified": "maybe"}}]}, 422, "must be true or false"),
         ({"nodes": [{"neighbours": []}]}, 422, "nodes[0].neighbours: there is no such field"),
         ({"nodes": [1.0]}, 422, "nodes[0]: must be text or an integer"),
         ({"nodes": ["x" * 513]}, 422, "1 to 512 characters"),

@@ -25,14 +25,15 @@ def eventually(check, seconds=60, pause=0.01):
     return value
 
 
-def fewhop(*arguments, status=0, env=None):
+def fewhop(*arguments, status=0, env=None, cwd=None):
     done = subprocess.run(
         [*FEWHOP, *map(str, arguments)],
         capture_output=True,
-        text=True,
         timeout=300,
+        cwd=cwd,
         env=os.environ | (env or {}),
     )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()  # each CR as it is
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done

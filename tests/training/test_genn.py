@@ -4,7 +4,7 @@ import torch
 from scipy.special import rel_entr, softmax
 
 from fewhop.training.beam import beam_search
-from fewhop.training.genn import LAMBDA_GRID, Genn, genn_loss
+from fewhop.training.genn import LAMBDA_GRID, Genn, Targets, genn_loss
 from fewhop.training.settings import GennSettings
 
 
@@ -27,7 +27,10 @@ def test_fusion_and_loss_are_the_papers():
     kl = [rel_entr(teacher.exp().numpy(), softmax(y, axis=1)).sum(1).mean() for y in ys]
 
     np.testing.assert_allclose(network(inputs), mixed, atol=1e-6)
-    loss = genn_loss(network, inputs, labels, teacher, 0.5, settings)
+    targets = Targets(
+        torch.eye(3)[labels], 2.0 * (labels >= 0), teacher.exp(), torch.ones(6), False
+    )
+    loss = genn_loss(network, inputs, targets, settings)
     assert loss.item() == pytest.approx(0.3 * entropy + 0.7 * kl[0] + 1.9 * kl[1], abs=1e-5)
 
 

@@ -24,7 +24,7 @@ def test_training_sees_nothing_of_a_hidden_node(protocol, hidden, unseen):
 
 def test_training_gets_no_test_label_and_distils_on_no_validation_node():
     task, _ = divide(GRAPH, "transductive", seed=0)
-    assert (task.targets[GRAPH.arrays.labels[:, STATE] == State.TEST] == -1).all()
+    assert (task.codes[GRAPH.arrays.labels[:, STATE] == State.TEST] == -1).all()
     assert not np.isin(task.valid, task.distil).any()
 
 

@@ -11,7 +11,7 @@ from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.layers import LABEL, STATE, State
 from fewhop.core.jit import frozen
 from fewhop.core.releases import folder as folders
-from fewhop.training import Dataset, genn, loop, run, train
+from fewhop.training import Dataset, genn, loop, results, train
 from support.graphs import QUICK, small_dataset
 
 
@@ -44,7 +44,7 @@ def test_interrupted_run_leaves_the_folder_and_resumes_to_the_same_weights(
     caplog.set_level(logging.INFO, "fewhop")
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     before = contents(folder)
-    for point in ((loop, "_step", 20), (genn, "genn_loss", 50), (run, "write_release", 1)):
+    for point in ((loop, "_step", 20), (genn, "genn_loss", 50), (results, "write_release", 1)):
         interrupt(monkeypatch, *point)
         with pytest.raises(KeyboardInterrupt):
             train(small_dataset(), folder, config=QUICK)
@@ -97,6 +97,7 @@ def test_graph_with_no_features_trains_with_a_search_for_the_lambdas(tmp_path, m
     options = {"protocol": "transductive", "search_lambdas": True, "config": config}
     report = train(Dataset.from_pyg(data), tmp_path / "out", **options)
     assert (report.models["genn"].test > 0.8, report.models["genn"].unseen) == (True, None)
+    assert report.models["teacher"].test > 0.9
     manifest = json.loads((tmp_path / "out/releases/1/manifest.json").read_text())
     assert manifest["models"]["genn"]["settings"]["lambdas"][0] == 0.25
     reply = Predictor.open(tmp_path / "out").predict([{"neighbors": [*range(160, 170)]}])

@@ -7,19 +7,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fewhop.cli.options import DataDir, Host, Port, Source
+from fewhop.cli.data import Data, takes_data
+from fewhop.cli.options import Host, Port
 from fewhop.cli.train import table
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.startup import open_for_reading
 
 
-def demo(
-    source: Source = "demo",
-    data_dir: DataDir = None,
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
-) -> None:
-    """Train on a generated graph, serve it, and print requests to try. Nothing is kept."""
+@takes_data
+def demo(data: Data, host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Train on a generated graph or DATA, serve, and print requests to try. Nothing is kept."""
     from fewhop.service import openapi, server
 
     url = server.url_of(listener := server.bind(host, port))
@@ -28,7 +25,7 @@ def demo(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is cleared away
     with tempfile.TemporaryDirectory(prefix="fewhop-demo-") as directory:
         folder = ModelFolder(Path(directory) / "demo")
-        print(table(training.train(training.Dataset.load(source, data_dir), folder.path)))
+        print(table(training.train(data.read("demo"), folder.path)))
         node = openapi.example_node(open_for_reading(folder, None).view)
         requests = {
             "A stored node": ("/v1/predict", {"nodes": node["neighbors"][:1]}),

@@ -1,12 +1,17 @@
-"""fewhop graph compact, backup and restore"""
+"""fewhop graph compact, backup, restore, export and import"""
 
+import json
+import logging
+import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from fewhop.cli.options import Folder, Store
-from fewhop.core.errors import FewhopError
+from fewhop.cli.data import Data, takes_data
+from fewhop.cli.options import Folder, Json, Store
+from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
 from fewhop.core.releases.folder import ModelFolder
@@ -14,6 +19,7 @@ from fewhop.core.replica import snapshots
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores import open_store
 
+log = logging.getLogger(__name__)
 app = Typer(no_args_is_help=True, help="Look after the live graph. Servers may be running.")
 File = Annotated[Path, Argument(metavar="FILE", help="A snapshot file.")]
 
@@ -58,6 +64,52 @@ def restore(
     if not snapshots.fill(target, file, replace=replace):
         raise FewhopError(f"{target.name} is not empty. To discard what it holds, add --replace.")
     print(f"{target.name} now holds graph version {header.graph_version}.")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the two tables.")],
+    store: Store = None,
+) -> None:
+    """Write the live graph as Parquet tables, which train and import read back whole."""
+    from fewhop.training.tables.export import EDGES, NODES, export_tables
+
+    export_tables(flattened(view := _replica(folder, store).view), out.absolute())
+    size = f"{view.nodes:,} nodes, {view.edges:,} edges"
+    print(f"Wrote graph version {view.version} ({size}). Read it with:")
+    print(shlex.join(["--edges", str(out / EDGES), "--nodes", str(out / NODES)]))
+
+
+@app.command("import")
+@takes_data
+def import_(
+    data: Data,
+    folder: Folder,
+    store: Store = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Put DATA in the graph's place, in a new epoch.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Merge tables into the live graph. An empty cell changes nothing, and nothing is removed."""
+    from fewhop.training.importing import Import
+
+    replica = _replica(folder, store)
+    job = Import(replica, data.read(live=replica.view, merging=not replace), replace)
+    for warning in job.warnings:
+        log.warning(warning)
+    version = replica.view.version if dry_run else job.run()
+    difference = asdict(job.difference)
+    if as_json:
+        rest = {"dry_run": dry_run, "graph_version": version, "warnings": job.warnings}
+        print(json.dumps(difference | rest, indent=1))
+        return
+    for name, value in difference.items():
+        shown = listed(map(quoted, value)) or 0 if isinstance(value, list) else f"{value:,}"
+        print(f"{name.replace('_', ' ').capitalize():<15}{shown}")
+    print("Nothing was written." if dry_run else f"The graph is at version {version}.")
 
 
 def _replica(folder: Path, url: str | None) -> Replica:

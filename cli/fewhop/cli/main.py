@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli import demo, graph, predict, releases, serve, train
+from fewhop.cli import demo, graph, inspect, predict, releases, serve, train
 from fewhop.core.errors import FewhopError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    inspect.inspect,
     train.train,
     predict.predict,
     serve.serve,

@@ -14,17 +14,6 @@ Store = Annotated[
         help="redis://, rediss:// or sqlite:///PATH. By default, SQLite in the model folder.",
     ),
 ]
-Source = Annotated[
-    str,
-    Option(
-        "--dataset",
-        metavar="NAME_OR_PATH",
-        help="demo, cora, citeseer, pubmed, cora-ml, ogbn-arxiv, ogbn-products, or a .npz file.",
-    ),
-]
-DataDir = Annotated[
-    Path | None,
-    Option(envvar="FEWHOP_DATA_DIR", help="Where to look for a named set before downloading it."),
-]
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Host = Annotated[str, Option(envvar="FEWHOP_HOST", help="The address to listen on.")]
 Port = Annotated[int, Option(envvar="FEWHOP_PORT", min=0, max=65535, help="0 takes a free one.")]

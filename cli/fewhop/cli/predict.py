@@ -1,8 +1,6 @@
 """fewhop predict"""
 
-import csv
 import re
-import sys
 from itertools import islice
 from typing import Annotated
 
@@ -17,6 +15,8 @@ from fewhop.core.scorer import Scorer
 
 _RUN = 4096
 _FORMULA = re.compile(r"(?![-+]?\d*\.?\d+\Z)[-+=@\t\r]")
+# More than the csv module quotes: a spreadsheet may also end a cell at a ; a tab or a lone CR.
+_QUOTED = re.compile(r'[",;\t\r\n]')
 
 
 def predict(
@@ -43,12 +43,12 @@ def predict(
             )
 
     def cell(text: str) -> str:
-        return f"'{text}" if not raw and _FORMULA.match(text) else text
+        text = f"'{text}" if not raw and _FORMULA.match(text) else text
+        return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
 
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["id", "label", "confidence"])
+    print("id,label,confidence")
     remaining = iter(ids or view.ids())
     while run := list(islice(remaining, _RUN)):
         reply = scorer.predict(view, parsed(PredictRequest, {"nodes": run, "top_k": 1}))
         for node_id, answer in zip(run, reply.predictions, strict=True):
-            writer.writerow([cell(node_id), cell(answer.label), f"{answer.confidence:.7g}"])
+            print(f"{cell(node_id)},{cell(';'.join(answer.labels))},{answer.confidence:.7g}")

@@ -5,17 +5,24 @@ from typing import Annotated
 
 from typer import Option
 
-from fewhop.cli.options import DataDir, Source
+from fewhop.cli.data import Data, takes_data
+from fewhop.cli.options import Json
+from fewhop.core.errors import quoted
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
 
+_CLASSES = 10
 
+
+@takes_data
 def train(
-    source: Source,
+    data: Data,
     out: Annotated[Path, Option(metavar="FOLDER", help="The model folder to add a release to.")],
-    data_dir: DataDir = None,
     teacher: Annotated[str | None, Option(help="sage (the default) or gcn.")] = None,
     teacher_layers: Annotated[int | None, Option(help="By default 2 or 3.")] = None,
+    teacher_scores: Annotated[
+        Path | None, Option(metavar="FILE", help="Distil from these predictions, by node id.")
+    ] = None,
     students: Annotated[str | None, Option(metavar="NAME,...", help="genn.")] = None,
     protocol: Annotated[
         str | None, Option(help="inductive (the default), transductive or strict.")
@@ -23,11 +30,18 @@ def train(
     epochs: Annotated[int | None, Option(help="For the teacher and the students alike.")] = None,
     seed: Annotated[int | None, Option(help="By default 0.")] = None,
     device: Annotated[str | None, Option(help="cpu (the default), cuda, cuda:N or auto.")] = None,
+    metric: Annotated[
+        str | None, Option(help="accuracy, roc_auc, average_precision or macro_f1.")
+    ] = None,
+    positive_class: Annotated[
+        str | None, Option(metavar="CLASS", help="Always give its score, and fit its threshold.")
+    ] = None,
+    precision: Annotated[float | None, Option(help="Fit that threshold to this.")] = None,
     search_lambdas: Annotated[
         bool, Option("--search-lambdas", help="Search for the weights of GENN's losses.")
     ] = False,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="More settings.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Train a teacher, distil its students, and write the next release.
 
@@ -36,15 +50,19 @@ def train(
     from fewhop import training
 
     report = training.train(
-        training.Dataset.load(source, data_dir),
+        data.read(),
         out,
         teacher=teacher,
         teacher_layers=teacher_layers,
+        teacher_scores=teacher_scores,
         students=students,
         protocol=protocol,
         epochs=epochs,
         seed=seed,
         device=device,
+        metric=metric,
+        positive_class=positive_class,
+        precision=precision,
         search_lambdas=search_lambdas or None,
         config=config,
     )
@@ -63,11 +81,35 @@ def train(
 
 
 def table(report: Report) -> str:
+    width = max(len(report.metric), 10)
     lines = [
-        f"{report.metric:<10}{'valid':>8}{'test':>8}{'unseen':>8}{'agrees':>8}{'one node':>13}"
+        f"{report.metric:<{width}}{_cells('valid', 'test', 'unseen', 'agrees')}{'one node':>13}"
     ]
     for name, model in report.models.items():
-        scores = model.valid, model.test, model.unseen, model.agreement
-        cells = "".join(f"{'-' if score is None else format(score, '.1%'):>8}" for score in scores)
-        lines.append(f"{name:<10}{cells}{model.latency_ms:>10.3f} ms")
+        cells = _cells(model.valid, model.test, model.unseen, model.agreement)
+        latency = "not served" if model.latency_ms is None else f"{model.latency_ms:.3f} ms"
+        lines.append(f"{name:<{width}}{cells}{latency:>13}")
+    default = report.models[report.default_model]
+    if default.classes:
+        ranked = sorted(
+            default.classes.items(), key=lambda c: (c[0] != report.positive_class, -c[1].nodes)
+        )
+        names = [quoted(name) for name, _ in ranked[:_CLASSES]]
+        width = max(width, *map(len, names))
+        heads = _cells("nodes", "prec.", "recall", "F1", "AUC", "AP")
+        lines.append(f"\n{report.default_model:<{width}}{heads}")
+        for name, (_, c) in zip(names, ranked, strict=False):
+            cells = _cells(
+                f"{c.nodes:,}", c.precision, c.recall, c.f1, c.roc_auc, c.average_precision
+            )
+            lines.append(f"{name:<{width}}{cells}")
+        if len(ranked) > _CLASSES:
+            lines.append(f"The report has {len(ranked) - _CLASSES:,} more classes.")
+    if default.threshold is not None:
+        lines.append(f"The threshold is {default.threshold:.4g}.")
     return "\n".join(lines)
+
+
+def _cells(*values: float | str | None) -> str:
+    texts = ("-" if v is None else v if isinstance(v, str) else f"{v:.1%}" for v in values)
+    return "".join(f"{text:>8}" for text in texts)

@@ -53,4 +53,4 @@ def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
 
 
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
-"""Ask the processor for `array[index]` ahead of its use. Any index is safe."""
+"""Ask the processor for `array.flat[index]` ahead of its use. Any index is safe."""

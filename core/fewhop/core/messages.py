@@ -16,6 +16,7 @@ from pydantic import (
 
 from fewhop.core.errors import FewhopError, explained
 from fewhop.core.graph.change import Change, FeatureValues, Message, Text
+from fewhop.core.graph.schema import Value
 
 Parsed = TypeVar("Parsed", bound=Message)
 
@@ -63,7 +64,26 @@ class Prediction:
     label: str
     confidence: float
     scores: dict[str, float]
-    """The `top_k` classes, the likeliest first."""
+    """The `top_k` classes, the likeliest first, and always the label and the positive class."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label]
+
+
+@dataclass(frozen=True)
+class MultiPrediction:
+    """What a release gives that was trained on several labels to a node."""
+
+    id: str | None
+    labels: list[str]
+    confidence: float
+    """In the least certain of the decisions, for or against each class."""
+    scores: dict[str, float]
+
+    @property
+    def label(self) -> str:
+        raise AttributeError("This release gives a node several labels. Read `labels`.")
 
 
 @dataclass(frozen=True)
@@ -78,10 +98,36 @@ class Reply:
     model: str
     release: int
     graph_version: int
-    predictions: list[Prediction]
+    predictions: list[Prediction | MultiPrediction]
     timing_ms: Timing
     unknown: list[str]
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Written:
+    graph_version: int
+
+
+@dataclass(frozen=True)
+class Graph:
+    graph_version: int
+    graph_epoch: str
+    """Changes when versions start again."""
+    nodes: int
+    edges: int
+
+
+@dataclass(frozen=True)
+class StoredNode:
+    id: str
+    features: dict[str, Value]
+    label: str | list[str] | None
+    degree: int
+    neighbors: list[str]
+    next_offset: int | None
+    """Where the next page of neighbours starts, if there is one."""
+    graph_version: int
 
 
 def parsed(kind: type[Parsed], fields: Any) -> Parsed:

@@ -10,9 +10,9 @@ from fewhop.core.graph.change import Change, Upsert
 from fewhop.core.graph.draft import Draft, patched, unknown_node
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
-from fewhop.core.messages import InlineNode, Prediction, PredictRequest, Reply, Timing
+from fewhop.core.messages import InlineNode, PredictRequest, Reply, Timing
 from fewhop.core.model import Model
-from fewhop.core.releases.release import Release
+from fewhop.core.releases.release import TEACHER, Release
 
 _NO_ID = ""  # which no stored node can have
 
@@ -26,28 +26,33 @@ class Scorer:
         self.release, self.schema = release, release.schema()
         names = list(dict.fromkeys(names or manifest.models))
         for name in names:
+            self._check_served(name)
             _check_among(name, manifest.models, f"Release {manifest.release} has")
         scaling = release.scaling()
         self.models = {name: Model.load(release, name, scaling) for name in names}
+        self._decisions = {name: manifest.decision(name) for name in names}
         self.default = manifest.default_model if manifest.default_model in names else names[0]
 
     def resolve(self, name: str | None) -> str:
         if name is None:
             return self.default
+        self._check_served(name)
         _check_among(name, self.models, "Loaded here is")
         return name
+
+    def _check_served(self, name: str) -> None:
+        if name == TEACHER and name not in self.manifest.models:
+            raise FewhopError(
+                f"Release {self.manifest.release} was distilled from a teacher that fewhop cannot "
+                f"serve. Choose one of: {listed(self.manifest.models)}.",
+                "unknown_model",
+            )
 
     def predict(self, view: View, request: PredictRequest, name: str | None = None) -> Reply:
         start, name = perf_counter(), self.resolve(name)
         answer = _Answer(self.models[name], view, request)
-        classes, top_k = self.manifest.classes, request.top_k
-        predictions = []
-        for node_id, scores in answer.scores:
-            best = (-scores).argsort(kind="stable")[:top_k]
-            top = dict(
-                zip(map(classes.__getitem__, best.tolist()), scores[best].tolist(), strict=True)
-            )
-            predictions.append(Prediction(node_id, *next(iter(top.items())), top))
+        decide, top_k = self._decisions[name].prediction, request.top_k
+        predictions = [decide(node_id, scores, top_k) for node_id, scores in answer.scores]
         seconds = answer.encode_seconds, answer.network_seconds, perf_counter() - start
         return Reply(
             name,
@@ -131,7 +136,8 @@ class _Answer:
 
     def _noting_columns(self, changed: View) -> View:
         for column in changed.schema.columns[len(self._view.schema.columns) :]:
-            self.columns[column.name] = None
+            if (name := column.group or column.name) not in self._view.schema.fields:
+                self.columns[name] = None
         return changed
 
 

@@ -1,6 +1,6 @@
 """A client for a running service."""
 
-from fewhop.client.client import Client
+from fewhop.client.client import AsyncClient, Client
 from fewhop.core.errors import FewhopError
 
-__all__ = ["Client", "FewhopError"]
+__all__ = ["AsyncClient", "Client", "FewhopError"]

@@ -1,28 +1,37 @@
 """The routes under /v1 as methods, over one pool of connections."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
-from urllib.parse import quote
+import asyncio
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, cast
 
 import httpx
-from pydantic import TypeAdapter
-from pydantic_core import to_json
 
-from fewhop.core.errors import FewhopError
-from fewhop.core.messages import Reply, as_list
-
-_REPLY = TypeAdapter(Reply)
+from fewhop.client.calls import Call, Calls, Edges, Nodes, Outcome, Result
+from fewhop.core.messages import Graph, Reply, StoredNode
 
 
 class Client:
-    """Raises FewhopError, with the service's own code and message. Any thread may use it."""
+    """Raises FewhopError, with the service's own code and message. Any thread may use it.
 
-    def __init__(self, url: str = "http://127.0.0.1:8000", *, timeout: float = 30) -> None:
+    A call that gets no answer, or a 503, is sent up to `retries` more times. With
+    `read_own_writes`, each read waits until its server has this client's last change.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        timeout: float = 30,
+        retries: int = 3,
+        read_own_writes: bool = True,
+    ) -> None:
         self._http = httpx.Client(base_url=url, timeout=timeout)
+        self._calls = Calls(self._http, retries, read_own_writes)
 
     def predict(
         self,
-        nodes: Iterable[str | int | Mapping[str, Any]],
+        nodes: Nodes,
         model: str | None = None,
         *,
         top_k: int = 5,
@@ -31,35 +40,28 @@ class Client:
         assume: Mapping[str, Any] | None = None,
     ) -> Reply:
         """The same as `Predictor.predict`."""
-        path = "/v1/predict" if model is None else f"/v1/models/{quote(model, safe='')}/predict"
-        body = {
-            "nodes": as_list(nodes, "nodes"),
-            "top_k": top_k,
-            "skip_unknown": skip_unknown,
-            "min_graph_version": min_graph_version,
-            "assume": assume,
-        }
-        return _REPLY.validate_python(self._post(path, body, {}))
+        fields = {"top_k": top_k, "skip_unknown": skip_unknown, "assume": assume}
+        return self._run(self._calls.predict(nodes, model, min_graph_version, **fields))
 
     def change(
         self,
         *,
         upsert_nodes: Iterable[Mapping[str, Any]] = (),
-        add_edges: Iterable[Sequence[str | int]] = (),
-        remove_edges: Iterable[Sequence[str | int]] = (),
+        add_edges: Edges = (),
+        remove_edges: Edges = (),
         remove_nodes: Iterable[str | int] = (),
         idempotency_key: str | None = None,
     ) -> int:
-        """Apply one change, and return its graph version for use as `min_graph_version`."""
-        parts = {
-            "upsert_nodes": upsert_nodes,
-            "add_edges": add_edges,
-            "remove_edges": remove_edges,
-            "remove_nodes": remove_nodes,
-        }
-        body = {name: as_list(part, name) for name, part in parts.items()}
-        headers = {} if idempotency_key is None else {b"idempotency-key": idempotency_key.encode()}
-        return int(self._post("/v1/graph/changes", body, headers)["graph_version"])
+        """Apply one change, once however often it has to be sent, and return its graph version."""
+        parts = upsert_nodes, add_edges, remove_edges, remove_nodes
+        return self._run(self._calls.change(idempotency_key, parts))
+
+    def graph(self) -> Graph:
+        return self._run(self._calls.graph())
+
+    def node(self, id: str | int, *, offset: int = 0, limit: int = 100) -> StoredNode:
+        """A stored node, and a page of its neighbours."""
+        return self._run(self._calls.node(id, offset, limit))
 
     def close(self) -> None:
         self._http.close()
@@ -70,23 +72,87 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _post(self, path: str, body: object, headers: dict[bytes, bytes]) -> Any:
-        try:
-            content = to_json(body, fallback=lambda value: value.tolist())  # arrays and tensors
-        except (ValueError, AttributeError) as error:
-            raise FewhopError(f"The request cannot be written as JSON: {error}.") from error
-        where = self._http.base_url.copy_with(userinfo=b"")
-        try:
-            headers = {b"content-type": b"application/json", **headers}
-            response = self._http.post(path, content=content, headers=headers)
-        except httpx.HTTPError as error:
-            raise FewhopError(f"No answer from {where}: {error}.", "unreachable") from error
-        try:
-            fields = response.json()
-            if response.is_success:
-                return fields
-            failure = FewhopError(fields["error"]["message"], fields["error"]["code"])
-        except (ValueError, LookupError, TypeError):
-            message = f"{where} answered {response.status_code}, and not as fewhop does."
-            failure = FewhopError(message, "unreachable")
-        raise failure
+    def _run(self, call: Call[Result]) -> Result:
+        outcome: Outcome = None
+        while True:
+            try:
+                step, outcome = call.send(outcome), None
+            except StopIteration as end:
+                return cast(Result, end.value)
+            if isinstance(step, float):
+                time.sleep(step)
+                continue
+            try:
+                outcome = self._http.send(step)
+            except httpx.HTTPError as error:
+                outcome = error
+
+
+class AsyncClient:
+    """The same as `Client`, for asyncio."""
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        timeout: float = 30,
+        retries: int = 3,
+        read_own_writes: bool = True,
+    ) -> None:
+        self._http = httpx.AsyncClient(base_url=url, timeout=timeout)
+        self._calls = Calls(self._http, retries, read_own_writes)
+
+    async def predict(
+        self,
+        nodes: Nodes,
+        model: str | None = None,
+        *,
+        top_k: int = 5,
+        skip_unknown: bool = False,
+        min_graph_version: int | None = None,
+        assume: Mapping[str, Any] | None = None,
+    ) -> Reply:
+        fields = {"top_k": top_k, "skip_unknown": skip_unknown, "assume": assume}
+        return await self._run(self._calls.predict(nodes, model, min_graph_version, **fields))
+
+    async def change(
+        self,
+        *,
+        upsert_nodes: Iterable[Mapping[str, Any]] = (),
+        add_edges: Edges = (),
+        remove_edges: Edges = (),
+        remove_nodes: Iterable[str | int] = (),
+        idempotency_key: str | None = None,
+    ) -> int:
+        parts = upsert_nodes, add_edges, remove_edges, remove_nodes
+        return await self._run(self._calls.change(idempotency_key, parts))
+
+    async def graph(self) -> Graph:
+        return await self._run(self._calls.graph())
+
+    async def node(self, id: str | int, *, offset: int = 0, limit: int = 100) -> StoredNode:
+        return await self._run(self._calls.node(id, offset, limit))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _run(self, call: Call[Result]) -> Result:
+        outcome: Outcome = None
+        while True:
+            try:
+                step, outcome = call.send(outcome), None
+            except StopIteration as end:
+                return cast(Result, end.value)
+            if isinstance(step, float):
+                await asyncio.sleep(step)
+                continue
+            try:
+                outcome = await self._http.send(step)
+            except httpx.HTTPError as error:
+                outcome = error

@@ -79,8 +79,8 @@ def test_list_of_features_keeps_working_after_a_column_is_added():
         ([10**400, 1], 'column "x0" must be a finite number'),
         ({"x0": "3"}, 'must be a number, not "3"'),
         ({"x0": True}, "must be a number, not true"),
-        ({"new": [1]}, "not a list"),
-        ({f"c{at}": 1 for at in range(300)}, "only 256 columns"),
+        ({"x0": [1]}, "not a list"),
+        ({f"c{at}": 1 for at in range(1100)}, "only 1,024 columns"),
     ],
 )
 def test_bad_value_is_named(features, message):

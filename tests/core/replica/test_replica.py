@@ -141,7 +141,7 @@ def test_store_with_a_gap_is_refused_until_a_replica_mends_it(trained, redis):
 def test_deleted_sqlite_file_takes_no_more_writes(folder):
     add(replica := replica_of(folder), "a")
     (folder / "store.sqlite").unlink()
-    with pytest.raises(FewhopError, match="is empty"):
+    with pytest.raises(FewhopError, match=r"has been deleted\.$"):
         add(replica, "b")
     assert replica.view.row("a") is not None
 

@@ -13,31 +13,41 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.model import Model
-from fewhop.training.networks import Trained, tensors
+from fewhop.training.losses import to_scores
+from fewhop.training.networks import Job, Trained, tensors
 
 TOLERANCE = 1e-4
 
 
 class _Scores(nn.Module):
-    def __init__(self, network: nn.Module, names: Iterable[str]) -> None:
+    def __init__(self, network: nn.Module, names: Iterable[str], multilabel: bool) -> None:
         super().__init__()
-        self.network, self.names = network, list(names)
+        self.network, self.names, self.multilabel = network, list(names), multilabel
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        scores: Tensor = self.network(dict(zip(self.names, inputs, strict=True))).softmax(1)
-        return scores
+        return to_scores(self.network(dict(zip(self.names, inputs, strict=True))), self.multilabel)
 
 
-def to_onnx(trained: Trained, view: View, scaling: Scaling) -> bytes:
-    """The network, which must be on the CPU, with a softmax on top and any length of input."""
+def exported(name: str, trained: Trained, view: View, job: Job) -> tuple[bytes, Model]:
+    """The ONNX file, and the model as it will be served."""
+    multilabel = job.task.goal.decision.multilabel
+    trained.network.cpu()
+    network = to_onnx(trained, view, job.scaling, multilabel)
+    model = Model.of(trained.encoder, job.scaling, network)
+    check_parity(name, trained, model, view, multilabel)
+    return network, model
+
+
+def to_onnx(trained: Trained, view: View, scaling: Scaling, multilabel: bool = False) -> bytes:
+    """The network, which must be on the CPU, with scores on top and any length of input."""
     example = next(trained.encoder.encode(view, view.live_rows()[:2], scaling))
     # The tracer reads only shapes, and would take a length of 0 or 1 for a constant.
     inputs = [np.zeros((len(a) + 2, *a.shape[1:]), a.dtype) for a in example.values()]
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
-            _Scores(trained.network, example).eval(),
+            _Scores(trained.network, example, multilabel).eval(),
             tuple(map(torch.from_numpy, inputs)),
             input_names=list(example),
             output_names=["scores"],
@@ -53,14 +63,16 @@ def to_onnx(trained: Trained, view: View, scaling: Scaling) -> bytes:
 
 
 @torch.no_grad()
-def check_parity(name: str, trained: Trained, model: Model, view: View) -> None:
+def check_parity(
+    name: str, trained: Trained, model: Model, view: View, multilabel: bool = False
+) -> None:
     """Compare on single nodes, the least and best connected among them, and on larger batches."""
     rows = np.random.default_rng(0).permutation(view.live_rows())
     by_degree = rows[np.argsort(view.degrees(rows))]
     for probe in (by_degree[:1], by_degree[-1:], rows[:1], rows[:7], rows[:200]):
         for inputs in model.encoder.encode(view, probe, model.scaling):
-            expected = trained.network(tensors(inputs, torch.device("cpu"))).softmax(1).numpy()
-            check_agreement(name, model.runtime.run(inputs), expected)
+            logits = trained.network(tensors(inputs, torch.device("cpu")))
+            check_agreement(name, model.runtime.run(inputs), to_scores(logits, multilabel).numpy())
 
 
 def check_agreement(name: str, exported: Array, trained: Array) -> None:

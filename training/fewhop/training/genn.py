@@ -8,17 +8,16 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from fewhop.core.encoders.embedding import EmbeddingEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.beam import beam_search
-from fewhop.training.loop import Schedule, accuracy, batches, fit
-from fewhop.training.networks import Dropout, Job, Trained, mlp, tensors
+from fewhop.training.loop import Schedule, batches, fit
+from fewhop.training.losses import cross_entropy, divergence, to_scores
+from fewhop.training.networks import Dropout, Job, Teacher, Trained, mlp, tensors
 from fewhop.training.progress import progress
 from fewhop.training.settings import GennSettings
-from fewhop.training.teacher import Teacher
 
 log = logging.getLogger(__name__)
 MAX_DEPTH = 3
@@ -56,34 +55,38 @@ class Genn(nn.Module):
         return self.mix(self.branches(inputs))
 
 
+@dataclass(frozen=True)
+class Targets:
+    """For some nodes. Each weight is 0 where there is nothing to learn, and else is such that the
+    weights of all nodes average 1, so a loss is unbiased where most batches have few labels."""
+
+    labels: Tensor  # [nodes, classes]
+    label_weights: Tensor  # [nodes]
+    teacher: Tensor  # [nodes, classes]
+    teacher_weights: Tensor  # [nodes]
+    multilabel: bool
+
+    def of(self, batch: Array) -> "Targets":
+        parts = self.labels, self.label_weights, self.teacher, self.teacher_weights
+        labels, label_weights, teacher, teacher_weights = (part[batch] for part in parts)
+        return Targets(labels, label_weights, teacher, teacher_weights, self.multilabel)
+
+
 def genn_loss(
-    network: Genn,
-    inputs: Mapping[str, Tensor],
-    labels: Tensor,
-    teacher: Tensor,
-    labelled_share: float,
-    settings: GennSettings,
+    network: Genn, inputs: Mapping[str, Tensor], targets: Targets, settings: GennSettings
 ) -> Tensor:
     """λ₁·CE(mixed, label) + λ₂·KL(teacher ‖ topology) + λ₃·KL(teacher ‖ features), as in the
-    paper, plus `mixed_kl`·KL(teacher ‖ mixed).
-
-    `teacher` holds log-probabilities, and `labels` -1 for a node that has none. CE is divided by
-    the labels that a batch holds on average, so that it is unbiased where most batches have few.
-    """
-
-    def divergence(logits: Tensor) -> Tensor:
-        student = logits.log_softmax(1)
-        return functional.kl_div(student, teacher, reduction="batchmean", log_target=True)
-
+    paper, plus `mixed_kl`·KL(teacher ‖ mixed)."""
     branches = network.branches(inputs)
     mixed = network.mix(branches)
-    entropy = functional.cross_entropy(mixed, labels, ignore_index=-1, reduction="sum")
-    return (
-        settings.lambdas[0] * entropy / (labelled_share * len(labels))
-        + settings.lambdas[1] * divergence(branches[:, 0])
-        + settings.lambdas[2] * divergence(branches[:, 1])
-        + settings.mixed_kl * divergence(mixed)
+    entropy = cross_entropy(mixed, targets.labels, targets.multilabel) * targets.label_weights
+    gaps = sum(
+        weight * divergence(logits, targets.teacher, targets.multilabel)
+        for weight, logits in zip(
+            (*settings.lambdas[1:], settings.mixed_kl), (*branches.unbind(1), mixed), strict=True
+        )
     )
+    return (settings.lambdas[0] * entropy + gaps * targets.teacher_weights).mean()
 
 
 def train_genn(job: Job, teacher: Teacher) -> Trained:
@@ -93,9 +96,8 @@ def train_genn(job: Job, teacher: Teacher) -> Trained:
     encoder = EmbeddingEncoder(nodes=task.view.nodes, **shape)
     lessons = _Lessons(
         job,
-        depth=min(teacher.encoder.layers, MAX_DEPTH),
-        teacher=teacher.logits(task.view, rows, job.scaling).log_softmax(1).to(job.device),
-        labels=torch.from_numpy(np.where(np.isin(rows, task.train), task.targets[rows], -1)),
+        depth=min(teacher.depth, MAX_DEPTH),
+        targets=_targets(job, teacher, rows),
         inputs=_encode(job, encoder, task.view, rows),
         valid=_encode(job, encoder, task.valid_view, task.valid),
     )
@@ -112,24 +114,24 @@ class _Lessons:
 
     job: Job
     depth: int
-    teacher: Tensor
-    labels: Tensor
+    targets: Targets
     inputs: Mapping[str, Tensor]
     valid: Mapping[str, Tensor]
 
     def teach(
         self, settings: GennSettings, title: str, checkpoint: Path | None
     ) -> tuple[Genn, float]:
-        job, task, count = self.job, self.job.task, len(self.labels)
+        job, task, count = self.job, self.job.task, len(self.targets.labels)
         torch.manual_seed(job.settings.seed)
-        network = Genn(job.scaling.width, len(task.classes), self.depth, settings).to(job.device)
+        network = Genn(job.scaling.width, len(task.goal.classes), self.depth, settings).to(
+            job.device
+        )
         steps = max(count // (settings.batch_size or count), 1)
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
             for batch in batches(np.arange(count), steps, random):
                 inputs = {name: values[batch] for name, values in self.inputs.items()}
-                labels, share = self.labels[batch].to(job.device), len(task.train) / count
-                yield genn_loss(network, inputs, labels, self.teacher[batch], share, settings)
+                yield genn_loss(network, inputs, self.targets.of(batch), settings)
 
         optimizer = torch.optim.AdamW(
             network.parameters(),
@@ -144,8 +146,26 @@ class _Lessons:
                 title, settings.epochs, steps, settings.patience, job.settings.seed, checkpoint
             ),
             losses,
-            lambda: accuracy(network(self.valid).cpu().numpy(), task.targets[task.valid]),
+            lambda: task.merit(
+                to_scores(network(self.valid), self.targets.multilabel).cpu().numpy()
+            ),
         )
+
+
+def _targets(job: Job, teacher: Teacher, rows: Array) -> Targets:
+    task = job.task
+    scores, labelled = teacher.scores(task.view, rows), np.isin(rows, task.train)
+    taught = ~np.isnan(scores[:, 0])
+    parts = (
+        task.wanted(rows),
+        labelled / labelled.mean(),
+        np.nan_to_num(scores),
+        taught / taught.mean(),
+    )
+    labels, label_weights, wanted, weights = (
+        torch.tensor(p, dtype=torch.float32, device=job.device) for p in parts
+    )
+    return Targets(labels, label_weights, wanted, weights, task.goal.decision.multilabel)
 
 
 def _search(lessons: _Lessons, settings: GennSettings) -> tuple[float, ...]:

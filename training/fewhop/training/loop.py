@@ -88,10 +88,6 @@ def batches(rows: Array, steps: int, random: np.random.Generator) -> list[Array]
     return np.array_split(random.permutation(rows), steps)
 
 
-def accuracy(scores: Array, targets: Array) -> float:
-    return float((scores.argmax(1) == targets).mean())
-
-
 def _step(optimizer: torch.optim.Optimizer, loss: Tensor, done: float, title: str) -> None:
     if not loss.isfinite():
         raise FewhopError(f"{title}: the loss is not finite. Lower the learning rate in --config.")

@@ -1,6 +1,6 @@
 """Parts that teachers and students share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
 from fewhop.training.protocols import Task
 from fewhop.training.settings import Section, Settings
 
@@ -33,6 +35,18 @@ class Trained:
     settings: Section
     layers: int | None = None
     """Of message passing, where the network is a GNN."""
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """What students learn from."""
+
+    scores: Callable[[View, Array], Array]
+    """For some rows of a view, as [rows, classes], with NaN where it has none."""
+    depth: int
+    served: Trained | None
+    own: bool
+    """Whether it was trained here, and so is known not to have seen the hidden nodes."""
 
 
 def tensors(inputs: Inputs, device: torch.device) -> Mapping[str, Tensor]:

@@ -1,6 +1,7 @@
 """What a training run may see of a graph, and the nodes that it is judged on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,10 +12,12 @@ from fewhop.core.graph.layers import LABEL, STATE, State
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
+from fewhop.training.goal import Goal, Metric
 
 Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
 UNSEEN_SHARE = 0.2
 MAX_HELD_OUT = 10_000
+"""For accuracy. The other metrics and thresholds rest on rare nodes, and get ten times as many."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,9 @@ class Task:
     view: View
     valid_view: View
     """The same, but under the strict protocol, where the validation nodes are added to it."""
-    classes: tuple[str, ...]
-    targets: Array
-    """Each training and validation node's position in `classes`; otherwise -1."""
+    goal: Goal
+    codes: Array
+    """Each training and validation node's label, as a position in the graph's; otherwise -1."""
     seen: Array
     train: Array
     valid: Array
@@ -36,16 +39,29 @@ class Task:
     def distil(self) -> Array:
         return np.setdiff1d(self.seen, self.valid)
 
+    def wanted(self, rows: Array) -> Array:
+        """What a network should give for `rows`, as float32 [rows, classes] of 0 and 1."""
+        return self.goal.truth(self.codes[rows])[:, : len(self.goal.classes)].astype(np.float32)
+
+    def merit(self, scores: Array) -> float:
+        """The metric of scores for the validation nodes."""
+        return self.goal.score(scores, self.goal.truth(self.codes[self.valid])) or 0.0
+
 
 @dataclass(frozen=True)
 class Exam:
     """What the exported models are scored on."""
 
     view: View
-    targets: Array
+    goal: Goal
+    codes: Array
     valid: Array
     test: Array
     unseen: Array
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.union1d(self.valid, self.test)
 
 
 def lottery(rows: Array, hashes: Array, seed: object) -> Array:
@@ -56,39 +72,57 @@ def lottery(rows: Array, hashes: Array, seed: object) -> Array:
     return rows[np.argsort(tickets)]
 
 
-def divide(snapshot: Snapshot, protocol: Protocol, seed: int) -> tuple[Task, Exam]:
+def divide(
+    snapshot: Snapshot,
+    protocol: Protocol,
+    seed: int,
+    metric: Metric | None = None,
+    positive: str | None = None,
+    precision: float | None = None,
+) -> tuple[Task, Exam]:
     hashes, labels = snapshot.arrays.hashes, snapshot.arrays.labels
     everyone = np.arange(snapshot.nodes, dtype=np.int32)
-    train, valid, test = (
-        everyone[labels[:, STATE] == state] for state in (State.TRAIN, State.VALID, State.TEST)
-    )
-    learnt = np.unique(labels[train, LABEL])
+    states = np.where(labels[:, STATE] == State.WRITTEN, State.TRAIN, labels[:, STATE])
+    train, valid, test = (everyone[states == s] for s in (State.TRAIN, State.VALID, State.TEST))
+    if not snapshot.classes:
+        raise FewhopError("No node has a label. Name the column to predict with --label.")
+    goal = Goal.of(snapshot, labels[train, LABEL], metric, positive, precision)
+    learnt = goal.classes
     if len(learnt) < 2 or len(valid) == 0:
         raise FewhopError(
             "Training needs labelled nodes of at least two classes, and a validation node. There "
             f"are {len(train):,} training nodes of {len(learnt)} classes, and {len(valid):,} "
             "validation nodes. Label more nodes, or change the split."
         )
-    positions = np.full(len(snapshot.classes) + 1, -1)
-    positions[learnt] = np.arange(len(learnt))
-    targets = positions[labels[:, LABEL]]
-    valid = np.sort(lottery(valid, hashes, "valid")[:MAX_HELD_OUT])
+    most = MAX_HELD_OUT * (1 if goal.metric == "accuracy" and positive is None else 10)
+    valid = np.sort(lottery(valid, hashes, "valid")[:most])
+    _check_can_judge(goal, goal.truth(labels[valid, LABEL]))
 
     hidden = np.zeros(snapshot.nodes, bool)
     if protocol == "inductive":
         hidden[lottery(test, hashes, seed)[: round(UNSEEN_SHARE * len(test))]] = True
     elif protocol == "strict":
-        hidden = labels[:, STATE] != State.TRAIN
+        hidden = states != State.TRAIN
     view = valid_view = View.of(snapshot.without(hidden))
     if hidden[valid].any():
         valid_view = View.of(snapshot.without(hidden & (labels[:, STATE] != State.VALID)))
     task = Task(
         view,
         valid_view,
-        tuple(snapshot.classes[code] for code in learnt),
-        np.where(labels[:, STATE] == State.TEST, -1, targets),
+        goal,
+        np.where(states == State.TEST, -1, labels[:, LABEL]),
         everyone[~hidden],
         train,
         valid,
     )
-    return task, Exam(View.of(snapshot), targets, valid, test, test[hidden[test]])
+    return task, Exam(View.of(snapshot), goal, labels[:, LABEL], valid, test, test[hidden[test]])
+
+
+def _check_can_judge(goal: Goal, truth: Array) -> None:
+    positive = goal.decision.positive
+    undefined = goal.score(np.zeros((len(truth), len(goal.classes))), truth) is None
+    if undefined or (positive is not None and not truth[:, positive].any()):
+        raise FewhopError(
+            f"The {len(truth):,} validation nodes lack a class, so they give no {goal.metric} or "
+            "threshold to choose by. Label more nodes, or change the split or --metric."
+        )

@@ -12,7 +12,7 @@ MAX_CATEGORY_INPUTS = 256
 
 def fit_scaling(task: Task) -> Scaling:
     features, columns = task.view.snapshot.arrays.features, task.view.schema.columns
-    numbers, flags = [], []
+    fields, numbers, flags = task.view.schema.fields, [], []
     for start in range(0, len(columns), 32):  # a band at a time: one column alone is strided
         band = features[task.seen, start : start + 32].T.astype(np.float64, order="C")
         for column, values in zip(columns[start:], band, strict=False):
@@ -20,8 +20,10 @@ def fit_scaling(task: Task) -> Scaling:
             if column.kind == "category":
                 flags += _categories(column, known)
                 continue
+            # A vector or a set is missing as a whole, so one flag tells.
+            later_part = column.group and fields[column.group].first.name != column.name
             numbers.append(_number(column, known))
-            if 0 < len(known) < len(values):
+            if 0 < len(known) < len(values) and not later_part:
                 flags.append(Input(column=column.name, missing=True))
     return Scaling((*numbers, *flags))
 
@@ -29,6 +31,8 @@ def fit_scaling(task: Task) -> Scaling:
 def _number(column: Column, known: Array) -> Input:
     if len(known) == 0 or np.ptp(known) < 1e-30:
         return Input(column=column.name, scale=0)  # nothing was learnt, so no value may matter
+    if column.kind == "set":
+        return Input(column=column.name)
     if known.min() == 0 and np.count_nonzero(known) < len(known) / 2:
         # Counts of words and the like. Standardising would make the rarest ones the loudest.
         scale = 1 / np.sqrt(np.mean(known[known > 0] ** 2))

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fewhop.core.errors import FewhopError, explained
+from fewhop.core.graph.change import Text
+from fewhop.training.goal import Metric
 from fewhop.training.protocols import Protocol
 
 Count = Annotated[int, Field(ge=1)]
@@ -33,6 +35,7 @@ class TeacherSettings(Section):
     hidden: Count | None = None
     dropout: Share | None = None
     batch_norm: bool | None = None
+    signature: Annotated[int, Field(ge=0, le=65_536)] | None = None
     sampled: bool | None = None
     fanout: Count = 10
     batch_size: Annotated[int, Field(ge=2)] = 1024
@@ -67,6 +70,9 @@ class Settings(Section):
     protocol: Protocol = "inductive"
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: str = "cpu"
+    metric: Metric | None = None
+    positive_class: Text | None = None
+    precision: Annotated[float, Field(gt=0, le=1)] | None = None
     teacher: TeacherSettings = TeacherSettings()
     genn: GennSettings = GennSettings()
 

@@ -7,11 +7,13 @@ encoder whose output changes gets a new version, and the old one stays for the r
 from pydantic import ValidationError
 
 from fewhop.core.encoders.base import Encoder, EncoderSpec
+from fewhop.core.encoders.edge_list import EdgeListEncoder
 from fewhop.core.encoders.embedding import EmbeddingEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.errors import FewhopError, explained
 
-_ENCODERS = {(kind.name, kind.version): kind for kind in (EmbeddingEncoder, SubgraphEncoder)}
+_KINDS: list[type[Encoder]] = [EmbeddingEncoder, SubgraphEncoder, EdgeListEncoder]
+_ENCODERS = {(kind.name, kind.version): kind for kind in _KINDS}
 
 
 def load_encoder(spec: EncoderSpec) -> Encoder:

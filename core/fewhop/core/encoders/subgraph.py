@@ -10,6 +10,7 @@ from pydantic import Field
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
 from fewhop.core.encoders.hops import Hops, expand
+from fewhop.core.graph.layers import Layers, node_hash
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, kernel
 
@@ -39,6 +40,9 @@ class SubgraphEncoder(Encoder):
     """A node is exact if its subgraph has at most this many edges, a tenth before the last hop."""
     fanout: int = Field(default=32, ge=1)
     """The most neighbours that each node keeps in the subgraph of any other node."""
+    signature: int = Field(default=0, ge=0, le=65_536)
+    """For a graph with no features: a neighbour's inputs are this many signs drawn from its id, so
+    `pooled` says who they are. A node's own inputs are 0, or they would be learnt by heart."""
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         if hops := self.exact(view, rows):
@@ -69,10 +73,16 @@ class SubgraphEncoder(Encoder):
         flat = source.reshape(-1), weight.reshape(-1)
         _weigh(hops.indptr, hops.indices, degrees, symmetric, starts, *flat)
 
-        x = scaling.apply(view, hops.rows)
+        if self.signature:
+            _sign(view.layers, hops.rows, x := np.empty((len(hops.rows), self.signature), "f4"))
+        else:
+            x = scaling.apply(view, hops.rows)
         pooled = np.zeros((len(counts), x.shape[1]), np.float32)
         _pool(x, starts, *flat, pooled)
-        inputs = {"x": x[: len(counts)], "pooled": pooled}
+        inputs = {
+            "x": np.zeros_like(pooled) if self.signature else x[: len(counts)],
+            "pooled": pooled,
+        }
         for layer in range(1, self.layers):
             nodes = hops.within[self.layers - 1 - layer]
             inputs |= {
@@ -106,6 +116,20 @@ def _weigh(
             source[padding], weight[padding] = node, 0
         if symmetric:
             weight[at] = 1 / (degrees[node] + 1)
+
+
+@kernel
+def _sign(graph: Layers, rows: Array, out: Array) -> None:
+    """The bits of SplitMix64, seeded by the hash of each id."""
+    for at in range(len(rows)):
+        state, bits = node_hash(graph, rows[at]), np.uint64(0)
+        for index in range(out.shape[1]):
+            if index % 64 == 0:
+                state += np.uint64(0x9E3779B97F4A7C15)
+                bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+                bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+                bits ^= bits >> np.uint64(31)
+            out[at, index] = 1 if (bits >> np.uint64(index % 64)) & np.uint64(1) else -1
 
 
 @kernel

@@ -1,5 +1,6 @@
 """A change as users write it: one atomic batch of node and edge writes."""
 
+from datetime import date
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,10 +16,27 @@ def _as_features(value: Any) -> Features:
     if hasattr(value, "tolist"):  # an array or a tensor
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return list(value)
+        return list(map(_plain, value)) if set(map(type, value)) - {float, int} else list(value)
     if isinstance(value, dict):
-        return {name: v.item() if isinstance(v, np.generic) else v for name, v in value.items()}
+        return {name: _plain(each) for name, each in value.items()}
     raise ValueError(f"must be a list or an object by column name, not {quoted(value)}")
+
+
+def _plain(value: Any) -> Any:
+    """What a Python caller may pass, as JSON would bring it."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[s]")
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, date):
+        return value.isoformat()
+    return list(value) if isinstance(value, tuple | set) else value
+
+
+def _as_label(value: object) -> str | tuple[str, ...]:
+    if isinstance(value, list | tuple):
+        return tuple(sorted(set(map(as_text, value))))
+    return as_text(value)
 
 
 def _as_edge(value: object) -> tuple[str, str]:
@@ -27,8 +45,12 @@ def _as_edge(value: object) -> tuple[str, str]:
     return as_text(value[0]), as_text(value[1])
 
 
-_Value = float | bool | str | None
+_Value = float | bool | str | list[float | str | None] | None
 Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | int)]
+Labels = Annotated[
+    str | tuple[str, ...],
+    BeforeValidator(_as_label, json_schema_input_type=str | int | list[str | int]),
+]
 Edge = Annotated[
     tuple[str, str], BeforeValidator(_as_edge, json_schema_input_type=tuple[str | int, str | int])
 ]
@@ -48,7 +70,7 @@ class Upsert(Message):
 
     id: Text
     features: FeatureValues | None = None
-    label: Text | None = None
+    label: Labels | None = None
 
 
 class Change(Message):

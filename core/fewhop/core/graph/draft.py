@@ -9,8 +9,10 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.change import Change, Upsert
 from fewhop.core.graph.ids import hash_ids
 from fewhop.core.graph.layers import LABEL, STATE, Patch, State
-from fewhop.core.graph.schema import Features, FeatureWriter
+from fewhop.core.graph.schema import Features
+from fewhop.core.graph.snapshot import Label
 from fewhop.core.graph.splice import splice
+from fewhop.core.graph.values import FeatureWriter
 from fewhop.core.graph.view import NewIds, View
 from fewhop.core.jit import Array, frozen
 
@@ -50,7 +52,7 @@ class Draft:
         self._view = view
         self._nodes = view.nodes
         self._writer = FeatureWriter(view.schema)
-        self._classes: dict[str, int] = {}
+        self._classes: dict[Label, int] = {}
         self._new_rows = dict(view.patch_ids.rows)
         self._edges: dict[tuple[int, int], bool] = {}
         patch = view.patch
@@ -153,10 +155,14 @@ class Draft:
         row = self._new_rows.get(node_id)
         return self._view.reserved_row(node_id) if row is None else row
 
-    def _class_code(self, label: str, place: str) -> int:
+    def _class_code(self, label: Label, place: str) -> int:
+        if self._view.snapshot.multilabel:
+            label = label if isinstance(label, tuple) else (label,)
+        elif isinstance(label, tuple):
+            raise FewhopError(f"{place}.label: a node of this graph has one class, not a list.")
         if not self._classes:
             self._classes = {name: code for code, name in enumerate(self._view.classes)}
         code = self._classes.setdefault(label, len(self._classes))
-        if code >= MAX_CLASSES:
+        if code >= max(MAX_CLASSES, len(self._view.classes)):
             raise FewhopError(f"{place}.label: the graph has reached {MAX_CLASSES:,} classes.")
         return code

@@ -100,7 +100,9 @@ def neighbors(graph: Layers, row: int) -> Array:
 
 @inlined
 def prefetch_span(graph: Layers, row: int) -> None:
+    overlay = Overlay(*graph[1])
     prefetch(Base(*graph[0]).indptr, row)
+    prefetch(overlay.entries, 3 * _overlay_position(overlay.directory, row))
 
 
 @inlined

@@ -1,47 +1,71 @@
-"""A graph's feature columns, and how a user's values become the numbers that it stores.
+"""A graph's feature columns, and what the numbers that it stores for them mean.
 
 Every value is one float32: a number as it is, a boolean as 0 or 1, a category as its position in
-the column's list, and NaN for what is missing. A schema only grows, so positions never change.
+the column's list, a date as days, and NaN for what is missing. A vector takes one for each
+element, and a set a 0 or 1 for each member. A schema only grows, so positions never change.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.ids import as_text
+from fewhop.core.graph.dates import format_date
 from fewhop.core.jit import Array
 
-MAX_ADDED_COLUMNS = 256
-MAX_CATEGORIES = 100_000
-_LARGEST = float(np.finfo(np.float32).max)
-
-Kind: TypeAlias = Literal["number", "boolean", "category"]
+Kind: TypeAlias = Literal["number", "boolean", "category", "date", "vector", "set"]
+Value: TypeAlias = float | bool | str | list[float | None] | list[str] | None
 Features: TypeAlias = list[Any] | dict[str, Any]
+BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
 
 
 class Column(BaseModel):
+    """One stored number of each node."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     kind: Kind = "number"
     categories: tuple[str, ...] = ()
+    day_first: bool | None = None
+    """How a date such as 01/02/2024 is read."""
+    group: str | None = None
+    """The vector or set that this is a part of."""
+
+    @classmethod
+    def part(cls, group: str, kind: Kind, member: object) -> "Column":
+        return cls(name=f"{group}[{member}]", kind=kind, group=group)
 
     @cached_property
     def codes(self) -> Mapping[str, int]:
         return {category: code for code, category in enumerate(self.categories)}
 
-    def decode(self, stored: np.float32) -> float | bool | str | None:
-        if np.isnan(stored):
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A column as users know it: one stored column, or all of a vector's or a set's."""
+
+    name: str
+    first: Column
+    positions: Array
+    members: tuple[str, ...]
+
+    def decode(self, row: Array) -> Value:
+        kind, stored = self.first.kind, row[self.positions]
+        if np.isnan(stored).all():
             return None
-        if self.kind == "category":
-            return self.categories[int(stored)]
-        # str() gives the shortest decimal that is this float32: 0.1, not 0.10000000149.
-        return bool(stored) if self.kind == "boolean" else float(str(stored))
+        if kind == "set":
+            return sorted(self.members[at] for at in np.flatnonzero(stored == 1))
+        if kind == "vector":
+            return [None if np.isnan(value) else _decimal(value) for value in stored]
+        if kind == "category":
+            return self.first.categories[int(stored[0])]
+        if kind == "date":
+            return format_date(stored[0])
+        return bool(stored[0]) if kind == "boolean" else _decimal(stored[0])
 
 
 class Schema(BaseModel):
@@ -60,12 +84,27 @@ class Schema(BaseModel):
         return {column.name: position for position, column in enumerate(self.columns)}
 
     @cached_property
-    def all_numbers(self) -> bool:
-        return all(column.kind == "number" for column in self.columns)
+    def fields(self) -> Mapping[str, Field]:
+        grouped: dict[str, list[int]] = {}
+        for position, column in enumerate(self.columns):
+            grouped.setdefault(column.group or column.name, []).append(position)
+        return {
+            name: Field(
+                name,
+                self.columns[positions[0]],
+                np.array(positions),
+                tuple(self.columns[at].name[len(name) + 1 : -1] for at in positions),
+            )
+            for name, positions in grouped.items()
+        }
 
-    def decode(self, stored: Array) -> dict[str, float | bool | str | None]:
-        values = widened(stored, len(self.columns))
-        return {c.name: c.decode(value) for c, value in zip(self.columns, values, strict=True)}
+    @cached_property
+    def all_numbers(self) -> bool:
+        return all(column.kind in ("number", "vector") for column in self.columns)
+
+    def decode(self, stored: Array) -> dict[str, Value]:
+        row = widened(stored, len(self.columns))
+        return {name: field.decode(row) for name, field in self.fields.items()}
 
 
 def widened(features: Array, width: int) -> Array:
@@ -75,95 +114,6 @@ def widened(features: Array, width: int) -> Array:
     return wide
 
 
-class FeatureWriter:
-    """Encodes the values of one change, and collects the columns and categories that it adds."""
-
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
-        self._columns: dict[str, tuple[int, Column]] = {}
-        self._categories: dict[int, dict[str, int]] = {}
-
-    def write(self, stored: Array, features: Features, place: str) -> Array:
-        """`stored`, with the values of `features` written over it. `place` is for messages."""
-        if isinstance(features, list):
-            self._check_length(len(features), place)
-            if (numbers := self._plain_numbers(features)) is not None:
-                row = widened(stored, max(len(stored), len(numbers)))
-                row[: len(numbers)] = numbers
-                return row
-            features = dict(zip(self._schema.positions, features, strict=False))
-        encoded = {}
-        for name, value in features.items():
-            try:
-                if found := self._column(name, value):
-                    encoded[found[0]] = self._encode(*found, value)
-            except ValueError as error:
-                raise FewhopError(f"{place}: column {quoted(name)} {error}.") from error
-        row = widened(stored, len(self._schema.columns) + len(self._columns))
-        row[list(encoded)] = list(encoded.values())
-        return row
-
-    def schema(self) -> Schema:
-        """The schema that the values written so far need: the same object if nothing is new."""
-        if not self._columns and not self._categories:
-            return self._schema
-        columns = [*self._schema.columns, *(column for _, column in self._columns.values())]
-        for position, new in self._categories.items():
-            old = columns[position]
-            categories = (*old.categories, *new)
-            columns[position] = Column(name=old.name, kind=old.kind, categories=categories)
-        return Schema(columns=tuple(columns), added=self._schema.added + len(self._columns))
-
-    def _check_length(self, length: int, place: str) -> None:
-        width = len(self._schema.columns)
-        if not width - self._schema.added <= length <= width:
-            raise FewhopError(
-                f"{place}: the list has {length:,} features, but the graph has {width:,}. Send one "
-                "for each column (null where it is missing), or an object by column name."
-            )
-
-    def _plain_numbers(self, values: Sequence[Any]) -> Array | None:
-        """The whole list at once, where no value needs a closer look."""
-        if self._schema.all_numbers and set(map(type, values)) <= {float, int}:
-            try:
-                numbers = np.array(values, np.float64)
-            except OverflowError:
-                return None
-            if np.abs(numbers).max(initial=0) <= _LARGEST:
-                return numbers
-        return None
-
-    def _column(self, name: str, value: object) -> tuple[int, Column] | None:
-        if (position := self._schema.positions.get(name)) is not None:
-            return position, self._schema.columns[position]
-        if name not in self._columns and value is not None:
-            if self._schema.added + len(self._columns) >= MAX_ADDED_COLUMNS:
-                raise ValueError(f"is new, and changes may add only {MAX_ADDED_COLUMNS} columns")
-            kinds: dict[type, Kind] = {bool: "boolean", str: "category"}
-            column = Column(name=as_text(name), kind=kinds.get(type(value), "number"))
-            self._columns[name] = len(self._schema.columns) + len(self._columns), column
-        return self._columns.get(name)
-
-    def _encode(self, position: int, column: Column, value: Any) -> float:
-        if value is None:
-            return np.nan
-        if isinstance(value, float) and np.isnan(value):
-            raise ValueError("is NaN. Send null for a missing value")
-        if column.kind == "category":
-            return self._code(position, column, as_text(value))
-        if column.kind == "boolean":
-            if not isinstance(value, Real) or value not in (0, 1):
-                raise ValueError(f"must be true or false, not {quoted(value)}")
-        elif isinstance(value, bool) or not isinstance(value, Real):
-            raise ValueError(f"must be a number, not {quoted(value)}")
-        elif not -_LARGEST <= cast(float, value) <= _LARGEST:
-            raise ValueError(f"must be a finite number within ±3.4e38, not {quoted(value)}")
-        return float(value)
-
-    def _code(self, position: int, column: Column, category: str) -> int:
-        if (code := column.codes.get(category)) is None:
-            new = self._categories.setdefault(position, {})
-            code = new.setdefault(category, len(column.categories) + len(new))
-            if code >= MAX_CATEGORIES:
-                raise ValueError(f"already has {MAX_CATEGORIES:,} categories, which is the limit")
-        return code
+def _decimal(stored: np.float32) -> float:
+    """The shortest decimal that is this float32: 0.1, not 0.10000000149."""
+    return float(str(stored))

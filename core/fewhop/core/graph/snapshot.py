@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from xxhash import xxh3_128
@@ -12,6 +13,9 @@ from fewhop.core.graph.layers import Base, State
 from fewhop.core.graph.schema import Schema
 from fewhop.core.jit import Array, frozen
 
+Label: TypeAlias = str | tuple[str, ...]
+"""A class. Where nodes have several, each sorted combination of them is stored as one label."""
+
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
@@ -19,7 +23,7 @@ class Snapshot:
     id_text: Array
     id_offsets: Array
     schema: Schema
-    classes: tuple[str, ...]
+    classes: tuple[Label, ...]
     version: int = 0
 
     @classmethod
@@ -30,7 +34,7 @@ class Snapshot:
         features: Array,
         labels: Array,
         schema: Schema,
-        classes: Sequence[str],
+        classes: Sequence[Label],
         version: int = 0,
     ) -> "Snapshot":
         """Make an undirected, simple graph from `edges`, which is [2, any] and holds rows."""
@@ -51,9 +55,20 @@ class Snapshot:
     def edges(self) -> int:
         return len(self.arrays.indices) // 2
 
+    @property
+    def multilabel(self) -> bool:
+        return bool(self.classes) and isinstance(self.classes[0], tuple)
+
     @cached_property
     def ids(self) -> IdTable:
         return IdTable(self.id_text, self.id_offsets, self.arrays.hashes)
+
+    def pairs(self) -> Array:
+        """Each edge once, as [2, edges] of rows, the lower first."""
+        indptr, indices, *_ = self.arrays
+        sources = np.repeat(np.arange(self.nodes, dtype=np.int32), np.diff(indptr))
+        once = sources < indices
+        return np.stack([sources[once], indices[once]])
 
     def without(self, hidden: Array) -> "Snapshot":
         """The same rows, of which those in the mask `hidden` have no edges, features or label."""
@@ -72,7 +87,9 @@ class Snapshot:
     def fingerprint(self) -> str:
         """A digest of the content, which the order of the rows does not change."""
         indptr, indices, hashes, features, labels = self.arrays
-        digest = xxh3_128(f"{self.schema.model_dump_json()}{self.classes}".encode())
+        digest = xxh3_128(
+            f"{self.schema.model_dump_json(exclude_defaults=True)}{self.classes}".encode()
+        )
         neighbor_sums = np.zeros(len(indices) + 1, np.uint64)
         np.cumsum(hashes[indices], out=neighbor_sums[1:])
         order = np.argsort(hashes)
@@ -87,8 +104,11 @@ def _adjacency(edges: Array, hashes: Array) -> tuple[Array, Array]:
     by_hash = np.argsort(hashes, kind="stable").astype(np.int32)
     rank = np.empty(count, np.int64)
     rank[by_hash] = np.arange(count)
-    source, target = edges[:, edges[0] != edges[1]].astype(np.int64, copy=False)
-    keys = np.concatenate([source * count + rank[target], target * count + rank[source]])
+    pairs = edges[:, edges[0] != edges[1]]
+    keys = np.multiply(pairs, count, dtype=np.int64, order="C")
+    keys[0] += rank[pairs[1]]
+    keys[1] += rank[pairs[0]]
+    keys = keys.reshape(-1)
     keys.sort()
-    keys = keys[np.diff(keys, prepend=-1) > 0]
+    keys = keys[np.concatenate([keys[:1] >= 0, keys[1:] > keys[:-1]])]
     return np.searchsorted(keys, np.arange(count + 1) * count), by_hash[keys % max(count, 1)]

@@ -18,7 +18,7 @@ from xxhash import xxh3_128
 from fewhop.core.files import Record, damaged, staged, unreadable
 from fewhop.core.graph.layers import LABEL, STATE, Base, State
 from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot import Label, Snapshot
 
 _ALIGNMENT = 64
 _CHUNK = 4 << 20
@@ -31,7 +31,7 @@ class Header(Record):
     nodes: NonNegativeInt
     edges: NonNegativeInt
     id_bytes: NonNegativeInt
-    classes: tuple[str, ...]
+    classes: tuple[Label, ...]
     feature_schema: Schema
     digest: str
     """XXH3-128 of all that follows the header."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fewhop.core.graph.layers import (
+    LABEL,
     NO_OVERLAY,
     NO_PATCH,
     STATE,
@@ -18,7 +19,7 @@ from fewhop.core.graph.layers import (
     stacked,
 )
 from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot import Label, Snapshot
 from fewhop.core.jit import Array, kernel
 
 
@@ -41,7 +42,7 @@ class View:
     overlay_ids: NewIds
     patch_ids: NewIds
     schema: Schema
-    classes: tuple[str, ...]
+    classes: tuple[Label, ...]
     version: int
     nodes: int
     edges: int
@@ -118,6 +119,11 @@ class View:
         features, label = np.empty(len(self.schema.columns), np.float32), np.empty(2, np.int32)
         _record(self.layers, row, features, label)
         return features, label
+
+    def label(self, row: int) -> str | list[str] | None:
+        if (code := int(self.record(row)[1][LABEL])) < 0:
+            return None
+        return list(label) if isinstance(label := self.classes[code], tuple) else label
 
 
 @kernel

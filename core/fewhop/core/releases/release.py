@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
+from fewhop.core.decision import Decision
 from fewhop.core.encoders.base import EncoderSpec
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.files import Record, damaged, read_bytes, sha256
@@ -26,16 +27,23 @@ class ModelEntry(BaseModel):
     """File names by kind: `onnx` is what runs, and `weights` holds the trained parameters."""
     settings: dict[str, Any]
     """How the network was shaped and trained. Serving does not read these."""
+    threshold: float | None = None
 
 
 class Manifest(Record):
     release: int
     graph_id: str
     classes: tuple[str, ...]
+    multilabel: bool = False
+    positive_class: str | None = None
     default_model: str
     models: dict[str, ModelEntry]
     checksums: dict[str, str]
     """The SHA-256 of each other file."""
+
+    def decision(self, model: str) -> Decision:
+        threshold = self.models[model].threshold
+        return Decision(self.classes, self.multilabel, self.positive_class, threshold)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,25 @@
 """What a training run measured. Scores are fractions."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict, Field
+
+
+def _optional() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class ClassReport(BaseModel):
+    """On the test nodes, or the validation nodes if there are none. None where it is undefined."""
+
+    model_config = ConfigDict(frozen=True)
+
+    nodes: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    roc_auc: float | None
+    average_precision: float | None
 
 
 class ModelReport(BaseModel):
@@ -11,11 +30,13 @@ class ModelReport(BaseModel):
     test: float | None
     unseen: float | None
     """On the test nodes that were hidden from training. None where there are none."""
-    agreement: float | None = Field(default=None, exclude_if=lambda value: value is None)
+    agreement: float | None = _optional()
     """With the teacher, on the test nodes."""
-    latency_ms: float
-    """The median for one node, through the encoder and the exported network."""
-    layers: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    latency_ms: float | None
+    """The median for one node, through the encoder and the exported network, if there is one."""
+    layers: int | None = _optional()
+    threshold: float | None = _optional()
+    classes: dict[str, ClassReport] | None = _optional()
 
 
 class Report(BaseModel):
@@ -23,6 +44,7 @@ class Report(BaseModel):
 
     release: int
     metric: str
+    positive_class: str | None = _optional()
     default_model: str
     models: dict[str, ModelReport]
     dataset: str

@@ -70,6 +70,12 @@ class Replica:
                 raise
             yield self.replay
 
+    @contextmanager
+    def as_it_stands(self) -> Iterator[Replay]:
+        """The same without catching up."""
+        with self._advancing():
+            yield self.replay
+
     def sync(self) -> None:
         with self.at_head():
             pass

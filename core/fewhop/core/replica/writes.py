@@ -7,7 +7,8 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.files import sha256
 from fewhop.core.graph.change import Change
 from fewhop.core.graph.draft import patched
-from fewhop.core.replica.replay import Replay, stored_form
+from fewhop.core.graph.view import View
+from fewhop.core.replica.replay import Moment, Replay, stored_form
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores.base import Entry, Receipt, Store
 
@@ -23,6 +24,8 @@ def write(replica: Replica, change: Change, key: str | None = None) -> int:
     if (problem := replica.health.problem) and problem.code == "store_away":
         raise FewhopError(str(problem), problem.code)  # no queue builds up behind a timeout
     with replica.writing:
+        if (version := _hopefully(replica, change, body, key)) is not None:
+            return version
         for attempt in range(_ATTEMPTS):
             with store.turn() if attempt else nullcontext(), replica.at_head() as replay:
                 if (version := _attempt(store, replay, change, body, key)) is not None:
@@ -30,27 +33,50 @@ def write(replica: Replica, change: Change, key: str | None = None) -> int:
     raise FewhopError(f"{store.name} is busy with other writers.", "overloaded")
 
 
+def _hopefully(replica: Replica, change: Change, body: bytes, key: str | None) -> int | None:
+    """Save a round trip where the replica is at the head, as it mostly is: the append checks that.
+
+    Nothing else is believed without the head, neither a refusal nor an earlier answer.
+    """
+    if replica.health.problem:
+        return None
+    with replica.as_it_stands() as replay:
+        receipt = _receipt(replay.now, change, key)
+        if receipt and replica.store.receipt(receipt[0]):
+            return None
+        try:
+            changed = patched(replay.now.view, change)
+        except FewhopError:
+            return None
+        return _append(replica.store, replay, changed, body, receipt)
+
+
 def _attempt(
     store: Store, replay: Replay, change: Change, body: bytes, key: str | None
 ) -> int | None:
-    now, receipt = replay.now, None
+    receipt = _receipt(now := replay.now, change, key)
+    if receipt and (first := store.receipt(receipt[0])):
+        if first.digest != receipt[1].digest:
+            raise FewhopError(
+                f"This idempotency key was used for another change, at graph version "
+                f"{first.version}. Nothing was written. Give each change a key of its own.",
+                "idempotency_key_reused",
+            )
+        return first.version if first.version <= now.position.version else None
+    return _append(store, replay, patched(now.view, change), body, receipt)
+
+
+def _append(
+    store: Store, replay: Replay, changed: View, body: bytes, receipt: tuple[str, Receipt] | None
+) -> int | None:
+    now = replay.now
     entry = Entry(now.position.after(body), body)
-    if key is not None:
-        name = sha256(f"{now.epoch}{key}".encode())
-        receipt = name, Receipt(entry.position.version, _digest(change))
-        if first := store.receipt(name):
-            if first.digest != receipt[1].digest:
-                raise FewhopError(
-                    f"This idempotency key was used for another change, at graph version "
-                    f"{first.version}. Nothing was written. Give each change a key of its own.",
-                    "idempotency_key_reused",
-                )
-            return first.version if first.version <= now.position.version else None
-    changed = patched(now.view, change)
     try:
         if not store.append(now.position, entry, receipt):
             return None
     except FewhopError as error:
+        if error.code == "store_empty":
+            raise
         raise FewhopError(
             f"{error} The change may or may not have been stored. Sending it again with the same "
             "idempotency key is safe.",
@@ -60,6 +86,9 @@ def _attempt(
     return entry.position.version
 
 
-def _digest(change: Change) -> str:
+def _receipt(now: Moment, change: Change, key: str | None) -> tuple[str, Receipt] | None:
+    if key is None:
+        return None
     fields = change.model_dump(exclude_unset=True)
-    return sha256(json.dumps(fields, sort_keys=True).encode())[:32]
+    digest = sha256(json.dumps(fields, sort_keys=True).encode())[:32]
+    return sha256(f"{now.epoch}{key}".encode()), Receipt(now.position.version + 1, digest)

@@ -1,6 +1,5 @@
 """Reads and writes of the live graph."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
@@ -8,7 +7,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.draft import unknown_node
-from fewhop.core.graph.layers import LABEL
+from fewhop.core.messages import Graph, StoredNode, Written
 from fewhop.service import openapi
 from fewhop.service.dispatch import Dispatcher
 from fewhop.service.limits import MAX_KEY_LENGTH, MAX_PAGE, read_body
@@ -24,32 +23,6 @@ register_url_convertor("fewhop_id", _AnyText())
 MinVersion = Annotated[int | None, Query(ge=0, description="Wait until the replica has it.")]
 
 
-@dataclass(frozen=True)
-class Written:
-    graph_version: int
-
-
-@dataclass(frozen=True)
-class Graph:
-    graph_version: int
-    graph_epoch: str
-    """Changes when versions start again."""
-    nodes: int
-    edges: int
-
-
-@dataclass(frozen=True)
-class StoredNode:
-    id: str
-    features: dict[str, float | bool | str | None]
-    label: str | None
-    degree: int
-    neighbors: list[str]
-    next_offset: int | None
-    """Where the next page of neighbours starts, if there is one."""
-    graph_version: int
-
-
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     replica = dispatcher.replica
 
@@ -60,7 +33,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         key = request.headers.get("idempotency-key")
         if key is not None and not 0 < len(key) <= MAX_KEY_LENGTH:
             raise FewhopError(f"Idempotency-Key must have 1 to {MAX_KEY_LENGTH} characters.")
-        return reply(Written(await dispatcher.write(await read_body(request), key)))
+        version = await dispatcher.write(await read_body(request), key)
+        return reply(Written(version), headers={"Graph-Epoch": replica.now.epoch})
 
     @app.get("/v1/graph", responses=ERRORS)
     async def graph(min_graph_version: MinVersion = None) -> Graph:
@@ -80,11 +54,11 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         view = await dispatcher.view(min_graph_version)
         if (row := view.row(id)) is None:
             raise unknown_node(id, "id", "An id in a path must be percent-encoded.")
-        (features, marks), around = view.record(row), view.neighbors(row)
+        around = view.neighbors(row)
         return StoredNode(
             id,
-            view.schema.decode(features),
-            view.classes[marks[LABEL]] if marks[LABEL] >= 0 else None,
+            view.schema.decode(view.record(row)[0]),
+            view.label(row),
             len(around),
             list(map(view.id, around[offset : offset + limit].tolist())),
             offset + limit if offset + limit < len(around) else None,

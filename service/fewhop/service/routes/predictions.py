@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastapi import FastAPI, Request, Response
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.schema import Column
+from fewhop.core.graph.schema import Field, Kind
 from fewhop.core.messages import Reply
 from fewhop.core.releases.release import TEACHER
 from fewhop.core.releases.report import ModelReport
@@ -26,12 +26,25 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Kind
+    categories: tuple[str, ...]
+    """Of a category, or the members of a set."""
+    length: int | None
+    """Of a vector."""
+
+
+@dataclass(frozen=True)
 class Models:
     release: int
     default_model: str
     models: dict[str, ModelReport]
     classes: tuple[str, ...]
-    schema: tuple[Column, ...]
+    multilabel: bool
+    positive_class: str | None
+    metric: str
+    schema: list[Feature]
     runtime: str
     device: str
 
@@ -59,6 +72,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     @post(app, "/v1/compare", Comparison, body)
     async def compare(request: Request) -> Response:
         """Run one request through each model in turn, at one graph version."""
+        if TEACHER not in scorer.manifest.models:
+            scorer.resolve(TEACHER)  # which says why
         if TEACHER not in scorer.models:
             raise FewhopError(
                 "There is no teacher here to compare with. Name it in --models.", "unknown_model"
@@ -80,10 +95,19 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             scorer.default,
             {name: report.models[name] for name in scorer.models},
             scorer.manifest.classes,
-            scorer.schema.columns,
+            scorer.manifest.multilabel,
+            scorer.manifest.positive_class,
+            report.metric,
+            list(map(_feature, scorer.schema.fields.values())),
             runtime.name,
             runtime.device,
         )
+
+
+def _feature(field: Field) -> Feature:
+    kind = field.first.kind
+    categories = field.members if kind == "set" else field.first.categories
+    return Feature(field.name, kind, categories, len(field.members) if kind == "vector" else None)
 
 
 def _compared(results: dict[str, Reply]) -> Comparison:
@@ -91,7 +115,7 @@ def _compared(results: dict[str, Reply]) -> Comparison:
 
     def agreement(other: Reply) -> float:
         pairs = zip(teacher.predictions, other.predictions, strict=True)
-        same = [first.label == second.label for first, second in pairs]
+        same = [{*first.labels} == {*second.labels} for first, second in pairs]
         return sum(same) / len(same) if same else 1.0
 
     return Comparison(

@@ -10,7 +10,7 @@ from fewhop.core.errors import quoted
 from fewhop.core.graph.ids import as_text, hash_ids
 from fewhop.core.graph.layers import State
 from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot import Label, Snapshot
 from fewhop.core.jit import Array
 from fewhop.training.protocols import lottery
 
@@ -20,7 +20,7 @@ _SPLITS = {"training": State.TRAIN, "validation": State.VALID, "test": State.TES
 @dataclass(frozen=True)
 class Arrays:
     edges: Array  # [2, edges] of rows
-    labels: Array  # [nodes] of whole numbers or text
+    labels: Array  # [nodes] of whole numbers or text, or [nodes, classes] of 0 and 1
     features: Array | None = None  # [nodes, columns], with NaN for what is missing
     splits: Sequence[Array | None] = (None, None, None)  # training, validation, test: masks or rows
     ids: Sequence[object] | None = None
@@ -30,6 +30,8 @@ class Arrays:
         """The graph, and a warning for each thing left out or chosen. Raises ValueError."""
         warnings: list[str] = []
         classes, codes = _labels(np.asarray(self.labels))
+        if len(codes) == 0:
+            raise ValueError("it has no nodes")
         ids = _ids(self.ids, len(codes))
         features = _features(self.features, ids, warnings)
         edges = _edges(np.asarray(self.edges), len(ids), warnings)
@@ -39,9 +41,32 @@ class Arrays:
         return Snapshot.build(ids, edges, features, labels, schema, classes), warnings
 
 
-def _labels(labels: Array) -> tuple[list[str], Array]:
+def combinations(
+    flags: Array, names: Sequence[str], several: bool = False
+) -> tuple[list[Label], Array]:
+    """The labels in a matrix of 0, 1 and NaN with a column for each class, and each row's code.
+
+    Unless `several` or a row with two classes says otherwise, a node has one label or none.
+    """
+    rows, inverse = np.unique(flags == 1, axis=0, return_inverse=True)
+    found = [tuple(sorted(names[at] for at in np.flatnonzero(row).tolist())) for row in rows]
+    labelled, several = ~np.isnan(flags).all(1), several or max(map(len, found), default=0) > 1
+    labelled &= several or (flags == 1).any(1)
+    labels = {at: found[at] if several else found[at][0] for at in np.unique(inverse[labelled])}
+    order = sorted(labels, key=labels.__getitem__)
+    codes = np.full(len(rows), -1, np.int32)
+    codes[order] = np.arange(len(order))
+    return [labels[at] for at in order], np.where(labelled, codes[inverse], -1)
+
+
+def _labels(labels: Array) -> tuple[Sequence[Label], Array]:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
+    if labels.ndim == 2 and labels.dtype.kind in "biuf":
+        flags = np.where(labels < 0, np.nan, labels.astype(np.float32))
+        if not np.isin(flags[~np.isnan(flags)], (0, 1)).all():
+            raise ValueError(f"labels of shape {labels.shape} must be 0 or 1 for each class")
+        return combinations(flags, list(map(str, range(labels.shape[1]))))
     if labels.ndim != 1:
         raise ValueError(f"labels must be one class for each node, but have shape {labels.shape}")
     if labels.dtype.kind in "US":

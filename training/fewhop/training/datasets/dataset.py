@@ -1,23 +1,30 @@
 """The public face of a dataset."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.training.datasets.arrays import Arrays
-from fewhop.training.datasets.sources import read_source
+from fewhop.training.datasets.networkx_graphs import as_rows
+from fewhop.training.goal import Metric
+from fewhop.training.tables.files import is_path
+from fewhop.training.tables.graph import read_tables
+from fewhop.training.tables.reading import Reading, Role, parsed_options
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A graph with its features, labels and split. Make one with `load` or `from_pyg`."""
+    """A graph with its features, labels and split. Make one with `load` or a `from_` method."""
 
     name: str
     warnings: tuple[str, ...]
     _snapshot: Snapshot
+    _metric: Metric | None = None
+    _roles: tuple[Role, ...] = ()
+    _edge_rows: int | None = None
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, nodes={self._snapshot.nodes}, edges={self._snapshot.edges})"
@@ -26,20 +33,48 @@ class Dataset:
     def load(
         cls, source: str | os.PathLike[str], data_dir: str | os.PathLike[str] | None = None
     ) -> "Dataset":
-        """Read a public set by name, the generated `demo`, or a `.npz` file.
+        """Read a public set by name, the generated `demo`, or a `.npz` or `.mat` file.
 
         A public set is looked for under `data_dir` (by default `FEWHOP_DATA_DIR`), which is never
         written to, and is otherwise downloaded into the cache.
         """
+        from fewhop.training.datasets.sources import published_metric, read_source  # loads torch
+
         data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
-        return cls._of(Path(source).name, arrays)
+        return replace(cls._of(Path(source).name, arrays), _metric=published_metric(str(source)))
+
+    @classmethod
+    def from_tables(
+        cls, edges: Any, nodes: Any = None, features: Any = None, **options: Any
+    ) -> "Dataset":
+        """Read tables, each a path or a pandas, Polars or Arrow frame, and join them by id.
+
+        `features` may also be a matrix. The options are the flags of `fewhop inspect`, such as
+        `label="fraud"`, `split="signed_up"` and `ignore=["name", "email"]`.
+        """
+        return cls._read(edges, nodes, features, Reading(parsed_options(options)))
+
+    @classmethod
+    def from_networkx(cls, graph: Any, **options: Any) -> "Dataset":
+        """A node's id is `str(node)`, and its attributes are its columns, as in `from_tables`."""
+        edges, nodes, column = as_rows(graph)
+        dataset = cls.from_tables(edges, nodes, **{"id": column} | options)
+        return replace(dataset, name="networkx")
+
+    @classmethod
+    def _read(cls, edges: Any, nodes: Any, features: Any, reading: Reading) -> "Dataset":
+        snapshot = read_tables(edges, nodes, features, reading)
+        name = next((Path(each).name for each in (nodes, edges) if is_path(each)), "tables")
+        notes = tuple(reading.roles), reading.edge_rows
+        return cls(name, tuple(reading.warnings), snapshot, None, *notes)
 
     @classmethod
     def from_pyg(cls, data: Any) -> "Dataset":
         """Take `edge_index`, `y`, and `x` and the three masks if there are any, from a PyG `Data`.
 
-        A node's id is its number. A negative or NaN label means that it has none.
+        A node's id is its number. A negative or NaN label means that it has none. `y` may have
+        a column of 0 and 1 for each class.
         """
         if hasattr(data, "node_types"):
             raise FewhopError("A graph has one kind of node: pass data.to_homogeneous().")

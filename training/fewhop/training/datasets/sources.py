@@ -18,7 +18,9 @@ from fewhop.core.files import cache_directory, staged
 from fewhop.training.datasets import ogb_files, planetoid
 from fewhop.training.datasets.arrays import Arrays
 from fewhop.training.datasets.demo import generate
+from fewhop.training.datasets.mat import read_mat
 from fewhop.training.datasets.npz import read_npz
+from fewhop.training.goal import Metric
 
 
 @dataclass(frozen=True)
@@ -64,18 +66,27 @@ PUBLIC = {
 }
 
 
+def _canonical(source: str) -> str:
+    return source.lower().replace("_", "-").replace("coraml", "cora-ml")
+
+
+def published_metric(source: str) -> Metric | None:
+    return "accuracy" if _canonical(source) in ("demo", *PUBLIC) else None
+
+
 def read_source(source: str, data_dir: Path | None) -> Arrays:
-    name = source.lower().replace("_", "-").replace("coraml", "cora-ml")
+    name = _canonical(source)
     if name == "demo":
         return generate()
     if name in PUBLIC:
         path, read = _locate(name, data_dir), PUBLIC[name].read
-    elif name.endswith(".npz"):
-        path, read = Path(source).expanduser(), read_npz
+    elif name.endswith((".npz", ".mat")):
+        path, read = Path(source).expanduser(), read_npz if name.endswith("z") else read_mat
     else:
         raise FewhopError(
             f"There is no dataset {quoted(source)}. "
-            f"Choose one of demo, {', '.join(PUBLIC)}, or give the path of a .npz file."
+            f"Choose one of demo, {', '.join(PUBLIC)}, or give the path of a .npz or .mat file. "
+            "For tables, use --edges and --nodes."
         )
     try:
         return read(path)

@@ -1,0 +1,92 @@
+"""DATA: the options with which a command names a dataset or tables."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.view import View
+
+if TYPE_CHECKING:
+    from fewhop.training import Dataset
+
+
+def _file(text: str) -> Any:
+    return Option(metavar="FILE", help=text)
+
+
+def _column(text: str, *flag: str) -> Any:
+    return Option(*flag, metavar="COLUMN", help=text)
+
+
+@dataclass(frozen=True)
+class Data:
+    dataset: Annotated[
+        str | None,
+        Option(
+            metavar="NAME_OR_PATH",
+            help="demo, cora, citeseer, pubmed, cora-ml, ogbn-arxiv, ogbn-products, .npz or .mat.",
+        ),
+    ] = None
+    data_dir: Annotated[
+        Path | None,
+        Option(envvar="FEWHOP_DATA_DIR", help="Where to look for a named set before downloading."),
+    ] = None
+    edges: Annotated[Path | None, _file("A table with a row for each edge.")] = None
+    nodes: Annotated[Path | None, _file("A table with a row for each node.")] = None
+    features: Annotated[Path | None, _file("Another, a .npy matrix, or JSON of ids.")] = None
+    label: Annotated[list[str] | None, _column("What to predict.")] = None
+    id: Annotated[str | None, _column("The nodes' ids.", "--id")] = None
+    source: Annotated[str | None, _column("One end of each edge.")] = None
+    target: Annotated[str | None, _column("The other end.")] = None
+    split: Annotated[str | None, _column("train, valid and test, or times to split by.")] = None
+    split_seed: Annotated[int | None, Option(help="For a split by lot. By default 0.")] = None
+    ignore: Annotated[list[str] | None, _column("Leave it out. Takes several.")] = None
+    categories: Annotated[list[str] | None, _column("Its values are codes. Takes several.")] = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="How a missing value is spelt. Repeatable.")
+    ] = None
+    label_separator: Annotated[
+        str | None, Option(metavar="TEXT", help="What stands between a node's several labels.")
+    ] = None
+    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
+    dates: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 01/02/2024.")] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of text files.")] = None
+
+    def read(
+        self, default: str | None = None, live: View | None = None, merging: bool = False
+    ) -> "Dataset":
+        from fewhop.training import Dataset
+        from fewhop.training.tables.reading import Reading, parsed_options
+
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        given.pop("data_dir", None)
+        if source := given.pop("dataset", None if given else default):
+            for name in given:
+                raise FewhopError(f"--{name.replace('_', '-')} is for tables, not for --dataset.")
+            return Dataset.load(source, self.data_dir)
+        files = [given.pop(name, None) for name in ("edges", "nodes", "features")]
+        if not (any(files) if merging else self.edges):
+            raise FewhopError("Name the data: --dataset NAME, or --edges FILE and --nodes FILE.")
+        edges, nodes, features = files
+        return Dataset._read(edges, nodes, features, Reading(parsed_options(given), live, merging))
+
+
+def takes_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of Data in place of the command's first parameter."""
+    fields = inspect.signature(Data).parameters
+
+    @wraps(command)
+    def spread(**values: Any) -> None:
+        command(Data(**{name: values.pop(name) for name in fields}), **values)
+
+    _, *own = inspect.signature(command).parameters.values()
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*fields.values(), *own)]
+    vars(spread)["__signature__"] = inspect.Signature(parameters)
+    spread.__annotations__ = {each.name: each.annotation for each in parameters}
+    return spread

@@ -1,0 +1,54 @@
+"""From a network's scores to a prediction. Reports and replies both decide here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fewhop.core.jit import Array
+from fewhop.core.messages import MultiPrediction, Prediction
+
+
+@dataclass(frozen=True)
+class Decision:
+    classes: tuple[str, ...]
+    multilabel: bool = False
+    positive_class: str | None = None
+    threshold: float | None = None
+    """From this score on, a node has the positive class, or each of several labels."""
+
+    @cached_property
+    def positive(self) -> int | None:
+        return None if self.positive_class is None else self.classes.index(self.positive_class)
+
+    def chosen(self, scores: Array) -> Array:
+        """Which classes each node is given, as a mask of the shape of `scores`."""
+        if self.multilabel:
+            return self._passing(scores)
+        if self.positive is not None:
+            scores = scores.copy()
+            scores[:, self.positive] = np.where(self._passing(scores[:, self.positive]), 2, -1)
+        mask: Array = scores.argmax(1)[:, None] == np.arange(len(self.classes))
+        return mask
+
+    def prediction(
+        self, node_id: str | None, scores: Array, top_k: int
+    ) -> Prediction | MultiPrediction:
+        order, classes = (-scores).argsort(kind="stable"), self.classes
+        best = order[:top_k]
+        top = dict(zip(map(classes.__getitem__, best.tolist()), scores[best].tolist(), strict=True))
+        if self.threshold is None:
+            return Prediction(node_id, *next(iter(top.items())), top)
+        chosen = self.chosen(scores[None])[0]
+        labels = [classes[at] for at in order[chosen[order]]]
+        for at in order[chosen[order] | (order == self.positive)]:
+            top[classes[at]] = float(scores[at])
+        if self.multilabel:
+            return MultiPrediction(
+                node_id, labels, float(np.where(chosen, scores, 1 - scores).min()), top
+            )
+        return Prediction(node_id, labels[0], top[labels[0]], top)
+
+    def _passing(self, scores: Array) -> Array:
+        assert self.threshold is not None
+        return scores >= self.threshold

@@ -1,0 +1,79 @@
+"""Dates as people and programs write them, and the number of days that a graph stores for one."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+_ORIGIN = datetime(2020, 1, 1, tzinfo=UTC)  # near the present, where a float32 is finest
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for length in (3, 4, len(name))
+}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_SPELT = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/. ])\s?(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]\s?"
+    r"(\d{1,4})\.?(?:(?:t|,? )(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s?(am|pm)?"
+    r"\s?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?",
+    re.ASCII,
+)
+
+
+def parse_date(text: str, day_first: bool | None) -> float | None:
+    """Days since 2020 began, or None if `text` is no date. A time with no zone is in UTC.
+
+    `day_first` says how to read 01/02/2024. If it is None, only a date that has one reading counts.
+    """
+    if _ISO.match(text):
+        with suppress(ValueError):
+            return _days(datetime.fromisoformat(text))
+    if not (match := _SPELT.fullmatch(text.lower())):
+        return None
+    readings = {_read(match, order) for order in (True, False) if day_first in (None, order)}
+    readings.discard(None)
+    return readings.pop() if len(readings) == 1 else None
+
+
+def format_date(stored: np.float32) -> str:
+    """The shortest ISO 8601 text that is stored as this number."""
+    for seconds, precision in ((86_400, "days"), (60, "minutes"), (1, "seconds")):
+        ticks = round(float(stored) * 86_400 / seconds)
+        with suppress(OverflowError):  # the last hours of 9999 are rounded past its end
+            moment = _ORIGIN + timedelta(seconds=ticks * seconds)
+            if np.float32(_days(moment)) == stored or precision == "seconds":
+                if precision == "days":
+                    return moment.date().isoformat()
+                return moment.isoformat(timespec=precision).replace("+00:00", "Z")
+    return "9999-12-31T23:59Z" if stored > 0 else "0001-01-01"
+
+
+def _read(match: re.Match[str], day_first: bool) -> float | None:
+    first, mark, second, third, hour, minute, seconds, half, zone = match.groups()
+    if first.isdecimal() and len(first) == 4:
+        year, month, day = first, second, third
+    elif second.isalpha() or (first.isdecimal() and (day_first or mark == ".")):
+        day, month, year = first, second, third
+    else:
+        month, day, year = first, second, third
+    if len(year) not in (2, 4) or (mark == " " and not month.isalpha()):
+        return None
+    if mark == "." and len(year) == 2 and len(day + month) < 4:
+        return None  # a version number
+    try:
+        hours = int(hour or 0) % 12 + 12 * (half == "pm") if half else int(hour or 0)
+        century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
+        parts = century + int(year), _MONTH_NUMBERS.get(month) or int(month), int(day)
+        local = datetime(*parts, hours, int(minute or 0), int(seconds or 0))
+        offset = zone if zone and zone[0] in "+-" else ""
+        return _days(datetime.fromisoformat(local.isoformat() + offset))
+    except ValueError:
+        return None
+
+
+def _days(moment: datetime) -> float:
+    exact = moment.replace(microsecond=0, tzinfo=moment.tzinfo or UTC)
+    return (exact - _ORIGIN).total_seconds() / 86_400

@@ -1,0 +1,184 @@
+"""How the raw values in a request become the numbers that a graph stores."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, cast
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.dates import parse_date
+from fewhop.core.graph.ids import as_text
+from fewhop.core.graph.schema import BOOLEANS, Column, Features, Kind, Schema, widened
+from fewhop.core.jit import Array
+
+MAX_ADDED_COLUMNS = 1_024
+MAX_CATEGORIES = 100_000
+LARGEST = float(np.finfo(np.float32).max)
+
+
+class FeatureWriter:
+    """Encodes the values of one change, and collects the columns and categories that it adds."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._columns: dict[str, tuple[int, Column]] = {}
+        self._groups: dict[str, tuple[Column, list[int]]] = {}
+        self._categories: dict[int, dict[str, int]] = {}
+
+    def write(self, stored: Array, features: Features, place: str) -> Array:
+        """`stored`, with the values of `features` written over it. `place` is for messages."""
+        if isinstance(features, list):
+            if self._fits_flat(features) and (numbers := self._plain(features)) is not None:
+                row = widened(stored, max(len(stored), len(numbers)))
+                row[: len(numbers)] = numbers
+                return row
+            features = self._by_name(features, place)
+        encoded = []
+        for name, value in features.items():
+            try:
+                encoded += self._encode(name, value)
+            except ValueError as error:
+                raise FewhopError(f"{place}: column {quoted(name)} {error}.") from error
+        row = widened(stored, len(self._schema.columns) + len(self._columns))
+        for positions, values in encoded:
+            row[positions] = values
+        return row
+
+    def schema(self) -> Schema:
+        """The schema that the values written so far need: the same object if nothing is new."""
+        if not self._columns and not self._categories:
+            return self._schema
+        columns = [*self._schema.columns, *(column for _, column in self._columns.values())]
+        for position, new in self._categories.items():
+            old = columns[position]
+            categories = (*old.categories, *new)
+            columns[position] = Column(name=old.name, kind=old.kind, categories=categories)
+        return Schema(columns=tuple(columns), added=self._schema.added + len(self._columns))
+
+    def _fits_flat(self, values: Sequence[Any]) -> bool:
+        return 0 <= len(self._schema.columns) - len(values) <= self._schema.added
+
+    def _plain(self, values: Sequence[Any]) -> Array | None:
+        return _plain_numbers(values) if self._schema.all_numbers else None
+
+    def _by_name(self, values: list[Any], place: str) -> dict[str, Any]:
+        """A list has a value for each column, and may have a vector's elements in its place."""
+        schema = self._schema
+        first_added = len(schema.columns) - schema.added
+        required = sum(field.positions[0] < first_added for field in schema.fields.values())
+        if required <= len(values) <= len(schema.fields):
+            return dict(zip(schema.fields, values, strict=False))
+        if self._fits_flat(values):
+            return dict(zip(schema.positions, values, strict=False))
+        raise FewhopError(
+            f"{place}: the list has {len(values):,} features, but the graph has "
+            f"{len(schema.fields):,}. Send one for each column (null where it is missing), "
+            "or an object by column name."
+        )
+
+    def _encode(self, name: str, value: Any) -> list[tuple[Any, Any]]:
+        """Positions, and what to store at them."""
+        if (position := self._schema.positions.get(name)) is not None:
+            return [(position, self._scalar(position, self._schema.columns[position], value))]
+        if name in self._columns:
+            return [(self._columns[name][0], self._scalar(*self._columns[name], value))]
+        if field := self._schema.fields.get(name):
+            self._groups.setdefault(name, (field.first, field.positions.tolist()))
+        if name not in self._groups:
+            if value is None or value == []:
+                return []
+            self._add_for(as_text(name), value)
+            return self._encode(name, value)
+        first, positions = self._groups[name]
+        if value is None:
+            return [(positions, np.nan)]
+        if not isinstance(value, list):
+            raise ValueError(f"is a {first.kind}, and must be a list, not {quoted(value)}")
+        if first.kind == "set":
+            members = [self._member(name, as_text(member)) for member in value]
+            return [(positions, 0), (members, 1)]
+        if len(value) != len(positions):
+            raise ValueError(f"must have {len(positions):,} numbers, not {len(value):,}")
+        if (numbers := _plain_numbers(value)) is None:
+            return [(positions, [self._scalar(0, first, element) for element in value])]
+        return [(positions, numbers)]
+
+    def _add_for(self, name: str, value: object) -> None:
+        """A new column's first value sets its kind."""
+        if not isinstance(value, list):
+            kind: Kind = "boolean" if isinstance(value, bool) else "number"
+            if isinstance(value, str):
+                dated = value[:4].isdecimal() and parse_date(value, None) is not None
+                kind = "date" if dated else "category"
+            self._add(Column(name=name, kind=kind))
+        elif isinstance(value[0], str):
+            self._add(Column.part(name, "set", as_text(value[0])))
+        else:
+            for index in range(len(value)):
+                self._add(Column.part(name, "vector", index))
+
+    def _member(self, group: str, member: str) -> int:
+        name = f"{group}[{member}]"
+        position = self._schema.positions.get(name)
+        found = self._columns.get(name) if position is None else None
+        if position is not None:
+            found = position, self._schema.columns[position]
+        if found and found[1].group == group:
+            return found[0]
+        return self._add(Column.part(group, "set", member))
+
+    def _add(self, column: Column) -> int:
+        if self._schema.added + len(self._columns) >= MAX_ADDED_COLUMNS:
+            raise ValueError(f"is new, and changes may add only {MAX_ADDED_COLUMNS:,} columns")
+        taken = self._schema.positions, self._schema.fields, self._columns, self._groups
+        if any(column.name in names for names in taken):
+            raise ValueError(f"needs the name {quoted(column.name)}, which another column has")
+        position = len(self._schema.columns) + len(self._columns)
+        self._columns[column.name] = position, column
+        if column.group:
+            self._groups.setdefault(column.group, (column, []))[1].append(position)
+        return position
+
+    def _scalar(self, position: int, column: Column, value: Any) -> float:
+        if value is None:
+            return np.nan
+        if isinstance(value, float) and np.isnan(value):
+            raise ValueError("is NaN. Send null for a missing value")
+        if column.kind == "category":
+            return self._code(position, column, as_text(value))
+        if column.kind == "date":
+            days = parse_date(value, column.day_first) if isinstance(value, str) else None
+            if days is None:
+                raise ValueError(f"must be a date such as 2024-12-31, not {quoted(value)}")
+            return days
+        if column.kind in ("boolean", "set"):
+            flag = BOOLEANS.get(value.lower()) if isinstance(value, str) else value
+            if not isinstance(flag, Real) or flag not in (0, 1):
+                raise ValueError(f"must be true or false, not {quoted(value)}")
+            return float(flag)
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise ValueError(f"must be a number, not {quoted(value)}")
+        if not -LARGEST <= cast(float, value) <= LARGEST:
+            raise ValueError(f"must be a finite number within ±3.4e38, not {quoted(value)}")
+        return float(value)
+
+    def _code(self, position: int, column: Column, category: str) -> int:
+        if (code := column.codes.get(category)) is None:
+            new = self._categories.setdefault(position, {})
+            code = new.setdefault(category, len(column.categories) + len(new))
+            if code >= MAX_CATEGORIES:
+                raise ValueError(f"already has {MAX_CATEGORIES:,} categories, which is the limit")
+        return code
+
+
+def _plain_numbers(values: Sequence[Any]) -> Array | None:
+    """The whole list at once, where no value needs a closer look."""
+    if set(map(type, values)) <= {float, int}:
+        try:
+            numbers = np.array(values, np.float64)
+        except OverflowError:
+            return None
+        if np.abs(numbers).max(initial=0) <= LARGEST:
+            return numbers
+    return None

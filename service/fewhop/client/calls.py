@@ -1,0 +1,150 @@
+"""What each call sends, when it is sent again, and what its answer means. There is no I/O here.
+
+A call is a generator. It yields a request and is sent the response or the transport's error, or
+yields the seconds to wait. Both clients run the same ones.
+"""
+
+import random
+import threading
+import uuid
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.change import Change
+from fewhop.core.messages import Graph, Reply, StoredNode, Written, as_list
+
+Result = TypeVar("Result")
+Outcome: TypeAlias = httpx.Response | httpx.HTTPError | None
+Call: TypeAlias = Generator[httpx.Request | float, Outcome, Result]
+Nodes: TypeAlias = Iterable[str | int | Mapping[str, Any]]
+Edges: TypeAlias = Iterable[Sequence[str | int]]
+
+_REPLY, _GRAPH, _NODE = TypeAdapter(Reply), TypeAdapter(Graph), TypeAdapter(StoredNode)
+_WRITTEN = TypeAdapter(Written)
+_PASSING = 429, 502, 503, 504
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+
+
+class Calls:
+    def __init__(
+        self, http: httpx.Client | httpx.AsyncClient, retries: int, read_own_writes: bool
+    ) -> None:
+        self._http, self._retries, self._follows = http, retries, read_own_writes
+        self._where = http.base_url.copy_with(userinfo=b"")
+        self._written: tuple[str, int] | None = None
+        """The epoch and version of the last change."""
+        self._lock = threading.Lock()
+
+    def predict(
+        self, nodes: Nodes, model: str | None, version: int | None, **fields: Any
+    ) -> Call[Reply]:
+        path = "/v1/predict" if model is None else f"/v1/models/{_segment(model)}/predict"
+        body = {"nodes": as_list(nodes, "nodes"), **fields}
+        return self._parsed(_REPLY, (yield from self._read("POST", path, body, version)))
+
+    def graph(self) -> Call[Graph]:
+        return self._parsed(_GRAPH, (yield from self._read("GET", "/v1/graph", {}, None)))
+
+    def node(self, node_id: str | int, offset: int, limit: int) -> Call[StoredNode]:
+        path, page = f"/v1/graph/nodes/{_segment(node_id)}", {"offset": offset, "limit": limit}
+        return self._parsed(_NODE, (yield from self._read("GET", path, page, None)))
+
+    def change(self, key: str | None, parts: Sequence[Any]) -> Call[int]:
+        """Every attempt carries the same key, so the change is applied once."""
+        body = {
+            name: as_list(part, name) for name, part in zip(Change.model_fields, parts, strict=True)
+        }
+        headers = {b"idempotency-key": (uuid.uuid4().hex if key is None else key).encode()}
+        response = yield from self._send("POST", "/v1/graph/changes", body, headers)
+        version = self._parsed(_WRITTEN, response).graph_version
+        epoch = response.headers.get("graph-epoch", "")
+        with self._lock:
+            last = self._written[1] if self._written and self._written[0] == epoch else 0
+            self._written = (epoch, max(version, last)) if self._follows else None
+        return version
+
+    def _read(
+        self, method: str, path: str, fields: dict[str, Any], version: int | None
+    ) -> Call[httpx.Response]:
+        written = self._written
+        wanted = max(version or 0, written[1]) if written else version
+        waiting = {} if wanted is None else {"min_graph_version": wanted}
+        try:
+            return (yield from self._send(method, path, fields | waiting))
+        except FewhopError as error:
+            if error.code != "version_not_reached" or not written or wanted == version:
+                raise
+            now = self._parsed(_GRAPH, (yield from self._send("GET", "/v1/graph", {})))
+            if now.graph_epoch == written[0]:
+                raise
+        with self._lock:  # the store was restored, so that version may never come
+            self._written = None if self._written == written else self._written
+        return (yield from self._read(method, path, fields, version))
+
+    def _send(
+        self, method: str, path: str, fields: Any, headers: Mapping[bytes, bytes] | None = None
+    ) -> Call[httpx.Response]:
+        request = self._http.build_request(
+            method,
+            path,
+            params=fields if method == "GET" else None,
+            content=None if method == "GET" else _json(fields),
+            headers={b"content-type": b"application/json", **(headers or {})},
+        )
+        attempt = 0
+        while True:
+            outcome = yield request
+            assert outcome is not None
+            if isinstance(outcome, httpx.Response) and outcome.is_success:
+                return outcome
+            lasting = isinstance(outcome, httpx.UnsupportedProtocol | httpx.LocalProtocolError) or (
+                isinstance(outcome, httpx.Response) and outcome.status_code not in _PASSING
+            )
+            if lasting or attempt >= self._retries:
+                raise self._failure(outcome)
+            yield _pause(outcome, attempt)
+            attempt += 1
+
+    def _failure(self, outcome: httpx.Response | httpx.HTTPError) -> FewhopError:
+        if not isinstance(outcome, httpx.Response):
+            reason = str(outcome) or type(outcome).__name__
+            return FewhopError(f"No answer from {self._where}: {reason}.", "unreachable")
+        try:
+            error = outcome.json()["error"]
+            return FewhopError(error["message"], error["code"])
+        except (ValueError, LookupError, TypeError):
+            return self._foreign(outcome)
+
+    def _parsed(self, kind: TypeAdapter[Result], response: httpx.Response) -> Result:
+        try:
+            return kind.validate_json(response.content)
+        except ValidationError as error:
+            raise self._foreign(response) from error
+
+    def _foreign(self, response: httpx.Response) -> FewhopError:
+        message = f"{self._where} answered {response.status_code}, and not as fewhop does."
+        return FewhopError(message, "unreachable")
+
+
+def _segment(text: object) -> str:
+    """With its dots encoded too, or the id .. would climb out of the path."""
+    return quote(str(text), safe="").replace(".", "%2E")
+
+
+def _json(body: object) -> bytes:
+    try:
+        return to_json(body, fallback=lambda value: value.tolist())  # arrays and tensors
+    except (ValueError, AttributeError) as error:
+        raise FewhopError(f"The request cannot be written as JSON: {error}.") from error
+
+
+def _pause(outcome: Outcome, attempt: int) -> float:
+    asked = outcome.headers.get("retry-after", "") if isinstance(outcome, httpx.Response) else ""
+    seconds = int(asked) if asked.isdecimal() else _FIRST_PAUSE * 3.0 ** min(attempt, 9)
+    return min(seconds, _LONGEST_PAUSE) * random.uniform(1, 1.25)

@@ -1,0 +1,1 @@
+"""Graphs from users' own tables, and back. Nothing here imports torch."""

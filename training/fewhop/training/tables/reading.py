@@ -1,0 +1,78 @@
+"""What a user says about their tables, and what is found out while they are read."""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
+
+from fewhop.core.errors import FewhopError, explained
+from fewhop.core.graph.view import View
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
+
+
+class Options(BaseModel):
+    """Each is a flag of the commands, and a keyword of `Dataset.from_tables`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    label: Names = ()
+    id: str | None = None
+    source: str | None = None
+    target: str | None = None
+    split: str | None = None
+    ignore: Names = ()
+    categories: Names = ()
+    missing: Names | None = None
+    label_separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["dmy", "mdy"] | None = None
+    encoding: str | None = None
+    split_seed: int = 0
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name.removesuffix("-sig")
+        except LookupError:
+            raise ValueError("no encoding has this name. Try utf-8, cp1250 or shift_jis") from None
+
+
+def parsed_options(given: Mapping[str, Any]) -> Options:
+    try:
+        return Options.model_validate({k: v for k, v in given.items() if v is not None})
+    except ValidationError as error:
+        raise FewhopError(f"Bad option: {explained(error)}.") from error
+
+
+@dataclass(frozen=True)
+class Role:
+    """What became of one column."""
+
+    file: str
+    name: str
+    role: str
+    detail: str = ""
+
+
+@dataclass
+class Reading:
+    options: Options
+    live: View | None = None
+    """The graph that the tables are for, whose columns keep their kinds."""
+    merging: bool = False
+    """Whether the tables may name its nodes without listing them."""
+    warnings: list[str] = field(default_factory=list)
+    roles: list[Role] = field(default_factory=list)
+    edge_rows: int | None = None
+    """With repeats and both directions."""
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,147 @@
+"""Any model's predictions, in a table by node id, as the teacher."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.training.goal import Goal, members, membership
+from fewhop.training.tables import headers
+from fewhop.training.tables.columns import ColumnReader
+from fewhop.training.tables.files import Workspace, translated
+from fewhop.training.tables.labels import read_labels
+from fewhop.training.tables.nodes import Nodes
+from fewhop.training.tables.reading import Options, Reading, counted
+from fewhop.training.tables.table import Table, key
+
+_WORD = "(?:p|pr|prob|proba|probs|probability|probabilities|scores?|logits?|pred|class|label)"
+_PREDICTED = "label", "prediction", "predicted", "pred", "class", "predicted_label", "y_pred"
+
+
+def read_scores(source: Any, view: View, goal: Goal, warnings: list[str]) -> Array:
+    """Scores [rows, classes], with NaN for each node that the table lacks."""
+    reading = Reading(Options(), live=view)
+
+    def known(row: list[str]) -> bool:
+        return headers.is_node_header(reading.options, row) or set(goal.classes) <= set(row[1:])
+
+    with Workspace() as workspace, translated("The teacher's scores"):
+        table = workspace.open(source, "The teacher's scores", known, reading)
+        headers.settle(table, known(table.first_row or []), 1, [], reading)
+        nodes = Nodes(table, None, reading, first=True)
+        ids = [node_id for (node_id,) in table.rows(nodes.id)]
+        rows = np.array([-1 if (row := view.row(i)) is None else row for i in ids], np.int64)
+        if not (rows >= 0).any():
+            raise FewhopError(
+                f"{table.name} and the graph share no id. One has {listed(map(quoted, ids[:3]))}, "
+                f"and the other {quoted(view.id(0))}."
+            )
+        found = _Columns(table, nodes.unread, goal, reading).scores()
+    scores = np.full((view.rows, len(goal.classes)), np.nan, np.float32)
+    scores[rows[rows >= 0]] = found[rows >= 0]
+    scores[np.isnan(scores).any(1)] = np.nan
+    if strangers := int((rows < 0).sum()):
+        reading.warn(f"{table.name}: left out {counted(strangers, 'id')} that the graph lacks.")
+    if lacking := int(np.isnan(scores[:, 0]).sum()):
+        reading.warn(f"{table.name} has no scores for {counted(lacking, 'node')} of the graph.")
+    warnings += reading.warnings
+    return scores
+
+
+@dataclass
+class _Columns:
+    table: Table
+    unread: list[int]
+    goal: Goal
+    reading: Reading
+
+    def scores(self) -> Array:
+        goal = self.goal
+        found = {name: self._column_of(name) for name in goal.names}
+        given = [name for name in goal.names if found[name] is not None]
+        plain = [at for at in self.unread if re.fullmatch(_WORD, self._key(at))]
+        if set(goal.classes) <= set(given):
+            values = np.hstack([self._numbers(found[name]) for name in given])
+            return self._normalised(values, list(range(len(goal.classes))))
+        if goal.rarer is not None and len(given) == 1 and given[0] in goal.classes:
+            return self._one_sided(found[given[0]], goal.classes.index(given[0]))
+        predicted = [at for at in map(self.table.find, _PREDICTED) if at in self.unread]
+        for at in (at for at in plain if at not in predicted and not given):
+            values = self._numbers(at)
+            if values.shape[1] > 1 and set(goal.names) == set(map(str, range(values.shape[1]))):
+                return self._normalised(values, list(map(int, goal.classes)))
+            if values.shape[1] == 1 and goal.rarer is not None and not predicted:
+                positive = goal.decision.positive
+                if positive is None and goal.classes in (("0", "1"), ("false", "true")):
+                    positive = 1
+                if positive is not None:
+                    return self._one_sided(at, positive)
+        if predicted and not given and predicted[0] is not None:
+            return self._from_labels(predicted[0])
+        lacking = [quoted(name) for name in goal.classes if name not in given]
+        raise FewhopError(
+            f"{self.table.columns()}, and no column for the class {listed(lacking, 5)}. Give a "
+            "column of scores for each class, named as the class, or a column label. One column "
+            "score will do for two classes, with --positive-class."
+        )
+
+    def _key(self, position: int) -> str:
+        return key(self.table.headings[position].name)
+
+    def _column_of(self, name: str) -> Any:
+        """Such as fraud, p_fraud or fraud_score."""
+        names = {at: self.table.headings[at].name for at in self.unread}
+        around = rf"(?i:{_WORD}[ _.(\[]*)*{re.escape(name)}(?i:[)\]]|[ _.]{_WORD})?"
+        for pattern in (re.escape(name), around, f"(?i:{around})"):
+            if len(found := [at for at in names if re.fullmatch(pattern, names[at])]) == 1:
+                return found[0]
+        return None
+
+    def _numbers(self, position: int) -> Array:
+        return ColumnReader(self.table, position, self.reading, None).as_numbers().values
+
+    def _normalised(self, values: Array, learnt: list[int]) -> Array:
+        """The scores of the columns `learnt`, from probabilities, or else from logits."""
+        known = values[~np.isnan(values).any(1)]
+        within = bool(((known >= 0) & (known <= 1)).all())
+        if self.goal.decision.multilabel:
+            return np.asarray((values if within else expit(values))[:, learnt])
+        sums = known.sum(1)
+        if (known >= 0).all() and any(np.allclose(sums, total, rtol=0.05) for total in (1, 100)):
+            return np.asarray(softmax(np.log(values[:, learnt] + 1e-30), axis=1))
+        if within:
+            raise FewhopError(
+                f"{self.table.name}: the scores look like probabilities, but a row's add up to "
+                f"{sums[np.abs(sums - 1).argmax()]:.3g}. Check that its classes are the dataset's."
+            )
+        return np.asarray(softmax(values[:, learnt], axis=1))
+
+    def _one_sided(self, position: int, side: int) -> Array:
+        values = self._numbers(position)[:, 0]
+        if np.nanmin(values) < 0 or np.nanmax(values) > 1:
+            if np.nanmin(values) >= 0:
+                raise FewhopError(f"{self.table.name}: scores must lie from 0 to 1, or be logits.")
+            values = expit(values)
+        return np.stack([values, 1 - values][:: -1 if side else 1], 1)
+
+    def _from_labels(self, position: int) -> Array:
+        """With any confidence on the label, and the rest spread evenly."""
+        goal, table = self.goal, self.table
+        labels, codes = read_labels(table, [position], self.reading)
+        for name in sorted({n for label in labels for n in members(label)} - set(goal.names)):
+            raise table.refusal(position, name, f"which is none of: {listed(goal.names)}.")
+        chosen = membership(tuple(labels), list(goal.names))[codes].toarray()
+        chosen, sure = chosen[:, : len(goal.classes)], np.ones((len(codes), 1))
+        if goal.decision.multilabel:
+            return np.where(codes[:, None] >= 0, chosen, np.nan)
+        if (at := table.find("confidence")) is not None:
+            sure = self._numbers(at)
+            if np.nanmin(sure) < 0 or np.nanmax(sure) > 1:
+                raise FewhopError(f"{table.name}: each confidence must lie from 0 to 1.")
+        scores = np.where(chosen, sure, (1 - sure) / (len(goal.classes) - 1))
+        return np.where(chosen.any(1, keepdims=True), scores, np.nan)
