@@ -15,6 +15,7 @@ from fewhop.core.graph.view import View
 from fewhop.core.messages import parsed
 
 QUICK = {
+    "students": ["genn"],
     "teacher": {"layers": 2, "hidden": 16, "epochs": 60},
     "genn": {"hidden": 32, "buckets": 64, "epochs": 25, "batch_size": 64},
 }

@@ -15,7 +15,7 @@ from fewhop.training.teacher_scores import read_scores
 from support.graphs import QUICK, small_dataset
 from support.tables import graph_of, read
 
-STUDENT = {"genn": QUICK["genn"]}
+STUDENT = {"students": ["genn"], "genn": QUICK["genn"]}
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_student_follows_scores_that_are_joined_by_id(tmp_path):
     fraud = np.array([features["device"] == "ios" for _, features in nodes]) * 0.9 + 0.05
     table = pd.DataFrame({"id": list(dict(nodes)), "reseller": 0, "fraud": fraud})
     table.assign(genuine=1 - fraud).sample(500, random_state=0).to_csv(path := tmp_path / "s.csv")
-    config = {"genn": QUICK["genn"] | {"lambdas": (0, 1, 1)}}
+    config = STUDENT | {"genn": QUICK["genn"] | {"lambdas": (0, 1, 1)}}
     report = train(dataset, tmp_path / "out", teacher_scores=path, config=config)
     assert report.models["genn"].agreement > 0.9
     assert (report.models["teacher"].unseen, report.models["teacher"].latency_ms) == (None, None)

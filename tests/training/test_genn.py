@@ -4,8 +4,9 @@ import torch
 from scipy.special import rel_entr, softmax
 
 from fewhop.training.beam import beam_search
-from fewhop.training.genn import LAMBDA_GRID, Genn, Targets, genn_loss
+from fewhop.training.genn import LAMBDA_GRID, Genn, genn_loss
 from fewhop.training.settings import GennSettings
+from fewhop.training.targets import Targets
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli import demo, graph, inspect, predict, releases, serve, train
+from fewhop.cli import bound, demo, graph, inspect, predict, releases, serve, train
 from fewhop.core.errors import FewhopError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     demo.demo,
     inspect.inspect,
     train.train,
+    bound.bound,
     predict.predict,
     serve.serve,
     releases.releases,

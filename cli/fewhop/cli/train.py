@@ -18,12 +18,18 @@ _CLASSES = 10
 def train(
     data: Data,
     out: Annotated[Path, Option(metavar="FOLDER", help="The model folder to add a release to.")],
-    teacher: Annotated[str | None, Option(help="sage (the default) or gcn.")] = None,
-    teacher_layers: Annotated[int | None, Option(help="By default 2 or 3.")] = None,
+    teacher: Annotated[
+        str | None, Option(help="sage (the default), gcn, gat, appnp, sgc or revgnn.")
+    ] = None,
+    teacher_layers: Annotated[
+        int | None, Option(help="By default 2 or 3; 10 for appnp, 28 for revgnn.")
+    ] = None,
     teacher_scores: Annotated[
         Path | None, Option(metavar="FILE", help="Distil from these predictions, by node id.")
     ] = None,
-    students: Annotated[str | None, Option(metavar="NAME,...", help="genn.")] = None,
+    students: Annotated[
+        str | None, Option(metavar="NAME,...", help="By default genn,epic.")
+    ] = None,
     protocol: Annotated[
         str | None, Option(help="inductive (the default), transductive or strict.")
     ] = None,

@@ -13,6 +13,8 @@ from fewhop.core.jit import Array
 from fewhop.core.releases.release import Release
 from fewhop.core.runtime import OnnxRuntime, Runtime
 
+_ENOUGH_SECONDS = 10
+
 
 @dataclass(frozen=True)
 class Model:
@@ -39,10 +41,12 @@ class Model:
         return parts[0] if len(parts) == 1 else np.concatenate(parts), seconds
 
     def latency(self, view: View, rows: Array) -> float:
-        """The median seconds that one of `rows` takes alone."""
-        times = []
+        """The median seconds that one of `rows` takes alone, of as many as a few seconds allow."""
+        times: list[float] = []
         for at in range(len(rows)):
             start = perf_counter()
             self.score(view, rows[at : at + 1])
             times.append(perf_counter() - start)
+            if sum(times) > _ENOUGH_SECONDS:
+                break
         return float(np.median(times))

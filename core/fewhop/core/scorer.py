@@ -74,8 +74,11 @@ class Scorer:
         change = Change(upsert_nodes=[Upsert(id="warm-up")], remove_nodes=quiet)
         patched(view, change).row("warm-up")
         request = PredictRequest(nodes=[*quiet, InlineNode(features={}, neighbors=quiet)])
-        for name in self.models:
-            self.predict(view, request, name)
+        # A deep teacher may read the whole graph for any stored node, so it gets a pair apart.
+        apart = Change(upsert_nodes=[Upsert(id="warm-up")])
+        pair = PredictRequest(nodes=[InlineNode(neighbors=["warm-up"])], assume=apart)
+        for name, model in self.models.items():
+            self.predict(view, request if model.encoder.bounded else pair, name)
         return {
             name: model.latency(view, rows) if model.encoder.bounded and len(rows) else np.inf
             for name, model in self.models.items()

@@ -18,6 +18,7 @@ from fewhop.training.losses import cross_entropy, divergence, to_scores
 from fewhop.training.networks import Dropout, Job, Teacher, Trained, mlp, tensors
 from fewhop.training.progress import progress
 from fewhop.training.settings import GennSettings
+from fewhop.training.targets import Targets, targets_of
 
 log = logging.getLogger(__name__)
 MAX_DEPTH = 3
@@ -55,23 +56,6 @@ class Genn(nn.Module):
         return self.mix(self.branches(inputs))
 
 
-@dataclass(frozen=True)
-class Targets:
-    """For some nodes. Each weight is 0 where there is nothing to learn, and else is such that the
-    weights of all nodes average 1, so a loss is unbiased where most batches have few labels."""
-
-    labels: Tensor  # [nodes, classes]
-    label_weights: Tensor  # [nodes]
-    teacher: Tensor  # [nodes, classes]
-    teacher_weights: Tensor  # [nodes]
-    multilabel: bool
-
-    def of(self, batch: Array) -> "Targets":
-        parts = self.labels, self.label_weights, self.teacher, self.teacher_weights
-        labels, label_weights, teacher, teacher_weights = (part[batch] for part in parts)
-        return Targets(labels, label_weights, teacher, teacher_weights, self.multilabel)
-
-
 def genn_loss(
     network: Genn, inputs: Mapping[str, Tensor], targets: Targets, settings: GennSettings
 ) -> Tensor:
@@ -97,7 +81,7 @@ def train_genn(job: Job, teacher: Teacher) -> Trained:
     lessons = _Lessons(
         job,
         depth=min(teacher.depth, MAX_DEPTH),
-        targets=_targets(job, teacher, rows),
+        targets=targets_of(job, teacher, rows),
         inputs=_encode(job, encoder, task.view, rows),
         valid=_encode(job, encoder, task.valid_view, task.valid),
     )
@@ -150,22 +134,6 @@ class _Lessons:
                 to_scores(network(self.valid), self.targets.multilabel).cpu().numpy()
             ),
         )
-
-
-def _targets(job: Job, teacher: Teacher, rows: Array) -> Targets:
-    task = job.task
-    scores, labelled = teacher.scores(task.view, rows), np.isin(rows, task.train)
-    taught = ~np.isnan(scores[:, 0])
-    parts = (
-        task.wanted(rows),
-        labelled / labelled.mean(),
-        np.nan_to_num(scores),
-        taught / taught.mean(),
-    )
-    labels, label_weights, wanted, weights = (
-        torch.tensor(p, dtype=torch.float32, device=job.device) for p in parts
-    )
-    return Targets(labels, label_weights, wanted, weights, task.goal.decision.multilabel)
 
 
 def _search(lessons: _Lessons, settings: GennSettings) -> tuple[float, ...]:

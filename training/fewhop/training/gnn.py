@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch_geometric.nn import GCNConv, SAGEConv
 
 from fewhop.core.encoders.subgraph import BLOCK
-from fewhop.training.networks import Dropout
+from fewhop.training.networks import Dropout, Embedder
 
 
 class SageLayer(nn.Module):
@@ -53,7 +53,7 @@ class GcnLayer(nn.Module):
 LAYERS: dict[str, type[SageLayer] | type[GcnLayer]] = {"sage": SageLayer, "gcn": GcnLayer}
 
 
-class Gnn(nn.Module):
+class Gnn(Embedder):
     """PyG's layers, each of which computes only the rows that the next one reads."""
 
     def __init__(self, kind: str, widths: list[int], dropout: float, batch_norm: bool) -> None:
@@ -65,23 +65,30 @@ class Gnn(nn.Module):
             for width in widths[1:-1]
         )
 
-    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """The logits of the seeds, [seeds, classes]."""
-        x: Tensor = self.layers[0](inputs["x"], inputs["pooled"])
+    def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """What the last layer reads: each seed's own channels, and then its neighbours' pooled."""
+        x, pooled = inputs["x"], inputs["pooled"]
         for index, between in enumerate(self.between, 1):
-            x = between(x)
-            source, weight, target, rows = (
-                inputs[f"{name}_{index}"] for name in ("source", "weight", "target", "rows")
-            )
-            pooled = _pool(x, source, weight, target, rows)
-            x = self.layers[index](x.index_select(0, rows), pooled)
-        return x
+            x, pooled = passed(between(self.layers[index - 1](x, pooled)), inputs, index)
+        return torch.cat([x, pooled], 1)
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.layers[-1](*embedding.chunk(2, 1))
+        return logits
 
     def by_pyg(self, x: Tensor, edge_index: Tensor) -> Tensor:
         """The same network by PyG's own message passing: [nodes, inputs] to [nodes, classes]."""
         for layer, after in zip(self.layers, [*self.between, nn.Identity()], strict=True):
             x = after(layer.by_pyg(x, edge_index))  # type: ignore[operator]
         return x
+
+
+def passed(x: Tensor, inputs: Mapping[str, Tensor], layer: int) -> tuple[Tensor, Tensor]:
+    """The rows of `x` that `layer` computes, and what their neighbours pass to them."""
+    source, weight, target, rows = (
+        inputs[f"{name}_{layer}"] for name in ("source", "weight", "target", "rows")
+    )
+    return x.index_select(0, rows), _pool(x, source, weight, target, rows)
 
 
 def _pool(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: Tensor) -> Tensor:

@@ -21,3 +21,13 @@ def divergence(logits: Tensor, teacher: Tensor, multilabel: bool) -> Tensor:
     entropy = torch.special.entr(teacher) + multilabel * torch.special.entr((1 - teacher).relu())
     gap: Tensor = cross_entropy(logits, teacher, multilabel) - entropy.sum(1)
     return gap
+
+
+def reverse_divergence(logits: Tensor, teacher: Tensor, multilabel: bool) -> Tensor:
+    """For each node, KL(the scores of `logits` ‖ teacher)."""
+    if multilabel:
+        logs = functional.logsigmoid(torch.cat([logits, -logits], 1))
+        teacher = torch.cat([teacher, 1 - teacher], 1)
+    else:
+        logs = logits.log_softmax(1)
+    return (logs.exp() * (logs - teacher.clamp(min=1e-8).log())).sum(1)

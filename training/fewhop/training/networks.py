@@ -1,10 +1,12 @@
 """Parts that teachers and students share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +16,8 @@ from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.protocols import Task
 from fewhop.training.settings import Section, Settings
+
+_SIGNATURE_VALUES = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Trained:
     settings: Section
     layers: int | None = None
     """Of message passing, where the network is a GNN."""
+    unbounded: Callable[[View, Array], Array] | None = None
+    """Its scores if it read every neighbour, where its encoder keeps to a budget."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,31 @@ class Teacher:
     served: Trained | None
     own: bool
     """Whether it was trained here, and so is known not to have seen the hidden nodes."""
+    embeddings: Callable[[View, Array], Array] | None = None
+    polynomial: Array | None = None
+    """Its coefficients in the normalised adjacency, if it is a filter."""
+
+
+class Embedder(nn.Module, ABC):
+    """A network whose logits come from an embedding of each seed."""
+
+    @abstractmethod
+    def embed(self, inputs: Mapping[str, Tensor]) -> Tensor: ...
+
+    @abstractmethod
+    def classify(self, embedding: Tensor) -> Tensor: ...
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        return self.classify(self.embed(inputs))
+
+
+def signature_for(job: Job) -> int:
+    """Where all nodes have the same inputs, a mean over neighbours tells none from another, and a
+    GNN reads this many signs of their ids instead. Otherwise 0."""
+    task = job.task
+    if np.ptp(job.scaling.apply(task.view, task.train), axis=0).any():
+        return 0
+    return min(max(_SIGNATURE_VALUES // len(task.seen), 256), 2_048)
 
 
 def tensors(inputs: Inputs, device: torch.device) -> Mapping[str, Tensor]:

@@ -12,6 +12,8 @@ from fewhop.training.export import exported
 from fewhop.training.networks import Job, Teacher, Trained
 from fewhop.training.protocols import Exam
 
+MARGIN = 0.01
+
 
 class Results:
     def __init__(self, job: Job, exam: Exam, warnings: list[str]) -> None:
@@ -38,6 +40,10 @@ class Results:
         exam, model = self._exam, self._export(name, student)
         answers = Answers(exam, model.score(exam.view, exam.rows)[0])
         self._scores[name] = answers.report(model, self._teacher, student.layers)
+        if student.unbounded and len(exam.test):
+            exact = Answers(exam, student.unbounded(exam.view, exam.rows))
+            figure = exam.goal.score(*exact.on(exam.test), exact.decision())
+            self._scores[name] = self._scores[name].model_copy(update={"test_unbounded": figure})
         self._warnings += answers.doubts(name)
 
     def report(self, dataset: str, release: int) -> Report:
@@ -47,7 +53,7 @@ class Results:
             release=release,
             metric=task.goal.metric,
             positive_class=task.goal.decision.positive_class,
-            default_model=max(settings.students, key=lambda name: self._scores[name].valid),
+            default_model=self._default(),
             models=self._scores,
             dataset=dataset,
             protocol=settings.protocol,
@@ -72,6 +78,11 @@ class Results:
                 for name, entry in self._entries.items()
             },
         )
+
+    def _default(self) -> str:
+        """The first student, unless a later one is clearly better on the validation nodes."""
+        valid = {name: self._scores[name].valid for name in self._job.settings.students}
+        return next(name for name in valid if valid[name] >= max(valid.values()) - MARGIN)
 
     def _export(self, name: str, trained: Trained) -> Model:
         files = {"onnx": f"{name}.onnx", "weights": f"{name}.safetensors"}

@@ -17,18 +17,19 @@ from fewhop.core.files import cache_directory, sha256
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
-from fewhop.training.brought import bring
 from fewhop.training.datasets.dataset import Dataset
+from fewhop.training.epic import train_epic
 from fewhop.training.genn import train_genn
 from fewhop.training.networks import Job, Teacher, Trained
 from fewhop.training.protocols import divide
 from fewhop.training.results import Results
 from fewhop.training.scaling import fit_scaling
 from fewhop.training.settings import Settings, read_config, resolve
-from fewhop.training.teacher import train_teacher
+from fewhop.training.teachers.brought import bring
+from fewhop.training.teachers.own import train_teacher
 
 log = logging.getLogger(__name__)
-STUDENTS: dict[str, Callable[[Job, Teacher], Trained]] = {"genn": train_genn}
+STUDENTS: dict[str, Callable[[Job, Teacher], Trained]] = {"genn": train_genn, "epic": train_epic}
 
 
 def train(
@@ -82,6 +83,7 @@ def train(
                 "epochs": epochs,
             },
             "genn": {"epochs": epochs, "search_lambdas": search_lambdas},
+            "epic": {"epochs": epochs},
         },
     )
     return _run(

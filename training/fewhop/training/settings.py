@@ -5,13 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from fewhop.core.encoders.members import MAX_MEMBERS
 from fewhop.core.errors import FewhopError, explained
 from fewhop.core.graph.change import Text
+from fewhop.core.jit import Array
 from fewhop.training.goal import Metric
 from fewhop.training.protocols import Protocol
 
+MAX_LAYERS, MAX_PLAIN_LAYERS = 2_000, 64
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -30,19 +34,41 @@ class Section(BaseModel):
 
 
 class TeacherSettings(Section):
-    kind: Literal["sage", "gcn"] = "sage"
-    layers: Annotated[int, Field(ge=1, le=32)] | None = None
+    kind: Literal["sage", "gcn", "gat", "appnp", "sgc", "revgnn"] = "sage"
+    conv: Literal["sage", "gcn", "gen"] | None = None
+    layers: Annotated[int, Field(ge=1, le=MAX_LAYERS)] | None = None
+    teleport: float = Field(default=0.1, gt=0, lt=1)
     hidden: Count | None = None
     dropout: Share | None = None
     batch_norm: bool | None = None
     signature: Annotated[int, Field(ge=0, le=65_536)] | None = None
     sampled: bool | None = None
     fanout: Count = 10
-    batch_size: Annotated[int, Field(ge=2)] = 1024
+    batch_size: Annotated[int, Field(ge=2)] | None = None
     epochs: Count | None = None
     patience: Count | None = None
     learning_rate: Rate | None = None
     weight_decay: Weight | None = None
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if self.kind != "revgnn" and (self.layers or 0) > MAX_PLAIN_LAYERS:
+            raise ValueError(f"only revgnn has more than {MAX_PLAIN_LAYERS} layers")
+        if self.kind != "revgnn" and self.conv:
+            raise ValueError("conv is a setting of revgnn")
+        return self
+
+    @property
+    def default_layers(self) -> int:
+        return {"revgnn": 28, "appnp": 10}.get(self.kind, 2)
+
+    def polynomial(self, layers: int) -> Array | None:
+        """For a filter, the coefficient of each power of the normalised adjacency."""
+        if self.kind not in ("appnp", "sgc"):
+            return None
+        teleport = self.teleport * (self.kind == "appnp")
+        powers = (1 - teleport) ** np.arange(layers + 1.0)
+        return np.append(teleport * powers[:-1], powers[-1])
 
 
 class GennSettings(Section):
@@ -65,8 +91,33 @@ class GennSettings(Section):
     weight_decay: Weight = 0.05
 
 
+class EpicSettings(Section):
+    """The search chooses those of the first six that are None."""
+
+    layers: Annotated[int, Field(ge=1, le=MAX_PLAIN_LAYERS)] | None = None
+    last_layers: Count | None = None
+    scores_weight: Weight | None = None
+    embedding_weight: Weight | None = None
+    hidden: Count | None = None
+    student_first: bool | None = None
+    bound_ratio: float = Field(default=0.1, gt=0, lt=1)
+    max_layers: Annotated[int, Field(ge=1, le=MAX_PLAIN_LAYERS)] | None = None
+    search_seconds: Weight = 60
+    search_steps: Count = 100
+    selection: Literal["push", "fanout"] = "push"
+    nodes: int = Field(default=32, ge=2, le=MAX_MEMBERS)
+    fanout: Count = 16
+    epsilon: float = Field(default=1e-3, ge=1e-7, le=0.1)
+    dropout: Share = 0.1
+    batch_size: Annotated[int, Field(ge=2)] | None = None
+    epochs: Count | None = None
+    patience: Count = 30
+    learning_rate: Rate = 0.005
+    weight_decay: Weight = 0.05
+
+
 class Settings(Section):
-    students: tuple[Literal["genn"], ...] = Field(default=("genn",), min_length=1)
+    students: tuple[Literal["genn", "epic"], ...] = Field(default=("genn", "epic"), min_length=1)
     protocol: Protocol = "inductive"
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: str = "cpu"
@@ -75,6 +126,7 @@ class Settings(Section):
     precision: Annotated[float, Field(gt=0, le=1)] | None = None
     teacher: TeacherSettings = TeacherSettings()
     genn: GennSettings = GennSettings()
+    epic: EpicSettings = EpicSettings()
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -7,12 +7,20 @@ encoder whose output changes gets a new version, and the old one stays for the r
 from pydantic import ValidationError
 
 from fewhop.core.encoders.base import Encoder, EncoderSpec
+from fewhop.core.encoders.budget import BudgetEncoder
 from fewhop.core.encoders.edge_list import EdgeListEncoder
 from fewhop.core.encoders.embedding import EmbeddingEncoder
+from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.errors import FewhopError, explained
 
-_KINDS: list[type[Encoder]] = [EmbeddingEncoder, SubgraphEncoder, EdgeListEncoder]
+_KINDS: list[type[Encoder]] = [
+    EmbeddingEncoder,
+    SubgraphEncoder,
+    EdgeListEncoder,
+    RegionEncoder,
+    BudgetEncoder,
+]
 _ENCODERS = {(kind.name, kind.version): kind for kind in _KINDS}
 
 

@@ -63,35 +63,52 @@ class SubgraphEncoder(Encoder):
         assert hops is not None
         return hops
 
-    def inputs(self, view: View, hops: Hops, scaling: Scaling) -> Inputs:
+    def blocks(self, hops: Hops, view: View | None = None) -> tuple[Array, Array, Array]:
+        """Where each node's blocks start, and their sources and weights, as [blocks, BLOCK].
+
+        Symmetric weights need the `view`.
+        """
         symmetric = self.weights == "symmetric"
         counts = np.diff(hops.indptr)
         starts = np.concatenate([[0], np.cumsum(-(-(counts + symmetric) // BLOCK))])
         source = np.empty((starts[-1], BLOCK), np.int32)
         weight = np.empty((starts[-1], BLOCK), np.float32)
-        degrees = view.degrees(hops.rows) if symmetric else counts
-        flat = source.reshape(-1), weight.reshape(-1)
-        _weigh(hops.indptr, hops.indices, degrees, symmetric, starts, *flat)
+        degrees = view.degrees(hops.rows) if view and symmetric else counts
+        _weigh(
+            hops.indptr, hops.indices, degrees, symmetric, starts, source.ravel(), weight.ravel()
+        )
+        return starts, source, weight
 
-        if self.signature:
-            _sign(view.layers, hops.rows, x := np.empty((len(hops.rows), self.signature), "f4"))
-        else:
-            x = scaling.apply(view, hops.rows)
-        pooled = np.zeros((len(counts), x.shape[1]), np.float32)
-        _pool(x, starts, *flat, pooled)
+    def features(self, view: View, rows: Array, scaling: Scaling) -> Array:
+        if not self.signature:
+            return scaling.apply(view, rows)
+        _sign(view.layers, rows, signs := np.empty((len(rows), self.signature), np.float32))
+        return signs
+
+    def inputs(self, view: View, hops: Hops, scaling: Scaling) -> Inputs:
+        starts, source, weight = self.blocks(hops, view)
+        x = self.features(view, hops.rows, scaling)
+        pooled = np.zeros((len(starts) - 1, x.shape[1]), np.float32)
+        _pool(x, starts, source.ravel(), weight.ravel(), pooled)
         inputs = {
-            "x": np.zeros_like(pooled) if self.signature else x[: len(counts)],
+            "x": np.zeros_like(pooled) if self.signature else x[: len(pooled)],
             "pooled": pooled,
         }
-        for layer in range(1, self.layers):
-            nodes = hops.within[self.layers - 1 - layer]
-            inputs |= {
-                f"source_{layer}": source[: starts[nodes]],
-                f"weight_{layer}": weight[: starts[nodes]],
-                f"target_{layer}": np.repeat(np.arange(nodes), np.diff(starts[: nodes + 1])),
-                f"rows_{layer}": np.arange(nodes),
-            }
-        return inputs
+        return inputs | layer_inputs((starts, source, weight), hops.within[:-2])
+
+
+def layer_inputs(blocks: tuple[Array, Array, Array], within: list[int]) -> Inputs:
+    """For the layers after the first, of which the last computes `within[0]` nodes."""
+    starts, source, weight = blocks
+    inputs: Inputs = {}
+    for layer, nodes in enumerate(reversed(within), 1):
+        inputs |= {
+            f"source_{layer}": source[: starts[nodes]],
+            f"weight_{layer}": weight[: starts[nodes]],
+            f"target_{layer}": np.repeat(np.arange(nodes), np.diff(starts[: nodes + 1])),
+            f"rows_{layer}": np.arange(nodes),
+        }
+    return inputs
 
 
 @kernel

@@ -35,6 +35,8 @@ class ModelReport(BaseModel):
     latency_ms: float | None
     """The median for one node, through the encoder and the exported network, if there is one."""
     layers: int | None = _optional()
+    test_unbounded: float | None = _optional()
+    """What `test` would be with no budget of nodes."""
     threshold: float | None = _optional()
     classes: dict[str, ClassReport] | None = _optional()
 

@@ -8,8 +8,8 @@ from torch import nn
 from fewhop.core.errors import FewhopError
 from fewhop.training.networks import Job, Teacher
 from fewhop.training.protocols import Exam, Task
-from fewhop.training.teacher_module import adopt
 from fewhop.training.teacher_scores import read_scores
+from fewhop.training.teachers.module import adopt
 
 _DEPTH = 3
 _ENOUGH_LABELS = 50

@@ -1,0 +1,213 @@
+"""EPIC (Wang et al., 2024): a shallow GNN that learns a deep one's scores and embeddings."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewhop.core.encoders.budget import BudgetEncoder
+from fewhop.core.encoders.members import Members
+from fewhop.core.files import sha256
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.training.bound import bound
+from fewhop.training.epic_search import search
+from fewhop.training.gnn import SageLayer, passed
+from fewhop.training.loop import Schedule, batches, fit
+from fewhop.training.losses import cross_entropy, divergence, reverse_divergence, to_scores
+from fewhop.training.networks import (
+    Dropout,
+    Embedder,
+    Job,
+    Teacher,
+    Trained,
+    signature_for,
+    tensors,
+)
+from fewhop.training.settings import EpicSettings
+from fewhop.training.targets import Targets, targets_of
+
+log = logging.getLogger(__name__)
+_WIDEST_EMBEDDING = 1_024
+_RUN = 1_024
+_INPUTS_READ = 1 << 33
+"""About how many first-layer inputs a run reads by default, which is most of its cost."""
+
+
+class Epic(Embedder):
+    """GraphSAGE layers. The outputs of the last K are joined and mapped to the teacher's width."""
+
+    def __init__(self, inputs: int, embedding: int, classes: int, settings: Any) -> None:
+        super().__init__()
+        hidden, self.last = settings.hidden, min(settings.last_layers, settings.layers)
+        widths = [inputs, *[hidden] * (settings.layers - 1)]
+        self.layers = nn.ModuleList(SageLayer(width, hidden) for width in widths)
+        self.after = nn.ModuleList(
+            nn.Sequential(nn.BatchNorm1d(hidden), nn.ReLU(), Dropout(settings.dropout))
+            for _ in widths
+        )
+        self.project, self.head = (
+            nn.Linear(self.last * hidden, embedding),
+            nn.Linear(embedding, classes),
+        )
+
+    def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        x = self.after[0](self.layers[0](inputs["x"], inputs["pooled"]))
+        outputs = [x.index_select(0, inputs["members"])]
+        for index in range(1, len(self.layers)):
+            x, pooled = passed(outputs[-1], inputs, index)
+            outputs.append(x + self.after[index](self.layers[index](x, pooled)))
+        seeds = [x.index_select(0, inputs["seeds"]) for x in outputs[-self.last :]]
+        embedding: Tensor = self.project(torch.cat(seeds, 1))
+        return embedding
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.head(embedding)
+        return logits
+
+
+def epic_loss(
+    network: Epic,
+    inputs: Mapping[str, Tensor],
+    targets: Targets,
+    wanted: Tensor | None,
+    settings: Any,
+) -> Tensor:
+    """CE(label) + λ·KL(teacher ‖ student) + μ·mean((embedding − `wanted`)²).
+
+    With `student_first` the KL is the other way round, as the paper writes it.
+    """
+    embedding = network.embed(inputs)
+    logits, gap = (
+        network.classify(embedding),
+        reverse_divergence if settings.student_first else divergence,
+    )
+    loss = cross_entropy(logits, targets.labels, targets.multilabel) * targets.label_weights
+    gaps = gap(logits, targets.teacher, targets.multilabel) * targets.teacher_weights
+    total: Tensor = (loss + settings.scores_weight * gaps).mean()
+    if wanted is not None:
+        total = total + settings.embedding_weight * (embedding - wanted).square().mean()
+    return total
+
+
+def train_epic(job: Job, teacher: Teacher) -> Trained:
+    task, given = job.task, job.settings.epic
+    lessons = _Lessons(job, teacher)
+    found = bound(task.view.snapshot, teacher.depth, teacher.polynomial, task.seen)
+    given = given.filled(max_layers=min(found.max_student_layers(given.bound_ratio), 64))
+    if lessons.embeddings is None:
+        given = given.model_copy(update={"embedding_weight": 0.0})
+    count = len(task.distil)
+    read = count * given.nodes * lessons.width
+    given = given.filled(
+        batch_size=int(np.clip(count // 24, 64, 512)),
+        epochs=int(np.clip(_INPUTS_READ // read, 4, 30)),
+    )
+    settings = search(given, lessons.trial, job.checkpoints / "epic.json")
+    log.info("epic: %d layers, of at most %d", settings.layers, settings.max_layers)
+    name = sha256(settings.model_dump_json().encode())[:12]
+    network, _ = lessons.teach(settings, "epic", job.checkpoints / f"epic-{name}.pt")
+    encoder = lessons.encoder(settings)
+
+    @torch.no_grad()
+    def unbounded(view: View, rows: Array) -> Array:
+        inputs = tensors(encoder.unbounded(view, rows, job.scaling), torch.device("cpu"))
+        return to_scores(network.cpu()(inputs), task.goal.decision.multilabel).numpy()
+
+    return Trained(network, encoder, settings, settings.layers, unbounded)
+
+
+class _Encoded:
+    """What the serving encoder gives for some seeds, kept in the form that takes least room."""
+
+    def __init__(self, job: Job, view: View, seeds: Array) -> None:
+        self._job, self._view, self._seeds = job, view, seeds
+        self._first: dict[int, Mapping[str, Tensor]] = {}
+
+    def use(self, encoder: BudgetEncoder) -> None:
+        if getattr(self, "_encoder", None) == encoder:
+            return
+        self._encoder, self._members = encoder, encoder.members(self._view, self._seeds)
+        if encoder.fanout not in self._first:
+            self._first.clear()
+            rows = np.arange(self._view.rows, dtype=np.int32)
+            first = encoder.first_layer(self._view, rows, self._job.scaling)
+            self._first[encoder.fanout] = tensors(first, self._job.device)
+
+    def inputs(self, batch: Array) -> Mapping[str, Tensor]:
+        distinct, inputs = self._encoder.structure(
+            Members(*(part[batch] for part in self._members))
+        )
+        rows, first = (
+            torch.from_numpy(distinct).to(self._job.device),
+            self._first[self._encoder.fanout],
+        )
+        return {name: values.index_select(0, rows) for name, values in first.items()} | dict(
+            tensors(inputs, self._job.device)
+        )
+
+
+class _Lessons:
+    """Everything that stays the same from one trial of the settings to the next."""
+
+    def __init__(self, job: Job, teacher: Teacher) -> None:
+        task, rows = job.task, job.task.distil
+        self._job, self._signature = job, signature_for(job)
+        self.width = self._signature or job.scaling.width
+        self._targets, self.embeddings = targets_of(job, teacher, rows), None
+        if (
+            teacher.embeddings
+            and (found := teacher.embeddings(task.view, rows)).shape[1] <= _WIDEST_EMBEDDING
+        ):
+            # In units of their own size, so that one μ suits any teacher.
+            self.embeddings = torch.from_numpy(found / (found.std() + 1e-9)).to(job.device)
+        self._train = _Encoded(job, task.view, rows)
+        self._valid = _Encoded(job, task.valid_view, task.valid)
+
+    def encoder(self, settings: Any) -> BudgetEncoder:
+        # One layer has one member, so the whole budget goes on its neighbours.
+        fanout = settings.fanout * (settings.nodes if settings.layers == 1 else 1)
+        shape = settings.model_dump(include={"layers", "nodes", "selection", "epsilon"})
+        return BudgetEncoder(fanout=fanout, signature=self._signature, **shape)
+
+    def trial(self, settings: EpicSettings) -> float:
+        return self.teach(settings, "epic, searching", None, settings.search_steps)[1]
+
+    def teach(
+        self, settings: Any, title: str, checkpoint: Path | None, most_steps: int | None = None
+    ) -> tuple[Epic, float]:
+        job, task, count = self._job, self._job.task, len(self._targets.labels)
+        for encoded in (self._train, self._valid):
+            encoded.use(self.encoder(settings))
+        torch.manual_seed(job.settings.seed)
+        embedding = settings.hidden if self.embeddings is None else self.embeddings.shape[1]
+        network = Epic(self.width, embedding, len(task.goal.classes), settings).to(job.device)
+        parts = max(count // settings.batch_size, 1)
+        epochs, steps = settings.epochs, parts
+        if most_steps:  # one short cycle, which is judged once
+            epochs, steps = 1, min(most_steps, epochs * parts)
+
+        def losses(random: np.random.Generator) -> Iterator[Tensor]:
+            rounds = (batches(np.arange(count), parts, random) for _ in range(-(-steps // parts)))
+            for batch in [batch for each in rounds for batch in each][:steps]:
+                wanted = None if self.embeddings is None else self.embeddings[batch]
+                inputs, targets = self._train.inputs(batch), self._targets.of(batch)
+                yield epic_loss(network, inputs, targets, wanted, settings)
+
+        def validate() -> float:
+            runs = np.array_split(np.arange(len(task.valid)), len(task.valid) // _RUN + 1)
+            logits = torch.cat([network(self._valid.inputs(run)) for run in runs])
+            return task.merit(to_scores(logits, self._targets.multilabel).cpu().numpy())
+
+        optimizer = torch.optim.AdamW(
+            network.parameters(),
+            settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        schedule = Schedule(title, epochs, steps, settings.patience, job.settings.seed, checkpoint)
+        return network, fit(network, optimizer, schedule, losses, validate)

@@ -1,0 +1,65 @@
+"""Chooses EPIC's open settings on validation nodes, one at a time, for as long as time allows."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from fewhop.core.files import staged
+from fewhop.training.settings import EpicSettings
+
+log = logging.getLogger(__name__)
+MARGIN = 0.002
+"""A smaller gain is noise, and does not displace the usual or the cheaper choice."""
+_CHOICES: dict[str, list[Any]] = {  # the first of each is where the search starts
+    "last_layers": [2, 1, 3],
+    "scores_weight": [4.0, 1.0],
+    "embedding_weight": [1.0, 0.0, 4.0],
+    "hidden": [128, 256],
+    "student_first": [False, True],
+}
+
+
+def search(
+    given: EpicSettings, trial: Callable[[EpicSettings], float], record: Path
+) -> EpicSettings:
+    """Depth comes first, and may take half of the time. `record` lets a run resume the search."""
+    state = json.loads(record.read_text()) if record.exists() else {"scores": {}, "seconds": []}
+    scores, seconds, replayed = state["scores"], state["seconds"], 0
+    most = given.max_layers or 1
+    depths = [depth for depth in (2, 3, 1) if depth <= most] + list(range(4, most + 1))
+    choices = {"layers": depths, **_CHOICES}
+    best = given.filled(**{name: values[0] for name, values in choices.items()})
+    tried: dict[str, float] = {}
+
+    def score(settings: EpicSettings, share: float) -> float | None:
+        nonlocal replayed
+        key = settings.model_dump_json()
+        if key not in tried:
+            spent = seconds[:replayed]
+            if sum(spent) + max(spent, default=0) >= share * given.search_seconds:
+                return None
+            if key not in scores:
+                start = time.monotonic()
+                scores[key] = trial(settings)
+                seconds.append(time.monotonic() - start)
+                with staged(record) as draft:
+                    draft.write_text(json.dumps(state))
+            tried[key], replayed = scores[key], replayed + 1
+        return tried[key]
+
+    for name, values in choices.items():
+        for value in values[1:] if getattr(given, name) is None else ():
+            depth = best.layers or 1
+            if (name == "layers" and value > depth + 2) or (
+                name == "last_layers" and max(value, 2) > depth
+            ):
+                continue
+            other, share = best.model_copy(update={name: value}), 0.5 if name == "layers" else 1
+            held, challenge = score(best, share), score(other, share)
+            if held is not None and challenge is not None and challenge > held + MARGIN:
+                best = other
+    log.info("epic: tried %d settings in %.0f seconds", len(tried), sum(seconds))
+    return best.model_copy(update={"last_layers": min(best.last_layers or 1, best.layers or 1)})

@@ -1,0 +1,81 @@
+"""The edges that the region encoder gives, and the ways in which a layer gathers along them."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class Adjacency:
+    """Its methods take and give [nodes, channels]. An edge of weight 0 is padding."""
+
+    def __init__(self, inputs: Mapping[str, Tensor]) -> None:
+        self.source, self.weight, self.target = (inputs[k] for k in ("source", "weight", "target"))
+        self.features = inputs.get("edges")
+        self._nodes = inputs["x"].shape[0]
+
+    def sum(self, x: Tensor) -> Tensor:
+        """Σ weight·x[source] for each target."""
+        if torch.compiler.is_exporting():
+            return self.reduce((self.weight.unsqueeze(1) @ self.gather(x)).squeeze(1), "sum")
+        product: Tensor = _Product.apply(x, self)  # type: ignore[no-untyped-call]
+        return product
+
+    def gather(self, x: Tensor) -> Tensor:
+        """[blocks, BLOCK, channels]"""
+        return functional.embedding(self.source, x)
+
+    def reduce(self, blocks: Tensor, how: str, start: float = 0) -> Tensor:
+        """[blocks, channels] by target, as a `sum` or an `amax` with `start`."""
+        # Flat, and not by index_add, for the reasons in gnn.py.
+        width = blocks.shape[1]
+        index = self.target.unsqueeze(1) * width + torch.arange(width, device=blocks.device)
+        out, flat = (
+            blocks.new_full((self._nodes * width,), start),
+            (index.flatten(), blocks.flatten()),
+        )
+        out = out.scatter_add(0, *flat) if how == "sum" else out.scatter_reduce(0, *flat, how)
+        return out.view(-1, width)
+
+    @cached_property
+    def matrix(self) -> Tensor:
+        target, source, weight = self._edges
+        return self._csr(target, source, weight)
+
+    @cached_property
+    def transpose(self) -> Tensor:
+        target, source, weight = self._edges
+        source, order = source.sort(stable=True)
+        return self._csr(source, target[order], weight[order])
+
+    @cached_property
+    def _edges(self) -> tuple[Tensor, Tensor, Tensor]:
+        real = self.weight != 0
+        return (
+            self.target.int()[:, None].expand_as(real)[real],
+            self.source[real],
+            self.weight[real],
+        )
+
+    def _csr(self, rows: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+        numbers = torch.arange(self._nodes + 1, dtype=rows.dtype, device=rows.device)
+        starts = torch.searchsorted(rows, numbers, out_int32=True)
+        with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
+            return torch.sparse_csr_tensor(starts, columns, values, (self._nodes, self._nodes))
+
+
+class _Product(torch.autograd.Function):
+    """Torch's own backward pass would transpose the matrix again in each layer."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, adjacency: Adjacency) -> Tensor:
+        context.adjacency = adjacency
+        return adjacency.matrix @ x
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return context.adjacency.transpose @ gradient.contiguous(), None

@@ -1,0 +1,70 @@
+"""Each kind of teacher: its defaults, its encoder and its network."""
+
+from typing import Any
+
+from fewhop.core.encoders.region import RegionEncoder
+from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.training.gnn import LAYERS, Gnn
+from fewhop.training.networks import Embedder, Job, signature_for
+from fewhop.training.protocols import Task
+from fewhop.training.settings import TeacherSettings
+from fewhop.training.teachers.filters import Filter
+from fewhop.training.teachers.gat import HEADS, Gat
+from fewhop.training.teachers.revgnn import RevGnn
+
+FULL_BATCH_NODES, FULL_BATCH_EDGES = 50_000, 1_000_000
+FEW_LABELS = 1_000
+SAMPLED_STEPS = 1_300
+
+
+def build(chosen: Any, job: Job) -> tuple[SubgraphEncoder, Embedder]:
+    """`chosen` has been through `with_defaults`."""
+    inputs, classes = chosen.signature or job.scaling.width, len(job.task.goal.classes)
+    shape = chosen.model_dump(include={"layers", "signature"}) | {"weights": "symmetric"}
+    if chosen.kind in LAYERS:
+        widths = [inputs, *[chosen.hidden] * (chosen.layers - 1), classes]
+        encoder = SubgraphEncoder.model_validate(shape | {"weights": LAYERS[chosen.kind].weights})
+        return encoder, Gnn(chosen.kind, widths, chosen.dropout, chosen.batch_norm)
+    sizes = (inputs, -(-chosen.hidden // HEADS) * HEADS, classes), chosen.layers, chosen.dropout
+    if chosen.kind == "revgnn":
+        weights = "symmetric" if chosen.conv == "gcn" else "mean"
+        encoder = RegionEncoder.model_validate(
+            shape | {"layers": 2 * chosen.layers, "weights": weights}
+        )
+        return encoder, RevGnn(chosen.conv, *sizes)
+    if chosen.kind == "gat":
+        return RegionEncoder(**shape), Gat(*sizes)
+    return RegionEncoder(**shape), Filter(*sizes, chosen.teleport * (chosen.kind == "appnp"))
+
+
+def steps_per_epoch(chosen: Any, task: Task) -> int:
+    if not chosen.sampled:
+        return 1
+    if chosen.kind in LAYERS:
+        return int(max(len(task.train) // chosen.batch_size, 1))
+    return int(max(len(task.seen) // chosen.batch_size, task.view.edges // FULL_BATCH_EDGES, 1))
+
+
+def with_defaults(job: Job) -> TeacherSettings:
+    given, task = job.settings.teacher, job.task
+    large = len(task.seen) > FULL_BATCH_NODES or task.view.edges > FULL_BATCH_EDGES
+    given = given.filled(sampled=large, signature=signature_for(job))
+    if given.kind not in LAYERS:
+        given = given.filled(layers=given.default_layers, batch_norm=False, batch_size=8_192)
+        if given.kind == "revgnn":
+            given = given.filled(
+                conv="sage", hidden=128 if given.sampled else 64, learning_rate=0.004
+            )
+        if given.sampled:
+            epochs = min(max(round(SAMPLED_STEPS / 2 / steps_per_epoch(given, task)), 5), 200)
+            given = given.filled(epochs=epochs, hidden=128)
+    if len(task.train) < FEW_LABELS:  # which lie far apart, so a third hop helps
+        given = given.filled(layers=3, batch_norm=False, dropout=0.6, weight_decay=5e-3)
+    given = given.filled(batch_norm=True, dropout=0.3, weight_decay=0.0, batch_size=1_024)
+    if not given.sampled:
+        return given.filled(layers=2, hidden=128, epochs=200, patience=60, learning_rate=0.01)
+    given = given.filled(
+        epochs=min(max(round(SAMPLED_STEPS / steps_per_epoch(given, task)), 5), 200)
+    )
+    patience = max((given.epochs or 0) // 2, 5)
+    return given.filled(layers=3, hidden=256, patience=patience, learning_rate=0.006)

@@ -1,0 +1,90 @@
+"""Trains the teacher: on the whole graph at once where it is small, and else in batches."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewhop.core.encoders.hops import Hops
+from fewhop.core.encoders.region import RegionEncoder
+from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.training.loop import Schedule, batches, fit
+from fewhop.training.losses import cross_entropy, to_scores
+from fewhop.training.networks import Job, Teacher, Trained, tensors
+from fewhop.training.teachers.clusters import Clusters
+from fewhop.training.teachers.kinds import build, steps_per_epoch, with_defaults
+
+
+def train_teacher(job: Job) -> Teacher:
+    task, multilabel = job.task, job.task.goal.decision.multilabel
+    chosen: Any = with_defaults(job)  # none of the fields that it reads is None now
+    torch.manual_seed(job.settings.seed)
+    encoder, network = build(chosen, job)
+    network.to(job.device)
+
+    @lru_cache(1)  # the whole graph is one batch, in every epoch
+    def inputs_of(view: View, hops: Hops) -> Mapping[str, Tensor]:
+        return tensors(encoder.inputs(view, hops, job.scaling), job.device)
+
+    epoch = _batches(chosen, encoder, job)
+    valid = inputs_of(task.valid_view, encoder.unlimited(task.valid_view, task.valid))
+
+    def losses(random: np.random.Generator) -> Iterator[Tensor]:
+        for hops in epoch(random):
+            wanted = torch.from_numpy(task.wanted(hops.rows[: hops.within[0]])).to(job.device)
+            yield cross_entropy(network(inputs_of(task.view, hops)), wanted, multilabel).mean()
+
+    @torch.no_grad()
+    def answers(view: View, rows: Array) -> tuple[Array, Array]:
+        """Exact, from one pass over as much of the graph as `rows` reach."""
+        hops = encoder.unlimited(view, rows)
+        device = next(network.parameters()).device
+        embedding = network.embed(tensors(encoder.inputs(view, hops, job.scaling), device))
+        scores = to_scores(network.classify(embedding), multilabel)
+        return scores.cpu().numpy(), embedding.cpu().numpy()
+
+    fit(
+        network,
+        torch.optim.Adam(
+            network.parameters(), chosen.learning_rate, weight_decay=chosen.weight_decay
+        ),
+        Schedule(
+            "teacher",
+            chosen.epochs,
+            steps_per_epoch(chosen, task),
+            chosen.patience,
+            job.settings.seed,
+            job.checkpoints / "teacher.pt",
+        ),
+        losses,
+        lambda: task.merit(to_scores(network(valid), multilabel).cpu().numpy()),
+    )
+    inputs_of.cache_clear()
+    return Teacher(
+        lambda view, rows: answers(view, rows)[0],
+        chosen.layers,
+        Trained(network, encoder, chosen, chosen.layers),
+        own=True,
+        embeddings=lambda view, rows: answers(view, rows)[1],
+        polynomial=chosen.polynomial(chosen.layers),
+    )
+
+
+def _batches(
+    chosen: Any, encoder: SubgraphEncoder, job: Job
+) -> Callable[[np.random.Generator], Iterator[Hops]]:
+    task, steps = job.task, steps_per_epoch(chosen, job.task)
+    if not chosen.sampled:
+        whole = cache(lambda: encoder.unlimited(task.view, task.train))
+        return lambda _: iter([whole()])
+    if isinstance(encoder, RegionEncoder):
+        return Clusters(task, steps, job.settings.seed).epoch
+    return lambda random: (
+        encoder.unlimited(task.view, rows, chosen.fanout, int(random.integers(2**63)))
+        for rows in batches(task.train, steps, random)
+    )

@@ -1,0 +1,116 @@
+"""RevGNN (Li, Müller, Ghanem and Koltun, 2021), whose training memory does not grow with depth."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch._higher_order_ops import scan
+from torch.nn import functional
+
+from fewhop.training.networks import Dropout, Embedder
+from fewhop.training.teachers.adjacency import Adjacency
+
+Conv = Literal["gcn", "sage", "gen"]
+
+
+class RevGnn(Embedder):
+    """Each layer splits the channels in two: Y₁ = X₁ + f₁(X₂), and Y₂ = X₂ + f₂(Y₁), so it takes
+    two hops. Each f is a LayerNorm, a ReLU, dropout with a mask that all share, and a convolution:
+
+        gcn   W·Σ xⱼ/√(dᵢ·dⱼ), over the neighbours and the node itself
+        sage  W·[xᵢ ‖ mean of xⱼ]
+        gen   W·(xᵢ + max of ReLU(xⱼ + E·eᵢⱼ)), with edge features e (Li et al., 2020)
+
+    The weights of all f are stacked, so that the export holds one f and a loop.
+    """
+
+    def __init__(
+        self, conv: Conv, widths: tuple[int, int, int], layers: int, dropout: float, edges: int = 0
+    ) -> None:
+        """`widths` are those of the inputs, the embedding, which is even, and the logits."""
+        super().__init__()
+        inputs, hidden, classes = widths
+        steps, half = 2 * layers, hidden // 2
+        read = half * (2 if conv == "sage" else 1)
+        self.conv, self.reversible = conv, True
+        self.enter = nn.Linear(inputs, hidden)
+        # Small enough that the sum of all steps is about as large as the input, at any depth.
+        weights = [torch.ones(steps, half), torch.zeros(steps, half), torch.zeros(steps, half)]
+        weights.append(torch.randn(steps, half, read) / math.sqrt(read * layers))
+        if edges:
+            weights.append(torch.randn(steps, half, edges) / math.sqrt(edges))
+        self.steps = nn.ParameterList(weights)
+        self.dropout, self.norm = Dropout(dropout), nn.LayerNorm(hidden)
+        self.head = nn.Linear(hidden, classes)
+
+    def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        adjacency = Adjacency(inputs)
+        a, b = (half.contiguous() for half in self.enter(inputs["x"]).chunk(2, 1))
+        mask = self.dropout(torch.ones_like(a)) if self.training else None
+
+        def f(x: Tensor, weights: Sequence[Tensor]) -> Tensor:
+            return self._step(x, weights, adjacency, mask)
+
+        if torch.compiler.is_exporting():
+
+            def body(halves: Any, weights: Any) -> Any:
+                return (halves[1].clone(), halves[0] + f(halves[1], weights)), weights[0].clone()
+
+            (a, b), _ = scan(body, (a, b), list(self.steps))
+        elif self.reversible:
+            a, b = _Reversible.apply(f, a, b, *self.steps)  # type: ignore[no-untyped-call]
+        else:
+            for weights in zip(*self.steps, strict=True):
+                a, b = b, a + f(b, weights)
+        embedding: Tensor = self.norm(torch.cat([a, b], 1).index_select(0, inputs["seeds"])).relu()
+        return embedding
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.dropout(embedding))
+        return logits
+
+    def _step(
+        self, x: Tensor, weights: Sequence[Tensor], adjacency: Adjacency, mask: Tensor | None
+    ) -> Tensor:
+        scale, shift, bias, matrix, *edges = weights
+        x = functional.layer_norm(x, x.shape[1:], scale, shift).relu()
+        x = x if mask is None else x * mask
+        if self.conv == "gcn":
+            x = adjacency.sum(x)
+        elif self.conv == "sage":
+            x = torch.cat([x, adjacency.sum(x)], 1)
+        else:
+            messages = adjacency.gather(x)
+            if adjacency.features is not None:
+                messages = (messages + functional.linear(adjacency.features, edges[0])).relu()
+            largest = (messages * (adjacency.weight != 0).unsqueeze(2)).amax(1)
+            x = x + adjacency.reduce(largest, "amax")
+        return functional.linear(x, matrix, bias)
+
+
+class _Reversible(torch.autograd.Function):
+    """Repeats (a, b) → (b, a + f(b)), keeps only the last pair, and works backwards from it."""
+
+    @staticmethod
+    def forward(context: Any, f: Any, a: Tensor, b: Tensor, *stacks: Tensor) -> Any:
+        for weights in zip(*stacks, strict=True):
+            a, b = b, f(b, weights).add_(a)
+        context.f = f
+        context.save_for_backward(a, b, *stacks)
+        return a, b
+
+    @staticmethod
+    def backward(context: Any, from_a: Tensor, from_b: Tensor) -> Any:
+        a, b, *stacks = context.saved_tensors
+        gradients = [torch.empty_like(stack) for stack in stacks]
+        for step in reversed(range(len(stacks[0]))):
+            leaves = [each.detach().requires_grad_() for each in (a, *(s[step] for s in stacks))]
+            with torch.enable_grad():
+                out = context.f(leaves[0], leaves[1:])
+            through, *found = torch.autograd.grad(out, leaves, from_b)
+            for gradient, part in zip(gradients, found, strict=True):
+                gradient[step] = part
+            a, b, from_a, from_b = b - out.detach(), a, from_b, through.add_(from_a)
+        return None, from_a, from_b, *gradients
