@@ -7,7 +7,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +31,14 @@ def inline_nodes(view: View, random: np.random.Generator) -> Iterator[object]:
         yield {"features": features, "neighbors": list(map(view.id, view.neighbors(row).tolist()))}
 
 
-def percentiles(port: int, nodes: Iterator[object]) -> tuple[float, float]:
+def percentiles(
+    port: int, nodes: Iterable[object], path: str = "/v1/predict"
+) -> tuple[float, float]:
     with tempfile.NamedTemporaryFile("w") as bodies:
         bodies.writelines(json.dumps({"nodes": [node]}) + "\n" for node in nodes)
         bodies.flush()
         load = ["-t1", "-c1", f"-d{SECONDS}s", "-s", HERE / "replay.lua"]
-        url = f"http://127.0.0.1:{port}/v1/predict"
+        url = f"http://127.0.0.1:{port}{path}"
         output = subprocess.check_output(["wrk", *load, url, "--", bodies.name], text=True)
     median, tail, failed = map(float, output.splitlines()[-1].split())
     assert failed == 0, output

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
+import psutil
 import pytest
 
 from fewhop.core.stores import open_store
@@ -213,3 +214,49 @@ def test_flushed_store_is_reported_and_restored_only_on_purpose(
     assert server.metric("fewhop_store_resets_total") == 1
     assert server.change(**addition("later")) == 2
     assert "--replace" in fewhop("graph", "restore", trained, file, *store, status=2).stderr
+
+
+def workers_of(server):
+    children = psutil.Process(server.process.pid).children()
+    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+
+
+@pytest.mark.parametrize("fault", ["away", "flushed"])
+def test_worker_that_restarts_without_its_store_waits_while_the_other_serves(
+    folder, redis, start_server, fault
+):
+    server = start_server(folder, "--store", redis.url, "--workers", 2, "--models", "genn").ready()
+    eventually(lambda: server.log.count("Serving release") == 2)
+    server.change(upsert_nodes=[{"id": "new"}])
+    eventually(lambda: server.metric("fewhop_graph_version") == 1)
+    redis.kill() if fault == "away" else redis.client.flushall()
+    workers_of(server)[0].kill()
+    eventually(lambda: "A new worker waits" in server.log)
+    for _ in range(10):
+        assert httpx.post(f"{server.url}/v1/predict", json={"nodes": ["new"]}).status_code == 200
+    if fault == "away":
+        redis.start()
+        eventually(lambda: server.log.count("Serving release") == 3)
+    workers = workers_of(server)
+    server.signal(signal.SIGKILL)
+    eventually(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))
+
+
+@pytest.mark.parametrize("setting", [("maxmemory", 1000), ("min-replicas-to-write", 1)])
+def test_redis_that_refuses_writes_is_reported(folder, redis, start_server, setting):
+    server = start_server(folder, "--store", redis.url).ready()
+    redis.client.config_set(*setting)
+    error = server.http.post("/v1/graph/changes", json={}).json()["error"]
+    assert (error["code"], "may not" in error["message"]) == ("store_read_only", False)
+    assert (server.metric("fewhop_store_up"), "refuses writes" in server.log) == (0, True)
+    redis.client.config_set(setting[0], 0)
+    assert (server.change(), server.metric("fewhop_store_up")) == (1, 1)
+
+
+def test_sqlite_file_is_whole_alone_after_a_clean_stop(folder, start_server):
+    server = start_server(folder).ready()
+    server.change(upsert_nodes=[{"id": "new"}])
+    server.signal(signal.SIGTERM)
+    server.process.wait(60)
+    (folder / "store.sqlite-wal").unlink(missing_ok=True)
+    assert replica_of(folder).view.row("new") is not None

@@ -61,7 +61,7 @@ class Metrics:
         self._logged = gauge("overlay_changes", "Changes since the replica's snapshot.")
         self._behind = gauge("replica_lag_changes", "Changes seen in the store and not applied.")
         self._lag = gauge("replica_lag_seconds", "Time since the replica was known to be current.")
-        self._up = gauge("store_up", "1 while the store can be followed.", lowest=True)
+        self._up = gauge("store_up", "1 while the store works as it was set up to.", lowest=True)
         self._state = gauge("store_state", "1 for the state that the store is in.", "state")
         self._reloads = counter("replica_reloads", "Times that the replica had to load afresh.")
         self._resets = counter("store_resets", "Times that the store had another history.")
@@ -80,7 +80,7 @@ class Metrics:
         self._logged.set(view.version - view.snapshot.version)
         self._behind.set(max(head.position.version - view.version, 0) if head else 0)
         self._lag.set(health.lag_seconds)
-        self._up.set(health.state == "ok")
+        self._up.set(health.up)
         for state in STATES:
             self._state.labels(state).set(health.state == state)
         (reloads, resets), self._counted = self._counted, (health.reloads, health.resets)

@@ -2,13 +2,18 @@
 
 import gc
 import logging
+import multiprocessing
 import os
+import signal
 import socket
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import uvicorn
@@ -48,15 +53,18 @@ class Worker:
     models: list[str] | None = None
     compact_after: int | None = None
 
-    def load(self) -> FastAPI:
+    def load(self, patient: bool = False) -> FastAPI:
         scorer = Scorer(self.folder.current(), self.models)
-        replica = Replica(self.folder, open_store(self.store, self.folder))
+        replica = self._replica(patient)
         app = assemble(scorer, replica, self.compact_after)
         # The loop gives up the GIL in every kernel, and would wait 5 ms each time to get it back.
         sys.setswitchinterval(0.0002)
         gc.collect()
         gc.freeze()  # or a full collection walks all that Numba made, in the middle of a request
-        self.listener.listen()  # whoever reads the next line may connect at once
+        try:
+            self.listener.listen()  # whoever reads the next line may connect at once
+        except OSError as error:  # another process bound the port too, and was warm first
+            raise _cannot_listen(*self.listener.getsockname()[:2], error) from error
         log.info(
             f"Serving release {scorer.manifest.release} ({', '.join(scorer.models)}) at graph "
             f"version {replica.view.version} on {url_of(self.listener)}"
@@ -64,11 +72,46 @@ class Worker:
         return app
 
     def __call__(self) -> FastAPI:
+        threading.Thread(target=_stop_with_parent, daemon=True).start()
+        handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)  # uvicorn's would let it wait
         try:
-            return self.load()
+            # A failure here stops every worker, so once any has served, it waits for its store.
+            return self.load(patient=any(Path(os.environ[SHARED_DIRECTORY]).iterdir()))
         except FewhopError as error:
             log.error("%s", error)
             sys.exit(STARTUP_FAILURE)
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+
+    def _replica(self, patient: bool) -> Replica:
+        """Never the first day's graph in place of one that the store has lost."""
+        store, said = open_store(self.store, self.folder), ""
+        while True:
+            try:
+                replica = Replica(self.folder, store)
+                if replica.health.problem and store.writable:
+                    raise replica.health.problem
+                return replica
+            except FewhopError as error:
+                if not patient:
+                    raise
+                if said != (said := error.code):
+                    log.error("A new worker waits, and the others go on. %s", error)
+                time.sleep(0.5)
+
+
+def _stop_with_parent() -> None:
+    """A worker whose supervisor was killed would hold the port for good."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _cannot_listen(host: str, port: int, error: Exception) -> FewhopError:
+    reason = getattr(error, "strerror", error)
+    return FewhopError(
+        f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port."
+    )
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -79,10 +122,7 @@ def bind(host: str, port: int) -> socket.socket:
         listener.bind((host, port))
     except (OSError, TypeError) as error:
         listener.close()
-        reason = getattr(error, "strerror", error)
-        raise FewhopError(
-            f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port."
-        ) from error
+        raise _cannot_listen(host, port, error) from error
     return listener
 
 

@@ -1,4 +1,4 @@
-"""The EPIC bound (Wang et al., 2024): how well M layers can stand in for L.
+"""The EPIC bound: how well M layers can stand in for L.
 
 u(M) is the residual of the least-squares fit of a polynomial of degree M to the teacher's filter
 f(λ) = Σ aₖ·λᵏ, over the eigenvalues λ of I − D^-½·A·D^-½. With J their Jacobi matrix,

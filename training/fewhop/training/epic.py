@@ -1,4 +1,4 @@
-"""EPIC (Wang et al., 2024): a shallow GNN that learns a deep one's scores and embeddings."""
+"""EPIC: a shallow GNN that learns a deep one's scores and embeddings."""
 
 import logging
 from collections.abc import Iterator, Mapping

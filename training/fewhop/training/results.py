@@ -20,7 +20,7 @@ class Results:
         self._job, self._exam, self._warnings = job, exam, warnings
         self._files = feature_files(exam.view.schema, job.scaling)
         self._entries: dict[str, ModelEntry] = {}
-        self._scores: dict[str, ModelReport] = {}
+        self.scores: dict[str, ModelReport] = {}
         self._teacher: Answers | None = None
 
     def add_teacher(self, teacher: Teacher) -> None:
@@ -32,18 +32,16 @@ class Results:
         if exam.goal.score(*answers.on(exam.valid)) is not None:
             self._teacher = answers
             report = answers.report(model, None, served.layers if served else None)
-            self._scores[TEACHER] = report.model_copy(
-                update={} if teacher.own else {"unseen": None}
-            )
+            self.scores[TEACHER] = report.model_copy(update={} if teacher.own else {"unseen": None})
 
     def add_student(self, name: str, student: Trained) -> None:
         exam, model = self._exam, self._export(name, student)
         answers = Answers(exam, model.score(exam.view, exam.rows)[0])
-        self._scores[name] = answers.report(model, self._teacher, student.layers)
+        self.scores[name] = answers.report(model, self._teacher, student.layers)
         if student.unbounded and len(exam.test):
             exact = Answers(exam, student.unbounded(exam.view, exam.rows))
             figure = exam.goal.score(*exact.on(exam.test), exact.decision())
-            self._scores[name] = self._scores[name].model_copy(update={"test_unbounded": figure})
+            self.scores[name] = self.scores[name].model_copy(update={"test_unbounded": figure})
         self._warnings += answers.doubts(name)
 
     def report(self, dataset: str, release: int) -> Report:
@@ -54,7 +52,7 @@ class Results:
             metric=task.goal.metric,
             positive_class=task.goal.decision.positive_class,
             default_model=self._default(),
-            models=self._scores,
+            models=self.scores,
             dataset=dataset,
             protocol=settings.protocol,
             seed=settings.seed,
@@ -74,14 +72,14 @@ class Results:
             positive_class=decision.positive_class,
             default_model=report.default_model,
             models={
-                name: entry.model_copy(update={"threshold": self._scores[name].threshold})
+                name: entry.model_copy(update={"threshold": self.scores[name].threshold})
                 for name, entry in self._entries.items()
             },
         )
 
     def _default(self) -> str:
         """The first student, unless a later one is clearly better on the validation nodes."""
-        valid = {name: self._scores[name].valid for name in self._job.settings.students}
+        valid = {name: self.scores[name].valid for name in self._job.settings.students}
         return next(name for name in valid if valid[name] >= max(valid.values()) - MARGIN)
 
     def _export(self, name: str, trained: Trained) -> Model:

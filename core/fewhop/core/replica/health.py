@@ -8,14 +8,17 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.replica.replay import Moment
 
 log = logging.getLogger(__name__)
-STATES = ("ok", "away", "empty", "unusable")
+STATES = ("ok", "away", "empty", "read_only", "unusable")
 _USUAL_SECONDS = 1.0
 
 
 @dataclass
 class Health:
     store_name: str
+    writable: bool
     problem: FewhopError | None = None
+    refusing: bool = False
+    """Whether the store turned down the last write, though it can be read."""
     reloads: int = 0
     resets: int = 0
     """How often the store came back with another history than the replica had."""
@@ -23,22 +26,29 @@ class Health:
 
     @property
     def state(self) -> str:
+        if not self.writable and (self.problem is None or self.problem.code == "store_empty"):
+            return "read_only"
         if self.problem is None:
-            return "ok"
+            return "read_only" if self.refusing else "ok"
         return {"store_away": "away", "store_empty": "empty"}.get(self.problem.code, "unusable")
+
+    @property
+    def up(self) -> bool:
+        return self.state == ("ok" if self.writable else "read_only")
 
     @property
     def lag_seconds(self) -> float:
         """Since the replica was last known to be at the head. 0 while that is checked as usual."""
         seconds = time.monotonic() - self._confirmed
-        return seconds if self.problem or seconds > _USUAL_SECONDS else 0.0
+        behind = self.problem or seconds > _USUAL_SECONDS
+        return seconds if behind and (self.writable or not self.up) else 0.0
 
     def fail(self, problem: FewhopError) -> bool:
         """Note a problem, and return whether it is a new one."""
         new = self.problem is None or self.problem.code != problem.code
         self.problem = FewhopError(str(problem), problem.code)  # not its frames, which hold views
         if new:
-            log.error("%s Predictions go on from the replica, and writes are refused.", problem)
+            log.error("Predictions go on from the replica, and writes are refused. %s", problem)
         return new
 
     def recover(self) -> None:

@@ -36,7 +36,7 @@ class Replica:
     def __init__(self, folder: ModelFolder, store: Store) -> None:
         """Load what the store holds, or the folder's first graph, with no epoch, if it is empty."""
         self.folder, self.store, self.graph_id = folder, store, folder.graph_id()
-        self.health = Health(store.name)
+        self.health = Health(store.name, store.writable)
         self.listeners: list[Callable[[], None]] = []
         """Called, on any thread, after `now` may have moved."""
         self.writing = threading.Lock()
@@ -119,6 +119,12 @@ class Replica:
             if old.epoch and not (compacted and fresh.now.epoch == old.epoch):
                 self.health.reset(old, fresh.now)
                 self._rescue()
+            elif old.epoch:
+                log.warning(
+                    "%s was compacted past this replica's version %d, so it was loaded afresh. "
+                    "Whether it still had the changes up to there could not be checked.",
+                    *(self.store.name, old.position.version),
+                )
             self.replay = fresh
             self.health.reloads += 1
         self.health.recover()

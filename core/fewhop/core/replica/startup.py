@@ -7,7 +7,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.snapshots import fill, head_of
 from fewhop.core.stores import open_store
-from fewhop.core.stores.base import Store
+from fewhop.core.stores.base import Store, read_only
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ def prepare_for_serving(folder: ModelFolder, url: str | None, *, seed: bool) -> 
     try:
         if head_of(store, folder.graph_id()) is None:
             _seed(store, folder, url, seed)
+        elif not store.writable:
+            log.warning("%s Until then, changes are refused.", read_only(store))
         for warning in store.warnings():
             log.warning(warning)
     finally:

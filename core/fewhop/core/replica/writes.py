@@ -1,6 +1,7 @@
 """Writes a change: checked against the head of the store, and appended if that has not moved."""
 
 import json
+import logging
 from contextlib import nullcontext
 
 from fewhop.core.errors import FewhopError
@@ -10,8 +11,9 @@ from fewhop.core.graph.draft import patched
 from fewhop.core.graph.view import View
 from fewhop.core.replica.replay import Moment, Replay, stored_form
 from fewhop.core.replica.replica import Replica
-from fewhop.core.stores.base import Entry, Receipt, Store
+from fewhop.core.stores.base import Entry, Receipt, Store, read_only
 
+log = logging.getLogger(__name__)
 _ATTEMPTS = 5
 
 
@@ -20,6 +22,21 @@ def write(replica: Replica, change: Change, key: str | None = None) -> int:
 
     A change that comes again with the same idempotency `key` gets its first version.
     """
+    health = replica.health
+    if not health.writable:
+        raise read_only(replica.store)
+    try:
+        version = _write(replica, change, key)
+    except FewhopError as error:
+        if error.code == "store_read_only" and not health.refusing:
+            health.refusing = True
+            log.error("%s", error)
+        raise
+    health.refusing = False
+    return version
+
+
+def _write(replica: Replica, change: Change, key: str | None) -> int:
     store, body = replica.store, stored_form(change)
     if (problem := replica.health.problem) and problem.code == "store_away":
         raise FewhopError(str(problem), problem.code)  # no queue builds up behind a timeout
@@ -75,7 +92,7 @@ def _append(
         if not store.append(now.position, entry, receipt):
             return None
     except FewhopError as error:
-        if error.code == "store_empty":
+        if error.code in ("store_empty", "store_read_only"):
             raise
         raise FewhopError(
             f"{error} The change may or may not have been stored. Sending it again with the same "

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from xxhash import xxh3_128_hexdigest
 
+from fewhop.core.errors import FewhopError
+
 FORMAT = 1
 RECEIPT_SECONDS = 24 * 3600
 CLAIM_SECONDS = 15
@@ -63,6 +65,11 @@ class Store(ABC):
     name: str
     """For messages. It holds no password."""
 
+    @property
+    def writable(self) -> bool:
+        """False where it is meant to be only read, as in a model folder that is mounted so."""
+        return True
+
     @abstractmethod
     def head(self) -> Head | None:
         """The store's state at one instant, or None if it is empty."""
@@ -112,3 +119,11 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+def read_only(store: Store) -> FewhopError:
+    return FewhopError(
+        f"{store.name} cannot be written: its folder is missing or read-only. Name another store "
+        "with --store.",
+        "store_read_only",
+    )

@@ -1,13 +1,14 @@
 """The store in Redis: the snapshot in chunks, and the changes in a Stream."""
 
 import math
+import re
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -30,6 +31,8 @@ from fewhop.core.stores.base import (
 
 TIMEOUT_SECONDS = 3
 TURN_SECONDS = 3
+# Its others change what replies look like, or send a write twice.
+_OPTIONS = re.compile(r"ssl_\w+|socket_\w+|db|username|password|client_name|health_check_interval")
 
 
 class RedisStore(Store):
@@ -161,6 +164,11 @@ class RedisStore(Store):
         except (redis.RedisError, OSError) as error:
             # An unknown command is echoed with its arguments, and a handshake's hold the password.
             reason = str(error).split(", with args")[0].rstrip(".")
+            if isinstance(error, redis.OutOfMemoryError | redis.ReadOnlyError) or any(
+                word in reason for word in ("NOREPLICAS", "MISCONF", "OOM ", "READONLY")
+            ):
+                message = f"{self.name} refuses writes: {reason.split(' script: ')[0].rstrip('.')}."
+                raise FewhopError(message, "store_read_only") from None
             raise FewhopError(f"{self.name} cannot be used: {reason}.", "store_away") from None
 
 
@@ -170,7 +178,9 @@ def _connect(url: str) -> tuple[str, Any]:
         parts = urlsplit(url)
         if "@" in parts.path + parts.query + parts.fragment or not parts.hostname:
             raise ValueError
-        database = int(parts.path.strip("/") or 0)  # redis-py would take any other path for 0
+        int(parts.path.strip("/") or 0)  # redis-py would take any other path for 0
+        if not all(map(_OPTIONS.fullmatch, parse_qs(parts.query))):
+            raise ValueError
         client = redis.Redis.from_url(
             url,
             socket_timeout=TIMEOUT_SECONDS,
@@ -183,8 +193,10 @@ def _connect(url: str) -> tuple[str, Any]:
     except (ValueError, TypeError, redis.RedisError):
         raise FewhopError(
             "The store's URL is not of the form redis://[USER][:PASSWORD]@HOST[:PORT][/DB][?OPTION"
-            "=VALUE], with options that redis-py knows. Percent-encode / ? # and @ in a password."
+            "=VALUE], with redis-py's options for TLS, sockets and logging in. Percent-encode "
+            "/ ? # and @ in a password."
         ) from None
+    database = pool.connection_kwargs.get("db", 0)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/{database}", client
 
 

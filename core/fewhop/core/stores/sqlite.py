@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fewhop.core.errors import FewhopError
 from fewhop.core.files import locked
 from fewhop.core.stores.base import (
     CLAIM_SECONDS,
@@ -18,6 +17,7 @@ from fewhop.core.stores.base import (
     Receipt,
     Store,
     StoredSnapshot,
+    read_only,
 )
 from fewhop.core.stores.sqlite_file import SqliteFile
 
@@ -40,6 +40,10 @@ class SqliteStore(Store):
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self._file = SqliteFile(path, _TABLES, FORMAT)
+
+    @property
+    def writable(self) -> bool:
+        return self._file.writable
 
     def head(self) -> Head | None:
         # Counting the changes would read them all, and only a stray command could remove one.
@@ -94,12 +98,8 @@ class SqliteStore(Store):
         return next((row[0] for row in self._file.query(statement, key, index)), None)
 
     def claim(self, owner: str, *, force: bool) -> bool:
-        if not self._file.writable:
-            raise FewhopError(
-                f"{self.name} cannot be written: its folder is missing or read-only. Name another "
-                "store with --store.",
-                "store_read_only",
-            )
+        if not self.writable:
+            raise read_only(self)
         with locked(self._file.path.parent):
             self._file.create()
         with self._file.writing() as database:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
@@ -16,7 +16,7 @@ TIMEOUT_SECONDS = 10
 class SqliteFile:
     def __init__(self, path: Path, tables: str, format_number: int) -> None:
         self.path, self._tables, self._format = path, tables, format_number
-        self._local = threading.local()
+        self._local, self._written = threading.local(), False
 
     @property
     def writable(self) -> bool:
@@ -48,12 +48,16 @@ class SqliteFile:
         with self._translated():
             if (database := self._connection()) is None:
                 raise FewhopError(f"{self.path} has been deleted.", "store_empty")
+            self._written = True
             if not database.in_transaction:
                 database.execute("BEGIN IMMEDIATE")
             with database:
                 yield database
 
     def close(self) -> None:
+        if self._written:  # so that the file is whole without its log
+            with suppress(FewhopError):
+                self.query("PRAGMA wal_checkpoint(PASSIVE)")
         self._local = threading.local()  # each thread's connection closes with its last reference
 
     def _connection(self) -> sqlite3.Connection | None:

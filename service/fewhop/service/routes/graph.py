@@ -61,7 +61,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             view.label(row),
             len(around),
             list(map(view.id, around[offset : offset + limit].tolist())),
-            offset + limit if offset + limit < len(around) else None,
+            offset + limit if offset < offset + limit < len(around) else None,
             view.version,
         )
 

@@ -9,7 +9,7 @@ from fewhop.core.encoders.hops import Hops
 from fewhop.core.jit import Array, kernel
 from fewhop.training.protocols import Task
 
-_CLUSTERS_IN_A_BATCH, _ROUNDS = 12, 8
+_CLUSTERS_IN_A_BATCH, _ROUNDS = 12, 5
 
 
 class Clusters:
@@ -20,12 +20,8 @@ class Clusters:
         nodes = task.view.rows
         self._task, self._batches = task, batches
         self._matrix = csr_array((np.ones(len(indices), bool), indices, indptr), (nodes, nodes))
-        self._groups = np.arange(nodes, dtype=np.int32)
-        sizes, votes = np.ones(nodes, np.int32), np.zeros(nodes, np.int32)
-        largest = max(nodes // (batches * _CLUSTERS_IN_A_BATCH), 1)
-        for number in range(_ROUNDS):
-            order = np.random.default_rng([seed, number]).permutation(nodes)
-            _propagate(indptr, indices, order, largest, self._groups, sizes, votes)
+        largest = max((nodes + len(indices)) // (batches * _CLUSTERS_IN_A_BATCH), 1)
+        self._groups = _grouped(self._matrix.astype(np.int32), largest, np.random.default_rng(seed))
 
     def epoch(self, random: np.random.Generator) -> Iterator[Hops]:
         """The subgraphs on random unions of groups. Their seeds are their training nodes."""
@@ -41,26 +37,50 @@ class Clusters:
                 )
 
 
+def _grouped(matrix: csr_array, largest: int, random: np.random.Generator) -> Array:
+    """By Louvain's method (Blondel et al., 2008), with a limit on each group's nodes plus edges."""
+    groups, sizes = np.arange(matrix.shape[0]), np.diff(matrix.indptr).astype(np.int64) + 1
+    for limit in (largest // 8, largest // 2, largest, largest):
+        count = len(sizes)
+        labels, totals, votes = np.arange(count), sizes.copy(), np.zeros(count, np.int64)
+        rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
+        for _ in range(_ROUNDS):
+            _propagate(*rows, random.permutation(count), limit, sizes, labels, totals, votes)
+        kept, labels = np.unique(labels, return_inverse=True)
+        edges = matrix.tocoo()
+        source, target = labels[edges.row], labels[edges.col]
+        apart = source != target
+        matrix = csr_array((edges.data[apart], (source[apart], target[apart])), (len(kept),) * 2)
+        groups, sizes = labels[groups], totals[kept]
+    return groups
+
+
 @kernel
 def _propagate(
     indptr: Array,
     indices: Array,
+    weights: Array,
     order: Array,
-    largest: int,
-    groups: Array,
+    limit: int,
     sizes: Array,
+    labels: Array,
+    totals: Array,
     votes: Array,
 ) -> None:
-    """Move each node to the group that most of its neighbours are in, among those with room."""
+    """Move each node to the group that raises modularity most, among those with room for it."""
+    whole = sizes.sum()
     for node in order:
-        around, best = indices[indptr[node] : indptr[node + 1]], groups[node]
-        for other in around:
-            votes[groups[other]] += 1
-        for other in around:
-            if votes[groups[other]] > votes[best] and sizes[groups[other]] < largest:
-                best = groups[other]
-        for other in around:
-            votes[groups[other]] = 0
-        sizes[groups[node]] -= 1
-        sizes[best] += 1
-        groups[node] = best
+        edges, best = range(indptr[node], indptr[node + 1]), labels[node]
+        for edge in edges:
+            votes[labels[indices[edge]]] += weights[edge]
+        totals[best] -= sizes[node]
+        most = votes[best] - sizes[node] * totals[best] / whole
+        for edge in edges:
+            label = labels[indices[edge]]
+            gain = votes[label] - sizes[node] * totals[label] / whole
+            if gain > most and totals[label] + sizes[node] <= limit:
+                best, most = label, gain
+        for edge in edges:
+            votes[labels[indices[edge]]] = 0
+        totals[best] += sizes[node]
+        labels[node] = best

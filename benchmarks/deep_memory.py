@@ -1,0 +1,60 @@
+"""The memory of one training step of RevGNN by depth, beside ordinary backpropagation."""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+
+from harness import table
+
+DEPTHS, ORDINARY = (28, 112, 1001), (28, 112)
+MIB = 2**20 if sys.platform == "darwin" else 2**10
+
+
+def step(dataset: str, layers: int, reversible: bool) -> tuple[float, float]:
+    """In a new process: the MiB by which its peak rises, and those that are due to the weights."""
+    import torch
+
+    from fewhop.core.encoders.region import RegionEncoder
+    from fewhop.training import Dataset
+    from fewhop.training.networks import tensors
+    from fewhop.training.protocols import divide
+    from fewhop.training.scaling import fit_scaling
+    from fewhop.training.teachers.revgnn import RevGnn
+
+    task, _ = divide(Dataset.load(dataset)._snapshot, "transductive", 0)
+    encoder = RegionEncoder(layers=1, weights="mean")
+    hops = encoder.unlimited(task.view, task.seen)
+    inputs = tensors(encoder.inputs(task.view, hops, fit_scaling(task)), torch.device("cpu"))
+    widths = inputs["x"].shape[1], 64, len(task.goal.classes)
+    torch.optim.Adam([torch.zeros(1)]).step()  # which imports much
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    network = RevGnn("sage", widths, layers, 0.3)
+    network.reversible = reversible
+    optimizer = torch.optim.Adam(network.parameters())
+    for _ in range(2):  # the second has the optimizer's state beside it
+        optimizer.zero_grad()
+        network(inputs).square().mean().backward()
+        optimizer.step()
+    rise = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / MIB
+    return rise, 4 * sum(weight.nbytes for weight in network.parameters()) / 2**20
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", nargs="?", default="demo")
+    dataset, rows = parser.parse_args().dataset, []
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for layers in DEPTHS:
+            rise, weights = pool.apply(step, (dataset, layers, True))
+            cells = [f"{value:,.0f} MiB" for value in (rise, weights, rise - weights)]
+            if layers in ORDINARY:
+                peer = pool.apply(step, (dataset, layers, False))[0]
+                cells += [f"{peer:,.0f} MiB", f"{peer / rise:.0f}"]
+            rows.append([f"{layers:,}", *cells, "", ""][:6])
+    header = "Weights, gradients and Adam's state", "The rest", "Ordinary", "Ratio"
+    table(["Layers", "Reversible", *header], rows)
+
+
+if __name__ == "__main__":
+    main()
