@@ -20,6 +20,9 @@ QUICK = {
 }
 
 
+EDGE_COLUMNS = ("e0", "e1")
+
+
 def small_dataset(nodes=600):
     from fewhop.training import Dataset
     from fewhop.training.datasets.demo import generate
@@ -29,20 +32,29 @@ def small_dataset(nodes=600):
 
 @dataclass
 class Plain:
-    """A graph in networkx, whose nodes have `features` (those not missing) and `label`."""
+    """A graph in networkx, whose nodes have `features` (those not missing) and `label`.
+
+    An edge's attributes are its values that are not missing.
+    """
 
     graph: nx.Graph = field(default_factory=nx.Graph)
+    edge_columns: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, view):
-        plain = cls()
+        plain = cls(edge_columns=view.schema.edge_columns)
         for row in view.live_rows().tolist():
             features, marks = view.record(row)
-            values = {k: v for k, v in view.schema.decode(features).items() if v is not None}
+            values = _known(view.schema.decode(features))
             label = view.classes[marks[LABEL]] if marks[LABEL] >= 0 else None
             assert view.row(view.id(row)) == row
             plain.graph.add_node(view.id(row), features=values, label=label)
-            plain.graph.add_edges_from((view.id(row), view.id(n)) for n in view.neighbors(row))
+            around = view.neighbors(row)
+            stored = view.edge_values(np.full_like(around, row), around)
+            for other, values in zip(around, map(view.schema.decode_edge, stored), strict=True):
+                edge, known = (view.id(row), view.id(other)), _known(values)
+                assert plain.graph.get_edge_data(*edge, known) == known  # the same both ways
+                plain.graph.add_edge(*edge, **known)
         assert (view.nodes, view.edges) == (len(plain.graph), plain.graph.number_of_edges())
         assert view.degrees(view.live_rows()).sum() == 2 * view.edges
         return plain
@@ -52,7 +64,7 @@ class Plain:
 
     def after(self, change):
         """The graph that `change` leaves, or None if it must be refused."""
-        return Plain(self.graph.copy()).apply(change)
+        return Plain(self.graph.copy(), self.edge_columns).apply(change)
 
     def apply(self, change):
         graph = self.graph
@@ -62,13 +74,18 @@ class Plain:
             node = graph.nodes[upsert["id"]]
             node["label"] = upsert.get("label", node["label"])
             given = upsert.get("features", {})
-            merged = {} if given is None else node["features"] | given
-            node["features"] = {k: v for k, v in merged.items() if v is not None}
-        for first, second in change.get("add_edges", ()):
+            node["features"] = {} if given is None else _known(node["features"] | given)
+        for first, second, *rest in change.get("add_edges", ()):
             if first not in graph or second not in graph:
                 return None
             if first != second:
+                given = (rest and rest[0]) or {}
+                if isinstance(given, list):
+                    given = dict(zip(self.edge_columns, given, strict=True))
+                values = _known(graph.get_edge_data(first, second, {}) | given)
                 graph.add_edge(first, second)
+                graph[first][second].clear()
+                graph[first][second].update(values)
         graph.remove_edges_from(change.get("remove_edges", ()))
         graph.remove_nodes_from(change.get("remove_nodes", ()))
         return self
@@ -87,9 +104,17 @@ class Plain:
             c: (i, State.TRAIN) for i, c in enumerate(classes)
         }
         labels = np.array([marks[nodes[node]["label"]] for node in ids]).reshape(-1, 2)
-        schema = Schema(columns=tuple(column for column, _ in columns))
-        edges = random.permutation(edges).T
-        return View.of(Snapshot.build(ids, edges, features, labels, schema, classes))
+        schema = Schema(columns=tuple(c for c, _ in columns), edge_columns=self.edge_columns)
+        order, data = random.permutation(len(edges)), self.graph.edges.values()
+        values = np.array([[each.get(name, np.nan) for name in self.edge_columns] for each in data])
+        values = values.reshape(len(edges), len(self.edge_columns))[order]
+        return View.of(
+            Snapshot.build(ids, edges[order].T, features, labels, schema, classes, 0, values)
+        )
+
+
+def _known(values):
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _column(name, values):
@@ -100,15 +125,18 @@ def _column(name, values):
     return Column(name=name, kind=kind), [np.nan if v is None else float(v) for v in values]
 
 
-def plain(graph, columns=3):
-    """`graph` with ids n0, n1, ... and random numbers in the columns x0, x1, ..."""
+def plain(graph, columns=3, edge_columns=()):
+    """`graph` with ids n0, n1, ... and random numbers in the columns x0, x1, ... and on edges."""
     random = np.random.default_rng(0)
     graph = nx.relabel_nodes(graph, {node: f"n{at}" for at, node in enumerate(graph)})
     for node in graph.nodes.values():
         values = {f"x{at}": float(random.integers(-64, 64)) / 16 for at in range(columns)}
         node.clear()
         node.update(features=values, label=None)
-    return Plain(nx.Graph(graph))
+    for edge in graph.edges.values():
+        edge.clear()
+        edge.update({name: float(random.integers(-64, 64)) / 16 for name in edge_columns})
+    return Plain(nx.Graph(graph), edge_columns)
 
 
 def rows_of(view, ids):
@@ -119,6 +147,9 @@ def changed(view, **parts):
     return patched(view, parsed(Change, parts))
 
 
+_NUMBERS = st.integers(-400, 400).map(lambda n: n / 4)
+
+
 @st.composite
 def random_graphs(draw, most=60):
     nodes, seed = draw(st.integers(3, most)), draw(st.integers(0, 999))
@@ -127,9 +158,16 @@ def random_graphs(draw, most=60):
     return plain(nx.gnm_random_graph(nodes, draw(st.integers(0, 3 * nodes)), seed))
 
 
-def changes(ids):
+def edge_features(columns):
+    """What a change or an inline node may say of one edge."""
+    value = _NUMBERS | st.none()
+    in_order = st.lists(value, min_size=len(columns), max_size=len(columns))
+    return in_order | st.fixed_dictionaries({}, optional=dict.fromkeys(columns, value)) | st.none()
+
+
+def changes(ids, edge_columns=()):
     """Changes among `ids` to the columns of the demo graph, and to two that it lacks."""
-    node, number = st.sampled_from(ids), st.integers(-400, 400).map(lambda n: n / 4)
+    node, number = st.sampled_from(ids), _NUMBERS
     values = {
         "orders": number,
         "age_days": number,
@@ -144,9 +182,10 @@ def changes(ids):
         {"id": node}, optional={"features": features | st.none(), "label": label}
     )
     edges = st.lists(st.tuples(node, node), max_size=8)
+    valued = st.tuples(node, node, edge_features(edge_columns)) | st.tuples(node, node)
     parts = {
         "upsert_nodes": st.lists(upsert, max_size=5),
-        "add_edges": edges,
+        "add_edges": st.lists(valued, max_size=8) if edge_columns else edges,
         "remove_edges": edges,
         "remove_nodes": st.lists(node, max_size=2),
     }

@@ -1,7 +1,7 @@
 """What a prediction takes and gives, in Python and over HTTP alike."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     Discriminator,
@@ -12,10 +12,11 @@ from pydantic import (
     Tag,
     ValidationError,
     field_validator,
+    model_validator,
 )
 
 from fewhop.core.errors import FewhopError, explained
-from fewhop.core.graph.change import Change, FeatureValues, Message, Text
+from fewhop.core.graph.change import Change, EdgeValues, FeatureValues, Message, Text
 from fewhop.core.graph.schema import Value
 
 Parsed = TypeVar("Parsed", bound=Message)
@@ -27,6 +28,17 @@ class InlineNode(Message):
     id: Text | None = None
     features: FeatureValues | None = None
     neighbors: Annotated[list[Text], Field(fail_fast=True)] | None = None
+    edge_features: Annotated[list[EdgeValues | None], Field(fail_fast=True)] | None = None
+
+    @model_validator(mode="after")
+    def _one_for_each_neighbor(self) -> Self:
+        given, wanted = self.edge_features, len(self.neighbors or ())
+        if given is not None and len(given) != wanted:
+            raise ValueError(
+                f"edge_features has {len(given):,} items, but neighbors has {wanted:,}. "
+                "Send one for each neighbour (null where it has none)"
+            )
+        return self
 
 
 Node = Annotated[
@@ -125,6 +137,8 @@ class StoredNode:
     label: str | list[str] | None
     degree: int
     neighbors: list[str]
+    edge_features: list[dict[str, float | None]] | None
+    """Of the edge to each of `neighbors`. None in a graph that has no edge features."""
     next_offset: int | None
     """Where the next page of neighbours starts, if there is one."""
     graph_version: int

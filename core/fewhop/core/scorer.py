@@ -119,6 +119,8 @@ class _Answer:
         for index, neighbor in enumerate(node.neighbors or ()):
             if (other := draft.row(neighbor)) is not None:
                 draft.set_edge(row, other, True)
+                if node.edge_features and (values := node.edge_features[index]) is not None:
+                    draft.write_edge(row, other, values, f"{place}.edge_features[{index}]")
             else:
                 self._miss(neighbor, f"{place}.neighbors[{index}]")
         scores: Array = self._score(self._noting_columns(draft.view()), [row])[0]

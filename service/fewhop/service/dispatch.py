@@ -86,9 +86,7 @@ class Dispatcher:
 
     def _write(self, body: bytes, key: str | None) -> int:
         start = perf_counter()
-        version = write(
-            self.replica, parse_change(body, len(self.replica.view.schema.columns)), key
-        )
+        version = write(self.replica, parse_change(body, self.replica.view.schema), key)
         self.metrics.changes.observe(perf_counter() - start)
         return version
 

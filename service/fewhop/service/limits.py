@@ -7,6 +7,7 @@ from pydantic_core import from_json
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.change import Change
+from fewhop.core.graph.schema import Schema
 from fewhop.core.messages import PredictRequest, parsed
 
 MAX_BODY_BYTES = 16 << 20
@@ -40,11 +41,13 @@ def parse_request(body: bytes) -> PredictRequest:
     return parsed(PredictRequest, fields)
 
 
-def parse_change(body: bytes, columns: int) -> Change:
+def parse_change(body: bytes, schema: Schema) -> Change:
     fields = _object(body)
     _check(sum(map(_length, fields.values())), MAX_CHANGE_ITEMS, "nodes and edges")
     records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
-    _check(records * columns, MAX_CHANGE_VALUES, "values (nodes times the graph's columns)")
+    values = records * len(schema.columns)
+    values += _length(fields.get("add_edges")) * len(schema.edge_columns)
+    _check(values, MAX_CHANGE_VALUES, "values (nodes and edges times their columns)")
     return parsed(Change, fields)
 
 

@@ -9,14 +9,17 @@ from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.layers import STATE, State
 from fewhop.core.graph.overlay import OverlayWriter
 from fewhop.core.graph.view import View
-from support.graphs import Plain, changed, changes, plain
+from support.graphs import EDGE_COLUMNS, Plain, changed, changes, plain
 
 START = plain(nx.path_graph(4), columns=2)
 
 
-@given(st.lists(changes(["n0", "n1", "n2", "n3", "new", "é/ 1"]), max_size=12))
-def test_every_view_stays_as_it_was_made(history):
-    writer, versions = OverlayWriter(), [(START, START.view())]
+@pytest.mark.parametrize("edge_columns", [(), EDGE_COLUMNS])
+@given(st.data())
+def test_every_view_stays_as_it_was_made(edge_columns, data):
+    ids, start = ["n0", "n1", "n2", "n3", "new", "é/ 1"], plain(nx.path_graph(4), 2, edge_columns)
+    history = data.draw(st.lists(changes(ids, edge_columns), max_size=12))
+    writer, versions = OverlayWriter(), [(start, start.view())]
     for change in history:
         model, view = versions[-1]
         if (expected := model.after(change)) is None:
@@ -30,16 +33,18 @@ def test_every_view_stays_as_it_was_made(history):
         assert Plain.of(View.of(flattened(view))) == model
 
 
-def test_overlay_that_outgrows_its_arrays_keeps_the_graph_and_its_old_views():
+@pytest.mark.parametrize("edge_columns", [(), EDGE_COLUMNS])
+def test_overlay_that_outgrows_its_arrays_keeps_the_graph_and_its_old_views(edge_columns):
     random, writer = np.random.default_rng(0), OverlayWriter()
-    model = plain(nx.star_graph(2000), columns=40)
+    model = plain(nx.star_graph(2000), 40, edge_columns)
     view, kept = model.view(), []
     for step in range(400):
         ends = [f"n{number}" for number in random.integers(2001, size=5)]
         nodes = [{"id": f"{step}/{at}", "features": {"x1": step}} for at in range(3)]
+        values = dict.fromkeys(edge_columns, step)
         change = {
             "upsert_nodes": [*nodes, *({"id": end, "features": {"x2": step}} for end in ends)],
-            "add_edges": [(nodes[0]["id"], end) for end in ("n0", *ends)],
+            "add_edges": [(nodes[0]["id"], end, values) for end in ("n0", *ends)],
         }
         view = writer.absorb(changed(view, **change))
         model.apply(change)

@@ -45,15 +45,34 @@ def _as_edge(value: object) -> tuple[str, str]:
     return as_text(value[0]), as_text(value[1])
 
 
+def _as_added_edge(value: object) -> tuple[Any, ...]:
+    if not isinstance(value, list | tuple) or len(value) not in (2, 3):
+        raise ValueError("an edge must be a list of two node ids, and then its features if any")
+    pair = as_text(value[0]), as_text(value[1])
+    if len(value) == 2 or value[2] is None:
+        return pair
+    try:
+        return *pair, _as_features(value[2])
+    except ValueError as error:
+        raise ValueError(f"its features {error}") from error
+
+
+_Id = str | int
+_Numbers = list[float | None] | dict[str, float | None]
 _Value = float | bool | str | list[float | str | None] | None
 Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | int)]
 Labels = Annotated[
     str | tuple[str, ...],
     BeforeValidator(_as_label, json_schema_input_type=str | int | list[str | int]),
 ]
-Edge = Annotated[
-    tuple[str, str], BeforeValidator(_as_edge, json_schema_input_type=tuple[str | int, str | int])
+Edge = Annotated[tuple[str, str], BeforeValidator(_as_edge, json_schema_input_type=tuple[_Id, _Id])]
+AddedEdge = Annotated[
+    tuple[Any, ...],
+    BeforeValidator(
+        _as_added_edge, json_schema_input_type=tuple[_Id, _Id] | tuple[_Id, _Id, _Numbers | None]
+    ),
 ]
+EdgeValues = Annotated[Any, BeforeValidator(_as_features, json_schema_input_type=_Numbers)]
 FeatureValues = Annotated[
     Any, BeforeValidator(_as_features, json_schema_input_type=list[_Value] | dict[str, _Value])
 ]
@@ -77,7 +96,7 @@ class Change(Message):
     """Its parts apply in the order below, all or none."""
 
     upsert_nodes: Annotated[list[Upsert], FailFast()] = Field(default_factory=list)
-    add_edges: Annotated[list[Edge], FailFast()] = Field(default_factory=list)
+    add_edges: Annotated[list[AddedEdge], FailFast()] = Field(default_factory=list)
     remove_edges: Annotated[list[Edge], FailFast()] = Field(default_factory=list)
     remove_nodes: Annotated[list[Text], FailFast()] = Field(default_factory=list)
 

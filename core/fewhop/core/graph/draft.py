@@ -7,12 +7,13 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.change import Change, Upsert
+from fewhop.core.graph.edge_values import overwrite
 from fewhop.core.graph.ids import hash_ids
-from fewhop.core.graph.layers import LABEL, STATE, Patch, State
+from fewhop.core.graph.layers import LABEL, STATE, EdgeLayers, Patch, State, stacked
 from fewhop.core.graph.schema import Features
 from fewhop.core.graph.snapshot import Label
 from fewhop.core.graph.splice import splice
-from fewhop.core.graph.values import FeatureWriter
+from fewhop.core.graph.values import FeatureWriter, edge_write
 from fewhop.core.graph.view import NewIds, View
 from fewhop.core.jit import Array, frozen
 
@@ -37,6 +38,8 @@ def patched(view: View, change: Change, prefix: str = "") -> View:
             place = f"{prefix}add_edges[{index}]"
             raise unknown_node(edge[first is not None], place, "Add it under upsert_nodes.")
         draft.set_edge(first, second, True)
+        if len(edge) > 2:
+            draft.write_edge(first, second, edge[2], f"{prefix}add_edges[{index}]")
     for edge in change.remove_edges:
         first, second = draft.row(edge[0]), draft.row(edge[1])
         if first is not None and second is not None:
@@ -55,6 +58,7 @@ class Draft:
         self._classes: dict[Label, int] = {}
         self._new_rows = dict(view.patch_ids.rows)
         self._edges: dict[tuple[int, int], bool] = {}
+        self._edge_writes: list[tuple[tuple[int, int], list[float]]] = []
         patch = view.patch
         self._records: dict[int, tuple[Array, int, int]] = {
             row: (patch.features[at], patch.labels[at, LABEL], patch.labels[at, STATE])
@@ -101,6 +105,11 @@ class Draft:
     def set_edge(self, first: int, second: int, present: bool) -> None:
         if first != second:
             self._edges[first, second] = self._edges[second, first] = present
+
+    def write_edge(self, first: int, second: int, features: Features, place: str) -> None:
+        """Write `features` over those of an edge that has been set."""
+        write = edge_write(self._view.schema.edge_columns, features, place)
+        self._edge_writes.append(((first, second), write))
 
     def remove(self, rows: set[int]) -> None:
         if not rows:
@@ -149,7 +158,15 @@ class Draft:
             nodes=self._nodes,
             edges=view.edges + growth // 2,
             rows=view.rows - len(view.patch_ids.ids) + len(ids.ids),
+            edge_layers=self._edge_layers(patch) if schema.edge_columns else view.edge_layers,
         )
+
+    def _edge_layers(self, patch: Patch) -> EdgeLayers:
+        """Each edge of `patch` has the values that it had in the view, and then what is written."""
+        view = self._view
+        values = view.edge_values(np.repeat(patch.rows, np.diff(patch.indptr)), patch.indices)
+        overwrite(stacked(view.snapshot.arrays, view.overlay, patch), self._edge_writes, values)
+        return *view.edge_layers[:2], frozen(values)
 
     def _reserved_row(self, node_id: str) -> int | None:
         row = self._new_rows.get(node_id)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fewhop.core.graph.ids import pack_ids
-from fewhop.core.graph.layers import Base, Layers, neighbors, node_hash, record
+from fewhop.core.graph.layers import NO_EDGE_FEATURES, Base, Layers, neighbors, node_hash, record
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, frozen, kernel
@@ -22,6 +22,9 @@ def flattened(view: View) -> Snapshot:
     )
     assert arrays.indptr[-1] == len(arrays.indices)
     _copy(view.layers, rows, numbers, arrays)
+    values = NO_EDGE_FEATURES
+    if view.schema.edge_columns:
+        values = view.edge_values(np.repeat(rows, np.diff(arrays.indptr)), rows[arrays.indices])
 
     kept, lengths = numbers[: old.nodes] >= 0, np.diff(old.id_offsets)
     text, offsets = pack_ids([view.id(row) for row in rows[rows >= old.nodes].tolist()])
@@ -32,6 +35,7 @@ def flattened(view: View) -> Snapshot:
         view.schema,
         view.classes,
         view.version,
+        frozen(values),
     )
 
 

@@ -61,6 +61,11 @@ class Patch(NamedTuple):
 
 
 Layers: TypeAlias = tuple[tuple[Array, ...], tuple[Array, ...], tuple[Array, ...]]
+EdgeLayers: TypeAlias = tuple[Array, Array, Array]
+"""Edge features in the base, overlay and patch: float32 [len(indices), edge columns] in each.
+
+They are no part of `Layers`, so that a kernel which does not read them does not pay for them.
+"""
 
 
 def stacked(base: Base, overlay: Overlay, patch: Patch) -> Layers:
@@ -76,6 +81,7 @@ _NO_NODES = (
 )
 NO_OVERLAY = Overlay(_INTEGERS, frozen(np.empty((0, 3), np.int32)), _INTEGERS, *_NO_NODES)
 NO_PATCH = Patch(_INTEGERS, _INTEGERS, frozen(np.zeros(1, np.int64)), _INTEGERS, *_NO_NODES)
+NO_EDGE_FEATURES = frozen(np.empty((0, 0), np.float32))
 
 
 @inlined
@@ -96,6 +102,19 @@ def neighbors(graph: Layers, row: int) -> Array:
     """The rows of a node's neighbours, in the order of their hashes."""
     indices, start, degree = span(graph, row)
     return indices[start : start + degree]
+
+
+@inlined
+def edge_records(graph: Layers, values: EdgeLayers, row: int) -> Array:
+    """The features of the edge to each of a node's `neighbors`, in a graph that has any."""
+    overlay, patch = Overlay(*graph[1]), Patch(*graph[2])
+    at, layer = _overlay_position(overlay.directory, row), values[0]
+    if _patch_position(patch.rows, row) >= 0:
+        layer = values[2]
+    elif at >= 0 and overlay.entries[at, START] >= 0:
+        layer = values[1]
+    _, start, degree = span(graph, row)
+    return layer[start : start + degree]
 
 
 @inlined

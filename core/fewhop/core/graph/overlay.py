@@ -12,6 +12,7 @@ import numpy as np
 
 from fewhop.core.graph.layers import (
     DEGREE,
+    NO_EDGE_FEATURES,
     NO_PATCH,
     PAGE_BITS,
     PAGE_ROWS,
@@ -55,6 +56,7 @@ class OverlayWriter:
         self._directory = np.empty(0, np.int32)
         self._pages = _Arena(_UNCHANGED_PAGE)
         self._indices = _Arena(np.empty(0, np.int32))
+        self._edge_features: _Arena | None = None
         self._hashes = _Arena(np.empty(0, np.uint64))
         self._features = _Arena(np.empty((0, 0), np.float32))
         self._labels = _Arena(np.empty((0, 2), np.int32))
@@ -65,6 +67,9 @@ class OverlayWriter:
         """The next graph version, from a patch on the view that this writer last gave."""
         patch = view.patch
         pages = np.unique(patch.rows >> PAGE_BITS)
+        edge_layers = view.edge_layers
+        if view.schema.edge_columns and not self._edge_features:
+            self._edge_features = _Arena(edge_layers[0][:0])
         self._make_room(patch, len(pages))
         directory = np.zeros((view.rows >> PAGE_BITS) + 1, np.int32)
         directory[: len(self._directory)] = self._directory
@@ -76,6 +81,9 @@ class OverlayWriter:
         at = directory[patch.rows >> PAGE_BITS] + (patch.rows & (PAGE_ROWS - 1))
         entries[at, START] = self._indices.append(patch.indices) + patch.indptr[:-1]
         entries[at, DEGREE] = patch.indptr[1:] - patch.indptr[:-1]
+        if self._edge_features:
+            self._edge_features.append(edge_layers[2])
+            edge_layers = edge_layers[0], frozen(self._edge_features.used), NO_EDGE_FEATURES
         if len(patch.labels):
             written = patch.records >= 0
             entries[at[written], RECORD] = (
@@ -94,6 +102,7 @@ class OverlayWriter:
             patch=NO_PATCH,
             patch_ids=NO_IDS,
             version=view.version + 1,
+            edge_layers=edge_layers,
         )
 
     def _make_room(self, patch: Patch, pages: int) -> None:
@@ -101,6 +110,7 @@ class OverlayWriter:
             self._hashes = _Arena(self._hashes.used, len(patch.hashes))
         records, width = patch.features.shape
         lists_fit = self._indices.fits(len(patch.indices))
+        lists_fit &= not self._edge_features or self._edge_features.fits(len(patch.indices))
         records_fit = self._features.fits(records) and self._labels.fits(records)
         records_fit &= self._features.used.shape[1] == width
         if lists_fit and records_fit and self._pages.fits(pages):
@@ -117,6 +127,8 @@ class OverlayWriter:
             starts = np.cumsum(degrees) - degrees
             sources = np.repeat(entries[at, START] - starts, degrees) + np.arange(degrees.sum())
             self._indices = _Arena(self._indices.used[sources], len(patch.indices))
+            if self._edge_features:
+                self._edge_features = _Arena(self._edge_features.used[sources], len(patch.indices))
             entries[at, START] = starts
         if not records_fit:
             at = np.flatnonzero(entries[:, RECORD] >= 0)

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from fewhop.core.graph.dates import format_date
 from fewhop.core.jit import Array
@@ -74,6 +74,13 @@ class Schema(BaseModel):
     columns: tuple[Column, ...]
     added: int = 0
     """How many of the last columns came from changes. A list of values may leave those out."""
+    edge_columns: tuple[str, ...] = ()
+    """The numbers that each edge has, the same in both directions. No change adds one."""
+
+    @model_serializer(mode="wrap")
+    def _stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A graph with no edge features does not mention them."""
+        return {k: v for k, v in dump(self).items() if v or k != "edge_columns"}
 
     @classmethod
     def numbered(cls, width: int) -> "Schema":
@@ -105,6 +112,10 @@ class Schema(BaseModel):
     def decode(self, stored: Array) -> dict[str, Value]:
         row = widened(stored, len(self.columns))
         return {name: field.decode(row) for name, field in self.fields.items()}
+
+    def decode_edge(self, stored: Array) -> dict[str, float | None]:
+        values = (None if np.isnan(value) else _decimal(value) for value in stored)
+        return dict(zip(self.edge_columns, values, strict=True))
 
 
 def widened(features: Array, width: int) -> Array:

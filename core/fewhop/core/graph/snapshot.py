@@ -1,15 +1,16 @@
 """A graph at one graph version, as immutable arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from xxhash import xxh3_128
 
+from fewhop.core.graph.edge_values import averaged
 from fewhop.core.graph.ids import IdTable, hash_ids, pack_ids
-from fewhop.core.graph.layers import Base, State
+from fewhop.core.graph.layers import NO_EDGE_FEATURES, Base, State
 from fewhop.core.graph.schema import Schema
 from fewhop.core.jit import Array, frozen
 
@@ -25,6 +26,12 @@ class Snapshot:
     schema: Schema
     classes: tuple[Label, ...]
     version: int = 0
+    edge_features: Array = field(default_factory=lambda: NO_EDGE_FEATURES)
+    """float32 [2 * edges, edge columns], beside `arrays.indices`. Empty if there is no column."""
+
+    def __post_init__(self) -> None:
+        width = len(self.schema.edge_columns)
+        assert self.edge_features.shape == (len(self.arrays.indices) if width else 0, width)
 
     @classmethod
     def build(
@@ -36,8 +43,13 @@ class Snapshot:
         schema: Schema,
         classes: Sequence[Label],
         version: int = 0,
+        edge_features: Array | None = None,
     ) -> "Snapshot":
-        """Make an undirected, simple graph from `edges`, which is [2, any] and holds rows."""
+        """Make an undirected, simple graph from `edges`, which is [2, any] and holds rows.
+
+        `edge_features` is [any, the schema's edge columns], finite or NaN, and by default all
+        missing. An edge that comes several times, either way round, gets the mean of its values.
+        """
         hashes = hash_ids(ids)
         arrays = Base(
             *_adjacency(edges, hashes),
@@ -45,7 +57,15 @@ class Snapshot:
             features.astype(np.float32, copy=False),
             labels.astype(np.int32, copy=False),
         )
-        return cls(Base(*map(frozen, arrays)), *pack_ids(ids), schema, tuple(classes), version)
+        arrays, values = Base(*map(frozen, arrays)), NO_EDGE_FEATURES
+        shape = edges.shape[1], len(schema.edge_columns)
+        if edge_features is not None and edge_features.shape != shape:
+            raise ValueError(f"edge features must have shape {shape}, not {edge_features.shape}")
+        if schema.edge_columns and edge_features is not None:
+            values = frozen(averaged(arrays, edges, edge_features))
+        elif schema.edge_columns:
+            values = frozen(np.full((len(arrays.indices), shape[1]), np.nan, np.float32))
+        return cls(arrays, *pack_ids(ids), schema, tuple(classes), version, values)
 
     @property
     def nodes(self) -> int:
@@ -81,7 +101,8 @@ class Snapshot:
             np.where(hidden[:, None], np.float32(np.nan), features),
             np.where(hidden[:, None], np.array([-1, State.UNLABELLED], np.int32), labels),
         )
-        return replace(self, arrays=Base(*map(frozen, arrays)))
+        values = frozen(self.edge_features[kept]) if self.schema.edge_columns else NO_EDGE_FEATURES
+        return replace(self, arrays=Base(*map(frozen, arrays)), edge_features=values)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -96,6 +117,8 @@ class Snapshot:
         for array in (hashes, np.diff(neighbor_sums[indptr]), features, labels):
             for start in range(0, len(order), 4096):
                 digest.update(array[order[start : start + 4096]].tobytes())
+        for row in order if self.schema.edge_columns else ():
+            digest.update(self.edge_features[indptr[row] : indptr[row + 1]].tobytes())
         return digest.hexdigest()
 
 

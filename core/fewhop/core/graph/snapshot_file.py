@@ -37,6 +37,7 @@ class Header(Record):
     """XXH3-128 of all that follows the header."""
 
     def shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+        width = len(self.feature_schema.edge_columns)
         return [
             ("<i8", (self.nodes + 1,)),
             ("<i4", (2 * self.edges,)),
@@ -45,6 +46,7 @@ class Header(Record):
             ("<i4", (self.nodes, 2)),
             ("u1", (self.id_bytes,)),
             ("<i8", (self.nodes + 1,)),
+            ("<f4", (2 * self.edges if width else 0, width)),
         ]
 
 
@@ -106,7 +108,7 @@ def read_snapshot(path: Path) -> Snapshot:
             raise damaged(path, "it is shorter than its header says")
         arrays.append(np.ndarray(shape, dtype, memory, offset))
         offset += size + -size % _ALIGNMENT
-    *base, id_text, id_offsets = arrays
+    *base, id_text, id_offsets, edge_features = arrays
     snapshot = Snapshot(
         Base(*base),
         id_text,
@@ -114,6 +116,7 @@ def read_snapshot(path: Path) -> Snapshot:
         header.feature_schema,
         header.classes,
         header.graph_version,
+        edge_features,
     )
     if not _in_bounds(snapshot):
         raise damaged(path, "it holds an index that points outside its arrays")
@@ -132,7 +135,7 @@ def _header_bytes(file: BinaryIO, path: Path) -> bytes:
 
 
 def _body(snapshot: Snapshot) -> Iterator[bytes | memoryview]:
-    for array in (*snapshot.arrays, snapshot.id_text, snapshot.id_offsets):
+    for array in (*snapshot.arrays, snapshot.id_text, snapshot.id_offsets, snapshot.edge_features):
         yield array.reshape(-1).view(np.uint8).data
         yield bytes(-array.nbytes % _ALIGNMENT)
 

@@ -6,8 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.dates import parse_date
+from fewhop.core.graph.edge_values import KEEP
 from fewhop.core.graph.ids import as_text
 from fewhop.core.graph.schema import BOOLEANS, Column, Features, Kind, Schema, widened
 from fewhop.core.jit import Array
@@ -15,6 +16,7 @@ from fewhop.core.jit import Array
 MAX_ADDED_COLUMNS = 1_024
 MAX_CATEGORIES = 100_000
 LARGEST = float(np.finfo(np.float32).max)
+_IS_NAN = "is NaN. Send null for a missing value"
 
 
 class FeatureWriter:
@@ -54,7 +56,8 @@ class FeatureWriter:
             old = columns[position]
             categories = (*old.categories, *new)
             columns[position] = Column(name=old.name, kind=old.kind, categories=categories)
-        return Schema(columns=tuple(columns), added=self._schema.added + len(self._columns))
+        added = self._schema.added + len(self._columns)
+        return Schema(columns=tuple(columns), added=added, edge_columns=self._schema.edge_columns)
 
     def _fits_flat(self, values: Sequence[Any]) -> bool:
         return 0 <= len(self._schema.columns) - len(values) <= self._schema.added
@@ -144,7 +147,7 @@ class FeatureWriter:
         if value is None:
             return np.nan
         if isinstance(value, float) and np.isnan(value):
-            raise ValueError("is NaN. Send null for a missing value")
+            raise ValueError(_IS_NAN)
         if column.kind == "category":
             return self._code(position, column, as_text(value))
         if column.kind == "date":
@@ -157,11 +160,7 @@ class FeatureWriter:
             if not isinstance(flag, Real) or flag not in (0, 1):
                 raise ValueError(f"must be true or false, not {quoted(value)}")
             return float(flag)
-        if isinstance(value, bool) or not isinstance(value, Real):
-            raise ValueError(f"must be a number, not {quoted(value)}")
-        if not -LARGEST <= cast(float, value) <= LARGEST:
-            raise ValueError(f"must be a finite number within ±3.4e38, not {quoted(value)}")
-        return float(value)
+        return _number(value)
 
     def _code(self, position: int, column: Column, category: str) -> int:
         if (code := column.codes.get(category)) is None:
@@ -170,6 +169,39 @@ class FeatureWriter:
             if code >= MAX_CATEGORIES:
                 raise ValueError(f"already has {MAX_CATEGORIES:,} categories, which is the limit")
         return code
+
+
+def edge_write(columns: Sequence[str], features: Features, place: str) -> list[float]:
+    """What to store in each edge column: a number, NaN for null, or KEEP if it is not named."""
+    if features and not columns:
+        raise FewhopError(f"{place}: this graph has no edge features. Leave the values out.")
+    if isinstance(features, list):
+        if len(features) != len(columns):
+            raise FewhopError(
+                f"{place}: the list has {len(features):,} edge features, but the graph has "
+                f"{len(columns):,}. Send one for each column (null where it is missing), "
+                "or an object by column name."
+            )
+        features = dict(zip(columns, features, strict=True))
+    write = dict.fromkeys(columns, KEEP)
+    for name, value in features.items():
+        try:
+            if name not in write:
+                raise ValueError(f"does not exist. Choose from: {listed(columns)}")
+            write[name] = np.nan if value is None else _number(value)
+        except ValueError as error:
+            raise FewhopError(f"{place}: edge column {quoted(name)} {error}.") from error
+    return list(write.values())
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ValueError(f"must be a number, not {quoted(value)}")
+    if not -LARGEST <= cast(float, value) <= LARGEST:
+        if isinstance(value, float) and np.isnan(value):
+            raise ValueError(_IS_NAN)
+        raise ValueError(f"must be a finite number within ±3.4e38, not {quoted(value)}")
+    return float(value)
 
 
 def _plain_numbers(values: Sequence[Any]) -> Array | None:

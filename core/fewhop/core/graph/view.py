@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fewhop.core.graph.edge_values import looked_up
 from fewhop.core.graph.layers import (
     LABEL,
+    NO_EDGE_FEATURES,
     NO_OVERLAY,
     NO_PATCH,
     STATE,
+    EdgeLayers,
     Layers,
     Overlay,
     Patch,
@@ -48,6 +51,7 @@ class View:
     edges: int
     rows: int
     """One more than the last row. A removed node keeps its row until the next snapshot."""
+    edge_layers: EdgeLayers
     layers: Layers = field(init=False)
 
     def __post_init__(self) -> None:
@@ -67,6 +71,7 @@ class View:
             snapshot.nodes,
             snapshot.edges,
             snapshot.nodes,
+            (snapshot.edge_features, NO_EDGE_FEATURES, NO_EDGE_FEATURES),
         )
 
     def row(self, node_id: str) -> int | None:
@@ -113,6 +118,14 @@ class View:
         found = np.empty(self.degrees(np.array([row], np.int32))[0], np.int32)
         _neighbors(self.layers, row, found)
         return found
+
+    def edge_values(self, first: Array, second: Array) -> Array:
+        """The features of each pair of rows, as float32 [pairs, edge columns].
+
+        They are NaN where a value is missing or the pair is no edge. Pairs are read fastest where
+        `first` stays the same and `second` follows the order of its neighbours.
+        """
+        return looked_up(self.layers, self.edge_layers, self.rows, first, second)
 
     def record(self, row: int) -> tuple[Array, Array]:
         """A copy of a node's stored features, and its LABEL and STATE."""

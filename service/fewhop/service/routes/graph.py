@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import numpy as np
 from fastapi import FastAPI, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -55,12 +56,15 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         if (row := view.row(id)) is None:
             raise unknown_node(id, "id", "An id in a path must be percent-encoded.")
         around = view.neighbors(row)
+        page = around[offset : offset + limit]
+        values = view.edge_values(np.full_like(page, row), page)
         return StoredNode(
             id,
             view.schema.decode(view.record(row)[0]),
             view.label(row),
             len(around),
-            list(map(view.id, around[offset : offset + limit].tolist())),
+            list(map(view.id, page.tolist())),
+            list(map(view.schema.decode_edge, values)) if view.schema.edge_columns else None,
             offset + limit if offset + limit < len(around) else None,
             view.version,
         )

@@ -45,6 +45,7 @@ class Models:
     positive_class: str | None
     metric: str
     schema: list[Feature]
+    edge_columns: tuple[str, ...]
     runtime: str
     device: str
 
@@ -99,6 +100,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             scorer.manifest.positive_class,
             report.metric,
             list(map(_feature, scorer.schema.fields.values())),
+            scorer.schema.edge_columns,
             runtime.name,
             runtime.device,
         )
