@@ -28,6 +28,12 @@ def refusal(service, path, body, **options):
         ({"nodes": [{"features": {"device": 1.5}}]}, 422, '"device" must be text'),
         ({"nodes": [{"features": {"email_verified": "maybe"}}]}, 422, "must be true or false"),
         ({"nodes": [{"neighbours": []}]}, 422, "nodes[0].neighbours: there is no such field"),
+        ({"nodes": [{"edge_features": [[1]]}]}, 422, "nodes[0]: edge_features has 1 items, but"),
+        (
+            {"nodes": [{"neighbors": [KNOWN], "edge_features": [[1]]}]},
+            422,
+            "nodes[0].edge_features[0]: this graph has no edge features",
+        ),
         ({"nodes": [1.0]}, 422, "nodes[0]: must be text or an integer"),
         ({"nodes": ["x" * 513]}, 422, "1 to 512 characters"),
         ({"nodes": KNOWN}, 422, "nodes: "),
@@ -60,6 +66,8 @@ def test_bad_prediction_gets_an_error_that_names_the_cause(service, body, status
             'add_edges[1]: the graph has no node "x"',
         ),
         ({"add_edges": [[KNOWN]]}, 422, "add_edges[0]: an edge must be a list of two"),
+        ({"add_edges": [[KNOWN, "fine", [1]]]}, 422, "add_edges[0]: this graph has no edge feat"),
+        ({"remove_edges": [[KNOWN, "fine", [1]]]}, 422, "remove_edges[0]: an edge must be a list"),
         ({"remove_nodes": [KNOWN, None]}, 422, "remove_nodes[1]: "),
         ({"upsert_nodes": [{"id": "a"}, {"label": "b"}]}, 422, "upsert_nodes[1].id: "),
         (

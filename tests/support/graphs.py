@@ -1,6 +1,6 @@
 """Graphs for tests, and a plain model of one to check fewhop's against."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import networkx as nx
 import numpy as np
@@ -23,11 +23,23 @@ QUICK = {
 EDGE_COLUMNS = ("e0", "e1")
 
 
-def small_dataset(nodes=600):
+def small_dataset(nodes=600, edge_columns=()):
     from fewhop.training import Dataset
     from fewhop.training.datasets.demo import generate
 
-    return Dataset._of("small", generate(nodes))
+    arrays = generate(nodes)
+    schema = arrays.schema.model_copy(update={"edge_columns": edge_columns})
+    values = np.random.default_rng(0).integers(-64, 64, (arrays.edges.shape[1], len(edge_columns)))
+    return Dataset._of("small", replace(arrays, schema=schema, edge_features=values / 16))
+
+
+def trained_with_edge_features(tmp_path_factory):
+    """A model folder like `trained`, whose graph has EDGE_COLUMNS. It is made once."""
+    from fewhop.training import train
+
+    if not (path := tmp_path_factory.getbasetemp() / "with-edge-features").exists():
+        train(small_dataset(edge_columns=EDGE_COLUMNS), path, config=QUICK)
+    return path
 
 
 @dataclass

@@ -16,8 +16,10 @@ from torch_geometric.io import read_planetoid_data
 
 from fewhop.core import FewhopError
 from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.view import View
 from fewhop.training import Dataset
 from fewhop.training.datasets import ogb_files
+from support.ogb import write_proteins
 
 
 def counts(snapshot):
@@ -91,6 +93,31 @@ def test_ogb_archive_is_downloaded_and_read(mirror, monkeypatch):
     assert snapshot.arrays.features[0].tolist() == [0.5, 1]
 
 
+def test_proteins_has_edge_features_and_their_means_on_its_nodes(tmp_path, monkeypatch):
+    monkeypatch.setattr(ogb_files, "_CHUNK_ROWS", 100)
+    raw = write_proteins(tmp_path) / "raw"
+    edges, values, flags = (
+        np.loadtxt(raw / f"{name}.csv.gz", np.float32, delimiter=",")
+        for name in ("edge", "edge-feat", "node-label")
+    )
+    dataset = Dataset.load("ogbn-proteins", tmp_path)
+    view = View.of(graph := dataset._snapshot)
+    assert (dataset._metric, dataset.warnings, graph.multilabel) == ("roc_auc", (), True)
+    assert (graph.edges, *counts(graph)[3:]) == (len(edges), 180, 60, 60)
+    np.testing.assert_array_equal(view.edge_values(*edges.T.astype(np.int32)), values)
+    for row, features in enumerate(graph.arrays.features):
+        np.testing.assert_allclose(features, values[(edges == row).any(1)].mean(0), 1e-5)
+        assert sorted(map(int, view.label(row))) == np.flatnonzero(flags[row]).tolist()
+    assert ogb_files.archive_url("ogbn-proteins").endswith("/proteins.zip")
+
+
+@pytest.mark.parametrize("rows", [2, 5000])
+def test_proteins_whose_features_do_not_fit_its_edges_is_refused(tmp_path, rows):
+    np.savetxt(write_proteins(tmp_path) / "raw/edge-feat.csv.gz", np.ones((rows, 8)), "%d", ",")
+    with pytest.raises(FewhopError, match=f"edge-feat.csv.gz has {rows:,} rows, but"):
+        Dataset.load("ogbn-proteins", tmp_path)
+
+
 def test_pickle_in_a_data_directory_runs_no_code(tmp_path):
     class Trap:
         def __reduce__(self):
@@ -109,6 +136,16 @@ def test_pyg_graph_is_made_undirected_and_simple_and_says_what_it_dropped():
     dataset = Dataset.from_pyg(Data(edge_index=edges, y=torch.tensor([1, -1, 0])))
     assert (dataset._snapshot.edges, dataset._snapshot.arrays.labels[1, LABEL]) == (1, -1)
     assert dataset.warnings == ("1 edges from a node to itself were left out.",)
+
+
+def test_pyg_edge_features_are_averaged_over_both_directions():
+    edges = torch.tensor([[0, 1, 2], [1, 0, 1]])
+    values = torch.tensor([[1, torch.nan], [2, 4], [5, 6]])
+    dataset = Dataset.from_pyg(Data(edge_index=edges, edge_attr=values, y=torch.tensor([1, 0, 0])))
+    view = View.of(dataset._snapshot)
+    assert view.schema.edge_columns == ("e0", "e1")
+    assert view.edge_values(*edges.numpy()).tolist() == [[1.5, 4], [1.5, 4], [5, 6]]
+    assert dataset.warnings == ("1 edge feature values are NaN, and count as missing.",)
 
 
 def test_demo_has_uneven_degrees_and_edges_that_tell_of_the_class():

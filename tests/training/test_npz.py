@@ -3,6 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from fewhop.core import FewhopError
+from fewhop.core.graph.view import View
 from fewhop.training import Dataset
 
 EDGES, X = np.array([[0, 1, 2], [1, 2, 3]]), np.arange(10.0).reshape(5, 2)
@@ -43,10 +44,24 @@ def load(tmp_path):
         {"val_mask": None, "valid_mask": MASKS["val_mask"].astype(int)},
         {name: np.stack([mask, ~mask]) for name, mask in MASKS.items()},
         {"ids": np.arange(5)},
+        {"edge_attr_matrix": np.array([{}] * 3), "edge_attr_names": ["a"]},
     ],
 )
 def test_other_ways_to_save_a_graph_give_the_same_graph(load, changes):
     assert load(**changes).fingerprint == load().fingerprint
+
+
+@pytest.mark.parametrize(
+    ("changes", "columns"),
+    [
+        ({"edge_attr": X[:3]}, ("e0", "e1")),
+        ({"edge_index": EDGES.T, "edge_features": X[:3, 0].astype(int)}, ("e0",)),
+    ],
+)
+def test_edge_features_stay_with_their_edges(load, changes, columns):
+    view = View.of(load(**changes))
+    assert view.schema.edge_columns == columns
+    np.testing.assert_array_equal(view.edge_values(*EDGES[::-1]), X[:3, : len(columns)])
 
 
 @pytest.mark.parametrize(
@@ -63,6 +78,9 @@ def test_other_ways_to_save_a_graph_give_the_same_graph(load, changes):
         ({"val_mask": MASKS["train_mask"]}, "in another split too"),
         ({"val_mask": None, "idx_val": [2]}, "idx_val looks like a split"),
         ({"ids": list("abcda")}, 'the id "a" is used twice'),
+        ({"edge_attr": X}, r"edge features have shape \(5, 2\), but there are 3 edges"),
+        ({"edge_attr": X[:3] * 1e39}, "feature 1 of edge 0 is beyond"),
+        ({"edge_attr": list("abc")}, "edge features must hold numbers"),
     ],
 )
 def test_graph_that_could_be_misread_is_refused(load, changes, message):

@@ -1,6 +1,7 @@
 """Whatever happens to the live graph, it equals one that is built afresh."""
 
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -11,15 +12,22 @@ from fewhop.core import FewhopError
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.messages import PredictRequest, parsed
+from fewhop.core.model import Model
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.snapshots import fill
 from fewhop.core.scorer import Scorer
 from fewhop.core.stores import open_store
-from support.graphs import Plain, changed, changes
+from support.graphs import Plain, changed, changes, edge_features, trained_with_edge_features
 from support.replicas import compact, replica_of, write
 
 IDS = [*(f"acct-{number:04d}" for number in (0, 1, 63, 64, 300, 599)), "new", "7", "é/ 1"]
 EITHER = st.integers(0, 1)
+
+
+@pytest.fixture(scope="module", params=["bare edges", "edge features"])
+def trained(request, trained, tmp_path_factory):
+    bare = request.param == "bare edges"
+    return trained if bare else trained_with_edge_features(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +60,7 @@ def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
             self.replicas = [replica_of(trained, store_url) for _ in range(2)]
             self.model, self.version, self.sent = start, 0, []
 
-        @rule(which=EITHER, change=changes(IDS))
+        @rule(which=EITHER, change=changes(IDS, start.edge_columns))
         def change(self, which, change):
             if (expected := self.model.after(change)) is None:
                 with pytest.raises(FewhopError, match="has no node"):
@@ -98,18 +106,24 @@ def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
     run_state_machine_as_test(LiveGraph, settings=settings(max_examples=15, stateful_step_count=25))
 
 
-@given(changes(IDS), st.lists(st.sampled_from(IDS[:6])))
-def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbors):
+@given(changes(IDS), st.lists(st.sampled_from(IDS[:6])), st.data())
+def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbors, data):
+    values = [data.draw(edge_features(first.schema.edge_columns)) for _ in neighbors]
     for upsert in change.get("upsert_nodes", ()):
         node = {"id": upsert["id"], "features": upsert.get("features") or {}}
-        edges = [(node["id"], other) for other in neighbors]
-        added = Plain.of(first).apply({"upsert_nodes": [node], "add_edges": edges}).view()
-        inline = answers(scorer, first, [node | {"neighbors": neighbors}])
-        assert inline == answers(scorer, added, [node["id"]])
+        edges = [(node["id"], *edge) for edge in zip(neighbors, values, strict=True)]
+        added = Plain.of(first).apply({"upsert_nodes": [node], "add_edges": edges})
+        with patch.object(Model, "score", autospec=True, side_effect=Model.score) as score:
+            inline = answers(
+                scorer, first, [node | {"neighbors": neighbors, "edge_features": values}]
+            )
+        assert inline == answers(scorer, added.view(), [node["id"]])
+        assert Plain.of(score.call_args.args[1]) == added  # also what these models do not read
 
 
-@given(changes(IDS))
-def test_assumed_change_scores_as_it_does_once_made(scorer, first, change):
+@given(st.data())
+def test_assumed_change_scores_as_it_does_once_made(scorer, first, data):
+    change = data.draw(changes(IDS, first.schema.edge_columns))
     change["upsert_nodes"] = [*change.get("upsert_nodes", ()), *({"id": node} for node in IDS)]
     nodes = [*IDS, {"id": "7", "features": {"orders": 1}, "neighbors": IDS[:2]}]
     made = Plain.of(first).apply(change).view()

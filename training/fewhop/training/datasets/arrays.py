@@ -25,6 +25,7 @@ class Arrays:
     splits: Sequence[Array | None] = (None, None, None)  # training, validation, test: masks or rows
     ids: Sequence[object] | None = None
     schema: Schema | None = None
+    edge_features: Array | None = None  # [edges, columns], with NaN for what is missing
 
     def snapshot(self) -> tuple[Snapshot, list[str]]:
         """The graph, and a warning for each thing left out or chosen. Raises ValueError."""
@@ -37,8 +38,12 @@ class Arrays:
         edges = _edges(np.asarray(self.edges), len(ids), warnings)
         states = _states(self.splits, codes, ids, warnings)
         schema = self.schema or Schema.numbered(features.shape[1])
+        values = _edge_features(self.edge_features, edges.shape[1], warnings)
+        names = schema.edge_columns or tuple(f"e{index}" for index in range(values.shape[1]))
+        schema = schema.model_copy(update={"edge_columns": names})
         labels = np.stack([np.where(states == State.UNLABELLED, -1, codes), states], axis=1)
-        return Snapshot.build(ids, edges, features, labels, schema, classes), warnings
+        graph = Snapshot.build(ids, edges, features, labels, schema, classes, edge_features=values)
+        return graph, warnings
 
 
 def combinations(
@@ -122,6 +127,21 @@ def _edges(edges: Array, count: int, warnings: list[str]) -> Array:
     if loops := int((edges[0] == edges[1]).sum()):
         warnings.append(f"{loops:,} edges from a node to itself were left out.")
     return edges
+
+
+def _edge_features(given: Array | None, count: int, warnings: list[str]) -> Array:
+    if given is None:
+        return np.empty((count, 0), np.float32)
+    given = _numeric(np.asarray(given), "edge features")
+    if given.ndim not in (1, 2) or len(given) != count:
+        raise ValueError(f"edge features have shape {given.shape}, but there are {count:,} edges")
+    with np.errstate(over="ignore"):
+        values = np.asarray(given if given.ndim == 2 else given[:, None], np.float32, order="C")
+    if len(infinite := np.argwhere(np.isinf(values))):
+        raise ValueError(f"feature {infinite[0, 1]} of edge {infinite[0, 0]} is beyond ±3.4e38")
+    if missing := np.count_nonzero(np.isnan(values)):
+        warnings.append(f"{missing:,} edge feature values are NaN, and count as missing.")
+    return values
 
 
 def _states(

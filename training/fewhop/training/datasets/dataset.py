@@ -71,7 +71,7 @@ class Dataset:
 
     @classmethod
     def from_pyg(cls, data: Any) -> "Dataset":
-        """Take `edge_index`, `y`, and `x` and the three masks if there are any, from a PyG `Data`.
+        """Take `edge_index` and `y` from a PyG `Data`, and any `x`, `edge_attr` and masks.
 
         A node's id is its number. A negative or NaN label means that it has none. `y` may have
         a column of 0 and 1 for each class.
@@ -87,7 +87,8 @@ class Dataset:
             if getattr(data, name, None) is None:
                 raise FewhopError(f"from_pyg needs a PyG Data object that has `{name}`.")
         splits = [array(name) for name in ("train_mask", "val_mask", "test_mask")]
-        return cls._of("pyg", Arrays(array("edge_index"), array("y"), array("x"), splits))
+        arrays = Arrays(array("edge_index"), array("y"), array("x"), splits)
+        return cls._of("pyg", replace(arrays, edge_features=array("edge_attr")))
 
     @classmethod
     def _of(cls, name: str, arrays: Arrays) -> "Dataset":

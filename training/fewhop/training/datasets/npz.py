@@ -14,6 +14,7 @@ from fewhop.training.datasets.arrays import Arrays
 _EDGES = ("edge_index", "edges")
 _LABELS = ("y", "labels", "node_labels")
 _FEATURES = ("x", "features", "node_features", "attr_matrix")
+_EDGE_FEATURES = ("edge_attr", "edge_features")
 _IDS = ("ids", "node_ids")
 _SPLITS = [
     tuple(name for part in parts for name in (f"{part}_mask", f"{part}_masks", f"{part}_idx"))
@@ -37,11 +38,12 @@ def read_npz(path: Path) -> Arrays:
         features = archive.one_of(_FEATURES)
         if features is None and (matrix := archive.sparse("attr")) is not None:
             features = matrix.toarray()
+        edge_features = archive.one_of(_EDGE_FEATURES)
         splits = [archive.one_of(names) for names in _SPLITS]
         archive.check_nothing_was_overlooked(features, splits, len(labels) if labels.ndim else 0)
     if ids is not None:
         ids = (ids.astype(str) if ids.dtype.kind == "S" else ids).reshape(-1).tolist()
-    return Arrays(edges, labels, features, splits, ids)
+    return Arrays(edges, labels, features, splits, ids, edge_features=edge_features)
 
 
 class _Archive:

@@ -31,6 +31,7 @@ class Public:
     """Where that folder may be in a data directory. Downloads go to the first."""
     read: Callable[[Path], Arrays]
     download: Callable[[Path], object]
+    metric: Metric = "accuracy"
 
 
 def _planetoid(name: str) -> Public:
@@ -42,12 +43,13 @@ def _planetoid(name: str) -> Public:
     )
 
 
-def _ogb(name: str, split: str) -> Public:
+def _ogb(name: str, split: str, metric: Metric = "accuracy", on_edges: bool = False) -> Public:
     return Public(
         f"split/{split}/train.csv.gz",
         (f"ogb/ogbn_{name}", f"ogbn_{name}"),
-        partial(ogb_files.read, split),
+        partial(ogb_files.read, split, on_edges),
         partial(ogb_files.download, f"ogbn-{name}"),
+        metric,
     )
 
 
@@ -63,6 +65,7 @@ PUBLIC = {
     ),
     "ogbn-arxiv": _ogb("arxiv", "time"),
     "ogbn-products": _ogb("products", "sales_ranking"),
+    "ogbn-proteins": _ogb("proteins", "species", "roc_auc", on_edges=True),
 }
 
 
@@ -71,7 +74,9 @@ def _canonical(source: str) -> str:
 
 
 def published_metric(source: str) -> Metric | None:
-    return "accuracy" if _canonical(source) in ("demo", *PUBLIC) else None
+    if (name := _canonical(source)) in PUBLIC:
+        return PUBLIC[name].metric
+    return "accuracy" if name == "demo" else None
 
 
 def read_source(source: str, data_dir: Path | None) -> Arrays:
