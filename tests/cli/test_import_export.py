@@ -11,10 +11,11 @@ from fewhop.core.graph.view import View
 from fewhop.training import Dataset
 from fewhop.training.merge import Comparison
 from fewhop.training.tables.export import export_tables
+from fewhop.training.tables.reading import Options, Reading
 from support.graphs import Plain, changed, small_dataset
 from support.processes import eventually, fewhop
 from support.replicas import replica_of
-from support.tables import column
+from support.tables import column, values
 
 AWKWARD = st.sampled_from([" a ", "NA", "007", "=1", "1,5", "[1]", "a;b", 'é\r\n"', "true", "1.0"])
 NUMBER = st.floats(width=32, allow_nan=False, allow_infinity=False)
@@ -58,6 +59,14 @@ def test_several_labels_are_read_back_whole(tmp_path):
     assert Plain.of(View.of(again)) == Plain.of(View.of(snapshot))
     with pytest.raises(FewhopError, match="not an empty folder"):
         export_tables(snapshot, tmp_path / "export")
+
+
+def test_graph_shows_how_to_read_a_small_import(tmp_path):
+    live = View.of(column(tmp_path, ["US", "NA", "0123"], missing="")._snapshot)
+    (path := tmp_path / "new.csv").write_text("x,account\nNA,p\n123,q\n")
+    dataset = Dataset._read(None, path, None, Reading(Options(), live, merging=True))
+    assert (list(View.of(dataset._snapshot).ids()), values(dataset)) == (["p", "q"], ["NA", "123"])
+    assert '"123" is a new category. Is it meant to be "0123"' in dataset.warnings[-1]
 
 
 def test_import_merges_under_a_running_server(folder, store_url, start_server, tmp_path):
@@ -108,3 +117,10 @@ def test_import_that_would_fail_halfway_writes_nothing(folder, tmp_path):
     (path := tmp_path / "n.csv").write_text(f"id,{names}\nacct-0001{',0.5' * 1100}\n")
     assert "may add only" in fewhop("graph", "import", folder, "--nodes", path, status=2).stderr
     assert replica_of(folder).view.version == 0
+
+
+def test_import_does_not_take_labels_for_a_feature_or_a_typo_for_a_class(folder, tmp_path):
+    (path := tmp_path / "n.csv").write_text("id,status\nacct-0001,Fraud\n")
+    command = "graph", "import", folder, "--nodes", path, "--dry-run"
+    assert "Add --label status" in fewhop(*command, status=2).stderr
+    assert 'no class "Fraud"' in fewhop(*command, "--label", "status").stderr

@@ -35,6 +35,13 @@ def test_errors_carry_the_services_code(service):
     assert caught.value.code == "unknown_node"
 
 
+@pytest.mark.parametrize("client", [Client, AsyncClient])
+@pytest.mark.parametrize("url", ["127.0.0.1:8000", "http://127.0.0.1:port", ""])
+def test_address_that_is_no_url_is_refused_at_once(client, url):
+    with pytest.raises(FewhopError, match="must be a URL"):
+        client(url)
+
+
 def test_service_that_is_not_there_is_a_fewhop_error():
     with pytest.raises(FewhopError, match="No answer from"):
         Client(f"http://127.0.0.1:{free_port()}", retries=1).predict(["a"])

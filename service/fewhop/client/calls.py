@@ -8,6 +8,7 @@ import random
 import threading
 import uuid
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import quote
 
@@ -103,7 +104,7 @@ class Calls:
             assert outcome is not None
             if isinstance(outcome, httpx.Response) and outcome.is_success:
                 return outcome
-            lasting = isinstance(outcome, httpx.UnsupportedProtocol | httpx.LocalProtocolError) or (
+            lasting = isinstance(outcome, httpx.LocalProtocolError) or (
                 isinstance(outcome, httpx.Response) and outcome.status_code not in _PASSING
             )
             if lasting or attempt >= self._retries:
@@ -130,6 +131,13 @@ class Calls:
     def _foreign(self, response: httpx.Response) -> FewhopError:
         message = f"{self._where} answered {response.status_code}, and not as fewhop does."
         return FewhopError(message, "unreachable")
+
+
+def base_url(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        if (parsed := httpx.URL(url)).scheme in ("http", "https") and parsed.host:
+            return parsed
+    raise FewhopError("The service's address must be a URL such as http://127.0.0.1:8000.")
 
 
 def _segment(text: object) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 import httpx
 
-from fewhop.client.calls import Call, Calls, Edges, Nodes, Outcome, Result
+from fewhop.client.calls import Call, Calls, Edges, Nodes, Outcome, Result, base_url
 from fewhop.core.messages import Graph, Reply, StoredNode
 
 
@@ -26,7 +26,7 @@ class Client:
         retries: int = 3,
         read_own_writes: bool = True,
     ) -> None:
-        self._http = httpx.Client(base_url=url, timeout=timeout)
+        self._http = httpx.Client(base_url=base_url(url), timeout=timeout)
         self._calls = Calls(self._http, retries, read_own_writes)
 
     def predict(
@@ -99,7 +99,7 @@ class AsyncClient:
         retries: int = 3,
         read_own_writes: bool = True,
     ) -> None:
-        self._http = httpx.AsyncClient(base_url=url, timeout=timeout)
+        self._http = httpx.AsyncClient(base_url=base_url(url), timeout=timeout)
         self._calls = Calls(self._http, retries, read_own_writes)
 
     async def predict(

@@ -35,6 +35,15 @@ DAYS = ["2024-01-31", "2024-02-01"]
         (["[1, 2.5]", "[3. 4.]", "{5,NULL}", ""], [[1, 2.5], [3, 4], [5, None], None]),
         (["0.1;0.2", "1;2"], [[0.1, 0.2], [1, 2]]),
         (["['b', 'a c']", '["a c"]', "[]"], [["a c", "b"], ["a c"], []]),
+        (["{a,NULL}", "set()"], [["a"], []]),
+        (["$ -", "$ 1.50"], [0, 1.5]),
+        (["+4915112345678", "+4915112345679"], ["+4915112345678", "+4915112345679"]),
+        (
+            ["2024-01-31T01:00+01:00[Europe/Paris]", "2/1/2024 12:00\u202fAM", "1/31/24"],
+            [*DAYS, DAYS[0]],
+        ),
+        (["2024年1月31日", "0000-00-00"], [DAYS[0], None]),
+        (["(3,[0],[1.5])", ""], ["(3,[0],[1.5])", None]),
         (["[4, 17]", "[4]"], [["17", "4"], ["4"]]),
     ],
 )
@@ -53,6 +62,7 @@ def test_cells_are_read_as_their_writer_meant(tmp_path, cells, expected):
         (["1", "2", "3+"], "other 2 values are numbers", {"categories": "x"}, ["1", "2", "3+"]),
         (["1", "2", "Inf"], '"Inf"', {"ignore": "x"}, [None] * 3),
         (["1", "1e39"], "beyond", {"ignore": "x"}, [None] * 2),
+        (["[1, 2]", "[inf, 2]"], "beyond", {"ignore": "x"}, [None] * 2),
         (["$1", "€2"], "amounts in", {"ignore": "x"}, [None] * 2),
         ([*DAYS, "2024-02-30"], "values are dates", {"ignore": "x"}, [None] * 3),
         (["[0.5, 1]", "[1, 2]", "[1]"], "lists of 2 numbers", {"ignore": "x"}, [None] * 3),
@@ -64,6 +74,22 @@ def test_doubtful_cell_is_refused_until_an_option_settles_it(
     with pytest.raises(FewhopError, match=message):
         column(tmp_path, cells)
     assert values(column(tmp_path, cells, **options)) == expected
+
+
+def test_common_word_does_not_make_categories_of_numbers(tmp_path):
+    with pytest.raises(FewhopError, match='holds "unknown"'):
+        column(tmp_path, ["unknown"] * 100 + [at / 4 for at in range(40)])
+
+
+def test_codes_that_pandas_saved_as_floats_are_whole(tmp_path):
+    assert values(column(tmp_path, ["7.0", "", "12.0"], "shop_id"), "shop_id") == ["7", None, "12"]
+    assert values(column(tmp_path, ["1.0", "2.0"], categories="x")) == ["1.0", "2.0"]
+
+
+def test_long_cells_are_matched_in_one_pass(tmp_path):
+    long = 300_000  # enough for a pattern that backtracks to take many minutes
+    for cell in ("1" + " " * long + "x", "(" + "," * long, "[" + "1" * long + "x]"):
+        assert "too long" in column(tmp_path, [cell, "a", "b"]).warnings[0]
 
 
 def test_other_columns_show_the_decimal_mark(tmp_path):
@@ -121,6 +147,8 @@ def test_column_that_gives_the_label_away_is_named(tmp_path, cell, leaks):
         (["Korea, South", "Peru"], ["Korea, South", "Peru"]),
         (["b;a", "a", ""], [("a", "b"), ("a",), None]),
         (["a, b", "b, c", "c"], [("a", "b"), ("b", "c"), ("c",)]),
+        (["[1, 0, 0]", "[0, 1, 1]", "[0, 0, 0]"], [("0",), ("1", "2"), ()]),
+        (["[0. 1.]", "[1. 0.]"], ["1", "0"]),
         (["['b', 'a']", "[]", "[3]"], [("a", "b"), (), ("3",)]),
     ],
 )

@@ -53,7 +53,10 @@ SAVINGS = {
     "pandas": lines(lambda at, line: f"{at - 1 if at else ''},{line}"),
     "r": lines(lambda at, line: f'"{at}" ' * bool(at) + '"' + line.replace(",", '" "') + '"'),
     "concatenated": lambda t: t + t,
-    "from sql": lambda t: t + "(4 rows)\n",
+    "psql": lambda t: t.replace(",", " | ").replace("\n", "\n---+---\n", 1) + "(4 rows)\n\n",
+    "sqlcmd": lambda t: t.replace("\n", "\n--,----\n", 1) + "\n(4 rows affected)\n",
+    "mysql": lambda t: "+--+\n" + lines(lambda _, r: f"| {r.replace(',', ' | ')} |")(t) + "+--+\n",
+    "comment with commas": lambda t: t.replace("\nc", "\n# May, June, July, August\nc"),
 }
 
 
@@ -67,6 +70,10 @@ def test_resaved_files_give_the_same_graph(tmp_path, clean, saved):
     [
         "a b\nb c\nc d\n",
         "# Nodes: 4\n# FromNodeId\tToNodeId\na\tb\nb\tc\n# more\nc\td\n",
+        "# From\tTo\na\tb\n# From\tTo\nb\tc\nc\td\n",
+        "source,target\na,b\nb,c\nc,d\nd,NULL\n\\N,a\n",
+        '{"start": {"id": "a"}, "end": {"id": "b"}}\n{"start": {"id": "b"}, "end": {"id": "c"}}\n'
+        '{"end": {"id": "d"}, "start": {"id": "c"}}\n',
         "  a   b 0.5\n b\tc 1 # strong\nc d 2\n",
         "a b {}\nb c {'weight': 2, 'kind': 'x'}\nc d {}\n",
         "payer,payee\na,b\nb,c\nc,d\nb,a\n",
@@ -93,6 +100,62 @@ def test_typed_formats_and_frames_give_the_same_graph(tmp_path, clean):
     graph = nx.MultiDiGraph([*edges.to_numpy().tolist(), ("b", "a")])
     graph.add_nodes_from(nodes.set_index("id").to_dict("index").items())
     assert graph_of(Dataset.from_networkx(graph, label="label")) == clean
+
+
+@pytest.mark.parametrize("name", ["id", None])
+def test_index_that_pandas_saves_as_a_note_holds_the_ids(tmp_path, name):
+    frame = pd.DataFrame({"age": [4, 2, 9], "label": [*"xyz"]}, pd.RangeIndex(2, 8, 2, name=name))
+    frame.to_parquet(path := tmp_path / "nodes.parquet")
+    dataset = read(tmp_path, "2 4\n4 6\n", path)
+    assert dict(graph_of(dataset).graph.nodes("label")) == {"2": "x", "4": "y", "6": "z"}
+
+
+def test_folder_of_parts_leaves_out_what_its_writer_would(tmp_path, clean):
+    (unfinished := tmp_path / "edges" / "_temporary").mkdir(parents=True)
+    pl.read_csv(EDGES.encode()).write_parquet(tmp_path / "edges" / "0.parquet")
+    pl.DataFrame({"source": ["a"], "target": ["d"]}).write_parquet(unfinished / "1.parquet")
+    assert graph_of(read(tmp_path, tmp_path / "edges")) == clean
+    (tmp_path / "edges" / "_delta_log").mkdir()
+    with pytest.raises(FewhopError, match="Delta table"):
+        read(tmp_path, tmp_path / "edges")
+
+
+def test_each_field_of_a_record_is_a_column(tmp_path):
+    rows = [{"id": "a", "home": None}, {"id": "b", "home": {"size": 2.5, "at": {"city": "Oslo"}}}]
+    for nodes in (("n.json", json.dumps(rows)), pl.DataFrame(rows)):
+        graph = graph_of(read(tmp_path, "a b\n", nodes)).graph
+        assert graph.nodes["b"]["features"] == {"home.size": 2.5, "home.at.city": "Oslo"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (pd.cut([1, 7], [0, 5]), ["(0, 5]", None]),
+        (pd.period_range("2024-01", periods=2, freq="M"), ["2024-01", "2024-02"]),
+        (pd.arrays.SparseArray([0, 3]), [0, 3]),
+        (pd.to_timedelta([1, 40], "D"), [86_400, 40 * 86_400]),
+        (pl.Series([None, None]), [None, None]),
+    ],
+)
+def test_types_of_frames(tmp_path, cells, expected):
+    frame = pl.DataFrame if isinstance(cells, pl.Series) else pd.DataFrame
+    assert values(read(tmp_path, "a b\n", frame({"id": [*"ab"], "x": cells}))) == expected
+
+
+def test_quotes_escaped_as_spark_and_r_do(tmp_path):
+    nodes = 'id,x\na,"say \\"hi\\", then"\nb,y\n'
+    assert values(read(tmp_path, "a b\n", nodes)) == ['say "hi", then', "y"]
+    assert values(read(tmp_path, "a b\n", 'id,x\na,"C:\\"\nb,y\n')) == ["C:\\", "y"]
+
+
+def test_word_is_an_id_where_the_other_table_has_it(tmp_path):
+    dataset = read(tmp_path, "source,target\nNULL,total\n", "id,label\nNULL,x\ntotal,\n")
+    assert (list(graph_of(dataset).graph.edges), dataset.warnings) == ([("NULL", "total")], ())
+
+
+def test_names_that_pandas_gives_are_an_edge_only_between_nodes(tmp_path):
+    assert read(tmp_path, "0,1\n5,6\n", "id,label\n5,x\n6,y\n")._snapshot.edges == 1
+    assert read(tmp_path, "0,1\n5,6\n", "id,label\n0,x\n1,x\n5,x\n6,y\n")._snapshot.edges == 2
 
 
 IDS = st.sampled_from(["007", "7", "7.0", "NA", "null", "#x", "x#1", "=1", "1e3", str(2**64 + 1)])
@@ -157,6 +220,14 @@ def test_code_page_is_shown_and_can_be_stated(tmp_path):
         ({"edges": "source,target,amount\na,b,1\n"}, 'left out "amount"'),
         ({"nodes": NODES + "e,5.5\n"}, "row 6: this row has fewer cells"),
         ({"nodes": NODES + "d,4.5,bad\n"}, "1 repeated row"),
+        (
+            {"nodes": NODES + "Grand Total,12,\n"},
+            'row 6: left out "Grand Total" as a row of totals',
+        ),
+        ({"edges": EDGES + "d,NULL\n"}, 'row 5: the edge has "NULL" for an end'),
+        ({"edges": EDGES + "d,NA\n"}, "add --missing NA"),
+        ({"edges": EDGES + "d,NA\n", "missing": "NA"}, 'the edge has "NA" for an end'),
+        ({"edges": EDGES + "d,e\u0301\n", "nodes": NODES + "é,1,ok\n"}, r"Is 'e\\u0301' meant"),
         ({"nodes": "Accounts\n" + NODES}, 'skipped 1 line .* "Accounts"'),
     ],
 )
@@ -180,6 +251,12 @@ def test_nothing_is_dropped_in_silence(tmp_path, files, warning):
         ({"nodes": 5}, "must be a path"),
         ({"edges": "source,target\nu1,u2\n"}, 'share no id. One has "u1"'),
         ({"edges": "s,t\n1,2.0\n", "nodes": "id,label\n1,a\n2,b\n"}, "saved as a number"),
+        ({"edges": "s,t\n1,1e+05\n", "nodes": "id,label\n1,a\n100000,b\n"}, "saved as a number"),
+        ({"edges": ("g.tgf", "1 a\n2 b\n#\n1 2\n")}, "named as TGF"),
+        ({"edges": ("g.sif", "a pp b\n")}, "named as SIF"),
+        ({"edges": "0,1,2,3,4\n1,2,3,4,5\n"}, "looks like a matrix"),
+        ({"edges": '{"source": {"0": "a"}, "target": {"0": "b"}}'}, 'orient="records"'),
+        ({"edges": gzip.compress(EDGES.encode())}, "Add .gz"),
         ({"edges": EDGES + "d,1.23457E+15\n"}, "has lost digits"),
         ({"edges": EDGES + "d," + "x" * 513}, "1 to 512 characters"),
         ({"edges": "when,payer,payee\nx,a,b\n"}, "with --source and --target"),

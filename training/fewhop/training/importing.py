@@ -1,6 +1,7 @@
 """Brings a dataset into a live graph, beside what is there or in its place."""
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.snapshots import fill
 from fewhop.core.replica.writes import write
 from fewhop.training.datasets.dataset import Dataset
+from fewhop.training.goal import members
 from fewhop.training.merge import Comparison
 
 
@@ -30,6 +33,7 @@ class Import:
                 f"The data shares no id with the graph. One has {quoted(data.ids.id(0))}, and the "
                 f"other {quoted(live.ids.id(0))}."
             )
+        self.warnings += _doubts_about_labels(live, data)
         if not replacing:
             self._comparison.rehearse()
             return
@@ -71,3 +75,9 @@ class Import:
                 error.code,
             ) from error
         return replica.view.version
+
+
+def _doubts_about_labels(live: Snapshot, data: Snapshot) -> Iterator[str]:
+    known, given = ({n for label in s.classes for n in members(label)} for s in (live, data))
+    if known and (new := sorted(given - known)):
+        yield f"The graph has no class {listed(map(quoted, new))} yet. Check the spelling."

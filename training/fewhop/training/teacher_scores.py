@@ -1,7 +1,7 @@
 """Any model's predictions, in a table by node id, as the teacher."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ from fewhop.training.tables.reading import Options, Reading, counted
 from fewhop.training.tables.table import Table, key
 
 _WORD = "(?:p|pr|prob|proba|probs|probability|probabilities|scores?|logits?|pred|class|label)"
-_PREDICTED = "label", "prediction", "predicted", "pred", "class", "predicted_label", "y_pred"
+_PREDICTED = "prediction", "predicted", "pred", "predicted_label", "predicted_class", "y_pred"
+_LABELS = "label", "class"  # beside a prediction or a score, these may be the truth
 
 
 def read_scores(source: Any, view: View, goal: Goal, warnings: list[str]) -> Array:
@@ -41,7 +42,12 @@ def read_scores(source: Any, view: View, goal: Goal, warnings: list[str]) -> Arr
                 f"{table.name} and the graph share no id. One has {listed(map(quoted, ids[:3]))}, "
                 f"and the other {quoted(view.id(0))}."
             )
-        found = _Columns(table, nodes.unread, goal, reading).scores()
+        columns = _Columns(table, nodes.unread, goal, reading)
+        found = columns.scores()
+    unused = [table.headings[at] for at in nodes.unread if at not in columns.used]
+    if names := [quoted(each.name) for each in unused if each.declared != "index"]:
+        used = listed(quoted(table.headings[at].name) for at in sorted(columns.used))
+        reading.warn(f"{table.name}: read the scores from {used}, and left out {listed(names)}.")
     scores = np.full((view.rows, len(goal.classes)), np.nan, np.float32)
     scores[rows[rows >= 0]] = found[rows >= 0]
     scores[np.isnan(scores).any(1)] = np.nan
@@ -59,30 +65,19 @@ class _Columns:
     unread: list[int]
     goal: Goal
     reading: Reading
+    used: set[int] = field(default_factory=set)
 
     def scores(self) -> Array:
         goal = self.goal
         found = {name: self._column_of(name) for name in goal.names}
         given = [name for name in goal.names if found[name] is not None]
-        plain = [at for at in self.unread if re.fullmatch(_WORD, self._key(at))]
         if set(goal.classes) <= set(given):
             values = np.hstack([self._numbers(found[name]) for name in given])
             return self._normalised(values, list(range(len(goal.classes))))
         if goal.rarer is not None and len(given) == 1 and given[0] in goal.classes:
             return self._one_sided(found[given[0]], goal.classes.index(given[0]))
-        predicted = [at for at in map(self.table.find, _PREDICTED) if at in self.unread]
-        for at in (at for at in plain if at not in predicted and not given):
-            values = self._numbers(at)
-            if values.shape[1] > 1 and set(goal.names) == set(map(str, range(values.shape[1]))):
-                return self._normalised(values, list(map(int, goal.classes)))
-            if values.shape[1] == 1 and goal.rarer is not None and not predicted:
-                positive = goal.decision.positive
-                if positive is None and goal.classes in (("0", "1"), ("false", "true")):
-                    positive = 1
-                if positive is not None:
-                    return self._one_sided(at, positive)
-        if predicted and not given and predicted[0] is not None:
-            return self._from_labels(predicted[0])
+        if not given and (scores := self._from_unnamed()) is not None:
+            return scores
         lacking = [quoted(name) for name in goal.classes if name not in given]
         raise FewhopError(
             f"{self.table.columns()}, and no column for the class {listed(lacking, 5)}. Give a "
@@ -90,12 +85,45 @@ class _Columns:
             "score will do for two classes, with --positive-class."
         )
 
-    def _key(self, position: int) -> str:
-        return key(self.table.headings[position].name)
+    def _from_unnamed(self) -> Array | None:
+        """From a column that names no class: a list, the score of one of two, or else a label."""
+        goal, table = self.goal, self.table
+        predicted, labels = (
+            [at for at in map(table.find, names) if at is not None and at in self.unread]
+            for names in (_PREDICTED, _LABELS)
+        )
+        fractions = [at for at in predicted if self._holds_scores(at)]
+        predicted = [at for at in predicted if at not in fractions]
+        plain = [at for at in self.unread if re.fullmatch(_WORD, key(table.headings[at].name))]
+        scored = [at for at in plain + fractions if at not in predicted + labels]
+        positive = goal.decision.positive
+        if positive is None and goal.classes in (("0", "1"), ("false", "true")):
+            positive = 1
+        for at in scored:
+            width = ColumnReader(table, at, self.reading, None).as_numbers().values.shape[1]
+            if width > 1 and set(goal.names) == set(map(str, range(width))):
+                return self._normalised(self._numbers(at), list(map(int, goal.classes)))
+            if width > 1 or predicted:
+                continue
+            if labels:
+                score, label = (quoted(table.headings[each].name) for each in (at, labels[0]))
+                raise FewhopError(
+                    f"{table.name}: if {score} is how sure the model is of {label}, name it "
+                    f"confidence. If {label} is the truth, remove it."
+                )
+            if goal.rarer is not None and positive is not None:
+                return self._one_sided(at, positive)
+        return next(map(self._from_labels, predicted + labels), None)
+
+    def _holds_scores(self, position: int) -> bool:
+        """Unlike the class 1.0, the score 0.93 has a fraction."""
+        values = set(self.table.cells(position).values) - set(self.goal.names)
+        return any(re.fullmatch(r"-?\d*[.,]0*[1-9]\d*", value) for value in values)
 
     def _column_of(self, name: str) -> Any:
         """Such as fraud, p_fraud or fraud_score."""
-        names = {at: self.table.headings[at].name for at in self.unread}
+        headings, part = self.table.headings, name.lower()
+        names = {at: headings[at].name for at in self.unread if part in headings[at].name.lower()}
         around = rf"(?i:{_WORD}[ _.(\[]*)*{re.escape(name)}(?i:[)\]]|[ _.]{_WORD})?"
         for pattern in (re.escape(name), around, f"(?i:{around})"):
             if len(found := [at for at in names if re.fullmatch(pattern, names[at])]) == 1:
@@ -103,6 +131,7 @@ class _Columns:
         return None
 
     def _numbers(self, position: int) -> Array:
+        self.used.add(position)
         return ColumnReader(self.table, position, self.reading, None).as_numbers().values
 
     def _normalised(self, values: Array, learnt: list[int]) -> Array:
@@ -132,6 +161,7 @@ class _Columns:
     def _from_labels(self, position: int) -> Array:
         """With any confidence on the label, and the rest spread evenly."""
         goal, table = self.goal, self.table
+        self.used.add(position)
         labels, codes = read_labels(table, [position], self.reading)
         for name in sorted({n for label in labels for n in members(label)} - set(goal.names)):
             raise table.refusal(position, name, f"which is none of: {listed(goal.names)}.")

@@ -14,6 +14,8 @@ _MONTH_NUMBERS = {
     for length in (3, 4, len(name))
 }
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_ZONE_NAME = re.compile(r"(?:(?<=[-+]\d\d:\d\d)|(?<=Z))\[[\w/+-]+\]$")  # after Neo4j's offsets
+_MARKS = str.maketrans("\u00a0\u202f年月", "  //", "日")
 _SPELT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/. ])\s?(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]\s?"
@@ -30,8 +32,8 @@ def parse_date(text: str, day_first: bool | None) -> float | None:
     """
     if _ISO.match(text):
         with suppress(ValueError):
-            return _days(datetime.fromisoformat(text))
-    if not (match := _SPELT.fullmatch(text.lower())):
+            return _days(datetime.fromisoformat(_ZONE_NAME.sub("", text)))
+    if not (match := _SPELT.fullmatch(text.lower().translate(_MARKS))):
         return None
     readings = {_read(match, order) for order in (True, False) if day_first in (None, order)}
     readings.discard(None)

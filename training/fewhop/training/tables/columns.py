@@ -18,11 +18,12 @@ from fewhop.training.tables import lists
 from fewhop.training.tables.missing import text_without_gaps, without_gaps
 from fewhop.training.tables.numbers import currencies, parse_numbers
 from fewhop.training.tables.reading import Reading, counted
-from fewhop.training.tables.table import Table
+from fewhop.training.tables.table import Cells, Table, loosely
 
 ENOUGH_ROWS = 20
 """In fewer, distinct values are no sign of an id."""
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid))$|[a-z](?:Id|ID)$")
+_CODE = re.compile(r"0\d+|\+\d{10,}")  # such as a postcode or a telephone number
 _TRIAL = 200
 
 
@@ -79,7 +80,7 @@ class ColumnReader:
         if declared == "string" or _ID_NAME.search(self._name):
             return "category"
         if self._mostly(lambda v: any(np.isfinite(parse_numbers([v], mark)) for mark in ".,")):
-            coded = any(re.fullmatch(r"0\d+", value) for value in values)  # such as a postcode
+            coded = any(map(_CODE.fullmatch, values))
             return "category" if coded and declared not in ("int", "long") else "number"
         if self._mostly(lambda value: lists.separated_numbers(value) is not None):
             lengths = {len(lists.separated_numbers(value) or ()) for value in values}
@@ -87,11 +88,13 @@ class ColumnReader:
         return "category"
 
     def _mostly(self, test: Callable[[str], bool]) -> bool:
-        """Over half of the rows, as far as a spread of the values shows."""
+        """Over half of the rows, or all but a few of many values, as far as a spread shows."""
         step = max(len(self._cells.values) // _TRIAL, 1)
         counts = self._cells.counts
         trial = np.union1d(np.arange(0, len(counts), step), np.argsort(-counts)[:8])
         passed = np.array([test(self._cells.values[at]) for at in trial])
+        if len(trial) >= ENOUGH_ROWS and passed.mean() >= 0.95:
+            return True  # however many rows a word such as "unknown" has
         return bool(2 * counts[trial][passed].sum() > counts[trial].sum())
 
     def _list_kind(self) -> Kind:
@@ -120,7 +123,9 @@ class ColumnReader:
     def as_categories(self) -> Encoded:
         cells = self._raw
         if not self._table.exported:
-            cells = text_without_gaps(self._table, self._position, cells, self._reading)
+            known = set(self._known.first.categories if self._known else ())
+            cells = text_without_gaps(self._table, self._position, cells, self._reading, known)
+            cells = self._respelt(cells, known)
         longest = max(cells.values, key=len, default="")
         if len(longest) > MAX_TEXT_LENGTH and self._known:
             raise self._refusal(
@@ -132,6 +137,21 @@ class ColumnReader:
         column = Column(name=self._name, kind="category", categories=tuple(categories))
         codes = np.array([column.codes[value] for value in cells.values], np.float32)
         return Encoded([column], cells.spread(codes)[:, None])
+
+    def _respelt(self, cells: Cells, known: set[str]) -> Cells:
+        """pandas writes the code 7 as 7.0 in a column with gaps, and a request will say 7."""
+        floats = all(re.fullmatch(r"-?\d+\.0", value) for value in cells.values)
+        if floats and (cells.codes < 0).any() and known.isdisjoint(cells.values):
+            cells = cells.mapped(value.removesuffix(".0") for value in cells.values)
+        alike = {loosely(value): value for value in sorted(known)}
+        for value in cells.values if known else ():
+            if value not in known and (usual := alike.get(loosely(value))):
+                self._reading.warn(
+                    f"{self._table.name}, column {quoted(self._name)}: {quoted(value)} is a new "
+                    f"category. Is it meant to be {quoted(usual)}?"
+                )
+                break
+        return cells
 
     def _booleans(self) -> Encoded:
         words = BOOLEANS | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}

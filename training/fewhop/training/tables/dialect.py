@@ -19,6 +19,8 @@ _SAMPLE_ROWS, _TITLE_ROWS = 200, 30
 _SEPARATORS = "\t;|,"  # a comma is the likeliest inside a cell, so it loses a tie
 _COMMENT = re.compile(r"(?:[#%]+|//)(?:\s|$)|%%")
 _NETWORKX = re.compile(r"(?m)^(\S+ \S+) \{.*\}$")
+_RULE = re.compile(r"(?=.*--)[-+=|:,;\t ]+")
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)|\d+ rows? in set.*")
 IsHeader = Callable[[list[str]], bool]
 
 
@@ -56,6 +58,8 @@ def sniff(sample: str, is_header: IsHeader) -> Dialect | None:
     rows = _rows(single_spaced(body) if separator == " " else body, separator)
     if not rows:
         return None
+    width = len(rows[0][1])  # a later comment that names the columns makes no title of the data
+    rows[1:] = [(at, row) for at, row in rows[1:] if len(row) != width or row[0][:2] != "# "]
     start = _start([cells for _, cells in rows], is_header)
     return Dialect(
         separator,
@@ -64,6 +68,32 @@ def sniff(sample: str, is_header: IsHeader) -> Dialect | None:
         next((cells for _, cells in _rows(comment or "", separator)), None),
         [cells for _, cells in rows[start:]],
     )
+
+
+def without_ornaments(text: str) -> str:
+    """Less the rules and row count that SQL shells draw, and with quotes escaped as CSV has it."""
+    lines = text.split("\n", 3)
+    lines += lines.pop().rstrip("\n").rsplit("\n", 3)
+    text = "\n".join(
+        "" if _RULE.fullmatch(line) or _ROW_COUNT.fullmatch(line) else line for line in lines
+    )
+    if re.search(r'\\"[^"\s,;|]', text):  # as Spark and R write a quote, and CSV never has it
+        return re.sub(r'\\[\\"]', lambda match: '""' if '"' in match[0] else match[0], text)
+    return text
+
+
+def without_comments(text: str, dialect: Dialect) -> str:
+    """A line with a row's cells is one, unless the file has shown that it holds comments."""
+    if "\n#" not in text and "\n%" not in text:
+        return text
+
+    def kept(match: re.Match[str]) -> str:
+        if dialect.separator == " " or dialect.comment or dialect.separator not in match[0]:
+            return "\n"
+        cells = next(csv.reader([match[0][1:]], delimiter=dialect.separator))
+        return match[0] if len(cells) == len(dialect.rows[0]) else "\n"
+
+    return re.sub(r"\n[#%]+(?: .*)?(?=\n|\Z)", kept, text)
 
 
 def single_spaced(text: str) -> str:

@@ -1,5 +1,7 @@
 """The table of edges: which columns are its ends, and which rows are no edges."""
 
+from collections.abc import Collection
+
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.training.tables.headers import named_ends
 from fewhop.training.tables.reading import Reading, Role, counted
@@ -15,12 +17,19 @@ class Edges:
         """A query for the id at each end of each edge."""
         self._note_columns(ends, reading)
         self._check_spaces(*(table.headings[at].space for at in ends))
-        gap = f"coalesce({self.source}, '') = '' OR coalesce({self.target}, '') = ''"
-        for (n,) in table.rows("n", f"WHERE {gap} LIMIT 1"):
-            reading.warn(
-                f"{table.place(n)}: the edge lacks an end, and was left out "
-                f"({counted(table.delete(gap), 'such row')})."
-            )
+        self.drop_gaps([""], reading)
+
+    def drop_gaps(self, spellings: Collection[str], reading: Reading) -> None:
+        """Leave out each edge that has one of `spellings` in place of an id."""
+        table = self.table
+        gap = f"coalesce({self.source}, '') = $1 OR coalesce({self.target}, '') = $1"
+        for word in spellings:
+            for (n,) in table.rows("n", f"WHERE {gap} LIMIT 1", [word]):
+                fault = f"has {quoted(word)} for an end" if word else "lacks an end"
+                reading.warn(
+                    f"{table.place(n)}: the edge {fault}, and was left out "
+                    f"({counted(table.delete(gap, [word]), 'such row')})."
+                )
 
     def _note_columns(self, ends: tuple[int, int], reading: Reading) -> None:
         table, unused = self.table, []
@@ -58,6 +67,11 @@ def _ends(table: Table, reading: Reading) -> tuple[int, int]:
         found = [*named]
     elif len(plain) == 2 or (not table.named and len(plain) > 2):
         found = [*plain[:2]]
+        if len(plain) > 4 and not options.source and table.rows("count(*)")[0][0] <= len(plain):
+            raise FewhopError(
+                f"{table.name} looks like a matrix, with {len(plain):,} columns and no header. "
+                "Give a row for each edge, or name its ends with --source 1 --target 2."
+            )
     for side, (flag, name) in enumerate(
         (("--source", options.source), ("--target", options.target))
     ):

@@ -13,8 +13,9 @@ from fewhop.core.graph.layers import LABEL, STATE
 from fewhop.core.graph.schema import Field, Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
-from fewhop.training.tables.files import EXPORT_FORMAT, EXPORT_KEY, Workspace
+from fewhop.training.tables.files import Workspace
 from fewhop.training.tables.table import Exported, key
+from fewhop.training.tables.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
 
 NODES, EDGES = "nodes.parquet", "edges.parquet"
 _SPLITS = np.array([None, "train", "valid", "test", "written"])
@@ -88,14 +89,10 @@ def _write(
     frame = {f"c{at}": pd.Series(c, dtype=c.dtype) for at, (c, _) in enumerate(columns.values())}
     workspace.db.register("frame", pd.DataFrame(frame))
     cells = ", ".join(
-        f"c{at}{'' if kind in ('FLOAT', 'BOOLEAN') else '::VARCHAR'}::{kind} AS {_identifier(name)}"
+        f"c{at}{'' if kind in ('FLOAT', 'BOOLEAN') else '::VARCHAR'}::{kind} AS {identifier(name)}"
         for at, (name, (_, kind)) in enumerate(columns.items())
     )
     workspace.db.execute(
         f"COPY (SELECT {cells} FROM frame) TO $path (FORMAT parquet, KV_METADATA $note)",
         {"path": str(path), "note": {EXPORT_KEY: note.model_dump_json(exclude_defaults=True)}},
     )
-
-
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""').replace("\0", " ") + '"'

@@ -8,6 +8,7 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.ids import MAX_TEXT_LENGTH
 from fewhop.core.graph.schema import Field
 from fewhop.training.tables.columns import ColumnReader, Encoded, LeftOut
+from fewhop.training.tables.missing import without_gaps
 from fewhop.training.tables.nodes import Nodes
 from fewhop.training.tables.reading import Reading, counted
 from fewhop.training.tables.table import Table, key
@@ -35,8 +36,25 @@ def read_features(nodes: Nodes, reading: Reading) -> Iterator[Encoded]:
                     f"{table.name}: left out {quoted(heading.name)}, since {reason}.{keep}"
                 )
         else:
+            if position not in known and position not in forced:
+                _check_not_labels(table, position, encoded, reading)
             nodes.take(position, encoded.columns[0].kind, reading, described(encoded))
             yield encoded
+
+
+def _check_not_labels(table: Table, position: int, encoded: Encoded, reading: Reading) -> None:
+    """A live graph keeps a new column for good, and its next release would learn the answers."""
+    if not reading.live or reading.options.label or table.exported:
+        return
+    values = without_gaps(table.cells(position), reading).values
+    classes = {label.lower() for label in reading.live.classes if isinstance(label, str)}
+    alike = {value.lower().removesuffix(".0") for value in values} <= classes
+    if alike and all(role.role != "label" for role in reading.roles):
+        name = table.headings[position].name
+        doubt = f"{table.name}: the new column {quoted(name)} holds the graph's classes."
+        if encoded.columns[0].kind == "category":
+            raise FewhopError(f"{doubt} Add --label {name}, or for a feature --categories {name}.")
+        reading.warn(f"{doubt} It is taken as a feature. If it is the label, add --label {name}.")
 
 
 def described(encoded: Encoded) -> str:

@@ -82,7 +82,19 @@ def _open(
         others = [other for other in (*links, *tables) if other is not table]
         headers.settle(table, of_nodes(table.first_row or []), 1, others, reading)
     found = Edges(links[0], reading) if links else None
-    return found, [Nodes(table, found, reading, table is tables[0]) for table in tables]
+    nodes = [Nodes(table, found, reading, table is tables[0]) for table in tables]
+    if found and found.table.separator:
+        # A database's null would join all its edges in one node. It is an id only if it is listed.
+        nulls = ("NULL", r"\N") if nodes or reading.live else ()
+        words = dict.fromkeys((*nulls, *(reading.options.missing or ())))
+        found.drop_gaps([word for word in words if not _is_node(word, nodes, reading)], reading)
+    return found, nodes
+
+
+def _is_node(word: str, tables: Sequence[Nodes], reading: Reading) -> bool:
+    if reading.live and word and reading.live.row(word) is not None:
+        return True
+    return any(each.table.rows("1", f"WHERE {each.id} = ? LIMIT 1", [word]) for each in tables)
 
 
 def _apply_names(tables: Sequence[Placed], edges: Edges | None, reading: Reading) -> None:

@@ -47,6 +47,8 @@ def settle(table: Table, known: bool, ids: int, others: Sequence[Table], reading
     if (row := table.first_row) is None:
         return
     shaped = _shaped_as_data(table, row)
+    if ids == 2 and others and row == ["0", "1"]:  # an edge, or the names that pandas gives
+        shaped = False
     if not known and all(row[:ids]) and (shaped or _occurs(table, row, ids, others, reading)):
         table.named = False
         names = table.comment or []

@@ -1,8 +1,10 @@
 """Numbers the nodes of all tables by their ids, and says where the tables do not fit together."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 from duckdb import DuckDBPyConnection
@@ -12,8 +14,10 @@ from fewhop.core.graph.ids import MAX_TEXT_LENGTH
 from fewhop.core.jit import Array
 from fewhop.training.tables.edges import Edges
 from fewhop.training.tables.reading import Reading, counted
+from fewhop.training.tables.table import loosely
 
 _SPREADSHEET_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d+")
+_WHOLE_FLOAT = re.compile(r"\d+\.0|\de\+\d\d")  # as pandas and R write one
 
 
 @dataclass(frozen=True)
@@ -74,32 +78,29 @@ def _compare(nodes: Listing, other: Listing, are_edges: bool, reading: Reading) 
         reading.warn(f"{other.name} has no row for {counted(lacking, 'node')} of {nodes.name}.")
     if not strangers:
         return
-    alike = {_loosely(node_id): node_id for node_id in nodes.ids}
-    near = next(((i, alike[_loosely(i)]) for i in strangers if _loosely(i) in alike), None)
-    hint = (
-        f" Is {quoted(near[0])} meant to be {quoted(near[1])}? Ids must match as text."
-        if near
-        else ""
-    )
+    for node_id in strangers:
+        if _WHOLE_FLOAT.fullmatch(node_id) and (whole := f"{Decimal(node_id):.0f}") in known:
+            raise FewhopError(
+                f"{other.name} has the id {quoted(node_id)} where {nodes.name} has "
+                f"{quoted(whole)}, since it was saved as a number. Export the ids as text."
+            )
+    alike = {loosely(node_id): node_id for node_id in nodes.ids}
+    near = next(((i, alike[loosely(i)]) for i in strangers if loosely(i) in alike), None)
+    hint = ""
+    if near:
+        shown = ascii if len({unicodedata.normalize("NFC", i) for i in near}) == 1 else quoted
+        hint = f" Is {shown(near[0])} meant to be {shown(near[1])}? Ids must match as text."
+    elif are_edges and "NA" in strangers:
+        hint = ' If "NA" means no node, add --missing NA.'
     if len(strangers) == len(other.ids) and not live:
         raise FewhopError(
             f"{other.name} and {nodes.name} share no id. One has {_some(strangers)}, and the other "
             f"{_some(nodes.ids) or 'none'}.{hint or ' Check --id, --source and --target.'}"
         )
-    for node_id in strangers:
-        if node_id.endswith(".0") and node_id[:-2] in known:
-            raise FewhopError(
-                f"{other.name} has the id {quoted(node_id)} where {nodes.name} has "
-                f"{quoted(node_id[:-2])}, since it was saved as a number. Export the ids as text."
-            )
     reading.warn(
         f"{other.name} has {counted(len(strangers), 'id')} that {nodes.name} lacks, such as "
         f"{_some(strangers)}. Each becomes a node with no values from that file.{hint}"
     )
-
-
-def _loosely(node_id: str) -> str:
-    return node_id.casefold().removesuffix(".0").lstrip("0").strip("'\"")
 
 
 def _some(ids: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """Reads labels: one class to a node or several, in one column or in one for each class."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -35,7 +36,8 @@ def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[l
         )
     else:
         cells = _respelt(text_without_gaps(table, positions[0], cells, reading), reading)
-        labels = _split(cells.values, where, reading) or cells.values
+        found = _from_masks(cells.values, reading) or _split(cells.values, where, reading)
+        labels = found or cells.values
         _check(labels, cells, where, reading)
     for label in labels:
         for name in (label,) if isinstance(label, str) else label:
@@ -58,6 +60,20 @@ def _respelt(cells: Cells, reading: Reading) -> Cells:
     if {value.lower() for value in cells.values} <= {"true", "false"}:
         return cells.mapped(map(str.lower, cells.values))
     return cells
+
+
+def _from_masks(values: list[str], reading: Reading) -> list[Label] | None:
+    """Lists such as [0, 1, 0], in which place i says whether the node has the class i."""
+    masks = [lists.bracketed(value) or [] for value in values]
+    lengths = set(map(len, masks))
+    if len(lengths) != 1 or max(lengths) < (2 if len(masks) > 1 else 3):
+        return None
+    if not all(set(mask) <= {0, 1} for mask in masks):
+        return None
+    found = [tuple(sorted(map(str, np.flatnonzero(mask)))) for mask in masks]
+    if set(map(len, found)) != {1} or (reading.live and reading.live.snapshot.multilabel):
+        return [*found]
+    return [name for (name,) in found]
 
 
 def _split(values: list[str], where: str, reading: Reading) -> list[Label] | None:
@@ -103,10 +119,10 @@ def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) 
         )
     if fractions > 20:
         raise FewhopError(f"{where} holds measurements. fewhop predicts classes: group them first.")
-    spellings = Counter(map(str.casefold, names))
-    if alike := sorted(name for name in names if spellings[name.casefold()] > 1):
+    spellings = Counter(map(_loosely, names))
+    if alike := sorted(name for name in names if spellings[_loosely(name)] > 1):
         reading.warn(
-            f"{where}: {listed(map(quoted, alike), 4)} differ only in letter case, and are "
+            f"{where}: {listed(map(quoted, alike), 4)} differ only in how they are typed, and are "
             "separate classes. If they are one, correct the file."
         )
     if reading.options.missing is None and len(names) > 2:
@@ -114,6 +130,10 @@ def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) 
             reading.warn(
                 f"{where}: {quoted(name)} is a class. If it means no label, add --missing={name}."
             )
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _from_flags(table: Table, positions: list[int], reading: Reading) -> tuple[list[Label], Array]:

@@ -14,13 +14,16 @@ from fewhop.core.jit import Array
 
 MAX_MEMBERS = 16_384
 MAX_SET_VALUES = 1 << 28
-_BRACKETS = re.compile(r"\[(.*)\]|\{([^:]*)\}|c\((.*)\)|\((.*,.*)\)", re.DOTALL)
+_BRACKETS = re.compile(r"\[(.*)\]|\{([^:]*)\}|c\((.*)\)|\(([^,]*,.*)\)", re.DOTALL)
 _ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""")
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN|NA|None|NULL|null")
+_GAPS = {"nan", "NaN", "NA", "None", "NULL", "null"}
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|[iI]nf(?:inity)?)")
 
 
 def bracketed(text: str) -> list[Any] | None:
     """The items of a list in brackets: numbers, text, and None for a gap."""
+    if text in ("set()", "character(0)"):
+        return []
     if not (match := _BRACKETS.fullmatch(text)):
         return None
     with suppress(orjson.JSONDecodeError):
@@ -29,8 +32,11 @@ def bracketed(text: str) -> list[Any] | None:
     inside = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", match[match.lastindex or 1]).strip()
     if (numbers := _numbers(re.split(r"[\s,;]+", inside))) is not None:
         return numbers
-    items = ["".join(groups).strip() for groups in _ITEM.findall(inside)]
-    return None if "..." in inside else list(filter(None, items))  # NumPy cuts long arrays short
+    found = _ITEM.findall(inside)
+    if any("..." in bare or bare.startswith("[") for *_, bare in found):
+        return None  # an array that NumPy cut short, or lists in a list
+    items = ("".join(groups).strip() for groups in found if groups[2].strip() != "NULL")
+    return list(filter(None, items))
 
 
 def separated_numbers(text: str) -> list[Any] | None:
@@ -73,13 +79,10 @@ def encode_sets(
 
 
 def _numbers(parts: list[str]) -> list[Any] | None:
-    if not all(map(_NUMBER.fullmatch, parts)):
+    if not all(part in _GAPS or _NUMBER.fullmatch(part) for part in parts):
         return None
-    return [
-        None
-        if part[0] in "nN"
-        else int(part)
-        if part.isdecimal() and len(part) < 19
-        else float(part)
-        for part in parts
-    ]
+    return [None if part in _GAPS else _number(part) for part in parts]
+
+
+def _number(text: str) -> float:
+    return int(text) if text.isdecimal() and len(text) < 19 else float(text)

@@ -1,6 +1,7 @@
 """How the usual tools spell a missing value."""
 
 import re
+from collections.abc import Collection
 
 from fewhop.core.errors import listed, quoted
 from fewhop.training.tables.reading import Reading, counted
@@ -10,6 +11,7 @@ _IN_TEXT = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", r"\N", "<NA>", "#N
 _IN_NUMBERS = {word.lower() for word in _IN_TEXT} | {
     *("none", "nil", "n.a.", "missing", "-", "--", "–", "—", ".", "(null)", "[null]"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
+    *("0000-00-00", "0000-00-00 00:00:00"),
 }
 
 
@@ -22,14 +24,19 @@ def without_gaps(cells: Cells, reading: Reading) -> Cells:
     return cells.mapped(None if gap else v for v, gap in zip(cells.values, gaps, strict=True))
 
 
-def text_without_gaps(table: Table, position: int, cells: Cells, reading: Reading) -> Cells:
-    """For categories and labels, where NA may be Namibia. What is decided is said."""
+def text_without_gaps(
+    table: Table, position: int, cells: Cells, reading: Reading, known: Collection[str] = ()
+) -> Cells:
+    """For categories and labels, where NA may be Namibia. What is decided is said.
+
+    A value that the graph has, among the `known`, stays one.
+    """
     if (stated := reading.options.missing) is not None:
         return cells.mapped(None if value in stated else value for value in cells.values)
     if table.separator is None:  # the format has nulls of its own
         return cells
     column = f"{table.name}, column {quoted(table.headings[position].name)}"
-    gaps = _IN_TEXT.intersection(cells.values)
+    gaps = _IN_TEXT.intersection(cells.values).difference(known)
     if "NA" in gaps and _are_codes([value for value in cells.values if value not in gaps]):
         gaps.remove("NA")
         reading.warn(f'{column}: "NA" is kept as a code. If it means missing, add --missing NA.')

@@ -9,6 +9,7 @@ from fewhop.training.tables.reading import Reading, Role, counted
 from fewhop.training.tables.table import Table, key, no_column
 
 _CANDIDATES, _SAMPLE = 30, 2_000
+_TOTAL = re.compile(r"(grand|sub)?totals?|sum|summe|gesamt(ergebnis)?")
 
 
 class Nodes:
@@ -22,6 +23,7 @@ class Nodes:
         reading.roles.append(Role(table.name, table.headings[position].name, "id"))
         for (n,) in table.rows("n", f"WHERE coalesce({self.id}, '') = '' LIMIT 1"):
             raise FewhopError(f"{table.place(n)}: the row has no id. Add one, or remove the row.")
+        self._drop_total(edges, reading)
         self._drop_repeats(reading)
 
     def take(self, position: int, role: str, reading: Reading, detail: str = "") -> None:
@@ -32,6 +34,17 @@ class Nodes:
             )
         self.unread.remove(position)
         reading.roles.append(Role(self.table.name, name, role, detail))
+
+    def _drop_total(self, edges: Edges | None, reading: Reading) -> None:
+        """The last row of a spreadsheet, unless an edge or the graph shows that it is a node."""
+        table = self.table
+        for n, name in table.rows(f"n, {self.id}", "ORDER BY n DESC LIMIT 1"):
+            if not (table.separator and _TOTAL.fullmatch(key(name))):
+                continue
+            has_gap = not all(table.rows("*", "WHERE n = ?", [n])[0][1:])  # a total has no label
+            if has_gap and not _known(table, [name], edges, reading):
+                table.delete("n = ?", [n])
+                reading.warn(f"{table.place(n)}: left out {quoted(name)} as a row of totals.")
 
     def _drop_repeats(self, reading: Reading) -> None:
         table = self.table
@@ -64,14 +77,19 @@ def _id_column(table: Table, edges: Edges | None, reading: Reading, first: bool)
         return 0
     if len(named) == 1 or table.declaring("id"):
         return named[0]
-    labels = set(map(table.find, reading.options.label))
-    candidates = named or [at for at in range(min(len(keys), _CANDIDATES)) if at not in labels]
+    taken = set(map(table.find, reading.options.label))
+    if reading.live:
+        taken.update(
+            at for at, h in enumerate(table.headings) if h.name in reading.live.schema.fields
+        )
+    candidates = named or [at for at in range(min(len(keys), _CANDIDATES)) if at not in taken]
     shares = {at: _share_known(table, at, edges, reading) for at in candidates}
     # A row number matches small ids by accident, so it gives way to any column that does as well.
     index = table.declaring("index")
     best = [at for at in candidates if shares[at] >= 0.9 * max(shares.values())]
     best = [at for at in best if at not in index] or best
     best = [at for at in best if re.search("id$|name$", keys[at])] or best
+    best = [at for at in best if keys[at] != "sharedname"] or best  # Cytoscape's copy of the name
     if not best or (len(best) > 1 and max(shares.values()) > 0):
         raise FewhopError(f"{table.columns()}. Name the one that holds the node ids with --id.")
     return best[0]
@@ -80,9 +98,12 @@ def _id_column(table: Table, edges: Edges | None, reading: Reading, first: bool)
 def _share_known(table: Table, position: int, edges: Edges | None, reading: Reading) -> float:
     """Of a column's first cells, the share that are distinct ids of the edges or the live graph."""
     cells = [cell for (cell,) in table.rows(f"c{position}", f"LIMIT {_SAMPLE}")]
-    distinct = list(set(filter(None, cells)))
+    return len(_known(table, list(set(filter(None, cells))), edges, reading)) / max(len(cells), 1)
+
+
+def _known(table: Table, distinct: list[str], edges: Edges | None, reading: Reading) -> set[str]:
     known = {cell for cell in distinct if reading.live and reading.live.row(cell) is not None}
     if edges and distinct:
         query = f"SELECT DISTINCT id FROM ({edges.ids}) WHERE id IN (SELECT unnest(?))"
         known.update(cell for (cell,) in table.db.execute(query, [distinct]).fetchall())
-    return len(known) / max(len(cells), 1)
+    return known

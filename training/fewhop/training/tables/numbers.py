@@ -25,10 +25,13 @@ def parse_number(text: str, mark: str) -> float:
     """NaN if `text` is no number with that decimal mark."""
     if mark == "." and _PLAIN.fullmatch(text):
         return float(text)
-    text = _CURRENCY.sub("", text, count=1).replace("−", "-").strip()
+    text, money = _CURRENCY.subn("", text, count=1)
+    text = text.replace("−", "-").strip()
+    if money and text == "-":  # zero, in a spreadsheet's accounting format
+        return 0.0
     bracketed, percent = text[:1] + text[-1:] == "()", text.endswith("%")
     negative = bracketed or text[:1] == "-" or text[-1:] == "-"
-    text = text[1:-1] if bracketed else re.sub(r"^[-+]|\s*[-%]$", "", text, count=1 + percent)
+    text = text[1:-1] if bracketed else re.sub(r"^[-+]|[-%]$", "", text, count=1 + percent)
     match = _PATTERNS[mark].fullmatch(text.strip())
     if not match or not (match[1] or match[2]):
         return np.nan

@@ -1,6 +1,7 @@
 """A table in DuckDB whose cells are all text, whatever file or frame it came from."""
 
 import re
+import unicodedata
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +29,12 @@ _NEPTUNE = {"~id": "id", "~from": "start_id", "~to": "end_id"}
 def key(name: str) -> str:
     """A name without what people vary: letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def loosely(value: str) -> str:
+    """An id or a code without what typing it, or saving it as a number, may change."""
+    folded = unicodedata.normalize("NFKC", value).casefold()
+    return folded.removesuffix(".0").lstrip("0").strip("='\"")
 
 
 @dataclass(frozen=True)

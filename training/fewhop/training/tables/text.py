@@ -11,7 +11,14 @@ import duckdb
 from charset_normalizer import from_bytes
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.training.tables.dialect import IsHeader, records, single_spaced, sniff
+from fewhop.training.tables.dialect import (
+    IsHeader,
+    records,
+    single_spaced,
+    sniff,
+    without_comments,
+    without_ornaments,
+)
 from fewhop.training.tables.reading import Reading, counted
 from fewhop.training.tables.table import Heading, Table
 
@@ -55,6 +62,7 @@ def load_delimited(
 ) -> None:
     """Fill `table` from `text`, by way of the scratch file `copy`. Its first row stays in it."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    text = without_ornaments(text)
     sample = text if len(text) <= _SAMPLE else text[: text.find("\n", _SAMPLE) + 1 or None]
     if len(sample) > _SAMPLE + MAX_LINE_BYTES:
         raise FewhopError(f"{table.name} has a line of over {MAX_LINE_BYTES >> 20} MiB.")
@@ -69,10 +77,7 @@ def load_delimited(
     text = text.split("\n", dialect.skipped_lines)[-1]
     if separator == " ":
         text = single_spaced(text)
-    if "\n#" in text or "\n%" in text:
-        cells = "" if separator == " " else re.escape(separator)
-        text = re.sub(rf"\n[#%]+(?: [^\n{cells}]*)?(?=\n|\Z)", "\n", text)
-    text = text[:-40] + re.sub(r"\n\(\d+ rows?( affected)?\)\s*\Z", "\n", text[-40:])  # from SQL
+    text = without_comments(text, dialect)
     if later and all(len(row) == len(first) + 1 for row in later) and any(r[-1] for r in later):
         first, text = ["", *first], f'""{separator}{text}'  # R gives its row names no heading
     # DuckDB lets a quote that is never closed swallow the rest, so a last row has to come through.
