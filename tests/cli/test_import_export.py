@@ -1,21 +1,24 @@
 import json
+import shutil
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewhop.client import Client
 from fewhop.core import FewhopError
+from fewhop.core.graph.draft import patched
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.view import View
 from fewhop.training import Dataset
 from fewhop.training.merge import Comparison
 from fewhop.training.tables.export import export_tables
 from fewhop.training.tables.reading import Options, Reading
-from support.graphs import Plain, changed, small_dataset
+from support.graphs import Plain, changed, small_dataset, trained_with_edge_features
 from support.processes import eventually, fewhop
 from support.replicas import replica_of
-from support.tables import column, values
+from support.tables import EDGES, column, read, values
 
 AWKWARD = st.sampled_from([" a ", "NA", "007", "=1", "1,5", "[1]", "a;b", 'é\r\n"', "true", "1.0"])
 NUMBER = st.floats(width=32, allow_nan=False, allow_infinity=False)
@@ -33,6 +36,12 @@ UPSERTS = st.fixed_dictionaries(
     {"id": AWKWARD, "features": st.fixed_dictionaries({}, optional=FEATURES)},
     optional={"label": AWKWARD},
 )
+
+
+@pytest.fixture
+def weighted(tmp_path_factory, tmp_path):
+    """A model folder whose graph has the edge columns e0 and e1."""
+    return shutil.copytree(trained_with_edge_features(tmp_path_factory), tmp_path / "weighted")
 
 
 def read_back(snapshot, folder):
@@ -124,3 +133,95 @@ def test_import_does_not_take_labels_for_a_feature_or_a_typo_for_a_class(folder,
     command = "graph", "import", folder, "--nodes", path, "--dry-run"
     assert "Add --label status" in fewhop(*command, status=2).stderr
     assert 'no class "Fraud"' in fewhop(*command, "--label", "status").stderr
+
+
+@pytest.mark.parametrize("names", [("e0", "e1"), ("target", "src", "a", "A", 'x,"y":int')])
+def test_export_keeps_edge_features_whatever_their_names(tmp_path, names):
+    first = View.of(small_dataset(30, names)._snapshot)
+    edges = [("acct-0001", "acct-0002", {names[0]: 0.1, names[1]: None})]
+    live = flattened(changed(first, add_edges=edges))
+    dataset = read_back(live, tmp_path / "export")
+    assert (dataset._snapshot.fingerprint, dataset.warnings) == (live.fingerprint, ())
+    files = tmp_path / "export/edges.parquet", tmp_path / "export/nodes.parquet"
+    again = Dataset._read(*files, None, Reading(Options(), View.of(live), merging=True))
+    assert not list(Comparison(live, again._snapshot, False).changes())
+    assert Dataset.from_tables(*files, ignore=names[0])._snapshot.schema.edge_columns == names[1:]
+
+
+def test_exported_nodes_do_not_give_other_edges_their_columns(tmp_path):
+    export_tables(small_dataset(30, ("e0",))._snapshot, tmp_path / "export")
+    dataset = read(tmp_path, "from,to\nacct-0001,acct-0002\n", tmp_path / "export/nodes.parquet")
+    assert dataset._snapshot.schema.edge_columns == ()
+
+
+def test_largest_float32_is_exported_read_back_and_merged(tmp_path):
+    largest, first = float(np.finfo(np.float32).max), small_dataset(30, ("e0",))._snapshot
+    live = changed(
+        View.of(first),
+        upsert_nodes=[{"id": "acct-0001", "features": {"orders": largest, "v": [-largest, 1]}}],
+        add_edges=[("acct-0001", "acct-0002", [-largest])],
+    )
+    data, view = read_back(flattened(live), tmp_path / "export")._snapshot, View.of(first)
+    for change in Comparison(first, data, False).changes():
+        view = patched(view, change)
+    assert Plain.of(View.of(data)) == Plain.of(live) == Plain.of(view)
+
+
+def test_merge_writes_new_edges_and_changed_values(weighted, store_url, tmp_path):
+    before = Plain.of(replica_of(weighted, store_url).view)
+    edges = list(before.graph.edges(data=True))
+    (a, b, _), (c, d, same), (e, f, _) = edges[:3]
+    rows = f"{b},{a},,99.5,x\n{c},{d},{same['e1']},,x\n{e},{f},,,x\nnew,{a},0.1,,x\n"
+    (path := tmp_path / "e.csv").write_text(f"from,to,E1,e0,note\n{rows}")
+    command = "graph", "import", weighted, "--edges", path, "--store", store_url, "--json"
+    done = json.loads(fewhop(*command).stdout)
+    assert (done["edges_added"], done["edges_updated"]) == (1, 1)
+    assert 'left out "note", since the graph has no such edge column' in done["warnings"][0]
+    writes = [(a, b, {"e0": 99.5}), ("new", a, {"e1": 0.1})]
+    expected = before.after({"upsert_nodes": [{"id": "new"}], "add_edges": writes})
+    assert Plain.of(replica_of(weighted, store_url).view) == expected
+    again = json.loads(fewhop(*command).stdout)
+    assert (again["edges_updated"], again["graph_version"]) == (0, done["graph_version"])
+
+
+def test_merge_refuses_an_edge_column_that_the_graph_lacks(folder, tmp_path):
+    (path := tmp_path / "e.csv").write_text("from,to,fee\nnew,acct-0001,2\n")
+    done = fewhop("graph", "import", folder, "--edges", path, "--edge-features", "fee", status=2)
+    assert 'no edge column "fee", and a merge cannot add one' in done.stderr
+    assert replica_of(folder).view.version == 0
+
+
+def test_replace_keeps_the_edge_columns_under_a_running_server(weighted, start_server, tmp_path):
+    server = start_server(weighted).ready()
+    client = Client(server.url)
+    epoch = client.graph().graph_epoch
+    (path := tmp_path / "e.csv").write_text("from,to,fee,e1\nacct-0001,acct-0002,2,3\n")
+    options = "--edges", path, "--edge-features", "fee", "--replace", "--json"
+    done = json.loads(fewhop("graph", "import", weighted, *options).stdout)
+    assert done["columns_added"] == ["fee"]
+    assert 'No edge will have a value for "e0".' in done["warnings"]
+    eventually(lambda: client.graph().graph_epoch != epoch)
+    client.change(add_edges=[("acct-0001", "acct-0002", {"e0": 1})])
+    view = replica_of(weighted).view
+    assert view.schema.edge_columns == ("e0", "e1", "fee")
+    assert list(Plain.of(view).graph.edges.values()) == [{"e0": 1, "e1": 3, "fee": 2}]
+    assert client.predict(["acct-0001"]).predictions
+
+
+def test_replace_by_plain_edges_keeps_the_columns_and_counts_the_lost_values(tmp_path):
+    live = read(tmp_path, "source,target,w\na,b,1\nb,c,\n", edge_features="w")._snapshot
+    comparison = Comparison(live, read(tmp_path, EDGES)._snapshot, True)
+    assert comparison.data.schema.edge_columns == ("w",)
+    assert np.isnan(comparison.data.edge_features).all()
+    assert (comparison.difference.edges_added, comparison.difference.edges_updated) == (1, 1)
+
+
+@pytest.mark.parametrize("command", [["backup", "file"], ["export", "--out", "out"], ["compact"]])
+def test_command_on_a_folder_that_was_never_served_points_to_store(folder, tmp_path, command):
+    def run(place):
+        (place := tmp_path / place).mkdir()
+        return fewhop("graph", command[0], folder, *command[1:], cwd=place).stderr
+
+    assert "name it with --store" in run("empty")
+    replica_of(folder)
+    assert "--store" not in run("filled")

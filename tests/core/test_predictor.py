@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from fewhop.core import FewhopError, Predictor
+from fewhop.core.graph.values import MAX_ADDED_COLUMNS
 from support.processes import eventually
 from support.replicas import replica_of, write
 
@@ -20,6 +21,17 @@ def test_predictor_writes_nothing_and_leaves_no_thread(folder):
     assert Predictor.open(folder).predict(["acct-0001"], model="genn").graph_version == 0
     eventually(lambda: set(threading.enumerate()) <= threads)
     assert set(folder.rglob("*")) == files
+
+
+def test_values_that_the_release_lacks_are_named_even_once_the_graph_has_them(trained, store_url):
+    strange = {"Orders": 3, "device": "fridge"}
+    full = strange | {f"new {at}": 1 for at in range(MAX_ADDED_COLUMNS - 1)}
+    write(replica_of(trained, store_url), upsert_nodes=[{"id": "new", "features": full}])
+    with Predictor.open(trained, store=store_url) as predictor:
+        inline = {"id": "new", "features": strange | {"one more": 1}}
+        reply = predictor.predict([inline, "new"])
+    assert reply.predictions[0].scores == pytest.approx(reply.predictions[1].scores)
+    assert [w.split('"')[1] for w in reply.warnings] == ["Orders", "fridge", "one more"]
 
 
 def test_one_id_in_place_of_a_list_is_refused(trained):

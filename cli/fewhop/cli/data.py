@@ -30,7 +30,8 @@ class Data:
         str | None,
         Option(
             metavar="NAME_OR_PATH",
-            help="demo, cora, citeseer, pubmed, cora-ml, ogbn-arxiv, ogbn-products, .npz or .mat.",
+            help="demo, cora, citeseer, pubmed, cora-ml, ogbn-arxiv, ogbn-products, "
+            "ogbn-proteins, .npz or .mat.",
         ),
     ] = None
     data_dir: Annotated[
@@ -44,6 +45,9 @@ class Data:
     id: Annotated[str | None, _column("The nodes' ids.", "--id")] = None
     source: Annotated[str | None, _column("One end of each edge.")] = None
     target: Annotated[str | None, _column("The other end.")] = None
+    edge_features: Annotated[
+        list[str] | None, _column("Numbers in the edge table to keep. Takes several.")
+    ] = None
     split: Annotated[str | None, _column("train, valid and test, or times to split by.")] = None
     split_seed: Annotated[int | None, Option(help="For a split by lot. By default 0.")] = None
     ignore: Annotated[list[str] | None, _column("Leave it out. Takes several.")] = None

@@ -117,4 +117,10 @@ def _replica(folder: Path, url: str | None) -> Replica:
     replica = Replica(place, open_store(url, place))
     if url and replica.health.problem:  # the folder's own store is empty until it is first served
         raise replica.health.problem
+    if replica.head is None:
+        log.warning(
+            "%s is empty, so this is the graph that %s was first trained on, with no later change. "
+            "If the servers use another store, name it with --store.",
+            *(replica.store.name, folder),
+        )
     return replica

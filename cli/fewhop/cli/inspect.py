@@ -38,12 +38,15 @@ def inspect(
 def _lines(summary: "Summary") -> Iterator[str]:
     degrees, repeats = summary.degrees, summary.repeated_edges
     commonest = sorted(summary.class_counts.items(), key=lambda item: -item[1])
+    on_edges = len(summary.edge_columns)
+    mean = ", which gets the mean of its values" if on_edges else ""
+    repeated = f" ({repeats:,} more rows repeat one{mean})" if repeats else ""
     facts = {
         "Nodes": f"{summary.nodes:,} ({summary.isolated:,} with no edge)",
-        "Edges": f"{summary.edges:,}" + (f" ({repeats:,} more rows repeat one)" if repeats else ""),
+        "Edges": f"{summary.edges:,}{repeated}",
         "Degrees": f"{degrees.min:,} to {degrees.max:,}, with a median of {degrees.median:,g}",
         "Components": f"{summary.components:,} (the largest has {summary.largest_component:,})",
-        "Features": f"{summary.features:,}",
+        "Features": f"{summary.features:,}" + (f" (and {on_edges:,} on edges)" if on_edges else ""),
         "Labelled": f"{summary.labelled:,}"
         + f" ({', '.join(f'{count:,} {name}' for name, count in summary.splits.items())})",
         "Classes": f"{len(commonest):,}{', several to a node' * summary.multilabel}: "

@@ -6,8 +6,10 @@ from time import perf_counter
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.familiar import Familiar
 from fewhop.core.graph.change import Change, Upsert
 from fewhop.core.graph.draft import Draft, patched, unknown_node
+from fewhop.core.graph.schema import Features, Schema
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.messages import InlineNode, PredictRequest, Reply, Timing
@@ -50,7 +52,7 @@ class Scorer:
 
     def predict(self, view: View, request: PredictRequest, name: str | None = None) -> Reply:
         start, name = perf_counter(), self.resolve(name)
-        answer = _Answer(self.models[name], view, request)
+        answer = _Answer(self.models[name], self.schema, view, request)
         decide, top_k = self._decisions[name].prediction, request.top_k
         predictions = [decide(node_id, scores, top_k) for node_id, scores in answer.scores]
         seconds = answer.encode_seconds, answer.network_seconds, perf_counter() - start
@@ -61,10 +63,7 @@ class Scorer:
             predictions,
             Timing(*[round(1000 * part, 4) for part in seconds]),
             list(answer.unknown),
-            [
-                f"The graph has no column {quoted(new)}, so it was not used."
-                for new in answer.columns
-            ],
+            list(answer.familiar.warnings),
         )
 
     def warm(self, view: View) -> dict[str, float]:
@@ -88,14 +87,16 @@ class Scorer:
 class _Answer:
     """The scores of one request's nodes, in their order."""
 
-    def __init__(self, model: Model, view: View, request: PredictRequest) -> None:
+    def __init__(self, model: Model, schema: Schema, view: View, request: PredictRequest) -> None:
         self.unknown: dict[str, None] = {}
-        self.columns: dict[str, None] = {}
+        self.familiar = Familiar(schema)
         self.network_seconds = 0.0
-        self._model, self._view, self._skip = model, view, request.skip_unknown
+        self._model, self._skip = model, request.skip_unknown
         start = perf_counter()
         if request.assume:
-            view = self._noting_columns(patched(view, request.assume, "assume."))
+            view = patched(view, request.assume, "assume.")
+            for index, upsert in enumerate(request.assume.upsert_nodes):
+                self._features(upsert.features, view, f"assume.upsert_nodes[{index}]")  # to warn
 
         # Stored ids are all looked up first, so that an unknown one costs no scoring.
         places: dict[int, int] = {}
@@ -118,7 +119,7 @@ class _Answer:
 
     def _inline(self, view: View, node: InlineNode, place: str) -> Array:
         draft = Draft(view)
-        row = draft.put(node.id or _NO_ID, node.features, place)
+        row = draft.put(node.id or _NO_ID, self._features(node.features, view, place), place)
         for index, neighbor in enumerate(node.neighbors or ()):
             if (other := draft.row(neighbor)) is not None:
                 draft.set_edge(row, other, True)
@@ -126,7 +127,7 @@ class _Answer:
                     draft.write_edge(row, other, values, f"{place}.edge_features[{index}]")
             else:
                 self._miss(neighbor, f"{place}.neighbors[{index}]")
-        scores: Array = self._score(self._noting_columns(draft.view()), [row])[0]
+        scores: Array = self._score(draft.view(), [row])[0]
         return scores
 
     def _score(self, view: View, rows: list[int]) -> Array:
@@ -139,11 +140,8 @@ class _Answer:
             raise unknown_node(node_id, place, "Add it first, or set skip_unknown.")
         self.unknown[node_id] = None
 
-    def _noting_columns(self, changed: View) -> View:
-        for column in changed.schema.columns[len(self._view.schema.columns) :]:
-            if (name := column.group or column.name) not in self._view.schema.fields:
-                self.columns[name] = None
-        return changed
+    def _features(self, given: Features | None, view: View, place: str) -> Features | None:
+        return None if given is None else self.familiar.of(given, view.schema, f"{place}.features")
 
 
 def _check_among(name: str, names: Iterable[str], where: str) -> None:

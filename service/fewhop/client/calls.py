@@ -25,6 +25,9 @@ Outcome: TypeAlias = httpx.Response | httpx.HTTPError | None
 Call: TypeAlias = Generator[httpx.Request | float, Outcome, Result]
 Nodes: TypeAlias = Iterable[str | int | Mapping[str, Any]]
 Edges: TypeAlias = Iterable[Sequence[str | int]]
+EdgeValues: TypeAlias = Sequence[float | None] | Mapping[str, float | None] | None
+AddedEdges: TypeAlias = Iterable[Sequence[str | int | EdgeValues]]
+"""Each is two ids, and then the edge's features if any."""
 
 _REPLY, _GRAPH, _NODE = TypeAdapter(Reply), TypeAdapter(Graph), TypeAdapter(StoredNode)
 _WRITTEN = TypeAdapter(Written)

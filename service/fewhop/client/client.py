@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 import httpx
 
-from fewhop.client.calls import Call, Calls, Edges, Nodes, Outcome, Result, base_url
+from fewhop.client.calls import AddedEdges, Call, Calls, Edges, Nodes, Outcome, Result, base_url
 from fewhop.core.messages import Graph, Reply, StoredNode
 
 
@@ -47,7 +47,7 @@ class Client:
         self,
         *,
         upsert_nodes: Iterable[Mapping[str, Any]] = (),
-        add_edges: Edges = (),
+        add_edges: AddedEdges = (),
         remove_edges: Edges = (),
         remove_nodes: Iterable[str | int] = (),
         idempotency_key: str | None = None,
@@ -119,7 +119,7 @@ class AsyncClient:
         self,
         *,
         upsert_nodes: Iterable[Mapping[str, Any]] = (),
-        add_edges: Edges = (),
+        add_edges: AddedEdges = (),
         remove_edges: Edges = (),
         remove_nodes: Iterable[str | int] = (),
         idempotency_key: str | None = None,

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
 from fewhop.core.graph.dates import format_date, parse_date
+from fewhop.core.graph.schema import Column, Schema
+from fewhop.core.graph.values import by_name
 from support.graphs import changed, plain
 
 VIEW = changed(
@@ -75,3 +77,19 @@ def test_date_that_is_read_back_is_stored_as_the_same_number(moment):
 def test_date_near_the_present_keeps_its_minute(moment):
     text = f"{moment:%d/%m/%Y %I:%M %p}"
     assert f"{moment:%Y-%m-%dT%H:%M}Z".startswith(format_date(np.float32(parse_date(text, True))))
+
+
+def test_list_of_numbers_means_the_same_after_columns_are_added():
+    columns = [c for c in VIEW.schema.columns if c.name == "x0" or c.group == "v"]
+    trained = Schema(columns=tuple(columns))
+    grown = Schema(columns=(*columns, Column(name="later")), added=1)
+    assert by_name(grown, [5, 3, 4], "") == by_name(trained, [5, 3, 4], "")
+    assert by_name(grown, [5, [3, 4], 6], "") == {"x0": 5, "v": [3, 4], "later": 6}
+
+
+def test_column_named_by_an_integer_is_named_by_its_text():
+    assert written({7: 1.5})["7"] == 1.5
+
+
+def test_hour_past_twelve_has_no_half_of_the_day():
+    assert parse_date("1 May 2024 25:00 pm", None) is None

@@ -41,6 +41,9 @@ class Import:
         fields = live.schema.fields.values()
         if lacking := [quoted(field.name) for field in fields if empty[field.positions].all()]:
             self.warnings.append(f"No node will have a value for {listed(lacking)}.")
+        gaps = np.asarray(np.isnan(data.edge_features).all(0))
+        if lacking := [quoted(n) for at, n in enumerate(live.schema.edge_columns) if gaps[at]]:
+            self.warnings.append(f"No edge will have a value for {listed(lacking)}.")
         if live.classes and not data.classes:
             self.warnings.append("No node will have a label. Name their column with --label.")
 

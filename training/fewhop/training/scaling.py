@@ -28,6 +28,14 @@ def fit_scaling(task: Task) -> Scaling:
     return Scaling((*numbers, *flags))
 
 
+def fit_edge_inputs(task: Task) -> tuple[Input, ...]:
+    values = task.view.snapshot.edge_features
+    return tuple(
+        _number(Column(name=name), each[~np.isnan(each)].astype(np.float64))
+        for name, each in zip(task.view.schema.edge_columns, values.T, strict=True)
+    )
+
+
 def _number(column: Column, known: Array) -> Input:
     if len(known) == 0 or np.ptp(known) < 1e-30:
         return Input(column=column.name, scale=0)  # nothing was learnt, so no value may matter

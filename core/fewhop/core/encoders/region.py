@@ -6,22 +6,25 @@ from typing import ClassVar
 import numpy as np
 
 from fewhop.core.encoders.base import Inputs
-from fewhop.core.encoders.features import Scaling
+from fewhop.core.encoders.features import CLIP, Input, Scaling
 from fewhop.core.encoders.hops import Hops, expand
-from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.encoders.subgraph import BLOCK, SubgraphEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 
 
 class RegionEncoder(SubgraphEncoder):
     """Gives `x` [nodes, inputs]; `source` and `weight` [blocks, BLOCK] and `target` [blocks]; and
-    `seeds`, the numbers of the nodes asked for. `layers` counts hops.
+    `seeds`, the numbers of the nodes asked for. `layers` counts hops. With `edge_inputs`, it also
+    gives `edges` [blocks, BLOCK, edge inputs].
 
     Past `max_edges`, each node keeps `fanout` neighbours, and the hops that do not fit are cut off.
     """
 
     name: ClassVar[str] = "region"
     version: ClassVar[int] = 1
+
+    edge_inputs: tuple[Input, ...] = ()
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         if hops := self.exact(view, rows):
@@ -35,13 +38,28 @@ class RegionEncoder(SubgraphEncoder):
 
     def inputs(self, view: View, hops: Hops, scaling: Scaling) -> Inputs:
         starts, source, weight = self.blocks(hops, view)
-        return {
+        target = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        inputs = {
             "x": self.features(view, hops.rows, scaling),
             "source": source,
             "weight": weight,
-            "target": np.repeat(np.arange(len(starts) - 1), np.diff(starts)),
+            "target": target,
             "seeds": np.arange(hops.within[0]),
         }
+        if self.edge_inputs:
+            edges = self._edges(view, hops.rows[target].repeat(BLOCK), hops.rows[source.ravel()])
+            inputs["edges"] = edges.reshape(*source.shape, len(self.edge_inputs))
+        return inputs
+
+    def _edges(self, view: View, first: Array, second: Array) -> Array:
+        stored, columns = view.edge_values(first, second), view.schema.edge_columns
+        out = np.empty((len(first), len(self.edge_inputs)), np.float32)
+        for at, item in enumerate(self.edge_inputs):
+            values = stored[:, columns.index(item.column)] if item.column in columns else np.nan
+            with np.errstate(over="ignore", invalid="ignore"):
+                scaled = np.clip((values - np.float32(item.shift)) * item.scale, -CLIP, CLIP)
+            out[:, at] = np.nan_to_num(scaled, nan=item.fill)
+        return out
 
     def _nearest(self, view: View, row: Array) -> Hops:
         hops = expand(view, row, [self.max_edges] * self.layers, self.fanout, cut=True)

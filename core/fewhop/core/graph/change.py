@@ -18,7 +18,10 @@ def _as_features(value: Any) -> Features:
     if isinstance(value, list | tuple):
         return list(map(_plain, value)) if set(map(type, value)) - {float, int} else list(value)
     if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
+        return {
+            name if type(name) is str else as_text(name): _plain(each)
+            for name, each in value.items()
+        }
     raise ValueError(f"must be a list or an object by column name, not {quoted(value)}")
 
 

@@ -65,6 +65,8 @@ def _read(match: re.Match[str], day_first: bool) -> float | None:
         return None
     if mark == "." and len(year) == 2 and len(day + month) < 4:
         return None  # a version number
+    if half and int(hour) > 12:
+        return None
     try:
         hours = int(hour or 0) % 12 + 12 * (half == "pm") if half else int(hour or 0)
         century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900

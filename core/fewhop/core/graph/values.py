@@ -31,11 +31,11 @@ class FeatureWriter:
     def write(self, stored: Array, features: Features, place: str) -> Array:
         """`stored`, with the values of `features` written over it. `place` is for messages."""
         if isinstance(features, list):
-            if self._fits_flat(features) and (numbers := self._plain(features)) is not None:
+            if (numbers := self._plain(features)) is not None:
                 row = widened(stored, max(len(stored), len(numbers)))
                 row[: len(numbers)] = numbers
                 return row
-            features = self._by_name(features, place)
+            features = by_name(self._schema, features, place)
         encoded = []
         for name, value in features.items():
             try:
@@ -59,26 +59,9 @@ class FeatureWriter:
         added = self._schema.added + len(self._columns)
         return Schema(columns=tuple(columns), added=added, edge_columns=self._schema.edge_columns)
 
-    def _fits_flat(self, values: Sequence[Any]) -> bool:
-        return 0 <= len(self._schema.columns) - len(values) <= self._schema.added
-
     def _plain(self, values: Sequence[Any]) -> Array | None:
-        return _plain_numbers(values) if self._schema.all_numbers else None
-
-    def _by_name(self, values: list[Any], place: str) -> dict[str, Any]:
-        """A list has a value for each column, and may have a vector's elements in its place."""
-        schema = self._schema
-        first_added = len(schema.columns) - schema.added
-        required = sum(field.positions[0] < first_added for field in schema.fields.values())
-        if required <= len(values) <= len(schema.fields):
-            return dict(zip(schema.fields, values, strict=False))
-        if self._fits_flat(values):
-            return dict(zip(schema.positions, values, strict=False))
-        raise FewhopError(
-            f"{place}: the list has {len(values):,} features, but the graph has "
-            f"{len(schema.fields):,}. Send one for each column (null where it is missing), "
-            "or an object by column name."
-        )
+        usable = self._schema.all_numbers and _fits_flat(self._schema, values)
+        return _plain_numbers(values) if usable else None
 
     def _encode(self, name: str, value: Any) -> list[tuple[Any, Any]]:
         """Positions, and what to store at them."""
@@ -169,6 +152,28 @@ class FeatureWriter:
             if code >= MAX_CATEGORIES:
                 raise ValueError(f"already has {MAX_CATEGORIES:,} categories, which is the limit")
         return code
+
+
+def by_name(schema: Schema, values: list[Any], place: str) -> dict[str, Any]:
+    """A list has a value for each column, and may have a vector's elements in its place."""
+    first_added = len(schema.columns) - schema.added
+    required = sum(field.positions[0] < first_added for field in schema.fields.values())
+    # Added columns can make both lengths fit, and must not change what an older list means.
+    spread = required < first_added and not any(isinstance(value, list) for value in values)
+    flat = _fits_flat(schema, values)
+    if required <= len(values) <= len(schema.fields) and not (flat and spread):
+        return dict(zip(schema.fields, values, strict=False))
+    if flat:
+        return dict(zip(schema.positions, values, strict=False))
+    raise FewhopError(
+        f"{place}: the list has {len(values):,} features, but the graph has "
+        f"{len(schema.fields):,}. Send one for each column (null where it is missing), "
+        "or an object by column name."
+    )
+
+
+def _fits_flat(schema: Schema, values: Sequence[Any]) -> bool:
+    return 0 <= len(schema.columns) - len(values) <= schema.added
 
 
 def edge_write(columns: Sequence[str], features: Features, place: str) -> list[float]:

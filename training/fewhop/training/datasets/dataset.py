@@ -51,15 +51,18 @@ class Dataset:
         """Read tables, each a path or a pandas, Polars or Arrow frame, and join them by id.
 
         `features` may also be a matrix. The options are the flags of `fewhop inspect`, such as
-        `label="fraud"`, `split="signed_up"` and `ignore=["name", "email"]`.
+        `label="fraud"`, `split="signed_up"`, `ignore=["name", "email"]` and `edge_features="fee"`.
         """
         return cls._read(edges, nodes, features, Reading(parsed_options(options)))
 
     @classmethod
     def from_networkx(cls, graph: Any, **options: Any) -> "Dataset":
-        """A node's id is `str(node)`, and its attributes are its columns, as in `from_tables`."""
-        edges, nodes, column = as_rows(graph)
-        dataset = cls.from_tables(edges, nodes, **{"id": column} | options)
+        """A node's id is `str(node)`, and its attributes are its columns, as in `from_tables`.
+
+        `edge_features="weight"` keeps that attribute of the edges.
+        """
+        edges, nodes, names = as_rows(graph, bool(parsed_options(options).edge_features))
+        dataset = cls.from_tables(edges, nodes, **names | options)
         return replace(dataset, name="networkx")
 
     @classmethod

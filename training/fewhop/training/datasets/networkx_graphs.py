@@ -1,6 +1,7 @@
 """A networkx graph as rows of JSON, which are then read as any table is."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -8,19 +9,30 @@ import orjson
 from fewhop.core.errors import FewhopError, quoted
 
 
-def as_rows(graph: Any) -> tuple[bytes | None, bytes, str]:
-    """The edges, the nodes with their attributes, and the name of the column of ids."""
+def as_rows(graph: Any, on_edges: bool) -> tuple[bytes | None, bytes, dict[str, str]]:
+    """The edges, the nodes, and the options that name their columns of ids.
+
+    Nodes have their attributes, and so do edges if `on_edges`.
+    """
     if not (hasattr(graph, "adj") and hasattr(graph, "edges") and len(graph)):
         raise FewhopError("from_networkx needs a networkx graph that has nodes.")
     for name, count in Counter(map(str, graph)).most_common(1):
         if count > 1:
             raise FewhopError(f"Two nodes have the id {quoted(name)} as text. Rename one.")
-    taken, column = {str(name) for _, values in graph.nodes(data=True) for name in values}, "id"
-    while column in taken:
-        column = f"node_{column}"
+    column = _free("id", (values for _, values in graph.nodes(data=True)))
     nodes = [{column: str(node), **values} for node, values in graph.nodes(data=True)]
-    edges = [{"source": str(u), "target": str(v)} for u, v in graph.edges()]
-    return _json(edges) if edges else None, _json(nodes), column
+    links = [(u, v, values if on_edges else {}) for u, v, values in graph.edges(data=True)]
+    source, target = (_free(end, (link[2] for link in links)) for end in ("source", "target"))
+    edges = [{source: str(u), target: str(v), **values} for u, v, values in links]
+    names = {"id": column, "source": source, "target": target}
+    return _json(edges) if edges else None, _json(nodes), names
+
+
+def _free(name: str, attributes: Iterable[Mapping[Any, Any]]) -> str:
+    taken = {str(each) for values in attributes for each in values}
+    while name in taken:
+        name = f"node_{name}"
+    return name
 
 
 def _json(rows: list[dict[str, Any]]) -> bytes:
@@ -33,4 +45,4 @@ def _json(rows: list[dict[str, Any]]) -> bytes:
     try:
         return b"".join(orjson.dumps(row, plain, options) for row in rows)
     except TypeError as error:
-        raise FewhopError(f"A node's attribute cannot be read: {error}.") from error
+        raise FewhopError(f"An attribute cannot be read: {error}.") from error

@@ -33,6 +33,7 @@ class Summary(BaseModel):
     """Rows that name a pair again, in either direction."""
     features: int
     """Each element of a vector and each member of a set counts."""
+    edge_columns: list[str]
     classes: list[str]
     class_counts: dict[str, int]
     multilabel: bool
@@ -65,6 +66,7 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
         edges=snapshot.edges,
         repeated_edges=dataset._edge_rows and dataset._edge_rows - snapshot.edges,
         features=len(snapshot.schema.columns),
+        edge_columns=list(snapshot.schema.edge_columns),
         classes=list(counts),
         class_counts=counts,
         multilabel=snapshot.multilabel,

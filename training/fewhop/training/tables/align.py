@@ -7,7 +7,7 @@ import numpy as np
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.jit import frozen
+from fewhop.core.jit import Array, frozen
 
 
 def aligned(snapshot: Snapshot, schema: Schema) -> Snapshot:
@@ -41,7 +41,24 @@ def aligned(snapshot: Snapshot, schema: Schema) -> Snapshot:
             columns[at] = Column(name=name, kind="category", categories=categories)
             codes = [*map(columns[at].codes.__getitem__, field.first.categories), np.nan]
             features[:, at] = np.array(codes)[np.nan_to_num(features[:, at], nan=-1).astype(int)]
-    grown = Schema(columns=tuple(columns), added=schema.added + len(columns) - len(schema.columns))
-    return replace(
-        snapshot, arrays=snapshot.arrays._replace(features=frozen(features)), schema=grown
+    grown = Schema(
+        columns=tuple(columns),
+        added=schema.added + len(columns) - len(schema.columns),
+        edge_columns=tuple(dict.fromkeys(schema.edge_columns + own.edge_columns)),
     )
+    return replace(
+        snapshot,
+        arrays=snapshot.arrays._replace(features=frozen(features)),
+        schema=grown,
+        edge_features=_edge_features(snapshot, grown.edge_columns),
+    )
+
+
+def _edge_features(snapshot: Snapshot, names: tuple[str, ...]) -> Array:
+    own = snapshot.schema.edge_columns
+    if own == names:
+        return snapshot.edge_features
+    values = np.full((len(snapshot.arrays.indices), len(names)), np.nan, np.float32)
+    if own:
+        values[:, list(map(names.index, own))] = snapshot.edge_features
+    return frozen(values)

@@ -12,7 +12,7 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.dates import parse_date
 from fewhop.core.graph.ids import MAX_TEXT_LENGTH
 from fewhop.core.graph.schema import BOOLEANS, Column, Field, Kind
-from fewhop.core.graph.values import LARGEST, MAX_CATEGORIES
+from fewhop.core.graph.values import MAX_CATEGORIES
 from fewhop.core.jit import Array
 from fewhop.training.tables import lists
 from fewhop.training.tables.missing import text_without_gaps, without_gaps
@@ -65,6 +65,10 @@ class ColumnReader:
         """A number or a vector, however the cells look."""
         listed = self._cells.values and lists.bracketed(self._cells.values[0])
         return self._vectors() if listed else self._numbers()
+
+    def as_number(self) -> Encoded:
+        """One number, however the cells look."""
+        return self._numbers()
 
     def _kind(self) -> Kind:
         values, declared = self._cells.values, self._heading.declared
@@ -206,7 +210,7 @@ class ColumnReader:
 
     def _scalars(self, column: Column, values: Array, what: str) -> Encoded:
         self._check_all(~np.isnan(values), what)
-        for at in np.flatnonzero(np.abs(values) > LARGEST)[:1]:
+        for at in np.flatnonzero(_too_large(values))[:1]:
             raise self._refusal(self._cells.values[at], "which is beyond ±3.4e38.")
         return Encoded([column], self._cells.spread(values)[:, None])
 
@@ -231,7 +235,7 @@ class ColumnReader:
         fitting = [len(each) in (0, length) and lists.all_numbers([each]) for each in items]
         self._check_all(np.array(fitting, bool), f"lists of {counted(length, 'number')}")
         values = np.array([each or [None] * length for each in items], float).reshape(-1, length)
-        for at in np.flatnonzero((np.abs(values) > LARGEST).any(1))[:1]:
+        for at in np.flatnonzero(_too_large(values).any(1))[:1]:
             raise self._refusal(self._cells.values[at], "of which a number is beyond ±3.4e38.")
         columns = [Column.part(self._name, "vector", index) for index in range(length)]
         return Encoded(columns, self._cells.spread(values.astype(np.float32)))
@@ -249,14 +253,30 @@ class ColumnReader:
 
     def _check_all(self, fitting: Array, what: str) -> None:
         for at in np.flatnonzero(~fitting)[:1]:
-            others = f"its other {self._cells.counts[fitting].sum():,} values are"
-            name = self._heading.name
-            raise self._refusal(
-                self._cells.values[at],
-                f"but {'the graph has it as' if self._known else others} {what}.\nCorrect the "
-                f"cell, name it with --missing, or leave the column out with --ignore {name}."
-                + ("" if self._known else f" If its values are codes, add --categories {name}."),
-            )
+            raise self._refusal(self._cells.values[at], self._unlike(fitting, what))
+
+    def _unlike(self, fitting: Array, what: str) -> str:
+        """What is wrong with a value that is not among the `fitting`, and what to do."""
+        if self._known:
+            return f"but the graph has it as {what}.\n{self._remedy}"
+        return (
+            f"but its other {self._cells.counts[fitting].sum():,} values are {what}.\n"
+            f"{self._remedy} If its values are codes, add --categories {self._heading.name}."
+        )
+
+    @property
+    def _remedy(self) -> str:
+        return (
+            "Correct the cell, name it with --missing, or leave the column out with "
+            f"--ignore {self._heading.name}."
+        )
 
     def _refusal(self, value: str, problem: str) -> FewhopError:
         return self._table.refusal(self._position, value, problem)
+
+
+def _too_large(values: Array) -> Array:
+    """Judged after the cast, since the largest float32 is written as a decimal just above it."""
+    with np.errstate(over="ignore"):
+        infinite: Array = np.isinf(values.astype(np.float32))
+    return infinite

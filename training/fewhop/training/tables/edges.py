@@ -1,21 +1,32 @@
-"""The table of edges: which columns are its ends, and which rows are no edges."""
+"""The table of edges: which columns are its ends and its features, and which rows are no edges."""
 
 from collections.abc import Collection
 
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.training.tables.edge_features import asked_for, settled
 from fewhop.training.tables.headers import named_ends
 from fewhop.training.tables.reading import Reading, Role, counted
-from fewhop.training.tables.table import Table, no_column
+from fewhop.training.tables.table import Table, listed_names, no_column
 
 
 class Edges:
     def __init__(self, table: Table, reading: Reading) -> None:
         self.table = table
-        ends = _ends(table, reading)
+        asked = asked_for(table, reading)
+        wanted = asked | settled(table, reading)
+        ends = _ends(table, wanted, reading)
+        for at in asked.keys() & ends:
+            raise FewhopError(
+                f"--edge-features: {quoted(asked[at])} holds an end of each edge in {table.name}. "
+                "Name another column, or other ends with --source and --target."
+            )
+        ignored = set(map(table.find, listed_names(reading.options.ignore, [table])))
+        self.features = {at: wanted[at] for at in sorted(wanted) if at not in {*ends, *ignored}}
+        """The name of each edge column, by its position in the table."""
         self.source, self.target = (f"c{at}" for at in ends)
         self.ids = " UNION ALL ".join(f"SELECT c{at} AS id FROM {table.sql}" for at in ends)
         """A query for the id at each end of each edge."""
-        self._note_columns(ends, reading)
+        self._note_columns(ends, ignored, reading)
         self._check_spaces(*(table.headings[at].space for at in ends))
         self.drop_gaps([""], reading)
 
@@ -31,20 +42,34 @@ class Edges:
                     f"({counted(table.delete(gap, [word]), 'such row')})."
                 )
 
-    def _note_columns(self, ends: tuple[int, int], reading: Reading) -> None:
+    def _note_columns(
+        self, ends: tuple[int, int], ignored: Collection[int | None], reading: Reading
+    ) -> None:
         table, unused = self.table, []
-        ignored = set(map(table.find, reading.options.ignore))
         for at, heading in enumerate(table.headings):
             if at in ends:
                 role = Role(table.name, heading.name, "source" if at == ends[0] else "target")
-            elif heading.declared == "index" or (table.named and not heading.written):
+            elif (
+                at in self.features
+                or heading.declared == "index"
+                or (table.named and not heading.written)
+            ):
                 continue
+            elif at in ignored:
+                role = Role(table.name, heading.name, "left out", "--ignore names it")
             else:
-                role = Role(table.name, heading.name, "left out", "edges have no features")
-                unused += [quoted(heading.name)] * (at not in ignored)
+                role = Role(
+                    table.name, heading.name, "left out", "--edge-features does not name it"
+                )
+                unused.append(quoted(heading.name))
             reading.roles.append(role)
         if unused:
-            reading.warn(f"{table.name}: left out {listed(unused)}, since edges have no features.")
+            advice = (
+                ", since the graph has no such edge column, and a merge cannot add one."
+                if reading.merging
+                else ". To keep a column of numbers, name it with --edge-features."
+            )
+            reading.warn(f"{table.name}: left out {listed(unused)}{advice}")
 
     def _check_spaces(self, first: str, second: str) -> None:
         if first != second:
@@ -56,14 +81,19 @@ class Edges:
                 )
 
 
-def _ends(table: Table, reading: Reading) -> tuple[int, int]:
+def _ends(table: Table, features: Collection[int], reading: Reading) -> tuple[int, int]:
     options, headings = reading.options, table.headings
     plain = [at for at, h in enumerate(headings) if h.written and h.declared != "index"]
+    names = [heading.name for heading in headings]
+    if len(others := [at for at in plain if at not in features]) >= 2:
+        plain, names = others, ["" if at in features else name for at, name in enumerate(names)]
     declared = table.declaring("start_id") + table.declaring("end_id")
     found: list[int | None] = [None, None]
-    if len(declared) == 2:
+    if table.exported:
+        found = [0, 1]
+    elif len(declared) == 2:
         found = [*declared]
-    elif named := named_ends([heading.name for heading in headings]):
+    elif named := named_ends(names):
         found = [*named]
     elif len(plain) == 2 or (not table.named and len(plain) > 2):
         found = [*plain[:2]]

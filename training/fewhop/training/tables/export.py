@@ -12,6 +12,7 @@ from fewhop.core.files import staged
 from fewhop.core.graph.layers import LABEL, STATE
 from fewhop.core.graph.schema import Field, Schema
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.tables.files import Workspace
 from fewhop.training.tables.table import Exported, key
@@ -47,14 +48,21 @@ def export_tables(snapshot: Snapshot, folder: Path) -> None:
     }
     columns = {_free(name, taken): column for name, column in own.items()}
     columns |= {name: (_cells(f, features), _TYPES[f.first.kind]) for name, f in fields.items()}
-    source, target = ids[snapshot.pairs()]
-    ends = {"source": (source, "VARCHAR"), "target": (target, "VARCHAR")}
+    of_edges = Schema(columns=(), edge_columns=snapshot.schema.edge_columns)
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with staged(folder) as draft, Workspace() as workspace:
         draft.mkdir()
         _write(workspace, draft / NODES, columns, snapshot.schema, snapshot.multilabel)
-        _write(workspace, draft / EDGES, ends, Schema(columns=()), False)
+        _write(workspace, draft / EDGES, _edge_columns(snapshot, ids), of_edges, False)
+
+
+def _edge_columns(snapshot: Snapshot, ids: Array) -> dict[str, tuple[Array, str]]:
+    names, pairs = snapshot.schema.edge_columns, snapshot.pairs()
+    ends = (_free(name, set(map(key, names))) for name in ("source", "target"))
+    values = View.of(snapshot).edge_values(*pairs)
+    columns = {name: (ids[rows], "VARCHAR") for name, rows in zip(ends, pairs, strict=True)}
+    return columns | {name: (values[:, at].copy(), "FLOAT") for at, name in enumerate(names)}
 
 
 def _free(name: str, taken: set[str]) -> str:

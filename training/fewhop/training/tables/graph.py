@@ -16,6 +16,7 @@ from fewhop.core.jit import Array
 from fewhop.training.tables import headers, matrices
 from fewhop.training.tables.align import aligned
 from fewhop.training.tables.columns import Encoded
+from fewhop.training.tables.edge_features import read_edge_features
 from fewhop.training.tables.edges import Edges
 from fewhop.training.tables.features import described, read_features
 from fewhop.training.tables.files import Workspace, is_path, translated
@@ -23,13 +24,16 @@ from fewhop.training.tables.join import Listing, join
 from fewhop.training.tables.leaks import gives_away
 from fewhop.training.tables.nodes import Nodes
 from fewhop.training.tables.reading import Reading, Role, counted
-from fewhop.training.tables.targets import Placed, listed_names, locate, read_targets, require
+from fewhop.training.tables.table import listed_names
+from fewhop.training.tables.targets import Placed, locate, read_targets, require
 
 MAX_VALUES = 1 << 33
 
 
 def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snapshot:
     """Each is a path, a data frame or None. `features` may also be a matrix, or JSON by id."""
+    if edges is None and reading.options.edge_features:
+        raise FewhopError("--edge-features names columns of the edges, and there are no edges.")
     matrix = matrices.open_matrix(features)
     extra = matrices.mapped_features(features, reading)
     extra_name = str(features) if is_path(features) else "the features"
@@ -53,6 +57,10 @@ def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snap
         _apply_names(placed, links, reading)
         classes, labels = read_targets(placed, hash_ids(ids), reading)
         parts = [(p.rows, each) for p in placed for each in read_features(p.nodes, reading)]
+        edge_columns = tuple(links.features.values()) if links else ()
+        edge_values = None
+        if links and links.features:
+            edge_values = read_edge_features(links.table, links.features, reading)
     if extra and extra[1].columns:
         parts.append((rows[-1], extra[1]))
         kind = extra[1].columns[0].kind
@@ -60,12 +68,17 @@ def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snap
     schema, values = _gathered(parts, len(ids))
     del parts, extra
     _warn_of_leaks(schema, values, labels[:, LABEL], reading)
-    snapshot = Snapshot.build(ids, pairs, values, labels, schema, classes)
+    schema = schema.model_copy(update={"edge_columns": edge_columns})
+    snapshot = Snapshot.build(
+        ids, pairs, values, labels, schema, classes, edge_features=edge_values
+    )
     if links:
         _warn_of_edges(links.table.name, pairs, reading)
     for exported in (each.table.exported for each in tables[:1]):
         if exported and exported.feature_schema.fields.keys() == schema.fields.keys():
-            return aligned(snapshot, exported.feature_schema)
+            # The edges may come from elsewhere, and their own table says which columns they have.
+            of_nodes = exported.feature_schema.model_copy(update={"edge_columns": ()})
+            return aligned(snapshot, of_nodes)
     return snapshot
 
 
@@ -99,8 +112,9 @@ def _is_node(word: str, tables: Sequence[Nodes], reading: Reading) -> bool:
 
 def _apply_names(tables: Sequence[Placed], edges: Edges | None, reading: Reading) -> None:
     """Leave out what --ignore names, and refuse a name that is no column's."""
+    everywhere = [each.nodes.table for each in tables] + ([edges.table] if edges else [])
     lists = {
-        option: tuple(listed_names(getattr(reading.options, option), tables))
+        option: tuple(listed_names(getattr(reading.options, option), everywhere))
         for option in ("ignore", "categories")
     }
     reading.options = reading.options.model_copy(update=lists)

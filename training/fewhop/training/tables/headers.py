@@ -35,7 +35,8 @@ def named_ends(names: Sequence[str], pairs: int | None = None) -> tuple[int, int
 
 
 def is_edge_header(options: Options, row: list[str]) -> bool:
-    return _names_any(row, options.source, options.target) or bool(named_ends(row, _SURE_ENDS))
+    names = options.source, options.target, *options.edge_features
+    return _names_any(row, *names) or bool(named_ends(row, _SURE_ENDS))
 
 
 def is_node_header(options: Options, row: list[str]) -> bool:

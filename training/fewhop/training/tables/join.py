@@ -31,7 +31,10 @@ class Listing:
 def join(
     db: DuckDBPyConnection, edges: Edges | None, listings: Sequence[Listing], reading: Reading
 ) -> tuple[list[str], Array, list[Array]]:
-    """All ids in order, each edge's two rows as [2, edges], and the rows of each listing."""
+    """All ids in order, each edge's two rows as [2, edges], and the rows of each listing.
+
+    Edges that have features keep the order of their table. Others are spared the sort.
+    """
     ends: list[str] = []
     pairs = np.empty((2, 0), np.int32)
     if edges:
@@ -41,6 +44,7 @@ def join(
         places = db.execute(
             f"SELECT s.place AS s, t.place AS t FROM {edges.table.sql} "
             f"JOIN ends s ON s.id = {edges.source} JOIN ends t ON t.id = {edges.target}"
+            + (" ORDER BY n" if edges.features else "")
         ).fetchnumpy()
         pairs = np.stack([places["s"], places["t"]])
     # In the order of the ids, so that the order of a file's rows changes nothing.

@@ -23,6 +23,7 @@ class Options(BaseModel):
     source: str | None = None
     target: str | None = None
     split: str | None = None
+    edge_features: Names = ()
     ignore: Names = ()
     categories: Names = ()
     missing: Names | None = None

@@ -177,6 +177,13 @@ class Table:
         return f"{self.name} has {'' if self.named else 'no header, and so '}{names}"
 
 
+def listed_names(names: Sequence[str], tables: Iterable[Table]) -> list[str]:
+    """`names`, each split at its commas unless it is a column's whole name."""
+    whole = {heading.name for table in tables for heading in table.headings}
+    parts = ([name] if name in whole else name.split(",") for name in names)
+    return [part.strip() for each in parts for part in each if part.strip()]
+
+
 def no_column(name: str, flag: str, tables: Iterable[Table]) -> FewhopError:
     found = "; ".join(table.columns() for table in tables) or "Give --nodes"
     return FewhopError(f"{flag}: there is no column {quoted(name)}. {found}.")

@@ -14,7 +14,7 @@ from fewhop.training.tables.headers import LABEL_NAMES
 from fewhop.training.tables.labels import read_labels
 from fewhop.training.tables.nodes import Nodes
 from fewhop.training.tables.reading import Reading, counted
-from fewhop.training.tables.table import key, no_column
+from fewhop.training.tables.table import key, listed_names, no_column
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ def _label_columns(tables: Sequence[Placed], reading: Reading) -> list[tuple[Pla
         if not table.named and len(table.headings) == 2:  # whatever the user calls it
             return [(first, at) for at in first.nodes.unread]
     if names:
-        return [require(name, "--label", tables) for name in listed_names(names, tables)]
+        apart = listed_names(names, (each.nodes.table for each in tables))
+        return [require(name, "--label", tables) for name in apart]
     taken = reading.live.schema.fields if reading.live else {}
     return [
         (each, at)
@@ -88,13 +89,6 @@ def _label_columns(tables: Sequence[Placed], reading: Reading) -> list[tuple[Pla
         for at in each.nodes.unread
         if (name := each.nodes.table.headings[at].name) not in taken and key(name) in LABEL_NAMES
     ][:1]
-
-
-def listed_names(names: Sequence[str], tables: Sequence[Placed]) -> list[str]:
-    """`names`, each split at its commas unless it is a column's whole name."""
-    whole = {heading.name for each in tables for heading in each.nodes.table.headings}
-    parts = ([name] if name in whole else name.split(",") for name in names)
-    return [part.strip() for each in parts for part in each if part.strip()]
 
 
 def _stated_splits(tables: Sequence[Placed], labelled: Array, reading: Reading) -> Array | None:

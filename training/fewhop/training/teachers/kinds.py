@@ -7,6 +7,7 @@ from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.training.gnn import LAYERS, Gnn
 from fewhop.training.networks import Embedder, Job, signature_for
 from fewhop.training.protocols import Task
+from fewhop.training.scaling import fit_edge_inputs
 from fewhop.training.settings import TeacherSettings
 from fewhop.training.teachers.filters import Filter
 from fewhop.training.teachers.gat import HEADS, Gat
@@ -28,10 +29,9 @@ def build(chosen: Any, job: Job) -> tuple[SubgraphEncoder, Embedder]:
     sizes = (inputs, -(-chosen.hidden // HEADS) * HEADS, classes), chosen.layers, chosen.dropout
     if chosen.kind == "revgnn":
         weights = "symmetric" if chosen.conv == "gcn" else "mean"
-        encoder = RegionEncoder.model_validate(
-            shape | {"layers": 2 * chosen.layers, "weights": weights}
-        )
-        return encoder, RevGnn(chosen.conv, *sizes)
+        edges = fit_edge_inputs(job.task) if chosen.conv == "gen" else ()
+        shape |= {"layers": 2 * chosen.layers, "weights": weights, "edge_inputs": edges}
+        return RegionEncoder(**shape), RevGnn(chosen.conv, *sizes, len(edges))
     if chosen.kind == "gat":
         return RegionEncoder(**shape), Gat(*sizes)
     return RegionEncoder(**shape), Filter(*sizes, chosen.teleport * (chosen.kind == "appnp"))
@@ -53,7 +53,9 @@ def with_defaults(job: Job) -> TeacherSettings:
         given = given.filled(layers=given.default_layers, batch_norm=False, batch_size=8_192)
         if given.kind == "revgnn":
             given = given.filled(
-                conv="sage", hidden=128 if given.sampled else 64, learning_rate=0.004
+                conv="gen" if task.view.schema.edge_columns else "sage",
+                hidden=128 if given.sampled else 64,
+                learning_rate=0.004,
             )
         if given.sampled:
             epochs = min(max(round(SAMPLED_STEPS / 2 / steps_per_epoch(given, task)), 5), 200)
