@@ -13,6 +13,8 @@ from fewhop.cli.train import table
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.startup import open_for_reading
 
+_NO_SEARCH = {"epic": {"search_seconds": 0}}
+
 
 @takes_data
 def demo(data: Data, host: Host = "127.0.0.1", port: Port = 8000) -> None:
@@ -25,7 +27,8 @@ def demo(data: Data, host: Host = "127.0.0.1", port: Port = 8000) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is cleared away
     with tempfile.TemporaryDirectory(prefix="fewhop-demo-") as directory:
         folder = ModelFolder(Path(directory) / "demo")
-        print(table(training.train(data.read("demo"), folder.path)))
+        report = training.train(data.read("demo"), folder.path, config=_NO_SEARCH)
+        print(table(report))
         node = openapi.example_node(open_for_reading(folder, None).view)
         requests = {
             "A stored node": ("/v1/predict", {"nodes": node["neighbors"][:1]}),

@@ -64,7 +64,8 @@ class Worker:
         try:
             self.listener.listen()  # whoever reads the next line may connect at once
         except OSError as error:  # another process bound the port too, and was warm first
-            raise _cannot_listen(*self.listener.getsockname()[:2], error) from error
+            host, port, *_ = self.listener.getsockname()
+            raise _cannot_listen(host, port, error) from error
         log.info(
             f"Serving release {scorer.manifest.release} ({', '.join(scorer.models)}) at graph "
             f"version {replica.view.version} on {url_of(self.listener)}"

@@ -104,8 +104,12 @@ def test_typed_formats_and_frames_give_the_same_graph(tmp_path, clean):
 
 @pytest.mark.parametrize("name", ["id", None])
 def test_index_that_pandas_saves_as_a_note_holds_the_ids(tmp_path, name):
-    frame = pd.DataFrame({"age": [4, 2, 9], "label": [*"xyz"]}, pd.RangeIndex(2, 8, 2, name=name))
-    frame.to_parquet(path := tmp_path / "nodes.parquet")
+    # Written by Polars, so that the tests run without pyarrow, as users may.
+    index = {"kind": "range", "name": name, "start": 2, "stop": 8, "step": 2}
+    pl.DataFrame({"age": [4, 2, 9], "label": [*"xyz"]}).write_parquet(
+        path := tmp_path / "nodes.parquet",
+        metadata={"pandas": json.dumps({"index_columns": [index]})},
+    )
     dataset = read(tmp_path, "2 4\n4 6\n", path)
     assert dict(graph_of(dataset).graph.nodes("label")) == {"2": "x", "4": "y", "6": "z"}
 
