@@ -14,7 +14,7 @@ from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.layers import LABEL, STATE, State
 from fewhop.core.graph.view import View
 from fewhop.training import Dataset, train
-from fewhop.training.goal import _threshold, fitting_metric
+from fewhop.training.goal import _ranking, _threshold, fitting_metric
 from support.graphs import QUICK, small_dataset
 from support.processes import fewhop
 from support.tables import write_accounts
@@ -39,6 +39,14 @@ def part(dataset, state):
 )
 def test_uneven_classes_are_not_judged_by_accuracy(sizes, metric):
     assert fitting_metric(dict(enumerate(sizes)), False, None) == metric
+
+
+@given(st.lists(st.tuples(st.integers(0, 8), st.booleans())))
+def test_rankings_are_scikit_learns_with_ties(pairs):
+    scores, truth = np.array([*pairs, (4, True), (5, False)]).T
+    for metric in ("roc_auc", "average_precision"):
+        expected = getattr(metrics, f"{metric}_score")(truth, scores)
+        assert _ranking(metric, scores / 8, truth == 1) == pytest.approx(expected)
 
 
 @given(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fewhop.core.errors import FewhopError
 
-if not all(map(find_spec, ("torch", "torch_geometric", "onnxscript", "duckdb", "sklearn"))):
+if not all(map(find_spec, ("torch", "torch_geometric", "onnxscript", "duckdb"))):
     raise FewhopError(
         'This needs the "train" extra. In a checkout of fewhop, run: pip install ".[train]"',
         "missing_extra",

@@ -158,11 +158,14 @@ def _f1(chosen: Array, truth: Array) -> Array:
 
 
 def _ranking(metric: str, scores: Array, truth: Array) -> float | None:
-    from sklearn import metrics  # which takes a second that `inspect` can save
-
+    """As scikit-learn has them, whose checks take longer than an epoch where labels are many."""
     if truth.all() or not truth.any():
         return None
-    return float(getattr(metrics, f"{metric}_score")(truth, scores))
+    levels = np.unique(-scores, return_inverse=True)[1]
+    hits, misses = np.bincount(levels, truth), np.bincount(levels, ~truth)
+    if metric == "roc_auc":
+        return float(misses @ (hits.cumsum() - hits / 2) / (hits.sum() * misses.sum()))
+    return float(hits @ (hits.cumsum() / (hits + misses).cumsum()) / hits.sum())
 
 
 def _threshold(scores: Array, truth: Array, precision: float | None) -> float:

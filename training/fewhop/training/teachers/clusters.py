@@ -9,18 +9,19 @@ from fewhop.core.encoders.hops import Hops
 from fewhop.core.jit import Array, kernel
 from fewhop.training.protocols import Task
 
-_CLUSTERS_IN_A_BATCH, _ROUNDS = 12, 5
+_ROUNDS = 5
 
 
 class Clusters:
     """Groups of nodes that keep most of their edges among themselves."""
 
-    def __init__(self, task: Task, batches: int, seed: int) -> None:
+    def __init__(self, task: Task, batches: int, mixed: int, seed: int) -> None:
+        """A batch has at least `mixed` groups: more lose edges, and fewer skew its classes."""
         indptr, indices, *_ = task.view.snapshot.arrays
         nodes = task.view.rows
         self._task, self._batches = task, batches
         self._matrix = csr_array((np.ones(len(indices), bool), indices, indptr), (nodes, nodes))
-        largest = max((nodes + len(indices)) // (batches * _CLUSTERS_IN_A_BATCH), 1)
+        largest = max((nodes + len(indices)) // (batches * mixed), 1)
         self._groups = _grouped(self._matrix.astype(np.int32), largest, np.random.default_rng(seed))
 
     def epoch(self, random: np.random.Generator) -> Iterator[Hops]:

@@ -16,6 +16,7 @@ from fewhop.training.teachers.revgnn import RevGnn
 FULL_BATCH_NODES, FULL_BATCH_EDGES = 50_000, 1_000_000
 FEW_LABELS = 1_000
 SAMPLED_STEPS = 1_300
+SMOOTHING = 3
 
 
 def build(chosen: Any, job: Job) -> tuple[SubgraphEncoder, Embedder]:
@@ -30,8 +31,9 @@ def build(chosen: Any, job: Job) -> tuple[SubgraphEncoder, Embedder]:
     if chosen.kind == "revgnn":
         weights = "symmetric" if chosen.conv == "gcn" else "mean"
         edges = fit_edge_inputs(job.task) if chosen.conv == "gen" else ()
-        shape |= {"layers": 2 * chosen.layers, "weights": weights, "edge_inputs": edges}
-        return RegionEncoder(**shape), RevGnn(chosen.conv, *sizes, len(edges))
+        smoothing = SMOOTHING * chosen.sampled
+        shape |= {"layers": 2 * chosen.layers + smoothing, "weights": weights, "edge_inputs": edges}
+        return RegionEncoder(**shape), RevGnn(chosen.conv, *sizes, len(edges), smoothing)
     if chosen.kind == "gat":
         return RegionEncoder(**shape), Gat(*sizes)
     return RegionEncoder(**shape), Filter(*sizes, chosen.teleport * (chosen.kind == "appnp"))
@@ -49,17 +51,16 @@ def with_defaults(job: Job) -> TeacherSettings:
     given, task = job.settings.teacher, job.task
     large = len(task.seen) > FULL_BATCH_NODES or task.view.edges > FULL_BATCH_EDGES
     given = given.filled(sampled=large, signature=signature_for(job))
+    if given.kind == "revgnn":
+        given = given.filled(conv="gen" if task.view.schema.edge_columns else "sage")
+        if given.sampled:
+            given = given.filled(batch_size=2_048)
+        else:
+            given = given.filled(hidden=64, learning_rate=0.004)
     if given.kind not in LAYERS:
         given = given.filled(layers=given.default_layers, batch_norm=False, batch_size=8_192)
-        if given.kind == "revgnn":
-            given = given.filled(
-                conv="gen" if task.view.schema.edge_columns else "sage",
-                hidden=128 if given.sampled else 64,
-                learning_rate=0.004,
-            )
         if given.sampled:
-            epochs = min(max(round(SAMPLED_STEPS / 2 / steps_per_epoch(given, task)), 5), 200)
-            given = given.filled(epochs=epochs, hidden=128)
+            given = given.filled(hidden=128)
     if len(task.train) < FEW_LABELS:  # which lie far apart, so a third hop helps
         given = given.filled(layers=3, batch_norm=False, dropout=0.6, weight_decay=5e-3)
     given = given.filled(batch_norm=True, dropout=0.3, weight_decay=0.0, batch_size=1_024)

@@ -16,8 +16,10 @@ from fewhop.core.jit import Array
 from fewhop.training.loop import Schedule, batches, fit
 from fewhop.training.losses import cross_entropy, to_scores
 from fewhop.training.networks import Job, Teacher, Trained, tensors
+from fewhop.training.teachers.adjacency import Adjacency
 from fewhop.training.teachers.clusters import Clusters
 from fewhop.training.teachers.kinds import build, steps_per_epoch, with_defaults
+from fewhop.training.teachers.revgnn import RevGnn
 
 
 def train_teacher(job: Job) -> Teacher:
@@ -32,12 +34,21 @@ def train_teacher(job: Job) -> Teacher:
         return tensors(encoder.inputs(view, hops, job.scaling), job.device)
 
     epoch = _batches(chosen, encoder, job)
+    by_row = {}
+    if isinstance(network, RevGnn) and network.smoothing:
+        everyone = np.arange(task.view.rows, dtype=np.int32)
+        whole = inputs_of(task.view, encoder.unlimited(task.view, everyone))
+        by_row["smoothed"] = network.smoothed(whole["x"], Adjacency(whole))
+        del whole
     valid = inputs_of(task.valid_view, encoder.unlimited(task.valid_view, task.valid))
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
         for hops in epoch(random):
             wanted = torch.from_numpy(task.wanted(hops.rows[: hops.within[0]])).to(job.device)
-            yield cross_entropy(network(inputs_of(task.view, hops)), wanted, multilabel).mean()
+            rows = torch.from_numpy(hops.rows).to(job.device)
+            batch = {name: values.index_select(0, rows) for name, values in by_row.items()}
+            logits = network({**inputs_of(task.view, hops), **batch})
+            yield cross_entropy(logits, wanted, multilabel).mean()
 
     @torch.no_grad()
     def answers(view: View, rows: Array) -> tuple[Array, Array]:
@@ -65,6 +76,7 @@ def train_teacher(job: Job) -> Teacher:
         lambda: task.merit(to_scores(network(valid), multilabel).cpu().numpy()),
     )
     inputs_of.cache_clear()
+    by_row.clear()
     return Teacher(
         lambda view, rows: answers(view, rows)[0],
         chosen.layers,
@@ -83,7 +95,8 @@ def _batches(
         whole = cache(lambda: encoder.unlimited(task.view, task.train))
         return lambda _: iter([whole()])
     if isinstance(encoder, RegionEncoder):
-        return Clusters(task, steps, job.settings.seed).epoch
+        mixed = 150 if chosen.kind == "revgnn" else 12  # smoothing makes up for the lost edges
+        return Clusters(task, steps, mixed, job.settings.seed).epoch
     return lambda random: (
         encoder.unlimited(task.view, rows, chosen.fanout, int(random.integers(2**63)))
         for rows in batches(task.train, steps, random)

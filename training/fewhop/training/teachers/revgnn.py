@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch._higher_order_ops import scan
 from torch.nn import functional
 
-from fewhop.training.networks import Dropout, Embedder
+from fewhop.training.networks import Dropout, Embedder, mlp
 from fewhop.training.teachers.adjacency import Adjacency
 
 Conv = Literal["gcn", "sage", "gen"]
@@ -24,30 +24,43 @@ class RevGnn(Embedder):
         gen   W·(xᵢ + max of ReLU(xⱼ + E·eᵢⱼ)), with edge features e (Li et al., 2020)
 
     The weights of all f are stacked, so that the export holds one f and a loop.
+
+    A batch of a large graph lacks most edges. With `smoothing`, the layers start from an MLP over
+    X, A·X, A²·X and so on, which have no weights, so training can take them from the whole graph.
     """
 
     def __init__(
-        self, conv: Conv, widths: tuple[int, int, int], layers: int, dropout: float, edges: int = 0
+        self,
+        conv: Conv,
+        widths: tuple[int, int, int],
+        layers: int,
+        dropout: float,
+        edges: int = 0,
+        smoothing: int = 0,
     ) -> None:
         """`widths` are those of the inputs, the embedding, which is even, and the logits."""
         super().__init__()
         inputs, hidden, classes = widths
         steps, half = 2 * layers, hidden // 2
         read = half * (2 if conv == "sage" else 1)
-        self.conv, self.reversible = conv, True
-        self.enter = nn.Linear(inputs, hidden)
+        self.conv, self.smoothing, self.reversible = conv, smoothing, True
+        self.enter = mlp(
+            [inputs * (1 + smoothing), *[4 * hidden] * bool(smoothing), hidden], dropout
+        )
         # Small enough that the sum of all steps is about as large as the input, at any depth.
         weights = [torch.ones(steps, half), torch.zeros(steps, half), torch.zeros(steps, half)]
         weights.append(torch.randn(steps, half, read) / math.sqrt(read * layers))
         if edges:
             weights.append(torch.randn(steps, half, edges) / math.sqrt(edges))
         self.steps = nn.ParameterList(weights)
-        self.dropout, self.norm = Dropout(dropout), nn.LayerNorm(hidden)
+        self.dropout = Dropout(dropout)
+        self.norm = nn.BatchNorm1d(hidden) if smoothing else nn.LayerNorm(hidden)
         self.head = nn.Linear(hidden, classes)
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
         adjacency = Adjacency(inputs)
-        a, b = (half.contiguous() for half in self.enter(inputs["x"]).chunk(2, 1))
+        x = inputs["smoothed"] if "smoothed" in inputs else self.smoothed(inputs["x"], adjacency)
+        a, b = (half.contiguous() for half in self.enter(x).chunk(2, 1))
         mask = self.dropout(torch.ones_like(a)) if self.training else None
 
         def f(x: Tensor, weights: Sequence[Tensor]) -> Tensor:
@@ -64,8 +77,14 @@ class RevGnn(Embedder):
         else:
             for weights in zip(*self.steps, strict=True):
                 a, b = b, a + f(b, weights)
-        embedding: Tensor = self.norm(torch.cat([a, b], 1).index_select(0, inputs["seeds"])).relu()
+        embedding: Tensor = self.norm(torch.cat([a, b], 1)).index_select(0, inputs["seeds"]).relu()
         return embedding
+
+    def smoothed(self, x: Tensor, adjacency: Adjacency) -> Tensor:
+        powers = [x]
+        for _ in range(self.smoothing):
+            powers.append(adjacency.sum(powers[-1]))
+        return torch.cat(powers, 1)
 
     def classify(self, embedding: Tensor) -> Tensor:
         logits: Tensor = self.head(self.dropout(embedding))
