@@ -100,3 +100,10 @@ def test_workers_share_one_snapshot_file_and_their_metrics(folder, start_server)
 
     first, second = eventually(mapped)
     assert first == second
+
+
+def test_sample_holds_only_ids_that_are_stored(folder, start_server):
+    server = start_server(folder).ready()
+    assert len(set(server.get("/v1/graph/sample", limit=7)["ids"]) & set(IDS)) == 7
+    server.change(upsert_nodes=[{"id": "new"}], remove_nodes=IDS[:5])
+    assert sorted(server.get("/v1/graph/sample", limit=1000)["ids"]) == [*IDS[5:], "new"]

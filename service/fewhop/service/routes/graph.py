@@ -1,5 +1,7 @@
 """Reads and writes of the live graph."""
 
+import random
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -11,7 +13,7 @@ from fewhop.core.graph.draft import unknown_node
 from fewhop.core.messages import Graph, StoredNode, Written
 from fewhop.service import openapi
 from fewhop.service.dispatch import Dispatcher
-from fewhop.service.limits import MAX_KEY_LENGTH, MAX_PAGE, read_body
+from fewhop.service.limits import MAX_KEY_LENGTH, MAX_NODES, MAX_PAGE, read_body
 from fewhop.service.replies import reply
 from fewhop.service.routes.direct import ERRORS, post
 
@@ -22,6 +24,12 @@ class _AnyText(PathConvertor):
 
 register_url_convertor("fewhop_id", _AnyText())
 MinVersion = Annotated[int | None, Query(ge=0, description="Wait until the replica has it.")]
+
+
+@dataclass(frozen=True)
+class Sample:
+    ids: list[str]
+    graph_version: int
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
@@ -43,6 +51,13 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         await dispatcher.view(min_graph_version)
         now = replica.now
         return Graph(now.view.version, now.epoch, now.view.nodes, now.view.edges)
+
+    @app.get("/v1/graph/sample", responses=ERRORS)
+    async def sample(limit: Annotated[int, Query(ge=0, le=MAX_NODES)] = 100) -> Sample:
+        """Distinct ids of stored nodes, drawn at random. There are fewer if some were removed."""
+        view = replica.view
+        ids = map(view.id, random.sample(range(view.rows), min(limit, view.rows)))
+        return Sample([id for id in ids if view.row(id) is not None], view.version)
 
     @app.get("/v1/graph/nodes/{id:fewhop_id}", responses=ERRORS)
     async def node(
