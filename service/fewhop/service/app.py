@@ -14,7 +14,7 @@ from fewhop.core.stores import open_store
 from fewhop.service.dispatch import Dispatcher
 from fewhop.service.openapi import add_request_schemas
 from fewhop.service.replies import handle_errors
-from fewhop.service.routes import graph, predictions, probes
+from fewhop.service.routes import console, graph, predictions, probes
 
 
 def create_app(
@@ -48,7 +48,7 @@ def assemble(scorer: Scorer, replica: Replica, compact_after: int | None) -> Fas
     handle_errors(app, dispatcher.metrics)
     documentation = app.router.routes[:]
     app.router.routes.clear()  # routes are tried in order, so predictions come first
-    for routes in (predictions, graph, probes):
+    for routes in (predictions, graph, console, probes):
         routes.add(app, dispatcher)
     app.router.routes += documentation
     add_request_schemas(app)
