@@ -6,6 +6,7 @@ import pytest
 from fewhop.core import Predictor
 from fewhop.training import Dataset, train
 from support.graphs import QUICK
+from support.models import assert_runtimes_agree
 from support.ogb import write_proteins
 
 TEACHER = {"hidden": 32, "layers": 2, "epochs": 60, "dropout": 0.0, "learning_rate": 0.02}
@@ -24,6 +25,7 @@ def test_each_teacher_learns_several_labels(tmp_path, proteins, kind):
     report = train(proteins, tmp_path / "out", config=config)
     assert report.metric == "roc_auc"
     assert min(model.test for model in report.models.values()) > 0.7
+    assert_runtimes_agree(tmp_path / "out")
 
 
 @pytest.mark.parametrize("sampled", [False, True])
@@ -31,6 +33,7 @@ def test_gen_layers_read_edge_features_from_the_graph_and_the_request(tmp_path, 
     teacher = TEACHER | {"kind": "revgnn", "sampled": sampled, "batch_size": 150}
     report = train(proteins, tmp_path / "out", config=STUDENTS | {"teacher": teacher})
     assert min(model.test for model in report.models.values()) > 0.8
+    assert_runtimes_agree(tmp_path / "out")
     predictor = Predictor.open(tmp_path / "out")
     assert all(predictor.predict(["1"], name).predictions[0].labels for name in report.models)
 

@@ -18,6 +18,7 @@ from fewhop.training.teachers.filters import Filter
 from fewhop.training.teachers.gat import Gat
 from fewhop.training.teachers.revgnn import RevGnn
 from support.graphs import QUICK, plain, small_dataset
+from support.models import assert_runtimes_agree
 
 GRAPH = nx.barabasi_albert_graph(60, 2, 0)
 GRAPH.add_node("alone")
@@ -116,6 +117,7 @@ def test_each_teacher_learns_teaches_epic_and_is_served(tmp_path, teacher):
     report = train(small_dataset(), tmp_path / "out", config=config)
     assert min(model.test for model in report.models.values()) > 0.75
     assert report.models["epic"].layers < report.models["teacher"].layers
+    assert_runtimes_agree(tmp_path / "out")
     predictor, nodes = Predictor.open(tmp_path / "out"), ["acct-0001", {"neighbors": []}]
     for name in report.models:
         together = predictor.predict([*nodes, "acct-0002"], name).predictions

@@ -30,13 +30,22 @@ def serve(
             help="0 for never. By default, when the log reaches a quarter of the snapshot.",
         ),
     ] = None,
-    device: Annotated[Literal["cpu"], Option(envvar="FEWHOP_DEVICE")] = "cpu",
-    runtime: Annotated[Literal["onnx"], Option(envvar="FEWHOP_RUNTIME")] = "onnx",
+    device: Annotated[
+        Literal["cpu", "cuda", "auto"],
+        Option(envvar="FEWHOP_DEVICE", help="auto takes CUDA if it starts."),
+    ] = "cpu",
+    runtime: Annotated[
+        Literal["onnx", "torchscript"],
+        Option(envvar="FEWHOP_RUNTIME", help="torchscript needs torch."),
+    ] = "onnx",
 ) -> None:
     """Serve the current release over HTTP. An empty store is filled from the model folder."""
+    from fewhop.core.runtimes import Target
     from fewhop.service import server
 
     listener = server.bind(host, port)
     names = [name.strip() for name in models.split(",")] if models else None
-    worker = server.Worker(ModelFolder.at(folder), listener, store, names, compact_after)
+    worker = server.Worker(
+        ModelFolder.at(folder), listener, store, names, compact_after, Target(runtime, device)
+    )
     server.serve(worker, workers=workers, seed=not no_seed)

@@ -8,10 +8,12 @@ import numpy as np
 from fewhop.core.encoders import load_encoder
 from fewhop.core.encoders.base import Encoder
 from fewhop.core.encoders.features import Scaling
+from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Release
-from fewhop.core.runtime import OnnxRuntime, Runtime
+from fewhop.core.runtimes import Target
+from fewhop.core.runtimes.base import Runtime
 
 _ENOUGH_SECONDS = 10
 
@@ -23,13 +25,23 @@ class Model:
     runtime: Runtime
 
     @classmethod
-    def of(cls, encoder: Encoder, scaling: Scaling, network: bytes) -> "Model":
-        return cls(encoder, scaling, OnnxRuntime(network, keep_memory=encoder.bounded))
+    def of(
+        cls, encoder: Encoder, scaling: Scaling, network: bytes, target: Target | None = None
+    ) -> "Model":
+        return cls(
+            encoder, scaling, (target or Target()).load(network, keep_memory=encoder.bounded)
+        )
 
     @classmethod
-    def load(cls, release: Release, name: str, scaling: Scaling) -> "Model":
+    def load(cls, release: Release, name: str, scaling: Scaling, target: Target) -> "Model":
         entry = release.manifest.models[name]
-        return cls.of(load_encoder(entry.encoder), scaling, release.read(entry.files["onnx"]))
+        if target.runtime not in entry.files:
+            raise FewhopError(
+                f"Release {release.manifest.release} has no {target.runtime} file for "
+                f"{quoted(name)}. Use --runtime onnx, or leave that model out of --models."
+            )
+        network = release.read(entry.files[target.runtime])
+        return cls.of(load_encoder(entry.encoder), scaling, network, target)
 
     def score(self, view: View, rows: Array) -> tuple[Array, float]:
         """Class scores for `rows` (distinct, int32, not empty), and the seconds in the network."""

@@ -1,10 +1,13 @@
 """A release's models, loaded, and how a request on a view becomes a reply."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
 
+from fewhop.core.batch import Batch
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.familiar import Familiar
 from fewhop.core.graph.change import Change, Upsert
@@ -15,14 +18,18 @@ from fewhop.core.jit import Array
 from fewhop.core.messages import InlineNode, PredictRequest, Reply, Timing
 from fewhop.core.model import Model
 from fewhop.core.releases.release import TEACHER, Release
+from fewhop.core.runtimes import Target
 
+log = logging.getLogger(__name__)
 _NO_ID = ""  # which no stored node can have
 
 
 class Scorer:
     """Any thread may call it."""
 
-    def __init__(self, release: Release, names: Iterable[str] | None = None) -> None:
+    def __init__(
+        self, release: Release, names: Iterable[str] | None = None, target: Target | None = None
+    ) -> None:
         """Load the models `names`, or all of them."""
         manifest = self.manifest = release.manifest
         self.release, self.schema = release, release.schema()
@@ -30,8 +37,7 @@ class Scorer:
         for name in names:
             self._check_served(name)
             _check_among(name, manifest.models, f"Release {manifest.release} has")
-        scaling = release.scaling()
-        self.models = {name: Model.load(release, name, scaling) for name in names}
+        self.models = _loaded(release, names, target or Target())
         self._decisions = {name: manifest.decision(name) for name in names}
         self.default = manifest.default_model if manifest.default_model in names else names[0]
 
@@ -53,13 +59,33 @@ class Scorer:
     def predict(self, view: View, request: PredictRequest, name: str | None = None) -> Reply:
         start, name = perf_counter(), self.resolve(name)
         answer = _Answer(self.models[name], self.schema, view, request)
-        decide, top_k = self._decisions[name].prediction, request.top_k
+        return self._reply(name, answer, start)
+
+    def predict_together(
+        self, asked: Sequence[tuple[View, PredictRequest]], name: str
+    ) -> list[Reply | FewhopError]:
+        """As one batch, whose time in the network and in all is each reply's."""
+        start, batch = perf_counter(), Batch(self.models[name], len(self.manifest.classes))
+        answers: list[_Answer | FewhopError] = []
+        for view, request in asked:
+            try:
+                answers.append(_Answer(batch, self.schema, view, request))
+            except FewhopError as error:
+                answers.append(error)
+        batch.finish()
+        for answer in answers:
+            if isinstance(answer, _Answer):
+                answer.network_seconds = batch.seconds
+        return [a if isinstance(a, FewhopError) else self._reply(name, a, start) for a in answers]
+
+    def _reply(self, name: str, answer: "_Answer", start: float) -> Reply:
+        decide, top_k = self._decisions[name].prediction, answer.top_k
         predictions = [decide(node_id, scores, top_k) for node_id, scores in answer.scores]
         seconds = answer.encode_seconds, answer.network_seconds, perf_counter() - start
         return Reply(
             name,
             self.manifest.release,
-            view.version,
+            answer.version,
             predictions,
             Timing(*[round(1000 * part, 4) for part in seconds]),
             list(answer.unknown),
@@ -87,7 +113,10 @@ class Scorer:
 class _Answer:
     """The scores of one request's nodes, in their order."""
 
-    def __init__(self, model: Model, schema: Schema, view: View, request: PredictRequest) -> None:
+    def __init__(
+        self, model: Model | Batch, schema: Schema, view: View, request: PredictRequest
+    ) -> None:
+        self.version, self.top_k = view.version, request.top_k
         self.unknown: dict[str, None] = {}
         self.familiar = Familiar(schema)
         self.network_seconds = 0.0
@@ -142,6 +171,19 @@ class _Answer:
 
     def _features(self, given: Features | None, view: View, place: str) -> Features | None:
         return None if given is None else self.familiar.of(given, view.schema, f"{place}.features")
+
+
+def _loaded(release: Release, names: list[str], target: Target) -> dict[str, Model]:
+    if target.device != "auto":
+        scaling = release.scaling()
+        return {name: Model.load(release, name, scaling, target) for name in names}
+    try:
+        return _loaded(release, names, replace(target, device="cuda"))
+    except FewhopError as error:
+        if error.code != "no_device":
+            raise
+        log.info("--device auto takes the CPU. %s", error)
+    return _loaded(release, names, replace(target, device="cpu"))
 
 
 def _check_among(name: str, names: Iterable[str], where: str) -> None:

@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import prepare_for_serving
+from fewhop.core.runtimes import Device, RuntimeName, Target
 from fewhop.core.scorer import Scorer
 from fewhop.core.stores import open_store
 from fewhop.service.dispatch import Dispatcher
@@ -24,6 +25,8 @@ def create_app(
     models: Sequence[str] | None = None,
     seed: bool = True,
     compact_after: int | None = None,
+    runtime: RuntimeName = "onnx",
+    device: Device = "cpu",
 ) -> FastAPI:
     """The service for a model folder's current release, loaded and warm, for any ASGI server.
 
@@ -31,7 +34,7 @@ def create_app(
     follows the store. Raises FewhopError.
     """
     place = ModelFolder.at(folder)
-    scorer = Scorer(place.current(), models)
+    scorer = Scorer(place.current(), models, Target(runtime, device))
     prepare_for_serving(place, store, seed=seed)
     return assemble(scorer, Replica(place, open_store(store, place)), compact_after)
 

@@ -11,6 +11,7 @@ from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica, not_reached
 from fewhop.core.replica.writes import write
 from fewhop.core.scorer import Scorer
+from fewhop.service.gathering import Gatherer
 from fewhop.service.lanes import Lane
 from fewhop.service.limits import parse_change, parse_request
 from fewhop.service.metrics import Metrics
@@ -18,6 +19,8 @@ from fewhop.service.metrics import Metrics
 ON_LOOP_SECONDS = 0.001
 """A hop to a thread costs as much as a student does, so a request that is quicker stays put."""
 ON_LOOP_BYTES = 64 << 10
+GATHERING_DEVICES = {"cuda"}
+"""Where a call costs about the same for one node as for hundreds."""
 _SECONDS_PER_EDGE = 5e-6
 _SAMPLE_SECONDS = 0.5
 
@@ -28,6 +31,11 @@ class Dispatcher:
         self.metrics = Metrics(scorer.models, scorer.manifest.release)
         self._seconds_per_node = scorer.warm(replica.view)
         self._lanes = {name: Lane(name) for name in scorer.models}
+        self._gatherers = {
+            name: Gatherer(scorer, name, self._lanes[name])
+            for name, model in scorer.models.items()
+            if model.encoder.bounded and model.runtime.device in GATHERING_DEVICES
+        }
         self._parser, self._writer = Lane("parsing"), Lane("changes")
         self._moved = asyncio.Event()
         self._waiters = 0
@@ -74,7 +82,9 @@ class Dispatcher:
         raise not_reached(min_version, view)
 
     async def predict(self, view: View, request: PredictRequest, name: str) -> Reply:
-        if self._is_quick(request, name):
+        if gatherer := self._gatherers.get(name):
+            reply = await gatherer.predict(view, request)
+        elif self._is_quick(request, name):
             reply = self.scorer.predict(view, request, name)
         else:
             reply = await self._lanes[name].run(self.scorer.predict, view, request, name)

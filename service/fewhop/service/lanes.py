@@ -11,6 +11,13 @@ Result = TypeVar("Result")
 MAX_WAITING = 256
 
 
+def check_room(name: str, waiting: int) -> None:
+    if waiting >= MAX_WAITING:
+        raise FewhopError(
+            f"{MAX_WAITING} requests are waiting in the queue for {name}. Try again.", "overloaded"
+        )
+
+
 class Lane:
     """One thread and its queue. Use it from the event loop alone."""
 
@@ -19,11 +26,7 @@ class Lane:
         self._pool = ThreadPoolExecutor(1, f"fewhop-{name}")
 
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        if self._waiting >= MAX_WAITING:
-            raise FewhopError(
-                f"{MAX_WAITING} requests are waiting in the queue for {self._name}. Try again.",
-                "overloaded",
-            )
+        check_room(self._name, self._waiting)
         self._waiting += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._pool, work, *arguments)

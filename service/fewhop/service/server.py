@@ -25,6 +25,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import prepare_for_serving
+from fewhop.core.runtimes import Target
 from fewhop.core.scorer import Scorer
 from fewhop.core.stores import open_store
 from fewhop.service.app import assemble
@@ -52,9 +53,10 @@ class Worker:
     store: str | None = field(default=None, repr=False)
     models: list[str] | None = None
     compact_after: int | None = None
+    target: Target = field(default_factory=Target)
 
     def load(self, patient: bool = False) -> FastAPI:
-        scorer = Scorer(self.folder.current(), self.models)
+        scorer = Scorer(self.folder.current(), self.models, self.target)
         replica = self._replica(patient)
         app = assemble(scorer, replica, self.compact_after)
         # The loop gives up the GIL in every kernel, and would wait 5 ms each time to get it back.
@@ -152,7 +154,8 @@ def serve(
         "timeout_worker_healthcheck": 60,
     }
     config = uvicorn.Config(worker, factory=True, workers=workers, **options)
-    Scorer(worker.folder.current(), worker.models)  # a damaged release must not fill a store
+    # A damaged release or a missing device must not fill a store.
+    Scorer(worker.folder.current(), worker.models, worker.target)
     prepare_for_serving(worker.folder, worker.store, seed=seed)
     with closing(listener), suppress(KeyboardInterrupt):
         if workers == 1:

@@ -1,8 +1,10 @@
-"""Exports a trained network to ONNX, and refuses an export that answers differently."""
+"""Exports a trained network for each runtime, and refuses an export that answers differently."""
 
+import io
 import logging
 import warnings
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import torch
@@ -13,6 +15,8 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.model import Model
+from fewhop.core.runtimes.base import Runtime
+from fewhop.core.runtimes.torchscript import TorchScriptRuntime
 from fewhop.training.losses import to_scores
 from fewhop.training.networks import Job, Trained, tensors
 
@@ -21,38 +25,73 @@ _DEEP = 8
 
 
 class _Scores(nn.Module):
-    def __init__(self, network: nn.Module, names: Iterable[str], multilabel: bool) -> None:
+    def __init__(self, network: nn.Module, multilabel: bool) -> None:
         super().__init__()
-        self.network, self.names, self.multilabel = network, list(names), multilabel
+        self.network, self.multilabel = network, multilabel
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        return to_scores(self.network(inputs), self.multilabel)
+
+
+class _Positional(nn.Module):
+    def __init__(self, network: nn.Module, names: Iterable[str]) -> None:
+        super().__init__()
+        self.network, self.names = network, list(names)
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return to_scores(self.network(dict(zip(self.names, inputs, strict=True))), self.multilabel)
+        scores: Tensor = self.network(dict(zip(self.names, inputs, strict=True)))
+        return scores
 
 
-def exported(name: str, trained: Trained, view: View, job: Job) -> tuple[bytes, Model]:
-    """The ONNX file, and the model as it will be served."""
+def exported(name: str, trained: Trained, view: View, job: Job) -> tuple[dict[str, bytes], Model]:
+    """A file for each runtime, and the model as it is served by default."""
     multilabel = job.task.goal.decision.multilabel
     trained.network.cpu()
-    network = to_onnx(trained, view, job.scaling, multilabel)
-    model = Model.of(trained.encoder, job.scaling, network)
-    check_parity(name, trained, model, view, multilabel)
-    return network, model
+    files = {"onnx": to_onnx(trained, view, job.scaling, multilabel)}
+    model, traced = Model.of(trained.encoder, job.scaling, files["onnx"]), None
+    if trained.traceable:
+        files["torchscript"] = to_torchscript(trained, view, job.scaling, multilabel)
+        traced = TorchScriptRuntime(files["torchscript"])
+    check_parity(name, trained, model, view, multilabel, traced)
+    return files, model
+
+
+def _example(trained: Trained, view: View, scaling: Scaling) -> dict[str, Tensor]:
+    """A tracer reads only shapes, and would take a length of 0 or 1 for a constant."""
+    inputs = next(trained.encoder.encode(view, view.live_rows()[:2], scaling))
+    return {
+        name: torch.from_numpy(np.zeros((len(a) + 2, *a.shape[1:]), a.dtype))
+        for name, a in inputs.items()
+    }
+
+
+def to_torchscript(
+    trained: Trained, view: View, scaling: Scaling, multilabel: bool = False
+) -> bytes:
+    """Like `to_onnx`. It takes the inputs as one dictionary."""
+    network, saved, kept = _Scores(trained.network, multilabel).eval(), io.BytesIO(), io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        traced = torch.jit.trace(network, (_example(trained, view, scaling),), check_trace=False)
+        torch.jit.save(torch.jit.freeze(traced), saved)
+    with zipfile.ZipFile(saved) as whole, zipfile.ZipFile(kept, "w") as archive:
+        for name in whole.namelist():
+            if not name.endswith(".debug_pkl"):  # stack traces, with the paths of this machine
+                archive.writestr(zipfile.ZipInfo(name), whole.read(name))
+    return kept.getvalue()
 
 
 def to_onnx(trained: Trained, view: View, scaling: Scaling, multilabel: bool = False) -> bytes:
     """The network, which must be on the CPU, with scores on top and any length of input."""
-    example = next(trained.encoder.encode(view, view.live_rows()[:2], scaling))
-    # The tracer reads only shapes, and would take a length of 0 or 1 for a constant.
-    inputs = [np.zeros((len(a) + 2, *a.shape[1:]), a.dtype) for a in example.values()]
+    example = _example(trained, view, scaling)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
-            _Scores(trained.network, example, multilabel).eval(),
-            tuple(map(torch.from_numpy, inputs)),
+            _Positional(_Scores(trained.network, multilabel), example).eval(),
+            tuple(example.values()),
             input_names=list(example),
             output_names=["scores"],
-            dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs),),
+            dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in example),),
             dynamo=True,
             verbose=False,
         )
@@ -65,7 +104,12 @@ def to_onnx(trained: Trained, view: View, scaling: Scaling, multilabel: bool = F
 
 @torch.no_grad()
 def check_parity(
-    name: str, trained: Trained, model: Model, view: View, multilabel: bool = False
+    name: str,
+    trained: Trained,
+    model: Model,
+    view: View,
+    multilabel: bool = False,
+    traced: Runtime | None = None,
 ) -> None:
     """Compare on single nodes, the least and best connected among them, and on larger batches."""
     rows = np.random.default_rng(0).permutation(view.live_rows())
@@ -75,7 +119,10 @@ def check_parity(
     for probe in probes[:2] if (trained.layers or 0) > _DEEP else probes:
         for inputs in model.encoder.encode(view, probe, model.scaling):
             logits = trained.network(tensors(inputs, torch.device("cpu")))
-            check_agreement(name, model.runtime.run(inputs), to_scores(logits, multilabel).numpy())
+            served = model.runtime.run(inputs)
+            check_agreement(name, served, to_scores(logits, multilabel).numpy())
+            if traced:
+                check_agreement(f"{name}.torchscript", traced.run(inputs), served)
 
 
 def check_agreement(name: str, exported: Array, trained: Array) -> None:

@@ -93,14 +93,23 @@ def passed(x: Tensor, inputs: Mapping[str, Tensor], layer: int) -> tuple[Tensor,
 
 def _pool(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: Tensor) -> Tensor:
     """For each of `rows`, the sum of weight·x[source] over the blocks that have it as `target`."""
-    if not torch.compiler.is_exporting():  # a CSR product, with no tensor of edges × channels
-        offsets = (torch.searchsorted(target, rows) * BLOCK).to(source.dtype)
-        return functional.embedding_bag(
-            source.flatten(), x, offsets, mode="sum", per_sample_weights=weight.flatten()
-        )
+    if not torch.compiler.is_exporting():
+        return bagged(x, source, weight, target, rows.shape[0])
     sums = (weight.unsqueeze(1) @ functional.embedding(source, x)).flatten()
     # Not index_add, whose ScatterND races in ONNX Runtime. And flat, since along the first axis of
     # a matrix it scatters one column at a time, which misses the cache on every element.
     width = x.shape[1]
     index = (target.unsqueeze(1) * width + torch.arange(width)).flatten()
     return x.new_zeros(rows.shape[0] * width).scatter_add(0, index, sums).view(-1, width)
+
+
+def bagged(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: int) -> Tensor:
+    """The same as a CSR product, with no tensor of edges × channels."""
+    starts = torch.searchsorted(target, torch.arange(rows, device=target.device)) * BLOCK
+    return functional.embedding_bag(
+        source.flatten(),
+        x,
+        starts.to(source.dtype),
+        mode="sum",
+        per_sample_weights=weight.flatten(),
+    )

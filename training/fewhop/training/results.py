@@ -83,8 +83,9 @@ class Results:
         return next(name for name in valid if valid[name] >= max(valid.values()) - MARGIN)
 
     def _export(self, name: str, trained: Trained) -> Model:
-        files = {"onnx": f"{name}.onnx", "weights": f"{name}.safetensors"}
-        self._files[files["onnx"]], model = exported(name, trained, self._exam.view, self._job)
+        networks, model = exported(name, trained, self._exam.view, self._job)
+        files = {kind: f"{name}.{kind}" for kind in networks} | {"weights": f"{name}.safetensors"}
+        self._files |= {files[kind]: network for kind, network in networks.items()}
         weights = {k: v.contiguous().clone() for k, v in trained.network.state_dict().items()}
         self._files[files["weights"]] = safetensors.torch.save(weights)
         settings = trained.settings.model_dump(mode="json")

@@ -1,7 +1,7 @@
 """The encoder seam."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
@@ -40,6 +40,10 @@ class Encoder(BaseModel, ABC):
         A run is as long as suits one call of the network. How the rows are cut into runs, and
         which others stand beside a row, does not change what the network gives for it.
         """
+
+    def joined(self, runs: Sequence[Inputs]) -> Inputs:
+        """One run for the rows of several, in their order. Only a bounded encoder has this."""
+        raise NotImplementedError
 
     def spec(self) -> EncoderSpec:
         return EncoderSpec(name=self.name, version=self.version, parameters=self.model_dump())

@@ -1,6 +1,6 @@
 """A subgraph within a budget of nodes, for a shallow GNN whose cost no hub can raise."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -42,6 +42,30 @@ class BudgetEncoder(Encoder):
         for start in range(0, len(rows), _RUN):
             distinct, inputs = self.structure(self.members(view, rows[start : start + _RUN]))
             yield self.first_layer(view, distinct, scaling) | inputs
+
+    def joined(self, runs: Sequence[Inputs]) -> Inputs:
+        """Members are numbered again by distance, so that each layer still reads a prefix."""
+        names = [*(f"rows_{layer}" for layer in range(self.layers - 1, 0, -1)), "members"]
+        within = np.array([[len(run[name]) for name in names] for run in runs])
+        hop = np.concatenate([np.searchsorted(w, np.arange(w[-1]), "right") for w in within])
+        order = np.argsort(hop, kind="stable")
+        number, starts = np.argsort(order), np.cumsum([0, *within[:, -1]])
+
+        def stacked(name: str, offsets: Array | None = None) -> Array:
+            if offsets is None:
+                return np.concatenate([run[name] for run in runs])
+            return np.concatenate([run[name] + at for run, at in zip(runs, offsets, strict=False)])
+
+        members = stacked("members", np.cumsum([0, *(len(run["x"]) for run in runs)]))
+        inputs = {"x": stacked("x"), "pooled": stacked("pooled"), "members": members[order]}
+        totals = within.sum(0).tolist()
+        if self.layers > 1:
+            target = number[stacked("target_1", starts)]
+            blocks = np.argsort(target, kind="stable")
+            source = number[stacked("source_1", starts)][blocks].astype(np.int32)
+            firsts = np.searchsorted(target[blocks], np.arange(totals[-2] + 1))
+            inputs |= layer_inputs((firsts, source, stacked("weight_1")[blocks]), totals[:-1])
+        return inputs | {"seeds": np.arange(totals[0])}
 
     def members(self, view: View, rows: Array) -> Members:
         shape = len(rows), self.nodes

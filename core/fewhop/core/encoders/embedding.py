@@ -1,6 +1,6 @@
 """InstantEmbedding: a node's place in the graph, as its hashed personalized PageRank."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -35,6 +35,9 @@ class EmbeddingEncoder(Encoder):
         for start in range(0, len(rows), _RUN):
             run = rows[start : start + _RUN]
             yield {"embedding": self.embed(view, run), "features": scaling.apply(view, run)}
+
+    def joined(self, runs: Sequence[Inputs]) -> Inputs:
+        return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
     def embed(self, view: View, rows: Array) -> Array:
         out = np.zeros((len(rows), self.buckets), np.float32)

@@ -24,7 +24,7 @@ class ModelEntry(BaseModel):
 
     encoder: EncoderSpec
     files: dict[str, str]
-    """File names by kind: `onnx` is what runs, and `weights` holds the trained parameters."""
+    """File names by kind: one for each runtime, and `weights` for the trained parameters."""
     settings: dict[str, Any]
     """How the network was shaped and trained. Serving does not read these."""
     threshold: float | None = None

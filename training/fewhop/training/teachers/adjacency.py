@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fewhop.training.gnn import bagged
+
 
 class Adjacency:
     """Its methods take and give [nodes, channels]. An edge of weight 0 is padding."""
@@ -22,6 +24,8 @@ class Adjacency:
         """Σ weight·x[source] for each target."""
         if torch.compiler.is_exporting():
             return self.reduce((self.weight.unsqueeze(1) @ self.gather(x)).squeeze(1), "sum")
+        if torch.jit.is_tracing():  # which cannot save a sparse tensor or a Python function
+            return bagged(x, self.source, self.weight, self.target, self._nodes)
         product: Tensor = _Product.apply(x, self)  # type: ignore[no-untyped-call]
         return product
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -69,11 +70,15 @@ def adopt(module: nn.Module, job: Job, whole: View, warnings: list[str]) -> Teac
 
     layers = [each for each in module.modules() if isinstance(each, MessagePassing)]
     depth = max(sum(getattr(layer, "K", 1) for layer in layers), 1)
+    served = None
     try:
         served = _servable(network, depth, job, whole, scores(whole, whole.live_rows()))
-    except Exception as error:  # the exporter's have no narrower base
-        served, reason = None, str(error.__cause__ or error).strip().splitlines()[0][:200]
-        warnings.append(f"The teacher cannot be served, so the release has students only: {reason}")
+        exported("teacher", traced := replace(served, traceable=True), whole, job)
+        served = traced
+    except Exception as error:  # the exporters' have no narrower base
+        reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+        loss = " by --runtime torchscript" if served else ", so the release has students only"
+        warnings.append(f"The teacher cannot be served{loss}: {reason}")
     return Teacher(scores, max(depth, 2), served, own=False)
 
 
@@ -132,7 +137,7 @@ def _servable(network: _Wrapped, depth: int, job: Job, whole: View, expected: Ar
         if not gaps:
             raise ValueError(f"a node's {hops} hops have more than {budget:,} edges.")
         if np.abs(gaps).max() <= TOLERANCE:
-            trained = Trained(network, encoder, Section(), depth)
+            trained = Trained(network, encoder, Section(), depth, traceable=False)
             exported("teacher", trained, whole, job)
             return trained
     raise ValueError(f"its answer for a node depends on more than the {depth + 1} hops around it.")

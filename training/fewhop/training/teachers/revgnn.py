@@ -72,7 +72,7 @@ class RevGnn(Embedder):
                 return (halves[1].clone(), halves[0] + f(halves[1], weights)), weights[0].clone()
 
             (a, b), _ = scan(body, (a, b), list(self.steps))
-        elif self.reversible:
+        elif self.reversible and not torch.jit.is_tracing():
             a, b = _Reversible.apply(f, a, b, *self.steps)  # type: ignore[no-untyped-call]
         else:
             for weights in zip(*self.steps, strict=True):

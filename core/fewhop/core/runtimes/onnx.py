@@ -1,0 +1,63 @@
+"""ONNX Runtime, on the CPU or on CUDA."""
+
+import os
+from typing import Any
+
+from fewhop.core.encoders.base import Inputs
+from fewhop.core.errors import FewhopError
+from fewhop.core.jit import Array
+from fewhop.core.runtimes.base import no_cuda
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loads
+
+import onnxruntime
+
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+class OnnxRuntime:
+    name = "onnx"
+
+    def __init__(self, network: bytes, device: str = "cpu", *, keep_memory: bool) -> None:
+        """`keep_memory` holds on to buffers between calls, which suits inputs of a bounded size."""
+        self.device = device
+        options = onnxruntime.SessionOptions()
+        # A pool's spinning threads starve the event loop. To use more cores, add workers.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = keep_memory
+        options.log_severity_level = 3
+        providers = [_cuda(), _CPU] if device == "cuda" else [_CPU]
+        try:
+            self._session = onnxruntime.InferenceSession(network, options, providers=providers)
+        except Exception as error:  # its exceptions share no narrower base
+            raise FewhopError(f"ONNX Runtime cannot load a network: {error}", "damaged") from error
+        # It falls back to the CPU by itself, both when it loads a network and when a run fails.
+        self._session.disable_fallback()
+        if device == "cuda" and _CUDA not in self._session.get_providers():
+            raise no_cuda("ONNX Runtime cannot start it. Check the GPU, its driver and cuDNN")
+
+    def run(self, inputs: Inputs) -> Array:
+        if self.device == "cuda":
+            return self.run_bound(inputs)
+        scores: Array = self._session.run(["scores"], inputs)[0]
+        return scores
+
+    def run_bound(self, inputs: Inputs) -> Array:
+        """With I/O binding, each array is copied once, to the device of the step that reads it."""
+        binding = self._session.io_binding()
+        for name, array in inputs.items():
+            binding.bind_cpu_input(name, array)
+        binding.bind_output("scores", self.device)
+        self._session.run_with_iobinding(binding)
+        scores: Array = binding.copy_outputs_to_cpu()[0]
+        return scores
+
+
+def _cuda() -> tuple[str, dict[str, Any]]:
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise no_cuda(
+            "this ONNX Runtime is the CPU build. Uninstall onnxruntime and onnxruntime-gpu, which "
+            "overwrite each other, and then install onnxruntime-gpu[cuda,cudnn]"
+        )
+    onnxruntime.preload_dlls()  # those that pip installed
+    return _CUDA, {"use_tf32": 0}  # which would move scores by more than export allows

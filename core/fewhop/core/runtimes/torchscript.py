@@ -1,0 +1,46 @@
+"""TorchScript, on the CPU or on CUDA. Its files hold pickles, so they load only on request."""
+
+import io
+import warnings
+from typing import Any
+
+import torch  # noqa: TID251
+
+from fewhop.core.encoders.base import Inputs
+from fewhop.core.errors import FewhopError
+from fewhop.core.jit import Array
+from fewhop.core.runtimes.base import no_cuda
+
+
+class TorchScriptRuntime:
+    name = "torchscript"
+
+    def __init__(self, network: bytes, device: str = "cpu") -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise no_cuda(f"this torch ({torch.__version__}) sees no CUDA device. Check the driver")
+        self.device = device
+        try:
+            with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
+                self._module = torch.jit.load(io.BytesIO(network), map_location=device)
+        except (RuntimeError, ValueError) as error:
+            raise FewhopError(f"torch cannot load a network: {error}", "damaged") from error
+        redirect(self._module.graph, device)
+
+    def run(self, inputs: Inputs) -> Array:
+        given = {name: torch.from_numpy(array).to(self.device) for name, array in inputs.items()}
+        # The optimiser would recompile in the middle of a request, for each new shape.
+        with torch.inference_mode(), torch.jit.optimized_execution(False):
+            scores: Array = self._module(given).cpu().numpy()
+        return scores
+
+
+def redirect(graph: Any, device: str) -> None:
+    """Wherever a trace makes a tensor, it names the device that it was traced on."""
+    for node in graph.findAllNodes("prim::Constant"):
+        if node.output().type().kind() == "DeviceObjType":
+            node.s_("value", device)
+
+
+def use_one_thread() -> None:
+    """For the whole process, for the reason that ONNX Runtime gets one."""
+    torch.set_num_threads(1)

@@ -1,0 +1,25 @@
+"""What tests ask of a model folder."""
+
+import numpy as np
+import torch
+
+from fewhop.core.graph.snapshot_file import read_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.runtimes import Target
+from fewhop.core.scorer import Scorer
+
+
+def first_view(path):
+    return View.of(read_snapshot(ModelFolder(path).snapshot_path))
+
+
+def assert_runtimes_agree(path):
+    view, release, threads = first_view(path), ModelFolder(path).current(), torch.get_num_threads()
+    first, second = (Scorer(release, None, Target(name)) for name in ("onnx", "torchscript"))
+    torch.set_num_threads(threads)
+    for name, model in second.models.items():
+        assert model.runtime.name == "torchscript"
+        for rows in (view.live_rows(), view.live_rows()[-1:]):
+            expected = first.models[name].score(view, rows)[0]
+            np.testing.assert_allclose(model.score(view, rows)[0], expected, 0, 1e-4)
