@@ -24,8 +24,7 @@ FIRST_HOP, SECOND_HOP = 24, 72
 """The most nodes that are drawn at each distance."""
 _BRANCHES = 6
 _STRANGERS, _STRANGER_DRAWS = 4, 200
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_TYPES[".svg"] = "image/svg+xml"
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
     # Trusted Types makes the browser itself refuse innerHTML and its like.
     "Content-Security-Policy": (
@@ -54,18 +53,23 @@ class Neighborhood:
     edges: list[tuple[int, int]]
     """Places in `nodes`: every edge among them that has an end within one hop."""
     features: dict[str, Value]
+    stored: bool
+    """Whether the node is in the graph without the assumed change."""
+    assumed: list[str]
+    """The neighbours that it has only by that change."""
     strangers: list[Dot]
     """A few nodes of different classes that it has no edge to, drawn at random."""
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     release_report = dispatcher.scorer.release.report()
+    directory = files("fewhop.service").joinpath("console")
+    page = directory.joinpath("index.html").read_bytes()
     assets = {
         file.name: (file.read_bytes(), _TYPES[suffix])
-        for file in files("fewhop.service").joinpath("console").iterdir()
+        for file in directory.iterdir()
         if (suffix := PurePath(file.name).suffix) in _TYPES
     }
-    page, _ = assets.pop("index.html")
 
     @app.get("/v1/report")
     async def report() -> Report:
@@ -94,15 +98,16 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
 
 
 def _neighborhood(view: View, id: str, assume: Change) -> Neighborhood:
+    stored = view.row(id)
+    before = np.empty(0, np.int32) if stored is None else view.neighbors(stored)
     if assume.size:
         view = patched(view, assume, "assume.")
     if (center := view.row(id)) is None:
         raise unknown_node(id, "id", "Check its spelling, or describe it as a new node.")
     around = view.neighbors(center)
-    # The ends of assumed edges come first, newest first, so that a hub's cap does not hide them.
-    ends = [view.row(end) for edge in reversed(assume.add_edges) for end in edge[:2]]
-    pinned = [row for row in ends if row is not None and row in around]
-    first = list(dict.fromkeys([*pinned, *around[:FIRST_HOP].tolist()]))[:FIRST_HOP]
+    # Assumed neighbours come first, so that a hub's cap does not hide them.
+    assumed = around[~np.isin(around, before)].tolist()
+    first = list(dict.fromkeys([*assumed, *around[:FIRST_HOP].tolist()]))[:FIRST_HOP]
 
     parents: dict[int, int | None] = {center: None} | dict.fromkeys(first, 0)
     branches = min(_BRANCHES, SECOND_HOP // max(len(first), 1))
@@ -123,6 +128,8 @@ def _neighborhood(view: View, id: str, assume: Change) -> Neighborhood:
         [_dot(view, row, parent) for row, parent in parents.items()],
         edges,
         view.schema.decode(view.record(center)[0]),
+        stored is not None,
+        list(map(view.id, assumed)),
         _strangers(view, center),
     )
 
@@ -131,9 +138,9 @@ def _strangers(view: View, center: int) -> list[Dot]:
     around = view.neighbors(center)
     by_label: dict[str, Dot] = {}
     for row in random.sample(range(view.rows), min(_STRANGER_DRAWS, view.rows)):
-        label = view.label(row)
         if len(by_label) == _STRANGERS:
             break
+        label = view.label(row)
         if not label or str(label) in by_label or row == center or row in around:
             continue
         if view.row(view.id(row)) == row:  # or it was removed
