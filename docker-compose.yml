@@ -1,0 +1,122 @@
+# The demo stack: `docker compose up`, then http://localhost:8000. See docs/stack.md.
+name: fewhop
+
+x-fewhop: &fewhop
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-server: &server
+  <<: *fewhop
+  build: {context: ., target: serve}
+  volumes: ["${MODEL_FOLDER:-models}:/models:ro"]
+  depends_on:
+    redis: {condition: service_healthy}
+    train: {condition: service_completed_successfully}
+  restart: unless-stopped
+  stop_grace_period: 25s # requests that have begun get 20
+
+x-store: &store
+  FEWHOP_STORE: redis://redis:6379/0
+  FEWHOP_NO_SEED: ${FEWHOP_NO_SEED:-0}
+
+services:
+  redis:
+    image: redis:7.4.5-alpine
+    command: redis-server --appendonly yes --appendfsync always --maxmemory-policy noeviction
+    volumes: ["redis:/data"]
+    healthcheck:
+      # While Redis loads its data, redis-cli prints an error and may still exit with 0.
+      test: [CMD-SHELL, "redis-cli -p 6379 ping | grep -q PONG"]
+      interval: 2s
+      start_period: 120s
+    restart: unless-stopped
+
+  train:
+    <<: *fewhop
+    build: {context: ., target: train}
+    entrypoint: [sh, -c]
+    command:
+      - >-
+        if [ -e /models/current.json ]; then echo "A release is there, so nothing is trained.";
+        else exec fewhop train --dataset demo --teacher-layers 4 --out /models; fi
+    volumes: ["${MODEL_FOLDER:-models}:/models"]
+
+  # It loads the teacher too, so that its console has something to compare the students with.
+  student:
+    <<: *server
+    environment:
+      <<: *store
+      FEWHOP_WORKERS: ${FEWHOP_WORKERS:-1}
+    ports: ["127.0.0.1:${STUDENT_PORT:-8000}:8000"]
+
+  teacher:
+    <<: *server
+    environment:
+      <<: *store
+      FEWHOP_WORKERS: ${FEWHOP_WORKERS:-1}
+      FEWHOP_MODELS: teacher
+    ports: ["127.0.0.1:${TEACHER_PORT:-8001}:8000"]
+
+  gpu:
+    <<: *server
+    profiles: [gpu]
+    build: {context: ., target: gpu}
+    environment: *store
+    ports: ["127.0.0.1:${GPU_PORT:-8002}:8000"]
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --storage.tsdb.retention.time=7d
+      - --web.listen-address=0.0.0.0:9090
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.1.1
+    environment:
+      # Anyone may look and nobody can sign in, so the default password opens nothing.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fewhop.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+    volumes:
+      - ./deploy/grafana/datasources.yml:/etc/grafana/provisioning/datasources/fewhop.yml:ro
+      - ./deploy/grafana/providers.yml:/etc/grafana/provisioning/dashboards/fewhop.yml:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+    ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
+    depends_on: [prometheus]
+    restart: unless-stopped
+
+  loadtest:
+    image: grafana/k6:1.2.3
+    profiles: [loadtest]
+    command: >-
+      run --no-usage-report
+      -e URL=http://${LOAD_SERVICE:-student}:8000 -e MODEL=${LOAD_MODEL:-genn}
+      -e RATE=${LOAD_RATE:-200} -e SECONDS=${LOAD_SECONDS:-30}
+      /loadtest/arrival.js
+    volumes: ["./loadtest:/loadtest:ro"]
+    depends_on:
+      student: {condition: service_healthy}
+      teacher: {condition: service_healthy}
+
+volumes:
+  models:
+  prometheus:
+  redis:

@@ -1,0 +1,98 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from deploy.containers import PORTS, ROOT, Image, compose, run, tool
+
+ALWAYS = {"redis", "train", "student", "teacher", "prometheus", "grafana"}
+
+
+@pytest.fixture(scope="module")
+def services():
+    return compose("*")
+
+
+def test_gpu_and_load_test_start_only_with_their_profiles():
+    assert set(compose()) == ALWAYS
+    assert set(compose("gpu")) == ALWAYS | {"gpu"}
+    assert set(compose("loadtest")) == ALWAYS | {"loadtest"}
+
+
+def test_ports_are_published_on_loopback_only_and_redis_not_at_all(services):
+    published = {
+        (name, port["host_ip"], int(port["published"]), port["target"])
+        for name, service in services.items()
+        for port in service.get("ports", ())
+    }
+    assert published == {
+        ("student", "127.0.0.1", 8000, PORTS["student"]),
+        ("teacher", "127.0.0.1", 8001, PORTS["teacher"]),
+        ("gpu", "127.0.0.1", 8002, PORTS["gpu"]),
+        ("prometheus", "127.0.0.1", 9090, PORTS["prometheus"]),
+        ("grafana", "127.0.0.1", 3000, 3000),
+    }
+    assert not any("network_mode" in service for service in services.values())
+
+
+def test_every_image_is_pinned_to_a_full_version(services):
+    for service in services.values():
+        image = service.get("image") or Image.of(service["build"]["target"]).all("FROM")[0]
+        assert re.match(r"[\w/]+:v?\d+\.\d+\.\d+\b", image)
+
+
+@pytest.mark.parametrize("target", ["serve", "train", "gpu"])
+def test_image_runs_as_the_user_who_owns_the_model_volume(target):
+    image = Image.of(target)
+    uid, name = re.search(r"useradd --uid (\d+) .* (\w+)\n", "\n".join(image.all("RUN"))).groups()
+    assert image.all("USER") == [f"{uid}:{uid}"]
+    assert uid != "0"
+    assert f"install -d -o {name} -g {name} /models" in image.all("RUN")
+
+
+def test_script_that_compiles_the_kernels_for_an_image_runs():
+    run([sys.executable, ROOT / "scripts/compile_kernels.py"])
+
+
+def test_servers_wait_for_the_store_and_the_release(services):
+    for name in ("student", "teacher", "gpu"):
+        waits = {other: on["condition"] for other, on in services[name]["depends_on"].items()}
+        assert waits == {"redis": "service_healthy", "train": "service_completed_successfully"}
+
+
+def test_gpu_service_reserves_a_gpu_and_never_falls_back(services):
+    (device,) = services["gpu"]["deploy"]["resources"]["reservations"]["devices"]
+    assert device["capabilities"] == ["gpu"]
+    assert Image.of(services["gpu"]["build"]["target"]).environment["FEWHOP_DEVICE"] == "cuda"
+
+
+def test_model_folder_can_be_one_of_the_host():
+    services = compose("gpu", MODEL_FOLDER="./models/cora")
+    for name in ("train", "student", "teacher", "gpu"):
+        (mount,) = services[name]["volumes"]
+        assert (mount["type"], mount["source"]) == ("bind", str(ROOT / "models" / "cora"))
+
+
+def test_every_mounted_file_exists(services):
+    mounts = [mount for service in services.values() for mount in service["volumes"]]
+    assert all(Path(m["source"]).exists() for m in mounts if m["type"] == "bind")
+
+
+def test_promtool_accepts_the_prometheus_file():
+    run([tool("promtool"), "check", "config", ROOT / "deploy/prometheus/prometheus.yml"])
+
+
+def test_grafana_is_pointed_at_the_dashboard_and_the_dashboard_at_prometheus(services):
+    grafana = services["grafana"]
+    mounted = {mount["target"]: Path(mount["source"]) for mount in grafana["volumes"]}
+    source, provider = (
+        mounted[f"/etc/grafana/provisioning/{kind}/fewhop.yml"].read_text()
+        for kind in ("datasources", "dashboards")
+    )
+    home = Path(grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
+    assert f"path: {home.parent}\n" in provider
+    assert f"url: http://prometheus:{PORTS['prometheus']}\n" in source
+    for panel in json.loads((mounted[str(home.parent)] / home.name).read_text())["panels"]:
+        assert f"uid: {panel['datasource']['uid']}\n" in source
