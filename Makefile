@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed .venv/.kernels
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint loadtest
 
 install: $(READY)
 
@@ -16,6 +16,9 @@ lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+loadtest: $(READY)
+	$(BIN)/python -m loadtest $(if $(FOLDER),"$(FOLDER)") $(OPTIONS)
 
 .venv/.installed: pyproject.toml
 	PYTHON="$(PYTHON)" scripts/install
