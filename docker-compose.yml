@@ -39,7 +39,7 @@ services:
     command:
       - >-
         if [ -e /models/current.json ]; then echo "A release is there, so nothing is trained.";
-        else exec fewhop train --dataset demo --teacher-layers 4 --out /models; fi
+        else exec fewhop train --dataset demo --teacher-layers 6 --out /models; fi
     volumes: ["${MODEL_FOLDER:-models}:/models"]
 
   # It loads the teacher too, so that its console has something to compare the students with.
