@@ -87,17 +87,23 @@ function scores(release, now, before) {
   return html("ul", { class: "scores", vars: { delay: `${firstShown.get(now) - performance.now()}ms` } }, rows);
 }
 
+const badge = (kind, text) => html("span", { class: `badge ${kind}` }, text);
+
+function speed(ratio) {
+  const times = rounded(Math.max(ratio, 1 / ratio), 2);
+  if (times === "1") return badge("", "Same speed");
+  return ratio > 1 ? badge("fast", `${times}× faster`) : badge("", `${times}× slower`);
+}
+
 function badges({ now, timing }, teacher) {
-  const badge = (kind, text) => html("span", { class: `badge ${kind}` }, text);
   if (!teacher) return badge("", "No teacher is loaded");
   if (now === teacher.now) return badge("", "The reference");
   if (!teacher.now) return badge("", teacher.error ? "The teacher failed" : "Waiting for the teacher");
   const differing = differences(now, teacher.now);
   const differs = "labels" in now.predictions[0] ? `Differs on ${counted(differing, "label")}` : "Differs from teacher";
-  const ratio = teacher.timing.total / timing.total;
   return [
     differing ? badge("bad", `≠ ${differs}`) : badge("good", "✓ Agrees with teacher"),
-    ratio >= 1 ? badge("fast", `${rounded(ratio, 2)}× faster`) : badge("", `${rounded(1 / ratio, 2)}× slower`),
+    speed(teacher.timing.total / timing.total),
     now.graph_version !== teacher.now.graph_version && badge("", "The graph changed between them"),
   ];
 }
