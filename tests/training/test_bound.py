@@ -36,6 +36,15 @@ def test_bound_is_the_residual_of_a_least_squares_fit(seed, layers, kind):
     np.testing.assert_allclose(10 ** bound(snapshot, layers, own).log10, residuals, rtol=1e-6)
 
 
+def test_copies_of_a_graph_only_scale_the_bound():
+    graph = nx.gnm_random_graph(40, 80, 0)
+    one, five = (
+        bound(plain(nx.disjoint_union_all([graph] * copies)).view().snapshot, 112).log10
+        for copies in (1, 5)
+    )
+    np.testing.assert_allclose(five, one + np.log10(5) / 2, atol=1e-6)
+
+
 def test_bound_holds_past_the_range_of_floats():
     snapshot, spectrum = snapshot_and_spectrum(nx.path_graph(30))
     with localcontext(prec=50):

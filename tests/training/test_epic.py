@@ -68,3 +68,5 @@ def test_search_keeps_to_the_bound_the_given_settings_and_the_time(tmp_path, mon
     assert (search(given, trial, tmp_path / "long"), len(tried)) == (best, count)
     search(given.model_copy(update={"search_seconds": 45}), trial, tmp_path / "short")
     assert len(tried) == count + 4
+    slow = search(given.model_copy(update={"search_seconds": 1}), trial, tmp_path / "slow")
+    assert (slow.layers, len(tried)) == (3, count + 6)

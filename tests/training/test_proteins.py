@@ -24,6 +24,7 @@ def test_each_teacher_learns_several_labels(tmp_path, proteins, kind):
     config = QUICK | {"teacher": TEACHER | {"kind": kind}}
     report = train(proteins, tmp_path / "out", config=config)
     assert report.metric == "roc_auc"
+    assert "No model of this run reads the edge features" in report.warnings[0]
     assert min(model.test for model in report.models.values()) > 0.7
     assert_runtimes_agree(tmp_path / "out")
 

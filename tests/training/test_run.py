@@ -12,6 +12,7 @@ from fewhop.core.graph.layers import LABEL, STATE, State
 from fewhop.core.jit import frozen
 from fewhop.core.releases import folder as folders
 from fewhop.training import Dataset, genn, loop, results, train
+from fewhop.training.protocols import divide
 from support.graphs import QUICK, small_dataset
 
 
@@ -78,6 +79,21 @@ def test_test_labels_do_not_reach_the_weights(trained, tmp_path):
     report = train(replace(dataset, _snapshot=snapshot), tmp_path / "out", config=QUICK)
     assert weights(tmp_path / "out", 1) == weights(trained, 1)
     assert report.models["genn"].test < 0.2
+
+
+def test_deep_teacher_and_epic_learn_nothing_from_hidden_nodes_or_test_labels(tmp_path):
+    dataset = small_dataset()
+    arrays, labels = dataset._snapshot.arrays, dataset._snapshot.arrays.labels.copy()
+    test, features = labels[:, STATE] == State.TEST, arrays.features.copy()
+    labels[test, LABEL] = (labels[test, LABEL] + 1) % 3
+    features[divide(dataset._snapshot, "inductive", 0)[1].unseen] = features[0]
+    arrays = arrays._replace(labels=frozen(labels), features=frozen(features))
+    other = replace(dataset, _snapshot=replace(dataset._snapshot, arrays=arrays))
+    teacher = {"kind": "revgnn", "layers": 3, "hidden": 8, "sampled": True, "batch_size": 100}
+    config = {"teacher": teacher, "epic": {"hidden": 8, "layers": 2, "search_seconds": 0}}
+    for name, each in {"a": dataset, "b": other}.items():
+        train(each, tmp_path / name, students="epic", epochs=2, config=config)
+    assert weights(tmp_path / "a", 1) == weights(tmp_path / "b", 1)
 
 
 def test_sampled_gcn_teaches_under_the_strict_protocol(tmp_path):

@@ -1,5 +1,7 @@
 """The deep teachers, against PyG's own layers and against ordinary autograd."""
 
+from functools import partial
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -9,15 +11,19 @@ from torch_geometric.nn import APPNP, GCNConv, GENConv, SAGEConv
 from fewhop.core import Predictor
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.region import RegionEncoder
+from fewhop.core.model import Model
+from fewhop.core.runtimes.torchscript import TorchScriptRuntime
 from fewhop.training import train
-from fewhop.training.networks import tensors
+from fewhop.training.export import check_parity, to_onnx, to_torchscript
+from fewhop.training.networks import Trained, tensors
 from fewhop.training.protocols import divide
+from fewhop.training.settings import Section
 from fewhop.training.teachers.adjacency import Adjacency
 from fewhop.training.teachers.clusters import Clusters
 from fewhop.training.teachers.filters import Filter
 from fewhop.training.teachers.gat import Gat
 from fewhop.training.teachers.revgnn import RevGnn
-from support.graphs import QUICK, plain, small_dataset
+from support.graphs import QUICK, plain, rows_of, small_dataset
 from support.models import assert_runtimes_agree
 
 GRAPH = nx.barabasi_albert_graph(60, 2, 0)
@@ -31,13 +37,18 @@ EDGE_INDEX = torch.cat([PAIRS, PAIRS.flip(0)], 1)
 def encoded(weights, layers=1, rows=None):
     encoder = RegionEncoder(layers=layers, weights=weights)
     (inputs,) = encoder.encode(VIEW, VIEW.live_rows() if rows is None else rows, SCALING)
-    return tensors(inputs, torch.device("cpu"))
+    inputs = tensors(inputs, torch.device("cpu"))
+    return inputs | {"edges": on_edges(inputs["source"], inputs["target"][:, None])}
+
+
+def on_edges(source, target):
+    return torch.stack([(source + target).sin(), (source * target).cos()], -1)
 
 
 @pytest.mark.parametrize("conv", ["gcn", "sage", "gen"])
 def test_reversible_gradients_equal_ordinary_ones_with_dropout_on(conv):
     torch.manual_seed(0)
-    network = RevGnn(conv, (4, 16, 3), layers=12, dropout=0.4).double().train()
+    network = RevGnn(conv, (4, 16, 3), 12, 0.4, edges=2 * (conv == "gen")).double().train()
     inputs = {k: v.double() if v.is_floating_point() else v for k, v in encoded("mean").items()}
     found = []
     for network.reversible in (True, False):
@@ -56,7 +67,7 @@ def test_sparse_product_has_the_right_gradient():
 @pytest.mark.parametrize("conv", ["gcn", "sage", "gen"])
 def test_reversible_step_is_pygs_convolution(conv):
     network, inputs = (
-        RevGnn(conv, (4, 8, 3), 1, 0),
+        RevGnn(conv, (4, 8, 3), 1, 0, edges=2),
         encoded("symmetric" if conv == "gcn" else "mean"),
     )
     weights = [stack[0] for stack in network.steps]
@@ -68,6 +79,7 @@ def test_reversible_step_is_pygs_convolution(conv):
         layer.lin_l.weight.copy_(matrix[:, 4:])
     else:
         (layer := GENConv(4, 4, aggr="max", num_layers=1)).mlp[0].weight.copy_(matrix)
+        layer = partial(layer, edge_attr=on_edges(*EDGE_INDEX) @ weights[4].T)
     ours = network._step(inputs["x"], weights, Adjacency(inputs), None)
     torch.testing.assert_close(ours, layer(x, EDGE_INDEX))
 
@@ -83,6 +95,33 @@ def test_attention_and_filters_are_pygs_on_the_hops_that_they_reach():
         network = Filter((4, 8, 3), 2, 0.5, teleport).eval()
         expected = APPNP(2, teleport)(network.enter(x), EDGE_INDEX)
         torch.testing.assert_close(network.embed(encoded("symmetric", 2, rows)), expected[rows])
+
+
+@torch.no_grad()
+def test_graph_in_pieces_gives_the_same_answers(monkeypatch):
+    inputs = encoded("symmetric")
+    for network in (Gat((4, 8, 3), 2, 0), RevGnn("gen", (4, 8, 3), 2, 0, edges=2)):
+        whole = network(inputs)
+        with monkeypatch.context() as patch:
+            patch.setattr("fewhop.training.teachers.adjacency._PIECE", 7)
+            torch.testing.assert_close(network(inputs), whole)
+
+
+def test_thousand_layers_export_as_a_loop():
+    encoder = RegionEncoder(layers=2002, weights="mean")
+    trained = Trained(RevGnn("sage", (4, 8, 3), 1001, 0).eval(), encoder, Section(), 1001)
+    files = to_onnx(trained, VIEW, SCALING), to_torchscript(trained, VIEW, SCALING)
+    assert max(map(len, files)) < 1.2 * sum(p.nbytes for p in trained.network.parameters())
+    model, traced = Model.of(encoder, SCALING, files[0]), TorchScriptRuntime(files[1])
+    check_parity("teacher", trained, model, VIEW, traced=traced)
+
+
+def test_node_of_a_featureless_graph_is_known_by_its_neighbours_and_not_its_id():
+    view = plain(nx.star_graph(2)).view()
+    encoder = RegionEncoder(layers=1, weights="mean", signature=64)
+    first, second, centre = encoder.features(view, rows_of(view, ["n1", "n2", "n0"]), SCALING)
+    assert (first == second).all()
+    assert (first != centre).any()
 
 
 def test_region_past_its_budget_is_cut_to_it():

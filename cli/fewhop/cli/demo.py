@@ -14,6 +14,11 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.startup import open_for_reading
 
 _NO_SEARCH = {"epic": {"search_seconds": 0}}
+# The generated graph is so small that only a deep teacher is slow on it.
+_DEEP = {
+    "teacher": {"layers": 6, "hidden": 64, "epochs": 80},
+    "epic": {"layers": 2, "hidden": 64, "epochs": 10, "search_seconds": 0},
+}
 
 
 @takes_data
@@ -27,7 +32,9 @@ def demo(data: Data, host: Host = "127.0.0.1", port: Port = 8000) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is cleared away
     with tempfile.TemporaryDirectory(prefix="fewhop-demo-") as directory:
         folder = ModelFolder(Path(directory) / "demo")
-        report = training.train(data.read("demo"), folder.path, config=_NO_SEARCH)
+        dataset = data.read("demo")
+        config = _DEEP if dataset.name == "demo" else _NO_SEARCH
+        report = training.train(dataset, folder.path, config=config)
         print(table(report))
         node = openapi.example_node(open_for_reading(folder, None).view)
         requests = {
@@ -40,6 +47,7 @@ def demo(data: Data, host: Host = "127.0.0.1", port: Port = 8000) -> None:
         def invite() -> None:
             for title, (path, body) in requests.items():
                 print(f"\n# {title}\ncurl {url}{path} -d {shlex.quote(json.dumps(body))}")
-            print(f"\nAll routes are at {url}/docs. Press Ctrl+C to stop.", flush=True)
+            print(f"\nThe console is at {url}, and all routes are at {url}/docs.")
+            print("Press Ctrl+C to stop.", flush=True)
 
         server.serve(server.Worker(folder, listener), when_warm=invite)

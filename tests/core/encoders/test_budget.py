@@ -51,10 +51,13 @@ def test_push_chooses_the_nodes_of_highest_pagerank():
 
 
 @pytest.mark.parametrize("selection", ["push", "fanout"])
-def test_hub_costs_no_more_than_the_budget(selection):
+def test_hub_costs_no_more_than_the_budget(selection, monkeypatch):
+    read, apply = [], Scaling.apply
+    monkeypatch.setattr(Scaling, "apply", lambda *a: read.append(len(a[2])) or apply(*a))
     view = plain(nx.star_graph(20_000)).view()
     encoder = BudgetEncoder(layers=3, selection=selection)
     for seed in ("n0", "n5"):
         (inputs,) = encoder.encode(view, rows_of(view, [seed]), SCALING)
         assert 2 <= len(inputs["x"]) <= 32
         assert np.count_nonzero(inputs["weight_1"]) < 64
+    assert 0 < max(read) <= 32 * (1 + 16)

@@ -18,7 +18,7 @@ from fewhop.core.jit import Array
 EXACT_NODES = 5_000
 RATIO = 0.1
 _PROBES = 32
-_EXHAUSTED = 1e-9
+_EXHAUSTED, _SAME = 1e-9, 1e-10
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,10 @@ def bound(
     nodes = adjacency.shape[0]
     if nodes <= EXACT_NODES if exact is None else exact:
         spectrum = np.linalg.eigvalsh(adjacency.toarray())
-        diagonal, beside = _jacobi(spectrum.__mul__, np.ones(nodes), layers, orthogonalise=True)
+        # Lanczos would take the rounding between equal eigenvalues for a difference.
+        firsts = np.flatnonzero(np.diff(spectrum, prepend=-2) > _SAME)
+        start = np.sqrt(np.diff(firsts, append=nodes))
+        diagonal, beside = _jacobi(spectrum[firsts].__mul__, start, layers, orthogonalise=True)
     else:
         # One recurrence over all probes at once gives the Jacobi matrix of their mean spectrum.
         count = _PROBES if layers <= 200 else _PROBES // 2

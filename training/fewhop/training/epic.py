@@ -97,9 +97,14 @@ def epic_loss(
 def train_epic(job: Job, teacher: Teacher) -> Trained:
     task, given = job.task, job.settings.epic
     lessons = _Lessons(job, teacher)
-    found = bound(task.view.snapshot, teacher.depth, teacher.polynomial, task.seen)
-    given = given.filled(max_layers=min(found.max_student_layers(given.bound_ratio), 64))
+    if given.layers or teacher.depth <= 2:
+        given = given.filled(max_layers=given.layers or 1)
+    elif not given.max_layers:
+        found = bound(task.view.snapshot, teacher.depth, teacher.polynomial, task.seen)
+        given = given.filled(max_layers=min(found.max_student_layers(given.bound_ratio), 64))
     if lessons.embeddings is None:
+        if given.embedding_weight:
+            log.warning("epic: this teacher gives no embedding, so embedding_weight is 0.")
         given = given.model_copy(update={"embedding_weight": 0.0})
     count = len(task.distil)
     read = count * given.nodes * lessons.width
@@ -159,10 +164,11 @@ class _Lessons:
         self._job, self._signature = job, signature_for(job)
         self.width = self._signature or job.scaling.width
         self._targets, self.embeddings = targets_of(job, teacher, rows), None
-        if (
-            teacher.embeddings
-            and (found := teacher.embeddings(task.view, rows)).shape[1] <= _WIDEST_EMBEDDING
-        ):
+        if teacher.embeddings:
+            found = teacher.embeddings(task.view, rows)
+            if found.shape[1] > _WIDEST_EMBEDDING:  # a random projection keeps its distances
+                shape = found.shape[1], _WIDEST_EMBEDDING
+                found = found @ np.random.default_rng(0).standard_normal(shape, np.float32)
             # In units of their own size, so that one μ suits any teacher.
             self.embeddings = torch.from_numpy(found / (found.std() + 1e-9)).to(job.device)
         self._train = _Encoded(job, task.view, rows)

@@ -25,7 +25,10 @@ _CHOICES: dict[str, list[Any]] = {  # the first of each is where the search star
 def search(
     given: EpicSettings, trial: Callable[[EpicSettings], float], record: Path
 ) -> EpicSettings:
-    """Depth comes first, and may take half of the time. `record` lets a run resume the search."""
+    """Depth comes first, and may take half of the time. Any time at all buys one comparison.
+
+    `record` lets a run resume the search.
+    """
     state = json.loads(record.read_text()) if record.exists() else {"scores": {}, "seconds": []}
     scores, seconds, replayed = state["scores"], state["seconds"], 0
     most = given.max_layers or 1
@@ -33,13 +36,16 @@ def search(
     choices = {"layers": depths, **_CHOICES}
     best = given.filled(**{name: values[0] for name, values in choices.items()})
     tried: dict[str, float] = {}
+    cut_short: dict[str, None] = {}
 
     def score(settings: EpicSettings, share: float) -> float | None:
         nonlocal replayed
         key = settings.model_dump_json()
         if key not in tried:
-            spent = seconds[:replayed]
-            if sum(spent) + max(spent, default=0) >= share * given.search_seconds:
+            late = replayed >= 2 and (
+                sum(seconds[:replayed]) + seconds[replayed - 1] >= share * given.search_seconds
+            )
+            if late or not given.search_seconds:
                 return None
             if key not in scores:
                 start = time.monotonic()
@@ -59,7 +65,11 @@ def search(
                 continue
             other, share = best.model_copy(update={name: value}), 0.5 if name == "layers" else 1
             held, challenge = score(best, share), score(other, share)
-            if held is not None and challenge is not None and challenge > held + MARGIN:
+            if held is None or challenge is None:
+                cut_short[name] = None
+            elif challenge > held + MARGIN:
                 best = other
     log.info("epic: tried %d settings in %.0f seconds", len(tried), sum(seconds))
+    if cut_short and given.search_seconds:
+        log.info("epic: more search_seconds would try more values of %s", ", ".join(cut_short))
     return best.model_copy(update={"last_layers": min(best.last_layers or 1, best.layers or 1)})

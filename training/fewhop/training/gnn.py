@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GCNConv, SAGEConv
 
-from fewhop.core.encoders.subgraph import BLOCK
 from fewhop.training.networks import Dropout, Embedder
 
 
@@ -105,7 +104,7 @@ def _pool(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: Tenso
 
 def bagged(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: int) -> Tensor:
     """The same as a CSR product, with no tensor of edges × channels."""
-    starts = torch.searchsorted(target, torch.arange(rows, device=target.device)) * BLOCK
+    starts = torch.searchsorted(target, torch.arange(rows, device=target.device)) * source.shape[1]
     return functional.embedding_bag(
         source.flatten(),
         x,

@@ -105,6 +105,9 @@ def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
     job = Job(task, fit_scaling(task), settings, device, Path())
     teacher = None if brought is None else bring(brought, job, exam, warnings)
+    reads_edges = settings.teacher.kind == "revgnn" and settings.teacher.conv in (None, "gen")
+    if snapshot.schema.edge_columns and not (reads_edges and teacher is None):
+        warnings.append("No model of this run reads the edge features. --teacher revgnn does.")
     for warning in warnings:
         log.warning(warning)
     said = len(warnings)

@@ -12,6 +12,8 @@ from fewhop.core.encoders.subgraph import BLOCK, SubgraphEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 
+_SIGNED_NEIGHBORS = 256
+
 
 class RegionEncoder(SubgraphEncoder):
     """Gives `x` [nodes, inputs]; `source` and `weight` [blocks, BLOCK] and `target` [blocks]; and
@@ -50,6 +52,13 @@ class RegionEncoder(SubgraphEncoder):
             edges = self._edges(view, hops.rows[target].repeat(BLOCK), hops.rows[source.ravel()])
             inputs["edges"] = edges.reshape(*source.shape, len(self.edge_inputs))
         return inputs
+
+    def features(self, view: View, rows: Array, scaling: Scaling) -> Array:
+        """With a signature, the mean of its neighbours': a node's own would be learnt by heart."""
+        if not self.signature:
+            return super().features(view, rows, scaling)
+        near = SubgraphEncoder(layers=1, weights="mean", signature=self.signature)
+        return near.inputs(view, near.unlimited(view, rows, _SIGNED_NEIGHBORS), scaling)["pooled"]
 
     def _edges(self, view: View, first: Array, second: Array) -> Array:
         stored, columns = view.edge_values(first, second), view.schema.edge_columns

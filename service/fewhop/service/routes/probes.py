@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from fastapi import FastAPI, Response
-from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from fewhop.service.dispatch import Dispatcher
@@ -33,7 +32,3 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         """For Prometheus."""
         dispatcher.metrics.sample(dispatcher.replica)
         return Response(dispatcher.metrics.render(), media_type=CONTENT_TYPE_LATEST)
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> RedirectResponse:
-        return RedirectResponse("docs")

@@ -1,7 +1,7 @@
 """The edges that the region encoder gives, and the ways in which a layer gathers along them."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,30 +11,32 @@ from torch.nn import functional
 
 from fewhop.training.gnn import bagged
 
+_PIECE = 1 << 15
+
 
 class Adjacency:
     """Its methods take and give [nodes, channels]. An edge of weight 0 is padding."""
 
     def __init__(self, inputs: Mapping[str, Tensor]) -> None:
         self.source, self.weight, self.target = (inputs[k] for k in ("source", "weight", "target"))
-        self.features = inputs.get("edges")
+        self.features = inputs.get("edges", self.weight)
+        """Without any, a stand-in that has a row for each block too."""
         self._nodes = inputs["x"].shape[0]
 
     def sum(self, x: Tensor) -> Tensor:
         """Σ weight·x[source] for each target."""
         if torch.compiler.is_exporting():
-            return self.reduce((self.weight.unsqueeze(1) @ self.gather(x)).squeeze(1), "sum")
+            sums = self.weight.unsqueeze(1) @ functional.embedding(self.source, x)
+            return self.reduce(sums.squeeze(1), "sum")
         if torch.jit.is_tracing():  # which cannot save a sparse tensor or a Python function
             return bagged(x, self.source, self.weight, self.target, self._nodes)
         product: Tensor = _Product.apply(x, self)  # type: ignore[no-untyped-call]
         return product
 
-    def gather(self, x: Tensor) -> Tensor:
-        """[blocks, BLOCK, channels]"""
-        return functional.embedding(self.source, x)
-
-    def reduce(self, blocks: Tensor, how: str, start: float = 0) -> Tensor:
+    def reduce(self, blocks: Tensor, how: str, start: float = 0.0) -> Tensor:
         """[blocks, channels] by target, as a `sum` or an `amax` with `start`."""
+        if not torch.compiler.is_exporting():
+            return reduced(blocks, self.target, self._nodes, how, start)
         # Flat, and not by index_add, for the reasons in gnn.py.
         width = blocks.shape[1]
         index = self.target.unsqueeze(1) * width + torch.arange(width, device=blocks.device)
@@ -44,6 +46,13 @@ class Adjacency:
         )
         out = out.scatter_add(0, *flat) if how == "sum" else out.scatter_reduce(0, *flat, how)
         return out.view(-1, width)
+
+    def by_block(self, function: Callable[..., Tensor], *parts: Tensor) -> Tensor:
+        """`function` of tensors that have a row for each block. A whole graph goes through it in
+        pieces, since it may hold edges × channels."""
+        if torch.compiler.is_exporting() or torch.jit.is_tracing() or len(self.source) <= _PIECE:
+            return function(*parts)
+        return torch.cat(list(map(function, *(part.split(_PIECE) for part in parts))))
 
     @cached_property
     def matrix(self) -> Tensor:
@@ -70,6 +79,11 @@ class Adjacency:
         starts = torch.searchsorted(rows, numbers, out_int32=True)
         with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
             return torch.sparse_csr_tensor(starts, columns, values, (self._nodes, self._nodes))
+
+
+def reduced(blocks: Tensor, target: Tensor, nodes: int, how: str, start: float) -> Tensor:
+    out = blocks.new_full((nodes, blocks.shape[1]), start)
+    return out.scatter_reduce(0, target.unsqueeze(1).expand_as(blocks), blocks, how)
 
 
 class _Product(torch.autograd.Function):

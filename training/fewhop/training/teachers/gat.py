@@ -43,13 +43,19 @@ def _attend(layer: GATConv, x: Tensor, adjacency: Adjacency) -> Tensor:
     def at_targets(values: Tensor) -> Tensor:
         return values.index_select(0, adjacency.target).unsqueeze(1)
 
+    def weighed(source: Tensor, shares: Tensor) -> Tensor:
+        gathered = functional.embedding(source, values).unflatten(2, (HEADS, -1))
+        return (gathered * shares.unsqueeze(3)).sum(1).flatten(1)
+
     values = layer.lin(x)
     heads = values.unflatten(1, (HEADS, -1))
     own, other = ((heads * a).sum(2) for a in (layer.att_dst, layer.att_src))
-    logits = functional.leaky_relu(adjacency.gather(other) + at_targets(own), layer.negative_slope)
+    logits = functional.leaky_relu(
+        functional.embedding(adjacency.source, other) + at_targets(own), layer.negative_slope
+    )
     logits = logits.masked_fill((adjacency.weight == 0).unsqueeze(2), _NEVER)
     shares = (logits - at_targets(adjacency.reduce(logits.detach().amax(1), "amax", _NEVER))).exp()
     shares = shares / at_targets(adjacency.reduce(shares.sum(1), "sum"))
-    messages = adjacency.gather(values).unflatten(2, (HEADS, -1)) * shares.unsqueeze(3)
-    out: Tensor = adjacency.reduce(messages.sum(1).flatten(1), "sum") + layer.res(x) + layer.bias
+    messages = adjacency.by_block(weighed, adjacency.source, shares)
+    out: Tensor = adjacency.reduce(messages, "sum") + layer.res(x) + layer.bias
     return out

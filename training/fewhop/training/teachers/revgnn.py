@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor, nn
 from torch._higher_order_ops import scan
 from torch.nn import functional
 
+from fewhop.training.gnn import bagged
 from fewhop.training.networks import Dropout, Embedder, mlp
-from fewhop.training.teachers.adjacency import Adjacency
+from fewhop.training.teachers.adjacency import Adjacency, reduced
 
 Conv = Literal["gcn", "sage", "gen"]
 
@@ -72,7 +74,10 @@ class RevGnn(Embedder):
                 return (halves[1].clone(), halves[0] + f(halves[1], weights)), weights[0].clone()
 
             (a, b), _ = scan(body, (a, b), list(self.steps))
-        elif self.reversible and not torch.jit.is_tracing():
+        elif torch.jit.is_tracing():
+            graph = adjacency.source, adjacency.weight, adjacency.target, adjacency.features
+            a, b = _looped(self.conv, a, b, list(self.steps), graph)
+        elif self.reversible:
             a, b = _Reversible.apply(f, a, b, *self.steps)  # type: ignore[no-untyped-call]
         else:
             for weights in zip(*self.steps, strict=True):
@@ -93,20 +98,57 @@ class RevGnn(Embedder):
     def _step(
         self, x: Tensor, weights: Sequence[Tensor], adjacency: Adjacency, mask: Tensor | None
     ) -> Tensor:
-        scale, shift, bias, matrix, *edges = weights
-        x = functional.layer_norm(x, x.shape[1:], scale, shift).relu()
+        x = _activated(x, list(weights))
         x = x if mask is None else x * mask
-        if self.conv == "gcn":
-            x = adjacency.sum(x)
-        elif self.conv == "sage":
-            x = torch.cat([x, adjacency.sum(x)], 1)
+        if self.conv != "gen":
+            return _mixed(self.conv, x, adjacency.sum(x), list(weights))
+        parts = adjacency.source, adjacency.weight, adjacency.features
+        largest = adjacency.by_block(partial(_largest, x, list(weights)), *parts)
+        return _mixed(self.conv, x, adjacency.reduce(largest, "amax"), list(weights))
+
+
+def _activated(x: Tensor, weights: list[Tensor]) -> Tensor:
+    return functional.layer_norm(x, x.shape[1:], weights[0], weights[1]).relu()
+
+
+def _largest(
+    x: Tensor, weights: list[Tensor], source: Tensor, weight: Tensor, edges: Tensor
+) -> Tensor:
+    """GEN's message from each block."""
+    messages = functional.embedding(source, x)
+    if len(weights) > 4:
+        messages = (messages + functional.linear(edges, weights[4])).relu()
+    return (messages * (weight != 0).unsqueeze(2)).amax(1)
+
+
+def _mixed(conv: str, x: Tensor, passed: Tensor, weights: list[Tensor]) -> Tensor:
+    if conv == "sage":
+        passed = torch.cat([x, passed], 1)
+    elif conv == "gen":
+        passed = x + passed
+    return functional.linear(passed, weights[3], weights[2])
+
+
+@torch.jit.script_if_tracing
+def _looped(
+    conv: str,
+    a: Tensor,
+    b: Tensor,
+    stacks: list[Tensor],
+    graph: tuple[Tensor, Tensor, Tensor, Tensor],
+) -> tuple[Tensor, Tensor]:
+    """All steps for TorchScript, whose tracer would unroll thousands of them."""
+    source, weight, target, edges = graph
+    for step in range(stacks[0].shape[0]):
+        weights = [stack[step] for stack in stacks]
+        x = _activated(b, weights)
+        if conv == "gen":
+            largest = _largest(x, weights, source, weight, edges)
+            passed = reduced(largest, target, x.shape[0], "amax", 0.0)
         else:
-            messages = adjacency.gather(x)
-            if adjacency.features is not None:
-                messages = (messages + functional.linear(adjacency.features, edges[0])).relu()
-            largest = (messages * (adjacency.weight != 0).unsqueeze(2)).amax(1)
-            x = x + adjacency.reduce(largest, "amax")
-        return functional.linear(x, matrix, bias)
+            passed = bagged(x, source, weight, target, x.shape[0])
+        a, b = b, a + _mixed(conv, x, passed, weights)
+    return a, b
 
 
 class _Reversible(torch.autograd.Function):
