@@ -10,6 +10,7 @@ import pytest
 
 from fewhop.core import Predictor
 from support.graphs import Plain
+from support.models import assert_runtimes_agree
 from support.replicas import replica_of, write
 
 EXAMPLES = ["format-1"]
@@ -32,4 +33,5 @@ def test_stored_example_opens_whole_and_answers_as_it_did(name, store, tmp_path,
         for model, scores in expected["scores"].items():
             found = [p.scores for p in predictor.predict(expected["ask"], model).predictions]
             assert found == [pytest.approx(each, abs=1e-5) for each in scores]
+    assert_runtimes_agree(example / "model")
     assert write(replica, upsert_nodes=[{"id": "today"}]) == 3

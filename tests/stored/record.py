@@ -15,7 +15,11 @@ from support.graphs import Plain, small_dataset
 from support.processes import Redis
 from support.replicas import compact, replica_of, write
 
-TINY = {"teacher": {"layers": 2, "hidden": 4}, "genn": {"hidden": 4, "buckets": 8}}
+TINY = {
+    "teacher": {"layers": 2, "hidden": 4},
+    "genn": {"hidden": 4, "buckets": 8},
+    "epic": {"layers": 2, "hidden": 4, "search_seconds": 0},
+}
 NODES = ["acct-0000", "acct-0007", "né/1", {"features": {"orders": 2}, "neighbors": ["né/1"]}]
 
 

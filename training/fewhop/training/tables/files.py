@@ -42,6 +42,8 @@ class Workspace:
             config={"autoinstall_known_extensions": False, "temp_directory": self._scratch.name}
         )
         self.db.execute("SET enable_progress_bar = false")
+        # Its time grows with the square of the columns: minutes for a few thousand.
+        self.db.execute("SET disabled_optimizers = 'common_subexpressions'")
 
     def __enter__(self) -> "Workspace":
         return self

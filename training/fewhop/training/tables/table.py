@@ -117,12 +117,15 @@ class Table:
 
     def fill(self, cells: Sequence[str], source: str, parameters: Any = None) -> None:
         """Load the SQL expressions `cells` from `source`. Empty rows are left out."""
-        trimmed = (cell if self.exported else _trimmed(cell) for cell in cells)
-        columns = ", ".join(f"{cell} AS c{at}" for at, cell in enumerate(trimmed))
+        read = ", ".join(f"{cell} AS v{at}" for at, cell in enumerate(cells))
+        columns = ", ".join(
+            f"{f'v{at}' if self.exported else _trimmed(f'v{at}')} AS c{at}"
+            for at in range(len(cells))
+        )
         any_value = ", ".join(f"c{at}" for at in range(len(cells)))
         self.db.execute(
             f"CREATE TABLE {self.sql} AS FROM (SELECT row_number() OVER () - 1 AS n, {columns} "
-            f"FROM {source}) WHERE concat({any_value}) <> ''",
+            f"FROM (SELECT {read} FROM {source})) WHERE concat({any_value}) <> ''",
             parameters,
         )
 
