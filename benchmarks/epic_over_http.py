@@ -8,7 +8,7 @@ from fewhop.client import Client
 from harness import duration, first_view, model_folder, serving, table
 from over_http import ROUNDS, percentiles
 
-HUBS, OTHERS, TEACHER_REQUESTS = 100, 1_900, 3
+HUBS, OTHERS, TEACHER_REQUESTS = 100, 1_900, 1  # a deep teacher reads one region for any node
 
 
 def main() -> None:

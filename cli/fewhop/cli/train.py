@@ -93,7 +93,7 @@ def table(report: Report) -> str:
     ]
     for name, model in report.models.items():
         cells = _cells(model.valid, model.test, model.unseen, model.agreement)
-        latency = "not served" if model.latency_ms is None else f"{model.latency_ms:.3f} ms"
+        latency = "not served" if model.latency_ms is None else f" {model.latency_ms:,.3f} ms"
         lines.append(f"{name:<{width}}{cells}{latency:>13}")
     default = report.models[report.default_model]
     if default.classes:
