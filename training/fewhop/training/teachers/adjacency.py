@@ -12,6 +12,7 @@ from torch.nn import functional
 from fewhop.training.gnn import bagged
 
 _PIECE = 1 << 15
+is_tracing: Callable[[], bool] = torch.jit.is_tracing
 
 
 class Adjacency:
@@ -28,7 +29,7 @@ class Adjacency:
         if torch.compiler.is_exporting():
             sums = self.weight.unsqueeze(1) @ functional.embedding(self.source, x)
             return self.reduce(sums.squeeze(1), "sum")
-        if torch.jit.is_tracing():  # which cannot save a sparse tensor or a Python function
+        if is_tracing():  # which cannot save a sparse tensor or a Python function
             return bagged(x, self.source, self.weight, self.target, self._nodes)
         product: Tensor = _Product.apply(x, self)  # type: ignore[no-untyped-call]
         return product
@@ -50,7 +51,7 @@ class Adjacency:
     def by_block(self, function: Callable[..., Tensor], *parts: Tensor) -> Tensor:
         """`function` of tensors that have a row for each block. A whole graph goes through it in
         pieces, since it may hold edges × channels."""
-        if torch.compiler.is_exporting() or torch.jit.is_tracing() or len(self.source) <= _PIECE:
+        if torch.compiler.is_exporting() or is_tracing() or len(self.source) <= _PIECE:
             return function(*parts)
         return torch.cat(list(map(function, *(part.split(_PIECE) for part in parts))))
 

@@ -44,7 +44,7 @@ def _attend(layer: GATConv, x: Tensor, adjacency: Adjacency) -> Tensor:
         return values.index_select(0, adjacency.target).unsqueeze(1)
 
     def weighed(source: Tensor, shares: Tensor) -> Tensor:
-        gathered = functional.embedding(source, values).unflatten(2, (HEADS, -1))
+        gathered: Tensor = functional.embedding(source, values).unflatten(2, (HEADS, -1))
         return (gathered * shares.unsqueeze(3)).sum(1).flatten(1)
 
     values = layer.lin(x)

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from fewhop.training.gnn import bagged
 from fewhop.training.networks import Dropout, Embedder, mlp
-from fewhop.training.teachers.adjacency import Adjacency, reduced
+from fewhop.training.teachers.adjacency import Adjacency, is_tracing, reduced
 
 Conv = Literal["gcn", "sage", "gen"]
 
@@ -74,7 +74,7 @@ class RevGnn(Embedder):
                 return (halves[1].clone(), halves[0] + f(halves[1], weights)), weights[0].clone()
 
             (a, b), _ = scan(body, (a, b), list(self.steps))
-        elif torch.jit.is_tracing():
+        elif is_tracing():
             graph = adjacency.source, adjacency.weight, adjacency.target, adjacency.features
             a, b = _looped(self.conv, a, b, list(self.steps), graph)
         elif self.reversible:
@@ -129,7 +129,7 @@ def _mixed(conv: str, x: Tensor, passed: Tensor, weights: list[Tensor]) -> Tenso
     return functional.linear(passed, weights[3], weights[2])
 
 
-@torch.jit.script_if_tracing
+@torch.jit.script_if_tracing  # type: ignore[untyped-decorator]
 def _looped(
     conv: str,
     a: Tensor,
