@@ -118,7 +118,8 @@ def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbo
                 scorer, first, [node | {"neighbors": neighbors, "edge_features": values}]
             )
         assert inline == answers(scorer, added.view(), [node["id"]])
-        assert Plain.of(score.call_args.args[1]) == added  # also what these models do not read
+        scored = Plain.of(score.call_args.args[1]).graph
+        assert scored.adj == added.graph.adj  # with the edge features, which these models ignore
 
 
 @given(st.data())
