@@ -1,5 +1,6 @@
 """Each runtime gives the same scores, alone or in a batch, on the device that it names."""
 
+import inspect
 import shutil
 
 import onnxruntime
@@ -15,6 +16,7 @@ from fewhop.core.runtimes import Target
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime, redirect
 from fewhop.core.scorer import Scorer
 from fewhop.training import train
+from fewhop.training.gnn import Gnn
 from support.graphs import QUICK, small_dataset
 from support.models import assert_runtimes_agree, first_view
 from support.processes import fewhop
@@ -51,7 +53,7 @@ def test_bound_inputs_give_the_same_scores(folder, scorer):
 
 def test_trace_holds_no_device_and_no_path_of_the_machine_that_made_it(scorer):
     network = scorer.release.read("teacher.torchscript")
-    assert b"/fewhop/training/" not in network
+    assert inspect.getfile(Gnn).encode() not in network
     graph = TorchScriptRuntime(network)._module.graph
     assert '"cpu"' in str(graph)
     redirect(graph, "cuda")

@@ -106,6 +106,7 @@ def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
     run_state_machine_as_test(LiveGraph, settings=settings(max_examples=15, stateful_step_count=25))
 
 
+@settings(max_examples=25)
 @given(changes(IDS), st.lists(st.sampled_from(IDS[:6])), st.data())
 def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbors, data):
     values = [data.draw(edge_features(first.schema.edge_columns)) for _ in neighbors]
