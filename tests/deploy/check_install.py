@@ -5,6 +5,7 @@ It downloads packages and compiles every kernel, so pytest runs it only when giv
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from deploy.containers import ROOT, Image, Stack, compose, run
@@ -29,6 +30,7 @@ def copy_context(target):
 
 def build(stack, name):
     env = os.environ | stack.environment(name)
+    env["PATH"] += os.pathsep + str(Path(sys.executable).parent)  # the base image has a `python`
     for stage, instruction, text in Image.of(stack.services[name]["build"]["target"]).steps:
         if instruction == "COPY":
             copy_context(Path(stack.moved(text.removeprefix(". "), name)))

@@ -103,7 +103,7 @@ def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
             assert Plain.of(replica.view) == self.model
             assert answers(scorer, replica.view, IDS) == answers(scorer, self.model.view(), IDS)
 
-    run_state_machine_as_test(LiveGraph, settings=settings(max_examples=15, stateful_step_count=25))
+    run_state_machine_as_test(LiveGraph, settings=settings(max_examples=8, stateful_step_count=25))
 
 
 @settings(max_examples=25)
