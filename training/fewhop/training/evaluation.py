@@ -69,7 +69,8 @@ class Answers:
             return []
         classes = listed((quoted(goal.classes[at]) for at in missed), 5)
         remedy = " To fit a threshold for a rare class, add --positive-class."
-        return [f"{name} gives no validation node the class {classes}." + remedy * (at is None)]
+        helps = decision.positive is None and not decision.multilabel
+        return [f"{name} gives no validation node the class {classes}." + remedy * helps]
 
     def _agreement(self, teacher: "Answers") -> float | None:
         at = np.searchsorted(self.exam.rows, self.exam.test)
