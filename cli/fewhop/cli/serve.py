@@ -1,11 +1,12 @@
 """fewhop serve"""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
 from fewhop.cli.options import Folder, Host, Port, Store
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.runtimes import Device, RuntimeName, Target
 
 
 def serve(
@@ -31,16 +32,15 @@ def serve(
         ),
     ] = None,
     device: Annotated[
-        Literal["cpu", "cuda", "auto"],
+        Device,
         Option(envvar="FEWHOP_DEVICE", help="auto takes CUDA if it starts."),
     ] = "cpu",
     runtime: Annotated[
-        Literal["onnx", "torchscript"],
+        RuntimeName,
         Option(envvar="FEWHOP_RUNTIME", help="torchscript needs torch."),
     ] = "onnx",
 ) -> None:
     """Serve the current release over HTTP. An empty store is filled from the model folder."""
-    from fewhop.core.runtimes import Target
     from fewhop.service import server
 
     listener = server.bind(host, port)

@@ -30,7 +30,7 @@ def search(
     `record` lets a run resume the search.
     """
     state = json.loads(record.read_text()) if record.exists() else {"scores": {}, "seconds": []}
-    scores, seconds, replayed = state["scores"], state["seconds"], 0
+    scores, seconds = state["scores"], state["seconds"]
     most = given.max_layers or 1
     depths = [depth for depth in (2, 3, 1) if depth <= most] + list(range(4, most + 1))
     choices = {"layers": depths, **_CHOICES}
@@ -39,12 +39,10 @@ def search(
     cut_short: dict[str, None] = {}
 
     def score(settings: EpicSettings, share: float) -> float | None:
-        nonlocal replayed
         key = settings.model_dump_json()
         if key not in tried:
-            late = replayed >= 2 and (
-                sum(seconds[:replayed]) + seconds[replayed - 1] >= share * given.search_seconds
-            )
+            spent = seconds[: len(tried)]
+            late = len(spent) >= 2 and sum(spent) + spent[-1] >= share * given.search_seconds
             if late or not given.search_seconds:
                 return None
             if key not in scores:
@@ -53,7 +51,7 @@ def search(
                 seconds.append(time.monotonic() - start)
                 with staged(record) as draft:
                     draft.write_text(json.dumps(state))
-            tried[key], replayed = scores[key], replayed + 1
+            tried[key] = scores[key]
         return tried[key]
 
     for name, values in choices.items():

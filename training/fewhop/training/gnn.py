@@ -87,19 +87,19 @@ def passed(x: Tensor, inputs: Mapping[str, Tensor], layer: int) -> tuple[Tensor,
     source, weight, target, rows = (
         inputs[f"{name}_{layer}"] for name in ("source", "weight", "target", "rows")
     )
-    return x.index_select(0, rows), _pool(x, source, weight, target, rows)
+    return x.index_select(0, rows), pool(x, source, weight, target, rows.shape[0])
 
 
-def _pool(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: Tensor) -> Tensor:
-    """For each of `rows`, the sum of weight·x[source] over the blocks that have it as `target`."""
+def pool(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: int) -> Tensor:
+    """For each of the rows, the sum of weight·x[source] over the blocks with it as `target`."""
     if not torch.compiler.is_exporting():
-        return bagged(x, source, weight, target, rows.shape[0])
+        return bagged(x, source, weight, target, rows)
     sums = (weight.unsqueeze(1) @ functional.embedding(source, x)).flatten()
     # Not index_add, whose ScatterND races in ONNX Runtime. And flat, since along the first axis of
     # a matrix it scatters one column at a time, which misses the cache on every element.
     width = x.shape[1]
     index = (target.unsqueeze(1) * width + torch.arange(width)).flatten()
-    return x.new_zeros(rows.shape[0] * width).scatter_add(0, index, sums).view(-1, width)
+    return x.new_zeros(rows * width).scatter_add(0, index, sums).view(-1, width)
 
 
 def bagged(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: int) -> Tensor:

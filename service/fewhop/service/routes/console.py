@@ -15,6 +15,7 @@ from fewhop.core.graph.change import Change
 from fewhop.core.graph.draft import patched, unknown_node
 from fewhop.core.graph.schema import Value
 from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
 from fewhop.service.dispatch import Dispatcher
 from fewhop.service.limits import read_body
@@ -130,12 +131,11 @@ def _neighborhood(view: View, id: str, assume: Change) -> Neighborhood:
         view.schema.decode(view.record(center)[0]),
         stored is not None,
         list(map(view.id, assumed)),
-        _strangers(view, center),
+        _strangers(view, center, around),
     )
 
 
-def _strangers(view: View, center: int) -> list[Dot]:
-    around = view.neighbors(center)
+def _strangers(view: View, center: int, around: Array) -> list[Dot]:
     by_label: dict[str, Dot] = {}
     for row in random.sample(range(view.rows), min(_STRANGER_DRAWS, view.rows)):
         if len(by_label) == _STRANGERS:

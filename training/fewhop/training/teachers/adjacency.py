@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from fewhop.training.gnn import bagged
+from fewhop.training.gnn import pool
 
 _PIECE = 1 << 15
 is_tracing: Callable[[], bool] = torch.jit.is_tracing
@@ -26,11 +25,8 @@ class Adjacency:
 
     def sum(self, x: Tensor) -> Tensor:
         """Σ weight·x[source] for each target."""
-        if torch.compiler.is_exporting():
-            sums = self.weight.unsqueeze(1) @ functional.embedding(self.source, x)
-            return self.reduce(sums.squeeze(1), "sum")
-        if is_tracing():  # which cannot save a sparse tensor or a Python function
-            return bagged(x, self.source, self.weight, self.target, self._nodes)
+        if torch.compiler.is_exporting() or is_tracing():  # neither can save a sparse tensor
+            return pool(x, self.source, self.weight, self.target, self._nodes)
         product: Tensor = _Product.apply(x, self)  # type: ignore[no-untyped-call]
         return product
 
