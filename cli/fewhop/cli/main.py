@@ -25,6 +25,7 @@ for command in (
     serve.serve,
     releases.releases,
     releases.promote,
+    releases.rollback,
 ):
     app.command()(command)
 app.add_typer(graph.app, name="graph")

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from fewhop.cli.options import Folder, Store
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.messages import PredictRequest, parsed
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.startup import open_for_reading
 from fewhop.core.scorer import Scorer
@@ -33,7 +34,7 @@ def predict(
 ) -> None:
     """Print id,label,confidence as CSV, at one graph version."""
     place = ModelFolder.at(folder)
-    release = place.current()
+    release = Catalog.open(place, store).current_release()
     scorer = Scorer(release, [model or release.manifest.default_model])
     view = open_for_reading(place, store).view
     for node_id in parsed(PredictRequest, {"nodes": ids or []}).nodes:

@@ -4,9 +4,11 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, Self
 
 from fewhop.core.messages import PredictRequest, Reply, as_list, parsed
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica, not_reached
@@ -36,7 +38,9 @@ class Predictor:
     ) -> Self:
         """Load `models`, or all of them. `store` is a URL, and by default the folder's own."""
         place = ModelFolder.at(folder)
-        scorer = Scorer(place.current(), [models] if isinstance(models, str) else models)
+        with closing(Catalog.open(place, store)) as catalog:
+            release = catalog.current_release()
+        scorer = Scorer(release, [models] if isinstance(models, str) else models)
         return cls(scorer, open_for_reading(place, store))
 
     def predict(

@@ -9,17 +9,27 @@ from pathlib import Path
 from typing import TypeAlias
 
 from fewhop.core.errors import FewhopError, listed
-from fewhop.core.files import Record, locked, staged
+from fewhop.core.files import cache_directory, locked, staged
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
+from fewhop.core.releases.current import Current
 from fewhop.core.releases.release import Release
 
 Writer: TypeAlias = Callable[[Path, int, str], None]
 """Writes a release, given the folder to make, the release's number and the graph's id."""
 
 
-class Current(Record):
-    release: int
+def _next(number: int) -> int:
+    return number + 1
+
+
+def _nearest(path: Path) -> Path:
+    # Unlike Path.exists, this does not raise for a folder that may not be entered.
+    return next(p for p in (path, *path.absolute().parents) if os.access(p, os.F_OK))
+
+
+def _can_make(path: Path) -> bool:
+    return (nearest := _nearest(path)).is_dir() and os.access(nearest, os.W_OK)
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,21 @@ class ModelFolder:
     def _current(self) -> Path:
         return self.path / "current.json"
 
+    @property
+    def exists(self) -> bool:
+        """With a store that has a graph and a release, it need not."""
+        return self._releases.is_dir()
+
+    @property
+    def writable(self) -> bool:
+        return self.exists and os.access(self._releases, os.W_OK)
+
+    @property
+    def cache(self) -> Path:
+        """For what comes from a store: the cache, or this folder if only it can be written to."""
+        usual = cache_directory()
+        return self.path / ".cache" if not _can_make(usual) and _can_make(self.path) else usual
+
     def graph_id(self) -> str:
         self._check_exists()
         return read_header(self.snapshot_path).graph_id
@@ -54,12 +79,17 @@ class ModelFolder:
         return sorted(int(p.name) for p in self._releases.glob("*") if p.name.isdecimal())
 
     def current(self) -> Release:
-        self._check_exists()
-        return self.release(Current.read(self._current).release)
+        return self.release(self.state().release)
 
-    def promote(self, number: int) -> None:
-        with staged(self._current) as draft:
-            draft.write_bytes(Current(release=number).dump())
+    def state(self) -> Current:
+        self._check_exists()
+        return Current.read(self._current)
+
+    def switch(self, move: Callable[[Current], Current]) -> None:
+        """Change which release is current, with no other process in between."""
+        self._check_writable()
+        with locked(self.path):
+            self._set(move(self.state()))
 
     def release(self, number: int) -> Release:
         graph_id = self.graph_id()
@@ -77,9 +107,7 @@ class ModelFolder:
 
     def check_accepts(self, snapshot: Snapshot) -> None:
         """Raise unless a release trained on `snapshot` can be added here."""
-        nearest = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise FewhopError(f"{nearest} is not a folder that can be written to. Choose another.")
+        self._check_writable()
         if self.snapshot_path.exists():
             if read_header(self.snapshot_path).fingerprint != snapshot.fingerprint:
                 raise FewhopError(
@@ -116,19 +144,36 @@ class ModelFolder:
                 self.snapshot_path.unlink(missing_ok=True)
                 raise
 
-    def _add(self, write: Writer) -> int:
+    def add(self, write: Writer, following: Callable[[int], int] = _next) -> int:
+        """The same for a release of the live graph. `following` numbers it, given the last here."""
+        self._check_exists()
+        self._check_writable()
+        with locked(self.path):
+            return self._add(write, following)
+
+    def _add(self, write: Writer, following: Callable[[int], int] = _next) -> int:
         self._releases.mkdir(exist_ok=True)
         for abandoned in self._releases.glob(".*.tmp"):
             shutil.rmtree(abandoned)
-        number = max(self.numbers(), default=0) + 1
+        number = following(max(self.numbers(), default=0))
         with staged(self._releases / str(number)) as draft:
             write(draft, number, self.graph_id())
         if not self._current.exists():
-            self.promote(number)
+            self._set(Current(release=number))
         return number
 
+    def _set(self, current: Current) -> None:
+        with staged(self._current) as draft:
+            draft.write_bytes(current.dump())
+
+    def _check_writable(self) -> None:
+        if not _can_make(self.path):
+            raise FewhopError(
+                f"{_nearest(self.path)} is not a folder that can be written to. Choose another."
+            )
+
     def _check_exists(self) -> None:
-        if not self._releases.is_dir():
+        if not self.exists:
             raise FewhopError(
                 f"{self.path} is not a model folder. "
                 f"Make one with: fewhop train --dataset demo --out {self.path}"

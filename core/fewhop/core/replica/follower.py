@@ -92,7 +92,9 @@ class Follower:
 
     def _compact(self) -> bool:
         replica, now = self._replica, self._replica.now
-        done = compact(replica.store, replica.graph_id, now, force=False)
+        done = compact(
+            replica.store, replica.graph_id, now, force=False, under=replica.folder.cache
+        )
         if done:
             log.info("Compacted %s at graph version %d.", replica.store.name, now.position.version)
         replica.sync()

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import cache_directory, damaged
+from fewhop.core.files import damaged
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.health import Health
 from fewhop.core.replica.replay import Moment, Replay
-from fewhop.core.replica.snapshots import fetch, head_of
+from fewhop.core.replica.snapshots import fetch
+from fewhop.core.stores import graph_id_of, head_of
 from fewhop.core.stores.base import Entry, Head, Position, Store
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class Replica:
 
     def __init__(self, folder: ModelFolder, store: Store) -> None:
         """Load what the store holds, or the folder's first graph, with no epoch, if it is empty."""
-        self.folder, self.store, self.graph_id = folder, store, folder.graph_id()
+        self.folder, self.store, self.graph_id = folder, store, graph_id_of(folder, store)
         self.health = Health(store.name, store.writable)
         self.listeners: list[Callable[[], None]] = []
         """Called, on any thread, after `now` may have moved."""
@@ -47,6 +48,8 @@ class Replica:
         """As last seen."""
         if self.head:
             self.replay = self._load(self.head)
+        elif not folder.exists:
+            raise self._empty()
         else:
             self.replay = Replay(read_snapshot(folder.snapshot_path), "", "", Position(0, ""))
             self.health.problem = self._empty()
@@ -157,7 +160,7 @@ class Replica:
             return
         self._rescued = now
         name = f"{self.graph_id}-{now.epoch[:8]}-{now.position.version}.snapshot"
-        path = cache_directory() / "rescued" / name
+        path = self.folder.cache / "rescued" / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             write_snapshot(flattened(now.view), self.graph_id, path)

@@ -13,20 +13,8 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, snapshot_key, write_snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replay import Moment
-from fewhop.core.stores.base import Head, Position, Store, StoredSnapshot
-
-CHUNK_BYTES = 1 << 20
-
-
-def head_of(store: Store, graph_id: str) -> Head | None:
-    head = store.head()
-    if head and head.graph_id != graph_id:
-        raise FewhopError(
-            f"{store.name} holds another graph ({head.graph_id}) than this model folder "
-            f"({graph_id}), and was left as it is. Use another store or database number.",
-            "wrong_graph",
-        )
-    return head
+from fewhop.core.stores import head_of
+from fewhop.core.stores.base import CHUNK_BYTES, Head, Position, Store, StoredSnapshot
 
 
 def fetch(store: Store, head: Head, folder: ModelFolder) -> Snapshot | None:
@@ -34,9 +22,9 @@ def fetch(store: Store, head: Head, folder: ModelFolder) -> Snapshot | None:
     key = head.snapshot.key
     if not key.isalnum():
         raise damaged(store.name, "its snapshot has a name that fewhop never gives")
-    if key == snapshot_key(folder.snapshot_path):
+    if folder.exists and key == snapshot_key(folder.snapshot_path):
         return read_snapshot(folder.snapshot_path)
-    with _cache(head.graph_id) as cache:
+    with _cache(folder.cache, head.graph_id) as cache:
         path = cache / f"{key}.snapshot"
         with suppress(FewhopError):  # a copy that is missing or damaged is fetched
             return read_snapshot(path)
@@ -79,16 +67,19 @@ def fill(store: Store, path: Path, *, replace: bool = False) -> bool:
         time.sleep(0.1)
 
 
-def compact(store: Store, graph_id: str, moment: Moment, *, force: bool) -> bool:
+def compact(
+    store: Store, graph_id: str, moment: Moment, *, force: bool, under: Path | None = None
+) -> bool:
     """Fold the changes up to `moment` into the store's snapshot, while later ones go on arriving.
 
     False if another process is at it, or has got further. `force` takes over from the former.
+    `under` is the cache, where that is not the usual one.
     """
     with _claimed(store, force=force) as owner:
         if not owner:
             return False
         snapshot = flattened(moment.view)
-        with _cache(graph_id) as cache:
+        with _cache(under or cache_directory(), graph_id) as cache:
             path = cache / "next.snapshot"
             write_snapshot(snapshot, graph_id, path)
             stored = _upload(store, owner, path, moment.position)
@@ -132,8 +123,8 @@ def _upload(store: Store, owner: str, path: Path, position: Position) -> StoredS
 
 
 @contextmanager
-def _cache(graph_id: str) -> Iterator[Path]:
-    directory = cache_directory() / "snapshots" / graph_id
+def _cache(under: Path, graph_id: str) -> Iterator[Path]:
+    directory = under / "snapshots" / graph_id
     try:
         directory.mkdir(parents=True, exist_ok=True, mode=0o700)
         with locked(directory):

@@ -3,10 +3,11 @@
 import logging
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replica import Replica
-from fewhop.core.replica.snapshots import fill, head_of
-from fewhop.core.stores import open_store
+from fewhop.core.replica.snapshots import fill
+from fewhop.core.stores import graph_id_of, head_of, open_store
 from fewhop.core.stores.base import Store, read_only
 
 log = logging.getLogger(__name__)
@@ -27,14 +28,26 @@ def prepare_for_serving(folder: ModelFolder, url: str | None, *, seed: bool) -> 
     start of a service, never for each worker: a worker that restarts must not undo a flush."""
     store = open_store(url, folder)
     try:
-        if head_of(store, folder.graph_id()) is None:
+        if head_of(store, graph_id_of(folder, store)) is None:
             _seed(store, folder, url, seed)
         elif not store.writable:
             log.warning("%s Until then, changes are refused.", read_only(store))
+        elif url:
+            _give_first_release(store, folder)
         for warning in store.warnings():
             log.warning(warning)
     finally:
         store.close()
+
+
+def _give_first_release(store: Store, folder: ModelFolder) -> None:
+    try:
+        if Catalog(folder, store).seed():
+            log.warning("%s had no release, and now holds the folder's current one.", store.name)
+    except FewhopError as error:
+        if error.code != "store_read_only":
+            raise
+        log.warning("%s Until it takes a release, the model folder says which is current.", error)
 
 
 def _seed(store: Store, folder: ModelFolder, url: str | None, allowed: bool) -> None:
@@ -44,6 +57,8 @@ def _seed(store: Store, folder: ModelFolder, url: str | None, allowed: bool) -> 
             "model folder began with. Fill it from a backup with: fewhop graph restore",
             "store_empty",
         )
+    if url:  # first, so that a server with no folder never finds the graph without a release
+        Catalog(folder, store).seed()
     try:
         filled = fill(store, folder.snapshot_path)
     except FewhopError as error:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.files import damaged
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.stores.base import Store
+from fewhop.core.stores.base import Head, Store
 from fewhop.core.stores.redis import RedisStore
 from fewhop.core.stores.sqlite import SqliteStore
 
@@ -21,4 +22,34 @@ def open_store(url: str | None, folder: ModelFolder) -> Store:
     raise FewhopError(  # without the URL, which may hold a password
         "The store must be redis://HOST:PORT/DB, rediss://HOST:PORT/DB, "
         "sqlite:///RELATIVE/PATH or sqlite:////ABSOLUTE/PATH."
+    )
+
+
+def graph_id_of(folder: ModelFolder, store: Store) -> str:
+    """The model folder's graph, or the store's where there is no model folder."""
+    if folder.exists or store.name == str(folder.store_path):
+        return folder.graph_id()
+    if not (head := store.head()):
+        raise FewhopError(
+            f"{store.name} is empty, and {folder.path} is not a model folder. Fill the store by "
+            "serving a model folder with it once, or from a backup with: fewhop graph restore",
+            "store_empty",
+        )
+    if not head.graph_id.isalnum():  # it becomes part of a path
+        raise damaged(store.name, "its graph has an id that fewhop never gives")
+    return head.graph_id
+
+
+def head_of(store: Store, graph_id: str) -> Head | None:
+    head = store.head()
+    if head and head.graph_id != graph_id:
+        raise wrong_graph(store, head.graph_id, graph_id)
+    return head
+
+
+def wrong_graph(store: Store, found: str, wanted: str) -> FewhopError:
+    return FewhopError(
+        f"{store.name} holds another graph ({found}) than this model folder "
+        f"({wanted}), and was left as it is. Use another store or database number.",
+        "wrong_graph",
     )

@@ -1,10 +1,12 @@
-"""The store seam: the durable home of a graph, as a snapshot and the ordered changes after it.
+"""The store seam: the durable home of a graph, as a snapshot and the ordered changes after it,
+and of its releases, as archives and an index of them.
 
-A store knows nothing of graphs. It keeps bytes in order, and makes each write conditional on what
+A store knows nothing of either. It keeps bytes in order, and makes each write conditional on what
 the writer last saw. Every method raises FewhopError, never an exception of its driver.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -15,6 +17,8 @@ from fewhop.core.errors import FewhopError
 FORMAT = 1
 RECEIPT_SECONDS = 24 * 3600
 CLAIM_SECONDS = 15
+STAGED_SECONDS = 600
+CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +63,12 @@ class Receipt:
 
     version: int
     digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Archive:
+    key: str
+    parts: int
 
 
 class Store(ABC):
@@ -112,6 +122,31 @@ class Store(ABC):
     @abstractmethod
     def abandon(self, owner: str) -> None:
         """Give up the claim, if it is still this owner's."""
+
+    @abstractmethod
+    def index(self) -> bytes | None:
+        """The index of releases. It is apart from the graph: `begin` leaves it as it is."""
+
+    @abstractmethod
+    def swap_index(
+        self,
+        old: bytes | None,
+        new: bytes,
+        *,
+        added: Collection[Archive] = (),
+        dropped: Collection[Archive] = (),
+    ) -> bool:
+        """In one step replace the index, keep `added` for good, and delete `dropped`.
+
+        Nothing happens unless the index is still `old`, and every part of `added` is staged.
+        """
+
+    @abstractmethod
+    def put_part(self, key: str, number: int, content: bytes) -> None:
+        """Stage a part of an archive, which may be deleted STAGED_SECONDS after its last part."""
+
+    @abstractmethod
+    def part(self, key: str, number: int) -> bytes | None: ...
 
     @abstractmethod
     def warnings(self) -> list[str]:

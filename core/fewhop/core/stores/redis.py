@@ -5,7 +5,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -21,6 +21,8 @@ from fewhop.core.stores.base import (
     CLAIM_SECONDS,
     FORMAT,
     RECEIPT_SECONDS,
+    STAGED_SECONDS,
+    Archive,
     Entry,
     Head,
     Position,
@@ -119,6 +121,31 @@ class RedisStore(Store):
 
     def abandon(self, owner: str) -> None:
         self._run(lua.ABANDON, owner)
+
+    def index(self) -> bytes | None:
+        with self._translated():
+            index: bytes | None = self._client.get(lua.INDEX_KEY)
+        return index
+
+    def swap_index(
+        self,
+        old: bytes | None,
+        new: bytes,
+        *,
+        added: Collection[Archive] = (),
+        dropped: Collection[Archive] = (),
+    ) -> bool:
+        keys = lua.INDEX_KEY, *(lua.ARCHIVE_PREFIX + each.key for each in (*added, *dropped))
+        sizes = (archive.parts for archive in added)
+        return bool(self._run(lua.SWAP_INDEX, old or b"", new, *sizes, keys=keys))
+
+    def put_part(self, key: str, number: int, content: bytes) -> None:
+        self._run(lua.PUT_PART, number, content, STAGED_SECONDS, keys=(lua.ARCHIVE_PREFIX + key,))
+
+    def part(self, key: str, number: int) -> bytes | None:
+        with self._translated():
+            content: bytes | None = self._client.hget(lua.ARCHIVE_PREFIX + key, number)
+        return content
 
     def warnings(self) -> list[str]:
         wanted = {

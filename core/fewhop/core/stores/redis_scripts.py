@@ -10,6 +10,8 @@ SNAPSHOT_KEY = "{fewhop}:snapshot"  # a hash: "key", and each chunk under its in
 UPLOAD_KEY = "{fewhop}:upload"  # a hash that expires: "owner", and the chunks staged so far
 TURN_KEY = "{fewhop}:turn"  # a string that expires: the writer whose turn it is
 RECEIPT_PREFIX = "{fewhop}:receipt:"  # strings that expire
+INDEX_KEY = "{fewhop}:releases"  # a string: the index of releases
+ARCHIVE_PREFIX = "{fewhop}:release:"  # hashes of parts, which expire until the index names them
 KEYS = (HEAD_KEY, CHANGES_KEY, SNAPSHOT_KEY, UPLOAD_KEY, TURN_KEY)
 
 _NAMES = "local head, changes, snapshot, upload, turn, receipt = unpack(KEYS)\n"
@@ -83,5 +85,21 @@ local logged = entry and entry[2][2] == chain and redis.call('EXISTS', head) == 
 if not logged and redis.call('HGET', head, 'chain') ~= chain then return 0 end
 publish()
 redis.call('XTRIM', changes, 'MINID', version .. '-1')
+return 1
+"""
+
+PUT_PART = """
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+redis.call('EXPIRE', KEYS[1], ARGV[3])
+"""
+
+# After the index come the added archives, whose sizes follow in ARGV, and then the dropped ones.
+SWAP_INDEX = """
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+for at = 3, #ARGV do
+  if redis.call('HLEN', KEYS[at - 1]) ~= tonumber(ARGV[at]) then return 0 end
+end
+redis.call('SET', KEYS[1], ARGV[2])
+for at = 2, #KEYS do redis.call(at < #ARGV and 'PERSIST' or 'UNLINK', KEYS[at]) end
 return 1
 """

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from fewhop.core.stores.base import (
     CLAIM_SECONDS,
     FORMAT,
     RECEIPT_SECONDS,
+    STAGED_SECONDS,
+    Archive,
     Entry,
     Head,
     Position,
@@ -34,6 +36,12 @@ CREATE TABLE claim (owner TEXT, expires REAL);
 CREATE TABLE receipts (key TEXT PRIMARY KEY, version INTEGER, digest TEXT, expires REAL);
 CREATE INDEX receipts_by_age ON receipts (expires)
 """
+# Made with the first release, since a store in a model folder never has one.
+_RELEASE_TABLES = (
+    "releases (content BLOB)",
+    "archives (key TEXT PRIMARY KEY, expires REAL)",
+    "parts (key TEXT, number INTEGER, content BLOB, UNIQUE (key, number))",
+)
 
 
 class SqliteStore(Store):
@@ -98,10 +106,7 @@ class SqliteStore(Store):
         return next((row[0] for row in self._file.query(statement, key, index)), None)
 
     def claim(self, owner: str, *, force: bool) -> bool:
-        if not self.writable:
-            raise read_only(self)
-        with locked(self._file.path.parent):
-            self._file.create()
+        self._create()
         with self._file.writing() as database:
             taken = database.execute("SELECT 1 FROM claim WHERE expires > ?", (time.time(),))
             if taken.fetchall() and not force:
@@ -159,11 +164,66 @@ class SqliteStore(Store):
             database.execute("DELETE FROM claim WHERE owner = ?", (owner,))
         self._sweep()
 
+    def index(self) -> bytes | None:
+        return self._about_releases("SELECT content FROM releases")
+
+    def swap_index(
+        self,
+        old: bytes | None,
+        new: bytes,
+        *,
+        added: Collection[Archive] = (),
+        dropped: Collection[Archive] = (),
+    ) -> bool:
+        with self._writing_releases() as database:
+            row = database.execute("SELECT content FROM releases").fetchone()
+            count = "SELECT count(*) FROM parts WHERE key = ?"
+            if (row and row[0]) != old or any(
+                database.execute(count, (each.key,)).fetchone()[0] != each.parts for each in added
+            ):
+                return False
+            database.execute("DELETE FROM releases")
+            database.execute("INSERT INTO releases VALUES (?)", (new,))
+            ends = [(None, each.key) for each in added] + [(0, each.key) for each in dropped]
+            database.executemany("UPDATE archives SET expires = ? WHERE key = ?", ends)
+            _drop_expired(database)
+        return True
+
+    def put_part(self, key: str, number: int, content: bytes) -> None:
+        with self._writing_releases() as database:
+            _drop_expired(database)
+            expires = time.time() + STAGED_SECONDS
+            database.execute("REPLACE INTO archives VALUES (?, ?)", (key, expires))
+            database.execute("REPLACE INTO parts VALUES (?, ?, ?)", (key, number, content))
+
+    def part(self, key: str, number: int) -> bytes | None:
+        statement = "SELECT content FROM parts WHERE key = ? AND number = ?"
+        return self._about_releases(statement, key, number)
+
     def warnings(self) -> list[str]:
         return []
 
     def close(self) -> None:
         self._file.close()
+
+    def _create(self) -> None:
+        if not self.writable:
+            raise read_only(self)
+        with locked(self._file.path.parent):
+            self._file.create()
+
+    def _about_releases(self, statement: str, *values: object) -> bytes | None:
+        if not self._file.query("SELECT 1 FROM sqlite_master WHERE name = 'releases'"):
+            return None
+        return next((row[0] for row in self._file.query(statement, *values)), None)
+
+    @contextmanager
+    def _writing_releases(self) -> Iterator[sqlite3.Connection]:
+        self._create()
+        with self._file.writing() as database:
+            for table in _RELEASE_TABLES:
+                database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            yield database
 
     def _sweep(self) -> None:
         """Delete the chunks of past snapshots, a transaction each, so changes get in between."""
@@ -171,6 +231,13 @@ class SqliteStore(Store):
         for (row,) in self._file.query(f"SELECT rowid FROM chunks WHERE {unused}"):
             with self._file.writing() as database:
                 database.execute(f"DELETE FROM chunks WHERE rowid = ? AND {unused}", (row,))
+
+
+def _drop_expired(database: sqlite3.Connection) -> None:
+    statement = "SELECT key FROM archives WHERE expires < ?"
+    keys = [tuple(row) for row in database.execute(statement, (time.time(),))]
+    for table in ("parts", "archives"):
+        database.executemany(f"DELETE FROM {table} WHERE key = ?", keys)
 
 
 def _staged(database: sqlite3.Connection, owner: str, snapshot: StoredSnapshot) -> bool:

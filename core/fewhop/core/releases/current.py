@@ -1,0 +1,50 @@
+"""Which release is current, and how a promotion or a rollback changes that."""
+
+from pydantic import PositiveInt
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import Record
+
+ROLLBACKS = 5
+"""How many times in a row one can roll back."""
+
+
+class Current(Record):
+    release: PositiveInt
+    held: bool = False
+    """Whether it was rolled back to, so that only a promotion by hand replaces it."""
+    previous: tuple[PositiveInt, ...] = ()
+    """What was current before, the latest last."""
+    digest: str = ""
+    """The SHA-256 of its manifest, where a store says what is current. A store that was emptied and
+    filled again can give an old number to another release, and this tells them apart."""
+
+    def promoted(self, number: int, *, by_hand: bool, expected: int | None) -> "Current":
+        if self.held and not by_hand:
+            raise FewhopError(
+                f"Release {self.release} is held since a rollback, so release {number} was not "
+                "promoted. To end the hold, promote a release with: fewhop promote",
+                "held",
+            )
+        self._expect(expected)
+        if number == self.release:
+            return Current(release=number, previous=self.previous)
+        return Current(release=number, previous=(*self.previous, self.release)[-ROLLBACKS:])
+
+    def rolled_back(self, expected: int | None = None) -> "Current":
+        self._expect(expected)
+        if not self.previous:
+            raise FewhopError(
+                f"No release is known to have been current before {self.release}. "
+                "Choose one with: fewhop promote",
+                "no_previous_release",
+            )
+        return Current(release=self.previous[-1], held=True, previous=self.previous[:-1])
+
+    def _expect(self, expected: int | None) -> None:
+        if expected not in (None, self.release):
+            raise FewhopError(
+                f"Release {self.release} has become current in place of {expected} meanwhile, so "
+                "nothing was changed. Look at fewhop releases, and try again.",
+                "conflict",
+            )
