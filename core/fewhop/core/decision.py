@@ -32,22 +32,22 @@ class Decision:
         return mask
 
     def prediction(
-        self, node_id: str | None, scores: Array, top_k: int
+        self, node_id: str | None, scores: Array, top_k: int, model: str
     ) -> Prediction | MultiPrediction:
         order, classes = (-scores).argsort(kind="stable"), self.classes
         best = order[:top_k]
         top = dict(zip(map(classes.__getitem__, best.tolist()), scores[best].tolist(), strict=True))
         if self.threshold is None:
-            return Prediction(node_id, *next(iter(top.items())), top)
+            return Prediction(node_id, *next(iter(top.items())), top, model)
         chosen = self.chosen(scores[None])[0]
         labels = [classes[at] for at in order[chosen[order]]]
         for at in order[chosen[order] | (order == self.positive)]:
             top[classes[at]] = float(scores[at])
         if self.multilabel:
             return MultiPrediction(
-                node_id, labels, float(np.where(chosen, scores, 1 - scores).min()), top
+                node_id, labels, float(np.where(chosen, scores, 1 - scores).min()), top, model
             )
-        return Prediction(node_id, labels[0], top[labels[0]], top)
+        return Prediction(node_id, labels[0], top[labels[0]], top, model)
 
     def _passing(self, scores: Array) -> Array:
         assert self.threshold is not None

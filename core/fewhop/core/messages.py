@@ -8,10 +8,10 @@ from pydantic import (
     FailFast,
     Field,
     StrictBool,
+    StrictFloat,
     StrictInt,
     Tag,
     ValidationError,
-    field_validator,
     model_validator,
 )
 
@@ -47,10 +47,21 @@ Node = Annotated[
 ]
 
 
+class Fallback(Message):
+    """A stronger model, for the nodes that the first is unsure of."""
+
+    model: Text = "teacher"
+    below: Annotated[
+        StrictFloat, Field(ge=0, le=1, description="The confidence under which it takes a node.")
+    ]
+
+
 class PredictRequest(Message):
     nodes: Annotated[list[Node], FailFast()]
     top_k: Annotated[StrictInt, Field(ge=1, description="How many classes `scores` holds.")] = 5
-    explain: Annotated[StrictBool, Field(description="No model explains itself yet.")] = False
+    explain: Annotated[StrictBool, Field(description="Give each prediction an `explanation`.")] = (
+        False
+    )
     skip_unknown: Annotated[
         StrictBool, Field(description="List unknown ids under `unknown`, and score the rest.")
     ] = False
@@ -60,13 +71,26 @@ class PredictRequest(Message):
     assume: Annotated[
         Change | None, Field(description="A change that holds for this request alone.")
     ] = None
+    fallback: Fallback | None = None
 
-    @field_validator("explain")
-    @classmethod
-    def _refuse_explain(cls, explain: bool) -> bool:
-        if explain:
-            raise ValueError("this version of fewhop gives no explanations. Leave it out")
-        return explain
+
+@dataclass(frozen=True)
+class Neighbor:
+    id: str
+    weight: float
+    """Its share of the personalized PageRank that left the node."""
+    direct: bool
+    """Whether it has an edge to the node."""
+    label: str | list[str] | None
+    """A training label, or one that a change wrote. Models are shown no others."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    attention: dict[str, float]
+    """The weight of each branch. It is empty for a network that has none."""
+    neighbors: list[Neighbor]
+    """The heaviest first."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +101,9 @@ class Prediction:
     confidence: float
     scores: dict[str, float]
     """The `top_k` classes, the likeliest first, and always the label and the positive class."""
+    model: str
+    """The one that answered for this node."""
+    explanation: Explanation | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -92,6 +119,9 @@ class MultiPrediction:
     confidence: float
     """In the least certain of the decisions, for or against each class."""
     scores: dict[str, float]
+    model: str
+    """The one that answered for this node."""
+    explanation: Explanation | None = None
 
     @property
     def label(self) -> str:

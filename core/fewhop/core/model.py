@@ -1,6 +1,6 @@
 """A model: an encoder and an exported network. Nothing here knows one model from another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
@@ -23,6 +23,7 @@ class Model:
     encoder: Encoder
     scaling: Scaling
     runtime: Runtime
+    branches: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -41,7 +42,8 @@ class Model:
                 f"{quoted(name)}. Use --runtime onnx, or leave that model out of --models."
             )
         network = release.read(entry.files[target.runtime])
-        return cls.of(load_encoder(entry.encoder), scaling, network, target)
+        model = cls.of(load_encoder(entry.encoder), scaling, network, target)
+        return replace(model, branches=entry.branches)
 
     def score(self, view: View, rows: Array) -> tuple[Array, float]:
         """Class scores for `rows` (distinct, int32, not empty), and the seconds in the network."""

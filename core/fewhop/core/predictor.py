@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self
 
+from fewhop.core.handover import Handover
 from fewhop.core.messages import PredictRequest, Reply, as_list, parsed
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
@@ -52,6 +53,8 @@ class Predictor:
         skip_unknown: bool = False,
         min_graph_version: int | None = None,
         assume: Mapping[str, Any] | None = None,
+        explain: bool = False,
+        fallback: Mapping[str, Any] | None = None,
     ) -> Reply:
         """Classify stored nodes, given by id, and new ones, given as `id`, `features`, `neighbors`.
 
@@ -65,6 +68,8 @@ class Predictor:
                 "skip_unknown": skip_unknown,
                 "min_graph_version": min_graph_version,
                 "assume": assume,
+                "explain": explain,
+                "fallback": fallback,
             },
         )
         replica, wanted = self._replica, request.min_graph_version or 0
@@ -73,7 +78,12 @@ class Predictor:
                 self._moved.wait_for(lambda: replica.view.version >= wanted, WAIT_SECONDS)
             if (view := replica.view).version < wanted:
                 raise not_reached(wanted, view)
-        return self._scorer.predict(view, request, model)
+        reply = self._scorer.predict(view, request, model)
+        if request.fallback and (handover := Handover(request, reply)).request:
+            return handover.merged(
+                self._scorer.predict(view, handover.request, request.fallback.model)
+            )
+        return reply
 
     def close(self) -> None:
         """Stop following the store."""

@@ -9,15 +9,17 @@ import numpy as np
 
 from fewhop.core.batch import Batch
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.evidence import explain
 from fewhop.core.familiar import Familiar
 from fewhop.core.graph.change import Change, Upsert
 from fewhop.core.graph.draft import Draft, patched, unknown_node
+from fewhop.core.graph.ids import hash_id
 from fewhop.core.graph.schema import Features, Schema
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.messages import InlineNode, PredictRequest, Reply, Timing
 from fewhop.core.model import Model
-from fewhop.core.releases.release import TEACHER, Release
+from fewhop.core.releases.release import NODES, TEACHER, Release
 from fewhop.core.runtimes import Target
 
 log = logging.getLogger(__name__)
@@ -40,6 +42,14 @@ class Scorer:
         self.models = _loaded(release, names, target or Target())
         self._decisions = {name: manifest.decision(name) for name in names}
         self.default = manifest.default_model if manifest.default_model in names else names[0]
+        self._nodes = release.hashes(NODES)
+
+    def is_new(self, node_id: str) -> bool:
+        """Whether the graph lacked this node when the release was trained."""
+        if self._nodes is None:
+            return False
+        wanted = np.uint64(hash_id(node_id))
+        return wanted not in self._nodes[(at := self._nodes.searchsorted(wanted)) : at + 1]
 
     def resolve(self, name: str | None) -> str:
         if name is None:
@@ -57,6 +67,7 @@ class Scorer:
             )
 
     def predict(self, view: View, request: PredictRequest, name: str | None = None) -> Reply:
+        """With one model. For the request's `fallback`, see `Handover`."""
         start, name = perf_counter(), self.resolve(name)
         answer = _Answer(self.models[name], self.schema, view, request)
         return self._reply(name, answer, start)
@@ -79,8 +90,13 @@ class Scorer:
         return [a if isinstance(a, FewhopError) else self._reply(name, a, start) for a in answers]
 
     def _reply(self, name: str, answer: "_Answer", start: float) -> Reply:
-        decide, top_k = self._decisions[name].prediction, answer.top_k
-        predictions = [decide(node_id, scores, top_k) for node_id, scores in answer.scores]
+        decide, top_k = self._decisions[name].prediction, answer.request.top_k
+        predictions = [decide(node_id, scores, top_k, name) for node_id, scores in answer.scores]
+        if answer.request.fallback:  # a wrong name must not wait for the first unsure node
+            self.resolve(answer.request.fallback.model)
+        for at, (view, row) in enumerate(answer.to_explain):
+            found = explain(self.models[name], view, row)
+            predictions[at] = replace(predictions[at], explanation=found)
         seconds = answer.encode_seconds, answer.network_seconds, perf_counter() - start
         return Reply(
             name,
@@ -98,10 +114,12 @@ class Scorer:
         quiet = [view.id(row) for row in rows[np.argsort(view.degrees(rows))[:1]].tolist()]
         change = Change(upsert_nodes=[Upsert(id="warm-up")], remove_nodes=quiet)
         patched(view, change).row("warm-up")
-        request = PredictRequest(nodes=[*quiet, InlineNode(features={}, neighbors=quiet)])
+        request = PredictRequest(
+            nodes=[*quiet, InlineNode(features={}, neighbors=quiet)], explain=True
+        )
         # A deep teacher may read the whole graph for any stored node, so it gets a pair apart.
         apart = Change(upsert_nodes=[Upsert(id="warm-up")])
-        pair = PredictRequest(nodes=[InlineNode(neighbors=["warm-up"])], assume=apart)
+        pair = PredictRequest(nodes=[InlineNode(neighbors=["warm-up"])], assume=apart, explain=True)
         for name, model in self.models.items():
             self.predict(view, request if model.encoder.bounded else pair, name)
         return {
@@ -116,7 +134,8 @@ class _Answer:
     def __init__(
         self, model: Model | Batch, schema: Schema, view: View, request: PredictRequest
     ) -> None:
-        self.version, self.top_k = view.version, request.top_k
+        self.version, self.request = view.version, request
+        self.to_explain: list[tuple[View, int]] = []
         self.unknown: dict[str, None] = {}
         self.familiar = Familiar(schema)
         self.network_seconds = 0.0
@@ -136,7 +155,8 @@ class _Answer:
                     found[node] = places.setdefault(row, len(places))
                 else:
                     self._miss(node, f"nodes[{index}]")
-        stored = self._score(view, list(places)) if places else np.empty(0)
+        rows = list(places)
+        stored = self._score(view, rows) if rows else np.empty(0)
 
         self.scores: list[tuple[str | None, Array]] = []
         for index, node in enumerate(request.nodes):
@@ -144,6 +164,8 @@ class _Answer:
                 self.scores.append((node.id, self._inline(view, node, f"nodes[{index}]")))
             elif node in found:
                 self.scores.append((node, stored[found[node]]))
+                if request.explain:
+                    self.to_explain.append((view, rows[found[node]]))
         self.encode_seconds = perf_counter() - start - self.network_seconds
 
     def _inline(self, view: View, node: InlineNode, place: str) -> Array:
@@ -156,7 +178,9 @@ class _Answer:
                     draft.write_edge(row, other, values, f"{place}.edge_features[{index}]")
             else:
                 self._miss(neighbor, f"{place}.neighbors[{index}]")
-        scores: Array = self._score(draft.view(), [row])[0]
+        scores: Array = self._score(view := draft.view(), [row])[0]
+        if self.request.explain:
+            self.to_explain.append((view, row))
         return scores
 
     def _score(self, view: View, rows: list[int]) -> Array:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from fewhop.core.encoders.base import Encoder, EncoderSpec
 from fewhop.core.encoders.budget import BudgetEncoder
+from fewhop.core.encoders.context import ContextEncoder
 from fewhop.core.encoders.edge_list import EdgeListEncoder
 from fewhop.core.encoders.embedding import EmbeddingEncoder
 from fewhop.core.encoders.region import RegionEncoder
@@ -20,6 +21,7 @@ _KINDS: list[type[Encoder]] = [
     EdgeListEncoder,
     RegionEncoder,
     BudgetEncoder,
+    ContextEncoder,
 ]
 _ENCODERS = {(kind.name, kind.version): kind for kind in _KINDS}
 

@@ -45,5 +45,10 @@ class Encoder(BaseModel, ABC):
         """One run for the rows of several, in their order. Only a bounded encoder has this."""
         raise NotImplementedError
 
+    @property
+    def walk(self) -> tuple[float, float]:
+        """The α and ε of its push. For one that has none, a push that stands in to explain it."""
+        return getattr(self, "alpha", 0.15), getattr(self, "epsilon", 1e-3)
+
     def spec(self) -> EncoderSpec:
         return EncoderSpec(name=self.name, version=self.version, parameters=self.model_dump())

@@ -58,32 +58,39 @@ def _embed(
     scratch: Scratch,
     out: Array,
 ) -> None:
+    for index in range(len(seeds)):
+        touched = push(graph, seeds[index], alpha, epsilon, scratch)
+        hash_masses(graph, touched, credit, nodes, scratch, out[index])
+
+
+@kernel
+def hash_masses(
+    graph: Layers, touched: int, credit: float, nodes: int, scratch: Scratch, w: Array
+) -> None:
     """Add sign(v)·max(log(n·π(v)), 0) to w[bucket(v)] for each v, and scale w to length 1.
 
     From Postăvaru et al. (2020), with π(v) taken as p(v) + credit·r(v). The sign is the lowest
     bit of the hash of v's id, and the bucket comes from the 32 above it. The top bits would not do:
     they order neighbours, so all of a hub's sample would fall into a few buckets.
     """
-    buckets = np.uint64(out.shape[1])
-    for index in range(len(seeds)):
-        touched, w = push(graph, seeds[index], alpha, epsilon, scratch), out[index]
-        masses, residuals = scratch.estimate, scratch.residual
-        for row in scratch.rows[:touched]:
-            prefetch_hash(graph, row)
-        for at in range(touched):
-            mass = np.float32(nodes) * (masses[at] + np.float32(credit) * residuals[at])
-            masses[at] = _log(max(mass, np.float32(1)))
-        for at in range(touched):
-            bits = node_hash(graph, unsigned(scratch.rows[at]))
-            sign = np.float32(1) - np.float32(2) * np.float32(bits & np.uint64(1))
-            share = (bits >> np.uint64(1)) & np.uint64(0xFFFFFFFF)
-            w[(share * buckets) >> np.uint64(32)] += sign * masses[at]
-        squares = 0.0
-        for value in w:
-            squares += value * value
-        scale = np.float32(1 / np.sqrt(squares) if squares > 0 else 0)
-        for bucket in range(len(w)):
-            w[bucket] *= scale
+    buckets, logs = np.uint64(len(w)), scratch.threshold  # which the push is done with
+    masses, residuals = scratch.estimate, scratch.residual
+    for row in scratch.rows[:touched]:
+        prefetch_hash(graph, row)
+    for at in range(touched):
+        mass = np.float32(nodes) * (masses[at] + np.float32(credit) * residuals[at])
+        logs[at] = _log(max(mass, np.float32(1)))
+    for at in range(touched):
+        bits = node_hash(graph, unsigned(scratch.rows[at]))
+        sign = np.float32(1) - np.float32(2) * np.float32(bits & np.uint64(1))
+        share = (bits >> np.uint64(1)) & np.uint64(0xFFFFFFFF)
+        w[(share * buckets) >> np.uint64(32)] += sign * logs[at]
+    squares = 0.0
+    for value in w:
+        squares += value * value
+    scale = np.float32(1 / np.sqrt(squares) if squares > 0 else 0)
+    for bucket in range(len(w)):
+        w[bucket] *= scale
 
 
 @inlined

@@ -1,7 +1,7 @@
 """From the raw values that a graph stores to the numbers that a release's networks read."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from fewhop.core.graph.layers import Layers, record
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.view import View
-from fewhop.core.jit import Array, kernel
+from fewhop.core.jit import Array, inlined, kernel
 
 CLIP = 10.0
 _NUMBER, _MISSING, _NEVER = -1.0, -2.0, -3.0
@@ -32,11 +32,15 @@ class Input(BaseModel):
     fill: float = 0.0
 
 
+Recipe: TypeAlias = tuple[Array, Array, int]
+"""A scaling as kernels read it: the position of each input's column, as int32 [inputs]; a table
+[4, inputs] of the category's code or another test, the shift, the scale and the fill; and how many
+of the first inputs are numbers from the column at their own position."""
+
+
 class _Plan(NamedTuple):
     schema: Schema
-    columns: Array  # int32 [inputs]: the position of each input's column
-    table: Array  # float32 [4, inputs]: the category's code or another test, shift, scale, fill
-    leading: int  # how many of the first inputs are numbers from the column at their own position
+    recipe: Recipe
     complete: bool  # whether the schema has every column and category that the inputs name
 
 
@@ -55,12 +59,14 @@ class Scaling:
         """The inputs of each row, as float32 [rows, width]."""
         if not self.inputs:
             return np.ones((len(rows), 1), np.float32)
-        # A schema only grows, so a plan that found every input holds for all that follow it.
-        if not (plan := self._plan(view.snapshot.schema)).complete:
-            plan = self._plan(view.schema)
         out = np.empty((len(rows), len(self.inputs)), np.float32)
-        _scale(view.layers, rows, plan.columns, plan.table, plan.leading, out)
+        _scale(view.layers, rows, self.recipe(view), out)
         return out
+
+    def recipe(self, view: View) -> Recipe:
+        # A schema only grows, so a plan that found every input holds for all that follow it.
+        plan = self._plan(view.snapshot.schema)
+        return (plan if plan.complete else self._plan(view.schema)).recipe
 
     def _plan(self, schema: Schema) -> _Plan:
         for plan in self._plans:
@@ -69,14 +75,14 @@ class Scaling:
         absent = len(schema.columns)
         columns = np.array([schema.positions.get(i.column, absent) for i in self.inputs], np.int32)
         table = np.empty((4, len(self.inputs)), np.float32)
-        table[1:] = np.array([(i.shift, i.scale, i.fill) for i in self.inputs]).T
+        table[1:] = np.reshape([(i.shift, i.scale, i.fill) for i in self.inputs], (-1, 3)).T
         table[0] = [
             _test(item, schema, position)
             for item, position in zip(self.inputs, columns.tolist(), strict=True)
         ]
         direct = (columns == np.arange(len(columns))) & (table[0] == _NUMBER)
         complete = bool((columns < absent).all() and (table[0] != _NEVER).all())
-        plan = _Plan(schema, columns, table, int(direct.cumprod().sum()), complete)
+        plan = _Plan(schema, (columns, table, int(direct.cumprod().sum())), complete)
         self._plans = (plan, *self._plans[:3])
         return plan
 
@@ -89,24 +95,28 @@ def _test(item: Input, schema: Schema, position: int) -> float:
 
 
 @kernel
-def _scale(
-    graph: Layers, rows: Array, columns: Array, table: Array, leading: int, out: Array
-) -> None:
-    tests, shifts, scales, fills = table[0], table[1], table[2], table[3]
-    clip = np.float32(CLIP)
+def _scale(graph: Layers, rows: Array, recipe: Recipe, out: Array) -> None:
     for at in range(len(rows)):
-        stored, inputs = record(graph, rows[at])[0], out[at]
-        direct = min(leading, len(stored))
-        for index in range(direct):  # the usual case, in a loop that vectorises
-            value = stored[index]
-            scaled = min(max((value - shifts[index]) * scales[index], -clip), clip)
-            inputs[index] = scaled if value == value else fills[index]
-        for index in range(direct, len(columns)):
-            value = stored[columns[index]] if columns[index] < len(stored) else np.float32(np.nan)
-            if tests[index] == _NUMBER:
-                scaled = min(max((value - shifts[index]) * scales[index], -clip), clip)
-                inputs[index] = scaled if value == value else fills[index]
-            else:
-                inputs[index] = (
-                    value != value if tests[index] == _MISSING else value == tests[index]
-                )
+        scale_values(record(graph, rows[at])[0], recipe, recipe[1][3], out[at])
+
+
+@inlined
+def scale_values(stored: Array, recipe: Recipe, fills: Array, inputs: Array) -> None:
+    """One node's inputs, with `fills` where a number or a category is missing."""
+    columns, table, leading = recipe
+    tests, shifts, scales, clip = table[0], table[1], table[2], np.float32(CLIP)
+    direct = min(leading, len(stored))
+    for index in range(direct):  # the usual case, in a loop that vectorises
+        value = stored[index]
+        scaled = min(max((value - shifts[index]) * scales[index], -clip), clip)
+        inputs[index] = scaled if value == value else fills[index]
+    for index in range(direct, len(columns)):
+        value = stored[columns[index]] if columns[index] < len(stored) else np.float32(np.nan)
+        if tests[index] == _MISSING:
+            inputs[index] = value != value
+        elif value != value:
+            inputs[index] = fills[index]
+        elif tests[index] == _NUMBER:
+            inputs[index] = min(max((value - shifts[index]) * scales[index], -clip), clip)
+        else:
+            inputs[index] = value == tests[index]

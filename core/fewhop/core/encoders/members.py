@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewhop.core.encoders.hops import Hops, sample_start
-from fewhop.core.encoders.push import Scratch, push
+from fewhop.core.encoders.push import Scratch, push, strongest
 from fewhop.core.graph.layers import Layers, neighbors, node_hash
 from fewhop.core.graph.splice import first_not_below
 from fewhop.core.jit import Array, kernel
@@ -47,29 +47,12 @@ def choose(
     for at in range(len(seeds)):
         rows[at, 0], count = seeds[at], 1
         if depth > 0 and epsilon > 0:
-            count = _strongest(
+            count = strongest(
                 push(graph, seeds[at], alpha, epsilon, scratch), alpha, scratch, rows[at]
             )
         elif depth > 0:
             count = _fan_out(graph, depth, scratch.slots, rows[at])
         _link(graph, depth, scratch.slots, rows[at, :count], distances[at], links[at])
-
-
-@kernel
-def _strongest(touched: int, alpha: float, scratch: Scratch, out: Array) -> int:
-    """After the seed, the nodes with the largest p + α·r. Of equal ones, the first touched."""
-    masses, count = scratch.estimate, 1
-    for at in range(1, touched):
-        mass = masses[at] + np.float32(alpha) * scratch.residual[at]
-        if count == len(out) and mass <= masses[count - 1]:
-            continue
-        count = min(count + 1, len(out))
-        place = count - 1  # never past `at`, so the start of `masses` is free to hold the best
-        while place > 1 and masses[place - 1] < mass:
-            masses[place], out[place] = masses[place - 1], out[place - 1]
-            place -= 1
-        masses[place], out[place] = mass, scratch.rows[at]
-    return count
 
 
 @kernel

@@ -120,3 +120,24 @@ def push(graph: Layers, seed: int, alpha: float, epsilon: float, scratch: Scratc
     for row in rows[:touched]:
         slots[unsigned(row)] = 0
     return touched
+
+
+@kernel
+def strongest(touched: int, alpha: float, scratch: Scratch, out: Array) -> int:
+    """After a push, put the nodes with the largest p + α·r in `out`, behind the seed's place.
+
+    Of equal ones the first touched wins. Their masses replace the start of `scratch.estimate`.
+    Returns how much of `out` is in use.
+    """
+    masses, count = scratch.estimate, 1
+    for at in range(1, touched):
+        mass = masses[at] + np.float32(alpha) * scratch.residual[at]
+        if count == len(out) and mass <= masses[count - 1]:
+            continue
+        count = min(count + 1, len(out))
+        place = count - 1  # never past `at`, so the start of `masses` is free to hold the best
+        while place > 1 and masses[place - 1] < mass:
+            masses[place], out[place] = masses[place - 1], out[place - 1]
+            place -= 1
+        masses[place], out[place] = mass, scratch.rows[at]
+    return count

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from fewhop.core.decision import Decision
@@ -12,10 +13,12 @@ from fewhop.core.encoders.base import EncoderSpec
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.files import Record, damaged, read_bytes, sha256
 from fewhop.core.graph.schema import Schema
+from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
 
 TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
+PAGE, NODES, LEARNT = "report.html", "nodes.hashes", "learnt.hashes"
 _INPUTS = TypeAdapter(tuple[Input, ...])
 
 
@@ -28,6 +31,8 @@ class ModelEntry(BaseModel):
     settings: dict[str, Any]
     """How the network was shaped and trained. Serving does not read these."""
     threshold: float | None = None
+    branches: tuple[str, ...] = ()
+    """What the columns of the network's `attention` stand for, if it has that output."""
 
 
 class Manifest(Record):
@@ -70,6 +75,15 @@ class Release:
     def schema(self) -> Schema:
         """The part of the graph's schema that this release knows."""
         return Schema.model_validate_json(self.read(SCHEMA))
+
+    def hashes(self, name: str) -> Array | None:
+        """Sorted hashes of ids: of the graph's NODES at training, or of those whose labels it
+        LEARNT from or chose settings by. None for a release that does not record them."""
+        return np.frombuffer(self.read(name), "<u8") if name in self.manifest.checksums else None
+
+
+def hashes_file(hashes: Array) -> bytes:
+    return np.sort(hashes).astype("<u8").tobytes()
 
 
 def feature_files(schema: Schema, scaling: Scaling) -> dict[str, bytes]:

@@ -6,6 +6,8 @@ from fewhop.core.encoders.base import Inputs
 from fewhop.core.errors import FewhopError
 from fewhop.core.jit import Array
 
+OUTPUTS = "scores", "attention"
+
 
 class Runtime(Protocol):
     """One loaded network. Any thread may call it."""
@@ -13,8 +15,8 @@ class Runtime(Protocol):
     name: str
     device: str
 
-    def run(self, inputs: Inputs) -> Array:
-        """The score of each class, as float32 [nodes, classes]."""
+    def run(self, inputs: Inputs, output: str = "scores") -> Array:
+        """As float32, `scores` [nodes, classes], or `attention` [nodes, branches] if it has any."""
 
 
 def no_cuda(reason: str) -> FewhopError:

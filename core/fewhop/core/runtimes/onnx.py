@@ -36,18 +36,18 @@ class OnnxRuntime:
         if device == "cuda" and _CUDA not in self._session.get_providers():
             raise no_cuda("ONNX Runtime cannot start it. Check the GPU, its driver and cuDNN")
 
-    def run(self, inputs: Inputs) -> Array:
+    def run(self, inputs: Inputs, output: str = "scores") -> Array:
         if self.device == "cuda":
-            return self.run_bound(inputs)
-        scores: Array = self._session.run(["scores"], inputs)[0]
+            return self.run_bound(inputs, output)
+        scores: Array = self._session.run([output], inputs)[0]
         return scores
 
-    def run_bound(self, inputs: Inputs) -> Array:
+    def run_bound(self, inputs: Inputs, output: str = "scores") -> Array:
         """With I/O binding, each array is copied once, to the device of the step that reads it."""
         binding = self._session.io_binding()
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
-        binding.bind_output("scores", self.device)
+        binding.bind_output(output, self.device)
         self._session.run_with_iobinding(binding)
         scores: Array = binding.copy_outputs_to_cpu()[0]
         return scores

@@ -9,7 +9,7 @@ import torch  # noqa: TID251
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.errors import FewhopError
 from fewhop.core.jit import Array
-from fewhop.core.runtimes.base import no_cuda
+from fewhop.core.runtimes.base import OUTPUTS, no_cuda
 
 
 class TorchScriptRuntime:
@@ -26,12 +26,15 @@ class TorchScriptRuntime:
             raise FewhopError(f"torch cannot load a network: {error}", "damaged") from error
         redirect(self._module.graph, device)
 
-    def run(self, inputs: Inputs) -> Array:
+    def run(self, inputs: Inputs, output: str = "scores") -> Array:
         given = {name: torch.from_numpy(array).to(self.device) for name, array in inputs.items()}
         # The optimiser would recompile in the middle of a request, for each new shape.
         with torch.inference_mode(), torch.jit.optimized_execution(False):
-            scores: Array = self._module(given).cpu().numpy()
-        return scores
+            found = self._module(given)
+        if isinstance(found, tuple):
+            found = found[OUTPUTS.index(output)]
+        values: Array = found.cpu().numpy()
+        return values
 
 
 def redirect(graph: Any, device: str) -> None:

@@ -1,0 +1,190 @@
+"""What one push learns of a node's surroundings: their features, and their known labels."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fewhop.core.encoders.base import Encoder, Inputs
+from fewhop.core.encoders.embedding import hash_masses
+from fewhop.core.encoders.features import Recipe, Scaling, scale_values
+from fewhop.core.encoders.hops import sample_start
+from fewhop.core.encoders.push import Scratch, push, scratch_for, strongest
+from fewhop.core.graph.layers import LABEL, STATE, Layers, State, neighbors, record
+from fewhop.core.graph.snapshot import Label
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array, inlined, kernel, prefetch
+
+_RUN = 64
+_LINE = 16  # float32 values in a line of the processor's cache
+
+
+class ContextEncoder(Encoder):
+    """Gives `context`, and `embedding` as the embedding encoder does unless `buckets` is 0.
+
+    `context` is the node's own inputs; a summary of its `reach` strongest nodes, weighted by
+    p + α·r; the same of up to `reach` direct neighbours, weighted alike; and log(1 + degree).
+    A summary is the mean of each input over the nodes that have it, then the share of each class
+    among the known labels, and the share with none. The node itself is in neither.
+    """
+
+    name: ClassVar[str] = "context"
+    version: ClassVar[int] = 1
+    bounded: ClassVar[bool] = True
+
+    nodes: int = Field(ge=1)
+    classes: tuple[str, ...]
+    alpha: float = Field(default=0.15, ge=0.01, lt=1)
+    epsilon: float = Field(default=1e-3, ge=1e-7, le=0.1)
+    buckets: int = Field(default=0, ge=0, le=65_536)
+    reach: int = Field(default=32, ge=1, le=1_024)
+
+    def width(self, scaling: Scaling) -> int:
+        return 3 * len(scaling.inputs) + 2 * (len(self.classes) + 1) + 1
+
+    def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
+        for start in range(0, len(rows), _RUN):
+            yield self.inputs(view, rows[start : start + _RUN], scaling)
+
+    def joined(self, runs: Sequence[Inputs]) -> Inputs:
+        return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+
+    def inputs(self, view: View, rows: Array, scaling: Scaling) -> Inputs:
+        context = np.zeros((len(rows), self.width(scaling)), np.float32)
+        embedding = np.zeros((len(rows), self.buckets), np.float32)
+        _encode(
+            view.layers,
+            rows,
+            (self.alpha, self.epsilon, self.nodes),
+            scratch_for(view.rows, self.alpha, self.epsilon),
+            scaling.recipe(view),
+            self._slots.of(view.classes),
+            np.empty(self.reach + 1, np.int32),
+            np.empty((3, len(scaling.inputs)), np.float32),
+            embedding,
+            context,
+        )
+        return (
+            {"embedding": embedding, "context": context} if self.buckets else {"context": context}
+        )
+
+    @cached_property
+    def _slots(self) -> "_Slots":
+        return _Slots(self.classes)
+
+
+class _Slots:
+    """Where each of a graph's labels counts in a summary. The graph may gain classes."""
+
+    def __init__(self, classes: tuple[str, ...]) -> None:
+        self._positions = {name: at for at, name in enumerate(classes)}
+        self._recent: tuple[tuple[tuple[Label, ...], tuple[Array, Array]], ...] = ()
+
+    def of(self, labels: tuple[Label, ...]) -> tuple[Array, Array]:
+        """For each label, where its run of slots starts; and the slots."""
+        for known, table in self._recent:
+            if known is labels:
+                return table
+        positions = self._positions
+        runs = [
+            [
+                positions[c]
+                for c in ((label,) if isinstance(label, str) else label)
+                if c in positions
+            ]
+            for label in labels
+        ]
+        table = (
+            np.cumsum([0, *map(len, runs)], dtype=np.int32),
+            np.array([slot for run in runs for slot in run], np.int32),
+        )
+        self._recent = ((labels, table), *self._recent[:3])
+        return table
+
+
+@kernel
+def _encode(
+    graph: Layers,
+    seeds: Array,
+    walk: tuple[float, float, int],
+    scratch: Scratch,
+    recipe: Recipe,
+    slots: tuple[Array, Array],
+    members: Array,
+    work: Array,
+    embedding: Array,
+    context: Array,
+) -> None:
+    alpha, epsilon, nodes = walk
+    width, weights = work.shape[1], scratch.estimate
+    size = (context.shape[1] - width - 1) // 2
+    for index in range(len(seeds)):
+        seed, out = seeds[index], context[index]
+        scale_values(record(graph, seed)[0], recipe, recipe[1][3], out)
+        touched = push(graph, seed, alpha, epsilon, scratch)
+        if embedding.shape[1]:
+            hash_masses(graph, touched, alpha, nodes, scratch, embedding[index])
+        count = strongest(touched, alpha, scratch, members)
+        summary = out[width : width + size]
+        _summarise(graph, members[1:count], weights[1:count], recipe, slots, work, summary)
+
+        around = neighbors(graph, seed)
+        count, start = min(len(around), len(members) - 1), sample_start(graph, seed, len(around), 0)
+        for at in range(count):
+            members[at] = around[(start + at) % len(around)]
+        summary = out[width + size : -1]
+        _summarise(graph, members[:count], weights[:0], recipe, slots, work, summary)
+        out[-1] = np.log1p(np.float32(len(around)))
+
+
+@kernel
+def _summarise(
+    graph: Layers,
+    rows: Array,
+    weights: Array,
+    recipe: Recipe,
+    slots: tuple[Array, Array],
+    work: Array,
+    out: Array,
+) -> None:
+    """With no `weights`, all rows count alike."""
+    values, gaps, present = work[0], work[1], work[2]
+    width, total = len(values), np.float32(0)
+    shares = out[width:]
+    for row in rows:
+        stored, label = record(graph, row)
+        prefetch(label, 0)
+        for column in range(0, min(len(stored), 16 * _LINE), _LINE):
+            prefetch(stored, column)
+    for index in range(width):
+        gaps[index], present[index] = np.nan, 0
+    for at in range(len(rows)):
+        stored, label = record(graph, rows[at])
+        weight = weights[at] if len(weights) else np.float32(1)
+        total += weight
+        scale_values(stored, recipe, gaps, values)
+        for index in range(width):
+            value = values[index]
+            out[index] += weight * value if value == value else np.float32(0)
+            present[index] += weight if value == value else np.float32(0)
+        _count_label(label, weight, slots, shares)
+    fills = recipe[1][3]
+    for index in range(width):
+        out[index] = out[index] / present[index] if present[index] > 0 else fills[index]
+    for index in range(len(shares) if total > 0 else 0):
+        shares[index] /= total
+
+
+@inlined
+def _count_label(label: Array, weight: float, slots: tuple[Array, Array], shares: Array) -> None:
+    """Validation and test labels are unknown here, as is a class that the release lacks."""
+    starts, positions = slots
+    first, last = 0, 0
+    if label[STATE] == State.TRAIN.value or label[STATE] == State.WRITTEN.value:
+        first, last = starts[label[LABEL]], starts[label[LABEL] + 1]
+    for at in range(first, last):
+        shares[positions[at]] += weight
+    if first == last:
+        shares[-1] += weight
