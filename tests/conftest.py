@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from support.graphs import QUICK, small_dataset
 from support.processes import Redis, Server
+from support.redis_groups import Cluster
 
 settings.register_profile(
     "seeded",
@@ -81,10 +82,26 @@ def start_server(tmp_path):
         yield start
 
 
-@pytest.fixture
-def start_redis(tmp_path_factory):
+@pytest.fixture(scope="session")
+def _redis_server():
     if not shutil.which("redis-server"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not installed")
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(_redis_server, tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """An empty Redis Cluster of three primaries."""
+    return shared_cluster.emptied()
+
+
+@pytest.fixture
+def start_redis(_redis_server, tmp_path_factory):
     with ExitStack() as stack:
         yield lambda *options: stack.enter_context(Redis(tmp_path_factory.mktemp("redis"), options))
 
@@ -96,7 +113,7 @@ def redis(start_redis):
 
 @pytest.fixture(params=["sqlite", "redis"])
 def store_url(request, tmp_path):
-    """An empty store of each kind."""
-    if request.param == "redis":
-        return request.getfixturevalue("redis").url
+    """An empty store of each kind. A test may ask for "cluster" too."""
+    if request.param != "sqlite":
+        return request.getfixturevalue(request.param).url
     return f"sqlite:///{tmp_path}/store.sqlite"

@@ -85,7 +85,7 @@ def test_server_killed_in_mid_compaction(trained, store_url, start_server):
 
     def chunks_staged():
         if store_url.startswith("redis"):
-            return store._client.hlen("{fewhop}:upload") - 1
+            return store._call(lambda client: client.hlen("{fewhop}:upload")) - 1
         return len(store._file.query("SELECT 1 FROM chunks JOIN claim USING (owner)"))
 
     victim.ready()

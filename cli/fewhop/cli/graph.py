@@ -14,6 +14,7 @@ from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
+from fewhop.core.releases.backup import restore_releases, save_releases
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica import snapshots
 from fewhop.core.replica.replica import Replica
@@ -30,7 +31,9 @@ def compact(folder: Folder, store: Store = None) -> None:
     replica = _replica(folder, store)
     wanted = replica.view.version
     while replica.head and replica.head.snapshot.position.version < wanted:
-        snapshots.compact(replica.store, replica.graph_id, replica.now, force=True)
+        snapshots.compact(
+            replica.store, replica.graph_id, replica.now, force=True, under=replica.folder.cache
+        )
         replica.sync()
         wanted = min(wanted, replica.view.version)
     print(f"Every change up to graph version {wanted} is in the snapshot of {replica.store.name}.")
@@ -38,13 +41,19 @@ def compact(folder: Folder, store: Store = None) -> None:
 
 @app.command()
 def backup(folder: Folder, file: File, store: Store = None) -> None:
-    """Write the live graph, at one graph version, to a new file."""
-    if file.exists() or not file.parent.is_dir():
-        raise FewhopError(f"{file} exists, or its folder does not. Name a new file.")
+    """Write the live graph, at one graph version, to a new file.
+
+    The releases in a --store go beside it, to FILE.releases.
+    """
+    for path in (file, _releases_of(file)):
+        if path.exists() or not path.parent.is_dir():
+            raise FewhopError(f"{path} exists, or its folder does not. Name a new file.")
     replica = _replica(folder, store)
     write_snapshot(flattened(view := replica.view), replica.graph_id, file)
     size = f"{view.nodes:,} nodes, {view.edges:,} edges"
     print(f"Wrote graph version {view.version} ({size}) to {file}.")
+    if store and (numbers := save_releases(replica.store, _releases_of(file))):
+        print(f"Wrote releases {listed(map(str, numbers))} to {_releases_of(file)}.")
 
 
 @app.command()
@@ -56,11 +65,23 @@ def restore(
         bool, Option("--replace", help="Discard what the store holds of this graph.")
     ] = False,
 ) -> None:
-    """Fill the store from a backup, in a new epoch. Running servers follow."""
+    """Fill the store from a backup, in a new epoch. Running servers follow.
+
+    A --store that has lost its releases gets those in FILE.releases.
+    """
     place, header = ModelFolder.at(folder), read_header(file)
-    if header.graph_id != place.graph_id():
+    if (place.exists or not store) and header.graph_id != place.graph_id():
         raise FewhopError(f"{file} holds another graph than {folder}. Check both paths.")
     target = open_store(store, place)
+    if store and (replace or target.head() is None):
+        # Before the graph, or a server that starts meanwhile would put in its folder's release.
+        if current := restore_releases(target, header.graph_id, _releases_of(file)):
+            print(f"Release {current} is current.")
+        else:
+            log.warning(
+                "%s holds no release, and there is no %s. Give it one with: fewhop promote",
+                *(target.name, _releases_of(file)),
+            )
     if not snapshots.fill(target, file, replace=replace):
         raise FewhopError(f"{target.name} is not empty. To discard what it holds, add --replace.")
     print(f"{target.name} now holds graph version {header.graph_version}.")
@@ -110,6 +131,10 @@ def import_(
         shown = listed(map(quoted, value)) or 0 if isinstance(value, list) else f"{value:,}"
         print(f"{name.replace('_', ' ').capitalize():<15}{shown}")
     print("Nothing was written." if dry_run else f"The graph is at version {version}.")
+
+
+def _releases_of(backup: Path) -> Path:
+    return Path(f"{backup}.releases")
 
 
 def _replica(folder: Path, url: str | None) -> Replica:

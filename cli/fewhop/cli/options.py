@@ -11,7 +11,8 @@ Store = Annotated[
     Option(
         metavar="URL",
         envvar="FEWHOP_STORE",
-        help="redis://, rediss:// or sqlite:///PATH. By default, SQLite in the model folder.",
+        help="redis[s]://, redis[s]+sentinel://, redis[s]+cluster:// or sqlite:///PATH. "
+        "By default, SQLite in the model folder.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]

@@ -5,9 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from fewhop.core.stores import open_store
-from fewhop.core.stores.base import Entry, Head, Position, Receipt, StoredSnapshot
+from fewhop.core.stores import open_store, redis, sqlite
+from fewhop.core.stores.base import Archive, Entry, Head, Position, Receipt, StoredSnapshot
+from support.processes import eventually
 
+pytestmark = pytest.mark.parametrize("store_url", ["sqlite", "redis", "cluster"], indirect=True)
 START = Position(0, "epoch")
 FIRST = Head("graph", "epoch", START, StoredSnapshot("first", 1, START))
 
@@ -115,3 +117,35 @@ def test_begin_overwrites_only_on_request(store):
     assert store.begin(staged(store, b"b"), head, replace=True)
     assert (store.head(), store.changes(0)) == (head, [])
     assert append(store, b"8").position.version == 8
+
+
+def test_turn_holds_off_other_writers_until_the_append(store):
+    with ThreadPoolExecutor() as pool:
+        with store.turn():
+            rival = pool.submit(append, store, b"rival", START)
+            ours = append(store, b"ours", START)
+        assert (store.changes(0), rival.result()) == ([ours], False)
+
+
+def test_index_changes_with_its_archives_or_not_at_all(store):
+    old, new = Archive("old", 1), Archive("new", 2)
+    assert (store.index(), store.part("old", 0)) == (None, None)
+    store.put_part("old", 0, b"o")
+    assert store.swap_index(None, b"1", added=[old])
+    store.put_part("new", 0, b"n")
+    assert not store.swap_index(b"1", b"2", added=[new], dropped=[old])
+    store.put_part("new", 1, b"w")
+    assert not store.swap_index(None, b"2", added=[new], dropped=[old])
+    assert (store.index(), store.part("old", 0)) == (b"1", b"o")
+    assert store.swap_index(b"1", b"2", added=[new], dropped=[old])
+    assert (store.index(), store.part("old", 0), store.part("new", 1)) == (b"2", None, b"w")
+
+
+def test_only_an_upload_that_no_index_names_expires(empty, monkeypatch):
+    for module in (redis, sqlite):
+        monkeypatch.setattr(module, "STAGED_SECONDS", 1)
+    empty.put_part("kept", 0, b"k")
+    assert empty.swap_index(None, b"1", added=[Archive("kept", 1)])
+    empty.put_part("abandoned", 0, b"a")
+    eventually(lambda: empty.put_part("later", 0, b"l") or not empty.part("abandoned", 0), 60, 0.1)
+    assert empty.part("kept", 0) == b"k"

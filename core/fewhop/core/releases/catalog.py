@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fewhop.core.errors import FewhopError, listed
 from fewhop.core.files import damaged
-from fewhop.core.releases.bundle import check, digest_of, packed, unpack, verified
+from fewhop.core.releases.bundle import digest_of, packed, unpack, verified
 from fewhop.core.releases.copies import copy_of
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.folder import ModelFolder, Writer
@@ -152,7 +152,7 @@ class Catalog:
         self.seed()
         shelved = self._update(shelf, lambda index: index).get(number)
         # A copy in the folder or the cache does not show that other servers can get it.
-        if not (shelved and shelved.digest == digest_of(release) and _whole(shelf, shelved)):
+        if not (shelved and shelved.digest == digest_of(release) and shelf.has(shelved)):
             shelved = _uploaded(shelf, release)
         self._update(shelf, lambda i: self._with(i.but(current=move(i.current)), number, shelved))
 
@@ -197,9 +197,7 @@ class Catalog:
         source = f"Release {number} in {shelf.store.name}"
 
         def download(path: Path) -> None:
-            if (bundle := shelf.download(shelved)) is None:
-                raise damaged(source, "a part of it is missing")
-            unpack(bundle, shelved.digest, path, source)
+            unpack(shelf.download(number, shelved), shelved.digest, path, source)
 
         release = copy_of(self._copies, shelved.digest, download)
         if (release.manifest.release, release.manifest.graph_id) != (number, self._graph_id):
@@ -217,13 +215,6 @@ class Catalog:
 
 def _uploaded(shelf: Shelf, release: Release) -> Shelved:
     return shelf.upload(packed(release), digest_of(release))
-
-
-def _whole(shelf: Shelf, shelved: Shelved) -> bool:
-    with suppress(FewhopError):
-        check(shelf.download(shelved) or b"", shelved.digest, shelf.store.name)
-        return True
-    return False
 
 
 def _lost(store: Store) -> FewhopError:

@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import Record
+from fewhop.core.files import Record, damaged
+from fewhop.core.releases.bundle import check
 from fewhop.core.releases.current import Current
 from fewhop.core.stores.base import CHUNK_BYTES, Archive, Store
 
@@ -65,23 +66,35 @@ class Shelf:
             self.store.put_part(key, number, bundle[start : start + CHUNK_BYTES])
         return Shelved(digest=digest, key=key, chunks=len(starts))
 
-    def download(self, shelved: Shelved) -> bytes | None:
-        """None if a part is missing."""
-        parts = []
-        for number in range(shelved.chunks):
-            if (part := self.store.part(shelved.key, number)) is None:
-                return None
+    def download(self, number: object, shelved: Shelved) -> bytes:
+        """The archive of a release, checked against its checksums."""
+        source, parts = f"Release {number} in {self.store.name}", []
+        for at in range(shelved.chunks):
+            if (part := self.store.part(shelved.key, at)) is None:
+                raise damaged(source, "a part of it is missing")
             parts.append(part)
-        return b"".join(parts)
+        check(bundle := b"".join(parts), shelved.digest, source)
+        return bundle
+
+    def has(self, shelved: Shelved) -> bool:
+        try:
+            return bool(self.download("", shelved))
+        except FewhopError as error:
+            if error.code != "damaged":
+                raise
+            return False
+
+    def swap(self, stored: bytes | None, old: Index | None, new: Index) -> bool:
+        """Put `new` in place of `stored`, which reads as `old`, and drop what only that names."""
+        before, after = _archives(old), _archives(new)
+        added, dropped = after - before, before - after
+        return self.store.swap_index(stored, new.dump(), added=added, dropped=dropped)
 
     def update(self, change: Callable[[Index | None], Index]) -> Index:
         """Replace the index, calling `change` again whenever someone else got there first."""
         for _ in range(_ATTEMPTS):
             new = change(old := self._parsed(stored := self.store.index()))
-            before, after = _archives(old), _archives(new)
-            if new == old or self.store.swap_index(
-                stored, new.dump(), added=after - before, dropped=before - after
-            ):
+            if new == old or self.swap(stored, old, new):
                 return new
             if self.store.index() == stored:
                 raise FewhopError(

@@ -7,6 +7,7 @@ from fewhop.core.files import damaged
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.stores.base import Head, Store
 from fewhop.core.stores.redis import RedisStore
+from fewhop.core.stores.redis_url import SCHEME
 from fewhop.core.stores.sqlite import SqliteStore
 
 
@@ -15,13 +16,14 @@ def open_store(url: str | None, folder: ModelFolder) -> Store:
     if not url:
         return SqliteStore(folder.store_path)
     scheme, _, rest = url.strip().partition("://")
-    if scheme.lower() in ("redis", "rediss"):
+    if SCHEME.fullmatch(scheme.lower()):
         return RedisStore(f"{scheme.lower()}://{rest}")
     if scheme.lower() == "sqlite" and rest.startswith("/") and rest.strip("/"):
         return SqliteStore(Path(rest[1:]).expanduser().resolve())
     raise FewhopError(  # without the URL, which may hold a password
-        "The store must be redis://HOST:PORT/DB, rediss://HOST:PORT/DB, "
-        "sqlite:///RELATIVE/PATH or sqlite:////ABSOLUTE/PATH."
+        "The store must be redis://HOST:PORT/DB, redis+sentinel://HOST:PORT,.../NAME, "
+        "redis+cluster://HOST:PORT,... (each with rediss for TLS), sqlite:///RELATIVE/PATH or "
+        "sqlite:////ABSOLUTE/PATH."
     )
 
 

@@ -1,18 +1,17 @@
 """The store in Redis: the snapshot in chunks, and the changes in a Stream."""
 
+import hashlib
 import math
-import re
 import threading
 import time
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis.exceptions import AskError, MovedError, NoScriptError, TryAgainError
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import check_format, damaged
@@ -30,17 +29,17 @@ from fewhop.core.stores.base import (
     Store,
     StoredSnapshot,
 )
+from fewhop.core.stores.redis_primary import primary_of
+from fewhop.core.stores.redis_url import RedisUrl
 
-TIMEOUT_SECONDS = 3
 TURN_SECONDS = 3
-# Its others change what replies look like, or send a write twice.
-_OPTIONS = re.compile(r"ssl_\w+|socket_\w+|db|username|password|client_name|health_check_interval")
+WAIT_MILLISECONDS = 1000
 
 
 class RedisStore(Store):
     def __init__(self, url: str) -> None:
-        self.name, self._client = _connect(url)
-        self._scripts: dict[str, Any] = {}
+        parsed = RedisUrl.parse(url)
+        self.name, self._replicas, self._primary = parsed.name, parsed.replicas, primary_of(parsed)
         self._token = uuid.uuid4().hex
 
     def head(self) -> Head | None:
@@ -59,9 +58,8 @@ class RedisStore(Store):
             raise damaged(self.name, f"its key {lua.HEAD_KEY} is missing or altered") from error
 
     def changes(self, after: int, wait: float = 0) -> list[Entry]:
-        with self._translated():
-            block = math.ceil(wait * 1000) or None
-            streams = self._client.xread({lua.CHANGES_KEY: f"{after}-0"}, count=64, block=block)
+        start, block = {lua.CHANGES_KEY: f"{after}-0"}, math.ceil(wait * 1000) or None
+        streams = self._call(lambda client: client.xread(start, count=64, block=block))
         try:
             return [
                 Entry(Position(int(at.split(b"-")[0]), fields[b"chain"].decode()), fields[b"body"])
@@ -74,14 +72,17 @@ class RedisStore(Store):
     def append(self, after: Position, entry: Entry, receipt: tuple[str, Receipt] | None) -> bool:
         position = entry.position
         values = [after.chain, position.version, position.chain, entry.body, self._writer()]
-        if receipt is None:
-            return bool(self._run(lua.APPEND, *values))
-        key, answer = lua.RECEIPT_PREFIX + receipt[0], f"{receipt[1].version} {receipt[1].digest}"
-        return bool(self._run(lua.APPEND, *values, answer, RECEIPT_SECONDS, keys=(*lua.KEYS, key)))
+        keys: tuple[str, ...] = lua.KEYS
+        if receipt:
+            keys += (lua.RECEIPT_PREFIX + receipt[0],)
+            values += [f"{receipt[1].version} {receipt[1].digest}", RECEIPT_SECONDS]
+        return bool(self._run(lua.APPEND, *values, keys=keys, copied=True))
 
     def receipt(self, key: str) -> Receipt | None:
-        with self._translated():
-            answer = self._client.get(lua.RECEIPT_PREFIX + key)
+        name = lua.RECEIPT_PREFIX + key
+        answer = self._call(lambda client: client.get(name))
+        if answer and self._replicas:  # the first attempt may have failed for want of them
+            answer = self._run(lua.RENEW, RECEIPT_SECONDS, keys=(name,), copied=True)
         if answer is None:
             return None
         version, digest = answer.decode().split()
@@ -90,11 +91,11 @@ class RedisStore(Store):
     @contextmanager
     def turn(self) -> Iterator[None]:
         deadline = time.monotonic() + 2 * TURN_SECONDS
-        with self._translated():
-            while not self._client.set(lua.TURN_KEY, self._writer(), nx=True, ex=TURN_SECONDS):
-                if time.monotonic() > deadline:
-                    raise FewhopError(f"{self.name} is busy with other writers.", "overloaded")
-                time.sleep(0.001)
+        taking = lua.TURN_KEY, self._writer()
+        while not self._call(lambda client: client.set(*taking, nx=True, ex=TURN_SECONDS)):
+            if time.monotonic() > deadline:
+                raise FewhopError(f"{self.name} is busy with other writers.", "overloaded")
+            time.sleep(0.001)
         try:
             yield
         finally:
@@ -102,8 +103,7 @@ class RedisStore(Store):
                 self._run(lua.END_TURN, self._writer())
 
     def chunk(self, key: str, index: int) -> bytes | None:
-        with self._translated():
-            current, chunk = self._client.hmget(lua.SNAPSHOT_KEY, ["key", index])
+        current, chunk = self._call(lambda client: client.hmget(lua.SNAPSHOT_KEY, ["key", index]))
         return chunk if current == key.encode() else None
 
     def claim(self, owner: str, *, force: bool) -> bool:
@@ -123,8 +123,7 @@ class RedisStore(Store):
         self._run(lua.ABANDON, owner)
 
     def index(self) -> bytes | None:
-        with self._translated():
-            index: bytes | None = self._client.get(lua.INDEX_KEY)
+        index: bytes | None = self._call(lambda client: client.get(lua.INDEX_KEY))
         return index
 
     def swap_index(
@@ -137,14 +136,14 @@ class RedisStore(Store):
     ) -> bool:
         keys = lua.INDEX_KEY, *(lua.ARCHIVE_PREFIX + each.key for each in (*added, *dropped))
         sizes = (archive.parts for archive in added)
-        return bool(self._run(lua.SWAP_INDEX, old or b"", new, *sizes, keys=keys))
+        return bool(self._run(lua.SWAP_INDEX, old or b"", new, *sizes, keys=keys, copied=True))
 
     def put_part(self, key: str, number: int, content: bytes) -> None:
         self._run(lua.PUT_PART, number, content, STAGED_SECONDS, keys=(lua.ARCHIVE_PREFIX + key,))
 
     def part(self, key: str, number: int) -> bytes | None:
-        with self._translated():
-            content: bytes | None = self._client.hget(lua.ARCHIVE_PREFIX + key, number)
+        name = lua.ARCHIVE_PREFIX + key
+        content: bytes | None = self._call(lambda client: client.hget(name, number))
         return content
 
     def warnings(self) -> list[str]:
@@ -153,78 +152,93 @@ class RedisStore(Store):
             "appendfsync": ("always", "can lose the last changes if its machine fails"),
             "maxmemory-policy": ("noeviction", "may evict parts of the graph"),
         }
-        found: dict[str, str] = {}
-        with self._translated():
-            with suppress(redis.ResponseError):  # managed services and ACLs often refuse CONFIG
-                found |= self._client.config_get("appendfsync")
-            with suppress(redis.ResponseError):
-                info = self._client.info()
-                found["appendonly"] = "yes" if info.get("aof_enabled") else "no"
-                found["maxmemory-policy"] = info.get("maxmemory_policy")
-        return [
+        found = self._call(lambda client: _if_allowed(lambda: client.config_get("appendfsync")))
+        if info := self._call(lambda client: _if_allowed(client.info)):
+            found["appendonly"] = "yes" if info.get("aof_enabled") else "no"
+            found["maxmemory-policy"] = info.get("maxmemory_policy")
+        risks = [
             f"Redis at {self.name} {risk}: {name} is {found[name]}. Set it to {value}."
             if found.get(name)
             else f"Redis at {self.name} does not show its {name}. Check that it is {value}."
             for name, (value, risk) in wanted.items()
             if found.get(name) != value
         ]
+        if info.get("connected_slaves") and not self._replicas:
+            risks.append(
+                f"Redis at {self.name} has replicas, and a failover can lose the last changes. To "
+                "answer a change only once one of them has it, add ?replicas=1 to the URL."
+            )
+        return risks
 
     def close(self) -> None:
-        self._client.close()
+        self._primary.close()
 
     def _writer(self) -> str:
         return f"{self._token}:{threading.get_ident()}"
 
-    def _run(self, source: str, *values: object, keys: tuple[str, ...] = lua.KEYS) -> Any:
-        if source not in self._scripts:
-            self._scripts[source] = self._client.register_script(source)
-        with self._translated():
-            return self._scripts[source](keys, values)
+    def _run(
+        self, source: str, *values: object, keys: tuple[str, ...] = lua.KEYS, copied: bool = False
+    ) -> Any:
+        """With `copied`, a true reply means that the URL's number of replicas have the write."""
+        arguments = len(keys), *keys, *values
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
+        def run(client: Any) -> Any:
+            try:
+                return client.evalsha(_sha(source), *arguments)
+            except NoScriptError:
+                return client.eval(source, *arguments)
+
+        def run_and_wait(client: Any) -> Any:  # WAIT counts the writes of its own connection
+            pipeline = client.pipeline(transaction=False).eval(source, *arguments)
+            pipeline.wait(self._replicas, WAIT_MILLISECONDS)
+            reply, copies = replies = pipeline.execute(raise_on_error=False)
+            for error in replies:
+                if isinstance(error, Exception):
+                    raise error
+            if reply and copies < self._replicas:
+                raise FewhopError(
+                    f"A write reached the primary of {self.name}, but only {copies} of the "
+                    f"{self._replicas} Redis replicas that its URL asks for. Check them.",
+                    "store_away",
+                )
+            return reply
+
+        return self._call(run_and_wait if copied and self._replicas else run)
+
+    def _call(self, command: Callable[[Any], Any]) -> Any:
         try:
-            yield
-        except redis.AuthenticationError:
-            reason = "it refuses the user name or password"
-            raise FewhopError(f"{self.name} cannot be used: {reason}.", "store_away") from None
+            return self._primary.call(command)
         except (redis.RedisError, OSError) as error:
-            # An unknown command is echoed with its arguments, and a handshake's hold the password.
-            reason = str(error).split(", with args")[0].rstrip(".")
-            if isinstance(error, redis.OutOfMemoryError | redis.ReadOnlyError) or any(
-                word in reason for word in ("NOREPLICAS", "MISCONF", "OOM ", "READONLY")
-            ):
-                message = f"{self.name} refuses writes: {reason.split(' script: ')[0].rstrip('.')}."
-                raise FewhopError(message, "store_read_only") from None
-            raise FewhopError(f"{self.name} cannot be used: {reason}.", "store_away") from None
+            raise self._translated(error) from None
+
+    def _translated(self, error: Exception) -> FewhopError:
+        # An unknown command is echoed with its arguments, and a handshake's hold the password.
+        reason = str(error).split(", with args")[0].rstrip(".")
+        if isinstance(error, redis.AuthenticationError):
+            reason = "it refuses the user name or password"
+        elif isinstance(error, MovedError):
+            reason = "its keys are on another node of a Cluster. Name that with redis+cluster://"
+        elif isinstance(error, AskError | TryAgainError):
+            reason = "its keys are being moved to another node of the Cluster"
+        elif isinstance(error, redis.OutOfMemoryError | redis.ReadOnlyError) or any(
+            word in reason for word in ("NOREPLICAS", "MISCONF", "OOM ", "READONLY")
+        ):
+            message = f"{self.name} refuses writes: {reason.split(' script: ')[0].rstrip('.')}."
+            return FewhopError(message, "store_read_only")
+        return FewhopError(f"{self.name} cannot be used: {reason}.", "store_away")
 
 
-def _connect(url: str) -> tuple[str, Any]:
-    """A name that is safe to show, and a client that has not connected yet."""
+@cache
+def _sha(source: str) -> str:
+    return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+def _if_allowed(command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Managed services and ACLs often refuse CONFIG, and some INFO."""
     try:
-        parts = urlsplit(url)
-        if "@" in parts.path + parts.query + parts.fragment or not parts.hostname:
-            raise ValueError
-        int(parts.path.strip("/") or 0)  # redis-py would take any other path for 0
-        if not all(map(_OPTIONS.fullmatch, parse_qs(parts.query))):
-            raise ValueError
-        client = redis.Redis.from_url(
-            url,
-            socket_timeout=TIMEOUT_SECONDS,
-            socket_connect_timeout=TIMEOUT_SECONDS,
-            retry=Retry(NoBackoff(), 0),  # a write whose reply was lost must not be sent again
-            protocol=2,
-        )
-        pool = client.connection_pool
-        pool.connection_class(**pool.connection_kwargs)  # fails now on an unknown option
-    except (ValueError, TypeError, redis.RedisError):
-        raise FewhopError(
-            "The store's URL is not of the form redis://[USER][:PASSWORD]@HOST[:PORT][/DB][?OPTION"
-            "=VALUE], with redis-py's options for TLS, sockets and logging in. Percent-encode "
-            "/ ? # and @ in a password."
-        ) from None
-    database = pool.connection_kwargs.get("db", 0)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/{database}", client
+        return command()
+    except redis.ResponseError:
+        return {}
 
 
 def _described(snapshot: StoredSnapshot) -> tuple[str, int, int, str]:

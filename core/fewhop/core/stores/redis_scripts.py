@@ -88,6 +88,12 @@ redis.call('XTRIM', changes, 'MINID', version .. '-1')
 return 1
 """
 
+# A write, so that a WAIT after it covers all that came before.
+RENEW = """
+redis.call('EXPIRE', KEYS[1], ARGV[1])
+return redis.call('GET', KEYS[1])
+"""
+
 PUT_PART = """
 redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
 redis.call('EXPIRE', KEYS[1], ARGV[3])

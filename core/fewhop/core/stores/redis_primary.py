@@ -1,0 +1,165 @@
+"""Finds the Redis server that takes a store's writes, and finds it again when that changes.
+
+A store's keys share one slot, so even in a Cluster it has one primary, and a plain client serves.
+redis-py's own clients would not do: that for Sentinel stays with a deposed primary for as long as
+it answers, and that for Cluster cannot send WAIT on the connection that made the write.
+"""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import redis
+from redis.crc import key_slot
+from redis.exceptions import ClusterDownError, MovedError
+
+from fewhop.core.stores.redis_scripts import HEAD_KEY
+from fewhop.core.stores.redis_url import Address, RedisUrl
+
+T = TypeVar("T")
+CHECK_SECONDS = 1.0
+ASK_SECONDS = 1.0
+_SLOT = key_slot(HEAD_KEY.encode())
+_GONE = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, ClusterDownError, OSError)
+
+
+class Primary:
+    """One that stays where the URL says. Its methods raise the driver's exceptions."""
+
+    def __init__(self, url: RedisUrl) -> None:
+        self._client = url.client(url.addresses[0])
+
+    def call(self, command: Callable[[Any], T]) -> T:
+        """Run `command` with a client. It is never sent again once it may have had an effect."""
+        return command(self._client)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class _Moving(Primary, ABC):
+    def __init__(self, url: RedisUrl, **login: Any) -> None:
+        self._url = url
+        timeouts = {"socket_timeout": ASK_SECONDS, "socket_connect_timeout": ASK_SECONDS}
+        self._asking = {k: url.options.get(k, seconds) for k, seconds in timeouts.items()} | login
+        self._guides = {address: url.client(address, **self._asking) for address in url.addresses}
+        """Those who know where the primary is, the last one to answer first."""
+        self._known: tuple[Address, Any] | None = None
+        self._asked = 0.0
+        self._lock = threading.Lock()
+
+    def call(self, command: Callable[[Any], T]) -> T:
+        known = self._known or self._find()
+        if time.monotonic() - self._asked > CHECK_SECONDS and not self._lock.locked():
+            # A deposed primary may go on answering, and a guide that hangs must hold nobody up.
+            self._asked = time.monotonic()
+            threading.Thread(target=self._check, name="fewhop-primary", daemon=True).start()
+        try:
+            try:
+                return command(known[1])
+            except MovedError as moved:  # so it was not run
+                known = self._go((moved.host or known[0][0], moved.port))
+                return command(known[1])
+        except _GONE:
+            if self._known is known:
+                self._known = None
+            raise
+
+    def close(self) -> None:
+        for client in (*self._guides.values(), *(self._known or ())[1:]):
+            client.close()
+
+    @abstractmethod
+    def _ask(self, guide: Address) -> Address: ...
+
+    def _connect(self, address: Address) -> Any:
+        return self._url.client(address)
+
+    def _check(self) -> None:
+        # A primary that answers does not need its guides.
+        with suppress(redis.RedisError, OSError), self._lock:
+            self._go(self._located())
+
+    def _find(self) -> tuple[Address, Any]:
+        with self._lock:
+            return self._known or self._go(self._located())
+
+    def _go(self, address: Address) -> tuple[Address, Any]:
+        if not (known := self._known) or known[0] != address:
+            # The old client closes with its last reference, once its commands have ended.
+            known = self._known = address, self._connect(address)
+        return known
+
+    def _located(self) -> Address:
+        errors: list[Exception] = []
+        try:
+            for guide in self._guides:
+                try:
+                    address = self._ask(guide)
+                except (redis.RedisError, OSError) as error:
+                    errors.append(error.with_traceback(None))
+                else:
+                    if client := self._guides.get(guide):
+                        self._guides = {guide: client} | self._guides
+                    return address
+        finally:
+            self._asked = time.monotonic()
+        # That one is down says less than the refusal of one that is up.
+        raise min(errors, key=lambda e: type(e) in (redis.ConnectionError, redis.TimeoutError))
+
+
+class _Watched(_Moving):
+    def __init__(self, url: RedisUrl) -> None:
+        super().__init__(url, db=0, **url.sentinel_login)
+
+    def _ask(self, guide: Address) -> Address:
+        asked = "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._url.service
+        try:
+            answer = self._guides[guide].execute_command(*asked)
+        except redis.AuthenticationError:
+            raise redis.RedisError(
+                "a Sentinel refuses the login. Give it as ?sentinel_password=, with "
+                "sentinel_username= if it has one"
+            ) from None
+        if not answer:
+            raise redis.RedisError("its Sentinels watch no primary by that name")
+        return answer[0].decode(), int(answer[1])
+
+    def _connect(self, address: Address) -> Any:
+        return self._url.client(address, redis_connect_func=_insist_on_primary)
+
+
+class _Clustered(_Moving):
+    def _ask(self, guide: Address) -> Address:
+        ranges = self._guides[guide].execute_command("CLUSTER", "SLOTS")
+        # A node leaves out the host of those that are reached by the same one as itself.
+        shards = {
+            (first, last): [((host or b"").decode() or guide[0], port) for host, port, *_ in nodes]
+            for first, last, *nodes in ranges
+        }
+        owners = next((n for (first, last), n in shards.items() if first <= _SLOT <= last), None)
+        if not owners:
+            raise ClusterDownError(f"no node of the Cluster serves slot {_SLOT}")  # type: ignore[no-untyped-call]
+        nodes = (*self._url.addresses, *(node for shard in shards.values() for node in shard))
+        self._guides = {
+            node: self._guides.get(node) or self._url.client(node, **self._asking) for node in nodes
+        }
+        return owners[0]
+
+
+def _insist_on_primary(connection: Any) -> None:
+    """A replica would answer reads with an older graph. Unlike ROLE, no ACL forbids HELLO."""
+    connection.on_connect()
+    connection.send_command("HELLO")
+    reply = connection.read_response()
+    if reply[reply.index(b"role") + 1] != b"master":
+        raise redis.ConnectionError("its Sentinels name a server that is not the primary just now")
+
+
+def primary_of(url: RedisUrl) -> Primary:
+    if url.kind == "sentinel":
+        return _Watched(url)
+    return _Clustered(url) if url.kind == "cluster" else Primary(url)
