@@ -4,7 +4,8 @@ import torch
 from scipy.special import rel_entr, softmax
 
 from fewhop.training.beam import beam_search
-from fewhop.training.genn import LAMBDA_GRID, Genn, genn_loss
+from fewhop.training.branches import branch_loss
+from fewhop.training.genn import LAMBDA_GRID, Genn
 from fewhop.training.settings import GennSettings
 from fewhop.training.targets import Targets
 
@@ -14,7 +15,7 @@ def test_fusion_and_loss_are_the_papers():
     torch.manual_seed(0)
     settings = GennSettings(buckets=8, hidden=5, lambdas=(0.3, 0.7, 1.9), mixed_kl=0)
     network = Genn(4, 3, 2, settings).eval()
-    inputs = {"embedding": torch.randn(6, 8), "features": torch.randn(6, 4)}
+    inputs = {"embedding": torch.randn(6, 8) / 8, "features": torch.randn(6, 4)}
     teacher, labels = torch.randn(6, 3).log_softmax(1), torch.tensor([2, 0, -1, -1, -1, 1])
 
     ys = [
@@ -31,7 +32,7 @@ def test_fusion_and_loss_are_the_papers():
     targets = Targets(
         torch.eye(3)[labels], 2.0 * (labels >= 0), teacher.exp(), torch.ones(6), False
     )
-    loss = genn_loss(network, inputs, targets, settings)
+    loss = branch_loss(network, inputs, targets, settings)
     assert loss.item() == pytest.approx(0.3 * entropy + 0.7 * kl[0] + 1.9 * kl[1], abs=1e-5)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli import bound, demo, graph, inspect, predict, releases, serve, train
+from fewhop.cli import bound, demo, graph, inspect, predict, refresh, releases, serve, train
 from fewhop.core.errors import FewhopError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     bound.bound,
     predict.predict,
     serve.serve,
+    refresh.refresh,
     releases.releases,
     releases.promote,
     releases.rollback,

@@ -12,6 +12,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
 
 _CLASSES = 10
+TUNE_SECONDS = 600
 
 
 @takes_data
@@ -28,7 +29,7 @@ def train(
         Path | None, Option(metavar="FILE", help="Distil from these predictions, by node id.")
     ] = None,
     students: Annotated[
-        str | None, Option(metavar="NAME,...", help="By default genn,epic.")
+        str | None, Option(metavar="NAME,...", help="By default genn,epic,context.")
     ] = None,
     protocol: Annotated[
         str | None, Option(help="inductive (the default), transductive or strict.")
@@ -46,6 +47,12 @@ def train(
     search_lambdas: Annotated[
         bool, Option("--search-lambdas", help="Search for the weights of GENN's losses.")
     ] = False,
+    tune: Annotated[
+        bool, Option("--tune", help="Search for better settings than the defaults.")
+    ] = False,
+    tune_seconds: Annotated[
+        float | None, Option(help=f"For this long. By default {TUNE_SECONDS}.")
+    ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="More settings.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -70,6 +77,7 @@ def train(
         positive_class=positive_class,
         precision=precision,
         search_lambdas=search_lambdas or None,
+        tune_seconds=TUNE_SECONDS if tune and tune_seconds is None else tune_seconds,
         config=config,
     )
     if as_json:
@@ -88,13 +96,17 @@ def train(
 
 def table(report: Report) -> str:
     width = max(len(report.metric), 10)
-    lines = [
-        f"{report.metric:<{width}}{_cells('valid', 'test', 'unseen', 'agrees')}{'one node':>13}"
-    ]
+    heads = _cells("valid", "test", "unseen", "agrees", "ECE")
+    lines = [f"{report.metric:<{width}}{heads}{'one node':>13}"]
     for name, model in report.models.items():
-        cells = _cells(model.valid, model.test, model.unseen, model.agreement)
+        cells = _cells(
+            model.valid, model.test, model.unseen, model.agreement, model.calibration_error
+        )
         latency = "not served" if model.latency_ms is None else f" {model.latency_ms:,.3f} ms"
-        lines.append(f"{name:<{width}}{cells}{latency:>13}")
+        mark = "  default" * (name == report.default_model)
+        lines.append(f"{name:<{width}}{cells}{latency:>13}{mark}")
+    if mlp := report.mlp:
+        lines.append(f"{'plain MLP':<{width}}{_cells(mlp.valid, mlp.test, mlp.unseen)}")
     default = report.models[report.default_model]
     if default.classes:
         ranked = sorted(

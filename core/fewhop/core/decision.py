@@ -31,6 +31,14 @@ class Decision:
         mask: Array = scores.argmax(1)[:, None] == np.arange(len(self.classes))
         return mask
 
+    def confidence(self, scores: Array) -> Array:
+        """Of each node, as `prediction` gives it."""
+        chosen = self.chosen(scores)
+        sure: Array = (
+            np.where(chosen, scores, 1 - scores).min(1) if self.multilabel else scores[chosen]
+        )
+        return sure
+
     def prediction(
         self, node_id: str | None, scores: Array, top_k: int, model: str
     ) -> Prediction | MultiPrediction:
@@ -44,9 +52,8 @@ class Decision:
         for at in order[chosen[order] | (order == self.positive)]:
             top[classes[at]] = float(scores[at])
         if self.multilabel:
-            return MultiPrediction(
-                node_id, labels, float(np.where(chosen, scores, 1 - scores).min()), top, model
-            )
+            sure = float(self.confidence(scores[None])[0])
+            return MultiPrediction(node_id, labels, sure, top, model)
         return Prediction(node_id, labels[0], top[labels[0]], top, model)
 
     def _passing(self, scores: Array) -> Array:

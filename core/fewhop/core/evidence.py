@@ -14,8 +14,7 @@ NEIGHBORS = 10
 def explain(model: Model, view: View, row: int) -> Explanation:
     attention = {}
     if model.branches:
-        inputs = next(model.encoder.encode(view, np.array([row], np.int32), model.scaling))
-        weights = model.runtime.run(inputs, "attention")[0].tolist()
+        weights = model.attention(view, np.array([row], np.int32))[0].tolist()
         attention = dict(zip(model.branches, weights, strict=True))
     return Explanation(attention, _neighbors(view, row, *model.encoder.walk))
 

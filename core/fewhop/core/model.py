@@ -54,6 +54,11 @@ class Model:
             seconds += perf_counter() - start
         return parts[0] if len(parts) == 1 else np.concatenate(parts), seconds
 
+    def attention(self, view: View, rows: Array) -> Array:
+        """The weights [rows, branches] of a model that has branches."""
+        runs = self.encoder.encode(view, rows, self.scaling)
+        return np.concatenate([self.runtime.run(inputs, "attention") for inputs in runs])
+
     def latency(self, view: View, rows: Array) -> float:
         """The median seconds that one of `rows` takes alone, of as many as a few seconds allow."""
         times: list[float] = []

@@ -17,14 +17,16 @@ from fewhop.core.jit import Array
 from fewhop.training.bound import bound
 from fewhop.training.epic_search import search
 from fewhop.training.gnn import SageLayer, passed
-from fewhop.training.loop import Schedule, batches, fit
+from fewhop.training.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.losses import cross_entropy, divergence, reverse_divergence, to_scores
 from fewhop.training.networks import (
     Dropout,
     Embedder,
+    Fitted,
     Job,
     Teacher,
     Trained,
+    mlp,
     signature_for,
     tensors,
 )
@@ -39,7 +41,10 @@ _INPUTS_READ = 1 << 33
 
 
 class Epic(Embedder):
-    """GraphSAGE layers. The outputs of the last K are joined and mapped to the teacher's width."""
+    """GraphSAGE layers. The outputs of the last K are joined and mapped to the teacher's width.
+
+    They never train on a seed whose neighbours give nothing, so a small MLP answers for those.
+    """
 
     def __init__(self, inputs: int, embedding: int, classes: int, settings: Any) -> None:
         super().__init__()
@@ -54,6 +59,11 @@ class Epic(Embedder):
             nn.Linear(self.last * hidden, embedding),
             nn.Linear(embedding, classes),
         )
+        self.features = mlp([inputs, hidden, classes], settings.dropout)
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        alone = _of_seeds(inputs, "pooled").abs().amax(1, keepdim=True) == 0
+        return torch.where(alone, self.features(_of_seeds(inputs, "x")), super().forward(inputs))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
         x = self.after[0](self.layers[0](inputs["x"], inputs["pooled"]))
@@ -70,6 +80,10 @@ class Epic(Embedder):
         return logits
 
 
+def _of_seeds(inputs: Mapping[str, Tensor], name: str) -> Tensor:
+    return inputs[name].index_select(0, inputs["members"].index_select(0, inputs["seeds"]))
+
+
 def epic_loss(
     network: Epic,
     inputs: Mapping[str, Tensor],
@@ -79,16 +93,19 @@ def epic_loss(
 ) -> Tensor:
     """CE(label) + λ·KL(teacher ‖ student) + μ·mean((embedding − `wanted`)²).
 
-    With `student_first` the KL is the other way round, as the paper writes it.
+    With `student_first` the KL is the other way round, as the paper writes it. The MLP for
+    nodes with no edges learns from the first two terms too.
     """
     embedding = network.embed(inputs)
-    logits, gap = (
-        network.classify(embedding),
-        reverse_divergence if settings.student_first else divergence,
-    )
-    loss = cross_entropy(logits, targets.labels, targets.multilabel) * targets.label_weights
-    gaps = gap(logits, targets.teacher, targets.multilabel) * targets.teacher_weights
-    total: Tensor = (loss + settings.scores_weight * gaps).mean()
+    gap = reverse_divergence if settings.student_first else divergence
+
+    def taught(logits: Tensor) -> Tensor:
+        loss = cross_entropy(logits, targets.labels, targets.multilabel) * targets.label_weights
+        gaps = gap(logits, targets.teacher, targets.multilabel) * targets.teacher_weights
+        mean: Tensor = (loss + settings.scores_weight * gaps).mean()
+        return mean
+
+    total = taught(network.classify(embedding)) + taught(network.features(_of_seeds(inputs, "x")))
     if wanted is not None:
         total = total + settings.embedding_weight * (embedding - wanted).square().mean()
     return total
@@ -115,15 +132,16 @@ def train_epic(job: Job, teacher: Teacher) -> Trained:
     settings = search(given, lessons.trial, job.checkpoints / "epic.json")
     log.info("epic: %d layers, of at most %d", settings.layers, settings.max_layers)
     name = sha256(settings.model_dump_json().encode())[:12]
-    network, _ = lessons.teach(settings, "epic", job.checkpoints / f"epic-{name}.pt")
+    network, fitted = lessons.teach(settings, "epic", job.checkpoints / f"epic-{name}.pt")
     encoder = lessons.encoder(settings)
 
     @torch.no_grad()
     def unbounded(view: View, rows: Array) -> Array:
         inputs = tensors(encoder.unbounded(view, rows, job.scaling), torch.device("cpu"))
-        return to_scores(network.cpu()(inputs), task.goal.decision.multilabel).numpy()
+        logits = network.cpu()(inputs) / fitted.temperature
+        return to_scores(logits, task.goal.decision.multilabel).numpy()
 
-    return Trained(network, encoder, settings, settings.layers, unbounded)
+    return Trained(network, encoder, settings, settings.layers, unbounded, fitted=fitted)
 
 
 class _Encoded:
@@ -163,7 +181,8 @@ class _Lessons:
         task, rows = job.task, job.task.distil
         self._job, self._signature = job, signature_for(job)
         self.width = self._signature or job.scaling.width
-        self._targets, self.embeddings = targets_of(job, teacher, rows), None
+        self._targets = targets_of(job, teacher.scores(task.view, rows), rows)
+        self.embeddings = None
         if teacher.embeddings:
             found = teacher.embeddings(task.view, rows)
             if found.shape[1] > _WIDEST_EMBEDDING:  # a random projection keeps its distances
@@ -181,11 +200,11 @@ class _Lessons:
         return BudgetEncoder(fanout=fanout, signature=self._signature, **shape)
 
     def trial(self, settings: EpicSettings) -> float:
-        return self.teach(settings, "epic, searching", None, settings.search_steps)[1]
+        return self.teach(settings, "epic, searching", None, settings.search_steps)[1].merit
 
     def teach(
         self, settings: Any, title: str, checkpoint: Path | None, most_steps: int | None = None
-    ) -> tuple[Epic, float]:
+    ) -> tuple[Epic, Fitted]:
         job, task, count = self._job, self._job.task, len(self._targets.labels)
         for encoded in (self._train, self._valid):
             encoded.use(self.encoder(settings))
@@ -204,10 +223,9 @@ class _Lessons:
                 inputs, targets = self._train.inputs(batch), self._targets.of(batch)
                 yield epic_loss(network, inputs, targets, wanted, settings)
 
-        def validate() -> float:
+        def valid() -> Tensor:
             runs = np.array_split(np.arange(len(task.valid)), len(task.valid) // _RUN + 1)
-            logits = torch.cat([network(self._valid.inputs(run)) for run in runs])
-            return task.merit(to_scores(logits, self._targets.multilabel).cpu().numpy())
+            return torch.cat([network(self._valid.inputs(run)) for run in runs])
 
         optimizer = torch.optim.AdamW(
             network.parameters(),
@@ -216,4 +234,4 @@ class _Lessons:
             fused=True,
         )
         schedule = Schedule(title, epochs, steps, settings.patience, job.settings.seed, checkpoint)
-        return network, fit(network, optimizer, schedule, losses, validate)
+        return network, fit_and_calibrate(job, network, optimizer, schedule, losses, valid)

@@ -1,19 +1,26 @@
 """Scores exported models, through the encoders that serve them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fewhop.core.decision import Decision
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.errors import listed, quoted
+from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.model import Model
-from fewhop.core.releases.report import ModelReport
+from fewhop.core.releases.report import Group, Handed, ModelReport, Scores
+from fewhop.training.calibration import calibration_error, reliability
 from fewhop.training.export import check_agreement
+from fewhop.training.paired import Verdicts
 from fewhop.training.protocols import Exam
 
-_SAMPLE = 100
+DEGREES = {"0": (0, 0), "1": (1, 1), "2-5": (2, 5), "6+": (6, np.inf)}
+HANDED_SHARES = 0.05, 0.1, 0.2, 0.35, 0.5
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,12 @@ class Answers:
 
     exam: Exam
     scores: Array
+    no_edges: Array | None = None
+    """The same in a graph that has no edges."""
+
+    @classmethod
+    def of(cls, exam: Exam, score: Callable[[View, Array], Array]) -> "Answers":
+        return cls(exam, score(exam.view, exam.rows), score(exam.edgeless, exam.rows))
 
     def on(self, rows: Array) -> tuple[Array, Array]:
         """The scores and the true classes of those of `rows` that have scores."""
@@ -29,32 +42,68 @@ class Answers:
         known = ~np.isnan(scores[:, 0])
         return scores[known], self.exam.goal.truth(self.exam.codes[rows[known]])
 
+    @cached_property
     def decision(self) -> Decision:
         return self.exam.goal.fitted(*self.on(self.exam.valid))
 
-    def report(
-        self, model: Model | None, teacher: "Answers | None", layers: int | None
-    ) -> ModelReport:
-        exam, goal, decision = self.exam, self.exam.goal, self.decision()
-        valid, test, unseen = (
-            goal.score(*self.on(rows), decision) for rows in (exam.valid, exam.test, exam.unseen)
+    def score(self, rows: Array) -> float | None:
+        return self.exam.goal.score(*self.on(rows), self.decision)
+
+    def verdicts(self, rows: Array) -> Verdicts:
+        scores = self.scores[np.searchsorted(self.exam.rows, rows)]
+        return Verdicts(scores, self.decision.chosen(scores))
+
+    def summary(self) -> Scores:
+        exam = self.exam
+        rows = exam.unseen if len(exam.unseen) else exam.test
+        degrees = exam.view.degrees(rows)
+        groups = {
+            k: rows[(low <= degrees) & (degrees <= high)] for k, (low, high) in DEGREES.items()
+        }
+        alone = None
+        if self.no_edges is not None:
+            alone = exam.goal.score(*Answers(exam, self.no_edges).on(exam.test), self.decision)
+        return Scores(
+            valid=self.score(exam.valid) or 0.0,
+            test=self.score(exam.test),
+            unseen=self.score(exam.unseen),
+            by_degree={
+                k: Group(nodes=len(each), score=self.score(each)) for k, each in groups.items()
+            },
+            no_edges=alone,
         )
+
+    def report(self, teacher: "Answers | None", **fields: Any) -> ModelReport:
+        goal, decision, judged = self.exam.goal, self.decision, self.on(self.exam.judged)
+        bins = reliability(*judged, decision)
+        plain = goal.metric == "accuracy" and decision.threshold is None
         return ModelReport(
-            valid=valid or 0.0,
-            test=test,
-            unseen=unseen,
+            **dict(self.summary()),
             agreement=self._agreement(teacher) if teacher else None,
-            latency_ms=round(1000 * model.latency(exam.view, _sample(exam)), 4) if model else None,
-            layers=layers,
             threshold=decision.threshold,
-            classes=None
-            if goal.metric == "accuracy" and decision.threshold is None
-            else goal.by_class(*self.on(exam.test if len(exam.test) else exam.valid), decision),
+            calibration_error=calibration_error(bins) if bins else None,
+            calibration=bins,
+            classes=None if plain else goal.by_class(*judged, decision),
+            **fields,
         )
+
+    def handed_to(self, other: "Answers") -> list[Handed]:
+        """With limits that hand over set shares of the validation nodes, and then none and all."""
+        exam, sure = self.exam, self.decision.confidence
+        ours, theirs = self.verdicts(exam.judged), other.verdicts(exam.judged)
+        limits = np.quantile(sure(self.on(exam.valid)[0]), HANDED_SHARES).round(3).tolist()
+        truth, found = exam.goal.truth(exam.codes[exam.judged]), []
+        for below in dict.fromkeys([0.0, *limits, 1.0]):
+            unsure = (sure(ours.scores).astype(float) < below)[:, None]
+            mixed = Verdicts(*(np.where(unsure, b, a) for a, b in zip(ours, theirs, strict=True)))
+            found.append(
+                Handed(below=below, share=unsure.mean(), score=mixed.score(exam.goal, truth))
+            )
+        return found
 
     def doubts(self, name: str) -> list[str]:
         """What a user should know before relying on this model, from the validation nodes."""
-        goal, decision = self.exam.goal, self.decision()
+        goal, decision = self.exam.goal, self.decision
         scores, truth = self.on(self.exam.valid)
         chosen, truth = decision.chosen(scores), truth[:, : len(goal.classes)]
         if (at := decision.positive) is not None and goal.precision is not None:
@@ -75,7 +124,7 @@ class Answers:
     def _agreement(self, teacher: "Answers") -> float | None:
         at = np.searchsorted(self.exam.rows, self.exam.test)
         at = at[~np.isnan(teacher.scores[at, 0])]
-        ours, theirs = (each.decision().chosen(each.scores[at]) for each in (self, teacher))
+        ours, theirs = (each.decision.chosen(each.scores[at]) for each in (self, teacher))
         return float((ours == theirs).all(1).mean()) if len(at) else None
 
 
@@ -83,7 +132,7 @@ def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) ->
     """Its answers came from one pass over the graph, so they are compared with a served sample."""
     exam, encoder = answers.exam, model.encoder
     assert isinstance(encoder, SubgraphEncoder)
-    probes = _sample(exam)
+    probes = sample(exam)
     exact = np.array([encoder.exact(exam.view, row) is not None for row in probes[:, None]])
     if exact.any():
         served = model.score(exam.view, probes[exact])[0]
@@ -95,5 +144,5 @@ def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) ->
         )
 
 
-def _sample(exam: Exam) -> Array:
-    return np.random.default_rng(0).permutation(exam.rows)[:_SAMPLE]
+def sample(exam: Exam, count: int = 100) -> Array:
+    return np.random.default_rng(0).permutation(exam.rows)[:count]

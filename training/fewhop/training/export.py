@@ -5,6 +5,7 @@ import logging
 import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,8 +16,9 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.model import Model
-from fewhop.core.runtimes.base import Runtime
+from fewhop.core.runtimes.base import OUTPUTS, Runtime
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime
+from fewhop.training.branches import Branches
 from fewhop.training.losses import to_scores
 from fewhop.training.networks import Job, Trained, tensors
 
@@ -24,13 +26,20 @@ TOLERANCE = 1e-4
 _DEEP = 8
 
 
-class _Scores(nn.Module):
-    def __init__(self, network: nn.Module, multilabel: bool) -> None:
-        super().__init__()
-        self.network, self.multilabel = network, multilabel
+class _Outputs(nn.Module):
+    """Calibrated scores, and then the attention where the network has branches."""
 
-    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        return to_scores(self.network(inputs), self.multilabel)
+    def __init__(self, trained: Trained, multilabel: bool) -> None:
+        super().__init__()
+        self.network, self.multilabel = trained.network, multilabel
+        self.temperature = trained.fitted.temperature
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
+        if isinstance(self.network, Branches):
+            logits, *attention = self.network.mix(inputs, self.network.branches(inputs))
+        else:
+            logits, attention = self.network(inputs), []
+        return to_scores(logits / self.temperature, self.multilabel), *attention
 
 
 class _Positional(nn.Module):
@@ -38,9 +47,13 @@ class _Positional(nn.Module):
         super().__init__()
         self.network, self.names = network, list(names)
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        scores: Tensor = self.network(dict(zip(self.names, inputs, strict=True)))
-        return scores
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        outputs: tuple[Tensor, ...] = self.network(dict(zip(self.names, inputs, strict=True)))
+        return outputs
+
+
+def branch_names(trained: Trained) -> tuple[str, ...]:
+    return trained.network.names if isinstance(trained.network, Branches) else ()
 
 
 def exported(name: str, trained: Trained, view: View, job: Job) -> tuple[dict[str, bytes], Model]:
@@ -53,7 +66,7 @@ def exported(name: str, trained: Trained, view: View, job: Job) -> tuple[dict[st
         files["torchscript"] = to_torchscript(trained, view, job.scaling, multilabel)
         traced = TorchScriptRuntime(files["torchscript"])
     check_parity(name, trained, model, view, multilabel, traced)
-    return files, model
+    return files, replace(model, branches=branch_names(trained))
 
 
 def _example(trained: Trained, view: View, scaling: Scaling) -> dict[str, Tensor]:
@@ -69,7 +82,7 @@ def to_torchscript(
     trained: Trained, view: View, scaling: Scaling, multilabel: bool = False
 ) -> bytes:
     """Like `to_onnx`. It takes the inputs as one dictionary."""
-    network, saved, kept = _Scores(trained.network, multilabel).eval(), io.BytesIO(), io.BytesIO()
+    network, saved, kept = _Outputs(trained, multilabel).eval(), io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(network, (_example(trained, view, scaling),), check_trace=False)
         torch.jit.save(torch.jit.freeze(traced), saved)
@@ -87,10 +100,10 @@ def to_onnx(trained: Trained, view: View, scaling: Scaling, multilabel: bool = F
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
-            _Positional(_Scores(trained.network, multilabel), example).eval(),
+            _Positional(_Outputs(trained, multilabel), example).eval(),
             tuple(example.values()),
             input_names=list(example),
-            output_names=["scores"],
+            output_names=OUTPUTS[: 1 + bool(branch_names(trained))],
             dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in example),),
             dynamo=True,
             verbose=False,
@@ -119,6 +132,7 @@ def check_parity(
     for probe in probes[:2] if (trained.layers or 0) > _DEEP else probes:
         for inputs in model.encoder.encode(view, probe, model.scaling):
             logits = trained.network(tensors(inputs, torch.device("cpu")))
+            logits = logits / trained.fitted.temperature
             served = model.runtime.run(inputs)
             check_agreement(name, served, to_scores(logits, multilabel).numpy())
             if traced:

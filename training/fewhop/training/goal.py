@@ -108,8 +108,14 @@ class Goal:
         """The metric, or None where these nodes do not define it."""
         if len(scores) == 0:
             return None
+        ranks = self.metric not in ("accuracy", "macro_f1")
+        chosen = scores if ranks else (decision or self.fitted(scores, truth)).chosen(scores)
+        return self.judge(scores, chosen, truth)
+
+    def judge(self, scores: Array, chosen: Array, truth: Array) -> float | None:
+        """The same, where the classes have been `chosen` already. A ranking reads the scores."""
         if self.metric in ("accuracy", "macro_f1"):
-            chosen = self._wide((decision or self.fitted(scores, truth)).chosen(scores))
+            chosen = self._wide(chosen)
             if self.metric == "accuracy":
                 return float((chosen == truth).all(1).mean())
             present = truth.any(0) | chosen.any(0)
@@ -137,7 +143,7 @@ class Goal:
         }
 
     def _wide(self, values: Array) -> Array:
-        return np.pad(values, ((0, 0), (0, len(self.names) - len(self.classes))))
+        return np.pad(values, ((0, 0), (0, len(self.names) - values.shape[1])))
 
 
 def _positive(name: str, learnt: list[str], multilabel: bool) -> str:

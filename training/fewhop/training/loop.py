@@ -16,6 +16,9 @@ from torch import Tensor, nn
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged
 from fewhop.core.jit import Array
+from fewhop.training.calibration import fit_temperature
+from fewhop.training.losses import to_scores
+from fewhop.training.networks import Fitted, Job
 from fewhop.training.progress import progress
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,35 @@ class Schedule:
     """Stop after this many epochs without a better validation score."""
     seed: int
     checkpoint: Path | None
+
+
+class OutOfTime(Exception):
+    """The job's deadline has passed."""
+
+
+def fit_and_calibrate(
+    job: Job,
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    schedule: Schedule,
+    losses: Callable[[np.random.Generator], Iterator[Tensor]],
+    valid: Callable[[], Tensor],
+) -> Fitted:
+    """`fit` by the task's metric. `valid` gives the logits of the validation nodes."""
+    multilabel = job.task.goal.decision.multilabel
+
+    def in_time(random: np.random.Generator) -> Iterator[Tensor]:
+        for loss in losses(random):
+            if time.monotonic() > job.deadline:
+                raise OutOfTime
+            yield loss
+
+    def validate() -> float:
+        return job.task.merit(to_scores(valid(), multilabel).cpu().numpy())
+
+    merit = fit(network, optimizer, schedule, in_time, validate)
+    with torch.no_grad():
+        return Fitted(merit, fit_temperature(job.task, valid()))
 
 
 def fit(

@@ -1,8 +1,9 @@
 """Parts that teachers and students share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
+from fewhop.core.files import sha256
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.protocols import Task
@@ -29,6 +31,22 @@ class Job:
     settings: Settings
     device: torch.device
     checkpoints: Path
+    deadline: float = math.inf
+    """By the monotonic clock. A model that is not trained by then raises OutOfTime."""
+
+    def within(self, trial: str) -> "Job":
+        """The same, with checkpoints apart from those of any other trial."""
+        place = self.checkpoints / sha256(trial.encode())[:12]
+        place.mkdir(exist_ok=True)
+        return replace(self, checkpoints=place)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    merit: float = 0.0
+    """The metric on the validation nodes."""
+    temperature: float = 1.0
+    """What the logits are divided by, so that confidence matches accuracy on those nodes."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,7 @@ class Trained:
     unbounded: Callable[[View, Array], Array] | None = None
     """Its scores if it read every neighbour, where its encoder keeps to a budget."""
     traceable: bool = True
+    fitted: Fitted = Fitted()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a training run may see of a graph, and the nodes that it is judged on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -11,7 +11,7 @@ from fewhop.core.graph.ids import hash_id
 from fewhop.core.graph.layers import LABEL, STATE, State
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
-from fewhop.core.jit import Array
+from fewhop.core.jit import Array, frozen
 from fewhop.training.goal import Goal, Metric
 
 Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
@@ -63,13 +63,30 @@ class Exam:
     def rows(self) -> Array:
         return np.union1d(self.valid, self.test)
 
+    @property
+    def judged(self) -> Array:
+        return self.test if len(self.test) else self.valid
+
+    @cached_property
+    def edgeless(self) -> View:
+        snapshot = self.view.snapshot
+        none = snapshot.arrays.indices[:0]
+        arrays = snapshot.arrays._replace(
+            indptr=frozen(np.zeros_like(snapshot.arrays.indptr)), indices=none
+        )
+        return View.of(replace(snapshot, arrays=arrays, edge_features=snapshot.edge_features[:0]))
+
+
+def tickets(hashes: Array, seed: object) -> Array:
+    """A random number for each id, which follows from its hash and `seed` alone."""
+    drawn: Array = hashes ^ np.uint64(hash_id(str(seed)))
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's finaliser
+        drawn = (drawn ^ (drawn >> np.uint64(31))) * np.uint64(factor)
+    return drawn
+
 
 def lottery(rows: Array, hashes: Array, seed: object) -> Array:
-    """`rows` in a random order that follows from their ids and `seed` alone."""
-    tickets = hashes[rows] ^ np.uint64(hash_id(str(seed)))
-    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's finaliser
-        tickets = (tickets ^ (tickets >> np.uint64(31))) * np.uint64(factor)
-    return rows[np.argsort(tickets)]
+    return rows[np.argsort(tickets(hashes[rows], seed))]
 
 
 def divide(
@@ -92,7 +109,8 @@ def divide(
         raise FewhopError(
             "Training needs labelled nodes of at least two classes, and a validation node. There "
             f"are {len(train):,} training nodes of {len(learnt)} classes, and {len(valid):,} "
-            "validation nodes. Label more nodes, or change the split."
+            "validation nodes. Label more nodes, or change the split.",
+            "too_few_labels",
         )
     most = MAX_HELD_OUT * (1 if goal.metric == "accuracy" and positive is None else 10)
     valid = np.sort(lottery(valid, hashes, "valid")[:most])
@@ -124,5 +142,6 @@ def _check_can_judge(goal: Goal, truth: Array) -> None:
     if undefined or (positive is not None and not truth[:, positive].any()):
         raise FewhopError(
             f"The {len(truth):,} validation nodes lack a class, so they give no {goal.metric} or "
-            "threshold to choose by. Label more nodes, or change the split or --metric."
+            "threshold to choose by. Label more nodes, or change the split or --metric.",
+            "too_few_labels",
         )

@@ -1,58 +1,109 @@
 """Gathers a run's models, exported and scored, into a release."""
 
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
 from fewhop.core.model import Model
-from fewhop.core.releases.release import REPORT, TEACHER, ModelEntry, feature_files, write_release
+from fewhop.core.releases.release import (
+    LEARNT,
+    NODES,
+    PAGE,
+    REPORT,
+    SETTINGS,
+    TEACHER,
+    ModelEntry,
+    feature_files,
+    hashes_file,
+    write_release,
+)
 from fewhop.core.releases.report import ModelReport, Report
-from fewhop.training.evaluation import Answers, check_served_teacher
+from fewhop.training.choice import cautions, default_student
+from fewhop.training.evaluation import Answers, check_served_teacher, sample
 from fewhop.training.export import exported
 from fewhop.training.networks import Job, Teacher, Trained
+from fewhop.training.page.page import page
 from fewhop.training.protocols import Exam
 
-MARGIN = 0.01
+_ROUNDS = 5
+_ATTENTION_NODES = 500
 
 
 class Results:
+    """Add the teacher, then the others, and `finish`."""
+
     def __init__(self, job: Job, exam: Exam, warnings: list[str]) -> None:
-        self._job, self._exam, self._warnings = job, exam, warnings
+        self._job, self.exam, self._warnings = job, exam, warnings
         self._files = feature_files(exam.view.schema, job.scaling)
         self._entries: dict[str, ModelEntry] = {}
-        self.scores: dict[str, ModelReport] = {}
-        self._teacher: Answers | None = None
+        self._scores: dict[str, ModelReport] = {}
+        self._answers: dict[str, Answers] = {}
+        self._mlp: Answers | None = None
+        self._models: dict[str, Model] = {}
+        self.default = ""
 
     def add_teacher(self, teacher: Teacher) -> None:
-        exam, served, model = self._exam, teacher.served, None
+        exam, served, milliseconds = self.exam, teacher.served, None
         answers = Answers(exam, teacher.scores(exam.view, exam.rows))
         if served:
             model = self._export(TEACHER, served)
             check_served_teacher(model, answers, self._warnings)
+            milliseconds = round(1000 * model.latency(exam.view, sample(exam)), 4)
         if exam.goal.score(*answers.on(exam.valid)) is not None:
-            self._teacher = answers
-            report = answers.report(model, None, served.layers if served else None)
-            self.scores[TEACHER] = report.model_copy(update={} if teacher.own else {"unseen": None})
+            self._answers[TEACHER] = answers
+            layers = served.layers if served else None
+            self._scores[TEACHER] = answers.report(None, latency_ms=milliseconds, layers=layers)
+            if not teacher.own:
+                self._amend(TEACHER, unseen=None, by_degree=None)
 
     def add_student(self, name: str, student: Trained) -> None:
-        exam, model = self._exam, self._export(name, student)
-        answers = Answers(exam, model.score(exam.view, exam.rows)[0])
-        self.scores[name] = answers.report(model, self._teacher, student.layers)
+        exam, model = self.exam, self._export(name, student)
+        answers = self._answers[name] = Answers.of(exam, lambda *at: model.score(*at)[0])
+        teacher = self._answers.get(TEACHER)
+        self._scores[name] = answers.report(teacher, latency_ms=None, layers=student.layers)
         if student.unbounded and len(exam.test):
             exact = Answers(exam, student.unbounded(exam.view, exam.rows))
-            figure = exam.goal.score(*exact.on(exam.test), exact.decision())
-            self.scores[name] = self.scores[name].model_copy(update={"test_unbounded": figure})
+            self._amend(name, test_unbounded=exact.score(exam.test))
         self._warnings += answers.doubts(name)
 
+    def add_mlp(self, scores: Callable[[View, Array], Array]) -> None:
+        found = scores(self.exam.view, self.exam.rows)
+        self._mlp = Answers(self.exam, found, found)
+
+    def finish(self) -> None:
+        """Time the students, choose the default, and measure what a fallback would give."""
+        students = {name: each for name, each in self._answers.items() if name != TEACHER}
+        view, random = self.exam.view, np.random.default_rng(0)
+        rounds = [  # in turns, so that a busy moment slows them alike
+            [self._models[name].latency(view, rows) for name in students]
+            for rows in random.choice(self.exam.rows, (_ROUNDS, 40))
+        ]
+        seconds = dict(zip(students, np.median(rounds, axis=0).tolist(), strict=True))
+        self.default = default_student(students, seconds)
+        self._warnings += cautions(students, self._answers.get(TEACHER), self._mlp)
+        for name, answers in students.items():
+            slower = [
+                other
+                for other in self._answers
+                if other in self._models and seconds.get(other, np.inf) > seconds[name]
+            ]
+            fallback = {other: answers.handed_to(self._answers[other]) for other in slower}
+            self._amend(name, latency_ms=round(1000 * seconds[name], 4), fallback=fallback or None)
+
     def report(self, dataset: str, release: int) -> Report:
-        exam, task, settings = self._exam, self._job.task, self._job.settings
+        exam, task, settings = self.exam, self._job.task, self._job.settings
         rows = {"train": task.train, "valid": exam.valid, "test": exam.test, "unseen": exam.unseen}
         return Report(
             release=release,
             metric=task.goal.metric,
             positive_class=task.goal.decision.positive_class,
-            default_model=self._default(),
-            models=self.scores,
+            default_model=self.default,
+            models=self._scores,
+            mlp=self._mlp.summary() if self._mlp else None,
             dataset=dataset,
             protocol=settings.protocol,
             seed=settings.seed,
@@ -61,10 +112,19 @@ class Results:
         )
 
     def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
-        report, decision = self.report(dataset, number), self._exam.goal.decision
+        report, decision = self.report(dataset, number), self.exam.goal.decision
+        task, hashes = self._job.task, self.exam.view.snapshot.arrays.hashes
+        given = self._job.settings.model_dump_json(exclude_unset=True, exclude={"device"})
+        files = {
+            REPORT: report.model_dump_json(indent=1).encode(),
+            PAGE: page(report, self._answers[self.default], self._attention()).encode(),
+            SETTINGS: given.encode(),
+            NODES: hashes_file(hashes),
+            LEARNT: hashes_file(hashes[np.union1d(task.train, task.valid)]),
+        }
         write_release(
             path,
-            self._files | {REPORT: report.model_dump_json(indent=1).encode()},
+            self._files | files,
             release=number,
             graph_id=graph_id,
             classes=decision.classes,
@@ -72,24 +132,34 @@ class Results:
             positive_class=decision.positive_class,
             default_model=report.default_model,
             models={
-                name: entry.model_copy(update={"threshold": self.scores[name].threshold})
+                name: entry.model_copy(update={"threshold": self._scores[name].threshold})
                 for name, entry in self._entries.items()
             },
         )
 
-    def _default(self) -> str:
-        """The first student, unless a later one is clearly better on the validation nodes."""
-        valid = {name: self.scores[name].valid for name in self._job.settings.students}
-        return next(name for name in valid if valid[name] >= max(valid.values()) - MARGIN)
+    def _attention(self) -> dict[str, dict[str, Array]]:
+        rows = sample(self.exam, _ATTENTION_NODES)
+        return {
+            name: dict(zip(model.branches, model.attention(self.exam.view, rows).T, strict=True))
+            for name, model in self._models.items()
+            if model.branches
+        }
+
+    def _amend(self, name: str, **fields: object) -> None:
+        self._scores[name] = self._scores[name].model_copy(update=fields)
 
     def _export(self, name: str, trained: Trained) -> Model:
-        networks, model = exported(name, trained, self._exam.view, self._job)
+        networks, model = exported(name, trained, self.exam.view, self._job)
         files = {kind: f"{name}.{kind}" for kind in networks} | {"weights": f"{name}.safetensors"}
         self._files |= {files[kind]: network for kind, network in networks.items()}
         weights = {k: v.contiguous().clone() for k, v in trained.network.state_dict().items()}
         self._files[files["weights"]] = safetensors.torch.save(weights)
         settings = trained.settings.model_dump(mode="json")
         self._entries[name] = ModelEntry(
-            encoder=trained.encoder.spec(), files=files, settings=settings
+            encoder=trained.encoder.spec(),
+            files=files,
+            settings=settings | {"temperature": trained.fitted.temperature},
+            branches=model.branches,
         )
+        self._models[name] = model
         return model

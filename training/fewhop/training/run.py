@@ -3,7 +3,8 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -17,19 +18,27 @@ from fewhop.core.files import cache_directory, sha256
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
+from fewhop.training.context import train_context
 from fewhop.training.datasets.dataset import Dataset
 from fewhop.training.epic import train_epic
 from fewhop.training.genn import train_genn
 from fewhop.training.networks import Job, Teacher, Trained
+from fewhop.training.plain import train_plain
 from fewhop.training.protocols import divide
 from fewhop.training.results import Results
 from fewhop.training.scaling import fit_scaling
-from fewhop.training.settings import Settings, read_config, resolve
+from fewhop.training.settings import Settings, merged, read_config, resolve, with_epochs
 from fewhop.training.teachers.brought import bring
-from fewhop.training.teachers.own import train_teacher
+from fewhop.training.teachers.depth import best_teacher
+from fewhop.training.teachers.kinds import with_defaults
+from fewhop.training.tuning import tuned
 
 log = logging.getLogger(__name__)
-STUDENTS: dict[str, Callable[[Job, Teacher], Trained]] = {"genn": train_genn, "epic": train_epic}
+STUDENTS: dict[str, Callable[..., Trained]] = {
+    "genn": train_genn,
+    "epic": train_epic,
+    "context": train_context,
+}
 
 
 def train(
@@ -48,12 +57,14 @@ def train(
     positive_class: str | int | None = None,
     precision: float | None = None,
     search_lambdas: bool | None = None,
+    tune_seconds: float | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
 ) -> Report:
     """Train a teacher, distil the students, and add them to the model folder `out` as a release.
 
     `teacher` is a kind to train, or a trained module that is called as `module(x, edge_index)`.
     `teacher_scores`, a path or a data frame, holds any other model's predictions by id.
+    `tune_seconds` is spent on searching for better settings than the defaults.
 
     An argument that is None takes its value from `config`, a TOML file or a mapping of the same
     shape, or else its default. `epochs` holds for the teacher and the students alike. A run that
@@ -67,24 +78,21 @@ def train(
         raise FewhopError("Give one teacher: its scores, a module, or a kind and layers to train.")
     if isinstance(students, str):
         students = [name.strip() for name in students.split(",")]
+    given = {
+        "students": students,
+        "protocol": protocol,
+        "seed": seed,
+        "device": device,
+        "metric": metric,
+        "positive_class": positive_class,
+        "precision": precision,
+        "tune_seconds": tune_seconds,
+        "teacher": {"kind": None if module is not None else teacher, "layers": teacher_layers},
+        "genn": {"search_lambdas": search_lambdas},
+    }
     settings = resolve(
         config if isinstance(config, Mapping) else read_config(Path(config)) if config else {},
-        {
-            "students": students,
-            "protocol": protocol,
-            "seed": seed,
-            "device": device,
-            "metric": metric,
-            "positive_class": positive_class,
-            "precision": precision,
-            "teacher": {
-                "kind": None if module is not None else teacher,
-                "layers": teacher_layers,
-                "epochs": epochs,
-            },
-            "genn": {"epochs": epochs, "search_lambdas": search_lambdas},
-            "epic": {"epochs": epochs},
-        },
+        merged(with_epochs(epochs), given),
     )
     return _run(
         dataset, ModelFolder.at(out), settings, teacher_scores if module is None else module
@@ -92,9 +100,19 @@ def train(
 
 
 def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any) -> Report:
+    folder.check_accepts(dataset._snapshot)
+    with trained(dataset, folder, settings, brought) as results:
+        number = folder.add_release(dataset._snapshot, partial(results.write, dataset.name))
+    return results.report(dataset.name, number)
+
+
+@contextmanager
+def trained(
+    dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any
+) -> Iterator[Results]:
+    """Train, export and score. The checkpoints stay until the block has ended well."""
     snapshot, warnings = dataset._snapshot, list(dataset.warnings)
     device = _device(settings.device)
-    folder.check_accepts(snapshot)
     aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
     task, exam = divide(snapshot, settings.protocol, settings.seed, *aims)
     log.info(
@@ -105,8 +123,7 @@ def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
     job = Job(task, fit_scaling(task), settings, device, Path())
     teacher = None if brought is None else bring(brought, job, exam, warnings)
-    reads_edges = settings.teacher.kind == "revgnn" and settings.teacher.conv in (None, "gen")
-    if snapshot.schema.edge_columns and not (reads_edges and teacher is None):
+    if snapshot.schema.edge_columns and (teacher or with_defaults(job).conv != "gen"):
         warnings.append("No model of this run reads the edge features. --teacher revgnn does.")
     for warning in warnings:
         log.warning(warning)
@@ -115,24 +132,38 @@ def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any
     lessons = teacher.scores(task.view, task.distil).tobytes() if teacher else b""
     job = replace(job, checkpoints=_checkpoints(snapshot, folder, settings, lessons))
     with torch.random.fork_rng(devices=[]):
-        if teacher is None:
-            log.info("Training the teacher")
-            teacher = train_teacher(job)
-        students = {}
-        for name in dict.fromkeys(settings.students):
-            log.info("Distilling %s", name)
-            students[name] = STUDENTS[name](job, teacher)
+        teacher, students = _models(job, teacher)
+        mlp = train_plain(job) if job.scaling.inputs and len(task.train) > 2 else None
 
     log.info("Exporting and scoring")
     results = Results(job, exam, warnings)
     results.add_teacher(teacher)
     for name, student in students.items():
         results.add_student(name, student)
+    if mlp:
+        results.add_mlp(mlp)
+    results.finish()
     for warning in warnings[said:]:
         log.warning(warning)
-    number = folder.add_release(snapshot, partial(results.write, dataset.name))
+    yield results
     shutil.rmtree(job.checkpoints, ignore_errors=True)
-    return results.report(dataset.name, number)
+
+
+def _models(job: Job, teacher: Teacher | None) -> tuple[Teacher, dict[str, Trained]]:
+    names = dict.fromkeys(job.settings.students)
+    seconds = job.settings.tune_seconds / (len(names) + (teacher is None))
+    if teacher is None:
+        log.info("Training the teacher")
+        teacher = tuned("teacher", job, best_teacher, lambda found: found.served, seconds)
+    # A search may end elsewhere the next time, and a student must not resume under another teacher.
+    shape = teacher.served.settings.model_dump_json() if teacher.served else ""
+    job = job.within(shape)
+    students = {}
+    for name in names:
+        log.info("Distilling %s", name)
+        distil = partial(STUDENTS[name], teacher=teacher)
+        students[name] = tuned(name, job, distil, lambda found: found, seconds)
+    return teacher, students
 
 
 def _checkpoints(

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -20,6 +20,8 @@ Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 Rate = Annotated[float, Field(gt=0)]
+Epsilon = Annotated[float, Field(ge=1e-7, le=0.1)]
+Student = Literal["genn", "epic", "context"]
 
 
 class Section(BaseModel):
@@ -71,24 +73,42 @@ class TeacherSettings(Section):
         return np.append(teleport * powers[:-1], powers[-1])
 
 
-class GennSettings(Section):
+class BranchSettings(Section):
     alpha: float = Field(default=0.15, ge=0.01, lt=1)
-    epsilon: float = Field(default=1e-4, ge=1e-7, le=0.1)
-    buckets: int = Field(default=512, ge=1, le=65_536)
-    residual: bool = True
-    hidden: Count = 256
     dropout: Share = 0.1
-    embedding_dropout: Share = 0.2
-    lambdas: tuple[Weight, Weight, Weight] = (0.5, 1.0, 1.0)
+    lambdas: tuple[Weight, ...]
+    """For the labels, and then for the teacher in the branches topology, features and context."""
     mixed_kl: Weight = 1.0
-    search_lambdas: bool = False
-    search_epochs: Count = 5
-    search_beam: Count = 2
     batch_size: Annotated[int, Field(ge=2)] | None = None
-    epochs: Count = 30
+    epochs: Count | None = None
     patience: Count = 30
     learning_rate: Rate = 0.005
     weight_decay: Weight = 0.05
+
+
+class GennSettings(BranchSettings):
+    epsilon: Epsilon = 1e-4
+    buckets: int = Field(default=512, ge=1, le=65_536)
+    residual: bool = True
+    hidden: Count = 256
+    embedding_dropout: Share = 0.2
+    lambdas: tuple[Weight, Weight, Weight] = (0.5, 1.0, 1.0)
+    search_lambdas: bool = False
+    search_epochs: Count = 5
+    search_beam: Count = 2
+    epochs: Count = 30
+
+
+class ContextSettings(BranchSettings):
+    epsilon: Epsilon | None = None
+    buckets: Annotated[int, Field(ge=0, le=65_536)] | None = None
+    reach: int = Field(default=32, ge=1, le=1_024)
+    layers: int = Field(default=3, ge=1, le=8)
+    hidden: Count | None = None
+    input_dropout: Share | None = None
+    edge_dropout: Share = 0.06
+    label_dropout: float = Field(default=0.15, ge=0, le=0.5)
+    lambdas: tuple[Weight, Weight, Weight, Weight] = (0.25, 1.0, 1.0, 0.0)
 
 
 class EpicSettings(Section):
@@ -107,7 +127,7 @@ class EpicSettings(Section):
     selection: Literal["push", "fanout"] = "push"
     nodes: int = Field(default=32, ge=2, le=MAX_MEMBERS)
     fanout: Count = 16
-    epsilon: float = Field(default=1e-3, ge=1e-7, le=0.1)
+    epsilon: Epsilon = 1e-3
     dropout: Share = 0.1
     batch_size: Annotated[int, Field(ge=2)] | None = None
     epochs: Count | None = None
@@ -117,16 +137,18 @@ class EpicSettings(Section):
 
 
 class Settings(Section):
-    students: tuple[Literal["genn", "epic"], ...] = Field(default=("genn", "epic"), min_length=1)
+    students: tuple[Student, ...] = Field(default=get_args(Student), min_length=1)
     protocol: Protocol = "inductive"
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: str = "cpu"
     metric: Metric | None = None
     positive_class: Text | None = None
     precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    tune_seconds: Weight = 0
     teacher: TeacherSettings = TeacherSettings()
     genn: GennSettings = GennSettings()
     epic: EpicSettings = EpicSettings()
+    context: ContextSettings = ContextSettings()
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -139,15 +161,19 @@ def read_config(path: Path) -> dict[str, Any]:
 def resolve(config: Mapping[str, Any], arguments: Mapping[str, Any]) -> Settings:
     """`config`, under those of `arguments` that are not None. A section is a nested mapping."""
     try:
-        return Settings.model_validate(_merged(config, arguments))
+        return Settings.model_validate(merged(config, arguments))
     except ValidationError as error:
         raise FewhopError(f"Bad setting: {explained(error)}.") from error
 
 
-def _merged(under: Any, over: Any) -> Any:
+def with_epochs(epochs: int | None) -> dict[str, Any]:
+    return {name: {"epochs": epochs} for name in ("teacher", *get_args(Student))}
+
+
+def merged(under: Any, over: Any) -> Any:
     if not isinstance(over, Mapping):
         return over
     if not isinstance(under, Mapping):
         return under  # for validation to refuse
-    given = {k: _merged(under.get(k, {}), v) for k, v in over.items() if v is not None}
+    given = {k: merged(under.get(k, {}), v) for k, v in over.items() if v is not None}
     return {**under, **given}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fewhop.core.jit import Array
-from fewhop.training.networks import Job, Teacher
+from fewhop.training.networks import Job
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,10 @@ class Targets:
         return Targets(labels, label_weights, teacher, teacher_weights, self.multilabel)
 
 
-def targets_of(job: Job, teacher: Teacher, rows: Array) -> Targets:
+def targets_of(job: Job, scores: Array, rows: Array) -> Targets:
+    """`scores` are the teacher's for `rows`, with NaN where it has none."""
     task = job.task
-    scores, labelled = teacher.scores(task.view, rows), np.isin(rows, task.train)
+    labelled = np.isin(rows, task.train)
     taught = ~np.isnan(scores[:, 0])
     parts = (
         task.wanted(rows),

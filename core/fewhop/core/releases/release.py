@@ -18,7 +18,8 @@ from fewhop.core.releases.report import Report
 
 TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
-PAGE, NODES, LEARNT = "report.html", "nodes.hashes", "learnt.hashes"
+PAGE, SETTINGS = "report.html", "settings.json"
+NODES, LEARNT = "nodes.hashes", "learnt.hashes"
 _INPUTS = TypeAdapter(tuple[Input, ...])
 
 

@@ -13,7 +13,7 @@ from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
-from fewhop.training.loop import Schedule, batches, fit
+from fewhop.training.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.losses import cross_entropy, to_scores
 from fewhop.training.networks import Job, Teacher, Trained, tensors
 from fewhop.training.teachers.adjacency import Adjacency
@@ -56,10 +56,11 @@ def train_teacher(job: Job) -> Teacher:
         hops = encoder.unlimited(view, rows)
         device = next(network.parameters()).device
         embedding = network.embed(tensors(encoder.inputs(view, hops, job.scaling), device))
-        scores = to_scores(network.classify(embedding), multilabel)
+        scores = to_scores(network.classify(embedding) / fitted.temperature, multilabel)
         return scores.cpu().numpy(), embedding.cpu().numpy()
 
-    fit(
+    fitted = fit_and_calibrate(
+        job,
         network,
         torch.optim.Adam(
             network.parameters(), chosen.learning_rate, weight_decay=chosen.weight_decay
@@ -73,14 +74,14 @@ def train_teacher(job: Job) -> Teacher:
             job.checkpoints / "teacher.pt",
         ),
         losses,
-        lambda: task.merit(to_scores(network(valid), multilabel).cpu().numpy()),
+        lambda: network(valid),
     )
     inputs_of.cache_clear()
     by_row.clear()
     return Teacher(
         lambda view, rows: answers(view, rows)[0],
         chosen.layers,
-        Trained(network, encoder, chosen, chosen.layers),
+        Trained(network, encoder, chosen, chosen.layers, fitted=fitted),
         own=True,
         embeddings=lambda view, rows: answers(view, rows)[1],
         polynomial=chosen.polynomial(chosen.layers),

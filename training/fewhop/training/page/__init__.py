@@ -1,0 +1,1 @@
+"""A release's report as one HTML file."""

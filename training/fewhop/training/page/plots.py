@@ -1,0 +1,91 @@
+"""The report's plots, as SVG. No text of the user's enters them."""
+
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, PercentFormatter
+
+from fewhop.core.jit import Array
+from fewhop.core.releases.report import Report
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fewhop",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+def plots(report: Report, attention: Mapping[str, Mapping[str, Array]]) -> dict[str, str]:
+    """By title. One that would be empty is left out."""
+    found: dict[str, str] = {}
+    colors = {name: f"C{at}" for at, name in enumerate(report.models)}
+
+    @contextmanager
+    def plot(title: str, x: str, y: str) -> Iterator[Axes]:
+        figure, saved = Figure((4.6, 3.2)), io.StringIO()
+        axes = figure.add_axes((0.16, 0.17, 0.8, 0.79), xlabel=x, ylabel=y)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        yield axes
+        if axes.has_data():
+            if axes.get_legend_handles_labels()[0]:
+                axes.legend()
+            figure.savefig(
+                saved, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
+            found[title] = "<svg" + saved.getvalue().partition("<svg")[2]
+
+    with rc_context(_STYLE):
+        with plot("Score against latency", "one node, ms", report.metric) as axes:
+            _against_latency(axes, report, colors)
+        with plot("Calibration", "confidence", "answers that are right") as axes:
+            _calibration(axes, report, colors)
+        title = f"Handing over the nodes that {report.default_model} is least sure of"
+        with plot(title, "nodes handed over", report.metric) as axes:
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            for name, steps in (report.models[report.default_model].fallback or {}).items():
+                points = [(step.share, step.score) for step in steps]
+                axes.plot(*zip(*points, strict=True), ".-", color=colors[name], label=f"to {name}")
+        with plot("Attention", "", "weight of the branch") as axes:
+            _violins(axes, attention, colors)
+    return found
+
+
+def _against_latency(axes: Axes, report: Report, colors: Mapping[str, str]) -> None:
+    part = next(name for name in ("unseen", "test", "valid") if report.nodes[name])
+    for name, model in report.models.items():
+        if model.latency_ms and (score := getattr(model, part)) is not None:
+            axes.plot(model.latency_ms, score, "o", color=colors[name], label=name)
+    if report.mlp and (score := getattr(report.mlp, part)) is not None:
+        axes.axhline(score, color="grey", linestyle=":", label="plain MLP")
+    axes.set(xscale="log", ylabel=f"{report.metric}, {part}")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _calibration(axes: Axes, report: Report, colors: Mapping[str, str]) -> None:
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
+    for name, model in report.models.items():
+        bins = [each for each in model.calibration or () if each.answers >= 10]
+        sure, right = [each.confidence for each in bins], [each.right for each in bins]
+        axes.plot(sure, right, ".-", color=colors[name], label=name)
+
+
+def _violins(
+    axes: Axes, attention: Mapping[str, Mapping[str, Array]], colors: Mapping[str, str]
+) -> None:
+    names = [(model, branch) for model, weights in attention.items() for branch in weights]
+    for at, (model, branch) in enumerate(names):
+        weights = attention[model][branch].astype(float)
+        parts = axes.violinplot(weights, [at], widths=0.8, showextrema=False)
+        parts["bodies"][0].set(facecolor=colors[model], alpha=0.6)  # type: ignore[index]
+        axes.plot(at, weights.mean(), "k_")
+    axes.set_xticks(range(len(names)), [f"{branch}\n{model}" for model, branch in names])
+    axes.set_ylim(0, 1)

@@ -1,0 +1,49 @@
+"""Compares two models on the same nodes, so that how hard the nodes are cancels out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fewhop.core.jit import Array
+from fewhop.training.goal import Goal
+
+_DRAWS = 200
+_MOST_VALUES = 2_000_000
+
+
+class Verdicts(NamedTuple):
+    """One model's answers, each [nodes, classes]."""
+
+    scores: Array
+    chosen: Array
+
+    def score(self, goal: Goal, truth: Array) -> float | None:
+        return goal.judge(self.scores, self.chosen, truth)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How much higher the first model scores than the second, and the standard error of that."""
+
+    size: float
+    error: float
+
+
+def gap(goal: Goal, first: Verdicts, second: Verdicts, truth: Array) -> Gap | None:
+    """By a paired bootstrap, which suits any metric. None where these nodes do not define it."""
+
+    def difference(at: Array) -> float | None:
+        ours, theirs = (
+            Verdicts(v.scores[at], v.chosen[at]).score(goal, truth[at]) for v in (first, second)
+        )
+        return None if ours is None or theirs is None else ours - theirs
+
+    count, random = len(truth), np.random.default_rng(0)
+    if (size := difference(np.arange(count))) is None:
+        return None
+    # A smaller draw is quicker, and its deviation is larger by the root of the ratio.
+    drawn = min(count, max(_MOST_VALUES // truth.shape[1] // 10, 1_000))
+    draws = (difference(random.integers(count, size=drawn)) for _ in range(_DRAWS))
+    found = [each for each in draws if each is not None]
+    return Gap(size, float(np.std(found) * np.sqrt(drawn / count)))
