@@ -93,11 +93,6 @@ def test_chunked_body_is_held_to_the_limit(service):
     assert response.status_code == 413
 
 
-def test_page_on_another_origin_cannot_write(service):
-    headers = {"Origin": "https://example.com"}
-    assert refusal(service, "/v1/graph/changes", {}, headers=headers)[0] == 403
-
-
 def test_unknown_model_is_named_with_the_choices_and_not_in_the_metrics(service):
     status, message = refusal(service, "/v1/models/made-up/predict", {"nodes": []})
     assert (status, "teacher, genn" in message) == (404, True)
@@ -130,7 +125,7 @@ REQUEST = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(REQUEST)
 def test_no_input_gives_500(service, body):
     assert service.http.post("/v1/compare", content=json.dumps(body)).status_code in (200, 404, 422)

@@ -21,9 +21,10 @@ def test_client_and_predictor_agree_on_a_graph_that_changes(folder, start_server
         change = {"upsert_nodes": [{"id": 5}], "add_edges": [(np.int64(5), "acct-0001")]}
         version = client.change(**change, idempotency_key="é")
         assert version == client.change(**change, idempotency_key="é") == 1
+        options = {"explain": True, "fallback": {"below": 0.9}}
         for model in (None, "teacher"):
             near, far = (
-                caller.predict(nodes, model, top_k=2, min_graph_version=version)
+                caller.predict(nodes, model, top_k=2, min_graph_version=version, **options)
                 for caller in (predictor, client)
             )
             assert (near.model, near.predictions) == (far.model, far.predictions)
@@ -69,18 +70,18 @@ def losing_answers(url, lost):
             proxy.shutdown()
 
 
-def test_change_whose_answer_is_lost_applies_once_and_reads_wait_for_it(folder, start_server):
-    server = start_server(folder).ready()
+def test_change_whose_answer_is_lost_applies_once_and_reads_wait_for_it(guarded):
+    first = guarded.get("/v1/graph")["graph_version"] + 1
 
     async def use(url):
-        async with AsyncClient(url) as client:
+        async with AsyncClient(url, api_key="write-secret") as client:
             version = await client.change(upsert_nodes=[{"id": "new"}])
             return version, await client.predict(["new"])
 
-    with losing_answers(server.url, lost=2) as (url, bodies):
+    with losing_answers(guarded.url, lost=2) as (url, bodies):
         version, reply = asyncio.run(use(url))
-    assert (version, reply.graph_version, server.get("/v1/graph")["graph_version"]) == (1, 1, 1)
-    assert (len(bodies), json.loads(bodies[-1])["min_graph_version"]) == (4, 1)
+    assert version == reply.graph_version == guarded.get("/v1/graph")["graph_version"] == first
+    assert (len(bodies), json.loads(bodies[-1])["min_graph_version"]) == (4, first)
 
 
 def test_refusal_is_not_sent_again(service):

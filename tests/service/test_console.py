@@ -240,6 +240,24 @@ def test_only_the_store_button_writes_and_any_id_is_text(page, folder, start_ser
     assert sorted(stored["neighbors"]) == sorted(node["neighbors"])
 
 
+def test_page_asks_for_a_key_and_for_a_better_one_to_write(page, guarded):
+    guarded.change(upsert_nodes=[{"id": "left"}, {"id": "right"}])
+    page.goto(f"{guarded.url}/#node=left")
+    for key, note in (("wrong", "needs its API key"), ("read-secret", "does not know that key")):
+        expect(page.locator("#key-note")).to_contain_text(note)
+        enter(page, "Key", key)
+    expect_scores(page, guarded, "left")
+    page.reload()
+    expect_center(page, "left")
+    enter(page, "Other end of the edge", "right")
+    page.locator("#store").click()
+    expect(page.locator("#key-note")).to_contain_text("can only read")
+    enter(page, "Key", "write-secret")
+    page.locator("#store").click()
+    expect(page.locator("#store-note")).to_contain_text("Stored as graph version")
+    assert guarded.get("/v1/graph/nodes/left")["neighbors"] == ["right"]
+
+
 def test_either_model_may_be_served_alone(page, folder, start_server):
     servers = {model: start_server(folder, "--models", model) for model in MODELS}
     for model, server in servers.items():

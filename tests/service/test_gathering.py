@@ -6,7 +6,8 @@ import httpx
 import pytest
 
 from fewhop.service import create_app, dispatch
-from fewhop.service.lanes import MAX_WAITING
+
+MAX_WAITING = 256
 
 
 def test_concurrent_requests_share_calls_and_keep_their_own_answers(folder, service, monkeypatch):

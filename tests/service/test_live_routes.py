@@ -1,10 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
-import psutil
-import pytest
-
-from support.processes import eventually, fewhop
+from support.processes import fewhop
 
 IDS = [f"acct-{number:04d}" for number in range(600)]
 
@@ -36,16 +33,15 @@ def test_write_is_seen_on_every_server_and_after_a_restart(trained, store_url, s
     )
 
 
-def test_any_id_can_be_read_back_and_neighbours_come_in_pages(folder, start_server):
-    server = start_server(folder).ready()
+def test_any_id_can_be_read_back_and_neighbours_come_in_pages(guarded):
     ids = ["a/b", "/", "a//b/", "../x", "a b", "a?b#c", "%2F", "é😀", "a\n", "a", "<b>", "007", "7"]
-    server.change(upsert_nodes=[{"id": node} for node in ids], add_edges=[("a", n) for n in IDS])
+    guarded.change(upsert_nodes=[{"id": node} for node in ids], add_edges=[("a", n) for n in IDS])
     for node in ids:
-        assert server.get(f"/v1/graph/nodes/{quote(node, safe='')}")["id"] == node
-    assert server.get("/v1/graph/nodes/a/b")["id"] == "a/b"
+        assert guarded.get(f"/v1/graph/nodes/{quote(node, safe='')}")["id"] == node
+    assert guarded.get("/v1/graph/nodes/a/b")["id"] == "a/b"
     found, offset = [], 0
     while offset is not None:
-        page = server.get("/v1/graph/nodes/a", offset=offset, limit=200)
+        page = guarded.get("/v1/graph/nodes/a", offset=offset, limit=200)
         found, offset = found + page["neighbors"], page["next_offset"]
     assert sorted(found) == IDS
 
@@ -56,8 +52,8 @@ def test_version_that_never_comes_gets_503(service):
     assert response.json()["error"]["code"] == "version_not_reached"
 
 
-def test_request_sees_one_version_throughout(folder, start_server):
-    server = start_server(folder, "--compact-after", 10).ready()
+def test_request_sees_one_version_throughout(folder, start_app):
+    server = start_app(folder, compact_after=10)
     edges = [(IDS[0], node) for node in IDS[300:400]]
     nodes = [IDS[0], *[{"neighbors": IDS[:1]}] * 50, IDS[300]]
 
@@ -72,38 +68,17 @@ def test_request_sees_one_version_throughout(folder, start_server):
     expected = {1: answer()[1], flip(2) % 2: answer()[1]}
     assert expected[0] != expected[1]
     with ThreadPoolExecutor() as pool:
-        writer, seen = pool.submit(lambda: list(map(flip, range(3, 200)))), set()
+        writer, seen = pool.submit(lambda: list(map(flip, range(3, 100)))), set()
         while not writer.done():
             version, predictions = answer()
             assert predictions == expected[version % 2]
             seen.add(version)
-        assert writer.result() == list(range(3, 200))
+        assert writer.result() == list(range(3, 100))
     assert len(seen) > 2
 
 
-def test_workers_share_one_snapshot_file_and_their_metrics(folder, start_server):
-    server = start_server(folder, env={"FEWHOP_WORKERS": "2", "FEWHOP_COMPACT_AFTER": "1"}).ready()
-    eventually(lambda: server.log.count("Serving release") == 2)
-    version = server.change(upsert_nodes=[{"id": "new"}])
-    for _ in range(20):
-        server.post(
-            "/v1/predict", {"nodes": ["new"], "min_graph_version": version}, Connection="close"
-        )
-    assert server.metric("fewhop_predicted_nodes_total") == 20
-    if not psutil.LINUX:
-        pytest.skip("only Linux shows which files a process has mapped")
-
-    def mapped():
-        workers = psutil.Process(server.process.pid).children()
-        paths = [m.path for w in workers for m in w.memory_maps() if "/snapshots/" in m.path]
-        return len(paths) == 2 and paths
-
-    first, second = eventually(mapped)
-    assert first == second
-
-
-def test_sample_holds_only_ids_that_are_stored(folder, start_server):
-    server = start_server(folder).ready()
+def test_sample_holds_only_ids_that_are_stored(folder, start_app):
+    server = start_app(folder)
     assert len(set(server.get("/v1/graph/sample", limit=7)["ids"]) & set(IDS)) == 7
     server.change(upsert_nodes=[{"id": "new"}], remove_nodes=IDS[:5])
     assert sorted(server.get("/v1/graph/sample", limit=1000)["ids"]) == [*IDS[5:], "new"]

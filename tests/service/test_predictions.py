@@ -93,14 +93,14 @@ def test_models_describes_the_release(service):
     assert reply["schema"][0]["name"] == "age_days"
 
 
-def test_every_openapi_example_works(folder, start_server):
-    server, tried = start_server(folder).ready(), 0
-    for path, methods in server.get("/openapi.json")["paths"].items():
-        if "post" in methods:
-            examples = methods["post"]["requestBody"]["content"]["application/json"]["examples"]
-            for example in examples.values():
-                tried += bool(server.post(path.format(name="teacher"), example["value"]))
-    assert tried == 10
+def test_fallback_gives_the_unsure_nodes_to_the_teacher_and_counts_them(service):
+    student, teacher = (service.predict(*IDS, model=m)["predictions"] for m in ("genn", "teacher"))
+    below = float(np.median([each["confidence"] for each in student]))
+    before = service.metric("fewhop_predicted_nodes_total", model="teacher")
+    found = service.predict(*IDS, fallback={"model": "teacher", "below": below})["predictions"]
+    expected = [b if a["confidence"] < below else a for a, b in zip(student, teacher, strict=True)]
+    assert [(p["model"], p["label"]) for p in found] == [(p["model"], p["label"]) for p in expected]
+    assert service.metric("fewhop_predicted_nodes_total", model="teacher") == before + 300
 
 
 def test_metrics_time_each_model_and_stage(service):
@@ -116,8 +116,8 @@ def test_metrics_time_each_model_and_stage(service):
     assert np.subtract(counts(), before).tolist() == [1, 1, 1, 0, 0, 0]
 
 
-def test_slow_teacher_does_not_hold_up_a_student_and_finishes_after_sigterm(folder, start_server):
-    server = start_server(folder).ready()
+def test_slow_teacher_does_not_hold_up_a_student_and_sigterm_drains(folder, start_server):
+    server = start_server(folder, "--drain", 2).ready()
     server.change(add_edges=[(a, b) for a in IDS[:150] for b in IDS])
     with ThreadPoolExecutor() as pool:
         teacher = pool.submit(server.predict, *[NEW] * 1000, model="teacher")
@@ -126,6 +126,8 @@ def test_slow_teacher_does_not_hold_up_a_student_and_finishes_after_sigterm(fold
             answered += len(server.predict(IDS[0])["predictions"])
         assert not teacher.done()
         server.signal(signal.SIGTERM)
+        eventually(lambda: server.http.get("/readyz").status_code == 503)
+        assert server.predict(IDS[0])["predictions"]
         assert len(teacher.result()["predictions"]) == 1000
     eventually(lambda: server.process.poll() is not None)
     assert "Traceback" not in server.log

@@ -81,13 +81,14 @@ class Server(Process):
     def __init__(self, log, *arguments, env=None, command="serve", program=FEWHOP):
         self.launch([*program, command, *arguments, "--port", 0], log, env)
 
-    def ready(self):
+    def ready(self, key=None):
         def announced():
             assert self.process.poll() is None, self.log
-            return re.search(r"Serving .* on (\S+)\n", self.log)
+            return re.search(r'Serving .* on ([^\s"]+)\S*\n', self.log)
 
         self.url = eventually(announced, 180)[1]
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
         return self
 
     def get(self, path, **parameters):

@@ -1,6 +1,6 @@
 """fewhop serve"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -39,13 +39,66 @@ def serve(
         RuntimeName,
         Option(envvar="FEWHOP_RUNTIME", help="torchscript needs torch."),
     ] = "onnx",
+    api_key: Annotated[
+        str | None,
+        Option(envvar="FEWHOP_API_KEY", metavar="KEY,...", help="Needed to read and to write."),
+    ] = None,
+    read_key: Annotated[
+        str | None,
+        Option(envvar="FEWHOP_READ_KEY", metavar="KEY,...", help="Allows all but changes."),
+    ] = None,
+    max_queue: Annotated[
+        int,
+        Option(envvar="FEWHOP_MAX_QUEUE", metavar="N", help="Requests that may wait for a model."),
+    ] = 256,
+    max_wait: Annotated[
+        float,
+        Option(envvar="FEWHOP_MAX_WAIT", metavar="SECONDS", help="The longest wait in a queue."),
+    ] = 2.0,
+    shadow: Annotated[
+        float,
+        Option(
+            envvar="FEWHOP_SHADOW",
+            metavar="SHARE",
+            help="Put this share of the students' requests to the teacher too, for the metrics.",
+        ),
+    ] = 0.0,
+    drain: Annotated[
+        int,
+        Option(
+            envvar="FEWHOP_DRAIN",
+            min=0,
+            metavar="SECONDS",
+            help="After SIGTERM, fail /readyz and go on serving for this long.",
+        ),
+    ] = 0,
+    log_format: Annotated[Literal["text", "json"], Option(envvar="FEWHOP_LOG_FORMAT")] = "text",
+    access_log: Annotated[
+        bool, Option("--access-log", envvar="FEWHOP_ACCESS_LOG", help="Log each request.")
+    ] = False,
+    trace: Annotated[
+        bool,
+        Option(
+            "--trace", envvar="FEWHOP_TRACE", help="Send traces to OTEL_EXPORTER_OTLP_ENDPOINT."
+        ),
+    ] = False,
 ) -> None:
     """Serve the current release over HTTP. An empty store is filled from the model folder."""
     from fewhop.service import server
+    from fewhop.service.keys import Keys
+    from fewhop.service.settings import Settings
 
-    listener = server.bind(host, port)
-    names = [name.strip() for name in models.split(",")] if models else None
-    worker = server.Worker(
-        ModelFolder.at(folder), listener, store, names, compact_after, Target(runtime, device)
+    settings = Settings(
+        store=store,
+        models=[name.strip() for name in models.split(",")] if models else None,
+        compact_after=compact_after,
+        target=Target(runtime, device),
+        keys=Keys(api_key, read_key),
+        max_queue=max_queue,
+        max_wait=max_wait,
+        shadow=shadow,
+        access_log=access_log,
+        trace=trace,
     )
-    server.serve(worker, workers=workers, seed=not no_seed)
+    worker = server.Worker(ModelFolder.at(folder), server.bind(host, port), settings)
+    server.serve(worker, workers=workers, seed=not no_seed, drain=drain, log_format=log_format)

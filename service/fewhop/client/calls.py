@@ -4,6 +4,7 @@ A call is a generator. It yields a request and is sent the response or the trans
 yields the seconds to wait. Both clients run the same ones.
 """
 
+import os
 import random
 import threading
 import uuid
@@ -141,6 +142,14 @@ def base_url(url: str) -> httpx.URL:
         if (parsed := httpx.URL(url)).scheme in ("http", "https") and parsed.host:
             return parsed
     raise FewhopError("The service's address must be a URL such as http://127.0.0.1:8000.")
+
+
+def with_key(key: str | None) -> dict[str, str]:
+    if key is None:  # a server's variable may hold several
+        key = (os.getenv("FEWHOP_API_KEY") or os.getenv("FEWHOP_READ_KEY") or "").split(",")[0]
+    if not (key.isascii() and (key := key.strip()).isprintable()):  # httpx's error would show it
+        raise FewhopError("The API key must be printable ASCII. Check that it was copied whole.")
+    return {"authorization": f"Bearer {key}"} if key else {}
 
 
 def _segment(text: object) -> str:

@@ -7,12 +7,24 @@ from typing import Any, Self, cast
 
 import httpx
 
-from fewhop.client.calls import AddedEdges, Call, Calls, Edges, Nodes, Outcome, Result, base_url
+from fewhop.client.calls import (
+    AddedEdges,
+    Call,
+    Calls,
+    Edges,
+    Nodes,
+    Outcome,
+    Result,
+    base_url,
+    with_key,
+)
 from fewhop.core.messages import Graph, Reply, StoredNode
 
 
 class Client:
     """Raises FewhopError, with the service's own code and message. Any thread may use it.
+
+    `api_key` is by default FEWHOP_API_KEY, or else FEWHOP_READ_KEY.
 
     A call that gets no answer, or a 503, is sent up to `retries` more times. With
     `read_own_writes`, each read waits until its server has this client's last change.
@@ -22,11 +34,14 @@ class Client:
         self,
         url: str = "http://127.0.0.1:8000",
         *,
+        api_key: str | None = None,
         timeout: float = 30,
         retries: int = 3,
         read_own_writes: bool = True,
     ) -> None:
-        self._http = httpx.Client(base_url=base_url(url), timeout=timeout)
+        self._http = httpx.Client(
+            base_url=base_url(url), headers=with_key(api_key), timeout=timeout
+        )
         self._calls = Calls(self._http, retries, read_own_writes)
 
     def predict(
@@ -35,12 +50,15 @@ class Client:
         model: str | None = None,
         *,
         top_k: int = 5,
+        explain: bool = False,
         skip_unknown: bool = False,
         min_graph_version: int | None = None,
         assume: Mapping[str, Any] | None = None,
+        fallback: Mapping[str, Any] | None = None,
     ) -> Reply:
         """The same as `Predictor.predict`."""
         fields = {"top_k": top_k, "skip_unknown": skip_unknown, "assume": assume}
+        fields |= {"explain": explain, "fallback": fallback}
         return self._run(self._calls.predict(nodes, model, min_graph_version, **fields))
 
     def change(
@@ -95,11 +113,14 @@ class AsyncClient:
         self,
         url: str = "http://127.0.0.1:8000",
         *,
+        api_key: str | None = None,
         timeout: float = 30,
         retries: int = 3,
         read_own_writes: bool = True,
     ) -> None:
-        self._http = httpx.AsyncClient(base_url=base_url(url), timeout=timeout)
+        self._http = httpx.AsyncClient(
+            base_url=base_url(url), headers=with_key(api_key), timeout=timeout
+        )
         self._calls = Calls(self._http, retries, read_own_writes)
 
     async def predict(
@@ -108,11 +129,14 @@ class AsyncClient:
         model: str | None = None,
         *,
         top_k: int = 5,
+        explain: bool = False,
         skip_unknown: bool = False,
         min_graph_version: int | None = None,
         assume: Mapping[str, Any] | None = None,
+        fallback: Mapping[str, Any] | None = None,
     ) -> Reply:
         fields = {"top_k": top_k, "skip_unknown": skip_unknown, "assume": assume}
+        fields |= {"explain": explain, "fallback": fallback}
         return await self._run(self._calls.predict(nodes, model, min_graph_version, **fields))
 
     async def change(

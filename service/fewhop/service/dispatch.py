@@ -1,47 +1,77 @@
-"""Decides where each request's work runs, and on which view."""
+"""Decides where each request's work runs, on which release and on which view."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+import math
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from time import perf_counter
+from dataclasses import replace
+from random import random
+from time import perf_counter, thread_time
+from typing import Any, TypeVar
 
+from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import View
+from fewhop.core.handover import Handover
 from fewhop.core.messages import PredictRequest, Reply
+from fewhop.core.releases.release import TEACHER
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica, not_reached
 from fewhop.core.replica.writes import write
-from fewhop.core.scorer import Scorer
+from fewhop.service import tracing
 from fewhop.service.gathering import Gatherer
 from fewhop.service.lanes import Lane
-from fewhop.service.limits import parse_change, parse_request
+from fewhop.service.limits import parse_change
 from fewhop.service.metrics import Metrics
+from fewhop.service.served import Served
+from fewhop.service.settings import Settings
+from fewhop.service.shadow import Shadow
 
+log = logging.getLogger(__name__)
+Parsed = TypeVar("Parsed")
 ON_LOOP_SECONDS = 0.001
 """A hop to a thread costs as much as a student does, so a request that is quicker stays put."""
 ON_LOOP_BYTES = 64 << 10
 GATHERING_DEVICES = {"cuda"}
 """Where a call costs about the same for one node as for hundreds."""
+FLUSH_SECONDS = 0.25
 _SECONDS_PER_EDGE = 5e-6
-_SAMPLE_SECONDS = 0.5
+_FALLBACK_SHARE = 0.9
+"""Of the time to a deadline. The rest is for sending the first model's answer."""
+_LOADED_SHARE = 0.7
+"""Of the event loop's time. Past it, nothing is shadowed."""
 
 
 class Dispatcher:
-    def __init__(self, scorer: Scorer, replica: Replica, compact_after: int | None) -> None:
-        self.scorer, self.replica, self._compact_after = scorer, replica, compact_after
-        self.metrics = Metrics(scorer.models, scorer.manifest.release)
-        self._seconds_per_node = scorer.warm(replica.view)
-        self._lanes = {name: Lane(name) for name in scorer.models}
-        self._gatherers = {
-            name: Gatherer(scorer, name, self._lanes[name])
-            for name, model in scorer.models.items()
-            if model.encoder.bounded and model.runtime.device in GATHERING_DEVICES
-        }
-        self._parser, self._writer = Lane("parsing"), Lane("changes")
-        self._moved = asyncio.Event()
-        self._waiters = 0
+    served: Served
+    """Read it once for each request."""
+
+    def __init__(self, served: Served, replica: Replica, settings: Settings) -> None:
+        self.replica, self.settings, self.metrics = replica, settings, Metrics()
+        self.draining = False
+        """Whether the process was told to stop, and serves only until its callers have noticed."""
+        self.reader, self._writer = Lane("reading", settings), Lane("changes", settings)
+        self._lanes: dict[str, Lane] = {}
+        self._shadow = Shadow(settings, self.metrics, self._is_loaded)
+        self._moved, self._waiters = asyncio.Event(), 0
+        self._loop_share = 0.0
+        self.switch(served)
+
+    def switch(self, served: Served) -> None:
+        """The old release is freed when its last request ends. Call it on the loop."""
+        for name, model in served.scorer.models.items():
+            if name not in self._lanes:
+                self._lanes[name] = Lane(name, self.settings)
+            if model.encoder.bounded and model.runtime.device in GATHERING_DEVICES:
+                served.gatherers[name] = Gatherer(served.scorer, name, self._lanes[name])
+        if self.settings.shadow and TEACHER not in served.scorer.models:
+            log.warning("No teacher of release %d is loaded, so none shadows.", served.number)
+        self._shadow.drop_all()
+        self.metrics.follow(served)
+        self.served = served
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self, *others: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         loop = asyncio.get_running_loop()
 
         def moved() -> None:
@@ -49,21 +79,20 @@ class Dispatcher:
                 loop.call_soon_threadsafe(self._moved.set)
 
         self.replica.listeners.append(moved)
-        follower = Follower(self.replica, self._compact_after)
-        sampler = asyncio.create_task(self._sample())
+        follower = Follower(self.replica, self.settings.compact_after)
+        tasks = list(map(loop.create_task, (self._sample(), self._shadow.run(), *others)))
         try:
             yield
         finally:
-            sampler.cancel()
-            for lane in (*self._lanes.values(), self._parser, self._writer):
+            for task in tasks:
+                task.cancel()
+            for lane in self._all_lanes():
                 lane.close()
             follower.stop()
             self.replica.store.close()
 
-    async def parse(self, body: bytes) -> PredictRequest:
-        if len(body) <= ON_LOOP_BYTES:
-            return parse_request(body)
-        return await self._parser.run(parse_request, body)
+    async def parse(self, parser: Callable[[bytes], Parsed], body: bytes) -> Parsed:
+        return parser(body) if len(body) <= ON_LOOP_BYTES else await self.reader.run(parser, body)
 
     async def view(self, min_version: int | None) -> View:
         view = self.replica.view
@@ -81,18 +110,54 @@ class Dispatcher:
             self._waiters -= 1
         raise not_reached(min_version, view)
 
-    async def predict(self, view: View, request: PredictRequest, name: str) -> Reply:
-        if gatherer := self._gatherers.get(name):
+    async def predict(
+        self, served: Served, view: View, request: PredictRequest, name: str, deadline: float
+    ) -> Reply:
+        scorer = served.scorer
+        if gatherer := served.gatherers.get(name):
             reply = await gatherer.predict(view, request)
-        elif self._is_quick(request, name):
-            reply = self.scorer.predict(view, request, name)
+        elif _expected_seconds(request, served.seconds_per_node[name]) <= ON_LOOP_SECONDS:
+            reply = scorer.predict(view, request, name)
         else:
-            reply = await self._lanes[name].run(self.scorer.predict, view, request, name)
+            lane = self._lanes[name]
+            reply = await lane.run(scorer.predict, view, request, name, deadline=deadline)
         self.metrics.observe(reply)
+        if random() < self.settings.shadow:
+            self._shadow.offer(scorer, view, request, reply)
+        if self.settings.trace:
+            tracing.record(reply)
+        if request.fallback:
+            return await self._fall_back(served, view, request, reply, deadline)
         return reply
 
-    async def write(self, body: bytes, key: str | None) -> int:
-        return await self._writer.run(self._write, body, key)
+    async def write(self, body: bytes, key: str | None, deadline: float) -> int:
+        return await self._writer.run(self._write, body, key, deadline=deadline)
+
+    def flush_metrics(self) -> None:
+        self.metrics.flush(self.served, self.replica, self._all_lanes())
+
+    async def _fall_back(
+        self, served: Served, view: View, request: PredictRequest, first: Reply, deadline: float
+    ) -> Reply:
+        """Where the second model has no room or time, the first one's answer stands."""
+        handover = Handover(request, first)
+        if not (handover.request and request.fallback):
+            return first
+        name, left = request.fallback.model, deadline - perf_counter()
+        try:
+            async with asyncio.timeout(None if left == math.inf else _FALLBACK_SHARE * left):
+                second = await self.predict(served, view, handover.request, name, deadline)
+            return handover.merged(second)
+        except TimeoutError:
+            pass
+        except FewhopError as error:
+            if error.code not in ("overloaded", "deadline_exceeded"):
+                raise
+        self.metrics.skipped_fallbacks.labels(name).inc()
+        warning = (
+            f"The fallback, {name}, could not answer in time. These are {first.model}'s answers."
+        )
+        return replace(first, warnings=[*first.warnings, warning])
 
     def _write(self, body: bytes, key: str | None) -> int:
         start = perf_counter()
@@ -100,21 +165,32 @@ class Dispatcher:
         self.metrics.changes.observe(perf_counter() - start)
         return version
 
-    def _is_quick(self, request: PredictRequest, name: str) -> bool:
-        if not self.scorer.models[name].encoder.bounded:
-            return False
-        nodes, edges = len(request.nodes), 0
-        for node in request.nodes:
-            if not isinstance(node, str):
-                nodes, edges = nodes + 1, edges + len(node.neighbors or ())
-        if request.assume:
-            if request.assume.remove_nodes:  # each may be a hub
-                return False
-            edges += request.assume.size
-        return nodes * self._seconds_per_node[name] + edges * _SECONDS_PER_EDGE <= ON_LOOP_SECONDS
+    def _all_lanes(self) -> list[Lane]:
+        return [*self._lanes.values(), self.reader, self._writer]
+
+    def _is_loaded(self) -> bool:
+        return self._loop_share > _LOADED_SHARE or any(
+            lane.waiting for lane in self._lanes.values()
+        )
 
     async def _sample(self) -> None:
-        """A scrape reaches one worker, so each keeps its own gauges fresh."""
+        """A scrape reaches one worker, so each keeps its own figures fresh."""
         while True:
-            self.metrics.sample(self.replica)
-            await asyncio.sleep(_SAMPLE_SECONDS)
+            start, used = perf_counter(), thread_time()
+            self.flush_metrics()
+            await asyncio.sleep(FLUSH_SECONDS)
+            self._loop_share = (thread_time() - used) / (perf_counter() - start)
+
+
+def _expected_seconds(request: PredictRequest, seconds_per_node: float) -> float:
+    nodes, edges = len(request.nodes) or 1, 0
+    for node in request.nodes:
+        if not isinstance(node, str):
+            nodes, edges = nodes + 1, edges + len(node.neighbors or ())
+    if request.explain:  # which takes a push and a run of the network more
+        nodes *= 3
+    if request.assume:
+        if request.assume.remove_nodes:  # each may be a hub
+            return math.inf
+        edges += request.assume.size
+    return nodes * seconds_per_node + edges * _SECONDS_PER_EDGE

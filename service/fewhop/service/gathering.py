@@ -7,7 +7,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import View
 from fewhop.core.messages import PredictRequest, Reply
 from fewhop.core.scorer import Scorer
-from fewhop.service.lanes import Lane, check_room
+from fewhop.service.lanes import Lane, full
 from fewhop.service.limits import MAX_NODES
 
 
@@ -20,7 +20,8 @@ class Gatherer:
         self._pump: asyncio.Task[None] | None = None
 
     async def predict(self, view: View, request: PredictRequest) -> Reply:
-        check_room(self._name, len(self._waiting))
+        if len(self._waiting) >= self._lane.room:
+            raise full(self._name, len(self._waiting))
         future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._waiting.append((view, request, future))
         if self._pump is None or self._pump.done():

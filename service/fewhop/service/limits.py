@@ -1,8 +1,7 @@
-"""Reads a request's body, and refuses one past a limit before any work is done on it."""
+"""Parses a request's body, and refuses one past a limit before any work is done on it."""
 
 from typing import Any
 
-from fastapi import Request
 from pydantic_core import from_json
 
 from fewhop.core.errors import FewhopError
@@ -11,6 +10,9 @@ from fewhop.core.graph.schema import Schema
 from fewhop.core.messages import PredictRequest, parsed
 
 MAX_BODY_BYTES = 16 << 20
+MAX_HELD_BYTES = 128 << 20
+"""In the large bodies of all requests that a worker has not answered yet."""
+BODY_SECONDS = 30
 MAX_NODES = 1_000
 MAX_NEIGHBORS = 100_000
 MAX_ASSUMED_ITEMS = 1_000
@@ -20,38 +22,28 @@ MAX_KEY_LENGTH = 255
 MAX_PAGE = 10_000
 
 
-async def read_body(request: Request) -> bytes:
-    chunks, size = [], 0
-    declared = request.headers.get("content-length", "")
-    _check(int(declared) if declared.isdecimal() else 0, MAX_BODY_BYTES, "bytes")
-    async for chunk in request.stream():
-        _check(size := size + len(chunk), MAX_BODY_BYTES, "bytes or more")
-        chunks.append(chunk)
-    return b"".join(chunks)
-
-
 def parse_request(body: bytes) -> PredictRequest:
-    fields = _object(body)
+    fields = json_object(body)
     if isinstance(nodes := fields.get("nodes"), list):
-        _check(len(nodes), MAX_NODES, "nodes")
+        check(len(nodes), MAX_NODES, "nodes")
         neighbors = sum(_length(node.get("neighbors")) for node in nodes if isinstance(node, dict))
-        _check(neighbors, MAX_NEIGHBORS, "neighbours")
+        check(neighbors, MAX_NEIGHBORS, "neighbours")
     if isinstance(assumed := fields.get("assume"), dict):
-        _check(sum(map(_length, assumed.values())), MAX_ASSUMED_ITEMS, "items under assume")
+        check(sum(map(_length, assumed.values())), MAX_ASSUMED_ITEMS, "items under assume")
     return parsed(PredictRequest, fields)
 
 
 def parse_change(body: bytes, schema: Schema) -> Change:
-    fields = _object(body)
-    _check(sum(map(_length, fields.values())), MAX_CHANGE_ITEMS, "nodes and edges")
+    fields = json_object(body)
+    check(sum(map(_length, fields.values())), MAX_CHANGE_ITEMS, "nodes and edges")
     records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
     values = records * len(schema.columns)
     values += _length(fields.get("add_edges")) * len(schema.edge_columns)
-    _check(values, MAX_CHANGE_VALUES, "values (nodes and edges times their columns)")
+    check(values, MAX_CHANGE_VALUES, "values (nodes and edges times their columns)")
     return parsed(Change, fields)
 
 
-def _object(body: bytes) -> dict[str, Any]:
+def json_object(body: bytes) -> dict[str, Any]:
     try:
         fields = from_json(body)  # NaN is let through, for a message that names its place
     except ValueError as error:
@@ -66,7 +58,7 @@ def _length(value: object) -> int:
     return len(value) if isinstance(value, list) else 0
 
 
-def _check(count: int, limit: int, what: str) -> None:
+def check(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise FewhopError(
             f"The request has {count:,} {what}, and the limit is {limit:,}. Send it in parts.",

@@ -1,6 +1,8 @@
 """Prometheus metrics. No label holds text from a request."""
 
 import os
+import random
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,46 +19,55 @@ from prometheus_client import (
 from fewhop.core.messages import Reply
 from fewhop.core.replica.health import STATES
 from fewhop.core.replica.replica import Replica
+from fewhop.service.lanes import Lane
+from fewhop.service.served import Served
+from fewhop.service.tally import Tally
 
 SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (
     *(2.5e-5, 5e-5, 1e-4, 1.5e-4, 2.5e-4, 4e-4, 6e-4, 1e-3, 2.5e-3, 5e-3),
     *(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
 )
+_SCORES = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_STAGES = "encode", "network", "total"
+_SAMPLED_REPLIES = 16
 
 
 class Metrics:
-    """With several workers, counts are summed, and a gauge shows the worker that is worst off."""
+    """With several workers, counts are summed, and a gauge shows the worker that is worst off.
 
-    def __init__(self, models: Iterable[str], release: int) -> None:
-        registry = self._registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
+    What each request adds is kept apart until `flush`. Use those parts from the event loop alone.
+    """
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"fewhop_{name}", meaning, labels, registry=registry)
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        counter, gauge, histogram = self._counter, self._gauge, self._histogram
 
-        def histogram(name: str, meaning: str, *labels: str) -> Histogram:
-            return Histogram(f"fewhop_{name}", meaning, labels, registry=registry, buckets=_SECONDS)
-
-        def gauge(name: str, meaning: str, *labels: str, lowest: bool = False) -> Gauge:
-            return Gauge(
-                f"fewhop_{name}",
-                meaning,
-                labels,
-                registry=registry,
-                multiprocess_mode="livemin" if lowest else "livemax",
-            )
-
-        latency = histogram("prediction_seconds", "Time in each stage.", "model", "stage")
-        nodes = counter("predicted_nodes", "Nodes that were scored.", "model")
-        self._nodes = {name: nodes.labels(name) for name in models}
-        self._stages = {
-            name: [latency.labels(name, stage) for stage in ("encode", "network", "total")]
-            for name in self._nodes
-        }
-        self.errors = counter("errors", "Requests that were refused.", "code")
+        self._latency = histogram("prediction_seconds", "Time in each stage.", "model", "stage")
+        self._answering = histogram("request_seconds", "Time to answer, with queues.", "route")
+        self._predicted = counter("predicted_nodes", "Nodes that were scored.", "model")
+        self._errors = counter("errors", "Requests that were refused.", "code")
+        self._errors.labels("internal")  # or `increase` would miss the first
+        self._queued = gauge("queued_requests", "Requests that wait for a thread.", "queue")
+        self.skipped_fallbacks = counter("skipped_fallbacks", "For lack of time.", "model")
         self.changes = histogram("change_seconds", "Time to check, store and apply a change.")
-        gauge("release", "The release being served.", lowest=True).set(release)
+        self._stages: dict[str, list[Tally]] = {}
+        self._nodes: defaultdict[str, int] = defaultdict(int)
+        self.requests: dict[str, Tally] = {}
+        self.refusals: defaultdict[str, int] = defaultdict(int)
+
+        self._release = gauge("release", "The release being served.", lowest=True)
+        self.swaps = counter("release_swaps", "Times that a worker switched release.")
+        self.refused = gauge("release_refused", "1 while the current release is refused.")
+
+        self._recent: deque[Reply] = deque(maxlen=_SAMPLED_REPLIES)
+        self._confidence = histogram("confidence", "Of sampled nodes.", "model", buckets=_SCORES)
+        self._ages = counter("sampled_nodes", "By whether the release knew them.", "model", "age")
+        self.shadowed = counter("shadow_nodes", "Nodes put to the teacher too.", "model", "outcome")
+        self.shadow_dropped = counter("shadow_dropped", "Shadowed requests that were dropped.")
+        self._agreement = gauge("release_agreement", "With the teacher, in training.", "model")
+
         self._version = gauge("graph_version", "The replica's graph version.", lowest=True)
         self._logged = gauge("overlay_changes", "Changes since the replica's snapshot.")
         self._behind = gauge("replica_lag_changes", "Changes seen in the store and not applied.")
@@ -67,25 +78,45 @@ class Metrics:
         self._resets = counter("store_resets", "Times that the store had another history.")
         self._counted = 0, 0
 
-    def observe(self, reply: Reply) -> None:
-        encode, network, total = self._stages[reply.model]
-        encode.observe(reply.timing_ms.encode / 1000)
-        network.observe(reply.timing_ms.network / 1000)
-        total.observe(reply.timing_ms.total / 1000)
-        self._nodes[reply.model].inc(len(reply.predictions))
+    def add_route(self, path: str) -> None:
+        self.requests[path] = Tally(self._answering.labels(path))
 
-    def sample(self, replica: Replica) -> None:
-        view, head, health = replica.view, replica.head, replica.health
-        self._version.set(view.version)
-        self._logged.set(view.version - view.snapshot.version)
-        self._behind.set(max(head.position.version - view.version, 0) if head else 0)
-        self._lag.set(health.lag_seconds)
-        self._up.set(health.up)
-        for state in STATES:
-            self._state.labels(state).set(health.state == state)
-        (reloads, resets), self._counted = self._counted, (health.reloads, health.resets)
-        self._reloads.inc(self._counted[0] - reloads)
-        self._resets.inc(self._counted[1] - resets)
+    def follow(self, served: Served) -> None:
+        """Each series starts at 0, or `rate` would miss its first rise."""
+        self._release.set(served.number)
+        self._recent.clear()
+        for name in served.scorer.models.keys() - self._stages.keys():
+            self._stages[name] = [Tally(self._latency.labels(name, stage)) for stage in _STAGES]
+            self._predicted.labels(name)
+            for age in ("known", "new"):
+                self._ages.labels(name, age)
+        for name in self._stages:
+            entry = served.report.models.get(name)
+            self._agreement.labels(name).set((entry and entry.agreement) or 0)
+            if entry and entry.agreement is not None:
+                for outcome in ("agree", "disagree"):
+                    self.shadowed.labels(name, outcome)
+
+    def observe(self, reply: Reply) -> None:
+        (encode, network, total), timing = self._stages[reply.model], reply.timing_ms
+        encode.add(timing.encode / 1000)
+        network.add(timing.network / 1000)
+        total.add(timing.total / 1000)
+        self._nodes[reply.model] += len(reply.predictions)
+        self._recent.append(reply)
+
+    def flush(self, served: Served, replica: Replica, lanes: Iterable[Lane]) -> None:
+        for tallies in (self.requests.values(), *self._stages.values()):
+            for tally in tallies:
+                tally.flush()
+        for counts, counter in ((self._nodes, self._predicted), (self.refusals, self._errors)):
+            while counts:
+                label, count = counts.popitem()
+                counter.labels(label).inc(count)
+        for lane in lanes:
+            self._queued.labels(lane.name).set(lane.waiting)
+        self._sample_replies(served)
+        self._sample_replica(replica)
 
     def render(self) -> bytes:
         if not (directory := os.environ.get(SHARED_DIRECTORY)):
@@ -98,3 +129,45 @@ class Metrics:
         registry = CollectorRegistry()
         multiprocess.MultiProcessCollector(registry)
         return generate_latest(registry)
+
+    def _sample_replies(self, served: Served) -> None:
+        """One node from each of the latest few, so that the cost does not grow with the load."""
+        while self._recent:
+            reply = self._recent.pop()
+            if reply.predictions and reply.release == served.number:
+                node = random.choice(reply.predictions)
+                new = node.id is None or served.scorer.is_new(node.id)
+                self._ages.labels(reply.model, "new" if new else "known").inc()
+                self._confidence.labels(reply.model).observe(node.confidence)
+
+    def _sample_replica(self, replica: Replica) -> None:
+        view, head, health = replica.view, replica.head, replica.health
+        self._version.set(view.version)
+        self._logged.set(view.version - view.snapshot.version)
+        self._behind.set(max(head.position.version - view.version, 0) if head else 0)
+        self._lag.set(health.lag_seconds)
+        self._up.set(health.up)
+        for state in STATES:
+            self._state.labels(state).set(health.state == state)
+        (reloads, resets), self._counted = self._counted, (health.reloads, health.resets)
+        self._reloads.inc(self._counted[0] - reloads)
+        self._resets.inc(self._counted[1] - resets)
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"fewhop_{name}", meaning, labels, registry=self._registry)
+
+    def _histogram(
+        self, name: str, meaning: str, *labels: str, buckets: tuple[float, ...] = _SECONDS
+    ) -> Histogram:
+        return Histogram(
+            f"fewhop_{name}", meaning, labels, registry=self._registry, buckets=buckets
+        )
+
+    def _gauge(self, name: str, meaning: str, *labels: str, lowest: bool = False) -> Gauge:
+        return Gauge(
+            f"fewhop_{name}",
+            meaning,
+            labels,
+            registry=self._registry,
+            multiprocess_mode="livemin" if lowest else "livemax",
+        )

@@ -1,17 +1,27 @@
 """OpenAPI for the routes that read their own body, with examples that work on the graph served."""
 
 from collections.abc import Iterable
+from copy import deepcopy
+from functools import cache
 from typing import Any
 
-from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
 from fewhop.core.graph.change import Change
 from fewhop.core.graph.view import View
 from fewhop.core.messages import PredictRequest
+from fewhop.service.gate import PROBES
+from fewhop.service.routes.direct import DirectRoute
+from fewhop.service.tensors import InferenceRequest
 
 _REFERENCE = "#/components/schemas/{model}"
 _EXAMPLE_COLUMNS = 6
+_DEADLINE = {
+    "name": "Deadline-Ms",
+    "in": "header",
+    "description": "Answer 503 rather than take longer than this.",
+    "schema": {"type": "integer", "minimum": 0, "maximum": 999_999_999},
+}
 
 
 def example_node(view: View) -> dict[str, Any]:
@@ -49,16 +59,48 @@ def change_body(view: View) -> dict[str, Any]:
     return _body(Change, {"Add a node": example_change(example_node(view))}) | {"parameters": [key]}
 
 
+def inference_body(view: View) -> dict[str, Any]:
+    ids = example_node(view)["neighbors"]
+    tensor = {"name": "node_ids", "shape": [len(ids)], "datatype": "BYTES", "data": ids}
+    body = _body(InferenceRequest, {"Stored nodes": {"inputs": [tensor]}})
+    return body | {"replies": {"application/octet-stream": {}}}
+
+
 def model_name(names: Iterable[str]) -> dict[str, Any]:
-    schema = {"type": "string", "enum": list(names)}
-    return {"parameters": [{"name": "name", "in": "path", "required": True, "schema": schema}]}
+    return in_path("name", names)
 
 
-def add_request_schemas(app: FastAPI) -> None:
-    """Call after the last route is added. FastAPI serves the document that it made here."""
-    kinds = PredictRequest, Change
+def in_path(name: str, choices: Iterable[str]) -> dict[str, Any]:
+    schema = {"type": "string", "enum": list(choices)}
+    return {"name": name, "in": "path", "required": True, "schema": schema}
+
+
+def completed(
+    document: dict[str, Any], routes: Iterable[DirectRoute], keyed: bool
+) -> dict[str, Any]:
+    """A copy of FastAPI's document, with what it cannot know, as that stands now."""
+    document = deepcopy(document)
+    paths, components = document["paths"], document["components"]
+    components["schemas"] |= _request_schemas()
+    for route in routes:
+        if route.include_in_schema:
+            operation, given = paths[route.path]["post"], route.documented()
+            operation["requestBody"] = given["requestBody"]
+            operation["parameters"] = [*given.get("parameters", ()), _DEADLINE]
+            operation["responses"]["200"]["content"] |= given.get("replies", {})
+    if keyed:
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path in paths.keys() - PROBES:
+            for operation in paths[path].values():
+                operation["security"] = [{"key": []}]
+    return document
+
+
+@cache
+def _request_schemas() -> dict[str, Any]:
+    kinds = PredictRequest, Change, InferenceRequest
     _, found = models_json_schema([(kind, "validation") for kind in kinds], ref_template=_REFERENCE)
-    app.openapi()["components"]["schemas"] |= found["$defs"]
+    return dict(found["$defs"])
 
 
 def example_change(node: dict[str, Any]) -> dict[str, Any]:

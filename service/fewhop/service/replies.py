@@ -1,28 +1,33 @@
 """Replies as JSON, and the one shape of every error."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from http import HTTPStatus
 
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.service.metrics import Metrics
+from fewhop.service.exchange import SCOPE_KEY, Exchange
 
 _STATUSES = {
+    "disconnected": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "cross_origin": 403,
+    "not_found": 404,
+    "unknown_node": 404,
+    "unknown_model": 404,
+    "method_not_allowed": 405,
+    "slow_body": 408,
+    "too_large": 413,
     "invalid_input": 422,
     "invalid_json": 422,
     "idempotency_key_reused": 422,
-    "cross_origin": 403,
-    "unknown_node": 404,
-    "unknown_model": 404,
-    "too_large": 413,
+    "internal": 500,
 }
 """Any other code is a state of the service or its store, and no fault of the request: 503."""
+_INTERNAL = "The service failed. Its log has the cause, under this reply's X-Request-Id."
 
 
 @dataclass(frozen=True)
@@ -36,35 +41,56 @@ class Failure:
     error: Problem
 
 
-def reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(orjson.dumps(content), status, headers, "application/json")
+@dataclass(frozen=True)
+class InferenceFailure:
+    """The Open Inference Protocol's own shape."""
+
+    error: str
 
 
-def handle_errors(app: FastAPI, metrics: Metrics) -> None:
-    def failure(
-        code: str, message: str, status: int, headers: Mapping[str, str] | None
-    ) -> Response:
-        metrics.errors.labels(code).inc()
-        return reply(Failure(Problem(code, message)), status, headers)
+class Json(Response):
+    def __init__(self, content: object, status: int = 200) -> None:
+        self.body, self.status_code, self.background = orjson.dumps(content), status, None
+        self.raw_headers = [
+            (b"content-type", b"application/json"),
+            (b"content-length", b"%d" % len(self.body)),
+        ]
 
+
+def failure(exchange: Exchange, error: Exception) -> Response:
+    if not isinstance(error, FewhopError):
+        error = FewhopError(_INTERNAL, "internal")
+    exchange.code, status = error.code, _STATUSES.get(error.code, 503)
+    if exchange.path.startswith("/v2"):
+        response = Json(InferenceFailure(str(error)), 400 if status == 422 else status)
+    else:
+        response = Json(Failure(Problem(error.code, str(error))), status)
+    if status == 503:
+        response.raw_headers.append((b"retry-after", b"1"))
+    elif status == 401:  # a browser that opens /docs asks its user only for a password
+        page = b"text/html" in exchange.headers.get(b"accept", b"")
+        challenge = b'Basic realm="fewhop: any name, and the key"' if page else b"Bearer"
+        response.raw_headers.append((b"www-authenticate", challenge))
+    return response
+
+
+def handle_errors(app: FastAPI) -> None:
+    """For the requests that pass through FastAPI's router."""
+
+    @app.exception_handler(Exception)
     @app.exception_handler(FewhopError)
-    async def ours(_: Request, error: FewhopError) -> Response:
-        status = _STATUSES.get(error.code, 503)
-        return failure(
-            error.code, str(error), status, {"Retry-After": "1"} if status == 503 else None
-        )
+    async def ours(request: Request, error: Exception) -> Response:
+        return failure(request.scope[SCOPE_KEY], error)
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:
-        status = HTTPStatus(error.status_code)
-        message = f"{request.method} {quoted(request.scope['path'])}: {status.phrase}. See /docs."
-        return failure(status.name.lower(), message, status, error.headers)
+        message = f"{request.method} {quoted(request.scope['path'])}: {error.detail}. See /docs."
+        code = "method_not_allowed" if error.status_code == 405 else "not_found"
+        response = await ours(request, FewhopError(message, code))
+        response.headers.update(error.headers or {})
+        return response
 
     @app.exception_handler(RequestValidationError)
-    async def parameters(_: Request, error: RequestValidationError) -> Response:
+    async def parameters(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return failure("invalid_input", f"{first['loc'][-1]}: {first['msg']}.", 422, None)
-
-    @app.exception_handler(ClientDisconnect)
-    async def gone(_: Request, __: ClientDisconnect) -> Response:
-        return failure("disconnected", "The body was cut short.", 400, None)
+        return await ours(request, FewhopError(f"{first['loc'][-1]}: {first['msg']}."))

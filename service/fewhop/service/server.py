@@ -1,9 +1,11 @@
 """Runs the service under uvicorn, in this process or in several workers."""
 
 import gc
+import ipaddress
 import logging
 import multiprocessing
 import os
+import resource
 import signal
 import socket
 import sys
@@ -14,34 +16,24 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replica import Replica
-from fewhop.core.replica.startup import prepare_for_serving
-from fewhop.core.runtimes import Target
-from fewhop.core.scorer import Scorer
 from fewhop.core.stores import open_store
-from fewhop.service.app import assemble
+from fewhop.service import logs
+from fewhop.service.app import Service, prepare
 from fewhop.service.metrics import SHARED_DIRECTORY
+from fewhop.service.settings import Settings
 
 log = logging.getLogger(__name__)
-_LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "loggers": {
-        name: {"handlers": ["stderr"], "level": level, "propagate": False}
-        for name, level in (("fewhop", "INFO"), ("uvicorn", "WARNING"))
-    },
-}
+_OPEN_FILES = 10_240
 
 
 @dataclass(frozen=True)
@@ -50,15 +42,10 @@ class Worker:
 
     folder: ModelFolder
     listener: socket.socket
-    store: str | None = field(default=None, repr=False)
-    models: list[str] | None = None
-    compact_after: int | None = None
-    target: Target = field(default_factory=Target)
+    settings: Settings = field(default_factory=Settings)
 
-    def load(self, patient: bool = False) -> FastAPI:
-        scorer = Scorer(self.folder.current(), self.models, self.target)
-        replica = self._replica(patient)
-        app = assemble(scorer, replica, self.compact_after)
+    def load(self, patient: bool = False) -> Service:
+        app = self._service(patient)
         # The loop gives up the GIL in every kernel, and would wait 5 ms each time to get it back.
         sys.setswitchinterval(0.0002)
         gc.collect()
@@ -68,39 +55,63 @@ class Worker:
         except OSError as error:  # another process bound the port too, and was warm first
             host, port, *_ = self.listener.getsockname()
             raise _cannot_listen(host, port, error) from error
+        served, view = app.dispatcher.served, app.dispatcher.replica.view
         log.info(
-            f"Serving release {scorer.manifest.release} ({', '.join(scorer.models)}) at graph "
-            f"version {replica.view.version} on {url_of(self.listener)}"
+            f"Serving release {served.number} ({', '.join(served.scorer.models)}) at graph "
+            f"version {view.version} on {url_of(self.listener)}"
         )
         return app
 
-    def __call__(self) -> FastAPI:
+    def __call__(self) -> Service:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
         handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)  # uvicorn's would let it wait
         try:
-            # A failure here stops every worker, so once any has served, it waits for its store.
-            return self.load(patient=any(Path(os.environ[SHARED_DIRECTORY]).iterdir()))
+            # A failure here stops every worker, so once any has served, it waits for a remedy.
+            app = self.load(patient=any(Path(os.environ[SHARED_DIRECTORY]).iterdir()))
         except FewhopError as error:
             log.error("%s", error)
             sys.exit(STARTUP_FAILURE)
         finally:
             signal.signal(signal.SIGTERM, handler)
+        return _unready_at_sigterm(app)
 
-    def _replica(self, patient: bool) -> Replica:
+    def _service(self, patient: bool) -> Service:
         """Never the first day's graph in place of one that the store has lost."""
-        store, said = open_store(self.store, self.folder), ""
+        store, said = open_store(self.settings.store, self.folder), ""
         while True:
             try:
                 replica = Replica(self.folder, store)
                 if replica.health.problem and store.writable:
                     raise replica.health.problem
-                return replica
+                return Service(replica, self.settings)
             except FewhopError as error:
                 if not patient:
                     raise
                 if said != (said := error.code):
                     log.error("A new worker waits, and the others go on. %s", error)
                 time.sleep(0.5)
+
+
+def _unready_at_sigterm(app: Service) -> Service:
+    """Call it once uvicorn has set its own handler."""
+    stop = signal.getsignal(signal.SIGTERM)
+
+    def drain(number: int, frame: FrameType | None) -> None:
+        app.dispatcher.draining = True
+        if callable(stop):
+            stop(number, frame)
+
+    signal.signal(signal.SIGTERM, drain)
+    return app
+
+
+def _allow_many_connections() -> None:
+    """The usual 1,024 open files would stop accepting before any queue is full."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _stop_with_parent() -> None:
@@ -139,29 +150,42 @@ def serve(
     *,
     workers: int = 1,
     seed: bool = True,
+    drain: int = 0,
+    log_format: logs.LogFormat = "text",
     when_warm: Callable[[], None] = lambda: None,
 ) -> None:
-    """Serve until SIGINT or SIGTERM, and then finish the requests that have begun."""
+    """Serve until SIGTERM and `drain` seconds more, and finish the requests that have begun."""
     listener = worker.listener
     options: dict[str, Any] = {
-        "log_config": _LOGGING,
+        "factory": True,
+        "loop": "fewhop.service.accepting:Loop",
+        "log_config": logs.configuration(log_format),
         "access_log": False,
         "proxy_headers": False,
         "server_header": False,
         "ws": "none",
         "timeout_keep_alive": 75,  # longer than that of the usual proxies, which then close first
+        "timeout_lame_duck": drain,
         "timeout_graceful_shutdown": 20,
         "timeout_worker_healthcheck": 60,
     }
-    config = uvicorn.Config(worker, factory=True, workers=workers, **options)
-    # A damaged release or a missing device must not fill a store.
-    Scorer(worker.folder.current(), worker.models, worker.target)
-    prepare_for_serving(worker.folder, worker.store, seed=seed)
+    config = uvicorn.Config(worker, workers=workers, **options)
+    if not (
+        worker.settings.keys.required or ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    ):
+        log.warning(
+            "There is no key, so whoever reaches %s can read and change the graph. "
+            "Set --api-key or FEWHOP_API_KEY.",
+            url_of(listener),
+        )
+    _allow_many_connections()
+    prepare(worker.folder, worker.settings, seed=seed)
     with closing(listener), suppress(KeyboardInterrupt):
         if workers == 1:
             app = worker.load()
             when_warm()
-            uvicorn.Server(uvicorn.Config(app, **options)).run([listener])
+            config = uvicorn.Config(lambda: _unready_at_sigterm(app), **options)
+            uvicorn.Server(config).run([listener])
             return
         with tempfile.TemporaryDirectory(prefix="fewhop-metrics-") as directory:
             os.environ[SHARED_DIRECTORY] = directory

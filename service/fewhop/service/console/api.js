@@ -1,15 +1,16 @@
 // Calls to the service. Paths are relative to the page, so it works under any prefix.
 
+import { askForKey, authorization } from "./key.js";
+
 /** The page's last write, which every later read waits for. */
 let written = null;
 /** A change that got no answer. It may be stored, so a retry carries the same key. */
 let unanswered = null;
 
 async function send(path, body, headers = {}) {
-  const options = body && {
-    method: "POST",
-    body: JSON.stringify(body),
-    headers: { "Content-Type": "application/json", ...headers },
+  const options = {
+    headers: { ...(body && { "Content-Type": "application/json" }), ...authorization(), ...headers },
+    ...(body && { method: "POST", body: JSON.stringify(body) }),
   };
   const response = await fetch(path, options).catch(() => {
     throw new Error("The service did not answer. Check that it is running, and try again.");
@@ -17,7 +18,13 @@ async function send(path, body, headers = {}) {
   const content = await response.json().catch(() => null);
   if (response.ok && content) return { content, headers: response.headers };
   const message = content?.error?.message ?? `${path} gave status ${response.status}, and no JSON.`;
-  throw Object.assign(new Error(message), { code: content?.error?.code });
+  const code = content?.error?.code;
+  if (code === "unauthorized" || code === "forbidden") {
+    const entered = askForKey(message);
+    // A change is not sent again by itself, since the page may have moved on by then.
+    if (!headers["Idempotency-Key"]) return entered.then(() => send(path, body, headers));
+  }
+  throw Object.assign(new Error(message), { code });
 }
 
 const get = async (path) => (await send(path)).content;

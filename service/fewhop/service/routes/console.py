@@ -1,6 +1,5 @@
 """The console: its page and files, and the two reads that it needs beyond the other routes."""
 
-import asyncio
 import random
 from dataclasses import dataclass
 from importlib.resources import files
@@ -8,7 +7,7 @@ from itertools import islice
 from pathlib import PurePath
 
 import numpy as np
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, HTTPException, Response
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.change import Change
@@ -18,8 +17,10 @@ from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
 from fewhop.service.dispatch import Dispatcher
-from fewhop.service.limits import read_body
-from fewhop.service.replies import reply
+from fewhop.service.exchange import Exchange
+from fewhop.service.limits import parse_request
+from fewhop.service.replies import Json
+from fewhop.service.routes.direct import errors, post
 
 FIRST_HOP, SECOND_HOP = 24, 72
 """The most nodes that are drawn at each distance."""
@@ -63,7 +64,6 @@ class Neighborhood:
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
-    release_report = dispatcher.scorer.release.report()
     directory = files("fewhop.service").joinpath("console")
     page = directory.joinpath("index.html").read_bytes()
     assets = {
@@ -72,19 +72,19 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         if (suffix := PurePath(file.name).suffix) in _TYPES
     }
 
-    @app.get("/v1/report")
+    @app.get("/v1/report", responses=errors())
     async def report() -> Report:
         """What training measured, for every model of the release, loaded here or not."""
-        return release_report
+        return dispatcher.served.report
 
     # The id is in a body since a browser cannot put `.` or `..` in a path, however it is encoded.
-    @app.post("/v1/console/neighborhood", include_in_schema=False)
-    async def neighborhood(request: Request) -> Response:
-        asked = await dispatcher.parse(await read_body(request))
+    @post(app, "/v1/console/neighborhood", Neighborhood, None)
+    async def neighborhood(exchange: Exchange) -> Response:
+        asked = await dispatcher.parse(parse_request, await exchange.body())
         if len(asked.nodes) != 1 or not isinstance(id := asked.nodes[0], str):
             raise FewhopError("nodes: must hold one id. Describe a new node under assume.")
         view = await dispatcher.view(asked.min_graph_version)
-        return reply(await asyncio.to_thread(_neighborhood, view, id, asked.assume or Change()))
+        return Json(await dispatcher.reader.run(_neighborhood, view, id, asked.assume or Change()))
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:

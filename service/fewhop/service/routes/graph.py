@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Query, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from fewhop.core.errors import FewhopError
@@ -13,9 +13,10 @@ from fewhop.core.graph.draft import unknown_node
 from fewhop.core.messages import Graph, StoredNode, Written
 from fewhop.service import openapi
 from fewhop.service.dispatch import Dispatcher
-from fewhop.service.limits import MAX_KEY_LENGTH, MAX_NODES, MAX_PAGE, read_body
-from fewhop.service.replies import reply
-from fewhop.service.routes.direct import ERRORS, post
+from fewhop.service.exchange import Exchange
+from fewhop.service.limits import MAX_KEY_LENGTH, MAX_NODES, MAX_PAGE
+from fewhop.service.replies import Json
+from fewhop.service.routes.direct import errors, post
 
 
 class _AnyText(PathConvertor):
@@ -35,31 +36,35 @@ class Sample:
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     replica = dispatcher.replica
 
-    @post(app, "/v1/graph/changes", Written, openapi.change_body(replica.view))
-    async def change(request: Request) -> Response:
+    @post(app, "/v1/graph/changes", Written, lambda: openapi.change_body(replica.view))
+    async def change(exchange: Exchange) -> Response:
         """Apply one change, all or none. Answers once it is durable and this replica has it."""
-        _check_origin(request)
-        key = request.headers.get("idempotency-key")
-        if key is not None and not 0 < len(key) <= MAX_KEY_LENGTH:
+        dispatcher.settings.keys.check_write(exchange.headers)
+        given = exchange.headers.get(b"idempotency-key")
+        if given is not None and not 0 < len(given) <= MAX_KEY_LENGTH:
             raise FewhopError(f"Idempotency-Key must have 1 to {MAX_KEY_LENGTH} characters.")
-        version = await dispatcher.write(await read_body(request), key)
-        return reply(Written(version), headers={"Graph-Epoch": replica.now.epoch})
+        key = given.decode("latin-1") if given else None
+        response = Json(
+            Written(await dispatcher.write(await exchange.body(), key, exchange.deadline))
+        )
+        response.headers["Graph-Epoch"] = replica.now.epoch
+        return response
 
-    @app.get("/v1/graph", responses=ERRORS)
+    @app.get("/v1/graph", responses=errors())
     async def graph(min_graph_version: MinVersion = None) -> Graph:
         """The graph as this replica has it."""
         await dispatcher.view(min_graph_version)
         now = replica.now
         return Graph(now.view.version, now.epoch, now.view.nodes, now.view.edges)
 
-    @app.get("/v1/graph/sample", responses=ERRORS)
+    @app.get("/v1/graph/sample", responses=errors())
     async def sample(limit: Annotated[int, Query(ge=0, le=MAX_NODES)] = 100) -> Sample:
         """Distinct ids of stored nodes, drawn at random. There are fewer if some were removed."""
         view = replica.view
         ids = map(view.id, random.sample(range(view.rows), min(limit, view.rows)))
         return Sample([id for id in ids if view.row(id) is not None], view.version)
 
-    @app.get("/v1/graph/nodes/{id:fewhop_id}", responses=ERRORS)
+    @app.get("/v1/graph/nodes/{id:fewhop_id}", responses=errors())
     async def node(
         id: str,
         offset: Annotated[int, Query(ge=0)] = 0,
@@ -82,13 +87,4 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             list(map(view.schema.decode_edge, values)) if view.schema.edge_columns else None,
             offset + limit if offset < offset + limit < len(around) else None,
             view.version,
-        )
-
-
-def _check_origin(request: Request) -> None:
-    """A page on any site can make a browser POST to a local server, and then names its origin."""
-    origin = request.headers.get("origin")
-    if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
-        raise FewhopError(
-            "A web page from another origin may not change the graph.", "cross_origin"
         )

@@ -1,8 +1,9 @@
 """Predictions, and the models that give them."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.schema import Field, Kind
@@ -11,9 +12,10 @@ from fewhop.core.releases.release import TEACHER
 from fewhop.core.releases.report import ModelReport
 from fewhop.service import openapi
 from fewhop.service.dispatch import Dispatcher
-from fewhop.service.limits import read_body
-from fewhop.service.replies import reply
-from fewhop.service.routes.direct import post
+from fewhop.service.exchange import Exchange
+from fewhop.service.limits import parse_request
+from fewhop.service.replies import Json
+from fewhop.service.routes.direct import errors, post
 
 
 @dataclass(frozen=True)
@@ -51,45 +53,47 @@ class Models:
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
-    scorer = dispatcher.scorer
-    body = openapi.predict_body(dispatcher.replica.view)
-    report = scorer.release.report()
+    def documented() -> dict[str, Any]:
+        return openapi.predict_body(dispatcher.replica.view)
 
-    async def answer(request: Request, name: str) -> Response:
-        asked = await dispatcher.parse(await read_body(request))
+    def with_name() -> dict[str, Any]:
+        return documented() | {"parameters": [openapi.model_name(dispatcher.served.scorer.models)]}
+
+    @post(app, "/v1/models/{name}/predict", Reply, with_name)
+    @post(app, "/v1/predict", Reply, documented)
+    async def predict(exchange: Exchange) -> Response:
+        """Classify nodes with the default student, or a named model. `teacher` is the teacher."""
+        served = dispatcher.served
+        name = served.scorer.resolve(exchange.parameters.get("name"))
+        asked = await dispatcher.parse(parse_request, await exchange.body())
         view = await dispatcher.view(asked.min_graph_version)
-        return reply(await dispatcher.predict(view, asked, name))
+        return Json(await dispatcher.predict(served, view, asked, name, exchange.deadline))
 
-    @post(app, "/v1/predict", Reply, body)
-    async def predict(request: Request) -> Response:
-        """Classify nodes with the release's default student."""
-        return await answer(request, scorer.default)
-
-    @post(app, "/v1/models/{name}/predict", Reply, body | openapi.model_name(scorer.models))
-    async def predict_with_model(request: Request) -> Response:
-        """Classify nodes with a named model. `teacher` is the teacher."""
-        return await answer(request, scorer.resolve(request.path_params["name"]))
-
-    @post(app, "/v1/compare", Comparison, body)
-    async def compare(request: Request) -> Response:
+    @post(app, "/v1/compare", Comparison, documented)
+    async def compare(exchange: Exchange) -> Response:
         """Run one request through each model in turn, at one graph version."""
+        served = dispatcher.served
+        scorer = served.scorer
         if TEACHER not in scorer.manifest.models:
             scorer.resolve(TEACHER)  # which says why
         if TEACHER not in scorer.models:
             raise FewhopError(
                 "There is no teacher here to compare with. Name it in --models.", "unknown_model"
             )
-        asked = await dispatcher.parse(await read_body(request))
+        asked = await dispatcher.parse(parse_request, await exchange.body())
         view = await dispatcher.view(asked.min_graph_version)
         # The teacher goes last, since it leaves the processor's caches cold.
         names = sorted(scorer.models, key=lambda name: name == TEACHER)
-        return reply(
-            _compared({name: await dispatcher.predict(view, asked, name) for name in names})
-        )
+        results = {
+            name: await dispatcher.predict(served, view, asked, name, exchange.deadline)
+            for name in names
+        }
+        return Json(_compared(results))
 
-    @app.get("/v1/models")
+    @app.get("/v1/models", responses=errors())
     async def models() -> Models:
         """The release, its models with their scores, and what they read and give."""
+        scorer, report = dispatcher.served.scorer, dispatcher.served.report
         runtime = scorer.models[scorer.default].runtime
         return Models(
             scorer.manifest.release,

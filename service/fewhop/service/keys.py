@@ -1,0 +1,94 @@
+"""Who may read, and who may write. No key ever appears in a message."""
+
+import base64
+import ipaddress
+import re
+from collections.abc import Mapping
+from hmac import compare_digest
+from urllib.parse import urlsplit
+
+from fewhop.core.errors import FewhopError
+
+Headers = Mapping[bytes, bytes]
+_KEY = re.compile(r"[!-~]+")
+
+
+class Keys:
+    """With none, anyone may do anything. Each argument may hold several, joined by commas."""
+
+    def __init__(self, api_key: str | None = None, read_key: str | None = None) -> None:
+        self._writing = _split(api_key, "--api-key")
+        reading = _split(read_key, "--read-key")
+        if {*reading} & {*self._writing}:
+            raise FewhopError("--read-key is the same as --api-key, so it could write. Change it.")
+        self._all = reading + self._writing
+        self.required = bool(self._all)
+
+    def check_read(self, headers: Headers) -> None:
+        if (given := _presented(headers)) is None:
+            raise FewhopError(
+                'This service needs a key. Send the header "Authorization: Bearer KEY".',
+                "unauthorized",
+            )
+        if not _among(given, self._all):
+            raise FewhopError("This service does not know that key. Check it.", "unauthorized")
+
+    def check_write(self, headers: Headers) -> None:
+        """For a request that `check_read` has passed."""
+        if self.required and not _among(_presented(headers) or b"", self._writing):
+            raise FewhopError("That key can only read. Use the API key for a change.", "forbidden")
+        # Any page can make a browser POST here, even with a password that the browser remembers.
+        # It cannot add a bearer token, and the browser names the page's origin.
+        origin, host = headers.get(b"origin"), headers.get(b"host", b"")
+        if origin is None or (self.required and _scheme(headers) == b"bearer"):
+            return
+        if origin.partition(b"://")[2] != host:
+            raise FewhopError(
+                "A web page from another origin may not change the graph.", "cross_origin"
+            )
+        if not (self.required or _cannot_be_rebound(host)):
+            raise FewhopError(
+                "With no key, a web page may change the graph only at localhost or an IP address, "
+                "since any site can point its own name here. Use one, or serve with --api-key.",
+                "cross_origin",
+            )
+
+
+def _split(keys: str | None, option: str) -> list[bytes]:
+    parts = [] if keys is None else [part.strip() for part in keys.split(",")]
+    if not all(map(_KEY.fullmatch, parts)):
+        raise FewhopError(
+            f"{option} must be printable ASCII with no space, and not empty. "
+            "Make one with: openssl rand -hex 32"
+        )
+    return [part.encode() for part in parts]
+
+
+def _scheme(headers: Headers) -> bytes:
+    return headers.get(b"authorization", b"").partition(b" ")[0].lower()
+
+
+def _presented(headers: Headers) -> bytes | None:
+    """A bearer token, or a password, which is all that a browser can send for a page."""
+    scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
+    if (scheme := scheme.lower()) == b"bearer":
+        return value.strip()
+    try:
+        return base64.b64decode(value).partition(b":")[2] if scheme == b"basic" else None
+    except ValueError:
+        return None
+
+
+def _among(given: bytes, keys: list[bytes]) -> bool:
+    found = False
+    for key in keys:
+        found |= compare_digest(key, given)  # whose time follows the length of its second argument
+    return found
+
+
+def _cannot_be_rebound(host: bytes) -> bool:
+    try:
+        name = urlsplit(f"//{host.decode()}").hostname or ""
+        return name.rpartition(".")[2] == "localhost" or bool(ipaddress.ip_address(name))
+    except ValueError:
+        return False

@@ -1,0 +1,94 @@
+import json
+
+import httpx
+import pytest
+
+from fewhop.client import Client, FewhopError
+from fewhop.service.keys import Keys
+
+CHANGES = "/v1/graph/changes"
+PUBLIC = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", "/", "/console/main.js"}
+
+
+@pytest.fixture(scope="module")
+def stranger(guarded):
+    with httpx.Client(base_url=guarded.url, trust_env=False) as http:
+        yield http
+
+
+def test_every_route_needs_a_key_but_the_probes_and_the_consoles_files(guarded, stranger):
+    paths = guarded.get("/openapi.json")["paths"]
+    routes = [(method, path) for path, methods in paths.items() for method in methods]
+    routes += [("get", path) for path in ("/docs", "/openapi.json", "/", "/console/main.js")]
+    routes += [("post", "/v1/console/neighborhood")]
+    for headers in ({}, {"Authorization": "Bearer write-secre"}, {"Authorization": "Basic ?"}):
+        found = {path: stranger.request(m, path, headers=headers).status_code for m, path in routes}
+        assert found == {path: 200 if path in PUBLIC else 401 for _, path in routes}
+    open_by_the_document = {p for p, ops in paths.items() if "security" not in str(ops)}
+    assert open_by_the_document == PUBLIC & set(paths)
+
+
+def test_read_key_does_all_but_write(guarded, monkeypatch):
+    monkeypatch.setenv("FEWHOP_READ_KEY", "read-secret\n")
+    reader = Client(guarded.url)
+    assert reader.predict(["acct-0599"], skip_unknown=True).release == 1
+    with pytest.raises(FewhopError, match="can only read") as caught:
+        reader.change()
+    assert caught.value.code == "forbidden"
+    first, second = (Client(guarded.url, api_key=f"{k}-secret").change() for k in ("old", "write"))
+    assert second == first + 1
+
+
+def test_browser_may_give_the_key_as_a_password_but_not_for_another_site(guarded, stranger):
+    assert stranger.get("/v1/graph").headers["www-authenticate"] == "Bearer"
+    asked = stranger.get("/docs", headers={"Accept": "text/html"}).headers["www-authenticate"]
+    assert asked.startswith("Basic ")
+    assert stranger.get("/docs", auth=("", "read-secret")).is_success
+    origin = {"Origin": "https://example.com"}
+    forged = stranger.post(CHANGES, json={}, auth=("", "write-secret"), headers=origin)
+    assert forged.json()["error"]["code"] == "cross_origin"
+    assert guarded.post(CHANGES, {}, **origin)
+
+
+@pytest.mark.parametrize(
+    ("origin", "host", "status"),
+    [
+        ("https://example.com", "127.0.0.1:8000", 403),
+        ("null", "127.0.0.1:8000", 403),
+        ("http://localhost:3000", "localhost:8000", 403),
+        ("http://example.com:8000", "example.com:8000", 403),  # a name that was pointed here
+        ("http://localhost:8000", "localhost:8000", 422),
+        ("http://[::1]:8000", "[::1]:8000", 422),
+    ],
+)
+def test_with_no_key_only_the_servers_own_page_gets_as_far_as_a_change(
+    service, origin, host, status
+):
+    response = service.http.post(CHANGES, content="?", headers={"Origin": origin, "Host": host})
+    assert response.status_code == status
+
+
+def test_log_is_json_with_request_ids_and_no_key(guarded, stranger):
+    sent = {"X-Request-Id": "order-17", "Authorization": "Bearer wrong-secret"}
+    assert stranger.get("/v1/%0Aforged", headers=sent).headers["x-request-id"] == "order-17"
+    made = guarded.http.post("/v1/predict", json={"nodes": []}, headers={"X-Request-Id": 'a "b"'})
+    guarded.get("/healthz")  # by which time both are logged
+    records = {r.get("request_id"): r for r in map(json.loads, guarded.log.splitlines())}
+    refused, answered = records["order-17"], records[made.headers["x-request-id"]]
+    assert (refused["path"], refused["status"]) == ("/v1/\nforged", 401)
+    assert (answered["status"], answered["request_id"].isalnum()) == (200, True)
+    assert "secret" not in guarded.log
+
+
+@pytest.mark.parametrize("keys", [("", None), ("a secret", None), ("secret", "x,secret")])
+def test_unsafe_keys_are_refused_without_being_shown(keys):
+    with pytest.raises(FewhopError, match="-key") as caught:
+        Keys(*keys)
+    assert "secret" not in str(caught.value)
+
+
+def test_embedded_app_takes_its_key_from_the_environment(folder, start_app, monkeypatch):
+    monkeypatch.setenv("FEWHOP_API_KEY", "secret")
+    app = start_app(folder)
+    assert app.http.post("/v1/predict", json={"nodes": []}).status_code == 401
+    assert app.post(CHANGES, {}, Authorization="bearer secret") == {"graph_version": 1}
