@@ -10,6 +10,8 @@ import tempfile
 from pathlib import Path
 
 from fewhop.core import Predictor
+from fewhop.core.releases.backup import save_releases
+from fewhop.core.stores import open_store
 from fewhop.training import train
 from support.graphs import Plain, small_dataset
 from support.processes import Redis
@@ -46,6 +48,7 @@ def record(example):
     train(small_dataset(40), folder := example / "model", config=TINY)
     with tempfile.TemporaryDirectory() as directory, Redis(Path(directory)) as redis:
         live(folder, redis.url)
+        save_releases(open_store(redis.url, None), example / "backup.releases")
         dumps = {
             k.decode(): base64.b64encode(redis.client.dump(k)).decode()
             for k in redis.client.scan_iter()

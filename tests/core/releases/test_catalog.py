@@ -235,3 +235,11 @@ def test_store_of_another_graph_takes_no_release(trained, sqlite):
     other = Catalog.open(ModelFolder(trained), sqlite)
     refused("wrong_graph", other.promote, 1, by_hand=True)
     refused("wrong_graph", other.add, SAME)
+
+
+def test_stored_backup_of_releases_restores(nowhere, store_url, tmp_path):
+    backup = shutil.copy(STORED / "graph.snapshot", tmp_path / "backup")
+    shutil.copy(STORED.parent / "backup.releases", tmp_path)
+    run("graph", "restore", nowhere.path, backup, "--store", store_url)
+    catalog = Catalog.open(nowhere, store_url)
+    assert digest_of(catalog.current_release()) == digest_of(FIRST)

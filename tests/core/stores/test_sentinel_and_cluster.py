@@ -125,8 +125,9 @@ def test_change_is_not_answered_until_replicas_have_it_not_even_when_sent_again(
     for _ in range(2):
         with pytest.raises(FewhopError, match="only 0 of the 1 Redis replicas"):
             write(replica, "a", upsert_nodes=[{"id": "a"}], add_edges=[["a", "acct-0001"]])
+    assert replica.health.state == "read_only"
     copy = start_redis("--replicaof", "127.0.0.1", primary.port)
-    assert add(replica, "a") == 1
+    assert (add(replica, "a"), replica.health.state) == (1, "ok")
     assert open_store(copy.url, None).head().position.version == 1
 
 

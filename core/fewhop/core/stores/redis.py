@@ -198,8 +198,10 @@ class RedisStore(Store):
             if reply and copies < self._replicas:
                 raise FewhopError(
                     f"A write reached the primary of {self.name}, but only {copies} of the "
-                    f"{self._replicas} Redis replicas that its URL asks for. Check them.",
-                    "store_away",
+                    f"{self._replicas} Redis replicas that its URL asks for, so a failover "
+                    "could lose it. Check them, and send it again, a change with the same "
+                    "idempotency key.",
+                    "store_read_only",
                 )
             return reply
 

@@ -142,7 +142,7 @@ class _Clustered(_Moving):
         }
         owners = next((n for (first, last), n in shards.items() if first <= _SLOT <= last), None)
         if not owners:
-            raise ClusterDownError(f"no node of the Cluster serves slot {_SLOT}")  # type: ignore[no-untyped-call]
+            raise ClusterDownError(f"no node of the Cluster serves slot {_SLOT}")
         nodes = (*self._url.addresses, *(node for shard in shards.values() for node in shard))
         self._guides = {
             node: self._guides.get(node) or self._url.client(node, **self._asking) for node in nodes
