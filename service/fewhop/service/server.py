@@ -1,11 +1,9 @@
 """Runs the service under uvicorn, in this process or in several workers."""
 
-import gc
 import ipaddress
 import logging
 import multiprocessing
 import os
-import resource
 import signal
 import socket
 import sys
@@ -27,13 +25,12 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores import open_store
-from fewhop.service import logs
+from fewhop.service import logs, process
 from fewhop.service.app import Service, prepare
 from fewhop.service.metrics import SHARED_DIRECTORY
 from fewhop.service.settings import Settings
 
 log = logging.getLogger(__name__)
-_OPEN_FILES = 10_240
 
 
 @dataclass(frozen=True)
@@ -46,10 +43,7 @@ class Worker:
 
     def load(self, patient: bool = False) -> Service:
         app = self._service(patient)
-        # The loop gives up the GIL in every kernel, and would wait 5 ms each time to get it back.
-        sys.setswitchinterval(0.0002)
-        gc.collect()
-        gc.freeze()  # or a full collection walks all that Numba made, in the middle of a request
+        process.tune()
         try:
             self.listener.listen()  # whoever reads the next line may connect at once
         except OSError as error:  # another process bound the port too, and was warm first
@@ -103,15 +97,6 @@ def _unready_at_sigterm(app: Service) -> Service:
 
     signal.signal(signal.SIGTERM, drain)
     return app
-
-
-def _allow_many_connections() -> None:
-    """The usual 1,024 open files would stop accepting before any queue is full."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _stop_with_parent() -> None:
@@ -178,7 +163,6 @@ def serve(
             "Set --api-key or FEWHOP_API_KEY.",
             url_of(listener),
         )
-    _allow_many_connections()
     prepare(worker.folder, worker.settings, seed=seed)
     with closing(listener), suppress(KeyboardInterrupt):
         if workers == 1:
@@ -191,5 +175,5 @@ def serve(
             os.environ[SHARED_DIRECTORY] = directory
             supervisor = Multiprocess(config, [listener])
             supervisor.run()
-            if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+            if any(child.exitcode == STARTUP_FAILURE for child in supervisor.processes):
                 raise FewhopError("A worker could not start. Its message is above.")
