@@ -16,9 +16,11 @@ x-server: &server
   restart: unless-stopped
   stop_grace_period: 25s # requests that have begun get 20
 
-x-store: &store
+x-settings: &settings
   FEWHOP_STORE: redis://redis:6379/0
   FEWHOP_NO_SEED: ${FEWHOP_NO_SEED:-0}
+  FEWHOP_API_KEY: ${FEWHOP_API_KEY:-}
+  FEWHOP_READ_KEY: ${FEWHOP_READ_KEY:-}
 
 services:
   redis:
@@ -46,14 +48,15 @@ services:
   student:
     <<: *server
     environment:
-      <<: *store
+      <<: *settings
       FEWHOP_WORKERS: ${FEWHOP_WORKERS:-1}
+      FEWHOP_SHADOW: ${FEWHOP_SHADOW:-0.05}
     ports: ["127.0.0.1:${STUDENT_PORT:-8000}:8000"]
 
   teacher:
     <<: *server
     environment:
-      <<: *store
+      <<: *settings
       FEWHOP_WORKERS: ${FEWHOP_WORKERS:-1}
       FEWHOP_MODELS: teacher
     ports: ["127.0.0.1:${TEACHER_PORT:-8001}:8000"]
@@ -62,7 +65,7 @@ services:
     <<: *server
     profiles: [gpu]
     build: {context: ., target: gpu}
-    environment: *store
+    environment: *settings
     ports: ["127.0.0.1:${GPU_PORT:-8002}:8000"]
     deploy:
       resources:
@@ -71,11 +74,16 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    environment:
+      FEWHOP_KEY: ${FEWHOP_READ_KEY:-${FEWHOP_API_KEY:-none}}
+    # Prometheus reads a key only from a file. Of several, this takes the first.
+    entrypoint: [sh, -c]
     command:
-      - --config.file=/etc/prometheus/prometheus.yml
-      - --storage.tsdb.path=/prometheus
-      - --storage.tsdb.retention.time=7d
-      - --web.listen-address=0.0.0.0:9090
+      - >-
+        umask 077 && printf %s "$${FEWHOP_KEY%%,*}" > /prometheus/fewhop.key &&
+        exec prometheus --config.file=/etc/prometheus/prometheus.yml
+        --storage.tsdb.path=/prometheus --storage.tsdb.retention.time=7d
+        --web.listen-address=0.0.0.0:9090
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
@@ -106,6 +114,8 @@ services:
   loadtest:
     image: grafana/k6:1.2.3
     profiles: [loadtest]
+    environment:
+      FEWHOP_READ_KEY: ${FEWHOP_READ_KEY:-${FEWHOP_API_KEY:-}}
     command: >-
       run --no-usage-report
       -e URL=http://${LOAD_SERVICE:-student}:8000 -e MODEL=${LOAD_MODEL:-genn}

@@ -18,7 +18,9 @@ const IDS_EACH = Math.min(Math.ceil(10000 / CONNECTIONS), 1000);
 const CONNECT_SECONDS = 2;
 const TIMEOUT_SECONDS = 60;
 const MAY_LOSE = 0.01;
-const POST = { headers: { "Content-Type": "application/json" }, timeout: TIMEOUT_SECONDS * 1000 };
+const KEY = (__ENV.FEWHOP_READ_KEY || __ENV.FEWHOP_API_KEY || "").split(",")[0].trim();
+const HEADERS = { "Content-Type": "application/json", ...(KEY && { Authorization: `Bearer ${KEY}` }) };
+const POST = { headers: HEADERS, timeout: TIMEOUT_SECONDS * 1000 };
 
 const began = new Gauge("began");
 const ended = new Gauge("ended");
@@ -85,7 +87,6 @@ function sampleBodies() {
 }
 
 export function setup() {
-  // A model answers in order, so this also waits out any backlog from an earlier run.
   const { model } = ask("POST", PREDICT, sampleBodies()[0]);
   began.add(Date.now() / 1000 + CONNECT_SECONDS);
   return { model };

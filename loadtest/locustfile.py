@@ -5,6 +5,7 @@ locust -f loadtest/locustfile.py --headless --users 4 --run-time 30s Student
 
 import argparse
 import logging
+import os
 import random
 import sys
 import uuid
@@ -20,6 +21,8 @@ from locust.exception import StopUser
 LOOPBACK = "http://127.0.0.1:8000"
 PREFIX = "loadtest-"
 SAMPLES, TEMPLATES = 10, 200
+KEY = (os.getenv("FEWHOP_API_KEY") or os.getenv("FEWHOP_READ_KEY") or "").split(",")[0].strip()
+HEADERS = {"Authorization": f"Bearer {KEY}"} if KEY else {}
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Material:
         session = requests.Session()
 
         def get(path: str) -> Any:
-            reply = session.get(host.rstrip("/") + path, timeout=60)
+            reply = session.get(host.rstrip("/") + path, headers=HEADERS, timeout=60)
             reply.raise_for_status()
             return reply.json()
 
@@ -60,6 +63,7 @@ class Caller(FastHttpUser):
 
     abstract = True
     host = LOOPBACK
+    default_headers = HEADERS
     material: ClassVar[Material | None] = None
     model: str
 

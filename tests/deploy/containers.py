@@ -21,7 +21,7 @@ from support.processes import Server, eventually, free_port
 
 ROOT = Path(__file__).parents[2]
 PORTS = {"redis": 6379, "student": 8000, "teacher": 8000, "gpu": 8000, "prometheus": 9090}
-ENTRY_POINTS = {"prometheus": ["prometheus"], "loadtest": ["k6"]}  # of others' images
+ENTRY_POINTS = {"loadtest": ["k6"]}  # of others' images
 
 
 def tool(name):
@@ -126,7 +126,7 @@ class Stack(ExitStack):
             image = Image.of(service["build"]["target"])
             entry_point, default = image.words("ENTRYPOINT"), image.words("CMD")
         words = (service.get("entrypoint") or entry_point) + (service.get("command") or default)
-        return [self.moved(word, name) for word in words]
+        return [self.moved(word, name).replace("$$", "$") for word in words]
 
     def run(self, name):
         """Run a job to its end."""
@@ -180,5 +180,6 @@ class Stack(ExitStack):
             shutil.copytree(source, copy)
             for path in copy.glob("*.yml"):
                 text = self._addressed(path.read_text())
+                text = text.replace(" /prometheus/", f" {self.volume('prometheus')}/")
                 path.write_text(re.sub(r"scrape_interval: \w+", "scrape_interval: 250ms", text))
         return copy

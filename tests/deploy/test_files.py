@@ -80,8 +80,13 @@ def test_every_mounted_file_exists(services):
     assert all(Path(m["source"]).exists() for m in mounts if m["type"] == "bind")
 
 
-def test_promtool_accepts_the_prometheus_file():
-    run([tool("promtool"), "check", "config", ROOT / "deploy/prometheus/prometheus.yml"])
+def test_promtool_accepts_the_prometheus_files_and_each_alert_fires_when_it_should():
+    place = ROOT / "deploy/prometheus"
+    run([tool("promtool"), "check", "config", "--syntax-only", place / "prometheus.yml"])
+    run(["promtool", "test", "rules", cases := Path(__file__).with_name("alerts.yml")])
+    alerts = re.findall(r"alert: (\w+)", (place / "alerts.yml").read_text())
+    for text in (cases.read_text(), (ROOT / "docs/operations.md").read_text()):
+        assert [alert for alert in alerts if alert not in text] == []
 
 
 def test_grafana_is_pointed_at_the_dashboard_and_the_dashboard_at_prometheus(services):

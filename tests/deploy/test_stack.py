@@ -16,12 +16,13 @@ CHANGE = {"upsert_nodes": [{"id": "any"}]}
 
 @pytest.fixture(scope="module")
 def stack(trained, tmp_path_factory):
-    services = compose("loadtest", LOAD_RATE="10", LOAD_SECONDS="1")
+    keys = {"FEWHOP_API_KEY": "writes", "FEWHOP_READ_KEY": "reads,also-reads"}
+    services = compose("loadtest", LOAD_RATE="10", LOAD_SECONDS="1", FEWHOP_SHADOW="1", **keys)
     with Stack(tmp_path_factory.mktemp("stack"), services) as stack:
         shutil.copytree(trained, stack.volume("models"), dirs_exist_ok=True)
         stack.redis = stack.start_redis()
         started = [stack.start(name) for name in ("student", "teacher")]
-        stack.student, stack.teacher = (server.ready() for server in started)
+        stack.student, stack.teacher = (server.ready("writes") for server in started)
         yield stack
 
 

@@ -1,0 +1,97 @@
+# docs/operations.md says what to do about each. `job` stands for one graph and its servers.
+groups:
+  - name: fewhop-refresh
+    rules:
+      - alert: FewhopAgreementFell
+        expr: |
+          sum by (job, model) (increase(fewhop_shadow_nodes_total{outcome="agree"}[1h]))
+            / (sum by (job, model) (increase(fewhop_shadow_nodes_total[1h])) > 500)
+            < max by (job, model) (fewhop_release_agreement) - 0.05
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.model }} agrees with the teacher on {{ $value | humanizePercentage }} of
+            nodes, over five points less than in training. Run fewhop refresh.
+
+      - alert: FewhopConfidenceFell
+        expr: |
+          sum by (job, model) (increase(fewhop_confidence_sum[1h]))
+            / (sum by (job, model) (increase(fewhop_confidence_count[1h])) > 500)
+            < sum by (job, model) (increase(fewhop_confidence_sum[6d] offset 1h))
+            / sum by (job, model) (increase(fewhop_confidence_count[6d] offset 1h)) - 0.05
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The mean confidence of {{ $labels.model }} is {{ $value | humanizePercentage }}, over
+            five points less than in the days before. Check the features that callers write, and
+            then run fewhop refresh.
+
+      - alert: FewhopManyNewNodes
+        expr: |
+          sum by (job) (increase(fewhop_sampled_nodes_total{age="new"}[1h]))
+            / (sum by (job) (increase(fewhop_sampled_nodes_total[1h])) > 500) > 0.5
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the nodes asked for are newer than the release.
+            Run fewhop refresh.
+
+  - name: fewhop-service
+    rules:
+      - alert: FewhopDown
+        expr: up{job="fewhop"} == 0 and max_over_time(up{job="fewhop"}[1d]) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or refuses Prometheus's key."
+
+      - alert: FewhopOverloaded
+        expr: |
+          sum by (job, instance) (rate(fewhop_errors_total{code=~"overloaded|deadline_exceeded"}[5m]))
+            > 0.01 * sum by (job, instance) (rate(fewhop_request_seconds_count[5m]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} refuses {{ $value | humanize }} requests a second. Add workers or
+            servers.
+
+      - alert: FewhopFailing
+        expr: increase(fewhop_errors_total{code="internal"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} answered 500. Its log has the cause."
+
+      - alert: FewhopReleaseRefused
+        expr: fewhop_release_refused == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} cannot load the current release, and serves an older one. It
+            would not start again. Read its log, and run fewhop rollback.
+
+      - alert: FewhopStoreDown
+        expr: fewhop_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses changes, and predicts from the graph it had."
+
+      - alert: FewhopReplicaLags
+        expr: fewhop_replica_lag_seconds > 30 and fewhop_store_up == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind its store."
+
+      - alert: FewhopStoreReset
+        expr: increase(fewhop_store_resets_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The store of {{ $labels.instance }} was restored, or lost changes. Its log names the
+            file that holds the graph as it was.

@@ -1,0 +1,65 @@
+# For `promtool test rules`. The job and the instance "well" must raise nothing.
+rule_files: [../../deploy/prometheus/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: drift
+    interval: 1m
+    input_series:
+      - {series: 'fewhop_release_agreement{job="ill", model="genn"}', values: 0.9x600}
+      - {series: 'fewhop_shadow_nodes_total{job="ill", model="genn", outcome="agree"}', values: 0+80x600}
+      - {series: 'fewhop_shadow_nodes_total{job="ill", model="genn", outcome="disagree"}', values: 0+20x600}
+      - {series: 'fewhop_confidence_sum{job="ill", model="genn"}', values: 0+90x480 43270+70x120}
+      - {series: 'fewhop_confidence_count{job="ill", model="genn"}', values: 0+100x601}
+      - {series: 'fewhop_sampled_nodes_total{job="ill", age="new"}', values: 0+60x600}
+      - {series: 'fewhop_sampled_nodes_total{job="ill", age="known"}', values: 0+40x600}
+
+      - {series: 'fewhop_release_agreement{job="well", model="genn"}', values: 0.9x600}
+      - {series: 'fewhop_shadow_nodes_total{job="well", model="genn", outcome="agree"}', values: 0+87x600}
+      - {series: 'fewhop_shadow_nodes_total{job="well", model="genn", outcome="disagree"}', values: 0+13x600}
+      - {series: 'fewhop_confidence_sum{job="well", model="genn"}', values: 0+70x600}
+      - {series: 'fewhop_confidence_count{job="well", model="genn"}', values: 0+100x600}
+      - {series: 'fewhop_sampled_nodes_total{job="well", age="new"}', values: 0+10x600}
+      - {series: 'fewhop_sampled_nodes_total{job="well", age="known"}', values: 0+90x600}
+      # Too few nodes to judge by.
+      - {series: 'fewhop_release_agreement{job="well", model="epic"}', values: 0.9x600}
+      - {series: 'fewhop_shadow_nodes_total{job="well", model="epic", outcome="agree"}', values: 0+1x600}
+      - {series: 'fewhop_shadow_nodes_total{job="well", model="epic", outcome="disagree"}', values: 0+1x600}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 10h
+        exp_samples:
+          - {labels: '{alertname="FewhopAgreementFell", job="ill"}', value: 1}
+          - {labels: '{alertname="FewhopConfidenceFell", job="ill"}', value: 1}
+          - {labels: '{alertname="FewhopManyNewNodes", job="ill"}', value: 1}
+
+  - name: faults
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fewhop", instance="ill"}', values: 1 0x10}
+      - {series: 'fewhop_errors_total{instance="ill", code="overloaded"}', values: 0+50x10}
+      - {series: 'fewhop_errors_total{instance="ill", code="internal"}', values: 0x5 1x5}
+      - {series: 'fewhop_request_seconds_count{instance="ill"}', values: 0+1000x10}
+      - {series: 'fewhop_release_refused{instance="ill"}', values: 1x10}
+      - {series: 'fewhop_store_up{instance="ill"}', values: 0x10}
+      - {series: 'fewhop_replica_lag_seconds{instance="ill"}', values: 60x10}
+      - {series: 'fewhop_store_resets_total{instance="ill"}', values: 0x5 1x5}
+      - {series: 'fewhop_store_up{instance="slow"}', values: 1x10}
+      - {series: 'fewhop_replica_lag_seconds{instance="slow"}', values: 60x10}
+
+      - {series: 'up{job="fewhop", instance="never started"}', values: 0x10}
+      - {series: 'fewhop_errors_total{instance="well", code="overloaded"}', values: 0+1x10}
+      - {series: 'fewhop_errors_total{instance="well", code="unknown_node"}', values: 0+500x10}
+      - {series: 'fewhop_request_seconds_count{instance="well"}', values: 0+1000x10}
+      - {series: 'fewhop_store_resets_total{instance="well"}', values: 3x10}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="FewhopDown", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopOverloaded", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopFailing", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopReleaseRefused", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopStoreDown", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopStoreReset", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopReplicaLags", instance="slow"}', value: 1}
