@@ -5,6 +5,7 @@ import pytest
 
 from fewhop.client import Client, FewhopError
 from fewhop.service.keys import Keys
+from support.processes import fewhop
 
 CHANGES = "/v1/graph/changes"
 PUBLIC = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", "/", "/console/main.js"}
@@ -85,6 +86,12 @@ def test_unsafe_keys_are_refused_without_being_shown(keys):
     with pytest.raises(FewhopError, match="-key") as caught:
         Keys(*keys)
     assert "secret" not in str(caught.value)
+
+
+def test_address_beyond_loopback_with_no_key_gets_a_warning(tmp_path):
+    """There is no model folder, so it stops before it listens."""
+    said = fewhop("serve", tmp_path, "--host", "0.0.0.0", "--port", 0, status=2).stderr
+    assert "There is no key, so whoever reaches http://0.0.0.0:" in said
 
 
 def test_embedded_app_takes_its_key_from_the_environment(folder, start_app, monkeypatch):

@@ -21,6 +21,14 @@ def document(guarded):
     return guarded.get("/openapi.json")
 
 
+def test_refusal_for_a_key_is_documented_for_every_route(guarded, document):
+    for result in schemathesis.openapi.from_dict(document).get_all_operations():
+        operation = result.ok()
+        path = operation.path.format(**(named := {"name": "genn", "version": 1, "id": "a"}))
+        response = guarded.http.request(operation.method, path, headers={"Authorization": ""})
+        operation.Case(path_parameters=named).validate_response(response, checks=CHECKS)
+
+
 def test_every_example_works_and_is_answered_as_documented(guarded, document):
     schema, tried = schemathesis.openapi.from_dict(document), 0
     for path, methods in document["paths"].items():

@@ -94,6 +94,17 @@ def test_lane_refuses_at_once_what_would_not_start_in_time():
     asyncio.run(ask())
 
 
+def test_body_that_stalls_is_given_up(monkeypatch):
+    monkeypatch.setattr(exchange, "BODY_SECONDS", 0.01)
+    parts = asyncio.Queue()
+    parts.put_nowait({"type": "http.request", "body": b"{", "more_body": True})
+    stalled = exchange.Exchange({"headers": [], "path": "/"}, parts.get, None)
+    with pytest.raises(FewhopError, match="seconds to arrive"):
+        asyncio.run(stalled.body())
+    stalled.close()
+    assert exchange.Exchange.held_by_all == 0
+
+
 def test_large_bodies_share_a_budget_and_give_it_back(folder, start_app, hold_teacher, monkeypatch):
     monkeypatch.setattr(exchange, "MAX_HELD_BYTES", 150_000)
     app, go, large = start_app(folder), hold_teacher(), json.dumps(BODY) + " " * 100_000

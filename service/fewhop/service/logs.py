@@ -35,7 +35,7 @@ def configuration(kind: LogFormat) -> dict[str, Any]:
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         message = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], record.getMessage())
-        asker = f" [{id.decode()}]" if (id := request_id.get()) else ""
+        asker = f" [{asked.decode()}]" if (asked := request_id.get()) else ""
         line = f"{self.formatTime(record)} {record.levelname}{asker} {message}"
         if record.exc_info:  # indented, so that no text in it can pass for a record
             line += "\n" + textwrap.indent(self.formatException(record.exc_info), "  ")

@@ -88,6 +88,10 @@ def completed(
             operation["requestBody"] = given["requestBody"]
             operation["parameters"] = [*given.get("parameters", ()), _DEADLINE]
             operation["responses"]["200"]["content"] |= given.get("replies", {})
+    for operation in (each for methods in paths.values() for each in methods.values()):
+        for status in operation["responses"].keys() - {"200"}:  # whatever the route itself gives
+            (content,) = operation["responses"][status]["content"].values()
+            operation["responses"][status]["content"] = {"application/json": content}
     if keyed:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         for path in paths.keys() - PROBES:
