@@ -109,7 +109,11 @@ class Cluster(Group):
 
 
 class Sentinels(Group):
-    """A primary, two replicas and three Sentinels, which have a password of their own."""
+    """A primary, two replicas, and Sentinels, which have a password of their own."""
+
+    def __init__(self, directory, count):
+        super().__init__(directory)
+        self.count = count
 
     def form(self):
         first = self.add_data("primary")
@@ -119,21 +123,29 @@ class Sentinels(Group):
         watch = [
             f"sentinel monitor graph 127.0.0.1 {first.port} 2",
             f"sentinel auth-pass graph {PASSWORD}",
-            "sentinel down-after-milliseconds graph 1000",
-            "sentinel failover-timeout graph 3000",
+            "sentinel failover-timeout graph 10000",
         ]
         self.sentinels = [
             self.add(f"sentinel-{n}", *watch, options=["--sentinel"], password=SENTINEL_PASSWORD)
-            for n in range(3)
+            for n in range(self.count)
         ]
         for sentinel in self.sentinels:  # so that they find each other, and news, sooner
             periods = "publish-period", 100, "info-period", 300, "ask-period", 100
             sentinel.client.execute_command("SENTINEL", "DEBUG", *periods)
-        states = (lambda s=s: s.client.sentinel_master("graph") for s in self.sentinels)
-        for state in states:
-            eventually(lambda s=state: s()["num-other-sentinels"] == s()["num-slaves"] == 2)
+        eventually(lambda: all(map(self._knows_everyone, self.sentinels)))
         login = f"&sentinel_password={SENTINEL_PASSWORD}"
         self.url = self.url_of("sentinel", self.sentinels, "/graph/1") + login
+
+    def _knows_everyone(self, sentinel):
+        state = sentinel.client.sentinel_master("graph")
+        return (state["num-other-sentinels"], state["num-slaves"]) == (self.count - 1, 2)
+
+    def kill_primary(self):
+        """Until now the Sentinels were patient, so that a busy machine caused no failover."""
+        (old := self.primary()).kill()
+        for sentinel in self.sentinels:
+            sentinel.client.sentinel_set("graph", "down-after-milliseconds", 1500)
+        eventually(lambda: self.primary() is not old)
 
     def primary(self):
         port = self.sentinels[-1].client.sentinel_master("graph")["port"]

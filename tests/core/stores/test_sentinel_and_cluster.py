@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 
 import pytest
+import redis
 
 from fewhop.core import FewhopError
 from fewhop.core.releases.catalog import Catalog
@@ -21,16 +22,15 @@ from support.replicas import compact, replica_of, write
 
 @pytest.fixture(scope="module")
 def group(_redis_server, tmp_path_factory):
-    with Sentinels(tmp_path_factory.mktemp("sentinels")) as group:
+    """For the tests in which the primary stays."""
+    with Sentinels(tmp_path_factory.mktemp("sentinels"), 1) as group:
         yield group
 
 
 @pytest.fixture
-def sentinels(group):
-    """Empty, with both replicas following, whatever the last test did."""
-    eventually(lambda: group.replicas_of(group.primary()) == 2)
-    group.primary().client.flushall()
-    return group
+def sentinels(_redis_server, tmp_path, request):
+    with Sentinels(tmp_path, request.param) as group:
+        yield group
 
 
 def add(replica, node):
@@ -77,31 +77,30 @@ def under_writes(trained, url):
         assert all(Plain.of(replica.view) == graph for replica in replicas)
 
 
+@pytest.mark.parametrize("sentinels", [3], indirect=True)
 def test_failover_under_writes_leaves_one_graph_with_every_answered_change(
     sentinels, trained, tmp_path, caplog
 ):
-    url, old = f"{sentinels.url}&replicas=1", sentinels.primary()
+    url = f"{sentinels.url}&replicas=1"
     with under_writes(trained, url) as (replicas, answered):
-        old.kill()
-        eventually(lambda: sentinels.primary() is not old)
+        sentinels.kill_primary()
     assert sorted(answered.values()) == list(range(1, replicas[2].view.version + 1))
     assert all(replicas[2].view.row(node) is not None for node in answered)
     assert Catalog.open(ModelFolder(tmp_path / "none"), url).current_release().report()
     assert "s3cret" not in caplog.text
-    old.start()
-    old.client.replicaof("127.0.0.1", sentinels.primary().port)  # as a Sentinel would, later
 
 
+# Other Sentinels, with the short periods of these tests, could undo a forced failover.
+@pytest.mark.parametrize("sentinels", [1], indirect=True)
 def test_replicas_leave_a_deposed_primary_that_still_takes_writes(sentinels, trained, caplog):
     old = sentinels.primary()
 
     def failed_over():
-        with suppress(Exception):  # until it has seen that a replica is sound
+        with suppress(redis.ResponseError):  # until it has seen that a replica is sound
             return sentinels.sentinels[0].client.sentinel_failover("graph")
 
     with under_writes(trained, sentinels.url) as (replicas, answered):
         # Its replicas lose it, so that what it answers from now on is lost.
-        old.client.config_set("repl-diskless-sync-delay", 60)
         old.client.execute_command("ACL", "SETUSER", "default", "-psync", "-sync")
         old.client.client_kill_filter(_type="replica")
         so_far = len(answered)
@@ -110,10 +109,6 @@ def test_replicas_leave_a_deposed_primary_that_still_takes_writes(sentinels, tra
         eventually(lambda: all(r.health.resets or r.health.reloads for r in replicas))
     assert replicas[2].view.version < len(answered)
     assert "add ?replicas=1" in caplog.text
-    old.client.execute_command("ACL", "SETUSER", "default", "+@all")
-    old.client.config_set("repl-diskless-sync-delay", 0)
-    eventually(lambda: sentinels.primary() is not old)
-    old.client.replicaof("127.0.0.1", sentinels.primary().port)
 
 
 def test_change_is_not_answered_until_replicas_have_it_not_even_when_sent_again(
@@ -131,10 +126,10 @@ def test_change_is_not_answered_until_replicas_have_it_not_even_when_sent_again(
     assert open_store(copy.url, None).head().position.version == 1
 
 
-def test_store_outlives_its_sentinels_and_passes_over_a_dead_one(sentinels, trained):
-    replica = replica_of(trained, sentinels.url.replace("@", f"@127.0.0.1:{free_port()},"))
+def test_store_outlives_its_sentinels_and_passes_over_a_dead_one(group, trained):
+    replica = replica_of(trained, group.url.replace("@", f"@127.0.0.1:{free_port()},"))
     with ExitStack() as stack:
-        for sentinel in sentinels.sentinels:
+        for sentinel in group.sentinels:
             sentinel.signal(signal.SIGSTOP)
             stack.callback(sentinel.signal, signal.SIGCONT)
 
