@@ -1,72 +1,107 @@
-"""Trains with the defaults, and checks each student's reported score against a running service."""
+"""Trains with the defaults, and gives the default student beside its teacher on unseen nodes.
+
+For the first seed, each student's reported accuracy is checked against a running service. A run
+whose folder exists is only read, so the same command goes on from where it was stopped.
+"""
 
 import argparse
-import json
+import os
 import subprocess
 import sys
-import time
 from pathlib import Path
-from resource import RUSAGE_CHILDREN, getrusage
-from typing import Any
 
 import numpy as np
 
 from fewhop.client import Client
 from fewhop.core.graph.layers import LABEL, STATE, State
 from fewhop.core.releases.folder import ModelFolder
-from harness import first_view, serving, table
+from fewhop.core.releases.report import Report
+from harness import first_view, serving, spread, table
+
+GRAPHS = {  # files are under FEWHOP_DATA_DIR, by the names that their publishers gave them
+    **{
+        name: f"--dataset {name}"
+        for name in ("cora", "citeseer", "pubmed", "cora-ml", "ogbn-arxiv")
+    },
+    "minesweeper": "--dataset minesweeper/minesweeper.npz",
+    "tolokers": "--dataset tolokers/tolokers.npz",
+    "blogcatalog": "--dataset blogcatalog/blogcatalog.mat",
+    "email": "--edges email_eu_core/email-Eu-core.txt "
+    "--nodes email_eu_core/email-Eu-core-department-labels.txt",
+    "air-routes": "--edges air_routes/air-routes-latest-edges.csv "
+    "--nodes air_routes/air-routes-latest-nodes.csv --label country",
+    "facebook": "--edges facebook_pages/facebook_edges.csv --label page_type "
+    "--nodes facebook_pages/facebook_target.csv --features facebook_pages/facebook.json",
+}
+# From the GENN paper's Table 3, and from Platonov et al. (2023).
+PUBLISHED_SAGE = {
+    "cora": 79.4,
+    "citeseer": 69.7,
+    "pubmed": 78.2,
+    "cora-ml": 47.4,
+    "ogbn-arxiv": 70.6,
+}
+PUBLISHED_SAGE |= {"minesweeper": 93.5, "tolokers": 82.4}
 
 
-def served_accuracy(folder: ModelFolder, model: str) -> float:
+def check_served(folder: ModelFolder, report: Report) -> None:
     view = first_view(folder)
     labels = view.snapshot.arrays.labels
-    rows, right = np.flatnonzero(labels[:, STATE] == State.TEST), 0
+    rows = np.flatnonzero(labels[:, STATE] == State.TEST)
     with serving(folder) as (port, _), Client(f"http://127.0.0.1:{port}") as client:
-        for part in np.array_split(rows, len(rows) // 1000 + 1):
-            predictions = client.predict(map(view.id, part.tolist()), model).predictions
-            truth = (view.classes[code] for code in labels[part, LABEL])
-            right += sum(p.label == label for p, label in zip(predictions, truth, strict=True))
-    return right / len(rows)
+        for model in report.models.keys() - {"teacher"}:
+            right = 0
+            for part in np.array_split(rows, len(rows) // 1000 + 1):
+                predictions = client.predict(map(view.id, part.tolist()), model).predictions
+                truth = (view.classes[code] for code in labels[part, LABEL])
+                right += sum(p.label == label for p, label in zip(predictions, truth, strict=True))
+            assert right / len(rows) == report.models[model].test
 
 
-def run(dataset: str, seed: int, out: Path) -> dict[str, Any]:
-    if out.exists():
-        sys.exit(f"{out} exists. Name another folder.")
-    options = ["--dataset", dataset, "--seed", str(seed), "--out", str(out)]
-    start = time.monotonic()
-    output = subprocess.check_output(
-        [sys.executable, "-m", "fewhop.cli", "train", *options, "--json"]
-    )
-    seconds, models = time.monotonic() - start, json.loads(output)["models"]
-    for name in ("genn", "epic"):
-        assert served_accuracy(ModelFolder.at(out), name) == models[name]["test"]
-    scores = {(name, part): models[name][part] for name in models for part in ("test", "unseen")}
-    return {"scores": list(scores.values()), "seconds": seconds}
+def run(graph: str, seed: int, out: Path, options: list[str]) -> Report:
+    folder = ModelFolder.at(out / f"{graph}-{seed}")
+    if folder.exists:
+        return folder.current().report()
+    data = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
+    words = [data / word if "/" in word else word for word in GRAPHS[graph].split()]
+    command = "train", *words, "--seed", str(seed), "--out", folder.path, *options
+    subprocess.run([sys.executable, "-m", "fewhop.cli", *command], stdout=sys.stderr, check=True)
+    report = folder.current().report()
+    if seed == 0 and report.metric == "accuracy":
+        check_served(folder, report)
+    return report
+
+
+def row(graph: str, reports: list[Report]) -> list[str]:
+    def cell(scores: list) -> str:
+        return spread([100 * score for score in scores]) if None not in scores else "–"
+
+    defaults = [report.models[report.default_model] for report in reports]
+    teachers = [report.models["teacher"].unseen for report in reports]
+    names = [report.default_model for report in reports]
+    return [
+        *(graph, reports[0].metric, str(len(reports))),
+        cell(teachers) + (f" [{PUBLISHED_SAGE[graph]}]" if graph in PUBLISHED_SAGE else ""),
+        cell([each.unseen for each in defaults]),
+        ", ".join(f"{name} {names.count(name)}" for name in sorted(set(names))),
+        cell([each.no_edges for each in defaults]),
+        cell([report.mlp and report.mlp.no_edges for report in reports]),
+        cell([each.calibration_error for each in defaults]),
+    ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("datasets", nargs="+")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to train.")
+    parser.add_argument("graphs", nargs="+", choices=GRAPHS)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--out", type=Path, default="models", help="where DATASET-SEED goes")
-    arguments, rows = parser.parse_args(), []
-    for name in arguments.datasets:
-        runs = [
-            run(name, seed, arguments.out / f"{name}-{seed}") for seed in range(arguments.seeds)
-        ]
-        scores = 100 * np.array([each["scores"] for each in runs]).T
-        cells = [
-            f"{s.mean():.1f}" + (f" ± {s.std(ddof=1):.1f}" if len(s) > 1 else "") for s in scores
-        ]
-        rows.append(
-            [name, str(len(runs)), *cells, f"{np.mean([r['seconds'] for r in runs]):.0f} s"]
-        )
-    table(
-        ["Graph", "Seeds", "Teacher", "unseen", "GENN", "unseen", "EPIC", "unseen", "Training"],
-        rows,
-    )
-    unit = 2**30 if sys.platform == "darwin" else 2**20
-    print(f"The largest process took {getrusage(RUSAGE_CHILDREN).ru_maxrss / unit:.1f} GiB.")
+    parser.add_argument("--out", type=Path, default="models", help="where GRAPH-SEED goes")
+    given, options = parser.parse_known_args()
+    reports = {graph: [] for graph in given.graphs}
+    for seed in range(given.seeds):
+        for graph, found in reports.items():
+            found.append(run(graph, seed, given.out, options))
+    heads = "Teacher", "Default", "Which", "With no edges", "Plain MLP", "Calibration error"
+    table(["Graph", "Metric", "Seeds", *heads], (row(*each) for each in reports.items()))
 
 
 if __name__ == "__main__":

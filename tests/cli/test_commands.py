@@ -31,10 +31,11 @@ def test_second_release_is_current_only_once_it_is_promoted(tmp_path):
     np.savez(path, edge_index=[np.arange(40), np.arange(1, 41) % 40], y=np.arange(40) // 20)
     (config := tmp_path / "small.toml").write_text("seed = 5\n[teacher]\nlayers = 1\nepochs = 99")
     arguments = "train", "--dataset", path, "--out", out, "--config", config, "--epochs", 2
+    arguments += "--students", "genn"
     report = json.loads(fewhop(*arguments, "--json").stdout)
     assert report == json.loads((out / "releases/1/report.json").read_text())
     assert (report["seed"], report["models"]["teacher"]["layers"]) == (5, 1)
-    assert set(report["models"]["genn"]) == {"valid", "test", "unseen", "agreement", "latency_ms"}
+    assert set(report["models"]["genn"]) >= {"valid", "test", "unseen", "agreement", "latency_ms"}
     assert "Release 1 is still the current one" in fewhop(*arguments).stdout
     fewhop("promote", out, 2)
     assert "2 (current)" in fewhop("releases", out).stdout

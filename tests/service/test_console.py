@@ -94,6 +94,12 @@ def test_page_compares_the_models_on_a_random_node_under_a_prefix(page, service)
     expect(card(page, "genn")).to_contain_text("Agrees" if agrees else "Differs")
     expect(card(page, "genn")).to_contain_text(re.compile(r"\d× (faster|slower)|Same speed"))
     expect(card(page, "genn").get_by_role("term")).to_have_text(["encode", "network", "other"])
+    why = service.predict(node, model="genn", explain=True)["predictions"][0]["explanation"]
+    weights = {"Attention": why["attention"].values()}
+    weights["Heaviest neighbours"] = [each["weight"] for each in why["neighbors"][:5]]
+    for title, values in weights.items():
+        shown = card(page, "genn").get_by_role("list", name=title).locator(".weight")
+        expect(shown).to_have_text([f"{100 * value:.1f}%" for value in values])
     score = service.get("/v1/report")["models"]["genn"]["test"]
     expect(page.get_by_role("row", name="genn").first).to_contain_text(f"{100 * score:.1f}%")
     assert [url for url in asked if not url.startswith(prefix)] == []

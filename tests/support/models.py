@@ -1,5 +1,8 @@
 """What tests ask of a model folder."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import torch
 
@@ -8,6 +11,10 @@ from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.runtimes import Target
 from fewhop.core.scorer import Scorer
+from fewhop.training.networks import Job
+from fewhop.training.protocols import divide
+from fewhop.training.scaling import fit_scaling
+from fewhop.training.settings import resolve
 
 
 def first_view(path):
@@ -23,3 +30,11 @@ def assert_runtimes_agree(path):
         for rows in (view.live_rows(), view.live_rows()[-1:]):
             expected = first.models[name].score(view, rows)[0]
             np.testing.assert_allclose(model.score(view, rows)[0], expected, 0, 1e-4)
+
+
+def job_of(snapshot, scratch, config):
+    """What training starts from, with checkpoints of its own under `scratch`."""
+    settings = resolve(config, {})
+    task = divide(snapshot, settings.protocol, settings.seed)[0]
+    place = Path(tempfile.mkdtemp(dir=scratch))
+    return Job(task, fit_scaling(task), settings, torch.device("cpu"), place)

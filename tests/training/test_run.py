@@ -45,7 +45,11 @@ def test_interrupted_run_leaves_the_folder_and_resumes_to_the_same_weights(
     caplog.set_level(logging.INFO, "fewhop")
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     before = contents(folder)
-    for point in ((loop, "_step", 20), (branches, "branch_loss", 50), (results, "write_release", 1)):
+    for point in (
+        (loop, "_step", 20),
+        (branches, "branch_loss", 50),
+        (results, "write_release", 1),
+    ):
         interrupt(monkeypatch, *point)
         with pytest.raises(KeyboardInterrupt):
             train(small_dataset(), folder, config=QUICK)

@@ -12,6 +12,7 @@ from fewhop.core.encoders.context import ContextEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.branches import Branches, Lessons
+from fewhop.training.losses import to_scores
 from fewhop.training.networks import Dropout, Job, Teacher, Trained, mlp, signature_for, tensors
 from fewhop.training.parallel import ahead
 from fewhop.training.settings import ContextSettings
@@ -65,15 +66,30 @@ def train_context(job: Job, teacher: Teacher) -> Trained:
         poorer = thinned(task.view.snapshot, settings.edge_dropout, labels, random)
         return encoded(View.of(poorer), [rows[part] for part in parts])
 
-    def valid(network: Branches) -> Tensor:
-        parts = np.array_split(task.valid, len(task.valid) // _RUN + 1)
-        return torch.cat([network(run) for run in encoded(task.valid_view, parts)])
+    @torch.no_grad()
+    def logits(network: nn.Module, view: View, rows: Array) -> Tensor:
+        parts = np.array_split(rows, len(rows) // _RUN + 1)
+        return torch.cat([network(run) for run in encoded(view, parts)])
 
-    targets = targets_of(job, teacher.scores(task.view, rows), rows)
-    lessons = Lessons(job, encoder, targets, inputs, valid)
+    valid = partial(logits, view=task.valid_view, rows=task.valid)
     sizes = len(scaling.inputs), encoder.width(scaling), len(task.goal.classes)
-    build = partial(Context, *sizes, settings)
-    return lessons.teach(build, settings, "context", job.checkpoints / "context.pt")
+    scores, found = [teacher.scores(task.view, rows)], list[Trained]()
+    for turn in range(settings.rounds):
+        if found:  # a later round learns from the mean of the teacher and the rounds before it
+            last = logits(found[-1].network, task.view, rows) / found[-1].fitted.temperature
+            scores.append(to_scores(last, task.goal.decision.multilabel).cpu().numpy())
+        lessons = Lessons(
+            job,
+            encoder,
+            targets_of(job, np.nanmean(scores, 0) if found else scores[0], rows),
+            inputs,
+            valid,
+        )
+        checkpoint = job.checkpoints / f"context-{turn}.pt"
+        found.append(
+            lessons.teach(partial(Context, *sizes, settings), settings, "context", checkpoint)
+        )
+    return max(found, key=lambda each: each.fitted.merit)
 
 
 def _with_defaults(job: Job) -> ContextSettings:
@@ -81,7 +97,7 @@ def _with_defaults(job: Job) -> ContextSettings:
     if signature_for(job):  # with no features, where a node is says the most
         given = given.filled(buckets=512, epsilon=1e-4)
     given = given.filled(
-        buckets=0,
+        buckets=256,
         epsilon=1e-3,
         hidden=128 if width > _WIDE else 256,
         input_dropout=0.3 if width > _WIDE else 0.0,

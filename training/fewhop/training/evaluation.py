@@ -30,11 +30,15 @@ class Answers:
     exam: Exam
     scores: Array
     no_edges: Array | None = None
-    """The same in a graph that has no edges."""
+    """The same for `exam.newest`, in a graph that has no edges."""
 
     @classmethod
     def of(cls, exam: Exam, score: Callable[[View, Array], Array]) -> "Answers":
-        return cls(exam, score(exam.view, exam.rows), score(exam.edgeless, exam.rows))
+        scores = score(exam.view, exam.rows)
+        alone = np.full_like(scores, np.nan)
+        if len(exam.newest):
+            alone[np.searchsorted(exam.rows, exam.newest)] = score(exam.edgeless, exam.newest)
+        return cls(exam, scores, alone)
 
     def on(self, rows: Array) -> tuple[Array, Array]:
         """The scores and the true classes of those of `rows` that have scores."""
@@ -54,15 +58,14 @@ class Answers:
         return Verdicts(scores, self.decision.chosen(scores))
 
     def summary(self) -> Scores:
-        exam = self.exam
-        rows = exam.unseen if len(exam.unseen) else exam.test
+        exam, rows = self.exam, self.exam.newest
         degrees = exam.view.degrees(rows)
         groups = {
             k: rows[(low <= degrees) & (degrees <= high)] for k, (low, high) in DEGREES.items()
         }
         alone = None
         if self.no_edges is not None:
-            alone = exam.goal.score(*Answers(exam, self.no_edges).on(exam.test), self.decision)
+            alone = exam.goal.score(*Answers(exam, self.no_edges).on(rows), self.decision)
         return Scores(
             valid=self.score(exam.valid) or 0.0,
             test=self.score(exam.test),

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Final
+from typing import Any, Final
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GCNConv, SAGEConv
 
+from fewhop.core.jit import Array, kernel, prefetch, unsigned
 from fewhop.training.networks import Dropout, Embedder
 
 
@@ -92,6 +94,9 @@ def passed(x: Tensor, inputs: Mapping[str, Tensor], layer: int) -> tuple[Tensor,
 
 def pool(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: int) -> Tensor:
     """For each of the rows, the sum of weight·x[source] over the blocks with it as `target`."""
+    if x.requires_grad and x.is_cpu and x.dtype == torch.float32:
+        pooled: Tensor = _Pool.apply(x, source, weight, target, rows)  # type: ignore[no-untyped-call]
+        return pooled
     if not torch.compiler.is_exporting():
         return bagged(x, source, weight, target, rows)
     sums = (weight.unsqueeze(1) @ functional.embedding(source, x)).flatten()
@@ -112,3 +117,31 @@ def bagged(x: Tensor, source: Tensor, weight: Tensor, target: Tensor, rows: int)
         mode="sum",
         per_sample_weights=weight.flatten(),
     )
+
+
+class _Pool(torch.autograd.Function):
+    """`bagged`, with a backward pass that does not first sort the edges, as torch's does."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, *edges: Any) -> Tensor:
+        context.edges, context.shape = [part.numpy() for part in edges[:3]], x.shape
+        return bagged(x, *edges)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        out, (source, weight, target) = torch.zeros(context.shape), context.edges
+        _spread(gradient.contiguous().numpy(), source, weight, target, out.numpy())
+        return out, None, None, None, None
+
+
+@kernel
+def _spread(gradient: Array, source: Array, weight: Array, target: Array, out: Array) -> None:
+    width = out.shape[1]
+    for block in range(len(target)):
+        row, following = unsigned(target[block]), min(block + 1, len(target) - 1)
+        for at in range(source.shape[1]):
+            for channel in range(0, width, 16):
+                prefetch(out, np.int64(source[following, at]) * width + channel)
+            share, other = weight[block, at], unsigned(source[block, at])
+            for channel in range(width):
+                out[other, channel] += share * gradient[row, channel]

@@ -114,10 +114,10 @@ class Goal:
 
     def judge(self, scores: Array, chosen: Array, truth: Array) -> float | None:
         """The same, where the classes have been `chosen` already. A ranking reads the scores."""
-        if self.metric in ("accuracy", "macro_f1"):
+        if self.metric == "accuracy":
+            return float(self.right(chosen, truth).mean())
+        if self.metric == "macro_f1":
             chosen = self._wide(chosen)
-            if self.metric == "accuracy":
-                return float((chosen == truth).all(1).mean())
             present = truth.any(0) | chosen.any(0)
             return float(_f1(chosen, truth)[present].mean()) if present.any() else None
         focus = self.rarer if self.decision.positive is None else self.decision.positive
@@ -125,6 +125,9 @@ class Goal:
         figures = [_ranking(self.metric, scores[:, at], truth[:, at]) for at in columns]
         defined = [figure for figure in figures if figure is not None]
         return float(np.mean(defined)) if defined else None
+
+    def right(self, chosen: Array, truth: Array) -> Array:
+        return np.asarray((self._wide(chosen) == truth).all(1))
 
     def by_class(self, scores: Array, truth: Array, decision: Decision) -> dict[str, ClassReport]:
         chosen, scores = self._wide(decision.chosen(scores)), self._wide(scores)

@@ -8,8 +8,8 @@ import numpy as np
 from fewhop.core.jit import Array
 from fewhop.training.goal import Goal
 
-_DRAWS = 200
-_MOST_VALUES = 2_000_000
+_DRAWS = 100
+_MOST_VALUES = 100_000
 
 
 class Verdicts(NamedTuple):
@@ -42,8 +42,11 @@ def gap(goal: Goal, first: Verdicts, second: Verdicts, truth: Array) -> Gap | No
     count, random = len(truth), np.random.default_rng(0)
     if (size := difference(np.arange(count))) is None:
         return None
+    if goal.metric == "accuracy":  # a mean over nodes needs no draws
+        ours, theirs = (goal.right(each.chosen, truth).astype(float) for each in (first, second))
+        return Gap(size, float((ours - theirs).std() / np.sqrt(count)))
     # A smaller draw is quicker, and its deviation is larger by the root of the ratio.
-    drawn = min(count, max(_MOST_VALUES // truth.shape[1] // 10, 1_000))
+    drawn = min(count, max(_MOST_VALUES // truth.shape[1], 1_000))
     draws = (difference(random.integers(count, size=drawn)) for _ in range(_DRAWS))
     found = [each for each in draws if each is not None]
     return Gap(size, float(np.std(found) * np.sqrt(drawn / count)))

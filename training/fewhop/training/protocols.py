@@ -67,6 +67,11 @@ class Exam:
     def judged(self) -> Array:
         return self.test if len(self.test) else self.valid
 
+    @property
+    def newest(self) -> Array:
+        """The nodes that stand best for those that will arrive."""
+        return self.unseen if len(self.unseen) else self.test
+
     @cached_property
     def edgeless(self) -> View:
         snapshot = self.view.snapshot

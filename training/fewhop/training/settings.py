@@ -104,6 +104,9 @@ class ContextSettings(BranchSettings):
     buckets: Annotated[int, Field(ge=0, le=65_536)] | None = None
     reach: int = Field(default=32, ge=1, le=1_024)
     layers: int = Field(default=3, ge=1, le=8)
+    rounds: int = Field(default=1, ge=1, le=8)
+    dropout: Share = 0.2
+    weight_decay: Weight = 0.2
     hidden: Count | None = None
     input_dropout: Share | None = None
     edge_dropout: Share = 0.06

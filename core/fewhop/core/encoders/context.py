@@ -15,7 +15,7 @@ from fewhop.core.encoders.push import Scratch, push, scratch_for, strongest
 from fewhop.core.graph.layers import LABEL, STATE, Layers, State, neighbors, record
 from fewhop.core.graph.snapshot import Label
 from fewhop.core.graph.view import View
-from fewhop.core.jit import Array, inlined, kernel, prefetch
+from fewhop.core.jit import Array, inlined, kernel, prefetch, unsigned
 
 _RUN = 64
 _LINE = 16  # float32 values in a line of the processor's cache
@@ -24,10 +24,14 @@ _LINE = 16  # float32 values in a line of the processor's cache
 class ContextEncoder(Encoder):
     """Gives `context`, and `embedding` as the embedding encoder does unless `buckets` is 0.
 
-    `context` is the node's own inputs; a summary of its `reach` strongest nodes, weighted by
-    p + α·r; the same of up to `reach` direct neighbours, weighted alike; and log(1 + degree).
-    A summary is the mean of each input over the nodes that have it, then the share of each class
-    among the known labels, and the share with none. The node itself is in neither.
+    `context` is, in this order:
+    - the node's own inputs;
+    - a summary of its `reach` strongest nodes, weighted by m = p + α·r;
+    - a summary of up to `reach` direct neighbours, weighted alike;
+    - the labels of all nodes that the push touched, weighted by √m and again by m/√degree;
+    - log(1 + degree).
+    A summary is the mean of each input over the nodes that have it, and their labels. Labels are
+    the root of each class's share, and of the share with no known label. The node is in none.
     """
 
     name: ClassVar[str] = "context"
@@ -42,7 +46,7 @@ class ContextEncoder(Encoder):
     reach: int = Field(default=32, ge=1, le=1_024)
 
     def width(self, scaling: Scaling) -> int:
-        return 3 * len(scaling.inputs) + 2 * (len(self.classes) + 1) + 1
+        return 3 * len(scaling.inputs) + 4 * (len(self.classes) + 1) + 1
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         for start in range(0, len(rows), _RUN):
@@ -119,11 +123,14 @@ def _encode(
 ) -> None:
     alpha, epsilon, nodes = walk
     width, weights = work.shape[1], scratch.estimate
-    size = (context.shape[1] - width - 1) // 2
+    classes = (context.shape[1] - 3 * width - 1) // 4
+    size = width + classes
     for index in range(len(seeds)):
         seed, out = seeds[index], context[index]
         scale_values(record(graph, seed)[0], recipe, recipe[1][3], out)
         touched = push(graph, seed, alpha, epsilon, scratch)
+        far = out[width + 2 * size : -1]
+        _count_touched(graph, touched, alpha, scratch, slots, far[:classes], far[classes:])
         if embedding.shape[1]:
             hash_masses(graph, touched, alpha, nodes, scratch, embedding[index])
         count = strongest(touched, alpha, scratch, members)
@@ -134,7 +141,7 @@ def _encode(
         count, start = min(len(around), len(members) - 1), sample_start(graph, seed, len(around), 0)
         for at in range(count):
             members[at] = around[(start + at) % len(around)]
-        summary = out[width + size : -1]
+        summary = out[width + size : width + 2 * size]
         _summarise(graph, members[:count], weights[:0], recipe, slots, work, summary)
         out[-1] = np.log1p(np.float32(len(around)))
 
@@ -173,8 +180,38 @@ def _summarise(
     fills = recipe[1][3]
     for index in range(width):
         out[index] = out[index] / present[index] if present[index] > 0 else fills[index]
+    _root_shares(shares, total)
+
+
+@kernel
+def _count_touched(
+    graph: Layers,
+    touched: int,
+    alpha: float,
+    scratch: Scratch,
+    slots: tuple[Array, Array],
+    flat: Array,
+    close: Array,
+) -> None:
+    for row in scratch.rows[1:touched]:
+        prefetch(record(graph, unsigned(row))[1], 0)
+    flat_total, close_total = np.float32(0), np.float32(0)
+    for at in range(1, touched):
+        label = record(graph, unsigned(scratch.rows[at]))[1]
+        mass = scratch.estimate[at] + np.float32(alpha) * scratch.residual[at]
+        first, second = np.sqrt(mass), mass / np.sqrt(scratch.threshold[at])
+        _count_label(label, first, slots, flat)
+        _count_label(label, second, slots, close)
+        flat_total, close_total = flat_total + first, close_total + second
+    _root_shares(flat, flat_total)
+    _root_shares(close, close_total)
+
+
+@inlined
+def _root_shares(shares: Array, total: float) -> None:
+    """The root lets a network see a class that only a few nodes have."""
     for index in range(len(shares) if total > 0 else 0):
-        shares[index] /= total
+        shares[index] = np.sqrt(shares[index] / total)
 
 
 @inlined

@@ -61,7 +61,7 @@ class Scores(BaseModel):
     by_degree: dict[str, Group] | None = _optional()
     """On the unseen nodes, or the test nodes if none is unseen."""
     no_edges: float | None = _optional()
-    """On the test nodes, with all edges taken away."""
+    """On the same nodes, with all edges taken away."""
 
 
 class ModelReport(Scores):

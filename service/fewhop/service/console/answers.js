@@ -2,6 +2,7 @@
 
 import { colorOf, swatch } from "./colors.js";
 import { $, fill, html, name } from "./dom.js";
+import { evidence } from "./evidence.js";
 import { count, counted, duration, labelText, percent, rounded } from "./format.js";
 import { TEACHER } from "./scoring.js";
 
@@ -29,6 +30,7 @@ export function showAnswers(release, answers, question) {
         scores(release, now, earlier),
         html("div", { class: "badges" }, badges(answer, answers.get(TEACHER))),
         time(answer, slowest),
+        now.predictions[0].explanation && evidence(now.predictions[0].explanation),
         now.warnings.map((warning) => html("p", { class: "warning" }, warning)),
       ],
       error && html("p", { class: "error", role: "alert" }, error),

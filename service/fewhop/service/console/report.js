@@ -11,7 +11,7 @@ export function showReport(report, loaded) {
   const sizes = Object.entries(report.nodes).map(([part, nodes]) => `${count(nodes)} ${part}`);
   const rows = models.map(([model, scores]) => [
     [name(model), !(model in loaded) && html("span", { class: "note" }, " not loaded")],
-    ...[scores.valid, scores.test, scores.unseen, scores.agreement].map(percent),
+    ...[scores.valid, scores.test, scores.unseen, scores.agreement, scores.calibration_error].map(percent),
     duration(scores.latency_ms),
     speedup(scores),
   ]);
@@ -20,7 +20,7 @@ export function showReport(report, loaded) {
       `Scores are ${report.metric} on `, name(report.dataset), ` (${report.protocol}, seed ${report.seed})`,
       report.positive_class !== undefined && [", for the class ", name(report.positive_class)],
       `. Nodes: ${sizes.join(", ")}. Times are medians, measured where it was trained.`),
-    table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", "One node", "Speed-up"], rows),
+    table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", "Calibration error", "One node", "Speed-up"], rows),
     report.warnings.map((warning) => html("p", { class: "warning" }, warning)),
     models.map(([model, { classes }]) => classes && byClass(model, classes)),
   );

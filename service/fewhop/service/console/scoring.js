@@ -46,7 +46,8 @@ export class Scoring {
     const run = async () => {
       if (question !== this.#question) return;
       const answer = this.#answers.get(model);
-      const predict = (asked) => api.predict(model, { ...asRequest(asked), top_k: this.#topK });
+      const predict = (asked, explain = false) =>
+        api.predict(model, { ...asRequest(asked), top_k: this.#topK, explain });
       await step.call(this, question, answer, predict).catch((error) => (answer.error = error.message));
       if (question === this.#question) this.#show(this.#answers, question);
     };
@@ -56,7 +57,7 @@ export class Scoring {
   }
 
   async #score(question, answer, predict) {
-    const now = await predict(question);
+    const now = await predict(question, true);
     Object.assign(answer, { now, timing: now.timing_ms, runs: 1 });
     if (!question.tried.length) answer.before = now;
     if (question !== this.#question || answer.before?.graph_version === now.graph_version) return;

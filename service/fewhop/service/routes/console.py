@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 import numpy as np
 from fastapi import FastAPI, HTTPException, Response
+from fastapi.responses import HTMLResponse
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.change import Change
@@ -15,6 +16,7 @@ from fewhop.core.graph.draft import patched, unknown_node
 from fewhop.core.graph.schema import Value
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
+from fewhop.core.releases.release import PAGE
 from fewhop.core.releases.report import Report
 from fewhop.service.dispatch import Dispatcher
 from fewhop.service.exchange import Exchange
@@ -76,6 +78,13 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     async def report() -> Report:
         """What training measured, for every model of the release, loaded here or not."""
         return dispatcher.served.report
+
+    @app.get("/v1/report.html", response_class=HTMLResponse, responses=errors())
+    async def report_page() -> HTMLResponse:
+        """The same as one page, with plots."""
+        content = dispatcher.served.scorer.release.read(PAGE)
+        policy = "default-src 'none'; style-src 'unsafe-inline'"
+        return HTMLResponse(content, headers=_HEADERS | {"Content-Security-Policy": policy})
 
     # The id is in a body since a browser cannot put `.` or `..` in a path, however it is encoded.
     @post(app, "/v1/console/neighborhood", Neighborhood, None)

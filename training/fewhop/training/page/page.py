@@ -45,7 +45,7 @@ def page(report: Report, default: Answers, attention: Mapping[str, Mapping[str, 
 {"".join(f'<p class="warning">{escape(warning)}</p>' for warning in report.warnings)}
 <h2>Models</h2>{_models(report)}
 <h2>Cold start</h2><p>The {"unseen" if report.nodes["unseen"] else "test"} nodes by degree, and
-then all test nodes with their edges taken away.</p>{_cold_start(report)}
+then all of them with their edges taken away.</p>{_cold_start(report)}
 <div class="plots">{"".join(drawn)}</div>
 <h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}
 </html>
@@ -74,8 +74,8 @@ def _cold_start(report: Report) -> str:
         for name, m in models.items()
         if m and m.by_degree
     ]
-    groups = (report.models[report.default_model].by_degree or {}).values()
-    sizes = [f"{count:,}" for count in (*(g.nodes for g in groups), report.nodes["test"])]
+    counts = [g.nodes for g in (report.models[report.default_model].by_degree or {}).values()]
+    sizes = [f"{count:,}" for count in (*counts, sum(counts))]
     return _table(["degree", *DEGREES, "no edges"], [["nodes", *sizes], *rows])
 
 

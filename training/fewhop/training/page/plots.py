@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
@@ -65,6 +65,7 @@ def _against_latency(axes: Axes, report: Report, colors: Mapping[str, str]) -> N
     if report.mlp and (score := getattr(report.mlp, part)) is not None:
         axes.axhline(score, color="grey", linestyle=":", label="plain MLP")
     axes.set(xscale="log", ylabel=f"{report.metric}, {part}")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
 

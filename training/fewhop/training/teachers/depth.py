@@ -13,27 +13,29 @@ from fewhop.training.tuning import MARGIN, varied
 
 log = logging.getLogger(__name__)
 LOW_HOMOPHILY = 0.3
-_DEEP = {"layers": 5, "hidden": 64}
 
 
 def best_teacher(job: Job) -> Teacher:
-    """Where neighbours tend to differ in class, more hops often help, so both are trained."""
-    given, task, first = job.settings.teacher, job.task, train_teacher(job)
-    if (
-        given.kind not in LAYERS
-        or given.layers
-        or with_defaults(job).sampled
-        or len(task.train) < FEW_LABELS
-        or signature_for(job)
-        or homophily(task) >= LOW_HOMOPHILY
-    ):
+    """Where a second depth is worth its time, the validation nodes choose between the two."""
+    given, first = job.settings.teacher, train_teacher(job)
+    if not (other := _other_shape(job)):
         return first
-    log.info("Neighbours often differ in class, so a deeper teacher is tried too")
-    values = {k: v for k, v in _DEEP.items() if getattr(given, k) is None}
+    log.info("Trying a teacher of %d layers too", other["layers"])
+    values = {name: value for name, value in other.items() if getattr(given, name) is None}
     second = train_teacher(varied(job, "teacher", given, values, job.deadline))
-    assert first.served
-    assert second.served
-    return second if second.served.fitted.merit > first.served.fitted.merit + MARGIN else first
+    merits = [each.served.fitted.merit for each in (first, second) if each.served]
+    return second if merits[1] > merits[0] + MARGIN else first
+
+
+def _other_shape(job: Job) -> dict[str, int] | None:
+    given = job.settings.teacher
+    if given.kind not in LAYERS or given.layers or with_defaults(job).sampled:
+        return None
+    if len(job.task.train) < FEW_LABELS:
+        return {"layers": 2}
+    # Where neighbours tend to differ in class, it takes more hops to make sense of them.
+    deep = not signature_for(job) and homophily(job.task) < LOW_HOMOPHILY
+    return {"layers": 5, "hidden": 64} if deep else None
 
 
 def homophily(task: Task) -> float:

@@ -1,0 +1,115 @@
+"""Accuracy before and after `fewhop refresh`, on a generated graph that drifts.
+
+The graph grows in waves. Each brings new communities, and turns the features of each class a
+little further. The first wave is the dataset. The others are written through the API, and the last
+only after the refresh and without labels, so that both releases meet it unseen.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fewhop.client import Client
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.training import Dataset, train
+from harness import serving, table
+
+WAVES, NODES, CLASSES, WIDTH, COMMUNITY = 4, 3_000, 5, 12, 30
+COLUMNS = [f"x{at}" for at in range(WIDTH)]
+
+
+def waves(random: np.random.Generator) -> list[tuple[list[dict], list[tuple[str, str]]]]:
+    old, new = random.normal(0, 0.35, (2, CLASSES, WIDTH))
+    found = []
+    for wave in range(WAVES):
+        rows, angle = wave * NODES + np.arange(NODES), wave * np.pi / 8
+        labels = random.integers(CLASSES, size=NODES // COMMUNITY).repeat(COMMUNITY)
+        labels = np.where(random.random(NODES) < 0.1, random.integers(CLASSES, size=NODES), labels)
+        x = (np.cos(angle) * old + np.sin(angle) * new)[labels] + random.normal(size=(NODES, WIDTH))
+        near = rows // COMMUNITY * COMMUNITY + random.integers(COMMUNITY, size=(2, NODES))
+        ends = np.vstack([near, random.integers(rows[-1], size=NODES)])
+        nodes = [
+            {
+                "id": f"n{row}",
+                "features": dict(zip(COLUMNS, values, strict=True)),
+                "label": f"c{label}",
+            }
+            for row, values, label in zip(rows, x.round(3).tolist(), labels, strict=True)
+        ]
+        edges = [(f"n{a}", f"n{b}") for each in ends for a, b in zip(rows, each, strict=True)]
+        found.append((nodes, edges))
+    return found
+
+
+def fewhop(*arguments: object) -> tuple[int, str]:
+    command = [sys.executable, "-m", "fewhop.cli", *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    return done.returncode, done.stdout
+
+
+def accuracy(client: Client, nodes: list[dict], release: int) -> str:
+    for _ in range(100):
+        if client.predict([]).release == release:
+            break
+        time.sleep(0.1)
+    right = []
+    for start in range(0, len(nodes), 1000):
+        part = nodes[start : start + 1000]
+        reply = client.predict([node["id"] for node in part])
+        assert reply.release == release
+        right += [p.label == n["label"] for p, n in zip(reply.predictions, part, strict=True)]
+    return f"{100 * np.mean(right):.1f}"
+
+
+def verdict(title: str, status: int, output: str) -> list[str]:
+    result = json.loads(output)
+    scores = (f"{100 * result['judgement'][side]:.1f}" for side in ("current", "new"))
+    return [title, f"{result['holdout']:,}", *scores, result["outcome"], str(status)]
+
+
+def main(scratch: Path) -> None:
+    random = np.random.default_rng(0)
+    (nodes, edges), *later, (last, last_edges) = waves(random)
+    folder, store = ModelFolder(scratch / "model"), f"sqlite:///{scratch}/store.sqlite"
+    frame = pd.DataFrame([{"id": n["id"], **n["features"], "label": n["label"]} for n in nodes])
+    dataset = Dataset.from_tables(
+        pd.DataFrame(edges, columns=["source", "target"]), frame, label="label"
+    )
+    report = train(dataset, folder.path, students="genn,context")
+    refresh = "refresh", folder.path, "--store", store, "--json"
+    with serving(folder, store=store) as (port, _), Client(f"http://127.0.0.1:{port}") as client:
+        for written, added in later:
+            client.change(upsert_nodes=written, add_edges=added)
+        verdicts = [verdict("With the later labels", *fewhop(*refresh))]
+        client.change(upsert_nodes=[node | {"label": None} for node in last], add_edges=last_edges)
+        after = accuracy(client, last, 2)
+        fewhop("rollback", folder.path, "--store", store)
+        before = accuracy(client, last, 1)
+        fewhop("promote", folder.path, 2, "--store", store)
+
+        known = [node for wave in (nodes, *(each for each, _ in later)) for node in wave]
+        labels = random.permutation([node["label"] for node in known]).tolist()
+        client.change(
+            upsert_nodes=[{"id": n["id"], "label": c} for n, c in zip(known, labels, strict=True)]
+        )
+        verdicts.append(verdict("With all labels shuffled", *fewhop(*refresh)))
+        assert client.predict([]).release == 2
+    first = f"{100 * report.models[report.default_model].unseen:.1f}"
+    rows = [
+        ["First wave, release 1", first],
+        ["Last wave, release 1", before],
+        ["Last wave, after refresh", after],
+    ]
+    table(["Unseen nodes", "Accuracy"], rows)
+    table(["Refresh", "Holdout", "Current", "New", "Outcome", "Exit status"], verdicts)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as directory:
+        main(Path(directory))

@@ -1,0 +1,181 @@
+"""The papers' baselines. Each tries two settings, and the validation nodes choose."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.extmath import randomized_svd
+from torch import Tensor, nn
+from torch.nn import functional
+from torch_geometric.utils import softmax
+
+from fewhop.core.encoders.embedding import EmbeddingEncoder
+from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.graph.view import View
+from fewhop.training.gnn import Gnn
+from fewhop.training.loop import Schedule, batches, fit_and_calibrate
+from fewhop.training.losses import cross_entropy, divergence
+from fewhop.training.networks import Teacher, mlp, tensors
+from fewhop.training.targets import targets_of
+from paper.lab import Lab
+
+Scores = Callable[[View, np.ndarray], np.ndarray]
+Logits = Callable[[View, np.ndarray], Tensor]
+Losses = Callable[[np.random.Generator], Iterator[Tensor]]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    merit: float
+    scores: Scores
+
+
+def _best(candidates: Iterator[Candidate]) -> Scores:
+    return max(candidates, key=lambda each: each.merit).scores
+
+
+def _fitted(
+    lab: Lab, network: nn.Module, epochs: int, steps: int, losses: Losses, logits: Logits
+) -> Candidate:
+    task, optimizer = lab.task, torch.optim.AdamW(network.parameters(), 0.005, weight_decay=0.05)
+    schedule = Schedule("baseline", epochs, steps, 40, lab.job.settings.seed, None)
+    fitted = fit_and_calibrate(
+        lab.job, network, optimizer, schedule, losses, lambda: logits(task.valid_view, task.valid)
+    )
+    return Candidate(fitted.merit, lambda *at: logits(*at).detach().softmax(1).numpy())
+
+
+def instant_embedding(lab: Lab) -> Scores:
+    """The embedding alone, under a linear classifier."""
+    task, embed = lab.task, EmbeddingEncoder(nodes=lab.task.view.nodes).embed
+    x, labels = embed(task.view, task.train), task.wanted(task.train).argmax(1)
+
+    def trained(strength: float) -> Candidate:
+        classify = LogisticRegression(C=strength, max_iter=200).fit(x, labels).predict_proba
+        merit = task.merit(classify(embed(task.valid_view, task.valid)))
+        return Candidate(merit, lambda view, rows: classify(embed(view, rows)))
+
+    return _best(map(trained, (1.0, 10.0)))
+
+
+def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
+    """A feature MLP with the teacher's scores as targets (Zhang et al., 2022).
+
+    NOSMOG (Tian et al., 2023) adds positions, a loss on the Gram matrix of the hidden states, and
+    one step of adversarial noise on the inputs.
+    """
+    task, rows = lab.task, lab.task.distil
+    targets = targets_of(lab.job, teacher.scores(task.view, rows), rows)
+    size = int(np.clip(len(rows) // 32, 128, 1024))
+    steps, positions = max(len(rows) // size, 1), _positions(lab) if nosmog else None
+    states = (
+        functional.normalize(torch.from_numpy(teacher.embeddings(task.view, rows)))
+        if nosmog
+        else None
+    )
+
+    def inputs(view: View, rows: np.ndarray) -> Tensor:
+        parts = [lab.job.scaling.apply(view, rows), *([positions(view)[rows]] if positions else [])]
+        return torch.from_numpy(np.hstack(parts))
+
+    x = inputs(task.view, rows)
+
+    def trained(dropout: float) -> Candidate:
+        torch.manual_seed(lab.job.settings.seed)
+        network = mlp([x.shape[1], 256, 256, len(task.goal.classes)], dropout)
+
+        def taught(logits: Tensor, batch: np.ndarray) -> Tensor:
+            wanted = targets.of(batch)
+            labels = cross_entropy(logits, wanted.labels, False) * wanted.label_weights
+            return (0.25 * labels + divergence(logits, wanted.teacher, False)).mean()
+
+        def losses(random: np.random.Generator) -> Iterator[Tensor]:
+            for batch in batches(np.arange(len(rows)), steps, random):
+                hidden = network[:-1](given := x[batch].requires_grad_(nosmog))
+                loss = taught(network[-1](hidden), batch)
+                if nosmog:
+                    noise = 0.01 * torch.autograd.grad(loss, given, retain_graph=True)[0].sign()
+                    ours, theirs = functional.normalize(hidden), states[batch]
+                    loss = loss + (ours @ ours.T - theirs @ theirs.T).square().mean()
+                    loss = loss + 0.5 * taught(network(given.detach() + noise), batch)
+                yield loss
+
+        epochs = max(min(30, 4_000 // steps), 400 // steps // 4)
+        return _fitted(lab, network, epochs, steps, losses, lambda *at: network(inputs(*at)))
+
+    return _best(map(trained, (0.1, 0.4)))
+
+
+def _positions(lab: Lab, size: int = 64, window: int = 5) -> Callable[[View], np.ndarray]:
+    """DeepWalk, as the matrix that it factorises (Qiu et al., 2018), for some thousands of nodes.
+
+    A node that training did not see takes the mean of the neighbours that it did.
+    """
+
+    def adjacency(view: View) -> csr_array:
+        indptr, indices, *_ = view.snapshot.arrays
+        return csr_array((np.ones(len(indices), np.float32), indices, indptr), (view.rows,) * 2)
+
+    seen = lab.task.seen
+    edges = adjacency(lab.task.view)[seen][:, seen]
+    degrees = np.maximum(edges.sum(1), 1)
+    step, total = csr_array(edges / degrees[:, None]), 0
+    walk = step
+    for _ in range(window):
+        total, walk = total + walk, walk @ step
+    matrix = csr_array(total / degrees[None, :]) * (edges.sum() / window)
+    matrix.data = np.log(np.maximum(matrix.data, 1))
+    left, values, _ = randomized_svd(matrix, min(size, len(seen) - 1), random_state=0)
+    known = (left * np.sqrt(values)).astype(np.float32)
+
+    @cache
+    def positions(view: View) -> np.ndarray:
+        near = adjacency(view)[:, seen]
+        found = near @ known / np.maximum(near.sum(1), 1)[:, None]
+        found[seen] = known
+        return found.astype(np.float32)
+
+    return positions
+
+
+def lsp(lab: Lab, teacher: Teacher) -> Scores:
+    """A 4-layer GCN that also learns the teacher's softmax over the similarities of each node to
+    its neighbours (Yang et al., 2020). For the strict protocol, where each node has a label."""
+    task, rows = lab.task, lab.task.train
+    encoder = SubgraphEncoder(layers=4, weights="symmetric")
+    pairs = np.searchsorted(rows, task.view.snapshot.pairs())
+    source, target = torch.from_numpy(np.hstack([pairs, pairs[::-1]]))
+
+    def structure(states: Tensor) -> Tensor:
+        states = functional.normalize(states)
+        return softmax(
+            -(states[source] - states[target]).square().sum(1), target, num_nodes=len(rows)
+        )
+
+    def inputs(view: View, rows: np.ndarray) -> dict[str, Tensor]:
+        return tensors(encoder.inputs(view, encoder.unlimited(view, rows), lab.job.scaling), "cpu")
+
+    whole, valid = inputs(task.view, rows), inputs(task.valid_view, task.valid)
+    wanted = structure(torch.from_numpy(teacher.embeddings(task.view, rows)))
+    labels = torch.from_numpy(task.wanted(rows))
+
+    def trained(weight: float) -> Candidate:
+        torch.manual_seed(lab.job.settings.seed)
+        widths = [lab.job.scaling.width, 64, 64, 64, len(task.goal.classes)]
+        network = Gnn("gcn", widths, 0.5, False)
+
+        def losses(_: np.random.Generator) -> Iterator[Tensor]:
+            ours = structure(states := network.embed(whole))
+            gap = (ours * (ours / wanted).log()).sum() / len(rows)
+            yield cross_entropy(network.classify(states), labels, False).mean() + weight * gap
+
+        def logits(view: View, rows: np.ndarray) -> Tensor:
+            return network(valid if rows is task.valid else inputs(view, rows))
+
+        return _fitted(lab, network, 100, 1, losses, logits)
+
+    return _best(map(trained, (10.0, 100.0)))

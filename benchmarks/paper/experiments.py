@@ -1,0 +1,167 @@
+"""Each experiment trains on one graph with one seed, and gives its figures by name."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fewhop.core.graph.view import View
+from fewhop.training.context import train_context
+from fewhop.training.epic import train_epic
+from fewhop.training.genn import MAX_DEPTH, genn_lessons, train_genn
+from fewhop.training.networks import Trained, tensors
+from fewhop.training.plain import train_plain
+from fewhop.training.teachers.own import train_teacher
+from harness import race
+from paper import baselines, variants
+from paper.lab import Lab
+
+Figures = dict[str, Any]
+_WITHOUT = {
+    "no_ce": {"lambdas": (0, 1, 1)},
+    "no_ct": {"lambdas": (0.5, 0, 1)},
+    "no_cf": {"lambdas": (0.5, 1, 0)},
+    "no_kd": {"lambdas": (0.5, 0, 0)},
+    "all": {},
+}
+_EPIC = {
+    "no_distillation": {"scores_weight": 0, "embedding_weight": 0},
+    "scores": {"embedding_weight": 0},
+    "by_fanout": {"selection": "fanout"},
+}
+
+
+def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
+    """GENN's Tables 2 and 3."""
+    lab = Lab(place, graph, protocol, seed)
+    genn, context = (train(lab.job, lab.teacher) for train in (train_genn, train_context))
+    answers = {
+        "embedding": lab.answers(baselines.instant_embedding(lab)),
+        "mlp": lab.answers(plain := train_plain(lab.job)),
+        "teacher": lab.answers(lab.teacher.scores),
+        "glnn": lab.answers(baselines.glnn(lab, lab.teacher)),
+        "genn": lab.student(genn),
+        "context": lab.student(context),
+        "topology_alone": lab.student(variants.branch(genn, "topology")),
+        "features_alone": lab.student(variants.branch(genn, "features")),
+        "context_alone": lab.student(variants.branch(context, "context")),
+    }
+
+    def last_night(view: View, rows: np.ndarray) -> np.ndarray:
+        new = np.isin(rows, lab.exam.unseen)[:, None]
+        return np.where(new, plain(view, rows), lab.teacher.scores(lab.task.view, rows))
+
+    on_all = {name: answers[name] for name in ("genn", "context")}
+    on_all["stored"] = lab.answers(last_night)
+    return (
+        {name: lab.accuracy(each) for name, each in answers.items()}
+        | {f"{name}_on_all": 100 * each.score(lab.exam.test) for name, each in on_all.items()}
+        | {"attention": _attention(lab, genn)}
+    )
+
+
+def few_features(percent: int, place: Path, graph: str, seed: int) -> Figures:
+    """GENN's Tables 4 and 5, and Figures 1 and 3."""
+    lab = Lab(place, graph, "transductive", seed, percent)
+    genn = train_genn(lab.job, lab.teacher)
+    return {
+        "teacher": lab.accuracy(lab.answers(lab.teacher.scores)),
+        "genn": lab.accuracy(lab.student(genn)),
+        "attention": _attention(lab, genn),
+    }
+
+
+def _attention(lab: Lab, genn: Trained) -> list[float]:
+    rows = np.random.default_rng(0).permutation(lab.rows)[:200]
+    return lab.served(genn).attention(lab.exam.view, rows)[:, 1].astype(float).round(3).tolist()
+
+
+@torch.no_grad()
+def _whole(lab: Lab, trained: Trained, fanout: int | None, view: View, rows: np.ndarray) -> Any:
+    hops = trained.encoder.unlimited(view, rows, fanout)
+    inputs = tensors(trained.encoder.inputs(view, hops, lab.job.scaling), "cpu")
+    return trained.network(inputs).softmax(1).numpy()
+
+
+def speed(place: Path, graph: str, seed: int) -> Figures:
+    """GENN's Table 6 and Figure 1. Each model runs in torch, on what its encoder gives."""
+    lab = Lab(place, graph, "inductive", seed)
+    sage = lab.teacher.served
+    gnns = {
+        "APPNP": train_teacher(lab.varied(teacher={"kind": "appnp"})).served,
+        "SGC": train_teacher(lab.varied(teacher={"kind": "sgc"})).served,
+        "SAGE": sage,
+        "QSAGE": variants.quantised(sage),
+        "PSAGE": variants.pruned(sage),
+    }
+    models = {name: partial(_whole, lab, each, None) for name, each in gnns.items()}
+    models["Sampled SAGE"] = partial(_whole, lab, sage, 15)
+    for name, train in {"GENN": train_genn, "context": train_context}.items():
+        model = lab.served(train(lab.job, lab.teacher))
+        models[name] = lambda view, rows, model=model: model.score(view, rows)[0]
+    rounds = np.random.default_rng(seed).permutation(lab.exam.test)[:120].reshape(6, 2, 10)
+    seconds = race({name: partial(run, lab.exam.view) for name, run in models.items()}, rounds)
+    return {name: lab.accuracy(lab.answers(run)) for name, run in models.items()} | {
+        f"{name} ms": 1000 * float(np.median(each)) for name, each in seconds.items()
+    }
+
+
+def losses(percent: int, place: Path, graph: str, seed: int) -> Figures:
+    """GENN's Table 7, with the paper's loss: there is no KL on the mixed logits."""
+    lab = Lab(place, graph, "transductive", seed, percent)
+    jobs = {name: lab.varied(genn=given | {"mixed_kl": 0}) for name, given in _WITHOUT.items()}
+    return {k: lab.accuracy(lab.student(train_genn(job, lab.teacher))) for k, job in jobs.items()}
+
+
+def fusion(place: Path, graph: str, seed: int) -> Figures:
+    """GENN's Table 8."""
+    lab = Lab(place, graph, "transductive", seed)
+    settings, lessons = genn_lessons(lab.job, lab.teacher)
+    shape = lab.job.scaling.width, len(lab.task.goal.classes), min(lab.teacher.depth, MAX_DEPTH)
+    joined = lessons.teach(partial(variants.Joined, *shape, settings), settings, "joined", None)
+    return {
+        "joined": lab.accuracy(lab.student(joined)),
+        "genn": lab.accuracy(lab.student(train_genn(lab.job, lab.teacher))),
+    }
+
+
+def epic(place: Path, graph: str, seed: int) -> Figures:
+    """EPIC's Tables 1 to 3. As in the paper, one teacher serves every seed."""
+    teacher = train_teacher(Lab(place, graph, "strict", 0).varied(teacher={"kind": "revgnn"}))
+    lab = Lab(place, graph, "strict", seed)
+    fixed = {"layers": 3, "search_seconds": 0}
+    student = train_epic(lab.varied(epic=fixed), teacher)
+    figures, seconds = {}, {}
+    for name, score in {"teacher": teacher.scores, "unbounded": student.unbounded}.items():
+        start = time.perf_counter()
+        answers = lab.answers(score)
+        seconds[name], figures[name] = time.perf_counter() - start, lab.accuracy(answers)
+    students = {"epic": student} | {
+        name: train_epic(lab.varied(epic=fixed | given), teacher) for name, given in _EPIC.items()
+    }
+    others = {
+        "lsp": baselines.lsp(lab, teacher),
+        "glnn": baselines.glnn(lab, teacher),
+        "nosmog": baselines.glnn(lab, teacher, nosmog=True),
+    }
+    return (
+        figures
+        | {name: lab.accuracy(lab.student(each)) for name, each in students.items()}
+        | {name: lab.accuracy(lab.answers(each)) for name, each in others.items()}
+        | {"speedup": seconds["teacher"] / seconds["unbounded"]}
+    )
+
+
+EXPERIMENTS: dict[str, Callable[[Path, str, int], Figures]] = {
+    "inductive": partial(compare, "inductive"),
+    "transductive": partial(compare, "transductive"),
+    **{f"features-{percent}": partial(few_features, percent) for percent in (0, 2, 5, 10)},
+    "speed": speed,
+    **{f"losses-{percent}": partial(losses, percent) for percent in (100, 10)},
+    "fusion": fusion,
+    "epic": epic,
+}

@@ -1,0 +1,78 @@
+"""What every experiment starts from, and how it scores a model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.view import View
+from fewhop.core.jit import frozen
+from fewhop.core.model import Model
+from fewhop.core.runtimes.torchscript import TorchScriptRuntime
+from fewhop.training import Dataset
+from fewhop.training.evaluation import Answers
+from fewhop.training.export import to_torchscript
+from fewhop.training.networks import Job, Teacher, Trained
+from fewhop.training.protocols import divide
+from fewhop.training.scaling import fit_scaling
+from fewhop.training.settings import merged, resolve
+from fewhop.training.teachers.depth import best_teacher
+
+load = cache(Dataset.load)
+
+
+class Lab:
+    """One graph under one protocol and seed, with a random `percent` of its feature columns."""
+
+    def __init__(
+        self, place: Path, graph: str, protocol: str, seed: int, percent: int = 100
+    ) -> None:
+        snapshot = load(graph)._snapshot
+        if percent < 100:
+            columns = snapshot.schema.columns
+            drawn = np.random.default_rng(seed).permutation(len(columns))
+            kept = np.sort(drawn[: round(len(columns) * percent / 100)])
+            snapshot = replace(
+                snapshot,
+                arrays=snapshot.arrays._replace(features=frozen(snapshot.arrays.features[:, kept])),
+                schema=Schema(columns=tuple(columns[at] for at in kept)),
+            )
+        self.given: dict[str, Any] = {"protocol": protocol, "seed": seed}
+        settings = resolve(self.given, {})
+        self.task, self.exam = divide(snapshot, settings.protocol, seed, "accuracy")
+        self.rows = self.exam.newest
+        place = place / f"{graph}-{protocol}-{percent}-{seed}"
+        place.mkdir(parents=True, exist_ok=True)
+        self.job = Job(self.task, fit_scaling(self.task), settings, torch.device("cpu"), place)
+
+    def varied(self, **sections: Any) -> Job:
+        """With other settings, and checkpoints of its own."""
+        settings = resolve(merged(self.given, sections), {})
+        return replace(self.job.within(repr(sections)), settings=settings)
+
+    @cached_property
+    def teacher(self) -> Teacher:
+        found = best_teacher(self.job)
+        known = cache(lambda view: found.scores(view, np.arange(view.rows, dtype=np.int32)))
+        return replace(found, scores=lambda view, rows: known(view)[rows])
+
+    def served(self, trained: Trained) -> Model:
+        """As exported. A trace takes a tenth of the time that ONNX does, and answers alike."""
+        network = to_torchscript(trained, self.exam.view, self.job.scaling)
+        return Model(trained.encoder, self.job.scaling, TorchScriptRuntime(network))
+
+    def answers(self, score: Callable[[View, np.ndarray], np.ndarray]) -> Answers:
+        return Answers(self.exam, score(self.exam.view, self.exam.rows))
+
+    def student(self, trained: Trained) -> Answers:
+        model = self.served(trained)
+        return self.answers(lambda view, rows: model.score(view, rows)[0])
+
+    def accuracy(self, answers: Answers) -> float:
+        """In percent, on the unseen nodes, or on the test nodes where none is hidden."""
+        return 100 * answers.score(self.rows)

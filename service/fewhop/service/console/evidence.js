@@ -1,0 +1,27 @@
+// Why a model answered as it did: the weight of each branch, and the nodes that counted most.
+
+import { swatch } from "./colors.js";
+import { html, name } from "./dom.js";
+import { labelText, percent } from "./format.js";
+
+const MOST_SHOWN = 5;
+
+export function evidence({ attention, neighbors }) {
+  const branches = Object.entries(attention).map(([branch, weight]) => row(branch, weight));
+  const nodes = neighbors.slice(0, MOST_SHOWN).map(({ id, label, weight, direct }) =>
+    row([name(id), !direct && html("span", { class: "note" }, "further")], weight, label));
+  return html("div", { class: "evidence" },
+    branches.length > 0 && list("Attention", branches),
+    nodes.length > 0 && list("Heaviest neighbours", nodes),
+  );
+}
+
+const list = (title, rows) => [html("h3", {}, title), html("ul", { "aria-label": title }, rows)];
+
+function row(what, weight, label) {
+  return html("li", { vars: { weight } },
+    html("span", { class: "what" }, what),
+    label != null && html("span", { class: "what" }, swatch([label].flat()[0]), name(labelText(label))),
+    html("span", { class: "weight" }, percent(weight)),
+  );
+}

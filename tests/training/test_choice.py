@@ -1,0 +1,105 @@
+"""What is chosen on validation nodes: a temperature, the default student, and tuned settings."""
+
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from torch_geometric.utils import from_networkx
+
+from fewhop.training import Dataset
+from fewhop.training.calibration import fit_temperature
+from fewhop.training.choice import cautions, default_student
+from fewhop.training.evaluation import Answers
+from fewhop.training.loop import OutOfTime
+from fewhop.training.networks import Fitted
+from fewhop.training.paired import Verdicts, gap
+from fewhop.training.protocols import divide
+from fewhop.training.teachers.depth import homophily
+from fewhop.training.teachers.own import train_teacher
+from fewhop.training.tuning import tuned, varied
+from support.graphs import QUICK, small_dataset
+from support.models import job_of
+
+
+@pytest.fixture(scope="module")
+def parts():
+    return divide(small_dataset(4000)._snapshot, "inductive", 0, "accuracy")
+
+
+def answers(exam, wrong):
+    """Right on all but a slice of the validation nodes."""
+    scores = exam.goal.truth(exam.codes[exam.rows]).astype(np.float32)
+    at = np.searchsorted(exam.rows, exam.valid[wrong])
+    scores[at] = np.roll(scores[at], 1, axis=1)
+    return Answers(exam, scores)
+
+
+def test_temperature_undoes_overconfidence(parts):
+    task = parts[0]
+    wanted = torch.from_numpy(task.wanted(task.valid))
+    # With unit noise around one-hot means 2 apart, the true log-odds are 2·x.
+    x = 2 * wanted + torch.randn(wanted.shape, generator=torch.Generator().manual_seed(0))
+    assert fit_temperature(task, 3 * (2 * x + wanted.mean(0).log())) == pytest.approx(3, rel=0.15)
+    assert fit_temperature(task, 10 * wanted) > 1  # no sample proves certainty
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
+def test_paired_error_is_how_the_gap_varies_between_samples(parts, metric):
+    goal, random = replace(parts[1].goal, metric=metric), np.random.default_rng(0)
+
+    def sample():
+        truth = np.eye(3, dtype=bool)[random.integers(3, size=500)]
+        luck = random.random((500, 1))
+        hits = luck < 0.8, luck + random.normal(0, 0.1, luck.shape) < 0.75
+        chosen = (np.where(hit, truth, np.roll(truth, 1, axis=1)) for hit in hits)
+        return *(Verdicts(each.astype(float), each) for each in chosen), truth
+
+    gaps = [a.score(goal, y) - b.score(goal, y) for a, b, y in (sample() for _ in range(300))]
+    assert gap(goal, *sample()).error == pytest.approx(np.std(gaps), rel=0.3)
+
+
+def test_default_is_the_fastest_that_is_not_measurably_worse(parts):
+    slices = {"best": slice(100), "level": slice(50, 153), "worse": slice(130)}
+    students = {name: answers(parts[1], wrong) for name, wrong in slices.items()}
+    assert default_student(students, {"best": 3, "level": 2, "worse": 1}) == "level"
+    assert default_student(students, {"best": 2, "level": 3, "worse": 1}) == "best"
+
+
+def test_report_warns_of_a_weak_student_and_of_a_useless_graph(parts):
+    good, fair, poor = (answers(parts[1], slice(wrong)) for wrong in (50, 100, 200))
+    assert cautions({"a": good, "b": poor}, good, poor) == []
+    weak, useless = cautions({"a": fair, "b": poor}, good, fair)
+    assert ("near the teacher" in weak, "plain MLP" in useless) == (True, True)
+
+
+def test_homophily_is_networkx_assortativity():
+    graph = nx.planted_partition_graph(3, 60, 0.2, 0.05, seed=0)
+    data = from_networkx(graph := nx.convert_node_labels_to_integers(graph))
+    data.y = data.block
+    task = divide(Dataset.from_pyg(data)._snapshot, "transductive", 0)[0]
+    expected = nx.attribute_assortativity_coefficient(graph.subgraph(task.train.tolist()), "block")
+    assert homophily(task) == pytest.approx(expected, abs=1e-4)
+
+
+def test_tuning_finds_better_settings_and_keeps_the_users(tmp_path):
+    job = job_of(small_dataset()._snapshot, tmp_path, {"genn": {"hidden": 7}})
+    tried = []
+
+    def train(job):
+        tried.append(settings := job.settings.genn)
+        if len(tried) > 20:
+            raise OutOfTime
+        return SimpleNamespace(settings=settings, fitted=Fitted(settings.dropout))
+
+    best = tuned("genn", job, train, lambda found: found, 3600)
+    assert (best.settings.dropout, {each.hidden for each in tried}) == (0.5, {7})
+
+
+def test_training_stops_at_the_jobs_deadline(tmp_path):
+    job = job_of(small_dataset()._snapshot, tmp_path, QUICK)
+    with pytest.raises(OutOfTime):
+        train_teacher(varied(job, "teacher", job.settings.teacher, {}, time.monotonic()))
