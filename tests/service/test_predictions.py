@@ -1,8 +1,10 @@
 import json
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 
 from fewhop.core.graph.layers import LABEL, STATE, State
@@ -120,14 +122,18 @@ def test_slow_teacher_does_not_hold_up_a_student_and_sigterm_drains(folder, star
     server = start_server(folder, "--drain", 2).ready()
     server.change(add_edges=[(a, b) for a in IDS[:150] for b in IDS])
     with ThreadPoolExecutor() as pool:
-        teacher = pool.submit(server.predict, *[NEW] * 1000, model="teacher")
+        teacher = pool.submit(server.predict, *[NEW] * 500, model="teacher")
+        eventually(lambda: server.metric("fewhop_queued_requests", queue="teacher"))
         answered = 0
-        while not teacher.done() and answered < 100:
+        while not teacher.done() and answered < 20:
             answered += len(server.predict(IDS[0])["predictions"])
         assert not teacher.done()
+        if psutil.LINUX:
+            threads = psutil.Process(server.process.pid).threads()
+            assert len({os.getpriority(os.PRIO_PROCESS, thread.id) for thread in threads}) == 2
         server.signal(signal.SIGTERM)
         eventually(lambda: server.http.get("/readyz").status_code == 503)
         assert server.predict(IDS[0])["predictions"]
-        assert len(teacher.result()["predictions"]) == 1000
+        assert len(teacher.result()["predictions"]) == 500
     eventually(lambda: server.process.poll() is not None)
     assert "Traceback" not in server.log

@@ -59,12 +59,13 @@ class Dispatcher:
 
     def switch(self, served: Served) -> None:
         """The old release is freed when its last request ends. Call it on the loop."""
-        for name, model in served.scorer.models.items():
+        for name, model in (models := served.scorer.models).items():
             if name not in self._lanes:
-                self._lanes[name] = Lane(name, self.settings)
+                background = name == TEACHER and len(models) > 1
+                self._lanes[name] = Lane(name, self.settings, background=background)
             if model.encoder.bounded and model.runtime.device in GATHERING_DEVICES:
                 served.gatherers[name] = Gatherer(served.scorer, name, self._lanes[name])
-        if self.settings.shadow and TEACHER not in served.scorer.models:
+        if self.settings.shadow and TEACHER not in models:
             log.warning("No teacher of release %d is loaded, so none shadows.", served.number)
         self._shadow.drop_all()
         self.metrics.follow(served)

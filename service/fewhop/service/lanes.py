@@ -2,8 +2,11 @@
 
 import asyncio
 import math
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from time import perf_counter
@@ -16,6 +19,8 @@ Result = TypeVar("Result")
 _MARGIN = 0.75
 """Of its patience, how much a request may be expected to use. So few are refused after a wait."""
 _SMOOTHING = 1 / 16
+_NICENESS = 10
+"""Any more, and a thread that is put aside while it holds the GIL stalls the loop for long."""
 
 
 def full(name: str, waiting: int) -> FewhopError:
@@ -42,11 +47,12 @@ def too_late() -> FewhopError:
 class Lane:
     """One thread, and a queue that is bounded in length and time. Use it from the loop alone."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, *, background: bool = False) -> None:
+        """A `background` thread gives way to the event loop where they share a core."""
         self.name, self.waiting = name, 0
         self.room, self._max_wait = settings.max_queue, settings.max_wait
         self._usual_seconds = 0.0
-        self._pool = ThreadPoolExecutor(1, f"fewhop-{name}")
+        self._pool = ThreadPoolExecutor(1, f"fewhop-{name}", _give_way if background else None)
 
     async def run(
         self, work: Callable[..., Result], *arguments: Any, deadline: float = math.inf
@@ -86,3 +92,9 @@ class Lane:
         finally:
             seconds = min(perf_counter() - start, self._max_wait)  # one giant must not close it
             self._usual_seconds += _SMOOTHING * (seconds - self._usual_seconds)
+
+
+def _give_way() -> None:
+    if sys.platform == "linux":  # elsewhere it would apply to the whole process
+        with suppress(OSError):
+            os.nice(_NICENESS)

@@ -27,7 +27,8 @@ class Shadow:
 
     def __init__(self, settings: Settings, metrics: Metrics, loaded: Callable[[], bool]) -> None:
         self._metrics, self._loaded = metrics, loaded
-        self._lane = Lane("shadow", settings)  # not the teacher's, where it would delay a request
+        # Not the teacher's lane, where it would delay a request.
+        self._lane = Lane("shadow", settings, background=True)
         self._waiting: deque[tuple[Scorer, View, PredictRequest, Reply]] = deque(maxlen=_WAITING)
         self._failed = False
 
