@@ -20,7 +20,7 @@ from fewhop.training.targets import targets_of
 from fewhop.training.thinning import thinned
 
 _RUN = 1_024
-_WIDE = 2_048
+_WIDE, _LARGE = 2_048, 50_000
 _WEIGHTS_READ = 1 << 39
 """About how many multiplications by the first layer a run does by default, which is its cost."""
 
@@ -96,9 +96,12 @@ def _with_defaults(job: Job) -> ContextSettings:
     given, count, width = job.settings.context, len(job.task.distil), 4 * job.scaling.width
     if signature_for(job):  # with no features, where a node is says the most
         given = given.filled(buckets=512, epsilon=1e-4)
+    if count > _LARGE:
+        given = given.filled(epsilon=4e-4, reach=64)
     given = given.filled(
         buckets=256,
         epsilon=1e-3,
+        reach=32,
         hidden=128 if width > _WIDE else 256,
         input_dropout=0.3 if width > _WIDE else 0.0,
         batch_size=int(np.clip(count // 32, 128, 1024)),

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from fewhop.core.encoders.budget import BudgetEncoder
 from fewhop.core.encoders.members import Members
-from fewhop.core.files import sha256
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.bound import bound
@@ -36,6 +35,9 @@ from fewhop.training.targets import Targets, targets_of
 log = logging.getLogger(__name__)
 _WIDEST_EMBEDDING = 1_024
 _RUN = 1_024
+_FEW_LAYERS = 5
+"""Up to this depth of teacher, there is no search to narrow by the bound."""
+_BEHIND = 0.01
 _INPUTS_READ = 1 << 33
 """About how many first-layer inputs a run reads by default, which is most of its cost."""
 
@@ -114,8 +116,8 @@ def epic_loss(
 def train_epic(job: Job, teacher: Teacher) -> Trained:
     task, given = job.task, job.settings.epic
     lessons = _Lessons(job, teacher)
-    if given.layers or teacher.depth <= 2:
-        given = given.filled(max_layers=given.layers or 1)
+    if given.layers or teacher.depth <= _FEW_LAYERS:
+        given = given.filled(max_layers=given.layers or max(teacher.depth - 1, 1))
     elif not given.max_layers:
         found = bound(task.view.snapshot, teacher.depth, teacher.polynomial, task.seen)
         given = given.filled(max_layers=min(found.max_student_layers(given.bound_ratio), 64))
@@ -130,9 +132,15 @@ def train_epic(job: Job, teacher: Teacher) -> Trained:
         epochs=int(np.clip(_INPUTS_READ // read, 4, 30)),
     )
     settings = search(given, lessons.trial, job.checkpoints / "epic.json")
+    network, fitted = lessons.whole(settings)
+    # Short runs favour few layers, which learn sooner.
+    deeper = min(2 * (settings.layers or 1), settings.max_layers or 1)
+    wanted = teacher.served.fitted.merit - _BEHIND if teacher.served else 0
+    if given.search_seconds and deeper > (settings.layers or 1) and fitted.merit < wanted:
+        other = settings.model_copy(update={"layers": deeper})
+        if (found := lessons.whole(other))[1].merit > fitted.merit:
+            settings, (network, fitted) = other, found
     log.info("epic: %d layers, of at most %d", settings.layers, settings.max_layers)
-    name = sha256(settings.model_dump_json().encode())[:12]
-    network, fitted = lessons.teach(settings, "epic", job.checkpoints / f"epic-{name}.pt")
     encoder = lessons.encoder(settings)
 
     @torch.no_grad()
@@ -201,6 +209,10 @@ class _Lessons:
 
     def trial(self, settings: EpicSettings) -> float:
         return self.teach(settings, "epic, searching", None, settings.search_steps)[1].merit
+
+    def whole(self, settings: EpicSettings) -> tuple[Epic, Fitted]:
+        place = self._job.within(settings.model_dump_json()).checkpoints
+        return self.teach(settings, "epic", place / "epic.pt")
 
     def teach(
         self, settings: Any, title: str, checkpoint: Path | None, most_steps: int | None = None

@@ -102,7 +102,7 @@ class GennSettings(BranchSettings):
 class ContextSettings(BranchSettings):
     epsilon: Epsilon | None = None
     buckets: Annotated[int, Field(ge=0, le=65_536)] | None = None
-    reach: int = Field(default=32, ge=1, le=1_024)
+    reach: Annotated[int, Field(ge=1, le=1_024)] | None = None
     layers: int = Field(default=3, ge=1, le=8)
     rounds: int = Field(default=1, ge=1, le=8)
     dropout: Share = 0.2
