@@ -1,5 +1,5 @@
 """A student and the teacher at three times the rate that each sustains, and a student beside a
-saturated teacher. It takes about two minutes, on a quiet machine with two cores or more.
+saturated teacher. It takes under three minutes, on a quiet machine with two cores or more.
 
 Needs wrk.
 """
@@ -7,6 +7,7 @@ Needs wrk.
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
+from time import perf_counter
 
 import numpy as np
 import psutil
@@ -16,14 +17,16 @@ from harness import duration, first_view, model_folder, serving, table
 from over_http import SECONDS, percentiles
 from traffic import predictions, send
 
-STEP_SECONDS, STEPS, ROUNDS = 8, 3, 5
+STEP_SECONDS, STEPS, ROUNDS = 7, 3, 5
 OVERLOAD = 3
 LIGHT_RATE = 200
 
 
 def sustained(port: int, requests: Iterator[bytes]) -> float:
     """With a few connections that are never idle."""
-    return send(port, requests, 100_000, 4, connections=32).counts[200] / 4
+    start = perf_counter()
+    answered = send(port, requests, 1e6, STEP_SECONDS, connections=8).counts[200]
+    return answered / (perf_counter() - start)
 
 
 def overloaded(
@@ -73,13 +76,13 @@ def main() -> None:
 
         def medians() -> tuple[float, float]:
             light = send(port, requests[student], LIGHT_RATE, SECONDS).percentile(200, 50)
-            return percentiles(port, ids)[0], light
+            return percentiles(port, ids[:20_000])[0], light
 
         rounds = []
         for _ in range(ROUNDS):
             alone = medians()
             rate = OVERLOAD * rates[TEACHER]
-            flood = pool.submit(send, port, requests[TEACHER], rate, 2 * SECONDS + 1)
+            flood = pool.submit(send, port, requests[TEACHER], rate, 2 * SECONDS + 2)
             rounds.append((alone, medians()))
             assert flood.result().counts[503], "The teacher was not saturated."
     alone, beside = np.median(rounds, axis=0)

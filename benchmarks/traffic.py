@@ -57,13 +57,13 @@ def send(
         while (now := perf_counter() - start) < seconds or waiting:
             if now > seconds + _GRACE_SECONDS:
                 raise TimeoutError(f"{len(waiting)} requests were never answered.")
-            for _ in range(due, due := int(min(now, seconds) * rate)):
+            for number in range(due, due := int(min(now, seconds) * rate)):
                 if not idle and len(waiting) < connections:
                     idle.append(socket.create_connection(("127.0.0.1", port)))
                     selector.register(idle[0], selectors.EVENT_READ)
                 if not idle:
-                    outcome.unsent += 1
-                    continue
+                    outcome.unsent += due - number
+                    break
                 waiting[connection := idle.pop()] = perf_counter(), bytearray()
                 connection.sendall(next(requests))
             for key, _ in selector.select(1 / rate):
