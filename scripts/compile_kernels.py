@@ -6,11 +6,13 @@ The Dockerfile runs it, so that a new container does not compile them before it 
 import numpy as np
 
 from fewhop.core.encoders.budget import BudgetEncoder
+from fewhop.core.encoders.context import ContextEncoder
 from fewhop.core.encoders.edge_list import EdgeListEncoder
 from fewhop.core.encoders.embedding import EmbeddingEncoder
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.evidence import heaviest
 from fewhop.core.graph.change import Change
 from fewhop.core.graph.draft import patched
 from fewhop.core.graph.flatten import flattened
@@ -21,6 +23,7 @@ from fewhop.core.graph.view import View
 ENCODERS = [
     EmbeddingEncoder(nodes=3),
     BudgetEncoder(layers=2),
+    ContextEncoder(nodes=3, classes=("class",), buckets=4),
     SubgraphEncoder(layers=2, weights="mean"),
     SubgraphEncoder(layers=2, weights="symmetric", signature=4),
     RegionEncoder(layers=2, weights="mean", edge_inputs=(Input(column="e"),)),
@@ -40,6 +43,7 @@ def main() -> None:
         view.degrees(rows)
         view.neighbors(0)
         view.record(0)
+        heaviest(view, 0, 0.15, 1e-3)
         for encoder in ENCODERS:
             list(encoder.encode(view, rows, scaling))
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+gc.set_threshold(100_000)  # torch and Numba make millions of objects, and few of them are garbage
 DATA_DIR = os.environ.get("FEWHOP_DATA_DIR")
 
 

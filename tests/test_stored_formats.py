@@ -29,7 +29,7 @@ def test_stored_example_opens_whole_and_answers_as_it_did(name, store, tmp_path,
     graph = nx.Graph(list(map(tuple, expected["edges"])))
     graph.add_nodes_from(expected["nodes"].items())
     assert Plain.of((replica := replica_of(example / "model", url)).view) == Plain(graph)
-    with Predictor.open(example / "model", store=url) as predictor:
+    with Predictor.open(tmp_path / "none" if url else example / "model", store=url) as predictor:
         for model, scores in expected["scores"].items():
             found = [p.scores for p in predictor.predict(expected["ask"], model).predictions]
             assert found == [pytest.approx(each, abs=1e-5) for each in scores]

@@ -110,8 +110,10 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
     return _best(map(trained, (0.1, 0.4)))
 
 
-def _positions(lab: Lab, size: int = 64, window: int = 5) -> Callable[[View], np.ndarray]:
-    """DeepWalk, as the matrix that it factorises (Qiu et al., 2018), for some thousands of nodes.
+def _positions(
+    lab: Lab, size: int = 64, window: int = 5, walks: int = 80
+) -> Callable[[View], np.ndarray]:
+    """DeepWalk, as the matrix that it factorises (Qiu et al., 2018), from random walks.
 
     A node that training did not see takes the mean of the neighbours that it did.
     """
@@ -123,11 +125,13 @@ def _positions(lab: Lab, size: int = 64, window: int = 5) -> Callable[[View], np
     seen = lab.task.seen
     edges = adjacency(lab.task.view)[seen][:, seen]
     degrees = np.maximum(edges.sum(1), 1)
-    step, total = csr_array(edges / degrees[:, None]), 0
-    walk = step
+    random, count, starts = np.random.default_rng(0), len(seen), np.flatnonzero(edges.sum(1))
+    at = starts = starts.repeat(walks)
+    visits = csr_array((count, count), dtype=np.float32)
     for _ in range(window):
-        total, walk = total + walk, walk @ step
-    matrix = csr_array(total / degrees[None, :]) * (edges.sum() / window)
+        at = edges.indices[edges.indptr[at] + random.integers(degrees[at].astype(int))]
+        visits += csr_array((np.ones(len(at), np.float32), (starts, at)), (count, count))
+    matrix = csr_array(visits / degrees[None, :]) * (edges.sum() / window / walks)
     matrix.data = np.log(np.maximum(matrix.data, 1))
     left, values, _ = randomized_svd(matrix, min(size, len(seen) - 1), random_state=0)
     known = (left * np.sqrt(values)).astype(np.float32)

@@ -21,6 +21,7 @@ from paper import baselines, variants
 from paper.lab import Lab
 
 Figures = dict[str, Any]
+_AS_PUBLISHED = {"residual": False, "epsilon": 1e-5, "embedding_dropout": 0, "mixed_kl": 0}
 _WITHOUT = {
     "no_ce": {"lambdas": (0, 1, 1)},
     "no_ct": {"lambdas": (0.5, 0, 1)},
@@ -45,10 +46,10 @@ def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
         "teacher": lab.answers(lab.teacher.scores),
         "glnn": lab.answers(baselines.glnn(lab, lab.teacher)),
         "genn": lab.student(genn),
+        "as_published": lab.student(train_genn(lab.varied(genn=_AS_PUBLISHED), lab.teacher)),
         "context": lab.student(context),
         "topology_alone": lab.student(variants.branch(genn, "topology")),
         "features_alone": lab.student(variants.branch(genn, "features")),
-        "context_alone": lab.student(variants.branch(context, "context")),
     }
 
     def last_night(view: View, rows: np.ndarray) -> np.ndarray:
@@ -87,6 +88,12 @@ def _whole(lab: Lab, trained: Trained, fanout: int | None, view: View, rows: np.
     return trained.network(inputs).softmax(1).numpy()
 
 
+@torch.no_grad()
+def _in_runs(lab: Lab, trained: Trained, view: View, rows: np.ndarray) -> Any:
+    runs = trained.encoder.encode(view, rows, lab.job.scaling)
+    return torch.cat([trained.network(tensors(run, "cpu")) for run in runs]).softmax(1).numpy()
+
+
 def speed(place: Path, graph: str, seed: int) -> Figures:
     """GENN's Table 6 and Figure 1. Each model runs in torch, on what its encoder gives."""
     lab = Lab(place, graph, "inductive", seed)
@@ -101,8 +108,7 @@ def speed(place: Path, graph: str, seed: int) -> Figures:
     models = {name: partial(_whole, lab, each, None) for name, each in gnns.items()}
     models["Sampled SAGE"] = partial(_whole, lab, sage, 15)
     for name, train in {"GENN": train_genn, "context": train_context}.items():
-        model = lab.served(train(lab.job, lab.teacher))
-        models[name] = lambda view, rows, model=model: model.score(view, rows)[0]
+        models[name] = partial(_in_runs, lab, train(lab.job, lab.teacher))
     rounds = np.random.default_rng(seed).permutation(lab.exam.test)[:120].reshape(6, 2, 10)
     seconds = race({name: partial(run, lab.exam.view) for name, run in models.items()}, rounds)
     return {name: lab.accuracy(lab.answers(run)) for name, run in models.items()} | {

@@ -39,9 +39,14 @@ def print_tables(runs: Runs) -> None:
     students = {"genn": "GENN", "context": "context"}
     for number, protocol in enumerate(("transductive", "inductive"), 2):
         title = f"GENN, Table {number}: {protocol}"
-        _by_graph(title, runs, protocol, models | students, published.MAIN[protocol])
-    alone = {f"{name}_alone": name for name in ("topology", "features", "context")}
-    _by_graph("Each branch alone, on unseen nodes", runs, "inductive", alone, {})
+        theirs = {
+            k: v | {"as_published": v["genn"], "genn": None}
+            for k, v in published.MAIN[protocol].items()
+        }
+        columns = models | {"as_published": "GENN as published"} | students
+        _by_graph(title, runs, protocol, columns, theirs)
+    alone = {f"{name}_alone": name for name in ("topology", "features")}
+    _by_graph("Each of GENN's branches alone, on unseen nodes", runs, "inductive", alone, {})
     on_all = {"stored_on_all": "Stored, and an MLP"} | {
         f"{k}_on_all": v for k, v in students.items()
     }

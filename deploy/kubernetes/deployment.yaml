@@ -66,6 +66,8 @@ spec: # with no replicas, which the autoscaler owns
             # Proxies learn late that a pod is stopping. This does the work of a preStop sleep, and
             # also fails /readyz for load balancers that probe the pods themselves.
             - {name: FEWHOP_DRAIN, value: "10"}
+            # Without it there is no alert on agreement with the teacher.
+            - {name: FEWHOP_SHADOW, value: "0.01"}
           resources: # one worker, so one core. A CPU limit would throttle it in mid-request.
             requests: {cpu: "1", memory: 2Gi, ephemeral-storage: 2Gi}
             limits: {memory: 2Gi}

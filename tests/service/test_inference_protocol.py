@@ -66,7 +66,7 @@ def test_integer_and_unicode_ids_with_a_key_and_mixed_outputs(guarded):
             reply = result.get_response()
             assert (reply["id"], reply["parameters"]) == ("r", {"graph_version": version})
             assert result.as_numpy("scores").sum() == pytest.approx(1)
-        assert client.infer("genn", tensor([]), headers=key).as_numpy("scores").shape == (0, 3)
+        assert client.infer("default", tensor([]), headers=key).as_numpy("scores").shape == (0, 3)
         with pytest.raises(InferenceServerException, match="needs a key"):
             client.infer("genn", tensor([12]))
 

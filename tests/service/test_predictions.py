@@ -84,6 +84,11 @@ def test_compare_runs_each_model(service):
     assert reply["speedup"]["genn"] == teacher["timing_ms"]["total"] / genn["timing_ms"]["total"]
 
 
+def test_compare_refuses_a_fallback_which_would_agree_with_the_teacher(service):
+    body = {"nodes": ["acct-0001"], "fallback": {"below": 1}}
+    assert service.http.post("/v1/compare", json=body).status_code == 422
+
+
 def test_models_describes_the_release(service):
     reply = service.get("/v1/models")
     assert (reply["runtime"], reply["device"], list(reply["models"])) == (

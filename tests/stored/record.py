@@ -12,6 +12,8 @@ from pathlib import Path
 from fewhop.core import Predictor
 from fewhop.core.releases.backup import save_releases
 from fewhop.core.stores import open_store
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import train
 from support.graphs import Plain, small_dataset
 from support.processes import Redis
@@ -21,6 +23,7 @@ TINY = {
     "teacher": {"layers": 2, "hidden": 4},
     "genn": {"hidden": 4, "buckets": 8},
     "epic": {"layers": 2, "hidden": 4, "search_seconds": 0},
+    "context": {"hidden": 4, "buckets": 8},
 }
 NODES = ["acct-0000", "acct-0007", "né/1", {"features": {"orders": 2}, "neighbors": ["né/1"]}]
 
@@ -48,6 +51,7 @@ def record(example):
     train(small_dataset(40), folder := example / "model", config=TINY)
     with tempfile.TemporaryDirectory() as directory, Redis(Path(directory)) as redis:
         live(folder, redis.url)
+        Catalog.open(ModelFolder(folder), redis.url).seed()
         save_releases(open_store(redis.url, None), example / "backup.releases")
         dumps = {
             k.decode(): base64.b64encode(redis.client.dump(k)).decode()

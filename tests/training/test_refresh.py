@@ -23,6 +23,11 @@ from support.replicas import replica_of, write
 NEW = [f"new-{number}" for number in range(600)]
 
 
+@pytest.fixture(scope="module")
+def goal():
+    return divide(small_dataset()._snapshot, "inductive", 0, "accuracy")[0].goal
+
+
 def refresh(folder, *options):
     done = CliRunner().invoke(
         app, ["refresh", str(folder), "--json", *options], catch_exceptions=False
@@ -55,6 +60,7 @@ def test_refresh_learns_a_new_class_and_a_rollback_holds(folder, redis, tmp_path
         reply = predictor.predict([{"features": {"tier": "gold"}, "neighbors": NEW[:3]}])
     assert (reply.predictions[0].label, reply.warnings) == ("partner", [])
 
+    assert refresh(folder, "--store", redis.url)[1]["outcome"] == "unchanged"
     snapshot = with_holdout(flattened(replica_of(folder, redis.url).view))
     held = snapshot.arrays.hashes[snapshot.arrays.labels[:, STATE] == State.TEST]
     assert len(held) == result["holdout"]
@@ -99,31 +105,47 @@ def test_holdout_follows_from_the_id_alone(trained):
     assert len(held(NEW)) / len(NEW) == pytest.approx(0.2, abs=0.05)
 
 
+def holdout(count, new, old, rare=1 / 3):
+    """Two releases that know the class of a share of the nodes, and guess at the rest."""
+    random, shares = np.random.default_rng(count), [rare, (1 - rare) / 2, (1 - rare) / 2]
+    truth = random.choice(3, count, p=shares)
+
+    def given(skill):
+        guesses = random.choice(3, count, p=shares)
+        return np.eye(3)[np.where(random.random(count) < skill, truth, guesses)]
+
+    return given(new), given(old), np.eye(3)[truth]
+
+
 @pytest.mark.parametrize(
-    ("count", "new", "old", "finding"),
+    ("dataset", "written", "finding"),
     [
-        (5000, 0.9, 0.8, "no_worse"),
-        (50_000, 0.8, 0.8, "no_worse"),
-        (5000, 0.75, 0.8, "worse"),
-        (100, 0.8, 0.8, "inconclusive"),
-        (100, 1, 1, "inconclusive"),
-        (50_000, 0, 0, "worse"),  # no worse than the other, but all the labels are noise
+        ((0, 0, 0), (5000, 0.9, 0.8), "no_worse"),
+        ((50_000, 0.8, 0.8), (0, 0, 0), "no_worse"),
+        ((5000, 0.75, 0.8), (0, 0, 0), "worse"),
+        ((100, 0.8, 0.8), (0, 0, 0), "inconclusive"),
+        ((100, 1, 1), (0, 0, 0), "inconclusive"),
+        ((50_000, 0, 0), (0, 0, 0), "worse"),  # no worse than the other, but the labels are noise
+        ((5000, 0.9, 0.8), (2000, 0, 0), "worse"),  # only the written ones are
+        ((50_000, 0.9, 0.8), (2000, 0.6, 0.8), "worse"),
+        ((5000, 0.9, 0.8), (500, 1, 1, 1), "no_worse"),  # only one class is ever written
     ],
 )
-def test_gate(count, new, old, finding):
-    goal, random = (
-        replace(divide(small_dataset()._snapshot, "inductive", 0)[0].goal, metric="accuracy"),
-        np.random.default_rng(1),
+def test_gate(goal, dataset, written, finding):
+    new, old, truth = map(np.vstack, zip(holdout(*dataset), holdout(*written), strict=True))
+    pair, recent = (
+        (Verdicts(new, new > 0), Verdicts(old, old > 0)),
+        np.arange(len(new)) >= dataset[0],
     )
-    truth = random.integers(3, size=count)
+    assert judge(goal, pair, {}, truth > 0, recent, 0.01).finding == finding
 
-    def verdicts(skill):
-        given = np.eye(3)[
-            np.where(random.random(count) < skill, truth, random.integers(3, size=count))
-        ]
-        return Verdicts(given, given > 0)
 
-    assert (
-        judge(goal, verdicts(new), verdicts(old), np.eye(3, dtype=bool)[truth], 0.01).finding
-        == finding
+def test_gate_minds_each_student_and_wants_enough_of_a_rare_class(goal):
+    new, old, truth = holdout(2000, 0.95, 0.6, rare=0.003)
+    pair, none = (Verdicts(new, new > 0), Verdicts(old, old > 0)), np.zeros(2000, bool)
+    rare = replace(
+        goal, metric="roc_auc", decision=replace(goal.decision, positive_class=goal.classes[0])
     )
+    cases = (goal, {"genn": pair}), (goal, {"genn": pair[::-1]}), (rare, {})
+    findings = [judge(aim, pair, each, truth > 0, none, 0.01).finding for aim, each in cases]
+    assert findings == ["no_worse", "worse", "inconclusive"]

@@ -18,6 +18,7 @@ _NO_SEARCH = {"epic": {"search_seconds": 0}}
 _DEEP = {
     "teacher": {"layers": 6, "hidden": 64, "epochs": 80},
     "epic": {"layers": 2, "hidden": 64, "epochs": 10, "search_seconds": 0},
+    "context": {"hidden": 64, "epochs": 15},
 }
 
 

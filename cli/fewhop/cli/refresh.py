@@ -10,7 +10,7 @@ from fewhop.cli.options import Folder, Json, Store
 from fewhop.cli.train import table
 from fewhop.core.releases.folder import ModelFolder
 
-_STATUSES = {"promoted": 0, "no_worse": 0, "worse": 3, "held": 3, "inconclusive": 4}
+_STATUSES = {"promoted": 0, "no_worse": 0, "unchanged": 0, "worse": 3, "held": 3, "inconclusive": 4}
 
 
 def refresh(
@@ -24,6 +24,7 @@ def refresh(
     ] = 0.01,
     students: Annotated[str | None, Option(metavar="NAME,...")] = None,
     epochs: Annotated[int | None, Option(help="For the teacher and the students alike.")] = None,
+    tune_seconds: Annotated[float | None, Option(help="0 turns tuning off.")] = None,
     seed: int | None = None,
     device: Annotated[str | None, Option(help="cpu (the default), cuda, cuda:N or auto.")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="More settings.")] = None,
@@ -40,6 +41,7 @@ def refresh(
 
     names = students and [name.strip() for name in students.split(",")]
     given = with_epochs(epochs) | {"students": names, "seed": seed, "device": device}
+    given["tune_seconds"] = tune_seconds
     overrides = merged(read_config(config) if config else {}, given)
     result = refreshing.refresh(
         ModelFolder.at(folder), store, overrides, margin=margin, promote=promote
@@ -53,9 +55,10 @@ def refresh(
     if report and judgement.bounds:
         low, high = (100 * bound for bound in judgement.bounds)
         print(
-            f"On the holdout of {result.holdout:,} labels, release {report.release} has "
-            f"{report.metric} {judgement.new:.1%}, and release {result.current_release} has "
-            f"{judgement.current:.1%}. The gain lies between {low:+.1f} and {high:+.1f} points."
+            f"On the holdout of {result.holdout:,} labels ({result.written:,} written), "
+            f"release {report.release} has {report.metric} {judgement.new:.1%}, and "
+            f"release {result.current_release} has {judgement.current:.1%}. "
+            f"The gain lies between {low:+.1f} and {high:+.1f} points."
         )
     print(("Inconclusive. " if result.outcome == "inconclusive" else "") + judgement.reason)
     if report:

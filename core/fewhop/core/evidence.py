@@ -16,10 +16,10 @@ def explain(model: Model, view: View, row: int) -> Explanation:
     if model.branches:
         weights = model.attention(view, np.array([row], np.int32))[0].tolist()
         attention = dict(zip(model.branches, weights, strict=True))
-    return Explanation(attention, _neighbors(view, row, *model.encoder.walk))
+    return Explanation(attention, heaviest(view, row, *model.encoder.walk))
 
 
-def _neighbors(view: View, row: int, alpha: float, epsilon: float) -> list[Neighbor]:
+def heaviest(view: View, row: int, alpha: float, epsilon: float) -> list[Neighbor]:
     scratch, rows = scratch_for(view.rows, alpha, epsilon), np.empty(NEIGHBORS + 1, np.int32)
     touched = push(view.layers, row, alpha, epsilon, scratch)
     total = float((scratch.estimate[1:touched] + alpha * scratch.residual[1:touched]).sum())

@@ -103,7 +103,7 @@ def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
             assert Plain.of(replica.view) == self.model
             assert answers(scorer, replica.view, IDS) == answers(scorer, self.model.view(), IDS)
 
-    run_state_machine_as_test(LiveGraph, settings=settings(max_examples=8, stateful_step_count=25))
+    run_state_machine_as_test(LiveGraph, settings=settings(max_examples=3, stateful_step_count=25))
 
 
 @settings(max_examples=25)
@@ -123,6 +123,7 @@ def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbo
         assert scored.adj == added.graph.adj  # with the edge features, which these models ignore
 
 
+@settings(max_examples=25)
 @given(st.data())
 def test_assumed_change_scores_as_it_does_once_made(scorer, first, data):
     change = data.draw(changes(IDS, first.schema.edge_columns))

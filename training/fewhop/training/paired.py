@@ -18,6 +18,9 @@ class Verdicts(NamedTuple):
     scores: Array
     chosen: Array
 
+    def at(self, nodes: Array) -> "Verdicts":
+        return Verdicts(self.scores[nodes], self.chosen[nodes])
+
     def score(self, goal: Goal, truth: Array) -> float | None:
         return goal.judge(self.scores, self.chosen, truth)
 
@@ -34,9 +37,7 @@ def gap(goal: Goal, first: Verdicts, second: Verdicts, truth: Array) -> Gap | No
     """By a paired bootstrap, which suits any metric. None where these nodes do not define it."""
 
     def difference(at: Array) -> float | None:
-        ours, theirs = (
-            Verdicts(v.scores[at], v.chosen[at]).score(goal, truth[at]) for v in (first, second)
-        )
+        ours, theirs = (v.at(at).score(goal, truth[at]) for v in (first, second))
         return None if ours is None or theirs is None else ours - theirs
 
     count, random = len(truth), np.random.default_rng(0)

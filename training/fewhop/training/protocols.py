@@ -34,10 +34,13 @@ class Task:
     train: Array
     valid: Array
     """A student memorises the teacher on the nodes it is distilled on, so these are left out."""
+    spared: Array | None = None
+    """And so are these, on which the students will be compared with another release's."""
 
     @property
     def distil(self) -> Array:
-        return np.setdiff1d(self.seen, self.valid)
+        rows = np.setdiff1d(self.seen, self.valid)
+        return rows if self.spared is None else np.setdiff1d(rows, self.spared)
 
     def wanted(self, rows: Array) -> Array:
         """What a network should give for `rows`, as float32 [rows, classes] of 0 and 1."""

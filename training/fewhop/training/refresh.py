@@ -10,11 +10,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.layers import STATE, State
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, frozen
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
@@ -24,14 +23,13 @@ from fewhop.core.replica.startup import open_for_reading
 from fewhop.core.scorer import Scorer
 from fewhop.training.datasets.dataset import Dataset
 from fewhop.training.gate import Judgement, judge
-from fewhop.training.goal import Goal
 from fewhop.training.paired import Verdicts
-from fewhop.training.protocols import tickets
+from fewhop.training.protocols import Exam, tickets
 from fewhop.training.run import trained
 from fewhop.training.settings import Settings, merged, resolve
 
 log = logging.getLogger(__name__)
-Outcome: TypeAlias = Literal["promoted", "no_worse", "held", "worse", "inconclusive"]
+Outcome: TypeAlias = Literal["promoted", "no_worse", "unchanged", "held", "worse", "inconclusive"]
 HOLDOUT_PERCENT, VALID_PERCENT = 20, 10
 """Of the labels that changes wrote. Raising either would put trained-on nodes in the holdout."""
 FEWEST_LABELS = 30
@@ -40,11 +38,13 @@ FEWEST_LABELS = 30
 @dataclass(frozen=True)
 class Refreshed:
     outcome: Outcome
+    judgement: Judgement
     current_release: int
     """The one that was current at the start."""
     graph_version: int
     holdout: int
-    judgement: Judgement
+    written: int
+    """How many of the holdout's labels were written by changes."""
     report: Report | None = None
     """Of the new release, if one was trained. It is kept whatever the outcome."""
 
@@ -60,39 +60,68 @@ def refresh(
     """With the settings that the current release was given, under `overrides`."""
     with closing(Catalog.open(folder, store)) as catalog:
         current = catalog.current_release()
-        settings = _settings(current, overrides)
-        scorer = Scorer(current, [current.manifest.default_model])
+        settings, old = _settings(current, overrides), _students(current)
         with closing((replica := open_for_reading(folder, store)).store):
-            snapshot = with_holdout(flattened(replica.view))
-        rows = _holdout(snapshot, current)
-        done = partial(
-            Refreshed,
-            current_release=current.manifest.release,
-            graph_version=snapshot.version,
-            holdout=len(rows),
-        )
-        if len(rows) < FEWEST_LABELS:
-            reason = (
-                f"The holdout has {len(rows)} labels, and needs {FEWEST_LABELS} at the very least. "
-                f"It gets {HOLDOUT_PERCENT}% of those that are written."
-            )
-            return done("inconclusive", judgement=Judgement("inconclusive", reason))
-        dataset = Dataset(f"the live graph at version {snapshot.version}", (), snapshot)
+            live = flattened(replica.view)
+        dataset = Dataset(f"the live graph at version {live.version}", (), with_holdout(live))
+        rows = _holdout(dataset._snapshot, current)
+        written = live.arrays.labels[rows, STATE] == State.WRITTEN
+        facts = current.manifest.release, live.version, len(rows), int(written.sum())
+        # A copy on each quiet night would push the releases before it out of a rollback's reach.
+        if promote and _made_from(current, dataset, settings):
+            reason = "Nothing has changed since the current release was trained."
+            return Refreshed("unchanged", Judgement("no_worse", reason), *facts)
+        teacher = current.manifest.models.get(TEACHER)
+        if not teacher or "kind" not in teacher.settings:
+            log.warning("The current release had a teacher of yours. This one trains its own.")
         try:
-            with trained(dataset, folder, settings, None) as results:
+            _check_enough(len(rows))
+            with trained(dataset, folder, settings, None, rows[written]) as results:
                 number = catalog.add(partial(results.write, dataset.name))
         except FewhopError as error:
             if error.code != "too_few_labels":
                 raise
-            return done("inconclusive", judgement=Judgement("inconclusive", str(error)))
+            return Refreshed("inconclusive", Judgement("inconclusive", str(error)), *facts)
 
-        exam, new = results.exam, Scorer(catalog.fetch(number), [results.default])
-        sides = [_verdicts(each, exam.view, rows, exam.goal) for each in (new, scorer)]
-        judgement = judge(exam.goal, sides[0], sides[1], exam.goal.truth(exam.codes[rows]), margin)
+        judgement = _judged(
+            _students(catalog.fetch(number)), old, results.exam, rows, written, margin
+        )
         outcome: Outcome = judgement.finding
         if outcome == "no_worse" and promote:
             outcome = _promoted(catalog, number, current.manifest.release)
-        return done(outcome, judgement=judgement, report=results.report(dataset.name, number))
+        return Refreshed(outcome, judgement, *facts, results.report(dataset.name, number))
+
+
+def _check_enough(labels: int) -> None:
+    if labels < FEWEST_LABELS:
+        raise FewhopError(
+            f"The holdout has {labels} labels, and needs {FEWEST_LABELS} at the very least. "
+            f"It gets {HOLDOUT_PERCENT}% of those that are written.",
+            "too_few_labels",
+        )
+
+
+def _students(release: Release) -> Scorer:
+    return Scorer(release, [name for name in release.manifest.models if name != TEACHER])
+
+
+def _made_from(release: Release, dataset: Dataset, settings: Settings) -> bool:
+    return (
+        release.report().dataset == dataset.name
+        and release.manifest.fingerprint == dataset._snapshot.fingerprint
+        and _settings(release, {"device": settings.device}) == settings
+    )
+
+
+def _judged(
+    new: Scorer, old: Scorer, exam: Exam, rows: Array, written: Array, margin: float
+) -> Judgement:
+    ours, theirs = ({n: _verdicts(side, n, exam, rows) for n in side.models} for side in (new, old))
+    if dropped := theirs.keys() - ours.keys():
+        log.warning("The new release lacks %s, which callers may name.", listed(sorted(dropped)))
+    students = {name: (ours[name], theirs[name]) for name in ours if name in theirs}
+    defaults, truth = (ours[new.default], theirs[old.default]), exam.goal.truth(exam.codes[rows])
+    return judge(exam.goal, defaults, students, truth, written, margin)
 
 
 def with_holdout(snapshot: Snapshot) -> Snapshot:
@@ -116,18 +145,15 @@ def _holdout(snapshot: Snapshot, current: Release) -> Array:
 
 def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
     given = json.loads(current.read(SETTINGS)) if SETTINGS in current.manifest.checksums else {}
-    teacher = current.manifest.models.get(TEACHER)
-    if not teacher or "kind" not in teacher.settings:
-        log.warning("The current release had a teacher of yours. This one trains its own.")
     return resolve(merged(given, {"metric": current.report().metric}), overrides)
 
 
-def _verdicts(scorer: Scorer, view: View, rows: Array, goal: Goal) -> Verdicts:
-    """Of a release's default student, with a column for each class that the graph has now."""
-    decision = scorer.manifest.decision(scorer.default)
-    scores = scorer.models[scorer.default].score(view, rows)[0]
+def _verdicts(scorer: Scorer, model: str, exam: Exam, rows: Array) -> Verdicts:
+    """With a column for each class that the graph has now."""
+    decision = scorer.manifest.decision(model)
+    scores = scorer.models[model].score(exam.view, rows)[0]
     places = {name: at for at, name in enumerate(decision.classes)}
-    columns = [places.get(name, -1) for name in goal.names]
+    columns = [places.get(name, -1) for name in exam.goal.names]
     wide = [
         np.pad(each, ((0, 0), (0, 1)))[:, columns] for each in (scores, decision.chosen(scores))
     ]

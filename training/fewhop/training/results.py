@@ -127,6 +127,7 @@ class Results:
             self._files | files,
             release=number,
             graph_id=graph_id,
+            fingerprint=self.exam.view.snapshot.fingerprint,
             classes=decision.classes,
             multilabel=decision.multilabel,
             positive_class=decision.positive_class,

@@ -16,6 +16,7 @@ import torch
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.files import cache_directory, sha256
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
 from fewhop.training.context import train_context
@@ -108,13 +109,18 @@ def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any
 
 @contextmanager
 def trained(
-    dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any
+    dataset: Dataset,
+    folder: ModelFolder,
+    settings: Settings,
+    brought: Any,
+    spared: Array | None = None,
 ) -> Iterator[Results]:
     """Train, export and score. The checkpoints stay until the block has ended well."""
     snapshot, warnings = dataset._snapshot, list(dataset.warnings)
     device = _device(settings.device)
     aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
     task, exam = divide(snapshot, settings.protocol, settings.seed, *aims)
+    task = replace(task, spared=spared)
     log.info(
         f"{dataset.name}: {snapshot.nodes:,} nodes, {snapshot.edges:,} edges, "
         f"{len(snapshot.schema.columns):,} columns, {len(task.goal.classes):,} classes"

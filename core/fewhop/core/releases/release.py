@@ -39,6 +39,8 @@ class ModelEntry(BaseModel):
 class Manifest(Record):
     release: int
     graph_id: str
+    fingerprint: str = ""
+    """Of the graph as it was trained on."""
     classes: tuple[str, ...]
     multilabel: bool = False
     positive_class: str | None = None

@@ -82,7 +82,9 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     @app.get("/v1/report.html", response_class=HTMLResponse, responses=errors())
     async def report_page() -> HTMLResponse:
         """The same as one page, with plots."""
-        content = dispatcher.served.scorer.release.read(PAGE)
+        if PAGE not in (release := dispatcher.served.scorer.release).manifest.checksums:
+            raise HTTPException(404)
+        content = release.read(PAGE)
         policy = "default-src 'none'; style-src 'unsafe-inline'"
         return HTMLResponse(content, headers=_HEADERS | {"Content-Security-Policy": policy})
 

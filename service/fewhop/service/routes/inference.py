@@ -83,6 +83,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         if timeout := asked.parameters.timeout:
             exchange.deadline = min(exchange.deadline, perf_counter() + timeout / 1e6)
         view = await dispatcher.view(asked.parameters.min_graph_version)
+        name = _resolved(served, name)
         reply = await dispatcher.predict(served, view, request, name, exchange.deadline)
         return _response(reply, manifest, wanted, asked.request.id)
 
@@ -118,7 +119,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
 
 def _serving(dispatcher: Dispatcher, name: str, version: str | None) -> Served:
     served = dispatcher.served
-    served.scorer.resolve(name)
+    _resolved(served, name)
     if version not in (None, str(served.number)):
         raise FewhopError(
             f"Release {served.number} is being served, not {quoted(version)}. "
@@ -126,6 +127,11 @@ def _serving(dispatcher: Dispatcher, name: str, version: str | None) -> Served:
             "unknown_model",
         )
     return served
+
+
+def _resolved(served: Served, name: str) -> str:
+    """The protocol has no call without a name, so `default` follows each release's choice."""
+    return served.scorer.resolve(None if name == "default" else name)
 
 
 def _metadata(served: Served, name: str) -> ModelMetadata:

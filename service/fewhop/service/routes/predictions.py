@@ -81,6 +81,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
                 "There is no teacher here to compare with. Name it in --models.", "unknown_model"
             )
         asked = await dispatcher.parse(parse_request, await exchange.body())
+        if asked.fallback:
+            raise FewhopError("fallback: a comparison runs each model by itself. Leave it out.")
         view = await dispatcher.view(asked.min_graph_version)
         # The teacher goes last, since it leaves the processor's caches cold.
         names = sorted(scorer.models, key=lambda name: name == TEACHER)
