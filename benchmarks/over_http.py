@@ -50,17 +50,19 @@ def main() -> None:
     view, random = first_view(folder), np.random.default_rng(0)
     uvicorn = sys.executable, "-m", "uvicorn", "empty_app:app", "--app-dir", HERE
     quiet = "--log-level", "warning", "--no-access-log", "--no-proxy-headers", "--no-server-header"
-    with listening(*uvicorn, *quiet) as empty, serving(folder, "--models", "genn") as ours:
-        cases = {
-            "A route that does nothing": (empty, stored_nodes),
-            "GENN, a stored node": (ours, stored_nodes),
-            "GENN, an inline node": (ours, inline_nodes),
-        }
+    with listening(*uvicorn, *quiet) as empty, serving(folder, "--models", "genn,context") as ours:
+        cases = {"A route that does nothing": (empty, stored_nodes, "/v1/predict")}
+        for kind, nodes in {"a stored": stored_nodes, "an inline": inline_nodes}.items():
+            for model in ("genn", "context"):
+                cases[f"{model}, {kind} node"] = ours, nodes, f"/v1/models/{model}/predict"
         rounds = [
-            [percentiles(port, nodes(view, random)) for (port, _), nodes in cases.values()]
+            [
+                percentiles(port, nodes(view, random), path)
+                for (port, _), nodes, path in cases.values()
+            ]
             for _ in range(ROUNDS)
         ]
-        sizes = [psutil.Process(pid).memory_info().rss for (_, pid), _ in cases.values()]
+        sizes = [psutil.Process(pid).memory_info().rss for (_, pid), *_ in cases.values()]
     found = np.median(rounds, axis=0)
     table(
         ["One request", "Median", "Ratio", "p99", "Resident memory"],

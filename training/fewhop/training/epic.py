@@ -138,8 +138,8 @@ def train_epic(job: Job, teacher: Teacher) -> Trained:
     wanted = teacher.served.fitted.merit - _BEHIND if teacher.served else 0
     if given.search_seconds and deeper > (settings.layers or 1) and fitted.merit < wanted:
         other = settings.model_copy(update={"layers": deeper})
-        if (found := lessons.whole(other))[1].merit > fitted.merit:
-            settings, (network, fitted) = other, found
+        if (again := lessons.whole(other))[1].merit > fitted.merit:
+            settings, (network, fitted) = other, again
     log.info("epic: %d layers, of at most %d", settings.layers, settings.max_layers)
     encoder = lessons.encoder(settings)
 

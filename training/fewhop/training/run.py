@@ -164,7 +164,7 @@ def _models(job: Job, teacher: Teacher | None) -> tuple[Teacher, dict[str, Train
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     shape = teacher.served.settings.model_dump_json() if teacher.served else ""
     job = job.within(shape)
-    students = {}
+    students: dict[str, Trained] = {}
     for name in names:
         log.info("Distilling %s", name)
         distil = partial(STUDENTS[name], teacher=teacher)

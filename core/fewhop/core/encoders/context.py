@@ -208,14 +208,16 @@ def _count_touched(
 
 
 @inlined
-def _root_shares(shares: Array, total: float) -> None:
+def _root_shares(shares: Array, total: np.float32) -> None:
     """The root lets a network see a class that only a few nodes have."""
     for index in range(len(shares) if total > 0 else 0):
         shares[index] = np.sqrt(shares[index] / total)
 
 
 @inlined
-def _count_label(label: Array, weight: float, slots: tuple[Array, Array], shares: Array) -> None:
+def _count_label(
+    label: Array, weight: np.float32, slots: tuple[Array, Array], shares: Array
+) -> None:
     """Validation and test labels are unknown here, as is a class that the release lacks."""
     starts, positions = slots
     first, last = 0, 0

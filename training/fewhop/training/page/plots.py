@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
 
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fewhop",
     "font.size": 9,
