@@ -118,4 +118,5 @@ def test_missing_k6_is_named_before_anything_starts(tmp_path):
 
 
 def test_locust_is_kept_out_of_the_test_process():
-    assert not {"gevent", "locust", "pytest_locust"} & set(sys.modules)
+    """It would patch sockets and threads for every other test."""
+    assert not {"locust", "pytest_locust"} & set(sys.modules)

@@ -7,7 +7,9 @@ import socket
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from fewhop.cli.main import app
 from fewhop.core import Predictor
 from support.processes import eventually, fewhop
 from support.replicas import replica_of, write
@@ -36,7 +38,8 @@ def test_second_release_is_current_only_once_it_is_promoted(tmp_path):
     assert report == json.loads((out / "releases/1/report.json").read_text())
     assert (report["seed"], report["models"]["teacher"]["layers"]) == (5, 1)
     assert set(report["models"]["genn"]) >= {"valid", "test", "unseen", "agreement", "latency_ms"}
-    assert "Release 1 is still the current one" in fewhop(*arguments).stdout
+    again = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert "Release 1 is still the current one" in again.stdout
     fewhop("promote", out, 2)
     assert "2 (current)" in fewhop("releases", out).stdout
     assert Predictor.open(out).predict([0]).release == 2

@@ -35,17 +35,27 @@ def test_student_within_its_budget_is_the_whole_graph_network_in_pyg():
 
 
 @torch.no_grad()
+def test_node_with_no_edges_is_left_to_the_features():
+    network, alone = Epic(3, 5, 4, SETTINGS).eval(), VIEW.degrees(VIEW.live_rows()) == 0
+    own = network.features(torch.from_numpy(SCALING.apply(VIEW, VIEW.live_rows())))
+    assert torch.isclose(network(INPUTS), own).all(1).tolist() == alone.tolist()
+    assert alone.any()
+
+
+@torch.no_grad()
 @pytest.mark.parametrize("student_first", [False, True])
 def test_loss_has_the_papers_three_terms(student_first):
     network, labels = Epic(3, 5, 4, SETTINGS).eval(), torch.arange(30) % 4
     teacher, wanted, ones = torch.randn(30, 4).softmax(1), torch.randn(30, 5), torch.ones(30)
-    scores = softmax(network(INPUTS).numpy(), axis=1)
-    pair = (scores, teacher.numpy())[:: 1 if student_first else -1]
-    expected = (
-        -np.log(scores[range(30), labels]).mean()
-        + 0.7 * rel_entr(*pair).sum(1).mean()
-        + 1.9 * ((network.embed(INPUTS) - wanted) ** 2).mean().item()
-    )
+
+    def taught(logits):
+        scores = softmax(logits.numpy(), axis=1)
+        pair = (scores, teacher.numpy())[:: 1 if student_first else -1]
+        return -np.log(scores[range(30), labels]).mean() + 0.7 * rel_entr(*pair).sum(1).mean()
+
+    embedding, own = network.embed(INPUTS), SCALING.apply(VIEW, VIEW.live_rows())
+    expected = taught(network.classify(embedding)) + 1.9 * ((embedding - wanted) ** 2).mean().item()
+    expected += taught(network.features(torch.from_numpy(own)))  # for nodes with no edges
     settings = SETTINGS.model_copy(update={"student_first": student_first})
     targets = Targets(torch.eye(4)[labels], ones, teacher, ones, False)
     assert epic_loss(network, INPUTS, targets, wanted, settings) == pytest.approx(

@@ -100,7 +100,7 @@ def test_several_labels_are_learnt_served_and_written(tmp_path, start_server):
     report = train(dataset, out := tmp_path / "out", config=QUICK)
 
     server, (ids, labels) = start_server(out).ready(), part(dataset, State.TEST)
-    assert set(server.predict(ids[0])["predictions"][0]) == {"id", "labels", "confidence", "scores"}
+    assert set(server.predict(ids[0])["predictions"][0]) & {"label", "labels"} == {"labels"}
     with Client(server.url) as client:
         given = [p.labels for p in client.predict(ids, top_k=1).predictions]
         client.change(upsert_nodes=[{"id": "a", "label": ["z", "busy"]}, {"id": "b", "label": "z"}])

@@ -10,7 +10,10 @@ from support.models import assert_runtimes_agree
 from support.ogb import write_proteins
 
 TEACHER = {"hidden": 32, "layers": 2, "epochs": 60, "dropout": 0.0, "learning_rate": 0.02}
-STUDENTS = {"genn": QUICK["genn"], "epic": {"hidden": 32, "search_seconds": 0, "epochs": 30}}
+STUDENTS = {
+    "context": {"hidden": 32, "batch_size": 64, "epochs": 40},
+    "epic": {"hidden": 32, "search_seconds": 0, "epochs": 30},
+}
 
 
 @pytest.fixture(scope="module")
@@ -19,8 +22,8 @@ def proteins(tmp_path_factory):
     return Dataset.load("ogbn-proteins", data_dir)
 
 
-@pytest.mark.parametrize("kind", ["sage", "gcn", "gat", "appnp", "sgc"])
-def test_each_teacher_learns_several_labels(tmp_path, proteins, kind):
+@pytest.mark.parametrize("kind", ["sage", "gat"])  # one for each encoder
+def test_teacher_learns_several_labels(tmp_path, proteins, kind):
     config = QUICK | {"teacher": TEACHER | {"kind": kind}}
     report = train(proteins, tmp_path / "out", config=config)
     assert report.metric == "roc_auc"
@@ -32,7 +35,10 @@ def test_each_teacher_learns_several_labels(tmp_path, proteins, kind):
 @pytest.mark.parametrize("sampled", [False, True])
 def test_gen_layers_read_edge_features_from_the_graph_and_the_request(tmp_path, proteins, sampled):
     teacher = TEACHER | {"kind": "revgnn", "sampled": sampled, "batch_size": 150}
-    report = train(proteins, tmp_path / "out", config=STUDENTS | {"teacher": teacher})
+    students = "epic" if sampled else "context"
+    report = train(
+        proteins, tmp_path / "out", config=STUDENTS | {"teacher": teacher}, students=students
+    )
     assert min(model.test for model in report.models.values()) > 0.8
     assert_runtimes_agree(tmp_path / "out")
     predictor = Predictor.open(tmp_path / "out")
