@@ -14,9 +14,8 @@ class Handover:
         """For the fallback's model, on the same view. None where it has nothing to do."""
         if request.fallback is None or request.fallback.model == first.model:
             return
-        below, unknown = request.fallback.below, set(first.unknown)
+        below, scored = request.fallback.below, request.scored(first)
         self._places = [at for at, p in enumerate(first.predictions) if p.confidence < below]
-        scored = [n for n in request.nodes if not (isinstance(n, str) and n in unknown)]
         if self._places:
             nodes = [scored[at] for at in self._places]
             self.request = request.model_copy(update={"nodes": nodes, "fallback": None})

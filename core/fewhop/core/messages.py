@@ -73,6 +73,11 @@ class PredictRequest(Message):
     ] = None
     fallback: Fallback | None = None
 
+    def scored(self, reply: "Reply") -> list[str | InlineNode]:
+        """The node behind each of the reply's predictions."""
+        unknown = set(reply.unknown)
+        return [node for node in self.nodes if not (isinstance(node, str) and node in unknown)]
+
 
 @dataclass(frozen=True)
 class Neighbor:

@@ -108,8 +108,8 @@ class Scorer:
             list(answer.familiar.warnings),
         )
 
-    def warm(self, view: View) -> dict[str, float]:
-        """Compile and run every path once. Returns the seconds that a node takes in each model."""
+    def warm(self, view: View) -> None:
+        """Compile and run every path once."""
         rows = np.random.default_rng(0).permutation(view.live_rows())[:32]
         quiet = [view.id(row) for row in rows[np.argsort(view.degrees(rows))[:1]].tolist()]
         change = Change(upsert_nodes=[Upsert(id="warm-up")], remove_nodes=quiet)
@@ -122,10 +122,6 @@ class Scorer:
         pair = PredictRequest(nodes=[InlineNode(neighbors=["warm-up"])], assume=apart, explain=True)
         for name, model in self.models.items():
             self.predict(view, request if model.encoder.bounded else pair, name)
-        return {
-            name: model.latency(view, rows) if model.encoder.bounded and len(rows) else np.inf
-            for name, model in self.models.items()
-        }
 
 
 class _Answer:

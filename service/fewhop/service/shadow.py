@@ -59,8 +59,7 @@ class Shadow:
 
     def _compare(self, scorer: Scorer, view: View, request: PredictRequest, reply: Reply) -> None:
         """A few of the request's nodes, on the view that the student had."""
-        unknown = set(reply.unknown)
-        scored = [n for n in request.nodes if not (isinstance(n, str) and n in unknown)]
+        scored = request.scored(reply)
         places = random.sample(range(len(scored)), min(_NODES, len(scored)))
         nodes = [scored[place] for place in places]
         asked = PredictRequest(nodes=nodes, top_k=1, skip_unknown=True, assume=request.assume)

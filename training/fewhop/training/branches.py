@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Encoder
 from fewhop.core.jit import Array
-from fewhop.training.loop import Schedule, batches, fit_and_calibrate
+from fewhop.training.loop import Schedule, adamw, batches, fit_and_calibrate
 from fewhop.training.losses import cross_entropy, divergence
 from fewhop.training.networks import Job, Trained
 from fewhop.training.settings import BranchSettings
@@ -99,12 +99,7 @@ class Lessons:
             for batch, inputs in zip(parts, self.inputs(parts, random), strict=True):
                 yield branch_loss(network, inputs, self.targets.of(batch), settings)
 
-        optimizer = torch.optim.AdamW(
-            network.parameters(),
-            settings.learning_rate,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        optimizer = adamw(network, settings)
         assert settings.epochs
         plan = title, settings.epochs, steps, settings.patience, job.settings.seed, checkpoint
         fitted = fit_and_calibrate(

@@ -16,7 +16,7 @@ from fewhop.core.jit import Array
 from fewhop.training.bound import bound
 from fewhop.training.epic_search import search
 from fewhop.training.gnn import SageLayer, passed
-from fewhop.training.loop import Schedule, batches, fit_and_calibrate
+from fewhop.training.loop import Schedule, adamw, batches, fit_and_calibrate
 from fewhop.training.losses import cross_entropy, divergence, reverse_divergence, to_scores
 from fewhop.training.networks import (
     Dropout,
@@ -239,11 +239,6 @@ class _Lessons:
             runs = np.array_split(np.arange(len(task.valid)), len(task.valid) // _RUN + 1)
             return torch.cat([network(self._valid.inputs(run)) for run in runs])
 
-        optimizer = torch.optim.AdamW(
-            network.parameters(),
-            settings.learning_rate,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        optimizer = adamw(network, settings)
         schedule = Schedule(title, epochs, steps, settings.patience, job.settings.seed, checkpoint)
         return network, fit_and_calibrate(job, network, optimizer, schedule, losses, valid)

@@ -9,10 +9,9 @@ from typing import Any
 
 from fewhop.core.files import staged
 from fewhop.training.settings import EpicSettings
+from fewhop.training.tuning import MARGIN
 
 log = logging.getLogger(__name__)
-MARGIN = 0.002
-"""A smaller gain is noise, and does not displace the usual or the cheaper choice."""
 _CHOICES: dict[str, list[Any]] = {  # the first of each is where the search starts
     "last_layers": [2, 1, 3],
     "scores_weight": [4.0, 1.0],

@@ -20,6 +20,7 @@ from fewhop.training.calibration import fit_temperature
 from fewhop.training.losses import to_scores
 from fewhop.training.networks import Fitted, Job
 from fewhop.training.progress import progress
+from fewhop.training.settings import StudentSettings
 
 log = logging.getLogger(__name__)
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
@@ -113,6 +114,12 @@ def fit(
     network.load_state_dict(state["best"])
     network.eval()
     return float(state["best_score"])
+
+
+def adamw(network: nn.Module, settings: StudentSettings) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(
+        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
 
 
 def batches(rows: Array, steps: int, random: np.random.Generator) -> list[Array]:

@@ -73,17 +73,20 @@ class TeacherSettings(Section):
         return np.append(teleport * powers[:-1], powers[-1])
 
 
-class BranchSettings(Section):
-    alpha: float = Field(default=0.15, ge=0.01, lt=1)
+class StudentSettings(Section):
     dropout: Share = 0.1
-    lambdas: tuple[Weight, ...]
-    """For the labels, and then for the teacher in the branches topology, features and context."""
-    mixed_kl: Weight = 1.0
     batch_size: Annotated[int, Field(ge=2)] | None = None
     epochs: Count | None = None
     patience: Count = 30
     learning_rate: Rate = 0.005
     weight_decay: Weight = 0.05
+
+
+class BranchSettings(StudentSettings):
+    alpha: float = Field(default=0.15, ge=0.01, lt=1)
+    lambdas: tuple[Weight, ...]
+    """For the labels, and then for the teacher in the branches topology, features and context."""
+    mixed_kl: Weight = 1.0
 
 
 class GennSettings(BranchSettings):
@@ -114,7 +117,7 @@ class ContextSettings(BranchSettings):
     lambdas: tuple[Weight, Weight, Weight, Weight] = (0.25, 1.0, 1.0, 0.0)
 
 
-class EpicSettings(Section):
+class EpicSettings(StudentSettings):
     """The search chooses those of the first six that are None."""
 
     layers: Annotated[int, Field(ge=1, le=MAX_PLAIN_LAYERS)] | None = None
@@ -131,12 +134,6 @@ class EpicSettings(Section):
     nodes: int = Field(default=32, ge=2, le=MAX_MEMBERS)
     fanout: Count = 16
     epsilon: Epsilon = 1e-3
-    dropout: Share = 0.1
-    batch_size: Annotated[int, Field(ge=2)] | None = None
-    epochs: Count | None = None
-    patience: Count = 30
-    learning_rate: Rate = 0.005
-    weight_decay: Weight = 0.05
 
 
 class Settings(Section):

@@ -13,7 +13,7 @@ from fewhop.training.networks import Job, Trained
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 MARGIN = 0.002
-"""A smaller gain is noise, and does not displace the defaults."""
+"""A smaller gain is noise, and does not displace the usual or the cheaper choice."""
 _RATES, _DECAYS = [0.001, 0.002, 0.005, 0.01, 0.02], [0.005, 0.05, 0.3]
 SPACES: dict[str, dict[str, list[Any]]] = {
     "teacher": {
