@@ -6,9 +6,19 @@ import torch
 from torch_geometric.utils import ppr
 
 from fewhop.core.encoders.push import push, scratch_for
+from fewhop.core.jit import kernel
 from harness import duration, edge_index, first_view, model_folder, race, table
 
-ALPHA, SEEDS, ROUNDS = 0.15, 100, 21
+ALPHA, SEEDS, ROUNDS = 0.15, 500, 9
+
+
+@kernel
+def push_each(graph, seeds, epsilon, scratch, rows, estimates, counts) -> None:
+    """Like get_ppr's kernel, it takes many seeds in one call, and keeps what each gives."""
+    for index in range(len(seeds)):
+        counts[index] = touched = push(graph, seeds[index], ALPHA, epsilon, scratch)
+        for at in range(touched):
+            rows[index, at], estimates[index, at] = scratch.rows[at], scratch.estimate[at]
 
 
 def main() -> None:
@@ -19,12 +29,13 @@ def main() -> None:
     indptr, indices = (np.array(array, np.int64) for array in view.snapshot.arrays[:2])
 
     def compare(epsilon: float) -> list[str]:
-        def ours(seeds: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-            scratch, found = scratch_for(view.rows, ALPHA, epsilon), []
-            for seed in seeds.tolist():
-                touched = push(view.layers, seed, ALPHA, epsilon, scratch)
-                found.append((scratch.rows[:touched].copy(), scratch.estimate[:touched].copy()))
-            return found
+        scratch = scratch_for(view.rows, ALPHA, epsilon)
+        rows, estimates = (np.empty((SEEDS, len(scratch.rows)), t) for t in (np.int32, np.float32))
+
+        def ours(seeds: np.ndarray) -> np.ndarray:
+            counts = np.empty(len(seeds), np.int64)
+            push_each(view.layers, seeds, epsilon, scratch, rows, estimates, counts)
+            return counts
 
         def theirs(seeds: np.ndarray) -> tuple[list[list[int]], list[list[float]]]:
             return ppr._get_ppr_numba(indptr, indices, ALPHA, epsilon, seeds)
@@ -32,7 +43,9 @@ def main() -> None:
         rounds = np.random.default_rng(0).integers(view.rows, size=(ROUNDS, 1, SEEDS))
         seconds = race({"ours": ours, "theirs": theirs}, rounds)
         fast, slow = (np.median(values) / SEEDS for values in seconds.values())
-        our_mass = sum(estimate.sum() for _, estimate in ours(rounds[0, 0])) / SEEDS
+        our_mass = (
+            sum(e[:n].sum() for e, n in zip(estimates, ours(rounds[0, 0]), strict=True)) / SEEDS
+        )
         their_mass = sum(map(sum, theirs(rounds[0, 0])[1])) / SEEDS
         masses = f"{our_mass:.3f}, {their_mass:.3f}"
         return [f"{epsilon:.0e}", duration(fast), duration(slow), f"{slow / fast:.1f}", masses]

@@ -21,7 +21,13 @@ from paper import baselines, variants
 from paper.lab import Lab
 
 Figures = dict[str, Any]
-_AS_PUBLISHED = {"residual": False, "epsilon": 1e-5, "embedding_dropout": 0, "mixed_kl": 0}
+_AS_PUBLISHED = {
+    "own_id": True,
+    "residual": False,
+    "epsilon": 1e-5,
+    "embedding_dropout": 0,
+    "mixed_kl": 0,
+}
 _WITHOUT = {
     "no_ce": {"lambdas": (0, 1, 1)},
     "no_ct": {"lambdas": (0.5, 0, 1)},
@@ -126,9 +132,14 @@ def losses(percent: int, place: Path, graph: str, seed: int) -> Figures:
 def fusion(place: Path, graph: str, seed: int) -> Figures:
     """GENN's Table 8."""
     lab = Lab(place, graph, "transductive", seed)
-    settings, lessons = genn_lessons(lab.job, lab.teacher)
+    settings, teach = genn_lessons(lab.job, lab.teacher)
     shape = lab.job.scaling.width, len(lab.task.goal.classes), min(lab.teacher.depth, MAX_DEPTH)
-    joined = lessons.teach(partial(variants.Joined, *shape, settings), settings, "joined", None)
+    joined = teach(
+        partial(variants.Joined, *shape, settings),
+        settings=settings,
+        title="joined",
+        checkpoint=None,
+    )
     return {
         "joined": lab.accuracy(lab.student(joined)),
         "genn": lab.accuracy(lab.student(train_genn(lab.job, lab.teacher))),

@@ -13,11 +13,17 @@ from torch_geometric.utils import from_networkx
 from fewhop.training import Dataset
 from fewhop.training.calibration import fit_temperature
 from fewhop.training.choice import cautions, default_student
+from fewhop.training.cold_start import mend_cold_start
+from fewhop.training.context import train_context
+from fewhop.training.epic import train_epic
 from fewhop.training.evaluation import Answers
+from fewhop.training.genn import train_genn
 from fewhop.training.loop import OutOfTime
-from fewhop.training.networks import Fitted
+from fewhop.training.networks import Fitted, Teacher, tensors
 from fewhop.training.paired import Verdicts, gap
-from fewhop.training.protocols import divide
+from fewhop.training.plain import train_plain
+from fewhop.training.protocols import divide, edgeless
+from fewhop.training.stock import in_one_run
 from fewhop.training.teachers.depth import homophily
 from fewhop.training.teachers.own import train_teacher
 from fewhop.training.tuning import tuned, varied
@@ -103,3 +109,24 @@ def test_training_stops_at_the_jobs_deadline(tmp_path):
     job = job_of(small_dataset()._snapshot, tmp_path, QUICK)
     with pytest.raises(OutOfTime):
         train_teacher(varied(job, "teacher", job.settings.teacher, {}, time.monotonic()))
+
+
+@pytest.mark.parametrize("distil", [train_genn, train_epic, train_context])
+def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_path, distil):
+    quick = {"hidden": 8, "epochs": 2, "learning_rate": 1e-6}
+    config = {"genn": quick, "context": quick, "epic": quick | {"layers": 1, "search_seconds": 0}}
+    job = job_of(small_dataset()._snapshot, tmp_path, config)
+    plain, view, rows = train_plain(job), job.task.view, job.task.valid
+    student = distil(job, Teacher(plain, 2, None, own=True))
+
+    @torch.no_grad()
+    def scores(view):
+        inputs = tensors(in_one_run(job, student.encoder, view)(rows), "cpu")
+        return (student.network(inputs) / student.fitted.temperature).softmax(1).numpy()
+
+    before, linked = (scores(view), scores(edgeless(view))), view.degrees(rows) > 0
+    mend_cold_start(job, "student", student, replace(plain, fitted=Fitted(0.0)))
+    np.testing.assert_array_equal(scores(edgeless(view)), before[1])
+    mend_cold_start(job, "student", student, plain)
+    np.testing.assert_allclose(scores(edgeless(view)), plain(view, rows), atol=1e-5)
+    np.testing.assert_array_equal(scores(view)[linked], before[0][linked])

@@ -21,7 +21,7 @@ from support.models import assert_runtimes_agree, first_view, job_of
 
 CONFIG = QUICK | {
     "students": ["context"],
-    "context": {"hidden": 32, "buckets": 16, "epochs": 20, "batch_size": 64, "rounds": 2},
+    "context": {"hidden": 32, "buckets": 16, "epochs": 20, "batch_size": 64, "tutors": 1},
 }
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -68,7 +68,7 @@ def test_report_is_what_the_served_model_gives(run):
 def test_page_has_its_plots_and_keeps_the_users_text_as_text(run):
     page = (run[0] / "releases/1/report.html").read_text()
     assert (page.count("<svg"), "<img" in page, page.count("&lt;img")) == (4, False, 4)
-    assert json.loads((run[0] / "releases/1/settings.json").read_text())["context"]["rounds"] == 2
+    assert json.loads((run[0] / "releases/1/settings.json").read_text())["context"]["tutors"] == 1
 
 
 def test_no_validation_or_test_label_reaches_the_weights(tmp_path):

@@ -37,7 +37,7 @@ def test_student_within_its_budget_is_the_whole_graph_network_in_pyg():
 @torch.no_grad()
 def test_node_with_no_edges_is_left_to_the_features():
     network, alone = Epic(3, 5, 4, SETTINGS).eval(), VIEW.degrees(VIEW.live_rows()) == 0
-    own = network.features(torch.from_numpy(SCALING.apply(VIEW, VIEW.live_rows())))
+    own = network.lone(torch.from_numpy(SCALING.apply(VIEW, VIEW.live_rows())))
     assert torch.isclose(network(INPUTS), own).all(1).tolist() == alone.tolist()
     assert alone.any()
 
@@ -55,7 +55,7 @@ def test_loss_has_the_papers_three_terms(student_first):
 
     embedding, own = network.embed(INPUTS), SCALING.apply(VIEW, VIEW.live_rows())
     expected = taught(network.classify(embedding)) + 1.9 * ((embedding - wanted) ** 2).mean().item()
-    expected += taught(network.features(torch.from_numpy(own)))  # for nodes with no edges
+    expected += taught(network.lone(torch.from_numpy(own)))  # for nodes with no edges
     settings = SETTINGS.model_copy(update={"student_first": student_first})
     targets = Targets(torch.eye(4)[labels], ones, teacher, ones, False)
     assert epic_loss(network, INPUTS, targets, wanted, settings) == pytest.approx(
@@ -65,7 +65,7 @@ def test_loss_has_the_papers_three_terms(student_first):
 
 def test_search_keeps_to_the_bound_the_given_settings_and_the_time(tmp_path, monkeypatch):
     tried = []
-    monkeypatch.setattr(epic_search.time, "monotonic", lambda: 10.0 * len(tried))
+    monkeypatch.setattr(epic_search, "clock", lambda: 10.0 * len(tried))
 
     def trial(settings):
         tried.append(settings)

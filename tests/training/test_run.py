@@ -11,7 +11,7 @@ from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.layers import LABEL, STATE, State
 from fewhop.core.jit import frozen
 from fewhop.core.releases import folder as folders
-from fewhop.training import Dataset, branches, genn, loop, results, train
+from fewhop.training import Dataset, genn, lessons, loop, results, train
 from fewhop.training.protocols import divide
 from support.graphs import QUICK, small_dataset
 
@@ -47,7 +47,7 @@ def test_interrupted_run_leaves_the_folder_and_resumes_to_the_same_weights(
     before = contents(folder)
     for point in (
         (loop, "_step", 20),
-        (branches, "branch_loss", 50),
+        (lessons, "branch_loss", 50),
         (results, "write_release", 1),
     ):
         interrupt(monkeypatch, *point)

@@ -1,5 +1,6 @@
 """fewhop train"""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -61,7 +62,10 @@ def train(
     An interrupted run leaves the folder as it was, and the same command resumes it.
     """
     from fewhop import training
+    from fewhop.training import team
 
+    if team.rank() > 0:
+        logging.getLogger("fewhop").setLevel(logging.ERROR)
     report = training.train(
         data.read(),
         out,
@@ -80,6 +84,8 @@ def train(
         tune_seconds=TUNE_SECONDS if tune and tune_seconds is None else tune_seconds,
         config=config,
     )
+    if team.rank() > 0:
+        return
     if as_json:
         print(report.model_dump_json(indent=1))
         return

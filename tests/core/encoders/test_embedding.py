@@ -11,15 +11,19 @@ from fewhop.core.encoders.embedding import EmbeddingEncoder
 from support.graphs import changed, plain, random_graphs, rows_of
 
 
-@pytest.mark.parametrize("residual", [True, False])
-def test_embedding_is_the_papers_formula_over_networkx_pagerank(residual):
+@pytest.mark.parametrize(("residual", "own_id"), [(True, False), (False, True)])
+def test_embedding_is_the_papers_formula_over_networkx_pagerank(residual, own_id):
     model = plain(nx.karate_club_graph())
     ranks = nx.pagerank(model.graph, 0.85, {"n5": 1}, max_iter=999, tol=1e-12, weight=None)
+    if not own_id:
+        del ranks["n5"]
     expected = np.zeros(16)
     for node, rank in ranks.items():
         bits = xxh3_64_intdigest(node.encode())
         expected[(bits >> 29) % 16] += (-1) ** (bits & 1) * max(math.log(1000 * rank), 0)
-    encoder = EmbeddingEncoder(nodes=1000, epsilon=1e-7, buckets=16, residual=residual)
+    encoder = EmbeddingEncoder(
+        nodes=1000, epsilon=1e-7, buckets=16, residual=residual, own_id=own_id
+    )
     view = model.view()
     found = encoder.embed(view, rows_of(view, ["n5"]))[0]
     np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-4)
@@ -35,16 +39,16 @@ def test_shuffling_the_rows_changes_no_embedding(model):
         np.testing.assert_array_equal(first, second)
 
 
-def test_hubs_and_isolated_nodes_get_embeddings_of_unit_length():
+def test_hub_gets_an_embedding_of_unit_length_and_an_isolated_node_none():
     graph = nx.star_graph(3000)
     graph.add_node("alone")
     view = plain(graph, columns=0).view()
     hub, leaf, alone = EmbeddingEncoder(nodes=3002, epsilon=1e-3).embed(
         view, rows_of(view, ["n0", "n1", "n3001"])
     )
-    np.testing.assert_allclose(np.linalg.norm([hub, leaf, alone], axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm([hub, leaf], axis=1), 1, atol=1e-5)
     assert np.count_nonzero(hub) > 50
-    assert np.count_nonzero(alone) == 1
+    assert np.count_nonzero(alone) == 0
 
 
 def test_adding_nodes_elsewhere_shifts_no_embedding():

@@ -1,6 +1,7 @@
 """The context student: GENN with a third branch, which reads what the push found around a node."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,100 +12,140 @@ from torch import Tensor, nn
 from fewhop.core.encoders.context import ContextEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
-from fewhop.training.branches import Branches, Lessons
+from fewhop.training.branches import Branches, Mlps
+from fewhop.training.lessons import Lessons, batch_size
 from fewhop.training.losses import to_scores
 from fewhop.training.networks import Dropout, Job, Teacher, Trained, mlp, signature_for, tensors
-from fewhop.training.parallel import ahead
+from fewhop.training.parallel import ahead, chunks
 from fewhop.training.settings import ContextSettings
+from fewhop.training.stock import in_one_run
 from fewhop.training.targets import targets_of
 from fewhop.training.thinning import thinned
 
-_RUN = 1_024
 _WIDE, _LARGE = 2_048, 50_000
 _WEIGHTS_READ = 1 << 39
 """About how many multiplications by the first layer a run does by default, which is its cost."""
+_MOST_SEEN = 4_500_000
+"""Nodes times epochs."""
+_EMBEDDING_DROPOUT = 0.2
 
 
-class Context(Branches):
-    """MLPs on a node's own features, on its context, and on its embedding if it has one."""
+class _OnContext(Mlps):
+    columns: int
 
-    def __init__(self, own: int, width: int, classes: int, settings: Any) -> None:
-        names = ("topology",) * bool(settings.buckets) + ("features", "context")
-        super().__init__(names, classes)
-        hidden, dropout, self.own = settings.hidden, settings.dropout, max(own, 1)
-        self.input_dropout = Dropout(settings.input_dropout)
-        self.features = mlp([self.own, hidden, classes], dropout)
-        self.context = mlp([width, *[hidden] * (settings.layers - 1), classes], dropout)
-        if settings.buckets:
-            self.topology = nn.Sequential(
-                Dropout(0.2), mlp([settings.buckets, hidden, classes], dropout)
-            )
-
-    def branches(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        context = self.input_dropout(inputs["context"])
-        logits = [self.features(context[:, : self.own]), self.context(context)]
-        if "topology" in self.names:
-            logits.insert(0, self.topology(inputs["embedding"]))
-        return torch.stack(logits, 1)
+    def own(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        return inputs["context"][:, : self.columns]
 
     def alone(self, inputs: Mapping[str, Tensor]) -> Tensor:
         return inputs["context"][:, -1:] == 0
 
 
+class Context(_OnContext, Branches):
+    """MLPs on a node's own features, on its context, and on its embedding if it has one."""
+
+    def __init__(self, own: int, width: int, classes: int, settings: Any) -> None:
+        names = ("topology",) * bool(settings.buckets) + ("features", "context")
+        super().__init__(names, classes)
+        hidden, dropout, self.columns = settings.hidden, settings.dropout, max(own, 1)
+        self.input_dropout = Dropout(settings.input_dropout)
+        self.features = mlp([self.columns, hidden, classes], dropout)
+        self.context = mlp([width, *[hidden] * (settings.layers - 1), classes], dropout)
+        if settings.buckets:
+            self.topology = nn.Sequential(
+                Dropout(_EMBEDDING_DROPOUT), mlp([settings.buckets, hidden, classes], dropout)
+            )
+
+    def branches(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        context = self.input_dropout(inputs["context"])
+        logits = [self.features(context[:, : self.columns]), self.context(context)]
+        if "topology" in self.names:
+            logits.insert(0, self.topology(inputs["embedding"]))
+        return torch.stack(logits, 1)
+
+
+class FusedContext(_OnContext):
+    """One MLP on all the inputs. For one node, mixing branches costs more than they do."""
+
+    def __init__(self, own: int, width: int, classes: int, settings: Any) -> None:
+        super().__init__()
+        self.columns, hidden = max(own, 1), [settings.hidden] * (settings.layers - 1)
+        self.input_dropout = Dropout(settings.input_dropout)
+        self.embedding_dropout = Dropout(_EMBEDDING_DROPOUT)
+        self.context = mlp([width + settings.buckets, *hidden, classes], settings.dropout)
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        x = self.input_dropout(inputs["context"])
+        if "embedding" in inputs:
+            x = torch.cat([x, self.embedding_dropout(inputs["embedding"])], 1)
+        return self.or_lone(inputs, self.context(x))
+
+
 def train_context(job: Job, teacher: Teacher) -> Trained:
-    task, rows, scaling = job.task, job.task.distil, job.scaling
-    settings: Any = _with_defaults(job)
+    """From the mean of the teacher and of any tutors: wider ones of its kind, that are not kept."""
+    settings, scores = _with_defaults(job), [teacher.scores(job.task.view, job.task.distil)]
+    for turn in range(1, settings.tutors + 1):
+        apart = job.within(f"tutor {turn}")
+        apart = replace(
+            apart, settings=job.settings.model_copy(update={"seed": job.settings.seed + turn})
+        )
+        tutor = _taught(apart, scores[0], _with_defaults(job, tutor=True), f"context, tutor {turn}")
+        scores.append(_scores(job, tutor))
+    return _taught(
+        job, np.nanmean(scores, 0) if settings.tutors else scores[0], settings, "context"
+    )
+
+
+def _taught(job: Job, scores: Array, settings: Any, title: str) -> Trained:
+    task, scaling = job.task, job.scaling
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "reach"})
     encoder = ContextEncoder(nodes=task.view.nodes, classes=task.goal.classes, **shape)
 
-    def encoded(view: View, parts: list[Array]) -> Iterator[Mapping[str, Tensor]]:
-        runs = ahead(lambda part: encoder.inputs(view, part, scaling), parts)
-        return (tensors(run, job.device) for run in runs)
-
-    def inputs(parts: list[Array], random: np.random.Generator) -> Iterator[Mapping[str, Tensor]]:
+    def poorer(random: np.random.Generator) -> View:
         labels = random.uniform(0, 2 * settings.label_dropout)
-        poorer = thinned(task.view.snapshot, settings.edge_dropout, labels, random)
-        return encoded(View.of(poorer), [rows[part] for part in parts])
+        return View.of(thinned(task.view.snapshot, settings.edge_dropout, labels, random))
 
-    @torch.no_grad()
-    def logits(network: nn.Module, view: View, rows: Array) -> Tensor:
-        parts = np.array_split(rows, len(rows) // _RUN + 1)
-        return torch.cat([network(run) for run in encoded(view, parts)])
-
-    valid = partial(logits, view=task.valid_view, rows=task.valid)
     sizes = len(scaling.inputs), encoder.width(scaling), len(task.goal.classes)
-    scores, found = [teacher.scores(task.view, rows)], list[Trained]()
-    for turn in range(settings.rounds):
-        if found:  # a later round learns from the mean of the teacher and the rounds before it
-            last = logits(found[-1].network, task.view, rows) / found[-1].fitted.temperature
-            scores.append(to_scores(last, task.goal.decision.multilabel).cpu().numpy())
-        lessons = Lessons(
-            job,
-            encoder,
-            targets_of(job, np.nanmean(scores, 0) if found else scores[0], rows),
-            inputs,
-            valid,
-        )
-        checkpoint = job.checkpoints / f"context-{turn}.pt"
-        found.append(
-            lessons.teach(partial(Context, *sizes, settings), settings, "context", checkpoint)
-        )
-    return max(found, key=lambda each: each.fitted.merit)
+    return Lessons(job, encoder, poorer, settings.reuse).teach(
+        partial(FusedContext if settings.fused else Context, *sizes, settings),
+        targets_of(job, scores, task.distil),
+        settings,
+        title,
+        job.checkpoints / "context.pt",
+    )
 
 
-def _with_defaults(job: Job) -> ContextSettings:
+@torch.no_grad()
+def _scores(job: Job, tutor: Trained) -> Array:
+    runs = ahead(in_one_run(job, tutor.encoder, job.task.view), chunks(job.task.distil))
+    logits = torch.cat([tutor.network(tensors(run, job.device)) for run in runs])
+    scores = to_scores(logits / tutor.fitted.temperature, job.task.goal.decision.multilabel)
+    return scores.cpu().numpy()
+
+
+def _with_defaults(job: Job, tutor: bool = False) -> Any:
     given, count, width = job.settings.context, len(job.task.distil), 4 * job.scaling.width
+    if tutor:
+        given = ContextSettings(epochs=given.epochs, fused=False)
     if signature_for(job):  # with no features, where a node is says the most
         given = given.filled(buckets=512, epsilon=1e-4)
-    if count > _LARGE:
+    if count > _LARGE:  # there are nodes enough for a narrow network to learn from a wide one
+        given = given.filled(fused=True, reuse=1 if width > _WIDE else 4)
+    if given.fused:
+        given = given.filled(tutors=1, hidden=128, dropout=0.1, weight_decay=0.1)
+    elif count > _LARGE:
         given = given.filled(epsilon=4e-4, reach=64)
     given = given.filled(
+        fused=False,
+        tutors=0,
+        reuse=1,
         buckets=256,
         epsilon=1e-3,
         reach=32,
         hidden=128 if width > _WIDE else 256,
+        dropout=0.2,
         input_dropout=0.3 if width > _WIDE else 0.0,
-        batch_size=int(np.clip(count // 32, 128, 1024)),
+        weight_decay=0.2,
+        batch_size=batch_size(job),
     )
-    epochs = _WEIGHTS_READ // (count * width * (given.hidden or 1))
+    epochs = min(_WEIGHTS_READ // (width * (given.hidden or 1)), _MOST_SEEN) // count
     return given.filled(epochs=int(np.clip(epochs, 4, 30)))

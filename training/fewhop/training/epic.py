@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.budget import BudgetEncoder
 from fewhop.core.encoders.members import Members
 from fewhop.core.graph.view import View
@@ -29,7 +31,10 @@ from fewhop.training.networks import (
     signature_for,
     tensors,
 )
+from fewhop.training.parallel import ahead, chunks
+from fewhop.training.protocols import HUGE_EDGES
 from fewhop.training.settings import EpicSettings
+from fewhop.training.stock import stocked
 from fewhop.training.targets import Targets, targets_of
 
 log = logging.getLogger(__name__)
@@ -61,11 +66,11 @@ class Epic(Embedder):
             nn.Linear(self.last * hidden, embedding),
             nn.Linear(embedding, classes),
         )
-        self.features = mlp([inputs, hidden, classes], settings.dropout)
+        self.lone: nn.Module = mlp([inputs, hidden, classes], settings.dropout)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         alone = _of_seeds(inputs, "pooled").abs().amax(1, keepdim=True) == 0
-        return torch.where(alone, self.features(_of_seeds(inputs, "x")), super().forward(inputs))
+        return torch.where(alone, self.lone(_of_seeds(inputs, "x")), super().forward(inputs))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
         x = self.after[0](self.layers[0](inputs["x"], inputs["pooled"]))
@@ -107,7 +112,7 @@ def epic_loss(
         mean: Tensor = (loss + settings.scores_weight * gaps).mean()
         return mean
 
-    total = taught(network.classify(embedding)) + taught(network.features(_of_seeds(inputs, "x")))
+    total = taught(network.classify(embedding)) + taught(network.lone(_of_seeds(inputs, "x")))
     if wanted is not None:
         total = total + settings.embedding_weight * (embedding - wanted).square().mean()
     return total
@@ -149,36 +154,41 @@ def train_epic(job: Job, teacher: Teacher) -> Trained:
         logits = network.cpu()(inputs) / fitted.temperature
         return to_scores(logits, task.goal.decision.multilabel).numpy()
 
-    return Trained(network, encoder, settings, settings.layers, unbounded, fitted=fitted)
+    exact = unbounded if task.view.edges <= HUGE_EDGES else None
+    return Trained(network, encoder, settings, settings.layers, exact, fitted=fitted)
 
 
 class _Encoded:
     """What the serving encoder gives for some seeds, kept in the form that takes least room."""
 
-    def __init__(self, job: Job, view: View, seeds: Array) -> None:
+    def __init__(self, job: Job, view: View, seeds: Array, like: "_Encoded | None" = None) -> None:
         self._job, self._view, self._seeds = job, view, seeds
-        self._first: dict[int, Mapping[str, Tensor]] = {}
+        self._first: dict[int, Inputs] = {}
+        if like and like._view is view:
+            self._first = like._first
 
     def use(self, encoder: BudgetEncoder) -> None:
         if getattr(self, "_encoder", None) == encoder:
             return
-        self._encoder, self._members = encoder, encoder.members(self._view, self._seeds)
+        parts = ahead(partial(encoder.members, self._view), chunks(self._seeds))
+        self._encoder = encoder
+        self._members = Members(*map(np.concatenate, zip(*parts, strict=True)))
         if encoder.fanout not in self._first:
             self._first.clear()
-            rows = np.arange(self._view.rows, dtype=np.int32)
-            first = encoder.first_layer(self._view, rows, self._job.scaling)
-            self._first[encoder.fanout] = tensors(first, self._job.device)
+            first = stocked(
+                self._job,
+                lambda rows: encoder.first_layer(self._view, rows, self._job.scaling),
+                np.arange(self._view.rows, dtype=np.int32),
+            )
+            self._first[encoder.fanout] = first
 
     def inputs(self, batch: Array) -> Mapping[str, Tensor]:
         distinct, inputs = self._encoder.structure(
             Members(*(part[batch] for part in self._members))
         )
-        rows, first = (
-            torch.from_numpy(distinct).to(self._job.device),
-            self._first[self._encoder.fanout],
-        )
-        return {name: values.index_select(0, rows) for name, values in first.items()} | dict(
-            tensors(inputs, self._job.device)
+        first = self._first[self._encoder.fanout]
+        return tensors(
+            {name: each[distinct] for name, each in first.items()} | inputs, self._job.device
         )
 
 
@@ -199,7 +209,7 @@ class _Lessons:
             # In units of their own size, so that one μ suits any teacher.
             self.embeddings = torch.from_numpy(found / (found.std() + 1e-9)).to(job.device)
         self._train = _Encoded(job, task.view, rows)
-        self._valid = _Encoded(job, task.valid_view, task.valid)
+        self._valid = _Encoded(job, task.valid_view, task.valid, self._train)
 
     def encoder(self, settings: Any) -> BudgetEncoder:
         # One layer has one member, so the whole budget goes on its neighbours.

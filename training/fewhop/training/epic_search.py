@@ -2,12 +2,13 @@
 
 import json
 import logging
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from fewhop.core.files import staged
+from fewhop.training import team
+from fewhop.training.loop import clock
 from fewhop.training.settings import EpicSettings
 from fewhop.training.tuning import MARGIN
 
@@ -28,7 +29,8 @@ def search(
 
     `record` lets a run resume the search.
     """
-    state = json.loads(record.read_text()) if record.exists() else {"scores": {}, "seconds": []}
+    saved = team.from_first(lambda: record.exists() and record.read_text())
+    state = json.loads(saved) if saved else {"scores": {}, "seconds": []}
     scores, seconds = state["scores"], state["seconds"]
     most = given.max_layers or 1
     depths = [depth for depth in (2, 3, 1) if depth <= most] + list(range(4, most + 1))
@@ -45,11 +47,12 @@ def search(
             if late or not given.search_seconds:
                 return None
             if key not in scores:
-                start = time.monotonic()
+                start = clock()
                 scores[key] = trial(settings)
-                seconds.append(time.monotonic() - start)
-                with staged(record) as draft:
-                    draft.write_text(json.dumps(state))
+                seconds.append(clock() - start)
+                if team.rank() == 0:
+                    with staged(record) as draft:
+                        draft.write_text(json.dumps(state))
             tried[key] = scores[key]
         return tried[key]
 

@@ -17,7 +17,7 @@ from fewhop.core.releases.report import Group, Handed, ModelReport, Scores
 from fewhop.training.calibration import calibration_error, reliability
 from fewhop.training.export import check_agreement
 from fewhop.training.paired import Verdicts
-from fewhop.training.protocols import Exam
+from fewhop.training.protocols import HUGE_EDGES, Exam
 
 DEGREES = {"0": (0, 0), "1": (1, 1), "2-5": (2, 5), "6+": (6, np.inf)}
 HANDED_SHARES = 0.05, 0.1, 0.2, 0.35, 0.5
@@ -135,7 +135,7 @@ def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) ->
     """Its answers came from one pass over the graph, so they are compared with a served sample."""
     exam, encoder = answers.exam, model.encoder
     assert isinstance(encoder, SubgraphEncoder)
-    probes = sample(exam)
+    probes = sample(exam, 100 if exam.view.edges <= HUGE_EDGES else 10)
     exact = np.array([encoder.exact(exam.view, row) is not None for row in probes[:, None]])
     if exact.any():
         served = model.score(exam.view, probes[exact])[0]

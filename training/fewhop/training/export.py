@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -24,6 +25,8 @@ from fewhop.training.networks import Job, Trained, tensors
 
 TOLERANCE = 1e-4
 _DEEP = 8
+_MOST_RUNS = 3
+"""Of one probe. On a large graph, a teacher takes a run of seconds for each node."""
 
 
 class _Outputs(nn.Module):
@@ -130,7 +133,7 @@ def check_parity(
     probes = by_degree[:1], rows[:200], by_degree[-1:], rows[:1], rows[:7]
     # A deep network reads the same large region for any of them, so one batch of many will do.
     for probe in probes[:2] if (trained.layers or 0) > _DEEP else probes:
-        for inputs in model.encoder.encode(view, probe, model.scaling):
+        for inputs in islice(model.encoder.encode(view, probe, model.scaling), _MOST_RUNS):
             logits = trained.network(tensors(inputs, torch.device("cpu")))
             logits = logits / trained.fitted.temperature
             served = model.runtime.run(inputs)

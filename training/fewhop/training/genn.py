@@ -1,20 +1,18 @@
 """GENN, the Graph-Explicit Neural Network (Wang et al., 2023)."""
 
 import logging
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.embedding import EmbeddingEncoder
-from fewhop.core.graph.view import View
-from fewhop.core.jit import Array
 from fewhop.training.beam import beam_search
-from fewhop.training.branches import Branches, Lessons
-from fewhop.training.networks import Dropout, Job, Teacher, Trained, mlp, tensors
-from fewhop.training.progress import progress
+from fewhop.training.branches import Branches
+from fewhop.training.lessons import Lessons, batch_size
+from fewhop.training.networks import Dropout, Job, Teacher, Trained, mlp
 from fewhop.training.settings import GennSettings
 from fewhop.training.targets import targets_of
 
@@ -28,6 +26,7 @@ class Genn(Branches):
 
     def __init__(self, inputs: int, classes: int, depth: int, settings: GennSettings) -> None:
         super().__init__(("topology", "features"), classes)
+        self.own_id = settings.own_id
         later = [*[settings.hidden] * (depth - 1), classes]
         self.topology = nn.Sequential(
             Dropout(settings.embedding_dropout), mlp([settings.buckets, *later], settings.dropout)
@@ -39,13 +38,17 @@ class Genn(Branches):
             [self.topology(inputs["embedding"]), self.features(inputs["features"])], 1
         )
 
+    def own(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        return inputs["features"]
+
     def alone(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """An embedding has length 1, so this one holds nothing but the node itself."""
-        return inputs["embedding"].abs().amax(1, keepdim=True) > 0.99999
+        """An embedding has length 1, so with its own id, this one holds nothing else."""
+        largest = inputs["embedding"].abs().amax(1, keepdim=True)
+        return largest > 0.99999 if self.own_id else largest == 0
 
 
 def train_genn(job: Job, teacher: Teacher) -> Trained:
-    settings, lessons = genn_lessons(job, teacher)
+    settings, teach = genn_lessons(job, teacher)
     shape = job.scaling.width, len(job.task.goal.classes), min(teacher.depth, MAX_DEPTH)
     build = partial(Genn, *shape, settings)
 
@@ -53,41 +56,23 @@ def train_genn(job: Job, teacher: Teacher) -> Trained:
         """The paper's search tries each λ in turn over [0, 2] in steps of 0.1, by short runs."""
         epochs = min(settings.search_epochs, settings.epochs)
         trial = settings.model_copy(update={"lambdas": lambdas, "epochs": epochs})
-        return lessons.teach(build, trial, f"genn, λ = {lambdas}", None).fitted.merit
+        return teach(
+            build, settings=trial, title=f"genn, λ = {lambdas}", checkpoint=None
+        ).fitted.merit
 
     if settings.search_lambdas:
         found = beam_search(score, settings.lambdas, LAMBDA_GRID, settings.search_beam)
         settings = settings.model_copy(update={"lambdas": found})
         log.info("genn: the search chose λ = %s", found)
-    return lessons.teach(build, settings, "genn", job.checkpoints / "genn.pt")
+    return teach(build, settings=settings, title="genn", checkpoint=job.checkpoints / "genn.pt")
 
 
-def genn_lessons(job: Job, teacher: Teacher) -> tuple[GennSettings, Lessons]:
-    task, rows = job.task, job.task.distil
-    settings = job.settings.genn.filled(batch_size=int(np.clip(len(rows) // 32, 128, 1024)))
-    shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "residual"})
+def genn_lessons(job: Job, teacher: Teacher) -> tuple[GennSettings, Callable[..., Trained]]:
+    """The settings, and `Lessons.teach` with its targets given."""
+    task, settings = job.task, job.settings.genn.filled(batch_size=batch_size(job))
+    shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "residual", "own_id"})
     encoder = EmbeddingEncoder(nodes=task.view.nodes, **shape)
-    inputs = _encode(job, encoder, task.view, rows)
-    valid = _encode(job, encoder, task.valid_view, task.valid)
-    return settings, Lessons(
-        job,
-        encoder,
-        targets_of(job, teacher.scores(task.view, rows), rows),
-        lambda parts, _: ({name: all[part] for name, all in inputs.items()} for part in parts),
-        lambda network: network(valid),
+    targets = targets_of(job, teacher.scores(task.view, task.distil), task.distil)
+    return settings, partial(
+        Lessons(job, encoder, lambda _: task.view, math.inf).teach, targets=targets
     )
-
-
-def _encode(job: Job, encoder: EmbeddingEncoder, view: View, rows: Array) -> Mapping[str, Tensor]:
-    whole: dict[str, Array] = {}
-    done = 0
-    with progress("embedding", len(rows)) as advance:
-        for run in encoder.encode(view, rows, job.scaling):
-            size = len(run["embedding"])
-            for name, values in run.items():
-                if name not in whole:
-                    whole[name] = np.empty((len(rows), values.shape[1]), np.float32)
-                whole[name][done : done + size] = values
-            done += size
-            advance(size, "")
-    return tensors(whole, job.device)

@@ -59,6 +59,7 @@ class Gnn(Embedder):
 
     def __init__(self, kind: str, widths: list[int], dropout: float, batch_norm: bool) -> None:
         super().__init__()
+        self.widths = widths
         self.layers = nn.ModuleList(LAYERS[kind](*pair) for pair in pairwise(widths))
         norm = nn.BatchNorm1d if batch_norm else nn.Identity
         self.between = nn.ModuleList(

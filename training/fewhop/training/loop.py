@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged
 from fewhop.core.jit import Array
+from fewhop.training import team
 from fewhop.training.calibration import fit_temperature
 from fewhop.training.losses import to_scores
 from fewhop.training.networks import Fitted, Job
@@ -35,6 +36,7 @@ class Schedule:
     """Stop after this many epochs without a better validation score."""
     seed: int
     checkpoint: Path | None
+    before_epoch: Callable[[int], None] = lambda _: None
 
 
 class OutOfTime(Exception):
@@ -54,7 +56,7 @@ def fit_and_calibrate(
 
     def in_time(random: np.random.Generator) -> Iterator[Tensor]:
         for loss in losses(random):
-            if time.monotonic() > job.deadline:
+            if job.deadline < math.inf and clock() > job.deadline:
                 raise OutOfTime
             yield loss
 
@@ -63,7 +65,7 @@ def fit_and_calibrate(
 
     merit = fit(network, optimizer, schedule, in_time, validate)
     with torch.no_grad():
-        return Fitted(merit, fit_temperature(job.task, valid()))
+        return Fitted(merit, team.from_first(lambda: fit_temperature(job.task, valid())))
 
 
 def fit(
@@ -79,8 +81,8 @@ def fit(
     resumes from a checkpoint ends with the same weights as one that was never stopped.
     """
     state: dict[str, Any] = {"epoch": 0, "best_epoch": 0, "best_score": -math.inf, "best": None}
-    if schedule.checkpoint and schedule.checkpoint.exists():
-        state = torch.load(schedule.checkpoint, map_location="cpu", weights_only=True)
+    if found := team.from_first(lambda: _saved(schedule.checkpoint)):
+        state = found
         network.load_state_dict(state["network"])
         optimizer.load_state_dict(state["optimizer"])
         log.info("%s: resuming after epoch %d", schedule.title, state["epoch"])
@@ -89,24 +91,26 @@ def fit(
         return bool(state["epoch"] >= min(schedule.epochs, state["best_epoch"] + schedule.patience))
 
     steps, saved, note = schedule.steps_per_epoch, time.monotonic(), ""
+    together = team.together(network)
     with progress(schedule.title, schedule.epochs * steps, state["epoch"] * steps) as advance:
         while not finished():
             random = np.random.default_rng([schedule.seed, state["epoch"]])
-            torch.manual_seed(int(random.integers(2**63)))
+            torch.manual_seed(int(random.integers(2**63)) + team.rank())
+            schedule.before_epoch(state["epoch"])
             network.train()
-            for step, loss in enumerate(losses(random), state["epoch"] * steps):
+            for step, loss in enumerate(together(losses(random)), state["epoch"] * steps):
                 _step(optimizer, loss, (step + 0.5) / (schedule.epochs * steps), schedule.title)
                 advance(1, note)
             state["epoch"] += 1
             network.eval()
             with torch.no_grad():
-                score = validate()
+                score = team.from_first(validate)
             if score >= state["best_score"]:
                 best = copy.deepcopy(network.state_dict())
                 state |= {"best_epoch": state["epoch"], "best_score": score, "best": best}
             note = f"epoch {state['epoch']}, validation {score:.1%}"
             due = finished() or time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS
-            if schedule.checkpoint and due:
+            if schedule.checkpoint and due and team.rank() == 0:
                 state |= {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
                 with staged(schedule.checkpoint) as draft:
                     torch.save(state, draft)
@@ -117,18 +121,30 @@ def fit(
 
 
 def adamw(network: nn.Module, settings: StudentSettings) -> torch.optim.Optimizer:
+    assert settings.weight_decay is not None
     return torch.optim.AdamW(
         network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
 
 
 def batches(rows: Array, steps: int, random: np.random.Generator) -> list[Array]:
-    """`rows`, shuffled into `steps` batches of nearly one size."""
-    return np.array_split(random.permutation(rows), steps)
+    """This process's share of `rows`, shuffled into `steps` batches of nearly one size."""
+    return np.array_split(team.share(random.permutation(rows), steps), steps)
+
+
+def clock() -> float:
+    """Monotonic seconds, which are the same for all processes."""
+    return team.from_first(time.monotonic)
+
+
+def _saved(checkpoint: Path | None) -> Any:
+    if checkpoint and checkpoint.exists():
+        return torch.load(checkpoint, map_location="cpu", weights_only=True)
+    return None
 
 
 def _step(optimizer: torch.optim.Optimizer, loss: Tensor, done: float, title: str) -> None:
-    if not loss.isfinite():
+    if not team.for_all(bool(loss.isfinite())):
         raise FewhopError(f"{title}: the loss is not finite. Lower the learning rate in --config.")
     # One cycle: the rate climbs over the first tenth of the run, then falls along a cosine.
     factor = done / 0.1 if done < 0.1 else (1 + math.cos(math.pi * (done - 0.1) / 0.9)) / 2

@@ -77,6 +77,13 @@ class Teacher:
     polynomial: Array | None = None
     """Its coefficients in the normalised adjacency, if it is a filter."""
 
+    def remembering(self, view: View, rows: Array) -> "Teacher":
+        """The same, with its scores for these very objects worked out once."""
+        known = self.scores(view, rows)
+        return replace(
+            self, scores=lambda v, r: known if v is view and r is rows else self.scores(v, r)
+        )
+
 
 class Embedder(nn.Module, ABC):
     """A network whose logits come from an embedding of each seed."""

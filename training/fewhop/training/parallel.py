@@ -7,8 +7,14 @@ from typing import TypeVar
 
 import torch
 
+from fewhop.core.jit import Array
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def chunks(rows: Array, size: int = 1_024) -> list[Array]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
+from fewhop.training import team
+
 _SECONDS_BETWEEN_LINES = 30
 
 
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Yield a function that takes how many more steps are done, and a note on the state."""
-    console = Console(stderr=True, markup=False, highlight=False)
+    console = Console(stderr=True, quiet=team.rank() > 0, markup=False, highlight=False)
     columns = (
         *Progress.get_default_columns(),
         TimeElapsedColumn(),

@@ -18,6 +18,9 @@ Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
 UNSEEN_SHARE = 0.2
 MAX_HELD_OUT = 10_000
 """For accuracy. The other metrics and thresholds rest on rare nodes, and get ten times as many."""
+MAX_DISTILLED = 500_000
+HUGE_EDGES = 10_000_000
+"""Past this, a pass over the whole graph takes minutes, and is made only where it is needed."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,19 @@ class Task:
     """A student memorises the teacher on the nodes it is distilled on, so these are left out."""
     spared: Array | None = None
     """And so are these, on which the students will be compared with another release's."""
+    most_distilled: int = MAX_DISTILLED
 
-    @property
+    @cached_property
     def distil(self) -> Array:
+        """Of too many, a sample, in which the training nodes have first claim to half the room."""
         rows = np.setdiff1d(self.seen, self.valid)
-        return rows if self.spared is None else np.setdiff1d(rows, self.spared)
+        rows = rows if self.spared is None else np.setdiff1d(rows, self.spared)
+        if len(rows) <= self.most_distilled:
+            return rows
+        rows = lottery(rows, self.view.snapshot.arrays.hashes, "distil")
+        labelled = np.isin(rows, self.train)
+        first = labelled & (labelled.cumsum() <= self.most_distilled // 2)
+        return np.sort(np.concatenate([rows[first], rows[~first]])[: self.most_distilled])
 
     def wanted(self, rows: Array) -> Array:
         """What a network should give for `rows`, as float32 [rows, classes] of 0 and 1."""
@@ -77,12 +88,14 @@ class Exam:
 
     @cached_property
     def edgeless(self) -> View:
-        snapshot = self.view.snapshot
-        none = snapshot.arrays.indices[:0]
-        arrays = snapshot.arrays._replace(
-            indptr=frozen(np.zeros_like(snapshot.arrays.indptr)), indices=none
-        )
-        return View.of(replace(snapshot, arrays=arrays, edge_features=snapshot.edge_features[:0]))
+        return edgeless(self.view)
+
+
+def edgeless(view: View) -> View:
+    snapshot = view.snapshot
+    indptr, indices, *_ = snapshot.arrays
+    arrays = snapshot.arrays._replace(indptr=frozen(np.zeros_like(indptr)), indices=indices[:0])
+    return View.of(replace(snapshot, arrays=arrays, edge_features=snapshot.edge_features[:0]))
 
 
 def tickets(hashes: Array, seed: object) -> Array:

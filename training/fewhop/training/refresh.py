@@ -21,6 +21,7 @@ from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.startup import open_for_reading
 from fewhop.core.scorer import Scorer
+from fewhop.training import team
 from fewhop.training.datasets.dataset import Dataset
 from fewhop.training.gate import Judgement, judge
 from fewhop.training.paired import Verdicts
@@ -58,6 +59,11 @@ def refresh(
     promote: bool,
 ) -> Refreshed:
     """With the settings that the current release was given, under `overrides`."""
+    if team.launched():
+        raise FewhopError(
+            "refresh runs in one process, since each would read another version of the graph. "
+            "Use fewhop graph export, and then fewhop train under torchrun."
+        )
     with closing(Catalog.open(folder, store)) as catalog:
         current = catalog.current_release()
         settings, old = _settings(current, overrides), _students(current)
@@ -76,7 +82,7 @@ def refresh(
             log.warning("The current release had a teacher of yours. This one trains its own.")
         try:
             _check_enough(len(rows))
-            with trained(dataset, folder, settings, None, rows[written]) as results:
+            with trained(dataset, folder, settings, None, rows[written])() as results:
                 number = catalog.add(partial(results.write, dataset.name))
         except FewhopError as error:
             if error.code != "too_few_labels":

@@ -1,6 +1,7 @@
 """Gathers a run's models, exported and scored, into a release."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ from fewhop.training.evaluation import Answers, check_served_teacher, sample
 from fewhop.training.export import exported
 from fewhop.training.networks import Job, Teacher, Trained
 from fewhop.training.page.page import page
+from fewhop.training.parallel import ahead, chunks
 from fewhop.training.protocols import Exam
 
 _ROUNDS = 5
@@ -62,7 +64,7 @@ class Results:
 
     def add_student(self, name: str, student: Trained) -> None:
         exam, model = self.exam, self._export(name, student)
-        answers = self._answers[name] = Answers.of(exam, lambda *at: model.score(*at)[0])
+        answers = self._answers[name] = Answers.of(exam, partial(_scores, model))
         teacher = self._answers.get(TEACHER)
         self._scores[name] = answers.report(teacher, latency_ms=None, layers=student.layers)
         if student.unbounded and len(exam.test):
@@ -164,3 +166,7 @@ class Results:
         )
         self._models[name] = model
         return model
+
+
+def _scores(model: Model, view: View, rows: Array) -> Array:
+    return np.concatenate(list(ahead(lambda part: model.score(view, part)[0], chunks(rows))))

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -19,13 +19,15 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
+from fewhop.training import team
+from fewhop.training.cold_start import mend_cold_start
 from fewhop.training.context import train_context
 from fewhop.training.datasets.dataset import Dataset
 from fewhop.training.epic import train_epic
 from fewhop.training.genn import train_genn
 from fewhop.training.networks import Job, Teacher, Trained
-from fewhop.training.plain import train_plain
-from fewhop.training.protocols import divide
+from fewhop.training.plain import Plain, train_plain
+from fewhop.training.protocols import Exam, divide
 from fewhop.training.results import Results
 from fewhop.training.scaling import fit_scaling
 from fewhop.training.settings import Settings, merged, read_config, resolve, with_epochs
@@ -102,25 +104,33 @@ def train(
 
 def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any) -> Report:
     folder.check_accepts(dataset._snapshot)
-    with trained(dataset, folder, settings, brought) as results:
-        number = folder.add_release(dataset._snapshot, partial(results.write, dataset.name))
-    return results.report(dataset.name, number)
+    finish = trained(dataset, folder, settings, brought)
+
+    def released() -> Report:
+        with finish() as results:
+            number = folder.add_release(dataset._snapshot, partial(results.write, dataset.name))
+        return results.report(dataset.name, number)
+
+    return team.from_first(released)
 
 
-@contextmanager
 def trained(
     dataset: Dataset,
     folder: ModelFolder,
     settings: Settings,
     brought: Any,
     spared: Array | None = None,
-) -> Iterator[Results]:
-    """Train, export and score. The checkpoints stay until the block has ended well."""
+) -> Callable[[], AbstractContextManager[Results]]:
+    """Train. What it returns exports and scores, and keeps the checkpoints until it ends well."""
     snapshot, warnings = dataset._snapshot, list(dataset.warnings)
-    device = _device(settings.device)
+    team.join(device := _device(settings.device))
+    if team.launched():
+        ours = snapshot.fingerprint, settings.model_dump_json(exclude={"device"})
+        if not team.for_all(ours == team.from_first(lambda: ours)):
+            raise FewhopError("torchrun's processes have different graphs or settings.")
     aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
     task, exam = divide(snapshot, settings.protocol, settings.seed, *aims)
-    task = replace(task, spared=spared)
+    task = replace(task, spared=spared, most_distilled=settings.distil_nodes)
     log.info(
         f"{dataset.name}: {snapshot.nodes:,} nodes, {snapshot.edges:,} edges, "
         f"{len(snapshot.schema.columns):,} columns, {len(task.goal.classes):,} classes"
@@ -133,18 +143,31 @@ def trained(
         warnings.append("No model of this run reads the edge features. --teacher revgnn does.")
     for warning in warnings:
         log.warning(warning)
-    said = len(warnings)
 
     lessons = teacher.scores(task.view, task.distil).tobytes() if teacher else b""
     job = replace(job, checkpoints=_checkpoints(snapshot, folder, settings, lessons))
     with torch.random.fork_rng(devices=[]):
         teacher, students = _models(job, teacher)
         mlp = train_plain(job) if job.scaling.inputs and len(task.train) > 2 else None
+    return partial(_scored, job, exam, warnings, teacher, students, mlp)
 
+
+@contextmanager
+def _scored(
+    job: Job,
+    exam: Exam,
+    warnings: list[str],
+    teacher: Teacher,
+    students: dict[str, Trained],
+    mlp: Plain | None,
+) -> Iterator[Results]:
     log.info("Exporting and scoring")
+    said = len(warnings)
     results = Results(job, exam, warnings)
     results.add_teacher(teacher)
     for name, student in students.items():
+        if mlp:
+            mend_cold_start(job, name, student, mlp)
         results.add_student(name, student)
     if mlp:
         results.add_mlp(mlp)
@@ -164,7 +187,7 @@ def _models(job: Job, teacher: Teacher | None) -> tuple[Teacher, dict[str, Train
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     shape = teacher.served.settings.model_dump_json() if teacher.served else ""
     job = job.within(shape)
-    students: dict[str, Trained] = {}
+    teacher, students = teacher.remembering(job.task.view, job.task.distil), dict[str, Trained]()
     for name in names:
         log.info("Distilling %s", name)
         distil = partial(STUDENTS[name], teacher=teacher)
@@ -186,6 +209,8 @@ def _checkpoints(
 def _device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and team.launched():
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
         raise FewhopError(f"There is no device {quoted(name)}. Choose cpu, cuda, cuda:N or auto.")

@@ -13,7 +13,7 @@ from fewhop.core.errors import FewhopError, explained
 from fewhop.core.graph.change import Text
 from fewhop.core.jit import Array
 from fewhop.training.goal import Metric
-from fewhop.training.protocols import Protocol
+from fewhop.training.protocols import MAX_DISTILLED, Protocol
 
 MAX_LAYERS, MAX_PLAIN_LAYERS = 2_000, 64
 Count = Annotated[int, Field(ge=1)]
@@ -74,12 +74,12 @@ class TeacherSettings(Section):
 
 
 class StudentSettings(Section):
-    dropout: Share = 0.1
+    dropout: Share | None = None
     batch_size: Annotated[int, Field(ge=2)] | None = None
     epochs: Count | None = None
     patience: Count = 30
     learning_rate: Rate = 0.005
-    weight_decay: Weight = 0.05
+    weight_decay: Weight | None = None
 
 
 class BranchSettings(StudentSettings):
@@ -93,7 +93,10 @@ class GennSettings(BranchSettings):
     epsilon: Epsilon = 1e-4
     buckets: int = Field(default=512, ge=1, le=65_536)
     residual: bool = True
+    own_id: bool = False
     hidden: Count = 256
+    dropout: Share = 0.1
+    weight_decay: Weight = 0.05
     embedding_dropout: Share = 0.2
     lambdas: tuple[Weight, Weight, Weight] = (0.5, 1.0, 1.0)
     search_lambdas: bool = False
@@ -107,9 +110,9 @@ class ContextSettings(BranchSettings):
     buckets: Annotated[int, Field(ge=0, le=65_536)] | None = None
     reach: Annotated[int, Field(ge=1, le=1_024)] | None = None
     layers: int = Field(default=3, ge=1, le=8)
-    rounds: int = Field(default=1, ge=1, le=8)
-    dropout: Share = 0.2
-    weight_decay: Weight = 0.2
+    tutors: Annotated[int, Field(ge=0, le=8)] | None = None
+    fused: bool | None = None
+    reuse: Count | None = None
     hidden: Count | None = None
     input_dropout: Share | None = None
     edge_dropout: Share = 0.06
@@ -126,6 +129,8 @@ class EpicSettings(StudentSettings):
     embedding_weight: Weight | None = None
     hidden: Count | None = None
     student_first: bool | None = None
+    dropout: Share = 0.1
+    weight_decay: Weight = 0.05
     bound_ratio: float = Field(default=0.1, gt=0, lt=1)
     max_layers: Annotated[int, Field(ge=1, le=MAX_PLAIN_LAYERS)] | None = None
     search_seconds: Weight = 60
@@ -145,6 +150,7 @@ class Settings(Section):
     positive_class: Text | None = None
     precision: Annotated[float, Field(gt=0, le=1)] | None = None
     tune_seconds: Weight = 0
+    distil_nodes: Annotated[int, Field(ge=2)] = MAX_DISTILLED
     teacher: TeacherSettings = TeacherSettings()
     genn: GennSettings = GennSettings()
     epic: EpicSettings = EpicSettings()

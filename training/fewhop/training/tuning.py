@@ -1,13 +1,12 @@
 """Searches a model's settings with Optuna, on validation nodes, within a time."""
 
 import logging
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from fewhop.core.errors import FewhopError
-from fewhop.training.loop import OutOfTime
+from fewhop.training.loop import OutOfTime, clock
 from fewhop.training.networks import Job, Trained
 
 log = logging.getLogger(__name__)
@@ -65,9 +64,9 @@ def tuned(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=job.settings.seed)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    deadline, start = time.monotonic() + seconds, first.fitted.merit
+    deadline, start = clock() + seconds, first.fitted.merit
     bar, won, merits = start + MARGIN, {}, dict[str, float]()
-    while time.monotonic() < deadline and len(study.trials) < 1_000:
+    while clock() < deadline and len(study.trials) < 1_000:
         trial = study.ask()
         values = {k: trial.suggest_categorical(k, choices) for k, choices in space.items()}
         if (key := repr(values)) not in merits:

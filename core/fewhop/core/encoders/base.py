@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fewhop.core.encoders.features import Scaling
@@ -42,8 +43,8 @@ class Encoder(BaseModel, ABC):
         """
 
     def joined(self, runs: Sequence[Inputs]) -> Inputs:
-        """One run for the rows of several, in their order. Only a bounded encoder has this."""
-        raise NotImplementedError
+        """One run for the rows of several, in their order. Only for a bounded encoder."""
+        return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
     @property
     def walk(self) -> tuple[float, float]:

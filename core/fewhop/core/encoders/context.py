@@ -1,6 +1,6 @@
 """What one push learns of a node's surroundings: their features, and their known labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar
 
@@ -51,9 +51,6 @@ class ContextEncoder(Encoder):
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         for start in range(0, len(rows), _RUN):
             yield self.inputs(view, rows[start : start + _RUN], scaling)
-
-    def joined(self, runs: Sequence[Inputs]) -> Inputs:
-        return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
     def inputs(self, view: View, rows: Array, scaling: Scaling) -> Inputs:
         context = np.zeros((len(rows), self.width(scaling)), np.float32)
@@ -132,7 +129,7 @@ def _encode(
         far = out[width + 2 * size : -1]
         _count_touched(graph, touched, alpha, scratch, slots, far[:classes], far[classes:])
         if embedding.shape[1]:
-            hash_masses(graph, touched, alpha, nodes, scratch, embedding[index])
+            hash_masses(graph, touched, (alpha, nodes, False), scratch, embedding[index])
         count = strongest(touched, alpha, scratch, members)
         summary = out[width : width + size]
         _summarise(graph, members[1:count], weights[1:count], recipe, slots, work, summary)

@@ -1,6 +1,6 @@
 """InstantEmbedding: a node's place in the graph, as its hashed personalized PageRank."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -30,20 +30,20 @@ class EmbeddingEncoder(Encoder):
     buckets: int = Field(default=512, ge=1, le=65_536)
     residual: bool = True
     """Whether to estimate PageRank by p + α·r, which reaches many more nodes, or by p alone."""
+    own_id: bool = False
+    """Whether the node itself counts. A network learns nodes by heart from that, and then finds
+    only noise there for a new one."""
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         for start in range(0, len(rows), _RUN):
             run = rows[start : start + _RUN]
             yield {"embedding": self.embed(view, run), "features": scaling.apply(view, run)}
 
-    def joined(self, runs: Sequence[Inputs]) -> Inputs:
-        return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
-
     def embed(self, view: View, rows: Array) -> Array:
         out = np.zeros((len(rows), self.buckets), np.float32)
         scratch = scratch_for(view.rows, self.alpha, self.epsilon)
-        credit = self.alpha if self.residual else 0.0
-        _embed(view.layers, rows, self.alpha, self.epsilon, credit, self.nodes, scratch, out)
+        form = self.alpha if self.residual else 0.0, self.nodes, self.own_id
+        _embed(view.layers, rows, self.alpha, self.epsilon, form, scratch, out)
         return out
 
 
@@ -53,19 +53,18 @@ def _embed(
     seeds: Array,
     alpha: float,
     epsilon: float,
-    credit: float,
-    nodes: int,
+    form: tuple[float, int, bool],
     scratch: Scratch,
     out: Array,
 ) -> None:
     for index in range(len(seeds)):
         touched = push(graph, seeds[index], alpha, epsilon, scratch)
-        hash_masses(graph, touched, credit, nodes, scratch, out[index])
+        hash_masses(graph, touched, form, scratch, out[index])
 
 
 @kernel
 def hash_masses(
-    graph: Layers, touched: int, credit: float, nodes: int, scratch: Scratch, w: Array
+    graph: Layers, touched: int, form: tuple[float, int, bool], scratch: Scratch, w: Array
 ) -> None:
     """Add sign(v)·max(log(n·π(v)), 0) to w[bucket(v)] for each v, and scale w to length 1.
 
@@ -73,6 +72,7 @@ def hash_masses(
     bit of the hash of v's id, and the bucket comes from the 32 above it. The top bits would not do:
     they order neighbours, so all of a hub's sample would fall into a few buckets.
     """
+    credit, nodes, own_id = form
     buckets, logs = np.uint64(len(w)), scratch.threshold  # which the push is done with
     masses, residuals = scratch.estimate, scratch.residual
     for row in scratch.rows[:touched]:
@@ -80,7 +80,7 @@ def hash_masses(
     for at in range(touched):
         mass = np.float32(nodes) * (masses[at] + np.float32(credit) * residuals[at])
         logs[at] = _log(max(mass, np.float32(1)))
-    for at in range(touched):
+    for at in range(0 if own_id else 1, touched):
         bits = node_hash(graph, unsigned(scratch.rows[at]))
         sign = np.float32(1) - np.float32(2) * np.float32(bits & np.uint64(1))
         share = (bits >> np.uint64(1)) & np.uint64(0xFFFFFFFF)

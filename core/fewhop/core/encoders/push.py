@@ -13,6 +13,7 @@ from fewhop.core.jit import Array, kernel, prefetch, unsigned
 HUB_SHARE = 0.1
 """A seed of more than 1/ε neighbours takes its first step over HUB_SHARE/ε of them."""
 
+_AHEAD = 16
 _local = threading.local()
 
 
@@ -33,7 +34,7 @@ def scratch_for(rows: int, alpha: float, epsilon: float) -> Scratch:
     # at least ε·d(u) each. The margins cover a hub's first step and rounding.
     numbering = slots(rows)
     touched = min(int(1.2 / (alpha * epsilon)), len(numbering)) + 16
-    edges = int(1.2 / epsilon) + 16
+    edges = int(1.2 / epsilon) + 16 + _AHEAD
     scratch: Scratch | None = getattr(_local, "scratch", None)
     if scratch is not None:
         if (
@@ -83,6 +84,7 @@ def push(graph: Layers, seed: int, alpha: float, epsilon: float, scratch: Scratc
         for edge in range(edges):
             row = unsigned(ends[edge])
             slot = slots[row]
+            prefetch(slots, ends[unsigned(edge + _AHEAD)])
             rows[unsigned(touched)] = row
             touched += slot == 0
             slot = touched if slot == 0 else slot
@@ -97,9 +99,9 @@ def push(graph: Layers, seed: int, alpha: float, epsilon: float, scratch: Scratc
         for edge in range(edges):
             at = unsigned(ends[edge])
             before = residual[at]
-            residual[at] = before + shares[edge]
-            wave[unsigned(waiting)] = at
-            waiting += (before < threshold[at]) & (residual[at] >= threshold[at])
+            after, bar = before + shares[edge], threshold[at]
+            residual[at], wave[unsigned(waiting)] = after, at
+            waiting += (before < bar) & (after >= bar)
 
         for turn in range(waiting):
             indices, start, _ = span(graph, unsigned(rows[unsigned(wave[turn])]))
@@ -112,9 +114,8 @@ def push(graph: Layers, seed: int, alpha: float, epsilon: float, scratch: Scratc
             estimate[at] += keep * residual[at]
             residual[at] = 0
             for step in range(degree):
-                row = indices[np.uint64(start + step)]
-                prefetch(slots, row)
-                ends[np.uint64(edges + step)], shares[np.uint64(edges + step)] = row, share
+                to = np.uint64(edges + step)
+                ends[to], shares[to] = indices[np.uint64(start + step)], share
             edges += degree
 
     for row in rows[:touched]:

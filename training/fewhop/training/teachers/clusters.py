@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from fewhop.core.encoders.hops import Hops
 from fewhop.core.jit import Array, kernel
+from fewhop.training import team
 from fewhop.training.protocols import Task
 
 _ROUNDS = 5
@@ -28,14 +29,14 @@ class Clusters:
         """The subgraphs on random unions of groups. Their seeds are their training nodes."""
         task = self._task
         lots = random.permutation(len(self._groups))[self._groups[task.seen]]
-        for rows in np.array_split(task.seen[np.argsort(lots, kind="stable")], self._batches):
-            if (training := np.isin(rows, task.train)).any():
-                rows = np.concatenate([rows[training], rows[~training]])
-                part = self._matrix[rows][:, rows]
-                within = [int(training.sum()), len(rows)]
-                yield Hops(
-                    rows, within, part.indptr.astype(np.int64), part.indices.astype(np.int32)
-                )
+        unions = np.array_split(task.seen[np.argsort(lots, kind="stable")], self._batches)
+        unions = [rows for rows in unions if np.isin(rows, task.train).any()]
+        # Processes take whole batches, and as many each.
+        for turn in range(team.rank(), len(unions) + -len(unions) % team.size(), team.size()):
+            training = np.isin(rows := unions[turn % len(unions)], task.train)
+            rows = np.concatenate([rows[training], rows[~training]])
+            part, within = self._matrix[rows][:, rows], [int(training.sum()), len(rows)]
+            yield Hops(rows, within, part.indptr.astype(np.int64), part.indices.astype(np.int32))
 
 
 def _grouped(matrix: csr_array, largest: int, random: np.random.Generator) -> Array:

@@ -4,6 +4,7 @@ from typing import Any
 
 from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.training import team
 from fewhop.training.gnn import LAYERS, Gnn
 from fewhop.training.networks import Embedder, Job, signature_for
 from fewhop.training.protocols import Task
@@ -44,6 +45,10 @@ def steps_per_epoch(chosen: Any, task: Task) -> int:
         return 1
     if chosen.kind in LAYERS:
         return int(max(len(task.train) // chosen.batch_size, 1))
+    return -(-cluster_batches(chosen, task) // team.size())
+
+
+def cluster_batches(chosen: Any, task: Task) -> int:
     return int(max(len(task.seen) // chosen.batch_size, task.view.edges // FULL_BATCH_EDGES, 1))
 
 

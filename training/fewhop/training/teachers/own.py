@@ -13,12 +13,16 @@ from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
+from fewhop.training.gnn import Gnn
 from fewhop.training.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.losses import cross_entropy, to_scores
 from fewhop.training.networks import Job, Teacher, Trained, tensors
+from fewhop.training.parallel import chunks
+from fewhop.training.protocols import HUGE_EDGES
+from fewhop.training.teachers import layerwise
 from fewhop.training.teachers.adjacency import Adjacency
 from fewhop.training.teachers.clusters import Clusters
-from fewhop.training.teachers.kinds import build, steps_per_epoch, with_defaults
+from fewhop.training.teachers.kinds import build, cluster_batches, steps_per_epoch, with_defaults
 from fewhop.training.teachers.revgnn import RevGnn
 
 
@@ -40,7 +44,27 @@ def train_teacher(job: Job) -> Teacher:
         whole = inputs_of(task.view, encoder.unlimited(task.view, everyone))
         by_row["smoothed"] = network.smoothed(whole["x"], Adjacency(whole))
         del whole
-    valid = inputs_of(task.valid_view, encoder.unlimited(task.valid_view, task.valid))
+
+    def around(view: View, rows: Array, fanout: int | None = None) -> Mapping[str, Tensor]:
+        inputs = encoder.inputs(view, encoder.unlimited(view, rows, fanout), job.scaling)
+        return tensors(inputs, next(network.parameters()).device)
+
+    def embedded(view: View, rows: Array) -> Iterator[Tensor]:
+        """Exact, in one part or several."""
+        if chosen.sampled and isinstance(network, Gnn):
+            return layerwise.embedded(network, encoder, view, rows, job.scaling)
+        return iter([network.embed(around(view, rows))])
+
+    valid_inputs = cache(lambda: around(task.valid_view, task.valid))
+
+    def valid() -> Tensor:
+        if not (chosen.sampled and isinstance(network, Gnn)):
+            logits: Tensor = network(valid_inputs())
+            return logits
+        if task.view.edges > HUGE_EDGES:
+            parts = (around(task.valid_view, rows, chosen.fanout) for rows in chunks(task.valid))
+            return torch.cat(list(map(network, parts)))
+        return torch.cat(list(map(network.classify, embedded(task.valid_view, task.valid))))
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
         for hops in epoch(random):
@@ -51,13 +75,13 @@ def train_teacher(job: Job) -> Teacher:
             yield cross_entropy(logits, wanted, multilabel).mean()
 
     @torch.no_grad()
-    def answers(view: View, rows: Array) -> tuple[Array, Array]:
-        """Exact, from one pass over as much of the graph as `rows` reach."""
-        hops = encoder.unlimited(view, rows)
-        device = next(network.parameters()).device
-        embedding = network.embed(tensors(encoder.inputs(view, hops, job.scaling), device))
-        scores = to_scores(network.classify(embedding) / fitted.temperature, multilabel)
-        return scores.cpu().numpy(), embedding.cpu().numpy()
+    def scores(view: View, rows: Array) -> Array:
+        logits = torch.cat(list(map(network.classify, embedded(view, rows))))
+        return to_scores(logits / fitted.temperature, multilabel).cpu().numpy()
+
+    @torch.no_grad()
+    def embeddings(view: View, rows: Array) -> Array:
+        return np.concatenate([part.cpu().numpy() for part in embedded(view, rows)])
 
     fitted = fit_and_calibrate(
         job,
@@ -74,16 +98,17 @@ def train_teacher(job: Job) -> Teacher:
             job.checkpoints / "teacher.pt",
         ),
         losses,
-        lambda: network(valid),
+        valid,
     )
     inputs_of.cache_clear()
+    valid_inputs.cache_clear()
     by_row.clear()
     return Teacher(
-        lambda view, rows: answers(view, rows)[0],
+        scores,
         chosen.layers,
         Trained(network, encoder, chosen, chosen.layers, fitted=fitted),
         own=True,
-        embeddings=lambda view, rows: answers(view, rows)[1],
+        embeddings=embeddings,
         polynomial=chosen.polynomial(chosen.layers),
     )
 
@@ -97,7 +122,7 @@ def _batches(
         return lambda _: iter([whole()])
     if isinstance(encoder, RegionEncoder):
         mixed = 150 if chosen.kind == "revgnn" else 12  # smoothing makes up for the lost edges
-        return Clusters(task, steps, mixed, job.settings.seed).epoch
+        return Clusters(task, cluster_batches(chosen, task), mixed, job.settings.seed).epoch
     return lambda random: (
         encoder.unlimited(task.view, rows, chosen.fanout, int(random.integers(2**63)))
         for rows in batches(task.train, steps, random)

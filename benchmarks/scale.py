@@ -1,0 +1,106 @@
+"""Trains and serves a generated graph of ogbn-products' size, beside one a tenth as large.
+
+Both get the defaults. What is already in the folder is only read, so the same command goes on from
+where it was stopped. Needs wrk.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import generated
+from fewhop.core.graph.view import View
+from fewhop.core.releases.folder import ModelFolder
+from harness import duration, first_view, serving, table
+from over_http import ROUNDS, percentiles, stored_nodes
+
+SHARES = {"tenth": 0.1, "whole": 1.0}
+
+
+def trained(place: Path, share: float) -> dict[str, float]:
+    data, cost = place.with_suffix(".npz"), place.with_suffix(".json")
+    if not data.exists():
+        # Apart, since a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+            apart.submit(generated.write, data, share).result()
+    if not cost.exists():
+        command = "-m", "fewhop.cli", "train", "--dataset", data, "--out", place
+        process = subprocess.Popen([sys.executable, *command], stdout=sys.stderr)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit("Training failed.")
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        cost.write_text(json.dumps({"peak": peak, "seconds": usage.ru_utime + usage.ru_stime}))
+    return json.loads(cost.read_text())
+
+
+def gib(size: float) -> str:
+    return f"{size / 2**30:.2f} GiB"
+
+
+def described(folder: ModelFolder, view: View, cost: dict[str, float]) -> dict[str, str]:
+    report = folder.current().report()
+    unseen = {name: 100 * report.models[name].unseen for name in ("teacher", report.default_model)}
+    return {
+        "Nodes": f"{view.nodes:,}",
+        "Edges": f"{view.edges:,}",
+        "Largest degree": f"{view.degrees(view.live_rows()).max():,}",
+        "Arrays": gib(folder.snapshot_path.stat().st_size),
+        "Training, peak memory": gib(cost["peak"]),
+        "Training, processor time": f"{cost['seconds'] / 60:.0f} min",
+        "Unseen nodes": ", ".join(f"{name} {score:.1f}" for name, score in unseen.items()),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default="models/scale")
+    out, random = parser.parse_args().out, np.random.default_rng(0)
+    out.mkdir(parents=True, exist_ok=True)
+    costs = [trained(out / name, share) for name, share in SHARES.items()]
+    folders = [ModelFolder.at(out / name) for name in SHARES]
+    views = list(map(first_view, folders))
+    columns, servers = list(map(described, folders, views, costs)), []
+    with ExitStack() as stack:
+        for folder, column in zip(folders, columns, strict=True):
+            start = time.monotonic()
+            servers.append(stack.enter_context(serving(folder)))
+            column["Ready, with all models"] = f"{time.monotonic() - start:.1f} s"
+        rounds = [
+            [
+                percentiles(port, stored_nodes(view, random))
+                for (port, _), view in zip(servers, views, strict=True)
+            ]
+            for _ in range(ROUNDS)
+        ]
+        memory = [psutil.Process(pid).memory_info() for _, pid in servers]
+    times = np.median(rounds, axis=0)
+    for folder, column, (median, tail), used in zip(folders, columns, times, memory, strict=True):
+        ratio = used.rss / folder.snapshot_path.stat().st_size
+        column["Serving, resident memory"] = f"{gib(used.rss)}, {ratio:.2f} × the arrays"
+        column["Of that, the worker's own"] = gib(used.rss - used.shared)
+        column["Median"] = f"{duration(median)}, {median / times[0, 0]:.2f} ×"
+        column["p99"] = duration(tail)
+    table(["", *SHARES], ([name, *(column[name] for column in columns)] for name in columns[0]))
+
+    view, edges = views[1], views[1].snapshot.arrays.indices.nbytes
+    rest = folders[1].snapshot_path.stat().st_size - edges - view.snapshot.arrays.features.nbytes
+    own = np.diff([used.rss - used.shared for used in memory])[0] / (view.nodes - views[0].nodes)
+    table(
+        ["Bytes for an edge", "For a node, besides features", "And in each worker"],
+        [[f"{edges / view.edges:.0f}", f"{rest / view.nodes:.0f}", f"{own:.0f}"]],
+    )
+
+
+if __name__ == "__main__":
+    main()
