@@ -1,4 +1,4 @@
-"""One random node over HTTP, and the server's memory, beside a FastAPI app that does nothing.
+"""One random node over HTTP beside a FastAPI app that does nothing, and where its time goes.
 
 Needs wrk, which holds one connection and sends each request when the last is answered.
 """
@@ -7,17 +7,27 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
 
+from fewhop.core.encoders.push import push, scratch_for
 from fewhop.core.graph.view import View
+from fewhop.core.messages import Reply, Timing
+from fewhop.core.scorer import Scorer
+from fewhop.service.limits import parse_request
+from fewhop.service.replies import Json
 from harness import duration, first_view, listening, model_folder, serving, table
 
 HERE = Path(__file__).parent.resolve()
-ROUNDS, SECONDS = 7, 2
+ROUNDS, SECONDS = 11, 2
+PUSH = "Of which the push, when called by itself"
 
 
 def stored_nodes(view: View, random: np.random.Generator) -> Iterator[object]:
@@ -45,16 +55,45 @@ def percentiles(
     return median / 1e6, tail / 1e6
 
 
+def parts(scorer: Scorer, view: View, random: np.random.Generator) -> dict[str, float]:
+    """The median seconds of each step of a request, taken one after another in this process."""
+    name, spent = scorer.default, defaultdict(list)
+    model, decision = scorer.models[name], scorer.manifest.decision(name)
+    scratch = scratch_for(view.rows, *model.encoder.walk)
+
+    def timed(part: str, work: Callable, *arguments: object) -> Any:
+        start = time.perf_counter()
+        result = work(*arguments)
+        spent[part].append(time.perf_counter() - start)
+        return result
+
+    def reply(node: str, scores: np.ndarray) -> Json:
+        found = [decision.prediction(node, scores[0], 5, name)]
+        return Json(Reply(name, 1, 0, found, Timing(0.1, 0.1, 0.1), [], []))
+
+    for node in islice(stored_nodes(view, random), 10_000):
+        asked = timed("Parsing", parse_request, json.dumps({"nodes": [node]}).encode())
+        rows = np.array([timed("Id look-up", view.row, asked.nodes[0])], np.int32)
+        inputs = timed("Encoder", next, model.encoder.encode(view, rows, model.scaling))
+        other = int(random.integers(view.rows))  # since this one's edges are in the cache now
+        timed(PUSH, push, view.layers, other, *model.encoder.walk, scratch)
+        timed("Reply", reply, node, timed("Network", model.runtime.run, inputs))
+    return {part: float(np.median(seconds)) for part, seconds in spent.items()}
+
+
 def main() -> None:
     folder = model_folder(__doc__)
     view, random = first_view(folder), np.random.default_rng(0)
+    manifest = folder.current().manifest
+    default, names = manifest.default_model, sorted(manifest.models.keys() - {"teacher"})
     uvicorn = sys.executable, "-m", "uvicorn", "empty_app:app", "--app-dir", HERE
     quiet = "--log-level", "warning", "--no-access-log", "--no-proxy-headers", "--no-server-header"
-    with listening(*uvicorn, *quiet) as empty, serving(folder, "--models", "genn,context") as ours:
-        cases = {"A route that does nothing": (empty, stored_nodes, "/v1/predict")}
-        for kind, nodes in {"a stored": stored_nodes, "an inline": inline_nodes}.items():
-            for model in ("genn", "context"):
-                cases[f"{model}, {kind} node"] = ours, nodes, f"/v1/models/{model}/predict"
+    with listening(*uvicorn, *quiet) as empty, serving(folder, "--models", ",".join(names)) as ours:
+        cases = {
+            "A route that does nothing": (empty, stored_nodes, "/v1/predict"),
+            f"{default}, the default": (ours, stored_nodes, "/v1/predict"),
+            f"{default}, an inline node": (ours, inline_nodes, "/v1/predict"),
+        } | {n: (ours, stored_nodes, f"/v1/models/{n}/predict") for n in names if n != default}
         rounds = [
             [
                 percentiles(port, nodes(view, random), path)
@@ -63,14 +102,21 @@ def main() -> None:
             for _ in range(ROUNDS)
         ]
         sizes = [psutil.Process(pid).memory_info().rss for (_, pid), *_ in cases.values()]
-    found = np.median(rounds, axis=0)
+    (floor, _), (whole, _), *_ = found = np.median(rounds, axis=0)
+
+    def cells(*seconds: float) -> list[str]:
+        return [cell for each in seconds for cell in (duration(each), f"{each / floor:.2f}")]
+
     table(
-        ["One request", "Median", "Ratio", "p99", "Resident memory"],
+        ["One request", "Median", "Ratio", "p99", "To the first median", "Resident memory"],
         (
-            [name, duration(p50), f"{p50 / found[0, 0]:.2f}", duration(p99), f"{size >> 20} MiB"]
-            for name, (p50, p99), size in zip(cases, found, sizes, strict=True)
+            [name, *cells(*times), f"{size >> 20} MiB"]
+            for name, times, size in zip(cases, found, sizes, strict=True)
         ),
     )
+    steps = parts(Scorer(folder.current(), [default]), view, random)
+    steps["The rest: HTTP, the gate and metrics"] = whole - sum(steps.values()) + steps[PUSH]
+    table(["Part", "Median", "To the empty route"], ([k, *cells(v)] for k, v in steps.items()))
 
 
 if __name__ == "__main__":

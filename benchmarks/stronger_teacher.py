@@ -18,7 +18,14 @@ from fewhop.training.settings import resolve
 from fewhop.training.teachers.kinds import build, with_defaults
 from harness import first_view, model_folder, table
 
-WIDE = {"hidden": 512, "buckets": 512, "dropout": 0.25, "epochs": 20, "lambdas": (0.1, 1, 1, 0)}
+WIDE = {
+    "fused": False,
+    "hidden": 512,
+    "buckets": 512,
+    "dropout": 0.25,
+    "epochs": 20,
+    "lambdas": (0.1, 1, 1, 0),
+}
 
 
 def main(scratch: Path) -> None:

@@ -1,6 +1,7 @@
-"""Ten random nodes through GENN, and through its GraphSAGE teacher run in several ways.
+"""Ten random nodes through the default student, and through its teacher run in several ways.
 
-GENN has one thread, and torch has every core. PyG gets its features scaled beforehand.
+The student has one thread, and torch has every core. PyG gets its features scaled beforehand.
+Its NeighborLoader runs in the environment that peers.py uses, and so needs micromamba.
 """
 
 import warnings
@@ -18,14 +19,21 @@ from fewhop.core.messages import PredictRequest
 from fewhop.core.scorer import Scorer
 from fewhop.training.gnn import Gnn
 from harness import edge_index, first_view, medians, model_folder, race
+from peer.sampled import FANOUT, sampled_sage
 
-FANOUT, ROUNDS, BATCHES = 15, 7, 5
+ROUNDS, BATCHES = 7, 5
+WAYS = {
+    "plain": "NeighborLoader, then the model",
+    "trimmed": "with `trim_to_layer`",
+    "tuned": "by hand, with only the rows that are read",
+}
 
 
 class PygTeacher:
     def __init__(self, scorer: Scorer, view: View) -> None:
         model, entry = scorer.models["teacher"], scorer.manifest.models["teacher"]
         settings, self.view, self.layers = entry.settings, view, entry.settings["layers"]
+        self.temperature = settings["temperature"]
         hidden = [settings["hidden"]] * (self.layers - 1)
         widths = [model.scaling.width, *hidden, len(scorer.manifest.classes)]
         self.network = Gnn("sage", widths, 0, settings["batch_norm"]).eval()
@@ -41,7 +49,7 @@ class PygTeacher:
         nodes, edges, at, _ = k_hop_subgraph(
             seeds, self.layers, self.edge_index, relabel_nodes=True
         )
-        return self.network.by_pyg(self.x[nodes], edges)[at].softmax(1)
+        return (self.network.by_pyg(self.x[nodes], edges)[at] / self.temperature).softmax(1)
 
     def trimmed(self, rows: np.ndarray, fanout: int | None = None) -> Tensor:
         """As a careful team would: a compiled sampler (fewhop's, in place of NeighborLoader),
@@ -58,7 +66,7 @@ class PygTeacher:
                 indptr[: count + 1], ends, torch.ones(len(ends)), (count, len(x))
             )
             x = after(layer.conv((x, x[:count]), adjacency))
-        return x.softmax(1)
+        return (x / self.temperature).softmax(1)
 
 
 @torch.inference_mode()
@@ -80,13 +88,20 @@ def main() -> None:
         return scorer.predict(view, request, model)
 
     contestants = {
-        "GENN, from ids to the reply": partial(fewhop, "genn"),
+        f"`{scorer.default}`, from ids to the reply": partial(fewhop, scorer.default),
         "Exact teacher in PyG, on `k_hop_subgraph`": teacher.plain,
         "Exact teacher in PyG, sparse and trimmed": teacher.trimmed,
         "Exact teacher as fewhop serves it": partial(fewhop, "teacher"),
-        f"Sampled SAGE in PyG, fan-out {FANOUT}": partial(teacher.trimmed, fanout=FANOUT),
+        "Sampled SAGE, by hand and on fewhop's sampler": partial(teacher.trimmed, fanout=FANOUT),
     }
-    medians("Ten nodes", race(contestants, rounds), next(iter(contestants)))
+    with sampled_sage(scorer, view) as seconds:
+        inside: dict[str, list[float]] = {way: [] for way in WAYS}
+        theirs = {way: lambda rows, w=way: inside[w].append(seconds(w, rows)) for way in WAYS}
+        found = race(contestants | theirs, rounds)
+    for way, words in WAYS.items():  # without the pipe to that process
+        del found[way]
+        found[f"Sampled SAGE in PyG, {words}"] = inside[way][BATCHES:]
+    medians("Ten nodes", found, next(iter(contestants)))
 
 
 if __name__ == "__main__":

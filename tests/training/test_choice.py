@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch_geometric.utils import from_networkx
 
+from fewhop.core.model import Model
 from fewhop.training import Dataset
 from fewhop.training.calibration import fit_temperature
 from fewhop.training.choice import cautions, default_student
@@ -17,6 +18,7 @@ from fewhop.training.cold_start import mend_cold_start
 from fewhop.training.context import train_context
 from fewhop.training.epic import train_epic
 from fewhop.training.evaluation import Answers
+from fewhop.training.export import to_onnx
 from fewhop.training.genn import train_genn
 from fewhop.training.loop import OutOfTime
 from fewhop.training.networks import Fitted, Teacher, tensors
@@ -128,5 +130,9 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
     mend_cold_start(job, "student", student, replace(plain, fitted=Fitted(0.0)))
     np.testing.assert_array_equal(scores(edgeless(view)), before[1])
     mend_cold_start(job, "student", student, plain)
-    np.testing.assert_allclose(scores(edgeless(view)), plain(view, rows), atol=1e-5)
+    network = to_onnx(student, view, job.scaling)
+    served = Model.of(student.encoder, job.scaling, network).score
+    np.testing.assert_allclose(served(edgeless(view), rows)[0], plain(view, rows), atol=1e-5)
+    np.testing.assert_allclose(served(view, rows)[0], scores(view), atol=1e-5)
+    assert __file__.partition("tests")[0].encode() not in network
     np.testing.assert_array_equal(scores(view)[linked], before[0][linked])

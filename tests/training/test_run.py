@@ -141,6 +141,17 @@ def test_training_stops_early_with_its_best_weights():
     assert (best, len(set(seen)), network.bias.item()) == (0.9, 4, seen[1])
 
 
+def test_checkpoint_of_another_shape_is_not_resumed(tmp_path):
+    schedule = loop.Schedule("test", 1, 1, 1, 0, tmp_path / "checkpoint.pt")
+    for width in (1, 2):
+        network = torch.nn.Linear(width, 1)
+        optimizer, losses = torch.optim.SGD(network.parameters(), 0.1), iter([network.bias.sum()])
+        assert (
+            loop.fit(network, optimizer, schedule, lambda _, it=losses: it, lambda w=width: w)
+            == width
+        )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fewhop.training.losses import cross_entropy, divergence
+from fewhop.training.networks import or_lone
 from fewhop.training.settings import BranchSettings
 from fewhop.training.targets import Targets
 
@@ -26,9 +27,9 @@ class Mlps(nn.Module, ABC):
         """A mask [nodes, 1] of those with no edges."""
 
     def or_lone(self, inputs: Mapping[str, Tensor], logits: Tensor) -> Tensor:
-        if self.lone is None:
+        if (lone := self.lone) is None:
             return logits
-        return torch.where(self.alone(inputs), self.lone(self.own(inputs)), logits)
+        return or_lone(logits, self.alone(inputs), lambda: lone(self.own(inputs)))
 
     def parts(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         """The logits, and those of each branch."""

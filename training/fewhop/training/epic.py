@@ -28,6 +28,7 @@ from fewhop.training.networks import (
     Teacher,
     Trained,
     mlp,
+    or_lone,
     signature_for,
     tensors,
 )
@@ -70,7 +71,7 @@ class Epic(Embedder):
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         alone = _of_seeds(inputs, "pooled").abs().amax(1, keepdim=True) == 0
-        return torch.where(alone, self.lone(_of_seeds(inputs, "x")), super().forward(inputs))
+        return or_lone(super().forward(inputs), alone, lambda: self.lone(_of_seeds(inputs, "x")))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
         x = self.after[0](self.layers[0](inputs["x"], inputs["pooled"]))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -113,9 +114,16 @@ def to_onnx(trained: Trained, view: View, scaling: Scaling, multilabel: bool = F
         )
     assert program is not None
     model = program.model_proto
-    for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    _drop_traces(model.graph)
     return bytes(model.SerializeToString())
+
+
+def _drop_traces(graph: onnx.GraphProto) -> None:
+    """They hold the paths of this machine."""
+    for node in graph.node:
+        del node.metadata_props[:]
+        for attribute in node.attribute:
+            _drop_traces(attribute.g)
 
 
 @torch.no_grad()

@@ -81,7 +81,7 @@ def fit(
     resumes from a checkpoint ends with the same weights as one that was never stopped.
     """
     state: dict[str, Any] = {"epoch": 0, "best_epoch": 0, "best_score": -math.inf, "best": None}
-    if found := team.from_first(lambda: _saved(schedule.checkpoint)):
+    if found := team.from_first(lambda: _saved(schedule.checkpoint, network)):
         state = found
         network.load_state_dict(state["network"])
         optimizer.load_state_dict(state["optimizer"])
@@ -137,10 +137,15 @@ def clock() -> float:
     return team.from_first(time.monotonic)
 
 
-def _saved(checkpoint: Path | None) -> Any:
-    if checkpoint and checkpoint.exists():
-        return torch.load(checkpoint, map_location="cpu", weights_only=True)
-    return None
+def _saved(checkpoint: Path | None, network: nn.Module) -> Any:
+    """Not one that a build with other defaults left."""
+    if not (checkpoint and checkpoint.exists()):
+        return None
+    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    saved, wanted = (
+        {k: v.shape for k, v in d.items()} for d in (state["network"], network.state_dict())
+    )
+    return state if saved == wanted else None
 
 
 def _step(optimizer: torch.optim.Optimizer, loss: Tensor, done: float, title: str) -> None:

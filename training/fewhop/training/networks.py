@@ -98,6 +98,18 @@ class Embedder(nn.Module, ABC):
         return self.classify(self.embed(inputs))
 
 
+def or_lone(logits: Tensor, alone: Tensor, lone: Callable[[], Tensor]) -> Tensor:
+    """`lone()` for the nodes in the mask `alone`. ONNX Runtime calls it only if there are any."""
+
+    def mended() -> Tensor:
+        return torch.where(alone, lone(), logits)
+
+    if not torch.compiler.is_exporting():
+        return mended()
+    either: Tensor = torch.cond(alone.any(), mended, lambda: logits.clone())
+    return either
+
+
 def signature_for(job: Job) -> int:
     """Where all nodes have the same inputs, a mean over neighbours tells none from another, and a
     GNN reads this many signs of their ids instead. Otherwise 0."""

@@ -17,6 +17,8 @@ from fewhop.training.teachers.revgnn import RevGnn
 FULL_BATCH_NODES, FULL_BATCH_EDGES = 50_000, 1_000_000
 FEW_LABELS = 1_000
 SAMPLED_STEPS = 1_300
+DENSE_DEGREE = 30
+"""Past this mean degree, two hops reach thousands of nodes, and a third costs tenfold."""
 SMOOTHING = 3
 
 
@@ -75,4 +77,5 @@ def with_defaults(job: Job) -> TeacherSettings:
         epochs=min(max(round(SAMPLED_STEPS / steps_per_epoch(given, task)), 5), 200)
     )
     patience = max((given.epochs or 0) // 2, 5)
-    return given.filled(layers=3, hidden=256, patience=patience, learning_rate=0.006)
+    layers = 2 if 2 * task.view.edges > DENSE_DEGREE * len(task.seen) else 3
+    return given.filled(layers=layers, hidden=256, patience=patience, learning_rate=0.006)
