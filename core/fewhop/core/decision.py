@@ -42,15 +42,15 @@ class Decision:
     def prediction(
         self, node_id: str | None, scores: Array, top_k: int, model: str
     ) -> Prediction | MultiPrediction:
-        order, classes = (-scores).argsort(kind="stable"), self.classes
-        best = order[:top_k]
-        top = dict(zip(map(classes.__getitem__, best.tolist()), scores[best].tolist(), strict=True))
+        # In plain Python, which for tens of classes is quicker than a few calls of NumPy.
+        values, classes = scores.tolist(), self.classes
+        order = sorted(range(len(values)), key=values.__getitem__, reverse=True)
+        top = {classes[at]: values[at] for at in order[:top_k]}
         if self.threshold is None:
-            return Prediction(node_id, *next(iter(top.items())), top, model)
-        chosen = self.chosen(scores[None])[0]
-        labels = [classes[at] for at in order[chosen[order]]]
-        for at in order[chosen[order] | (order == self.positive)]:
-            top[classes[at]] = float(scores[at])
+            return Prediction(node_id, classes[order[0]], values[order[0]], top, model)
+        chosen = self.chosen(scores[None])[0].tolist()
+        labels = [classes[at] for at in order if chosen[at]]
+        top |= {classes[at]: values[at] for at in order if chosen[at] or at == self.positive}
         if self.multilabel:
             sure = float(self.confidence(scores[None])[0])
             return MultiPrediction(node_id, labels, sure, top, model)

@@ -103,7 +103,7 @@ class Scorer:
             self.manifest.release,
             answer.version,
             predictions,
-            Timing(*[round(1000 * part, 4) for part in seconds]),
+            Timing(*map(_milliseconds, seconds)),
             list(answer.unknown),
             list(answer.familiar.warnings),
         )
@@ -191,6 +191,10 @@ class _Answer:
 
     def _features(self, given: Features | None, view: View, place: str) -> Features | None:
         return None if given is None else self.familiar.of(given, view.schema, f"{place}.features")
+
+
+def _milliseconds(seconds: float) -> float:
+    return int(seconds * 1e7) / 1e4  # `round` would go by way of decimal text
 
 
 def _loaded(release: Release, names: list[str], target: Target) -> dict[str, Model]:

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from fewhop.core.errors import FewhopError
+from fewhop.service import one_write
 from fewhop.service.lanes import Result, too_late
 from fewhop.service.limits import BODY_SECONDS, MAX_BODY_BYTES, MAX_HELD_BYTES, check
 
@@ -85,8 +86,9 @@ class Exchange:
     async def answer(self, response: Response) -> None:
         self.status = status = response.status_code
         headers = [*response.raw_headers, (b"x-request-id", self.id)]
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
-        await self._send({"type": "http.response.body", "body": response.body})
+        if not one_write.sent(self._send, status, headers, bytes(response.body)):
+            await self._send({"type": "http.response.start", "status": status, "headers": headers})
+            await self._send({"type": "http.response.body", "body": response.body})
 
     async def send(self, message: Message) -> None:
         """For an ASGI app that answers in its place."""

@@ -144,7 +144,6 @@ def serve(
     options: dict[str, Any] = {
         "factory": True,
         "loop": "fewhop.service.accepting:Loop",
-        "http": "fewhop.service.connection:Connection",
         "log_config": logs.configuration(log_format),
         "access_log": False,
         "proxy_headers": False,

@@ -71,7 +71,7 @@ def test_context_is_the_weighted_means_over_networkx_pagerank():
 
 def test_its_embedding_is_genns():
     view = plain(nx.karate_club_graph()).view()
-    found = ENCODER.inputs(view, view.live_rows(), SCALING)["embedding"]
+    found = ENCODER.inputs(view, view.live_rows(), SCALING)["context"][:, -8:]
     genn = EmbeddingEncoder(nodes=100, buckets=8, epsilon=ENCODER.epsilon)
     np.testing.assert_array_equal(found, genn.embed(view, view.live_rows()))
 

@@ -32,12 +32,15 @@ _EMBEDDING_DROPOUT = 0.2
 
 class _OnContext(Mlps):
     columns: int
+    """How many of the inputs are the node's own."""
+    end: int
+    """Where the embedding starts, which is after the degree."""
 
     def own(self, inputs: Mapping[str, Tensor]) -> Tensor:
         return inputs["context"][:, : self.columns]
 
     def alone(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        return inputs["context"][:, -1:] == 0
+        return inputs["context"][:, self.end - 1 : self.end] == 0
 
 
 class Context(_OnContext, Branches):
@@ -46,20 +49,21 @@ class Context(_OnContext, Branches):
     def __init__(self, own: int, width: int, classes: int, settings: Any) -> None:
         names = ("topology",) * bool(settings.buckets) + ("features", "context")
         super().__init__(names, classes)
-        hidden, dropout, self.columns = settings.hidden, settings.dropout, max(own, 1)
+        self.columns, self.end = max(own, 1), width - settings.buckets
+        hidden, dropout = settings.hidden, settings.dropout
         self.input_dropout = Dropout(settings.input_dropout)
         self.features = mlp([self.columns, hidden, classes], dropout)
-        self.context = mlp([width, *[hidden] * (settings.layers - 1), classes], dropout)
+        self.context = mlp([self.end, *[hidden] * (settings.layers - 1), classes], dropout)
         if settings.buckets:
             self.topology = nn.Sequential(
                 Dropout(_EMBEDDING_DROPOUT), mlp([settings.buckets, hidden, classes], dropout)
             )
 
     def branches(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        context = self.input_dropout(inputs["context"])
+        context = self.input_dropout(inputs["context"][:, : self.end])
         logits = [self.features(context[:, : self.columns]), self.context(context)]
         if "topology" in self.names:
-            logits.insert(0, self.topology(inputs["embedding"]))
+            logits.insert(0, self.topology(inputs["context"][:, self.end :]))
         return torch.stack(logits, 1)
 
 
@@ -68,15 +72,17 @@ class FusedContext(_OnContext):
 
     def __init__(self, own: int, width: int, classes: int, settings: Any) -> None:
         super().__init__()
-        self.columns, hidden = max(own, 1), [settings.hidden] * (settings.layers - 1)
+        self.columns, self.end = max(own, 1), width - settings.buckets
         self.input_dropout = Dropout(settings.input_dropout)
         self.embedding_dropout = Dropout(_EMBEDDING_DROPOUT)
-        self.context = mlp([width + settings.buckets, *hidden, classes], settings.dropout)
+        hidden = [settings.hidden] * (settings.layers - 1)
+        self.context = mlp([width, *hidden, classes], settings.dropout)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        x = self.input_dropout(inputs["context"])
-        if "embedding" in inputs:
-            x = torch.cat([x, self.embedding_dropout(inputs["embedding"])], 1)
+        x = inputs["context"]
+        if self.training:
+            context, embedding = x[:, : self.end], x[:, self.end :]
+            x = torch.cat([self.input_dropout(context), self.embedding_dropout(embedding)], 1)
         return self.or_lone(inputs, self.context(x))
 
 

@@ -22,14 +22,15 @@ _LINE = 16  # float32 values in a line of the processor's cache
 
 
 class ContextEncoder(Encoder):
-    """Gives `context`, and `embedding` as the embedding encoder does unless `buckets` is 0.
+    """Gives `context`, which is, in this order:
 
-    `context` is, in this order:
     - the node's own inputs;
     - a summary of its `reach` strongest nodes, weighted by m = p + α·r;
     - a summary of up to `reach` direct neighbours, weighted alike;
     - the labels of all nodes that the push touched, weighted by √m and again by m/√degree;
-    - log(1 + degree).
+    - log(1 + degree);
+    - the embedding, as the embedding encoder gives it, in `buckets` values.
+
     A summary is the mean of each input over the nodes that have it, and their labels. Labels are
     the root of each class's share, and of the share with no known label. The node is in none.
     """
@@ -46,7 +47,7 @@ class ContextEncoder(Encoder):
     reach: int = Field(default=32, ge=1, le=1_024)
 
     def width(self, scaling: Scaling) -> int:
-        return 3 * len(scaling.inputs) + 4 * (len(self.classes) + 1) + 1
+        return 3 * len(scaling.inputs) + 4 * (len(self.classes) + 1) + 1 + self.buckets
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         for start in range(0, len(rows), _RUN):
@@ -54,22 +55,18 @@ class ContextEncoder(Encoder):
 
     def inputs(self, view: View, rows: Array, scaling: Scaling) -> Inputs:
         context = np.zeros((len(rows), self.width(scaling)), np.float32)
-        embedding = np.zeros((len(rows), self.buckets), np.float32)
         _encode(
             view.layers,
             rows,
-            (self.alpha, self.epsilon, self.nodes),
+            (self.alpha, self.epsilon, self.nodes, self.buckets),
             scratch_for(view.rows, self.alpha, self.epsilon),
             scaling.recipe(view),
             self._slots.of(view.classes),
             np.empty(self.reach + 1, np.int32),
             np.empty((3, len(scaling.inputs)), np.float32),
-            embedding,
             context,
         )
-        return (
-            {"embedding": embedding, "context": context} if self.buckets else {"context": context}
-        )
+        return {"context": context}
 
     @cached_property
     def _slots(self) -> "_Slots":
@@ -109,27 +106,27 @@ class _Slots:
 def _encode(
     graph: Layers,
     seeds: Array,
-    walk: tuple[float, float, int],
+    walk: tuple[float, float, int, int],
     scratch: Scratch,
     recipe: Recipe,
     slots: tuple[Array, Array],
     members: Array,
     work: Array,
-    embedding: Array,
     context: Array,
 ) -> None:
-    alpha, epsilon, nodes = walk
+    alpha, epsilon, nodes, buckets = walk
     width, weights = work.shape[1], scratch.estimate
-    classes = (context.shape[1] - 3 * width - 1) // 4
+    end = context.shape[1] - buckets
+    classes = (end - 3 * width - 1) // 4
     size = width + classes
     for index in range(len(seeds)):
-        seed, out = seeds[index], context[index]
+        seed, out = seeds[index], context[index, :end]
         scale_values(record(graph, seed)[0], recipe, recipe[1][3], out)
         touched = push(graph, seed, alpha, epsilon, scratch)
         far = out[width + 2 * size : -1]
         _count_touched(graph, touched, alpha, scratch, slots, far[:classes], far[classes:])
-        if embedding.shape[1]:
-            hash_masses(graph, touched, (alpha, nodes, False), scratch, embedding[index])
+        if buckets:
+            hash_masses(graph, touched, (alpha, nodes, False), scratch, context[index, end:])
         count = strongest(touched, alpha, scratch, members)
         summary = out[width : width + size]
         _summarise(graph, members[1:count], weights[1:count], recipe, slots, work, summary)

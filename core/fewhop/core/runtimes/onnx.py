@@ -39,7 +39,8 @@ class OnnxRuntime:
     def run(self, inputs: Inputs, output: str = "scores") -> Array:
         if self.device == "cuda":
             return self.run_bound(inputs, output)
-        scores: Array = self._session.run([output], inputs)[0]
+        # Not by the wrapper, whose checks the library repeats, and which adds a tenth to a student.
+        scores: Array = self._session._sess.run([output], inputs, None)[0]
         return scores
 
     def run_bound(self, inputs: Inputs, output: str = "scores") -> Array:
