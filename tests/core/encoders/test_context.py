@@ -27,7 +27,7 @@ def labelled(model):
 
 
 def context(view, ids, encoder=ENCODER):
-    return encoder.inputs(view, rows_of(view, ids), SCALING)["context"]
+    return encoder.inputs(view, rows_of(view, ids), SCALING)["context"][:, : -encoder.buckets]
 
 
 def marked(view, edit):

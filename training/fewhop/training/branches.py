@@ -23,13 +23,13 @@ class Mlps(nn.Module, ABC):
         """Each node's own features."""
 
     @abstractmethod
-    def alone(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """A mask [nodes, 1] of those with no edges."""
+    def linked(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """As [nodes, 1], 0 for those with no edges, and above 0 for the rest."""
 
     def or_lone(self, inputs: Mapping[str, Tensor], logits: Tensor) -> Tensor:
         if (lone := self.lone) is None:
             return logits
-        return or_lone(logits, self.alone(inputs), lambda: lone(self.own(inputs)))
+        return or_lone(logits, self.linked(inputs), lambda: lone(self.own(inputs)))
 
     def parts(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         """The logits, and those of each branch."""
@@ -59,7 +59,8 @@ class Branches(Mlps):
 
     def mix(self, inputs: Mapping[str, Tensor], branches: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the weights [nodes, branches]."""
-        shares = (self.attention(branches) + self.alone(inputs)[:, None] * self.shut).softmax(1)
+        alone = self.linked(inputs)[:, None] == 0
+        shares = (self.attention(branches) + alone * self.shut).softmax(1)
         return self.or_lone(inputs, (shares * branches).sum(1)), shares.squeeze(2)
 
     def parts(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:

@@ -39,8 +39,8 @@ class _OnContext(Mlps):
     def own(self, inputs: Mapping[str, Tensor]) -> Tensor:
         return inputs["context"][:, : self.columns]
 
-    def alone(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        return inputs["context"][:, self.end - 1 : self.end] == 0
+    def linked(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        return inputs["context"][:, self.end - 1 : self.end]
 
 
 class Context(_OnContext, Branches):

@@ -70,8 +70,8 @@ class Epic(Embedder):
         self.lone: nn.Module = mlp([inputs, hidden, classes], settings.dropout)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        alone = _of_seeds(inputs, "pooled").abs().amax(1, keepdim=True) == 0
-        return or_lone(super().forward(inputs), alone, lambda: self.lone(_of_seeds(inputs, "x")))
+        linked = _of_seeds(inputs, "pooled").abs().amax(1, keepdim=True)
+        return or_lone(super().forward(inputs), linked, lambda: self.lone(_of_seeds(inputs, "x")))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
         x = self.after[0](self.layers[0](inputs["x"], inputs["pooled"]))

@@ -41,10 +41,10 @@ class Genn(Branches):
     def own(self, inputs: Mapping[str, Tensor]) -> Tensor:
         return inputs["features"]
 
-    def alone(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """An embedding has length 1, so with its own id, this one holds nothing else."""
+    def linked(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """An embedding has length 1, so one value of 1 is the node's own id and no other."""
         largest = inputs["embedding"].abs().amax(1, keepdim=True)
-        return largest > 0.99999 if self.own_id else largest == 0
+        return (0.99999 - largest).relu() if self.own_id else largest
 
 
 def train_genn(job: Job, teacher: Teacher) -> Trained:

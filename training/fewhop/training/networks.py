@@ -98,15 +98,15 @@ class Embedder(nn.Module, ABC):
         return self.classify(self.embed(inputs))
 
 
-def or_lone(logits: Tensor, alone: Tensor, lone: Callable[[], Tensor]) -> Tensor:
-    """`lone()` for the nodes in the mask `alone`. ONNX Runtime calls it only if there are any."""
+def or_lone(logits: Tensor, linked: Tensor, lone: Callable[[], Tensor]) -> Tensor:
+    """`lone()` where `linked` is 0. ONNX Runtime calls it only if there is such a node."""
 
     def mended() -> Tensor:
-        return torch.where(alone, lone(), logits)
+        return torch.where(linked == 0, lone(), logits)
 
     if not torch.compiler.is_exporting():
         return mended()
-    either: Tensor = torch.cond(alone.any(), mended, lambda: logits.clone())
+    either: Tensor = torch.cond(linked.amin().bool(), lambda: logits.clone(), mended)
     return either
 
 
