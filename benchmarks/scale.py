@@ -1,7 +1,6 @@
 """Trains and serves a generated graph of ogbn-products' size, beside one a tenth as large.
 
-Both get the defaults. What is already in the folder is only read, so the same command goes on from
-where it was stopped. Needs wrk.
+Both get the defaults. A graph that the folder has a release for is not trained again. Needs wrk.
 """
 
 import argparse
@@ -9,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -35,8 +35,10 @@ def trained(place: Path, share: float) -> dict[str, float]:
             apart.submit(generated.write, data, share).result()
     if not cost.exists():
         command = "-m", "fewhop.cli", "train", "--dataset", data, "--out", place
-        process = subprocess.Popen([sys.executable, *command], stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
+        with tempfile.TemporaryDirectory(dir=place.parent) as cache:  # so it never resumes
+            env = os.environ | {"FEWHOP_CACHE_DIR": cache}
+            process = subprocess.Popen([sys.executable, *command], stdout=sys.stderr, env=env)
+            _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit("Training failed.")
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,8 +1,10 @@
 """What is chosen on validation nodes: a temperature, the default student, and tuned settings."""
 
+import copy
 import time
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import networkx as nx
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import torch
 from torch_geometric.utils import from_networkx
 
+from fewhop.core.jit import frozen
 from fewhop.core.model import Model
 from fewhop.training import Dataset
 from fewhop.training.calibration import fit_temperature
@@ -127,7 +130,10 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
         return (student.network(inputs) / student.fitted.temperature).softmax(1).numpy()
 
     before, linked = (scores(view), scores(edgeless(view))), view.degrees(rows) > 0
-    mend_cold_start(job, "student", student, replace(plain, fitted=Fitted(0.0)))
+    worse = copy.deepcopy(plain.network).requires_grad_(False)
+    for weights in worse[-1].parameters():
+        weights.neg_()
+    mend_cold_start(job, "student", student, replace(plain, network=worse))
     np.testing.assert_array_equal(scores(edgeless(view)), before[1])
     mend_cold_start(job, "student", student, plain)
     network = to_onnx(student, view, job.scaling)
@@ -136,3 +142,17 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
     np.testing.assert_allclose(served(view, rows)[0], scores(view), atol=1e-5)
     assert __file__.partition("tests")[0].encode() not in network
     np.testing.assert_array_equal(scores(view)[linked], before[0][linked])
+
+
+def test_constant_features_leave_a_student_its_own_answer_for_a_node_with_no_edges(tmp_path):
+    snapshot = small_dataset()._snapshot
+    config = {"epic": {"hidden": 8, "epochs": 1, "layers": 1, "search_seconds": 0}}
+    plain = train_plain(job_of(snapshot, tmp_path, config))
+    ones = frozen(np.ones_like(snapshot.arrays.features))
+    job = job_of(
+        replace(snapshot, arrays=snapshot.arrays._replace(features=ones)), tmp_path, config
+    )
+    student = train_epic(job, Teacher(plain, 2, None, own=True))
+    own = student.network.lone
+    mend_cold_start(job, "epic", student, Mock(return_value=job.task.wanted(job.task.valid)))
+    assert student.network.lone is own

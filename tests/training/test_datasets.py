@@ -4,6 +4,7 @@ import pickle
 import shutil
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -70,7 +71,8 @@ def test_set_is_downloaded_whole_and_once(data_dir, mirror, monkeypatch, cache):
         Dataset.load("cora")
     assert not list(cache.rglob("ind.*"))
     (root / "held back").rename(root / "ind.cora.test.index")
-    assert Dataset.load("cora")._snapshot.nodes == 2708
+    with ThreadPoolExecutor(2) as pool:  # as torchrun's processes ask
+        assert [each._snapshot.nodes for each in pool.map(Dataset.load, ["cora"] * 2)] == [2708] * 2
     shutil.rmtree(root)
     assert Dataset.load("cora")._snapshot.nodes == 2708
 

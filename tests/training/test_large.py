@@ -1,5 +1,6 @@
 """The ways in which a large graph is trained, on small ones."""
 
+import math
 from dataclasses import replace
 
 import networkx as nx
@@ -13,10 +14,12 @@ from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.training import context, evaluation, train
 from fewhop.training.gnn import LAYERS, Gnn
-from fewhop.training.networks import tensors
+from fewhop.training.networks import Teacher, tensors
+from fewhop.training.plain import train_plain
 from fewhop.training.protocols import divide
 from fewhop.training.stock import in_one_run, stocked
 from fewhop.training.teachers import layerwise, own
+from fewhop.training.tuning import varied
 from support.graphs import plain, small_dataset
 from support.models import assert_runtimes_agree, job_of
 
@@ -65,3 +68,11 @@ def test_large_graph_gets_a_fused_student_that_a_tutor_taught(tmp_path, monkeypa
         found = predictor.predict(["acct-0001"], explain=True).predictions[0].explanation
     assert (found.attention, len(found.neighbors)) == ({}, 10)
     assert_runtimes_agree(tmp_path / "out")
+
+
+def test_search_trains_a_tutor_once(tmp_path):
+    job = job_of(small_dataset()._snapshot, tmp_path, {"context": {"fused": True, "epochs": 1}})
+    teacher = Teacher(train_plain(job), 2, None, own=True)
+    first = context.train_context(job, teacher)
+    context.train_context(varied(job, "context", first.settings, {"hidden": 8}, math.inf), teacher)
+    assert len(list(tmp_path.rglob("context.pt"))) == 3

@@ -14,11 +14,9 @@ from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.branches import Branches, Mlps
 from fewhop.training.lessons import Lessons, batch_size
-from fewhop.training.losses import to_scores
-from fewhop.training.networks import Dropout, Job, Teacher, Trained, mlp, signature_for, tensors
-from fewhop.training.parallel import ahead, chunks
+from fewhop.training.networks import Dropout, Job, Teacher, Trained, mlp, signature_for
 from fewhop.training.settings import ContextSettings
-from fewhop.training.stock import in_one_run
+from fewhop.training.stock import scores_of
 from fewhop.training.targets import targets_of
 from fewhop.training.thinning import thinned
 
@@ -88,17 +86,16 @@ class FusedContext(_OnContext):
 
 def train_context(job: Job, teacher: Teacher) -> Trained:
     """From the mean of the teacher and of any tutors: wider ones of its kind, that are not kept."""
-    settings, scores = _with_defaults(job), [teacher.scores(job.task.view, job.task.distil)]
-    for turn in range(1, settings.tutors + 1):
-        apart = job.within(f"tutor {turn}")
-        apart = replace(
-            apart, settings=job.settings.model_copy(update={"seed": job.settings.seed + turn})
-        )
-        tutor = _taught(apart, scores[0], _with_defaults(job, tutor=True), f"context, tutor {turn}")
-        scores.append(_scores(job, tutor))
-    return _taught(
-        job, np.nanmean(scores, 0) if settings.tutors else scores[0], settings, "context"
-    )
+    settings, rows = _with_defaults(job), (job.task.view, job.task.distil)
+    scores, tutors = teacher.scores(*rows), teacher.tutors
+    for turn in range(len(tutors) + 1, settings.tutors + 1):
+        seeded = job.settings.model_copy(update={"seed": job.settings.seed + turn})
+        apart = replace(job.within(f"tutor {turn}"), settings=seeded)
+        tutor = _taught(apart, scores, _with_defaults(job, tutor=True), f"context, tutor {turn}")
+        tutors.append(scores_of(job, tutor, *rows))
+    if settings.tutors:
+        scores = np.nanmean([scores, *tutors[: settings.tutors]], 0)
+    return _taught(job, scores, settings, "context")
 
 
 def _taught(job: Job, scores: Array, settings: Any, title: str) -> Trained:
@@ -120,18 +117,10 @@ def _taught(job: Job, scores: Array, settings: Any, title: str) -> Trained:
     )
 
 
-@torch.no_grad()
-def _scores(job: Job, tutor: Trained) -> Array:
-    runs = ahead(in_one_run(job, tutor.encoder, job.task.view), chunks(job.task.distil))
-    logits = torch.cat([tutor.network(tensors(run, job.device)) for run in runs])
-    scores = to_scores(logits / tutor.fitted.temperature, job.task.goal.decision.multilabel)
-    return scores.cpu().numpy()
-
-
 def _with_defaults(job: Job, tutor: bool = False) -> Any:
     given, count, width = job.settings.context, len(job.task.distil), 4 * job.scaling.width
     if tutor:
-        given = ContextSettings(epochs=given.epochs, fused=False)
+        given = ContextSettings(epochs=given.epochs, learning_rate=given.learning_rate, fused=False)
     if signature_for(job):  # with no features, where a node is says the most
         given = given.filled(buckets=512, epsilon=1e-4)
     if count > _LARGE:  # there are nodes enough for a narrow network to learn from a wide one

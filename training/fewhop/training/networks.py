@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -76,6 +76,8 @@ class Teacher:
     embeddings: Callable[[View, Array], Array] | None = None
     polynomial: Array | None = None
     """Its coefficients in the normalised adjacency, if it is a filter."""
+    tutors: list[Array] = field(default_factory=list)
+    """The scores of those that it has taught, which a search then need not train again."""
 
     def remembering(self, view: View, rows: Array) -> "Teacher":
         """The same, with its scores for these very objects worked out once."""
@@ -106,7 +108,8 @@ def or_lone(logits: Tensor, linked: Tensor, lone: Callable[[], Tensor]) -> Tenso
 
     if not torch.compiler.is_exporting():
         return mended()
-    either: Tensor = torch.cond(linked.amin().bool(), lambda: logits.clone(), mended)
+    linked = linked.clone()  # cond takes no two views of one input
+    either: Tensor = torch.cond(linked.min().bool(), lambda: logits.clone(), mended)
     return either
 
 

@@ -7,11 +7,13 @@ from contextlib import ExitStack
 from typing import IO
 
 import numpy as np
+import torch
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
-from fewhop.training.networks import Job
+from fewhop.training.losses import to_scores
+from fewhop.training.networks import Job, Trained, tensors
 from fewhop.training.parallel import ahead, chunks
 from fewhop.training.progress import progress
 
@@ -37,3 +39,16 @@ def stocked(job: Job, encode: Callable[[Array], Inputs], rows: Array) -> Inputs:
             name: np.asarray(np.memmap(file, np.float32, "r")).reshape(len(rows), -1)
             for name, file in files.items()
         }
+
+
+def scores_of(job: Job, student: Trained, view: View, rows: Array) -> Array:
+    """Before it is exported."""
+
+    @torch.no_grad()
+    def of(part: Array) -> Array:
+        runs = student.encoder.encode(view, part, job.scaling)
+        logits = torch.cat([student.network(tensors(run, job.device)) for run in runs])
+        scores = to_scores(logits / student.fitted.temperature, job.task.goal.decision.multilabel)
+        return scores.cpu().numpy()
+
+    return np.concatenate(list(ahead(of, chunks(rows))))

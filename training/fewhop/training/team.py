@@ -18,6 +18,7 @@ from fewhop.core.jit import Array
 
 Value = TypeVar("Value")
 _PATIENCE = timedelta(hours=12)  # the others wait while the first exports and scores
+_group: Any = None
 
 
 def launched() -> bool:
@@ -25,14 +26,19 @@ def launched() -> bool:
 
 
 def join(device: torch.device) -> None:
-    if launched() and not distributed.is_initialized():
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        distributed.init_process_group(backend, timeout=_PATIENCE)
+    """In a group of our own, since one that the caller made may have less patience, or no gloo."""
+    global _group
+    if not launched():
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if not distributed.is_initialized():
+        distributed.init_process_group("gloo", timeout=_PATIENCE)
         atexit.register(
             lambda: distributed.is_initialized() and distributed.destroy_process_group()
         )
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    _group = distributed.new_group(timeout=_PATIENCE, backend=backend)
 
 
 def size() -> int:
@@ -48,7 +54,7 @@ def from_first(work: Callable[[], Value]) -> Value:
     if size() == 1:
         return work()
     box: list[Any] = [work() if rank() == 0 else None]
-    distributed.broadcast_object_list(box, 0, device=torch.device("cpu"))
+    distributed.broadcast_object_list(box, 0, _group, device=torch.device("cpu"))
     result: Value = box[0]
     return result
 
@@ -56,7 +62,7 @@ def from_first(work: Callable[[], Value]) -> Value:
 def for_all(holds: bool) -> bool:
     if size() == 1:
         return holds
-    distributed.all_reduce(vote := torch.tensor(int(holds)), distributed.ReduceOp.MIN)
+    distributed.all_reduce(vote := torch.tensor(int(holds)), distributed.ReduceOp.MIN, _group)
     return bool(vote)
 
 
@@ -80,7 +86,9 @@ def together(network: nn.Module) -> Callable[[Iterator[Tensor]], Iterator[Tensor
     """Wraps an epoch's losses, so that the gradients of each are averaged over the processes."""
     if size() == 1:
         return iter
-    step = DistributedDataParallel(_Next(network), find_unused_parameters=True)
+    step = DistributedDataParallel(
+        _Next(network), process_group=_group, find_unused_parameters=True
+    )
 
     def epoch(losses: Iterator[Tensor]) -> Iterator[Tensor]:
         while (loss := step(losses)) is not None:

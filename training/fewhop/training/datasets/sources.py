@@ -14,7 +14,7 @@ from torch_geometric.data import download_url
 from torch_geometric.datasets import CitationFull
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.files import cache_directory, staged
+from fewhop.core.files import cache_directory, locked, staged
 from fewhop.training.datasets import ogb_files, planetoid
 from fewhop.training.datasets.arrays import Arrays
 from fewhop.training.datasets.demo import generate
@@ -110,9 +110,11 @@ def _locate(name: str, data_dir: Path | None) -> Path:
             return folder
     try:
         cached.parent.mkdir(parents=True, exist_ok=True)
-        with staged(cached) as draft, redirect_stdout(sys.stderr):
-            draft.mkdir()
-            public.download(draft)
+        with locked(cached.parent), redirect_stdout(sys.stderr):  # torchrun starts several at once
+            if not (cached / public.marker).exists():
+                with staged(cached) as draft:
+                    draft.mkdir()
+                    public.download(draft)
     except (OSError, RuntimeError, BadZipFile) as error:
         raise FewhopError(
             f"{name} is not in {data_dir or 'the cache'}, and could not be downloaded ({error}). "
