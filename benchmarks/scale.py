@@ -25,6 +25,7 @@ from harness import duration, first_view, serving, table
 from over_http import ROUNDS, percentiles, stored_nodes
 
 SHARES = {"tenth": 0.1, "whole": 1.0}
+ROUTE = "/v1/models/context/predict"  # by name, since the two may not have the same default
 
 
 def trained(place: Path, share: float) -> dict[str, float]:
@@ -80,7 +81,7 @@ def main() -> None:
             column["Ready, with all models"] = f"{time.monotonic() - start:.1f} s"
         rounds = [
             [
-                percentiles(port, stored_nodes(view, random))
+                percentiles(port, stored_nodes(view, random), ROUTE)
                 for (port, _), view in zip(servers, views, strict=True)
             ]
             for _ in range(ROUNDS)
