@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/.installed .venv/.kernels
+READY := .venv/.installed
 
 .PHONY: install demo test lint loadtest
 
@@ -15,6 +15,7 @@ test: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 loadtest: $(READY)
@@ -22,9 +23,4 @@ loadtest: $(READY)
 
 .venv/.installed: pyproject.toml
 	PYTHON="$(PYTHON)" scripts/install
-	touch $@
-
-# Numba's cache does not notice a change to a helper that a kernel inlines from another file.
-.venv/.kernels: $(shell find core -name '*.py') | .venv/.installed
-	find core -name '*.nb[ic]' -delete
 	touch $@

@@ -17,16 +17,16 @@ def step(dataset: str, layers: int, reversible: bool) -> tuple[float, float]:
 
     from fewhop.core.encoders.region import RegionEncoder
     from fewhop.training import Dataset
-    from fewhop.training.networks import tensors
-    from fewhop.training.protocols import divide
-    from fewhop.training.scaling import fit_scaling
+    from fewhop.training.data.scaling import fit_scaling
+    from fewhop.training.data.splits import make_splits
+    from fewhop.training.nn.layers import tensors
     from fewhop.training.teachers.revgnn import RevGnn
 
-    task, _ = divide(Dataset.load(dataset)._snapshot, "transductive", 0)
+    task, _ = make_splits(Dataset.load(dataset)._snapshot, "transductive", 0)
     encoder = RegionEncoder(layers=1, weights="mean")
     hops = encoder.unlimited(task.view, task.seen)
     inputs = tensors(encoder.inputs(task.view, hops, fit_scaling(task)), torch.device("cpu"))
-    widths = inputs["x"].shape[1], 64, len(task.goal.classes)
+    widths = inputs["x"].shape[1], 64, len(task.spec.classes)
     torch.optim.Adam([torch.zeros(1)]).step()  # which imports much
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     network = RevGnn("sage", widths, layers, 0.3)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fewhop.core import FewhopError
-from fewhop.core.runtimes import Target
-from fewhop.core.scorer import Scorer
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.runtimes import RuntimeConfig
 from harness import duration, first_view, model_folder, race, table
 
 SIZES, ROUNDS = (1, 8, 64, 256, 1_024), 21
@@ -17,7 +17,7 @@ def main() -> None:
     for device in ("cpu", "cuda"):
         for runtime in ("onnx", "torchscript"):
             try:
-                scorer = Scorer(folder.current(), None, Target(runtime, device))
+                scorer = Scorer(folder.current(), None, RuntimeConfig(runtime, device))
                 scorers[f"{runtime}, {device}"] = scorer
             except FewhopError as error:
                 print(f"Not run: {runtime}, {device}. {error}\n")

@@ -12,9 +12,9 @@ import redis
 
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.view import View
-from fewhop.core.messages import PredictRequest
+from fewhop.core.inference.messages import PredictRequest
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.replica.startup import open_for_reading
-from fewhop.core.scorer import Scorer
 from harness import first_view, listening, medians, model_folder, race, serving, table
 
 BATCH, ADDED = 1_000, 100_000

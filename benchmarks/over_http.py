@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 import psutil
 
-from fewhop.core.encoders.push import push, scratch_for
 from fewhop.core.graph.view import View
-from fewhop.core.messages import Reply, Timing
-from fewhop.core.scorer import Scorer
+from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.messages import Reply, Timing
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.sampling.ppr import push, scratch_for
+from fewhop.service.http.replies import Json
 from fewhop.service.limits import parse_request
-from fewhop.service.replies import Json
 from harness import duration, first_view, listening, model_folder, serving, table
 
 HERE = Path(__file__).parent.resolve()
@@ -58,7 +59,7 @@ def percentiles(
 def parts(scorer: Scorer, view: View, random: np.random.Generator) -> dict[str, float]:
     """The median seconds of each step of a request, taken one after another in this process."""
     name, spent = scorer.default, defaultdict(list)
-    model, decision = scorer.models[name], scorer.manifest.decision(name)
+    model, decision = scorer.models[name], Decision.of(scorer.manifest, name)
     scratch = scratch_for(view.rows, *model.encoder.walk)
 
     def timed(part: str, work: Callable, *arguments: object) -> Any:

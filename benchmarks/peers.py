@@ -24,8 +24,8 @@ import onnxruntime
 import orjson
 
 from fewhop.core.graph.view import View
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.scorer import Scorer
 from harness import duration, first_view, listening, model_folder, serving, table
 from peer.environments import python_of
 from peer.sampled import FANOUT, save_teacher

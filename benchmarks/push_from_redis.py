@@ -9,8 +9,8 @@ from collections import defaultdict
 import numpy as np
 import redis
 
-from fewhop.core.encoders.push import push, scratch_for
 from fewhop.core.graph.view import View
+from fewhop.core.sampling.ppr import push, scratch_for
 from harness import first_view, listening, medians, model_folder, race
 
 ALPHA, EPSILON = 0.15, 1e-4

@@ -8,13 +8,14 @@ import safetensors.torch
 import torch
 
 from fewhop.core.graph.view import View
-from fewhop.core.scorer import Scorer
-from fewhop.training.context import train_context
-from fewhop.training.evaluation import Answers
+from fewhop.core.inference.scorer import Scorer
+from fewhop.training.data.splits import make_splits
+from fewhop.training.engine.types import Teacher, TrainSetup
+from fewhop.training.evaluation.scores import Answers
 from fewhop.training.export import exported
-from fewhop.training.networks import Job, Teacher, tensors
-from fewhop.training.protocols import divide
+from fewhop.training.nn.layers import tensors
 from fewhop.training.settings import resolve
+from fewhop.training.students.context import train_context
 from fewhop.training.teachers.kinds import build, with_defaults
 from harness import first_view, model_folder, table
 
@@ -32,27 +33,39 @@ def main(scratch: Path) -> None:
     folder = model_folder(__doc__)
     scorer = Scorer(folder.current())
     report, students = scorer.release.report(), dict(scorer.models)
-    task, exam = divide(first_view(folder).snapshot, report.protocol, report.seed, report.metric)
+    task, eval_data = make_splits(
+        first_view(folder).snapshot, report.protocol, report.seed, report.metric
+    )
     settings = resolve({"seed": report.seed, "context": WIDE}, {})
-    job = Job(task, students.pop("teacher").scaling, settings, torch.device("cpu"), scratch)
-    encoder, network = build(with_defaults(job), job)
+    setup = TrainSetup(
+        task, students.pop("teacher").scaling, settings, torch.device("cpu"), scratch
+    )
+    encoder, network = build(with_defaults(setup), setup)
     network.load_state_dict(safetensors.torch.load(scorer.release.read("teacher.safetensors")))
 
     @torch.no_grad()
     def mean(view: View, rows: np.ndarray) -> np.ndarray:
-        inputs = encoder.inputs(view, encoder.unlimited(view, rows), job.scaling)
-        scores = network.eval()(tensors(inputs, job.device)).softmax(1).numpy()
+        inputs = encoder.inputs(view, encoder.unlimited(view, rows), setup.scaling)
+        scores = network.eval()(tensors(inputs, setup.device)).softmax(1).numpy()
         return np.mean([scores, *(model.score(view, rows)[0] for model in students.values())], 0)
 
-    wide = exported("context", train_context(job, Teacher(mean, 3, None, True)), exam.view, job)[1]
+    wide = exported(
+        "context", train_context(setup, Teacher(mean, 3, None, True)), eval_data.view, setup
+    )[1]
     rows = []
     for name, scores in {
-        "The mean of the release's models": mean(exam.view, exam.rows),
-        "A wide context, distilled from it": wide.score(exam.view, exam.rows)[0],
+        "The mean of the release's models": mean(eval_data.view, eval_data.rows),
+        "A wide context, distilled from it": wide.score(eval_data.view, eval_data.rows)[0],
     }.items():
-        answers = Answers(exam, scores)
+        answers = Answers(eval_data, scores)
         rows.append(
-            [name, *(f"{100 * answers.score(r):.1f}" for r in (exam.valid, exam.test, exam.unseen))]
+            [
+                name,
+                *(
+                    f"{100 * answers.score(r):.1f}"
+                    for r in (eval_data.valid, eval_data.test, eval_data.unseen)
+                ),
+            ]
         )
     table(["", "Valid", "Test", "Unseen"], rows)
 

@@ -15,9 +15,9 @@ from torch_geometric.utils import k_hop_subgraph
 
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.graph.view import View
-from fewhop.core.messages import PredictRequest
-from fewhop.core.scorer import Scorer
-from fewhop.training.gnn import Gnn
+from fewhop.core.inference.messages import PredictRequest
+from fewhop.core.inference.scorer import Scorer
+from fewhop.training.nn.gnn import Gnn
 from harness import edge_index, first_view, medians, model_folder, race
 from peer.sampled import FANOUT, sampled_sage
 

@@ -12,13 +12,13 @@ from fewhop.core.encoders.embedding import EmbeddingEncoder
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.evidence import heaviest
 from fewhop.core.graph.change import Change
 from fewhop.core.graph.draft import patched
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
+from fewhop.core.inference.explain import heaviest
 
 ENCODERS = [
     EmbeddingEncoder(nodes=3),

@@ -16,11 +16,12 @@ from torch_geometric.utils import softmax
 from fewhop.core.encoders.embedding import EmbeddingEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.graph.view import View
-from fewhop.training.gnn import Gnn
-from fewhop.training.loop import Schedule, batches, fit_and_calibrate
-from fewhop.training.losses import cross_entropy, divergence
-from fewhop.training.networks import Teacher, mlp, tensors
-from fewhop.training.targets import targets_of
+from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
+from fewhop.training.engine.targets import targets_of
+from fewhop.training.engine.types import Teacher
+from fewhop.training.nn.gnn import Gnn
+from fewhop.training.nn.layers import mlp, tensors
+from fewhop.training.nn.losses import cross_entropy, divergence
 from paper.lab import Lab
 
 Scores = Callable[[View, np.ndarray], np.ndarray]
@@ -30,23 +31,23 @@ Losses = Callable[[np.random.Generator], Iterator[Tensor]]
 
 @dataclass(frozen=True)
 class Candidate:
-    merit: float
+    valid_score: float
     scores: Scores
 
 
 def _best(candidates: Iterator[Candidate]) -> Scores:
-    return max(candidates, key=lambda each: each.merit).scores
+    return max(candidates, key=lambda each: each.valid_score).scores
 
 
 def _fitted(
     lab: Lab, network: nn.Module, epochs: int, steps: int, losses: Losses, logits: Logits
 ) -> Candidate:
     task, optimizer = lab.task, torch.optim.AdamW(network.parameters(), 0.005, weight_decay=0.05)
-    schedule = Schedule("baseline", epochs, steps, 40, lab.job.settings.seed, None)
+    schedule = Schedule("baseline", epochs, steps, 40, lab.setup.settings.seed, None)
     fitted = fit_and_calibrate(
-        lab.job, network, optimizer, schedule, losses, lambda: logits(task.valid_view, task.valid)
+        lab.setup, network, optimizer, schedule, losses, lambda: logits(task.valid_view, task.valid)
     )
-    return Candidate(fitted.merit, lambda *at: logits(*at).detach().softmax(1).numpy())
+    return Candidate(fitted.valid_score, lambda *at: logits(*at).detach().softmax(1).numpy())
 
 
 def instant_embedding(lab: Lab) -> Scores:
@@ -56,8 +57,8 @@ def instant_embedding(lab: Lab) -> Scores:
 
     def trained(strength: float) -> Candidate:
         classify = LogisticRegression(C=strength, max_iter=200).fit(x, labels).predict_proba
-        merit = task.merit(classify(embed(task.valid_view, task.valid)))
-        return Candidate(merit, lambda view, rows: classify(embed(view, rows)))
+        valid_score = task.valid_score(classify(embed(task.valid_view, task.valid)))
+        return Candidate(valid_score, lambda view, rows: classify(embed(view, rows)))
 
     return _best(map(trained, (1.0, 10.0)))
 
@@ -69,7 +70,7 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
     one step of adversarial noise on the inputs.
     """
     task, rows = lab.task, lab.task.distil
-    targets = targets_of(lab.job, teacher.scores(task.view, rows), rows)
+    targets = targets_of(lab.setup, teacher.scores(task.view, rows), rows)
     size = int(np.clip(len(rows) // 32, 128, 1024))
     steps, positions = max(len(rows) // size, 1), _positions(lab) if nosmog else None
     states = (
@@ -79,14 +80,17 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
     )
 
     def inputs(view: View, rows: np.ndarray) -> Tensor:
-        parts = [lab.job.scaling.apply(view, rows), *([positions(view)[rows]] if positions else [])]
+        parts = [
+            lab.setup.scaling.apply(view, rows),
+            *([positions(view)[rows]] if positions else []),
+        ]
         return torch.from_numpy(np.hstack(parts))
 
     x = inputs(task.view, rows)
 
     def trained(dropout: float) -> Candidate:
-        torch.manual_seed(lab.job.settings.seed)
-        network = mlp([x.shape[1], 256, 256, len(task.goal.classes)], dropout)
+        torch.manual_seed(lab.setup.settings.seed)
+        network = mlp([x.shape[1], 256, 256, len(task.spec.classes)], dropout)
 
         def taught(logits: Tensor, batch: np.ndarray) -> Tensor:
             wanted = targets.of(batch)
@@ -161,15 +165,17 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
         )
 
     def inputs(view: View, rows: np.ndarray) -> dict[str, Tensor]:
-        return tensors(encoder.inputs(view, encoder.unlimited(view, rows), lab.job.scaling), "cpu")
+        return tensors(
+            encoder.inputs(view, encoder.unlimited(view, rows), lab.setup.scaling), "cpu"
+        )
 
     whole, valid = inputs(task.view, rows), inputs(task.valid_view, task.valid)
     wanted = structure(torch.from_numpy(teacher.embeddings(task.view, rows)))
     labels = torch.from_numpy(task.wanted(rows))
 
     def trained(weight: float) -> Candidate:
-        torch.manual_seed(lab.job.settings.seed)
-        widths = [lab.job.scaling.width, 64, 64, 64, len(task.goal.classes)]
+        torch.manual_seed(lab.setup.settings.seed)
+        widths = [lab.setup.scaling.width, 64, 64, 64, len(task.spec.classes)]
         network = Gnn("gcn", widths, 0.5, False)
 
         def losses(_: np.random.Generator) -> Iterator[Tensor]:

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from fewhop.core.graph.view import View
-from fewhop.training.context import train_context
-from fewhop.training.epic import train_epic
-from fewhop.training.genn import MAX_DEPTH, genn_lessons, train_genn
-from fewhop.training.networks import Trained, tensors
-from fewhop.training.plain import train_plain
-from fewhop.training.teachers.own import train_teacher
+from fewhop.training.engine.types import Trained
+from fewhop.training.nn.layers import tensors
+from fewhop.training.students.context import train_context
+from fewhop.training.students.epic.model import train_epic
+from fewhop.training.students.genn import MAX_DEPTH, genn_distiller, train_genn
+from fewhop.training.students.mlp import train_plain
+from fewhop.training.teachers.train import train_teacher
 from harness import race
 from paper import baselines, variants
 from paper.lab import Lab
@@ -45,10 +46,10 @@ _EPIC = {
 def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
     """GENN's Tables 2 and 3."""
     lab = Lab(place, graph, protocol, seed)
-    genn, context = (train(lab.job, lab.teacher) for train in (train_genn, train_context))
+    genn, context = (train(lab.setup, lab.teacher) for train in (train_genn, train_context))
     answers = {
         "embedding": lab.answers(baselines.instant_embedding(lab)),
-        "mlp": lab.answers(plain := train_plain(lab.job)),
+        "mlp": lab.answers(plain := train_plain(lab.setup)),
         "teacher": lab.answers(lab.teacher.scores),
         "glnn": lab.answers(baselines.glnn(lab, lab.teacher)),
         "genn": lab.student(genn),
@@ -59,14 +60,14 @@ def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
     }
 
     def last_night(view: View, rows: np.ndarray) -> np.ndarray:
-        new = np.isin(rows, lab.exam.unseen)[:, None]
+        new = np.isin(rows, lab.eval_data.unseen)[:, None]
         return np.where(new, plain(view, rows), lab.teacher.scores(lab.task.view, rows))
 
     on_all = {name: answers[name] for name in ("genn", "context")}
     on_all["stored"] = lab.answers(last_night)
     return (
         {name: lab.accuracy(each) for name, each in answers.items()}
-        | {f"{name}_on_all": 100 * each.score(lab.exam.test) for name, each in on_all.items()}
+        | {f"{name}_on_all": 100 * each.score(lab.eval_data.test) for name, each in on_all.items()}
         | {"attention": _attention(lab, genn)}
     )
 
@@ -74,7 +75,7 @@ def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
 def few_features(percent: int, place: Path, graph: str, seed: int) -> Figures:
     """GENN's Tables 4 and 5, and Figures 1 and 3."""
     lab = Lab(place, graph, "transductive", seed, percent)
-    genn = train_genn(lab.job, lab.teacher)
+    genn = train_genn(lab.setup, lab.teacher)
     return {
         "teacher": lab.accuracy(lab.answers(lab.teacher.scores)),
         "genn": lab.accuracy(lab.student(genn)),
@@ -84,19 +85,21 @@ def few_features(percent: int, place: Path, graph: str, seed: int) -> Figures:
 
 def _attention(lab: Lab, genn: Trained) -> list[float]:
     rows = np.random.default_rng(0).permutation(lab.rows)[:200]
-    return lab.served(genn).attention(lab.exam.view, rows)[:, 1].astype(float).round(3).tolist()
+    return (
+        lab.served(genn).attention(lab.eval_data.view, rows)[:, 1].astype(float).round(3).tolist()
+    )
 
 
 @torch.no_grad()
 def _whole(lab: Lab, trained: Trained, fanout: int | None, view: View, rows: np.ndarray) -> Any:
     hops = trained.encoder.unlimited(view, rows, fanout)
-    inputs = tensors(trained.encoder.inputs(view, hops, lab.job.scaling), "cpu")
+    inputs = tensors(trained.encoder.inputs(view, hops, lab.setup.scaling), "cpu")
     return trained.network(inputs).softmax(1).numpy()
 
 
 @torch.no_grad()
 def _in_runs(lab: Lab, trained: Trained, view: View, rows: np.ndarray) -> Any:
-    runs = trained.encoder.encode(view, rows, lab.job.scaling)
+    runs = trained.encoder.encode(view, rows, lab.setup.scaling)
     return torch.cat([trained.network(tensors(run, "cpu")) for run in runs]).softmax(1).numpy()
 
 
@@ -114,9 +117,9 @@ def speed(place: Path, graph: str, seed: int) -> Figures:
     models = {name: partial(_whole, lab, each, None) for name, each in gnns.items()}
     models["Sampled SAGE"] = partial(_whole, lab, sage, 15)
     for name, train in {"GENN": train_genn, "context": train_context}.items():
-        models[name] = partial(_in_runs, lab, train(lab.job, lab.teacher))
-    rounds = np.random.default_rng(seed).permutation(lab.exam.test)[:120].reshape(6, 2, 10)
-    seconds = race({name: partial(run, lab.exam.view) for name, run in models.items()}, rounds)
+        models[name] = partial(_in_runs, lab, train(lab.setup, lab.teacher))
+    rounds = np.random.default_rng(seed).permutation(lab.eval_data.test)[:120].reshape(6, 2, 10)
+    seconds = race({name: partial(run, lab.eval_data.view) for name, run in models.items()}, rounds)
     return {name: lab.accuracy(lab.answers(run)) for name, run in models.items()} | {
         f"{name} ms": 1000 * float(np.median(each)) for name, each in seconds.items()
     }
@@ -126,15 +129,17 @@ def losses(percent: int, place: Path, graph: str, seed: int) -> Figures:
     """GENN's Table 7, with the paper's loss: there is no KL on the mixed logits."""
     lab = Lab(place, graph, "transductive", seed, percent)
     jobs = {name: lab.varied(genn=given | {"mixed_kl": 0}) for name, given in _WITHOUT.items()}
-    return {k: lab.accuracy(lab.student(train_genn(job, lab.teacher))) for k, job in jobs.items()}
+    return {
+        k: lab.accuracy(lab.student(train_genn(setup, lab.teacher))) for k, setup in jobs.items()
+    }
 
 
 def fusion(place: Path, graph: str, seed: int) -> Figures:
     """GENN's Table 8."""
     lab = Lab(place, graph, "transductive", seed)
-    settings, teach = genn_lessons(lab.job, lab.teacher)
-    shape = lab.job.scaling.width, len(lab.task.goal.classes), min(lab.teacher.depth, MAX_DEPTH)
-    joined = teach(
+    settings, fit = genn_distiller(lab.setup, lab.teacher)
+    shape = lab.setup.scaling.width, len(lab.task.spec.classes), min(lab.teacher.depth, MAX_DEPTH)
+    joined = fit(
         partial(variants.Joined, *shape, settings),
         settings=settings,
         title="joined",
@@ -142,7 +147,7 @@ def fusion(place: Path, graph: str, seed: int) -> Figures:
     )
     return {
         "joined": lab.accuracy(lab.student(joined)),
-        "genn": lab.accuracy(lab.student(train_genn(lab.job, lab.teacher))),
+        "genn": lab.accuracy(lab.student(train_genn(lab.setup, lab.teacher))),
     }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fewhop.training.bound import bound
+from fewhop.training.students.epic.bound import bound
 from paper import published
 from paper.lab import load
 from paper.tables import Runs

@@ -11,15 +11,15 @@ import torch
 
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.view import View
+from fewhop.core.inference.model import Model
 from fewhop.core.jit import frozen
-from fewhop.core.model import Model
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime
 from fewhop.training import Dataset
-from fewhop.training.evaluation import Answers
+from fewhop.training.data.scaling import fit_scaling
+from fewhop.training.data.splits import make_splits
+from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.evaluation.scores import Answers
 from fewhop.training.export import to_torchscript
-from fewhop.training.networks import Job, Teacher, Trained
-from fewhop.training.protocols import divide
-from fewhop.training.scaling import fit_scaling
 from fewhop.training.settings import merged, resolve
 from fewhop.training.teachers.depth import best_teacher
 
@@ -44,30 +44,32 @@ class Lab:
             )
         self.given: dict[str, Any] = {"protocol": protocol, "seed": seed}
         settings = resolve(self.given, {})
-        self.task, self.exam = divide(snapshot, settings.protocol, seed, "accuracy")
-        self.rows = self.exam.newest
+        self.task, self.eval_data = make_splits(snapshot, settings.protocol, seed, "accuracy")
+        self.rows = self.eval_data.newest
         place = place / f"{graph}-{protocol}-{percent}-{seed}"
         place.mkdir(parents=True, exist_ok=True)
-        self.job = Job(self.task, fit_scaling(self.task), settings, torch.device("cpu"), place)
+        self.setup = TrainSetup(
+            self.task, fit_scaling(self.task), settings, torch.device("cpu"), place
+        )
 
-    def varied(self, **sections: Any) -> Job:
+    def varied(self, **sections: Any) -> TrainSetup:
         """With other settings, and checkpoints of its own."""
         settings = resolve(merged(self.given, sections), {})
-        return replace(self.job.within(repr(sections)), settings=settings)
+        return replace(self.setup.within(repr(sections)), settings=settings)
 
     @cached_property
     def teacher(self) -> Teacher:
-        found = best_teacher(self.job)
+        found = best_teacher(self.setup)
         known = cache(lambda view: found.scores(view, np.arange(view.rows, dtype=np.int32)))
         return replace(found, scores=lambda view, rows: known(view)[rows])
 
     def served(self, trained: Trained) -> Model:
         """As exported. A trace takes a tenth of the time that ONNX does, and answers alike."""
-        network = to_torchscript(trained, self.exam.view, self.job.scaling)
-        return Model(trained.encoder, self.job.scaling, TorchScriptRuntime(network))
+        network = to_torchscript(trained, self.eval_data.view, self.setup.scaling)
+        return Model(trained.encoder, self.setup.scaling, TorchScriptRuntime(network))
 
     def answers(self, score: Callable[[View, np.ndarray], np.ndarray]) -> Answers:
-        return Answers(self.exam, score(self.exam.view, self.exam.rows))
+        return Answers(self.eval_data, score(self.eval_data.view, self.eval_data.rows))
 
     def student(self, trained: Trained) -> Answers:
         model = self.served(trained)

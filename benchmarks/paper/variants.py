@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import Linear
 
-from fewhop.training.genn import Genn
-from fewhop.training.networks import Trained, mlp
+from fewhop.training.engine.types import Trained
+from fewhop.training.nn.layers import mlp
+from fewhop.training.students.genn import Genn
 
 
 class _Branch(nn.Module):

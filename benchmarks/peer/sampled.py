@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 
 from fewhop.core.graph.view import View
-from fewhop.core.scorer import Scorer
+from fewhop.core.inference.scorer import Scorer
 from harness import edge_index
 from peer.environments import HERE, python_of
 

@@ -12,9 +12,9 @@ from fewhop.core.graph.draft import patched
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.view import View
 from fewhop.training import Dataset
-from fewhop.training.merge import Comparison
-from fewhop.training.tables.export import export_tables
-from fewhop.training.tables.reading import Options, Reading
+from fewhop.training.data.merge import Comparison
+from fewhop.training.data.tables.export import export_tables
+from fewhop.training.data.tables.reading import Options, Reading
 from support.graphs import Plain, changed, small_dataset, trained_with_edge_features
 from support.processes import eventually, fewhop
 from support.replicas import replica_of

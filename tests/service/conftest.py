@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fewhop.core.scorer import Scorer
+from fewhop.core.inference.scorer import Scorer
 from support.apps import App
 from support.processes import Server
 

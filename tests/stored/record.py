@@ -13,7 +13,7 @@ from fewhop.core import Predictor
 from fewhop.core.releases.backup import save_releases
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.stores import open_store
+from fewhop.core.releases.opening import open_store
 from fewhop.training import train
 from support.graphs import Plain, small_dataset
 from support.processes import Redis

@@ -12,7 +12,7 @@ from fewhop.core.graph.layers import LABEL, State
 from fewhop.core.graph.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
-from fewhop.core.messages import parsed
+from fewhop.core.inference.messages import parsed
 
 QUICK = {
     "students": ["genn"],
@@ -26,7 +26,7 @@ EDGE_COLUMNS = ("e0", "e1")
 
 def small_dataset(nodes=600, edge_columns=()):
     from fewhop.training import Dataset
-    from fewhop.training.datasets.demo import generate
+    from fewhop.training.data.datasets.demo import generate
 
     arrays = generate(nodes)
     schema = arrays.schema.model_copy(update={"edge_columns": edge_columns})

@@ -8,12 +8,12 @@ import torch
 
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.runtimes import Target
-from fewhop.core.scorer import Scorer
-from fewhop.training.networks import Job
-from fewhop.training.protocols import divide
-from fewhop.training.scaling import fit_scaling
+from fewhop.core.runtimes import RuntimeConfig
+from fewhop.training.data.scaling import fit_scaling
+from fewhop.training.data.splits import make_splits
+from fewhop.training.engine.types import TrainSetup
 from fewhop.training.settings import resolve
 
 
@@ -23,7 +23,7 @@ def first_view(path):
 
 def assert_runtimes_agree(path):
     view, release, threads = first_view(path), ModelFolder(path).current(), torch.get_num_threads()
-    first, second = (Scorer(release, None, Target(name)) for name in ("onnx", "torchscript"))
+    first, second = (Scorer(release, None, RuntimeConfig(name)) for name in ("onnx", "torchscript"))
     torch.set_num_threads(threads)
     for name, model in second.models.items():
         assert model.runtime.name == "torchscript"
@@ -32,9 +32,9 @@ def assert_runtimes_agree(path):
             np.testing.assert_allclose(model.score(view, rows)[0], expected, 0, 1e-4)
 
 
-def job_of(snapshot, scratch, config):
+def setup_of(snapshot, scratch, config):
     """What training starts from, with checkpoints of its own under `scratch`."""
     settings = resolve(config, {})
-    task = divide(snapshot, settings.protocol, settings.seed)[0]
+    task = make_splits(snapshot, settings.protocol, settings.seed)[0]
     place = Path(tempfile.mkdtemp(dir=scratch))
-    return Job(task, fit_scaling(task), settings, torch.device("cpu"), place)
+    return TrainSetup(task, fit_scaling(task), settings, torch.device("cpu"), place)

@@ -66,7 +66,7 @@ class Data:
         self, default: str | None = None, live: View | None = None, merging: bool = False
     ) -> "Dataset":
         from fewhop.training import Dataset
-        from fewhop.training.tables.reading import Reading, parsed_options
+        from fewhop.training.data.tables.reading import Reading, parsed_options
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
         given.pop("data_dir", None)

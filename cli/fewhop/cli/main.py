@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli import bound, demo, graph, inspect, predict, refresh, releases, serve, train
+from fewhop.cli.commands import (
+    bound,
+    demo,
+    graph,
+    inspect,
+    predict,
+    refresh,
+    releases,
+    serve,
+    train,
+)
 from fewhop.core.errors import FewhopError
 
 app = typer.Typer(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 from pydantic import ValidationError
 
@@ -44,3 +45,9 @@ def explained(error: ValidationError) -> str:
         "model_type": "must be an object",
     }.get(first["type"], first["msg"].removeprefix("Value error, "))
     return f"{place}: {reason}" if place else reason
+
+
+def need_extra(extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        remedy = f'In a checkout of fewhop, run: pip install ".[{extra}]"'
+        raise FewhopError(f'This needs the "{extra}" extra. {remedy}', "missing_extra")

@@ -2,18 +2,14 @@
 
 import fcntl
 import hashlib
-import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-
-from fewhop.core.errors import FewhopError, explained
+from fewhop.core.errors import FewhopError
 
 
 def cache_directory() -> Path:
@@ -27,46 +23,6 @@ def damaged(source: object, reason: str) -> FewhopError:
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-class Record(BaseModel):
-    """A JSON document that is stored with its format number and a checksum of its own."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-    FORMAT: ClassVar[int] = 1
-
-    def dump(self) -> bytes:
-        fields = self.model_dump(mode="json")
-        stored = {"format": self.FORMAT, **fields, "checksum": _checksum(fields)}
-        return json.dumps(stored, indent=1).encode() + b"\n"
-
-    @classmethod
-    def parse(cls, content: bytes, source: object) -> Self:
-        try:
-            fields = json.loads(content)
-            check_format(fields.pop("format"), cls.FORMAT, source)
-            checksum = fields.pop("checksum")
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise damaged(source, "it is not the JSON that was written") from error
-        if checksum != _checksum(fields):
-            raise damaged(source, "its content does not match its checksum")
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise damaged(source, explained(error)) from error
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        return cls.parse(read_bytes(path), path)
-
-
-def check_format(number: int, known: int, source: object) -> None:
-    if number > known:
-        raise FewhopError(
-            f"{source} has format {number}, which is newer than this fewhop reads "
-            f"(up to {known}). Upgrade fewhop.",
-            "newer_format",
-        )
 
 
 def read_bytes(path: Path) -> bytes:
@@ -115,7 +71,3 @@ def _flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _checksum(fields: object) -> str:
-    return sha256(json.dumps(fields, sort_keys=True).encode())

@@ -1,6 +1,9 @@
 """How kernels are compiled. They check no bounds, so indices are validated where they enter."""
 
+import inspect
+import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -9,6 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+from xxhash import xxh32_hexdigest
 
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,7 +23,19 @@ def kernel(function: Function) -> Function:
 
     Numba would otherwise count a reference to each array of the graph on every access to it.
     """
+    # The name is that of its cache file. Numba itself misses a change to a helper in another file,
+    # and unpickles a stale file, whose classes may have moved, before it checks the file's age.
+    function.__qualname__ += f"_{_source_digest(function.__module__)}"
     return cast(Function, numba.njit(function, **_OPTIONS, cache=True))
+
+
+@cache
+def _source_digest(name: str) -> str:
+    """Of a module, and of each module of ours that it takes a function or class from."""
+    module = sys.modules[name]
+    used = {str(getattr(value, "__module__", "")) for value in vars(module).values()} - {name}
+    others = (_source_digest(other) for other in sorted(used) if other.startswith("fewhop."))
+    return xxh32_hexdigest("".join([inspect.getsource(module), *others]).encode())
 
 
 def inlined(function: Function) -> Function:

@@ -3,18 +3,23 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import islice
 from typing import Any, Self
 
-from fewhop.core.handover import Handover
-from fewhop.core.messages import PredictRequest, Reply, as_list, parsed
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.view import View
+from fewhop.core.inference.cascade import Cascade
+from fewhop.core.inference.messages import PredictRequest, Reply, as_list, parsed
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.follower import Follower
-from fewhop.core.replica.replica import WAIT_SECONDS, Replica, not_reached
+from fewhop.core.replica.replica import WAIT_SECONDS, Replica
 from fewhop.core.replica.startup import open_for_reading
-from fewhop.core.scorer import Scorer
+
+_RUN = 4096
 
 
 class Predictor:
@@ -73,17 +78,28 @@ class Predictor:
             },
         )
         replica, wanted = self._replica, request.min_graph_version or 0
-        if (view := replica.view).version < wanted:
+        if replica.view.version < wanted:
             with self._moved:
                 self._moved.wait_for(lambda: replica.view.version >= wanted, WAIT_SECONDS)
-            if (view := replica.view).version < wanted:
-                raise not_reached(wanted, view)
-        reply = self._scorer.predict(view, request, model)
-        if request.fallback and (handover := Handover(request, reply)).request:
-            return handover.merged(
-                self._scorer.predict(view, handover.request, request.fallback.model)
-            )
-        return reply
+        return self._answer(replica.view_from(wanted), request, model)
+
+    def _stream(self, ids: Sequence[str]) -> Iterator[Reply]:
+        """The best class of each of `ids`, or of every node, at one graph version."""
+        view = self._replica.view
+        for node_id in parsed(PredictRequest, {"nodes": ids}).nodes:
+            if view.row(str(node_id)) is None:
+                raise FewhopError(
+                    f"The graph has no node {quoted(node_id)}. Check the id, and --store."
+                )
+        remaining = iter(ids or view.ids())
+        runs = iter(lambda: list(islice(remaining, _RUN)), [])
+        return (self._answer(view, PredictRequest(nodes=run, top_k=1), None) for run in runs)
+
+    def _answer(self, view: View, request: PredictRequest, model: str | None) -> Reply:
+        cascade = Cascade(request, self._scorer.predict(view, request, model))
+        return cascade.merged(
+            cascade.request and self._scorer.predict(view, cascade.request, cascade.model)
+        )
 
     def close(self) -> None:
         """Stop following the store."""

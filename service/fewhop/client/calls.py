@@ -19,7 +19,7 @@ from pydantic_core import to_json
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.change import Change
-from fewhop.core.messages import Graph, Reply, StoredNode, Written, as_list
+from fewhop.core.inference.messages import Graph, Reply, StoredNode, Written, as_list
 
 Result = TypeVar("Result")
 Outcome: TypeAlias = httpx.Response | httpx.HTTPError | None

@@ -18,7 +18,7 @@ from fewhop.client.calls import (
     base_url,
     with_key,
 )
-from fewhop.core.messages import Graph, Reply, StoredNode
+from fewhop.core.inference.messages import Graph, Reply, StoredNode
 
 
 class Client:

@@ -1,5 +1,5 @@
 """The HTTP service."""
 
-from fewhop.service.app import create_app
+from fewhop.service.server.app import create_app
 
 __all__ = ["create_app"]

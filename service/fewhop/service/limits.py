@@ -7,7 +7,7 @@ from pydantic_core import from_json
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.change import Change
 from fewhop.core.graph.schema import Schema
-from fewhop.core.messages import PredictRequest, parsed
+from fewhop.core.inference.messages import PredictRequest, parsed
 
 MAX_BODY_BYTES = 16 << 20
 MAX_HELD_BYTES = 128 << 20

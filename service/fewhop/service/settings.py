@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.runtimes import Target
+from fewhop.core.runtimes import RuntimeConfig
 from fewhop.service.keys import Keys
 
 
@@ -14,7 +14,7 @@ class Settings:
     store: str | None = field(default=None, repr=False)
     models: Sequence[str] | None = None
     compact_after: int | None = None
-    target: Target = field(default_factory=Target)
+    target: RuntimeConfig = field(default_factory=RuntimeConfig)
     keys: Keys = field(default_factory=Keys)
     max_queue: int = 256
     """How many requests a queue holds."""

@@ -12,14 +12,15 @@ from typer.testing import CliRunner
 from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.files import sha256
-from fewhop.core.releases import shelf
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases import registry
 from fewhop.core.releases.bundle import digest_of, write_renumbered
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import open_store
+from fewhop.core.releases.registry import ReleaseRegistry
 from fewhop.core.releases.release import Release, write_release
-from fewhop.core.releases.shelf import Shelf
 from fewhop.core.replica.snapshots import fill
-from fewhop.core.stores import open_store
 from support.replicas import replica_of, write
 
 STORED = Path(__file__).parents[2] / "stored/format-1/model"
@@ -51,7 +52,9 @@ def sqlite(folder, tmp_path):
 
 @pytest.fixture(params=["no store", "store"])
 def catalog(request, folder):
-    return Catalog.open(folder, request.param == "store" and request.getfixturevalue("sqlite"))
+    return Catalog.open(
+        folder, request.param == "store" and request.getfixturevalue("sqlite"), Scorer
+    )
 
 
 def having(files):
@@ -154,8 +157,8 @@ def test_store_keeps_the_newest_releases_and_those_to_roll_back_to(nowhere, url)
     catalog = Catalog.open(nowhere, url)
     catalog.promote(catalog.add(SAME), by_hand=True)
     catalog.add(SAME)
-    third = Shelf(catalog.store).index().get(3)
-    last = max(catalog.add(SAME) for _ in range(shelf.KEPT - 2))
+    third = ReleaseRegistry(catalog.store).index().get(3)
+    last = max(catalog.add(SAME) for _ in range(registry.KEPT - 2))
     assert catalog.numbers() == [1, 2, *range(4, last + 1)]
     assert catalog.store.part(third.key, 0) is None
     assert catalog.rollback() == 1
@@ -176,7 +179,7 @@ def test_damaged_copy_is_replaced_from_a_sound_one(folder, nowhere, sqlite):
         copy = catalog.fetch(1).path / own.name
         assert copy.read_bytes() == FIRST.read(own.name)
         copy.write_bytes(b"rot")
-    catalog.store.put_part(Shelf(catalog.store).index().get(1).key, 0, b"rot")
+    catalog.store.put_part(ReleaseRegistry(catalog.store).index().get(1).key, 0, b"rot")
     refused("damaged", Catalog.open(nowhere, sqlite).fetch, 1)
     own.write_bytes(FIRST.read(own.name))
     catalog.promote(1, by_hand=True)
@@ -191,9 +194,9 @@ def test_file_name_in_the_store_cannot_leave_the_cache(nowhere, sqlite, tmp_path
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("manifest.json", manifest)
         archive.writestr(name, b"x")
-    stored = Shelf(open_store(sqlite, None))
-    shelved = stored.upload(buffer.getvalue(), sha256(manifest))
-    stored.update(lambda index: index.adding(2, shelved))
+    stored = ReleaseRegistry(open_store(sqlite, None))
+    entry = stored.upload(buffer.getvalue(), sha256(manifest))
+    stored.update(lambda index: index.adding(2, entry))
     assert "file name" in refused("damaged", Catalog.open(nowhere, sqlite).fetch, 2)
     assert not list(tmp_path.rglob("escaped"))
 

@@ -11,12 +11,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from fewhop.core import FewhopError
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
-from fewhop.core.messages import PredictRequest, parsed
-from fewhop.core.model import Model
+from fewhop.core.inference.messages import PredictRequest, parsed
+from fewhop.core.inference.model import Model
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import open_store
 from fewhop.core.replica.snapshots import fill
-from fewhop.core.scorer import Scorer
-from fewhop.core.stores import open_store
 from support.graphs import Plain, changed, changes, edge_features, trained_with_edge_features
 from support.replicas import compact, replica_of, write
 

@@ -8,9 +8,9 @@ from fewhop.core import FewhopError
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import open_store
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.snapshots import fill
-from fewhop.core.stores import open_store
 from support.graphs import Plain
 from support.processes import eventually
 from support.replicas import compact, replica_of, write

@@ -2,7 +2,7 @@ import pytest
 import trustme
 
 from fewhop.core import FewhopError
-from fewhop.core.stores import open_store
+from fewhop.core.releases.opening import open_store
 from support.processes import fewhop, free_port
 from support.replicas import replica_of, write
 

@@ -12,8 +12,8 @@ import redis
 from fewhop.core import FewhopError
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import open_store
 from fewhop.core.replica.follower import Follower
-from fewhop.core.stores import open_store
 from support.graphs import Plain
 from support.processes import eventually, free_port
 from support.redis_groups import SENTINEL_PASSWORD, Sentinels

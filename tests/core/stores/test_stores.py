@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from fewhop.core.stores import open_store, redis, sqlite
+from fewhop.core.releases.opening import open_store
+from fewhop.core.stores import redis, sqlite
 from fewhop.core.stores.base import Archive, Entry, Head, Position, Receipt, StoredSnapshot
 from support.processes import eventually
 

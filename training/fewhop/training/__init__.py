@@ -1,28 +1,19 @@
-"""Train a teacher, distil its students, and write them as a release. Needs the `train` extra."""
+"""Train a teacher, distil its students, and write them as a release."""
 
-from importlib.util import find_spec
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fewhop.core.errors import FewhopError
-
-if not all(map(find_spec, ("torch", "torch_geometric", "onnxscript", "duckdb"))):
-    raise FewhopError(
-        'This needs the "train" extra. In a checkout of fewhop, run: pip install ".[train]"',
-        "missing_extra",
-    )
-
-from fewhop.training.datasets.dataset import Dataset
+from fewhop.core.releases.report import Report
 
 if TYPE_CHECKING:
-    from fewhop.training.run import train
+    from fewhop.training.data.datasets.dataset import Dataset
+    from fewhop.training.pipeline.run import train
 
-__all__ = ["Dataset", "train"]
+__all__ = ["Dataset", "Report", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    """`train` brings in torch, which takes seconds and which reading tables does not need."""
-    if name != "train":
+    """`Dataset` needs the `data` extra. Only `train` needs torch, which takes seconds to load."""
+    if not (home := {"Dataset": "data.datasets.dataset", "train": "pipeline.run"}.get(name)):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from fewhop.training.run import train
-
-    return train
+    return getattr(import_module(f"{__name__}.{home}"), name)

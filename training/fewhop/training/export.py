@@ -16,13 +16,14 @@ from torch import Tensor, nn
 from fewhop.core.encoders.features import Scaling
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import View
+from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
-from fewhop.core.model import Model
 from fewhop.core.runtimes.base import OUTPUTS, Runtime
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime
-from fewhop.training.branches import Branches
-from fewhop.training.losses import to_scores
-from fewhop.training.networks import Job, Trained, tensors
+from fewhop.training.engine.types import Trained, TrainSetup
+from fewhop.training.nn.branches import Branches
+from fewhop.training.nn.layers import tensors
+from fewhop.training.nn.losses import to_scores
 
 TOLERANCE = 1e-4
 _DEEP = 8
@@ -60,14 +61,16 @@ def branch_names(trained: Trained) -> tuple[str, ...]:
     return trained.network.names if isinstance(trained.network, Branches) else ()
 
 
-def exported(name: str, trained: Trained, view: View, job: Job) -> tuple[dict[str, bytes], Model]:
+def exported(
+    name: str, trained: Trained, view: View, setup: TrainSetup
+) -> tuple[dict[str, bytes], Model]:
     """A file for each runtime, and the model as it is served by default."""
-    multilabel = job.task.goal.decision.multilabel
+    multilabel = setup.task.spec.decision.multilabel
     trained.network.cpu()
-    files = {"onnx": to_onnx(trained, view, job.scaling, multilabel)}
-    model, traced = Model.of(trained.encoder, job.scaling, files["onnx"]), None
+    files = {"onnx": to_onnx(trained, view, setup.scaling, multilabel)}
+    model, traced = Model.of(trained.encoder, setup.scaling, files["onnx"]), None
     if trained.traceable:
-        files["torchscript"] = to_torchscript(trained, view, job.scaling, multilabel)
+        files["torchscript"] = to_torchscript(trained, view, setup.scaling, multilabel)
         traced = TorchScriptRuntime(files["torchscript"])
     check_parity(name, trained, model, view, multilabel, traced)
     return files, replace(model, branches=branch_names(trained))

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from fewhop.core.encoders.members import MAX_MEMBERS
 from fewhop.core.errors import FewhopError, explained
 from fewhop.core.graph.change import Text
 from fewhop.core.jit import Array
-from fewhop.training.goal import Metric
-from fewhop.training.protocols import MAX_DISTILLED, Protocol
+from fewhop.core.sampling.selection import MAX_MEMBERS
+from fewhop.training.data.splits import MAX_DISTILLED, Protocol
+from fewhop.training.data.task import Metric
 
 MAX_LAYERS, MAX_PLAIN_LAYERS = 2_000, 64
 Count = Annotated[int, Field(ge=1)]

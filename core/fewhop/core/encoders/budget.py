@@ -8,12 +8,12 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
-from fewhop.core.encoders.hops import Hops
-from fewhop.core.encoders.members import MAX_MEMBERS, Members, choose
-from fewhop.core.encoders.push import scratch_for
 from fewhop.core.encoders.subgraph import SubgraphEncoder, layer_inputs
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
+from fewhop.core.sampling.hops import Hops
+from fewhop.core.sampling.ppr import scratch_for
+from fewhop.core.sampling.selection import MAX_MEMBERS, Members, choose
 
 _RUN = 32
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.features import CLIP, Input, Scaling
-from fewhop.core.encoders.hops import Hops, expand
 from fewhop.core.encoders.subgraph import BLOCK, SubgraphEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
+from fewhop.core.sampling.hops import Hops, expand
 
 _SIGNED_NEIGHBORS = 256
 

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
-from fewhop.core.encoders.hops import Hops, expand
 from fewhop.core.graph.layers import Layers, node_hash
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, kernel
+from fewhop.core.sampling.hops import Hops, expand
 
 BLOCK = 8
 """Edges reach a network in blocks that share a target. ONNX Runtime sums a block by a matrix

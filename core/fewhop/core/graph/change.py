@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field
 
 from fewhop.core.errors import quoted
-from fewhop.core.graph.ids import as_text
-from fewhop.core.graph.schema import Features
+from fewhop.core.graph.schema import Features, as_text
 
 
 def _as_features(value: Any) -> Features:

@@ -1,26 +1,11 @@
 """Node ids: their hashes, and the table that finds an id's row."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from fewhop.core.errors import quoted
 from fewhop.core.jit import Array, kernel
-
-MAX_TEXT_LENGTH = 512
-
-
-def as_text(value: object) -> str:
-    """An id, label or category as text. An integer means its decimal text."""
-    if not isinstance(value, str):
-        if isinstance(value, bool) or not isinstance(value, Integral):
-            raise ValueError(f"must be text or an integer, not {quoted(value)}")
-        value = str(value)
-    if not 0 < len(value) <= MAX_TEXT_LENGTH:
-        raise ValueError(f"must have 1 to {MAX_TEXT_LENGTH} characters, not {len(value):,}")
-    return value.encode().decode()  # refuses half of a surrogate pair, and gives a plain str
 
 
 def hash_id(node_id: str) -> int:

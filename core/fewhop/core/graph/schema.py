@@ -8,18 +8,33 @@ element, and a set a 0 or 1 for each member. A schema only grows, so positions n
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
+from fewhop.core.errors import quoted
 from fewhop.core.graph.dates import format_date
-from fewhop.core.jit import Array
 
+Array: TypeAlias = NDArray[Any]  # not from jit, since the client imports this without Numba
 Kind: TypeAlias = Literal["number", "boolean", "category", "date", "vector", "set"]
 Value: TypeAlias = float | bool | str | list[float | None] | list[str] | None
 Features: TypeAlias = list[Any] | dict[str, Any]
 BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
+MAX_TEXT_LENGTH = 512
+
+
+def as_text(value: object) -> str:
+    """An id, label or category as text. An integer means its decimal text."""
+    if not isinstance(value, str):
+        if isinstance(value, bool) or not isinstance(value, Integral):
+            raise ValueError(f"must be text or an integer, not {quoted(value)}")
+        value = str(value)
+    if not 0 < len(value) <= MAX_TEXT_LENGTH:
+        raise ValueError(f"must have 1 to {MAX_TEXT_LENGTH} characters, not {len(value):,}")
+    return value.encode().decode()  # refuses half of a surrogate pair, and gives a plain str
 
 
 class Column(BaseModel):

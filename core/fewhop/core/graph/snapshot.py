@@ -83,6 +83,11 @@ class Snapshot:
     def ids(self) -> IdTable:
         return IdTable(self.id_text, self.id_offsets, self.arrays.hashes)
 
+    def parts(self) -> dict[str, Array]:
+        """All of its arrays, by the names that they are stored under."""
+        others = "id_text", "id_offsets", "edge_features"
+        return self.arrays._asdict() | {name: getattr(self, name) for name in others}
+
     def pairs(self) -> Array:
         """Each edge once, as [2, edges] of rows, the lower first."""
         indptr, indices, *_ = self.arrays

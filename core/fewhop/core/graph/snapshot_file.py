@@ -8,14 +8,16 @@ import math
 import mmap
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from pydantic import NonNegativeInt
 from xxhash import xxh3_128
 
-from fewhop.core.files import Record, damaged, staged, unreadable
+from fewhop.core.files import damaged, staged, unreadable
+from fewhop.core.formats import Record
 from fewhop.core.graph.layers import LABEL, STATE, Base, State
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.snapshot import Label, Snapshot
@@ -24,30 +26,37 @@ _ALIGNMENT = 64
 _CHUNK = 4 << 20
 
 
+def _name_arrays(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had these arrays in this order, and left their shapes to be worked out."""
+    nodes, ends, schema = fields["nodes"], 2 * fields["edges"], fields["feature_schema"]
+    width = len(schema.get("edge_columns", ()))
+    fields["arrays"] = [
+        ("indptr", "<i8", (nodes + 1,)),
+        ("indices", "<i4", (ends,)),
+        ("hashes", "<u8", (nodes,)),
+        ("features", "<f4", (nodes, len(schema["columns"]))),
+        ("labels", "<i4", (nodes, 2)),
+        ("id_text", "|u1", (fields.pop("id_bytes"),)),
+        ("id_offsets", "<i8", (nodes + 1,)),
+        ("edge_features", "<f4", (ends if width else 0, width)),
+    ]
+    return fields
+
+
 class Header(Record):
+    MIGRATIONS = (_name_arrays,)
+
     graph_id: str
     graph_version: NonNegativeInt
     fingerprint: str
     nodes: NonNegativeInt
     edges: NonNegativeInt
-    id_bytes: NonNegativeInt
     classes: tuple[Label, ...]
     feature_schema: Schema
+    arrays: list[tuple[str, Literal["|u1", "<i4", "<i8", "<u8", "<f4"], tuple[NonNegativeInt, ...]]]
+    """The name, type and shape of each, in the order of the file."""
     digest: str
     """XXH3-128 of all that follows the header."""
-
-    def shapes(self) -> list[tuple[str, tuple[int, ...]]]:
-        width = len(self.feature_schema.edge_columns)
-        return [
-            ("<i8", (self.nodes + 1,)),
-            ("<i4", (2 * self.edges,)),
-            ("<u8", (self.nodes,)),
-            ("<f4", (self.nodes, len(self.feature_schema.columns))),
-            ("<i4", (self.nodes, 2)),
-            ("u1", (self.id_bytes,)),
-            ("<i8", (self.nodes + 1,)),
-            ("<f4", (2 * self.edges if width else 0, width)),
-        ]
 
 
 def write_snapshot(snapshot: Snapshot, graph_id: str, path: Path) -> None:
@@ -60,7 +69,7 @@ def write_snapshot(snapshot: Snapshot, graph_id: str, path: Path) -> None:
         fingerprint=snapshot.fingerprint,
         nodes=snapshot.nodes,
         edges=snapshot.edges,
-        id_bytes=len(snapshot.id_text),
+        arrays=[(name, array.dtype.str, array.shape) for name, array in snapshot.parts().items()],
         classes=snapshot.classes,
         feature_schema=snapshot.schema,
         digest=digest.hexdigest(),
@@ -72,70 +81,56 @@ def write_snapshot(snapshot: Snapshot, graph_id: str, path: Path) -> None:
 
 
 def read_header(path: Path) -> Header:
-    try:
-        with path.open("rb") as file:
-            return _header(file, path)
-    except OSError as error:
-        raise unreadable(path, error) from error
+    with _opened(path) as (_, header):
+        return Header.parse(header, path)
 
 
 def snapshot_key(path: Path) -> str:
     """A name that only files with the same content have: a hash of the header as it is stored."""
-    try:
-        with path.open("rb") as file:
-            return xxh3_128(_header_bytes(file, path)).hexdigest()
-    except OSError as error:
-        raise unreadable(path, error) from error
+    with _opened(path) as (_, header):
+        return xxh3_128(header).hexdigest()
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    try:
-        with path.open("rb") as file:
-            header = _header(file, path)
-            offset = file.tell()
-            digest = xxh3_128()
-            while chunk := file.read(_CHUNK):  # not through the map, which would load every page
-                digest.update(chunk)
-            if digest.hexdigest() != header.digest:
-                raise damaged(path, "its arrays do not match their checksum")
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        raise unreadable(path, error) from error
-    arrays = []
-    for dtype, shape in header.shapes():
+    with _opened(path) as (file, stored):
+        header = Header.parse(stored, path)
+        offset = file.tell()
+        digest = xxh3_128()
+        while chunk := file.read(_CHUNK):  # not through the map, which would load every page
+            digest.update(chunk)
+        if digest.hexdigest() != header.digest:
+            raise damaged(path, "its arrays do not match their checksum")
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    arrays = {}
+    for name, dtype, shape in header.arrays:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if offset + size > len(memory):
             raise damaged(path, "it is shorter than its header says")
-        arrays.append(np.ndarray(shape, dtype, memory, offset))
+        arrays[name] = np.ndarray(shape, dtype, memory, offset)
         offset += size + -size % _ALIGNMENT
-    *base, id_text, id_offsets, edge_features = arrays
-    snapshot = Snapshot(
-        Base(*base),
-        id_text,
-        id_offsets,
-        header.feature_schema,
-        header.classes,
-        header.graph_version,
-        edge_features,
-    )
+    base = Base(*(arrays.pop(name) for name in Base._fields))
+    schema, version = header.feature_schema, header.graph_version
+    snapshot = Snapshot(base, schema=schema, classes=header.classes, version=version, **arrays)
     if not _in_bounds(snapshot):
         raise damaged(path, "it holds an index that points outside its arrays")
     return snapshot
 
 
-def _header(file: BinaryIO, path: Path) -> Header:
-    return Header.parse(_header_bytes(file, path), path)
-
-
-def _header_bytes(file: BinaryIO, path: Path) -> bytes:
-    length = int.from_bytes(file.read(8), "little")
-    if 8 + length > os.fstat(file.fileno()).st_size:
-        raise damaged(path, "its header is cut short")
-    return file.read(length)
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[BinaryIO, bytes]]:
+    """The file, and its header, which has been read from it."""
+    try:
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            if 8 + length > os.fstat(file.fileno()).st_size:
+                raise damaged(path, "its header is cut short")
+            yield file, file.read(length)
+    except OSError as error:
+        raise unreadable(path, error) from error
 
 
 def _body(snapshot: Snapshot) -> Iterator[bytes | memoryview]:
-    for array in (*snapshot.arrays, snapshot.id_text, snapshot.id_offsets, snapshot.edge_features):
+    for array in snapshot.parts().values():
         yield array.reshape(-1).view(np.uint8).data
         yield bytes(-array.nbytes % _ALIGNMENT)
 
@@ -148,6 +143,9 @@ def _in_bounds(snapshot: Snapshot) -> bool:
         (labels[:, LABEL], -1, len(snapshot.classes)),
         (labels[:, STATE], 0, State.REMOVED),
     ]
-    return all(
-        a[0] == 0 and a[-1] == end and (a[1:] >= a[:-1]).all() for a, end in offsets
-    ) and all(len(a) == 0 or (low <= a.min() and a.max() < high) for a, low, high in ranges)
+    by_node = *snapshot.arrays[3:], indptr[1:], snapshot.id_offsets[1:]
+    return (
+        all(len(a) == snapshot.nodes for a in by_node)
+        and all(a[0] == 0 and a[-1] == end and (a[1:] >= a[:-1]).all() for a, end in offsets)
+        and all(len(a) == 0 or (low <= a.min() and a.max() < high) for a, low, high in ranges)
+    )

@@ -9,8 +9,7 @@ import numpy as np
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.dates import parse_date
 from fewhop.core.graph.edge_values import KEEP
-from fewhop.core.graph.ids import as_text
-from fewhop.core.graph.schema import BOOLEANS, Column, Features, Kind, Schema, widened
+from fewhop.core.graph.schema import BOOLEANS, Column, Features, Kind, Schema, as_text, widened
 from fewhop.core.jit import Array
 
 MAX_ADDED_COLUMNS = 1_024

@@ -10,16 +10,17 @@ from pathlib import Path
 from fewhop.core.errors import FewhopError, listed
 from fewhop.core.files import damaged
 from fewhop.core.releases.bundle import digest_of, packed, unpack, verified
-from fewhop.core.releases.copies import copy_of
+from fewhop.core.releases.cache import copy_of
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.folder import ModelFolder, Writer
+from fewhop.core.releases.opening import graph_id_of, open_store
+from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease
 from fewhop.core.releases.release import Release
-from fewhop.core.releases.shelf import Index, Shelf, Shelved
-from fewhop.core.scorer import Scorer
-from fewhop.core.stores import graph_id_of, head_of, open_store, wrong_graph
-from fewhop.core.stores.base import Store
+from fewhop.core.stores.base import ReleaseStore, Store, head_of, wrong_graph
 
 log = logging.getLogger(__name__)
+Loader = Callable[[Release], object]
+"""Raises for a release that cannot be served. Whoever promotes or rolls back gives one."""
 
 
 class Catalog:
@@ -29,16 +30,16 @@ class Catalog:
     Any thread may call it. Every method raises FewhopError.
     """
 
-    def __init__(self, folder: ModelFolder, store: Store | None) -> None:
-        self.folder, self.store = folder, store
-        self._shelf = store and Shelf(store)
+    def __init__(self, folder: ModelFolder, store: Store | None, load: Loader = id) -> None:
+        self.folder, self.store, self._load = folder, store, load
+        self._registry = store and ReleaseRegistry(store)
         self._graph_id = ""
         self._had_index = False
 
     @classmethod
-    def open(cls, folder: ModelFolder, url: str | None) -> "Catalog":
+    def open(cls, folder: ModelFolder, url: str | None, load: Loader = id) -> "Catalog":
         """`url` is the value of --store."""
-        return cls(folder, open_store(url, folder) if url else None)
+        return cls(folder, open_store(url, folder) if url else None, load)
 
     def close(self) -> None:
         if self.store:
@@ -48,8 +49,8 @@ class Catalog:
         """One small read."""
         if not (index := self._index()):
             return self.folder.state()
-        shelved = index.get(index.current.release)
-        return index.current.model_copy(update={"digest": shelved.digest if shelved else ""})
+        entry = index.get(index.current.release)
+        return index.current.model_copy(update={"digest": entry.digest if entry else ""})
 
     def current_release(self) -> Release:
         return self.fetch(self.current().release)
@@ -63,53 +64,53 @@ class Catalog:
     def fetch(self, number: int) -> Release:
         """The store's release of that number if it has one, and otherwise the folder's."""
         index = self._index()
-        if not (self._shelf and index):
+        if not (self._registry and index):
             return self.folder.release(number)
-        if not (shelved := index.get(number)):
+        if not (entry := index.get(number)):
             if number in self.folder.numbers():
                 return self.folder.release(number)
             raise FewhopError(
-                f"Neither {self._shelf.store.name} nor {self.folder.path} has a release {number}. "
-                f"They have: {listed(map(str, self.numbers()))}."
+                f"Neither {self._registry.store.name} nor {self.folder.path} has a release "
+                f"{number}. They have: {listed(map(str, self.numbers()))}."
             )
         with suppress(FewhopError):  # the store's copy stands in for a damaged one too
-            if digest_of(own := self.folder.release(number)) == shelved.digest:
+            if digest_of(own := self.folder.release(number)) == entry.digest:
                 return verified(own)
             log.warning(
                 "%s is not release %d of %s, which is used in its place.",
-                *(own.path, number, self._shelf.store.name),
+                *(own.path, number, self._registry.store.name),
             )
-        return self._downloaded(self._shelf, number, shelved)
+        return self._downloaded(self._registry, number, entry)
 
     def differs(self, number: int) -> bool:
         """Whether the folder and the store each have a release of their own by this number."""
-        if (index := self._index()) and (shelved := index.get(number)):
+        if (index := self._index()) and (entry := index.get(number)):
             with suppress(FewhopError):
-                return digest_of(self.folder.release(number)) != shelved.digest
+                return digest_of(self.folder.release(number)) != entry.digest
         return False
 
     def seed(self) -> bool:
         """Give a store that has no release the folder's current one. False if it has some."""
-        if not self._shelf or self._index():
+        if not self._registry or self._index():
             return False
         current = self.folder.state()
-        shelved = _uploaded(self._shelf, self.folder.release(current.release))
+        entry = _uploaded(self._registry, self.folder.release(current.release))
         first = Index(
             graph_id=self._graph_id,
             current=current,
             last=max(self.folder.numbers()),
-            releases={str(current.release): shelved},
+            releases={str(current.release): entry},
         )
-        return self._checked(self._shelf.update(lambda index: index or first)) is first
+        return self._checked(self._registry.update(lambda index: index or first)) is first
 
     def add(self, write: Writer) -> int:
         """Add the next release, whole or not at all. It does not become current."""
-        if not (shelf := self._shelf):
+        if not (registry := self._registry):
             return self.folder.add(write)
         self.seed()
 
         def reserve(taken: int) -> int:
-            return self._update(shelf, lambda i: i.but(last=max(i.last, taken) + 1)).last
+            return self._update(registry, lambda i: i.but(last=max(i.last, taken) + 1)).last
 
         if self.folder.writable:
             release = self.folder.release(number := self.folder.add(write, reserve))
@@ -119,8 +120,8 @@ class Catalog:
                 write(path := Path(scratch) / "release", number, self._graph_id)
                 digest = digest_of(Release.open(path))
                 release = copy_of(self._copies, digest, lambda to: shutil.copytree(path, to))
-        shelved = _uploaded(shelf, release)
-        self._update(shelf, lambda index: self._with(index, number, shelved))
+        entry = _uploaded(registry, release)
+        self._update(registry, lambda index: self._with(index, number, entry))
         return number
 
     def promote(
@@ -145,38 +146,37 @@ class Catalog:
 
     def _switch(self, number: int, move: Callable[[Current], Current]) -> None:
         move(self.current())  # a refusal need not wait for the loading
-        Scorer(release := verified(self.fetch(number)))
-        if not (shelf := self._shelf):
+        self._load(release := verified(self.fetch(number)))
+        if not (registry := self._registry):
             self.folder.switch(move)
             return
         self.seed()
-        shelved = self._update(shelf, lambda index: index).get(number)
+        entry = self._update(registry, lambda index: index).get(number)
         # A copy in the folder or the cache does not show that other servers can get it.
-        if not (shelved and shelved.digest == digest_of(release) and shelf.has(shelved)):
-            shelved = _uploaded(shelf, release)
-        self._update(shelf, lambda i: self._with(i.but(current=move(i.current)), number, shelved))
+        if not (entry and entry.digest == digest_of(release) and registry.has(entry)):
+            entry = _uploaded(registry, release)
+        self._update(registry, lambda i: self._with(i.but(current=move(i.current)), number, entry))
 
-    def _with(self, index: Index, number: int, shelved: Shelved) -> Index:
-        if (there := index.get(number)) and there.digest != shelved.digest:
+    def _with(self, index: Index, number: int, entry: StoredRelease) -> Index:
+        if (there := index.get(number)) and there.digest != entry.digest:
             raise self._ambiguous(number)
-        return index.adding(number, shelved)
+        return index.adding(number, entry)
 
-    def _update(self, shelf: Shelf, change: Callable[[Index], Index]) -> Index:
+    def _update(self, registry: ReleaseRegistry, change: Callable[[Index], Index]) -> Index:
         def checked(index: Index | None) -> Index:
             if not index:
-                raise _lost(shelf.store)
+                raise _lost(registry.store)
             return change(self._checked(index))
 
-        return shelf.update(checked)
+        return registry.update(checked)
 
     def _index(self) -> Index | None:
-        if not self._shelf:
+        if not (self._registry and (store := self.store)):
             return None
-        store = self._shelf.store
         if not self._graph_id:
             head_of(store, graph_id := graph_id_of(self.folder, store))
             self._graph_id = graph_id
-        if index := self._shelf.index():
+        if index := self._registry.index():
             return self._checked(index)
         # A server must not take a flush for a return to the release in its folder.
         if self._had_index or not self.folder.exists:
@@ -193,13 +193,13 @@ class Catalog:
     def _copies(self) -> Path:
         return self.folder.cache / "releases" / self._graph_id
 
-    def _downloaded(self, shelf: Shelf, number: int, shelved: Shelved) -> Release:
-        source = f"Release {number} in {shelf.store.name}"
+    def _downloaded(self, registry: ReleaseRegistry, number: int, entry: StoredRelease) -> Release:
+        source = f"Release {number} in {registry.store.name}"
 
         def download(path: Path) -> None:
-            unpack(shelf.download(number, shelved), shelved.digest, path, source)
+            unpack(registry.download(number, entry), entry.digest, path, source)
 
-        release = copy_of(self._copies, shelved.digest, download)
+        release = copy_of(self._copies, entry.digest, download)
         if (release.manifest.release, release.manifest.graph_id) != (number, self._graph_id):
             raise damaged(source, "its manifest names another release or graph")
         return release
@@ -213,11 +213,11 @@ class Catalog:
         )
 
 
-def _uploaded(shelf: Shelf, release: Release) -> Shelved:
-    return shelf.upload(packed(release), digest_of(release))
+def _uploaded(registry: ReleaseRegistry, release: Release) -> StoredRelease:
+    return registry.upload(packed(release), digest_of(release))
 
 
-def _lost(store: Store) -> FewhopError:
+def _lost(store: ReleaseStore) -> FewhopError:
     return FewhopError(
         f"{store.name} holds no release. Give it one from a model folder with fewhop promote, or "
         "from a backup with fewhop graph restore.",

@@ -3,7 +3,7 @@
 from pydantic import PositiveInt
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import Record
+from fewhop.core.formats import Record
 
 ROLLBACKS = 5
 """How many times in a row one can roll back."""

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from fewhop.core.decision import Decision
 from fewhop.core.encoders.base import EncoderSpec
 from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.files import Record, damaged, read_bytes, sha256
+from fewhop.core.files import damaged, read_bytes, sha256
+from fewhop.core.formats import Record
 from fewhop.core.graph.schema import Schema
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
@@ -48,10 +48,6 @@ class Manifest(Record):
     models: dict[str, ModelEntry]
     checksums: dict[str, str]
     """The SHA-256 of each other file."""
-
-    def decision(self, model: str) -> Decision:
-        threshold = self.models[model].threshold
-        return Decision(self.classes, self.multilabel, self.positive_class, threshold)
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from pydantic_core import from_json
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import check_format, damaged
+from fewhop.core.files import damaged
+from fewhop.core.formats import Migration, migrated
 from fewhop.core.graph.change import Change
 from fewhop.core.graph.draft import patched
 from fewhop.core.graph.overlay import OverlayWriter
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
-from fewhop.core.stores.base import Entry, Head, Position, Store
+from fewhop.core.stores.base import Entry, GraphLog, Head, Position
 
-CHANGE_FORMAT = 1
+CHANGE_MIGRATIONS: tuple[Migration, ...] = ()
 
 
 def stored_form(change: Change) -> bytes:
     fields = change.model_dump_json(exclude_unset=True)  # a null that was sent clears its field
-    return f'{{"format":{CHANGE_FORMAT},"change":{fields}}}'.encode()
+    return f'{{"format":{len(CHANGE_MIGRATIONS) + 1},"change":{fields}}}'.encode()
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ class Replay:
                 self.advance(entry, _applied(self.now.view, entry))
         return True
 
-    def reach(self, store: Store, head: Head) -> bool:
+    def reach(self, store: GraphLog, head: Head) -> bool:
         """Catch up with `head`, which was read after the last advance. False if no changes lead
         there: they were compacted away, or the store has another history."""
         while self.now.position.version < head.position.version:
@@ -70,8 +71,8 @@ def _applied(view: View, entry: Entry) -> View:
     name = f"The store's change {entry.position.version}"
     try:
         stored = from_json(entry.body)
-        check_format(stored["format"], CHANGE_FORMAT, name)
-        change = Change.model_validate(stored["change"])
+        fields = migrated(stored["change"], stored["format"], CHANGE_MIGRATIONS, name)
+        change = Change.model_validate(fields)
     except (ValueError, LookupError, TypeError) as error:
         raise damaged(name, "it is not the JSON of a change") from error
     try:

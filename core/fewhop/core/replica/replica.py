@@ -11,11 +11,11 @@ from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import graph_id_of
 from fewhop.core.replica.health import Health
 from fewhop.core.replica.replay import Moment, Replay
 from fewhop.core.replica.snapshots import fetch
-from fewhop.core.stores import graph_id_of, head_of
-from fewhop.core.stores.base import Entry, Head, Position, Store
+from fewhop.core.stores.base import Entry, GraphLog, Head, Position, head_of
 
 log = logging.getLogger(__name__)
 LOCK_SECONDS = 10
@@ -23,18 +23,10 @@ WAIT_SECONDS = 2
 """How long a request waits for its `min_graph_version`."""
 
 
-def not_reached(wanted: int, view: View) -> FewhopError:
-    return FewhopError(
-        f"min_graph_version is {wanted}, but after {WAIT_SECONDS} seconds this replica is at "
-        f"{view.version}. Try again, or check that the version came from this store.",
-        "version_not_reached",
-    )
-
-
 class Replica:
     """Reading `now` takes no lock and never touches the store."""
 
-    def __init__(self, folder: ModelFolder, store: Store) -> None:
+    def __init__(self, folder: ModelFolder, store: GraphLog) -> None:
         """Load what the store holds, or the folder's first graph, with no epoch, if it is empty."""
         self.folder, self.store, self.graph_id = folder, store, graph_id_of(folder, store)
         self.health = Health(store.name, store.writable)
@@ -61,6 +53,16 @@ class Replica:
     @property
     def view(self) -> View:
         return self.replay.now.view
+
+    def view_from(self, version: int) -> View:
+        """The present view, for a request that has waited for `version` as long as it may."""
+        if (view := self.view).version < version:
+            raise FewhopError(
+                f"min_graph_version is {version}, but after {WAIT_SECONDS} seconds this replica is "
+                f"at {view.version}. Try again, or check that the version came from this store.",
+                "version_not_reached",
+            )
+        return view
 
     @contextmanager
     def at_head(self) -> Iterator[Replay]:

@@ -13,11 +13,17 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, snapshot_key, write_snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replay import Moment
-from fewhop.core.stores import head_of
-from fewhop.core.stores.base import CHUNK_BYTES, Head, Position, Store, StoredSnapshot
+from fewhop.core.stores.base import (
+    CHUNK_BYTES,
+    GraphLog,
+    Head,
+    Position,
+    StoredSnapshot,
+    head_of,
+)
 
 
-def fetch(store: Store, head: Head, folder: ModelFolder) -> Snapshot | None:
+def fetch(store: GraphLog, head: Head, folder: ModelFolder) -> Snapshot | None:
     """The snapshot of `head`, or None if the store has moved on to another."""
     key = head.snapshot.key
     if not key.isalnum():
@@ -46,7 +52,7 @@ def fetch(store: Store, head: Head, folder: ModelFolder) -> Snapshot | None:
         return snapshot
 
 
-def fill(store: Store, path: Path, *, replace: bool = False) -> bool:
+def fill(store: GraphLog, path: Path, *, replace: bool = False) -> bool:
     """Start a new epoch from the snapshot at `path`. False if the store holds the graph already.
 
     Of several processes that fill one store together, one does and the others wait for it.
@@ -68,7 +74,7 @@ def fill(store: Store, path: Path, *, replace: bool = False) -> bool:
 
 
 def compact(
-    store: Store, graph_id: str, moment: Moment, *, force: bool, under: Path | None = None
+    store: GraphLog, graph_id: str, moment: Moment, *, force: bool, under: Path | None = None
 ) -> bool:
     """Fold the changes up to `moment` into the store's snapshot, while later ones go on arriving.
 
@@ -90,7 +96,7 @@ def compact(
     return True
 
 
-def _holds(store: Store, graph_id: str, replace: bool) -> bool:
+def _holds(store: GraphLog, graph_id: str, replace: bool) -> bool:
     try:
         return head_of(store, graph_id) is not None
     except FewhopError as error:
@@ -100,7 +106,7 @@ def _holds(store: Store, graph_id: str, replace: bool) -> bool:
 
 
 @contextmanager
-def _claimed(store: Store, *, force: bool) -> Iterator[str | None]:
+def _claimed(store: GraphLog, *, force: bool) -> Iterator[str | None]:
     owner = uuid.uuid4().hex
     if not store.claim(owner, force=force):
         yield None
@@ -112,7 +118,7 @@ def _claimed(store: Store, *, force: bool) -> Iterator[str | None]:
             store.abandon(owner)
 
 
-def _upload(store: Store, owner: str, path: Path, position: Position) -> StoredSnapshot | None:
+def _upload(store: GraphLog, owner: str, path: Path, position: Position) -> StoredSnapshot | None:
     count = 0
     with path.open("rb") as file:
         while chunk := file.read(CHUNK_BYTES):

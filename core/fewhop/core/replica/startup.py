@@ -5,10 +5,10 @@ import logging
 from fewhop.core.errors import FewhopError
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import graph_id_of, open_store
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.snapshots import fill
-from fewhop.core.stores import graph_id_of, head_of, open_store
-from fewhop.core.stores.base import Store, read_only
+from fewhop.core.stores.base import Store, head_of, read_only
 
 log = logging.getLogger(__name__)
 

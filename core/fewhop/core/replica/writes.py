@@ -11,7 +11,7 @@ from fewhop.core.graph.draft import patched
 from fewhop.core.graph.view import View
 from fewhop.core.replica.replay import Moment, Replay, stored_form
 from fewhop.core.replica.replica import Replica
-from fewhop.core.stores.base import Entry, Receipt, Store, read_only
+from fewhop.core.stores.base import Entry, GraphLog, Receipt, read_only
 
 log = logging.getLogger(__name__)
 _ATTEMPTS = 5
@@ -69,7 +69,7 @@ def _hopefully(replica: Replica, change: Change, body: bytes, key: str | None) -
 
 
 def _attempt(
-    store: Store, replay: Replay, change: Change, body: bytes, key: str | None
+    store: GraphLog, replay: Replay, change: Change, body: bytes, key: str | None
 ) -> int | None:
     receipt = _receipt(now := replay.now, change, key)
     if receipt and (first := store.receipt(receipt[0])):
@@ -84,7 +84,7 @@ def _attempt(
 
 
 def _append(
-    store: Store, replay: Replay, changed: View, body: bytes, receipt: tuple[str, Receipt] | None
+    store: GraphLog, replay: Replay, changed: View, body: bytes, receipt: tuple[str, Receipt] | None
 ) -> int | None:
     now = replay.now
     entry = Entry(now.position.after(body), body)

@@ -13,7 +13,7 @@ Device: TypeAlias = Literal["cpu", "cuda", "auto"]
 
 
 @dataclass(frozen=True)
-class Target:
+class RuntimeConfig:
     """What runs a release's networks, and where."""
 
     runtime: RuntimeName = "onnx"

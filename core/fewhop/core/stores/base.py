@@ -1,5 +1,4 @@
-"""The store seam: the durable home of a graph, as a snapshot and the ordered changes after it,
-and of its releases, as archives and an index of them.
+"""The store seam: the durable home of a graph and of its releases.
 
 A store knows nothing of either. It keeps bytes in order, and makes each write conditional on what
 the writer last saw. Every method raises FewhopError, never an exception of its driver.
@@ -71,7 +70,7 @@ class Archive:
     parts: int
 
 
-class Store(ABC):
+class Backend(ABC):
     name: str
     """For messages. It holds no password."""
 
@@ -79,6 +78,17 @@ class Store(ABC):
     def writable(self) -> bool:
         """False where it is meant to be only read, as in a model folder that is mounted so."""
         return True
+
+    @abstractmethod
+    def warnings(self) -> list[str]:
+        """What in the store's set-up could lose an acknowledged change."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class GraphLog(Backend):
+    """A snapshot of the graph, and the ordered changes after it."""
 
     @abstractmethod
     def head(self) -> Head | None:
@@ -123,6 +133,10 @@ class Store(ABC):
     def abandon(self, owner: str) -> None:
         """Give up the claim, if it is still this owner's."""
 
+
+class ReleaseStore(Backend):
+    """An archive of each release, and an index of them."""
+
     @abstractmethod
     def index(self) -> bytes | None:
         """The index of releases. It is apart from the graph: `begin` leaves it as it is."""
@@ -148,17 +162,29 @@ class Store(ABC):
     @abstractmethod
     def part(self, key: str, number: int) -> bytes | None: ...
 
-    @abstractmethod
-    def warnings(self) -> list[str]:
-        """What in the store's set-up could lose an acknowledged change."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+class Store(GraphLog, ReleaseStore):
+    """What a --store URL names."""
 
 
-def read_only(store: Store) -> FewhopError:
+def read_only(store: Backend) -> FewhopError:
     return FewhopError(
         f"{store.name} cannot be written: its folder is missing or read-only. Name another store "
         "with --store.",
         "store_read_only",
+    )
+
+
+def head_of(store: GraphLog, graph_id: str) -> Head | None:
+    head = store.head()
+    if head and head.graph_id != graph_id:
+        raise wrong_graph(store, head.graph_id, graph_id)
+    return head
+
+
+def wrong_graph(store: Backend, found: str, wanted: str) -> FewhopError:
+    return FewhopError(
+        f"{store.name} holds another graph ({found}) than this model folder "
+        f"({wanted}), and was left as it is. Use another store or database number.",
+        "wrong_graph",
     )

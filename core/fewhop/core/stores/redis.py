@@ -14,7 +14,8 @@ import redis
 from redis.exceptions import AskError, MovedError, NoScriptError, TryAgainError
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import check_format, damaged
+from fewhop.core.files import damaged
+from fewhop.core.formats import check_format
 from fewhop.core.stores import redis_scripts as lua
 from fewhop.core.stores.base import (
     CLAIM_SECONDS,

@@ -8,7 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import check_format, damaged, staged
+from fewhop.core.files import damaged, staged
+from fewhop.core.formats import check_format
 
 TIMEOUT_SECONDS = 10
 

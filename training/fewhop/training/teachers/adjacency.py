@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewhop.training.gnn import pool
+from fewhop.training.nn.gnn import pool
 
 _PIECE = 1 << 15
 is_tracing: Callable[[], bool] = torch.jit.is_tracing

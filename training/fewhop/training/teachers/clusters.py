@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from fewhop.core.encoders.hops import Hops
 from fewhop.core.jit import Array, kernel
-from fewhop.training import team
-from fewhop.training.protocols import Task
+from fewhop.core.sampling.hops import Hops
+from fewhop.training.data.splits import TrainData
+from fewhop.training.engine import distributed
 
 _ROUNDS = 5
 
@@ -16,7 +16,7 @@ _ROUNDS = 5
 class Clusters:
     """Groups of nodes that keep most of their edges among themselves."""
 
-    def __init__(self, task: Task, batches: int, mixed: int, seed: int) -> None:
+    def __init__(self, task: TrainData, batches: int, mixed: int, seed: int) -> None:
         """A batch has at least `mixed` groups: more lose edges, and fewer skew its classes."""
         indptr, indices, *_ = task.view.snapshot.arrays
         nodes = task.view.rows
@@ -32,7 +32,9 @@ class Clusters:
         unions = np.array_split(task.seen[np.argsort(lots, kind="stable")], self._batches)
         unions = [rows for rows in unions if np.isin(rows, task.train).any()]
         # Processes take whole batches, and as many each.
-        for turn in range(team.rank(), len(unions) + -len(unions) % team.size(), team.size()):
+        for turn in range(
+            distributed.rank(), len(unions) + -len(unions) % distributed.size(), distributed.size()
+        ):
             training = np.isin(rows := unions[turn % len(unions)], task.train)
             rows = np.concatenate([rows[training], rows[~training]])
             part, within = self._matrix[rows][:, rows], [int(training.sum()), len(rows)]

@@ -4,41 +4,41 @@ import logging
 
 import numpy as np
 
-from fewhop.training.gnn import LAYERS
-from fewhop.training.networks import Job, Teacher, signature_for
-from fewhop.training.protocols import Task
+from fewhop.training.data.splits import TrainData
+from fewhop.training.engine.tuning import MARGIN, varied
+from fewhop.training.engine.types import Teacher, TrainSetup, signature_for
+from fewhop.training.nn.gnn import LAYERS
 from fewhop.training.teachers.kinds import FEW_LABELS, with_defaults
-from fewhop.training.teachers.own import train_teacher
-from fewhop.training.tuning import MARGIN, varied
+from fewhop.training.teachers.train import train_teacher
 
 log = logging.getLogger(__name__)
 LOW_HOMOPHILY = 0.3
 
 
-def best_teacher(job: Job) -> Teacher:
+def best_teacher(setup: TrainSetup) -> Teacher:
     """Where a second depth is worth its time, the validation nodes choose between the two."""
-    given, first = job.settings.teacher, train_teacher(job)
-    if not (other := _other_shape(job)):
+    given, first = setup.settings.teacher, train_teacher(setup)
+    if not (other := _other_shape(setup)):
         return first
     log.info("Trying a teacher of %d layers too", other["layers"])
     values = {name: value for name, value in other.items() if getattr(given, name) is None}
-    second = train_teacher(varied(job, "teacher", given, values, job.deadline))
-    merits = [each.served.fitted.merit for each in (first, second) if each.served]
-    return second if merits[1] > merits[0] + MARGIN else first
+    second = train_teacher(varied(setup, "teacher", given, values, setup.deadline))
+    valid_scores = [each.served.fitted.valid_score for each in (first, second) if each.served]
+    return second if valid_scores[1] > valid_scores[0] + MARGIN else first
 
 
-def _other_shape(job: Job) -> dict[str, int] | None:
-    given = job.settings.teacher
-    if given.kind not in LAYERS or given.layers or with_defaults(job).sampled:
+def _other_shape(setup: TrainSetup) -> dict[str, int] | None:
+    given = setup.settings.teacher
+    if given.kind not in LAYERS or given.layers or with_defaults(setup).sampled:
         return None
-    if len(job.task.train) < FEW_LABELS:
+    if len(setup.task.train) < FEW_LABELS:
         return {"layers": 2}
     # Where neighbours tend to differ in class, it takes more hops to make sense of them.
-    deep = not signature_for(job) and homophily(job.task) < LOW_HOMOPHILY
+    deep = not signature_for(setup) and homophily(setup.task) < LOW_HOMOPHILY
     return {"layers": 5, "hidden": 64} if deep else None
 
 
-def homophily(task: Task) -> float:
+def homophily(task: TrainData) -> float:
     """Among training nodes, how labels correlate along edges: 0 by chance, and 1 if always alike.
 
     For single labels it is the adjusted homophily of Platonov et al. (2023).

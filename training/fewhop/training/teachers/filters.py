@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from fewhop.training.networks import Dropout, Embedder
+from fewhop.training.nn.layers import Dropout, Embedder
 from fewhop.training.teachers.adjacency import Adjacency
 
 

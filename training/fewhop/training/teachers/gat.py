@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GATConv
 
-from fewhop.training.networks import Dropout, Embedder
+from fewhop.training.nn.layers import Dropout, Embedder
 from fewhop.training.teachers.adjacency import Adjacency
 
 HEADS = 4

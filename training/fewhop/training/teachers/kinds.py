@@ -4,11 +4,12 @@ from typing import Any
 
 from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.training import team
-from fewhop.training.gnn import LAYERS, Gnn
-from fewhop.training.networks import Embedder, Job, signature_for
-from fewhop.training.protocols import Task
-from fewhop.training.scaling import fit_edge_inputs
+from fewhop.training.data.scaling import fit_edge_inputs
+from fewhop.training.data.splits import TrainData
+from fewhop.training.engine import distributed
+from fewhop.training.engine.types import TrainSetup, signature_for
+from fewhop.training.nn.gnn import LAYERS, Gnn
+from fewhop.training.nn.layers import Embedder
 from fewhop.training.settings import TeacherSettings
 from fewhop.training.teachers.filters import Filter
 from fewhop.training.teachers.gat import HEADS, Gat
@@ -22,9 +23,9 @@ DENSE_DEGREE = 30
 SMOOTHING = 3
 
 
-def build(chosen: Any, job: Job) -> tuple[SubgraphEncoder, Embedder]:
+def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
     """`chosen` has been through `with_defaults`."""
-    inputs, classes = chosen.signature or job.scaling.width, len(job.task.goal.classes)
+    inputs, classes = chosen.signature or setup.scaling.width, len(setup.task.spec.classes)
     shape = chosen.model_dump(include={"layers", "signature"}) | {"weights": "symmetric"}
     if chosen.kind in LAYERS:
         widths = [inputs, *[chosen.hidden] * (chosen.layers - 1), classes]
@@ -33,7 +34,7 @@ def build(chosen: Any, job: Job) -> tuple[SubgraphEncoder, Embedder]:
     sizes = (inputs, -(-chosen.hidden // HEADS) * HEADS, classes), chosen.layers, chosen.dropout
     if chosen.kind == "revgnn":
         weights = "symmetric" if chosen.conv == "gcn" else "mean"
-        edges = fit_edge_inputs(job.task) if chosen.conv == "gen" else ()
+        edges = fit_edge_inputs(setup.task) if chosen.conv == "gen" else ()
         smoothing = SMOOTHING * chosen.sampled
         shape |= {"layers": 2 * chosen.layers + smoothing, "weights": weights, "edge_inputs": edges}
         return RegionEncoder(**shape), RevGnn(chosen.conv, *sizes, len(edges), smoothing)
@@ -42,22 +43,22 @@ def build(chosen: Any, job: Job) -> tuple[SubgraphEncoder, Embedder]:
     return RegionEncoder(**shape), Filter(*sizes, chosen.teleport * (chosen.kind == "appnp"))
 
 
-def steps_per_epoch(chosen: Any, task: Task) -> int:
+def steps_per_epoch(chosen: Any, task: TrainData) -> int:
     if not chosen.sampled:
         return 1
     if chosen.kind in LAYERS:
         return int(max(len(task.train) // chosen.batch_size, 1))
-    return -(-cluster_batches(chosen, task) // team.size())
+    return -(-cluster_batches(chosen, task) // distributed.size())
 
 
-def cluster_batches(chosen: Any, task: Task) -> int:
+def cluster_batches(chosen: Any, task: TrainData) -> int:
     return int(max(len(task.seen) // chosen.batch_size, task.view.edges // FULL_BATCH_EDGES, 1))
 
 
-def with_defaults(job: Job) -> TeacherSettings:
-    given, task = job.settings.teacher, job.task
+def with_defaults(setup: TrainSetup) -> TeacherSettings:
+    given, task = setup.settings.teacher, setup.task
     large = len(task.seen) > FULL_BATCH_NODES or task.view.edges > FULL_BATCH_EDGES
-    given = given.filled(sampled=large, signature=signature_for(job))
+    given = given.filled(sampled=large, signature=signature_for(setup))
     if given.kind == "revgnn":
         given = given.filled(conv="gen" if task.view.schema.edge_columns else "sage")
         if given.sampled:

@@ -10,8 +10,8 @@ from fewhop.core.encoders.features import Scaling
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
-from fewhop.training.gnn import Gnn, bagged
-from fewhop.training.parallel import chunks
+from fewhop.training.engine.parallel import chunks
+from fewhop.training.nn.gnn import Gnn, bagged
 
 _CHUNK = 4_096
 

@@ -14,9 +14,10 @@ from fewhop.core.encoders.edge_list import EdgeListEncoder
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
+from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.export import TOLERANCE, exported
-from fewhop.training.losses import to_scores
-from fewhop.training.networks import Job, Teacher, Trained, tensors
+from fewhop.training.nn.layers import tensors
+from fewhop.training.nn.losses import to_scores
 from fewhop.training.settings import Section
 
 _CPU = torch.device("cpu")
@@ -48,7 +49,7 @@ class _Wrapped(nn.Module):
 
 
 @torch.no_grad()
-def adopt(module: nn.Module, job: Job, whole: View, warnings: list[str]) -> Teacher:
+def adopt(module: nn.Module, setup: TrainSetup, whole: View, warnings: list[str]) -> Teacher:
     """`module(x, edge_index)` must give each node's logits, log-probabilities or probabilities."""
     for column in whole.schema.columns:
         if column.kind in ("category", "date"):
@@ -62,8 +63,8 @@ def adopt(module: nn.Module, job: Job, whole: View, warnings: list[str]) -> Teac
             vars(layer).update({name: None for name in vars(layer) if name.startswith("_cached")})
             vars(layer)["cached"] = False
     run = lru_cache(2)(lambda view: _run(module, view))
-    network = _Wrapped(module, *_layout(run(whole), job)).eval()
-    multilabel = job.task.goal.decision.multilabel
+    network = _Wrapped(module, *_layout(run(whole), setup)).eval()
+    multilabel = setup.task.spec.decision.multilabel
 
     def scores(view: View, rows: Array) -> Array:
         return to_scores(network.logits(run(view)[rows]), multilabel).numpy()
@@ -72,8 +73,8 @@ def adopt(module: nn.Module, job: Job, whole: View, warnings: list[str]) -> Teac
     depth = max(sum(getattr(layer, "K", 1) for layer in layers), 1)
     served = None
     try:
-        served = _servable(network, depth, job, whole, scores(whole, whole.live_rows()))
-        exported("teacher", traced := replace(served, traceable=True), whole, job)
+        served = _servable(network, depth, setup, whole, scores(whole, whole.live_rows()))
+        exported("teacher", traced := replace(served, traceable=True), whole, setup)
         served = traced
     except Exception as error:  # the exporters' have no narrower base
         reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
@@ -100,13 +101,13 @@ def _run(module: nn.Module, view: View) -> Tensor:
     return out.float()
 
 
-def _layout(out: Tensor, job: Job) -> tuple[list[int], str]:
+def _layout(out: Tensor, setup: TrainSetup) -> tuple[list[int], str]:
     """Output i is for the class named i, or if the classes have other names, the i-th as text."""
-    goal, out = job.task.goal, out.reshape(len(out), -1)
-    names = sorted(goal.names)
+    spec, out = setup.task.spec, out.reshape(len(out), -1)
+    names = sorted(spec.names)
     numbered = all(map(str.isdecimal, names))
     order = {name: int(name) if numbered else at for at, name in enumerate(names)}
-    one_sided = goal.decision.multilabel or out.shape[1] == 1
+    one_sided = spec.decision.multilabel or out.shape[1] == 1
     if max(out.shape[1], 2) != max(order.values()) + 1:
         raise FewhopError(
             f"The teacher gives {out.shape[1]:,} values for each node, but the dataset has "
@@ -117,27 +118,29 @@ def _layout(out: Tensor, job: Job) -> tuple[list[int], str]:
         form = (
             "sigmoid" if one_sided else "softmax" if (out.sum(1) - 1).abs().max() < 1e-3 else form
         )
-    return [order[name] for name in goal.classes], form
+    return [order[name] for name in spec.classes], form
 
 
-def _servable(network: _Wrapped, depth: int, job: Job, whole: View, expected: Array) -> Trained:
+def _servable(
+    network: _Wrapped, depth: int, setup: TrainSetup, whole: View, expected: Array
+) -> Trained:
     """Finds how many hops give the answers of the whole graph. Degrees take one more."""
     probes = np.random.default_rng(0).permutation(whole.live_rows())[:_PROBES]
     columns = tuple(column.name for column in whole.schema.columns)
     widest = max([1, len(columns), *(max(p.shape, default=1) for p in network.parameters())])
     budget = min(max(_VALUES_ON_EDGES // widest, 10_000), 6_000_000)
-    multilabel = job.task.goal.decision.multilabel
+    multilabel = setup.task.spec.decision.multilabel
     for hops in (depth, depth + 1):
         encoder = EdgeListEncoder(layers=hops, columns=columns, max_edges=budget)
         gaps = []
         for row in probes[:, None]:
             if found := encoder.exact(whole, row):
-                logits = network(tensors(encoder.inputs(whole, found, job.scaling), _CPU))
+                logits = network(tensors(encoder.inputs(whole, found, setup.scaling), _CPU))
                 gaps.append(to_scores(logits, multilabel).numpy() - expected[row])
         if not gaps:
             raise ValueError(f"a node's {hops} hops have more than {budget:,} edges.")
         if np.abs(gaps).max() <= TOLERANCE:
             trained = Trained(network, encoder, Section(), depth, traceable=False)
-            exported("teacher", trained, whole, job)
+            exported("teacher", trained, whole, setup)
             return trained
     raise ValueError(f"its answer for a node depends on more than the {depth + 1} hops around it.")

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch._higher_order_ops import scan
 from torch.nn import functional
 
-from fewhop.training.gnn import bagged
-from fewhop.training.networks import Dropout, Embedder, mlp
+from fewhop.training.nn.gnn import bagged
+from fewhop.training.nn.layers import Dropout, Embedder, mlp
 from fewhop.training.teachers.adjacency import Adjacency, is_tracing, reduced
 
 Conv = Literal["gcn", "sage", "gen"]

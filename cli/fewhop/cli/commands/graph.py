@@ -1,0 +1,151 @@
+"""fewhop graph compact, backup, restore, export and import"""
+
+import json
+import logging
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from fewhop.cli.data import Data, takes_data
+from fewhop.cli.options import Folder, Json, Store
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.snapshot_file import read_header, write_snapshot
+from fewhop.core.releases.backup import restore_releases, save_releases
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import open_store
+from fewhop.core.replica import snapshots
+from fewhop.core.replica.replica import Replica
+
+log = logging.getLogger(__name__)
+app = Typer(no_args_is_help=True, help="Look after the live graph. Servers may be running.")
+File = Annotated[Path, Argument(metavar="FILE", help="A snapshot file.")]
+
+
+@app.command()
+def compact(folder: Folder, store: Store = None) -> None:
+    """Fold the changes into a snapshot. Removed nodes are then gone from the store."""
+    replica = _replica(folder, store)
+    wanted = replica.view.version
+    while replica.head and replica.head.snapshot.position.version < wanted:
+        snapshots.compact(
+            replica.store, replica.graph_id, replica.now, force=True, under=replica.folder.cache
+        )
+        replica.sync()
+        wanted = min(wanted, replica.view.version)
+    print(f"Every change up to graph version {wanted} is in the snapshot of {replica.store.name}.")
+
+
+@app.command()
+def backup(folder: Folder, file: File, store: Store = None) -> None:
+    """Write the live graph, at one graph version, to a new file.
+
+    The releases in a --store go beside it, to FILE.releases.
+    """
+    for path in (file, _releases_of(file)):
+        if path.exists() or not path.parent.is_dir():
+            raise FewhopError(f"{path} exists, or its folder does not. Name a new file.")
+    replica = _replica(folder, store)
+    write_snapshot(flattened(view := replica.view), replica.graph_id, file)
+    size = f"{view.nodes:,} nodes, {view.edges:,} edges"
+    print(f"Wrote graph version {view.version} ({size}) to {file}.")
+    if store and (numbers := save_releases(replica.store, _releases_of(file))):
+        print(f"Wrote releases {listed(map(str, numbers))} to {_releases_of(file)}.")
+
+
+@app.command()
+def restore(
+    folder: Folder,
+    file: File,
+    store: Store = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Discard what the store holds of this graph.")
+    ] = False,
+) -> None:
+    """Fill the store from a backup, in a new epoch. Running servers follow.
+
+    A --store that has lost its releases gets those in FILE.releases.
+    """
+    place, header = ModelFolder.at(folder), read_header(file)
+    if (place.exists or not store) and header.graph_id != place.graph_id():
+        raise FewhopError(f"{file} holds another graph than {folder}. Check both paths.")
+    target = open_store(store, place)
+    if store and (replace or target.head() is None):
+        # Before the graph, or a server that starts meanwhile would put in its folder's release.
+        if current := restore_releases(target, header.graph_id, _releases_of(file)):
+            print(f"Release {current} is current.")
+        else:
+            log.warning(
+                "%s holds no release, and there is no %s. Give it one with: fewhop promote",
+                *(target.name, _releases_of(file)),
+            )
+    if not snapshots.fill(target, file, replace=replace):
+        raise FewhopError(f"{target.name} is not empty. To discard what it holds, add --replace.")
+    print(f"{target.name} now holds graph version {header.graph_version}.")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the two tables.")],
+    store: Store = None,
+) -> None:
+    """Write the live graph as Parquet tables, which train and import read back whole."""
+    from fewhop.training.data.tables.export import EDGES, NODES, export_tables
+
+    export_tables(flattened(view := _replica(folder, store).view), out.absolute())
+    size = f"{view.nodes:,} nodes, {view.edges:,} edges"
+    print(f"Wrote graph version {view.version} ({size}). Read it with:")
+    print(shlex.join(["--edges", str(out / EDGES), "--nodes", str(out / NODES)]))
+
+
+@app.command("import")
+@takes_data
+def import_(
+    data: Data,
+    folder: Folder,
+    store: Store = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Put DATA in the graph's place, in a new epoch.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Merge tables into the live graph. An empty cell changes nothing, and nothing is removed."""
+    from fewhop.training.data.importing import Import
+
+    replica = _replica(folder, store)
+    job = Import(replica, data.read(live=replica.view, merging=not replace), replace)
+    for warning in job.warnings:
+        log.warning(warning)
+    version = replica.view.version if dry_run else job.run()
+    difference = asdict(job.difference)
+    if as_json:
+        rest = {"dry_run": dry_run, "graph_version": version, "warnings": job.warnings}
+        print(json.dumps(difference | rest, indent=1))
+        return
+    for name, value in difference.items():
+        shown = listed(map(quoted, value)) or 0 if isinstance(value, list) else f"{value:,}"
+        print(f"{name.replace('_', ' ').capitalize():<15}{shown}")
+    print("Nothing was written." if dry_run else f"The graph is at version {version}.")
+
+
+def _releases_of(backup: Path) -> Path:
+    return Path(f"{backup}.releases")
+
+
+def _replica(folder: Path, url: str | None) -> Replica:
+    place = ModelFolder.at(folder)
+    replica = Replica(place, open_store(url, place))
+    if url and replica.health.problem:  # the folder's own store is empty until it is first served
+        raise replica.health.problem
+    if replica.head is None:
+        log.warning(
+            "%s is empty, so this is the graph that %s was first trained on, with no later change. "
+            "If the servers use another store, name it with --store.",
+            *(replica.store.name, folder),
+        )
+    return replica

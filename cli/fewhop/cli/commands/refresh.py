@@ -1,0 +1,67 @@
+"""fewhop refresh"""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic_core import to_json
+from typer import Exit, Option
+
+from fewhop.cli.commands.train import table
+from fewhop.cli.options import Folder, Json, Store
+from fewhop.core.releases.folder import ModelFolder
+
+_STATUSES = {"promoted": 0, "no_worse": 0, "unchanged": 0, "worse": 3, "held": 3, "inconclusive": 4}
+
+
+def refresh(
+    folder: Folder,
+    store: Store = None,
+    promote: Annotated[
+        bool, Option(help="With --no-promote, the release is only written and judged.")
+    ] = True,
+    margin: Annotated[
+        float, Option(min=0, max=1, help="How much worse the new release may be, as a fraction.")
+    ] = 0.01,
+    students: Annotated[str | None, Option(metavar="NAME,...")] = None,
+    epochs: Annotated[int | None, Option(help="For the teacher and the students alike.")] = None,
+    tune_seconds: Annotated[float | None, Option(help="0 turns tuning off.")] = None,
+    seed: int | None = None,
+    device: Annotated[str | None, Option(help="cpu (the default), cuda, cuda:N or auto.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="More settings.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train on the live graph, and promote the release if it is no worse than the current one.
+
+    Settings that are not given here are those that the current release was given. The exit status
+    is 0 if it passed, 3 if it is worse or the current release is held, and 4 if there are too few
+    labels to tell.
+    """
+    from fewhop.training.pipeline import refresh as refreshing
+    from fewhop.training.settings import merged, read_config, with_epochs
+
+    names = students and [name.strip() for name in students.split(",")]
+    given = with_epochs(epochs) | {"students": names, "seed": seed, "device": device}
+    given["tune_seconds"] = tune_seconds
+    overrides = merged(read_config(config) if config else {}, given)
+    result = refreshing.refresh(
+        ModelFolder.at(folder), store, overrides, margin=margin, promote=promote
+    )
+    judgement, report = result.judgement, result.report
+    if as_json:
+        print(to_json(result, indent=1).decode())
+        raise Exit(_STATUSES[result.outcome])
+    if report:
+        print(table(report))
+    if report and judgement.bounds:
+        low, high = (100 * bound for bound in judgement.bounds)
+        print(
+            f"On the holdout of {result.holdout:,} labels ({result.written:,} written), "
+            f"release {report.release} has {report.metric} {judgement.new:.1%}, and "
+            f"release {result.current_release} has {judgement.current:.1%}. "
+            f"The gain lies between {low:+.1f} and {high:+.1f} points."
+        )
+    print(("Inconclusive. " if result.outcome == "inconclusive" else "") + judgement.reason)
+    if report:
+        fate = "is now current" if result.outcome == "promoted" else "is kept, and was not promoted"
+        print(f"Release {report.release} {fate}.")
+    raise Exit(_STATUSES[result.outcome])

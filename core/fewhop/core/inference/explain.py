@@ -1,0 +1,36 @@
+"""What stands behind a prediction: the weight of each branch, and the nodes that counted most."""
+
+import numpy as np
+
+from fewhop.core.graph.layers import STATE, State
+from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import Explanation, Neighbor
+from fewhop.core.inference.model import Model
+from fewhop.core.sampling.ppr import push, scratch_for, strongest
+
+NEIGHBORS = 10
+
+
+def explain(model: Model, view: View, row: int) -> Explanation:
+    attention = {}
+    if model.branches:
+        weights = model.attention(view, np.array([row], np.int32))[0].tolist()
+        attention = dict(zip(model.branches, weights, strict=True))
+    return Explanation(attention, heaviest(view, row, *model.encoder.walk))
+
+
+def heaviest(view: View, row: int, alpha: float, epsilon: float) -> list[Neighbor]:
+    scratch, rows = scratch_for(view.rows, alpha, epsilon), np.empty(NEIGHBORS + 1, np.int32)
+    touched = push(view.layers, row, alpha, epsilon, scratch)
+    total = float((scratch.estimate[1:touched] + alpha * scratch.residual[1:touched]).sum())
+    count = strongest(touched, alpha, scratch, rows)
+    rows, masses = rows[1:count], scratch.estimate[1:count].tolist()
+    direct = np.isin(rows, view.neighbors(row)).tolist()
+    return [
+        Neighbor(view.id(other), mass / total, near, _known_label(view, other))
+        for other, mass, near in zip(rows.tolist(), masses, direct, strict=True)
+    ]
+
+
+def _known_label(view: View, row: int) -> str | list[str] | None:
+    return view.label(row) if view.record(row)[1][STATE] in (State.TRAIN, State.WRITTEN) else None

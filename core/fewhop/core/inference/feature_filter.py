@@ -1,0 +1,57 @@
+"""Keeps, of an inline node's values, those that a release has learnt from, and names the rest."""
+
+from typing import Any
+
+from fewhop.core.errors import quoted
+from fewhop.core.graph.schema import Features, Field, Schema
+from fewhop.core.graph.values import by_name
+
+MAX_WARNINGS = 20
+
+
+class FeatureFilter:
+    """For one request. What it leaves out changes no score, and counts against no limit."""
+
+    def __init__(self, release: Schema) -> None:
+        self._release = release
+        self.warnings: dict[str, None] = {}
+
+    def of(self, features: Features, graph: Schema, place: str) -> Features:
+        if isinstance(features, list):
+            if graph.all_numbers:
+                return features
+            features = by_name(graph, features, place)
+        fields, kept = self._release.fields, {}
+        for name, value in features.items():
+            if name in fields:
+                kept[name] = self._value(fields[name], value)
+            elif name in self._release.positions:
+                kept[name] = value
+            elif value is not None:
+                self._warn(f"This release has no column {quoted(name)}, so it was not used.")
+        return kept
+
+    def _value(self, field: Field, value: Any) -> Any:
+        if field.first.kind == "category" and type(value) in (str, int):
+            return value if self._knows(field, value, str(value) in field.first.codes) else None
+        if field.first.kind == "set" and isinstance(value, list):
+            columns = self._release.positions
+            return [
+                member
+                for member in value
+                if type(member) not in (str, int)  # which the writer refuses
+                or self._knows(field, member, f"{field.name}[{member}]" in columns)
+            ]
+        return value
+
+    def _knows(self, field: Field, value: object, known: bool) -> bool:
+        if not known:
+            self._warn(
+                f"This release has no {quoted(value)} in the column {quoted(field.name)}, "
+                "so it was not used."
+            )
+        return known
+
+    def _warn(self, warning: str) -> None:
+        if len(self.warnings) < MAX_WARNINGS:
+            self.warnings[warning] = None

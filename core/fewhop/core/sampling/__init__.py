@@ -1,0 +1,1 @@
+"""Picks the nodes around a seed that an encoder reads."""

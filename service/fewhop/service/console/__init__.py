@@ -1,0 +1,1 @@
+"""The page for trying a release in a browser."""

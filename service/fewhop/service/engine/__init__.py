@@ -1,0 +1,1 @@
+"""Schedules the work of requests, and follows promotions. It knows no HTTP."""

@@ -1,0 +1,76 @@
+"""Puts a share of the students' requests to the teacher too, with the time that is left over."""
+
+import asyncio
+import logging
+import random
+from collections import deque
+from collections.abc import Callable
+from time import perf_counter
+
+from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import PredictRequest, Reply
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.release import TEACHER
+from fewhop.service.engine.executor import BoundedExecutor
+from fewhop.service.settings import Settings
+from fewhop.service.telemetry.metrics import Metrics
+
+log = logging.getLogger(__name__)
+BUSY_SHARE = 0.1
+"""Of a core, the most that it takes."""
+_NODES, _WAITING = 4, 32
+_IDLE_SECONDS = 0.25
+
+
+class Shadow:
+    """Use it from the event loop alone."""
+
+    def __init__(self, settings: Settings, metrics: Metrics, loaded: Callable[[], bool]) -> None:
+        self._metrics, self._loaded = metrics, loaded
+        # Not the teacher's executor, where it would delay a request.
+        self._executor = BoundedExecutor("shadow", settings, background=True)
+        self._waiting: deque[tuple[Scorer, View, PredictRequest, Reply]] = deque(maxlen=_WAITING)
+        self._failed = False
+
+    def offer(self, scorer: Scorer, view: View, request: PredictRequest, reply: Reply) -> None:
+        if reply.model == TEACHER or TEACHER not in scorer.models or not reply.predictions:
+            return
+        if len(self._waiting) == _WAITING:
+            self._metrics.shadow_dropped.inc()
+        self._waiting.append((scorer, view, request, reply))
+
+    def drop_all(self) -> None:
+        self._metrics.shadow_dropped.inc(len(self._waiting))
+        self._waiting.clear()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                if self._loaded():
+                    self.drop_all()
+                if not self._waiting:
+                    await asyncio.sleep(_IDLE_SECONDS)
+                    continue
+                start = perf_counter()
+                await self._executor.run(self._compare, *self._waiting.pop())
+                await asyncio.sleep((perf_counter() - start) * (1 / BUSY_SHARE - 1))
+        finally:
+            self._executor.close(wait=False)
+
+    def _compare(self, scorer: Scorer, view: View, request: PredictRequest, reply: Reply) -> None:
+        """A few of the request's nodes, on the view that the student had."""
+        scored = request.scored(reply)
+        places = random.sample(range(len(scored)), min(_NODES, len(scored)))
+        nodes = [scored[place] for place in places]
+        asked = PredictRequest(nodes=nodes, top_k=1, skip_unknown=True, assume=request.assume)
+        try:
+            answers = scorer.predict(view, asked, TEACHER).predictions
+        except Exception:
+            self._metrics.shadow_dropped.inc()
+            if not self._failed:
+                log.exception("The teacher failed on a shadowed request.")
+            self._failed = True
+            return
+        for place, answer in zip(places, answers, strict=True):
+            agreed = {*answer.labels} == {*reply.predictions[place].labels}
+            self._metrics.shadowed.labels(reply.model, "agree" if agreed else "disagree").inc()

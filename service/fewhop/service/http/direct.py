@@ -1,0 +1,71 @@
+"""Routes that read their own body. Admission calls them without FastAPI's middleware or router."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeAlias
+
+from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
+
+from fewhop.service.http.exchange import SCOPE_KEY, Exchange
+from fewhop.service.http.replies import Failure
+
+Endpoint: TypeAlias = Callable[[Exchange], Awaitable[Response]]
+Documented: TypeAlias = Callable[[], dict[str, Any]]
+"""Gives OpenAPI a route's body and parameters, which follow the release and the graph."""
+
+
+def errors(shape: type = Failure) -> dict[int | str, dict[str, Any]]:
+    return {
+        "4XX": {"model": shape, "description": "The request or its key is at fault."},
+        503: {
+            "model": shape,
+            "description": "The service is overloaded, or its store is away.",
+            "headers": {"Retry-After": {"required": True, "schema": {"type": "integer"}}},
+        },
+    }
+
+
+class DirectRoute(APIRoute):
+    """Skips FastAPI's dependencies and its check of the reply, which cost as much as a model."""
+
+    run: Endpoint
+    documented: Documented
+
+    def answer(self, exchange: Exchange) -> Awaitable[Response]:
+        exchange.route = self.path
+        return self.run(exchange)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def routed(request: Request) -> Response:
+            exchange: Exchange = request.scope[SCOPE_KEY]
+            exchange.parameters = request.path_params
+            return await self.answer(exchange)
+
+        return routed
+
+
+def post(
+    app: FastAPI,
+    path: str,
+    returns: type,
+    documented: Documented | None,
+    failure: type = Failure,
+) -> Callable[[Endpoint], Endpoint]:
+    """A decorator like `app.post`. With nothing `documented`, OpenAPI leaves the route out."""
+
+    def add(endpoint: Endpoint) -> Endpoint:
+        route = DirectRoute(
+            path,
+            lambda: None,
+            methods=["POST"],
+            name=endpoint.__name__,
+            description=endpoint.__doc__,
+            response_model=returns,
+            responses=errors(failure),
+            include_in_schema=documented is not None,
+        )
+        route.run, route.documented = endpoint, documented or dict
+        app.router.routes.append(route)
+        return endpoint
+
+    return add

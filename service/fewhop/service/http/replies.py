@@ -1,0 +1,96 @@
+"""Replies as JSON, and the one shape of every error."""
+
+from dataclasses import dataclass
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.service.http.exchange import SCOPE_KEY, Exchange
+
+_STATUSES = {
+    "disconnected": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "cross_origin": 403,
+    "not_found": 404,
+    "unknown_node": 404,
+    "unknown_model": 404,
+    "method_not_allowed": 405,
+    "slow_body": 408,
+    "too_large": 413,
+    "invalid_input": 422,
+    "invalid_json": 422,
+    "idempotency_key_reused": 422,
+    "internal": 500,
+}
+"""Any other code is a state of the service or its store, and no fault of the request: 503."""
+_INTERNAL = "The service failed. Its log has the cause, under this reply's X-Request-Id."
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: Problem
+
+
+@dataclass(frozen=True)
+class InferenceFailure:
+    """The Open Inference Protocol's own shape."""
+
+    error: str
+
+
+class Json(Response):
+    def __init__(self, content: object, status: int = 200) -> None:
+        self.body, self.status_code, self.background = orjson.dumps(content), status, None
+        self.raw_headers = [
+            (b"content-type", b"application/json"),
+            (b"content-length", b"%d" % len(self.body)),
+        ]
+
+
+def failure(exchange: Exchange, error: Exception) -> Response:
+    if not isinstance(error, FewhopError):
+        error = FewhopError(_INTERNAL, "internal")
+    exchange.code, status = error.code, _STATUSES.get(error.code, 503)
+    if exchange.path.startswith("/v2"):
+        response = Json(InferenceFailure(str(error)), 400 if status == 422 else status)
+    else:
+        response = Json(Failure(Problem(error.code, str(error))), status)
+    if status == 503:
+        response.raw_headers.append((b"retry-after", b"1"))
+    elif status == 401:  # a browser that opens /docs asks its user only for a password
+        page = b"text/html" in exchange.headers.get(b"accept", b"")
+        challenge = b'Basic realm="fewhop: any name, and the key"' if page else b"Bearer"
+        response.raw_headers.append((b"www-authenticate", challenge))
+    return response
+
+
+def handle_errors(app: FastAPI) -> None:
+    """For the requests that pass through FastAPI's router."""
+
+    @app.exception_handler(Exception)
+    @app.exception_handler(FewhopError)
+    async def ours(request: Request, error: Exception) -> Response:
+        return failure(request.scope[SCOPE_KEY], error)
+
+    @app.exception_handler(HTTPException)
+    async def routing(request: Request, error: HTTPException) -> Response:
+        message = f"{request.method} {quoted(request.scope['path'])}: {error.detail}. See /docs."
+        code = "method_not_allowed" if error.status_code == 405 else "not_found"
+        response = await ours(request, FewhopError(message, code))
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(RequestValidationError)
+    async def parameters(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return await ours(request, FewhopError(f"{first['loc'][-1]}: {first['msg']}."))

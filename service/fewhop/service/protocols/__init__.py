@@ -1,0 +1,1 @@
+"""The routes: /v1, the Open Inference Protocol, and the probes."""

@@ -1,0 +1,90 @@
+"""Reads and writes of the live graph."""
+
+import random
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from fastapi import FastAPI, Query, Response
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.draft import unknown_node
+from fewhop.core.inference.messages import Graph, StoredNode, Written
+from fewhop.service.engine.dispatch import Dispatcher
+from fewhop.service.http.direct import errors, post
+from fewhop.service.http.exchange import Exchange
+from fewhop.service.http.replies import Json
+from fewhop.service.limits import MAX_KEY_LENGTH, MAX_NODES, MAX_PAGE
+from fewhop.service.protocols import openapi
+
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]*"  # Starlette's own drops a final line break, which would name another node
+
+
+register_url_convertor("fewhop_id", _AnyText())
+MinVersion = Annotated[int | None, Query(ge=0, description="Wait until the replica has it.")]
+
+
+@dataclass(frozen=True)
+class Sample:
+    ids: list[str]
+    graph_version: int
+
+
+def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    replica = dispatcher.replica
+
+    @post(app, "/v1/graph/changes", Written, lambda: openapi.change_body(replica.view))
+    async def change(exchange: Exchange) -> Response:
+        """Apply one change, all or none. Answers once it is durable and this replica has it."""
+        dispatcher.settings.keys.check_write(exchange.headers)
+        given = exchange.headers.get(b"idempotency-key")
+        if given is not None and not 0 < len(given) <= MAX_KEY_LENGTH:
+            raise FewhopError(f"Idempotency-Key must have 1 to {MAX_KEY_LENGTH} characters.")
+        key = given.decode("latin-1") if given else None
+        response = Json(
+            Written(await dispatcher.write(await exchange.body(), key, exchange.deadline))
+        )
+        response.headers["Graph-Epoch"] = replica.now.epoch
+        return response
+
+    @app.get("/v1/graph", responses=errors())
+    async def graph(min_graph_version: MinVersion = None) -> Graph:
+        """The graph as this replica has it."""
+        await dispatcher.view(min_graph_version)
+        now = replica.now
+        return Graph(now.view.version, now.epoch, now.view.nodes, now.view.edges)
+
+    @app.get("/v1/graph/sample", responses=errors())
+    async def sample(limit: Annotated[int, Query(ge=0, le=MAX_NODES)] = 100) -> Sample:
+        """Distinct ids of stored nodes, drawn at random. There are fewer if some were removed."""
+        view = replica.view
+        ids = map(view.id, random.sample(range(view.rows), min(limit, view.rows)))
+        return Sample([id for id in ids if view.row(id) is not None], view.version)
+
+    @app.get("/v1/graph/nodes/{id:fewhop_id}", responses=errors())
+    async def node(
+        id: str,
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: Annotated[int, Query(ge=0, le=MAX_PAGE)] = 100,
+        min_graph_version: MinVersion = None,
+    ) -> StoredNode:
+        """A stored node, and a page of its neighbours in an order that all replicas share."""
+        view = await dispatcher.view(min_graph_version)
+        if (row := view.row(id)) is None:
+            raise unknown_node(id, "id", "An id in a path must be percent-encoded.")
+        around = view.neighbors(row)
+        page = around[offset : offset + limit]
+        values = view.edge_values(np.full_like(page, row), page)
+        return StoredNode(
+            id,
+            view.schema.decode(view.record(row)[0]),
+            view.label(row),
+            len(around),
+            list(map(view.id, page.tolist())),
+            list(map(view.schema.decode_edge, values)) if view.schema.edge_columns else None,
+            offset + limit if offset < offset + limit < len(around) else None,
+            view.version,
+        )

@@ -1,0 +1,169 @@
+"""The Open Inference Protocol (KServe V2) over REST. A model's version is its release."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from fastapi import FastAPI, Response
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.inference.messages import PredictRequest, Reply, parsed
+from fewhop.core.jit import Array
+from fewhop.core.releases.release import Manifest
+from fewhop.service.engine.dispatch import Dispatcher
+from fewhop.service.engine.loaded_release import LoadedRelease
+from fewhop.service.http.direct import errors, post
+from fewhop.service.http.exchange import Exchange
+from fewhop.service.http.replies import InferenceFailure
+from fewhop.service.protocols import kserve_messages, openapi
+from fewhop.service.protocols.probes import check_ready
+
+_MODEL, _VERSION = "/v2/models/{name}", "/v2/models/{name}/versions/{version}"
+_OUTPUTS = ["labels", "confidence", "scores"]
+
+
+@dataclass(frozen=True)
+class ServerMetadata:
+    name: str
+    version: str
+    extensions: list[str]
+
+
+@dataclass(frozen=True)
+class TensorMetadata:
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+    classes: tuple[str, ...]
+    """In the order of the columns of `scores`."""
+
+
+@dataclass(frozen=True)
+class ModelReady:
+    name: str
+    ready: bool
+
+
+def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    get = partial(app.get, responses=errors(InferenceFailure))
+
+    def documented(*more: dict[str, Any]) -> dict[str, Any]:
+        name = openapi.model_name(dispatcher.served.scorer.models)
+        return openapi.inference_body(dispatcher.replica.view) | {"parameters": [name, *more]}
+
+    def with_version() -> dict[str, Any]:
+        return documented(openapi.in_path("version", [str(dispatcher.served.number)]))
+
+    @post(app, f"{_VERSION}/infer", kserve_messages.InferenceReply, with_version, InferenceFailure)
+    @post(app, f"{_MODEL}/infer", kserve_messages.InferenceReply, documented, InferenceFailure)
+    async def infer(exchange: Exchange) -> Response:
+        """Classify stored nodes. The one input holds their ids, as BYTES or integers."""
+        name, headers = exchange.parameters["name"], exchange.headers
+        served = _serving(dispatcher, name, exchange.parameters.get("version"))
+        encoding, body = headers.get(b"content-encoding"), await exchange.body()
+        length = headers.get(b"inference-header-content-length")
+        read = partial(kserve_messages.read, json_length=length, encoding=encoding)
+        # A small body that is compressed may hold a large one.
+        asked = await (dispatcher.reader.run if encoding else dispatcher.parse)(read, body)
+        wanted, manifest = asked.outputs(_OUTPUTS), served.scorer.manifest
+        top_k = len(manifest.classes) if "scores" in wanted else 1
+        request = parsed(PredictRequest, {"nodes": asked.ids, "top_k": top_k})
+        if timeout := asked.parameters.timeout:
+            exchange.deadline = min(exchange.deadline, perf_counter() + timeout / 1e6)
+        view = await dispatcher.view(asked.parameters.min_graph_version)
+        name = _resolved(served, name)
+        reply = await dispatcher.predict(served, view, request, name, exchange.deadline)
+        return _response(reply, manifest, wanted, asked.request.id)
+
+    @get("/v2")
+    async def server_metadata() -> ServerMetadata:
+        return ServerMetadata("fewhop", app.version, ["binary_tensor_data"])
+
+    @get("/v2/health/live")
+    async def server_live() -> dict[str, bool]:
+        return {"live": True}
+
+    @get("/v2/health/ready")
+    async def server_ready() -> dict[str, bool]:
+        check_ready(dispatcher)
+        return {"ready": True}
+
+    @get(_MODEL)
+    async def model_metadata(name: str) -> ModelMetadata:
+        return _metadata(_serving(dispatcher, name, None), name)
+
+    @get(_VERSION)
+    async def version_metadata(name: str, version: str) -> ModelMetadata:
+        return _metadata(_serving(dispatcher, name, version), name)
+
+    @get(f"{_MODEL}/ready")
+    async def model_ready(name: str) -> ModelReady:
+        return ModelReady(name, bool(_serving(dispatcher, name, None)))
+
+    @get(f"{_VERSION}/ready")
+    async def version_ready(name: str, version: str) -> ModelReady:
+        return ModelReady(name, bool(_serving(dispatcher, name, version)))
+
+
+def _serving(dispatcher: Dispatcher, name: str, version: str | None) -> LoadedRelease:
+    served = dispatcher.served
+    _resolved(served, name)
+    if version not in (None, str(served.number)):
+        raise FewhopError(
+            f"Release {served.number} is being served, not {quoted(version)}. "
+            "Leave the version out to follow promotions.",
+            "unknown_model",
+        )
+    return served
+
+
+def _resolved(served: LoadedRelease, name: str) -> str:
+    """The protocol has no call without a name, so `default` follows each release's choice."""
+    return served.scorer.resolve(None if name == "default" else name)
+
+
+def _metadata(served: LoadedRelease, name: str) -> ModelMetadata:
+    classes = served.scorer.manifest.classes
+    outputs = [
+        TensorMetadata("labels", "BYTES", [-1]),
+        TensorMetadata("confidence", "FP32", [-1]),
+        TensorMetadata("scores", "FP32", [-1, len(classes)]),
+    ]
+    inputs = [TensorMetadata("node_ids", "BYTES", [-1])]
+    return ModelMetadata(name, [str(served.number)], "fewhop", inputs, outputs, classes)
+
+
+def _response(
+    reply: Reply, manifest: Manifest, wanted: dict[str, bool], id: str | None
+) -> Response:
+    predictions, classes = reply.predictions, manifest.classes
+    found: dict[str, list[str] | Array] = {
+        "labels": [json.dumps(p.labels) if manifest.multilabel else p.label for p in predictions],
+        "confidence": np.array([p.confidence for p in predictions]),
+    }
+    if "scores" in wanted:
+        scores = [list(map(p.scores.__getitem__, classes)) for p in predictions]
+        found["scores"] = np.array(scores).reshape(-1, len(classes))
+    fields = {
+        "model_name": reply.model,
+        "model_version": str(reply.release),
+        **({} if id is None else {"id": id}),
+        "parameters": {"graph_version": reply.graph_version},
+    }
+    text, binary = kserve_messages.write(fields, found, wanted)
+    if binary is None:
+        return Response(text, media_type="application/json")
+    headers = {"Inference-Header-Content-Length": str(len(text))}
+    return Response(text + binary, headers=headers, media_type="application/octet-stream")

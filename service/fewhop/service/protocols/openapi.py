@@ -1,0 +1,122 @@
+"""OpenAPI for the routes that read their own body, with examples that work on the graph served."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from fewhop.core.graph.change import Change
+from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import PredictRequest
+from fewhop.service.http.admission import PROBES
+from fewhop.service.http.direct import DirectRoute
+from fewhop.service.protocols.kserve_messages import InferenceRequest
+
+_REFERENCE = "#/components/schemas/{model}"
+_EXAMPLE_COLUMNS = 6
+_DEADLINE = {
+    "name": "Deadline-Ms",
+    "in": "header",
+    "description": "Answer 503 rather than take longer than this.",
+    "schema": {"type": "integer", "minimum": 0, "maximum": 999_999_999},
+}
+
+
+def example_node(view: View) -> dict[str, Any]:
+    """An inline node with some features of a stored one, and an edge to it and to a neighbour."""
+    features, rows = {}, view.live_rows()[:1].tolist()
+    if rows:
+        known = view.schema.decode(view.record(rows[0])[0])
+        features = dict(list(known.items())[:_EXAMPLE_COLUMNS])
+        rows += view.neighbors(rows[0])[:1].tolist()
+    return {"id": "new-node", "features": features, "neighbors": list(map(view.id, rows))}
+
+
+def predict_body(view: View) -> dict[str, Any]:
+    node = example_node(view)
+    return _body(
+        PredictRequest,
+        {
+            "Stored nodes": {"nodes": node["neighbors"], "top_k": 3},
+            "A node that is not stored": {"nodes": [node]},
+            "As if a change had been made": {
+                "nodes": node["neighbors"],
+                "assume": example_change(node),
+            },
+        },
+    )
+
+
+def change_body(view: View) -> dict[str, Any]:
+    key = {
+        "name": "Idempotency-Key",
+        "in": "header",
+        "description": "A change that is sent again with its key gets its first answer.",
+        "schema": {"type": "string"},
+    }
+    return _body(Change, {"Add a node": example_change(example_node(view))}) | {"parameters": [key]}
+
+
+def inference_body(view: View) -> dict[str, Any]:
+    ids = example_node(view)["neighbors"]
+    tensor = {"name": "node_ids", "shape": [len(ids)], "datatype": "BYTES", "data": ids}
+    body = _body(InferenceRequest, {"Stored nodes": {"inputs": [tensor]}})
+    return body | {"replies": {"application/octet-stream": {}}}
+
+
+def model_name(names: Iterable[str]) -> dict[str, Any]:
+    return in_path("name", names)
+
+
+def in_path(name: str, choices: Iterable[str]) -> dict[str, Any]:
+    schema = {"type": "string", "enum": list(choices)}
+    return {"name": name, "in": "path", "required": True, "schema": schema}
+
+
+def completed(
+    document: dict[str, Any], routes: Iterable[DirectRoute], keyed: bool
+) -> dict[str, Any]:
+    """A copy of FastAPI's document, with what it cannot know, as that stands now."""
+    document = deepcopy(document)
+    paths, components = document["paths"], document["components"]
+    components["schemas"] |= _request_schemas()
+    for route in routes:
+        if route.include_in_schema:
+            operation, given = paths[route.path]["post"], route.documented()
+            operation["requestBody"] = given["requestBody"]
+            operation["parameters"] = [*given.get("parameters", ()), _DEADLINE]
+            operation["responses"]["200"]["content"] |= given.get("replies", {})
+    for operation in (each for methods in paths.values() for each in methods.values()):
+        for status in operation["responses"].keys() - {"200"}:  # whatever the route itself gives
+            (content,) = operation["responses"][status]["content"].values()
+            operation["responses"][status]["content"] = {"application/json": content}
+    if keyed:
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path in paths.keys() - PROBES:
+            for operation in paths[path].values():
+                operation["security"] = [{"key": []}]
+    return document
+
+
+@cache
+def _request_schemas() -> dict[str, Any]:
+    kinds = PredictRequest, Change, InferenceRequest
+    _, found = models_json_schema([(kind, "validation") for kind in kinds], ref_template=_REFERENCE)
+    return dict(found["$defs"])
+
+
+def example_change(node: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "upsert_nodes": [{"id": node["id"], "features": node["features"]}],
+        "add_edges": [[node["id"], other] for other in node["neighbors"]],
+    }
+
+
+def _body(kind: type, examples: dict[str, Any]) -> dict[str, Any]:
+    content = {
+        "schema": {"$ref": _REFERENCE.format(model=kind.__name__)},
+        "examples": {title: {"value": value} for title, value in examples.items()},
+    }
+    return {"requestBody": {"required": True, "content": {"application/json": content}}}

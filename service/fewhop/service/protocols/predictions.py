@@ -1,0 +1,136 @@
+"""Predictions, and the models that give them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import FastAPI, Response
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.schema import Field, Kind
+from fewhop.core.inference.messages import Reply
+from fewhop.core.releases.release import TEACHER
+from fewhop.core.releases.report import ModelReport
+from fewhop.service.engine.dispatch import Dispatcher
+from fewhop.service.http.direct import errors, post
+from fewhop.service.http.exchange import Exchange
+from fewhop.service.http.replies import Json
+from fewhop.service.limits import parse_request
+from fewhop.service.protocols import openapi
+
+
+@dataclass(frozen=True)
+class Comparison:
+    results: dict[str, Reply]
+    agreement: dict[str, float]
+    """The share of nodes to which each model gives the teacher's label."""
+    speedup: dict[str, float]
+    """The teacher's total time over each model's."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Kind
+    categories: tuple[str, ...]
+    """Of a category, or the members of a set."""
+    length: int | None
+    """Of a vector."""
+
+
+@dataclass(frozen=True)
+class Models:
+    release: int
+    default_model: str
+    models: dict[str, ModelReport]
+    classes: tuple[str, ...]
+    multilabel: bool
+    positive_class: str | None
+    metric: str
+    schema: list[Feature]
+    edge_columns: tuple[str, ...]
+    runtime: str
+    device: str
+
+
+def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    def documented() -> dict[str, Any]:
+        return openapi.predict_body(dispatcher.replica.view)
+
+    def with_name() -> dict[str, Any]:
+        return documented() | {"parameters": [openapi.model_name(dispatcher.served.scorer.models)]}
+
+    @post(app, "/v1/models/{name}/predict", Reply, with_name)
+    @post(app, "/v1/predict", Reply, documented)
+    async def predict(exchange: Exchange) -> Response:
+        """Classify nodes with the default student, or a named model. `teacher` is the teacher."""
+        served = dispatcher.served
+        name = served.scorer.resolve(exchange.parameters.get("name"))
+        asked = await dispatcher.parse(parse_request, await exchange.body())
+        view = await dispatcher.view(asked.min_graph_version)
+        return Json(await dispatcher.predict(served, view, asked, name, exchange.deadline))
+
+    @post(app, "/v1/compare", Comparison, documented)
+    async def compare(exchange: Exchange) -> Response:
+        """Run one request through each model in turn, at one graph version."""
+        served = dispatcher.served
+        scorer = served.scorer
+        if TEACHER not in scorer.manifest.models:
+            scorer.resolve(TEACHER)  # which says why
+        if TEACHER not in scorer.models:
+            raise FewhopError(
+                "There is no teacher here to compare with. Name it in --models.", "unknown_model"
+            )
+        asked = await dispatcher.parse(parse_request, await exchange.body())
+        if asked.fallback:
+            raise FewhopError("fallback: a comparison runs each model by itself. Leave it out.")
+        view = await dispatcher.view(asked.min_graph_version)
+        # The teacher goes last, since it leaves the processor's caches cold.
+        names = sorted(scorer.models, key=lambda name: name == TEACHER)
+        results = {
+            name: await dispatcher.predict(served, view, asked, name, exchange.deadline)
+            for name in names
+        }
+        return Json(_compared(results))
+
+    @app.get("/v1/models", responses=errors())
+    async def models() -> Models:
+        """The release, its models with their scores, and what they read and give."""
+        scorer, report = dispatcher.served.scorer, dispatcher.served.report
+        runtime = scorer.models[scorer.default].runtime
+        return Models(
+            scorer.manifest.release,
+            scorer.default,
+            {name: report.models[name] for name in scorer.models},
+            scorer.manifest.classes,
+            scorer.manifest.multilabel,
+            scorer.manifest.positive_class,
+            report.metric,
+            list(map(_feature, scorer.schema.fields.values())),
+            scorer.schema.edge_columns,
+            runtime.name,
+            runtime.device,
+        )
+
+
+def _feature(field: Field) -> Feature:
+    kind = field.first.kind
+    categories = field.members if kind == "set" else field.first.categories
+    return Feature(field.name, kind, categories, len(field.members) if kind == "vector" else None)
+
+
+def _compared(results: dict[str, Reply]) -> Comparison:
+    teacher = results[TEACHER]
+
+    def agreement(other: Reply) -> float:
+        pairs = zip(teacher.predictions, other.predictions, strict=True)
+        same = [{*first.labels} == {*second.labels} for first, second in pairs]
+        return sum(same) / len(same) if same else 1.0
+
+    return Comparison(
+        results,
+        {name: agreement(result) for name, result in results.items()},
+        {
+            name: teacher.timing_ms.total / result.timing_ms.total
+            for name, result in results.items()
+        },
+    )

@@ -1,0 +1,47 @@
+"""Probes and metrics."""
+
+import asyncio
+import os
+from dataclasses import dataclass
+
+from fastapi import FastAPI, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from fewhop.core.errors import FewhopError
+from fewhop.service.engine.dispatch import FLUSH_SECONDS, Dispatcher
+from fewhop.service.http.direct import errors
+from fewhop.service.telemetry.metrics import SHARED_DIRECTORY
+
+
+@dataclass(frozen=True)
+class Status:
+    status: str
+    store: str
+
+
+def check_ready(dispatcher: Dispatcher) -> None:
+    if dispatcher.draining:
+        raise FewhopError("This server is stopping. Use another.", "draining")
+
+
+def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    health = dispatcher.replica.health
+
+    @app.get("/healthz")
+    async def live() -> Status:
+        """The process answers."""
+        return Status("ok", health.state)
+
+    @app.get("/readyz", responses=errors())
+    async def ready() -> Status:
+        """The models are warm. It stays ready while the store is away, since predictions go on."""
+        check_ready(dispatcher)
+        return Status("ready", health.state)
+
+    @app.get("/metrics", responses={200: {"content": {"text/plain": {}}}, **errors()})
+    async def metrics() -> Response:
+        """For Prometheus."""
+        if SHARED_DIRECTORY in os.environ:  # until the other workers have flushed their counts
+            await asyncio.sleep(1.2 * FLUSH_SECONDS)
+        dispatcher.flush_metrics()
+        return Response(dispatcher.metrics.render(), media_type=CONTENT_TYPE_LATEST)

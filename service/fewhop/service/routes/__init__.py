@@ -1,1 +1,0 @@
-"""Routes only translate between HTTP and the dispatcher."""

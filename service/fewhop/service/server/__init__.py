@@ -1,0 +1,1 @@
+"""Puts the app together, and starts its processes."""

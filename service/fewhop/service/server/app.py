@@ -1,0 +1,129 @@
+"""Puts the service together."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.types import Receive, Scope, Send
+
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import open_store
+from fewhop.core.replica.replica import Replica
+from fewhop.core.replica.startup import prepare_for_serving
+from fewhop.core.runtimes import Device, RuntimeConfig, RuntimeName
+from fewhop.service.console import routes as console
+from fewhop.service.engine.dispatch import Dispatcher
+from fewhop.service.engine.loaded_release import LoadedRelease
+from fewhop.service.engine.watcher import ReleaseWatcher
+from fewhop.service.http.admission import PROBES, AdmissionMiddleware
+from fewhop.service.http.direct import DirectRoute
+from fewhop.service.http.replies import handle_errors
+from fewhop.service.keys import Keys
+from fewhop.service.protocols import graph, kserve, openapi, predictions, probes
+from fewhop.service.settings import Settings
+from fewhop.service.telemetry import tracing
+
+
+def create_app(
+    folder: str | os.PathLike[str],
+    *,
+    store: str | None = None,
+    models: Sequence[str] | None = None,
+    seed: bool = True,
+    compact_after: int | None = None,
+    runtime: RuntimeName = "onnx",
+    device: Device = "cpu",
+    api_key: str | None = None,
+    read_key: str | None = None,
+    max_queue: int = Settings.max_queue,
+    max_wait: float = Settings.max_wait,
+    shadow: float = Settings.shadow,
+    access_log: bool = False,
+    trace: bool = False,
+) -> FastAPI:
+    """The service for a model folder's current release, loaded and warm, for any ASGI server.
+
+    The arguments are those of `fewhop serve`, and the keys default to its variables. The server
+    must run the app's lifespan, in which it follows the store and promotions. Raises FewhopError.
+    """
+    settings = Settings(
+        store=store,
+        models=models,
+        compact_after=compact_after,
+        target=RuntimeConfig(runtime, device),
+        keys=Keys(_or_variable(api_key, "API_KEY"), _or_variable(read_key, "READ_KEY")),
+        max_queue=max_queue,
+        max_wait=max_wait,
+        shadow=shadow,
+        access_log=access_log,
+        trace=trace,
+    )
+    place = ModelFolder.at(folder)
+    prepare(place, settings, seed=seed)
+    return Service(Replica(place, open_store(store, place)), settings)
+
+
+def prepare(folder: ModelFolder, settings: Settings, *, seed: bool) -> None:
+    """Once for each start of a service, before any worker."""
+    if settings.trace:
+        tracing.check_set_up()
+    # A damaged release or a missing device must not fill a store.
+    with closing(Catalog.open(folder, settings.store)) as catalog:
+        Scorer(catalog.current_release(), settings.models, settings.target)
+    prepare_for_serving(folder, settings.store, seed=seed)
+
+
+class Service(FastAPI):
+    def __init__(self, replica: Replica, settings: Settings) -> None:
+        catalog = Catalog(replica.folder, replica.store if settings.store else None)
+        served = LoadedRelease.load(catalog.current_release(), replica.view, settings)
+        self.dispatcher = dispatcher = Dispatcher(served, replica, settings)
+        super().__init__(
+            title="fewhop",
+            summary="Classes for the nodes of a live graph.",
+            version=version("fewhop"),
+            lifespan=lambda _: dispatcher.running(ReleaseWatcher(catalog, dispatcher).run()),
+            redoc_url=None,
+            telemetry={
+                "auto_configure": settings.trace,
+                "operation_spans": False,
+                "metrics": False,
+                "logs": False,
+                "exclude": lambda scope: scope["path"] in PROBES,
+            },
+        )
+        handle_errors(self)
+        for routes in (predictions, kserve, graph, console, probes):
+            routes.add(self, dispatcher)
+        self._direct = [route for route in self.routes if isinstance(route, DirectRoute)]
+        for route in self._direct:
+            dispatcher.metrics.add_route(route.path)
+        self._admission: AdmissionMiddleware | None = None
+        self.openapi()  # which takes long the first time
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await super().__call__(scope, receive, send)
+        return await (self._admission or self._build_admission())(scope, receive, send)
+
+    def openapi(self) -> dict[str, Any]:
+        keyed = self.dispatcher.settings.keys.required
+        return openapi.completed(super().openapi(), self._direct, keyed)
+
+    def _build_admission(self) -> AdmissionMiddleware:
+        """At the first request, as Starlette builds its stack, since middleware may be added."""
+        settings = self.dispatcher.settings
+        shortcuts = [] if settings.trace or self.user_middleware else self._direct
+        self._admission = AdmissionMiddleware(
+            super().__call__, shortcuts, settings, self.dispatcher.metrics
+        )
+        return self._admission
+
+
+def _or_variable(value: str | None, name: str) -> str | None:
+    return (os.environ.get(f"FEWHOP_{name}") or None) if value is None else value

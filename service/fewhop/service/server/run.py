@@ -1,0 +1,180 @@
+"""Runs the service under uvicorn, in this process or in several workers."""
+
+import ipaddress
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import uvicorn
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import open_store
+from fewhop.core.replica.replica import Replica
+from fewhop.service.server import process
+from fewhop.service.server.app import Service, prepare
+from fewhop.service.settings import Settings
+from fewhop.service.telemetry import logs
+from fewhop.service.telemetry.metrics import SHARED_DIRECTORY
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What one process serves. It is pickled to each worker, where calling it makes the app."""
+
+    folder: ModelFolder
+    listener: socket.socket
+    settings: Settings = field(default_factory=Settings)
+
+    def load(self, patient: bool = False) -> Service:
+        app = self._service(patient)
+        process.tune()
+        try:
+            self.listener.listen()  # whoever reads the next line may connect at once
+        except OSError as error:  # another process bound the port too, and was warm first
+            host, port, *_ = self.listener.getsockname()
+            raise _cannot_listen(host, port, error) from error
+        served, view = app.dispatcher.served, app.dispatcher.replica.view
+        log.info(
+            f"Serving release {served.number} ({', '.join(served.scorer.models)}) at graph "
+            f"version {view.version} on {url_of(self.listener)}"
+        )
+        return app
+
+    def __call__(self) -> Service:
+        threading.Thread(target=_stop_with_parent, daemon=True).start()
+        handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)  # uvicorn's would let it wait
+        try:
+            # A failure here stops every worker, so once any has served, it waits for a remedy.
+            app = self.load(patient=any(Path(os.environ[SHARED_DIRECTORY]).iterdir()))
+        except FewhopError as error:
+            log.error("%s", error)
+            sys.exit(STARTUP_FAILURE)
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+        return _unready_at_sigterm(app)
+
+    def _service(self, patient: bool) -> Service:
+        """Never the first day's graph in place of one that the store has lost."""
+        store, said = open_store(self.settings.store, self.folder), ""
+        while True:
+            try:
+                replica = Replica(self.folder, store)
+                if replica.health.problem and store.writable:
+                    raise replica.health.problem
+                return Service(replica, self.settings)
+            except FewhopError as error:
+                if not patient:
+                    raise
+                if said != (said := error.code):
+                    log.error("A new worker waits, and the others go on. %s", error)
+                time.sleep(0.5)
+
+
+def _unready_at_sigterm(app: Service) -> Service:
+    """Call it once uvicorn has set its own handler."""
+    stop = signal.getsignal(signal.SIGTERM)
+
+    def drain(number: int, frame: FrameType | None) -> None:
+        app.dispatcher.draining = True
+        if callable(stop):
+            stop(number, frame)
+
+    signal.signal(signal.SIGTERM, drain)
+    return app
+
+
+def _stop_with_parent() -> None:
+    """A worker whose supervisor was killed would hold the port for good."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _cannot_listen(host: str, port: int, error: Exception) -> FewhopError:
+    reason = getattr(error, "strerror", error)
+    return FewhopError(
+        f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port."
+    )
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """A socket that listens only once a worker is warm. Until then connections are refused."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, TypeError) as error:
+        listener.close()
+        raise _cannot_listen(host, port, error) from error
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def serve(
+    worker: Worker,
+    *,
+    workers: int = 1,
+    seed: bool = True,
+    drain: int = 0,
+    log_format: logs.LogFormat = "text",
+    when_warm: Callable[[], None] = lambda: None,
+) -> None:
+    """Serve until SIGTERM and `drain` seconds more, and finish the requests that have begun."""
+    listener = worker.listener
+    options: dict[str, Any] = {
+        "factory": True,
+        "loop": "fewhop.service.server.event_loop:Loop",
+        "log_config": logs.configuration(log_format),
+        "access_log": False,
+        "proxy_headers": False,
+        "server_header": False,
+        "ws": "none",
+        "timeout_keep_alive": 75,  # longer than that of the usual proxies, which then close first
+        "timeout_lame_duck": drain,
+        "timeout_graceful_shutdown": 20,
+        "timeout_worker_healthcheck": 60,
+    }
+    config = uvicorn.Config(worker, workers=workers, **options)
+    if not (
+        worker.settings.keys.required or ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    ):
+        log.warning(
+            "There is no key, so whoever reaches %s can read and change the graph. "
+            "Set --api-key or FEWHOP_API_KEY.",
+            url_of(listener),
+        )
+    prepare(worker.folder, worker.settings, seed=seed)
+    with closing(listener), suppress(KeyboardInterrupt):
+        if workers == 1:
+            app = worker.load()
+            when_warm()
+            config = uvicorn.Config(lambda: _unready_at_sigterm(app), **options)
+            uvicorn.Server(config).run([listener])
+            return
+        with tempfile.TemporaryDirectory(prefix="fewhop-metrics-") as directory:
+            os.environ[SHARED_DIRECTORY] = directory
+            supervisor = Multiprocess(config, [listener])
+            supervisor.run()
+            if any(child.exitcode == STARTUP_FAILURE for child in supervisor.processes):
+                raise FewhopError("A worker could not start. Its message is above.")

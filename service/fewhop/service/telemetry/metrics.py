@@ -1,0 +1,175 @@
+"""Prometheus metrics. No label holds text from a request."""
+
+import os
+import random
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from pathlib import Path
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+    multiprocess,
+)
+
+from fewhop.core.inference.messages import Reply
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.report import Report
+from fewhop.core.replica.health import STATES
+from fewhop.core.replica.replica import Replica
+from fewhop.service.telemetry.histogram import BufferedHistogram
+
+SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
+_SECONDS = (
+    *(2.5e-5, 5e-5, 1e-4, 1.5e-4, 2.5e-4, 4e-4, 6e-4, 1e-3, 2.5e-3, 5e-3),
+    *(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
+)
+_SCORES = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_STAGES = "encode", "network", "total"
+_SAMPLED_REPLIES = 16
+
+
+class Metrics:
+    """With several workers, counts are summed, and a gauge shows the worker that is worst off.
+
+    What each request adds is kept apart until `flush`. Use those parts from the event loop alone.
+    """
+
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        counter, gauge, histogram = self._counter, self._gauge, self._histogram
+
+        self._latency = histogram("prediction_seconds", "Time in each stage.", "model", "stage")
+        self._answering = histogram("request_seconds", "Time to answer, with queues.", "route")
+        self._predicted = counter("predicted_nodes", "Nodes that were scored.", "model")
+        self._errors = counter("errors", "Requests that were refused.", "code")
+        self._errors.labels("internal")  # or `increase` would miss the first
+        self._queued = gauge("queued_requests", "Requests that wait for a thread.", "queue")
+        self.skipped_fallbacks = counter("skipped_fallbacks", "For lack of time.", "model")
+        self.changes = histogram("change_seconds", "Time to check, store and apply a change.")
+        self._stages: dict[str, list[BufferedHistogram]] = {}
+        self._nodes: defaultdict[str, int] = defaultdict(int)
+        self.requests: dict[str, BufferedHistogram] = {}
+        self.refusals: defaultdict[str, int] = defaultdict(int)
+
+        self._release = gauge("release", "The release being served.", lowest=True)
+        self.swaps = counter("release_swaps", "Times that a worker switched release.")
+        self.refused = gauge("release_refused", "1 while the current release is refused.")
+
+        self._recent: deque[Reply] = deque(maxlen=_SAMPLED_REPLIES)
+        self._confidence = histogram("confidence", "Of sampled nodes.", "model", buckets=_SCORES)
+        self._ages = counter("sampled_nodes", "By whether the release knew them.", "model", "age")
+        self.shadowed = counter("shadow_nodes", "Nodes put to the teacher too.", "model", "outcome")
+        self.shadow_dropped = counter("shadow_dropped", "Shadowed requests that were dropped.")
+        self._agreement = gauge("release_agreement", "With the teacher, in training.", "model")
+
+        self._version = gauge("graph_version", "The replica's graph version.", lowest=True)
+        self._logged = gauge("overlay_changes", "Changes since the replica's snapshot.")
+        self._behind = gauge("replica_lag_changes", "Changes seen in the store and not applied.")
+        self._lag = gauge("replica_lag_seconds", "Time since the replica was known to be current.")
+        self._up = gauge("store_up", "1 while the store works as it was set up to.", lowest=True)
+        self._state = gauge("store_state", "1 for the state that the store is in.", "state")
+        self._reloads = counter("replica_reloads", "Times that the replica had to load afresh.")
+        self._resets = counter("store_resets", "Times that the store had another history.")
+        self._counted = 0, 0
+
+    def add_route(self, path: str) -> None:
+        self.requests[path] = BufferedHistogram(self._answering.labels(path))
+
+    def follow(self, scorer: Scorer, report: Report) -> None:
+        """Each series starts at 0, or `rate` would miss its first rise."""
+        self._release.set(scorer.manifest.release)
+        self._recent.clear()
+        for name in scorer.models.keys() - self._stages.keys():
+            self._stages[name] = [
+                BufferedHistogram(self._latency.labels(name, stage)) for stage in _STAGES
+            ]
+            self._predicted.labels(name)
+            for age in ("known", "new"):
+                self._ages.labels(name, age)
+        for name in self._stages:
+            entry = report.models.get(name)
+            self._agreement.labels(name).set((entry and entry.agreement) or 0)
+            if entry and entry.agreement is not None:
+                for outcome in ("agree", "disagree"):
+                    self.shadowed.labels(name, outcome)
+
+    def observe(self, reply: Reply) -> None:
+        (encode, network, total), timing = self._stages[reply.model], reply.timing_ms
+        encode.add(timing.encode / 1000)
+        network.add(timing.network / 1000)
+        total.add(timing.total / 1000)
+        self._nodes[reply.model] += len(reply.predictions)
+        self._recent.append(reply)
+
+    def flush(self, scorer: Scorer, replica: Replica, queues: Mapping[str, int]) -> None:
+        for histograms in (self.requests.values(), *self._stages.values()):
+            for histogram in histograms:
+                histogram.flush()
+        for counts, counter in ((self._nodes, self._predicted), (self.refusals, self._errors)):
+            while counts:
+                label, count = counts.popitem()
+                counter.labels(label).inc(count)
+        for name, waiting in queues.items():
+            self._queued.labels(name).set(waiting)
+        self._sample_replies(scorer)
+        self._sample_replica(replica)
+
+    def render(self) -> bytes:
+        if not (directory := os.environ.get(SHARED_DIRECTORY)):
+            return generate_latest(self._registry)
+        for path in Path(directory).glob("gauge_livemin_*.db"):
+            try:
+                os.kill(pid := int(path.stem.rpartition("_")[2]), 0)
+            except ProcessLookupError:  # a dead worker's last reading would stand for good
+                multiprocess.mark_process_dead(pid)
+        registry = CollectorRegistry()
+        multiprocess.MultiProcessCollector(registry)
+        return generate_latest(registry)
+
+    def _sample_replies(self, scorer: Scorer) -> None:
+        """One node from each of the latest few, so that the cost does not grow with the load."""
+        while self._recent:
+            reply = self._recent.pop()
+            if reply.predictions and reply.release == scorer.manifest.release:
+                node = random.choice(reply.predictions)
+                new = node.id is None or scorer.is_new(node.id)
+                self._ages.labels(reply.model, "new" if new else "known").inc()
+                self._confidence.labels(reply.model).observe(node.confidence)
+
+    def _sample_replica(self, replica: Replica) -> None:
+        view, head, health = replica.view, replica.head, replica.health
+        self._version.set(view.version)
+        self._logged.set(view.version - view.snapshot.version)
+        self._behind.set(max(head.position.version - view.version, 0) if head else 0)
+        self._lag.set(health.lag_seconds)
+        self._up.set(health.up)
+        for state in STATES:
+            self._state.labels(state).set(health.state == state)
+        (reloads, resets), self._counted = self._counted, (health.reloads, health.resets)
+        self._reloads.inc(self._counted[0] - reloads)
+        self._resets.inc(self._counted[1] - resets)
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"fewhop_{name}", meaning, labels, registry=self._registry)
+
+    def _histogram(
+        self, name: str, meaning: str, *labels: str, buckets: tuple[float, ...] = _SECONDS
+    ) -> Histogram:
+        return Histogram(
+            f"fewhop_{name}", meaning, labels, registry=self._registry, buckets=buckets
+        )
+
+    def _gauge(self, name: str, meaning: str, *labels: str, lowest: bool = False) -> Gauge:
+        return Gauge(
+            f"fewhop_{name}",
+            meaning,
+            labels,
+            registry=self._registry,
+            multiprocess_mode="livemin" if lowest else "livemax",
+        )

@@ -1,0 +1,129 @@
+"""Uneven classes, thresholds and several labels, from the report to the reply."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from fewhop.client import Client
+from fewhop.core import FewhopError, Predictor
+from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.view import View
+from fewhop.training import Dataset, train
+from fewhop.training.data.task import _ranking, _threshold, fitting_metric
+from support.graphs import QUICK, small_dataset
+from support.processes import fewhop
+from support.tables import write_accounts
+
+
+def part(dataset, state):
+    view, labels = View.of(dataset._snapshot), dataset._snapshot.arrays.labels
+    rows = np.flatnonzero(labels[:, STATE] == state)
+    return list(map(view.id, rows.tolist())), [view.classes[c] for c in labels[rows, LABEL]]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "metric"),
+    [
+        ((50, 40), "accuracy"),
+        ((80, 20), "roc_auc"),
+        ((99, 1), "average_precision"),
+        ((30, 30, 10), "accuracy"),
+        ((80, 10, 10), "macro_f1"),
+        ((50, 50, 2), "macro_f1"),
+    ],
+)
+def test_uneven_classes_are_not_judged_by_accuracy(sizes, metric):
+    assert fitting_metric(dict(enumerate(sizes)), False, None) == metric
+
+
+@given(st.lists(st.tuples(st.integers(0, 8), st.booleans())))
+def test_rankings_are_scikit_learns_with_ties(pairs):
+    scores, truth = np.array([*pairs, (4, True), (5, False)]).T
+    for metric in ("roc_auc", "average_precision"):
+        expected = getattr(metrics, f"{metric}_score")(truth, scores)
+        assert _ranking(metric, scores / 8, truth == 1) == pytest.approx(expected)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=1).filter(
+        lambda pairs: any(truth for _, truth in pairs)
+    ),
+    st.sampled_from([None, 0.5, 0.9]),
+)
+def test_no_other_threshold_does_better(pairs, precision):
+    scores, truth = np.float32([s / 8 for s, _ in pairs]), np.array([t for _, t in pairs])
+
+    def quality(threshold):
+        hits, given = truth[scores >= threshold].sum(), (scores >= threshold).sum()
+        if precision is None:
+            return 2 * hits / (given + truth.sum())
+        return (1, hits) if hits >= precision * given else (0, hits / given)
+
+    assert quality(_threshold(scores, truth, precision)) == pytest.approx(max(map(quality, scores)))
+
+
+def test_positive_class_has_its_score_in_the_reply_and_its_precision(tmp_path):
+    dataset = small_dataset()
+    options = {"positive_class": "Fraud", "precision": 0.97, "config": QUICK}
+    report = train(dataset, tmp_path / "out", **options)
+    genn, predictor = report.models["genn"], Predictor.open(tmp_path / "out")
+
+    def served(state):
+        ids, labels = part(dataset, state)
+        answers = predictor.predict(ids, top_k=1).predictions
+        assert all(p.confidence == p.scores[p.label] for p in answers)
+        scores, given = zip(
+            *((p.scores["fraud"], p.label == "fraud") for p in answers), strict=True
+        )
+        assert list(given) == [score >= genn.threshold for score in scores]
+        return np.equal(labels, "fraud"), scores, given
+
+    truth, _, given = served(State.VALID)
+    assert metrics.precision_score(truth, given) >= 0.97
+    truth, scores, given = served(State.TEST)
+    assert (report.metric, report.positive_class) == ("roc_auc", "fraud")
+    assert genn.test == pytest.approx(metrics.roc_auc_score(truth, scores), abs=1e-3)
+    assert genn.classes["fraud"].recall == pytest.approx(metrics.recall_score(truth, given))
+
+
+def test_several_labels_are_learnt_served_and_written(tmp_path, start_server):
+    edges, nodes = write_accounts(tmp_path)
+    nodes = pd.read_csv(nodes)
+    busy = np.where(nodes["orders"] > 8, "|busy", "")
+    nodes["status"] = nodes["status"] + busy
+    dataset = Dataset.from_tables(edges, nodes, label="status")
+    report = train(dataset, out := tmp_path / "out", config=QUICK)
+
+    server, (ids, labels) = start_server(out).ready(), part(dataset, State.TEST)
+    assert set(server.predict(ids[0])["predictions"][0]) & {"label", "labels"} == {"labels"}
+    with Client(server.url) as client:
+        given = [p.labels for p in client.predict(ids, top_k=1).predictions]
+        client.change(upsert_nodes=[{"id": "a", "label": ["z", "busy"]}, {"id": "b", "label": "z"}])
+        assert [client.node(n).label for n in "ab"] == [["busy", "z"], ["z"]]
+    classes = server.get("/v1/models")["classes"]
+    masks = ([[name in each for name in classes] for each in rows] for rows in (labels, given))
+    assert report.metric == "macro_f1"
+    assert (
+        0.7 < report.models["genn"].test == pytest.approx(metrics.f1_score(*masks, average="macro"))
+    )
+    assert ";" in fewhop("predict", out).stdout
+    assert json.loads((out / "releases/1/manifest.json").read_text())["multilabel"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"positive_class": "spam"}, "Choose one of: fraud, genuine, reseller"),
+        ({"precision": 0.9}, "Name it with --positive-class"),
+        ({"positive_class": "fraud", "precision": 90}, "precision: "),
+        ({"metric": "luck"}, "metric: "),
+    ],
+)
+def test_bad_goal_is_refused_before_training(tmp_path, options, message):
+    with pytest.raises(FewhopError, match=message):
+        train(small_dataset(), tmp_path / "out", **options)

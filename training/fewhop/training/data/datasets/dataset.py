@@ -1,0 +1,105 @@
+"""The public face of a dataset."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.training.data.datasets.arrays import Arrays
+from fewhop.training.data.datasets.networkx_graphs import as_rows
+from fewhop.training.data.tables.files import is_path
+from fewhop.training.data.tables.graph import read_tables
+from fewhop.training.data.tables.reading import Reading, Role, parsed_options
+from fewhop.training.data.task import Metric
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A graph with its features, labels and split. Make one with `load` or a `from_` method."""
+
+    name: str
+    warnings: tuple[str, ...]
+    _snapshot: Snapshot
+    _metric: Metric | None = None
+    _roles: tuple[Role, ...] = ()
+    _edge_rows: int | None = None
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, nodes={self._snapshot.nodes}, edges={self._snapshot.edges})"
+
+    @classmethod
+    def load(
+        cls, source: str | os.PathLike[str], data_dir: str | os.PathLike[str] | None = None
+    ) -> "Dataset":
+        """Read a public set by name, the generated `demo`, or a `.npz` or `.mat` file.
+
+        A public set is looked for under `data_dir` (by default `FEWHOP_DATA_DIR`), which is never
+        written to, and is otherwise downloaded into the cache.
+        """
+        from fewhop.training.data.datasets.sources import (  # loads torch
+            published_metric,
+            read_source,
+        )
+
+        data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
+        arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
+        return replace(cls._of(Path(source).name, arrays), _metric=published_metric(str(source)))
+
+    @classmethod
+    def from_tables(
+        cls, edges: Any, nodes: Any = None, features: Any = None, **options: Any
+    ) -> "Dataset":
+        """Read tables, each a path or a pandas, Polars or Arrow frame, and join them by id.
+
+        `features` may also be a matrix. The options are the flags of `fewhop inspect`, such as
+        `label="fraud"`, `split="signed_up"`, `ignore=["name", "email"]` and `edge_features="fee"`.
+        """
+        return cls._read(edges, nodes, features, Reading(parsed_options(options)))
+
+    @classmethod
+    def from_networkx(cls, graph: Any, **options: Any) -> "Dataset":
+        """A node's id is `str(node)`, and its attributes are its columns, as in `from_tables`.
+
+        `edge_features="weight"` keeps that attribute of the edges.
+        """
+        edges, nodes, names = as_rows(graph, bool(parsed_options(options).edge_features))
+        dataset = cls.from_tables(edges, nodes, **names | options)
+        return replace(dataset, name="networkx")
+
+    @classmethod
+    def _read(cls, edges: Any, nodes: Any, features: Any, reading: Reading) -> "Dataset":
+        snapshot = read_tables(edges, nodes, features, reading)
+        name = next((Path(each).name for each in (nodes, edges) if is_path(each)), "tables")
+        notes = tuple(reading.roles), reading.edge_rows
+        return cls(name, tuple(reading.warnings), snapshot, None, *notes)
+
+    @classmethod
+    def from_pyg(cls, data: Any) -> "Dataset":
+        """Take `edge_index` and `y` from a PyG `Data`, and any `x`, `edge_attr` and masks.
+
+        A node's id is its number. A negative or NaN label means that it has none. `y` may have
+        a column of 0 and 1 for each class.
+        """
+        if hasattr(data, "node_types"):
+            raise FewhopError("A graph has one kind of node: pass data.to_homogeneous().")
+
+        def array(name: str) -> Any:
+            value: Any = getattr(data, name, None)
+            return value.detach().to_dense().cpu().numpy() if hasattr(value, "detach") else value
+
+        for name in ("edge_index", "y"):
+            if getattr(data, name, None) is None:
+                raise FewhopError(f"from_pyg needs a PyG Data object that has `{name}`.")
+        splits = [array(name) for name in ("train_mask", "val_mask", "test_mask")]
+        arrays = Arrays(array("edge_index"), array("y"), array("x"), splits)
+        return cls._of("pyg", replace(arrays, edge_features=array("edge_attr")))
+
+    @classmethod
+    def _of(cls, name: str, arrays: Arrays) -> "Dataset":
+        try:
+            snapshot, warnings = arrays.snapshot()
+        except ValueError as error:
+            raise FewhopError(f"{name}: {error}.") from error
+        return cls(name, tuple(warnings), snapshot)

@@ -1,0 +1,83 @@
+"""The Open Graph Benchmark's node sets, from their raw files.
+
+OGB's own dataset classes write beside the data, ask questions on standard input and fail to load
+their cache again, so only its table of addresses is used.
+"""
+
+import shutil
+from importlib.metadata import distribution
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from torch_geometric.data import download_url
+
+from fewhop.core.jit import Array
+from fewhop.training.data.datasets.arrays import Arrays
+
+_CHUNK_ROWS = 1 << 20
+
+
+def read(split: str, on_edges: bool, folder: Path) -> Arrays:
+    """In a set whose features are `on_edges`, a node's are the mean of its edges'."""
+
+    def table(name: str, dtype: type) -> Array:
+        values: Array = pd.read_csv(folder / f"{name}.csv.gz", header=None, dtype=dtype).to_numpy()
+        return values
+
+    edges, labels = table("raw/edge", np.int64).T, table("raw/node-label", np.int64)
+    values = _edge_features(folder / "raw/edge-feat.csv.gz", edges.shape[1]) if on_edges else None
+    return Arrays(
+        edges=edges,
+        labels=labels,
+        features=(
+            table("raw/node-feat", np.float32)
+            if values is None
+            else _node_means(edges, values, len(labels))
+        ),
+        splits=[table(f"split/{split}/{p}", np.int64)[:, 0] for p in ("train", "valid", "test")],
+        edge_features=values,
+    )
+
+
+def _edge_features(path: Path, count: int) -> Array:
+    """Read in parts, since pandas would hold the whole table several times."""
+    values, stop = np.empty((count, 0), np.float32), 0
+    with pd.read_csv(path, header=None, dtype=np.float32, chunksize=_CHUNK_ROWS) as parts:
+        for part in parts:
+            if stop == 0:
+                values = np.empty((count, part.shape[1]), np.float32)
+            if (stop := stop + len(part)) <= count:
+                values[stop - len(part) : stop] = part.to_numpy()
+    if stop != count:
+        raise ValueError(f"{path.name} has {stop:,} rows, but there are {count:,} edges")
+    return values
+
+
+def _node_means(edges: Array, values: Array, nodes: int) -> Array:
+    """The files hold each edge once, so it counts for both of its ends."""
+
+    def totals(weights: Array) -> Array:
+        return np.add(*(np.bincount(ends, weights, nodes) for ends in edges))
+
+    if edges.min() < 0 or edges.max() >= nodes:
+        raise ValueError(f"an edge names a node outside 0 to {nodes - 1}")
+    with np.errstate(invalid="ignore"):  # a node with no edge has no mean
+        means = [totals(np.nan_to_num(column)) / totals(~np.isnan(column)) for column in values.T]
+    return np.stack(means, axis=1)
+
+
+def archive_url(name: str) -> str:
+    # Found without importing ogb, which asks PyPI for its newest version when it is imported.
+    table = Path(str(distribution("ogb").locate_file("ogb/nodeproppred/master.csv")))
+    return str(pd.read_csv(table, index_col=0)[name]["url"])
+
+
+def download(name: str, folder: Path) -> None:
+    archive = Path(download_url(archive_url(name), str(folder)))
+    shutil.unpack_archive(archive, folder)
+    archive.unlink()
+    (unpacked,) = (raw.parent for raw in folder.glob("*/raw"))
+    for part in unpacked.iterdir():
+        part.rename(folder / part.name)
+    unpacked.rmdir()

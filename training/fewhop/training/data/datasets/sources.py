@@ -1,0 +1,124 @@
+"""Finds a dataset by name or path, and downloads a public one that is not there."""
+
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from pickle import UnpicklingError
+from zipfile import BadZipFile
+from zlib import error as ZlibError
+
+from torch_geometric.data import download_url
+from torch_geometric.datasets import CitationFull
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.files import cache_directory, locked, staged
+from fewhop.training.data.datasets import ogb_files, planetoid
+from fewhop.training.data.datasets.arrays import Arrays
+from fewhop.training.data.datasets.demo import generate
+from fewhop.training.data.datasets.mat import read_mat
+from fewhop.training.data.datasets.npz import read_npz
+from fewhop.training.data.task import Metric
+
+
+@dataclass(frozen=True)
+class Public:
+    marker: str
+    """A file that shows the set is there, from the folder that `read` takes."""
+    places: tuple[str, ...]
+    """Where that folder may be in a data directory. Downloads go to the first."""
+    read: Callable[[Path], Arrays]
+    download: Callable[[Path], object]
+    metric: Metric = "accuracy"
+
+
+def _planetoid(name: str) -> Public:
+    return Public(
+        f"ind.{name.lower()}.graph",
+        tuple(f"{root}{name}/raw" for root in ("planetoid/", "Planetoid/", "")),
+        partial(planetoid.read, name.lower()),
+        partial(planetoid.download, name.lower()),
+    )
+
+
+def _ogb(name: str, split: str, metric: Metric = "accuracy", on_edges: bool = False) -> Public:
+    return Public(
+        f"split/{split}/train.csv.gz",
+        (f"ogb/ogbn_{name}", f"ogbn_{name}"),
+        partial(ogb_files.read, split, on_edges),
+        partial(ogb_files.download, f"ogbn-{name}"),
+        metric,
+    )
+
+
+PUBLIC = {
+    "cora": _planetoid("Cora"),
+    "citeseer": _planetoid("CiteSeer"),
+    "pubmed": _planetoid("PubMed"),
+    "cora-ml": Public(
+        "cora_ml.npz",
+        ("cora_ml", "cora_ml/raw"),
+        lambda folder: read_npz(folder / "cora_ml.npz"),
+        lambda folder: download_url(CitationFull.url.format("cora_ml"), str(folder)),
+    ),
+    "ogbn-arxiv": _ogb("arxiv", "time"),
+    "ogbn-products": _ogb("products", "sales_ranking"),
+    "ogbn-proteins": _ogb("proteins", "species", "roc_auc", on_edges=True),
+}
+
+
+def _canonical(source: str) -> str:
+    return source.lower().replace("_", "-").replace("coraml", "cora-ml")
+
+
+def published_metric(source: str) -> Metric | None:
+    if (name := _canonical(source)) in PUBLIC:
+        return PUBLIC[name].metric
+    return "accuracy" if name == "demo" else None
+
+
+def read_source(source: str, data_dir: Path | None) -> Arrays:
+    name = _canonical(source)
+    if name == "demo":
+        return generate()
+    if name in PUBLIC:
+        path, read = _locate(name, data_dir), PUBLIC[name].read
+    elif name.endswith((".npz", ".mat")):
+        path, read = Path(source).expanduser(), read_npz if name.endswith("z") else read_mat
+    else:
+        raise FewhopError(
+            f"There is no dataset {quoted(source)}. "
+            f"Choose one of demo, {', '.join(PUBLIC)}, or give the path of a .npz or .mat file. "
+            "For tables, use --edges and --nodes."
+        )
+    try:
+        return read(path)
+    except (OSError, ValueError, EOFError, BadZipFile, ZlibError, UnpicklingError) as error:
+        reason = str(error).rstrip(".")
+        raise FewhopError(f"{path} cannot be read: {reason}.") from error
+
+
+def _locate(name: str, data_dir: Path | None) -> Path:
+    public = PUBLIC[name]
+    cached = cache_directory() / "datasets" / public.places[0]
+    if data_dir and not data_dir.is_dir():
+        raise FewhopError(f"The data directory {data_dir} does not exist. Check --data-dir.")
+    for folder in (*(data_dir / place for place in public.places if data_dir), cached):
+        if (folder / public.marker).exists():
+            return folder
+    try:
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        with locked(cached.parent), redirect_stdout(sys.stderr):  # torchrun starts several at once
+            if not (cached / public.marker).exists():
+                with staged(cached) as draft:
+                    draft.mkdir()
+                    public.download(draft)
+    except (OSError, RuntimeError, BadZipFile) as error:
+        raise FewhopError(
+            f"{name} is not in {data_dir or 'the cache'}, and could not be downloaded ({error}). "
+            f"Point --data-dir at a folder that holds {public.places[0]}/{public.marker} and the "
+            "set's other files."
+        ) from error
+    return cached

@@ -1,0 +1,122 @@
+"""What `fewhop inspect` shows of a dataset."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.training.data.datasets.dataset import Dataset
+from fewhop.training.data.tables.reading import Role
+from fewhop.training.data.task import class_counts, fitting_metric, membership
+
+_SAMPLE_EDGES = 1_000_000
+
+
+class Degrees(BaseModel):
+    min: int
+    median: float
+    mean: float
+    max: int
+
+
+class Summary(BaseModel):
+    nodes: int
+    edges: int
+    repeated_edges: int | None
+    """Rows that name a pair again, in either direction."""
+    features: int
+    """Each element of a vector and each member of a set counts."""
+    edge_columns: list[str]
+    classes: list[str]
+    class_counts: dict[str, int]
+    multilabel: bool
+    labelled: int
+    splits: dict[str, int]
+    metric: str
+    isolated: int
+    components: int
+    largest_component: int
+    degrees: Degrees
+    homophily: float | None
+    """Of the edges between labelled nodes, the share whose ends have a class in common."""
+    homophily_by_chance: float | None
+    columns: list[Role]
+    warnings: list[str]
+    node: dict[str, Any] | None
+
+
+def summarise(dataset: Dataset, node: str | None = None) -> Summary:
+    snapshot = dataset._snapshot
+    indptr, indices, _, _, labels = snapshot.arrays
+    degrees, codes, states = np.diff(indptr), labels[:, LABEL], labels[:, STATE]
+    counts = class_counts(snapshot, codes)
+    training = class_counts(snapshot, codes[np.isin(states, (State.TRAIN, State.WRITTEN))])
+    adjacency = csr_array((np.ones(len(indices), bool), indices, indptr), (snapshot.nodes,) * 2)
+    sizes = np.bincount(connected_components(adjacency, connection="strong")[1])
+    homophily, by_chance = _homophily(snapshot, list(counts))
+    return Summary(
+        nodes=snapshot.nodes,
+        edges=snapshot.edges,
+        repeated_edges=dataset._edge_rows and dataset._edge_rows - snapshot.edges,
+        features=len(snapshot.schema.columns),
+        edge_columns=list(snapshot.schema.edge_columns),
+        classes=list(counts),
+        class_counts=counts,
+        multilabel=snapshot.multilabel,
+        labelled=int((codes >= 0).sum()),
+        splits={
+            State(state).name.lower(): int(count)
+            for state, count in enumerate(np.bincount(states, minlength=State.WRITTEN))
+            if state != State.UNLABELLED
+        },
+        metric=dataset._metric or fitting_metric(training, snapshot.multilabel, None),
+        isolated=int((degrees == 0).sum()),
+        components=len(sizes),
+        largest_component=sizes.max(),
+        degrees=Degrees(
+            min=degrees.min(), median=np.median(degrees), mean=degrees.mean(), max=degrees.max()
+        ),
+        homophily=homophily,
+        homophily_by_chance=by_chance,
+        columns=list(dataset._roles),
+        warnings=list(dataset.warnings),
+        node=None if node is None else _node(View.of(snapshot), node),
+    )
+
+
+def _homophily(snapshot: Snapshot, names: list[str]) -> tuple[float | None, float | None]:
+    ends = snapshot.arrays.labels[:, LABEL][snapshot.pairs()]
+    ends = ends[:, (ends >= 0).all(0)]
+    if not ends.size:
+        return None, None
+    ends, classes = (
+        ends[:, :: ends.shape[1] // _SAMPLE_EDGES + 1],
+        membership(snapshot.classes, names),
+    )
+
+    def share(pairs: Array) -> float:
+        return float((classes[pairs[0]].multiply(classes[pairs[1]]).sum(1) > 0).mean())
+
+    return share(ends), share(np.random.default_rng(0).choice(np.sort(ends, None), (2, 100_000)))
+
+
+def _node(view: View, node_id: str) -> dict[str, Any]:
+    if (row := view.row(node_id)) is None:
+        raise FewhopError(
+            f"--node: there is no node {quoted(node_id)}. Ids look like {quoted(view.id(0))}."
+        )
+    features, marks = view.record(row)
+    return {
+        "id": node_id,
+        "label": view.label(row),
+        "split": State(marks[STATE]).name.lower() if marks[STATE] else None,
+        "neighbors": sorted(map(view.id, view.neighbors(row).tolist())),
+        "features": view.schema.decode(features),
+    }

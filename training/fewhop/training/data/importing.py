@@ -1,0 +1,86 @@
+"""Brings a dataset into a live graph, beside what is there or in its place."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot_file import write_snapshot
+from fewhop.core.replica.replica import Replica
+from fewhop.core.replica.snapshots import fill
+from fewhop.core.replica.writes import write
+from fewhop.training.data.datasets.dataset import Dataset
+from fewhop.training.data.merge import Comparison
+from fewhop.training.data.task import members
+
+
+class Import:
+    """Making one checks everything, and writes nothing."""
+
+    def __init__(self, replica: Replica, dataset: Dataset, replacing: bool) -> None:
+        self._replica, self._replacing = replica, replacing
+        live = flattened(replica.view)
+        self._comparison = Comparison(live, dataset._snapshot, replacing)
+        self.difference, self.warnings = self._comparison.difference, list(dataset.warnings)
+        data = self._comparison.data
+        if self.difference.nodes_added == data.nodes and live.nodes:
+            self.warnings.append(
+                f"The data shares no id with the graph. One has {quoted(data.ids.id(0))}, and the "
+                f"other {quoted(live.ids.id(0))}."
+            )
+        self.warnings += _doubts_about_labels(live, data)
+        if not replacing:
+            self._comparison.rehearse()
+            return
+        empty = np.asarray(np.isnan(data.arrays.features).all(0))
+        fields = live.schema.fields.values()
+        if lacking := [quoted(field.name) for field in fields if empty[field.positions].all()]:
+            self.warnings.append(f"No node will have a value for {listed(lacking)}.")
+        gaps = np.asarray(np.isnan(data.edge_features).all(0))
+        if lacking := [quoted(n) for at, n in enumerate(live.schema.edge_columns) if gaps[at]]:
+            self.warnings.append(f"No edge will have a value for {listed(lacking)}.")
+        if live.classes and not data.classes:
+            self.warnings.append("No node will have a label. Name their column with --label.")
+
+    def run(self) -> int:
+        """Returns the graph version that has it all."""
+        return self._replace() if self._replacing else self._merge()
+
+    def _replace(self) -> int:
+        replica, data = self._replica, self._comparison.data
+        if replica.head:
+            replica.sync()
+        # Versions go on rising, since clients wait for that of their last write.
+        classes = data.classes or replica.view.classes
+        data = replace(data, version=replica.view.version + 1, classes=classes)
+        with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
+            write_snapshot(data, replica.graph_id, path := Path(scratch) / "graph.snapshot")
+            fill(replica.store, path, replace=True)
+        return data.version
+
+    def _merge(self) -> int:
+        replica, written = self._replica, 0
+        if replica.head is None:  # the folder's own store, before it is first served
+            fill(replica.store, replica.folder.snapshot_path)
+            replica.sync()
+        try:
+            for change in self._comparison.changes():
+                write(replica, change)
+                written += 1
+        except FewhopError as error:
+            raise FewhopError(
+                f"The import stopped after {written:,} changes: {error} Run it again to finish.",
+                error.code,
+            ) from error
+        return replica.view.version
+
+
+def _doubts_about_labels(live: Snapshot, data: Snapshot) -> Iterator[str]:
+    known, given = ({n for label in s.classes for n in members(label)} for s in (live, data))
+    if known and (new := sorted(given - known)):
+        yield f"The graph has no class {listed(map(quoted, new))} yet. Check the spelling."

@@ -1,0 +1,54 @@
+"""Chooses a release's inputs from the feature values that training sees."""
+
+import numpy as np
+
+from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.graph.schema import Column
+from fewhop.core.jit import Array
+from fewhop.training.data.splits import TrainData
+
+MAX_CATEGORY_INPUTS = 256
+
+
+def fit_scaling(task: TrainData) -> Scaling:
+    features, columns = task.view.snapshot.arrays.features, task.view.schema.columns
+    fields, numbers, flags = task.view.schema.fields, [], []
+    for start in range(0, len(columns), 32):  # a band at a time: one column alone is strided
+        band = features[task.seen, start : start + 32].T.astype(np.float64, order="C")
+        for column, values in zip(columns[start:], band, strict=False):
+            known = values[~np.isnan(values)]
+            if column.kind == "category":
+                flags += _categories(column, known)
+                continue
+            # A vector or a set is missing as a whole, so one flag tells.
+            later_part = column.group and fields[column.group].first.name != column.name
+            numbers.append(_number(column, known))
+            if 0 < len(known) < len(values) and not later_part:
+                flags.append(Input(column=column.name, missing=True))
+    return Scaling((*numbers, *flags))
+
+
+def fit_edge_inputs(task: TrainData) -> tuple[Input, ...]:
+    values = task.view.snapshot.edge_features
+    return tuple(
+        _number(Column(name=name), each[~np.isnan(each)].astype(np.float64))
+        for name, each in zip(task.view.schema.edge_columns, values.T, strict=True)
+    )
+
+
+def _number(column: Column, known: Array) -> Input:
+    if len(known) == 0 or np.ptp(known) < 1e-30:
+        return Input(column=column.name, scale=0)  # nothing was learnt, so no value may matter
+    if column.kind == "set":
+        return Input(column=column.name)
+    if known.min() == 0 and np.count_nonzero(known) < len(known) / 2:
+        # Counts of words and the like. Standardising would make the rarest ones the loudest.
+        scale = 1 / np.sqrt(np.mean(known[known > 0] ** 2))
+        return Input(column=column.name, scale=scale, fill=known.mean() * scale)
+    return Input(column=column.name, shift=known.mean(), scale=1 / known.std())
+
+
+def _categories(column: Column, known: Array) -> list[Input]:
+    codes, counts = np.unique(known.astype(np.int64), return_counts=True)
+    commonest = np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORY_INPUTS]])
+    return [Input(column=column.name, category=column.categories[code]) for code in commonest]

@@ -1,0 +1,187 @@
+"""What a training run may see of a graph, and the nodes that it is judged on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.ids import hash_id
+from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array, frozen
+from fewhop.training.data.task import Metric, TaskSpec
+
+Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
+SHARES = 0.6, 0.8
+"""Of the labels: where those for training end, and where those for validation do."""
+UNSEEN_SHARE = 0.2
+MAX_HELD_OUT = 10_000
+"""For accuracy. The other metrics and thresholds rest on rare nodes, and get ten times as many."""
+MAX_DISTILLED = 500_000
+HUGE_EDGES = 10_000_000
+"""Past this, a pass over the whole graph takes minutes, and is made only where it is needed."""
+
+
+@dataclass(frozen=True)
+class TrainData:
+    """All that training is given. It holds no test label, and nothing of a hidden node."""
+
+    view: View
+    valid_view: View
+    """The same, but under the strict protocol, where the validation nodes are added to it."""
+    spec: TaskSpec
+    codes: Array
+    """Each training and validation node's label, as a position in the graph's; otherwise -1."""
+    seen: Array
+    train: Array
+    valid: Array
+    """A student memorises the teacher on the nodes it is distilled on, so these are left out."""
+    spared: Array | None = None
+    """And so are these, on which the students will be compared with another release's."""
+    most_distilled: int = MAX_DISTILLED
+
+    @cached_property
+    def distil(self) -> Array:
+        """Of too many, a sample, in which the training nodes have first claim to half the room."""
+        rows = np.setdiff1d(self.seen, self.valid)
+        rows = rows if self.spared is None else np.setdiff1d(rows, self.spared)
+        if len(rows) <= self.most_distilled:
+            return rows
+        rows = hash_shuffle(rows, self.view.snapshot.arrays.hashes, "distil")
+        labelled = np.isin(rows, self.train)
+        first = labelled & (labelled.cumsum() <= self.most_distilled // 2)
+        return np.sort(np.concatenate([rows[first], rows[~first]])[: self.most_distilled])
+
+    def wanted(self, rows: Array) -> Array:
+        """What a network should give for `rows`, as float32 [rows, classes] of 0 and 1."""
+        return self.spec.truth(self.codes[rows])[:, : len(self.spec.classes)].astype(np.float32)
+
+    def valid_score(self, scores: Array) -> float:
+        """The metric of scores for the validation nodes."""
+        return self.spec.score(scores, self.spec.truth(self.codes[self.valid])) or 0.0
+
+
+@dataclass(frozen=True)
+class EvalData:
+    """What the exported models are scored on."""
+
+    view: View
+    spec: TaskSpec
+    codes: Array
+    valid: Array
+    test: Array
+    unseen: Array
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.union1d(self.valid, self.test)
+
+    @property
+    def judged(self) -> Array:
+        return self.test if len(self.test) else self.valid
+
+    @property
+    def newest(self) -> Array:
+        """The nodes that stand best for those that will arrive."""
+        return self.unseen if len(self.unseen) else self.test
+
+    @cached_property
+    def edgeless(self) -> View:
+        return edgeless(self.view)
+
+
+def edgeless(view: View) -> View:
+    snapshot = view.snapshot
+    indptr, indices, *_ = snapshot.arrays
+    arrays = snapshot.arrays._replace(indptr=frozen(np.zeros_like(indptr)), indices=indices[:0])
+    return View.of(replace(snapshot, arrays=arrays, edge_features=snapshot.edge_features[:0]))
+
+
+def tickets(hashes: Array, seed: object) -> Array:
+    """A random number for each id, which follows from its hash and `seed` alone."""
+    drawn: Array = hashes ^ np.uint64(hash_id(str(seed)))
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's finaliser
+        drawn = (drawn ^ (drawn >> np.uint64(31))) * np.uint64(factor)
+    return drawn
+
+
+def hash_shuffle(rows: Array, hashes: Array, seed: object) -> Array:
+    return rows[np.argsort(tickets(hashes[rows], seed))]
+
+
+def random_split(groups: Array, hashes: Array, salt: str, ends: Sequence[float] = SHARES) -> Array:
+    """States for the nodes whose group is not -1. Each group is divided in the same shares, and
+    its first node trains, so that a rare class is learnt and judged."""
+    rows = hash_shuffle(np.flatnonzero(groups >= 0), hashes, salt)
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    sizes = np.bincount(groups[rows], minlength=1)
+    rank = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[groups[rows]]
+    first = np.clip(np.round(ends[0] * sizes), 1, np.maximum(sizes - 1, 1))
+    second = np.maximum(np.round(ends[1] * sizes), first + 1)
+    states = np.zeros(len(groups), np.int32)
+    states[rows] = State.TRAIN + (rank >= first[groups[rows]]) + (rank >= second[groups[rows]]) * 1
+    return states
+
+
+def make_splits(
+    snapshot: Snapshot,
+    protocol: Protocol,
+    seed: int,
+    metric: Metric | None = None,
+    positive: str | None = None,
+    precision: float | None = None,
+) -> tuple[TrainData, EvalData]:
+    hashes, labels = snapshot.arrays.hashes, snapshot.arrays.labels
+    everyone = np.arange(snapshot.nodes, dtype=np.int32)
+    states = np.where(labels[:, STATE] == State.WRITTEN, State.TRAIN, labels[:, STATE])
+    train, valid, test = (everyone[states == s] for s in (State.TRAIN, State.VALID, State.TEST))
+    if not snapshot.classes:
+        raise FewhopError("No node has a label. Name the column to predict with --label.")
+    spec = TaskSpec.of(snapshot, labels[train, LABEL], metric, positive, precision)
+    learnt = spec.classes
+    if len(learnt) < 2 or len(valid) == 0:
+        raise FewhopError(
+            "Training needs labelled nodes of at least two classes, and a validation node. There "
+            f"are {len(train):,} training nodes of {len(learnt)} classes, and {len(valid):,} "
+            "validation nodes. Label more nodes, or change the split.",
+            "too_few_labels",
+        )
+    most = MAX_HELD_OUT * (1 if spec.metric == "accuracy" and positive is None else 10)
+    valid = np.sort(hash_shuffle(valid, hashes, "valid")[:most])
+    _check_can_judge(spec, spec.truth(labels[valid, LABEL]))
+
+    hidden = np.zeros(snapshot.nodes, bool)
+    if protocol == "inductive":
+        hidden[hash_shuffle(test, hashes, seed)[: round(UNSEEN_SHARE * len(test))]] = True
+    elif protocol == "strict":
+        hidden = states != State.TRAIN
+    view = valid_view = View.of(snapshot.without(hidden))
+    if hidden[valid].any():
+        valid_view = View.of(snapshot.without(hidden & (labels[:, STATE] != State.VALID)))
+    task = TrainData(
+        view,
+        valid_view,
+        spec,
+        np.where(states == State.TEST, -1, labels[:, LABEL]),
+        everyone[~hidden],
+        train,
+        valid,
+    )
+    return task, EvalData(
+        View.of(snapshot), spec, labels[:, LABEL], valid, test, test[hidden[test]]
+    )
+
+
+def _check_can_judge(spec: TaskSpec, truth: Array) -> None:
+    positive = spec.decision.positive
+    undefined = spec.score(np.zeros((len(truth), len(spec.classes))), truth) is None
+    if undefined or (positive is not None and not truth[:, positive].any()):
+        raise FewhopError(
+            f"The {len(truth):,} validation nodes lack a class, so they give no {spec.metric} or "
+            "threshold to choose by. Label more nodes, or change the split or --metric.",
+            "too_few_labels",
+        )

@@ -1,0 +1,106 @@
+"""Writes a graph as two Parquet files, which keep every id and value exactly as it is."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import staged
+from fewhop.core.graph.layers import LABEL, STATE
+from fewhop.core.graph.schema import Field, Schema
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.training.data.tables.files import Workspace
+from fewhop.training.data.tables.table import Exported, key
+from fewhop.training.data.tables.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
+
+NODES, EDGES = "nodes.parquet", "edges.parquet"
+_SPLITS = np.array([None, "train", "valid", "test", "written"])
+_TYPES = {
+    "number": "FLOAT",
+    "boolean": "BOOLEAN",
+    "category": "VARCHAR",
+    "date": "TIMESTAMP",
+    "vector": "JSON::FLOAT[]",
+    "set": "JSON::VARCHAR[]",
+}
+
+
+def export_tables(snapshot: Snapshot, folder: Path) -> None:
+    """Make `folder`, whole or not at all."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FewhopError(f"{folder} exists and is not an empty folder. Name a new one.")
+    *_, features, labels = snapshot.arrays
+    ids = np.array(list(map(snapshot.ids.id, range(snapshot.nodes))), object)
+    classes = [c if isinstance(c, str) else orjson.dumps(c).decode() for c in snapshot.classes]
+    fields, taken = snapshot.schema.fields, set(map(key, snapshot.schema.fields))
+    own = {
+        "id": (ids, "VARCHAR"),
+        "label": (
+            np.array([*classes, None], object)[labels[:, LABEL]],
+            _TYPES["set" if snapshot.multilabel else "category"],
+        ),
+        "split": (_SPLITS[labels[:, STATE]], "VARCHAR"),
+    }
+    columns = {_free(name, taken): column for name, column in own.items()}
+    columns |= {name: (_cells(f, features), _TYPES[f.first.kind]) for name, f in fields.items()}
+    of_edges = Schema(columns=(), edge_columns=snapshot.schema.edge_columns)
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with staged(folder) as draft, Workspace() as workspace:
+        draft.mkdir()
+        _write(workspace, draft / NODES, columns, snapshot.schema, snapshot.multilabel)
+        _write(workspace, draft / EDGES, _edge_columns(snapshot, ids), of_edges, False)
+
+
+def _edge_columns(snapshot: Snapshot, ids: Array) -> dict[str, tuple[Array, str]]:
+    names, pairs = snapshot.schema.edge_columns, snapshot.pairs()
+    ends = (_free(name, set(map(key, names))) for name in ("source", "target"))
+    values = View.of(snapshot).edge_values(*pairs)
+    columns = {name: (ids[rows], "VARCHAR") for name, rows in zip(ends, pairs, strict=True)}
+    return columns | {name: (values[:, at].copy(), "FLOAT") for at, name in enumerate(names)}
+
+
+def _free(name: str, taken: set[str]) -> str:
+    return _free(f"node_{name}", taken) if key(name) in taken else name
+
+
+def _cells(field: Field, features: Array) -> Array:
+    kind, stored = field.first.kind, features[:, field.positions]
+    if kind in ("number", "boolean"):
+        return stored[:, 0]
+    cells = np.full(len(stored), None)
+    for row in np.flatnonzero(~np.isnan(stored).all(1)):
+        if kind == "vector":
+            cells[row] = orjson.dumps(
+                stored[row].copy(), option=orjson.OPT_SERIALIZE_NUMPY
+            ).decode()
+        elif kind == "set":
+            cells[row] = orjson.dumps(field.decode(features[row])).decode()
+        else:
+            cells[row] = field.decode(features[row])
+            if kind == "date":
+                cells[row] = cells[row].removesuffix("Z")
+    return cells
+
+
+def _write(
+    workspace: Workspace, path: Path, columns: dict[str, Any], schema: Schema, multilabel: bool
+) -> None:
+    note = Exported(
+        format=EXPORT_FORMAT, names=list(columns), feature_schema=schema, multilabel=multilabel
+    )
+    frame = {f"c{at}": pd.Series(c, dtype=c.dtype) for at, (c, _) in enumerate(columns.values())}
+    workspace.db.register("frame", pd.DataFrame(frame))
+    cells = ", ".join(
+        f"c{at}{'' if kind in ('FLOAT', 'BOOLEAN') else '::VARCHAR'}::{kind} AS {identifier(name)}"
+        for at, (name, (_, kind)) in enumerate(columns.items())
+    )
+    workspace.db.execute(
+        f"COPY (SELECT {cells} FROM frame) TO $path (FORMAT parquet, KV_METADATA $note)",
+        {"path": str(path), "note": {EXPORT_KEY: note.model_dump_json(exclude_defaults=True)}},
+    )

@@ -1,0 +1,148 @@
+"""Reads labels: one class to a node or several, in one column or in one for each class."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.draft import MAX_CLASSES
+from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH
+from fewhop.core.graph.snapshot import Label
+from fewhop.core.jit import Array
+from fewhop.training.data.tables import lists
+from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
+from fewhop.training.data.tables.reading import Reading
+from fewhop.training.data.tables.table import SPACES, Cells, Table
+from fewhop.training.data.task import combinations
+
+_WHOLE = re.compile(r"(-?\d+)(?:[.,]0+)?")
+
+
+def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[list[Label], Array]:
+    """The distinct labels, sorted, and each row's position among them or -1."""
+    if len(positions) > 1:
+        return _from_flags(table, positions, reading)
+    cells, column = table.cells(positions[0]), table.headings[positions[0]].name
+    where = f"{table.name}, column {quoted(column)}"
+    labels: Sequence[Label]
+    if table.exported:
+        several = table.exported.multilabel
+        labels = (
+            [tuple(lists.bracketed(v) or ()) for v in cells.values] if several else cells.values
+        )
+    else:
+        cells = _respelt(text_without_gaps(table, positions[0], cells, reading), reading)
+        found = _from_masks(cells.values, reading) or _split(cells.values, where, reading)
+        labels = found or cells.values
+        _check(labels, cells, where, reading)
+    for label in labels:
+        for name in (label,) if isinstance(label, str) else label:
+            if len(name) > MAX_TEXT_LENGTH:
+                raise table.refusal(positions[0], name, "which is too long for a class.")
+    classes = sorted(set(labels))
+    codes = {label: code for code, label in enumerate(classes)}
+    return classes, cells.spread(np.array([codes[label] for label in labels], np.int32), -1)
+
+
+def _respelt(cells: Cells, reading: Reading) -> Cells:
+    """pandas writes 1 as 1.0 in a column with gaps, and each tool has its own true and false."""
+    plain = without_gaps(cells, reading)
+    wholes = list(map(_WHOLE.fullmatch, plain.values))
+    if wholes and all(wholes) and reading.options.label_separator is None:
+        kept = reading.options.missing is not None  # the user has said what is missing
+        spelt = map(_WHOLE.fullmatch, cells.values)
+        pairs = zip(spelt, cells.values, strict=True)
+        return cells.mapped(whole[1] if whole else v if kept else None for whole, v in pairs)
+    if {value.lower() for value in cells.values} <= {"true", "false"}:
+        return cells.mapped(map(str.lower, cells.values))
+    return cells
+
+
+def _from_masks(values: list[str], reading: Reading) -> list[Label] | None:
+    """Lists such as [0, 1, 0], in which place i says whether the node has the class i."""
+    masks = [lists.bracketed(value) or [] for value in values]
+    lengths = set(map(len, masks))
+    if len(lengths) != 1 or max(lengths) < (2 if len(masks) > 1 else 3):
+        return None
+    if not all(set(mask) <= {0, 1} for mask in masks):
+        return None
+    found = [tuple(sorted(map(str, np.flatnonzero(mask)))) for mask in masks]
+    if set(map(len, found)) != {1} or (reading.live and reading.live.snapshot.multilabel):
+        return [*found]
+    return [name for (name,) in found]
+
+
+def _split(values: list[str], where: str, reading: Reading) -> list[Label] | None:
+    """Each value as several classes, if that is what they are."""
+    separator = reading.options.label_separator
+    if reading.live and reading.live.classes and not reading.live.snapshot.multilabel:
+        return None
+    items = list(map(lists.bracketed, values))
+    if separator is None and values and None not in items:
+        return [tuple(lists.members_of(each or ())) for each in items]
+    if separator is None:
+        separator = next((mark for mark in ";|," if _joins_classes(values, mark)), "")
+        if reading.live and reading.live.snapshot.multilabel:
+            separator = separator or ("|" if "|" in "".join(values) else ";")
+        elif separator:
+            reading.warn(
+                f"{where}: a node has several labels, with {quoted(separator)} between them. "
+                "If each cell is one class, add --label-separator ''."
+            )
+    return [tuple(sorted(_pieces(value, separator))) for value in values] if separator else None
+
+
+def _pieces(value: str, separator: str) -> set[str]:
+    return {piece.strip(SPACES) for piece in value.split(separator)} - {""}
+
+
+def _joins_classes(values: list[str], mark: str) -> bool:
+    """Whether most of the pieces turn up in other company too, unlike those of "Korea, South"."""
+    uses = Counter(piece for value in values for piece in _pieces(value, mark))
+    joined = {piece for value in values if mark in value for piece in _pieces(value, mark)}
+    recurring = sum(uses[piece] > 1 for piece in joined)
+    return recurring > 0 if mark != "," else 2 * recurring > len(joined)
+
+
+def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) -> None:
+    names = {name for label in labels for name in ((label,) if isinstance(label, str) else label)}
+    fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names)
+    rows = int(cells.counts.sum())
+    if len(names) > MAX_CLASSES or (len(names) > 50 and max(fractions, rows) < 1.1 * len(names)):
+        raise FewhopError(
+            f"{where} has {len(names):,} values in {rows:,} rows, so they are no classes. "
+            "Name another column with --label."
+        )
+    if fractions > 20:
+        raise FewhopError(f"{where} holds measurements. fewhop predicts classes: group them first.")
+    spellings = Counter(map(_loosely, names))
+    if alike := sorted(name for name in names if spellings[_loosely(name)] > 1):
+        reading.warn(
+            f"{where}: {listed(map(quoted, alike), 4)} differ only in how they are typed, and are "
+            "separate classes. If they are one, correct the file."
+        )
+    if reading.options.missing is None and len(names) > 2:
+        for name in sorted(names & {"-1", "None", "-"}):
+            reading.warn(
+                f"{where}: {quoted(name)} is a class. If it means no label, add --missing={name}."
+            )
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def _from_flags(table: Table, positions: list[int], reading: Reading) -> tuple[list[Label], Array]:
+    """A node is labelled where any of the columns has a value."""
+    words, flags = BOOLEANS | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}, []
+    for position in positions:
+        cells = without_gaps(table.cells(position), reading)
+        for value in cells.values:
+            if value.lower() not in words:
+                raise table.refusal(position, value, "but with several labels each must be 0 or 1.")
+        flags.append(cells.spread(np.array([words[v.lower()] for v in cells.values], float)))
+    matrix, names = np.stack(flags, 1), [table.headings[at].name for at in positions]
+    return combinations(matrix, names, several=bool((matrix.sum(1) == 0).any()))

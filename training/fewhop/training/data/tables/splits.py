@@ -1,0 +1,83 @@
+"""Which split each label belongs to: as a column says, or by time."""
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.layers import State
+from fewhop.core.jit import Array
+from fewhop.training.data.splits import SHARES
+from fewhop.training.data.tables.columns import ColumnReader, LeftOut
+from fewhop.training.data.tables.missing import without_gaps
+from fewhop.training.data.tables.reading import Reading
+from fewhop.training.data.tables.table import Table, key
+
+SPLIT_NAMES = ("split", "set", "subset", "partition", "fold")
+MASK_NAMES = {
+    State.TRAIN: ("train_mask",),
+    State.VALID: ("val_mask", "valid_mask"),
+    State.TEST: ("test_mask",),
+}
+WORDS = {
+    **dict.fromkeys(("train", "training"), State.TRAIN),
+    **dict.fromkeys(("valid", "val", "validation", "validate", "dev"), State.VALID),
+    **dict.fromkeys(("test", "testing", "holdout"), State.TEST),
+    "written": State.WRITTEN,
+    **dict.fromkeys(("unlabelled", "unlabeled", "unused"), State.UNLABELLED),
+}
+
+
+def names_splits(table: Table, position: int) -> bool:
+    words = set(map(key, table.cells(position).values))
+    return bool(words & {"train", "training"}) or (
+        key(table.headings[position].name) == "split" and bool(words & {*WORDS})
+    )
+
+
+def from_column(table: Table, position: int, labelled: Array, reading: Reading) -> Array:
+    """Each row's State. Dates or numbers put the earliest 60% of the labels in training."""
+    cells = without_gaps(table.cells(position), reading)
+    if not cells.values or not WORDS.keys().isdisjoint(map(key, cells.values)):
+        for value in cells.values:
+            if key(value) not in WORDS:
+                raise table.refusal(position, value, "but a split is train, valid or test.")
+        states = np.array([WORDS[key(value)] for value in cells.values], np.int32)
+        return cells.spread(states, State.UNLABELLED)
+
+    times = _times(table, position, reading)
+    ordered = np.sort(times[labelled & ~np.isnan(times)])
+    if len(distinct := np.unique(ordered)) < 3:
+        raise FewhopError(
+            f"{table.name}: column {quoted(table.headings[position].name)} has {len(distinct)} "
+            "values among the labelled nodes, and a split by time needs three or more."
+        )
+    # Nodes of one moment stay together, and no split is empty.
+    first, second = np.searchsorted(distinct, ordered[[int(e * len(ordered)) for e in SHARES]])
+    first = min(max(first, 1), len(distinct) - 2)
+    second = min(max(second, first + 1), len(distinct) - 1)
+    steps = np.searchsorted(distinct[[first, second]], times, side="right")
+    return np.where(np.isnan(times), State.UNLABELLED, State.TRAIN + steps)
+
+
+def from_masks(table: Table, masks: dict[State, int], reading: Reading) -> Array:
+    states = None
+    for state, position in masks.items():
+        chosen = ColumnReader(table, position, reading, None).read().values[:, 0] == 1
+        states = np.zeros(len(chosen), np.int32) if states is None else states
+        if overlap := np.count_nonzero(states[chosen]):
+            raise FewhopError(f"{table.name}: {overlap:,} nodes are in more than one split's mask.")
+        states[chosen] = state
+    assert states is not None
+    return states
+
+
+def _times(table: Table, position: int, reading: Reading) -> Array:
+    try:
+        encoded = ColumnReader(table, position, reading, None).read(judge=False)
+        if encoded.columns[0].kind in ("number", "date"):
+            return encoded.values[:, 0]
+    except LeftOut:
+        pass
+    raise FewhopError(
+        f"--split: column {quoted(table.headings[position].name)} of {table.name} must hold train, "
+        "valid and test, or else dates or numbers to split by time."
+    )

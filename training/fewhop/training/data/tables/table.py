@@ -1,0 +1,198 @@
+"""A table in DuckDB whose cells are all text, whatever file or frame it came from."""
+
+import re
+import unicodedata
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+from pydantic import BaseModel
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.schema import Schema
+from fewhop.core.jit import Array
+from fewhop.training.data.tables.numbers import decimal_marks
+
+SPACES = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
+_TYPED = re.compile(  # Neo4j's and Neptune's headers
+    r"(.*?):(id|start_id|end_id|label|type|ignore|int|long|short|byte|float|double|bool|boolean"
+    r"|string|char|date|(?:local)?(?:date)?time|duration|point)(\(.*\))?(\[\])?(?:\{.*\})?",
+    re.IGNORECASE,
+)
+_NEPTUNE = {"~id": "id", "~from": "start_id", "~to": "end_id"}
+
+
+def key(name: str) -> str:
+    """A name without what people vary: letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def loosely(value: str) -> str:
+    """An id or a code without what typing it, or saving it as a number, may change."""
+    folded = unicodedata.normalize("NFKC", value).casefold()
+    return folded.removesuffix(".0").lstrip("0").strip("='\"")
+
+
+@dataclass(frozen=True)
+class Heading:
+    name: str
+    written: str
+    declared: str = ""
+    """The type or role in the header, such as `int`, `string[]` or `start_id`."""
+    space: str = ""
+    """Neo4j's group of ids."""
+
+    @classmethod
+    def of(cls, written: str, position: int) -> "Heading":
+        name = written.strip(SPACES)
+        if match := _TYPED.fullmatch(name):
+            declared = match[2].lower() + (match[4] or "")
+            return cls(match[1] or name, name, declared, match[3] or "")
+        if not name or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name):
+            return cls(f"column{position + 1}", name, "" if position else "index")
+        return cls(name, name, _NEPTUNE.get(name.lower(), ""))
+
+
+class Exported(BaseModel):
+    """What `fewhop graph export` notes in its files, so that nothing in them has to be guessed."""
+
+    format: int
+    names: list[str]
+    feature_schema: Schema
+    multilabel: bool = False
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as its distinct values, and each row's position among them: -1 where it is empty."""
+
+    values: list[str]
+    codes: Array
+
+    @classmethod
+    def of(cls, cells: Sequence[str | None]) -> "Cells":
+        positions: dict[str | None, int] = {None: -1, "": -1}
+        codes = (positions.setdefault(cell, len(positions) - 2) for cell in cells)
+        array = np.fromiter(codes, np.int32, len(cells))
+        return cls([value for value in positions if value], array)
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+
+    def mapped(self, values: Iterable[str | None]) -> "Cells":
+        """With each distinct value replaced by the next of `values`."""
+        new = Cells.of([*values, None])
+        return Cells(new.values, new.codes[self.codes])
+
+    def spread(self, values: Any, empty: float = np.nan) -> Array:
+        """For each row, the item of `values` that belongs to its cell."""
+        values = np.asarray(values)
+        filler = np.full((1, *values.shape[1:]), empty, values.dtype)
+        spread: Array = np.concatenate([values, filler])[self.codes]
+        return spread
+
+
+@dataclass(eq=False)
+class Table:
+    """Its SQL columns are c0, c1, ... and `n`, which numbers the rows as they were read."""
+
+    db: DuckDBPyConnection
+    name: str
+    headings: list[Heading]
+    separator: str | None = None
+    """None for a format that has types and nulls of its own."""
+    first_row: list[str] | None = None
+    """Until it is settled whether that is a header."""
+    comment: list[str] | None = None
+    """The cells of the last comment above it, which may name the columns."""
+    named: bool = True
+    exported: Exported | None = None
+    row_number: Callable[[int], int] = (1).__add__
+    sql: str = field(default_factory=lambda: f"t{uuid.uuid4().hex}")
+
+    def fill(self, cells: Sequence[str], source: str, parameters: Any = None) -> None:
+        """Load the SQL expressions `cells` from `source`. Empty rows are left out."""
+        read = ", ".join(f"{cell} AS v{at}" for at, cell in enumerate(cells))
+        columns = ", ".join(
+            f"{f'v{at}' if self.exported else _trimmed(f'v{at}')} AS c{at}"
+            for at in range(len(cells))
+        )
+        any_value = ", ".join(f"c{at}" for at in range(len(cells)))
+        self.db.execute(
+            f"CREATE TABLE {self.sql} AS FROM (SELECT row_number() OVER () - 1 AS n, {columns} "
+            f"FROM (SELECT {read} FROM {source})) WHERE concat({any_value}) <> ''",
+            parameters,
+        )
+
+    def rows(self, select: str, rest: str = "", parameters: Any = None) -> list[tuple[Any, ...]]:
+        return self.db.execute(f"SELECT {select} FROM {self.sql} {rest}", parameters).fetchall()
+
+    def delete(self, where: str, parameters: Any = None) -> int:
+        deleted = self.db.execute(f"DELETE FROM {self.sql} WHERE {where}", parameters).fetchall()
+        return int(deleted[0][0])
+
+    def cells(self, position: int) -> Cells:
+        query = f"SELECT coalesce(c{position}, '') AS cell FROM {self.sql}"
+        return Cells.of(self.db.execute(query).fetchnumpy()["cell"].tolist())
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """Those that its first rows show."""
+        if self.separator is None:
+            return {"."}
+        columns = ", ".join(f"c{at}" for at in range(min(len(self.headings), 50)))
+        return decimal_marks(filter(None, set().union(*self.rows(columns, "LIMIT 500"))))
+
+    def place(self, n: int) -> str:
+        return f"{self.name}, row {self.row_number(n):,}"
+
+    def refusal(self, position: int, value: str, problem: str) -> FewhopError:
+        """An error about the first cell of a column that holds `value`."""
+        ((n,),) = self.rows("min(n)", f"WHERE c{position} = ?", [value])
+        column = quoted(self.headings[position].name)
+        place = self.name if n is None else self.place(n)
+        return FewhopError(f"{place}: column {column} holds {quoted(value)}, {problem}")
+
+    def find(self, name: str) -> int | None:
+        """The column of that name: as it is written, or else but for case and punctuation."""
+        for spelt in (str, key):
+            found = [
+                at
+                for at, heading in enumerate(self.headings)
+                if spelt(name) and spelt(name) in (spelt(heading.name), spelt(heading.written))
+            ]
+            if len(found) > 1:
+                raise FewhopError(f"{self.name} has two columns {quoted(name)}. Rename one.")
+            if found:
+                return found[0]
+        return self.find(f"column{name}") if name.isdecimal() and not self.named else None
+
+    def declaring(self, *kinds: str) -> list[int]:
+        return [at for at, heading in enumerate(self.headings) if heading.declared in kinds]
+
+    def columns(self) -> str:
+        names = listed((quoted(heading.name) for heading in self.headings), 40)
+        return f"{self.name} has {'' if self.named else 'no header, and so '}{names}"
+
+
+def listed_names(names: Sequence[str], tables: Iterable[Table]) -> list[str]:
+    """`names`, each split at its commas unless it is a column's whole name."""
+    whole = {heading.name for table in tables for heading in table.headings}
+    parts = ([name] if name in whole else name.split(",") for name in names)
+    return [part.strip() for each in parts for part in each if part.strip()]
+
+
+def no_column(name: str, flag: str, tables: Iterable[Table]) -> FewhopError:
+    found = "; ".join(table.columns() for table in tables) or "Give --nodes"
+    return FewhopError(f"{flag}: there is no column {quoted(name)}. {found}.")
+
+
+def _trimmed(cell: str) -> str:
+    """Trimming is slow, and few cells need it."""
+    plain = f"ascii({cell}) BETWEEN 33 AND 126 AND right({cell}, 1) BETWEEN '!' AND '~'"
+    return f"CASE WHEN {plain} THEN {cell} ELSE trim({cell}, '{SPACES}') END"

@@ -1,0 +1,163 @@
+"""Reads the formats that have types of their own: Parquet, JSON and data frames."""
+
+import glob
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import orjson
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.formats import check_format
+from fewhop.training.data.tables.table import Exported, Heading, Table
+
+EXPORT_FORMAT, EXPORT_KEY = 1, "fewhop"
+_WHOLE_FLOATS = {"float": 2**24, "double": 2**53}
+_MAX_KEYS = 100_000
+_SPANS = "interval", "period"
+
+
+def load_frame(table: Table, frame: Any) -> None:
+    if hasattr(frame, "reset_index"):
+        relation = table.db.from_df(_plain_pandas(frame))
+    elif hasattr(frame, "__arrow_c_stream__"):
+        if hasattr(frame, "with_columns"):  # Polars, whose columns of no type DuckDB cannot take
+            frame = frame.cast({n: str for n, kind in frame.schema.items() if str(kind) == "Null"})
+        relation = table.db.from_arrow(frame.__arrow_c_stream__())
+    else:
+        raise FewhopError(f"{table.name} must be a path, or a pandas, Polars or Arrow table.")
+    _load(table, relation)
+
+
+def _plain_pandas(frame: Any) -> Any:
+    """With its index, which may hold the ids, as a column, and only types that DuckDB has."""
+    named = any(frame.index.names) and not set(frame.index.names) & set(frame.columns)
+    frame = frame if named else frame.rename_axis(["Unnamed: 0"] * frame.index.nlevels)
+    frame = frame.reset_index(allow_duplicates=True).rename(columns=str)
+    for at, kind in enumerate(frame.dtypes):
+        if kind.name == "category" and kind.categories.dtype.name.startswith(_SPANS):
+            frame.isetitem(at, frame.iloc[:, at].cat.rename_categories(str))
+        elif kind.name.startswith(_SPANS):
+            frame.isetitem(at, frame.iloc[:, at].astype("string"))
+        elif kind.name.startswith("Sparse"):
+            frame.isetitem(at, frame.iloc[:, at].sparse.to_dense())
+    return frame
+
+
+def load_parquet(table: Table, path: Path) -> None:
+    names = [glob.escape(str(part.absolute())) for part in _parts(path)]
+    relation = table.db.read_parquet(names, hive_partitioning=path.is_dir(), union_by_name=True)
+    query = "SELECT key, value FROM parquet_kv_metadata(?)"
+    notes = dict(table.db.execute(query, [names[0]]).fetchall())
+    if note := notes.get(EXPORT_KEY.encode()):
+        exported = Exported.model_validate_json(note)
+        check_format(exported.format, EXPORT_FORMAT, path)
+        # DuckDB renames columns that differ only in case. Any other difference is a later edit.
+        if len(exported.names) == len(relation.columns) and all(
+            map(str.startswith, relation.columns, exported.names)
+        ):
+            table.exported = exported
+    _load(table, _with_index(relation, notes.get(b"pandas")) if len(names) == 1 else relation)
+
+
+def _parts(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if (path / "_delta_log").exists():
+        raise FewhopError(f"{path} is a Delta table, which keeps old rows too. Save it as Parquet.")
+    parts = [
+        part
+        for part in sorted(path.rglob("*.parquet"))
+        if part.is_file()  # Spark's unfinished parts are under _temporary
+        and not any(name[0] in "._" and "=" not in name for name in part.relative_to(path).parts)
+    ]
+    if not parts:
+        raise FewhopError(f"{path} is a folder with no .parquet file in it. Name a file.")
+    return parts
+
+
+def _with_index(relation: duckdb.DuckDBPyRelation, note: bytes | None) -> duckdb.DuckDBPyRelation:
+    """pandas saves an index that counts in even steps, as ids often do, only as a note."""
+    for index in orjson.loads(note or b"{}").get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in relation.columns:
+            name = identifier(str(index["name"] or "Unnamed: 0"))
+            count = f"{index['start']:d} + {index['step']:d} * (row_number() OVER () - 1)"
+            return relation.project(f"{count} AS {name}, *")
+    return relation
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""').replace("\0", " ") + '"'
+
+
+def _load(table: Table, relation: duckdb.DuckDBPyRelation) -> None:
+    names, cells = [], []
+    for at, (column, kind) in enumerate(zip(relation.columns, relation.types, strict=True)):
+        for name, cell in _as_text(column, f"#{at + 1}", kind):
+            names.append(name)
+            cells.append(cell)
+    if table.exported:
+        table.headings = [Heading(name, name) for name in table.exported.names]
+    else:
+        table.headings = [Heading.of(name, at) for at, name in enumerate(names)]
+    relation.create_view("typed")
+    table.fill(cells, "typed")
+
+
+def _as_text(name: str, cell: str, kind: Any) -> Iterator[tuple[str, str]]:
+    """The name and SQL of a column as text, or of each field of a record."""
+    if kind.id == "struct":
+        for field, inner in kind.children:
+            yield from _as_text(f"{name}.{field}", f"({cell}).{identifier(field)}", inner)
+    elif kind.id in ("list", "array"):
+        yield name, f"to_json({cell})::VARCHAR"
+    elif kind.id == "interval":
+        yield name, f"epoch({cell})::VARCHAR"
+    elif limit := _WHOLE_FLOATS.get(kind.id):
+        # pandas makes floats of whole numbers, ids among them, in a column that has a gap.
+        whole = f"abs({cell}) < {limit} AND {cell} = trunc({cell}) THEN {cell}::BIGINT::VARCHAR"
+        yield name, f"CASE WHEN isnan({cell}) THEN NULL WHEN {whole} ELSE {cell}::VARCHAR END"
+    else:
+        yield name, f"{cell}::VARCHAR"
+
+
+def load_json(table: Table, copy: Path) -> None:
+    """JSON Lines, or an array of objects. No number passes through a float on its way to text."""
+    source, parameters = "read_json_objects(?, format = 'auto')", [str(copy)]
+    query = f"SELECT json_structure(json), count(*), min(json::VARCHAR) FROM {source} GROUP BY 1"
+    shapes = table.db.execute(query, parameters).fetchall()
+    places: dict[tuple[str, ...], int] = {}
+    valued = set()
+    for text, count, example in shapes:
+        if not isinstance(shape := orjson.loads(text), dict):
+            raise FewhopError(
+                f"{table.name}: each row must be a JSON object, not {quoted(example)}."
+            )
+        if count == len(shapes) == 1 and all(isinstance(v, dict | list) for v in shape.values()):
+            raise FewhopError(
+                f'{table.name} is one object. Save one for each row, as orient="records" does.'
+            )
+        for place, (path, kind) in enumerate(_fields(shape)):
+            places[path] = min(place, places.get(path, place))
+            if kind != "NULL":
+                valued.add(path)
+    records = {path[:end] for path in places for end in range(1, len(path))}
+    paths = sorted(places.keys() - (records - valued), key=lambda path: (places[path], path))
+    if not 0 < len(paths) <= _MAX_KEYS:
+        raise FewhopError(f"{table.name} has {len(paths):,} keys, and so is no table of rows.")
+    table.headings = [Heading.of(".".join(path), at) for at, path in enumerate(paths)]
+    pointers = ["".join("/" + k.replace("~", "~0").replace("/", "~1") for k in p) for p in paths]
+    table.fill(
+        [f"cells[{at + 1}]" for at in range(len(paths))],
+        f"(SELECT json_extract_string(json, ?) AS cells FROM {source})",
+        [pointers, *parameters],
+    )
+
+
+def _fields(shape: dict[str, Any], *above: str) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for name, kind in shape.items():
+        if isinstance(kind, dict):
+            yield from _fields(kind, *above, name)
+        else:
+            yield (*above, name), kind

@@ -1,0 +1,216 @@
+"""What a run predicts, and the figures that it is judged by."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.snapshot import Label, Snapshot
+from fewhop.core.inference.decision import Decision
+from fewhop.core.jit import Array
+from fewhop.core.releases.report import ClassReport
+
+Metric: TypeAlias = Literal["accuracy", "roc_auc", "average_precision", "macro_f1"]
+
+
+def members(label: Label) -> tuple[str, ...]:
+    return (label,) if isinstance(label, str) else label
+
+
+def membership(labels: tuple[Label, ...], names: list[str]) -> Any:
+    """A sparse mask of each label's classes, and a last, empty row for the code -1."""
+    positions = {name: at for at, name in enumerate(names)}
+    columns = [positions[name] for label in labels for name in members(label)]
+    starts = np.cumsum([0, *(len(members(label)) for label in labels), 0])
+    return csr_array((np.ones(len(columns), bool), columns, starts), (len(labels) + 1, len(names)))
+
+
+def class_counts(snapshot: Snapshot, codes: Array) -> dict[str, int]:
+    names = sorted({name for label in snapshot.classes for name in members(label)})
+    counts = membership(snapshot.classes, names)[codes].sum(0)
+    return dict(zip(names, map(int, counts), strict=True))
+
+
+def fitting_metric(counts: dict[str, int], multilabel: bool, positive: str | None) -> Metric:
+    """Accuracy, unless always guessing the commonest classes would score well by it."""
+    sizes = sorted(filter(None, counts.values())) or [1]
+    if multilabel:
+        return "macro_f1"
+    if positive is not None or len(sizes) == 2:
+        share = (sizes[0] if positive is None else counts[positive]) / sum(sizes)
+        if share < 0.05:
+            return "average_precision"
+        return "roc_auc" if share < 1 / 3 or positive is not None else "accuracy"
+    uneven = sizes[-1] > 10 * sizes[0] or 3 * sizes[-1] > 2 * sum(sizes)
+    return "macro_f1" if uneven else "accuracy"
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    decision: Decision
+    """With no threshold yet. Its classes are those that have a training node."""
+    names: tuple[str, ...]
+    """Those, and then the graph's other classes, which a model can only get wrong."""
+    metric: Metric
+    precision: float | None
+    rarer: int | None
+    """Of two classes, the one that a ranking is judged on."""
+    _membership: Any
+
+    @classmethod
+    def of(
+        cls,
+        snapshot: Snapshot,
+        training_codes: Array,
+        metric: Metric | None = None,
+        positive: str | None = None,
+        precision: float | None = None,
+    ) -> "TaskSpec":
+        counts, multilabel = class_counts(snapshot, training_codes), snapshot.multilabel
+        learnt = [name for name, count in counts.items() if count]
+        if positive is not None:
+            positive = _positive(positive, learnt, multilabel)
+        elif precision is not None:
+            raise FewhopError("--precision is that of a class. Name it with --positive-class.")
+        names = [*learnt, *(name for name, count in counts.items() if not count)]
+        binary = len(learnt) == 2 and not multilabel
+        return cls(
+            Decision(tuple(learnt), multilabel, positive),
+            tuple(names),
+            metric or fitting_metric(counts, multilabel, positive),
+            precision,
+            learnt.index(min(learnt, key=counts.__getitem__)) if binary else None,
+            membership(snapshot.classes, names),
+        )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.decision.classes
+
+    def truth(self, codes: Array) -> Array:
+        """A mask [nodes, names] of the classes that nodes with these labels have."""
+        mask: Array = self._membership[codes].toarray()
+        return mask
+
+    def fitted(self, scores: Array, truth: Array) -> Decision:
+        """With the threshold, if one is needed, that suits these validation nodes."""
+        if (positive := self.decision.positive) is not None:
+            threshold = _threshold(scores[:, positive], truth[:, positive], self.precision)
+        elif self.decision.multilabel:
+            threshold = _threshold(scores.ravel(), truth[:, : len(self.classes)].ravel(), None)
+        else:
+            return self.decision
+        return replace(self.decision, threshold=threshold)
+
+    def score(self, scores: Array, truth: Array, decision: Decision | None = None) -> float | None:
+        """The metric, or None where these nodes do not define it."""
+        if len(scores) == 0:
+            return None
+        ranks = self.metric not in ("accuracy", "macro_f1")
+        chosen = scores if ranks else (decision or self.fitted(scores, truth)).chosen(scores)
+        return self.judge(scores, chosen, truth)
+
+    def judge(self, scores: Array, chosen: Array, truth: Array) -> float | None:
+        """The same, where the classes have been `chosen` already. A ranking reads the scores."""
+        if self.metric == "accuracy":
+            return float(self.right(chosen, truth).mean())
+        if self.metric == "macro_f1":
+            chosen = self._wide(chosen)
+            present = truth.any(0) | chosen.any(0)
+            return float(_f1(chosen, truth)[present].mean()) if present.any() else None
+        focus = self.rarer if self.decision.positive is None else self.decision.positive
+        columns = range(len(self.classes)) if focus is None else [focus]
+        figures = [_ranking(self.metric, scores[:, at], truth[:, at]) for at in columns]
+        defined = [figure for figure in figures if figure is not None]
+        return float(np.mean(defined)) if defined else None
+
+    def right(self, chosen: Array, truth: Array) -> Array:
+        return np.asarray((self._wide(chosen) == truth).all(1))
+
+    def by_class(self, scores: Array, truth: Array, decision: Decision) -> dict[str, ClassReport]:
+        chosen, scores = self._wide(decision.chosen(scores)), self._wide(scores)
+        hits, given, nodes = (chosen & truth).sum(0), chosen.sum(0), truth.sum(0)
+        f1 = _f1(chosen, truth)
+        return {
+            name: ClassReport(
+                nodes=nodes[at],
+                precision=hits[at] / given[at] if given[at] else None,
+                recall=hits[at] / nodes[at] if nodes[at] else None,
+                f1=f1[at] if given[at] or nodes[at] else None,
+                roc_auc=_ranking("roc_auc", scores[:, at], truth[:, at]),
+                average_precision=_ranking("average_precision", scores[:, at], truth[:, at]),
+            )
+            for at, name in enumerate(self.names)
+        }
+
+    def _wide(self, values: Array) -> Array:
+        return np.pad(values, ((0, 0), (0, len(self.names) - values.shape[1])))
+
+
+def _positive(name: str, learnt: list[str], multilabel: bool) -> str:
+    if multilabel:
+        raise FewhopError("--positive-class needs one label to a node, and these have several.")
+    alike = [each for each in learnt if each.casefold() == name.casefold()]
+    if name not in learnt and len(alike) != 1:
+        raise FewhopError(
+            f"--positive-class: no training node has the class {quoted(name)}. "
+            f"Choose one of: {listed(learnt)}."
+        )
+    return name if name in learnt else alike[0]
+
+
+def _f1(chosen: Array, truth: Array) -> Array:
+    f1: Array = 2 * (chosen & truth).sum(0) / np.maximum(chosen.sum(0) + truth.sum(0), 1)
+    return f1
+
+
+def _ranking(metric: str, scores: Array, truth: Array) -> float | None:
+    """As scikit-learn has them, whose checks take longer than an epoch where labels are many."""
+    if truth.all() or not truth.any():
+        return None
+    levels = np.unique(-scores, return_inverse=True)[1]
+    hits, misses = np.bincount(levels, truth), np.bincount(levels, ~truth)
+    if metric == "roc_auc":
+        return float(misses @ (hits.cumsum() - hits / 2) / (hits.sum() * misses.sum()))
+    return float(hits @ (hits.cumsum() / (hits + misses).cumsum()) / hits.sum())
+
+
+def _threshold(scores: Array, truth: Array, precision: float | None) -> float:
+    """The best F1, or the most recall at `precision`, or failing that the highest precision.
+
+    It lies halfway between two scores, so that no node of these hangs on rounding.
+    """
+    order = np.argsort(-scores, kind="stable")
+    ranked = np.append(scores[order], 0).astype(np.float64)
+    cuts = np.flatnonzero(np.append(ranked[:-2] > ranked[1:-1], True))
+    hits = np.cumsum(truth[order])[cuts]
+    if precision is None:
+        quality = hits / (cuts + 1 + truth.sum())
+    elif (enough := hits >= precision * (cuts + 1)).any():
+        quality = np.where(enough, hits, -1)
+    else:
+        quality = hits / (cuts + 1)
+    cut = cuts[quality.argmax()]
+    middle = np.float32((ranked[cut] + ranked[cut + 1]) / 2)
+    return float(middle if middle > ranked[cut + 1] else ranked[cut]) if truth.any() else 0.5
+
+
+def combinations(
+    flags: Array, names: Sequence[str], several: bool = False
+) -> tuple[list[Label], Array]:
+    """The labels in a matrix of 0, 1 and NaN with a column for each class, and each row's code.
+
+    Unless `several` or a row with two classes says otherwise, a node has one label or none.
+    """
+    rows, inverse = np.unique(flags == 1, axis=0, return_inverse=True)
+    found = [tuple(sorted(names[at] for at in np.flatnonzero(row).tolist())) for row in rows]
+    labelled, several = ~np.isnan(flags).all(1), several or max(map(len, found), default=0) > 1
+    labelled &= several or (flags == 1).any(1)
+    labels = {at: found[at] if several else found[at][0] for at in np.unique(inverse[labelled])}
+    order = sorted(labels, key=labels.__getitem__)
+    codes = np.full(len(rows), -1, np.int32)
+    codes[order] = np.arange(len(order))
+    return [labels[at] for at in order], np.where(labelled, codes[inverse], -1)

@@ -1,0 +1,1 @@
+"""Fits a network: the loop, its inputs, checkpoints, calibration and tuning."""

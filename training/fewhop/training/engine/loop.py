@@ -1,0 +1,162 @@
+"""The training loop of teachers and students, with early stopping and checkpoints."""
+
+import copy
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import staged
+from fewhop.core.jit import Array
+from fewhop.training.engine import distributed
+from fewhop.training.engine.calibration import fit_temperature
+from fewhop.training.engine.progress import progress
+from fewhop.training.engine.types import Fitted, TrainSetup
+from fewhop.training.nn.losses import to_scores
+from fewhop.training.settings import StudentSettings
+
+log = logging.getLogger(__name__)
+SECONDS_BETWEEN_CHECKPOINTS = 5.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    title: str
+    epochs: int
+    steps_per_epoch: int
+    patience: int
+    """Stop after this many epochs without a better validation score."""
+    seed: int
+    checkpoint: Path | None
+    before_epoch: Callable[[int], None] = lambda _: None
+
+
+class OutOfTime(Exception):
+    """The deadline has passed."""
+
+
+def fit_and_calibrate(
+    setup: TrainSetup,
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    schedule: Schedule,
+    losses: Callable[[np.random.Generator], Iterator[Tensor]],
+    valid: Callable[[], Tensor],
+) -> Fitted:
+    """`fit` by the task's metric. `valid` gives the logits of the validation nodes."""
+    multilabel = setup.task.spec.decision.multilabel
+
+    def in_time(random: np.random.Generator) -> Iterator[Tensor]:
+        for loss in losses(random):
+            if setup.deadline < math.inf and clock() > setup.deadline:
+                raise OutOfTime
+            yield loss
+
+    def validate() -> float:
+        return setup.task.valid_score(to_scores(valid(), multilabel).cpu().numpy())
+
+    valid_score = fit(network, optimizer, schedule, in_time, validate)
+    with torch.no_grad():
+        return Fitted(
+            valid_score, distributed.broadcast(lambda: fit_temperature(setup.task, valid()))
+        )
+
+
+def fit(
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    schedule: Schedule,
+    losses: Callable[[np.random.Generator], Iterator[Tensor]],
+    validate: Callable[[], float],
+) -> float:
+    """Train `network`, leave it with its best weights, and return their validation score.
+
+    `losses` yields the loss of each step of one epoch. Each epoch is seeded afresh, so a run that
+    resumes from a checkpoint ends with the same weights as one that was never stopped.
+    """
+    state: dict[str, Any] = {"epoch": 0, "best_epoch": 0, "best_score": -math.inf, "best": None}
+    if found := distributed.broadcast(lambda: _saved(schedule.checkpoint, network)):
+        state = found
+        network.load_state_dict(state["network"])
+        optimizer.load_state_dict(state["optimizer"])
+        log.info("%s: resuming after epoch %d", schedule.title, state["epoch"])
+
+    def finished() -> bool:
+        return bool(state["epoch"] >= min(schedule.epochs, state["best_epoch"] + schedule.patience))
+
+    steps, saved, note = schedule.steps_per_epoch, time.monotonic(), ""
+    together = distributed.together(network)
+    with progress(schedule.title, schedule.epochs * steps, state["epoch"] * steps) as advance:
+        while not finished():
+            random = np.random.default_rng([schedule.seed, state["epoch"]])
+            torch.manual_seed(int(random.integers(2**63)) + distributed.rank())
+            schedule.before_epoch(state["epoch"])
+            network.train()
+            for step, loss in enumerate(together(losses(random)), state["epoch"] * steps):
+                _step(optimizer, loss, (step + 0.5) / (schedule.epochs * steps), schedule.title)
+                advance(1, note)
+            state["epoch"] += 1
+            network.eval()
+            with torch.no_grad():
+                score = distributed.broadcast(validate)
+            if score >= state["best_score"]:
+                best = copy.deepcopy(network.state_dict())
+                state |= {"best_epoch": state["epoch"], "best_score": score, "best": best}
+            note = f"epoch {state['epoch']}, validation {score:.1%}"
+            due = finished() or time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS
+            if schedule.checkpoint and due and distributed.rank() == 0:
+                state |= {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
+                with staged(schedule.checkpoint) as draft:
+                    torch.save(state, draft)
+                saved = time.monotonic()
+    network.load_state_dict(state["best"])
+    network.eval()
+    return float(state["best_score"])
+
+
+def adamw(network: nn.Module, settings: StudentSettings) -> torch.optim.Optimizer:
+    assert settings.weight_decay is not None
+    return torch.optim.AdamW(
+        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+
+
+def batches(rows: Array, steps: int, random: np.random.Generator) -> list[Array]:
+    """This process's share of `rows`, shuffled into `steps` batches of nearly one size."""
+    return np.array_split(distributed.share(random.permutation(rows), steps), steps)
+
+
+def clock() -> float:
+    """Monotonic seconds, which are the same for all processes."""
+    return distributed.broadcast(time.monotonic)
+
+
+def _saved(checkpoint: Path | None, network: nn.Module) -> Any:
+    """Not one that a build with other defaults left."""
+    if not (checkpoint and checkpoint.exists()):
+        return None
+    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    saved, wanted = (
+        {k: v.shape for k, v in d.items()} for d in (state["network"], network.state_dict())
+    )
+    return state if saved == wanted else None
+
+
+def _step(optimizer: torch.optim.Optimizer, loss: Tensor, done: float, title: str) -> None:
+    if not distributed.for_all(bool(loss.isfinite())):
+        raise FewhopError(f"{title}: the loss is not finite. Lower the learning rate in --config.")
+    # One cycle: the rate climbs over the first tenth of the run, then falls along a cosine.
+    factor = done / 0.1 if done < 0.1 else (1 + math.cos(math.pi * (done - 0.1) / 0.9)) / 2
+    for group in optimizer.param_groups:
+        group["lr"] = optimizer.defaults["lr"] * factor
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()

@@ -1,0 +1,94 @@
+"""What the fitting of a model starts from, and what it gives."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from fewhop.core.encoders.base import Encoder
+from fewhop.core.encoders.features import Scaling
+from fewhop.core.files import sha256
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.training.data.splits import TrainData
+from fewhop.training.settings import Section, Settings
+
+_SIGNATURE_VALUES = 1 << 25
+
+
+@dataclass(frozen=True)
+class TrainSetup:
+    """What the training of any one model starts from."""
+
+    task: TrainData
+    scaling: Scaling
+    settings: Settings
+    device: torch.device
+    checkpoints: Path
+    deadline: float = math.inf
+    """By the monotonic clock. A model that is not trained by then raises OutOfTime."""
+
+    def within(self, trial: str) -> "TrainSetup":
+        """The same, with checkpoints apart from those of any other trial."""
+        place = self.checkpoints / sha256(trial.encode())[:12]
+        place.mkdir(exist_ok=True)
+        return replace(self, checkpoints=place)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    valid_score: float = 0.0
+    """The metric on the validation nodes."""
+    temperature: float = 1.0
+    """What the logits are divided by, so that confidence matches accuracy on those nodes."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    network: nn.Module
+    """Takes the encoder's inputs as one mapping of tensors, and gives logits."""
+    encoder: Encoder
+    settings: Section
+    layers: int | None = None
+    """Of message passing, where the network is a GNN."""
+    unbounded: Callable[[View, Array], Array] | None = None
+    """Its scores if it read every neighbour, where its encoder keeps to a budget."""
+    traceable: bool = True
+    fitted: Fitted = Fitted()
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """What students learn from."""
+
+    scores: Callable[[View, Array], Array]
+    """For some rows of a view, as [rows, classes], with NaN where it has none."""
+    depth: int
+    served: Trained | None
+    own: bool
+    """Whether it was trained here, and so is known not to have seen the hidden nodes."""
+    embeddings: Callable[[View, Array], Array] | None = None
+    polynomial: Array | None = None
+    """Its coefficients in the normalised adjacency, if it is a filter."""
+    tutors: list[Array] = field(default_factory=list)
+    """The scores of those that it has taught, which a search then need not train again."""
+
+    def remembering(self, view: View, rows: Array) -> "Teacher":
+        """The same, with its scores for these very objects worked out once."""
+        known = self.scores(view, rows)
+        return replace(
+            self, scores=lambda v, r: known if v is view and r is rows else self.scores(v, r)
+        )
+
+
+def signature_for(setup: TrainSetup) -> int:
+    """Where all nodes have the same inputs, a mean over neighbours tells none from another, and a
+    GNN reads this many signs of their ids instead. Otherwise 0."""
+    task = setup.task
+    if np.ptp(setup.scaling.apply(task.view, task.train), axis=0).any():
+        return 0
+    return min(max(_SIGNATURE_VALUES // len(task.seen), 256), 2_048)

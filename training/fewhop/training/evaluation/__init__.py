@@ -1,0 +1,1 @@
+"""Scores exported models, chooses among them, and writes the report."""

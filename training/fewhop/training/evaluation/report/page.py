@@ -1,0 +1,116 @@
+"""Lays out the report. The page has no script, and loads nothing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+
+import numpy as np
+
+from fewhop.core.jit import Array
+from fewhop.core.releases.report import Report, Scores
+from fewhop.training.evaluation.report.plots import plots
+from fewhop.training.evaluation.scores import DEGREES, Answers
+
+MOST_CLASSES = 40
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2230; background: #fff; margin: 2rem auto;
+  padding: 0 1rem; max-width: 64rem; overflow-wrap: anywhere }
+h2 { font-size: 1.05rem; margin: 2rem 0 .25rem }
+p { margin: .25rem 0 .5rem; color: #535b6b }
+.warning { color: #6b4a00; background: #fff5db; padding: .5rem .75rem; border-radius: 4px }
+.plots { display: grid; gap: 0 2rem;
+  grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)) }
+svg { width: 100%; height: auto }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
+th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e3e6ec }
+th:first-child { text-align: left }
+.confusion { font-size: 11px }
+.confusion th, .confusion td { padding: .15rem .3rem; border: 1px solid #eef0f4 }
+.confusion bdi { display: inline-block; max-inline-size: 12rem; overflow: hidden;
+  vertical-align: bottom }
+.confusion thead bdi { writing-mode: vertical-rl }
+"""
+
+
+def page(report: Report, default: Answers, attention: Mapping[str, Mapping[str, Array]]) -> str:
+    title = escape(f"{report.dataset}, release {report.release}")
+    counts = ", ".join(f"{count:,} {name}" for name, count in report.nodes.items())
+    drawn = (f"<div><h2>{name}</h2>{svg}</div>" for name, svg in plots(report, attention).items())
+    return f"""<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>{title}</title><style>{_STYLE}</style>
+<h1>{title}</h1>
+<p>The default student is <b>{report.default_model}</b>. Scores are {report.metric}, under the
+{report.protocol} protocol. Nodes: {counts}.</p>
+{"".join(f'<p class="warning">{escape(warning)}</p>' for warning in report.warnings)}
+<h2>Models</h2>{_models(report)}
+<h2>Cold start</h2><p>The {"unseen" if report.nodes["unseen"] else "test"} nodes by degree, and
+then all of them with their edges taken away.</p>{_cold_start(report)}
+<div class="plots">{"".join(drawn)}</div>
+<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}
+</html>
+"""
+
+
+def _models(report: Report) -> str:
+    rows = [
+        [
+            name,
+            *map(_percent, (m.valid, m.test, m.unseen, m.agreement, m.calibration_error)),
+            "not served" if m.latency_ms is None else f"{m.latency_ms:,.3f} ms",
+        ]
+        for name, m in report.models.items()
+    ]
+    if mlp := report.mlp:
+        rows.append(["plain MLP", *map(_percent, (mlp.valid, mlp.test, mlp.unseen)), "", "", ""])
+    heads = "valid", "test", "unseen", "agrees with teacher", "calibration error", "one node"
+    return _table(["", *heads], rows)
+
+
+def _cold_start(report: Report) -> str:
+    models: dict[str, Scores | None] = {**report.models, "plain MLP": report.mlp}
+    rows = [
+        [name, *(_percent(group.score) for group in m.by_degree.values()), _percent(m.no_edges)]
+        for name, m in models.items()
+        if m and m.by_degree
+    ]
+    counts = [g.nodes for g in (report.models[report.default_model].by_degree or {}).values()]
+    sizes = [f"{count:,}" for count in (*counts, sum(counts))]
+    return _table(["degree", *DEGREES, "no edges"], [["nodes", *sizes], *rows])
+
+
+def _confusion(answers: Answers) -> str:
+    spec = answers.eval_data.spec
+    scores, truth = answers.on(answers.eval_data.judged)
+    chosen = answers.decision.chosen(scores)
+    chosen = np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1])))
+    shown = np.sort(np.argsort(-truth.sum(0), kind="stable")[:MOST_CLASSES])
+    counts = truth[:, shown].T.astype(np.float32) @ chosen[:, shown].astype(np.float32)
+    names = [f"<bdi>{escape(spec.names[at])}</bdi>" for at in shown]
+
+    def cell(count: float, nodes: int) -> str:
+        shade = f"background:rgb(31 119 180/{0.7 * count / max(nodes, 1):.2f})"
+        return f'<td style="{shade}">{count:,.0f}</td>' if count else "<td></td>"
+
+    rows = (
+        f"<tr><th>{name}</th>{''.join(cell(count, nodes) for count in row)}</tr>"
+        for name, row, nodes in zip(names, counts.tolist(), truth.sum(0)[shown], strict=True)
+    )
+    cut = f" These are the commonest {len(shown)}." * (len(shown) < len(spec.names))
+    return (
+        f"<p>A row is the true class, and a column the one given.{cut}</p>"
+        f'<div class="scroll"><table class="confusion"><thead><tr><th></th>'
+        f"{''.join(f'<th>{name}</th>' for name in names)}</tr></thead>{''.join(rows)}</table></div>"
+    )
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = ["".join(f"<th>{head}</th>" for head in heads)]
+    lines += [f"<th>{name}</th>" + "".join(f"<td>{c}</td>" for c in cells) for name, *cells in rows]
+    return (
+        f'<div class="scroll"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
+    )
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"

@@ -1,0 +1,57 @@
+"""Chooses the default student, and says when the students are not worth serving.
+
+It reads only validation nodes. No student was distilled on those, so they stand for unseen ones.
+"""
+
+from collections.abc import Mapping
+
+from fewhop.training.evaluation.paired import Gap, gap
+from fewhop.training.evaluation.scores import Answers
+
+NEAR = 0.02
+
+
+def default_student(students: Mapping[str, Answers], seconds: Mapping[str, float]) -> str:
+    """The fastest that is within one standard error of the best."""
+    best = _best(students)
+    level = [
+        name
+        for name, each in students.items()
+        if each is best or (behind := _gap(best, each)).size <= behind.error
+    ]
+    return min(level, key=seconds.__getitem__)
+
+
+def cautions(
+    students: Mapping[str, Answers], teacher: Answers | None, mlp: Answers | None
+) -> list[str]:
+    best, found = _best(students), []
+    valid = best.eval_data.valid
+    if teacher and len(teacher.on(valid)[0]) == len(valid):
+        behind = _gap(teacher, best)
+        if behind.size > max(NEAR, 2 * behind.error):
+            found.append(
+                f"No student comes near the teacher: the best is {100 * behind.size:.1f} points "
+                "below it on the validation nodes. Try --tune, or hand unsure nodes to the teacher "
+                "with a request's fallback."
+            )
+    if mlp and (ahead := _gap(best, mlp)).size <= ahead.error:
+        found.append(
+            f"A plain MLP on the features alone does as well as any student: "
+            f"{mlp.score(valid) or 0:.1%} against {best.score(valid) or 0:.1%} "
+            "on the validation nodes. The edges may say little about this label."
+        )
+    return found
+
+
+def _best(students: Mapping[str, Answers]) -> Answers:
+    return max(students.values(), key=lambda each: each.score(each.eval_data.valid) or 0)
+
+
+def _gap(first: Answers, second: Answers) -> Gap:
+    eval_data = first.eval_data
+    truth = eval_data.spec.truth(eval_data.codes[eval_data.valid])
+    found = gap(
+        eval_data.spec, first.verdicts(eval_data.valid), second.verdicts(eval_data.valid), truth
+    )
+    return found or Gap(0, 0)

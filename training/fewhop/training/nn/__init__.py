@@ -1,0 +1,1 @@
+"""Layers and losses that teachers and students share."""

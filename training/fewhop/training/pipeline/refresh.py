@@ -1,0 +1,183 @@
+"""Trains on the live graph, and promotes the release if it is no worse than the current one."""
+
+import json
+import logging
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, listed
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.layers import STATE, State
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.jit import Array, frozen
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
+from fewhop.core.releases.report import Report
+from fewhop.core.replica.startup import open_for_reading
+from fewhop.training.data.datasets.dataset import Dataset
+from fewhop.training.data.splits import EvalData, tickets
+from fewhop.training.engine import distributed
+from fewhop.training.evaluation.paired import Verdicts
+from fewhop.training.evaluation.promotion import Judgement, check_promotion
+from fewhop.training.pipeline.run import trained
+from fewhop.training.settings import Settings, merged, resolve
+
+log = logging.getLogger(__name__)
+Outcome: TypeAlias = Literal["promoted", "no_worse", "unchanged", "held", "worse", "inconclusive"]
+HOLDOUT_PERCENT, VALID_PERCENT = 20, 10
+"""Of the labels that changes wrote. Raising either would put trained-on nodes in the holdout."""
+FEWEST_LABELS = 30
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    outcome: Outcome
+    judgement: Judgement
+    current_release: int
+    """The one that was current at the start."""
+    graph_version: int
+    holdout: int
+    written: int
+    """How many of the holdout's labels were written by changes."""
+    report: Report | None = None
+    """Of the new release, if one was trained. It is kept whatever the outcome."""
+
+
+def refresh(
+    folder: ModelFolder,
+    store: str | None,
+    overrides: Mapping[str, Any],
+    *,
+    margin: float,
+    promote: bool,
+) -> Refreshed:
+    """With the settings that the current release was given, under `overrides`."""
+    if distributed.launched():
+        raise FewhopError(
+            "refresh runs in one process, since each would read another version of the graph. "
+            "Use fewhop graph export, and then fewhop train under torchrun."
+        )
+    with closing(Catalog.open(folder, store, Scorer)) as catalog:
+        current = catalog.current_release()
+        settings, old = _settings(current, overrides), _students(current)
+        with closing((replica := open_for_reading(folder, store)).store):
+            live = flattened(replica.view)
+        dataset = Dataset(f"the live graph at version {live.version}", (), with_holdout(live))
+        rows = _holdout(dataset._snapshot, current)
+        written = live.arrays.labels[rows, STATE] == State.WRITTEN
+        facts = current.manifest.release, live.version, len(rows), int(written.sum())
+        # A copy on each quiet night would push the releases before it out of a rollback's reach.
+        if promote and _made_from(current, dataset, settings):
+            reason = "Nothing has changed since the current release was trained."
+            return Refreshed("unchanged", Judgement("no_worse", reason), *facts)
+        teacher = current.manifest.models.get(TEACHER)
+        if not teacher or "kind" not in teacher.settings:
+            log.warning("The current release had a teacher of yours. This one trains its own.")
+        try:
+            _check_enough(len(rows))
+            with trained(dataset, folder, settings, None, rows[written])() as results:
+                number = catalog.add(partial(results.write, dataset.name))
+        except FewhopError as error:
+            if error.code != "too_few_labels":
+                raise
+            return Refreshed("inconclusive", Judgement("inconclusive", str(error)), *facts)
+
+        judgement = _judged(
+            _students(catalog.fetch(number)), old, results.eval_data, rows, written, margin
+        )
+        outcome: Outcome = judgement.finding
+        if outcome == "no_worse" and promote:
+            outcome = _promoted(catalog, number, current.manifest.release)
+        return Refreshed(outcome, judgement, *facts, results.report(dataset.name, number))
+
+
+def _check_enough(labels: int) -> None:
+    if labels < FEWEST_LABELS:
+        raise FewhopError(
+            f"The holdout has {labels} labels, and needs {FEWEST_LABELS} at the very least. "
+            f"It gets {HOLDOUT_PERCENT}% of those that are written.",
+            "too_few_labels",
+        )
+
+
+def _students(release: Release) -> Scorer:
+    return Scorer(release, [name for name in release.manifest.models if name != TEACHER])
+
+
+def _made_from(release: Release, dataset: Dataset, settings: Settings) -> bool:
+    return (
+        release.report().dataset == dataset.name
+        and release.manifest.fingerprint == dataset._snapshot.fingerprint
+        and _settings(release, {"device": settings.device}) == settings
+    )
+
+
+def _judged(
+    new: Scorer, old: Scorer, eval_data: EvalData, rows: Array, written: Array, margin: float
+) -> Judgement:
+    ours, theirs = (
+        {n: _verdicts(side, n, eval_data, rows) for n in side.models} for side in (new, old)
+    )
+    if dropped := theirs.keys() - ours.keys():
+        log.warning("The new release lacks %s, which callers may name.", listed(sorted(dropped)))
+    students = {name: (ours[name], theirs[name]) for name in ours if name in theirs}
+    defaults, truth = (
+        (ours[new.default], theirs[old.default]),
+        eval_data.spec.truth(eval_data.codes[rows]),
+    )
+    return check_promotion(eval_data.spec, defaults, students, truth, written, margin)
+
+
+def with_holdout(snapshot: Snapshot) -> Snapshot:
+    """Labels that changes wrote are split by the hash of the id. The others keep their split."""
+    labels, percent = (
+        snapshot.arrays.labels.copy(),
+        tickets(snapshot.arrays.hashes, "holdout") % 100,
+    )
+    written = labels[:, STATE] == State.WRITTEN
+    labels[written & (percent < HOLDOUT_PERCENT + VALID_PERCENT), STATE] = State.VALID
+    labels[written & (percent < HOLDOUT_PERCENT), STATE] = State.TEST
+    return replace(snapshot, arrays=snapshot.arrays._replace(labels=frozen(labels)))
+
+
+def _holdout(snapshot: Snapshot, current: Release) -> Array:
+    """A node whose label was written again may have taught the current release before."""
+    rows = np.flatnonzero(snapshot.arrays.labels[:, STATE] == State.TEST).astype(np.int32)
+    learnt = current.hashes(LEARNT)
+    return rows if learnt is None else rows[~np.isin(snapshot.arrays.hashes[rows], learnt)]
+
+
+def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
+    given = json.loads(current.read(SETTINGS)) if SETTINGS in current.manifest.checksums else {}
+    return resolve(merged(given, {"metric": current.report().metric}), overrides)
+
+
+def _verdicts(scorer: Scorer, model: str, eval_data: EvalData, rows: Array) -> Verdicts:
+    """With a column for each class that the graph has now."""
+    decision = Decision.of(scorer.manifest, model)
+    scores = scorer.models[model].score(eval_data.view, rows)[0]
+    places = {name: at for at, name in enumerate(decision.classes)}
+    columns = [places.get(name, -1) for name in eval_data.spec.names]
+    wide = [
+        np.pad(each, ((0, 0), (0, 1)))[:, columns] for each in (scores, decision.chosen(scores))
+    ]
+    return Verdicts(*wide)
+
+
+def _promoted(catalog: Catalog, number: int, expected: int) -> Outcome:
+    try:
+        catalog.promote(number, by_hand=False, expected=expected)
+    except FewhopError as error:
+        if error.code not in ("held", "conflict"):
+            raise
+        log.warning("%s", error)
+        return "held"
+    return "promoted"

@@ -1,0 +1,179 @@
+"""Gathers a run's models, exported and scored, into a release."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+
+from fewhop.core.graph.view import View
+from fewhop.core.inference.model import Model
+from fewhop.core.jit import Array
+from fewhop.core.releases.release import (
+    LEARNT,
+    NODES,
+    PAGE,
+    REPORT,
+    SETTINGS,
+    TEACHER,
+    ModelEntry,
+    feature_files,
+    hashes_file,
+    write_release,
+)
+from fewhop.core.releases.report import ModelReport, Report
+from fewhop.training.data.splits import EvalData
+from fewhop.training.engine.parallel import ahead, chunks
+from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.evaluation.report.page import page
+from fewhop.training.evaluation.scores import Answers, check_served_teacher, sample
+from fewhop.training.evaluation.selection import cautions, default_student
+from fewhop.training.export import exported
+
+_ROUNDS = 5
+_ATTENTION_NODES = 500
+
+
+class Results:
+    """Add the teacher, then the others, and `finish`."""
+
+    def __init__(self, setup: TrainSetup, eval_data: EvalData, warnings: list[str]) -> None:
+        self._setup, self.eval_data, self._warnings = setup, eval_data, warnings
+        self._files = feature_files(eval_data.view.schema, setup.scaling)
+        self._entries: dict[str, ModelEntry] = {}
+        self._scores: dict[str, ModelReport] = {}
+        self._answers: dict[str, Answers] = {}
+        self._mlp: Answers | None = None
+        self._models: dict[str, Model] = {}
+        self.default = ""
+
+    def add_teacher(self, teacher: Teacher) -> None:
+        eval_data, served, milliseconds = self.eval_data, teacher.served, None
+        answers = Answers(eval_data, teacher.scores(eval_data.view, eval_data.rows))
+        if served:
+            model = self._export(TEACHER, served)
+            check_served_teacher(model, answers, self._warnings)
+            milliseconds = round(1000 * model.latency(eval_data.view, sample(eval_data)), 4)
+        if eval_data.spec.score(*answers.on(eval_data.valid)) is not None:
+            self._answers[TEACHER] = answers
+            layers = served.layers if served else None
+            self._scores[TEACHER] = answers.report(None, latency_ms=milliseconds, layers=layers)
+            if not teacher.own:
+                self._amend(TEACHER, unseen=None, by_degree=None)
+
+    def add_student(self, name: str, student: Trained) -> None:
+        eval_data, model = self.eval_data, self._export(name, student)
+        answers = self._answers[name] = Answers.of(eval_data, partial(_scores, model))
+        teacher = self._answers.get(TEACHER)
+        self._scores[name] = answers.report(teacher, latency_ms=None, layers=student.layers)
+        if student.unbounded and len(eval_data.test):
+            exact = Answers(eval_data, student.unbounded(eval_data.view, eval_data.rows))
+            self._amend(name, test_unbounded=exact.score(eval_data.test))
+        self._warnings += answers.doubts(name)
+
+    def add_mlp(self, scores: Callable[[View, Array], Array]) -> None:
+        found = scores(self.eval_data.view, self.eval_data.rows)
+        self._mlp = Answers(self.eval_data, found, found)
+
+    def finish(self) -> None:
+        """Time the students, choose the default, and measure what a fallback would give."""
+        students = {name: each for name, each in self._answers.items() if name != TEACHER}
+        view, random = self.eval_data.view, np.random.default_rng(0)
+        rounds = [  # in turns, so that a busy moment slows them alike
+            [self._models[name].latency(view, rows) for name in students]
+            for rows in random.choice(self.eval_data.rows, (_ROUNDS, 40))
+        ]
+        seconds = dict(zip(students, np.median(rounds, axis=0).tolist(), strict=True))
+        self.default = default_student(students, seconds)
+        self._warnings += cautions(students, self._answers.get(TEACHER), self._mlp)
+        for name, answers in students.items():
+            slower = [
+                other
+                for other in self._answers
+                if other in self._models and seconds.get(other, np.inf) > seconds[name]
+            ]
+            fallback = {other: answers.handed_to(self._answers[other]) for other in slower}
+            self._amend(name, latency_ms=round(1000 * seconds[name], 4), fallback=fallback or None)
+
+    def report(self, dataset: str, release: int) -> Report:
+        eval_data, task, settings = self.eval_data, self._setup.task, self._setup.settings
+        rows = {
+            "train": task.train,
+            "valid": eval_data.valid,
+            "test": eval_data.test,
+            "unseen": eval_data.unseen,
+        }
+        return Report(
+            release=release,
+            metric=task.spec.metric,
+            positive_class=task.spec.decision.positive_class,
+            default_model=self.default,
+            models=self._scores,
+            mlp=self._mlp.summary() if self._mlp else None,
+            dataset=dataset,
+            protocol=settings.protocol,
+            seed=settings.seed,
+            nodes={name: len(each) for name, each in rows.items()},
+            warnings=self._warnings,
+        )
+
+    def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
+        report, decision = self.report(dataset, number), self.eval_data.spec.decision
+        task, hashes = self._setup.task, self.eval_data.view.snapshot.arrays.hashes
+        given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
+        files = {
+            REPORT: report.model_dump_json(indent=1).encode(),
+            PAGE: page(report, self._answers[self.default], self._attention()).encode(),
+            SETTINGS: given.encode(),
+            NODES: hashes_file(hashes),
+            LEARNT: hashes_file(hashes[np.union1d(task.train, task.valid)]),
+        }
+        write_release(
+            path,
+            self._files | files,
+            release=number,
+            graph_id=graph_id,
+            fingerprint=self.eval_data.view.snapshot.fingerprint,
+            classes=decision.classes,
+            multilabel=decision.multilabel,
+            positive_class=decision.positive_class,
+            default_model=report.default_model,
+            models={
+                name: entry.model_copy(update={"threshold": self._scores[name].threshold})
+                for name, entry in self._entries.items()
+            },
+        )
+
+    def _attention(self) -> dict[str, dict[str, Array]]:
+        rows = sample(self.eval_data, _ATTENTION_NODES)
+        return {
+            name: dict(
+                zip(model.branches, model.attention(self.eval_data.view, rows).T, strict=True)
+            )
+            for name, model in self._models.items()
+            if model.branches
+        }
+
+    def _amend(self, name: str, **fields: object) -> None:
+        self._scores[name] = self._scores[name].model_copy(update=fields)
+
+    def _export(self, name: str, trained: Trained) -> Model:
+        networks, model = exported(name, trained, self.eval_data.view, self._setup)
+        files = {kind: f"{name}.{kind}" for kind in networks} | {"weights": f"{name}.safetensors"}
+        self._files |= {files[kind]: network for kind, network in networks.items()}
+        weights = {k: v.contiguous().clone() for k, v in trained.network.state_dict().items()}
+        self._files[files["weights"]] = safetensors.torch.save(weights)
+        settings = trained.settings.model_dump(mode="json")
+        self._entries[name] = ModelEntry(
+            encoder=trained.encoder.spec(),
+            files=files,
+            settings=settings | {"temperature": trained.fitted.temperature},
+            branches=model.branches,
+        )
+        self._models[name] = model
+        return model
+
+
+def _scores(model: Model, view: View, rows: Array) -> Array:
+    return np.concatenate(list(ahead(lambda part: model.score(view, part)[0], chunks(rows))))

@@ -1,0 +1,225 @@
+"""One training run, from a dataset to a release."""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.files import cache_directory, sha256
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.jit import Array
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.report import Report
+from fewhop.training.data.datasets.dataset import Dataset
+from fewhop.training.data.scaling import fit_scaling
+from fewhop.training.data.splits import EvalData, make_splits
+from fewhop.training.engine import distributed
+from fewhop.training.engine.tuning import tuned
+from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.pipeline.results import Results
+from fewhop.training.settings import Settings, merged, read_config, resolve, with_epochs
+from fewhop.training.students.cold_start import mend_cold_start
+from fewhop.training.students.context import train_context
+from fewhop.training.students.epic.model import train_epic
+from fewhop.training.students.genn import train_genn
+from fewhop.training.students.mlp import Plain, train_plain
+from fewhop.training.teachers.depth import best_teacher
+from fewhop.training.teachers.external import bring
+from fewhop.training.teachers.kinds import with_defaults
+
+log = logging.getLogger(__name__)
+STUDENTS: dict[str, Callable[..., Trained]] = {
+    "genn": train_genn,
+    "epic": train_epic,
+    "context": train_context,
+}
+
+
+def train(
+    dataset: Dataset,
+    out: str | os.PathLike[str],
+    *,
+    teacher: str | torch.nn.Module | None = None,
+    teacher_scores: Any = None,
+    teacher_layers: int | None = None,
+    students: str | Sequence[str] | None = None,
+    protocol: str | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    metric: str | None = None,
+    positive_class: str | int | None = None,
+    precision: float | None = None,
+    search_lambdas: bool | None = None,
+    tune_seconds: float | None = None,
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+) -> Report:
+    """Train a teacher, distil the students, and add them to the model folder `out` as a release.
+
+    `teacher` is a kind to train, or a trained module that is called as `module(x, edge_index)`.
+    `teacher_scores`, a path or a data frame, holds any other model's predictions by id.
+    `tune_seconds` is spent on searching for better settings than the defaults.
+
+    An argument that is None takes its value from `config`, a TOML file or a mapping of the same
+    shape, or else its default. `epochs` holds for the teacher and the students alike. A run that
+    is interrupted leaves `out` as it was, and the same call again resumes it.
+    """
+    if not isinstance(dataset, Dataset):
+        raise FewhopError("train takes a Dataset. Make one with Dataset.load or its from_ methods.")
+    module = teacher if isinstance(teacher, torch.nn.Module) else None
+    to_train = isinstance(teacher, str) or teacher_layers is not None
+    if to_train + (module is not None) + (teacher_scores is not None) > 1:
+        raise FewhopError("Give one teacher: its scores, a module, or a kind and layers to train.")
+    if isinstance(students, str):
+        students = [name.strip() for name in students.split(",")]
+    given = {
+        "students": students,
+        "protocol": protocol,
+        "seed": seed,
+        "device": device,
+        "metric": metric,
+        "positive_class": positive_class,
+        "precision": precision,
+        "tune_seconds": tune_seconds,
+        "teacher": {"kind": None if module is not None else teacher, "layers": teacher_layers},
+        "genn": {"search_lambdas": search_lambdas},
+    }
+    settings = resolve(
+        config if isinstance(config, Mapping) else read_config(Path(config)) if config else {},
+        merged(with_epochs(epochs), given),
+    )
+    return _run(
+        dataset, ModelFolder.at(out), settings, teacher_scores if module is None else module
+    )
+
+
+def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any) -> Report:
+    folder.check_accepts(dataset._snapshot)
+    finish = trained(dataset, folder, settings, brought)
+
+    def released() -> Report:
+        with finish() as results:
+            number = folder.add_release(dataset._snapshot, partial(results.write, dataset.name))
+        return results.report(dataset.name, number)
+
+    return distributed.broadcast(released)
+
+
+def trained(
+    dataset: Dataset,
+    folder: ModelFolder,
+    settings: Settings,
+    brought: Any,
+    spared: Array | None = None,
+) -> Callable[[], AbstractContextManager[Results]]:
+    """Train. What it returns exports and scores, and keeps the checkpoints until it ends well."""
+    snapshot, warnings = dataset._snapshot, list(dataset.warnings)
+    distributed.join(device := _device(settings.device))
+    if distributed.launched():
+        ours = snapshot.fingerprint, settings.model_dump_json(exclude={"device"})
+        if not distributed.for_all(ours == distributed.broadcast(lambda: ours)):
+            raise FewhopError("torchrun's processes have different graphs or settings.")
+    aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
+    task, eval_data = make_splits(snapshot, settings.protocol, settings.seed, *aims)
+    task = replace(task, spared=spared, most_distilled=settings.distil_nodes)
+    log.info(
+        f"{dataset.name}: {snapshot.nodes:,} nodes, {snapshot.edges:,} edges, "
+        f"{len(snapshot.schema.columns):,} columns, {len(task.spec.classes):,} classes"
+    )
+    if unlearnt := task.spec.names[len(task.spec.classes) :]:
+        warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
+    setup = TrainSetup(task, fit_scaling(task), settings, device, Path())
+    teacher = None if brought is None else bring(brought, setup, eval_data, warnings)
+    if snapshot.schema.edge_columns and (teacher or with_defaults(setup).conv != "gen"):
+        warnings.append("No model of this run reads the edge features. --teacher revgnn does.")
+    for warning in warnings:
+        log.warning(warning)
+
+    taught = teacher.scores(task.view, task.distil).tobytes() if teacher else b""
+    setup = replace(setup, checkpoints=_checkpoints(snapshot, folder, settings, taught))
+    with torch.random.fork_rng(devices=[]):
+        teacher, students = _models(setup, teacher)
+        mlp = train_plain(setup) if setup.scaling.inputs and len(task.train) > 2 else None
+    return partial(_scored, setup, eval_data, warnings, teacher, students, mlp)
+
+
+@contextmanager
+def _scored(
+    setup: TrainSetup,
+    eval_data: EvalData,
+    warnings: list[str],
+    teacher: Teacher,
+    students: dict[str, Trained],
+    mlp: Plain | None,
+) -> Iterator[Results]:
+    log.info("Exporting and scoring")
+    said = len(warnings)
+    results = Results(setup, eval_data, warnings)
+    results.add_teacher(teacher)
+    for name, student in students.items():
+        if mlp:
+            mend_cold_start(setup, name, student, mlp)
+        results.add_student(name, student)
+    if mlp:
+        results.add_mlp(mlp)
+    results.finish()
+    for warning in warnings[said:]:
+        log.warning(warning)
+    yield results
+    shutil.rmtree(setup.checkpoints, ignore_errors=True)
+
+
+def _models(setup: TrainSetup, teacher: Teacher | None) -> tuple[Teacher, dict[str, Trained]]:
+    names = dict.fromkeys(setup.settings.students)
+    seconds = setup.settings.tune_seconds / (len(names) + (teacher is None))
+    if teacher is None:
+        log.info("Training the teacher")
+        teacher = tuned("teacher", setup, best_teacher, lambda found: found.served, seconds)
+    # A search may end elsewhere the next time, and a student must not resume under another teacher.
+    shape = teacher.served.settings.model_dump_json() if teacher.served else ""
+    setup = setup.within(shape)
+    teacher, students = (
+        teacher.remembering(setup.task.view, setup.task.distil),
+        dict[str, Trained](),
+    )
+    for name in names:
+        log.info("Distilling %s", name)
+        distil = partial(STUDENTS[name], teacher=teacher)
+        students[name] = tuned(name, setup, distil, lambda found: found, seconds)
+    return teacher, students
+
+
+def _checkpoints(
+    snapshot: Snapshot, folder: ModelFolder, settings: Settings, taught: bytes
+) -> Path:
+    """A place outside the model folder, which only the same run will find again."""
+    chosen = settings.model_dump_json(exclude={"device"})
+    run = f"{version('fewhop')}{snapshot.fingerprint}{folder.path}{chosen}"
+    path = cache_directory() / "checkpoints" / sha256(os.fsencode(run) + taught)[:24]
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and distributed.launched():
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
+    kind, _, index = name.partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
+        raise FewhopError(f"There is no device {quoted(name)}. Choose cpu, cuda, cuda:N or auto.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise FewhopError(
+            f"{name} was asked for, but this torch ({torch.__version__}) sees "
+            f"{torch.cuda.device_count()} CUDA devices. Use --device cpu."
+        )
+    return torch.device(kind, int(index)) if index else torch.device(kind)

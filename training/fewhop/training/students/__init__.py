@@ -1,0 +1,1 @@
+"""The fast models, each distilled from a teacher."""

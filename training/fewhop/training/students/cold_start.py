@@ -1,0 +1,36 @@
+"""Gives the nodes that have no edges to the plain MLP, where it beats a student's own answer."""
+
+import copy
+import logging
+from typing import Any
+
+import torch
+
+from fewhop.training.data.splits import edgeless
+from fewhop.training.engine.precompute import scores_of
+from fewhop.training.engine.types import Trained, TrainSetup, signature_for
+from fewhop.training.students.mlp import Plain
+
+log = logging.getLogger(__name__)
+
+
+@torch.no_grad()
+def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain) -> None:
+    """A student learns those from its teacher, which is better than the labels on most graphs."""
+    if signature_for(setup):  # the features say nothing, and a GNN reads others in their place
+        return
+    task, network = setup.task, student.network
+    spec, truth = task.spec, task.spec.truth(task.codes[task.valid])
+    # Either one's scores would be held to the threshold that suits the student's usual nodes.
+    decision = spec.fitted(scores_of(setup, student, task.valid_view, task.valid), truth)
+    alone = edgeless(task.valid_view), task.valid
+    own, other = (
+        spec.score(scores, truth, decision) or 0.0
+        for scores in (scores_of(setup, student, *alone), plain(*alone))
+    )
+    if own < other:
+        log.info("%s: a plain MLP does better on nodes with no edges, and answers for them", name)
+        lone: Any = copy.deepcopy(plain.network)
+        for weights in lone[-1].parameters():  # the export divides by the student's temperature
+            weights *= student.fitted.temperature / plain.fitted.temperature
+        network.lone = lone

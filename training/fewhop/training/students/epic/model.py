@@ -1,0 +1,249 @@
+"""EPIC: a shallow GNN that learns a deep one's scores and embeddings."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewhop.core.encoders.base import Inputs
+from fewhop.core.encoders.budget import BudgetEncoder
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.core.sampling.selection import Members
+from fewhop.training.data.splits import HUGE_EDGES
+from fewhop.training.engine.loop import Schedule, adamw, batches, fit_and_calibrate
+from fewhop.training.engine.parallel import ahead, chunks
+from fewhop.training.engine.precompute import precompute
+from fewhop.training.engine.targets import Targets, targets_of
+from fewhop.training.engine.types import Fitted, Teacher, Trained, TrainSetup, signature_for
+from fewhop.training.nn.gnn import SageLayer, passed
+from fewhop.training.nn.layers import Dropout, Embedder, mlp, or_lone, tensors
+from fewhop.training.nn.losses import cross_entropy, divergence, reverse_divergence, to_scores
+from fewhop.training.settings import EpicSettings
+from fewhop.training.students.epic.bound import bound
+from fewhop.training.students.epic.search import search
+
+log = logging.getLogger(__name__)
+_WIDEST_EMBEDDING = 1_024
+_RUN = 1_024
+_FEW_LAYERS = 5
+"""Up to this depth of teacher, there is no search to narrow by the bound."""
+_BEHIND = 0.01
+_INPUTS_READ = 1 << 33
+"""About how many first-layer inputs a run reads by default, which is most of its cost."""
+
+
+class Epic(Embedder):
+    """GraphSAGE layers. The outputs of the last K are joined and mapped to the teacher's width.
+
+    They never train on a seed whose neighbours give nothing, so a small MLP answers for those.
+    """
+
+    def __init__(self, inputs: int, embedding: int, classes: int, settings: Any) -> None:
+        super().__init__()
+        hidden, self.last = settings.hidden, min(settings.last_layers, settings.layers)
+        widths = [inputs, *[hidden] * (settings.layers - 1)]
+        self.layers = nn.ModuleList(SageLayer(width, hidden) for width in widths)
+        self.after = nn.ModuleList(
+            nn.Sequential(nn.BatchNorm1d(hidden), nn.ReLU(), Dropout(settings.dropout))
+            for _ in widths
+        )
+        self.project, self.head = (
+            nn.Linear(self.last * hidden, embedding),
+            nn.Linear(embedding, classes),
+        )
+        self.lone: nn.Module = mlp([inputs, hidden, classes], settings.dropout)
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        linked = _of_seeds(inputs, "pooled").abs().amax(1, keepdim=True)
+        return or_lone(super().forward(inputs), linked, lambda: self.lone(_of_seeds(inputs, "x")))
+
+    def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        x = self.after[0](self.layers[0](inputs["x"], inputs["pooled"]))
+        outputs = [x.index_select(0, inputs["members"])]
+        for index in range(1, len(self.layers)):
+            x, pooled = passed(outputs[-1], inputs, index)
+            outputs.append(x + self.after[index](self.layers[index](x, pooled)))
+        seeds = [x.index_select(0, inputs["seeds"]) for x in outputs[-self.last :]]
+        embedding: Tensor = self.project(torch.cat(seeds, 1))
+        return embedding
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.head(embedding)
+        return logits
+
+
+def _of_seeds(inputs: Mapping[str, Tensor], name: str) -> Tensor:
+    return inputs[name].index_select(0, inputs["members"].index_select(0, inputs["seeds"]))
+
+
+def epic_loss(
+    network: Epic,
+    inputs: Mapping[str, Tensor],
+    targets: Targets,
+    wanted: Tensor | None,
+    settings: Any,
+) -> Tensor:
+    """CE(label) + λ·KL(teacher ‖ student) + μ·mean((embedding − `wanted`)²).
+
+    With `student_first` the KL is the other way round, as the paper writes it. The MLP for
+    nodes with no edges learns from the first two terms too.
+    """
+    embedding = network.embed(inputs)
+    gap = reverse_divergence if settings.student_first else divergence
+
+    def taught(logits: Tensor) -> Tensor:
+        loss = cross_entropy(logits, targets.labels, targets.multilabel) * targets.label_weights
+        gaps = gap(logits, targets.teacher, targets.multilabel) * targets.teacher_weights
+        mean: Tensor = (loss + settings.scores_weight * gaps).mean()
+        return mean
+
+    total = taught(network.classify(embedding)) + taught(network.lone(_of_seeds(inputs, "x")))
+    if wanted is not None:
+        total = total + settings.embedding_weight * (embedding - wanted).square().mean()
+    return total
+
+
+def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
+    task, given = setup.task, setup.settings.epic
+    distiller = _Distiller(setup, teacher)
+    if given.layers or teacher.depth <= _FEW_LAYERS:
+        given = given.filled(max_layers=given.layers or max(teacher.depth - 1, 1))
+    elif not given.max_layers:
+        found = bound(task.view.snapshot, teacher.depth, teacher.polynomial, task.seen)
+        given = given.filled(max_layers=min(found.max_student_layers(given.bound_ratio), 64))
+    if distiller.embeddings is None:
+        if given.embedding_weight:
+            log.warning("epic: this teacher gives no embedding, so embedding_weight is 0.")
+        given = given.model_copy(update={"embedding_weight": 0.0})
+    count = len(task.distil)
+    read = count * given.nodes * distiller.width
+    given = given.filled(
+        batch_size=int(np.clip(count // 24, 64, 512)),
+        epochs=int(np.clip(_INPUTS_READ // read, 4, 30)),
+    )
+    settings = search(given, distiller.trial, setup.checkpoints / "epic.json")
+    network, fitted = distiller.whole(settings)
+    # Short runs favour few layers, which learn sooner.
+    deeper = min(2 * (settings.layers or 1), settings.max_layers or 1)
+    wanted = teacher.served.fitted.valid_score - _BEHIND if teacher.served else 0
+    if given.search_seconds and deeper > (settings.layers or 1) and fitted.valid_score < wanted:
+        other = settings.model_copy(update={"layers": deeper})
+        if (again := distiller.whole(other))[1].valid_score > fitted.valid_score:
+            settings, (network, fitted) = other, again
+    log.info("epic: %d layers, of at most %d", settings.layers, settings.max_layers)
+    encoder = distiller.encoder(settings)
+
+    @torch.no_grad()
+    def unbounded(view: View, rows: Array) -> Array:
+        inputs = tensors(encoder.unbounded(view, rows, setup.scaling), torch.device("cpu"))
+        logits = network.cpu()(inputs) / fitted.temperature
+        return to_scores(logits, task.spec.decision.multilabel).numpy()
+
+    exact = unbounded if task.view.edges <= HUGE_EDGES else None
+    return Trained(network, encoder, settings, settings.layers, exact, fitted=fitted)
+
+
+class _Encoded:
+    """What the serving encoder gives for some seeds, kept in the form that takes least room."""
+
+    def __init__(
+        self, setup: TrainSetup, view: View, seeds: Array, like: "_Encoded | None" = None
+    ) -> None:
+        self._setup, self._view, self._seeds = setup, view, seeds
+        self._first: dict[int, Inputs] = {}
+        if like and like._view is view:
+            self._first = like._first
+
+    def use(self, encoder: BudgetEncoder) -> None:
+        if getattr(self, "_encoder", None) == encoder:
+            return
+        parts = ahead(partial(encoder.members, self._view), chunks(self._seeds))
+        self._encoder = encoder
+        self._members = Members(*map(np.concatenate, zip(*parts, strict=True)))
+        if encoder.fanout not in self._first:
+            self._first.clear()
+            first = precompute(
+                self._setup,
+                lambda rows: encoder.first_layer(self._view, rows, self._setup.scaling),
+                np.arange(self._view.rows, dtype=np.int32),
+            )
+            self._first[encoder.fanout] = first
+
+    def inputs(self, batch: Array) -> Mapping[str, Tensor]:
+        distinct, inputs = self._encoder.structure(
+            Members(*(part[batch] for part in self._members))
+        )
+        first = self._first[self._encoder.fanout]
+        return tensors(
+            {name: each[distinct] for name, each in first.items()} | inputs, self._setup.device
+        )
+
+
+class _Distiller:
+    """Everything that stays the same from one trial of the settings to the next."""
+
+    def __init__(self, setup: TrainSetup, teacher: Teacher) -> None:
+        task, rows = setup.task, setup.task.distil
+        self._setup, self._signature = setup, signature_for(setup)
+        self.width = self._signature or setup.scaling.width
+        self._targets = targets_of(setup, teacher.scores(task.view, rows), rows)
+        self.embeddings = None
+        if teacher.embeddings:
+            found = teacher.embeddings(task.view, rows)
+            if found.shape[1] > _WIDEST_EMBEDDING:  # a random projection keeps its distances
+                shape = found.shape[1], _WIDEST_EMBEDDING
+                found = found @ np.random.default_rng(0).standard_normal(shape, np.float32)
+            # In units of their own size, so that one μ suits any teacher.
+            self.embeddings = torch.from_numpy(found / (found.std() + 1e-9)).to(setup.device)
+        self._train = _Encoded(setup, task.view, rows)
+        self._valid = _Encoded(setup, task.valid_view, task.valid, self._train)
+
+    def encoder(self, settings: Any) -> BudgetEncoder:
+        # One layer has one member, so the whole budget goes on its neighbours.
+        fanout = settings.fanout * (settings.nodes if settings.layers == 1 else 1)
+        shape = settings.model_dump(include={"layers", "nodes", "selection", "epsilon"})
+        return BudgetEncoder(fanout=fanout, signature=self._signature, **shape)
+
+    def trial(self, settings: EpicSettings) -> float:
+        return self.fit(settings, "epic, searching", None, settings.search_steps)[1].valid_score
+
+    def whole(self, settings: EpicSettings) -> tuple[Epic, Fitted]:
+        place = self._setup.within(settings.model_dump_json()).checkpoints
+        return self.fit(settings, "epic", place / "epic.pt")
+
+    def fit(
+        self, settings: Any, title: str, checkpoint: Path | None, most_steps: int | None = None
+    ) -> tuple[Epic, Fitted]:
+        setup, task, count = self._setup, self._setup.task, len(self._targets.labels)
+        for encoded in (self._train, self._valid):
+            encoded.use(self.encoder(settings))
+        torch.manual_seed(setup.settings.seed)
+        embedding = settings.hidden if self.embeddings is None else self.embeddings.shape[1]
+        network = Epic(self.width, embedding, len(task.spec.classes), settings).to(setup.device)
+        parts = max(count // settings.batch_size, 1)
+        epochs, steps = settings.epochs, parts
+        if most_steps:  # one short cycle, which is judged once
+            epochs, steps = 1, min(most_steps, epochs * parts)
+
+        def losses(random: np.random.Generator) -> Iterator[Tensor]:
+            rounds = (batches(np.arange(count), parts, random) for _ in range(-(-steps // parts)))
+            for batch in [batch for each in rounds for batch in each][:steps]:
+                wanted = None if self.embeddings is None else self.embeddings[batch]
+                inputs, targets = self._train.inputs(batch), self._targets.of(batch)
+                yield epic_loss(network, inputs, targets, wanted, settings)
+
+        def valid() -> Tensor:
+            runs = np.array_split(np.arange(len(task.valid)), len(task.valid) // _RUN + 1)
+            return torch.cat([network(self._valid.inputs(run)) for run in runs])
+
+        optimizer = adamw(network, settings)
+        schedule = Schedule(
+            title, epochs, steps, settings.patience, setup.settings.seed, checkpoint
+        )
+        return network, fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)

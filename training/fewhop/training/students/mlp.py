@@ -1,0 +1,61 @@
+"""An MLP on features and labels alone: what the graph and the teacher must do better than."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
+from fewhop.training.engine.parallel import chunks
+from fewhop.training.engine.types import Fitted, TrainSetup
+from fewhop.training.nn.layers import mlp
+from fewhop.training.nn.losses import cross_entropy, to_scores
+
+_STEPS, _WIDE = 2_000, 512
+
+
+@dataclass(frozen=True)
+class Plain:
+    setup: TrainSetup
+    network: nn.Sequential
+    fitted: Fitted
+
+    @torch.no_grad()
+    def __call__(self, view: View, rows: Array) -> Array:
+        """The scores of `rows`."""
+        found = torch.cat([_logits(self.setup, self.network, view, part) for part in chunks(rows)])
+        multilabel = self.setup.task.spec.decision.multilabel
+        return to_scores(found / self.fitted.temperature, multilabel).cpu().numpy()
+
+
+def _logits(setup: TrainSetup, network: nn.Module, view: View, rows: Array) -> Tensor:
+    found: Tensor = network(torch.from_numpy(setup.scaling.apply(view, rows)).to(setup.device))
+    return found
+
+
+def train_plain(setup: TrainSetup) -> Plain:
+    task, width, multilabel = setup.task, setup.scaling.width, setup.task.spec.decision.multilabel
+    torch.manual_seed(setup.settings.seed)
+    hidden, dropout = ([64], 0.5) if width > _WIDE else ([256, 256], 0.2)
+    network = mlp([width, *hidden, len(task.spec.classes)], dropout).to(setup.device)
+    steps = max(len(task.train) // 512, 1)
+
+    def losses(random: np.random.Generator) -> Iterator[Tensor]:
+        for rows in batches(task.train, steps, random):
+            wanted = torch.from_numpy(task.wanted(rows)).to(setup.device)
+            yield cross_entropy(_logits(setup, network, task.view, rows), wanted, multilabel).mean()
+
+    epochs = int(np.clip(_STEPS // steps, 2, 50))
+    fitted = fit_and_calibrate(
+        setup,
+        network,
+        torch.optim.AdamW(network.parameters(), 0.01, weight_decay=0.1),
+        Schedule("mlp", epochs, steps, 20, setup.settings.seed, setup.checkpoints / "mlp.pt"),
+        losses,
+        lambda: _logits(setup, network, task.valid_view, task.valid),
+    )
+    return Plain(setup, network, fitted)

@@ -1,0 +1,46 @@
+"""A teacher that the user brings, checked before any time is spent on it."""
+
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from fewhop.core.errors import FewhopError
+from fewhop.training.data.splits import EvalData, TrainData
+from fewhop.training.engine.types import Teacher, TrainSetup
+from fewhop.training.teachers.from_scores import read_scores
+from fewhop.training.teachers.module import adopt
+
+_DEPTH = 3
+_ENOUGH_LABELS = 50
+
+
+def bring(source: Any, setup: TrainSetup, eval_data: EvalData, warnings: list[str]) -> Teacher:
+    """`source` is a module, or a table of predictions."""
+    if isinstance(source, nn.Module):
+        teacher = adopt(source, setup, eval_data.view, warnings)
+    else:
+        scores = read_scores(source, eval_data.view, setup.task.spec, warnings)
+        teacher = Teacher(lambda _, rows: scores[rows], _DEPTH, None, own=False)
+        warnings.append("A table of scores cannot be served, so the release has students only.")
+    _check_teaches(teacher, setup.task, warnings)
+    return teacher
+
+
+def _check_teaches(teacher: Teacher, task: TrainData, warnings: list[str]) -> None:
+    if np.isnan(teacher.scores(task.view, task.distil)).all():
+        raise FewhopError(
+            "No student can be trained: the teacher has scores only for validation and hidden "
+            "nodes, which students are judged on. Give scores for the other nodes too."
+        )
+    rows = np.union1d(task.train, task.valid)
+    scores, wanted = teacher.scores(task.valid_view, rows), task.wanted(rows)
+    known = ~np.isnan(scores[:, 0])
+    if known.sum() >= _ENOUGH_LABELS:
+        scores, wanted = scores[known], wanted[known]
+        # The covariance of score and label, which is 0 by chance whatever the classes' sizes.
+        if ((scores - scores.mean(0)) * wanted).sum() <= 0:
+            warnings.append(
+                "The teacher does no better than chance on the labels, and nor will its students. "
+                "Check that its ids and classes are the dataset's, and that it is trained."
+            )

@@ -1,0 +1,130 @@
+"""Trains the teacher: on the whole graph at once where it is small, and else in batches."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewhop.core.encoders.region import RegionEncoder
+from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.core.sampling.hops import Hops
+from fewhop.training.data.splits import HUGE_EDGES
+from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
+from fewhop.training.engine.parallel import chunks
+from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.nn.gnn import Gnn
+from fewhop.training.nn.layers import tensors
+from fewhop.training.nn.losses import cross_entropy, to_scores
+from fewhop.training.teachers import layerwise
+from fewhop.training.teachers.adjacency import Adjacency
+from fewhop.training.teachers.clusters import Clusters
+from fewhop.training.teachers.kinds import build, cluster_batches, steps_per_epoch, with_defaults
+from fewhop.training.teachers.revgnn import RevGnn
+
+
+def train_teacher(setup: TrainSetup) -> Teacher:
+    task, multilabel = setup.task, setup.task.spec.decision.multilabel
+    chosen: Any = with_defaults(setup)  # none of the fields that it reads is None now
+    torch.manual_seed(setup.settings.seed)
+    encoder, network = build(chosen, setup)
+    network.to(setup.device)
+
+    @lru_cache(1)  # the whole graph is one batch, in every epoch
+    def inputs_of(view: View, hops: Hops) -> Mapping[str, Tensor]:
+        return tensors(encoder.inputs(view, hops, setup.scaling), setup.device)
+
+    epoch = _batches(chosen, encoder, setup)
+    by_row = {}
+    if isinstance(network, RevGnn) and network.smoothing:
+        everyone = np.arange(task.view.rows, dtype=np.int32)
+        whole = inputs_of(task.view, encoder.unlimited(task.view, everyone))
+        by_row["smoothed"] = network.smoothed(whole["x"], Adjacency(whole))
+        del whole
+
+    def around(view: View, rows: Array, fanout: int | None = None) -> Mapping[str, Tensor]:
+        inputs = encoder.inputs(view, encoder.unlimited(view, rows, fanout), setup.scaling)
+        return tensors(inputs, next(network.parameters()).device)
+
+    def embedded(view: View, rows: Array) -> Iterator[Tensor]:
+        """Exact, in one part or several."""
+        if chosen.sampled and isinstance(network, Gnn):
+            return layerwise.embedded(network, encoder, view, rows, setup.scaling)
+        return iter([network.embed(around(view, rows))])
+
+    valid_inputs = cache(lambda: around(task.valid_view, task.valid))
+
+    def valid() -> Tensor:
+        if not (chosen.sampled and isinstance(network, Gnn)):
+            logits: Tensor = network(valid_inputs())
+            return logits
+        if task.view.edges > HUGE_EDGES:
+            parts = (around(task.valid_view, rows, chosen.fanout) for rows in chunks(task.valid))
+            return torch.cat(list(map(network, parts)))
+        return torch.cat(list(map(network.classify, embedded(task.valid_view, task.valid))))
+
+    def losses(random: np.random.Generator) -> Iterator[Tensor]:
+        for hops in epoch(random):
+            wanted = torch.from_numpy(task.wanted(hops.rows[: hops.within[0]])).to(setup.device)
+            rows = torch.from_numpy(hops.rows).to(setup.device)
+            batch = {name: values.index_select(0, rows) for name, values in by_row.items()}
+            logits = network({**inputs_of(task.view, hops), **batch})
+            yield cross_entropy(logits, wanted, multilabel).mean()
+
+    @torch.no_grad()
+    def scores(view: View, rows: Array) -> Array:
+        logits = torch.cat(list(map(network.classify, embedded(view, rows))))
+        return to_scores(logits / fitted.temperature, multilabel).cpu().numpy()
+
+    @torch.no_grad()
+    def embeddings(view: View, rows: Array) -> Array:
+        return np.concatenate([part.cpu().numpy() for part in embedded(view, rows)])
+
+    fitted = fit_and_calibrate(
+        setup,
+        network,
+        torch.optim.Adam(
+            network.parameters(), chosen.learning_rate, weight_decay=chosen.weight_decay
+        ),
+        Schedule(
+            "teacher",
+            chosen.epochs,
+            steps_per_epoch(chosen, task),
+            chosen.patience,
+            setup.settings.seed,
+            setup.checkpoints / "teacher.pt",
+        ),
+        losses,
+        valid,
+    )
+    inputs_of.cache_clear()
+    valid_inputs.cache_clear()
+    by_row.clear()
+    return Teacher(
+        scores,
+        chosen.layers,
+        Trained(network, encoder, chosen, chosen.layers, fitted=fitted),
+        own=True,
+        embeddings=embeddings,
+        polynomial=chosen.polynomial(chosen.layers),
+    )
+
+
+def _batches(
+    chosen: Any, encoder: SubgraphEncoder, setup: TrainSetup
+) -> Callable[[np.random.Generator], Iterator[Hops]]:
+    task, steps = setup.task, steps_per_epoch(chosen, setup.task)
+    if not chosen.sampled:
+        whole = cache(lambda: encoder.unlimited(task.view, task.train))
+        return lambda _: iter([whole()])
+    if isinstance(encoder, RegionEncoder):
+        mixed = 150 if chosen.kind == "revgnn" else 12  # smoothing makes up for the lost edges
+        return Clusters(task, cluster_batches(chosen, task), mixed, setup.settings.seed).epoch
+    return lambda random: (
+        encoder.unlimited(task.view, rows, chosen.fanout, int(random.integers(2**63)))
+        for rows in batches(task.train, steps, random)
+    )
