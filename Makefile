@@ -10,13 +10,13 @@ demo: $(READY)
 	$(BIN)/fewhop demo
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+	OMP_NUM_THREADS=1 $(BIN)/python -P -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 lint: $(READY)
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
+	$(BIN)/python -m ruff check
+	$(BIN)/python -m ruff format --check
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/mypy
+	$(BIN)/python -m mypy
 
 loadtest: $(READY)
 	$(BIN)/python -m loadtest $(if $(FOLDER),"$(FOLDER)") $(OPTIONS)

@@ -49,7 +49,10 @@ class PygTeacher:
         nodes, edges, at, _ = k_hop_subgraph(
             seeds, self.layers, self.edge_index, relabel_nodes=True
         )
-        return (self.network.by_pyg(self.x[nodes], edges)[at] / self.temperature).softmax(1)
+        x, between = self.x[nodes], [*self.network.between, lambda x: x]
+        for layer, after in zip(self.network.layers, between, strict=True):
+            x = after(layer.conv(x, edges) + (layer.skip(x) if hasattr(layer, "skip") else 0))
+        return (x[at] / self.temperature).softmax(1)
 
     def trimmed(self, rows: np.ndarray, fanout: int | None = None) -> Tensor:
         """As a careful team would: a compiled sampler (fewhop's, in place of NeighborLoader),

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.fixtures import once
 from support.graphs import QUICK, small_dataset
 from support.processes import Redis, Server
 from support.redis_groups import Cluster
@@ -23,6 +24,10 @@ settings.load_profile("seeded")
 
 gc.set_threshold(100_000)  # torch and Numba make millions of objects, and few of them are garbage
 DATA_DIR = os.environ.get("FEWHOP_DATA_DIR")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--trained", type=Path, help="a folder that keeps trained fixtures for reuse")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -49,13 +54,15 @@ def data_dir():
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def trained(tmp_path_factory, pytestconfig):
     """A model folder that no test may change. Its ids run from acct-0000 to acct-0599."""
-    from fewhop.training import train
 
-    path = tmp_path_factory.mktemp("trained") / "model"
-    train(small_dataset(), path, config=QUICK)
-    return path
+    def make(path):
+        from fewhop.training import train
+
+        train(small_dataset(), path, config=QUICK)
+
+    return once(tmp_path_factory, pytestconfig, "model", make)
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import zipfile
@@ -29,3 +30,15 @@ def test_serving_needs_no_torch_and_training_asks_for_its_extra(folder, start_se
     assert len(server.post("/v1/compare", {"nodes": ["acct-0001"]})["results"]) == 2
     done = subprocess.run([*program, "demo", "--port", "0"], capture_output=True, text=True)
     assert (done.returncode, 'needs the "train" extra' in done.stderr) == (2, True)
+
+
+def test_client_imports_without_numba_or_onnx_runtime():
+    script = "import sys, fewhop.client; print({'numba', 'onnxruntime'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_tables_are_read_without_torch(tmp_path):
+    (tmp_path / "edges.csv").write_text("source,target\na,b\n")
+    script = WITHOUT_THE_EXTRA.replace('"pandas", ', "")
+    command = [sys.executable, "-c", script, "inspect", "--edges", "edges.csv", "--json"]
+    assert json.loads(subprocess.check_output(command, cwd=tmp_path))["nodes"] == 2

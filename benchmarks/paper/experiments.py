@@ -60,14 +60,14 @@ def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
     }
 
     def last_night(view: View, rows: np.ndarray) -> np.ndarray:
-        new = np.isin(rows, lab.eval_data.unseen)[:, None]
+        new = np.isin(rows, lab.data.unseen)[:, None]
         return np.where(new, plain(view, rows), lab.teacher.scores(lab.task.view, rows))
 
     on_all = {name: answers[name] for name in ("genn", "context")}
     on_all["stored"] = lab.answers(last_night)
     return (
         {name: lab.accuracy(each) for name, each in answers.items()}
-        | {f"{name}_on_all": 100 * each.score(lab.eval_data.test) for name, each in on_all.items()}
+        | {f"{name}_on_all": 100 * each.score(lab.data.test) for name, each in on_all.items()}
         | {"attention": _attention(lab, genn)}
     )
 
@@ -85,9 +85,7 @@ def few_features(percent: int, place: Path, graph: str, seed: int) -> Figures:
 
 def _attention(lab: Lab, genn: Trained) -> list[float]:
     rows = np.random.default_rng(0).permutation(lab.rows)[:200]
-    return (
-        lab.served(genn).attention(lab.eval_data.view, rows)[:, 1].astype(float).round(3).tolist()
-    )
+    return lab.served(genn).attention(lab.data.view, rows)[:, 1].astype(float).round(3).tolist()
 
 
 @torch.no_grad()
@@ -118,8 +116,8 @@ def speed(place: Path, graph: str, seed: int) -> Figures:
     models["Sampled SAGE"] = partial(_whole, lab, sage, 15)
     for name, train in {"GENN": train_genn, "context": train_context}.items():
         models[name] = partial(_in_runs, lab, train(lab.setup, lab.teacher))
-    rounds = np.random.default_rng(seed).permutation(lab.eval_data.test)[:120].reshape(6, 2, 10)
-    seconds = race({name: partial(run, lab.eval_data.view) for name, run in models.items()}, rounds)
+    rounds = np.random.default_rng(seed).permutation(lab.data.test)[:120].reshape(6, 2, 10)
+    seconds = race({name: partial(run, lab.data.view) for name, run in models.items()}, rounds)
     return {name: lab.accuracy(lab.answers(run)) for name, run in models.items()} | {
         f"{name} ms": 1000 * float(np.median(each)) for name, each in seconds.items()
     }

@@ -44,8 +44,8 @@ class Lab:
             )
         self.given: dict[str, Any] = {"protocol": protocol, "seed": seed}
         settings = resolve(self.given, {})
-        self.task, self.eval_data = make_splits(snapshot, settings.protocol, seed, "accuracy")
-        self.rows = self.eval_data.newest
+        self.task, self.data = make_splits(snapshot, settings.protocol, seed, "accuracy")
+        self.rows = self.data.newest
         place = place / f"{graph}-{protocol}-{percent}-{seed}"
         place.mkdir(parents=True, exist_ok=True)
         self.setup = TrainSetup(
@@ -65,11 +65,11 @@ class Lab:
 
     def served(self, trained: Trained) -> Model:
         """As exported. A trace takes a tenth of the time that ONNX does, and answers alike."""
-        network = to_torchscript(trained, self.eval_data.view, self.setup.scaling)
+        network = to_torchscript(trained, self.data.view, self.setup.scaling)
         return Model(trained.encoder, self.setup.scaling, TorchScriptRuntime(network))
 
     def answers(self, score: Callable[[View, np.ndarray], np.ndarray]) -> Answers:
-        return Answers(self.eval_data, score(self.eval_data.view, self.eval_data.rows))
+        return Answers(self.data, score(self.data.view, self.data.rows))
 
     def student(self, trained: Trained) -> Answers:
         model = self.served(trained)

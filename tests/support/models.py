@@ -38,3 +38,8 @@ def setup_of(snapshot, scratch, config):
     task = make_splits(snapshot, settings.protocol, settings.seed)[0]
     place = Path(tempfile.mkdtemp(dir=scratch))
     return TrainSetup(task, fit_scaling(task), settings, torch.device("cpu"), place)
+
+
+def by_pyg(layer, x, edge_index):
+    """A layer of ours by PyG's own message passing."""
+    return layer.conv(x, edge_index) + (layer.skip(x) if hasattr(layer, "skip") else 0)

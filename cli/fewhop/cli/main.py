@@ -2,22 +2,13 @@
 
 import logging
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from fewhop.cli.commands import (
-    bound,
-    demo,
-    graph,
-    inspect,
-    predict,
-    refresh,
-    releases,
-    serve,
-    train,
-)
+from fewhop.cli.commands import graph, releases
 from fewhop.core.errors import FewhopError
 
 app = typer.Typer(
@@ -26,18 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    demo.demo,
-    inspect.inspect,
-    train.train,
-    bound.bound,
-    predict.predict,
-    serve.serve,
-    refresh.refresh,
-    releases.releases,
-    releases.promote,
-    releases.rollback,
-):
+for name in ("demo", "inspect", "train", "bound", "predict", "serve", "refresh", "releases"):
+    app.command()(getattr(import_module(f"fewhop.cli.commands.{name}"), name))
+for command in (releases.promote, releases.rollback):
     app.command()(command)
 app.add_typer(graph.app, name="graph")
 

@@ -3,15 +3,22 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice
-from typing import Any, Self
+from typing import Self, Unpack
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.view import View
 from fewhop.core.inference.cascade import Cascade
-from fewhop.core.inference.messages import PredictRequest, Reply, as_list, parsed
+from fewhop.core.inference.messages import (
+    Nodes,
+    PredictOptions,
+    PredictRequest,
+    Reply,
+    as_list,
+    parsed,
+)
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
@@ -31,7 +38,12 @@ class Predictor:
     def __init__(self, scorer: Scorer, replica: Replica) -> None:
         self._scorer, self._replica = scorer, replica
         self._moved = moved = threading.Condition()
-        replica.listeners.append(lambda: _notify(moved))
+
+        def notify() -> None:
+            with moved:
+                moved.notify_all()
+
+        replica.listeners.append(notify)
         self._finalizer = weakref.finalize(self, _stop, Follower(replica), replica)
 
     @classmethod
@@ -50,33 +62,13 @@ class Predictor:
         return cls(scorer, open_for_reading(place, store))
 
     def predict(
-        self,
-        nodes: Iterable[str | int | Mapping[str, Any]],
-        model: str | None = None,
-        *,
-        top_k: int = 5,
-        skip_unknown: bool = False,
-        min_graph_version: int | None = None,
-        assume: Mapping[str, Any] | None = None,
-        explain: bool = False,
-        fallback: Mapping[str, Any] | None = None,
+        self, nodes: Nodes, model: str | None = None, **options: Unpack[PredictOptions]
     ) -> Reply:
         """Classify stored nodes, given by id, and new ones, given as `id`, `features`, `neighbors`.
 
         The arguments and the reply are those of `POST /v1/predict`. Raises FewhopError.
         """
-        request = parsed(
-            PredictRequest,
-            {
-                "nodes": as_list(nodes, "nodes"),
-                "top_k": top_k,
-                "skip_unknown": skip_unknown,
-                "min_graph_version": min_graph_version,
-                "assume": assume,
-                "explain": explain,
-                "fallback": fallback,
-            },
-        )
+        request = parsed(PredictRequest, {"nodes": as_list(nodes, "nodes"), **options})
         replica, wanted = self._replica, request.min_graph_version or 0
         if replica.view.version < wanted:
             with self._moved:
@@ -93,13 +85,13 @@ class Predictor:
                 )
         remaining = iter(ids or view.ids())
         runs = iter(lambda: list(islice(remaining, _RUN)), [])
-        return (self._answer(view, PredictRequest(nodes=run, top_k=1), None) for run in runs)
+        return (self._answer(view, PredictRequest(nodes=[*run], top_k=1), None) for run in runs)
 
     def _answer(self, view: View, request: PredictRequest, model: str | None) -> Reply:
-        cascade = Cascade(request, self._scorer.predict(view, request, model))
-        return cascade.merged(
-            cascade.request and self._scorer.predict(view, cascade.request, cascade.model)
-        )
+        predict = self._scorer.predict
+        cascade = Cascade(request, predict(view, request, model))
+        second = predict(view, cascade.request, cascade.model) if cascade.request else None
+        return cascade.merged(second)
 
     def close(self) -> None:
         """Stop following the store."""
@@ -110,11 +102,6 @@ class Predictor:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _notify(moved: threading.Condition) -> None:
-    with moved:
-        moved.notify_all()
 
 
 def _stop(follower: Follower, replica: Replica) -> None:

@@ -10,7 +10,7 @@ import threading
 import uuid
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypedDict, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -19,21 +19,31 @@ from pydantic_core import to_json
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.change import Change
-from fewhop.core.inference.messages import Graph, Reply, StoredNode, Written, as_list
+from fewhop.core.inference.messages import (
+    Graph,
+    Nodes,
+    PredictOptions,
+    Reply,
+    StoredNode,
+    Written,
+    as_list,
+)
 
 Result = TypeVar("Result")
 Outcome: TypeAlias = httpx.Response | httpx.HTTPError | None
 Call: TypeAlias = Generator[httpx.Request | float, Outcome, Result]
-Nodes: TypeAlias = Iterable[str | int | Mapping[str, Any]]
-Edges: TypeAlias = Iterable[Sequence[str | int]]
-EdgeValues: TypeAlias = Sequence[float | None] | Mapping[str, float | None] | None
-AddedEdges: TypeAlias = Iterable[Sequence[str | int | EdgeValues]]
-"""Each is two ids, and then the edge's features if any."""
 
 _REPLY, _GRAPH, _NODE = TypeAdapter(Reply), TypeAdapter(Graph), TypeAdapter(StoredNode)
 _WRITTEN = TypeAdapter(Written)
 _PASSING = 429, 502, 503, 504
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+
+
+class ChangeParts(TypedDict, total=False):
+    upsert_nodes: Iterable[Mapping[str, Any]]
+    add_edges: Iterable[Sequence[Any]]  # two ids, and then the edge's features if any
+    remove_edges: Iterable[Sequence[str | int]]
+    remove_nodes: Iterable[str | int]
 
 
 class Calls:
@@ -46,11 +56,10 @@ class Calls:
         """The epoch and version of the last change."""
         self._lock = threading.Lock()
 
-    def predict(
-        self, nodes: Nodes, model: str | None, version: int | None, **fields: Any
-    ) -> Call[Reply]:
+    def predict(self, nodes: Nodes, model: str | None, options: PredictOptions) -> Call[Reply]:
         path = "/v1/predict" if model is None else f"/v1/models/{_segment(model)}/predict"
-        body = {"nodes": as_list(nodes, "nodes"), **fields}
+        body = {"nodes": as_list(nodes, "nodes"), **options}
+        version = options.get("min_graph_version")
         return self._parsed(_REPLY, (yield from self._read("POST", path, body, version)))
 
     def graph(self) -> Call[Graph]:
@@ -60,11 +69,9 @@ class Calls:
         path, page = f"/v1/graph/nodes/{_segment(node_id)}", {"offset": offset, "limit": limit}
         return self._parsed(_NODE, (yield from self._read("GET", path, page, None)))
 
-    def change(self, key: str | None, parts: Sequence[Any]) -> Call[int]:
+    def change(self, key: str | None, parts: ChangeParts) -> Call[int]:
         """Every attempt carries the same key, so the change is applied once."""
-        body = {
-            name: as_list(part, name) for name, part in zip(Change.model_fields, parts, strict=True)
-        }
+        body = {name: as_list(parts.get(name, ()), name) for name in (*Change.model_fields, *parts)}
         headers = {b"idempotency-key": (uuid.uuid4().hex if key is None else key).encode()}
         response = yield from self._send("POST", "/v1/graph/changes", body, headers)
         version = self._parsed(_WRITTEN, response).graph_version

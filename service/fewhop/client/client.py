@@ -2,33 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping
-from typing import Any, Self, cast
+from typing import Generic, Self, TypeVar, Unpack, cast
 
 import httpx
 
-from fewhop.client.calls import (
-    AddedEdges,
-    Call,
-    Calls,
-    Edges,
-    Nodes,
-    Outcome,
-    Result,
-    base_url,
-    with_key,
-)
-from fewhop.core.inference.messages import Graph, Reply, StoredNode
+from fewhop.client.calls import Call, Calls, ChangeParts, Outcome, Result, base_url, with_key
+from fewhop.core.inference.messages import Graph, Nodes, PredictOptions, Reply, StoredNode
+
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 
-class Client:
-    """Raises FewhopError, with the service's own code and message. Any thread may use it.
-
-    `api_key` is by default FEWHOP_API_KEY, or else FEWHOP_READ_KEY.
-
-    A call that gets no answer, or a 503, is sent up to `retries` more times. With
-    `read_own_writes`, each read waits until its server has this client's last change.
-    """
+class _Connected(Generic[Http]):
+    _pool: type[Http]
 
     def __init__(
         self,
@@ -39,39 +24,31 @@ class Client:
         retries: int = 3,
         read_own_writes: bool = True,
     ) -> None:
-        self._http = httpx.Client(
+        self._http: Http = self._pool(
             base_url=base_url(url), headers=with_key(api_key), timeout=timeout
         )
         self._calls = Calls(self._http, retries, read_own_writes)
 
+
+class Client(_Connected[httpx.Client]):
+    """Raises FewhopError, with the service's own code and message. Any thread may use it.
+
+    `api_key` is by default FEWHOP_API_KEY, or else FEWHOP_READ_KEY.
+
+    A call that gets no answer, or a 503, is sent up to `retries` more times. With
+    `read_own_writes`, each read waits until its server has this client's last change.
+    """
+
+    _pool = httpx.Client
+
     def predict(
-        self,
-        nodes: Nodes,
-        model: str | None = None,
-        *,
-        top_k: int = 5,
-        explain: bool = False,
-        skip_unknown: bool = False,
-        min_graph_version: int | None = None,
-        assume: Mapping[str, Any] | None = None,
-        fallback: Mapping[str, Any] | None = None,
+        self, nodes: Nodes, model: str | None = None, **options: Unpack[PredictOptions]
     ) -> Reply:
         """The same as `Predictor.predict`."""
-        fields = {"top_k": top_k, "skip_unknown": skip_unknown, "assume": assume}
-        fields |= {"explain": explain, "fallback": fallback}
-        return self._run(self._calls.predict(nodes, model, min_graph_version, **fields))
+        return self._run(self._calls.predict(nodes, model, options))
 
-    def change(
-        self,
-        *,
-        upsert_nodes: Iterable[Mapping[str, Any]] = (),
-        add_edges: AddedEdges = (),
-        remove_edges: Edges = (),
-        remove_nodes: Iterable[str | int] = (),
-        idempotency_key: str | None = None,
-    ) -> int:
+    def change(self, *, idempotency_key: str | None = None, **parts: Unpack[ChangeParts]) -> int:
         """Apply one change, once however often it has to be sent, and return its graph version."""
-        parts = upsert_nodes, add_edges, remove_edges, remove_nodes
         return self._run(self._calls.change(idempotency_key, parts))
 
     def graph(self) -> Graph:
@@ -106,49 +83,19 @@ class Client:
                 outcome = error
 
 
-class AsyncClient:
+class AsyncClient(_Connected[httpx.AsyncClient]):
     """The same as `Client`, for asyncio."""
 
-    def __init__(
-        self,
-        url: str = "http://127.0.0.1:8000",
-        *,
-        api_key: str | None = None,
-        timeout: float = 30,
-        retries: int = 3,
-        read_own_writes: bool = True,
-    ) -> None:
-        self._http = httpx.AsyncClient(
-            base_url=base_url(url), headers=with_key(api_key), timeout=timeout
-        )
-        self._calls = Calls(self._http, retries, read_own_writes)
+    _pool = httpx.AsyncClient
 
     async def predict(
-        self,
-        nodes: Nodes,
-        model: str | None = None,
-        *,
-        top_k: int = 5,
-        explain: bool = False,
-        skip_unknown: bool = False,
-        min_graph_version: int | None = None,
-        assume: Mapping[str, Any] | None = None,
-        fallback: Mapping[str, Any] | None = None,
+        self, nodes: Nodes, model: str | None = None, **options: Unpack[PredictOptions]
     ) -> Reply:
-        fields = {"top_k": top_k, "skip_unknown": skip_unknown, "assume": assume}
-        fields |= {"explain": explain, "fallback": fallback}
-        return await self._run(self._calls.predict(nodes, model, min_graph_version, **fields))
+        return await self._run(self._calls.predict(nodes, model, options))
 
     async def change(
-        self,
-        *,
-        upsert_nodes: Iterable[Mapping[str, Any]] = (),
-        add_edges: AddedEdges = (),
-        remove_edges: Edges = (),
-        remove_nodes: Iterable[str | int] = (),
-        idempotency_key: str | None = None,
+        self, *, idempotency_key: str | None = None, **parts: Unpack[ChangeParts]
     ) -> int:
-        parts = upsert_nodes, add_edges, remove_edges, remove_nodes
         return await self._run(self._calls.change(idempotency_key, parts))
 
     async def graph(self) -> Graph:

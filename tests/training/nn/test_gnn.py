@@ -13,6 +13,7 @@ from fewhop.training.export import check_parity, to_onnx
 from fewhop.training.nn.gnn import LAYERS, Gnn
 from fewhop.training.nn.layers import Dropout
 from support.graphs import plain
+from support.models import by_pyg
 
 SCALING = Scaling(tuple(Input(column=f"x{at}") for at in range(3)))
 
@@ -34,7 +35,10 @@ def test_exported_teacher_gives_what_pyg_gives_on_the_whole_graph(view, kind, la
     indptr, indices, _, features, _ = view.snapshot.arrays
     edge_index = torch.tensor(np.stack([indices, np.repeat(range(view.rows), np.diff(indptr))]))
     with torch.no_grad():
-        expected = network.by_pyg(torch.tensor(features), edge_index).softmax(1).numpy()
+        x = torch.tensor(features)
+        for layer, after in zip(network.layers, [*network.between, lambda x: x], strict=True):
+            x = after(by_pyg(layer, x, edge_index))
+        expected = x.softmax(1).numpy()
 
     rows = view.live_rows()[np.argsort(np.diff(indptr))]
     for probe in (rows[:1], rows[-1:], rows[::571], rows):

@@ -4,9 +4,10 @@ import io
 import logging
 import warnings
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import onnx
@@ -47,14 +48,11 @@ class _Outputs(nn.Module):
         return to_scores(logits / self.temperature, self.multilabel), *attention
 
 
-class _Positional(nn.Module):
-    def __init__(self, network: nn.Module, names: Iterable[str]) -> None:
-        super().__init__()
-        self.network, self.names = network, list(names)
+class _Positional(_Outputs):
+    names: list[str]
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        outputs: tuple[Tensor, ...] = self.network(dict(zip(self.names, inputs, strict=True)))
-        return outputs
+    def forward(self, *inputs: Any) -> tuple[Tensor, ...]:
+        return super().forward(dict(zip(self.names, inputs, strict=True)))
 
 
 def branch_names(trained: Trained) -> tuple[str, ...]:
@@ -103,11 +101,13 @@ def to_torchscript(
 def to_onnx(trained: Trained, view: View, scaling: Scaling, multilabel: bool = False) -> bytes:
     """The network, which must be on the CPU, with scores on top and any length of input."""
     example = _example(trained, view, scaling)
+    network = _Positional(trained, multilabel).eval()
+    network.names = list(example)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
-            _Positional(_Outputs(trained, multilabel), example).eval(),
+            network,
             tuple(example.values()),
             input_names=list(example),
             output_names=OUTPUTS[: 1 + bool(branch_names(trained))],

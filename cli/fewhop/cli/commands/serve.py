@@ -1,6 +1,6 @@
 """fewhop serve"""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -9,78 +9,68 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.runtimes import Device, RuntimeConfig, RuntimeName
 
 
+def _option(variable: str, *flag: str, **more: Any) -> Any:
+    return Option(*flag, envvar=f"FEWHOP_{variable}", **more)
+
+
 def serve(
     folder: Folder,
     host: Host = "127.0.0.1",
     port: Port = 8000,
     store: Store = None,
-    workers: Annotated[int, Option(envvar="FEWHOP_WORKERS", min=1, help="One for each core.")] = 1,
+    workers: Annotated[int, _option("WORKERS", min=1, help="One for each core.")] = 1,
     models: Annotated[
-        str | None, Option(envvar="FEWHOP_MODELS", metavar="NAME,...", help="By default, all.")
+        str | None, _option("MODELS", metavar="NAME,...", help="By default, all.")
     ] = None,
     no_seed: Annotated[
-        bool,
-        Option("--no-seed", envvar="FEWHOP_NO_SEED", help="Refuse to start on an empty store."),
+        bool, _option("NO_SEED", "--no-seed", help="Refuse to start on an empty store.")
     ] = False,
     compact_after: Annotated[
         int | None,
-        Option(
-            envvar="FEWHOP_COMPACT_AFTER",
+        _option(
+            "COMPACT_AFTER",
             min=0,
             metavar="CHANGES",
             help="0 for never. By default, when the log reaches a quarter of the snapshot.",
         ),
     ] = None,
-    device: Annotated[
-        Device,
-        Option(envvar="FEWHOP_DEVICE", help="auto takes CUDA if it starts."),
-    ] = "cpu",
-    runtime: Annotated[
-        RuntimeName,
-        Option(envvar="FEWHOP_RUNTIME", help="torchscript needs torch."),
-    ] = "onnx",
+    device: Annotated[Device, _option("DEVICE", help="auto takes CUDA if it starts.")] = "cpu",
+    runtime: Annotated[RuntimeName, _option("RUNTIME", help="torchscript needs torch.")] = "onnx",
     api_key: Annotated[
-        str | None,
-        Option(envvar="FEWHOP_API_KEY", metavar="KEY,...", help="Needed to read and to write."),
+        str | None, _option("API_KEY", metavar="KEY,...", help="Needed to read and to write.")
     ] = None,
     read_key: Annotated[
-        str | None,
-        Option(envvar="FEWHOP_READ_KEY", metavar="KEY,...", help="Allows all but changes."),
+        str | None, _option("READ_KEY", metavar="KEY,...", help="Allows all but changes.")
     ] = None,
     max_queue: Annotated[
-        int,
-        Option(envvar="FEWHOP_MAX_QUEUE", metavar="N", help="Requests that may wait for a model."),
+        int, _option("MAX_QUEUE", metavar="N", help="Requests that may wait for a model.")
     ] = 256,
     max_wait: Annotated[
-        float,
-        Option(envvar="FEWHOP_MAX_WAIT", metavar="SECONDS", help="The longest wait in a queue."),
+        float, _option("MAX_WAIT", metavar="SECONDS", help="The longest wait in a queue.")
     ] = 2.0,
     shadow: Annotated[
         float,
-        Option(
-            envvar="FEWHOP_SHADOW",
+        _option(
+            "SHADOW",
             metavar="SHARE",
             help="Put this share of the students' requests to the teacher too, for the metrics.",
         ),
     ] = 0.0,
     drain: Annotated[
         int,
-        Option(
-            envvar="FEWHOP_DRAIN",
+        _option(
+            "DRAIN",
             min=0,
             metavar="SECONDS",
             help="After SIGTERM, fail /readyz and go on serving for this long.",
         ),
     ] = 0,
-    log_format: Annotated[Literal["text", "json"], Option(envvar="FEWHOP_LOG_FORMAT")] = "text",
+    log_format: Annotated[Literal["text", "json"], _option("LOG_FORMAT")] = "text",
     access_log: Annotated[
-        bool, Option("--access-log", envvar="FEWHOP_ACCESS_LOG", help="Log each request.")
+        bool, _option("ACCESS_LOG", "--access-log", help="Log each request.")
     ] = False,
     trace: Annotated[
-        bool,
-        Option(
-            "--trace", envvar="FEWHOP_TRACE", help="Send traces to OTEL_EXPORTER_OTLP_ENDPOINT."
-        ),
+        bool, _option("TRACE", "--trace", help="Send traces to OTEL_EXPORTER_OTLP_ENDPOINT.")
     ] = False,
 ) -> None:
     """Serve the current release over HTTP. An empty store is filled from the model folder."""

@@ -15,15 +15,9 @@ from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.errors import FewhopError, explained
 
-_KINDS: list[type[Encoder]] = [
-    EmbeddingEncoder,
-    SubgraphEncoder,
-    EdgeListEncoder,
-    RegionEncoder,
-    BudgetEncoder,
-    ContextEncoder,
-]
-_ENCODERS = {(kind.name, kind.version): kind for kind in _KINDS}
+_BOUNDED: list[type[Encoder]] = [EmbeddingEncoder, BudgetEncoder, ContextEncoder]
+_EXACT: list[type[Encoder]] = [SubgraphEncoder, EdgeListEncoder, RegionEncoder]
+_ENCODERS = {(kind.name, kind.version): kind for kind in _BOUNDED + _EXACT}
 
 
 def load_encoder(spec: EncoderSpec) -> Encoder:

@@ -10,10 +10,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 from xxhash import xxh3_128
 
 from fewhop.core.files import damaged, staged, unreadable
@@ -22,6 +22,7 @@ from fewhop.core.graph.layers import LABEL, STATE, Base, State
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.snapshot import Label, Snapshot
 
+_Type = Annotated[str, Field(pattern=r"^[<|][iuf][148]$")]
 _ALIGNMENT = 64
 _CHUNK = 4 << 20
 
@@ -53,7 +54,7 @@ class Header(Record):
     edges: NonNegativeInt
     classes: tuple[Label, ...]
     feature_schema: Schema
-    arrays: list[tuple[str, Literal["|u1", "<i4", "<i8", "<u8", "<f4"], tuple[NonNegativeInt, ...]]]
+    arrays: list[tuple[str, _Type, tuple[NonNegativeInt, ...]]]
     """The name, type and shape of each, in the order of the file."""
     digest: str
     """XXH3-128 of all that follows the header."""

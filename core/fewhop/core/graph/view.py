@@ -40,10 +40,6 @@ NO_IDS = NewIds({}, ())
 @dataclass(frozen=True, slots=True, eq=False)
 class View:
     snapshot: Snapshot
-    overlay: Overlay
-    patch: Patch
-    overlay_ids: NewIds
-    patch_ids: NewIds
     schema: Schema
     classes: tuple[Label, ...]
     version: int
@@ -52,6 +48,10 @@ class View:
     rows: int
     """One more than the last row. A removed node keeps its row until the next snapshot."""
     edge_layers: EdgeLayers
+    overlay: Overlay = NO_OVERLAY
+    patch: Patch = NO_PATCH
+    overlay_ids: NewIds = NO_IDS
+    patch_ids: NewIds = NO_IDS
     layers: Layers = field(init=False)
 
     def __post_init__(self) -> None:
@@ -59,20 +59,9 @@ class View:
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "View":
-        return cls(
-            snapshot,
-            NO_OVERLAY,
-            NO_PATCH,
-            NO_IDS,
-            NO_IDS,
-            snapshot.schema,
-            snapshot.classes,
-            snapshot.version,
-            snapshot.nodes,
-            snapshot.edges,
-            snapshot.nodes,
-            (snapshot.edge_features, NO_EDGE_FEATURES, NO_EDGE_FEATURES),
-        )
+        sizes = snapshot.nodes, snapshot.edges, snapshot.nodes
+        values = snapshot.edge_features, NO_EDGE_FEATURES, NO_EDGE_FEATURES
+        return cls(snapshot, snapshot.schema, snapshot.classes, snapshot.version, *sizes, values)
 
     def row(self, node_id: str) -> int | None:
         """The row of a node, or None if this view has no such node."""

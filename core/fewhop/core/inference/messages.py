@@ -1,7 +1,8 @@
 """What a prediction takes and gives, in Python and over HTTP alike."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeAlias, TypedDict, TypeVar
 
 from pydantic import (
     Discriminator,
@@ -77,6 +78,20 @@ class PredictRequest(Message):
         """The node behind each of the reply's predictions."""
         unknown = set(reply.unknown)
         return [node for node in self.nodes if not (isinstance(node, str) and node in unknown)]
+
+
+Nodes: TypeAlias = Iterable[str | int | Mapping[str, Any]]
+
+
+class PredictOptions(TypedDict, total=False):
+    """The other fields of a request, as Python callers pass them."""
+
+    top_k: int
+    explain: bool
+    skip_unknown: bool
+    min_graph_version: int | None
+    assume: Mapping[str, Any] | None
+    fallback: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A model: an encoder and an exported network. Nothing here knows one model from another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -59,13 +60,13 @@ class Model:
         runs = self.encoder.encode(view, rows, self.scaling)
         return np.concatenate([self.runtime.run(inputs, "attention") for inputs in runs])
 
-    def latency(self, view: View, rows: Array) -> float:
+    def latency(self, view: View, rows: Array, clock: Callable[[], float] = perf_counter) -> float:
         """The median seconds that one of `rows` takes alone, of as many as a few seconds allow."""
         times: list[float] = []
         for at in range(len(rows)):
-            start = perf_counter()
+            start = clock()
             self.score(view, rows[at : at + 1])
-            times.append(perf_counter() - start)
+            times.append(clock() - start)
             if sum(times) > _ENOUGH_SECONDS:
                 break
         return float(np.median(times))

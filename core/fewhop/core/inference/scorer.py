@@ -105,15 +105,9 @@ class Scorer:
             found = explain(self.models[name], view, row)
             predictions[at] = replace(predictions[at], explanation=found)
         seconds = answer.encode_seconds, answer.network_seconds, perf_counter() - start
-        return Reply(
-            name,
-            self.manifest.release,
-            answer.version,
-            predictions,
-            Timing(*map(_milliseconds, seconds)),
-            list(answer.unknown),
-            list(answer.feature_filter.warnings),
-        )
+        timing = Timing(*map(_milliseconds, seconds))
+        notes = list(answer.unknown), list(answer.feature_filter.warnings)
+        return Reply(name, self.manifest.release, answer.version, predictions, timing, *notes)
 
     def warm(self, view: View) -> None:
         """Compile and run every path once."""

@@ -15,7 +15,7 @@ from fewhop.core.releases.opening import graph_id_of
 from fewhop.core.replica.health import Health
 from fewhop.core.replica.replay import Moment, Replay
 from fewhop.core.replica.snapshots import fetch
-from fewhop.core.stores.base import Entry, GraphLog, Head, Position, head_of
+from fewhop.core.stores.base import Entry, Head, Position, Store, head_of
 
 log = logging.getLogger(__name__)
 LOCK_SECONDS = 10
@@ -26,7 +26,7 @@ WAIT_SECONDS = 2
 class Replica:
     """Reading `now` takes no lock and never touches the store."""
 
-    def __init__(self, folder: ModelFolder, store: GraphLog) -> None:
+    def __init__(self, folder: ModelFolder, store: Store) -> None:
         """Load what the store holds, or the folder's first graph, with no epoch, if it is empty."""
         self.folder, self.store, self.graph_id = folder, store, graph_id_of(folder, store)
         self.health = Health(store.name, store.writable)
@@ -67,18 +67,12 @@ class Replica:
     @contextmanager
     def at_head(self) -> Iterator[Replay]:
         """Catch up with the store, and keep the other threads from advancing meanwhile."""
-        with self._advancing():
+        with self.as_it_stands():
             try:
                 self._catch_up()
             except FewhopError as error:
                 self.report(error)
                 raise
-            yield self.replay
-
-    @contextmanager
-    def as_it_stands(self) -> Iterator[Replay]:
-        """The same without catching up."""
-        with self._advancing():
             yield self.replay
 
     def sync(self) -> None:
@@ -87,7 +81,7 @@ class Replica:
 
     def offer(self, entries: list[Entry]) -> bool:
         """Apply entries that were read without the lock. False if they do not follow on."""
-        with self._advancing():
+        with self.as_it_stands():
             return self.replay.follow(entries)
 
     def rebase(self) -> None:
@@ -104,11 +98,12 @@ class Replica:
             self._rescue()
 
     @contextmanager
-    def _advancing(self) -> Iterator[None]:
+    def as_it_stands(self) -> Iterator[Replay]:
+        """`at_head`, without catching up."""
         if not self._lock.acquire(timeout=LOCK_SECONDS):
             raise FewhopError("The replica is busy with other changes.", "overloaded")
         try:
-            yield
+            yield self.replay
         finally:
             self._lock.release()
             for listener in self.listeners:

@@ -13,14 +13,7 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, snapshot_key, write_snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replay import Moment
-from fewhop.core.stores.base import (
-    CHUNK_BYTES,
-    GraphLog,
-    Head,
-    Position,
-    StoredSnapshot,
-    head_of,
-)
+from fewhop.core.stores.base import CHUNK_BYTES, GraphLog, Head, Position, StoredSnapshot, head_of
 
 
 def fetch(store: GraphLog, head: Head, folder: ModelFolder) -> Snapshot | None:

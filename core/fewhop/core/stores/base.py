@@ -70,7 +70,9 @@ class Archive:
     parts: int
 
 
-class Backend(ABC):
+class GraphLog(ABC):
+    """A snapshot of the graph, and the ordered changes after it."""
+
     name: str
     """For messages. It holds no password."""
 
@@ -85,10 +87,6 @@ class Backend(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
-
-
-class GraphLog(Backend):
-    """A snapshot of the graph, and the ordered changes after it."""
 
     @abstractmethod
     def head(self) -> Head | None:
@@ -134,8 +132,10 @@ class GraphLog(Backend):
         """Give up the claim, if it is still this owner's."""
 
 
-class ReleaseStore(Backend):
+class ReleaseStore(ABC):
     """An archive of each release, and an index of them."""
+
+    name: str
 
     @abstractmethod
     def index(self) -> bytes | None:
@@ -167,7 +167,7 @@ class Store(GraphLog, ReleaseStore):
     """What a --store URL names."""
 
 
-def read_only(store: Backend) -> FewhopError:
+def read_only(store: GraphLog) -> FewhopError:
     return FewhopError(
         f"{store.name} cannot be written: its folder is missing or read-only. Name another store "
         "with --store.",
@@ -182,7 +182,7 @@ def head_of(store: GraphLog, graph_id: str) -> Head | None:
     return head
 
 
-def wrong_graph(store: Backend, found: str, wanted: str) -> FewhopError:
+def wrong_graph(store: GraphLog, found: str, wanted: str) -> FewhopError:
     return FewhopError(
         f"{store.name} holds another graph ({found}) than this model folder "
         f"({wanted}), and was left as it is. Use another store or database number.",

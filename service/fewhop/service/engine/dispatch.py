@@ -50,10 +50,8 @@ class Dispatcher:
         self.replica, self.settings, self.metrics = replica, settings, Metrics()
         self.draining = False
         """Whether the process was told to stop, and serves only until its callers have noticed."""
-        self.reader, self._writer = (
-            BoundedExecutor("reading", settings),
-            BoundedExecutor("changes", settings),
-        )
+        self.reader = BoundedExecutor("reading", settings)
+        self._writer = BoundedExecutor("changes", settings)
         self._executors: dict[str, BoundedExecutor] = {}
         self._shadow = Shadow(settings, self.metrics, self._is_loaded)
         self._moved, self._waiters = asyncio.Event(), 0

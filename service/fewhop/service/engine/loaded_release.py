@@ -47,10 +47,4 @@ def _cost(model: Model, view: View) -> float:
     """By this thread's own clock. Beside a busy event loop, the wall's would be far too high."""
     if not model.encoder.bounded or not len(rows := view.live_rows()):
         return math.inf
-    rows = np.random.default_rng(1).choice(rows, _TIMED_NODES)
-    seconds = []
-    for row in rows[:, None]:
-        start = thread_time()
-        model.score(view, row)
-        seconds.append(thread_time() - start)
-    return float(np.median(seconds))
+    return model.latency(view, np.random.default_rng(1).choice(rows, _TIMED_NODES), thread_time)

@@ -60,7 +60,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     get = partial(app.get, responses=errors(InferenceFailure))
 
     def documented(*more: dict[str, Any]) -> dict[str, Any]:
-        name = openapi.model_name(dispatcher.served.scorer.models)
+        name = openapi.in_path("name", dispatcher.served.scorer.models)
         return openapi.inference_body(dispatcher.replica.view) | {"parameters": [name, *more]}
 
     def with_version() -> dict[str, Any]:

@@ -66,10 +66,6 @@ def inference_body(view: View) -> dict[str, Any]:
     return body | {"replies": {"application/octet-stream": {}}}
 
 
-def model_name(names: Iterable[str]) -> dict[str, Any]:
-    return in_path("name", names)
-
-
 def in_path(name: str, choices: Iterable[str]) -> dict[str, Any]:
     schema = {"type": "string", "enum": list(choices)}
     return {"name": name, "in": "path", "required": True, "schema": schema}

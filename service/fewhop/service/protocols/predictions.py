@@ -57,7 +57,9 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         return openapi.predict_body(dispatcher.replica.view)
 
     def with_name() -> dict[str, Any]:
-        return documented() | {"parameters": [openapi.model_name(dispatcher.served.scorer.models)]}
+        return documented() | {
+            "parameters": [openapi.in_path("name", dispatcher.served.scorer.models)]
+        }
 
     @post(app, "/v1/models/{name}/predict", Reply, with_name)
     @post(app, "/v1/predict", Reply, documented)
@@ -126,11 +128,5 @@ def _compared(results: dict[str, Reply]) -> Comparison:
         same = [{*first.labels} == {*second.labels} for first, second in pairs]
         return sum(same) / len(same) if same else 1.0
 
-    return Comparison(
-        results,
-        {name: agreement(result) for name, result in results.items()},
-        {
-            name: teacher.timing_ms.total / result.timing_ms.total
-            for name, result in results.items()
-        },
-    )
+    speedup = {n: teacher.timing_ms.total / reply.timing_ms.total for n, reply in results.items()}
+    return Comparison(results, {n: agreement(reply) for n, reply in results.items()}, speedup)

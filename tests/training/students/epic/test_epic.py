@@ -13,6 +13,7 @@ from fewhop.training.students.epic import search as searching
 from fewhop.training.students.epic.model import Epic, epic_loss
 from fewhop.training.students.epic.search import search
 from support.graphs import plain
+from support.models import by_pyg
 
 VIEW = plain(nx.gnm_random_graph(30, 50, 0)).view()
 SCALING = Scaling(tuple(Input(column=f"x{at}") for at in range(3)))
@@ -26,7 +27,7 @@ def test_student_within_its_budget_is_the_whole_graph_network_in_pyg():
     network, pairs = Epic(3, 5, 4, SETTINGS).eval(), torch.from_numpy(VIEW.snapshot.pairs()).long()
     outputs = [torch.from_numpy(SCALING.apply(VIEW, VIEW.live_rows()))]
     for at, (layer, after) in enumerate(zip(network.layers, network.after, strict=True)):
-        out = after(layer.by_pyg(outputs[-1], torch.cat([pairs, pairs.flip(0)], 1)))
+        out = after(by_pyg(layer, outputs[-1], torch.cat([pairs, pairs.flip(0)], 1)))
         outputs.append(out + outputs[-1] if at else out)
     expected = network.project(torch.cat(outputs[-2:], 1))
     unbounded = tensors(ENCODER.unbounded(VIEW, VIEW.live_rows(), SCALING), torch.device("cpu"))

@@ -24,16 +24,10 @@ def thinned(
     _thin(arrays.indptr, arrays.indices, keep, tickets, indptr, indices)
     marks = arrays.labels.copy()
     marks[random.random(count) < labels, STATE] = State.UNLABELLED
-    return replace(
-        snapshot,
-        arrays=arrays._replace(
-            indptr=frozen(indptr), indices=frozen(indices[: indptr[-1]]), labels=frozen(marks)
-        ),
-        schema=snapshot.schema.model_copy(update={"edge_columns": ()})
-        if snapshot.schema.edge_columns
-        else snapshot.schema,
-        edge_features=NO_EDGE_FEATURES,
-    )
+    arrays = arrays._replace(indptr=frozen(indptr), indices=frozen(indices[: indptr[-1]]))
+    schema = snapshot.schema.model_copy(update={"edge_columns": ()})
+    arrays = arrays._replace(labels=frozen(marks))
+    return replace(snapshot, arrays=arrays, schema=schema, edge_features=NO_EDGE_FEATURES)
 
 
 @kernel

@@ -66,10 +66,8 @@ class Comparison:
         existing &= ends[0] >= 0
         values, changed = self._edge_values(pairs, replacing)
         written = ~existing | changed.any(1)
-        self._edges, self._edge_writes = (
-            pairs[:, written],
-            np.where(changed, values, np.nan)[written],
-        )
+        self._edges = pairs[:, written]
+        self._edge_writes = np.where(changed, values, np.nan)[written]
         kept_nodes, kept_edges = int((rows >= 0).sum()), int(existing.sum())
         self.difference = Difference(
             data.nodes - kept_nodes,
@@ -90,10 +88,8 @@ class Comparison:
             yield parsed(Change, {"upsert_nodes": upserts})
         size = _batch_size(len(self.data.schema.edge_columns))
         for start in range(0, self._edges.shape[1], size):
-            pairs, writes = (
-                self._edges.T[start : start + size],
-                self._edge_writes[start : start + size],
-            )
+            pairs = self._edges.T[start : start + size]
+            writes = self._edge_writes[start : start + size]
             yield parsed(
                 Change, {"add_edges": list(map(self._edge, pairs.tolist(), writes.tolist()))}
             )

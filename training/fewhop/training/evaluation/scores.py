@@ -25,53 +25,51 @@ HANDED_SHARES = 0.05, 0.1, 0.2, 0.35, 0.5
 
 @dataclass(frozen=True)
 class Answers:
-    """One model's scores for `eval_data.rows`."""
+    """One model's scores for `data.rows`."""
 
-    eval_data: EvalData
+    data: EvalData
     scores: Array
     no_edges: Array | None = None
-    """The same for `eval_data.newest`, in a graph that has no edges."""
+    """The same for `data.newest`, in a graph that has no edges."""
 
     @classmethod
-    def of(cls, eval_data: EvalData, score: Callable[[View, Array], Array]) -> "Answers":
-        scores = score(eval_data.view, eval_data.rows)
+    def of(cls, data: EvalData, score: Callable[[View, Array], Array]) -> "Answers":
+        scores = score(data.view, data.rows)
         alone = np.full_like(scores, np.nan)
-        if len(eval_data.newest):
-            alone[np.searchsorted(eval_data.rows, eval_data.newest)] = score(
-                eval_data.edgeless, eval_data.newest
-            )
-        return cls(eval_data, scores, alone)
+        if len(data.newest):
+            alone[np.searchsorted(data.rows, data.newest)] = score(data.edgeless, data.newest)
+        return cls(data, scores, alone)
 
     def on(self, rows: Array) -> tuple[Array, Array]:
         """The scores and the true classes of those of `rows` that have scores."""
-        scores = self.scores[np.searchsorted(self.eval_data.rows, rows)]
+        scores = self.scores[np.searchsorted(self.data.rows, rows)]
         known = ~np.isnan(scores[:, 0])
-        return scores[known], self.eval_data.spec.truth(self.eval_data.codes[rows[known]])
+        return scores[known], self.data.spec.truth(self.data.codes[rows[known]])
 
     @cached_property
     def decision(self) -> Decision:
-        return self.eval_data.spec.fitted(*self.on(self.eval_data.valid))
+        return self.data.spec.fitted(*self.on(self.data.valid))
 
     def score(self, rows: Array) -> float | None:
-        return self.eval_data.spec.score(*self.on(rows), self.decision)
+        return self.data.spec.score(*self.on(rows), self.decision)
 
     def verdicts(self, rows: Array) -> Verdicts:
-        scores = self.scores[np.searchsorted(self.eval_data.rows, rows)]
+        scores = self.scores[np.searchsorted(self.data.rows, rows)]
         return Verdicts(scores, self.decision.chosen(scores))
 
     def summary(self) -> Scores:
-        eval_data, rows = self.eval_data, self.eval_data.newest
-        degrees = eval_data.view.degrees(rows)
+        data, rows = self.data, self.data.newest
+        degrees = data.view.degrees(rows)
         groups = {
             k: rows[(low <= degrees) & (degrees <= high)] for k, (low, high) in DEGREES.items()
         }
         alone = None
         if self.no_edges is not None:
-            alone = eval_data.spec.score(*Answers(eval_data, self.no_edges).on(rows), self.decision)
+            alone = data.spec.score(*Answers(data, self.no_edges).on(rows), self.decision)
         return Scores(
-            valid=self.score(eval_data.valid) or 0.0,
-            test=self.score(eval_data.test),
-            unseen=self.score(eval_data.unseen),
+            valid=self.score(data.valid) or 0.0,
+            test=self.score(data.test),
+            unseen=self.score(data.unseen),
             by_degree={
                 k: Group(nodes=len(each), score=self.score(each)) for k, each in groups.items()
             },
@@ -79,7 +77,7 @@ class Answers:
         )
 
     def report(self, teacher: "Answers | None", **fields: Any) -> ModelReport:
-        spec, decision, judged = self.eval_data.spec, self.decision, self.on(self.eval_data.judged)
+        spec, decision, judged = self.data.spec, self.decision, self.on(self.data.judged)
         bins = reliability(*judged, decision)
         plain = spec.metric == "accuracy" and decision.threshold is None
         return ModelReport(
@@ -94,22 +92,22 @@ class Answers:
 
     def handed_to(self, other: "Answers") -> list[Handed]:
         """With limits that hand over set shares of the validation nodes, and then none and all."""
-        eval_data, sure = self.eval_data, self.decision.confidence
-        ours, theirs = self.verdicts(eval_data.judged), other.verdicts(eval_data.judged)
-        limits = np.quantile(sure(self.on(eval_data.valid)[0]), HANDED_SHARES).round(3).tolist()
-        truth, found = eval_data.spec.truth(eval_data.codes[eval_data.judged]), []
+        data, sure = self.data, self.decision.confidence
+        ours, theirs = self.verdicts(data.judged), other.verdicts(data.judged)
+        limits = np.quantile(sure(self.on(data.valid)[0]), HANDED_SHARES).round(3).tolist()
+        truth, found = data.spec.truth(data.codes[data.judged]), []
         for below in dict.fromkeys([0.0, *limits, 1.0]):
             unsure = (sure(ours.scores).astype(float) < below)[:, None]
             mixed = Verdicts(*(np.where(unsure, b, a) for a, b in zip(ours, theirs, strict=True)))
             found.append(
-                Handed(below=below, share=unsure.mean(), score=mixed.score(eval_data.spec, truth))
+                Handed(below=below, share=unsure.mean(), score=mixed.score(data.spec, truth))
             )
         return found
 
     def doubts(self, name: str) -> list[str]:
         """What a user should know before relying on this model, from the validation nodes."""
-        spec, decision = self.eval_data.spec, self.decision
-        scores, truth = self.on(self.eval_data.valid)
+        spec, decision = self.data.spec, self.decision
+        scores, truth = self.on(self.data.valid)
         chosen, truth = decision.chosen(scores), truth[:, : len(spec.classes)]
         if (at := decision.positive) is not None and spec.precision is not None:
             reached = truth[chosen[:, at], at].mean() if chosen[:, at].any() else 0
@@ -127,7 +125,7 @@ class Answers:
         return [f"{name} gives no validation node the class {classes}." + remedy * helps]
 
     def _agreement(self, teacher: "Answers") -> float | None:
-        at = np.searchsorted(self.eval_data.rows, self.eval_data.test)
+        at = np.searchsorted(self.data.rows, self.data.test)
         at = at[~np.isnan(teacher.scores[at, 0])]
         ours, theirs = (each.decision.chosen(each.scores[at]) for each in (self, teacher))
         return float((ours == theirs).all(1).mean()) if len(at) else None
@@ -135,12 +133,12 @@ class Answers:
 
 def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) -> None:
     """Its answers came from one pass over the graph, so they are compared with a served sample."""
-    eval_data, encoder = answers.eval_data, model.encoder
+    data, encoder = answers.data, model.encoder
     assert isinstance(encoder, SubgraphEncoder)
-    probes = sample(eval_data, 100 if eval_data.view.edges <= HUGE_EDGES else 10)
-    exact = np.array([encoder.exact(eval_data.view, row) is not None for row in probes[:, None]])
+    probes = sample(data, 100 if data.view.edges <= HUGE_EDGES else 10)
+    exact = np.array([encoder.exact(data.view, row) is not None for row in probes[:, None]])
     if exact.any():
-        served = model.score(eval_data.view, probes[exact])[0]
+        served = model.score(data.view, probes[exact])[0]
         check_agreement("teacher", served, answers.on(probes[exact])[0])
     if not exact.all():
         warnings.append(
@@ -149,5 +147,5 @@ def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) ->
         )
 
 
-def sample(eval_data: EvalData, count: int = 100) -> Array:
-    return np.random.default_rng(0).permutation(eval_data.rows)[:count]
+def sample(data: EvalData, count: int = 100) -> Array:
+    return np.random.default_rng(0).permutation(data.rows)[:count]

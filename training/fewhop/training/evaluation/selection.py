@@ -26,7 +26,7 @@ def cautions(
     students: Mapping[str, Answers], teacher: Answers | None, mlp: Answers | None
 ) -> list[str]:
     best, found = _best(students), []
-    valid = best.eval_data.valid
+    valid = best.data.valid
     if teacher and len(teacher.on(valid)[0]) == len(valid):
         behind = _gap(teacher, best)
         if behind.size > max(NEAR, 2 * behind.error):
@@ -45,13 +45,11 @@ def cautions(
 
 
 def _best(students: Mapping[str, Answers]) -> Answers:
-    return max(students.values(), key=lambda each: each.score(each.eval_data.valid) or 0)
+    return max(students.values(), key=lambda each: each.score(each.data.valid) or 0)
 
 
 def _gap(first: Answers, second: Answers) -> Gap:
-    eval_data = first.eval_data
-    truth = eval_data.spec.truth(eval_data.codes[eval_data.valid])
-    found = gap(
-        eval_data.spec, first.verdicts(eval_data.valid), second.verdicts(eval_data.valid), truth
-    )
+    data = first.data
+    truth = data.spec.truth(data.codes[data.valid])
+    found = gap(data.spec, first.verdicts(data.valid), second.verdicts(data.valid), truth)
     return found or Gap(0, 0)

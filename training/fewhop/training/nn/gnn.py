@@ -27,10 +27,6 @@ class SageLayer(nn.Module):
         out: Tensor = self.conv.lin_l(pooled) + self.conv.lin_r(x)
         return out
 
-    def by_pyg(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        out: Tensor = self.conv(x, edge_index)
-        return out
-
 
 class GcnLayer(nn.Module):
     """X′ = D^-½·(A + I)·D^-½·X·W (Kipf and Welling, 2017), plus a linear skip from X."""
@@ -44,10 +40,6 @@ class GcnLayer(nn.Module):
 
     def forward(self, x: Tensor, pooled: Tensor) -> Tensor:
         out: Tensor = self.conv.lin(pooled) + self.skip(x)
-        return out
-
-    def by_pyg(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        out: Tensor = self.conv(x, edge_index) + self.skip(x)
         return out
 
 
@@ -77,12 +69,6 @@ class Gnn(Embedder):
     def classify(self, embedding: Tensor) -> Tensor:
         logits: Tensor = self.layers[-1](*embedding.chunk(2, 1))
         return logits
-
-    def by_pyg(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        """The same network by PyG's own message passing: [nodes, inputs] to [nodes, classes]."""
-        for layer, after in zip(self.layers, [*self.between, nn.Identity()], strict=True):
-            x = after(layer.by_pyg(x, edge_index))  # type: ignore[operator]
-        return x
 
 
 def passed(x: Tensor, inputs: Mapping[str, Tensor], layer: int) -> tuple[Tensor, Tensor]:

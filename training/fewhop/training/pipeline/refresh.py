@@ -91,7 +91,7 @@ def refresh(
             return Refreshed("inconclusive", Judgement("inconclusive", str(error)), *facts)
 
         judgement = _judged(
-            _students(catalog.fetch(number)), old, results.eval_data, rows, written, margin
+            _students(catalog.fetch(number)), old, results.data, rows, written, margin
         )
         outcome: Outcome = judgement.finding
         if outcome == "no_worse" and promote:
@@ -121,27 +121,21 @@ def _made_from(release: Release, dataset: Dataset, settings: Settings) -> bool:
 
 
 def _judged(
-    new: Scorer, old: Scorer, eval_data: EvalData, rows: Array, written: Array, margin: float
+    new: Scorer, old: Scorer, data: EvalData, rows: Array, written: Array, margin: float
 ) -> Judgement:
-    ours, theirs = (
-        {n: _verdicts(side, n, eval_data, rows) for n in side.models} for side in (new, old)
-    )
+    ours, theirs = ({n: _verdicts(side, n, data, rows) for n in side.models} for side in (new, old))
     if dropped := theirs.keys() - ours.keys():
         log.warning("The new release lacks %s, which callers may name.", listed(sorted(dropped)))
     students = {name: (ours[name], theirs[name]) for name in ours if name in theirs}
-    defaults, truth = (
-        (ours[new.default], theirs[old.default]),
-        eval_data.spec.truth(eval_data.codes[rows]),
-    )
-    return check_promotion(eval_data.spec, defaults, students, truth, written, margin)
+    defaults = ours[new.default], theirs[old.default]
+    truth = data.spec.truth(data.codes[rows])
+    return check_promotion(data.spec, defaults, students, truth, written, margin)
 
 
 def with_holdout(snapshot: Snapshot) -> Snapshot:
     """Labels that changes wrote are split by the hash of the id. The others keep their split."""
-    labels, percent = (
-        snapshot.arrays.labels.copy(),
-        tickets(snapshot.arrays.hashes, "holdout") % 100,
-    )
+    labels = snapshot.arrays.labels.copy()
+    percent = tickets(snapshot.arrays.hashes, "holdout") % 100
     written = labels[:, STATE] == State.WRITTEN
     labels[written & (percent < HOLDOUT_PERCENT + VALID_PERCENT), STATE] = State.VALID
     labels[written & (percent < HOLDOUT_PERCENT), STATE] = State.TEST
@@ -160,12 +154,12 @@ def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
     return resolve(merged(given, {"metric": current.report().metric}), overrides)
 
 
-def _verdicts(scorer: Scorer, model: str, eval_data: EvalData, rows: Array) -> Verdicts:
+def _verdicts(scorer: Scorer, model: str, data: EvalData, rows: Array) -> Verdicts:
     """With a column for each class that the graph has now."""
     decision = Decision.of(scorer.manifest, model)
-    scores = scorer.models[model].score(eval_data.view, rows)[0]
+    scores = scorer.models[model].score(data.view, rows)[0]
     places = {name: at for at, name in enumerate(decision.classes)}
-    columns = [places.get(name, -1) for name in eval_data.spec.names]
+    columns = [places.get(name, -1) for name in data.spec.names]
     wide = [
         np.pad(each, ((0, 0), (0, 1)))[:, columns] for each in (scores, decision.chosen(scores))
     ]

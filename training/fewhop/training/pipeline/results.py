@@ -38,9 +38,9 @@ _ATTENTION_NODES = 500
 class Results:
     """Add the teacher, then the others, and `finish`."""
 
-    def __init__(self, setup: TrainSetup, eval_data: EvalData, warnings: list[str]) -> None:
-        self._setup, self.eval_data, self._warnings = setup, eval_data, warnings
-        self._files = feature_files(eval_data.view.schema, setup.scaling)
+    def __init__(self, setup: TrainSetup, data: EvalData, warnings: list[str]) -> None:
+        self._setup, self.data, self._warnings = setup, data, warnings
+        self._files = feature_files(data.view.schema, setup.scaling)
         self._entries: dict[str, ModelEntry] = {}
         self._scores: dict[str, ModelReport] = {}
         self._answers: dict[str, Answers] = {}
@@ -49,13 +49,13 @@ class Results:
         self.default = ""
 
     def add_teacher(self, teacher: Teacher) -> None:
-        eval_data, served, milliseconds = self.eval_data, teacher.served, None
-        answers = Answers(eval_data, teacher.scores(eval_data.view, eval_data.rows))
+        data, served, milliseconds = self.data, teacher.served, None
+        answers = Answers(data, teacher.scores(data.view, data.rows))
         if served:
             model = self._export(TEACHER, served)
             check_served_teacher(model, answers, self._warnings)
-            milliseconds = round(1000 * model.latency(eval_data.view, sample(eval_data)), 4)
-        if eval_data.spec.score(*answers.on(eval_data.valid)) is not None:
+            milliseconds = round(1000 * model.latency(data.view, sample(data)), 4)
+        if data.spec.score(*answers.on(data.valid)) is not None:
             self._answers[TEACHER] = answers
             layers = served.layers if served else None
             self._scores[TEACHER] = answers.report(None, latency_ms=milliseconds, layers=layers)
@@ -63,26 +63,26 @@ class Results:
                 self._amend(TEACHER, unseen=None, by_degree=None)
 
     def add_student(self, name: str, student: Trained) -> None:
-        eval_data, model = self.eval_data, self._export(name, student)
-        answers = self._answers[name] = Answers.of(eval_data, partial(_scores, model))
+        data, model = self.data, self._export(name, student)
+        answers = self._answers[name] = Answers.of(data, partial(_scores, model))
         teacher = self._answers.get(TEACHER)
         self._scores[name] = answers.report(teacher, latency_ms=None, layers=student.layers)
-        if student.unbounded and len(eval_data.test):
-            exact = Answers(eval_data, student.unbounded(eval_data.view, eval_data.rows))
-            self._amend(name, test_unbounded=exact.score(eval_data.test))
+        if student.unbounded and len(data.test):
+            exact = Answers(data, student.unbounded(data.view, data.rows))
+            self._amend(name, test_unbounded=exact.score(data.test))
         self._warnings += answers.doubts(name)
 
     def add_mlp(self, scores: Callable[[View, Array], Array]) -> None:
-        found = scores(self.eval_data.view, self.eval_data.rows)
-        self._mlp = Answers(self.eval_data, found, found)
+        found = scores(self.data.view, self.data.rows)
+        self._mlp = Answers(self.data, found, found)
 
     def finish(self) -> None:
         """Time the students, choose the default, and measure what a fallback would give."""
         students = {name: each for name, each in self._answers.items() if name != TEACHER}
-        view, random = self.eval_data.view, np.random.default_rng(0)
+        view, random = self.data.view, np.random.default_rng(0)
         rounds = [  # in turns, so that a busy moment slows them alike
             [self._models[name].latency(view, rows) for name in students]
-            for rows in random.choice(self.eval_data.rows, (_ROUNDS, 40))
+            for rows in random.choice(self.data.rows, (_ROUNDS, 40))
         ]
         seconds = dict(zip(students, np.median(rounds, axis=0).tolist(), strict=True))
         self.default = default_student(students, seconds)
@@ -97,12 +97,12 @@ class Results:
             self._amend(name, latency_ms=round(1000 * seconds[name], 4), fallback=fallback or None)
 
     def report(self, dataset: str, release: int) -> Report:
-        eval_data, task, settings = self.eval_data, self._setup.task, self._setup.settings
+        data, task, settings = self.data, self._setup.task, self._setup.settings
         rows = {
             "train": task.train,
-            "valid": eval_data.valid,
-            "test": eval_data.test,
-            "unseen": eval_data.unseen,
+            "valid": data.valid,
+            "test": data.test,
+            "unseen": data.unseen,
         }
         return Report(
             release=release,
@@ -119,8 +119,8 @@ class Results:
         )
 
     def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
-        report, decision = self.report(dataset, number), self.eval_data.spec.decision
-        task, hashes = self._setup.task, self.eval_data.view.snapshot.arrays.hashes
+        report, decision = self.report(dataset, number), self.data.spec.decision
+        task, hashes = self._setup.task, self.data.view.snapshot.arrays.hashes
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
         files = {
             REPORT: report.model_dump_json(indent=1).encode(),
@@ -134,7 +134,7 @@ class Results:
             self._files | files,
             release=number,
             graph_id=graph_id,
-            fingerprint=self.eval_data.view.snapshot.fingerprint,
+            fingerprint=self.data.view.snapshot.fingerprint,
             classes=decision.classes,
             multilabel=decision.multilabel,
             positive_class=decision.positive_class,
@@ -146,11 +146,9 @@ class Results:
         )
 
     def _attention(self) -> dict[str, dict[str, Array]]:
-        rows = sample(self.eval_data, _ATTENTION_NODES)
+        rows = sample(self.data, _ATTENTION_NODES)
         return {
-            name: dict(
-                zip(model.branches, model.attention(self.eval_data.view, rows).T, strict=True)
-            )
+            name: dict(zip(model.branches, model.attention(self.data.view, rows).T, strict=True))
             for name, model in self._models.items()
             if model.branches
         }
@@ -159,7 +157,7 @@ class Results:
         self._scores[name] = self._scores[name].model_copy(update=fields)
 
     def _export(self, name: str, trained: Trained) -> Model:
-        networks, model = exported(name, trained, self.eval_data.view, self._setup)
+        networks, model = exported(name, trained, self.data.view, self._setup)
         files = {kind: f"{name}.{kind}" for kind in networks} | {"weights": f"{name}.safetensors"}
         self._files |= {files[kind]: network for kind, network in networks.items()}
         weights = {k: v.contiguous().clone() for k, v in trained.network.state_dict().items()}

@@ -129,7 +129,7 @@ def trained(
         if not distributed.for_all(ours == distributed.broadcast(lambda: ours)):
             raise FewhopError("torchrun's processes have different graphs or settings.")
     aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
-    task, eval_data = make_splits(snapshot, settings.protocol, settings.seed, *aims)
+    task, data = make_splits(snapshot, settings.protocol, settings.seed, *aims)
     task = replace(task, spared=spared, most_distilled=settings.distil_nodes)
     log.info(
         f"{dataset.name}: {snapshot.nodes:,} nodes, {snapshot.edges:,} edges, "
@@ -138,7 +138,7 @@ def trained(
     if unlearnt := task.spec.names[len(task.spec.classes) :]:
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
     setup = TrainSetup(task, fit_scaling(task), settings, device, Path())
-    teacher = None if brought is None else bring(brought, setup, eval_data, warnings)
+    teacher = None if brought is None else bring(brought, setup, data, warnings)
     if snapshot.schema.edge_columns and (teacher or with_defaults(setup).conv != "gen"):
         warnings.append("No model of this run reads the edge features. --teacher revgnn does.")
     for warning in warnings:
@@ -149,13 +149,13 @@ def trained(
     with torch.random.fork_rng(devices=[]):
         teacher, students = _models(setup, teacher)
         mlp = train_plain(setup) if setup.scaling.inputs and len(task.train) > 2 else None
-    return partial(_scored, setup, eval_data, warnings, teacher, students, mlp)
+    return partial(_scored, setup, data, warnings, teacher, students, mlp)
 
 
 @contextmanager
 def _scored(
     setup: TrainSetup,
-    eval_data: EvalData,
+    data: EvalData,
     warnings: list[str],
     teacher: Teacher,
     students: dict[str, Trained],
@@ -163,7 +163,7 @@ def _scored(
 ) -> Iterator[Results]:
     log.info("Exporting and scoring")
     said = len(warnings)
-    results = Results(setup, eval_data, warnings)
+    results = Results(setup, data, warnings)
     results.add_teacher(teacher)
     for name, student in students.items():
         if mlp:
@@ -187,10 +187,8 @@ def _models(setup: TrainSetup, teacher: Teacher | None) -> tuple[Teacher, dict[s
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     shape = teacher.served.settings.model_dump_json() if teacher.served else ""
     setup = setup.within(shape)
-    teacher, students = (
-        teacher.remembering(setup.task.view, setup.task.distil),
-        dict[str, Trained](),
-    )
+    teacher = teacher.remembering(setup.task.view, setup.task.distil)
+    students = dict[str, Trained]()
     for name in names:
         log.info("Distilling %s", name)
         distil = partial(STUDENTS[name], teacher=teacher)

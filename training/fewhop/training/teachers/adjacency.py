@@ -37,10 +37,8 @@ class Adjacency:
         # Flat, and not by index_add, for the reasons in gnn.py.
         width = blocks.shape[1]
         index = self.target.unsqueeze(1) * width + torch.arange(width, device=blocks.device)
-        out, flat = (
-            blocks.new_full((self._nodes * width,), start),
-            (index.flatten(), blocks.flatten()),
-        )
+        out = blocks.new_full((self._nodes * width,), start)
+        flat = (index.flatten(), blocks.flatten())
         out = out.scatter_add(0, *flat) if how == "sum" else out.scatter_reduce(0, *flat, how)
         return out.view(-1, width)
 
@@ -53,8 +51,7 @@ class Adjacency:
 
     @cached_property
     def matrix(self) -> Tensor:
-        target, source, weight = self._edges
-        return self._csr(target, source, weight)
+        return self._csr(*self._edges)
 
     @cached_property
     def transpose(self) -> Tensor:
@@ -65,11 +62,8 @@ class Adjacency:
     @cached_property
     def _edges(self) -> tuple[Tensor, Tensor, Tensor]:
         real = self.weight != 0
-        return (
-            self.target.int()[:, None].expand_as(real)[real],
-            self.source[real],
-            self.weight[real],
-        )
+        target = self.target.int()[:, None].expand_as(real)
+        return target[real], self.source[real], self.weight[real]
 
     def _csr(self, rows: Tensor, columns: Tensor, values: Tensor) -> Tensor:
         numbers = torch.arange(self._nodes + 1, dtype=rows.dtype, device=rows.device)

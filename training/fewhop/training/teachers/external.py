@@ -15,12 +15,12 @@ _DEPTH = 3
 _ENOUGH_LABELS = 50
 
 
-def bring(source: Any, setup: TrainSetup, eval_data: EvalData, warnings: list[str]) -> Teacher:
+def bring(source: Any, setup: TrainSetup, data: EvalData, warnings: list[str]) -> Teacher:
     """`source` is a module, or a table of predictions."""
     if isinstance(source, nn.Module):
-        teacher = adopt(source, setup, eval_data.view, warnings)
+        teacher = adopt(source, setup, data.view, warnings)
     else:
-        scores = read_scores(source, eval_data.view, setup.task.spec, warnings)
+        scores = read_scores(source, data.view, setup.task.spec, warnings)
         teacher = Teacher(lambda _, rows: scores[rows], _DEPTH, None, own=False)
         warnings.append("A table of scores cannot be served, so the release has students only.")
     _check_teaches(teacher, setup.task, warnings)

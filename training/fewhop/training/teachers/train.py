@@ -84,23 +84,11 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     def embeddings(view: View, rows: Array) -> Array:
         return np.concatenate([part.cpu().numpy() for part in embedded(view, rows)])
 
-    fitted = fit_and_calibrate(
-        setup,
-        network,
-        torch.optim.Adam(
-            network.parameters(), chosen.learning_rate, weight_decay=chosen.weight_decay
-        ),
-        Schedule(
-            "teacher",
-            chosen.epochs,
-            steps_per_epoch(chosen, task),
-            chosen.patience,
-            setup.settings.seed,
-            setup.checkpoints / "teacher.pt",
-        ),
-        losses,
-        valid,
-    )
+    rate, decay = chosen.learning_rate, chosen.weight_decay
+    optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=decay)
+    plan = chosen.epochs, steps_per_epoch(chosen, task), chosen.patience, setup.settings.seed
+    schedule = Schedule("teacher", *plan, setup.checkpoints / "teacher.pt")
+    fitted = fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)
     inputs_of.cache_clear()
     valid_inputs.cache_clear()
     by_row.clear()

@@ -18,15 +18,13 @@ _VALIDATION_NODES = 500
 class _DataOnly(pickle.Unpickler):
     """The files are pickles, which could run any code. Only these few types are built."""
 
-    ALLOWED = frozenset(
-        {
-            ("__builtin__", "list"),
-            ("collections", "defaultdict"),
-            ("numpy", "dtype"),
-            ("numpy", "ndarray"),
-            ("numpy.core.multiarray", "_reconstruct"),
-            ("scipy.sparse.csr", "csr_matrix"),
-        }
+    ALLOWED = (
+        ("__builtin__", "list"),
+        ("collections", "defaultdict"),
+        ("numpy", "dtype"),
+        ("numpy", "ndarray"),
+        ("numpy.core.multiarray", "_reconstruct"),
+        ("scipy.sparse.csr", "csr_matrix"),
     )
 
     def find_class(self, module: str, name: str) -> Any:

@@ -96,10 +96,8 @@ def _homophily(snapshot: Snapshot, names: list[str]) -> tuple[float | None, floa
     ends = ends[:, (ends >= 0).all(0)]
     if not ends.size:
         return None, None
-    ends, classes = (
-        ends[:, :: ends.shape[1] // _SAMPLE_EDGES + 1],
-        membership(snapshot.classes, names),
-    )
+    ends = ends[:, :: ends.shape[1] // _SAMPLE_EDGES + 1]
+    classes = membership(snapshot.classes, names)
 
     def share(pairs: Array) -> float:
         return float((classes[pairs[0]].multiply(classes[pairs[1]]).sum(1) > 0).mean())

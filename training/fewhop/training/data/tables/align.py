@@ -29,9 +29,7 @@ def aligned(snapshot: Snapshot, schema: Schema) -> Snapshot:
     for name, field in own.fields.items():
         if not (known := schema.fields.get(name)):
             continue
-        if (
-            field.first.kind == "set"
-        ):  # a node that has a set lacks the members that it does not name
+        if field.first.kind == "set":  # which lacks the members that it does not name
             rows = np.flatnonzero(~np.isnan(snapshot.arrays.features[:, field.positions]).all(1))
             block = np.ix_(rows, known.positions)
             features[block] = np.nan_to_num(features[block])

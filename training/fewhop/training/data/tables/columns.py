@@ -49,7 +49,7 @@ class ColumnReader:
         """Raises FewhopError for a cell unlike the others, and LeftOut if it may `judge`."""
         kind = self._known.first.kind if self._known else self._kind()
         encoded = {
-            "number": self._numbers,
+            "number": self.as_number,
             "boolean": self._booleans,
             "category": self.as_categories,
             "date": self._dates,
@@ -63,11 +63,7 @@ class ColumnReader:
     def as_numbers(self) -> Encoded:
         """A number or a vector, however the cells look."""
         listed = self._cells.values and lists.bracketed(self._cells.values[0])
-        return self._vectors() if listed else self._numbers()
-
-    def as_number(self) -> Encoded:
-        """One number, however the cells look."""
-        return self._numbers()
+        return self._vectors() if listed else self.as_number()
 
     def _kind(self) -> Kind:
         values, declared = self._cells.values, self._heading.declared
@@ -161,7 +157,8 @@ class ColumnReader:
         flags = np.array([words.get(value.lower(), np.nan) for value in self._cells.values], float)
         return self._scalars(Column(name=self._name, kind="boolean"), flags, "true or false")
 
-    def _numbers(self) -> Encoded:
+    def as_number(self) -> Encoded:
+        """One number, however the cells look."""
         values, stated = self._cells.values, self._reading.options.decimal
         if len(symbols := currencies(values)) > 1:
             raise FewhopError(

@@ -80,8 +80,8 @@ def _cold_start(report: Report) -> str:
 
 
 def _confusion(answers: Answers) -> str:
-    spec = answers.eval_data.spec
-    scores, truth = answers.on(answers.eval_data.judged)
+    spec = answers.data.spec
+    scores, truth = answers.on(answers.data.judged)
     chosen = answers.decision.chosen(scores)
     chosen = np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1])))
     shown = np.sort(np.argsort(-truth.sum(0), kind="stable")[:MOST_CLASSES])

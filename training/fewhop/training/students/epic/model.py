@@ -53,10 +53,8 @@ class Epic(Embedder):
             nn.Sequential(nn.BatchNorm1d(hidden), nn.ReLU(), Dropout(settings.dropout))
             for _ in widths
         )
-        self.project, self.head = (
-            nn.Linear(self.last * hidden, embedding),
-            nn.Linear(embedding, classes),
-        )
+        self.project = nn.Linear(self.last * hidden, embedding)
+        self.head = nn.Linear(embedding, classes)
         self.lone: nn.Module = mlp([inputs, hidden, classes], settings.dropout)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
