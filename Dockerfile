@@ -1,4 +1,4 @@
-# Targets: serve (the default), train and gpu. See docs/stack.md.
+# Targets: serve (the default), train and gpu. See docs/guides/docker.md.
 
 FROM python:3.11.13-slim-bookworm AS system
 RUN useradd --uid 10001 --user-group --create-home fewhop

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install demo test lint loadtest
+.PHONY: install demo test lint docs loadtest
 
 install: $(READY)
 
@@ -17,6 +17,9 @@ lint: $(READY)
 	$(BIN)/python -m ruff format --check
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python -m mypy
+
+docs: $(READY)
+	$(BIN)/python scripts/reference.py
 
 loadtest: $(READY)
 	$(BIN)/python -m loadtest $(if $(FOLDER),"$(FOLDER)") $(OPTIONS)

@@ -1,4 +1,4 @@
-# The demo stack: `docker compose up`, then http://localhost:8000. See docs/stack.md.
+# The demo stack: `docker compose up`, then http://localhost:8000. See docs/guides/docker.md.
 name: fewhop
 
 x-fewhop: &fewhop

@@ -2,7 +2,7 @@
 //
 //   K6_NO_USAGE_REPORT=true k6 run -e MODEL=genn -e RATE=200 -e SECONDS=30 loadtest/arrival.js
 //
-// A script cannot turn off k6's usage report, hence the variable. See docs/load-tests.md.
+// A script cannot turn off k6's usage report, hence the variable. See docs/guides/load-tests.md.
 
 import exec from "k6/execution";
 import http from "k6/http";

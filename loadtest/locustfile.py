@@ -1,4 +1,4 @@
-"""A mix of stored nodes, new nodes and, with --writes, changes. See docs/load-tests.md.
+"""A mix of stored nodes, new nodes and, with --writes, changes. See docs/guides/load-tests.md.
 
 locust -f loadtest/locustfile.py --headless --users 4 --run-time 30s Student
 """

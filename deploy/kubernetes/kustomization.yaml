@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/kubernetes, once the Secret exists. See docs/kubernetes.md.
+# kubectl apply -k deploy/kubernetes, once the Secret exists. See docs/guides/kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,4 +1,4 @@
-# docs/operations.md says what to do about each. `job` stands for one graph and its servers.
+# docs/guides/monitoring.md says what to do about each. `job` stands for one graph and its servers.
 groups:
   - name: fewhop-refresh
     rules:

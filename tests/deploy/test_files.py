@@ -85,7 +85,7 @@ def test_promtool_accepts_the_prometheus_files_and_each_alert_fires_when_it_shou
     run([tool("promtool"), "check", "config", "--syntax-only", place / "prometheus.yml"])
     run(["promtool", "test", "rules", cases := Path(__file__).with_name("alerts.yml")])
     alerts = re.findall(r"alert: (\w+)", (place / "alerts.yml").read_text())
-    for text in (cases.read_text(), (ROOT / "docs/operations.md").read_text()):
+    for text in (cases.read_text(), (ROOT / "docs/guides/monitoring.md").read_text()):
         assert [alert for alert in alerts if alert not in text] == []
 
 

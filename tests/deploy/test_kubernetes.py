@@ -95,7 +95,7 @@ def test_grace_period_outlasts_the_drain():
 
 
 def test_secrets_are_those_that_the_docs_create():
-    guide = (ROOT / "docs/kubernetes.md").read_text()
+    guide = (ROOT / "docs/guides/kubernetes.md").read_text()
     secret = {
         e["name"]: e.get("valueFrom", {}).get("secretKeyRef") for e in container_of("serve")["env"]
     }

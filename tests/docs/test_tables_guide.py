@@ -6,7 +6,7 @@ from pathlib import Path
 from support.processes import fewhop
 from support.tables import write_accounts
 
-GUIDE = Path(__file__).parents[1] / "docs" / "your-graph.md"
+GUIDE = Path(__file__).parents[2] / "docs/guides/tables.md"
 
 
 def test_guide_leads_from_two_files_to_a_prediction(tmp_path, start_server):
