@@ -13,6 +13,7 @@ from fewhop.core.encoders.features import Recipe, Scaling, scale_values
 from fewhop.core.graph.layers import LABEL, STATE, Layers, State, neighbors, record
 from fewhop.core.graph.snapshot import Label
 from fewhop.core.graph.view import View
+from fewhop.core.graph.vocabulary import Vocabulary
 from fewhop.core.jit import Array, inlined, kernel, prefetch, unsigned
 from fewhop.core.sampling.hops import sample_start
 from fewhop.core.sampling.ppr import Scratch, push, scratch_for, strongest
@@ -78,13 +79,18 @@ class _Slots:
 
     def __init__(self, classes: tuple[str, ...]) -> None:
         self._positions = {name: at for at, name in enumerate(classes)}
-        self._recent: tuple[tuple[tuple[Label, ...], tuple[Array, Array]], ...] = ()
+        self._recent: tuple[tuple[Vocabulary[Label], tuple[Array, Array]], ...] = ()
 
-    def of(self, labels: tuple[Label, ...]) -> tuple[Array, Array]:
+    def of(self, labels: Vocabulary[Label]) -> tuple[Array, Array]:
         """For each label, where its run of slots starts; and the slots."""
         for known, table in self._recent:
             if known is labels:
                 return table
+        # Only the labels that are new are looked at, and the table that they extend stays here.
+        recent = sorted(self._recent, key=lambda entry: not labels.starts_with(entry[0]))
+        starts, slots = np.zeros(1, np.int32), np.empty(0, np.int32)
+        if recent and labels.starts_with(recent[0][0]):
+            starts, slots = recent[0][1]
         positions = self._positions
         runs = [
             [
@@ -92,13 +98,13 @@ class _Slots:
                 for c in ((label,) if isinstance(label, str) else label)
                 if c in positions
             ]
-            for label in labels
+            for label in map(labels.__getitem__, range(len(starts) - 1, len(labels)))
         ]
         table = (
-            np.cumsum([0, *map(len, runs)], dtype=np.int32),
-            np.array([slot for run in runs for slot in run], np.int32),
+            np.append(starts, starts[-1] + np.cumsum([*map(len, runs)], dtype=np.int32)),
+            np.append(slots, np.array([slot for run in runs for slot in run], np.int32)),
         )
-        self._recent = ((labels, table), *self._recent[:3])
+        self._recent = ((labels, table), *recent[:3])
         return table
 
 

@@ -55,7 +55,7 @@ class Draft:
         self._view = view
         self._nodes = view.nodes
         self._writer = FeatureWriter(view.schema)
-        self._classes: dict[Label, int] = {}
+        self._new_classes: dict[Label, int] = {}
         self._new_rows = dict(view.patch_ids.rows)
         self._edges: dict[tuple[int, int], bool] = {}
         self._edge_writes: list[tuple[tuple[int, int], list[float]]] = []
@@ -154,7 +154,7 @@ class Draft:
             patch=patch,
             patch_ids=ids,
             schema=schema,
-            classes=tuple(self._classes) if self._classes else view.classes,
+            classes=view.classes.extended(self._new_classes) if self._new_classes else view.classes,
             nodes=self._nodes,
             edges=view.edges + growth // 2,
             rows=view.rows - len(view.patch_ids.ids) + len(ids.ids),
@@ -177,9 +177,9 @@ class Draft:
             label = label if isinstance(label, tuple) else (label,)
         elif isinstance(label, tuple):
             raise FewhopError(f"{place}.label: a node of this graph has one class, not a list.")
-        if not self._classes:
-            self._classes = {name: code for code, name in enumerate(self._view.classes)}
-        code = self._classes.setdefault(label, len(self._classes))
-        if code >= max(MAX_CLASSES, len(self._view.classes)):
-            raise FewhopError(f"{place}.label: the graph has reached {MAX_CLASSES:,} classes.")
+        known, new = self._view.classes, self._new_classes
+        if (code := known.codes.get(label)) is None:
+            code = new.setdefault(label, len(known) + len(new))
+            if code >= MAX_CLASSES:
+                raise FewhopError(f"{place}.label: the graph has reached {MAX_CLASSES:,} classes.")
         return code

@@ -33,7 +33,7 @@ def flattened(view: View) -> Snapshot:
         np.concatenate([old.id_text[np.repeat(kept, lengths)], text]),
         np.concatenate([[0], lengths[kept], np.diff(offsets)]).cumsum(),
         view.schema,
-        view.classes,
+        tuple(view.classes),
         view.version,
         frozen(values),
     )

@@ -5,18 +5,26 @@ the column's list, a date as days, and NaN for what is missing. A vector takes o
 element, and a set a 0 or 1 for each member. A schema only grows, so positions never change.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
 from fewhop.core.errors import quoted
 from fewhop.core.graph.dates import format_date
+from fewhop.core.graph.vocabulary import Vocabulary
 
 Array: TypeAlias = NDArray[Any]  # not from jit, since the client imports this without Numba
 Kind: TypeAlias = Literal["number", "boolean", "category", "date", "vector", "set"]
@@ -44,7 +52,9 @@ class Column(BaseModel):
 
     name: str
     kind: Kind = "number"
-    categories: tuple[str, ...] = ()
+    categories: Annotated[Sequence[str], AfterValidator(Vocabulary), PlainSerializer(tuple)] = (
+        Vocabulary()
+    )
     day_first: bool | None = None
     """How a date such as 01/02/2024 is read."""
     group: str | None = None
@@ -54,9 +64,13 @@ class Column(BaseModel):
     def part(cls, group: str, kind: Kind, member: object) -> "Column":
         return cls(name=f"{group}[{member}]", kind=kind, group=group)
 
-    @cached_property
+    @property
     def codes(self) -> Mapping[str, int]:
-        return {category: code for code, category in enumerate(self.categories)}
+        return cast(Vocabulary[str], self.categories).codes
+
+    def with_categories(self, new: Iterable[str]) -> "Column":
+        categories = cast(Vocabulary[str], self.categories).extended(new)
+        return self.model_copy(update={"categories": categories})
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +137,14 @@ class Schema(BaseModel):
     @cached_property
     def all_numbers(self) -> bool:
         return all(column.kind in ("number", "vector") for column in self.columns)
+
+    def with_categories(self, new: Mapping[int, Iterable[str]]) -> "Schema":
+        """With more of them in the columns at these positions. What is cached is carried over."""
+        columns, fields = list(self.columns), dict(self.fields)
+        for position, categories in new.items():
+            column = columns[position] = columns[position].with_categories(categories)
+            fields[column.name] = replace(fields[column.name], first=column)
+        return self.model_copy(update={"columns": tuple(columns), "fields": fields})
 
     def decode(self, stored: Array) -> dict[str, Value]:
         row = widened(stored, len(self.columns))

@@ -48,15 +48,11 @@ class FeatureWriter:
 
     def schema(self) -> Schema:
         """The schema that the values written so far need: the same object if nothing is new."""
-        if not self._columns and not self._categories:
-            return self._schema
-        columns = [*self._schema.columns, *(column for _, column in self._columns.values())]
-        for position, new in self._categories.items():
-            old = columns[position]
-            categories = (*old.categories, *new)
-            columns[position] = Column(name=old.name, kind=old.kind, categories=categories)
-        added = self._schema.added + len(self._columns)
-        return Schema(columns=tuple(columns), added=added, edge_columns=self._schema.edge_columns)
+        schema = self._schema
+        if new := [column for _, column in self._columns.values()]:
+            columns, added = (*schema.columns, *new), schema.added + len(new)
+            schema = Schema(columns=columns, added=added, edge_columns=schema.edge_columns)
+        return schema.with_categories(self._categories) if self._categories else schema
 
     def _plain(self, values: Sequence[Any]) -> Array | None:
         usable = self._schema.all_numbers and _fits_flat(self._schema, values)

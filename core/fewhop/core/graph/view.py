@@ -23,6 +23,7 @@ from fewhop.core.graph.layers import (
 )
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.snapshot import Label, Snapshot
+from fewhop.core.graph.vocabulary import Vocabulary
 from fewhop.core.jit import Array, kernel
 
 
@@ -41,7 +42,7 @@ NO_IDS = NewIds({}, ())
 class View:
     snapshot: Snapshot
     schema: Schema
-    classes: tuple[Label, ...]
+    classes: Vocabulary[Label]
     version: int
     nodes: int
     edges: int
@@ -61,7 +62,8 @@ class View:
     def of(cls, snapshot: Snapshot) -> "View":
         sizes = snapshot.nodes, snapshot.edges, snapshot.nodes
         values = snapshot.edge_features, NO_EDGE_FEATURES, NO_EDGE_FEATURES
-        return cls(snapshot, snapshot.schema, snapshot.classes, snapshot.version, *sizes, values)
+        classes = Vocabulary(snapshot.classes)
+        return cls(snapshot, snapshot.schema, classes, snapshot.version, *sizes, values)
 
     def row(self, node_id: str) -> int | None:
         """The row of a node, or None if this view has no such node."""

@@ -116,7 +116,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
 
 def _feature(field: Field) -> Feature:
     kind = field.first.kind
-    categories = field.members if kind == "set" else field.first.categories
+    categories = field.members if kind == "set" else tuple(field.first.categories)
     return Feature(field.name, kind, categories, len(field.members) if kind == "vector" else None)
 
 

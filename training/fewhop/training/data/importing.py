@@ -56,7 +56,7 @@ class Import:
         if replica.head:
             replica.sync()
         # Versions go on rising, since clients wait for that of their last write.
-        classes = data.classes or replica.view.classes
+        classes = data.classes or tuple(replica.view.classes)
         data = replace(data, version=replica.view.version + 1, classes=classes)
         with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
             write_snapshot(data, replica.graph_id, path := Path(scratch) / "graph.snapshot")

@@ -35,7 +35,7 @@ def aligned(snapshot: Snapshot, schema: Schema) -> Snapshot:
             features[block] = np.nan_to_num(features[block])
         elif field.first.kind == "category":
             at = positions[name]
-            categories = tuple(dict.fromkeys(known.first.categories + field.first.categories))
+            categories = tuple(dict.fromkeys([*known.first.categories, *field.first.categories]))
             columns[at] = Column(name=name, kind="category", categories=categories)
             codes = [*map(columns[at].codes.__getitem__, field.first.categories), np.nan]
             features[:, at] = np.array(codes)[np.nan_to_num(features[:, at], nan=-1).astype(int)]
