@@ -1,5 +1,7 @@
 """The memory of one training step of RevGNN by depth, beside ordinary backpropagation."""
 
+# What still grows with depth is the weights, and Adam's copies of them.
+
 import argparse
 import multiprocessing
 import resource

@@ -88,7 +88,7 @@ def test_probes_are_routes_of_the_service(service):
 
 
 def test_grace_period_outlasts_the_drain():
-    server = (ROOT / "service/fewhop/service/server.py").read_text()
+    server = (ROOT / "service/fewhop/service/server/run.py").read_text()
     finishing = int(re.search(r'"timeout_graceful_shutdown": (\d+)', server)[1])
     draining = int(environment_of("serve")["FEWHOP_DRAIN"])
     assert PODS["serve"]["spec"]["terminationGracePeriodSeconds"] > draining + finishing

@@ -25,6 +25,7 @@ class OnnxRuntime:
         # A pool's spinning threads starve the event loop. To use more cores, add workers.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_cpu_mem_arena = options.enable_mem_pattern = keep_memory
+        # For one node, INT8 weights, I/O binding and huge pages gain nothing on the CPU.
         options.log_severity_level = 3
         providers = [_cuda(), _CPU] if device == "cuda" else [_CPU]
         try:

@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 @torch.no_grad()
 def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain) -> None:
-    """A student learns those from its teacher, which is better than the labels on most graphs."""
+    """A student learns those from its teacher, which is better than the labels on most graphs.
+
+    The test for such nodes costs a fifth of the network's time, and spares them a worse answer.
+    """
     if signature_for(setup):  # the features say nothing, and a GNN reads others in their place
         return
     task, network = setup.task, student.network
