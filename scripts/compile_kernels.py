@@ -18,7 +18,9 @@ from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
+from fewhop.core.inference.decision import ValueDecision
 from fewhop.core.inference.explain import heaviest
+from fewhop.core.releases.release import Regression
 
 ENCODERS = [
     EmbeddingEncoder(nodes=3),
@@ -46,6 +48,7 @@ def main() -> None:
         heaviest(view, 0, 0.15, 1e-3)
         for encoder in ENCODERS:
             list(encoder.encode(view, rows, scaling))
+    ValueDecision((), regression=Regression(knots=(0, 1), point="mean")).chosen(np.eye(2))
 
 
 if __name__ == "__main__":

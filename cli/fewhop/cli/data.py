@@ -42,6 +42,10 @@ class Data:
     nodes: Annotated[Path | None, _file("A table with a row for each node.")] = None
     features: Annotated[Path | None, _file("Another, a .npy matrix, or JSON of ids.")] = None
     label: Annotated[list[str] | None, _column("What to predict.")] = None
+    kind: Annotated[
+        str | None,
+        Option(metavar="classification|regression", help="Whether that is a class or a number."),
+    ] = None
     id: Annotated[str | None, _column("The nodes' ids.", "--id")] = None
     source: Annotated[str | None, _column("One end of each edge.")] = None
     target: Annotated[str | None, _column("The other end.")] = None
@@ -71,9 +75,10 @@ class Data:
         given = {name: value for name, value in asdict(self).items() if value is not None}
         given.pop("data_dir", None)
         if source := given.pop("dataset", None if given else default):
+            kind = given.pop("kind", None)
             for name in given:
                 raise FewhopError(f"--{name.replace('_', '-')} is for tables, not for --dataset.")
-            return Dataset.load(source, self.data_dir)
+            return Dataset.load(source, self.data_dir, kind=kind)
         files = [given.pop(name, None) for name in ("edges", "nodes", "features")]
         if not (any(files) if merging else self.edges):
             raise FewhopError("Name the data: --dataset NAME, or --edges FILE and --nodes FILE.")

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.inference.messages import MultiPrediction, Prediction, Reply
+from fewhop.core.inference.messages import MultiPrediction, Prediction, Reply, ValuePrediction
 
 if TYPE_CHECKING:
     from fewhop.core.predictor import Predictor
 
-__all__ = ["FewhopError", "MultiPrediction", "Prediction", "Predictor", "Reply"]
+__all__ = ["FewhopError", "MultiPrediction", "Prediction", "Predictor", "Reply", "ValuePrediction"]
 
 
 def __getattr__(name: str) -> Any:

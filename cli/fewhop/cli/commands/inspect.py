@@ -10,6 +10,7 @@ from typer import Option
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Json
 from fewhop.core.errors import listed, quoted
+from fewhop.core.releases.report import amount
 
 if TYPE_CHECKING:
     from fewhop.training.data.datasets.summary import Summary
@@ -53,6 +54,10 @@ def _lines(summary: "Summary") -> Iterator[str]:
         + listed((f"{quoted(name)} {count:,}" for name, count in commonest), 8),
         "Metric": summary.metric,
     }
+    if values := summary.values:
+        del facts["Classes"]
+        least, median, mean, most = (amount(value) for _, value in values)
+        facts["Values"] = f"{least} to {most}, with a median of {median} and a mean of {mean}"
     if summary.homophily is not None:
         facts["Homophily"] = (
             f"{summary.homophily:.2f} ({summary.homophily_by_chance:.2f} by chance)"

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fewhop.cli.options import Folder, Store
-from fewhop.core import Predictor
+from fewhop.core import Predictor, ValuePrediction
 from fewhop.core.inference.scorer import DEFAULT
 
 _FORMULA = re.compile(r"(?![-+]?\d*\.?\d+\Z)[-+=@\t\r]")
@@ -27,7 +27,7 @@ def predict(
         Option("--raw", help="Put no ' before text that a spreadsheet would run as a formula."),
     ] = False,
 ) -> None:
-    """Print id,label,confidence as CSV, at one graph version."""
+    """Print id,label,confidence as CSV, or for numbers id,value,low,high, at one graph version."""
 
     def cell(text: str) -> str:
         text = f"'{text}" if not raw and _FORMULA.match(text) else text
@@ -35,6 +35,10 @@ def predict(
 
     with Predictor.open(folder, store=store, models=[model or DEFAULT]) as predictor:
         replies = predictor._stream(ids or [])
-        print("id,label,confidence")
+        numbers = predictor._scorer.manifest.regression
+        print("id,value,low,high" if numbers else "id,label,confidence")
         for each in chain.from_iterable(reply.predictions for reply in replies):
-            print(f"{cell(each.id or '')},{cell(';'.join(each.labels))},{each.confidence:.7g}")
+            if isinstance(each, ValuePrediction):
+                print(cell(each.id or ""), each.value, *each.interval, sep=",")
+            else:
+                print(f"{cell(each.id or '')},{cell(';'.join(each.labels))},{each.confidence:.7g}")

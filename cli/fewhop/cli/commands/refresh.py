@@ -9,6 +9,7 @@ from typer import Exit, Option
 from fewhop.cli.commands.train import table
 from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.report import REGRESSION_METRICS, shown
 
 _STATUSES = {"promoted": 0, "no_worse": 0, "unchanged": 0, "worse": 3, "held": 3, "inconclusive": 4}
 
@@ -53,12 +54,16 @@ def refresh(
     if report:
         print(table(report))
     if report and judgement.bounds:
-        low, high = (100 * bound for bound in judgement.bounds)
+        new, current = (shown(report.metric, each) for each in (judgement.new, judgement.current))
+        low, high = judgement.bounds
+        gain = f"{100 * low:+.1f} and {100 * high:+.1f} points"
+        if report.metric in REGRESSION_METRICS:
+            gain = f"{shown(report.metric, low)} and {shown(report.metric, high)}"
         print(
             f"On the holdout of {result.holdout:,} labels ({result.written:,} written), "
-            f"release {report.release} has {report.metric} {judgement.new:.1%}, and "
-            f"release {result.current_release} has {judgement.current:.1%}. "
-            f"The gain lies between {low:+.1f} and {high:+.1f} points."
+            f"release {report.release} has {report.metric} {new}, and "
+            f"release {result.current_release} has {current}. "
+            f"The gain lies between {gain}."
         )
     print(("Inconclusive. " if result.outcome == "inconclusive" else "") + judgement.reason)
     if report:

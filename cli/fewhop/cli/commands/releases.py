@@ -14,6 +14,7 @@ from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.bundle import write_renumbered
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.report import shown
 
 log = logging.getLogger(__name__)
 
@@ -86,5 +87,6 @@ def _described(catalog: Catalog, number: int) -> dict[str, Any]:
 def _scores(row: dict[str, Any]) -> str:
     if not (report := row.get("report")):
         return str(row["error"])
-    scores = ", ".join(f"{name} {model['valid']:.1%}" for name, model in report["models"].items())
-    return f"validation {report['metric']} of {scores}"
+    metric, models = report["metric"], report["models"].items()
+    scores = ", ".join(f"{name} {shown(metric, model['valid'])}" for name, model in models)
+    return f"validation {metric} of {scores}"

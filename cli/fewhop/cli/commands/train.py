@@ -10,7 +10,7 @@ from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Json
 from fewhop.core.errors import quoted
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import Report
+from fewhop.core.releases.report import REGRESSION_METRICS, Report, Scores, amount, shown
 
 _CLASSES = 10
 TUNE_SECONDS = 600
@@ -39,7 +39,8 @@ def train(
     seed: Annotated[int | None, Option(help="By default 0.")] = None,
     device: Annotated[str | None, Option(help="cpu (the default), cuda, cuda:N or auto.")] = None,
     metric: Annotated[
-        str | None, Option(help="accuracy, roc_auc, average_precision or macro_f1.")
+        str | None,
+        Option(help="accuracy, roc_auc, average_precision, macro_f1; r2, mae or rmse."),
     ] = None,
     positive_class: Annotated[
         str | None, Option(metavar="CLASS", help="Always give its score, and fit its threshold.")
@@ -102,17 +103,21 @@ def train(
 
 def table(report: Report) -> str:
     width = max(len(report.metric), 10)
-    heads = _cells("valid", "test", "unseen", "agrees", "ECE")
+    numbers = report.metric in REGRESSION_METRICS
+
+    def scores(model: Scores) -> list[str]:
+        return [shown(report.metric, each) for each in (model.valid, model.test, model.unseen)]
+
+    heads = _cells("valid", "test", "unseen", "agrees", "covers" if numbers else "ECE")
     lines = [f"{report.metric:<{width}}{heads}{'one node':>13}"]
     for name, model in report.models.items():
-        cells = _cells(
-            model.valid, model.test, model.unseen, model.agreement, model.calibration_error
-        )
+        calibration = model.coverage if numbers else model.calibration_error
+        cells = _cells(*scores(model), model.agreement, calibration)
         latency = "not served" if model.latency_ms is None else f" {model.latency_ms:,.3f} ms"
         mark = "  default" * (name == report.default_model)
         lines.append(f"{name:<{width}}{cells}{latency:>13}{mark}")
     if mlp := report.mlp:
-        lines.append(f"{'plain MLP':<{width}}{_cells(mlp.valid, mlp.test, mlp.unseen)}")
+        lines.append(f"{'plain MLP':<{width}}{_cells(*scores(mlp))}")
     default = report.models[report.default_model]
     if default.classes:
         ranked = sorted(
@@ -129,6 +134,12 @@ def table(report: Report) -> str:
             lines.append(f"{name:<{width}}{cells}")
         if len(ranked) > _CLASSES:
             lines.append(f"The report has {len(ranked) - _CLASSES:,} more classes.")
+    if default.metrics and default.interval_width is not None:
+        figures = ", ".join(f"{name} {shown(name, x)}" for name, x in default.metrics.items())
+        lines.append(
+            f"{report.default_model} has {figures}. "
+            f"Its median 90% interval is {amount(default.interval_width)} wide."
+        )
     if default.threshold is not None:
         lines.append(f"The threshold is {default.threshold:.4g}.")
     return "\n".join(lines)
@@ -136,4 +147,4 @@ def table(report: Report) -> str:
 
 def _cells(*values: float | str | None) -> str:
     texts = ("-" if v is None else v if isinstance(v, str) else f"{v:.1%}" for v in values)
-    return "".join(f"{text:>8}" for text in texts)
+    return "".join(f" {text:>7}" for text in texts)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.embedding import hash_masses
-from fewhop.core.encoders.features import Recipe, Scaling, scale_values
+from fewhop.core.encoders.features import Recipe, Scaling, scale_label, scale_values
 from fewhop.core.graph.layers import LABEL, STATE, Layers, State, neighbors, record
 from fewhop.core.graph.snapshot import Label
 from fewhop.core.graph.view import View
@@ -19,7 +19,10 @@ from fewhop.core.sampling.hops import sample_start
 from fewhop.core.sampling.ppr import Scratch, push, scratch_for, strongest
 
 _RUN = 64
+_LEAST_VARIANCE = 0.01  # near 0, a root would magnify rounding
 _LINE = 16  # float32 values in a line of the processor's cache
+Slots: TypeAlias = tuple[Array, Array, Array]
+"""For each label, where its run of slots starts; the slots; and the knots of a regression."""
 
 
 class ContextEncoder(Encoder):
@@ -34,6 +37,7 @@ class ContextEncoder(Encoder):
 
     A summary is the mean of each input over the nodes that have it, and their labels. Labels are
     the root of each class's share, and of the share with no known label. The node is in none.
+    Where labels are numbers, they are their mean, their deviation and the root of the known share.
     """
 
     name: ClassVar[str] = "context"
@@ -42,13 +46,15 @@ class ContextEncoder(Encoder):
 
     nodes: int = Field(ge=1)
     classes: tuple[str, ...]
+    knots: tuple[float, ...] = Field(default=(), exclude_if=lambda knots: not knots)
     alpha: float = Field(default=0.15, ge=0.01, lt=1)
     epsilon: float = Field(default=1e-3, ge=1e-7, le=0.1)
     buckets: int = Field(default=0, ge=0, le=65_536)
     reach: int = Field(default=32, ge=1, le=1_024)
 
     def width(self, scaling: Scaling) -> int:
-        return 3 * len(scaling.inputs) + 4 * (len(self.classes) + 1) + 1 + self.buckets
+        labels = 2 if self.knots else len(self.classes)
+        return 3 * len(scaling.inputs) + 4 * (labels + 1) + 1 + self.buckets
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         for start in range(0, len(rows), _RUN):
@@ -71,18 +77,18 @@ class ContextEncoder(Encoder):
 
     @cached_property
     def _slots(self) -> "_Slots":
-        return _Slots(self.classes)
+        return _Slots(self.classes, self.knots)
 
 
 class _Slots:
     """Where each of a graph's labels counts in a summary. The graph may gain classes."""
 
-    def __init__(self, classes: tuple[str, ...]) -> None:
+    def __init__(self, classes: tuple[str, ...], knots: tuple[float, ...]) -> None:
+        self._knots = np.array(knots, np.float64)
         self._positions = {name: at for at, name in enumerate(classes)}
-        self._recent: tuple[tuple[Vocabulary[Label], tuple[Array, Array]], ...] = ()
+        self._recent: tuple[tuple[Vocabulary[Label], Slots], ...] = ()
 
-    def of(self, labels: Vocabulary[Label]) -> tuple[Array, Array]:
-        """For each label, where its run of slots starts; and the slots."""
+    def of(self, labels: Vocabulary[Label]) -> Slots:
         for known, table in self._recent:
             if known is labels:
                 return table
@@ -90,7 +96,7 @@ class _Slots:
         recent = sorted(self._recent, key=lambda entry: not labels.starts_with(entry[0]))
         starts, slots = np.zeros(1, np.int32), np.empty(0, np.int32)
         if recent and labels.starts_with(recent[0][0]):
-            starts, slots = recent[0][1]
+            starts, slots, _ = recent[0][1]
         positions = self._positions
         runs = [
             [
@@ -103,6 +109,7 @@ class _Slots:
         table = (
             np.append(starts, starts[-1] + np.cumsum([*map(len, runs)], dtype=np.int32)),
             np.append(slots, np.array([slot for run in runs for slot in run], np.int32)),
+            self._knots,
         )
         self._recent = ((labels, table), *recent[:3])
         return table
@@ -115,7 +122,7 @@ def _encode(
     walk: tuple[float, float, int, int],
     scratch: Scratch,
     recipe: Recipe,
-    slots: tuple[Array, Array],
+    slots: Slots,
     members: Array,
     work: Array,
     context: Array,
@@ -152,7 +159,7 @@ def _summarise(
     rows: Array,
     weights: Array,
     recipe: Recipe,
-    slots: tuple[Array, Array],
+    slots: Slots,
     work: Array,
     out: Array,
 ) -> None:
@@ -180,7 +187,7 @@ def _summarise(
     fills = recipe[1][3]
     for index in range(width):
         out[index] = out[index] / present[index] if present[index] > 0 else fills[index]
-    _root_shares(shares, total)
+    _finish_labels(shares, total, slots)
 
 
 @kernel
@@ -189,7 +196,7 @@ def _count_touched(
     touched: int,
     alpha: float,
     scratch: Scratch,
-    slots: tuple[Array, Array],
+    slots: Slots,
     flat: Array,
     close: Array,
 ) -> None:
@@ -203,25 +210,35 @@ def _count_touched(
         _count_label(label, first, slots, flat)
         _count_label(label, second, slots, close)
         flat_total, close_total = flat_total + first, close_total + second
-    _root_shares(flat, flat_total)
-    _root_shares(close, close_total)
+    _finish_labels(flat, flat_total, slots)
+    _finish_labels(close, close_total, slots)
 
 
 @inlined
-def _root_shares(shares: Array, total: np.float32) -> None:
+def _finish_labels(shares: Array, total: np.float32, slots: Slots) -> None:
     """The root lets a network see a class that only a few nodes have."""
-    for index in range(len(shares) if total > 0 else 0):
+    first = 2 if len(slots[2]) else 0
+    if first and shares[2] > 0:
+        shares[0] /= shares[2]
+        shares[1] = np.sqrt(max(shares[1] / shares[2] - shares[0] ** 2, 0) + _LEAST_VARIANCE)
+    for index in range(first, len(shares) if total > 0 else 0):
         shares[index] = np.sqrt(shares[index] / total)
 
 
 @inlined
-def _count_label(
-    label: Array, weight: np.float32, slots: tuple[Array, Array], shares: Array
-) -> None:
+def _count_label(label: Array, weight: np.float32, slots: Slots, shares: Array) -> None:
     """Validation and test labels are unknown here, as is a class that the release lacks."""
-    starts, positions = slots
+    starts, positions, knots = slots
+    known = label[STATE] == State.TRAIN.value or label[STATE] == State.WRITTEN.value
+    if len(knots):
+        if known:
+            value = scale_label(label[LABEL], knots)
+            shares[0] += weight * value
+            shares[1] += weight * value * value
+            shares[2] += weight
+        return
     first, last = 0, 0
-    if label[STATE] == State.TRAIN.value or label[STATE] == State.WRITTEN.value:
+    if known:
         first, last = starts[label[LABEL]], starts[label[LABEL] + 1]
     for at in range(first, last):
         shares[positions[at]] += weight

@@ -120,3 +120,17 @@ def scale_values(stored: Array, recipe: Recipe, fills: Array, inputs: Array) -> 
             inputs[index] = min(max((value - shifts[index]) * scales[index], -clip), clip)
         else:
             inputs[index] = value == tests[index]
+
+
+@inlined
+def scale_label(code: int, knots: Array) -> np.float32:
+    """A label's place among the release's knots, from -3 at the first to 3 at the last.
+
+    Knots lie closer together where labels do, so a long tail is drawn in and no value is extreme.
+    """
+    value, low, high = np.int32(code).view(np.float32), 0, len(knots) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if knots[middle] <= value else (low, middle)
+    part = min(max((value - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
+    return np.float32(6 * (low + part) / (len(knots) - 1) - 3)

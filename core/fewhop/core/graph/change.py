@@ -35,7 +35,12 @@ def _plain(value: Any) -> Any:
     return list(value) if isinstance(value, tuple | set) else value
 
 
-def _as_label(value: object) -> str | tuple[str, ...]:
+def _as_label(value: object) -> str | tuple[str, ...] | float:
+    """An integer becomes text, and the graph decides whether that is a class or a number."""
+    if isinstance(value, float | np.floating):
+        if not np.isfinite(value):
+            raise ValueError(f"is {value}. Send null to clear a label")
+        return float(value)
     if isinstance(value, list | tuple):
         return tuple(sorted(set(map(as_text, value))))
     return as_text(value)
@@ -64,8 +69,8 @@ _Numbers = list[float | None] | dict[str, float | None]
 _Value = float | bool | str | list[float | str | None] | None
 Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | int)]
 Labels = Annotated[
-    str | tuple[str, ...],
-    BeforeValidator(_as_label, json_schema_input_type=str | int | list[str | int]),
+    str | tuple[str, ...] | float,
+    BeforeValidator(_as_label, json_schema_input_type=str | float | list[str | int]),
 ]
 Edge = Annotated[tuple[str, str], BeforeValidator(_as_edge, json_schema_input_type=tuple[_Id, _Id])]
 AddedEdge = Annotated[

@@ -1,5 +1,6 @@
 """Turns writes into a patch on a view. Inline nodes and stored changes both come through here."""
 
+import math
 from dataclasses import replace
 from itertools import chain
 
@@ -11,7 +12,7 @@ from fewhop.core.graph.edge_values import overwrite
 from fewhop.core.graph.ids import hash_ids
 from fewhop.core.graph.layers import LABEL, STATE, EdgeLayers, Patch, State, stacked
 from fewhop.core.graph.schema import Features
-from fewhop.core.graph.snapshot import Label
+from fewhop.core.graph.snapshot import Label, number_codes
 from fewhop.core.graph.splice import splice
 from fewhop.core.graph.values import FeatureWriter, edge_write
 from fewhop.core.graph.view import NewIds, View
@@ -96,7 +97,8 @@ class Draft:
             stored = _NO_FEATURES
         if node.label is not None:
             # A label that is only repeated stays in its split.
-            if (code := self._class_code(node.label, place)) != label:
+            encode = _number_code if self._view.snapshot.regression else self._class_code
+            if (code := encode(node.label, place)) != label:
                 label, state = code, State.WRITTEN
         elif "label" in node.model_fields_set:
             label, state = -1, State.UNLABELLED
@@ -172,7 +174,12 @@ class Draft:
         row = self._new_rows.get(node_id)
         return self._view.reserved_row(node_id) if row is None else row
 
-    def _class_code(self, label: Label, place: str) -> int:
+    def _class_code(self, label: Label | float, place: str) -> int:
+        if isinstance(label, float):
+            raise FewhopError(
+                f"{place}.label: this graph has classes, so it must be text or an integer, "
+                f"not {label}."
+            )
         if self._view.snapshot.multilabel:
             label = label if isinstance(label, tuple) else (label,)
         elif isinstance(label, tuple):
@@ -183,3 +190,16 @@ class Draft:
             if code >= MAX_CLASSES:
                 raise FewhopError(f"{place}.label: the graph has reached {MAX_CLASSES:,} classes.")
         return code
+
+
+def _number_code(label: Label | float, place: str) -> int:
+    try:
+        with np.errstate(over="ignore"):
+            value = np.array(math.nan if isinstance(label, tuple) else float(label), np.float32)
+        if np.isfinite(value):
+            return int(number_codes(value))
+    except ValueError:
+        pass
+    raise FewhopError(
+        f"{place}.label: this graph's labels are numbers within ±3.4e38, not {quoted(label)}."
+    )

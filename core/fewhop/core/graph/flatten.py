@@ -36,6 +36,7 @@ def flattened(view: View) -> Snapshot:
         tuple(view.classes),
         view.version,
         frozen(values),
+        regression=old.regression,
     )
 
 

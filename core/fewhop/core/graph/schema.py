@@ -89,12 +89,12 @@ class Field:
         if kind == "set":
             return sorted(self.members[at] for at in np.flatnonzero(stored == 1))
         if kind == "vector":
-            return [None if np.isnan(value) else _decimal(value) for value in stored]
+            return [None if np.isnan(value) else decimal(value) for value in stored]
         if kind == "category":
             return self.first.categories[int(stored[0])]
         if kind == "date":
             return format_date(stored[0])
-        return bool(stored[0]) if kind == "boolean" else _decimal(stored[0])
+        return bool(stored[0]) if kind == "boolean" else decimal(stored[0])
 
 
 class Schema(BaseModel):
@@ -151,7 +151,7 @@ class Schema(BaseModel):
         return {name: field.decode(row) for name, field in self.fields.items()}
 
     def decode_edge(self, stored: Array) -> dict[str, float | None]:
-        values = (None if np.isnan(value) else _decimal(value) for value in stored)
+        values = (None if np.isnan(value) else decimal(value) for value in stored)
         return dict(zip(self.edge_columns, values, strict=True))
 
 
@@ -162,6 +162,6 @@ def widened(features: Array, width: int) -> Array:
     return wide
 
 
-def _decimal(stored: np.float32) -> float:
+def decimal(stored: np.float32) -> float:
     """The shortest decimal that is this float32: 0.1, not 0.10000000149."""
     return float(str(stored))

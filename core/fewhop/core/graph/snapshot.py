@@ -16,6 +16,18 @@ from fewhop.core.jit import Array, frozen
 
 Label: TypeAlias = str | tuple[str, ...]
 """A class. Where nodes have several, each sorted combination of them is stored as one label."""
+NO_LABEL = -1
+
+
+def number_codes(values: Array) -> Array:
+    """Numbers as LABEL holds them: the bits of their float32. NaN gives NO_LABEL, which is one."""
+    bits = np.asarray(values, np.float32).view(np.int32)
+    return np.where(np.isnan(values), np.int32(NO_LABEL), bits)
+
+
+def code_numbers(codes: Array) -> Array:
+    """The reverse of `number_codes`."""
+    return np.asarray(codes, np.int32).view(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +40,8 @@ class Snapshot:
     version: int = 0
     edge_features: Array = field(default_factory=lambda: NO_EDGE_FEATURES)
     """float32 [2 * edges, edge columns], beside `arrays.indices`. Empty if there is no column."""
+    regression: bool = False
+    """Whether labels are numbers. It then has no classes, and a label's code may be negative."""
 
     def __post_init__(self) -> None:
         width = len(self.schema.edge_columns)
@@ -66,6 +80,13 @@ class Snapshot:
         elif schema.edge_columns:
             values = frozen(np.full((len(arrays.indices), shape[1]), np.nan, np.float32))
         return cls(arrays, *pack_ids(ids), schema, tuple(classes), version, values)
+
+    def with_numbers(self, values: Array, states: Array) -> "Snapshot":
+        """The same graph, labelled with `values` in the splits `states`. NaN is no label."""
+        known = ~np.isnan(values) & (states != State.UNLABELLED)
+        marks = np.where(known, number_codes(values), NO_LABEL), np.where(known, states, 0)
+        arrays = self.arrays._replace(labels=frozen(np.stack(marks, 1).astype(np.int32)))
+        return replace(self, arrays=arrays, classes=(), regression=True)
 
     @property
     def nodes(self) -> int:
@@ -113,9 +134,8 @@ class Snapshot:
     def fingerprint(self) -> str:
         """A digest of the content, which the order of the rows does not change."""
         indptr, indices, hashes, features, labels = self.arrays
-        digest = xxh3_128(
-            f"{self.schema.model_dump_json(exclude_defaults=True)}{self.classes}".encode()
-        )
+        kind = "numbers" if self.regression else self.classes
+        digest = xxh3_128(f"{self.schema.model_dump_json(exclude_defaults=True)}{kind}".encode())
         neighbor_sums = np.zeros(len(indices) + 1, np.uint64)
         np.cumsum(hashes[indices], out=neighbor_sums[1:])
         order = np.argsort(hashes)

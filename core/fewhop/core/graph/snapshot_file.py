@@ -53,6 +53,7 @@ class Header(Record):
     nodes: NonNegativeInt
     edges: NonNegativeInt
     classes: tuple[Label, ...]
+    regression: bool = False
     feature_schema: Schema
     arrays: list[tuple[str, _Type, tuple[NonNegativeInt, ...]]]
     """The name, type and shape of each, in the order of the file."""
@@ -72,6 +73,7 @@ def write_snapshot(snapshot: Snapshot, graph_id: str, path: Path) -> None:
         edges=snapshot.edges,
         arrays=[(name, array.dtype.str, array.shape) for name, array in snapshot.parts().items()],
         classes=snapshot.classes,
+        regression=snapshot.regression,
         feature_schema=snapshot.schema,
         digest=digest.hexdigest(),
     ).dump()
@@ -110,8 +112,14 @@ def read_snapshot(path: Path) -> Snapshot:
         arrays[name] = np.ndarray(shape, dtype, memory, offset)
         offset += size + -size % _ALIGNMENT
     base = Base(*(arrays.pop(name) for name in Base._fields))
-    schema, version = header.feature_schema, header.graph_version
-    snapshot = Snapshot(base, schema=schema, classes=header.classes, version=version, **arrays)
+    snapshot = Snapshot(
+        base,
+        schema=header.feature_schema,
+        classes=header.classes,
+        version=header.graph_version,
+        regression=header.regression,
+        **arrays,
+    )
     if not _in_bounds(snapshot):
         raise damaged(path, "it holds an index that points outside its arrays")
     return snapshot
@@ -141,9 +149,10 @@ def _in_bounds(snapshot: Snapshot) -> bool:
     offsets = [(indptr, len(indices)), (snapshot.id_offsets, len(snapshot.id_text))]
     ranges = [
         (indices, 0, snapshot.nodes),
-        (labels[:, LABEL], -1, len(snapshot.classes)),
         (labels[:, STATE], 0, State.REMOVED),
     ]
+    if not snapshot.regression:
+        ranges.append((labels[:, LABEL], -1, len(snapshot.classes)))
     by_node = *snapshot.arrays[3:], indptr[1:], snapshot.id_offsets[1:]
     return (
         all(len(a) == snapshot.nodes for a in by_node)

@@ -21,8 +21,8 @@ from fewhop.core.graph.layers import (
     record,
     stacked,
 )
-from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.snapshot import Label, Snapshot
+from fewhop.core.graph.schema import Schema, decimal
+from fewhop.core.graph.snapshot import NO_LABEL, Label, Snapshot, code_numbers
 from fewhop.core.graph.vocabulary import Vocabulary
 from fewhop.core.jit import Array, kernel
 
@@ -124,9 +124,12 @@ class View:
         _record(self.layers, row, features, label)
         return features, label
 
-    def label(self, row: int) -> str | list[str] | None:
-        if (code := int(self.record(row)[1][LABEL])) < 0:
+    def label(self, row: int) -> str | list[str] | float | None:
+        marks = self.record(row)[1]
+        if (code := int(marks[LABEL])) == NO_LABEL:
             return None
+        if self.snapshot.regression:
+            return decimal(code_numbers(marks)[LABEL])
         return list(label) if isinstance(label := self.classes[code], tuple) else label
 
 

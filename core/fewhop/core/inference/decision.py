@@ -1,13 +1,23 @@
 """From a network's scores to a prediction. Reports and replies both decide here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fewhop.core.inference.messages import MultiPrediction, Prediction
-from fewhop.core.jit import Array
-from fewhop.core.releases.release import Manifest
+from fewhop.core.graph.schema import decimal
+from fewhop.core.inference.messages import (
+    AnyPrediction,
+    MultiPrediction,
+    Prediction,
+    ValuePrediction,
+)
+from fewhop.core.jit import Array, inlined, kernel
+from fewhop.core.releases.release import Manifest, Regression
+
+_TRIMMED = 0.005
+"""A network leaves a little weight on every knot, and one far out would drag the mean along."""
 
 
 @dataclass(frozen=True)
@@ -20,8 +30,21 @@ class Decision:
 
     @classmethod
     def of(cls, manifest: Manifest, model: str) -> "Decision":
-        threshold = manifest.models[model].threshold
-        return cls(manifest.classes, manifest.multilabel, manifest.positive_class, threshold)
+        entry = manifest.models[model]
+        if manifest.regression:
+            return ValueDecision((), regression=manifest.regression, tail=entry.tail or 0.0)
+        return cls(manifest.classes, manifest.multilabel, manifest.positive_class, entry.threshold)
+
+    @property
+    def knots(self) -> tuple[float, ...]:
+        return ()
+
+    def manifest_fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("classes", "multilabel", "positive_class")}
+
+    def entry_fields(self) -> dict[str, Any]:
+        """What was fitted for one model."""
+        return {"threshold": self.threshold}
 
     @cached_property
     def positive(self) -> int | None:
@@ -37,6 +60,10 @@ class Decision:
         mask: Array = scores.argmax(1)[:, None] == np.arange(len(self.classes))
         return mask
 
+    def agreeing(self, chosen: Array, teacher: Array) -> Array:
+        """For each node, whether what was `chosen` is the teacher's answer."""
+        return np.asarray((chosen == teacher).all(1))
+
     def confidence(self, scores: Array) -> Array:
         """Of each node, as `prediction` gives it."""
         chosen = self.chosen(scores)
@@ -47,7 +74,7 @@ class Decision:
 
     def prediction(
         self, node_id: str | None, scores: Array, top_k: int, model: str
-    ) -> Prediction | MultiPrediction:
+    ) -> AnyPrediction:
         # In plain Python, which for tens of classes is quicker than a few calls of NumPy.
         values, classes = scores.tolist(), self.classes
         order = sorted(range(len(values)), key=values.__getitem__, reverse=True)
@@ -65,3 +92,84 @@ class Decision:
     def _passing(self, scores: Array) -> Array:
         assert self.threshold is not None
         return scores >= self.threshold
+
+
+@dataclass(frozen=True)
+class ValueDecision(Decision):
+    """Reads a value and its interval from scores, which are a distribution over the knots."""
+
+    regression: Regression = field(kw_only=True)
+    tail: float = 0.05
+    """The share of that distribution which an interval leaves out at each end."""
+
+    @property
+    def knots(self) -> tuple[float, ...]:
+        return self.regression.knots
+
+    def manifest_fields(self) -> dict[str, Any]:
+        return {"classes": (), "regression": self.regression}
+
+    def entry_fields(self) -> dict[str, Any]:
+        return {"tail": self.tail}
+
+    def chosen(self, scores: Array) -> Array:
+        """Each node's value, and the low and the high end of its interval, as [nodes, 3]."""
+        found = np.empty((len(scores), 3), np.float32)
+        median = self.regression.point == "median"
+        _read(np.array(scores, np.float32, order="C"), self._knots, self.tail, median, found)
+        return found
+
+    def agreeing(self, chosen: Array, teacher: Array) -> Array:
+        return np.asarray(_near(chosen[:, 0], *teacher.T))
+
+    def prediction(
+        self, node_id: str | None, scores: Array, top_k: int, model: str
+    ) -> AnyPrediction:
+        value, low, high = map(decimal, self.chosen(scores[None])[0])
+        return ValuePrediction(node_id, value, (low, high), model)
+
+    @cached_property
+    def _knots(self) -> Array:
+        return np.array(self.knots)
+
+
+def agrees(prediction: AnyPrediction, teacher: AnyPrediction) -> bool:
+    """As `Decision.agreeing` has it."""
+    if isinstance(prediction, ValuePrediction) and isinstance(teacher, ValuePrediction):
+        return bool(_near(prediction.value, teacher.value, *teacher.interval))
+    return {*prediction.labels} == {*teacher.labels}
+
+
+def _near(value: Any, teacher: Any, low: Any, high: Any) -> Any:
+    return abs(value - teacher) <= (high - low) / 4
+
+
+@kernel
+def _read(scores: Array, knots: Array, tail: float, median: bool, out: Array) -> None:
+    for at in range(len(scores)):
+        weights = scores[at]
+        if median:
+            value = _quantile(weights, knots, 0.5)
+        else:
+            least = _quantile(weights, knots, _TRIMMED)
+            most = _quantile(weights, knots, 1 - _TRIMMED)
+            value = least
+            for index in range(len(knots)):
+                value += weights[index] * (min(max(knots[index], least), most) - least)
+        out[at, 0] = value
+        out[at, 1] = min(_quantile(weights, knots, tail), value)
+        out[at, 2] = max(_quantile(weights, knots, 1 - tail), value)
+
+
+@inlined
+def _quantile(weights: Array, knots: Array, share: float) -> float:
+    """A knot's weight is spread evenly around it, halfway to the nearer of its neighbours. That of
+    the first and the last is not, so that an interval can hold a common bound such as 0."""
+    at, last = 0, len(knots) - 1
+    while at < last and share > weights[at]:
+        share -= weights[at]
+        at += 1
+    value: float = knots[at]
+    if 0 < at < last:
+        value += (share / weights[at] - 0.5) * min(value - knots[at - 1], knots[at + 1] - value)
+    return value

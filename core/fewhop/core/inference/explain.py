@@ -32,5 +32,5 @@ def heaviest(view: View, row: int, alpha: float, epsilon: float) -> list[Neighbo
     ]
 
 
-def _known_label(view: View, row: int) -> str | list[str] | None:
+def _known_label(view: View, row: int) -> str | list[str] | float | None:
     return view.label(row) if view.record(row)[1][STATE] in (State.TRAIN, State.WRITTEN) else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self, TypeAlias, TypedDict, TypeVar
+from typing import Annotated, Any, NoReturn, Self, TypeAlias, TypedDict, TypeVar
 
 from pydantic import (
     Discriminator,
@@ -101,7 +101,7 @@ class Neighbor:
     """Its share of the personalized PageRank that left the node."""
     direct: bool
     """Whether it has an edge to the node."""
-    label: str | list[str] | None
+    label: str | list[str] | float | None
     """A training label, or one that a change wrote. Models are shown no others."""
 
 
@@ -149,6 +149,25 @@ class MultiPrediction:
 
 
 @dataclass(frozen=True)
+class ValuePrediction:
+    """What a release gives that was trained on numbers."""
+
+    id: str | None
+    value: float
+    interval: tuple[float, float]
+    """Such intervals held the labels of 90% of the validation nodes."""
+    model: str
+    """The one that answered for this node."""
+    explanation: Explanation | None = None
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"This release predicts numbers. Read `value`, not `{name}`.")
+
+
+AnyPrediction: TypeAlias = Prediction | MultiPrediction | ValuePrediction
+
+
+@dataclass(frozen=True)
 class Timing:
     encode: float
     network: float
@@ -160,7 +179,7 @@ class Reply:
     model: str
     release: int
     graph_version: int
-    predictions: list[Prediction | MultiPrediction]
+    predictions: list[AnyPrediction]
     timing_ms: Timing
     unknown: list[str]
     warnings: list[str]
@@ -184,7 +203,7 @@ class Graph:
 class StoredNode:
     id: str
     features: dict[str, Value]
-    label: str | list[str] | None
+    label: str | list[str] | float | None
     degree: int
     neighbors: list[str]
     edge_features: list[dict[str, float | None]] | None

@@ -83,7 +83,7 @@ class Scorer:
         self, asked: Sequence[tuple[View, PredictRequest]], name: str
     ) -> list[Reply | FewhopError]:
         """As one batch, whose time in the network and in all is each reply's."""
-        start, batch = perf_counter(), Batch(self.models[name], len(self.manifest.classes))
+        start, batch = perf_counter(), Batch(self.models[name], self.manifest.outputs)
         answers: list[_Answer | FewhopError] = []
         for view, request in asked:
             try:
@@ -101,6 +101,11 @@ class Scorer:
         predictions = [decide(node_id, scores, top_k, name) for node_id, scores in answer.scores]
         if answer.request.fallback:  # a wrong name must not wait for the first unsure node
             self.resolve(answer.request.fallback.model)
+            if self.manifest.regression:
+                raise FewhopError(
+                    "fallback: this release predicts numbers, which have no confidence. Leave it "
+                    "out, and ask another model again where the interval is too wide."
+                )
         for at, (view, row) in enumerate(answer.to_explain):
             found = explain(self.models[name], view, row)
             predictions[at] = replace(predictions[at], explanation=found)

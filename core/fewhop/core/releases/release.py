@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter
@@ -14,7 +14,7 @@ from fewhop.core.files import damaged, read_bytes, sha256
 from fewhop.core.formats import Record
 from fewhop.core.graph.schema import Schema
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Report
+from fewhop.core.releases.report import Report, optional
 
 TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
@@ -32,8 +32,20 @@ class ModelEntry(BaseModel):
     settings: dict[str, Any]
     """How the network was shaped and trained. Serving does not read these."""
     threshold: float | None = None
+    tail: float | None = optional()
+    """Of a regression: the share of the distribution that an interval leaves out at each end."""
     branches: tuple[str, ...] = ()
     """What the columns of the network's `attention` stand for, if it has that output."""
+
+
+class Regression(BaseModel):
+    """A network scores each of the `knots`, which gives a distribution of the label."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    knots: tuple[float, ...]
+    point: Literal["mean", "median"]
+    """What a prediction's value is, of that distribution."""
 
 
 class Manifest(Record):
@@ -44,10 +56,16 @@ class Manifest(Record):
     classes: tuple[str, ...]
     multilabel: bool = False
     positive_class: str | None = None
+    regression: Regression | None = optional()
     default_model: str
     models: dict[str, ModelEntry]
     checksums: dict[str, str]
     """The SHA-256 of each other file."""
+
+    @property
+    def outputs(self) -> int:
+        """How many scores a network gives for a node."""
+        return len(self.regression.knots if self.regression else self.classes)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,28 @@
-"""What a training run measured. Scores are fractions."""
+"""What a training run measured. Scores are fractions, but for errors in the label's units."""
 
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+ERRORS = "mae", "rmse"
+"""The metrics of which less is better."""
+REGRESSION_METRICS = "r2", *ERRORS
 
-def _optional() -> Any:
+
+def shown(metric: str, score: float | None) -> str:
+    if score is None:
+        return "-"
+    if metric == "r2":
+        return f"{score:.3f}"
+    return amount(score) if metric in ERRORS else f"{score:.1%}"
+
+
+def amount(value: float) -> str:
+    """In the label's units."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def optional() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)
 
 
@@ -32,11 +49,21 @@ class Bin(BaseModel):
     right: float
 
 
+class Intervals(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    coverage: float
+    """The share of nodes whose label lies in their 90% interval."""
+    width: float
+    """The median."""
+
+
 class Group(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     nodes: int
     score: float | None
+    intervals: Intervals | None = optional()
 
 
 class Handed(BaseModel):
@@ -58,27 +85,34 @@ class Scores(BaseModel):
     test: float | None
     unseen: float | None
     """On the test nodes that were hidden from training. None where there are none."""
-    by_degree: dict[str, Group] | None = _optional()
+    by_degree: dict[str, Group] | None = optional()
     """On the unseen nodes, or the test nodes if none is unseen."""
-    no_edges: float | None = _optional()
+    no_edges: float | None = optional()
     """On the same nodes, with all edges taken away."""
+    no_edges_intervals: Intervals | None = optional()
 
 
 class ModelReport(Scores):
-    agreement: float | None = _optional()
+    agreement: float | None = optional()
     """With the teacher, on the test nodes."""
     latency_ms: float | None
     """The median for one node, through the encoder and the exported network, if there is one."""
-    layers: int | None = _optional()
-    test_unbounded: float | None = _optional()
+    layers: int | None = optional()
+    test_unbounded: float | None = optional()
     """What `test` would be with no budget of nodes."""
-    threshold: float | None = _optional()
-    calibration_error: float | None = _optional()
+    threshold: float | None = optional()
+    calibration_error: float | None = optional()
     """The mean gap between confidence and being right, on the nodes of `classes`."""
-    calibration: list[Bin] | None = _optional()
-    fallback: dict[str, list[Handed]] | None = _optional()
+    calibration: list[Bin] | None = optional()
+    fallback: dict[str, list[Handed]] | None = optional()
     """By the model that takes the unsure nodes."""
-    classes: dict[str, ClassReport] | None = _optional()
+    classes: dict[str, ClassReport] | None = optional()
+    coverage: float | None = optional()
+    """Of a regression's intervals, on the test nodes, or the validation nodes if there are none."""
+    interval_width: float | None = optional()
+    """The median, on the same nodes."""
+    metrics: dict[str, float | None] | None = optional()
+    """A regression's r2, mae and rmse, on the same nodes."""
 
 
 class Report(BaseModel):
@@ -86,10 +120,10 @@ class Report(BaseModel):
 
     release: int
     metric: str
-    positive_class: str | None = _optional()
+    positive_class: str | None = optional()
     default_model: str
     models: dict[str, ModelReport]
-    mlp: Scores | None = _optional()
+    mlp: Scores | None = optional()
     """A plain MLP, trained on features and labels alone."""
     dataset: str
     protocol: str

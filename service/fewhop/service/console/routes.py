@@ -44,7 +44,7 @@ _HEADERS = {
 @dataclass(frozen=True)
 class Dot:
     id: str
-    label: str | list[str] | None
+    label: str | list[str] | float | None
     degree: int
     parent: int | None = None
     """The place in `nodes` of the node through which it was reached."""

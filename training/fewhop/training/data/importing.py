@@ -9,6 +9,7 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.layers import STATE
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.replica.replica import Replica
@@ -44,7 +45,7 @@ class Import:
         gaps = np.asarray(np.isnan(data.edge_features).all(0))
         if lacking := [quoted(n) for at, n in enumerate(live.schema.edge_columns) if gaps[at]]:
             self.warnings.append(f"No edge will have a value for {listed(lacking)}.")
-        if live.classes and not data.classes:
+        if live.arrays.labels[:, STATE].any() and not data.arrays.labels[:, STATE].any():
             self.warnings.append("No node will have a label. Name their column with --label.")
 
     def run(self) -> int:

@@ -13,7 +13,7 @@ from fewhop.core.graph.draft import patched
 from fewhop.core.graph.layers import LABEL
 from fewhop.core.graph.overlay import OverlayWriter
 from fewhop.core.graph.schema import Value, widened
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot import NO_LABEL, Snapshot
 from fewhop.core.graph.values import LARGEST
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import parsed
@@ -41,6 +41,11 @@ class Comparison:
         if live.classes and data.classes and live.multilabel != data.multilabel:
             kinds = ("one label", "several labels")[:: -1 if live.multilabel else 1]
             raise FewhopError("The graph has {} to a node, but the data has {}.".format(*kinds))
+        if live.regression != data.regression:
+            kinds = ("classes", "numbers")[:: -1 if live.regression else 1]
+            raise FewhopError(
+                "The graph's labels are {}, but the data's are {}. Check --kind.".format(*kinds)
+            )
         new_on_edges = [n for n in data.schema.edge_columns if n not in live.schema.edge_columns]
         if new_on_edges and not replacing:
             raise FewhopError(
@@ -49,15 +54,17 @@ class Comparison:
                 "data in the graph's place with --replace."
             )
         self._live, self.data = live, aligned(data, live.schema)
+        self._view = View.of(self.data)
         self._ids = list(map(data.ids.id, range(data.nodes)))
         found = map(live.ids.row, self._ids)
         self._rows = rows = np.array([-1 if row is None else row for row in found], np.int64)
         self._changed = self._changed_values(replacing)
-        codes = {label: code for code, label in enumerate(live.classes)}
-        labels = np.array([*(codes.get(label, -2) for label in data.classes), -1])
-        labels = labels[data.arrays.labels[:, LABEL]]
+        labels = data.arrays.labels[:, LABEL]
+        if not data.regression:
+            codes = {label: code for code, label in enumerate(live.classes)}
+            labels = np.array([*(codes.get(label, -2) for label in data.classes), -1])[labels]
         before = np.append(live.arrays.labels[:, LABEL], -1)[rows]
-        self._relabelled = (labels != before) & ((labels != -1) | replacing)
+        self._relabelled = (labels != before) & ((labels != NO_LABEL) | replacing)
         self._touched = (rows < 0) | self._relabelled | self._changed.any(1)
 
         pairs = data.pairs()
@@ -122,7 +129,7 @@ class Comparison:
 
     def _edge_values(self, pairs: Array, replacing: bool) -> tuple[Array, Array]:
         """For each of the data's edges and each column, its value and whether that is a change."""
-        after = View.of(self.data).edge_values(*pairs)
+        after = self._view.edge_values(*pairs)
         before = widened(View.of(self._live).edge_values(*self._rows[pairs]), after.shape[1])
         given, had = ~np.isnan(after), ~np.isnan(before)
         return after, (before != after) & (given | (had & replacing))
@@ -138,7 +145,7 @@ class Comparison:
         if changed := [fields[at] for at in np.flatnonzero(self._changed[row])]:
             upsert["features"] = {field.name: _in_range(field.decode(stored)) for field in changed}
         if self._relabelled[row]:
-            upsert["label"] = self.data.classes[self.data.arrays.labels[row, LABEL]]
+            upsert["label"] = self._view.label(row)
         return upsert
 
 

@@ -13,6 +13,7 @@ from fewhop.core.graph.layers import LABEL, STATE, State
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, frozen
+from fewhop.training.data.regression import RegressionSpec
 from fewhop.training.data.task import Metric, TaskSpec
 
 Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
@@ -35,7 +36,7 @@ class TrainData:
     """The same, but under the strict protocol, where the validation nodes are added to it."""
     spec: TaskSpec
     codes: Array
-    """Each training and validation node's label, as a position in the graph's; otherwise -1."""
+    """Each training and validation node's label, as the graph stores it; otherwise -1."""
     seen: Array
     train: Array
     valid: Array
@@ -57,8 +58,8 @@ class TrainData:
         return np.sort(np.concatenate([rows[first], rows[~first]])[: self.most_distilled])
 
     def wanted(self, rows: Array) -> Array:
-        """What a network should give for `rows`, as float32 [rows, classes] of 0 and 1."""
-        return self.spec.truth(self.codes[rows])[:, : len(self.spec.classes)].astype(np.float32)
+        """What a network should give for `rows`, as float32 [rows, outputs]."""
+        return self.spec.wanted(self.codes[rows])
 
     def valid_score(self, scores: Array) -> float:
         """The metric of scores for the validation nodes."""
@@ -139,14 +140,18 @@ def make_splits(
     everyone = np.arange(snapshot.nodes, dtype=np.int32)
     states = np.where(labels[:, STATE] == State.WRITTEN, State.TRAIN, labels[:, STATE])
     train, valid, test = (everyone[states == s] for s in (State.TRAIN, State.VALID, State.TEST))
-    if not snapshot.classes:
+    if not (snapshot.classes or snapshot.regression):
         raise FewhopError("No node has a label. Name the column to predict with --label.")
-    spec = TaskSpec.of(snapshot, labels[train, LABEL], metric, positive, precision)
-    learnt = spec.classes
-    if len(learnt) < 2 or len(valid) == 0:
+    if not snapshot.regression:
+        spec = TaskSpec.of(snapshot, labels[train, LABEL], metric, positive, precision)
+    elif positive is None and precision is None:
+        spec = RegressionSpec.of_codes(labels[train, LABEL], metric)
+    else:
+        raise FewhopError("--positive-class and --precision are for classes, not for numbers.")
+    if not snapshot.regression and (spec.outputs < 2 or len(valid) == 0):
         raise FewhopError(
             "Training needs labelled nodes of at least two classes, and a validation node. There "
-            f"are {len(train):,} training nodes of {len(learnt)} classes, and {len(valid):,} "
+            f"are {len(train):,} training nodes of {spec.outputs} classes, and {len(valid):,} "
             "validation nodes. Label more nodes, or change the split.",
             "too_few_labels",
         )
@@ -178,10 +183,11 @@ def make_splits(
 
 def _check_can_judge(spec: TaskSpec, truth: Array) -> None:
     positive = spec.decision.positive
-    undefined = spec.score(np.zeros((len(truth), len(spec.classes))), truth) is None
+    undefined = spec.score(np.zeros((len(truth), spec.outputs)), truth) is None
     if undefined or (positive is not None and not truth[:, positive].any()):
+        lack, aim = ("a class", " or threshold") if spec.classes else ("differing labels", "")
         raise FewhopError(
-            f"The {len(truth):,} validation nodes lack a class, so they give no {spec.metric} or "
-            "threshold to choose by. Label more nodes, or change the split or --metric.",
+            f"The {len(truth):,} validation nodes lack {lack}, so they give no {spec.metric}{aim} "
+            "to choose by. Label more nodes, or change the split or --metric.",
             "too_few_labels",
         )

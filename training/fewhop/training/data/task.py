@@ -11,9 +11,14 @@ from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.snapshot import Label, Snapshot
 from fewhop.core.inference.decision import Decision
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import ClassReport
+from fewhop.core.releases.report import REGRESSION_METRICS, ClassReport
 
-Metric: TypeAlias = Literal["accuracy", "roc_auc", "average_precision", "macro_f1"]
+Metric: TypeAlias = Literal[
+    "accuracy", "roc_auc", "average_precision", "macro_f1", "r2", "mae", "rmse"
+]
+Kind: TypeAlias = Literal["classification", "regression"]
+MANY_VALUES = 20
+"""Labels that are numbers, and have more values than this, may not be meant as classes."""
 
 
 def members(label: Label) -> tuple[str, ...]:
@@ -29,6 +34,8 @@ def membership(labels: tuple[Label, ...], names: list[str]) -> Any:
 
 
 def class_counts(snapshot: Snapshot, codes: Array) -> dict[str, int]:
+    if snapshot.regression:
+        return {}
     names = sorted({name for label in snapshot.classes for name in members(label)})
     counts = membership(snapshot.classes, names)[codes].sum(0)
     return dict(zip(names, map(int, counts), strict=True))
@@ -50,6 +57,8 @@ def fitting_metric(counts: dict[str, int], multilabel: bool, positive: str | Non
 
 @dataclass(frozen=True)
 class TaskSpec:
+    """For classes. `RegressionSpec` stands in for it where the labels are numbers."""
+
     decision: Decision
     """With no threshold yet. Its classes are those that have a training node."""
     names: tuple[str, ...]
@@ -59,6 +68,8 @@ class TaskSpec:
     rarer: int | None
     """Of two classes, the one that a ranking is judged on."""
     _membership: Any
+    unit: float = 1.0
+    """What a difference of 1 between two scores is in the metric's own terms."""
 
     @classmethod
     def of(
@@ -69,6 +80,8 @@ class TaskSpec:
         positive: str | None = None,
         precision: float | None = None,
     ) -> "TaskSpec":
+        if metric in REGRESSION_METRICS:
+            raise FewhopError(f"--metric {metric} is for numbers. Add --kind regression.")
         counts, multilabel = class_counts(snapshot, training_codes), snapshot.multilabel
         learnt = [name for name, count in counts.items() if count]
         if positive is not None:
@@ -90,6 +103,19 @@ class TaskSpec:
     def classes(self) -> tuple[str, ...]:
         return self.decision.classes
 
+    @property
+    def outputs(self) -> int:
+        """How many logits a network gives for a node."""
+        return len(self.decision.knots or self.classes)
+
+    def wanted(self, codes: Array) -> Array:
+        """The scores that a network should give, as float32 [nodes, outputs]. 0 for no label."""
+        return self.truth(codes)[:, : self.outputs].astype(np.float32)
+
+    def figure(self, score: float | None) -> float | None:
+        """A `score` as the report gives it."""
+        return score
+
     def truth(self, codes: Array) -> Array:
         """A mask [nodes, names] of the classes that nodes with these labels have."""
         mask: Array = self._membership[codes].toarray()
@@ -106,7 +132,7 @@ class TaskSpec:
         return replace(self.decision, threshold=threshold)
 
     def score(self, scores: Array, truth: Array, decision: Decision | None = None) -> float | None:
-        """The metric, or None where these nodes do not define it."""
+        """The metric, or None where these nodes do not define it. More is better, up to 1."""
         if len(scores) == 0:
             return None
         ranks = self.metric not in ("accuracy", "macro_f1")

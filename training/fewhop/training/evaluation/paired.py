@@ -13,7 +13,7 @@ _MOST_VALUES = 100_000
 
 
 class Verdicts(NamedTuple):
-    """One model's answers, each [nodes, classes]."""
+    """One model's scores, and what its decision chose from them."""
 
     scores: Array
     chosen: Array

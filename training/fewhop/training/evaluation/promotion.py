@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from fewhop.core.jit import Array
+from fewhop.core.releases.report import amount
 from fewhop.training.data.task import TaskSpec
 from fewhop.training.evaluation.paired import Verdicts, gap
 
@@ -26,7 +27,7 @@ class Judgement:
     current: float | None = None
     new: float | None = None
     bounds: tuple[float, float] | None = None
-    """On the new score less the current one. Each holds with 95% confidence."""
+    """On how much better the new release is. Each holds with 95% confidence."""
 
 
 def check_promotion(
@@ -64,19 +65,22 @@ def check_promotion(
 def _compared(spec: TaskSpec, pair: Pair, truth: Array, margin: float) -> Judgement:
     count, found = len(truth), gap(spec, *pair, truth)
     if found is None or (spec.metric != "accuracy" and _rare(spec, truth) < FEWEST_OF_A_CLASS):
-        reason = f"For {spec.metric}, the holdout needs {FEWEST_OF_A_CLASS} of the rarer class."
+        needs = "of the rarer class" if spec.classes else "labels besides the commonest value"
+        reason = f"For {spec.metric}, the holdout needs {FEWEST_OF_A_CLASS} {needs}."
         return Judgement("inconclusive", reason)
     # n nodes on which two releases agree leave room for 3 in n on which they would not.
     reach = max(_Z * found.error, 3 / count)
     low, high = found.size - reach, found.size + reach
-    figures = pair[1].score(spec, truth), pair[0].score(spec, truth), (low, high)
+    new, current = (spec.figure(each.score(spec, truth)) for each in pair)
+    figures = current, new, (low * spec.unit, high * spec.unit)
     if low >= -margin:
         return Judgement("no_worse", "The new release is no worse.", *figures)
     if high < 0:
         return Judgement("worse", "The new release is worse.", *figures)
+    allowed = f"{100 * margin:g} points" if spec.classes else amount(margin * spec.unit)
     reason = (
         f"{count:,} labels are too few to show that the new release is at most "
-        f"{100 * margin:g} points worse. Write more labels, or raise --margin."
+        f"{allowed} worse. Write more labels, or raise --margin."
     )
     return Judgement("inconclusive", reason, *figures)
 
@@ -92,5 +96,7 @@ def _guesses(spec: TaskSpec, new: Verdicts, truth: Array) -> Finding | None:
 
 def _rare(spec: TaskSpec, truth: Array) -> int:
     """How many nodes stand on the smaller side of the positive class, or of the commonest."""
+    if not spec.classes:
+        return len(truth) - int(np.unique(truth, return_counts=True)[1].max(initial=0))
     sides = np.minimum(truth.sum(0), len(truth) - truth.sum(0))
     return int(sides.max() if spec.decision.positive is None else sides[spec.decision.positive])

@@ -13,7 +13,8 @@ from fewhop.core.graph.view import View
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Group, Handed, ModelReport, Scores
+from fewhop.core.releases.report import Group, Handed, Intervals, ModelReport, Scores
+from fewhop.training.data.regression import COVERAGE, errors, intervals
 from fewhop.training.data.splits import HUGE_EDGES, EvalData
 from fewhop.training.engine.calibration import calibration_error, reliability
 from fewhop.training.evaluation.paired import Verdicts
@@ -41,7 +42,7 @@ class Answers:
         return cls(data, scores, alone)
 
     def on(self, rows: Array) -> tuple[Array, Array]:
-        """The scores and the true classes of those of `rows` that have scores."""
+        """The scores and the true labels of those of `rows` that have scores."""
         scores = self.scores[np.searchsorted(self.data.rows, rows)]
         known = ~np.isnan(scores[:, 0])
         return scores[known], self.data.spec.truth(self.data.codes[rows[known]])
@@ -53,6 +54,13 @@ class Answers:
     def score(self, rows: Array) -> float | None:
         return self.data.spec.score(*self.on(rows), self.decision)
 
+    def figure(self, rows: Array) -> float | None:
+        return self.data.spec.figure(self.score(rows))
+
+    def intervals(self, rows: Array, decision: Decision | None = None) -> Intervals | None:
+        decision, (scores, truth) = decision or self.decision, self.on(rows)
+        return intervals(decision.chosen(scores), truth) if decision.knots else None
+
     def verdicts(self, rows: Array) -> Verdicts:
         scores = self.scores[np.searchsorted(self.data.rows, rows)]
         return Verdicts(scores, self.decision.chosen(scores))
@@ -63,26 +71,33 @@ class Answers:
         groups = {
             k: rows[(low <= degrees) & (degrees <= high)] for k, (low, high) in DEGREES.items()
         }
-        alone = None
+        alone = alone_intervals = None
         if self.no_edges is not None:
-            alone = data.spec.score(*Answers(data, self.no_edges).on(rows), self.decision)
+            edgeless = Answers(data, self.no_edges)
+            alone = data.spec.figure(data.spec.score(*edgeless.on(rows), self.decision))
+            alone_intervals = edgeless.intervals(rows, self.decision)
         return Scores(
-            valid=self.score(data.valid) or 0.0,
-            test=self.score(data.test),
-            unseen=self.score(data.unseen),
+            valid=self.figure(data.valid) or 0.0,
+            test=self.figure(data.test),
+            unseen=self.figure(data.unseen),
             by_degree={
-                k: Group(nodes=len(each), score=self.score(each)) for k, each in groups.items()
+                k: Group(nodes=len(each), score=self.figure(each), intervals=self.intervals(each))
+                for k, each in groups.items()
             },
             no_edges=alone,
+            no_edges_intervals=alone_intervals,
         )
 
     def report(self, teacher: "Answers | None", **fields: Any) -> ModelReport:
         spec, decision, judged = self.data.spec, self.decision, self.on(self.data.judged)
+        fields |= dict(self.summary(), agreement=self._agreement(teacher) if teacher else None)
+        if decision.knots:
+            if found := self.intervals(self.data.judged):
+                fields |= {"coverage": found.coverage, "interval_width": found.width}
+            return ModelReport(metrics=errors(decision.chosen(judged[0]), judged[1]), **fields)
         bins = reliability(*judged, decision)
         plain = spec.metric == "accuracy" and decision.threshold is None
         return ModelReport(
-            **dict(self.summary()),
-            agreement=self._agreement(teacher) if teacher else None,
             threshold=decision.threshold,
             calibration_error=calibration_error(bins) if bins else None,
             calibration=bins,
@@ -107,6 +122,8 @@ class Answers:
     def doubts(self, name: str) -> list[str]:
         """What a user should know before relying on this model, from the validation nodes."""
         spec, decision = self.data.spec, self.decision
+        if decision.knots:
+            return self._doubts_about_intervals(name)
         scores, truth = self.on(self.data.valid)
         chosen, truth = decision.chosen(scores), truth[:, : len(spec.classes)]
         if (at := decision.positive) is not None and spec.precision is not None:
@@ -124,11 +141,20 @@ class Answers:
         helps = decision.positive is None and not decision.multilabel
         return [f"{name} gives no validation node the class {classes}." + remedy * helps]
 
+    def _doubts_about_intervals(self, name: str) -> list[str]:
+        found = self.intervals(self.data.valid)
+        if found is None or found.coverage >= COVERAGE:
+            return []
+        return [
+            f"The intervals of {name} hold only {found.coverage:.0%} of the validation labels. "
+            "They stay within the range of the training labels, so check for a trend over time."
+        ]
+
     def _agreement(self, teacher: "Answers") -> float | None:
         at = np.searchsorted(self.data.rows, self.data.test)
         at = at[~np.isnan(teacher.scores[at, 0])]
         ours, theirs = (each.decision.chosen(each.scores[at]) for each in (self, teacher))
-        return float((ours == theirs).all(1).mean()) if len(at) else None
+        return float(self.decision.agreeing(ours, theirs).mean()) if len(at) else None
 
 
 def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) -> None:

@@ -5,6 +5,7 @@ It reads only validation nodes. No student was distilled on those, so they stand
 
 from collections.abc import Mapping
 
+from fewhop.core.releases.report import shown
 from fewhop.training.evaluation.paired import Gap, gap
 from fewhop.training.evaluation.scores import Answers
 
@@ -26,20 +27,24 @@ def cautions(
     students: Mapping[str, Answers], teacher: Answers | None, mlp: Answers | None
 ) -> list[str]:
     best, found = _best(students), []
-    valid = best.data.valid
+    valid, metric = best.data.valid, best.data.spec.metric
+
+    def against(other: Answers) -> str:
+        theirs, ours = (shown(metric, each.figure(valid)) for each in (other, best))
+        return f"{theirs} against {ours} on the validation nodes"
+
     if teacher and len(teacher.on(valid)[0]) == len(valid):
         behind = _gap(teacher, best)
         if behind.size > max(NEAR, 2 * behind.error):
+            handing = ", or hand unsure nodes to the teacher with a request's fallback"
             found.append(
-                f"No student comes near the teacher: the best is {100 * behind.size:.1f} points "
-                "below it on the validation nodes. Try --tune, or hand unsure nodes to the teacher "
-                "with a request's fallback."
+                f"No student comes near the teacher: it has {against(teacher)}. "
+                f"Try --tune{'' if best.decision.knots else handing}."
             )
     if mlp and (ahead := _gap(best, mlp)).size <= ahead.error:
         found.append(
-            f"A plain MLP on the features alone does as well as any student: "
-            f"{mlp.score(valid) or 0:.1%} against {best.score(valid) or 0:.1%} "
-            "on the validation nodes. The edges may say little about this label."
+            f"A plain MLP on the features alone does as well as any student: {against(mlp)}. "
+            "The edges may say little about this label."
         )
     return found
 

@@ -155,9 +155,11 @@ def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
 
 
 def _verdicts(scorer: Scorer, model: str, data: EvalData, rows: Array) -> Verdicts:
-    """With a column for each class that the graph has now."""
+    """With a column for each class that the graph has now, if it has classes."""
     decision = Decision.of(scorer.manifest, model)
     scores = scorer.models[model].score(data.view, rows)[0]
+    if decision.knots:
+        return Verdicts(scores, decision.chosen(scores))
     places = {name: at for at, name in enumerate(decision.classes)}
     columns = [places.get(name, -1) for name in data.spec.names]
     wide = [

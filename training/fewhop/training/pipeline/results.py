@@ -69,7 +69,7 @@ class Results:
         self._scores[name] = answers.report(teacher, latency_ms=None, layers=student.layers)
         if student.unbounded and len(data.test):
             exact = Answers(data, student.unbounded(data.view, data.rows))
-            self._amend(name, test_unbounded=exact.score(data.test))
+            self._amend(name, test_unbounded=exact.figure(data.test))
         self._warnings += answers.doubts(name)
 
     def add_mlp(self, scores: Callable[[View, Array], Array]) -> None:
@@ -92,6 +92,7 @@ class Results:
                 other
                 for other in self._answers
                 if other in self._models and seconds.get(other, np.inf) > seconds[name]
+                if not view.snapshot.regression  # which has no confidence to hand over by
             ]
             fallback = {other: answers.handed_to(self._answers[other]) for other in slower}
             self._amend(name, latency_ms=round(1000 * seconds[name], 4), fallback=fallback or None)
@@ -135,12 +136,10 @@ class Results:
             release=number,
             graph_id=graph_id,
             fingerprint=self.data.view.snapshot.fingerprint,
-            classes=decision.classes,
-            multilabel=decision.multilabel,
-            positive_class=decision.positive_class,
+            **decision.manifest_fields(),
             default_model=report.default_model,
             models={
-                name: entry.model_copy(update={"threshold": self._scores[name].threshold})
+                name: entry.model_copy(update=self._answers[name].decision.entry_fields())
                 for name, entry in self._entries.items()
             },
         )

@@ -131,9 +131,10 @@ def trained(
     aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
     task, data = make_splits(snapshot, settings.protocol, settings.seed, *aims)
     task = replace(task, spared=spared, most_distilled=settings.distil_nodes)
+    labels = "numbers as labels" if snapshot.regression else f"{task.spec.outputs:,} classes"
     log.info(
         f"{dataset.name}: {snapshot.nodes:,} nodes, {snapshot.edges:,} edges, "
-        f"{len(snapshot.schema.columns):,} columns, {len(task.spec.classes):,} classes"
+        f"{len(snapshot.schema.columns):,} columns, {labels}"
     )
     if unlearnt := task.spec.names[len(task.spec.classes) :]:
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")

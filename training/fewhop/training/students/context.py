@@ -27,6 +27,8 @@ _WEIGHTS_READ = 1 << 39
 _MOST_SEEN = 4_500_000
 """Nodes times epochs."""
 _EMBEDDING_DROPOUT = 0.2
+_VALUES_WEIGHT = 8.0
+"""Of labels that are numbers. The neighbours' say much, and the teacher does not read them."""
 
 
 class _OnContext(Mlps):
@@ -104,13 +106,14 @@ def train_context(setup: TrainSetup, teacher: Teacher) -> Trained:
 def _distilled(setup: TrainSetup, scores: Array, settings: Any, title: str) -> Trained:
     task, scaling = setup.task, setup.scaling
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "reach"})
-    encoder = ContextEncoder(nodes=task.view.nodes, classes=task.spec.classes, **shape)
+    shape |= {"classes": task.spec.classes, "knots": task.spec.decision.knots}
+    encoder = ContextEncoder(nodes=task.view.nodes, **shape)
 
     def poorer(random: np.random.Generator) -> View:
         labels = random.uniform(0, 2 * settings.label_dropout)
         return View.of(thinned(task.view.snapshot, settings.edge_dropout, labels, random))
 
-    sizes = len(scaling.inputs), encoder.width(scaling), len(task.spec.classes)
+    sizes = len(scaling.inputs), encoder.width(scaling), task.spec.outputs
     return Distiller(setup, encoder, poorer, settings.reuse).fit(
         partial(FusedContext if settings.fused else Context, *sizes, settings),
         targets_of(setup, scores, task.distil),
@@ -124,6 +127,8 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> Any:
     given, count, width = setup.settings.context, len(setup.task.distil), 4 * setup.scaling.width
     if tutor:
         given = ContextSettings(epochs=given.epochs, learning_rate=given.learning_rate, fused=False)
+    if setup.task.spec.decision.knots and "lambdas" not in given.model_fields_set:
+        given = given.model_copy(update={"lambdas": (_VALUES_WEIGHT, *given.lambdas[1:])})
     if signature_for(setup):  # with no features, where a node is says the most
         given = given.filled(buckets=512, epsilon=1e-4)
     if count > _LARGE:  # there are nodes enough for a narrow network to learn from a wide one

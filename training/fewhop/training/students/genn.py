@@ -50,7 +50,7 @@ class Genn(Branches):
 
 def train_genn(setup: TrainSetup, teacher: Teacher) -> Trained:
     settings, fit = genn_distiller(setup, teacher)
-    shape = setup.scaling.width, len(setup.task.spec.classes), min(teacher.depth, MAX_DEPTH)
+    shape = setup.scaling.width, setup.task.spec.outputs, min(teacher.depth, MAX_DEPTH)
     build = partial(Genn, *shape, settings)
 
     def score(lambdas: tuple[float, ...]) -> float:

@@ -41,7 +41,7 @@ def train_plain(setup: TrainSetup) -> Plain:
     task, width, multilabel = setup.task, setup.scaling.width, setup.task.spec.decision.multilabel
     torch.manual_seed(setup.settings.seed)
     hidden, dropout = ([64], 0.5) if width > _WIDE else ([256, 256], 0.2)
-    network = mlp([width, *hidden, len(task.spec.classes)], dropout).to(setup.device)
+    network = mlp([width, *hidden, task.spec.outputs], dropout).to(setup.device)
     steps = max(len(task.train) // 512, 1)
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:

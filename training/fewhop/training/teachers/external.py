@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from fewhop.core.errors import FewhopError
 from fewhop.training.data.splits import EvalData, TrainData
 from fewhop.training.engine.types import Teacher, TrainSetup
+from fewhop.training.nn.blur import fit_blur
 from fewhop.training.teachers.from_scores import read_scores
 from fewhop.training.teachers.module import adopt
 
@@ -21,6 +23,8 @@ def bring(source: Any, setup: TrainSetup, data: EvalData, warnings: list[str]) -
         teacher = adopt(source, setup, data.view, warnings)
     else:
         scores = read_scores(source, data.view, setup.task.spec, warnings)
+        if setup.task.spec.decision.knots:
+            scores = fit_blur(setup.task, scores)(torch.from_numpy(scores)).exp().numpy()
         teacher = Teacher(lambda _, rows: scores[rows], _DEPTH, None, own=False)
         warnings.append("A table of scores cannot be served, so the release has students only.")
     _check_teaches(teacher, setup.task, warnings)

@@ -25,11 +25,12 @@ _LABELS = "label", "class"  # beside a prediction or a score, these may be the t
 
 
 def read_scores(source: Any, view: View, spec: TaskSpec, warnings: list[str]) -> Array:
-    """Scores [rows, classes], with NaN for each node that the table lacks."""
+    """Scores [rows, classes] or values [rows, 1], with NaN for each node that the table lacks."""
     reading = Reading(Options(), live=view)
 
     def known(row: list[str]) -> bool:
-        return headers.is_node_header(reading.options, row) or set(spec.classes) <= set(row[1:])
+        names_classes = bool(spec.classes) and set(spec.classes) <= set(row[1:])
+        return headers.is_node_header(reading.options, row) or names_classes
 
     with Workspace() as workspace, translated("The teacher's scores"):
         table = workspace.open(source, "The teacher's scores", known, reading)
@@ -43,12 +44,12 @@ def read_scores(source: Any, view: View, spec: TaskSpec, warnings: list[str]) ->
                 f"and the other {quoted(view.id(0))}."
             )
         columns = _Columns(table, nodes.unread, spec, reading)
-        found = columns.scores()
+        found = columns.scores() if spec.classes else columns.values()
     unused = [table.headings[at] for at in nodes.unread if at not in columns.used]
     if names := [quoted(each.name) for each in unused if each.declared != "index"]:
         used = listed(quoted(table.headings[at].name) for at in sorted(columns.used))
         reading.warn(f"{table.name}: read the scores from {used}, and left out {listed(names)}.")
-    scores = np.full((view.rows, len(spec.classes)), np.nan, np.float32)
+    scores = np.full((view.rows, found.shape[1]), np.nan, np.float32)
     scores[rows[rows >= 0]] = found[rows >= 0]
     scores[np.isnan(scores).any(1)] = np.nan
     if strangers := int((rows < 0).sum()):
@@ -84,6 +85,16 @@ class _Columns:
             "column of scores for each class, named as the class, or a column label. One column "
             "score will do for two classes, with --positive-class."
         )
+
+    def values(self) -> Array:
+        """From the column that is named as a prediction, or else the only one."""
+        table = self.table
+        others = [at for at in self.unread if table.headings[at].declared != "index"]
+        named = [at for name in (*_PREDICTED, "value") for at in others if table.find(name) == at]
+        if not named and len(others) != 1:
+            raise FewhopError(f"{table.columns()}. Name that of the predicted numbers prediction.")
+        self.used.add(position := (named or others)[0])
+        return ColumnReader(table, position, self.reading, None).as_number().values
 
     def _from_unnamed(self) -> Array | None:
         """From a column that names no class: a list, the score of one of two, or else a label."""

@@ -25,7 +25,7 @@ SMOOTHING = 3
 
 def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
     """`chosen` has been through `with_defaults`."""
-    inputs, classes = chosen.signature or setup.scaling.width, len(setup.task.spec.classes)
+    inputs, classes = chosen.signature or setup.scaling.width, setup.task.spec.outputs
     shape = chosen.model_dump(include={"layers", "signature"}) | {"weights": "symmetric"}
     if chosen.kind in LAYERS:
         widths = [inputs, *[chosen.hidden] * (chosen.layers - 1), classes]

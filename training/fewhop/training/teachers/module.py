@@ -16,6 +16,7 @@ from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.export import TOLERANCE, exported
+from fewhop.training.nn.blur import fit_blur
 from fewhop.training.nn.layers import tensors
 from fewhop.training.nn.losses import to_scores
 from fewhop.training.settings import Section
@@ -27,18 +28,27 @@ _REMEDY = "Or save its predictions with the node ids, and pass them as teacher_s
 
 
 class _Wrapped(nn.Module):
-    """Gives logits for the classes that are learnt, whichever form the module's output has."""
-
-    def __init__(self, module: nn.Module, columns: list[int], form: str) -> None:
+    def __init__(self, module: nn.Module, head: nn.Module) -> None:
         super().__init__()
-        self.module, self.columns, self.form = module, columns, form
+        self.module, self.head = module, head
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         edge_index = torch.stack([inputs["source"], inputs["target"]])
         return self.logits(self.module(inputs["x"], edge_index).index_select(0, inputs["seeds"]))
 
     def logits(self, out: Tensor) -> Tensor:
-        out = out[:, None] if out.dim() == 1 else out
+        logits: Tensor = self.head(out[:, None] if out.dim() == 1 else out)
+        return logits
+
+
+class _Classes(nn.Module):
+    """Gives logits for the classes that are learnt, whichever form the module's output has."""
+
+    def __init__(self, columns: list[int], form: str) -> None:
+        super().__init__()
+        self.columns, self.form = columns, form
+
+    def forward(self, out: Tensor) -> Tensor:
         if self.form == "softmax":
             out = out.clamp(min=1e-30).log()
         elif self.form == "sigmoid":
@@ -50,7 +60,8 @@ class _Wrapped(nn.Module):
 
 @torch.no_grad()
 def adopt(module: nn.Module, setup: TrainSetup, whole: View, warnings: list[str]) -> Teacher:
-    """`module(x, edge_index)` must give each node's logits, log-probabilities or probabilities."""
+    """`module(x, edge_index)` must give each node's logits, log-probabilities or probabilities,
+    or for a regression its value."""
     for column in whole.schema.columns:
         if column.kind in ("category", "date"):
             raise FewhopError(
@@ -63,7 +74,7 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: View, warnings: list[str]
             vars(layer).update({name: None for name in vars(layer) if name.startswith("_cached")})
             vars(layer)["cached"] = False
     run = lru_cache(2)(lambda view: _run(module, view))
-    network = _Wrapped(module, *_layout(run(whole), setup)).eval()
+    network = _Wrapped(module, _head(run(whole), setup)).eval()
     multilabel = setup.task.spec.decision.multilabel
 
     def scores(view: View, rows: Array) -> Array:
@@ -101,9 +112,13 @@ def _run(module: nn.Module, view: View) -> Tensor:
     return out.float()
 
 
-def _layout(out: Tensor, setup: TrainSetup) -> tuple[list[int], str]:
+def _head(out: Tensor, setup: TrainSetup) -> nn.Module:
     """Output i is for the class named i, or if the classes have other names, the i-th as text."""
     spec, out = setup.task.spec, out.reshape(len(out), -1)
+    if spec.decision.knots:
+        if out.shape[1] != 1:
+            raise FewhopError(f"The teacher must give one number for each node. {_REMEDY}")
+        return fit_blur(setup.task, out.numpy())
     names = sorted(spec.names)
     numbered = all(map(str.isdecimal, names))
     order = {name: int(name) if numbered else at for at, name in enumerate(names)}
@@ -118,7 +133,7 @@ def _layout(out: Tensor, setup: TrainSetup) -> tuple[list[int], str]:
         form = (
             "sigmoid" if one_sided else "softmax" if (out.sum(1) - 1).abs().max() < 1e-3 else form
         )
-    return [order[name] for name in spec.classes], form
+    return _Classes([order[name] for name in spec.classes], form)
 
 
 def _servable(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,28 +10,35 @@ from fewhop.core.errors import quoted
 from fewhop.core.graph.ids import hash_ids
 from fewhop.core.graph.layers import State
 from fewhop.core.graph.schema import Schema, as_text
-from fewhop.core.graph.snapshot import Label, Snapshot
+from fewhop.core.graph.snapshot import NO_LABEL, Label, Snapshot, number_codes
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import hash_shuffle, random_split
-from fewhop.training.data.task import combinations
+from fewhop.training.data.task import MANY_VALUES, Kind, combinations
 
 _SPLITS = {"training": State.TRAIN, "validation": State.VALID, "test": State.TEST}
+_REGRESSION = 'To predict a number, add --kind regression, or in Python kind="regression"'
 
 
 @dataclass(frozen=True)
 class Arrays:
     edges: Array  # [2, edges] of rows
-    labels: Array  # [nodes] of whole numbers or text, or [nodes, classes] of 0 and 1
+    labels: Array  # [nodes] of numbers or text, or [nodes, classes] of 0 and 1
     features: Array | None = None  # [nodes, columns], with NaN for what is missing
     splits: Sequence[Array | None] = (None, None, None)  # training, validation, test: masks or rows
     ids: Sequence[object] | None = None
     schema: Schema | None = None
     edge_features: Array | None = None  # [edges, columns], with NaN for what is missing
 
-    def snapshot(self) -> tuple[Snapshot, list[str]]:
+    def snapshot(self, kind: Kind | None = None) -> tuple[Snapshot, list[str]]:
         """The graph, and a warning for each thing left out or chosen. Raises ValueError."""
         warnings: list[str] = []
-        classes, codes = _labels(np.asarray(self.labels))
+        given = np.asarray(self.labels)
+        given = given[:, 0] if given.ndim == 2 and given.shape[1] == 1 else given
+        classes, codes = ((), _numbers(given)) if kind == "regression" else _labels(given)
+        numbered = given.ndim == 1 and given.dtype.kind in "iuf"
+        # Classes are numbered without gaps, and amounts seldom are.
+        if kind is None and numbered and MANY_VALUES < len(classes) < np.nanmax(given):
+            warnings.append(f"The labels are read as {len(classes):,} classes. {_REGRESSION}.")
         if len(codes) == 0:
             raise ValueError("it has no nodes")
         ids = _ids(self.ids, len(codes))
@@ -44,12 +51,20 @@ class Arrays:
         schema = schema.model_copy(update={"edge_columns": names})
         labels = np.stack([np.where(states == State.UNLABELLED, -1, codes), states], axis=1)
         graph = Snapshot.build(ids, edges, features, labels, schema, classes, edge_features=values)
-        return graph, warnings
+        return replace(graph, regression=kind == "regression"), warnings
+
+
+def _numbers(labels: Array) -> Array:
+    if labels.ndim != 1:
+        raise ValueError(f"labels must be one number for each node, but have shape {labels.shape}")
+    with np.errstate(over="ignore"):
+        values = _numeric(labels, "labels").astype(np.float32)
+    if len(infinite := np.flatnonzero(np.isinf(values))):
+        raise ValueError(f"the label of node {infinite[0]} is beyond ±3.4e38")
+    return number_codes(values)
 
 
 def _labels(labels: Array) -> tuple[Sequence[Label], Array]:
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
     if labels.ndim == 2 and labels.dtype.kind in "biuf":
         flags = np.where(labels < 0, np.nan, labels.astype(np.float32))
         if not np.isin(flags[~np.isnan(flags)], (0, 1)).all():
@@ -64,7 +79,9 @@ def _labels(labels: Array) -> tuple[Sequence[Label], Array]:
         known = _numeric(labels, "labels") >= 0
         labels = np.where(known, labels, 0)
         if not _whole(labels):
-            raise ValueError("labels must be classes, but some are not whole numbers")
+            raise ValueError(
+                f"some labels are not whole numbers, so they are no classes. {_REGRESSION}"
+            )
         labels = labels.astype(np.int64)
     values, inverse = np.unique(labels[known], return_inverse=True)
     names = [as_text(value) for value in values.tolist()]
@@ -130,7 +147,7 @@ def _edge_features(given: Array | None, count: int, warnings: list[str]) -> Arra
 def _states(
     splits: Sequence[Array | None], codes: Array, ids: list[str], warnings: list[str]
 ) -> Array:
-    count, labelled = len(codes), codes >= 0
+    count, labelled = len(codes), codes != NO_LABEL
     states = np.full(count, State.UNLABELLED, np.int32)
     given = {name: np.asarray(s) for name, s in zip(_SPLITS, splits, strict=True) if s is not None}
     for name, split in given.items():

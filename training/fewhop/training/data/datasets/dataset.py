@@ -12,7 +12,7 @@ from fewhop.training.data.datasets.networkx_graphs import as_rows
 from fewhop.training.data.tables.files import is_path
 from fewhop.training.data.tables.graph import read_tables
 from fewhop.training.data.tables.reading import Reading, Role, parsed_options
-from fewhop.training.data.task import Metric
+from fewhop.training.data.task import Kind, Metric
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,11 @@ class Dataset:
 
     @classmethod
     def load(
-        cls, source: str | os.PathLike[str], data_dir: str | os.PathLike[str] | None = None
+        cls,
+        source: str | os.PathLike[str],
+        data_dir: str | os.PathLike[str] | None = None,
+        *,
+        kind: Kind | None = None,
     ) -> "Dataset":
         """Read a public set by name, the generated `demo`, or a `.npz` or `.mat` file.
 
@@ -45,7 +49,8 @@ class Dataset:
 
         data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
-        return replace(cls._of(Path(source).name, arrays), _metric=published_metric(str(source)))
+        metric = None if kind == "regression" else published_metric(str(source))
+        return replace(cls._of(Path(source).name, arrays, kind), _metric=metric)
 
     @classmethod
     def from_tables(
@@ -76,11 +81,12 @@ class Dataset:
         return cls(name, tuple(reading.warnings), snapshot, None, *notes)
 
     @classmethod
-    def from_pyg(cls, data: Any) -> "Dataset":
+    def from_pyg(cls, data: Any, *, kind: Kind | None = None) -> "Dataset":
         """Take `edge_index` and `y` from a PyG `Data`, and any `x`, `edge_attr` and masks.
 
         A node's id is its number. A negative or NaN label means that it has none. `y` may have
-        a column of 0 and 1 for each class.
+        a column of 0 and 1 for each class. With `kind="regression"` it holds numbers, and only NaN
+        is no label.
         """
         if hasattr(data, "node_types"):
             raise FewhopError("A graph has one kind of node: pass data.to_homogeneous().")
@@ -94,12 +100,12 @@ class Dataset:
                 raise FewhopError(f"from_pyg needs a PyG Data object that has `{name}`.")
         splits = [array(name) for name in ("train_mask", "val_mask", "test_mask")]
         arrays = Arrays(array("edge_index"), array("y"), array("x"), splits)
-        return cls._of("pyg", replace(arrays, edge_features=array("edge_attr")))
+        return cls._of("pyg", replace(arrays, edge_features=array("edge_attr")), kind)
 
     @classmethod
-    def _of(cls, name: str, arrays: Arrays) -> "Dataset":
+    def _of(cls, name: str, arrays: Arrays, kind: Kind | None = None) -> "Dataset":
         try:
-            snapshot, warnings = arrays.snapshot()
+            snapshot, warnings = arrays.snapshot(parsed_options({"kind": kind}).kind)
         except ValueError as error:
             raise FewhopError(f"{name}: {error}.") from error
         return cls(name, tuple(warnings), snapshot)

@@ -1,5 +1,6 @@
 """What `fewhop inspect` shows of a dataset."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy.sparse.csgraph import connected_components
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.layers import LABEL, STATE, State
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.schema import decimal
+from fewhop.core.graph.snapshot import NO_LABEL, Snapshot, code_numbers
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.data.datasets.dataset import Dataset
@@ -19,11 +21,11 @@ from fewhop.training.data.task import class_counts, fitting_metric, membership
 _SAMPLE_EDGES = 1_000_000
 
 
-class Degrees(BaseModel):
-    min: int
+class Spread(BaseModel):
+    min: int | float
     median: float
     mean: float
-    max: int
+    max: int | float
 
 
 class Summary(BaseModel):
@@ -37,15 +39,18 @@ class Summary(BaseModel):
     classes: list[str]
     class_counts: dict[str, int]
     multilabel: bool
+    values: Spread | None
+    """Of labels that are numbers."""
     labelled: int
     splits: dict[str, int]
     metric: str
     isolated: int
     components: int
     largest_component: int
-    degrees: Degrees
+    degrees: Spread
     homophily: float | None
-    """Of the edges between labelled nodes, the share whose ends have a class in common."""
+    """Of the edges between labelled nodes, the share whose ends have a class in common, or the
+    correlation of their numbers."""
     homophily_by_chance: float | None
     columns: list[Role]
     warnings: list[str]
@@ -56,11 +61,13 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
     snapshot = dataset._snapshot
     indptr, indices, _, _, labels = snapshot.arrays
     degrees, codes, states = np.diff(indptr), labels[:, LABEL], labels[:, STATE]
-    counts = class_counts(snapshot, codes)
+    codes = codes[labelled := codes != NO_LABEL]
+    counts, states = class_counts(snapshot, codes), states[labelled]
     training = class_counts(snapshot, codes[np.isin(states, (State.TRAIN, State.WRITTEN))])
     adjacency = csr_array((np.ones(len(indices), bool), indices, indptr), (snapshot.nodes,) * 2)
     sizes = np.bincount(connected_components(adjacency, connection="strong")[1])
     homophily, by_chance = _homophily(snapshot, list(counts))
+    metric = "r2" if snapshot.regression else fitting_metric(training, snapshot.multilabel, None)
     return Summary(
         nodes=snapshot.nodes,
         edges=snapshot.edges,
@@ -70,19 +77,20 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
         classes=list(counts),
         class_counts=counts,
         multilabel=snapshot.multilabel,
-        labelled=int((codes >= 0).sum()),
+        values=_spread(code_numbers(codes), decimal)
+        if snapshot.regression and len(codes)
+        else None,
+        labelled=len(codes),
         splits={
             State(state).name.lower(): int(count)
             for state, count in enumerate(np.bincount(states, minlength=State.WRITTEN))
             if state != State.UNLABELLED
         },
-        metric=dataset._metric or fitting_metric(training, snapshot.multilabel, None),
+        metric=dataset._metric or metric,
         isolated=int((degrees == 0).sum()),
         components=len(sizes),
         largest_component=sizes.max(),
-        degrees=Degrees(
-            min=degrees.min(), median=np.median(degrees), mean=degrees.mean(), max=degrees.max()
-        ),
+        degrees=_spread(degrees, int),
         homophily=homophily,
         homophily_by_chance=by_chance,
         columns=list(dataset._roles),
@@ -91,12 +99,21 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
     )
 
 
+def _spread(values: Array, plain: Callable[[Any], float]) -> Spread:
+    middle = {"median": np.median(values), "mean": values.mean(dtype=float)}
+    return Spread(min=plain(values.min()), max=plain(values.max()), **middle)
+
+
 def _homophily(snapshot: Snapshot, names: list[str]) -> tuple[float | None, float | None]:
     ends = snapshot.arrays.labels[:, LABEL][snapshot.pairs()]
-    ends = ends[:, (ends >= 0).all(0)]
+    ends = ends[:, (ends != NO_LABEL).all(0)]
     if not ends.size:
         return None, None
     ends = ends[:, :: ends.shape[1] // _SAMPLE_EDGES + 1]
+    if snapshot.regression:
+        values = code_numbers(ends).astype(float)
+        values -= values.mean()
+        return (values.prod(0).mean() / values.var(), 0.0) if values.any() else (None, None)
     classes = membership(snapshot.classes, names)
 
     def share(pairs: Array) -> float:

@@ -11,7 +11,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged
 from fewhop.core.graph.layers import LABEL, STATE
 from fewhop.core.graph.schema import Field, Schema
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot import Snapshot, code_numbers
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.data.tables.files import Workspace
@@ -36,14 +36,10 @@ def export_tables(snapshot: Snapshot, folder: Path) -> None:
         raise FewhopError(f"{folder} exists and is not an empty folder. Name a new one.")
     *_, features, labels = snapshot.arrays
     ids = np.array(list(map(snapshot.ids.id, range(snapshot.nodes))), object)
-    classes = [c if isinstance(c, str) else orjson.dumps(c).decode() for c in snapshot.classes]
     fields, taken = snapshot.schema.fields, set(map(key, snapshot.schema.fields))
     own = {
         "id": (ids, "VARCHAR"),
-        "label": (
-            np.array([*classes, None], object)[labels[:, LABEL]],
-            _TYPES["set" if snapshot.multilabel else "category"],
-        ),
+        "label": _labels(snapshot),
         "split": (_SPLITS[labels[:, STATE]], "VARCHAR"),
     }
     columns = {_free(name, taken): column for name, column in own.items()}
@@ -53,8 +49,18 @@ def export_tables(snapshot: Snapshot, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with staged(folder) as draft, Workspace() as workspace:
         draft.mkdir()
-        _write(workspace, draft / NODES, columns, snapshot.schema, snapshot.multilabel)
-        _write(workspace, draft / EDGES, _edge_columns(snapshot, ids), of_edges, False)
+        about = {"multilabel": snapshot.multilabel, "regression": snapshot.regression}
+        _write(workspace, draft / NODES, columns, snapshot.schema, **about)
+        _write(workspace, draft / EDGES, _edge_columns(snapshot, ids), of_edges)
+
+
+def _labels(snapshot: Snapshot) -> tuple[Array, str]:
+    codes = snapshot.arrays.labels[:, LABEL].copy()
+    if snapshot.regression:
+        return code_numbers(codes), _TYPES["number"]
+    classes = [c if isinstance(c, str) else orjson.dumps(c).decode() for c in snapshot.classes]
+    kind = _TYPES["set" if snapshot.multilabel else "category"]
+    return np.array([*classes, None], object)[codes], kind
 
 
 def _edge_columns(snapshot: Snapshot, ids: Array) -> dict[str, tuple[Array, str]]:
@@ -89,11 +95,9 @@ def _cells(field: Field, features: Array) -> Array:
 
 
 def _write(
-    workspace: Workspace, path: Path, columns: dict[str, Any], schema: Schema, multilabel: bool
+    workspace: Workspace, path: Path, columns: dict[str, Any], schema: Schema, **labels: bool
 ) -> None:
-    note = Exported(
-        format=EXPORT_FORMAT, names=list(columns), feature_schema=schema, multilabel=multilabel
-    )
+    note = Exported(format=EXPORT_FORMAT, names=list(columns), feature_schema=schema, **labels)
     frame = {f"c{at}": pd.Series(c, dtype=c.dtype) for at, (c, _) in enumerate(columns.values())}
     workspace.db.register("frame", pd.DataFrame(frame))
     cells = ", ".join(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,11 +22,11 @@ from fewhop.training.data.tables.edges import Edges
 from fewhop.training.data.tables.features import described, read_features
 from fewhop.training.data.tables.files import Workspace, is_path, translated
 from fewhop.training.data.tables.join import Listing, join
-from fewhop.training.data.tables.leaks import gives_away
+from fewhop.training.data.tables.leaks import bands, gives_away
 from fewhop.training.data.tables.nodes import Nodes
 from fewhop.training.data.tables.reading import Reading, Role, counted
 from fewhop.training.data.tables.table import listed_names
-from fewhop.training.data.tables.targets import Placed, locate, read_targets, require
+from fewhop.training.data.tables.targets import Placed, is_regression, locate, read_targets, require
 
 MAX_VALUES = 1 << 33
 
@@ -67,11 +68,14 @@ def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snap
         reading.roles.append(Role(extra_name, matrices.NAME, kind, described(extra[1])))
     schema, values = _gathered(parts, len(ids))
     del parts, extra
-    _warn_of_leaks(schema, values, labels[:, LABEL], reading)
+    regression = is_regression(placed, reading)
+    codes = labels[:, LABEL]
+    _warn_of_leaks(schema, values, bands(codes) if regression else codes, reading)
     schema = schema.model_copy(update={"edge_columns": edge_columns})
     snapshot = Snapshot.build(
         ids, pairs, values, labels, schema, classes, edge_features=edge_values
     )
+    snapshot = replace(snapshot, regression=regression)
     if links:
         _warn_of_edges(links.table.name, pairs, reading)
     for exported in (each.table.exported for each in tables[:1]):

@@ -1,4 +1,4 @@
-"""Reads labels: one class to a node or several, in one column or in one for each class."""
+"""Reads labels: a number, or one class or several, in one column or in one for each class."""
 
 import re
 import unicodedata
@@ -10,15 +10,18 @@ import numpy as np
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.draft import MAX_CLASSES
 from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH
-from fewhop.core.graph.snapshot import Label
+from fewhop.core.graph.snapshot import Label, number_codes
 from fewhop.core.jit import Array
 from fewhop.training.data.tables import lists
+from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
+from fewhop.training.data.tables.numbers import parse_number
 from fewhop.training.data.tables.reading import Reading
 from fewhop.training.data.tables.table import SPACES, Cells, Table
-from fewhop.training.data.task import combinations
+from fewhop.training.data.task import MANY_VALUES, combinations
 
 _WHOLE = re.compile(r"(-?\d+)(?:[.,]0+)?")
+_REGRESSION = "To predict a number, add --kind regression."
 
 
 def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[list[Label], Array]:
@@ -45,6 +48,13 @@ def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[l
     classes = sorted(set(labels))
     codes = {label: code for code, label in enumerate(classes)}
     return classes, cells.spread(np.array([codes[label] for label in labels], np.int32), -1)
+
+
+def read_numbers(table: Table, positions: list[int], reading: Reading) -> Array:
+    """Each row's label as a graph stores a number."""
+    if len(positions) > 1:
+        raise FewhopError("--kind regression predicts one number. Name one column with --label.")
+    return number_codes(ColumnReader(table, positions[0], reading, None).as_number().values[:, 0])
 
 
 def _respelt(cells: Cells, reading: Reading) -> Cells:
@@ -111,13 +121,20 @@ def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) 
     names = {name for label in labels for name in ((label,) if isinstance(label, str) else label)}
     fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names)
     rows = int(cells.counts.sum())
+    trial = cells.values[:: len(cells.values) // 200 + 1]
+    numbers = sum(any(np.isfinite(parse_number(v, mark)) for mark in ".,") for v in trial)
+    numeric = numbers > 0.8 * len(trial) and reading.options.label_separator is None
     if len(names) > MAX_CLASSES or (len(names) > 50 and max(fractions, rows) < 1.1 * len(names)):
         raise FewhopError(
             f"{where} has {len(names):,} values in {rows:,} rows, so they are no classes. "
-            "Name another column with --label."
+            + (_REGRESSION if numeric else "Name another column with --label.")
         )
-    if fractions > 20:
-        raise FewhopError(f"{where} holds measurements. fewhop predicts classes: group them first.")
+    if reading.options.kind is None:
+        remedy = f"{_REGRESSION} If they are classes, add --kind classification."
+        if fractions > MANY_VALUES:
+            raise FewhopError(f"{where} holds measurements. {remedy}")
+        if numeric and (fractions or len(cells.values) > MANY_VALUES) and not reading.live:
+            reading.warn(f"{where}: its numbers are read as {len(names):,} classes. {remedy}")
     spellings = Counter(map(_loosely, names))
     if alike := sorted(name for name in names if spellings[_loosely(name)] > 1):
         reading.warn(

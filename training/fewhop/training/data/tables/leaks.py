@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fewhop.core.graph.snapshot import code_numbers
 from fewhop.core.jit import Array
 
 _SAMPLE, _ENOUGH_PAIRS = 50_000, 20
@@ -21,3 +22,11 @@ def gives_away(values: Array, labels: Array, ordered: bool) -> bool:
     borders = (len(shares) - 1) * ordered  # which even a perfect order has
     differing = (labels[1:] != labels[:-1])[paired].sum() - borders
     return bool(by_chance >= 2 * borders + 8 and differing <= 0.03 * by_chance)
+
+
+def bands(codes: Array) -> Array:
+    """Labels that are numbers as up to five classes of about one size, and -1 for no label."""
+    values = code_numbers(codes)
+    known = np.sort(values[~np.isnan(values)])
+    cuts = np.unique(known[:: len(known) // 5 + 1][1:])
+    return np.where(np.isnan(values), -1, cuts.searchsorted(values))

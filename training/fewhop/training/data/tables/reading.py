@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, fi
 
 from fewhop.core.errors import FewhopError, explained
 from fewhop.core.graph.view import View
+from fewhop.training.data.task import Kind
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 
@@ -19,6 +20,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     label: Names = ()
+    kind: Kind | None = None
     id: str | None = None
     source: str | None = None
     target: str | None = None

@@ -64,6 +64,7 @@ class Exported(BaseModel):
     names: list[str]
     feature_schema: Schema
     multilabel: bool = False
+    regression: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.layers import State
-from fewhop.core.graph.snapshot import Label
+from fewhop.core.graph.snapshot import NO_LABEL, Label
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import random_split
 from fewhop.training.data.tables import splits
 from fewhop.training.data.tables.headers import LABEL_NAMES
-from fewhop.training.data.tables.labels import read_labels
+from fewhop.training.data.tables.labels import read_labels, read_numbers
 from fewhop.training.data.tables.nodes import Nodes
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import key, listed_names, no_column
@@ -37,6 +37,20 @@ def require(name: str, flag: str, tables: Sequence[Placed]) -> tuple[Placed, int
     raise no_column(name, flag, (each.nodes.table for each in tables))
 
 
+def is_regression(tables: Sequence[Placed], reading: Reading) -> bool:
+    """As --kind says, or else as the live graph or an exported table has it."""
+    kind = reading.options.kind
+    if live := reading.live:
+        if kind and live.snapshot.regression != (kind == "regression"):
+            labels = "numbers" if live.snapshot.regression else "classes"
+            raise FewhopError(
+                f"The graph's labels are {labels}. Leave --kind out, or train into a new folder."
+            )
+        return live.snapshot.regression
+    exported = tables[0].nodes.table.exported if tables else None
+    return kind == "regression" if kind else bool(exported and exported.regression)
+
+
 def read_targets(
     tables: Sequence[Placed], hashes: Array, reading: Reading
 ) -> tuple[list[Label], Array]:
@@ -47,11 +61,15 @@ def read_targets(
         home = columns[0][0]
         if any(each is not home for each, _ in columns):
             raise FewhopError("--label: the columns of several labels must be in one file.")
-        classes, codes[home.rows] = read_labels(home.nodes.table, [c for _, c in columns], reading)
+        source = home.nodes.table, [c for _, c in columns], reading
+        if is_regression(tables, reading):
+            codes[home.rows] = read_numbers(*source)
+        else:
+            classes, codes[home.rows] = read_labels(*source)
         for _, position in columns:
-            home.nodes.take(position, "label", reading, f"{(codes >= 0).sum():,} labelled")
+            home.nodes.take(position, "label", reading, f"{(codes != NO_LABEL).sum():,} labelled")
 
-    labelled = codes >= 0
+    labelled = codes != NO_LABEL
     groups = codes if classes and isinstance(classes[0], str) else np.where(labelled, 0, -1)
     seed = reading.options.split_seed
     if (states := _stated_splits(tables, labelled, reading)) is None:

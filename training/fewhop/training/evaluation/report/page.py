@@ -1,12 +1,13 @@
 """Lays out the report. The page has no script, and loads nothing."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from html import escape
 
 import numpy as np
 
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Report, Scores
+from fewhop.core.releases.report import Intervals, Report, Scores, amount, shown
 from fewhop.training.evaluation.report.plots import plots
 from fewhop.training.evaluation.scores import DEGREES, Answers
 
@@ -35,7 +36,12 @@ th:first-child { text-align: left }
 def page(report: Report, default: Answers, attention: Mapping[str, Mapping[str, Array]]) -> str:
     title = escape(f"{report.dataset}, release {report.release}")
     counts = ", ".join(f"{count:,} {name}" for name, count in report.nodes.items())
-    drawn = (f"<div><h2>{name}</h2>{svg}</div>" for name, svg in plots(report, attention).items())
+    found = plots(report, default, attention)
+    drawn = (f"<div><h2>{name}</h2>{svg}</div>" for name, svg in found.items())
+    if default.decision.knots:
+        last = f"<h2>Intervals</h2>{_intervals(report)}"
+    else:
+        last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}"
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{title}</title><style>{_STYLE}</style>
@@ -47,36 +53,60 @@ def page(report: Report, default: Answers, attention: Mapping[str, Mapping[str, 
 <h2>Cold start</h2><p>The {"unseen" if report.nodes["unseen"] else "test"} nodes by degree, and
 then all of them with their edges taken away.</p>{_cold_start(report)}
 <div class="plots">{"".join(drawn)}</div>
-<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}
+{last}
 </html>
 """
 
 
 def _models(report: Report) -> str:
+    others = list(report.models[report.default_model].metrics or ())
+
+    def scores(model: Scores) -> list[str]:
+        return [shown(report.metric, each) for each in (model.valid, model.test, model.unseen)]
+
     rows = [
         [
             name,
-            *map(_percent, (m.valid, m.test, m.unseen, m.agreement, m.calibration_error)),
+            *scores(m),
+            *(shown(metric, score) for metric, score in (m.metrics or {}).items()),
+            *map(_percent, (m.agreement, m.coverage if others else m.calibration_error)),
             "not served" if m.latency_ms is None else f"{m.latency_ms:,.3f} ms",
         ]
         for name, m in report.models.items()
     ]
     if mlp := report.mlp:
-        rows.append(["plain MLP", *map(_percent, (mlp.valid, mlp.test, mlp.unseen)), "", "", ""])
-    heads = "valid", "test", "unseen", "agrees with teacher", "calibration error", "one node"
+        rows.append(["plain MLP", *scores(mlp), *[""] * (len(others) + 3)])
+    calibration = "intervals cover" if others else "calibration error"
+    heads = "valid", "test", "unseen", *others, "agrees with teacher", calibration, "one node"
     return _table(["", *heads], rows)
 
 
 def _cold_start(report: Report) -> str:
     models: dict[str, Scores | None] = {**report.models, "plain MLP": report.mlp}
+    score = partial(shown, report.metric)
     rows = [
-        [name, *(_percent(group.score) for group in m.by_degree.values()), _percent(m.no_edges)]
+        [name, *(score(group.score) for group in m.by_degree.values()), score(m.no_edges)]
         for name, m in models.items()
         if m and m.by_degree
     ]
     counts = [g.nodes for g in (report.models[report.default_model].by_degree or {}).values()]
     sizes = [f"{count:,}" for count in (*counts, sum(counts))]
     return _table(["degree", *DEGREES, "no edges"], [["nodes", *sizes], *rows])
+
+
+def _intervals(report: Report) -> str:
+    def cell(found: Intervals | None) -> str:
+        return f"{found.coverage:.1%} ({amount(found.width)})" if found else _percent(None)
+
+    rows = [
+        [name, *(cell(g.intervals) for g in m.by_degree.values()), cell(m.no_edges_intervals)]
+        for name, m in report.models.items()
+        if m.by_degree
+    ]
+    return (
+        "<p>For the nodes of the cold start table: the share of labels that lie in their 90% "
+        f"interval, and its median width.</p>{_table(['degree', *DEGREES, 'no edges'], rows)}"
+    )
 
 
 def _confusion(answers: Answers) -> str:
@@ -113,4 +143,4 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
+    return shown("accuracy", share)

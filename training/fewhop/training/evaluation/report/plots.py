@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,7 +13,10 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
+from fewhop.training.data.regression import COVERAGE, covered
+from fewhop.training.evaluation.scores import Answers
 
+_DOTS, _BAND = 1_000, 30
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fewhop",
@@ -23,16 +27,19 @@ _STYLE: Any = {
 }
 
 
-def plots(report: Report, attention: Mapping[str, Mapping[str, Array]]) -> dict[str, str]:
+def plots(
+    report: Report, default: Answers, attention: Mapping[str, Mapping[str, Array]]
+) -> dict[str, str]:
     """By title. One that would be empty is left out."""
     found: dict[str, str] = {}
     colors = {name: f"C{at}" for at, name in enumerate(report.models)}
 
     @contextmanager
-    def plot(title: str, x: str, y: str) -> Iterator[Axes]:
+    def plot(title: str, x: str, y: str, shares: bool = True) -> Iterator[Axes]:
         figure, saved = Figure((4.6, 3.2)), io.StringIO()
         axes = figure.add_axes((0.16, 0.17, 0.8, 0.79), xlabel=x, ylabel=y)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if shares:
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
         yield axes
         if axes.has_data():
             if axes.get_legend_handles_labels()[0]:
@@ -42,11 +49,20 @@ def plots(report: Report, attention: Mapping[str, Mapping[str, Array]]) -> dict[
             )
             found[title] = "<svg" + saved.getvalue().partition("<svg")[2]
 
+    numbers = bool(default.decision.knots)
     with rc_context(_STYLE):
-        with plot("Score against latency", "one node, ms", report.metric) as axes:
+        with plot("Score against latency", "one node, ms", report.metric, not numbers) as axes:
             _against_latency(axes, report, colors)
-        with plot("Calibration", "confidence", "answers that are right") as axes:
-            _calibration(axes, report, colors)
+        if numbers:
+            scores, truth = default.on(default.data.judged)
+            chosen, name = default.decision.chosen(scores), report.default_model
+            with plot(f"Labels against the values of {name}", "value", "label", False) as axes:
+                _against_labels(axes, chosen, truth, colors[name])
+            with plot(f"Coverage of {name}", "width of the interval", "labels within it") as axes:
+                _coverage(axes, chosen, truth, colors[name])
+        else:
+            with plot("Calibration", "confidence", "answers that are right") as axes:
+                _calibration(axes, report, colors)
         title = f"Handing over the nodes that {report.default_model} is least sure of"
         with plot(title, "nodes handed over", report.metric) as axes:
             axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -78,6 +94,27 @@ def _calibration(axes: Axes, report: Report, colors: Mapping[str, str]) -> None:
         bins = [each for each in model.calibration or () if each.answers >= 10]
         sure, right = [each.confidence for each in bins], [each.right for each in bins]
         axes.plot(sure, right, ".-", color=colors[name], label=name)
+
+
+def _against_labels(axes: Axes, chosen: Array, truth: Array, color: str) -> None:
+    at = np.random.default_rng(0).permutation(len(truth))[:_DOTS]
+    values, labels, inside = chosen[at, 0], truth[at, 0], covered(chosen, truth)[at]
+    axes.plot(*[[values.min(), values.max()]] * 2, color="grey", linestyle=":")
+    for part, shade, name in ((inside, color, "within its interval"), (~inside, "k", "outside")):
+        axes.plot(values[part], labels[part], ".", markersize=2, color=shade, label=name)
+    if (sizes := np.abs(labels[labels != 0])).size and sizes.max() > 30 * np.median(sizes):
+        axes.set_xscale("symlog", linthresh=np.quantile(sizes, 0.1))
+        axes.set_yscale("symlog", linthresh=np.quantile(sizes, 0.1))
+
+
+def _coverage(axes: Axes, chosen: Array, truth: Array, color: str) -> None:
+    """In bands of nodes, from the narrowest intervals to the widest."""
+    widths, inside = chosen[:, 2] - chosen[:, 1], covered(chosen, truth)
+    bands = np.array_split(widths.argsort(), np.clip(len(widths) // _BAND, 1, 8))
+    points = [(np.median(widths[band]), inside[band].mean()) for band in bands]
+    axes.plot(*zip(*points, strict=True), ".-", color=color)
+    axes.axhline(COVERAGE, color="grey", linestyle=":")
+    axes.set_ylim(0, 1.02)
 
 
 def _violins(

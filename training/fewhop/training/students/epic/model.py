@@ -223,7 +223,7 @@ class _Distiller:
             encoded.use(self.encoder(settings))
         torch.manual_seed(setup.settings.seed)
         embedding = settings.hidden if self.embeddings is None else self.embeddings.shape[1]
-        network = Epic(self.width, embedding, len(task.spec.classes), settings).to(setup.device)
+        network = Epic(self.width, embedding, task.spec.outputs, settings).to(setup.device)
         parts = max(count // settings.batch_size, 1)
         epochs, steps = settings.epochs, parts
         if most_steps:  # one short cycle, which is judged once
