@@ -8,8 +8,8 @@ def once(tmp_path_factory, config, name, make):
     own = tmp_path_factory.getbasetemp()
     shared = own.parent if os.environ.get("PYTEST_XDIST_WORKER") else own
     place = (config.getoption("--trained") or shared / "trained") / name
-    place.mkdir(parents=True, exist_ok=True)
-    with locked(place):
+    (place / "lock").mkdir(parents=True, exist_ok=True)
+    with locked(place / "lock"):  # training locks `place` itself
         if not (path := place / "model").exists():
             make(path)
     return path
