@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
 from fewhop.training import Dataset
-from fewhop.training.data.tables import text
+from fewhop.training.data.tables.files import text
 from support.tables import EDGES, NODES, graph_of, read, values
 
 

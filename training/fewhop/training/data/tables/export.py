@@ -15,8 +15,8 @@ from fewhop.core.graph.snapshot import Snapshot, code_numbers
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.data.tables.files import Workspace
+from fewhop.training.data.tables.files.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
 from fewhop.training.data.tables.table import Exported, key
-from fewhop.training.data.tables.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
 
 NODES, EDGES = "nodes.parquet", "edges.parquet"
 _SPLITS = np.array([None, "train", "valid", "test", "written"])

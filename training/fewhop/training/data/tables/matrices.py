@@ -13,9 +13,9 @@ from fewhop.core.jit import Array
 from fewhop.training.data.tables import lists
 from fewhop.training.data.tables.columns import Encoded
 from fewhop.training.data.tables.files import is_path, translated
+from fewhop.training.data.tables.files.text import read_text
 from fewhop.training.data.tables.reading import Reading
 from fewhop.training.data.tables.table import SPACES
-from fewhop.training.data.tables.text import read_text
 
 NAME = "features"
 

@@ -11,7 +11,7 @@ import duckdb
 from charset_normalizer import from_bytes
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.training.data.tables.dialect import (
+from fewhop.training.data.tables.files.dialect import (
     IsHeader,
     records,
     single_spaced,

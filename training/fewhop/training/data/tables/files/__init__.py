@@ -12,11 +12,11 @@ from typing import Any
 import duckdb
 
 from fewhop.core.errors import FewhopError
-from fewhop.training.data.tables.dialect import IsHeader
+from fewhop.training.data.tables.files.dialect import IsHeader
+from fewhop.training.data.tables.files.text import load_delimited, read_text
+from fewhop.training.data.tables.files.typed import load_frame, load_json, load_parquet
 from fewhop.training.data.tables.reading import Reading
 from fewhop.training.data.tables.table import Table
-from fewhop.training.data.tables.text import load_delimited, read_text
-from fewhop.training.data.tables.typed import load_frame, load_json, load_parquet
 
 _NOT_TABLES = {b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "a workbook"}
 _GRAPH_FORMATS = {  # several would pass for a list of edges, and give another graph
