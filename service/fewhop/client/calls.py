@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.change import Change
+from fewhop.core.graph.change import Change, plain, plain_features
 from fewhop.core.inference.messages import (
     Graph,
     Nodes,
@@ -166,9 +166,31 @@ def _segment(text: object) -> str:
 
 def _json(body: object) -> bytes:
     try:
-        return to_json(body, fallback=lambda value: value.tolist())  # arrays and tensors
-    except (ValueError, AttributeError) as error:
+        return to_json(_sendable(body), fallback=_plain_or_refused)
+    except (ValueError, RecursionError) as error:
         raise FewhopError(f"The request cannot be written as JSON: {error}.") from error
+
+
+def _sendable(value: Any, field: str = "") -> Any:
+    """With features as `Predictor` reads them, where JSON alone would lose their names."""
+    if field == "features":
+        return plain_features(value)
+    if isinstance(value, Mapping):
+        return {name: _sendable(each, name) for name, each in value.items()}
+    if field == "edge_features" and value is not None:
+        return list(map(plain_features, as_list(value, field)))
+    if field == "add_edges":
+        return [
+            [*edge[:2], *map(plain_features, edge[2:])] if isinstance(edge, list | tuple) else edge
+            for edge in as_list(value, field)
+        ]
+    return list(map(_sendable, value)) if isinstance(value, list | tuple) else value
+
+
+def _plain_or_refused(value: Any) -> Any:
+    if (found := plain(value)) is value:
+        raise ValueError(f"it holds a {type(value).__name__}")
+    return found
 
 
 def _pause(outcome: Outcome, attempt: int) -> float:

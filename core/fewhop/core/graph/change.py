@@ -1,6 +1,8 @@
 """A change as users write it: one atomic batch of node and edge writes."""
 
-from datetime import date
+from collections.abc import Mapping
+from datetime import date, timedelta
+from decimal import Decimal
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,30 +11,76 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field
 from fewhop.core.errors import quoted
 from fewhop.core.graph.schema import Features, as_text
 
+_JSON_SCALARS = {float, int, str, bool, type(None)}
+
 
 def _as_features(value: Any) -> Features:
     """Only the shape is checked here. The values are checked against the graph's schema."""
-    if hasattr(value, "tolist"):  # an array or a tensor
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value)) if set(map(type, value)) - {float, int} else list(value)
+    if not isinstance(value := plain_features(value), list | dict):
+        raise ValueError(f"must be a list or an object by column name, not {quoted(value)}")
+    return value
+
+
+def plain_features(value: Any) -> Any:
+    """A node's or an edge's values as JSON would bring them, by name if they have names."""
+    if type(value) not in (list, dict):
+        value = named if (named := _named(value)) is not None else plain(value)
+    if isinstance(value, list):
+        return list(map(plain, value)) if set(map(type, value)) - {float, int} else list(value)
     if isinstance(value, dict):
         return {
-            name if type(name) is str else as_text(name): _plain(each)
+            name if type(name) is str else as_text(name): plain(each)
             for name, each in value.items()
         }
-    raise ValueError(f"must be a list or an object by column name, not {quoted(value)}")
+    return value
 
 
-def _plain(value: Any) -> Any:
-    """What a Python caller may pass, as JSON would bring it."""
-    if isinstance(value, np.datetime64):
-        value = value.astype("M8[s]")
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, date):
-        return value.isoformat()
-    return list(value) if isinstance(value, tuple | set) else value
+def _named(row: Any) -> dict[Any, Any] | None:
+    """A mapping, a pandas Series, a named tuple or a NumPy record, if its names tell anything."""
+    if hasattr(type(row), "columns"):
+        raise ValueError("must be one row, not a table. Pass the row as a dict")
+    if isinstance(row, set | frozenset):
+        raise ValueError("must be a list or an object by column name, not a set")
+    if isinstance(row, Mapping):
+        return dict(row)
+    if names := getattr(getattr(row, "dtype", None), "names", None):
+        return dict(zip(names, row.item(), strict=True))
+    if hasattr(row, "_fields"):  # pandas puts _1 for a name that is no identifier
+        lost = any(name.startswith("_") for name in row._fields)
+        return None if lost else dict(zip(row._fields, row, strict=True))
+    if not hasattr(row, "keys"):
+        return None
+    names = list(row.keys())
+    if all(type(name) is int for name in names) and names == sorted(names):  # they only count
+        return None
+    if len(set(names)) < len(names):
+        raise ValueError("has two values of one name. Keep one")
+    return dict(zip(names, row, strict=True))
+
+
+def plain(value: Any) -> Any:
+    """What a Python caller may pass for one value, as JSON would bring it."""
+    if type(value) in _JSON_SCALARS:
+        return value
+    if type(value).__name__ in ("NAType", "NaTType"):  # of pandas, which a server lacks
+        return None
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.char}8[us]")
+    for method in ("to_dense", "toarray", "tolist", "to_list"):
+        if hasattr(value, method):
+            value = getattr(value, method)()
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(value) if set(map(type, value)) <= _JSON_SCALARS else list(map(_item, value))
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral() and value.is_finite() else float(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value.isoformat() if isinstance(value, date) else value
+
+
+def _item(value: Any) -> Any:
+    """No column holds lists in a list, so those stay as they are, however deep."""
+    return value if isinstance(value, list) else plain(value)
 
 
 def _as_label(value: object) -> str | tuple[str, ...] | float:

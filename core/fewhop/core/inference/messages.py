@@ -222,6 +222,8 @@ def parsed(kind: type[Parsed], fields: Any) -> Parsed:
 
 def as_list(items: Any, name: str) -> Any:
     """A Python caller's array, tensor, range or other iterable as a list."""
+    if hasattr(type(items), "columns"):  # pandas would give the names of its columns
+        raise FewhopError(f"{name}: must be a list, not a table. Pass a column, or a list of rows.")
     if isinstance(items, str | bytes | dict) or not hasattr(items, "__iter__"):
         raise FewhopError(f"{name}: must be a list, even of one item.")
     return items.tolist() if hasattr(items, "tolist") else list(items)
