@@ -4,7 +4,7 @@ import io
 import logging
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -26,6 +26,7 @@ from fewhop.training.nn.branches import Branches
 from fewhop.training.nn.layers import tensors
 from fewhop.training.nn.losses import to_scores
 
+log = logging.getLogger(__name__)
 TOLERANCE = 1e-4
 _DEEP = 8
 _MOST_RUNS = 3
@@ -60,18 +61,31 @@ def branch_names(trained: Trained) -> tuple[str, ...]:
 
 
 def exported(
-    name: str, trained: Trained, view: View, setup: TrainSetup
+    name: str,
+    trained: Trained,
+    view: View,
+    setup: TrainSetup,
+    warn: Callable[[str], None] = log.warning,
 ) -> tuple[dict[str, bytes], Model]:
-    """A file for each runtime, and the model as it is served by default."""
+    """A file for each runtime that can run it, and the model as it is served by default."""
     multilabel = setup.task.spec.decision.multilabel
     trained.network.cpu()
     files = {"onnx": to_onnx(trained, view, setup.scaling, multilabel)}
-    model, traced = Model.of(trained.encoder, setup.scaling, files["onnx"]), None
-    if trained.traceable:
-        files["torchscript"] = to_torchscript(trained, view, setup.scaling, multilabel)
-        traced = TorchScriptRuntime(files["torchscript"])
-    check_parity(name, trained, model, view, multilabel, traced)
+    model = Model.of(trained.encoder, setup.scaling, files["onnx"])
+    try:
+        traced = to_torchscript(trained, view, setup.scaling, multilabel)
+        check_parity(name, trained, model, view, multilabel, TorchScriptRuntime(traced))
+        files["torchscript"] = traced
+    except Exception as error:  # the tracer's have no narrower base
+        check_parity(name, trained, model, view, multilabel)  # which raises if ONNX was at fault
+        differs = isinstance(error, FewhopError) and error.code == "export_mismatch"
+        reason = "its trace gives other scores." if differs else first_line(error)
+        warn(f'"{name}" has only an ONNX file, and no --runtime torchscript: {reason}')
     return files, replace(model, branches=branch_names(trained))
+
+
+def first_line(error: Exception) -> str:
+    return str(error.__cause__ or error).strip().partition("\n")[0][:200]
 
 
 def _example(trained: Trained, view: View, scaling: Scaling) -> dict[str, Tensor]:

@@ -57,7 +57,6 @@ class Trained:
     """Of message passing, where the network is a GNN."""
     unbounded: Callable[[View, Array], Array] | None = None
     """Its scores if it read every neighbour, where its encoder keeps to a budget."""
-    traceable: bool = True
     fitted: Fitted = Fitted()
 
 

@@ -156,7 +156,9 @@ class Results:
         self._scores[name] = self._scores[name].model_copy(update=fields)
 
     def _export(self, name: str, trained: Trained) -> Model:
-        networks, model = exported(name, trained, self.data.view, self._setup)
+        networks, model = exported(
+            name, trained, self.data.view, self._setup, self._warnings.append
+        )
         files = {kind: f"{name}.{kind}" for kind in networks} | {"weights": f"{name}.safetensors"}
         self._files |= {files[kind]: network for kind, network in networks.items()}
         weights = {k: v.contiguous().clone() for k, v in trained.network.state_dict().items()}

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +14,7 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
-from fewhop.training.export import TOLERANCE, exported
+from fewhop.training.export import TOLERANCE, exported, first_line
 from fewhop.training.nn.blur import fit_blur
 from fewhop.training.nn.layers import tensors
 from fewhop.training.nn.losses import to_scores
@@ -85,12 +84,10 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: View, warnings: list[str]
     served = None
     try:
         served = _servable(network, depth, setup, whole, scores(whole, whole.live_rows()))
-        exported("teacher", traced := replace(served, traceable=True), whole, setup)
-        served = traced
     except Exception as error:  # the exporters' have no narrower base
-        reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
-        loss = " by --runtime torchscript" if served else ", so the release has students only"
-        warnings.append(f"The teacher cannot be served{loss}: {reason}")
+        warnings.append(
+            f"The teacher cannot be served, so the release has students only: {first_line(error)}"
+        )
     return Teacher(scores, max(depth, 2), served, own=False)
 
 
@@ -155,7 +152,7 @@ def _servable(
         if not gaps:
             raise ValueError(f"a node's {hops} hops have more than {budget:,} edges.")
         if np.abs(gaps).max() <= TOLERANCE:
-            trained = Trained(network, encoder, Section(), depth, traceable=False)
-            exported("teacher", trained, whole, setup)
+            trained = Trained(network, encoder, Section(), depth)
+            exported("teacher", trained, whole, setup, lambda _: None)  # the release warns
             return trained
     raise ValueError(f"its answer for a node depends on more than the {depth + 1} hops around it.")
