@@ -37,8 +37,9 @@ def test_client_imports_without_numba_or_onnx_runtime():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_tables_are_read_without_torch(tmp_path):
+def test_tables_and_datasets_are_read_without_torch(tmp_path):
     (tmp_path / "edges.csv").write_text("source,target\na,b\n")
     script = WITHOUT_THE_EXTRA.replace('"pandas", ', "")
-    command = [sys.executable, "-c", script, "inspect", "--edges", "edges.csv", "--json"]
-    assert json.loads(subprocess.check_output(command, cwd=tmp_path))["nodes"] == 2
+    command = [sys.executable, "-c", script, "inspect", "--json"]
+    for data in (["--edges", "edges.csv"], ["--dataset", "demo"]):
+        assert json.loads(subprocess.check_output(command + data, cwd=tmp_path))["edges"]

@@ -15,6 +15,8 @@ from fewhop.core.graph.view import View
 if TYPE_CHECKING:
     from fewhop.training import Dataset
 
+_PARTS = "For parts, repeat it, or name a folder or a pattern in quotes."
+
 
 def _file(text: str) -> Any:
     return Option(metavar="FILE", help=text)
@@ -38,8 +40,8 @@ class Data:
         Path | None,
         Option(envvar="FEWHOP_DATA_DIR", help="Where to look for a named set before downloading."),
     ] = None
-    edges: Annotated[Path | None, _file("A table with a row for each edge.")] = None
-    nodes: Annotated[Path | None, _file("A table with a row for each node.")] = None
+    edges: Annotated[list[Path] | None, _file(f"A table with a row for each edge. {_PARTS}")] = None
+    nodes: Annotated[list[Path] | None, _file(f"A table with a row for each node. {_PARTS}")] = None
     features: Annotated[Path | None, _file("Another, a .npy matrix, or JSON of ids.")] = None
     label: Annotated[list[str] | None, _column("What to predict.")] = None
     kind: Annotated[
@@ -63,7 +65,7 @@ class Data:
         str | None, Option(metavar="TEXT", help="What stands between a node's several labels.")
     ] = None
     decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
-    dates: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 01/02/2024.")] = None
+    dates: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/03.")] = None
     encoding: Annotated[str | None, Option(metavar="NAME", help="Of text files.")] = None
 
     def read(

@@ -1,6 +1,7 @@
 """The errors that a user can cause or must act on. Each message names the cause and the way out."""
 
 import json
+import shlex
 from collections.abc import Iterable
 from importlib.util import find_spec
 
@@ -21,6 +22,11 @@ def quoted(value: object) -> str:
         return "an object" if isinstance(value, dict) else "a list"
     text = json.dumps(value, ensure_ascii=False, default=repr).encode(errors="replace").decode()
     return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def flag(name: str, value: str) -> str:
+    """A flag and a user's value as advice, which can be pasted into a shell."""
+    return f"--{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 
 from fewhop.core.graph.layers import STATE, State
 from fewhop.training.data.splits import make_splits
 from support.graphs import Plain, small_dataset
+from support.tables import read
 
 GRAPH = small_dataset()._snapshot
 
@@ -33,3 +36,16 @@ def test_seed_chooses_the_unseen_nodes():
         make_splits(GRAPH, "inductive", seed)[1].unseen.tolist() for seed in (1, 1, 2)
     )
     assert first == again != other
+
+
+def test_split_by_time_shows_each_stage_only_the_nodes_of_its_time(tmp_path):
+    days = {f"n{day:02d}": day for day in range(30)}
+    rows = (f"{node},{day},{'' if day % 3 else 'ab'[day % 2]}\n" for node, day in days.items())
+    edges = "".join(f"{node} {other}\n" for node in days for other in ("shop", "n00"))
+    dataset = read(tmp_path, edges, "id,day,label\n" + "".join(rows), split="day")
+    assert re.search(r"overstate .* --graph.* 1 node with no time", "".join(dataset.warnings))
+    task, scored = make_splits(dataset._snapshot, "inductive", 0, periods=dataset._periods)
+    for view, last in ((task.view, 15), (task.valid_view, 21), (scored.view, 29)):
+        assert set(Plain.of(view).graph["shop"]) == {node for node in days if days[node] <= last}
+    assert list(map(scored.view.id, task.distil.tolist())) == [*list(days)[:16], "shop"]
+    assert scored.unseen.tolist() == scored.test.tolist() == [24, 27]

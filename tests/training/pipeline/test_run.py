@@ -17,6 +17,7 @@ from fewhop.training.engine import loop
 from fewhop.training.pipeline import results
 from fewhop.training.students import distiller, genn
 from support.graphs import QUICK, small_dataset
+from support.tables import write_accounts
 
 
 def contents(folder):
@@ -175,3 +176,19 @@ def test_folder_that_holds_something_else_is_refused(folder):
         train(small_dataset(500), folder)
     with pytest.raises(FewhopError, match="neither empty nor a model folder"):
         train(small_dataset(), folder / "releases")
+
+
+def test_run_that_is_split_by_time_and_cannot_be_traced_says_both(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("no tracer")
+
+    monkeypatch.setattr(torch.jit, "trace", fail)
+    dataset = Dataset.from_tables(*write_accounts(tmp_path, 200), label="status", split="age_days")
+    report = train(dataset, tmp_path / "out", config=QUICK, epochs=2)
+    assert report.nodes["unseen"] == report.nodes["test"]
+    page = (tmp_path / "out/releases/1/report.html").read_text()
+    for warning in ("overstate what a new node will get", "no --runtime torchscript: no tracer"):
+        assert warning in "".join(report.warnings)
+        assert warning in page
+    assert not list((tmp_path / "out").rglob("*.torchscript"))
+    assert Predictor.open(tmp_path / "out").predict(["acct-0001"]).predictions

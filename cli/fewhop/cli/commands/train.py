@@ -1,6 +1,7 @@
 """fewhop train"""
 
 import logging
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -93,11 +94,11 @@ def train(
     print(table(report))
     current = ModelFolder.at(out).current().manifest.release
     if current == report.release:
-        print(f"Wrote release {current}. Serve it with: fewhop serve {out}")
+        print(f"Wrote release {current}. Serve it with: fewhop serve {shlex.quote(str(out))}")
     else:
         print(
             f"Wrote release {report.release}. Release {current} is still the current one. "
-            f"To change that: fewhop promote {out} {report.release}"
+            f"To change that: fewhop promote {shlex.quote(str(out))} {report.release}"
         )
 
 

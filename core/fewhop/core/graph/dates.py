@@ -23,20 +23,28 @@ _SPELT = re.compile(
     r"\s?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?",
     re.ASCII,
 )
+SHORT_DATE = re.compile(r"(\d\d)[-/.]\s?\d\d?[-/.]\s?(\d\d?)(?!\d)", re.ASCII)
+"""One in which the year may come first, though it has two digits."""
 
 
-def parse_date(text: str, day_first: bool | None) -> float | None:
+def parse_date(text: str, day_first: bool | None, year_first: bool = False) -> float | None:
     """Days since 2020 began, or None if `text` is no date. A time with no zone is in UTC.
 
     `day_first` says how to read 01/02/2024. If it is None, only a date that has one reading counts.
+    `year_first` reads 24/01/31 as a day of 2024.
     """
     if _ISO.match(text):
         with suppress(ValueError):
             return _days(datetime.fromisoformat(_ZONE_NAME.sub("", text)))
     if not (match := _SPELT.fullmatch(text.lower().translate(_MARKS))):
         return None
+    short = SHORT_DATE.match(text)
+    if short and year_first:
+        return _read(match, False, year_first)
     readings = {_read(match, order) for order in (True, False) if day_first in (None, order)}
     readings.discard(None)
+    if short and readings and day_first is None and match[2] != ".":
+        readings |= {_read(match, False, year_first=True)} - {None}
     return readings.pop() if len(readings) == 1 else None
 
 
@@ -53,9 +61,9 @@ def format_date(stored: np.float32) -> str:
     return "9999-12-31T23:59Z" if stored > 0 else "0001-01-01"
 
 
-def _read(match: re.Match[str], day_first: bool) -> float | None:
+def _read(match: re.Match[str], day_first: bool, year_first: bool = False) -> float | None:
     first, mark, second, third, hour, minute, seconds, half, zone = match.groups()
-    if first.isdecimal() and len(first) == 4:
+    if year_first or (first.isdecimal() and len(first) == 4):
         year, month, day = first, second, third
     elif second.isalpha() or (first.isdecimal() and (day_first or mark == ".")):
         day, month, year = first, second, third

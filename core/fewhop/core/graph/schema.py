@@ -57,6 +57,8 @@ class Column(BaseModel):
     )
     day_first: bool | None = None
     """How a date such as 01/02/2024 is read."""
+    year_first: bool = False
+    """Whether 24/01/31 is a day of 2024."""
     group: str | None = None
     """The vector or set that this is a part of."""
 

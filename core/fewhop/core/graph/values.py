@@ -129,7 +129,8 @@ class FeatureWriter:
         if column.kind == "category":
             return self._code(position, column, as_text(value))
         if column.kind == "date":
-            days = parse_date(value, column.day_first) if isinstance(value, str) else None
+            order = column.day_first, column.year_first
+            days = parse_date(value, *order) if isinstance(value, str) else None
             if days is None:
                 raise ValueError(f"must be a date such as 2024-12-31, not {quoted(value)}")
             return days

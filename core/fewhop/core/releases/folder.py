@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from fewhop.core.errors import FewhopError, listed
+from fewhop.core.errors import FewhopError, flag, listed
 from fewhop.core.files import cache_directory, locked, staged
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
@@ -176,5 +176,5 @@ class ModelFolder:
         if not self.exists:
             raise FewhopError(
                 f"{self.path} is not a model folder. "
-                f"Make one with: fewhop train --dataset demo --out {self.path}"
+                f"Make one with: fewhop train --dataset demo {flag('out', str(self.path))}"
             )

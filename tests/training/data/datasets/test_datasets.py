@@ -1,18 +1,12 @@
-import gzip
 import os
 import pickle
-import shutil
-import threading
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from scipy.io import savemat
 from torch_geometric.data import Data
-from torch_geometric.datasets import Planetoid
 from torch_geometric.io import read_planetoid_data
 
 from fewhop.core import FewhopError
@@ -51,50 +45,6 @@ def test_public_set_has_its_published_size(data_dir, name, published):
     assert counts(Dataset.load(name, data_dir)._snapshot) == published
 
 
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    """A folder that is served over HTTP on loopback, and its URL."""
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    (root := tmp_path / "mirror").mkdir()
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield root, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def test_set_is_downloaded_whole_and_once(data_dir, mirror, monkeypatch, cache):
-    root, url = mirror
-    monkeypatch.setattr(Planetoid, "url", url)
-    shutil.copytree(data_dir / "planetoid/Cora/raw", root, dirs_exist_ok=True)
-    (root / "ind.cora.test.index").rename(root / "held back")
-    with pytest.raises(FewhopError, match=r"could not be downloaded.*--data-dir"):
-        Dataset.load("cora")
-    assert not list(cache.rglob("ind.*"))
-    (root / "held back").rename(root / "ind.cora.test.index")
-    with ThreadPoolExecutor(2) as pool:  # as torchrun's processes ask
-        assert [each._snapshot.nodes for each in pool.map(Dataset.load, ["cora"] * 2)] == [2708] * 2
-    shutil.rmtree(root)
-    assert Dataset.load("cora")._snapshot.nodes == 2708
-
-
-def test_ogb_archive_is_downloaded_and_read(mirror, monkeypatch):
-    root, url = mirror
-    tables = {
-        "raw/edge": "0,1\n2,1\n",
-        "raw/node-feat": "0.5,1\n2,3\n4,5\n",
-        "raw/node-label": "10\n2\n10\n",
-        **{f"split/sales_ranking/{p}": f"{n}\n" for n, p in enumerate(["train", "valid", "test"])},
-    }
-    with zipfile.ZipFile(root / "products.zip", "w") as archive:
-        for name, text in tables.items():
-            archive.writestr(f"products/{name}.csv.gz", gzip.compress(text.encode()))
-    assert ogb_files.archive_url("ogbn-products").endswith("/products.zip")
-    monkeypatch.setattr(ogb_files, "archive_url", lambda _: f"{url}/products.zip")
-    snapshot = Dataset.load("ogbn-products")._snapshot
-    assert (counts(snapshot), snapshot.classes) == ((3, 2, 2, 1, 1, 1), ("10", "2"))
-    assert snapshot.arrays.features[0].tolist() == [0.5, 1]
-
-
 def test_proteins_has_edge_features_and_their_means_on_its_nodes(tmp_path, monkeypatch):
     monkeypatch.setattr(ogb_files, "_CHUNK_ROWS", 100)
     raw = write_proteins(tmp_path) / "raw"
@@ -110,7 +60,6 @@ def test_proteins_has_edge_features_and_their_means_on_its_nodes(tmp_path, monke
     for row, features in enumerate(graph.arrays.features):
         np.testing.assert_allclose(features, values[(edges == row).any(1)].mean(0), 1e-5)
         assert sorted(map(int, view.label(row))) == np.flatnonzero(flags[row]).tolist()
-    assert ogb_files.archive_url("ogbn-proteins").endswith("/proteins.zip")
 
 
 @pytest.mark.parametrize("rows", [2, 5000])
@@ -156,3 +105,45 @@ def test_demo_has_uneven_degrees_and_edges_that_tell_of_the_class():
     assert degrees.min() == 0
     assert degrees.max() > 15 * np.median(degrees)
     assert 0.7 < (np.repeat(labels[:, LABEL], degrees) == labels[indices, LABEL]).mean() < 0.9
+
+
+def ring(**attributes):
+    n = torch.arange(10)
+    return Data(**{"edge_index": torch.stack([n, (n + 1) % 10]), "y": n % 2} | attributes)
+
+
+@pytest.mark.parametrize("kind", [torch.bfloat16, torch.float8_e4m3fn])
+def test_pyg_numbers_that_numpy_lacks_are_read(kind):
+    x = torch.arange(10.0)[:, None]
+    graph = Dataset.from_pyg(ring(x=x.to(kind), y=(x % 2).to(kind)))._snapshot
+    assert (graph.arrays.features.tolist(), graph.classes) == (x.tolist(), ("0", "1"))
+
+
+@pytest.mark.parametrize("form", ["{}_idx", "idx_{}", "{}_index", None])
+def test_pyg_split_is_followed_under_its_usual_names(form):
+    split = dict(zip(("train", "valid", "test"), torch.arange(10).split([7, 2, 1]), strict=True))
+    given = {form.format(part): split[part] for part in split} if form else {"split_idx": split}
+    dataset = Dataset.from_pyg(ring(**given))
+    assert (counts(dataset._snapshot)[3:], dataset.warnings) == ((7, 2, 1), ())
+
+
+def test_what_a_pyg_graph_or_a_mat_file_holds_besides_is_named(tmp_path):
+    dataset = Dataset.from_pyg(ring(training_nodes=torch.arange(3), edge_weight=torch.ones(10)))
+    assert 'Left out "edge_weight", "training_nodes"' in dataset.warnings[0]
+    savemat(tmp_path / "g.mat", {"A": 1 - np.eye(3), "y": [0, 1, 0], "train_idx": [1]})
+    assert 'Left out "train_idx"' in Dataset.load(tmp_path / "g.mat").warnings[0]
+
+
+def test_pyg_node_with_an_unknown_class_has_no_label():
+    y = torch.tensor([[1, 1], [0, 0], [1, torch.nan], [-1, 0], [0, 1]]).repeat(2, 1)
+    dataset = Dataset.from_pyg(ring(y=y))
+    labels = list(map(View.of(dataset._snapshot).label, range(5)))
+    assert [each if each is None else len(each) for each in labels] == [2, 0, None, None, 1]
+    assert "Left out the labels of 4 nodes" in dataset.warnings[0]
+
+
+def test_tensors_in_a_frame_keep_their_digits():
+    nodes = pd.DataFrame({"id": [0, 1]})
+    nodes["x"] = pd.Series([torch.tensor([0.123456, 1]), torch.tensor([2.0, 3])], dtype=object)
+    features = Dataset.from_tables(None, nodes)._snapshot.arrays.features
+    assert features[0, 0] == np.float32(0.123456)

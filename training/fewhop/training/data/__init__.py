@@ -2,4 +2,4 @@
 
 from fewhop.core.errors import need_extra
 
-need_extra("data", "duckdb", "pandas", "scipy")
+need_extra("data", "duckdb", "pandas", "python_calamine", "scipy")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, flag, listed, quoted
 from fewhop.core.graph.change import Change
 from fewhop.core.graph.draft import patched
 from fewhop.core.graph.layers import LABEL
@@ -48,9 +48,10 @@ class Comparison:
             )
         new_on_edges = [n for n in data.schema.edge_columns if n not in live.schema.edge_columns]
         if new_on_edges and not replacing:
+            advice = " ".join(flag("ignore", name) for name in new_on_edges)
             raise FewhopError(
                 f"The graph has no edge column {listed(map(quoted, new_on_edges))}, and a merge "
-                f"cannot add one. Leave it out with --ignore {','.join(new_on_edges)}, or put the "
+                f"cannot add one. Leave it out with {advice}, or put the "
                 "data in the graph's place with --replace."
             )
         self._live, self.data = live, aligned(data, live.schema)

@@ -33,7 +33,7 @@ class TrainData:
 
     view: View
     valid_view: View
-    """The same, but under the strict protocol, where the validation nodes are added to it."""
+    """The same, with the validation nodes or their period, where those are hidden from training."""
     spec: TaskSpec
     codes: Array
     """Each training and validation node's label, as the graph stores it; otherwise -1."""
@@ -135,7 +135,10 @@ def make_splits(
     metric: Metric | None = None,
     positive: str | None = None,
     precision: float | None = None,
+    *,
+    periods: Array | None = None,
 ) -> tuple[TrainData, EvalData]:
+    """`periods` has the State of each node's time, where the split is by time."""
     hashes, labels = snapshot.arrays.hashes, snapshot.arrays.labels
     everyone = np.arange(snapshot.nodes, dtype=np.int32)
     states = np.where(labels[:, STATE] == State.WRITTEN, State.TRAIN, labels[:, STATE])
@@ -160,13 +163,16 @@ def make_splits(
     _check_can_judge(spec, spec.truth(labels[valid, LABEL]))
 
     hidden = np.zeros(snapshot.nodes, bool)
-    if protocol == "inductive":
+    if protocol == "inductive" and periods is not None:
+        hidden = periods > State.TRAIN
+    elif protocol == "inductive":
         hidden[hash_shuffle(test, hashes, seed)[: round(UNSEEN_SHARE * len(test))]] = True
     elif protocol == "strict":
         hidden = states != State.TRAIN
     view = valid_view = View.of(snapshot.without(hidden))
     if hidden[valid].any():
-        valid_view = View.of(snapshot.without(hidden & (labels[:, STATE] != State.VALID)))
+        arrivals = periods if protocol == "inductive" and periods is not None else states
+        valid_view = View.of(snapshot.without(hidden & (arrivals != State.VALID)))
     task = TrainData(
         view,
         valid_view,

@@ -1,7 +1,8 @@
 """What a run predicts, and the figures that it is judged by."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -222,6 +223,30 @@ def _threshold(scores: Array, truth: Array, precision: float | None) -> float:
     cut = cuts[quality.argmax()]
     middle = np.float32((ranked[cut] + ranked[cut + 1]) / 2)
     return float(middle if middle > ranked[cut + 1] else ranked[cut]) if truth.any() else 0.5
+
+
+def without_unknown(flags: Array, names: Sequence[str], warn: Callable[[str], None]) -> Array:
+    """A matrix of 0, 1 and NaN, in which a node that has some of its classes unknown has all so.
+
+    A gap is a no only in a column that has no other way to say it.
+    """
+    gaps = np.isnan(flags)
+    gaps[gaps.all(1)] = False
+    ticked = ~(flags == 0).any(0)
+    if (some := ticked & gaps.any(0)).any():
+        warn(
+            f"No node has 0 for the class {listed(map(quoted, compress(names, some)), 5)}, so a "
+            "missing value there counts as 0."
+        )
+    flags = np.where(gaps & ticked, 0, flags)
+    if (unsure := (gaps & ~ticked).any(1)).any():
+        warn(
+            f"Left out the labels of {unsure.sum():,} nodes, for which the class "
+            f"{listed(map(quoted, compress(names, gaps.any(0) & ~ticked)), 5)} is missing. "
+            "If missing means no, put 0 there."
+        )
+    flags[unsure] = np.nan
+    return flags
 
 
 def combinations(

@@ -129,13 +129,17 @@ def trained(
         if not distributed.for_all(ours == distributed.broadcast(lambda: ours)):
             raise FewhopError("torchrun's processes have different graphs or settings.")
     aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
-    task, data = make_splits(snapshot, settings.protocol, settings.seed, *aims)
+    task, data = make_splits(
+        snapshot, settings.protocol, settings.seed, *aims, periods=dataset._periods
+    )
     task = replace(task, spared=spared, most_distilled=settings.distil_nodes)
     labels = "numbers as labels" if snapshot.regression else f"{task.spec.outputs:,} classes"
     log.info(
         f"{dataset.name}: {snapshot.nodes:,} nodes, {snapshot.edges:,} edges, "
         f"{len(snapshot.schema.columns):,} columns, {labels}"
     )
+    if dataset._periods is not None and settings.protocol == "transductive":
+        warnings.append("--protocol transductive lets training see nodes from after its labels.")
     if unlearnt := task.spec.names[len(task.spec.classes) :]:
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
     setup = TrainSetup(task, fit_scaling(task), settings, device, Path())
@@ -146,7 +150,8 @@ def trained(
         log.warning(warning)
 
     taught = teacher.scores(task.view, task.distil).tobytes() if teacher else b""
-    setup = replace(setup, checkpoints=_checkpoints(snapshot, folder, settings, taught))
+    given = taught + task.seen.tobytes()
+    setup = replace(setup, checkpoints=_checkpoints(snapshot, folder, settings, given))
     with torch.random.fork_rng(devices=[]):
         teacher, students = _models(setup, teacher)
         mlp = train_plain(setup) if setup.scaling.inputs and len(task.train) > 2 else None
@@ -197,13 +202,11 @@ def _models(setup: TrainSetup, teacher: Teacher | None) -> tuple[Teacher, dict[s
     return teacher, students
 
 
-def _checkpoints(
-    snapshot: Snapshot, folder: ModelFolder, settings: Settings, taught: bytes
-) -> Path:
+def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings, given: bytes) -> Path:
     """A place outside the model folder, which only the same run will find again."""
     chosen = settings.model_dump_json(exclude={"device"})
     run = f"{version('fewhop')}{snapshot.fingerprint}{folder.path}{chosen}"
-    path = cache_directory() / "checkpoints" / sha256(os.fsencode(run) + taught)[:24]
+    path = cache_directory() / "checkpoints" / sha256(os.fsencode(run) + given)[:24]
     path.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewhop.core.errors import quoted
+from fewhop.core.errors import listed, quoted
 from fewhop.core.graph.ids import hash_ids
 from fewhop.core.graph.layers import State
 from fewhop.core.graph.schema import Schema, as_text
 from fewhop.core.graph.snapshot import NO_LABEL, Label, Snapshot, number_codes
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import hash_shuffle, random_split
-from fewhop.training.data.task import MANY_VALUES, Kind, combinations
+from fewhop.training.data.task import MANY_VALUES, Kind, combinations, without_unknown
 
 _SPLITS = {"training": State.TRAIN, "validation": State.VALID, "test": State.TEST}
 _REGRESSION = 'To predict a number, add --kind regression, or in Python kind="regression"'
@@ -28,13 +28,19 @@ class Arrays:
     ids: Sequence[object] | None = None
     schema: Schema | None = None
     edge_features: Array | None = None  # [edges, columns], with NaN for what is missing
+    unread: Sequence[str] = ()  # the names of what else the source holds
 
     def snapshot(self, kind: Kind | None = None) -> tuple[Snapshot, list[str]]:
         """The graph, and a warning for each thing left out or chosen. Raises ValueError."""
         warnings: list[str] = []
+        if self.unread:
+            warnings.append(
+                f"Left out {listed(map(quoted, self.unread))}. If it is a split or features, "
+                "give it a name that fewhop reads."
+            )
         given = np.asarray(self.labels)
         given = given[:, 0] if given.ndim == 2 and given.shape[1] == 1 else given
-        classes, codes = ((), _numbers(given)) if kind == "regression" else _labels(given)
+        classes, codes = ((), _numbers(given)) if kind == "regression" else _labels(given, warnings)
         numbered = given.ndim == 1 and given.dtype.kind in "iuf"
         # Classes are numbered without gaps, and amounts seldom are.
         if kind is None and numbered and MANY_VALUES < len(classes) < np.nanmax(given):
@@ -64,12 +70,13 @@ def _numbers(labels: Array) -> Array:
     return number_codes(values)
 
 
-def _labels(labels: Array) -> tuple[Sequence[Label], Array]:
+def _labels(labels: Array, warnings: list[str]) -> tuple[Sequence[Label], Array]:
     if labels.ndim == 2 and labels.dtype.kind in "biuf":
         flags = np.where(labels < 0, np.nan, labels.astype(np.float32))
         if not np.isin(flags[~np.isnan(flags)], (0, 1)).all():
             raise ValueError(f"labels of shape {labels.shape} must be 0 or 1 for each class")
-        return combinations(flags, list(map(str, range(labels.shape[1]))))
+        names = list(map(str, range(labels.shape[1])))
+        return combinations(without_unknown(flags, names, warnings.append), names)
     if labels.ndim != 1:
         raise ValueError(f"labels must be one class for each node, but have shape {labels.shape}")
     if labels.dtype.kind in "US":

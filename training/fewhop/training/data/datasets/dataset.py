@@ -1,14 +1,17 @@
 """The public face of a dataset."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.jit import Array
 from fewhop.training.data.datasets.arrays import Arrays
 from fewhop.training.data.datasets.networkx_graphs import as_rows
+from fewhop.training.data.datasets.pyg import read_pyg
+from fewhop.training.data.datasets.sources import published_metric, read_source
 from fewhop.training.data.tables.files import is_path
 from fewhop.training.data.tables.graph import read_tables
 from fewhop.training.data.tables.reading import Reading, Role, parsed_options
@@ -25,6 +28,7 @@ class Dataset:
     _metric: Metric | None = None
     _roles: tuple[Role, ...] = ()
     _edge_rows: int | None = None
+    _periods: Array | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, nodes={self._snapshot.nodes}, edges={self._snapshot.edges})"
@@ -42,11 +46,6 @@ class Dataset:
         A public set is looked for under `data_dir` (by default `FEWHOP_DATA_DIR`), which is never
         written to, and is otherwise downloaded into the cache.
         """
-        from fewhop.training.data.datasets.sources import (  # loads torch
-            published_metric,
-            read_source,
-        )
-
         data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
         metric = None if kind == "regression" else published_metric(str(source))
@@ -58,6 +57,7 @@ class Dataset:
     ) -> "Dataset":
         """Read tables, each a path or a pandas, Polars or Arrow frame, and join them by id.
 
+        A table that is in parts is a list of those, a folder or a pattern such as `edges-*.csv`.
         `features` may also be a matrix. The options are the flags of `fewhop inspect`, such as
         `label="fraud"`, `split="signed_up"`, `ignore=["name", "email"]` and `edge_features="fee"`.
         """
@@ -76,31 +76,20 @@ class Dataset:
     @classmethod
     def _read(cls, edges: Any, nodes: Any, features: Any, reading: Reading) -> "Dataset":
         snapshot = read_tables(edges, nodes, features, reading)
-        name = next((Path(each).name for each in (nodes, edges) if is_path(each)), "tables")
-        notes = tuple(reading.roles), reading.edge_rows
+        firsts = (each[0] if isinstance(each, list) else each for each in (nodes, edges))
+        name = next((Path(each).name for each in firsts if is_path(each)), "tables")
+        notes = tuple(reading.roles), reading.edge_rows, reading.periods
         return cls(name, tuple(reading.warnings), snapshot, None, *notes)
 
     @classmethod
     def from_pyg(cls, data: Any, *, kind: Kind | None = None) -> "Dataset":
-        """Take `edge_index` and `y` from a PyG `Data`, and any `x`, `edge_attr` and masks.
+        """Take `edge_index` and `y` from a PyG `Data`, and any `x`, `edge_attr` and split.
 
         A node's id is its number. A negative or NaN label means that it has none. `y` may have
         a column of 0 and 1 for each class. With `kind="regression"` it holds numbers, and only NaN
-        is no label.
+        is no label. A split is `train_mask` or `train_idx`, and so on.
         """
-        if hasattr(data, "node_types"):
-            raise FewhopError("A graph has one kind of node: pass data.to_homogeneous().")
-
-        def array(name: str) -> Any:
-            value: Any = getattr(data, name, None)
-            return value.detach().to_dense().cpu().numpy() if hasattr(value, "detach") else value
-
-        for name in ("edge_index", "y"):
-            if getattr(data, name, None) is None:
-                raise FewhopError(f"from_pyg needs a PyG Data object that has `{name}`.")
-        splits = [array(name) for name in ("train_mask", "val_mask", "test_mask")]
-        arrays = Arrays(array("edge_index"), array("y"), array("x"), splits)
-        return cls._of("pyg", replace(arrays, edge_features=array("edge_attr")), kind)
+        return cls._of("pyg", read_pyg(data), kind)
 
     @classmethod
     def _of(cls, name: str, arrays: Arrays, kind: Kind | None = None) -> "Dataset":

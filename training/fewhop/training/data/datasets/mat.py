@@ -25,13 +25,16 @@ def read_mat(path: Path) -> Arrays:
     except (MatReadError, NotImplementedError, TypeError, IndexError) as error:
         raise ValueError("it is not a MATLAB file of version 7 or earlier") from error
 
+    held = listed(found)
+
     def one(what: str) -> Any:
-        value: Any = next((found[name] for name in _NAMES[what] if name in found), None)
+        value: Any = next((found.pop(name) for name in _NAMES[what] if name in found), None)
         if value is None and what != "features":
             names = " or ".join(_NAMES[what])
-            raise ValueError(f"it has no {what}. Save them as {names}; it holds {listed(found)}")
+            raise ValueError(f"it has no {what}. Save them as {names}; it holds {held}")
         return value.toarray() if what != "edges" and issparse(value) else value
 
     labels = one("labels")
     edges = np.stack(csr_array(one("edges")).nonzero())
-    return Arrays(edges, labels[0] if len(labels) == 1 else labels, one("features"))
+    features = one("features")
+    return Arrays(edges, labels[0] if len(labels) == 1 else labels, features, unread=sorted(found))

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.change import plain
 
 
 def as_rows(graph: Any, on_edges: bool) -> tuple[bytes | None, bytes, dict[str, str]]:
@@ -19,6 +20,8 @@ def as_rows(graph: Any, on_edges: bool) -> tuple[bytes | None, bytes, dict[str, 
     for name, count in Counter(map(str, graph)).most_common(1):
         if count > 1:
             raise FewhopError(f"Two nodes have the id {quoted(name)} as text. Rename one.")
+    if any(plain(node) is None or node != node for node in graph):
+        raise FewhopError("A node's id is missing, as NaN or NA. Remove the rows that lack one.")
     column = _free("id", (values for _, values in graph.nodes(data=True)))
     nodes = [{column: str(node), **values} for node, values in graph.nodes(data=True)]
     links = [(u, v, values if on_edges else {}) for u, v, values in graph.edges(data=True)]
@@ -36,13 +39,13 @@ def _free(name: str, attributes: Iterable[Mapping[Any, Any]]) -> str:
 
 
 def _json(rows: list[dict[str, Any]]) -> bytes:
-    def plain(value: Any) -> Any:
+    def known(value: Any) -> Any:
         if isinstance(value, set | frozenset):
             return sorted(map(str, value))
-        return value.tolist() if hasattr(value, "tolist") else str(value)
+        return str(value) if (found := plain(value)) is value else found
 
     options = orjson.OPT_NON_STR_KEYS | orjson.OPT_APPEND_NEWLINE
     try:
-        return b"".join(orjson.dumps(row, plain, options) for row in rows)
+        return b"".join(orjson.dumps(row, known, options) for row in rows)
     except TypeError as error:
         raise FewhopError(f"An attribute cannot be read: {error}.") from error

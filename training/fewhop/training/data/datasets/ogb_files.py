@@ -1,20 +1,20 @@
 """The Open Graph Benchmark's node sets, from their raw files.
 
 OGB's own dataset classes write beside the data, ask questions on standard input and fail to load
-their cache again, so only its table of addresses is used.
+their cache again, so they are not used.
 """
 
 import shutil
-from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from torch_geometric.data import download_url
 
 from fewhop.core.jit import Array
 from fewhop.training.data.datasets.arrays import Arrays
+from fewhop.training.data.datasets.downloads import download
 
+URL = "https://snap.stanford.edu/ogb/data/nodeproppred"
 _CHUNK_ROWS = 1 << 20
 
 
@@ -67,14 +67,8 @@ def _node_means(edges: Array, values: Array, nodes: int) -> Array:
     return np.stack(means, axis=1)
 
 
-def archive_url(name: str) -> str:
-    # Found without importing ogb, which asks PyPI for its newest version when it is imported.
-    table = Path(str(distribution("ogb").locate_file("ogb/nodeproppred/master.csv")))
-    return str(pd.read_csv(table, index_col=0)[name]["url"])
-
-
-def download(name: str, folder: Path) -> None:
-    archive = Path(download_url(archive_url(name), str(folder)))
+def fetch(name: str, folder: Path) -> None:
+    archive = download(f"{URL}/{name}.zip", folder)
     shutil.unpack_archive(archive, folder)
     archive.unlink()
     (unpacked,) = (raw.parent for raw in folder.glob("*/raw"))

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch_geometric.data import download_url
-from torch_geometric.datasets import Planetoid
 
 from fewhop.training.data.datasets.arrays import Arrays
+from fewhop.training.data.datasets.downloads import download
 
+URL = "https://raw.githubusercontent.com/kimiyoung/planetoid/master/data"
 _PARTS = ("y", "tx", "ty", "allx", "ally", "graph")
 _VALIDATION_NODES = 500
 
@@ -47,9 +47,9 @@ def read(name: str, folder: Path) -> Arrays:
     return Arrays(edges, labels, features, splits)
 
 
-def download(name: str, folder: Path) -> None:
+def fetch(name: str, folder: Path) -> None:
     for part in (*_PARTS, "test.index"):
-        download_url(f"{Planetoid.url}/ind.{name}.{part}", str(folder))
+        download(f"{URL}/ind.{name}.{part}", folder)
 
 
 def _unpickle(path: Path) -> Any:

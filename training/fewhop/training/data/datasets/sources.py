@@ -1,8 +1,8 @@
 """Finds a dataset by name or path, and downloads a public one that is not there."""
 
-import sys
+import logging
+import shutil
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,17 +10,21 @@ from pickle import UnpicklingError
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
-from torch_geometric.data import download_url
-from torch_geometric.datasets import CitationFull
-
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.files import cache_directory, locked, staged
 from fewhop.training.data.datasets import ogb_files, planetoid
 from fewhop.training.data.datasets.arrays import Arrays
 from fewhop.training.data.datasets.demo import generate
+from fewhop.training.data.datasets.downloads import DownloadError, download
 from fewhop.training.data.datasets.mat import read_mat
 from fewhop.training.data.datasets.npz import read_npz
 from fewhop.training.data.task import Metric
+
+log = logging.getLogger(__name__)
+_CORA_ML = (
+    "https://raw.githubusercontent.com/gasteigerjo/ppnp/"
+    "3fe09b4582a96fc20bfcae6e9e0d7682deba2c92/ppnp/data/cora_ml.npz"
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ def _planetoid(name: str) -> Public:
         f"ind.{name.lower()}.graph",
         tuple(f"{root}{name}/raw" for root in ("planetoid/", "Planetoid/", "")),
         partial(planetoid.read, name.lower()),
-        partial(planetoid.download, name.lower()),
+        partial(planetoid.fetch, name.lower()),
     )
 
 
@@ -48,7 +52,7 @@ def _ogb(name: str, split: str, metric: Metric = "accuracy", on_edges: bool = Fa
         f"split/{split}/train.csv.gz",
         (f"ogb/ogbn_{name}", f"ogbn_{name}"),
         partial(ogb_files.read, split, on_edges),
-        partial(ogb_files.download, f"ogbn-{name}"),
+        partial(ogb_files.fetch, name),
         metric,
     )
 
@@ -61,7 +65,7 @@ PUBLIC = {
         "cora_ml.npz",
         ("cora_ml", "cora_ml/raw"),
         lambda folder: read_npz(folder / "cora_ml.npz"),
-        lambda folder: download_url(CitationFull.url.format("cora_ml"), str(folder)),
+        partial(download, _CORA_ML),
     ),
     "ogbn-arxiv": _ogb("arxiv", "time"),
     "ogbn-products": _ogb("products", "sales_ranking"),
@@ -84,15 +88,17 @@ def read_source(source: str, data_dir: Path | None) -> Arrays:
     if name == "demo":
         return generate()
     if name in PUBLIC:
-        path, read = _locate(name, data_dir), PUBLIC[name].read
-    elif name.endswith((".npz", ".mat")):
-        path, read = Path(source).expanduser(), read_npz if name.endswith("z") else read_mat
-    else:
-        raise FewhopError(
-            f"There is no dataset {quoted(source)}. "
-            f"Choose one of demo, {', '.join(PUBLIC)}, or give the path of a .npz or .mat file. "
-            "For tables, use --edges and --nodes."
-        )
+        return _read_public(name, data_dir)
+    if name.endswith((".npz", ".mat")):
+        return _read(read_npz if name.endswith("z") else read_mat, Path(source).expanduser())
+    raise FewhopError(
+        f"There is no dataset {quoted(source)}. "
+        f"Choose one of demo, {', '.join(PUBLIC)}, or give the path of a .npz or .mat file. "
+        "For tables, use --edges and --nodes."
+    )
+
+
+def _read(read: Callable[[Path], Arrays], path: Path) -> Arrays:
     try:
         return read(path)
     except (OSError, ValueError, EOFError, BadZipFile, ZlibError, UnpicklingError) as error:
@@ -100,25 +106,30 @@ def read_source(source: str, data_dir: Path | None) -> Arrays:
         raise FewhopError(f"{path} cannot be read: {reason}.") from error
 
 
-def _locate(name: str, data_dir: Path | None) -> Path:
+def _read_public(name: str, data_dir: Path | None) -> Arrays:
     public = PUBLIC[name]
-    cached = cache_directory() / "datasets" / public.places[0]
     if data_dir and not data_dir.is_dir():
         raise FewhopError(f"The data directory {data_dir} does not exist. Check --data-dir.")
-    for folder in (*(data_dir / place for place in public.places if data_dir), cached):
+    for folder in (data_dir / place for place in public.places if data_dir):
         if (folder / public.marker).exists():
-            return folder
+            return _read(public.read, folder)
+    cached = cache_directory() / "datasets" / public.places[0]
     try:
         cached.parent.mkdir(parents=True, exist_ok=True)
-        with locked(cached.parent), redirect_stdout(sys.stderr):  # torchrun starts several at once
-            if not (cached / public.marker).exists():
-                with staged(cached) as draft:
-                    draft.mkdir()
-                    public.download(draft)
-    except (OSError, RuntimeError, BadZipFile) as error:
+        with locked(cached.parent):  # torchrun starts several at once
+            if (cached / public.marker).exists():
+                try:
+                    return _read(public.read, cached)
+                except FewhopError as error:
+                    log.warning("%s It is downloaded again.", error)
+            with staged(cached) as draft:
+                draft.mkdir()
+                public.download(draft)
+                shutil.rmtree(cached, ignore_errors=True)
+    except (OSError, DownloadError, BadZipFile, ZlibError) as error:
         raise FewhopError(
             f"{name} is not in {data_dir or 'the cache'}, and could not be downloaded ({error}). "
             f"Point --data-dir at a folder that holds {public.places[0]}/{public.marker} and the "
             "set's other files."
         ) from error
-    return cached
+    return _read(public.read, cached)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.dates import parse_date
+from fewhop.core.errors import FewhopError, flag, quoted
+from fewhop.core.graph.dates import SHORT_DATE, parse_date
 from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH, Column, Field, Kind
 from fewhop.core.graph.values import MAX_CATEGORIES
 from fewhop.core.jit import Array
@@ -24,6 +24,8 @@ ENOUGH_ROWS = 20
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid))$|[a-z](?:Id|ID)$")
 _CODE = re.compile(r"0\d+|\+\d{10,}")  # such as a postcode or a telephone number
 _TRIAL = 200
+_DATE_ORDERS = (True, False), (False, False), (None, True)
+_JOINED = re.compile(r"\d+(?: ?[,;|] ?\d+)*")
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,17 @@ class ColumnReader:
         values, declared = self._cells.values, self._heading.declared
         if not values:
             raise LeftOut("it is empty")
+        if self._mostly(lambda value: bool(lists.SPARSE.fullmatch(value))):
+            return self._sparse_kind()
         if declared.endswith("[]") or self._mostly(lambda v: lists.bracketed(v) is not None):
             return self._list_kind()
         words = {value.lower() for value in values[:_TRIAL]}
         if words in ({"t", "f"}, {"y", "n"}) or words <= {"true", "false", "yes", "no"}:
             return "boolean"
-        if self._mostly(lambda v: any(parse_date(v, first) is not None for first in (True, False))):
+        if self._mostly(lambda v: any(parse_date(v, *way) is not None for way in _DATE_ORDERS)):
             return "date"
+        if declared != "string" and self._are_joined_codes():
+            return "set"
         if declared == "string" or _ID_NAME.search(self._name):
             return "category"
         if self._mostly(lambda v: any(np.isfinite(parse_numbers([v], mark)) for mark in ".,")):
@@ -95,6 +101,38 @@ class ColumnReader:
         if len(trial) >= ENOUGH_ROWS and passed.mean() >= 0.95:
             return True  # however many rows a word such as "unknown" has
         return bool(2 * counts[trial][passed].sum() > counts[trial].sum())
+
+    def _sparse_kind(self) -> Kind:
+        found = filter(None, map(lists.SPARSE.fullmatch, self._cells.values))
+        size = max(float(each[1] or "inf") for each in found)
+        if size > lists.MAX_MEMBERS or size * len(self._cells.codes) > lists.MAX_SET_VALUES:
+            raise LeftOut("its sparse vectors state no size, or are too long to keep in full")
+        return "vector"
+
+    def _are_joined_codes(self) -> bool:
+        """Whether cells such as 412,118,905 are lists, and no numbers with their digits grouped."""
+        values = self._cells.values
+        if not all(map(_JOINED.fullmatch, values)):
+            return False
+        sample = values[:: max(len(values) // _TRIAL, 1)]
+        groups = [re.findall(r"\d+", value) for value in sample]
+        fewest, most = min(map(len, groups)), max(map(len, groups))
+        readings = [parse_numbers(sample, mark) for mark in ".,"]
+        no_numbers = np.isnan(readings).all(0).mean() >= 0.1
+        threes = all(len(code) == 3 for each in groups for code in each)
+        where = f"{self._table.name}, column {quoted(self._name)}: {quoted(max(sample, key=len))}"
+        # Numbers that differ a millionfold do not all begin with three digits.
+        if (no_numbers and most > fewest) or (threes and most > fewest + 1 and len(sample) > 9):
+            self._reading.warn(
+                f"{where} was read as a set of codes. If it is one number, save it with digits "
+                f"alone. If it is one code, add {flag('categories', self._heading.name)}."
+            )
+            return True
+        if not no_numbers and (most > 4 or (threes and most > 2)):
+            self._reading.warn(
+                f"{where} was read as one number. If it is a list, put it in square brackets."
+            )
+        return False
 
     def _list_kind(self) -> Kind:
         items = self._lists()
@@ -163,7 +201,8 @@ class ColumnReader:
         if len(symbols := currencies(values)) > 1:
             raise FewhopError(
                 f"{self._table.name}: column {quoted(self._name)} has amounts in "
-                f"{' and '.join(sorted(symbols))}. Convert them, or add --ignore {self._name}."
+                f"{' and '.join(sorted(symbols))}. Convert them, or add "
+                f"{flag('ignore', self._heading.name)}."
             )
         marks = [stated] if stated and self._table.separator else [".", ","]
         if self._table.separator != ";" and not any("," in value for value in values):
@@ -178,7 +217,12 @@ class ColumnReader:
         return self._scalars(Column(name=self._name), readings[mark], "numbers")
 
     def _dates(self) -> Encoded:
+        if self._year_comes_first():
+            days = np.array([parse_date(value, None, True) for value in self._cells.values], float)
+            column = Column(name=self._name, kind="date", year_first=True)
+            return self._scalars(column, days, "dates")
         stated, usual = self._reading.options.dates, self._known and self._known.first.day_first
+        stated = None if stated == "ymd" else stated  # which was meant for another column
         orders = [stated == "dmy"] if stated else [True, False]
         readings = {
             first: np.array([parse_date(value, first) for value in self._cells.values], float)
@@ -193,6 +237,29 @@ class ColumnReader:
         alike = not stated and np.array_equal(readings[True], readings[False], equal_nan=True)
         column = Column(name=self._name, kind="date", day_first=None if alike else day_first)
         return self._scalars(column, readings[day_first], "dates")
+
+    def _year_comes_first(self) -> bool:
+        """Of dates such as 24/01/31. Raises FewhopError if nothing shows whether it does."""
+        values, stated, known = self._cells.values, self._reading.options.dates, self._known
+        short = list(filter(None, map(SHORT_DATE.match, values)))
+        if not short or stated:
+            return bool(short) and stated == "ymd"
+        if known and (known.first.year_first or known.first.day_first is not None):
+            return known.first.year_first
+        *others, by_year = ([parse_date(v, *way) for v in values] for way in _DATE_ORDERS)
+        if None in by_year or any(re.match(r"\d\d?[-/.]\s?\d\d?[-/.]\s?\d{4}", v) for v in values):
+            return False
+        if not (others := [days for days in others if None not in days]) or by_year in others:
+            return not others
+        remedy = "Say which comes first, with --dates ymd, --dates dmy or --dates mdy."
+        if len({each[1] for each in short}) <= len({each[2] for each in short}):
+            raise self._refusal(short[0].string, f"whose year may be first or last. {remedy}")
+        self._reading.warn(
+            f"{self._table.name}, column {quoted(self._name)}: the last number of "
+            f"{quoted(short[0].string)} varies less than the first, and was taken for the year. "
+            "If the year comes first, add --dates ymd."
+        )
+        return False
 
     def _best(self, readings: dict[Any, Array]) -> tuple[Any, str | None]:
         """The reading that fits most cells, and a value in doubt if another fits as many."""
@@ -218,7 +285,7 @@ class ColumnReader:
                 return lists.separated_numbers(value) or lists.bracketed(
                     f"[{value.replace(';', ',')}]"
                 )
-            return lists.separated_numbers(value)
+            return [int(value)] if value.isdecimal() else lists.separated_numbers(value)
 
         found = list(map(items, self._cells.values))
         self._check_all(np.array([each is not None for each in found], bool), "lists")
@@ -257,14 +324,15 @@ class ColumnReader:
             return f"but the graph has it as {what}.\n{self._remedy}"
         return (
             f"but its other {self._cells.counts[fitting].sum():,} values are {what}.\n"
-            f"{self._remedy} If its values are codes, add --categories {self._heading.name}."
+            f"{self._remedy} If its values are codes, add "
+            f"{flag('categories', self._heading.name)}."
         )
 
     @property
     def _remedy(self) -> str:
         return (
             "Correct the cell, name it with --missing, or leave the column out with "
-            f"--ignore {self._heading.name}."
+            f"{flag('ignore', self._heading.name)}."
         )
 
     def _refusal(self, value: str, problem: str) -> FewhopError:

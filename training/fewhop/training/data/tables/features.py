@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, flag, quoted
 from fewhop.core.graph.schema import MAX_TEXT_LENGTH, Field
 from fewhop.training.data.tables.columns import ColumnReader, Encoded, LeftOut
 from fewhop.training.data.tables.missing import without_gaps
@@ -30,7 +30,8 @@ def read_features(nodes: Nodes, reading: Reading) -> Iterator[Encoded]:
         except LeftOut as reason:
             nodes.take(position, "left out", reading, str(reason))
             if heading.written and heading.declared not in ("index", "ignore"):
-                keep = f" To keep it, add --categories {heading.name}." * ("like" in str(reason))
+                keep = f" To keep it, add {flag('categories', heading.name)}."
+                keep *= "like" in str(reason)
                 reading.warn(
                     f"{table.name}: left out {quoted(heading.name)}, since {reason}.{keep}"
                 )
@@ -50,10 +51,11 @@ def _check_not_labels(table: Table, position: int, encoded: Encoded, reading: Re
     alike = {value.lower().removesuffix(".0") for value in values} <= classes
     if alike and all(role.role != "label" for role in reading.roles):
         name = table.headings[position].name
+        advice = flag("label", name)
         doubt = f"{table.name}: the new column {quoted(name)} holds the graph's classes."
         if encoded.columns[0].kind == "category":
-            raise FewhopError(f"{doubt} Add --label {name}, or for a feature --categories {name}.")
-        reading.warn(f"{doubt} It is taken as a feature. If it is the label, add --label {name}.")
+            raise FewhopError(f"{doubt} Add {advice}, or for a feature {flag('categories', name)}.")
+        reading.warn(f"{doubt} It is taken as a feature. If it is the label, add {advice}.")
 
 
 def described(encoded: Encoded) -> str:

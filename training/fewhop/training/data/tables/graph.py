@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, flag, quoted
 from fewhop.core.graph.ids import hash_ids
-from fewhop.core.graph.layers import LABEL
+from fewhop.core.graph.layers import LABEL, State
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
@@ -78,6 +78,8 @@ def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snap
     snapshot = replace(snapshot, regression=regression)
     if links:
         _warn_of_edges(links.table.name, pairs, reading)
+        if reading.periods is not None and not reading.live:
+            _warn_of_timeless_edges(reading.periods, reading)
     for exported in (each.table.exported for each in tables[:1]):
         if exported and exported.feature_schema.fields.keys() == schema.fields.keys():
             # The edges may come from elsewhere, and their own table says which columns they have.
@@ -156,7 +158,8 @@ def _warn_of_leaks(schema: Schema, values: Array, labels: Array, reading: Readin
         if not (column.group or reading.live) and gives_away(values[:, position], labels, ordered):
             reading.warn(
                 f"The column {quoted(column.name)} gives the label away. If a new node will not "
-                f"have it, the scores will mislead: leave it out with --ignore {column.name}."
+                f"have it, the scores will mislead: leave it out with "
+                f"{flag('ignore', column.name)}."
             )
 
 
@@ -164,3 +167,14 @@ def _warn_of_edges(name: str, pairs: Array, reading: Reading) -> None:
     if loops := int((pairs[0] == pairs[1]).sum()):
         reading.warn(f"{name}: left out {counted(loops, 'edge')} from a node to itself.")
     reading.edge_rows = pairs.shape[1] - loops
+
+
+def _warn_of_timeless_edges(periods: Array, reading: Reading) -> None:
+    untimed = int((periods == State.UNLABELLED).sum())
+    reading.warn(
+        "The split is by time, but the edges have no times. Each node is scored with edges that it "
+        "gained later, so the scores overstate what a new node will get. To train and score on the "
+        "graph as it was at each moment, give the edges' times with --graph."
+        + f" Training sees the {counted(untimed, 'node')} with no time."
+        * bool(untimed)
+    )

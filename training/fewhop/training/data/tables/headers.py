@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fewhop.core.errors import quoted
+from fewhop.training.data.tables.files.stacking import stack
 from fewhop.training.data.tables.reading import Options, Reading, counted
 from fewhop.training.data.tables.table import Heading, Table, key
 
@@ -44,7 +45,22 @@ def is_node_header(options: Options, row: list[str]) -> bool:
 
 
 def settle(table: Table, known: bool, ids: int, others: Sequence[Table], reading: Reading) -> None:
-    """A first row that is not `known` as a header is data if its first `ids` cells are node ids."""
+    """A first row that is not `known` as a header is data if its first `ids` cells are node ids.
+
+    A table that was saved in parts is whole after this.
+    """
+    _settle(table, known, ids, others, reading)
+    names = {key(heading.written) for heading in table.headings if table.named} - {""}
+    for part in table.later_parts:
+        row = part.first_row or []
+        shared = names.intersection(map(key, row))
+        again = shared and (shared == names or not all(map(str.isdecimal, shared)))
+        _settle(part, bool(again), ids, [*others, table], reading)
+    if table.whole and not table.parts:
+        stack(table, reading)
+
+
+def _settle(table: Table, known: bool, ids: int, others: Sequence[Table], reading: Reading) -> None:
     if (row := table.first_row) is None:
         return
     shaped = _shaped_as_data(table, row)
@@ -106,7 +122,8 @@ def _occurs(
 ) -> bool:
     if reading.live and any(reading.live.row(cell) is not None for cell in row[:ids]):
         return True
-    for other in (*others, table) if ids == 2 else others:
+    tables = (*others, table) if ids == 2 else others
+    for other in (part for each in tables for part in (each, *each.later_parts)):
         first = other.first_row or []
         places = " OR ".join(f"c{at} IN ?" for at in range(min(len(other.headings), 2)))
         wanted = [row[:ids]] * min(len(other.headings), 2)

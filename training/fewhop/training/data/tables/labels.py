@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, flag, listed, quoted
 from fewhop.core.graph.draft import MAX_CLASSES
 from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH
 from fewhop.core.graph.snapshot import Label, number_codes
@@ -18,7 +18,7 @@ from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
 from fewhop.training.data.tables.numbers import parse_number
 from fewhop.training.data.tables.reading import Reading
 from fewhop.training.data.tables.table import SPACES, Cells, Table
-from fewhop.training.data.task import MANY_VALUES, combinations
+from fewhop.training.data.task import MANY_VALUES, combinations, without_unknown
 
 _WHOLE = re.compile(r"(-?\d+)(?:[.,]0+)?")
 _REGRESSION = "To predict a number, add --kind regression."
@@ -38,8 +38,9 @@ def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[l
         )
     else:
         cells = _respelt(text_without_gaps(table, positions[0], cells, reading), reading)
-        found = _from_masks(cells.values, reading) or _split(cells.values, where, reading)
-        labels = found or cells.values
+        if (flags := _as_flags(cells.values)) is not None:
+            return _combined(cells.spread(flags), list(map(str, range(flags.shape[1]))), reading)
+        labels = _split(cells.values, where, reading) or cells.values
         _check(labels, cells, where, reading)
     for label in labels:
         for name in (label,) if isinstance(label, str) else label:
@@ -71,18 +72,16 @@ def _respelt(cells: Cells, reading: Reading) -> Cells:
     return cells
 
 
-def _from_masks(values: list[str], reading: Reading) -> list[Label] | None:
-    """Lists such as [0, 1, 0], in which place i says whether the node has the class i."""
+def _as_flags(values: list[str]) -> Array | None:
+    """Lists such as [0, 1, null], in which place i says whether the node has the class i."""
     masks = [lists.bracketed(value) or [] for value in values]
     lengths = set(map(len, masks))
     if len(lengths) != 1 or max(lengths) < (2 if len(masks) > 1 else 3):
         return None
-    if not all(set(mask) <= {0, 1} for mask in masks):
+    if not all(set(mask) <= {0, 1, -1, None} for mask in masks):
         return None
-    found = [tuple(sorted(map(str, np.flatnonzero(mask)))) for mask in masks]
-    if set(map(len, found)) != {1} or (reading.live and reading.live.snapshot.multilabel):
-        return [*found]
-    return [name for (name,) in found]
+    flags = np.array(masks, np.float32)
+    return np.where(flags < 0, np.nan, flags)
 
 
 def _split(values: list[str], where: str, reading: Reading) -> list[Label] | None:
@@ -144,7 +143,8 @@ def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) 
     if reading.options.missing is None and len(names) > 2:
         for name in sorted(names & {"-1", "None", "-"}):
             reading.warn(
-                f"{where}: {quoted(name)} is a class. If it means no label, add --missing={name}."
+                f"{where}: {quoted(name)} is a class. If it means no label, add "
+                f"{flag('missing', name)}."
             )
 
 
@@ -153,7 +153,6 @@ def _loosely(name: str) -> str:
 
 
 def _from_flags(table: Table, positions: list[int], reading: Reading) -> tuple[list[Label], Array]:
-    """A node is labelled where any of the columns has a value."""
     words, flags = BOOLEANS | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}, []
     for position in positions:
         cells = without_gaps(table.cells(position), reading)
@@ -161,5 +160,10 @@ def _from_flags(table: Table, positions: list[int], reading: Reading) -> tuple[l
             if value.lower() not in words:
                 raise table.refusal(position, value, "but with several labels each must be 0 or 1.")
         flags.append(cells.spread(np.array([words[v.lower()] for v in cells.values], float)))
-    matrix, names = np.stack(flags, 1), [table.headings[at].name for at in positions]
-    return combinations(matrix, names, several=bool((matrix.sum(1) == 0).any()))
+    return _combined(np.stack(flags, 1), [table.headings[at].name for at in positions], reading)
+
+
+def _combined(flags: Array, names: list[str], reading: Reading) -> tuple[list[Label], Array]:
+    flags = without_unknown(flags, names, reading.warn)
+    several = (flags.sum(1) == 0).any() or (reading.live and reading.live.snapshot.multilabel)
+    return combinations(flags, names, several=bool(several))

@@ -13,6 +13,8 @@ from fewhop.core.jit import Array
 
 MAX_MEMBERS = 16_384
 MAX_SET_VALUES = 1 << 28
+SPARSE = re.compile(r"\((\d{0,18}), ?(\[[\d, ]*\]), ?(\[[^\]]*\])\)")
+"""A vector as Spark writes it: its size, the positions that are not 0, and their values."""
 _BRACKETS = re.compile(r"\[(.*)\]|\{([^:]*)\}|c\((.*)\)|\(([^,]*,.*)\)", re.DOTALL)
 _ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""")
 _GAPS = {"nan", "NaN", "NA", "None", "NULL", "null"}
@@ -23,6 +25,8 @@ def bracketed(text: str) -> list[Any] | None:
     """The items of a list in brackets: numbers, text, and None for a gap."""
     if text in ("set()", "character(0)"):
         return []
+    if match := SPARSE.fullmatch(text):
+        return _dense(int(match[1] or 0), bracketed(match[2]) or [], bracketed(match[3]) or [])
     if not (match := _BRACKETS.fullmatch(text)):
         return None
     with suppress(orjson.JSONDecodeError):
@@ -75,6 +79,12 @@ def encode_sets(
     for row, members in zip(values, sets, strict=True):
         row[[positions[member] for member in members if member in positions]] = 1
     return [Column.part(name, "set", member) for member in kept], values, len(totals) - len(kept)
+
+
+def _dense(size: int, positions: list[Any], values: list[Any]) -> list[Any] | None:
+    given = dict(zip(positions, values, strict=False))
+    fits = len(positions) == len(values) == len(given) and all(at in range(size) for at in given)
+    return [given.get(at, 0.0) for at in range(size)] if fits and 0 < size <= MAX_MEMBERS else None
 
 
 def _numbers(parts: list[str]) -> list[Any] | None:

@@ -61,6 +61,8 @@ def mapped_features(source: Any, reading: Reading) -> tuple[list[str], Encoded] 
     """The ids and their features, if `source` is such a JSON file."""
     if not is_path(source) or ".json" not in map(str.lower, Path(source).suffixes):
         return None
+    if not Path(source).expanduser().is_file():  # parts, which are tables
+        return None
     try:
         with translated(str(source)):
             pairs = json.loads(

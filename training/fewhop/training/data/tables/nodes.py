@@ -41,8 +41,7 @@ class Nodes:
         for n, name in table.rows(f"n, {self.id}", "ORDER BY n DESC LIMIT 1"):
             if not (table.separator and _TOTAL.fullmatch(key(name))):
                 continue
-            has_gap = not all(table.rows("*", "WHERE n = ?", [n])[0][1:])  # a total has no label
-            if has_gap and not _known(table, [name], edges, reading):
+            if not _known(table, [name], edges, reading):
                 table.delete("n = ?", [n])
                 reading.warn(f"{table.place(n)}: left out {quoted(name)} as a row of totals.")
 
@@ -58,9 +57,10 @@ class Nodes:
         clashes = f"GROUP BY {self.id} HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
         for node_id, first, last in table.rows(f"{self.id}, min(n), max(n)", clashes):
             raise FewhopError(
-                f"{table.place(last)}: the id {quoted(node_id)} has other values in row "
-                f"{table.row_number(first):,}. Keep one row for each node, with any several labels "
-                "in one cell. If this is not the column of ids, name that with --id."
+                f"{table.place(last)}: the id {quoted(node_id)} has other values in "
+                f"{table.place(first).removeprefix(f'{table.name}, ')}. Keep one row for each "
+                "node, with any several labels in one cell. If this is not the column of ids, name "
+                "that with --id."
             )
         reading.warn(f"{table.name}: left out {counted(count, 'repeated row')}.")
 
@@ -84,15 +84,32 @@ def _id_column(table: Table, edges: Edges | None, reading: Reading, first: bool)
         )
     candidates = named or [at for at in range(min(len(keys), _CANDIDATES)) if at not in taken]
     shares = {at: _share_known(table, at, edges, reading) for at in candidates}
-    # A row number matches small ids by accident, so it gives way to any column that does as well.
-    index = table.declaring("index")
+    index = [at for at in table.declaring("index") if at in candidates]
     best = [at for at in candidates if shares[at] >= 0.9 * max(shares.values())]
-    best = [at for at in best if at not in index] or best
-    best = [at for at in best if re.search("id$|name$", keys[at])] or best
+    called = [at for at in best if at not in index and re.search("id$|name$", keys[at])]
+    if not called and any(shares[at] for at in index):
+        best = _against_index(table, index[0], best, edges)
+    else:
+        best = called or [at for at in best if at not in index] or best
     best = [at for at in best if keys[at] != "sharedname"] or best  # Cytoscape's copy of the name
     if not best or (len(best) > 1 and max(shares.values()) > 0):
         raise FewhopError(f"{table.columns()}. Name the one that holds the node ids with --id.")
     return best[0]
+
+
+def _against_index(table: Table, index: int, best: list[int], edges: Edges | None) -> list[int]:
+    """A row number matches small ids by accident, and so does a rank. Ids cover the edges best."""
+    others = [at for at in best if at != index]
+    if any(not table.rows("1", f"WHERE c{at} IS DISTINCT FROM c{index} LIMIT 1") for at in others):
+        return others
+    if not (others and edges):
+        return best
+    ends = f"IN (SELECT id FROM ({edges.ids}))"
+    covered = {
+        at: table.rows(f"count(DISTINCT c{at})", f"WHERE c{at} {ends}")[0][0]
+        for at in (index, *others)
+    }
+    return [at for at, count in covered.items() if count == max(covered.values())]
 
 
 def _share_known(table: Table, position: int, edges: Edges | None, reading: Reading) -> float:

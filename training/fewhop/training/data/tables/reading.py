@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, fi
 
 from fewhop.core.errors import FewhopError, explained
 from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
 from fewhop.training.data.task import Kind
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
@@ -31,7 +32,7 @@ class Options(BaseModel):
     missing: Names | None = None
     label_separator: str | None = None
     decimal: Literal[".", ","] | None = None
-    dates: Literal["dmy", "mdy"] | None = None
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
     encoding: str | None = None
     split_seed: int = 0
 
@@ -72,6 +73,8 @@ class Reading:
     roles: list[Role] = field(default_factory=list)
     edge_rows: int | None = None
     """With repeats and both directions."""
+    periods: Array | None = None
+    """Under a split by time, the State of each node's time, whether or not it has a label."""
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

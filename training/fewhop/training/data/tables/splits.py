@@ -1,5 +1,7 @@
 """Which split each label belongs to: as a column says, or by time."""
 
+import re
+
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
@@ -17,6 +19,7 @@ MASK_NAMES = {
     State.VALID: ("val_mask", "valid_mask"),
     State.TEST: ("test_mask",),
 }
+LIKE_A_MASK = re.compile(r"(?:is|in)?(?:train|training)(?:idx|index|set)?|(?:val|valid|test)mask")
 WORDS = {
     **dict.fromkeys(("train", "training"), State.TRAIN),
     **dict.fromkeys(("valid", "val", "validation", "validate", "dev"), State.VALID),
@@ -33,16 +36,20 @@ def names_splits(table: Table, position: int) -> bool:
     )
 
 
-def from_column(table: Table, position: int, labelled: Array, reading: Reading) -> Array:
-    """Each row's State. Dates or numbers put the earliest 60% of the labels in training."""
+def from_words(table: Table, position: int, reading: Reading) -> Array | None:
+    """Each row's State, if the column names it."""
     cells = without_gaps(table.cells(position), reading)
-    if not cells.values or not WORDS.keys().isdisjoint(map(key, cells.values)):
-        for value in cells.values:
-            if key(value) not in WORDS:
-                raise table.refusal(position, value, "but a split is train, valid or test.")
-        states = np.array([WORDS[key(value)] for value in cells.values], np.int32)
-        return cells.spread(states, State.UNLABELLED)
+    if cells.values and WORDS.keys().isdisjoint(map(key, cells.values)):
+        return None
+    for value in cells.values:
+        if key(value) not in WORDS:
+            raise table.refusal(position, value, "but a split is train, valid or test.")
+    states = np.array([WORDS[key(value)] for value in cells.values], np.int32)
+    return cells.spread(states, State.UNLABELLED)
 
+
+def from_times(table: Table, position: int, labelled: Array, reading: Reading) -> Array:
+    """Each row's State. The earliest 60% of the labels train, and a period ends with its last."""
     times = _times(table, position, reading)
     ordered = np.sort(times[labelled & ~np.isnan(times)])
     if len(distinct := np.unique(ordered)) < 3:
@@ -54,7 +61,7 @@ def from_column(table: Table, position: int, labelled: Array, reading: Reading) 
     first, second = np.searchsorted(distinct, ordered[[int(e * len(ordered)) for e in SHARES]])
     first = min(max(first, 1), len(distinct) - 2)
     second = min(max(second, first + 1), len(distinct) - 1)
-    steps = np.searchsorted(distinct[[first, second]], times, side="right")
+    steps = np.searchsorted(distinct[[first - 1, second - 1]], times)
     return np.where(np.isnan(times), State.UNLABELLED, State.TRAIN + steps)
 
 

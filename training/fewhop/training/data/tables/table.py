@@ -23,6 +23,8 @@ _TYPED = re.compile(  # Neo4j's and Neptune's headers
     r"|string|char|date|(?:local)?(?:date)?time|duration|point)(\(.*\))?(\[\])?(?:\{.*\})?",
     re.IGNORECASE,
 )
+PART_ROWS = 1 << 40
+"""How far apart the `n` of two parts of a table start."""
 _NEPTUNE = {"~id": "id", "~from": "start_id", "~to": "end_id"}
 
 
@@ -115,6 +117,12 @@ class Table:
     exported: Exported | None = None
     row_number: Callable[[int], int] = (1).__add__
     sql: str = field(default_factory=lambda: f"t{uuid.uuid4().hex}")
+    partition: dict[str, str] = field(default_factory=dict)
+    later_parts: list["Table"] = field(default_factory=list)
+    """Until its header is settled, a table that was saved in parts holds only the first."""
+    whole: str = ""
+    """What it is named from then on."""
+    parts: list["Table"] = field(default_factory=list)
 
     def fill(self, cells: Sequence[str], source: str, parameters: Any = None) -> None:
         """Load the SQL expressions `cells` from `source`. Empty rows are left out."""
@@ -150,6 +158,8 @@ class Table:
         return decimal_marks(filter(None, set().union(*self.rows(columns, "LIMIT 500"))))
 
     def place(self, n: int) -> str:
+        if self.parts:
+            return self.parts[n // PART_ROWS].place(n % PART_ROWS)
         return f"{self.name}, row {self.row_number(n):,}"
 
     def refusal(self, position: int, value: str, problem: str) -> FewhopError:

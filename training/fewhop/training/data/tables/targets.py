@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, flag, quoted
 from fewhop.core.graph.layers import State
 from fewhop.core.graph.snapshot import NO_LABEL, Label
 from fewhop.core.jit import Array
@@ -31,10 +31,10 @@ def locate(name: str, tables: Sequence[Placed]) -> tuple[Placed, int] | None:
     return next(((each, at) for each, at in found if at is not None), None)
 
 
-def require(name: str, flag: str, tables: Sequence[Placed]) -> tuple[Placed, int]:
+def require(name: str, option: str, tables: Sequence[Placed]) -> tuple[Placed, int]:
     if found := locate(name, tables):
         return found
-    raise no_column(name, flag, (each.nodes.table for each in tables))
+    raise no_column(name, option, (each.nodes.table for each in tables))
 
 
 def is_regression(tables: Sequence[Placed], reading: Reading) -> bool:
@@ -116,7 +116,11 @@ def _stated_splits(tables: Sequence[Placed], labelled: Array, reading: Reading) 
         home, position = found
         home.nodes.take(position, "split", reading)
         table = home.nodes.table
-        states[home.rows] = splits.from_column(table, position, labelled[home.rows], reading)
+        if (named := splits.from_words(table, position, reading)) is not None:
+            states[home.rows] = named
+        else:
+            states[home.rows] = splits.from_times(table, position, labelled[home.rows], reading)
+            reading.periods = states
         return states
     for home in tables:
         table = home.nodes.table
@@ -131,6 +135,13 @@ def _stated_splits(tables: Sequence[Placed], labelled: Array, reading: Reading) 
                 home.nodes.take(position, "split", reading)
             states[home.rows] = splits.from_masks(table, masks, reading)
             return states
+    for home in tables:
+        names = (home.nodes.table.headings[at].name for at in home.nodes.unread)
+        for name in [name for name in names if splits.LIKE_A_MASK.fullmatch(key(name))][:1]:
+            reading.warn(
+                f"{home.nodes.table.name}: {quoted(name)} is taken as a feature. For a split, name "
+                "such columns train_mask, val_mask and test_mask."
+            )
     return None
 
 
@@ -148,6 +159,7 @@ def _split_column(tables: Sequence[Placed], reading: Reading) -> tuple[Placed, i
             if key(name) == "split":
                 reading.warn(
                     f"{table.name}: {quoted(name)} does not hold train, valid and test, so it is "
-                    f"taken as a feature. To split by it in ascending order, add --split {name}."
+                    f"taken as a feature. To split by it in ascending order, add "
+                    f"{flag('split', name)}."
                 )
     return None

@@ -17,7 +17,8 @@ from fewhop.training.data.tables.table import SPACES
 
 _SAMPLE_ROWS, _TITLE_ROWS = 200, 30
 _SEPARATORS = "\t;|,"  # a comma is the likeliest inside a cell, so it loses a tie
-_COMMENT = re.compile(r"(?:[#%]+|//)(?:\s|$)|%%")
+_COMMENT = re.compile(r"(?:[#%]+|//)(?:\s|$|[-=*_~]{3})|%%")
+_REMARK = re.compile(r"[#%][^\t;|,]*")  # which is a comment if another follows
 _NETWORKX = re.compile(r"(?m)^(\S+ \S+) \{.*\}$")
 _RULE = re.compile(r"(?=.*--)[-+=|:,;\t ]+")
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)|\d+ rows? in set.*")
@@ -42,19 +43,22 @@ def records(file: TextIO, separator: str) -> Iterator[tuple[int, list[str]]]:
         before = reader.line_num
 
 
-def sniff(sample: str, is_header: IsHeader) -> Dialect | None:
+def sniff(sample: str, is_header: IsHeader, separator: str | None = None) -> Dialect | None:
     """None if there are no rows. `is_header` knows a header by its names."""
     lines = sample.split("\n")
     stated = re.fullmatch(r'"?sep=(.)"?', lines[0])  # a line that Excel reads
     top = int(bool(stated))
     comment = None
-    while top < len(lines) and (not lines[top].strip() or _COMMENT.match(lines[top])):
-        comment = lines[top].lstrip("#%/ ") or comment
-        top += 1
+    for at, line in enumerate(lines[top:], top):
+        if _COMMENT.match(line) or (at == top and not line.strip()):
+            top = at + 1
+            comment = line.lstrip("#%/ ") if re.search(r"[^\W_]", line) else comment
+        elif not _REMARK.fullmatch(line):
+            break
     body = "\n".join(lines[top:])
     if not body.strip():
         return None
-    separator = stated[1] if stated else _separator(body)
+    separator = stated[1] if stated else separator or _separator(body)
     rows = _rows(single_spaced(body) if separator == " " else body, separator)
     if not rows:
         return None
@@ -93,7 +97,7 @@ def without_comments(text: str, dialect: Dialect) -> str:
         cells = next(csv.reader([match[0][1:]], delimiter=dialect.separator))
         return match[0] if len(cells) == len(dialect.rows[0]) else "\n"
 
-    return re.sub(r"\n[#%]+(?: .*)?(?=\n|\Z)", kept, text)
+    return re.sub(r"\n[#%]+(?: .*|[-=*_~]{3}.*)?(?=\n|\Z)", kept, text)
 
 
 def single_spaced(text: str) -> str:

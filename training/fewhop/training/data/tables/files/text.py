@@ -60,13 +60,16 @@ def read_text(path: Path, reading: Reading) -> str:
 def load_delimited(
     table: Table, text: str, copy: Path, is_header: IsHeader, reading: Reading
 ) -> None:
-    """Fill `table` from `text`, by way of the scratch file `copy`. Its first row stays in it."""
+    """Fill `table` from `text`, by way of the scratch file `copy`. Its first row stays in it.
+
+    The separator is found out, unless the table has one.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     text = without_ornaments(text)
     sample = text if len(text) <= _SAMPLE else text[: text.find("\n", _SAMPLE) + 1 or None]
     if len(sample) > _SAMPLE + MAX_LINE_BYTES:
         raise FewhopError(f"{table.name} has a line of over {MAX_LINE_BYTES >> 20} MiB.")
-    if not (dialect := sniff(sample, is_header)):
+    if not (dialect := sniff(sample, is_header, table.separator)):
         raise FewhopError(f"{table.name} has no rows.")
     if dialect.titles:
         reading.warn(

@@ -1,0 +1,3 @@
+from fewhop.training.data.datasets.summary import Summary, summarise
+
+__all__ = ["Summary", "summarise"]
