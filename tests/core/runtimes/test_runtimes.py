@@ -66,8 +66,8 @@ def test_requests_in_a_batch_score_as_they_do_alone(folder, scorer, requests, li
     view = first_view(folder.path)
     asked = [(view, PredictRequest(nodes=nodes)) for nodes in requests]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batch, "MAX_BYTES", 5_000 if little_room else batch.MAX_BYTES)
-        for name in scorer.models.keys() - {"teacher"}:
+        patch.setitem(batch.MAX_BYTES, "cpu", 5_000 if little_room else batch.MAX_BYTES["cuda"])
+        for name in scorer.models:
             replies = scorer.predict_together(asked, name)
             for (_, request), reply in zip(asked, replies, strict=True):
                 if "unknown" in request.nodes:

@@ -1,6 +1,6 @@
-"""Scores the nodes of several requests in few calls of the network, as a GPU needs."""
+"""Scores the nodes of one or more requests in few calls of the encoder and the network."""
 
-from time import perf_counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,38 +9,52 @@ from fewhop.core.graph.view import View
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
 
-MAX_BYTES = 32 << 20
-_PART = 32
+MAX_BYTES = {"cpu": 128 << 10, "cuda": 32 << 20}
+"""The inputs that one call of the network is worth gathering, on each device."""
 
 
 class Batch:
-    """Stands in for a model with a bounded encoder. Its scores are filled in by `finish`."""
+    """Nodes that follow each other on one view are encoded together. Only that view is held."""
 
-    def __init__(self, model: Model, classes: int) -> None:
-        self.seconds = 0.0
-        """In the network."""
-        self._model, self._classes, self._bytes = model, classes, 0
+    def __init__(self, model: Model, clock: Callable[[], float]) -> None:
+        self.network_seconds = 0.0
+        self._model, self._clock = model, clock
+        self._room = MAX_BYTES[model.runtime.device] if model.encoder.bounded else 0
+        self._view: View | None = None
+        self._places: dict[int, int] = {}
+        self._encoded = self._bytes = 0
         self._runs: list[Inputs] = []
-        self._places: list[Array] = []
+        self._scores: list[Array] = []
 
-    def score(self, view: View, rows: Array) -> tuple[Array, float]:
-        scores, before = np.empty((len(rows), self._classes), np.float32), self.seconds
-        for start in range(0, len(rows), _PART):
-            part = slice(start, start + _PART)
-            runs = list(self._model.encoder.encode(view, rows[part], self._model.scaling))
-            self._runs += runs
-            self._places.append(scores[part])
-            self._bytes += sum(array.nbytes for run in runs for array in run.values())
-            if self._bytes >= MAX_BYTES:
-                self.finish()
-        return scores, self.seconds - before
+    def add(self, view: View, row: int) -> int:
+        """Returns the node's place in what `finish` gives."""
+        if view is not self._view:
+            self._encode()
+            self._view = view
+        return self._places.setdefault(row, self._encoded + len(self._places))
 
-    def finish(self) -> None:
-        if not self._runs:
+    def finish(self) -> Array:
+        """The scores, as [places, classes]."""
+        self._encode()
+        self._run()
+        return self._scores[0] if len(self._scores) == 1 else np.concatenate(self._scores or [[]])
+
+    def _encode(self) -> None:
+        if self._view is None:
             return
-        start, done = perf_counter(), 0
-        scores = self._model.runtime.run(self._model.encoder.joined(self._runs))
-        for place in self._places:
-            place[:], done = scores[done : done + len(place)], done + len(place)
-        self._runs, self._places, self._bytes = [], [], 0
-        self.seconds += perf_counter() - start
+        model, rows = self._model, np.array([*self._places], np.int32)
+        for run in model.encoder.encode(self._view, rows, model.scaling):
+            self._runs.append(run)
+            for array in run.values():
+                self._bytes += array.nbytes
+            if self._bytes >= self._room:
+                self._run()
+        self._view, self._places, self._encoded = None, {}, self._encoded + len(rows)
+
+    def _run(self) -> None:
+        if runs := self._runs:
+            model, start = self._model, self._clock()
+            inputs = runs[0] if len(runs) == 1 else model.encoder.joined(runs)
+            self._scores.append(model.runtime.run(inputs))
+            self._runs, self._bytes = [], 0
+            self.network_seconds += self._clock() - start

@@ -1,7 +1,7 @@
 """A release's models, loaded, and how a request on a view becomes a reply."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from time import perf_counter
 
@@ -17,7 +17,14 @@ from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.explain import explain
 from fewhop.core.inference.feature_filter import FeatureFilter
-from fewhop.core.inference.messages import InlineNode, PredictRequest, Reply, Timing
+from fewhop.core.inference.messages import (
+    AnyPrediction,
+    Explanation,
+    InlineNode,
+    PredictRequest,
+    Reply,
+    Timing,
+)
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import NODES, TEACHER, Release
@@ -73,46 +80,54 @@ class Scorer:
                 "unknown_model",
             )
 
-    def predict(self, view: View, request: PredictRequest, name: str | None = None) -> Reply:
+    def predict(
+        self,
+        view: View,
+        request: PredictRequest,
+        name: str | None = None,
+        clock: Callable[[], float] = perf_counter,
+    ) -> Reply:
         """With one model. For the request's `fallback`, see `Cascade`."""
-        start, name = perf_counter(), self.resolve(name)
-        answer = _Answer(self.models[name], self.schema, view, request)
-        return self._reply(name, answer, start)
+        (reply,) = self.predict_together([(view, request)], self.resolve(name), clock)
+        if isinstance(reply, FewhopError):
+            raise reply
+        return reply
 
     def predict_together(
-        self, asked: Sequence[tuple[View, PredictRequest]], name: str
+        self,
+        asked: Sequence[tuple[View, PredictRequest]],
+        name: str,
+        clock: Callable[[], float] = perf_counter,
     ) -> list[Reply | FewhopError]:
-        """As one batch, whose time in the network and in all is each reply's."""
-        start, batch = perf_counter(), Batch(self.models[name], self.manifest.outputs)
-        answers: list[_Answer | FewhopError] = []
+        """As one batch, whose timings are each reply's. A request that is refused spoils none."""
+        start, model = clock(), self.models[name]
+        batch = Batch(model, clock)
+        questions: list[_Question | FewhopError] = []
         for view, request in asked:
             try:
-                answers.append(_Answer(batch, self.schema, view, request))
+                if request.fallback:
+                    self._check_fallback(request.fallback.model)
+                questions.append(_Question(batch, model, self.schema, view, request))
             except FewhopError as error:
-                answers.append(error)
-        batch.finish()
-        for answer in answers:
-            if isinstance(answer, _Answer):
-                answer.network_seconds = batch.seconds
-        return [a if isinstance(a, FewhopError) else self._reply(name, a, start) for a in answers]
+                questions.append(error)
+        scores, scored = batch.finish(), clock()
+        for question in questions:
+            if isinstance(question, _Question):
+                question.decide(self._decisions[name], scores, name)
+        network, release = batch.network_seconds, self.manifest.release
+        timing = Timing(*map(_milliseconds, (scored - start - network, network, clock() - start)))
+        return [
+            question.reply(name, release, timing) if isinstance(question, _Question) else question
+            for question in questions
+        ]
 
-    def _reply(self, name: str, answer: "_Answer", start: float) -> Reply:
-        decide, top_k = self._decisions[name].prediction, answer.request.top_k
-        predictions = [decide(node_id, scores, top_k, name) for node_id, scores in answer.scores]
-        if answer.request.fallback:  # a wrong name must not wait for the first unsure node
-            self.resolve(answer.request.fallback.model)
-            if self.manifest.regression:
-                raise FewhopError(
-                    "fallback: this release predicts numbers, which have no confidence. Leave it "
-                    "out, and ask another model again where the interval is too wide."
-                )
-        for at, (view, row) in enumerate(answer.to_explain):
-            found = explain(self.models[name], view, row)
-            predictions[at] = replace(predictions[at], explanation=found)
-        seconds = answer.encode_seconds, answer.network_seconds, perf_counter() - start
-        timing = Timing(*map(_milliseconds, seconds))
-        notes = list(answer.unknown), list(answer.feature_filter.warnings)
-        return Reply(name, self.manifest.release, answer.version, predictions, timing, *notes)
+    def _check_fallback(self, name: str) -> None:
+        self.resolve(name)  # a wrong name must not wait for the first unsure node
+        if self.manifest.regression:
+            raise FewhopError(
+                "fallback: this release predicts numbers, which have no confidence. Leave it "
+                "out, and ask another model again where the interval is too wide."
+            )
 
     def warm(self, view: View) -> None:
         """Compile and run every path once."""
@@ -130,47 +145,53 @@ class Scorer:
             self.predict(view, request if model.encoder.bounded else pair, name)
 
 
-class _Answer:
-    """The scores of one request's nodes, in their order."""
+class _Question:
+    """One request in a batch: it adds its nodes, and makes its reply of the batch's scores."""
 
     def __init__(
-        self, model: Model | Batch, schema: Schema, view: View, request: PredictRequest
+        self, batch: Batch, model: Model, schema: Schema, view: View, request: PredictRequest
     ) -> None:
-        self.version, self.request = view.version, request
-        self.to_explain: list[tuple[View, int]] = []
-        self.unknown: dict[str, None] = {}
-        self.feature_filter = FeatureFilter(schema)
-        self.network_seconds = 0.0
-        self._model, self._skip = model, request.skip_unknown
-        start = perf_counter()
+        self._version, self._request = view.version, request
+        self._unknown: dict[str, None] = {}
+        self._filter = FeatureFilter(schema)
+        self._nodes: list[tuple[str | None, int, Explanation | None]] = []
+        """The id, the place in the batch and the explanation of each node that is scored."""
+        self._predictions: list[AnyPrediction] = []
         if request.assume:
             view = patched(view, request.assume, "assume.")
             for index, upsert in enumerate(request.assume.upsert_nodes):
                 self._features(upsert.features, view, f"assume.upsert_nodes[{index}]")  # to warn
 
         # Stored ids are all looked up first, so that an unknown one costs no scoring.
-        places: dict[int, int] = {}
-        found: dict[str, int] = {}
+        rows: dict[str, int] = {}
         for index, node in enumerate(request.nodes):
             if isinstance(node, str):
-                if (row := view.row(node)) is not None:
-                    found[node] = places.setdefault(row, len(places))
-                else:
+                if (row := view.row(node)) is None:
                     self._miss(node, f"nodes[{index}]")
-        rows = list(places)
-        stored = self._score(view, rows) if rows else np.empty(0)
-
-        self.scores: list[tuple[str | None, Array]] = []
+                else:
+                    rows[node] = row
+        places = {node: batch.add(view, row) for node, row in rows.items()}
         for index, node in enumerate(request.nodes):
             if not isinstance(node, str):
-                self.scores.append((node.id, self._inline(view, node, f"nodes[{index}]")))
-            elif node in found:
-                self.scores.append((node, stored[found[node]]))
-                if request.explain:
-                    self.to_explain.append((view, rows[found[node]]))
-        self.encode_seconds = perf_counter() - start - self.network_seconds
+                own, row = self._inline(view, node, f"nodes[{index}]")
+                node_id, place = node.id, batch.add(own, row)
+            elif node in rows:
+                own, row, node_id, place = view, rows[node], node, places[node]
+            else:
+                continue
+            why = explain(model, own, row) if request.explain else None
+            self._nodes.append((node_id, place, why))
 
-    def _inline(self, view: View, node: InlineNode, place: str) -> Array:
+    def decide(self, decision: Decision, scores: Array, name: str) -> None:
+        for node_id, place, why in self._nodes:
+            found = decision.prediction(node_id, scores[place], self._request.top_k, name)
+            self._predictions.append(replace(found, explanation=why) if why else found)
+
+    def reply(self, name: str, release: int, timing: Timing) -> Reply:
+        unknown, warnings = [*self._unknown], [*self._filter.warnings]
+        return Reply(name, release, self._version, self._predictions, timing, unknown, warnings)
+
+    def _inline(self, view: View, node: InlineNode, place: str) -> tuple[View, int]:
         draft = Draft(view)
         row = draft.put(node.id or _NO_ID, self._features(node.features, view, place), place)
         for index, neighbor in enumerate(node.neighbors or ()):
@@ -180,27 +201,15 @@ class _Answer:
                     draft.write_edge(row, other, values, f"{place}.edge_features[{index}]")
             else:
                 self._miss(neighbor, f"{place}.neighbors[{index}]")
-        scores: Array = self._score(view := draft.view(), [row])[0]
-        if self.request.explain:
-            self.to_explain.append((view, row))
-        return scores
-
-    def _score(self, view: View, rows: list[int]) -> Array:
-        scores, seconds = self._model.score(view, np.array(rows, np.int32))
-        self.network_seconds += seconds
-        return scores
+        return draft.view(), row
 
     def _miss(self, node_id: str, place: str) -> None:
-        if not self._skip:
+        if not self._request.skip_unknown:
             raise unknown_node(node_id, place, "Add it first, or set skip_unknown.")
-        self.unknown[node_id] = None
+        self._unknown[node_id] = None
 
     def _features(self, given: Features | None, view: View, place: str) -> Features | None:
-        return (
-            None
-            if given is None
-            else self.feature_filter.of(given, view.schema, f"{place}.features")
-        )
+        return None if given is None else self._filter.of(given, view.schema, f"{place}.features")
 
 
 def _milliseconds(seconds: float) -> float:
