@@ -31,10 +31,10 @@ def hold_teacher(start_app, monkeypatch):
     """Call it, and the teacher stops in each request until the event that it returns is set."""
     go, predict = threading.Event(), Scorer.predict
 
-    def held(self, view, request, name=None):
+    def held(self, view, request, name=None, *more):
         if name == "teacher" and threading.current_thread().name.startswith("fewhop-teacher"):
             go.wait(30)  # the limit only keeps a failing test from hanging
-        return predict(self, view, request, name)
+        return predict(self, view, request, name, *more)
 
     yield lambda: monkeypatch.setattr(Scorer, "predict", held) or go
     go.set()

@@ -4,19 +4,25 @@ import base64
 import ipaddress
 import re
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from hmac import compare_digest
 from urllib.parse import urlsplit
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, quoted
 
 Headers = Mapping[bytes, bytes]
 _KEY = re.compile(r"[!-~]+")
+_HOST = re.compile(r"[a-z0-9_.*-]+")
 
 
 class Keys:
     """With none, anyone may do anything. Each argument may hold several, joined by commas."""
 
-    def __init__(self, api_key: str | None = None, read_key: str | None = None) -> None:
+    def __init__(
+        self, api_key: str | None = None, read_key: str | None = None, hosts: str | None = None
+    ) -> None:
+        self._hosts = tuple(map(_pattern, hosts.split(","))) if hosts else ()
         self._writing = _split(api_key, "--api-key")
         reading = _split(read_key, "--read-key")
         if {*reading} & {*self._writing}:
@@ -24,13 +30,23 @@ class Keys:
         self._all = reading + self._writing
         self.required = bool(self._all)
 
-    def check_read(self, headers: Headers) -> None:
-        if (given := _presented(headers)) is None:
+    def check_read(self, headers: Headers, on_loopback: bool) -> None:
+        """Beyond loopback a server is called by names that it cannot know, unless it is told."""
+        if not self.required:
+            host = headers.get(b"host", b"")
+            if (on_loopback or self._hosts) and not _is_own(host, self._hosts):
+                raise FewhopError(
+                    f"This service has no key, and is not known as {quoted(host.decode('latin-1'))}"
+                    ". Any site can point its own name here, so name it in --allowed-hosts, or "
+                    "serve with --api-key.",
+                    "unknown_host",
+                )
+        elif (given := _presented(headers)) is None:
             raise FewhopError(
                 'This service needs a key. Send the header "Authorization: Bearer KEY".',
                 "unauthorized",
             )
-        if not _among(given, self._all):
+        elif not _among(given, self._all):
             raise FewhopError("This service does not know that key. Check it.", "unauthorized")
 
     def check_write(self, headers: Headers) -> None:
@@ -46,10 +62,11 @@ class Keys:
             raise FewhopError(
                 "A web page from another origin may not change the graph.", "cross_origin"
             )
-        if not (self.required or _cannot_be_rebound(host)):
+        if not (self.required or _is_own(host, self._hosts)):
             raise FewhopError(
                 "With no key, a web page may change the graph only at localhost or an IP address, "
-                "since any site can point its own name here. Use one, or serve with --api-key.",
+                "since any site can point its own name here. Use one, name this host in "
+                "--allowed-hosts, or serve with --api-key.",
                 "cross_origin",
             )
 
@@ -86,9 +103,23 @@ def _among(given: bytes, keys: list[bytes]) -> bool:
     return found
 
 
-def _cannot_be_rebound(host: bytes) -> bool:
+def _pattern(name: str) -> str:
+    if not _HOST.fullmatch(pattern := name.strip().lower()):
+        raise FewhopError(
+            f"--allowed-hosts takes names with no scheme or port, such as api.example.com or "
+            f"*.example.com, not {quoted(name)}."
+        )
+    return pattern
+
+
+@lru_cache(64)
+def _is_own(host: bytes, allowed: tuple[str, ...]) -> bool:
+    """No site can have an IP address, localhost or a name without a dot resolve as it likes."""
     try:
         name = urlsplit(f"//{host.decode()}").hostname or ""
-        return name.rpartition(".")[2] == "localhost" or bool(ipaddress.ip_address(name))
+        patterns = "*.localhost", *allowed
+        if "." not in name or any(fnmatchcase(name.removesuffix("."), each) for each in patterns):
+            return True
+        return bool(ipaddress.ip_address(name))
     except ValueError:
         return False

@@ -12,7 +12,11 @@ from fewhop.core.inference.messages import PredictRequest, parsed
 MAX_BODY_BYTES = 16 << 20
 MAX_HELD_BYTES = 128 << 20
 """In the large bodies of all requests that a worker has not answered yet."""
-BODY_SECONDS = 30
+MAX_HEADER_SIZE = 65_536
+SMALL_BYTES = 64 << 10
+"""A body of this size is held without being counted, and parsed on the event loop."""
+ARRIVAL_SECONDS = 28
+"""For a whole request, and for a new connection's first byte."""
 MAX_NODES = 1_000
 MAX_NEIGHBORS = 100_000
 MAX_ASSUMED_ITEMS = 1_000

@@ -95,14 +95,14 @@ def test_lane_refuses_at_once_what_would_not_start_in_time():
 
 
 def test_body_that_stalls_is_given_up(monkeypatch):
-    monkeypatch.setattr(exchange, "BODY_SECONDS", 0.01)
+    monkeypatch.setattr(exchange, "ARRIVAL_SECONDS", 0.01)
     parts = asyncio.Queue()
     parts.put_nowait({"type": "http.request", "body": b"{", "more_body": True})
-    stalled = exchange.Exchange({"headers": [], "path": "/"}, parts.get, None)
+    stalled = exchange.AsgiExchange({"headers": [], "path": "/", "method": "POST"}, parts.get, None)
     with pytest.raises(FewhopError, match="seconds to arrive"):
         asyncio.run(stalled.body())
     stalled.close()
-    assert exchange.Exchange.held_by_all == 0
+    assert exchange.AsgiExchange.held_by_all == 0
 
 
 def test_large_bodies_share_a_budget_and_give_it_back(folder, start_app, hold_teacher, monkeypatch):

@@ -1,28 +1,248 @@
-"""Replies on a plain socket, since most are written past uvicorn's own checks."""
+"""Requests on a plain socket, to a server in this process so that its limits can be shortened."""
 
 import json
+import shutil
 import socket
+import threading
+import time
+from contextlib import contextmanager, suppress
 from http.client import parse_headers
 
-import httpx
+import pytest
+import uvicorn
+from fastapi.testclient import TestClient
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fewhop.core.inference.scorer import Scorer
+from fewhop.service import create_app
+from fewhop.service.http import connection
+from fewhop.service.server.run import bind
+from support.processes import eventually
+
+KNOWN = "acct-0001"
+KEY = {"Authorization": "Bearer secret"}
 
 
-def request(node, *headers):
-    body = json.dumps({"nodes": [node]})
-    head = "POST /v1/predict HTTP/1.1", "Host: x", f"Content-Length: {len(body)}", *headers
-    return "\r\n".join([*head, "", body]).encode()
+@pytest.fixture(scope="module")
+def server(trained, tmp_path_factory):
+    folder = shutil.copytree(trained, tmp_path_factory.mktemp("connections") / "model")
+    app, listener = create_app(folder, api_key="secret"), bind("127.0.0.1", 0)
+    options = {"log_config": None, "server_header": False, "proxy_headers": False}
+    server = uvicorn.Server(uvicorn.Config(app, http=connection.Connection, **options))
+    thread = threading.Thread(target=server.run, args=[[listener]])
+    thread.start()
+    eventually(lambda: server.started)
+    server.address = listener.getsockname()
+    yield server
+    server.should_exit = True
+    thread.join()
 
 
-def test_pipelined_requests_are_answered_in_order_and_alike_to_the_last(service):
-    asked = request("acct-0001"), request("nobody"), request("acct-0001", "Connection: close")
-    with socket.create_connection(("127.0.0.1", httpx.URL(service.url).port), 60) as connection:
-        connection.sendall(b"".join(asked))
-        stream, replies = connection.makefile("rb"), []
-        while status := stream.readline():
-            headers = parse_headers(stream)
-            body = json.loads(stream.read(int(headers["content-length"])))
-            replies.append((status, headers.keys(), body.get("predictions")))
-    first, missing, last = replies
-    assert missing[0] == b"HTTP/1.1 404 Not Found\r\n"
-    assert last == (first[0], [*first[1], "connection"], first[2])
-    assert first[2][0]["id"] == "acct-0001"
+@pytest.fixture(scope="module")
+def elsewhere(trained, tmp_path_factory):
+    """The same app under another ASGI server."""
+    folder = shutil.copytree(trained, tmp_path_factory.mktemp("elsewhere") / "model")
+    with TestClient(create_app(folder, api_key="secret")) as http:
+        yield http
+
+
+@contextmanager
+def connected(server):
+    with socket.create_connection(server.address, 60) as caller, caller.makefile("rb") as stream:
+        caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        yield caller, stream
+
+
+def wire(body, path="/v1/predict", headers=KEY, chunk=None):
+    if chunk:
+        parts = [body[at : at + chunk] for at in range(0, len(body), chunk)]
+        body = b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in [*parts, b""])
+    headers = headers | (
+        {"Transfer-Encoding": "chunked"} if chunk else {"Content-Length": len(body)}
+    )
+    lines = [f"POST {path} HTTP/1.1", "Host: x", *(f"{k}: {v}" for k, v in headers.items())]
+    return "\r\n".join([*lines, "", ""]).encode() + body
+
+
+def asking(*nodes, **fields):
+    return json.dumps({"nodes": nodes, **fields}).encode()
+
+
+def reply(stream):
+    status = int(stream.readline().split()[1])
+    headers = {name.lower(): value for name, value in parse_headers(stream).items()}
+    return status, headers, json.loads(stream.read(int(headers["content-length"])))
+
+
+def timeless(status, headers, body):
+    kept = {k: v for k, v in headers.items() if k not in ("date", "content-length")}
+    return status, kept, {k: v for k, v in body.items() if k != "timing_ms"}
+
+
+NODE = st.sampled_from(
+    [KNOWN, KNOWN, "acct-0002", "nobody", 1.5, {"neighbors": [KNOWN]}, {"features": {"ordres": 1}}]
+)
+OPTIONS = {
+    "top_k": st.integers(0, 3),
+    "explain": st.booleans(),
+    "skip_unknown": st.booleans(),
+    "fallback": st.just({"below": 1}),
+    "assume": st.just({"add_edges": [[KNOWN, "acct-0002"]]}),
+}
+BODIES = st.fixed_dictionaries({"nodes": st.lists(NODE, max_size=3)}, optional=OPTIONS)
+PATHS = ["/v1/predict"] * 4 + [f"/v1/models/{m}/predict" for m in ("genn", "teacher", "none")]
+HEADERS = [KEY] * 6 + [{}, KEY | {"Deadline-Ms": "0"}, KEY | {"Deadline-Ms": "60000"}]
+REQUESTS = st.tuples(
+    BODIES.map(lambda body: json.dumps(body).encode()) | st.binary(max_size=4),
+    st.sampled_from(
+        [*PATHS, "/v1/%70redict", "/v1/predict?a", "/v1/none", "/v2/models/genn/infer"]
+    ),
+    st.sampled_from(HEADERS),
+    st.sampled_from([None, None, 1, 30]),
+)
+
+
+@given(st.lists(REQUESTS, min_size=1, max_size=4), st.data())
+def test_both_ways_answer_alike_and_in_order_however_the_bytes_come(
+    server, elsewhere, requests, data
+):
+    stream_bytes, expected = b"", []
+    for number, (body, path, headers, chunk) in enumerate(requests):
+        headers = headers | {"X-Request-Id": f"r{number}"}
+        stream_bytes += wire(body, path, headers, chunk)
+        response = elsewhere.post(path, content=body, headers=headers)
+        expected.append(timeless(response.status_code, response.headers, response.json()))
+    cuts = sorted(data.draw(st.sets(st.integers(1, len(stream_bytes) - 1), max_size=3)))
+    with connected(server) as (caller, stream):
+        for start, stop in zip([0, *cuts], [*cuts, None], strict=True):
+            caller.sendall(stream_bytes[start:stop])
+            time.sleep(0.002)
+        assert [timeless(*reply(stream)) for _ in requests] == expected
+
+
+def test_plain_prediction_needs_no_task_even_a_byte_at_a_time(server, monkeypatch):
+    monkeypatch.delattr(connection.Connection, "spawn")
+    with connected(server) as (caller, stream):
+        for byte in wire(asking(KNOWN, {}), headers=KEY | {"Connection": "close"}):
+            caller.sendall(bytes([byte]))
+            time.sleep(0.0005)
+        status, headers, body = reply(stream)
+        assert (status, headers["connection"], stream.read()) == (200, "close", b"")
+    assert [each["id"] for each in body["predictions"]] == [KNOWN, None]
+
+
+def test_requests_of_one_turn_share_a_batch_and_a_bad_one_spoils_no_other(server, monkeypatch):
+    together, sizes, go = Scorer.predict_together, [], threading.Event()
+
+    def watched(self, asked, name):
+        sizes.append(len(asked))
+        go.wait(30)
+        if any("acct-0013" in request.nodes for _, request in asked):
+            raise RuntimeError("a bug")
+        return together(self, asked, name)
+
+    def statuses(nodes):
+        """The event loop is held in a first request while these arrive."""
+        sizes.clear()
+        go.clear()
+        callers = [socket.create_connection(server.address, 60) for _ in [KNOWN, *nodes]]
+        eventually(lambda: len(server.server_state.connections) == len(callers))
+        for caller, node in zip(callers, [KNOWN, *nodes], strict=True):
+            caller.sendall(wire(asking(node)))
+            eventually(lambda: sizes)
+        go.set()
+        found = [reply(caller.makefile("rb"))[0] for caller in callers]
+        for caller in callers:
+            caller.close()
+        eventually(lambda: not server.server_state.connections)
+        return found[1:]
+
+    monkeypatch.setattr(Scorer, "predict_together", watched)
+    assert statuses([KNOWN, "nobody", {"neighbors": [KNOWN]}]) == [200, 404, 200]
+    assert sizes == [1, 3]
+    assert statuses([KNOWN, "acct-0013", "acct-0002"]) == [200, 500, 200]
+
+
+@pytest.mark.parametrize("chunk", [None, 7])
+def test_offer_of_http2_is_declined_and_the_body_is_kept(server, chunk):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMA"}
+    with connected(server) as (caller, stream):
+        caller.sendall(2 * wire(asking(KNOWN), headers=KEY | offer, chunk=chunk))
+        assert [reply(stream)[2]["predictions"][0]["id"] for _ in range(2)] == [KNOWN] * 2
+
+
+def test_caller_that_expects_100_is_told_to_continue(server):
+    head, body = wire(asking(KNOWN), headers=KEY | {"Expect": "100-continue"}).split(b"\r\n\r\n")
+    with connected(server) as (caller, stream):
+        caller.sendall(head + b"\r\n\r\n")
+        assert stream.readline() + stream.readline() == b"HTTP/1.1 100 Continue\r\n\r\n"
+        caller.sendall(body)
+        assert reply(stream)[0] == 200
+
+
+CHUNKED = wire(b"{}", chunk=2).removesuffix(b"0\r\n\r\n")
+FAULTS = {
+    "one header": (b"GET / HTTP/1.1\r\nA: " + b"a" * (4 << 20), 431),
+    "many headers": (b"GET / HTTP/1.1\r\n" + b"A: a\r\n" * 20_000 + b"\r\n", 431),
+    "target": (b"GET /" + b"a" * 100_000, 431),
+    "trailer": (CHUNKED + b"0\r\nA: " + b"a" * 100_000, 431),
+    "no http": (b"\x16\x03\x01 hello", 400),
+    "chunk": (CHUNKED + b"zz\r\n", 400),
+    "tunnel": (b"CONNECT a:1 HTTP/1.1\r\n\r\n", 400),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_faulty_request_is_refused_after_those_before_it_and_ends_the_connection(server, fault):
+    sent, status = FAULTS[fault]
+    with connected(server) as (caller, stream):
+        caller.sendall(wire(asking(KNOWN), headers=KEY | {"A": "a" * 65_000}) + sent)
+        assert [reply(stream)[0], reply(stream)[0], stream.read()] == [200, status, b""]
+
+
+@pytest.mark.parametrize("sent", [wire(b"", headers={}), b"GET /healthz HTTP/1.1\r\n\r\n"])
+def test_reading_stops_while_replies_go_unread(server, sent):
+    with socket.socket() as caller:
+        for buffer in (socket.SO_RCVBUF, socket.SO_SNDBUF):
+            caller.setsockopt(socket.SOL_SOCKET, buffer, 4096)
+        caller.connect(server.address)
+        (served,) = eventually(lambda: len(found := server.server_state.connections) == 1 and found)
+        listening = served._transport.get_extra_info("socket")
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        caller.settimeout(0.5)
+        with pytest.raises(TimeoutError):
+            caller.sendall(sent * (9_000_000 // len(sent)))
+        eventually(lambda: served.write_paused)
+        assert (served.read_paused, len(served._waiting) < 400) == (True, True)
+        caller.settimeout(60)
+        with caller.makefile("rb") as stream:
+            assert len({reply(stream)[0] for _ in range(1_000)}) == 1
+    eventually(lambda: not server.server_state.connections)
+
+
+WHOLE = wire(asking(KNOWN))
+
+
+@pytest.mark.parametrize("sent", [b"", WHOLE[:3], WHOLE[:-5], CHUNKED, WHOLE + WHOLE[:40]])
+def test_connection_that_stalls_is_closed(server, monkeypatch, sent):
+    assert connection.ARRIVAL_SECONDS < 29
+    monkeypatch.setattr(connection, "ARRIVAL_SECONDS", 0.2)
+    with connected(server) as (caller, stream):
+        caller.sendall(sent)
+        if sent.startswith(WHOLE):
+            assert reply(stream)[0] == 200
+        if sent:
+            assert reply(stream)[2]["error"]["code"] == "slow_body"
+        with suppress(ConnectionResetError):
+            assert stream.read() == b""
+
+
+def test_slow_answer_and_a_pause_between_requests_keep_the_connection(server, monkeypatch):
+    monkeypatch.setattr(connection, "ARRIVAL_SECONDS", 0.2)
+    with connected(server) as (caller, stream):
+        caller.sendall(wire(asking(min_graph_version=1), headers=KEY | {"Deadline-Ms": "500"}))
+        assert reply(stream)[2]["error"]["code"] == "deadline_exceeded"
+        time.sleep(0.8)
+        caller.sendall(WHOLE)
+        assert reply(stream)[0] == 200

@@ -69,6 +69,46 @@ def test_with_no_key_only_the_servers_own_page_gets_as_far_as_a_change(
     assert response.status_code == status
 
 
+@pytest.mark.parametrize("host", ["example.com", "example.com.:8000", "localhost.example.com"])
+def test_with_no_key_a_name_that_was_pointed_here_reads_nothing(service, host):
+    asked = [("GET", "/v1/graph/sample"), ("GET", "/metrics"), ("POST", "/v1/predict")]
+    for method, path in asked:
+        response = service.http.request(method, path, json={"nodes": []}, headers={"Host": host})
+        assert response.status_code == 403
+        assert "--allowed-hosts" in response.json()["error"]["message"]
+    assert service.http.get("/readyz", headers={"Host": host}).is_success
+
+
+@pytest.mark.parametrize(
+    ("keys", "on_loopback", "refused"),
+    [
+        (Keys(), True, {"api.example.com", "fewhop.prod.svc", "other.org"}),
+        (Keys(), False, set()),
+        (Keys(hosts="API.example.com, *.svc"), False, {"other.org"}),
+        (Keys(hosts="*"), True, set()),
+        (Keys("secret"), True, set()),
+    ],
+)
+def test_hosts_are_checked_on_loopback_or_where_they_are_named(keys, on_loopback, refused):
+    own = {"localhost", "a.localhost", "10.0.0.7", "[::1]", "fewhop"}
+    found = set()
+    for host in own | {"api.example.com", "fewhop.prod.svc", "other.org"}:
+        headers = {b"host": f"{host}:8000".encode(), b"authorization": b"Bearer secret"}
+        try:
+            keys.check_read(headers, on_loopback)
+        except FewhopError:
+            found.add(host)
+    assert found == refused
+
+
+def test_page_of_an_allowed_host_may_write_and_a_url_is_no_host(folder, start_app):
+    app = start_app(folder, allowed_hosts="example.com")
+    assert app.post(CHANGES, {}, Host="example.com", Origin="http://example.com")
+    assert app.http.get("/v1/graph", headers={"Host": "example.org"}).status_code == 403
+    with pytest.raises(FewhopError, match="no scheme or port"):
+        Keys(hosts="http://example.com")
+
+
 def test_log_is_json_with_request_ids_and_no_key(guarded, stranger):
     sent = {"X-Request-Id": "order-17", "Authorization": "Bearer wrong-secret"}
     assert stranger.get("/v1/%0Aforged", headers=sent).headers["x-request-id"] == "order-17"

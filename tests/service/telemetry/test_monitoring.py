@@ -76,7 +76,7 @@ def test_bug_gives_500_and_a_record_with_the_requests_id(folder, caplog, monkeyp
     http, path = TestClient(outer), "/fewhop/v1/models/genn/predict"
     assert http.post(path, json={"nodes": IDS[:1]}).is_success
     assert http.post(path, json={"nodes": ["?"]}).json()["error"]["code"] == "unknown_node"
-    monkeypatch.setattr(Scorer, "predict", lambda *_: 1 / 0)
+    monkeypatch.setattr(Scorer, "predict_together", lambda *_: 1 / 0)
     response = http.post(path, json={"nodes": []})
     assert (response.status_code, response.json()["error"]["code"]) == (500, "internal")
     assert f"ERROR [{response.headers['x-request-id']}] A request to /v1/" in caplog.text

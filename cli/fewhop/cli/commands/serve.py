@@ -42,6 +42,14 @@ def serve(
     read_key: Annotated[
         str | None, _option("READ_KEY", metavar="KEY,...", help="Allows all but changes.")
     ] = None,
+    allowed_hosts: Annotated[
+        str | None,
+        _option(
+            "ALLOWED_HOSTS",
+            metavar="NAME,...",
+            help="With no key, the domain names that requests may use. * is a wildcard.",
+        ),
+    ] = None,
     max_queue: Annotated[
         int, _option("MAX_QUEUE", metavar="N", help="Requests that may wait for a model.")
     ] = 256,
@@ -83,7 +91,7 @@ def serve(
         models=[name.strip() for name in models.split(",")] if models else None,
         compact_after=compact_after,
         target=RuntimeConfig(runtime, device),
-        keys=Keys(api_key, read_key),
+        keys=Keys(api_key, read_key, allowed_hosts),
         max_queue=max_queue,
         max_wait=max_wait,
         shadow=shadow,

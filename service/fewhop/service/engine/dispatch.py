@@ -6,6 +6,7 @@ import math
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from random import random
 from time import perf_counter, thread_time
 from typing import Any, TypeVar
@@ -14,15 +15,16 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import View
 from fewhop.core.inference.cascade import Cascade
 from fewhop.core.inference.messages import PredictRequest, Reply
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.release import TEACHER
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica
 from fewhop.core.replica.writes import write
-from fewhop.service.engine.batcher import DynamicBatcher
+from fewhop.service.engine.batcher import Done, DynamicBatcher
 from fewhop.service.engine.executor import BoundedExecutor
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.engine.shadow import Shadow
-from fewhop.service.limits import parse_change
+from fewhop.service.limits import SMALL_BYTES, parse_change
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import tracing
 from fewhop.service.telemetry.metrics import Metrics
@@ -31,7 +33,6 @@ log = logging.getLogger(__name__)
 Parsed = TypeVar("Parsed")
 ON_LOOP_SECONDS = 0.001
 """A hop to a thread costs as much as a student does, so a request that is quicker stays put."""
-ON_LOOP_BYTES = 64 << 10
 GATHERING_DEVICES = {"cuda"}
 """Where a call costs about the same for one node as for hundreds."""
 FLUSH_SECONDS = 0.25
@@ -64,8 +65,9 @@ class Dispatcher:
             if name not in self._executors:
                 background = name == TEACHER and len(models) > 1
                 self._executors[name] = BoundedExecutor(name, self.settings, background=background)
-            if model.encoder.bounded and model.runtime.device in GATHERING_DEVICES:
-                served.batchers[name] = DynamicBatcher(served.scorer, name, self._executors[name])
+            if model.encoder.bounded:
+                away = self._executors[name] if model.runtime.device in GATHERING_DEVICES else None
+                served.batchers[name] = DynamicBatcher(served.scorer, name, self.settings, away)
         if self.settings.shadow and TEACHER not in models:
             log.warning("No teacher of release %d is loaded, so none shadows.", served.number)
         self._shadow.drop_all()
@@ -94,7 +96,7 @@ class Dispatcher:
             self.replica.store.close()
 
     async def parse(self, parser: Callable[[bytes], Parsed], body: bytes) -> Parsed:
-        return parser(body) if len(body) <= ON_LOOP_BYTES else await self.reader.run(parser, body)
+        return parser(body) if len(body) <= SMALL_BYTES else await self.reader.run(parser, body)
 
     async def view(self, min_version: int | None) -> View:
         view = self.replica.view
@@ -111,24 +113,60 @@ class Dispatcher:
             self._waiters -= 1
         return self.replica.view_from(min_version)
 
+    def choose(self, name: str | None) -> tuple[LoadedRelease, str]:
+        """The release and the model for a request. Call it first, so that a refusal is cheap."""
+        served = self.served
+        if batcher := served.batchers.get(name := served.scorer.resolve(name)):
+            batcher.check_room()
+        return served, name
+
+    def submit(
+        self, served: LoadedRelease, request: PredictRequest, name: str, deadline: float, done: Done
+    ) -> bool:
+        """`predict` with no task, for a request that needs only a place in this turn's batch."""
+        batcher, view = served.batchers.get(name), self.replica.view
+        seconds = _expected_seconds(request, served.seconds_per_node[name])
+        if not batcher or batcher.executor or seconds > ON_LOOP_SECONDS or request.fallback:
+            return False
+        if view.version < (request.min_graph_version or 0):
+            return False
+
+        def observed(result: Reply | Exception) -> None:
+            if isinstance(result, Reply):
+                self._observe(served.scorer, view, request, result)
+            done(result)
+
+        batcher.submit(view, request, seconds, deadline, observed)
+        return True
+
     async def predict(
         self, served: LoadedRelease, view: View, request: PredictRequest, name: str, deadline: float
     ) -> Reply:
-        scorer = served.scorer
-        if batcher := served.batchers.get(name):
-            reply = await batcher.predict(view, request)
-        elif _expected_seconds(request, served.seconds_per_node[name]) <= ON_LOOP_SECONDS:
-            reply = scorer.predict(view, request, name)
+        scorer, batcher = served.scorer, served.batchers.get(name)
+        seconds = _expected_seconds(request, served.seconds_per_node[name])
+        if batcher and (batcher.executor or seconds <= ON_LOOP_SECONDS):
+            reply = await batcher.predict(view, request, seconds, deadline)
         else:
             executor = self._executors[name]
             reply = await executor.run(scorer.predict, view, request, name, deadline=deadline)
-        self.metrics.observe(reply)
-        if random() < self.settings.shadow:
-            self._shadow.offer(scorer, view, request, reply)
-        if self.settings.trace:
-            tracing.record(reply)
+        self._observe(scorer, view, request, reply)
         if request.fallback:
             return await self._fall_back(served, view, request, reply, deadline)
+        return reply
+
+    async def measure(
+        self, served: LoadedRelease, view: View, request: PredictRequest, name: str, deadline: float
+    ) -> Reply:
+        """In no batch, and by the processor time of its own thread. The wall's would charge the
+        teacher, whose priority is lower, for all else that a busy machine does."""
+        scorer = served.scorer
+        clock = thread_time if scorer.models[name].runtime.device == "cpu" else perf_counter
+        work = partial(scorer.predict, view, request, name, clock)
+        if _expected_seconds(request, served.seconds_per_node[name]) <= ON_LOOP_SECONDS:
+            reply = work()
+        else:
+            reply = await self._executors[name].run(work, deadline=deadline)
+        self._observe(scorer, view, request, reply)
         return reply
 
     async def write(self, body: bytes, key: str | None, deadline: float) -> int:
@@ -136,7 +174,16 @@ class Dispatcher:
 
     def flush_metrics(self) -> None:
         queues = {executor.name: executor.waiting for executor in self._all_executors()}
+        for name, batcher in self.served.batchers.items():
+            queues[name] += len(batcher.waiting)
         self.metrics.flush(self.served.scorer, self.replica, queues)
+
+    def _observe(self, scorer: Scorer, view: View, request: PredictRequest, reply: Reply) -> None:
+        self.metrics.observe(reply)
+        if random() < self.settings.shadow:
+            self._shadow.offer(scorer, view, request, reply)
+        if self.settings.trace:
+            tracing.record(reply)
 
     async def _fall_back(
         self,

@@ -50,7 +50,7 @@ class BoundedExecutor:
     def __init__(self, name: str, settings: Settings, *, background: bool = False) -> None:
         """A `background` thread gives way to the event loop where they share a core."""
         self.name, self.waiting = name, 0
-        self.room, self._max_wait = settings.max_queue, settings.max_wait
+        self._room, self._max_wait = settings.max_queue, settings.max_wait
         self._usual_seconds = 0.0
         self._pool = ThreadPoolExecutor(1, f"fewhop-{name}", _give_way if background else None)
 
@@ -61,7 +61,7 @@ class BoundedExecutor:
         left = deadline - perf_counter()
         if self.waiting:
             ahead = self.waiting * self._usual_seconds
-            if self.waiting >= self.room or ahead > _MARGIN * self._max_wait:
+            if self.waiting >= self._room or ahead > _MARGIN * self._max_wait:
                 raise full(self.name, self.waiting)
             if ahead + self._usual_seconds > _MARGIN * left:
                 raise too_late()

@@ -1,1 +1,1 @@
-"""What every request passes, in plain ASGI."""
+"""What every request passes: its connection, its admission and its reply."""

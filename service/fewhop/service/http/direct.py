@@ -10,6 +10,8 @@ from fewhop.service.http.exchange import SCOPE_KEY, Exchange
 from fewhop.service.http.replies import Failure
 
 Endpoint: TypeAlias = Callable[[Exchange], Awaitable[Response]]
+Quick: TypeAlias = Callable[[Exchange], bool]
+"""Takes a request on the short way with no task, and will `finish` it. False leaves it be."""
 Documented: TypeAlias = Callable[[], dict[str, Any]]
 """Gives OpenAPI a route's body and parameters, which follow the release and the graph."""
 
@@ -29,6 +31,7 @@ class DirectRoute(APIRoute):
     """Skips FastAPI's dependencies and its check of the reply, which cost as much as a model."""
 
     run: Endpoint
+    quick: Quick
     documented: Documented
 
     def answer(self, exchange: Exchange) -> Awaitable[Response]:
@@ -50,6 +53,7 @@ def post(
     returns: type,
     documented: Documented | None,
     failure: type = Failure,
+    quick: Quick = lambda _: False,
 ) -> Callable[[Endpoint], Endpoint]:
     """A decorator like `app.post`. With nothing `documented`, OpenAPI leaves the route out."""
 
@@ -64,7 +68,7 @@ def post(
             responses=errors(failure),
             include_in_schema=documented is not None,
         )
-        route.run, route.documented = endpoint, documented or dict
+        route.run, route.quick, route.documented = endpoint, quick, documented or dict
         app.router.routes.append(route)
         return endpoint
 

@@ -1,6 +1,7 @@
-"""One request and its answer, on plain ASGI."""
+"""One request and its answer."""
 
 import asyncio
+import io
 import itertools
 import math
 import os
@@ -14,12 +15,16 @@ from starlette.types import Message, Receive, Scope, Send
 
 from fewhop.core.errors import FewhopError
 from fewhop.service.engine.executor import Result, too_late
-from fewhop.service.http import one_write
-from fewhop.service.limits import BODY_SECONDS, MAX_BODY_BYTES, MAX_HELD_BYTES, check
+from fewhop.service.limits import (
+    ARRIVAL_SECONDS,
+    MAX_BODY_BYTES,
+    MAX_HELD_BYTES,
+    SMALL_BYTES,
+    check,
+)
 
 SCOPE_KEY = "fewhop.exchange"
 _SAFE_ID = re.compile(rb"[\w.:=+/@-]{1,128}")
-_SMALL_BYTES = 64 << 10
 _numbers: Iterator[int]
 
 
@@ -34,25 +39,24 @@ os.register_at_fork(after_in_child=_draw_numbers)
 
 
 class Exchange:
-    __slots__ = (
-        *("_held", "_receive", "_send"),
-        *("code", "deadline", "headers", "id", "parameters", "path", "route", "scope", "status"),
-    )
-    held_by_all = 0
-    """The bytes in the large bodies of this process's unanswered requests."""
+    """A request whose body has arrived."""
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self.scope, self._receive, self._send, self._held = scope, receive, send, 0
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.path: str = scope["path"]
-        if (root := scope.get("root_path")) and self.path.startswith(f"{root}/"):
-            self.path = self.path.removeprefix(root)
+    __slots__ = (
+        *("arrived", "code", "content", "deadline", "headers", "id"),
+        *("method", "parameters", "path", "route", "status"),
+    )
+
+    def __init__(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
+        self.method, self.path, self.headers = method, path, headers
+        self.content = b""
+        """The body, once it has been read."""
         self.route: str | None = None
         """The template of its path, if it has a direct route."""
         self.parameters: dict[str, str] = {}
         """Those in the path."""
-        given = self.headers.get(b"x-request-id")
+        given = headers.get(b"x-request-id")
         self.id = given if given and _SAFE_ID.fullmatch(given) else b"%x" % next(_numbers)
+        self.arrived = perf_counter()
         self.deadline = math.inf
         """When the caller stops waiting, by `perf_counter`."""
         self.status = 0
@@ -60,35 +64,50 @@ class Exchange:
         """Of the error that it was answered with."""
 
     async def body(self) -> bytes:
-        if (declared := self.headers.get(b"content-length", b"")[:20]).isdigit():
-            check(int(declared), MAX_BODY_BYTES, "bytes")
-        message = await self._receive()
-        body: bytes = _part(message)
-        if len(body) <= _SMALL_BYTES and not message.get("more_body"):
-            return body
-        parts = [self._hold(body)]
-        try:
-            async with asyncio.timeout(BODY_SECONDS):
-                while message.get("more_body"):
-                    message = await self._receive()
-                    parts.append(self._hold(_part(message)))
-        except TimeoutError:
-            raise FewhopError(
-                f"The body took more than {BODY_SECONDS} seconds to arrive. Send it in parts.",
-                "slow_body",
-            ) from None
-        return b"".join(parts)
+        return self.content
 
     def in_time(self, work: Awaitable[Result]) -> Awaitable[Result]:
         """Gives `work` up at the deadline. What a thread has begun runs on, unheard."""
         return work if self.deadline == math.inf else _by(self.deadline, work)
 
+    def finish(self, outcome: Response | Exception) -> None:
+        """Answer at once. Only a request on the short way can."""
+        raise NotImplementedError
+
+
+class AsgiExchange(Exchange):
+    """A request on the long way, or under another server."""
+
+    __slots__ = ("_held", "_receive", "_send")
+    held_by_all = 0
+    """The bytes in the large bodies of this process's unanswered requests."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        if (root := scope.get("root_path")) and path.startswith(f"{root}/"):
+            path = path.removeprefix(root)
+        super().__init__(scope["method"], path, dict(scope["headers"]))
+        self._receive, self._send, self._held = receive, send, 0
+
+    async def body(self) -> bytes:
+        if (declared := self.headers.get(b"content-length", b"")[:20]).isdigit():
+            check(int(declared), MAX_BODY_BYTES, "bytes")
+        parts, more = io.BytesIO(), True
+        try:
+            async with asyncio.timeout(ARRIVAL_SECONDS):
+                while more:
+                    message = await self._receive()
+                    parts.write(self._hold(_part(message)))
+                    more = message.get("more_body", False)
+        except TimeoutError:
+            raise too_slow() from None
+        self.content = parts.getvalue()
+        return self.content
+
     async def answer(self, response: Response) -> None:
-        self.status = status = response.status_code
-        headers = [*response.raw_headers, (b"x-request-id", self.id)]
-        if not one_write.sent(self._send, status, headers, bytes(response.body)):
-            await self._send({"type": "http.response.start", "status": status, "headers": headers})
-            await self._send({"type": "http.response.body", "body": response.body})
+        status, headers = response.status_code, response.raw_headers
+        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+        await self.send({"type": "http.response.body", "body": response.body})
 
     async def send(self, message: Message) -> None:
         """For an ASGI app that answers in its place."""
@@ -98,16 +117,22 @@ class Exchange:
         await self._send(message)
 
     def close(self) -> None:
-        if self._held:
-            Exchange.held_by_all -= self._held
+        AsgiExchange.held_by_all -= self._held
 
     def _hold(self, part: bytes) -> bytes:
         self._held += len(part)
-        Exchange.held_by_all += len(part)
+        AsgiExchange.held_by_all += len(part)
         check(self._held, MAX_BODY_BYTES, "bytes or more")
-        if Exchange.held_by_all > MAX_HELD_BYTES and self._held > _SMALL_BYTES:
+        if AsgiExchange.held_by_all > MAX_HELD_BYTES and self._held > SMALL_BYTES:
             raise FewhopError("Too many large requests are in progress. Try again.", "overloaded")
         return part
+
+
+def too_slow() -> FewhopError:
+    return FewhopError(
+        f"The request took more than {ARRIVAL_SECONDS} seconds to arrive. Send it in parts.",
+        "slow_body",
+    )
 
 
 async def _by(deadline: float, work: Awaitable[Result]) -> Result:

@@ -1,5 +1,6 @@
 """Replies as JSON, and the one shape of every error."""
 
+import logging
 from dataclasses import dataclass
 
 import orjson
@@ -9,12 +10,16 @@ from starlette.exceptions import HTTPException
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.service.http.exchange import SCOPE_KEY, Exchange
+from fewhop.service.telemetry import logs
 
+log = logging.getLogger(__name__)
 _STATUSES = {
     "disconnected": 400,
+    "invalid_http": 400,
     "unauthorized": 401,
     "forbidden": 403,
     "cross_origin": 403,
+    "unknown_host": 403,
     "not_found": 404,
     "unknown_node": 404,
     "unknown_model": 404,
@@ -24,6 +29,7 @@ _STATUSES = {
     "invalid_input": 422,
     "invalid_json": 422,
     "idempotency_key_reused": 422,
+    "headers_too_large": 431,
     "internal": 500,
 }
 """Any other code is a state of the service or its store, and no fault of the request: 503."""
@@ -59,6 +65,8 @@ class Json(Response):
 
 def failure(exchange: Exchange, error: Exception) -> Response:
     if not isinstance(error, FewhopError):
+        with logs.about(exchange.id):
+            log.error("A request to %s failed.", exchange.path, exc_info=error)
         error = FewhopError(_INTERNAL, "internal")
     exchange.code, status = error.code, _STATUSES.get(error.code, 503)
     if exchange.path.startswith("/v2"):
@@ -78,6 +86,10 @@ def handle_errors(app: FastAPI) -> None:
     """For the requests that pass through FastAPI's router."""
 
     @app.exception_handler(Exception)
+    async def bug(request: Request, error: Exception) -> Response:
+        """Starlette raises it again afterwards, and admission logs it."""
+        return await ours(request, FewhopError(_INTERNAL, "internal"))
+
     @app.exception_handler(FewhopError)
     async def ours(request: Request, error: Exception) -> Response:
         return failure(request.scope[SCOPE_KEY], error)

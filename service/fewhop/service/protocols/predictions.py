@@ -24,7 +24,7 @@ class Comparison:
     agreement: dict[str, float]
     """The share of nodes to which each model gives the teacher's label."""
     speedup: dict[str, float]
-    """The teacher's total time over each model's."""
+    """The teacher's total time over each model's. On the CPU these are processor times."""
 
 
 @dataclass(frozen=True)
@@ -61,15 +61,31 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             "parameters": [openapi.in_path("name", dispatcher.served.scorer.models)]
         }
 
-    @post(app, "/v1/models/{name}/predict", Reply, with_name)
-    @post(app, "/v1/predict", Reply, documented)
+    def quick(exchange: Exchange) -> bool:
+        def done(result: Reply | Exception) -> None:
+            try:
+                outcome = result if isinstance(result, Exception) else answer(exchange, result)
+            except Exception as error:
+                outcome = error
+            exchange.finish(outcome)
+
+        served, name = dispatcher.choose(exchange.parameters.get("name"))
+        asked = parse_request(exchange.content)
+        return dispatcher.submit(served, asked, name, exchange.deadline, done)
+
+    @post(app, "/v1/models/{name}/predict", Reply, with_name, quick=quick)
+    @post(app, "/v1/predict", Reply, documented, quick=quick)
     async def predict(exchange: Exchange) -> Response:
         """Classify nodes with the default student, or a named model. `teacher` is the teacher."""
-        served = dispatcher.served
-        name = served.scorer.resolve(exchange.parameters.get("name"))
+        served, name = dispatcher.choose(exchange.parameters.get("name"))
         asked = await dispatcher.parse(parse_request, await exchange.body())
         view = await dispatcher.view(asked.min_graph_version)
-        return Json(await dispatcher.predict(served, view, asked, name, exchange.deadline))
+        reply = await dispatcher.predict(served, view, asked, name, exchange.deadline)
+        return answer(exchange, reply)
+
+    def answer(exchange: Exchange, reply: Reply) -> Response:
+        """Each prediction of these routes passes here, by the short way or the long."""
+        return Json(reply)
 
     @post(app, "/v1/compare", Comparison, documented)
     async def compare(exchange: Exchange) -> Response:
@@ -89,7 +105,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         # The teacher goes last, since it leaves the processor's caches cold.
         names = sorted(scorer.models, key=lambda name: name == TEACHER)
         results = {
-            name: await dispatcher.predict(served, view, asked, name, exchange.deadline)
+            name: await dispatcher.measure(served, view, asked, name, exchange.deadline)
             for name in names
         }
         return Json(_compared(results))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -20,7 +21,7 @@ from fewhop.service.console import routes as console
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.engine.watcher import ReleaseWatcher
-from fewhop.service.http.admission import PROBES, AdmissionMiddleware
+from fewhop.service.http.admission import PROBES, Admission
 from fewhop.service.http.direct import DirectRoute
 from fewhop.service.http.replies import handle_errors
 from fewhop.service.keys import Keys
@@ -40,6 +41,7 @@ def create_app(
     device: Device = "cpu",
     api_key: str | None = None,
     read_key: str | None = None,
+    allowed_hosts: str | None = None,
     max_queue: int = Settings.max_queue,
     max_wait: float = Settings.max_wait,
     shadow: float = Settings.shadow,
@@ -48,15 +50,20 @@ def create_app(
 ) -> FastAPI:
     """The service for a model folder's current release, loaded and warm, for any ASGI server.
 
-    The arguments are those of `fewhop serve`, and the keys default to its variables. The server
-    must run the app's lifespan, in which it follows the store and promotions. Raises FewhopError.
+    The arguments are those of `fewhop serve`, and the keys and hosts default to its variables. The
+    server must run the app's lifespan, in which it follows the store and promotions.
+    Raises FewhopError.
     """
     settings = Settings(
         store=store,
         models=models,
         compact_after=compact_after,
         target=RuntimeConfig(runtime, device),
-        keys=Keys(_or_variable(api_key, "API_KEY"), _or_variable(read_key, "READ_KEY")),
+        keys=Keys(
+            _or_variable(api_key, "API_KEY"),
+            _or_variable(read_key, "READ_KEY"),
+            _or_variable(allowed_hosts, "ALLOWED_HOSTS"),
+        ),
         max_queue=max_queue,
         max_wait=max_wait,
         shadow=shadow,
@@ -103,26 +110,23 @@ class Service(FastAPI):
         self._direct = [route for route in self.routes if isinstance(route, DirectRoute)]
         for route in self._direct:
             dispatcher.metrics.add_route(route.path)
-        self._admission: AdmissionMiddleware | None = None
         self.openapi()  # which takes long the first time
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await super().__call__(scope, receive, send)
-        return await (self._admission or self._build_admission())(scope, receive, send)
+        return await self.admission(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
         keyed = self.dispatcher.settings.keys.required
         return openapi.completed(super().openapi(), self._direct, keyed)
 
-    def _build_admission(self) -> AdmissionMiddleware:
-        """At the first request, as Starlette builds its stack, since middleware may be added."""
+    @cached_property
+    def admission(self) -> Admission:
+        """Made at the first request, as Starlette's stack is, since middleware may be added."""
         settings = self.dispatcher.settings
         shortcuts = [] if settings.trace or self.user_middleware else self._direct
-        self._admission = AdmissionMiddleware(
-            super().__call__, shortcuts, settings, self.dispatcher.metrics
-        )
-        return self._admission
+        return Admission(super().__call__, shortcuts, settings, self.dispatcher.metrics)
 
 
 def _or_variable(value: str | None, name: str) -> str | None:

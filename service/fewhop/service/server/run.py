@@ -44,6 +44,7 @@ class Worker:
 
     def load(self, patient: bool = False) -> Service:
         app = self._service(patient)
+        app.admission.on_loopback = _is_loopback(self.listener)
         process.tune()
         try:
             self.listener.listen()  # whoever reads the next line may connect at once
@@ -126,6 +127,10 @@ def bind(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
@@ -145,6 +150,7 @@ def serve(
     options: dict[str, Any] = {
         "factory": True,
         "loop": "fewhop.service.server.event_loop:Loop",
+        "http": "fewhop.service.http.connection:Connection",
         "log_config": logs.configuration(log_format),
         "access_log": False,
         "proxy_headers": False,
@@ -156,9 +162,7 @@ def serve(
         "timeout_worker_healthcheck": 60,
     }
     config = uvicorn.Config(worker, workers=workers, **options)
-    if not (
-        worker.settings.keys.required or ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-    ):
+    if not (worker.settings.keys.required or _is_loopback(listener)):
         log.warning(
             "There is no key, so whoever reaches %s can read and change the graph. "
             "Set --api-key or FEWHOP_API_KEY.",

@@ -4,6 +4,8 @@ import json
 import logging
 import re
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
@@ -12,6 +14,16 @@ LogFormat: TypeAlias = Literal["text", "json"]
 request_id: ContextVar[bytes] = ContextVar("request_id", default=b"")
 _requests = logging.getLogger("fewhop.access")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+@contextmanager
+def about(request: bytes) -> Iterator[None]:
+    """Records carry this request id."""
+    token = request_id.set(request)
+    try:
+        yield
+    finally:
+        request_id.reset(token)
 
 
 def access(method: str, path: str, status: int, code: str | None, seconds: float) -> None:

@@ -1,10 +1,10 @@
 """Prometheus metrics. No label holds text from a request."""
 
 import os
-import random
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from pathlib import Path
+from random import Random
 
 from prometheus_client import (
     CollectorRegistry,
@@ -31,6 +31,7 @@ _SECONDS = (
 _SCORES = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _STAGES = "encode", "network", "total"
 _SAMPLED_REPLIES = 16
+_choice = Random().choice  # which leaves the sequence of a program that embeds the service alone
 
 
 class Metrics:
@@ -137,7 +138,7 @@ class Metrics:
         while self._recent:
             reply = self._recent.pop()
             if reply.predictions and reply.release == scorer.manifest.release:
-                node = random.choice(reply.predictions)
+                node = _choice(reply.predictions)
                 new = node.id is None or scorer.is_new(node.id)
                 self._ages.labels(reply.model, "new" if new else "known").inc()
                 self._confidence.labels(reply.model).observe(node.confidence)

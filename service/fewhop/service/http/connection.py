@@ -1,0 +1,344 @@
+"""One HTTP/1.1 connection, in the place of uvicorn's own protocol class.
+
+A small, whole POST to a direct route takes the short way: it is answered from here, in one write.
+Any other request takes the long way, through ASGI. Both pass the same admission and endpoints.
+This reaches into uvicorn, so pyproject.toml bounds its version.
+"""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Coroutine
+from time import perf_counter
+from typing import Any, cast
+from urllib.parse import unquote
+
+import httptools
+from starlette.responses import Response
+from uvicorn import Config
+from uvicorn.protocols.http.flow_control import FlowControl
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, RequestResponseCycle
+from uvicorn.protocols.utils import get_local_addr, get_remote_addr
+from uvicorn.server import ServerState
+
+from fewhop.core.errors import FewhopError
+from fewhop.service.http.admission import Admission
+from fewhop.service.http.direct import DirectRoute
+from fewhop.service.http.exchange import Exchange, too_slow
+from fewhop.service.http.replies import failure
+from fewhop.service.limits import ARRIVAL_SECONDS, MAX_HEADER_SIZE, SMALL_BYTES
+from fewhop.service.telemetry import logs
+
+_uvicorn_log = logging.getLogger("uvicorn.error")
+_SLICE = 8 << 10
+"""The parser cannot be stopped, so it gets this much at a time. That bounds what waits in line."""
+
+
+class _Short(Exchange):
+    """A request on the short way."""
+
+    __slots__ = ("connection", "direct", "keep_alive")
+    connection: "Connection"
+    direct: DirectRoute
+    keep_alive: bool
+
+    def start(self) -> None:
+        try:
+            self.connection.admission.enter(self)
+            if not self.direct.quick(self):
+                self.connection.spawn(self._run())
+        except Exception as error:
+            self.finish(error)
+
+    def finish(self, outcome: Response | Exception) -> None:
+        self.connection.reply(self, outcome, self.keep_alive)
+        self.connection.admission.leave(self)
+        self.connection.answered()
+
+    async def _run(self) -> None:
+        logs.request_id.set(self.id)
+        try:
+            response = await self.in_time(self.direct.run(self))
+        except Exception as error:
+            self.finish(error)
+        else:
+            self.finish(response)
+
+
+class Connection(FlowControl, asyncio.Protocol):
+    """Answers one request at a time, in order, and reads no further while another waits."""
+
+    def __init__(
+        self,
+        config: Config,
+        server_state: ServerState,
+        app_state: dict[str, Any],
+        _loop: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
+        self.admission: Admission = config.loaded_app.admission
+        self._config, self._server, self._state = config, server_state, app_state
+        self._loop = _loop or asyncio.get_running_loop()
+        self._parser: httptools.HttpRequestParser | None = self._new_parser()
+        """None once nothing more will be read."""
+        self._unread = b""
+        self._url = b""
+        self._headers: list[tuple[bytes, bytes]] = []
+        self._head_bytes = 0
+        """How much was read since the last piece of a body, or the end of a head."""
+        self._begun = self._last = False
+        self._arriving: _Short | RequestResponseCycle | None = None
+        """The request whose body is being read."""
+        self._waiting: deque[_Short | RequestResponseCycle | FewhopError] = deque()
+        self._current: _Short | RequestResponseCycle | None = None
+
+    # What the event loop and uvicorn's server call.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        FlowControl.__init__(self, cast(asyncio.Transport, transport))
+        self._server.connections.add(self)  # type: ignore[arg-type]
+        self._last = self._server.lame_duck
+        self._until = perf_counter() + ARRIVAL_SECONDS
+        self._timer = self._loop.call_later(ARRIVAL_SECONDS, self._expire)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._server.connections.discard(self)
+        self._timer.cancel()
+        self._stop_reading()
+        self._waiting.clear()
+        self._abandon()
+        FlowControl.resume_writing(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self._parser:
+            self._unread += data
+            self._advance()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._until = perf_counter() + self._config.timeout_keep_alive
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._loop.call_soon(self._advance)
+
+    def resume_reading(self) -> None:
+        """A request on the long way wants more of its body."""
+        self._advance()
+
+    def retire(self, within: float = 0) -> None:
+        """The next reply closes the connection."""
+        self._last = True
+        if self._current:
+            self._current.keep_alive = False
+
+    def shutdown(self) -> None:
+        self.retire()
+        if not (self._current or self._arriving):
+            self._transport.close()
+
+    # What the parser calls.
+
+    def on_message_begin(self) -> None:
+        self._url, self._headers, self._begun = b"", [], True
+        self._until = perf_counter() + ARRIVAL_SECONDS
+
+    def on_url(self, url: bytes) -> None:
+        self._url += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers.append((name.lower(), value.rstrip(b" \t")))
+
+    def on_headers_complete(self) -> None:
+        parser = self._parser
+        assert parser
+        self._head_bytes = 0
+        if parser.should_upgrade():
+            return
+        headers = dict(self._headers)
+        keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
+        if (
+            parser.get_method() == b"POST"
+            and int(headers.get(b"content-length", SMALL_BYTES + 1)) <= SMALL_BYTES
+            and b"expect" not in headers
+            and (found := self.admission.shortcut(path := self._url.decode("latin-1")))
+        ):
+            self._arriving = short = _Short("POST", path, headers)
+            short.connection, short.keep_alive = self, keep_alive
+            short.direct, short.parameters = found
+            short.route = short.direct.path
+        else:
+            self._arriving = self._cycle(parser, headers, keep_alive)
+            self._waiting.append(self._arriving)
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes, request = 0, self._arriving
+        if isinstance(request, _Short):
+            request.content += body
+        elif request and not request.response_complete:
+            request.body += body
+            request.message_event.set()
+
+    def on_message_complete(self) -> None:
+        request, self._arriving, self._begun, self._head_bytes = self._arriving, None, False, 0
+        if isinstance(request, _Short):
+            self._waiting.append(request)
+        elif request:
+            request.more_body = False
+            request.message_event.set()
+            self._until = perf_counter() + self._config.timeout_keep_alive
+
+    # What a request calls.
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._server.tasks.add(task := self._loop.create_task(work))
+        task.add_done_callback(self._server.tasks.discard)
+
+    def reply(self, exchange: Exchange, outcome: Response | Exception, keep_alive: bool) -> None:
+        response = failure(exchange, outcome) if isinstance(outcome, Exception) else outcome
+        exchange.status = status = response.status_code
+        if not self._transport.is_closing():
+            lines = map(b": ".join, self._server.default_headers + response.raw_headers)
+            close = b"" if keep_alive else b"connection: close\r\n"
+            parts = STATUS_LINE[status], b"\r\n".join(lines), exchange.id, close, response.body
+            self._transport.write(b"%b%b\r\nx-request-id: %b\r\n%b\r\n%b" % parts)
+
+    def answered(self) -> None:
+        request, self._current = self._current, None
+        if not (request and request.keep_alive):
+            self._transport.close()
+        elif request is not self._arriving:
+            seconds = ARRIVAL_SECONDS if self._begun else self._config.timeout_keep_alive
+            self._until = perf_counter() + seconds
+        if self._waiting or self._unread:
+            self._loop.call_soon(self._advance)  # so each connection gets one request to a turn
+
+    def _advance(self) -> None:
+        if self._transport.is_closing():
+            return
+        while self._unread and not self._waiting:
+            request = self._current
+            if isinstance(request, RequestResponseCycle) and len(request.body) > SMALL_BYTES:
+                break
+            part, self._unread = self._unread[:_SLICE], self._unread[_SLICE:]
+            self._feed(part)
+        if self._unread:
+            self.pause_reading()
+        elif self.read_paused:
+            super().resume_reading()
+        if self._waiting and not (self._current or self.write_paused):
+            self._start(self._waiting.popleft())
+
+    def _feed(self, part: bytes) -> None:
+        assert self._parser
+        self._head_bytes += len(part)
+        try:
+            self._parser.feed_data(part)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(part[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._give_up(_not_http())
+        if self._head_bytes > MAX_HEADER_SIZE and self._parser:
+            message = f"The headers are past the limit of {MAX_HEADER_SIZE:,} bytes. Send fewer."
+            self._give_up(FewhopError(message, "headers_too_large"))
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """The parser has taken the body for another protocol. It gets the request again, plain."""
+        parser = self._parser
+        assert parser
+        if (method := parser.get_method()) == b"CONNECT":
+            return self._give_up(_not_http())
+        lines = [b"%b %b HTTP/%b" % (method, self._url, parser.get_http_version().encode())]
+        lines += [b": ".join(header) for header in self._headers if header[0] != b"upgrade"]
+        self._unread = b"\r\n".join([*lines, b"", rest + self._unread])
+        self._parser = self._new_parser()
+        return None
+
+    def _start(self, request: _Short | RequestResponseCycle | FewhopError) -> None:
+        if isinstance(request, FewhopError):
+            exchange = Exchange("", "", {})
+            self.reply(exchange, request, keep_alive=False)
+            self.admission.leave(exchange)
+            # Were it closed while the caller still sends, the reset would destroy that reply.
+            self._transport.write_eof()
+            return
+        self._current = request
+        request.keep_alive &= not self._last
+        if isinstance(request, _Short):
+            request.start()
+        else:
+            self.spawn(request.run_asgi(self._config.loaded_app))
+
+    def _give_up(self, error: FewhopError) -> None:
+        """The requests before the faulty one are still answered."""
+        if self._arriving in self._waiting:
+            self._waiting.pop()
+        elif self._arriving is self._current:
+            self._abandon()
+        if not getattr(self._arriving, "response_started", False):
+            self._waiting.append(error)
+        else:
+            self._transport.close()
+        self._stop_reading()
+
+    def _stop_reading(self) -> None:
+        self._parser, self._arriving, self._unread, self._begun = None, None, b"", False
+
+    def _abandon(self) -> None:
+        if isinstance(request := self._current, RequestResponseCycle):
+            request.disconnected, self._current = True, None
+            request.message_event.set()
+
+    def _expire(self) -> None:
+        """Each limit is at least this timer's longest interval, so it is never late for one."""
+        left = self._until - perf_counter()
+        if self._current and self._current is not self._arriving and not self.write_paused:
+            left = ARRIVAL_SECONDS  # the caller is waiting for the service
+        if left > 0:
+            self._timer = self._loop.call_later(min(left, ARRIVAL_SECONDS), self._expire)
+            return
+        if self._begun:
+            self._give_up(too_slow())
+            self._advance()
+        self._timer = self._loop.call_later(0.5, self._transport.abort)  # `close` needs a reader
+
+    def _new_parser(self) -> httptools.HttpRequestParser:
+        parser = httptools.HttpRequestParser(self)
+        parser.set_dangerous_leniencies(lenient_data_after_close=True)  # which is then ignored
+        return parser
+
+    def _cycle(
+        self, parser: httptools.HttpRequestParser, headers: dict[bytes, bytes], keep_alive: bool
+    ) -> RequestResponseCycle:
+        url = httptools.parse_url(self._url)
+        scope: Any = {
+            "type": "http",
+            "asgi": {"version": "3.0", "spec_version": "2.3"},
+            "http_version": parser.get_http_version(),
+            "server": get_local_addr(self._transport),
+            "client": get_remote_addr(self._transport),
+            "scheme": "http",
+            "method": parser.get_method().decode(),
+            "root_path": "",
+            "path": unquote(url.path.decode("ascii")),
+            "raw_path": url.path,
+            "query_string": url.query or b"",
+            "headers": self._headers.copy(),  # without the trailers that may follow
+            "state": self._state.copy(),
+        }
+        return RequestResponseCycle(
+            scope=scope,
+            transport=self._transport,
+            flow=self,
+            logger=_uvicorn_log,
+            access_logger=_uvicorn_log,
+            access_log=False,
+            default_headers=self._server.default_headers,
+            message_event=asyncio.Event(),
+            expect_100_continue=headers.get(b"expect", b"").lower() == b"100-continue",
+            keep_alive=keep_alive,
+            on_response=self.answered,
+        )
+
+
+def _not_http() -> FewhopError:
+    return FewhopError("The request is not valid HTTP/1.1. Check the client.", "invalid_http")
