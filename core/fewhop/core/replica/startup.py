@@ -8,7 +8,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import graph_id_of, open_store
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.snapshots import fill
-from fewhop.core.stores.base import Store, head_of, read_only
+from fewhop.core.stores.base import Store, head_of
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +30,23 @@ def prepare_for_serving(folder: ModelFolder, url: str | None, *, seed: bool) -> 
     try:
         if head_of(store, graph_id_of(folder, store)) is None:
             _seed(store, folder, url, seed)
-        elif not store.writable:
-            log.warning("%s Until then, changes are refused.", read_only(store))
-        elif url:
+        elif _takes_writes(store) and url:
             _give_first_release(store, folder)
         for warning in store.warnings():
             log.warning(warning)
     finally:
         store.close()
+
+
+def _takes_writes(store: Store) -> bool:
+    try:
+        store.check()
+    except FewhopError as error:
+        if error.code != "store_read_only":
+            raise
+        log.warning("%s Meanwhile predictions are served, and changes are refused.", error)
+        return False
+    return True
 
 
 def _give_first_release(store: Store, folder: ModelFolder) -> None:
@@ -58,6 +67,7 @@ def _seed(store: Store, folder: ModelFolder, url: str | None, allowed: bool) -> 
             "store_empty",
         )
     if url:  # first, so that a server with no folder never finds the graph without a release
+        store.check()
         Catalog(folder, store).seed()
     try:
         filled = fill(store, folder.snapshot_path)

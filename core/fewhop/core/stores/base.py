@@ -17,7 +17,8 @@ FORMAT = 1
 RECEIPT_SECONDS = 24 * 3600
 CLAIM_SECONDS = 15
 STAGED_SECONDS = 600
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = (1 << 20) - 64
+"""With its header, a whole MiB would fall into the next size of Redis's allocator, 1.25 MiB."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,11 @@ class GraphLog(ABC):
     def writable(self) -> bool:
         """False where it is meant to be only read, as in a model folder that is mounted so."""
         return True
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise unless the store can do all that follows. One that takes no writes at all, or none
+        just now, has the code "store_read_only"."""
 
     @abstractmethod
     def warnings(self) -> list[str]:

@@ -35,6 +35,7 @@ from fewhop.core.stores.redis_url import RedisUrl
 
 TURN_SECONDS = 3
 WAIT_MILLISECONDS = 1000
+_REFUSALS = "NOREPLICAS", "MISCONF", "OOM ", "READONLY"
 
 
 class RedisStore(Store):
@@ -108,6 +109,7 @@ class RedisStore(Store):
         return chunk if current == key.encode() else None
 
     def claim(self, owner: str, *, force: bool) -> bool:
+        self.check()
         return bool(self._run(lua.CLAIM, owner, CLAIM_SECONDS, int(force)))
 
     def upload(self, owner: str, index: int, chunk: bytes) -> bool:
@@ -146,6 +148,27 @@ class RedisStore(Store):
         name = lua.ARCHIVE_PREFIX + key
         content: bytes | None = self._call(lambda client: client.hget(name, number))
         return content
+
+    def check(self) -> None:
+        def trial(client: Any) -> dict[str, str]:
+            client.xread({lua.TRIAL_KEY: 0})
+            replies = client.eval(lua.CHECK, 1, lua.TRIAL_KEY)
+            failed = {name.decode(): error.decode() for name, error in replies}
+            if any(word in (first := failed.get("HSET", "")) for word in _REFUSALS):
+                raise redis.ReadOnlyError(first)
+            if {"HSET", "XADD", "SET"} <= failed.keys():
+                raise redis.ReadOnlyError("this user may only read")
+            if self._replicas:
+                client.wait(0, 1)
+            return failed
+
+        if failed := self._call(trial):
+            raise FewhopError(
+                f"{self.name} cannot keep a graph, since it refuses {', '.join(failed)} "
+                f"({next(iter(failed.values()))}). Use Redis 7 or later, and let this user run "
+                "those commands on the keys {fewhop}:*",
+                "store_unfit",
+            )
 
     def warnings(self) -> list[str]:
         wanted = {
@@ -224,7 +247,7 @@ class RedisStore(Store):
         elif isinstance(error, AskError | TryAgainError):
             reason = "its keys are being moved to another node of the Cluster"
         elif isinstance(error, redis.OutOfMemoryError | redis.ReadOnlyError) or any(
-            word in reason for word in ("NOREPLICAS", "MISCONF", "OOM ", "READONLY")
+            word in reason for word in _REFUSALS
         ):
             message = f"{self.name} refuses writes: {reason.split(' script: ')[0].rstrip('.')}."
             return FewhopError(message, "store_read_only")

@@ -20,68 +20,59 @@ from fewhop.core.stores.redis_scripts import HEAD_KEY
 from fewhop.core.stores.redis_url import Address, RedisUrl
 
 T = TypeVar("T")
+RENEW_SECONDS = 10.0
 CHECK_SECONDS = 1.0
 ASK_SECONDS = 1.0
 _SLOT = key_slot(HEAD_KEY.encode())
-_GONE = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, ClusterDownError, OSError)
+_GONE = (redis.ConnectionError, redis.TimeoutError, ClusterDownError, OSError)
 
 
 class Primary:
-    """One that stays where the URL says. Its methods raise the driver's exceptions."""
+    """Whichever server the URL's address leads to. Its methods raise the driver's exceptions."""
 
-    def __init__(self, url: RedisUrl) -> None:
-        self._client = url.client(url.addresses[0])
-
-    def call(self, command: Callable[[Any], T]) -> T:
-        """Run `command` with a client. It is never sent again once it may have had an effect."""
-        return command(self._client)
-
-    def close(self) -> None:
-        self._client.close()
-
-
-class _Moving(Primary, ABC):
-    def __init__(self, url: RedisUrl, **login: Any) -> None:
-        self._url = url
-        timeouts = {"socket_timeout": ASK_SECONDS, "socket_connect_timeout": ASK_SECONDS}
-        self._asking = {k: url.options.get(k, seconds) for k, seconds in timeouts.items()} | login
-        self._guides = {address: url.client(address, **self._asking) for address in url.addresses}
-        """Those who know where the primary is, the last one to answer first."""
+    def __init__(self, url: RedisUrl, period: float) -> None:
+        self._url, self._period = url, period
         self._known: tuple[Address, Any] | None = None
-        self._asked = 0.0
+        self._asked = time.monotonic()
         self._lock = threading.Lock()
 
     def call(self, command: Callable[[Any], T]) -> T:
+        """Run `command` with a client. It is never sent again once it may have had an effect."""
+        try:
+            return self._attempt(command)
+        except redis.ResponseError as error:
+            if not _from_a_replica(error):
+                raise
+            return self._attempt(command)
+
+    def close(self) -> None:
+        if known := self._known:
+            known[1].close()
+
+    def _attempt(self, command: Callable[[Any], T]) -> T:
         known = self._known or self._find()
-        if time.monotonic() - self._asked > CHECK_SECONDS and not self._lock.locked():
-            # A deposed primary may go on answering, and a guide that hangs must hold nobody up.
+        if time.monotonic() - self._asked > self._period and not self._lock.locked():
+            # A deposed primary may go on answering, and a search that hangs must hold nobody up.
             self._asked = time.monotonic()
             threading.Thread(target=self._check, name="fewhop-primary", daemon=True).start()
         try:
-            try:
-                return command(known[1])
-            except MovedError as moved:  # so it was not run
-                known = self._go((moved.host or known[0][0], moved.port))
-                return command(known[1])
-        except _GONE:
-            if self._known is known:
+            return command(known[1])
+        except (redis.RedisError, OSError) as error:
+            if (isinstance(error, _GONE) or _from_a_replica(error)) and self._known is known:
                 self._known = None
             raise
 
-    def close(self) -> None:
-        for client in (*self._guides.values(), *(self._known or ())[1:]):
-            client.close()
-
-    @abstractmethod
-    def _ask(self, guide: Address) -> Address: ...
-
-    def _connect(self, address: Address) -> Any:
-        return self._url.client(address)
-
     def _check(self) -> None:
-        # A primary that answers does not need its guides.
+        # One that answers is kept while no other can be found.
         with suppress(redis.RedisError, OSError), self._lock:
-            self._go(self._located())
+            self._renew()
+
+    def _renew(self) -> None:
+        """Only a new connection shows where a name or a proxy leads now."""
+        pool = (client := self._connect(address := self._located())).connection_pool
+        for connection in [pool.get_connection() for _ in ("follower", "writer")]:
+            pool.release(connection)
+        self._known = address, client
 
     def _find(self) -> tuple[Address, Any]:
         with self._lock:
@@ -92,6 +83,41 @@ class _Moving(Primary, ABC):
             # The old client closes with its last reference, once its commands have ended.
             known = self._known = address, self._connect(address)
         return known
+
+    def _connect(self, address: Address) -> Any:
+        return self._url.client(address)
+
+    def _located(self) -> Address:
+        return self._url.addresses[0]
+
+
+class _Moving(Primary, ABC):
+    """One whose address others tell."""
+
+    def __init__(self, url: RedisUrl, **login: Any) -> None:
+        super().__init__(url, CHECK_SECONDS)
+        timeouts = {"socket_timeout": ASK_SECONDS, "socket_connect_timeout": ASK_SECONDS}
+        self._asking = {k: url.options.get(k, seconds) for k, seconds in timeouts.items()} | login
+        self._guides = {address: url.client(address, **self._asking) for address in url.addresses}
+        """Those who know where the primary is, the last one to answer first."""
+
+    def call(self, command: Callable[[Any], T]) -> T:
+        try:
+            return super().call(command)
+        except MovedError as moved:  # so it was not run
+            self._go((moved.host or (self._known or self._find())[0][0], moved.port))
+            return super().call(command)
+
+    def close(self) -> None:
+        super().close()
+        for client in self._guides.values():
+            client.close()
+
+    @abstractmethod
+    def _ask(self, guide: Address) -> Address: ...
+
+    def _renew(self) -> None:
+        self._go(self._located())
 
     def _located(self) -> Address:
         errors: list[Exception] = []
@@ -150,6 +176,11 @@ class _Clustered(_Moving):
         return owners[0]
 
 
+def _from_a_replica(error: Exception) -> bool:
+    """Such a write was not run. Before Redis 7, a script's error has no class of its own."""
+    return isinstance(error, redis.ReadOnlyError) or "-READONLY" in str(error)
+
+
 def _insist_on_primary(connection: Any) -> None:
     """A replica would answer reads with an older graph. Unlike ROLE, no ACL forbids HELLO."""
     connection.on_connect()
@@ -162,4 +193,4 @@ def _insist_on_primary(connection: Any) -> None:
 def primary_of(url: RedisUrl) -> Primary:
     if url.kind == "sentinel":
         return _Watched(url)
-    return _Clustered(url) if url.kind == "cluster" else Primary(url)
+    return _Clustered(url) if url.kind == "cluster" else Primary(url, RENEW_SECONDS)

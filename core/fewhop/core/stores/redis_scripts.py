@@ -1,7 +1,9 @@
 """The keys of a Redis store, and the Lua that reads or changes several of them at once.
 
-Redis does not roll a script back, so each one checks first and writes last, beginning with the
-write that could fail. The keys share a hash tag, and so a cluster slot.
+Redis does not roll a script back, and an ACL or an older Redis can refuse any command. So before a
+script changes what readers see, it has run each of its later commands once, if only to no effect.
+A full Redis refuses a script only at its first write, which is therefore one that takes memory.
+The keys share a hash tag, and so a cluster slot.
 """
 
 HEAD_KEY = "{fewhop}:head"  # a hash: the fields of a Head
@@ -12,22 +14,50 @@ TURN_KEY = "{fewhop}:turn"  # a string that expires: the writer whose turn it is
 RECEIPT_PREFIX = "{fewhop}:receipt:"  # strings that expire
 INDEX_KEY = "{fewhop}:releases"  # a string: the index of releases
 ARCHIVE_PREFIX = "{fewhop}:release:"  # hashes of parts, which expire until the index names them
+TRIAL_KEY = "{fewhop}:trial"  # exists only inside CHECK
 KEYS = (HEAD_KEY, CHANGES_KEY, SNAPSHOT_KEY, UPLOAD_KEY, TURN_KEY)
 
 _NAMES = "local head, changes, snapshot, upload, turn, receipt = unpack(KEYS)\n"
 
+# Each command of the scripts below. The reply is those that failed, each with its error.
+CHECK = """
+local key, failed = KEYS[1], {}
+for _, step in ipairs({
+  {'HSET', 'a', 1, 'b', 1}, {'HSETNX', 'a', 1}, {'HGET', 'a'}, {'HMGET', 'a'}, {'HGETALL'},
+  {'HLEN'}, {'HDEL', 'b'}, {'EXISTS'}, {'RENAME', key}, {'PERSIST'}, {'EXPIRE', 1}, {'UNLINK'},
+  {'DEL'}, {'XADD', '*', 'a', 1}, {'XLEN'}, {'XRANGE', '-', '+'}, {'XTRIM', 'MINID', 0},
+  {'SET', 1, 'EX', 1}, {'GET'}, {'UNLINK'}, {'DEL'},
+}) do
+  local reply = redis.pcall(step[1], key, unpack(step, 2))
+  if type(reply) == 'table' and reply.err and not reply.err:find('no such key') then
+    table.insert(failed, {step[1], reply.err})
+  end
+end
+return failed
+"""
+
+# Earlier versions could leave the changes that a snapshot covers in the stream. They do not count.
 HEAD = f"""{_NAMES}
-return {{redis.call('HGETALL', head), redis.call('XLEN', changes), redis.call('HLEN', snapshot)}}
+local logged = redis.call('XLEN', changes)
+local versions = redis.call('HMGET', head, 'version', 'snapshot_version')
+local last, folded = tonumber(versions[1]), tonumber(versions[2])
+if last and folded and logged > last - folded then
+  local first = redis.call('XRANGE', changes, '-', '+', 'COUNT', 1)[1]
+  if first then logged = logged - math.max(folded + 1 - first[1]:match('%d+'), 0) end
+end
+return {{redis.call('HGETALL', head), logged, redis.call('HLEN', snapshot)}}
 """
 
 APPEND = f"""{_NAMES}
 local after, version, chain, body, writer, answer, seconds = unpack(ARGV)
 local holder = redis.call('GET', turn)
 if (holder and holder ~= writer) or redis.call('HGET', head, 'chain') ~= after then return 0 end
+redis.call('HSET', head, 'chain', after)
+if receipt then redis.call('SET', receipt, answer, 'EX', seconds, 'XX') end
+if holder then redis.call('DEL', turn) end
 redis.call('XADD', changes, version .. '-0', 'chain', chain, 'body', body)
 redis.call('HSET', head, 'version', version, 'chain', chain)
 if receipt then redis.call('SET', receipt, answer, 'EX', seconds) end
-if holder then redis.call('DEL', turn) end
 return 1
 """
 
@@ -58,10 +88,12 @@ local owner, key, chunks, version, chain = unpack(ARGV)
 if redis.call('HGET', upload, 'owner') ~= owner or redis.call('HLEN', upload) ~= chunks + 1 then
   return 0
 end
-local function publish()
+local function publish(...)
   redis.call('HSET', upload, 'key', key)
+  redis.call('RENAME', upload, upload)
+  redis.call('PERSIST', head)
   redis.call('HDEL', upload, 'owner')
-  redis.call('UNLINK', snapshot)
+  redis.call('UNLINK', snapshot, ...)
   redis.call('RENAME', upload, snapshot)
   redis.call('PERSIST', snapshot)
   redis.call('HSET', head, 'snapshot', key, 'chunks', chunks,
@@ -72,8 +104,7 @@ end
 BEGIN = f"""{_STAGED}
 local format, graph_id, epoch, replace = unpack(ARGV, 6)
 if replace ~= '1' and redis.call('EXISTS', head, changes, snapshot) > 0 then return 0 end
-publish()
-redis.call('UNLINK', changes)
+publish(head, changes)
 redis.call('HSET', head, 'format', format, 'graph_id', graph_id, 'epoch', epoch,
            'version', version, 'chain', chain)
 return 1
@@ -83,6 +114,7 @@ FOLD = f"""{_STAGED}
 local entry = redis.call('XRANGE', changes, version .. '-0', version .. '-0')[1]
 local logged = entry and entry[2][2] == chain and redis.call('EXISTS', head) == 1
 if not logged and redis.call('HGET', head, 'chain') ~= chain then return 0 end
+redis.call('XTRIM', changes, 'MINID', 0)
 publish()
 redis.call('XTRIM', changes, 'MINID', version .. '-1')
 return 1
@@ -105,7 +137,9 @@ if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
 for at = 3, #ARGV do
   if redis.call('HLEN', KEYS[at - 1]) ~= tonumber(ARGV[at]) then return 0 end
 end
+redis.call('SET', KEYS[1], ARGV[1], 'XX')
+redis.call('PERSIST', KEYS[1])
+for at = #KEYS, 2, -1 do redis.call(at < #ARGV and 'PERSIST' or 'UNLINK', KEYS[at]) end
 redis.call('SET', KEYS[1], ARGV[2])
-for at = 2, #KEYS do redis.call(at < #ARGV and 'PERSIST' or 'UNLINK', KEYS[at]) end
 return 1
 """

@@ -200,6 +200,10 @@ class SqliteStore(Store):
         statement = "SELECT content FROM parts WHERE key = ? AND number = ?"
         return self._about_releases(statement, key, number)
 
+    def check(self) -> None:
+        if not self.writable:
+            raise read_only(self)
+
     def warnings(self) -> list[str]:
         return []
 
@@ -207,8 +211,7 @@ class SqliteStore(Store):
         self._file.close()
 
     def _create(self) -> None:
-        if not self.writable:
-            raise read_only(self)
+        self.check()
         with locked(self._file.path.parent):
             self._file.create()
 

@@ -93,6 +93,10 @@ class SqliteFile:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                raise FewhopError(
+                    f"{self.path} refuses writes: {error}.", "store_read_only"
+                ) from error
             raise FewhopError(f"{self.path} cannot be used: {error}.", "store_away") from error
         except sqlite3.DatabaseError as error:
             raise damaged(self.path, str(error)) from error
