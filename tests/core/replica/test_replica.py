@@ -123,6 +123,58 @@ def test_lost_tail_that_is_written_over_is_noticed_and_rescued(trained, redis, t
     assert View.of(read_snapshot(rescued)).row("lost") is not None
 
 
+def rescued_nodes(cache):
+    views = [View.of(read_snapshot(path)) for path in (cache / "rescued").glob("*.snapshot")]
+    return sorted(node for view in views for node in view.ids() if node.startswith("lost"))
+
+
+def lose_two_histories(replica, redis):
+    """Each ends at the same version of the same epoch."""
+    saved = {key: redis.client.dump(key) for key in redis.client.scan_iter()}
+    for node in ("lost first", "lost second"):
+        add(replica, node)
+        redis.client.flushall()
+        for key, value in saved.items():
+            redis.client.restore(key, 0, value)
+        replica.sync()
+
+
+def test_two_rescues_at_one_version_are_both_kept(trained, redis, cache):
+    lose_two_histories(replica_of(trained, redis.url), redis)
+    assert rescued_nodes(cache) == ["lost first", "lost second"]
+
+
+@pytest.mark.parametrize("when", ["while it runs", "as it stops"])
+def test_rescue_that_could_not_be_saved_is_tried_again(trained, redis, cache, caplog, when):
+    replica = replica_of(trained, redis.url)
+    cache.mkdir(exist_ok=True)
+    (cache / "rescued").touch()  # in the folder's way
+    lose_two_histories(replica, redis)
+    assert "could not be saved" in caplog.text
+    redis.kill()
+    follower = Follower(replica)
+    try:
+        (cache / "rescued").unlink()
+        if when == "while it runs":
+            eventually(lambda: len(rescued_nodes(cache)) == 2, 20)
+    finally:
+        follower.stop()
+    assert rescued_nodes(cache) == ["lost first", "lost second"]
+
+
+def test_full_sqlite_file_is_reported_until_a_write_succeeds(folder, caplog):
+    add(replica := replica_of(folder), "a", "key")
+    replica.store._file.query("PRAGMA max_page_count = 1")  # the error of a full disk
+    large = [{"id": f"{number:0500d}"} for number in range(200)]
+    with pytest.raises(FewhopError, match=r"refuses writes: database or disk is full\.$"):
+        write(replica, upsert_nodes=large)
+    replica.sync()
+    assert (add(replica, "a", "key"), replica.health.state) == (1, "read_only")
+    assert "disk is full" in caplog.text
+    replica.store._file.query("PRAGMA max_page_count = 100000")
+    assert (write(replica, upsert_nodes=large), replica.health.state) == (2, "ok")
+
+
 def test_store_with_a_gap_is_refused_until_a_replica_mends_it(trained, redis):
     replica = replica_of(trained, redis.url)
     for node in "abc":

@@ -1,10 +1,32 @@
+import os
+import re
+import socket
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 import trustme
 
 from fewhop.core import FewhopError
 from fewhop.core.releases.opening import open_store
-from support.processes import fewhop, free_port
-from support.replicas import replica_of, write
+from fewhop.core.replica.follower import Follower
+from fewhop.core.stores import redis_primary, redis_scripts
+from fewhop.core.stores.base import (
+    CHUNK_BYTES,
+    Archive,
+    Entry,
+    Head,
+    Position,
+    Receipt,
+    StoredSnapshot,
+)
+from support.graphs import Plain
+from support.processes import eventually, fewhop, free_port
+from support.replicas import compact, replica_of, write
+
+SCRIPTED = sorted(
+    set(re.findall(r"(?:call\(| or )'([A-Z]+)'", Path(redis_scripts.__file__).read_text()))
+)
 
 
 def test_redis_that_is_set_up_well_gets_no_warning(redis):
@@ -75,3 +97,182 @@ def test_store_of_a_newer_format_is_refused(redis, trained):
     replica_of(trained, redis.url)
     redis.client.hset("{fewhop}:head", "format", 99)
     assert "Upgrade fewhop" in fewhop("predict", trained, "--store", redis.url, status=2).stderr
+
+
+@pytest.fixture
+def point_at(monkeypatch):
+    """Stands in for DNS: says which server a new connection reaches, and returns the one URL."""
+    resolve = socket.getaddrinfo
+
+    def point(redis):
+        def moved(host, port, *rest):
+            return resolve("127.0.0.1", redis.port, *rest)
+
+        monkeypatch.setattr(
+            socket,
+            "getaddrinfo",
+            lambda h, *rest: (moved if h == "db.invalid" else resolve)(h, *rest),
+        )
+        return "redis://db.invalid/0"
+
+    return point
+
+
+@pytest.fixture
+def fail_over(start_redis, point_at, trained):
+    """Gives two replicas of the graph, and then the old primary and the new one."""
+    old = start_redis("--repl-diskless-sync-delay", 0)
+    new = start_redis("--replicaof", "127.0.0.1", old.port)
+
+    def run():
+        replicas = [replica_of(trained, point_at(old)) for _ in range(2)]
+        write(replicas[0], upsert_nodes=[{"id": "before"}])
+        eventually(lambda: new.client.hget("{fewhop}:head", "version") == b"1")
+        new.client.replicaof("NO", "ONE")
+        point_at(new)
+        return *replicas, old, new
+
+    return run
+
+
+def test_write_follows_a_failover_behind_one_address(fail_over):
+    writer, _, old, new = fail_over()
+    old.client.replicaof("127.0.0.1", new.port)
+    assert (write(writer, "key", upsert_nodes=[{"id": "after"}]), writer.health.up) == (2, True)
+    assert new.client.hget("{fewhop}:head", "version") == b"2"
+
+
+def test_reader_leaves_an_old_primary_that_goes_on_answering(fail_over, trained, monkeypatch):
+    monkeypatch.setattr(redis_primary, "RENEW_SECONDS", 0.1)
+    writer, reader, old, new = fail_over()
+    writer.store.close()
+    write(replica_of(trained, new.url), upsert_nodes=[{"id": "after"}])
+    follower = Follower(reader)
+    try:
+        eventually(lambda: reader.view.row("after") is not None, 20)
+        eventually(lambda: len(old.client.client_list()) == 1, 20)
+    finally:
+        follower.stop()
+
+
+def allow(redis, rule):
+    redis.client.execute_command("ACL", "SETUSER", "default", *rule.split())
+
+
+def test_redis_that_refuses_a_needed_command_is_named_at_the_start(redis, trained):
+    for filled in (0, 1):
+        for command in (*SCRIPTED, "XREAD", "EVAL"):
+            before = sorted(redis.client.keys())
+            allow(redis, f"-{command}")
+            with pytest.raises(FewhopError) as caught:
+                replica_of(trained, redis.url)
+            allow(redis, "+@all")
+            # Those that read the head fail sooner, in Redis's own words.
+            reads = command in ("XLEN", "HLEN", "HMGET", "HGETALL")
+            assert reads or command in str(caught.value).upper()
+            assert (sorted(redis.client.keys()), bool(before)) == (before, filled)
+        replica_of(trained, redis.url)
+
+
+@pytest.mark.parametrize("how", ["acl", "full", "replica"])
+def test_redis_that_takes_no_writes_at_all_is_still_served(redis, trained, caplog, how):
+    write(replica_of(trained, redis.url), upsert_nodes=[{"id": "a"}])
+    command = {
+        "acl": "ACL SETUSER default -@write",
+        "full": "CONFIG SET maxmemory 1",
+        "replica": f"REPLICAOF 127.0.0.1 {free_port()}",
+    }
+    redis.client.execute_command(*command[how].split())
+    assert replica_of(trained, redis.url).view.version == 1
+    assert "changes are refused" in caplog.text
+
+
+@pytest.mark.parametrize("step", ["append", "fold", "begin", "swap_index"])
+def test_script_that_loses_a_command_does_all_or_nothing(start_redis, step):
+    redis, start = start_redis("--appendonly", "no"), Position(0, "epoch")
+    first = Entry(start.after(b"1"), b"1")
+    folded = StoredSnapshot("next", 1, first.position)
+
+    def append():
+        with store.turn():
+            second = Entry(first.position.after(b"2"), b"2")
+            store.append(first.position, second, ("key", Receipt(2, "digest")))
+
+    steps = {
+        "append": append,
+        "fold": lambda: store.fold("second", folded),
+        "begin": lambda: store.begin(
+            "second", Head("g", "later", first.position, folded), replace=True
+        ),
+        "swap_index": lambda: store.swap_index(
+            b"1", b"2", added=[Archive("new", 1)], dropped=[Archive("old", 1)]
+        ),
+    }
+
+    def outcome(rule):
+        redis.client.flushall()
+        assert store.claim("first", force=False)
+        assert store.upload("first", 0, b"a")
+        assert store.begin(
+            "first", Head("g", "epoch", start, StoredSnapshot("a", 1, start)), replace=False
+        )
+        assert store.append(start, first, None)
+        assert store.claim("second", force=False)
+        assert store.upload("second", 0, b"b")
+        for key in ("old", "new"):
+            store.put_part(key, 0, b"part")
+        assert store.swap_index(None, b"1", added=[Archive("old", 1)])
+        before = seen()
+        allow(redis, rule)
+        try:
+            steps[step]()
+        except FewhopError:
+            allow(redis, "+@all")
+            assert seen() == before, rule
+            return None
+        allow(redis, "+@all")
+        assert seen() != before
+        return seen()
+
+    def seen():
+        lasting = sorted(key for key in redis.client.scan_iter() if redis.client.ttl(key) == -1)
+        return store.head(), store.changes(0), store.receipt("key"), store.index(), lasting
+
+    with closing(open_store(redis.url, None)) as store:
+        whole = outcome("+@all")
+        outcomes = [outcome(f"-{command}") for command in SCRIPTED]
+    assert None in outcomes
+    assert all(each in (None, whole) for each in outcomes)
+
+
+def test_store_whose_compaction_left_its_changes_behind_opens(redis, trained):
+    """As earlier versions left it where XTRIM failed."""
+    replica = replica_of(trained, redis.url)
+    write(replica, upsert_nodes=[{"id": "a"}])
+    log = redis.client.dump("{fewhop}:changes")
+    assert compact(replica)
+    redis.client.restore("{fewhop}:changes", 0, log, replace=True)
+    for node in "bc":
+        assert Plain.of(replica_of(trained, redis.url).view) == Plain.of(replica.view)
+        write(replica, upsert_nodes=[{"id": node}])
+    assert compact(replica)
+    assert replica.store.changes(0) == []
+
+
+def test_chunks_take_little_more_memory_than_their_size(redis):
+    if "jemalloc" not in redis.client.info("memory")["mem_allocator"]:
+        pytest.skip("this Redis has another allocator than its usual one")
+    with closing(open_store(redis.url, None)) as store:
+        store.put_part("a", 0, os.urandom(CHUNK_BYTES))
+    assert redis.client.memory_usage("{fewhop}:release:a") < 1.01 * CHUNK_BYTES
+
+
+@pytest.mark.parametrize("fault", ["CONFIG SET maxmemory 1", "ACL SETUSER default -xadd"])
+def test_repeated_key_does_not_mark_a_refusing_redis_as_up(redis, trained, fault):
+    replica = replica_of(trained, redis.url)
+    write(replica, "first", upsert_nodes=[{"id": "a"}])
+    redis.client.execute_command(*fault.split())
+    with pytest.raises(FewhopError):
+        write(replica, "second", upsert_nodes=[{"id": "b"}])
+    replica.sync()
+    assert (write(replica, "first", upsert_nodes=[{"id": "a"}]), replica.health.up) == (1, False)

@@ -35,6 +35,7 @@ class Follower:
         for thread in self._threads:
             if thread is not threading.current_thread():
                 thread.join()
+        self._replica.rescue.retry(last=True)
 
     def _repeat(self, step: Callable[[], float]) -> None:
         pause = 0.0
@@ -62,7 +63,9 @@ class Follower:
         return 0
 
     def _upkeep(self) -> float:
-        replica, head = self._replica, self._replica.head
+        replica = self._replica
+        replica.rescue.retry()
+        head = replica.head
         if head is None or replica.health.problem:
             return CHECK_SECONDS
         try:

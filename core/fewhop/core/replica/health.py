@@ -18,10 +18,11 @@ class Health:
     writable: bool
     problem: FewhopError | None = None
     refusing: bool = False
-    """Whether the store turned down the last write, though it can be read."""
+    """Whether the last write failed, though the store can be read."""
     reloads: int = 0
     resets: int = 0
     """How often the store came back with another history than the replica had."""
+    _refused_key: str | None = None
     _confirmed: float = field(default_factory=time.monotonic)
 
     @property
@@ -53,8 +54,20 @@ class Health:
 
     def recover(self) -> None:
         if self.problem:
+            self.refusing = False  # what failed while it was away says nothing of it now
             log.info("Following %s.", self.store_name)
         self.problem, self._confirmed = None, time.monotonic()
+
+    def refused(self, error: FewhopError, key: str | None) -> None:
+        if not (self.refusing or self.problem):
+            log.error("%s", error)
+        self.refusing, self._refused_key = True, key
+
+    def written(self, repeated_key: str | None = None) -> None:
+        """A repeat writes nothing, so it only counts if it shows that what failed is stored."""
+        if self.refusing and repeated_key in (None, self._refused_key):
+            self.refusing = False
+            log.info("%s takes writes again.", self.store_name)
 
     def reset(self, old: Moment, new: Moment) -> None:
         self.resets += 1

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import damaged
-from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
+from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import graph_id_of
 from fewhop.core.replica.health import Health
 from fewhop.core.replica.replay import Moment, Replay
+from fewhop.core.replica.rescue import Rescue
 from fewhop.core.replica.snapshots import fetch
 from fewhop.core.stores.base import Entry, Head, Position, Store, head_of
 
@@ -35,7 +35,7 @@ class Replica:
         self.writing = threading.Lock()
         """Held by a writer, so that none waits for the store's turn while it blocks another."""
         self._lock = threading.Lock()
-        self._rescued: Moment | None = None
+        self.rescue = Rescue(folder, self.graph_id)
         self.head = head_of(store, self.graph_id)
         """As last seen."""
         if self.head:
@@ -95,7 +95,7 @@ class Replica:
 
     def report(self, problem: FewhopError) -> None:
         if self.health.fail(problem) and problem.code != "store_away":
-            self._rescue()
+            self.rescue.keep(self.now)
 
     @contextmanager
     def as_it_stands(self) -> Iterator[Replay]:
@@ -118,7 +118,7 @@ class Replica:
             compacted = fresh.now.view.snapshot.version > old.position.version
             if old.epoch and not (compacted and fresh.now.epoch == old.epoch):
                 self.health.reset(old, fresh.now)
-                self._rescue()
+                self.rescue.keep(old)
             elif old.epoch:
                 log.warning(
                     "%s was compacted past this replica's version %d, so it was loaded afresh. "
@@ -149,18 +149,3 @@ class Replica:
             f"{self.store.name} is empty. Fill it from a backup with: fewhop graph restore",
             "store_empty",
         )
-
-    def _rescue(self) -> None:
-        """This process may hold the last copy of changes that the store has lost."""
-        now = self.now
-        if now.position.version == 0 or now is self._rescued:
-            return
-        self._rescued = now
-        name = f"{self.graph_id}-{now.epoch[:8]}-{now.position.version}.snapshot"
-        path = self.folder.cache / "rescued" / name
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            write_snapshot(flattened(now.view), self.graph_id, path)
-            log.warning("Graph version %d is saved as %s.", now.position.version, path)
-        except OSError as error:
-            log.error("Graph version %d could not be saved: %s.", now.position.version, error)

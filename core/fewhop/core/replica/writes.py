@@ -1,7 +1,6 @@
 """Writes a change: checked against the head of the store, and appended if that has not moved."""
 
 import json
-import logging
 from contextlib import nullcontext
 
 from fewhop.core.errors import FewhopError
@@ -11,10 +10,10 @@ from fewhop.core.graph.draft import patched
 from fewhop.core.graph.view import View
 from fewhop.core.replica.replay import Moment, Replay, stored_form
 from fewhop.core.replica.replica import Replica
-from fewhop.core.stores.base import Entry, GraphLog, Receipt, read_only
+from fewhop.core.stores.base import Entry, Receipt, read_only
 
-log = logging.getLogger(__name__)
 _ATTEMPTS = 5
+_STORES_FAULT = "store_read_only", "store_away", "damaged"
 
 
 def write(replica: Replica, change: Change, key: str | None = None) -> int:
@@ -22,30 +21,26 @@ def write(replica: Replica, change: Change, key: str | None = None) -> int:
 
     A change that comes again with the same idempotency `key` gets its first version.
     """
-    health = replica.health
-    if not health.writable:
+    if not replica.health.writable:
         raise read_only(replica.store)
+    if (problem := replica.health.problem) and problem.code == "store_away":
+        raise FewhopError(str(problem), problem.code)  # no queue builds up behind a timeout
     try:
-        version = _write(replica, change, key)
+        return _write(replica, change, key)
     except FewhopError as error:
-        if error.code == "store_read_only" and not health.refusing:
-            health.refusing = True
-            log.error("%s", error)
+        if error.code in _STORES_FAULT:
+            replica.health.refused(error, key)
         raise
-    health.refusing = False
-    return version
 
 
 def _write(replica: Replica, change: Change, key: str | None) -> int:
     store, body = replica.store, stored_form(change)
-    if (problem := replica.health.problem) and problem.code == "store_away":
-        raise FewhopError(str(problem), problem.code)  # no queue builds up behind a timeout
     with replica.writing:
         if (version := _hopefully(replica, change, body, key)) is not None:
             return version
         for attempt in range(_ATTEMPTS):
             with store.turn() if attempt else nullcontext(), replica.at_head() as replay:
-                if (version := _attempt(store, replay, change, body, key)) is not None:
+                if (version := _attempt(replica, replay, change, body, key)) is not None:
                     return version
     raise FewhopError(f"{store.name} is busy with other writers.", "overloaded")
 
@@ -65,31 +60,38 @@ def _hopefully(replica: Replica, change: Change, body: bytes, key: str | None) -
             changed = patched(replay.now.view, change)
         except FewhopError:
             return None
-        return _append(replica.store, replay, changed, body, receipt)
+        return _append(replica, replay, changed, body, receipt)
 
 
 def _attempt(
-    store: GraphLog, replay: Replay, change: Change, body: bytes, key: str | None
+    replica: Replica, replay: Replay, change: Change, body: bytes, key: str | None
 ) -> int | None:
     receipt = _receipt(now := replay.now, change, key)
-    if receipt and (first := store.receipt(receipt[0])):
+    if receipt and (first := replica.store.receipt(receipt[0])):
         if first.digest != receipt[1].digest:
             raise FewhopError(
                 f"This idempotency key was used for another change, at graph version "
                 f"{first.version}. Nothing was written. Give each change a key of its own.",
                 "idempotency_key_reused",
             )
-        return first.version if first.version <= now.position.version else None
-    return _append(store, replay, patched(now.view, change), body, receipt)
+        if first.version > now.position.version:
+            return None
+        replica.health.written(repeated_key=key)
+        return first.version
+    return _append(replica, replay, patched(now.view, change), body, receipt)
 
 
 def _append(
-    store: GraphLog, replay: Replay, changed: View, body: bytes, receipt: tuple[str, Receipt] | None
+    replica: Replica,
+    replay: Replay,
+    changed: View,
+    body: bytes,
+    receipt: tuple[str, Receipt] | None,
 ) -> int | None:
     now = replay.now
     entry = Entry(now.position.after(body), body)
     try:
-        if not store.append(now.position, entry, receipt):
+        if not replica.store.append(now.position, entry, receipt):
             return None
     except FewhopError as error:
         if error.code in ("store_empty", "store_read_only"):
@@ -100,6 +102,7 @@ def _append(
             error.code,
         ) from error
     replay.advance(entry, changed)
+    replica.health.written()
     return entry.position.version
 
 
