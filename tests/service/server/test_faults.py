@@ -1,7 +1,9 @@
 """Real processes are killed, paused and flushed. No acknowledged change is lost or repeated."""
 
+import resource
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -217,8 +219,12 @@ def test_flushed_store_is_reported_and_restored_only_on_purpose(
 
 
 def workers_of(server):
-    children = psutil.Process(server.process.pid).children()
-    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+    workers = []
+    for child in psutil.Process(server.process.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            if "spawn_main" in " ".join(child.cmdline()):
+                workers.append(child)
+    return workers
 
 
 @pytest.mark.parametrize("fault", ["away", "flushed"])
@@ -230,7 +236,11 @@ def test_worker_that_restarts_without_its_store_waits_while_the_other_serves(
     server.change(upsert_nodes=[{"id": "new"}])
     eventually(lambda: server.metric("fewhop_graph_version") == 1)
     redis.kill() if fault == "away" else redis.client.flushall()
-    workers_of(server)[0].kill()
+    victim, other = workers_of(server)
+    victim.suspend()
+    time.sleep(1)  # so that it dies with a ping unanswered, as it may on a busy machine
+    victim.kill()
+    eventually(lambda: set(workers_of(server)) - {victim, other}, 30)
     eventually(lambda: "A new worker waits" in server.log)
     for _ in range(10):
         assert httpx.post(f"{server.url}/v1/predict", json={"nodes": ["new"]}).status_code == 200
@@ -250,6 +260,18 @@ def test_redis_that_refuses_writes_is_reported(folder, redis, start_server, sett
     assert (error["code"], "may not" in error["message"]) == ("store_read_only", False)
     assert (server.metric("fewhop_store_up"), "refuses writes" in server.log) == (0, True)
     redis.client.config_set(setting[0], 0)
+    assert (server.change(), server.metric("fewhop_store_up")) == (1, 1)
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_sqlite_file_that_cannot_grow_is_reported(folder, start_server):
+    server = start_server(folder, "--models", "genn").ready()
+    limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (4096, limits[1]))
+    assert server.http.post("/v1/graph/changes", json={}).status_code == 503
+    assert (server.get("/readyz")["store"], server.metric("fewhop_store_up")) == ("read_only", 0)
+    assert "disk I/O error" in server.log
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limits)
     assert (server.change(), server.metric("fewhop_store_up")) == (1, 1)
 
 

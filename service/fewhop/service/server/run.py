@@ -88,6 +88,15 @@ class Worker:
                 time.sleep(0.5)
 
 
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # uvicorn leaves the worker's end of each pipe open here too. A ping to a worker that dies
+        # would then see no end of file, and wait out the whole health check.
+        for child in self.processes:
+            child.child_conn.close()
+        super().keep_subprocess_alive()
+
+
 def _unready_at_sigterm(app: Service) -> Service:
     """Call it once uvicorn has set its own handler."""
     stop = signal.getsignal(signal.SIGTERM)
@@ -178,7 +187,7 @@ def serve(
             return
         with tempfile.TemporaryDirectory(prefix="fewhop-metrics-") as directory:
             os.environ[SHARED_DIRECTORY] = directory
-            supervisor = Multiprocess(config, [listener])
+            supervisor = _Supervisor(config, [listener])
             supervisor.run()
             if any(child.exitcode == STARTUP_FAILURE for child in supervisor.processes):
                 raise FewhopError("A worker could not start. Its message is above.")
