@@ -99,5 +99,8 @@ def test_grafana_is_pointed_at_the_dashboard_and_the_dashboard_at_prometheus(ser
     home = Path(grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
     assert f"path: {home.parent}\n" in provider
     assert f"url: http://prometheus:{PORTS['prometheus']}\n" in source
-    for panel in json.loads((mounted[str(home.parent)] / home.name).read_text())["panels"]:
-        assert f"uid: {panel['datasource']['uid']}\n" in source
+    dashboard = json.loads((mounted[str(home.parent)] / home.name).read_text())
+    (chosen,) = dashboard["templating"]["list"]
+    assert (chosen["type"], f"type: {chosen['query']}\n" in source) == ("datasource", True)
+    uids = {panel["datasource"]["uid"] for panel in dashboard["panels"]}
+    assert uids == {f"${{{chosen['name']}}}"}
