@@ -164,6 +164,27 @@ def test_store_keeps_the_newest_releases_and_those_to_roll_back_to(nowhere, url)
     assert catalog.rollback() == 1
 
 
+def test_folder_keeps_only_the_newest_rejected_releases_that_were_never_promoted(catalog):
+    def rejected():
+        catalog.reject(number := catalog.add(SAME))
+        return number
+
+    catalog.add(SAME)
+    catalog.promote(rejected(), by_hand=True)
+    catalog.rollback()
+    assert [rejected() for _ in range(5)] == [4, 5, 6, 7, 8]
+    assert catalog.folder.numbers() == [1, 2, 3, 6, 7, 8]
+
+
+def test_rejected_release_that_another_machine_promoted_stays(folder, nowhere, sqlite):
+    catalog = Catalog.open(folder, sqlite)
+    catalog.reject(catalog.add(SAME))
+    Catalog.open(nowhere, sqlite).promote(2, by_hand=True)
+    for _ in range(4):
+        catalog.reject(catalog.add(SAME))
+    assert folder.numbers() == [1, 2, 4, 5, 6]
+
+
 def test_upload_that_lost_a_part_adds_nothing(nowhere, url, monkeypatch):
     catalog = Catalog.open(nowhere, url)
     put = catalog.store.put_part

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from fewhop.cli.main import app
 from fewhop.core import Predictor
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.layers import STATE, State
+from fewhop.core.releases.bundle import write_renumbered
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
 from fewhop.training.data.splits import make_splits
@@ -79,13 +82,12 @@ def test_release_trained_on_shuffled_labels_is_not_promoted(folder):
     shuffled = np.random.default_rng(0).permutation(rows).tolist()
     pairs = zip(map(view.id, rows), map(view.label, shuffled), strict=True)
     write(replica_of(folder, None), upsert_nodes=[{"id": i, "label": label} for i, label in pairs])
+    catalog = Catalog.open(ModelFolder(folder), None)
+    for _ in range(3):
+        catalog.reject(catalog.add(partial(write_renumbered, catalog.fetch(1))))
     status, result = refresh(folder)
-    assert (status, result["outcome"], result["report"]["release"], current(folder)) == (
-        3,
-        "worse",
-        2,
-        1,
-    )
+    assert (status, result["outcome"], current(folder)) == (3, "worse", 1)
+    assert (result["report"]["release"], catalog.numbers()) == (5, [1, 3, 4, 5])
 
 
 def test_too_few_labels_is_inconclusive_and_trains_nothing(folder):

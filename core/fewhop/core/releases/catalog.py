@@ -136,6 +136,16 @@ class Catalog:
             raise self._ambiguous(number)
         self._switch(number, lambda now: now.promoted(number, by_hand=by_hand, expected=expected))
 
+    def reject(self, number: int) -> None:
+        """Of the releases that were rejected and never promoted, the folder keeps only a few."""
+
+        def in_use() -> tuple[int, ...]:
+            return (now := self.current()).release, *now.previous
+
+        if self.folder.writable and (deleted := self.folder.reject(number, in_use)):
+            numbers = listed(map(str, deleted))
+            log.info("Deleted from %s, as rejected earlier: release %s.", self.folder.path, numbers)
+
     def rollback(self) -> int:
         """Go back to the release that was current before, and hold it. Returns its number."""
         seen = self.current()
@@ -146,6 +156,7 @@ class Catalog:
 
     def _switch(self, number: int, move: Callable[[Current], Current]) -> None:
         move(self.current())  # a refusal need not wait for the loading
+        self.folder.keep(number)
         self._load(release := verified(self.fetch(number)))
         if not (registry := self._registry):
             self.folder.switch(move)

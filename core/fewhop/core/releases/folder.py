@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -15,6 +15,7 @@ from fewhop.core.graph.snapshot_file import read_header, write_snapshot
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.release import Release
 
+REJECTED_KEPT = 3
 Writer: TypeAlias = Callable[[Path, int, str], None]
 """Writes a release, given the folder to make, the release's number and the graph's id."""
 
@@ -151,11 +152,34 @@ class ModelFolder:
         with locked(self.path):
             return self._add(write, following)
 
+    def reject(self, number: int, in_use: Callable[[], Collection[int]]) -> list[int]:
+        """Mark a release as rejected, and delete all but the newest that are. Returns those."""
+        with locked(self.path):
+            self._mark(number).touch()
+            for used in in_use():  # perhaps promoted from another machine
+                self._mark(used).unlink(missing_ok=True)
+            deleted = [n for n in self.numbers() if self._mark(n).exists()][:-REJECTED_KEPT]
+            for old in deleted:
+                # Renamed first, so that nobody finds half a release.
+                shutil.rmtree((self._releases / str(old)).rename(self._releases / f".{old}.tmp"))
+                self._mark(old).unlink()
+        return deleted
+
+    def keep(self, number: int) -> None:
+        """Undo `reject`."""
+        if self.writable and self._mark(number).exists():
+            with locked(self.path):
+                self._mark(number).unlink(missing_ok=True)
+
+    def _mark(self, number: int) -> Path:
+        return self._releases / f"{number}.rejected"
+
     def _add(self, write: Writer, following: Callable[[int], int] = _next) -> int:
         self._releases.mkdir(exist_ok=True)
         for abandoned in self._releases.glob(".*.tmp"):
             shutil.rmtree(abandoned)
         number = following(max(self.numbers(), default=0))
+        self._mark(number).unlink(missing_ok=True)  # of one that was deleted by hand
         with staged(self._releases / str(number)) as draft:
             write(draft, number, self.graph_id())
         if not self._current.exists():

@@ -48,7 +48,7 @@ class Refreshed:
     written: int
     """How many of the holdout's labels were written by changes."""
     report: Report | None = None
-    """Of the new release, if one was trained. It is kept whatever the outcome."""
+    """Of the new release, if one was trained. It is added whatever the outcome."""
 
 
 def refresh(
@@ -96,6 +96,8 @@ def refresh(
         outcome: Outcome = judgement.finding
         if outcome == "no_worse" and promote:
             outcome = _promoted(catalog, number, current.manifest.release)
+        if outcome not in ("promoted", "no_worse"):
+            catalog.reject(number)
         return Refreshed(outcome, judgement, *facts, results.report(dataset.name, number))
 
 
