@@ -27,6 +27,7 @@ def test_every_view_stays_as_it_was_made(edge_columns, data):
                 changed(view, **change)
             continue
         draft = changed(view, **change)
+        versions.append((expected, OverlayWriter.beneath(draft).absorb(draft)))
         versions += [(expected, draft), (expected, writer.absorb(draft))]
     for model, view in versions:
         assert Plain.of(view) == model

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -49,6 +48,12 @@ def patched(view: View, change: Change, prefix: str = "") -> View:
     return draft.view()
 
 
+def _sealed(array: Array) -> Array:
+    """`frozen` in a tenth of its time, for an array that no one else holds."""
+    array.setflags(False)
+    return array
+
+
 class Draft:
     """Writes on top of a view, which stays as it is. A patch that it has is carried over."""
 
@@ -58,14 +63,14 @@ class Draft:
         self._writer = FeatureWriter(view.schema)
         self._new_classes: dict[Label, int] = {}
         self._new_rows = dict(view.patch_ids.rows)
-        self._edges: dict[tuple[int, int], bool] = {}
+        self._edits: list[int] = []
+        """A row, its neighbour and whether they are joined, for each edit in turn."""
         self._edge_writes: list[tuple[tuple[int, int], list[float]]] = []
-        patch = view.patch
-        self._records: dict[int, tuple[Array, int, int]] = {
-            row: (patch.features[at], patch.labels[at, LABEL], patch.labels[at, STATE])
-            for row, at in zip(patch.rows.tolist(), patch.records.tolist(), strict=True)
-            if at >= 0
-        }
+        self._records: dict[int, tuple[Array, int, int]] = {}
+        if len((patch := view.patch).rows):
+            for row, at in zip(patch.rows.tolist(), patch.records.tolist(), strict=True):
+                if at >= 0:
+                    self._records[row] = patch.features[at], *patch.labels[at].tolist()
 
     def row(self, node_id: str) -> int | None:
         row = self._reserved_row(node_id)
@@ -106,7 +111,7 @@ class Draft:
 
     def set_edge(self, first: int, second: int, present: bool) -> None:
         if first != second:
-            self._edges[first, second] = self._edges[second, first] = present
+            self._edits += first, second, int(present), second, first, int(present)
 
     def write_edge(self, first: int, second: int, features: Features, place: str) -> None:
         """Write `features` over those of an edge that has been set."""
@@ -116,9 +121,9 @@ class Draft:
     def remove(self, rows: set[int]) -> None:
         if not rows:
             return
-        for edge in self._edges:
-            if not rows.isdisjoint(edge):
-                self._edges[edge] = False
+        for at in range(0, len(self._edits), 3):
+            if not rows.isdisjoint(self._edits[at : at + 2]):
+                self._edits[at + 2] = 0
         for row in rows:
             if row < self._view.rows:
                 for neighbor in self._view.neighbors(row).tolist():
@@ -128,29 +133,8 @@ class Draft:
 
     def view(self) -> View:
         view, schema = self._view, self._writer.schema()
-        changed = {*view.patch.rows.tolist(), *self._records, *(e[0] for e in self._edges)}
-        rows = sorted(changed)
-        positions = {row: at for at, row in enumerate(self._records)}
-        features = np.full((len(positions), len(schema.columns)), np.nan, np.float32)
-        for at, (stored, _, _) in enumerate(self._records.values()):
-            features[at, : len(stored)] = stored
-        labels = np.array([record[1:] for record in self._records.values()], np.int32)
         ids = NewIds(self._new_rows, list(self._new_rows))
-        hashes = frozen(hash_ids(ids.ids))
-        row_array = frozen(np.array(rows, np.int32))
-        edits = chain.from_iterable((*edge, on) for edge, on in self._edges.items())
-        indptr, indices, growth = splice(
-            view, hashes, row_array, np.fromiter(edits, np.int32).reshape(-1, 3)
-        )
-        patch = Patch(
-            row_array,
-            frozen(np.array([positions.get(row, -1) for row in rows], np.int32)),
-            frozen(indptr),
-            frozen(indices),
-            hashes,
-            frozen(features),
-            frozen(labels.reshape(-1, 2)),
-        )
+        patch, growth = self._patch(hash_ids(ids.ids), len(schema.columns))
         return replace(
             view,
             patch=patch,
@@ -162,6 +146,27 @@ class Draft:
             rows=view.rows - len(view.patch_ids.ids) + len(ids.ids),
             edge_layers=self._edge_layers(patch) if schema.edge_columns else view.edge_layers,
         )
+
+    def _patch(self, hashes: Array, columns: int) -> tuple[Patch, int]:
+        """And how many neighbours it adds. Each inline node pays for every call of NumPy here."""
+        records, edits = self._records, self._edits
+        places = dict.fromkeys(sorted({*self._view.patch.rows.tolist(), *records, *edits[::3]}), -1)
+        features = np.empty((len(records), columns), np.float32)
+        marks: list[int] = []
+        for at, (row, (stored, label, state)) in enumerate(records.items()):
+            places[row] = at
+            marks += label, state
+            features[at, : len(stored)] = stored
+            if len(stored) < columns:
+                features[at, len(stored) :] = np.nan
+        rows = _sealed(np.array([*places], np.int32))
+        positions = _sealed(np.array([*places.values()], np.int32))
+        labels = _sealed(np.array(marks, np.int32)).reshape(-1, 2)
+        indptr, indices, growth = splice(
+            self._view, _sealed(hashes), rows, np.array(edits, np.int32).reshape(-1, 3)
+        )
+        lists = _sealed(indptr), _sealed(indices)
+        return Patch(rows, positions, *lists, hashes, _sealed(features), labels), growth
 
     def _edge_layers(self, patch: Patch) -> EdgeLayers:
         """Each edge of `patch` has the values that it had in the view, and then what is written."""

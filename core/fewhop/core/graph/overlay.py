@@ -7,6 +7,7 @@ go when their last view does.
 """
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -26,7 +27,18 @@ from fewhop.core.graph.view import NO_IDS, NewIds, View
 from fewhop.core.jit import Array, frozen
 
 _SPARE_BYTES = 1 << 18
+_ROW_BYTES = 1_000
+"""Carrying one row of a patch over takes as long as copying this much."""
 _UNCHANGED_PAGE = np.full((1, PAGE_ROWS, 3), -1, np.int32)
+
+
+def base_for_drafts(view: View, drafts: int) -> View:
+    """The same graph. Each draft would copy its patch, so that may move into a private overlay."""
+    patch = view.patch
+    each = _ROW_BYTES * len(patch.rows) + patch.indices.nbytes + patch.features.nbytes
+    if (drafts - 1) * each <= _SPARE_BYTES + sum(array.nbytes for array in view.overlay):
+        return view
+    return replace(OverlayWriter.beneath(view).absorb(view), version=view.version)
 
 
 class _Arena:
@@ -39,8 +51,8 @@ class _Arena:
         self.used = self._array[:0]
         self.append(content)
 
-    def fits(self, count: int) -> bool:
-        return len(self.used) + count <= len(self._array)
+    def fits(self, more: int) -> bool:
+        return len(self.used) + more <= len(self._array)
 
     def append(self, values: Array) -> int:
         start = len(self.used)
@@ -62,6 +74,21 @@ class OverlayWriter:
         self._labels = _Arena(np.empty((0, 2), np.int32))
         self._rows: dict[str, int] = {}
         self._ids: list[str] = []
+
+    @classmethod
+    def beneath(cls, view: View) -> "OverlayWriter":
+        """A writer with its own copy of the view's overlay."""
+        writer, overlay = cls(), view.overlay
+        if len(overlay.entries):
+            writer._directory = overlay.directory
+            writer._pages = _Arena(overlay.entries.reshape(-1, PAGE_ROWS, 3))
+            arenas = map(_Arena, overlay[2:])
+            writer._indices, writer._hashes, writer._features, writer._labels = arenas
+            if view.schema.edge_columns:
+                writer._edge_features = _Arena(view.edge_layers[1])
+            writer._ids = list(view.overlay_ids.ids[: len(overlay.hashes)])
+            writer._rows = dict(zip(writer._ids, count(view.snapshot.nodes)))
+        return writer
 
     def absorb(self, view: View) -> View:
         """The next graph version, from a patch on the view that this writer last gave."""

@@ -1,5 +1,7 @@
 """How the raw values in a request become the numbers that a graph stores."""
 
+import math
+import struct
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, cast
@@ -15,6 +17,7 @@ from fewhop.core.jit import Array
 MAX_ADDED_COLUMNS = 1_024
 MAX_CATEGORIES = 100_000
 LARGEST = float(np.finfo(np.float32).max)
+_NUMBERS = {float, int}
 _IS_NAN = "is NaN. Send null for a missing value"
 
 
@@ -31,9 +34,8 @@ class FeatureWriter:
         """`stored`, with the values of `features` written over it. `place` is for messages."""
         if isinstance(features, list):
             if (numbers := self._plain(features)) is not None:
-                row = widened(stored, max(len(stored), len(numbers)))
-                row[: len(numbers)] = numbers
-                return row
+                rest = stored[len(numbers) :]
+                return np.concatenate([numbers, rest]) if len(rest) else numbers
             features = by_name(self._schema, features, place)
         encoded = []
         for name, value in features.items():
@@ -207,11 +209,9 @@ def _number(value: Any) -> float:
 
 def _plain_numbers(values: Sequence[Any]) -> Array | None:
     """The whole list at once, where no value needs a closer look."""
-    if set(map(type, values)) <= {float, int}:
-        try:
-            numbers = np.array(values, np.float64)
-        except OverflowError:
-            return None
-        if np.abs(numbers).max(initial=0) <= LARGEST:
-            return numbers
+    try:
+        if _NUMBERS.issuperset(map(type, values)) and math.hypot(*values) <= LARGEST:
+            return np.frombuffer(struct.pack(f"{len(values)}f", *values), np.float32)
+    except OverflowError:
+        pass
     return None

@@ -11,6 +11,7 @@ from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.change import Change, Upsert
 from fewhop.core.graph.draft import Draft, patched, unknown_node
 from fewhop.core.graph.ids import hash_id
+from fewhop.core.graph.overlay import base_for_drafts
 from fewhop.core.graph.schema import Features, Schema
 from fewhop.core.graph.view import View
 from fewhop.core.inference.batch import Batch
@@ -161,6 +162,8 @@ class _Question:
             view = patched(view, request.assume, "assume.")
             for index, upsert in enumerate(request.assume.upsert_nodes):
                 self._features(upsert.features, view, f"assume.upsert_nodes[{index}]")  # to warn
+            if (inline := sum(not isinstance(node, str) for node in request.nodes)) > 1:
+                view = base_for_drafts(view, inline)
 
         # Stored ids are all looked up first, so that an unknown one costs no scoring.
         rows: dict[str, int] = {}

@@ -1,0 +1,30 @@
+import networkx as nx
+import pytest
+
+from fewhop.core.graph import draft
+from fewhop.core.graph.overlay import OverlayWriter
+from fewhop.core.inference.messages import PredictRequest
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.folder import ModelFolder
+from support.graphs import changed, plain
+
+
+def test_assumed_removal_of_a_hub_is_paid_for_once_and_holds_for_each_inline_node(
+    trained, monkeypatch
+):
+    scorer = Scorer(ModelFolder.at(trained).current(), ["genn"])
+    earlier = {"upsert_nodes": [{"id": "late"}], "add_edges": [["late", "n0"], ["late", "n1"]]}
+    view = OverlayWriter().absorb(changed(plain(nx.wheel_graph(2_000)).view(), **earlier))
+    nodes = ["late", *({"neighbors": ["late", f"n{number}"]} for number in range(1, 51))]
+    assume = {"remove_nodes": ["n0"]}
+
+    def scores(*nodes):
+        reply = scorer.predict(view, PredictRequest(nodes=nodes, assume=assume))
+        assert reply.graph_version == 1
+        return [each.scores for each in reply.predictions]
+
+    alone = [pytest.approx(scores(node)[0], abs=1e-5) for node in nodes[:4]]
+    splice, spliced = draft.splice, []
+    monkeypatch.setattr(draft, "splice", lambda *a: spliced.append(len(a[2])) or splice(*a))
+    assert scores(*nodes)[:4] == alone
+    assert spliced == [2_001] + [3] * 50
