@@ -1,15 +1,20 @@
 """Parses a request's body, and refuses one past a limit before any work is done on it."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
-from pydantic_core import from_json
+import numpy as np
+from jiter import from_json
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.change import Change
 from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.values import MAX_ADDED_COLUMNS, FeatureWriter
 from fewhop.core.inference.messages import PredictRequest, parsed
 
 MAX_BODY_BYTES = 16 << 20
+MAX_INFLATED_BYTES = 2 << 20
 MAX_HELD_BYTES = 128 << 20
 """In the large bodies of all requests that a worker has not answered yet."""
 MAX_HEADER_SIZE = 65_536
@@ -22,8 +27,12 @@ MAX_NEIGHBORS = 100_000
 MAX_ASSUMED_ITEMS = 1_000
 MAX_CHANGE_ITEMS = 100_000
 MAX_CHANGE_VALUES = 25_000_000
+MAX_FIELDS = 200_000
 MAX_KEY_LENGTH = 255
 MAX_PAGE = 10_000
+_PARSED_BYTES = {b"{": 190, b"[": 64, b":": 40, b".": 24, b",": 16}
+"""About what Python needs for an object, a list, a field, a fraction and any item."""
+_NO_STRUCTURE = bytes(set(range(256)) - set(b"{}:"))
 
 
 def parse_request(body: bytes) -> PredictRequest:
@@ -41,21 +50,54 @@ def parse_change(body: bytes, schema: Schema) -> Change:
     fields = json_object(body)
     check(sum(map(_length, fields.values())), MAX_CHANGE_ITEMS, "nodes and edges")
     records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
-    values = records * len(schema.columns)
-    values += _length(fields.get("add_edges")) * len(schema.edge_columns)
-    check(values, MAX_CHANGE_VALUES, "values (nodes and edges times their columns)")
+    on_edges = _length(fields.get("add_edges")) * len(schema.edge_columns)
+    what = "values (nodes and edges times their columns)"
+    check(records * len(schema.columns) + on_edges, MAX_CHANGE_VALUES, what)
+    if records * (len(schema.columns) + MAX_ADDED_COLUMNS) + on_edges > MAX_CHANGE_VALUES:
+        columns = _columns_after(fields.get("upsert_nodes"), schema)
+        check(records * columns + on_edges, MAX_CHANGE_VALUES, what)
     return parsed(Change, fields)
 
 
 def json_object(body: bytes) -> dict[str, Any]:
+    if len(body) > SMALL_BYTES:
+        _check_shape(body)
     try:
-        fields = from_json(body)  # NaN is let through, for a message that names its place
+        # NaN is let through, for a message that names its place.
+        fields = from_json(body, catch_duplicate_keys=True)
     except ValueError as error:
         reason = str(error).replace("recursion limit exceeded", "it is nested too deeply")
+        if repeated := re.fullmatch('Detected duplicate key "(.*)" (at line .*)', reason):
+            reason = f"an object has the key {quoted(repeated[1])} twice, {repeated[2]}. Join them"
         raise FewhopError(f"The body is not valid JSON: {reason}.", "invalid_json") from error
     if not isinstance(fields, dict):
         raise FewhopError("The body must be a JSON object. See /docs for examples.")
     return fields
+
+
+def _check_shape(body: bytes) -> None:
+    """Parsed, a body of tiny lists or distinct fields would take up to 40 times its size."""
+    if b":" * (MAX_FIELDS + 1) in body.translate(None, _NO_STRUCTURE):
+        raise FewhopError(
+            f"An object in the request has more than {MAX_FIELDS:,} fields. Send fewer.",
+            "too_large",
+        )
+    needed = sum(size * body.count(mark) for mark, size in _PARSED_BYTES.items())
+    if needed > 10 * len(body) + (40 << 20):
+        raise FewhopError(
+            "The request has too many lists and objects for its size. Send it in parts.",
+            "too_large",
+        )
+
+
+def _columns_after(upserts: object, schema: Schema) -> int:
+    """With those that the change adds. A bad value ends the count, and is refused later."""
+    writer, nothing = FeatureWriter(schema), np.empty(0, np.float32)
+    with suppress(FewhopError):
+        for node in upserts if isinstance(upserts, list) else ():
+            if isinstance(node, dict) and isinstance(node.get("features"), dict | list):
+                writer.write(nothing, node["features"], "")
+    return len(writer.schema().columns)
 
 
 def _length(value: object) -> int:

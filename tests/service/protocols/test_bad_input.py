@@ -88,6 +88,25 @@ def test_bad_change_names_the_item_and_changes_nothing(service, part, status, me
     assert service.http.get("/v1/graph/nodes/fine").status_code == 404
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "key"),
+    [
+        (
+            "/v1/graph/changes",
+            '{"remove_nodes": ["a"], "remove_nodes": []}',
+            "remove_nodes",
+        ),
+        ("/v1/graph/changes", '{"upsert_nodes": [{"id": "a", "i\\u0064": "b"}]}', "id"),
+        ("/v1/predict", '{"nodes": [{"features": {"orders": 1, "orders": 2}}]}', "orders"),
+        ("/v2/models/genn/infer", '{"inputs": [], "inputs": []}', "inputs"),
+    ],
+)
+def test_repeated_key_is_refused_and_named(service, path, body, key):
+    response = service.http.post(path, content=body)
+    assert response.status_code in (400, 422)
+    assert f'key \\"{key}\\" twice' in response.text
+
+
 def test_chunked_body_is_held_to_the_limit(service):
     response = service.http.post("/v1/predict", content=(b" " * 2**20 for _ in range(17)))
     assert response.status_code == 413

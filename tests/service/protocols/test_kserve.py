@@ -99,6 +99,13 @@ def test_binary_data_that_does_not_match_its_shape_is_refused(service, binary):
         assert (response.status_code, type(response.json()["error"])) == (400, str)
 
 
+def test_unknown_parameters_of_an_output_are_ignored(service):
+    inputs = [{"name": "x", "shape": [1], "datatype": "BYTES", "data": IDS[:1]}]
+    plain = service.post(INFER, {"inputs": inputs, "outputs": [{"name": "labels"}]})
+    wanted = {"name": "labels", "parameters": {"content_type": "str"}}
+    assert service.post(INFER, {"inputs": inputs, "outputs": [wanted]}) == plain
+
+
 def test_compressed_body_is_held_to_the_limit(service):
     body = gzip.compress(b" " * (17 << 20), 1)
     response = service.http.post(INFER, content=body, headers={"Content-Encoding": "gzip"})

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -82,6 +83,18 @@ def test_compare_runs_each_model(service):
     pairs = zip(teacher["predictions"], genn["predictions"], strict=True)
     assert reply["agreement"]["genn"] == np.mean([a["label"] == b["label"] for a, b in pairs])
     assert reply["speedup"]["genn"] == teacher["timing_ms"]["total"] / genn["timing_ms"]["total"]
+
+
+def test_comparison_leaves_out_the_time_that_the_teacher_was_kept_waiting(
+    folder, start_app, monkeypatch
+):
+    app = start_app(folder)
+    runtime = app.dispatcher.served.scorer.models["teacher"].runtime
+    run = runtime.run
+    monkeypatch.setattr(runtime, "run", lambda inputs: time.sleep(0.3) or run(inputs))
+    compared = app.post("/v1/compare", {"nodes": IDS[:1]})["results"]["teacher"]
+    served = app.predict(IDS[0], model="teacher")
+    assert 0 < compared["timing_ms"]["total"] < 300 <= served["timing_ms"]["total"]
 
 
 def test_compare_refuses_a_fallback_which_would_agree_with_the_teacher(service):

@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from datetime import date, timedelta
 from decimal import Decimal
+from itertools import islice
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, model_validator
 
 from fewhop.core.errors import quoted
 from fewhop.core.graph.schema import Features, as_text
 
 _JSON_SCALARS = {float, int, str, bool, type(None)}
+_FIELDS_SEEN = 64
 
 
 def _as_features(value: Any) -> Features:
@@ -26,8 +28,12 @@ def plain_features(value: Any) -> Any:
     if type(value) not in (list, dict):
         value = named if (named := _named(value)) is not None else plain(value)
     if isinstance(value, list):
-        return list(map(plain, value)) if set(map(type, value)) - {float, int} else list(value)
+        return value if _JSON_SCALARS.issuperset(map(type, value)) else list(map(plain, value))
     if isinstance(value, dict):
+        if {str}.issuperset(map(type, value)) and _JSON_SCALARS.issuperset(
+            map(type, value.values())
+        ):
+            return value
         return {
             name if type(name) is str else as_text(name): plain(each)
             for name, each in value.items()
@@ -137,6 +143,15 @@ class Message(BaseModel):
     """A part of a request. An unknown field is refused, since it is most likely a misspelt one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_unknown(cls, given: Any) -> Any:
+        """pydantic would spend a kilobyte on its complaint about each."""
+        if type(given) is not dict or len(given) <= _FIELDS_SEEN:
+            return given
+        names = *islice(given, _FIELDS_SEEN), *cls.model_fields
+        return {name: given[name] for name in names if name in given}
 
 
 class Upsert(Message):

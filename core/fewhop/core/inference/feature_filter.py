@@ -28,7 +28,7 @@ class FeatureFilter:
             elif name in self._release.positions:
                 kept[name] = value
             elif value is not None:
-                self._warn(f"This release has no column {quoted(name)}, so it was not used.")
+                self._warn("column {}", name)
         return kept
 
     def _value(self, field: Field, value: Any) -> Any:
@@ -46,12 +46,10 @@ class FeatureFilter:
 
     def _knows(self, field: Field, value: object, known: bool) -> bool:
         if not known:
-            self._warn(
-                f"This release has no {quoted(value)} in the column {quoted(field.name)}, "
-                "so it was not used."
-            )
+            self._warn("{} in the column {}", value, field.name)
         return known
 
-    def _warn(self, warning: str) -> None:
+    def _warn(self, what: str, *values: object) -> None:
         if len(self.warnings) < MAX_WARNINGS:
-            self.warnings[warning] = None
+            what = what.format(*map(quoted, values))
+            self.warnings[f"This release has no {what}, so it was not used."] = None

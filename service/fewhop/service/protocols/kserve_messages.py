@@ -4,6 +4,7 @@ import math
 import struct
 import zlib
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt, ValidationError
 
 from fewhop.core.errors import FewhopError, explained, listed, quoted
 from fewhop.core.jit import Array
-from fewhop.service.limits import MAX_BODY_BYTES, MAX_NODES, check, json_object
+from fewhop.service.limits import MAX_INFLATED_BYTES, MAX_NODES, check, json_object
 
 _INTEGERS = {
     f"{sign}INT{bits}": np.dtype(f"<{kind}{bits // 8}")
@@ -35,7 +36,7 @@ class Input(BaseModel):
     data: list[Any] | None = None
 
 
-class OutputParameters(BaseModel, extra="forbid"):
+class OutputParameters(BaseModel):
     binary_data: StrictBool | None = None
 
 
@@ -137,7 +138,8 @@ def _ids(tensor: Input, binary: bytes) -> list[Any]:
         )
     check(count := math.prod(tensor.shape), MAX_NODES, "nodes")
     if tensor.data is not None:
-        ids = [id for row in tensor.data for id in (row if isinstance(row, list) else [row])]
+        flat = (id for row in tensor.data for id in (row if isinstance(row, list) else [row]))
+        ids = list(islice(flat, MAX_NODES + 1))
     elif not tensor.parameters or tensor.parameters.binary_data_size != len(binary):
         raise FewhopError(
             f"inputs[0] needs data, or a binary_data_size of the {len(binary):,} bytes that "
@@ -180,8 +182,8 @@ def _packed(tensor: list[str] | Array) -> bytes:
 
 def _inflated(body: bytes) -> bytes:
     try:
-        body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY_BYTES + 1)
+        body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_INFLATED_BYTES + 1)
     except zlib.error as error:
         raise FewhopError("The body is not compressed as Content-Encoding says.") from error
-    check(len(body), MAX_BODY_BYTES, "bytes or more")
+    check(len(body), MAX_INFLATED_BYTES, "bytes or more")
     return body

@@ -1,0 +1,69 @@
+"""What a refusal may cost."""
+
+import json
+import tracemalloc
+
+import networkx as nx
+import pytest
+
+from fewhop.core import FewhopError
+from fewhop.core.graph.draft import patched
+from fewhop.service.limits import json_object, parse_change, parse_request
+from fewhop.service.protocols import kserve_messages
+from support.graphs import plain
+
+VIEW = plain(nx.path_graph(2)).view()
+
+
+def fields(count):
+    return ",".join(f'"f{number}":0' for number in range(count))
+
+
+def change(body):
+    patched(VIEW, parse_change(body, VIEW.schema))
+
+
+def inference(body):
+    kserve_messages.read(body, None, None)
+
+
+def with_added_columns():
+    nodes = [{"id": 0, "features": {"v": [0] * 1_000}}, *({"id": n} for n in range(1, 100_000))]
+    return json.dumps({"upsert_nodes": nodes})
+
+
+TENSOR = '{"inputs":[{"name":"","shape":[1],"datatype":"BYTES","data":[%s0]}]}'
+BODIES = {
+    "a million fields": (parse_request, lambda: f"{{{fields(1_000_000)}}}", "200,000 fields"),
+    "fields": (parse_request, lambda: f'{{{fields(150_000)},"nodes":[]}}', "f0: there is no such"),
+    "fields of a node": (
+        change,
+        lambda: f'{{"upsert_nodes":[{{{fields(150_000)},"id":1}}]}}',
+        r"upsert_nodes\[0\].f0: there is no such",
+    ),
+    "lists": (parse_request, lambda: f'{{"nodes":[{"[]," * 5_000_000}0]}}', "too many lists"),
+    "objects": (change, lambda: f'{{"add_edges":[{"{}," * 3_000_000}0]}}', "too many lists"),
+    "added columns": (change, with_added_columns, "100,300,000 values"),
+    "tensor": (inference, lambda: TENSOR % ("0," * 8_000_000), "does not fill"),
+}
+
+
+@pytest.mark.parametrize("kind", BODIES)
+def test_refusal_takes_at_most_ten_times_the_body_in_memory(kind):
+    parse, make, message = BODIES[kind]
+    body = make().encode()
+    tracemalloc.start()
+    try:
+        with pytest.raises(FewhopError, match=message):
+            parse(body)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 9 * len(body) + (48 << 20)  # the body is held too, and malloc has its own needs
+
+
+def test_largest_change_of_short_names_and_values_is_within_the_limits():
+    features = dict.fromkeys(("x0", "x1", "x2", *"abcdefghij"), 0.5)
+    nodes = [{"id": number, "features": features} for number in range(100_000)]
+    body = json.dumps({"upsert_nodes": nodes}, separators=",:").encode()
+    assert len(json_object(body)["upsert_nodes"]) == 100_000
