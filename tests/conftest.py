@@ -71,6 +71,24 @@ def folder(trained, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def trained_numbers(tmp_path_factory, pytestconfig):
+    """The same for a regression. Its ids run from shop-0000 to shop-1499."""
+
+    def make(path):
+        from fewhop.training import train
+        from support.amounts import CONFIG, shops
+
+        train(shops(), path, config=CONFIG)
+
+    return once(tmp_path_factory, pytestconfig, "numbers", make)
+
+
+@pytest.fixture
+def numbers_folder(trained_numbers, tmp_path):
+    return Path(shutil.copytree(trained_numbers, tmp_path / "model"))
+
+
+@pytest.fixture(scope="session")
 def service(trained, tmp_path_factory):
     """One server for the tests that write nothing."""
     place = tmp_path_factory.mktemp("service")

@@ -28,6 +28,17 @@ groups:
             five points less than in the days before. Check the features that callers write, and
             then run fewhop refresh.
 
+      - alert: FewhopIntervalsWidened
+        expr: |
+          sum by (job, model) (increase(fewhop_interval_width_ratio_bucket{le="1.25"}[1h]))
+            / (sum by (job, model) (increase(fewhop_interval_width_ratio_count[1h])) > 500) < 0.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The median interval of {{ $labels.model }} is over a quarter wider than in training.
+            Check the features and labels that callers write, and then run fewhop refresh.
+
       - alert: FewhopManyNewNodes
         expr: |
           sum by (job) (increase(fewhop_sampled_nodes_total{age="new"}[1h]))

@@ -11,6 +11,8 @@ tests:
       - {series: 'fewhop_shadow_nodes_total{job="ill", model="genn", outcome="disagree"}', values: 0+20x600}
       - {series: 'fewhop_confidence_sum{job="ill", model="genn"}', values: 0+90x480 43270+70x120}
       - {series: 'fewhop_confidence_count{job="ill", model="genn"}', values: 0+100x601}
+      - {series: 'fewhop_interval_width_ratio_bucket{job="ill", le="1.25"}', values: 0+30x600}
+      - {series: 'fewhop_interval_width_ratio_count{job="ill"}', values: 0+100x600}
       - {series: 'fewhop_sampled_nodes_total{job="ill", age="new"}', values: 0+60x600}
       - {series: 'fewhop_sampled_nodes_total{job="ill", age="known"}', values: 0+40x600}
 
@@ -19,6 +21,8 @@ tests:
       - {series: 'fewhop_shadow_nodes_total{job="well", model="genn", outcome="disagree"}', values: 0+13x600}
       - {series: 'fewhop_confidence_sum{job="well", model="genn"}', values: 0+70x600}
       - {series: 'fewhop_confidence_count{job="well", model="genn"}', values: 0+100x600}
+      - {series: 'fewhop_interval_width_ratio_bucket{job="well", le="1.25"}', values: 0+70x600}
+      - {series: 'fewhop_interval_width_ratio_count{job="well"}', values: 0+100x600}
       - {series: 'fewhop_sampled_nodes_total{job="well", age="new"}', values: 0+10x600}
       - {series: 'fewhop_sampled_nodes_total{job="well", age="known"}', values: 0+90x600}
       # Too few nodes to judge by.
@@ -31,6 +35,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="FewhopAgreementFell", job="ill"}', value: 1}
           - {labels: '{alertname="FewhopConfidenceFell", job="ill"}', value: 1}
+          - {labels: '{alertname="FewhopIntervalsWidened", job="ill"}', value: 1}
           - {labels: '{alertname="FewhopManyNewNodes", job="ill"}', value: 1}
 
   - name: faults

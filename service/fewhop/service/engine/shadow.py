@@ -8,6 +8,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 from fewhop.core.graph.view import View
+from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.release import TEACHER
@@ -72,5 +73,5 @@ class Shadow:
             self._failed = True
             return
         for place, answer in zip(places, answers, strict=True):
-            agreed = {*answer.labels} == {*reply.predictions[place].labels}
+            agreed = agrees(reply.predictions[place], answer)
             self._metrics.shadowed.labels(reply.model, "agree" if agreed else "disagree").inc()

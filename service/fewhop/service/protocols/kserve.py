@@ -10,7 +10,7 @@ import numpy as np
 from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.inference.messages import PredictRequest, Reply, parsed
+from fewhop.core.inference.messages import PredictRequest, Reply, ValuePrediction, parsed
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Manifest
 from fewhop.service.engine.dispatch import Dispatcher
@@ -22,7 +22,6 @@ from fewhop.service.protocols import kserve_messages, openapi
 from fewhop.service.protocols.probes import check_ready
 
 _MODEL, _VERSION = "/v2/models/{name}", "/v2/models/{name}/versions/{version}"
-_OUTPUTS = ["labels", "confidence", "scores"]
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     @post(app, f"{_VERSION}/infer", kserve_messages.InferenceReply, with_version, InferenceFailure)
     @post(app, f"{_MODEL}/infer", kserve_messages.InferenceReply, documented, InferenceFailure)
     async def infer(exchange: Exchange) -> Response:
-        """Classify stored nodes. The one input holds their ids, as BYTES or integers."""
+        """Predict for stored nodes. The one input holds their ids, as BYTES or integers."""
         name, headers = exchange.parameters["name"], exchange.headers
         served = _serving(dispatcher, name, exchange.parameters.get("version"))
         encoding, body = headers.get(b"content-encoding"), await exchange.body()
@@ -77,7 +76,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         read = partial(kserve_messages.read, json_length=length, encoding=encoding)
         # A small body that is compressed may hold a large one.
         asked = await (dispatcher.reader.run if encoding else dispatcher.parse)(read, body)
-        wanted, manifest = asked.outputs(_OUTPUTS), served.scorer.manifest
+        manifest = served.scorer.manifest
+        wanted = asked.outputs([output.name for output in _outputs(manifest)])
         top_k = len(manifest.classes) if "scores" in wanted else 1
         request = parsed(PredictRequest, {"nodes": asked.ids, "top_k": top_k})
         if timeout := asked.parameters.timeout:
@@ -135,20 +135,29 @@ def _resolved(served: LoadedRelease, name: str) -> str:
 
 
 def _metadata(served: LoadedRelease, name: str) -> ModelMetadata:
-    classes = served.scorer.manifest.classes
-    outputs = [
-        TensorMetadata("labels", "BYTES", [-1]),
-        TensorMetadata("confidence", "FP32", [-1]),
-        TensorMetadata("scores", "FP32", [-1, len(classes)]),
-    ]
+    classes, outputs = served.scorer.manifest.classes, _outputs(served.scorer.manifest)
     inputs = [TensorMetadata("node_ids", "BYTES", [-1])]
     return ModelMetadata(name, [str(served.number)], "fewhop", inputs, outputs, classes)
 
 
-def _response(
-    reply: Reply, manifest: Manifest, wanted: dict[str, bool], id: str | None
-) -> Response:
+def _outputs(manifest: Manifest) -> list[TensorMetadata]:
+    if manifest.regression:
+        return [TensorMetadata("value", "FP32", [-1]), TensorMetadata("interval", "FP32", [-1, 2])]
+    return [
+        TensorMetadata("labels", "BYTES", [-1]),
+        TensorMetadata("confidence", "FP32", [-1]),
+        TensorMetadata("scores", "FP32", [-1, len(manifest.classes)]),
+    ]
+
+
+def _tensors(
+    reply: Reply, manifest: Manifest, wanted: dict[str, bool]
+) -> dict[str, list[str] | Array]:
     predictions, classes = reply.predictions, manifest.classes
+    if manifest.regression:
+        rows = [(p.value, *p.interval) for p in predictions if isinstance(p, ValuePrediction)]
+        table = np.array(rows).reshape(-1, 3)
+        return {"value": table[:, 0], "interval": table[:, 1:]}
     found: dict[str, list[str] | Array] = {
         "labels": [json.dumps(p.labels) if manifest.multilabel else p.label for p in predictions],
         "confidence": np.array([p.confidence for p in predictions]),
@@ -156,13 +165,19 @@ def _response(
     if "scores" in wanted:
         scores = [list(map(p.scores.__getitem__, classes)) for p in predictions]
         found["scores"] = np.array(scores).reshape(-1, len(classes))
+    return found
+
+
+def _response(
+    reply: Reply, manifest: Manifest, wanted: dict[str, bool], id: str | None
+) -> Response:
     fields = {
         "model_name": reply.model,
         "model_version": str(reply.release),
         **({} if id is None else {"id": id}),
         "parameters": {"graph_version": reply.graph_version},
     }
-    text, binary = kserve_messages.write(fields, found, wanted)
+    text, binary = kserve_messages.write(fields, _tensors(reply, manifest, wanted), wanted)
     if binary is None:
         return Response(text, media_type="application/json")
     headers = {"Inference-Header-Content-Length": str(len(text))}

@@ -1,12 +1,13 @@
 """Predictions, and the models that give them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.schema import Field, Kind
+from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import Reply
 from fewhop.core.releases.release import TEACHER
 from fewhop.core.releases.report import ModelReport
@@ -22,7 +23,8 @@ from fewhop.service.protocols import openapi
 class Comparison:
     results: dict[str, Reply]
     agreement: dict[str, float]
-    """The share of nodes to which each model gives the teacher's label."""
+    """The share of nodes to which each model gives the teacher's label, or a value that is off
+    by at most a quarter of the width of the teacher's interval."""
     speedup: dict[str, float]
     """The teacher's total time over each model's. On the CPU these are processor times."""
 
@@ -42,6 +44,7 @@ class Models:
     release: int
     default_model: str
     models: dict[str, ModelReport]
+    kind: Literal["classification", "regression"]
     classes: tuple[str, ...]
     multilabel: bool
     positive_class: str | None
@@ -76,7 +79,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     @post(app, "/v1/models/{name}/predict", Reply, with_name, quick=quick)
     @post(app, "/v1/predict", Reply, documented, quick=quick)
     async def predict(exchange: Exchange) -> Response:
-        """Classify nodes with the default student, or a named model. `teacher` is the teacher."""
+        """Predict with the default student, or a named model. `teacher` is the teacher."""
         served, name = dispatcher.choose(exchange.parameters.get("name"))
         asked = await dispatcher.parse(parse_request, await exchange.body())
         view = await dispatcher.view(asked.min_graph_version)
@@ -119,6 +122,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             scorer.manifest.release,
             scorer.default,
             {name: report.models[name] for name in scorer.models},
+            "regression" if scorer.manifest.regression else "classification",
             scorer.manifest.classes,
             scorer.manifest.multilabel,
             scorer.manifest.positive_class,
@@ -141,7 +145,7 @@ def _compared(results: dict[str, Reply]) -> Comparison:
 
     def agreement(other: Reply) -> float:
         pairs = zip(teacher.predictions, other.predictions, strict=True)
-        same = [{*first.labels} == {*second.labels} for first, second in pairs]
+        same = [agrees(ours, theirs) for theirs, ours in pairs]
         return sum(same) / len(same) if same else 1.0
 
     speedup = {n: teacher.timing_ms.total / reply.timing_ms.total for n, reply in results.items()}

@@ -16,7 +16,7 @@ from prometheus_client import (
     multiprocess,
 )
 
-from fewhop.core.inference.messages import Reply
+from fewhop.core.inference.messages import Reply, ValuePrediction
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.health import STATES
@@ -29,6 +29,7 @@ _SECONDS = (
     *(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
 )
 _SCORES = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_RATIOS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5)
 _STAGES = "encode", "network", "total"
 _SAMPLED_REPLIES = 16
 _choice = Random().choice  # which leaves the sequence of a program that embeds the service alone
@@ -64,6 +65,9 @@ class Metrics:
 
         self._recent: deque[Reply] = deque(maxlen=_SAMPLED_REPLIES)
         self._confidence = histogram("confidence", "Of sampled nodes.", "model", buckets=_SCORES)
+        meaning = "Of sampled nodes, over the median in the release's report."
+        self._widths = histogram("interval_width_ratio", meaning, "model", buckets=_RATIOS)
+        self._usual_widths: dict[str, float | None] = {}
         self._ages = counter("sampled_nodes", "By whether the release knew them.", "model", "age")
         self.shadowed = counter("shadow_nodes", "Nodes put to the teacher too.", "model", "outcome")
         self.shadow_dropped = counter("shadow_dropped", "Shadowed requests that were dropped.")
@@ -86,6 +90,7 @@ class Metrics:
         """Each series starts at 0, or `rate` would miss its first rise."""
         self._release.set(scorer.manifest.release)
         self._recent.clear()
+        self._usual_widths = {name: model.interval_width for name, model in report.models.items()}
         for name in scorer.models.keys() - self._stages.keys():
             self._stages[name] = [
                 BufferedHistogram(self._latency.labels(name, stage)) for stage in _STAGES
@@ -141,7 +146,11 @@ class Metrics:
                 node = _choice(reply.predictions)
                 new = node.id is None or scorer.is_new(node.id)
                 self._ages.labels(reply.model, "new" if new else "known").inc()
-                self._confidence.labels(reply.model).observe(node.confidence)
+                if not isinstance(node, ValuePrediction):
+                    self._confidence.labels(reply.model).observe(node.confidence)
+                elif usual := self._usual_widths.get(reply.model):
+                    low, high = node.interval
+                    self._widths.labels(reply.model).observe((high - low) / usual)
 
     def _sample_replica(self, replica: Replica) -> None:
         view, head, health = replica.view, replica.head, replica.health

@@ -23,6 +23,8 @@ KNOTS = 32
 BLUR_STEPS = 4
 """With all of the KNOTS. Fewer lie further apart, and need less."""
 COVERAGE = 0.9
+_STRAYS, _STRAY_RANGES = 2, 5
+"""At either end, so many labels are strays if they lie so many times the others' range away."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class RegressionSpec(TaskSpec):
     def of_codes(cls, training_codes: Array, metric: Metric | None = None) -> "RegressionSpec":
         if (metric := metric or "r2") not in REGRESSION_METRICS:
             raise FewhopError(f"--metric {metric} is for classes. Choose r2, mae or rmse.")
-        values = code_numbers(training_codes).astype(np.float64)
+        values = _without_strays(code_numbers(training_codes).astype(np.float64))
         if len(knots := fit_knots(values)) < 2:
             raise FewhopError(
                 f"Training needs labels of at least two values, and the {len(values):,} training "
@@ -98,6 +100,14 @@ class RegressionSpec(TaskSpec):
 
     def figure(self, score: float | None) -> float | None:
         return (1 - score) * self.unit if score is not None and self.metric in ERRORS else score
+
+
+def _without_strays(values: Array) -> Array:
+    """One mistyped label would otherwise be a knot, on which any weight at all spoils a mean."""
+    if len(np.unique(values)) <= KNOTS:
+        return values
+    low, high = np.sort(values)[[_STRAYS, -1 - _STRAYS]]
+    return values[np.abs(values - (low + high) / 2) <= _STRAY_RANGES * (high - low)]
 
 
 def fit_knots(values: Array) -> Array:

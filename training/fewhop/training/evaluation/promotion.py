@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
+from scipy.stats import rankdata
 
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import amount
@@ -88,6 +89,9 @@ def _compared(spec: TaskSpec, pair: Pair, truth: Array, margin: float) -> Judgem
 def _guesses(spec: TaskSpec, new: Verdicts, truth: Array) -> Finding | None:
     """Labels that are noise make any two releases look alike. A release's own answers, given to
     the wrong nodes, are a guess that suits every metric."""
+    if spec.decision.knots:  # by rank, since a long tail would leave any skill in doubt
+        spec, truth = replace(spec, metric="r2"), rankdata(truth, axis=0)
+        new = Verdicts(new.scores, rankdata(new.chosen, axis=0))
     skill = gap(spec, new, new.at(np.random.default_rng(0).permutation(len(truth))), truth)
     if skill and skill.size > 2 * _Z * skill.error:
         return None
