@@ -128,8 +128,9 @@ def test_pyg_split_is_followed_under_its_usual_names(form):
 
 
 def test_what_a_pyg_graph_or_a_mat_file_holds_besides_is_named(tmp_path):
-    dataset = Dataset.from_pyg(ring(training_nodes=torch.arange(3), edge_weight=torch.ones(10)))
-    assert 'Left out "edge_weight", "training_nodes"' in dataset.warnings[0]
+    others = {"training_nodes": torch.arange(3), "edge_weight": torch.ones(10), "name": "ring"}
+    dataset = Dataset.from_pyg(ring(**others))
+    assert 'Left out "edge_weight", "training_nodes".' in dataset.warnings[0]
     savemat(tmp_path / "g.mat", {"A": 1 - np.eye(3), "y": [0, 1, 0], "train_idx": [1]})
     assert 'Left out "train_idx"' in Dataset.load(tmp_path / "g.mat").warnings[0]
 
@@ -140,6 +141,13 @@ def test_pyg_node_with_an_unknown_class_has_no_label():
     labels = list(map(View.of(dataset._snapshot).label, range(5)))
     assert [each if each is None else len(each) for each in labels] == [2, 0, None, None, 1]
     assert "Left out the labels of 4 nodes" in dataset.warnings[0]
+
+
+def test_gap_among_labels_of_text_is_no_class():
+    assert Dataset.from_pyg(ring(y=["a", "b", np.nan, "a", "b"] * 2))._snapshot.classes == (
+        "a",
+        "b",
+    )
 
 
 def test_tensors_in_a_frame_keep_their_digits():

@@ -52,6 +52,7 @@ SAVINGS = {
     "trailing separator": lines(lambda _, line: line + ","),
     "pandas": lines(lambda at, line: f"{at - 1 if at else ''},{line}"),
     "r": lines(lambda at, line: f'"{at}" ' * bool(at) + '"' + line.replace(",", '" "') + '"'),
+    "code fence": lambda t: f"```csv\n{t}```\n",
     "concatenated": lambda t: t + t,
     "psql": lambda t: t.replace(",", " | ").replace("\n", "\n---+---\n", 1) + "(4 rows)\n\n",
     "sqlcmd": lambda t: t.replace("\n", "\n--,----\n", 1) + "\n(4 rows affected)\n",
@@ -232,6 +233,7 @@ def test_code_page_is_shown_and_can_be_stated(tmp_path):
         ({"edges": EDGES + "d,NA\n"}, "add --missing NA"),
         ({"edges": EDGES + "d,NA\n", "missing": "NA"}, 'the edge has "NA" for an end'),
         ({"edges": EDGES + "d,e\u0301\n", "nodes": NODES + "é,1,ok\n"}, r"Is 'e\\u0301' meant"),
+        ({"nodes": "id,city\na,San\u00a0José\n"}, "has a no-break space"),
         ({"nodes": "Accounts\n" + NODES}, 'skipped 1 line .* "Accounts"'),
     ],
 )

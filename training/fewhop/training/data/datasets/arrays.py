@@ -1,5 +1,6 @@
 """What every reader gives, and the one place where it is checked and made into a snapshot."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from fewhop.training.data.splits import hash_shuffle, random_split
 from fewhop.training.data.task import MANY_VALUES, Kind, combinations, without_unknown
 
 _SPLITS = {"training": State.TRAIN, "validation": State.VALID, "test": State.TEST}
+_SPLIT_OR_FEATURES = re.compile("(?i)train|val|test|split|fold|mask|feat|attr|emb|weight")
 _REGRESSION = 'To predict a number, add --kind regression, or in Python kind="regression"'
 
 
@@ -33,9 +35,9 @@ class Arrays:
     def snapshot(self, kind: Kind | None = None) -> tuple[Snapshot, list[str]]:
         """The graph, and a warning for each thing left out or chosen. Raises ValueError."""
         warnings: list[str] = []
-        if self.unread:
+        if unread := list(filter(_SPLIT_OR_FEATURES.search, self.unread)):
             warnings.append(
-                f"Left out {listed(map(quoted, self.unread))}. If it is a split or features, "
+                f"Left out {listed(map(quoted, unread))}. If it is a split or features, "
                 "give it a name that fewhop reads."
             )
         given = np.asarray(self.labels)
@@ -81,7 +83,7 @@ def _labels(labels: Array, warnings: list[str]) -> tuple[Sequence[Label], Array]
         raise ValueError(f"labels must be one class for each node, but have shape {labels.shape}")
     if labels.dtype.kind in "US":
         labels = np.char.strip(labels.astype(str))
-        known = labels != ""
+        known = ~np.isin(labels, ("", "nan", "<NA>"))  # as NumPy makes text of a gap
     else:
         known = _numeric(labels, "labels") >= 0
         labels = np.where(known, labels, 0)

@@ -180,6 +180,11 @@ class ColumnReader:
         floats = all(re.fullmatch(r"-?\d+\.0", value) for value in cells.values)
         if floats and (cells.codes < 0).any() and known.isdisjoint(cells.values):
             cells = cells.mapped(value.removesuffix(".0") for value in cells.values)
+        for value in [v for v in cells.values if "\u00a0" in v and v not in known][:1]:
+            self._reading.warn(
+                f"{self._table.name}, column {quoted(self._name)}: {quoted(value)} has a no-break "
+                "space, and a request that has a plain one will not match it. Replace it."
+            )
         alike = {loosely(value): value for value in sorted(known)}
         for value in cells.values if known else ():
             if value not in known and (usual := alike.get(loosely(value))):

@@ -20,7 +20,7 @@ _SEPARATORS = "\t;|,"  # a comma is the likeliest inside a cell, so it loses a t
 _COMMENT = re.compile(r"(?:[#%]+|//)(?:\s|$|[-=*_~]{3})|%%")
 _REMARK = re.compile(r"[#%][^\t;|,]*")  # which is a comment if another follows
 _NETWORKX = re.compile(r"(?m)^(\S+ \S+) \{.*\}$")
-_RULE = re.compile(r"(?=.*--)[-+=|:,;\t ]+")
+_RULE = re.compile(r"(?=.*--)[-+=|:,;\t ]+|```\w*")
 _ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)|\d+ rows? in set.*")
 IsHeader = Callable[[list[str]], bool]
 
@@ -75,7 +75,7 @@ def sniff(sample: str, is_header: IsHeader, separator: str | None = None) -> Dia
 
 
 def without_ornaments(text: str) -> str:
-    """Less the rules and row count that SQL shells draw, and with quotes escaped as CSV has it."""
+    """Less a code fence and an SQL shell's rules and row count, with quotes as CSV has them."""
     lines = text.split("\n", 3)
     lines += lines.pop().rstrip("\n").rsplit("\n", 3)
     text = "\n".join(
