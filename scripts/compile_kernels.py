@@ -17,6 +17,7 @@ from fewhop.core.graph.draft import patched
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.terms import write_text
 from fewhop.core.graph.view import View
 from fewhop.core.inference.decision import ValueDecision
 from fewhop.core.inference.explain import heaviest
@@ -39,6 +40,7 @@ def main() -> None:
     edges, features, labels = np.array([[0, 1], [1, 2]]), np.zeros((3, 1)), np.zeros((3, 2))
     stored = View.of(Snapshot.build(["a", "b", "c"], edges, features, labels, schema, ["class"]))
     changed = patched(stored, Change.model_validate(CHANGE))
+    write_text("text", np.empty(8, np.float32))
     scaling = Scaling((Input(column="x"),))
     for view in (stored, changed, View.of(flattened(changed))):
         rows = view.live_rows()

@@ -65,6 +65,14 @@ def trained(tmp_path_factory, pytestconfig):
     return once(tmp_path_factory, pytestconfig, "model", make)
 
 
+@pytest.fixture(scope="session")
+def trained_on_text(tmp_path_factory, pytestconfig):
+    """Like `trained`, on the graph of `support.texts`."""
+    from support.texts import train_on_posts
+
+    return once(tmp_path_factory, pytestconfig, "text", train_on_posts)
+
+
 @pytest.fixture
 def folder(trained, tmp_path):
     return Path(shutil.copytree(trained, tmp_path / "model"))

@@ -57,8 +57,7 @@ class Plain:
     def of(cls, view):
         plain = cls(edge_columns=view.schema.edge_columns)
         for row in view.live_rows().tolist():
-            features, marks = view.record(row)
-            values = _known(view.schema.decode(features))
+            marks, values = view.record(row)[1], _known(view.features(row))
             label = view.classes[marks[LABEL]] if marks[LABEL] >= 0 else None
             assert view.row(view.id(row)) == row
             plain.graph.add_node(view.id(row), features=values, label=label)

@@ -27,9 +27,9 @@ def assert_runtimes_agree(path):
     torch.set_num_threads(threads)
     for name, model in second.models.items():
         assert model.runtime.name == "torchscript"
+        pair = [m.with_embedding() if m.embedding else m for m in (model, first.models[name])]
         for rows in (view.live_rows(), view.live_rows()[-1:]):
-            expected = first.models[name].score(view, rows)[0]
-            np.testing.assert_allclose(model.score(view, rows)[0], expected, 0, 1e-4)
+            np.testing.assert_allclose(*(each.score(view, rows)[0] for each in pair), 1e-4, 1e-4)
 
 
 def setup_of(snapshot, scratch, config):

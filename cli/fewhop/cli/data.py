@@ -58,6 +58,7 @@ class Data:
     split_seed: Annotated[int | None, Option(help="For a split by lot. By default 0.")] = None
     ignore: Annotated[list[str] | None, _column("Leave it out. Takes several.")] = None
     categories: Annotated[list[str] | None, _column("Its values are codes. Takes several.")] = None
+    text: Annotated[list[str] | None, _column("Read it as free text. Takes several.")] = None
     missing: Annotated[
         list[str] | None, Option(metavar="TEXT", help="How a missing value is spelt. Repeatable.")
     ] = None

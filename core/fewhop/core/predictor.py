@@ -3,12 +3,10 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from itertools import islice
 from typing import Self, Unpack
 
-from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.view import View
 from fewhop.core.inference.cascade import Cascade
 from fewhop.core.inference.messages import (
@@ -25,8 +23,6 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica
 from fewhop.core.replica.startup import open_for_reading
-
-_RUN = 4096
 
 
 class Predictor:
@@ -74,18 +70,6 @@ class Predictor:
             with self._moved:
                 self._moved.wait_for(lambda: replica.view.version >= wanted, WAIT_SECONDS)
         return self._answer(replica.view_from(wanted), request, model)
-
-    def _stream(self, ids: Sequence[str]) -> Iterator[Reply]:
-        """The best class of each of `ids`, or of every node, at one graph version."""
-        view = self._replica.view
-        for node_id in parsed(PredictRequest, {"nodes": ids}).nodes:
-            if view.row(str(node_id)) is None:
-                raise FewhopError(
-                    f"The graph has no node {quoted(node_id)}. Check the id, and --store."
-                )
-        remaining = iter(ids or view.ids())
-        runs = iter(lambda: list(islice(remaining, _RUN)), [])
-        return (self._answer(view, PredictRequest(nodes=[*run], top_k=1), None) for run in runs)
 
     def _answer(self, view: View, request: PredictRequest, model: str | None) -> Reply:
         predict = self._scorer.predict

@@ -49,7 +49,7 @@ def test_bound_inputs_give_the_same_scores(folder, scorer):
     view = first_view(folder.path)
     for model in scorer.models.values():
         (inputs,) = model.encoder.encode(view, view.live_rows()[:9], model.scaling)
-        assert (model.runtime.run_bound(inputs) == model.runtime.run(inputs)).all()
+        assert (model.runtime.run_bound(inputs, ["scores"])[0] == model.runtime.run(inputs)).all()
 
 
 def test_trace_holds_no_device_and_no_path_of_the_machine_that_made_it(scorer):

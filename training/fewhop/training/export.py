@@ -19,11 +19,11 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import View
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
-from fewhop.core.runtimes.base import OUTPUTS, Runtime
+from fewhop.core.runtimes.base import Runtime
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime
 from fewhop.training.engine.types import Trained, TrainSetup
-from fewhop.training.nn.branches import Branches
-from fewhop.training.nn.layers import tensors
+from fewhop.training.nn.branches import Branches, Mlps
+from fewhop.training.nn.layers import Embedder, tensors
 from fewhop.training.nn.losses import to_scores
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _MOST_RUNS = 3
 
 
 class _Outputs(nn.Module):
-    """Calibrated scores, and then the attention where the network has branches."""
+    """Calibrated scores, and then the attention and the embedding where the network has them."""
 
     def __init__(self, trained: Trained, multilabel: bool) -> None:
         super().__init__()
@@ -42,11 +42,20 @@ class _Outputs(nn.Module):
         self.temperature = trained.fitted.temperature
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
-        if isinstance(self.network, Branches):
-            logits, *attention = self.network.mix(inputs, self.network.branches(inputs))
+        network, others = self.network, []
+        if isinstance(network, Embedder):
+            others.append(embedding := network.embed(inputs))
+            logits = network.logits(inputs, embedding)
+        elif isinstance(network, Mlps):
+            with network.recording() as hidden:
+                if isinstance(network, Branches):
+                    logits, *others = network.mix(inputs, network.branches(inputs))
+                else:
+                    logits = network(inputs)
+            others.append(torch.cat(hidden, 1) if len(hidden) > 1 else hidden[0])
         else:
-            logits, attention = self.network(inputs), []
-        return to_scores(logits / self.temperature, self.multilabel), *attention
+            logits = network(inputs)
+        return to_scores(logits / self.temperature, self.multilabel), *others
 
 
 class _Positional(_Outputs):
@@ -58,6 +67,11 @@ class _Positional(_Outputs):
 
 def branch_names(trained: Trained) -> tuple[str, ...]:
     return trained.network.names if isinstance(trained.network, Branches) else ()
+
+
+def _output_names(trained: Trained) -> list[str]:
+    embeds = isinstance(trained.network, Embedder | Mlps)
+    return ["scores", *["attention"] * bool(branch_names(trained)), *["hidden"] * embeds]
 
 
 def exported(
@@ -81,6 +95,9 @@ def exported(
         differs = isinstance(error, FewhopError) and error.code == "export_mismatch"
         reason = "its trace gives other scores." if differs else first_line(error)
         warn(f'"{name}" has only an ONNX file, and no --runtime torchscript: {reason}')
+    if "hidden" in _output_names(trained):
+        inputs = next(model.encoder.encode(view, view.live_rows()[:1], model.scaling))
+        model = replace(model, embedding=model.runtime.run(inputs, "hidden").shape[1])
     return files, replace(model, branches=branch_names(trained))
 
 
@@ -124,7 +141,7 @@ def to_onnx(trained: Trained, view: View, scaling: Scaling, multilabel: bool = F
             network,
             tuple(example.values()),
             input_names=list(example),
-            output_names=OUTPUTS[: 1 + bool(branch_names(trained))],
+            output_names=_output_names(trained),
             dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in example),),
             dynamo=True,
             verbose=False,

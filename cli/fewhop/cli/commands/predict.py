@@ -1,24 +1,49 @@
 """fewhop predict"""
 
-import re
-from itertools import chain
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Annotated
 
+import numpy as np
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 from typer import Argument, Option
 
+from fewhop.cli.csv_output import write_csv
 from fewhop.cli.options import Folder, Store
-from fewhop.core import Predictor, ValuePrediction
+from fewhop.core import FewhopError, Predictor
+from fewhop.core.errors import quoted
+from fewhop.core.files import staged
+from fewhop.core.graph.view import View
+from fewhop.core.inference.bulk import Bulk, Columns
+from fewhop.core.inference.messages import PredictRequest, parsed
 from fewhop.core.inference.scorer import DEFAULT
+from fewhop.core.jit import Array
 
-_FORMULA = re.compile(r"(?![-+]?\d*\.?\d+\Z)[-+=@\t\r]")
-# More than the csv module quotes: a spreadsheet may also end a cell at a ; a tab or a lone CR.
-_QUOTED = re.compile(r'[",;\t\r\n]')
+log = logging.getLogger(__name__)
 
 
 def predict(
     folder: Folder,
     ids: Annotated[
         list[str] | None, Argument(metavar="[ID]...", help="By default, every node.")
+    ] = None,
+    source: Annotated[
+        Path | None, Option("--input", metavar="FILE", help="A table of the ids to score.")
+    ] = None,
+    column: Annotated[
+        str | None, Option("--id", metavar="COLUMN", help="Where that table has its ids.")
+    ] = None,
+    skip_unknown: Annotated[
+        bool, Option("--skip-unknown", help="Leave out the ids that the graph lacks.")
+    ] = False,
+    scores: Annotated[bool, Option("--scores", help="Add each class's score.")] = False,
+    embeddings: Annotated[bool, Option("--embeddings", help="Add each node's embedding.")] = False,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .csv or .parquet file, with the release and graph version."),
     ] = None,
     model: Annotated[str | None, Option(help="By default, the release's default student.")] = None,
     store: Store = None,
@@ -28,17 +53,74 @@ def predict(
     ] = False,
 ) -> None:
     """Print id,label,confidence as CSV, or for numbers id,value,low,high, at one graph version."""
-
-    def cell(text: str) -> str:
-        text = f"'{text}" if not raw and _FORMULA.match(text) else text
-        return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
-
+    if ids and source:
+        raise FewhopError("Give ids or --input, not both.")
+    if column and not source:
+        raise FewhopError("--id names a column of --input. Give that, or leave --id out.")
+    if out and out.suffix.lower() not in (".csv", ".parquet"):
+        raise FewhopError(f"--out: name a .csv or a .parquet file, not {out}.")
+    if out and (out.is_dir() or not out.parent.is_dir()):
+        raise FewhopError(f"--out: name a file in a folder that exists, not {out}.")
     with Predictor.open(folder, store=store, models=[model or DEFAULT]) as predictor:
-        replies = predictor._stream(ids or [])
-        numbers = predictor._scorer.manifest.regression
-        print("id,value,low,high" if numbers else "id,label,confidence")
-        for each in chain.from_iterable(reply.predictions for reply in replies):
-            if isinstance(each, ValuePrediction):
-                print(cell(each.id or ""), each.value, *each.interval, sep=",")
-            else:
-                print(f"{cell(each.id or '')},{cell(';'.join(each.labels))},{each.confidence:.7g}")
+        view = predictor._replica.view
+        bulk = Bulk(predictor._scorer, view, scores, embeddings)
+        if source:
+            from fewhop.training.data.tables.batches import listed_ids
+
+            with listed_ids(source, column, view) as listing:
+                rows = _rows(view, listing.ids(), skip_unknown)
+        elif ids:
+            given = parsed(PredictRequest, {"nodes": ids}).nodes
+            rows = _rows(view, map(str, given), skip_unknown)
+        else:
+            rows = view.live_rows()
+        parts = _with_progress(bulk.parts(rows), len(rows), bool(out) or not sys.stdout.isatty())
+        if out:
+            _save((part | _repeated(bulk.origin, len(part["id"])) for part in parts), out, raw)
+            log.info("Wrote %s rows to %s", f"{len(rows):,}", out)
+        else:
+            write_csv(parts, sys.stdout, raw)
+
+
+def _rows(view: View, ids: Iterable[str], skip_unknown: bool) -> Array:
+    """All are looked up before any is scored, so that a wrong one leaves no partial output."""
+
+    def row(node_id: str) -> int:
+        if (found := view.row(node_id)) is None and not skip_unknown:
+            raise FewhopError(
+                f"The graph has no node {quoted(node_id)}. Check the id and --store, or add "
+                "--skip-unknown."
+            )
+        return -1 if found is None else found
+
+    rows = np.fromiter(map(row, ids), np.int32)
+    if unknown := np.count_nonzero(rows < 0):
+        log.warning(f"Left out {unknown:,} of {len(rows):,} ids, which the graph lacks.")
+    return rows[rows >= 0]
+
+
+def _with_progress(parts: Iterable[Columns], total: int, wanted: bool) -> Iterator[Columns]:
+    console, columns = Console(stderr=True), (*Progress.get_default_columns(), MofNCompleteColumn())
+    hidden = not (wanted and console.is_terminal)
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=hidden
+    ) as bar:
+        task = bar.add_task("Scoring", total=total)
+        for part in parts:
+            yield part
+            bar.advance(task, len(part["id"]))
+
+
+def _repeated(values: dict[str, str | int], count: int) -> Columns:
+    return {k: np.full(count, v, "O" if isinstance(v, str) else "i8") for k, v in values.items()}
+
+
+def _save(parts: Iterable[Columns], out: Path, raw: bool) -> None:
+    with staged(out) as draft:
+        if out.suffix.lower() == ".parquet":
+            from fewhop.training.data.tables.batches import write_parquet
+
+            write_parquet(parts, draft)
+        else:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                write_csv(parts, file, raw)

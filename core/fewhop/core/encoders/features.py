@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from fewhop.core.encoders.text import TermVectors, TextRecipe, embed_texts
 from fewhop.core.graph.layers import Layers, record
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.view import View
@@ -19,7 +20,8 @@ class Input(BaseModel):
     """One input of a network, made from one column.
 
     It is 1 where the column has `category`, or where it is `missing`, if either is set. Otherwise
-    it is (value - shift) * scale within ±CLIP, and `fill` where there is no value.
+    it is (value - shift) * scale within ±CLIP, and `fill` where there is no value. A text column
+    has one for each element of its terms' vectors, and those come after all others.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -32,10 +34,11 @@ class Input(BaseModel):
     fill: float = 0.0
 
 
-Recipe: TypeAlias = tuple[Array, Array, int]
-"""A scaling as kernels read it: the position of each input's column, as int32 [inputs]; a table
-[4, inputs] of the category's code or another test, the shift, the scale and the fill; and how many
-of the first inputs are numbers from the column at their own position."""
+Recipe: TypeAlias = tuple[Array, Array, int, TextRecipe]
+"""A scaling as kernels read it: the position of each input's column, as int32 [inputs that are not
+of texts]; a table [4, inputs] of the category's code or another test, the shift, the scale and the
+fill; how many of the first inputs are numbers from the column at their own position; and the same
+for texts."""
 
 
 class _Plan(NamedTuple):
@@ -49,6 +52,7 @@ class Scaling:
     """The inputs of one release. It finds its columns by name, so the graph's schema may grow."""
 
     inputs: tuple[Input, ...]
+    terms: TermVectors = field(default_factory=TermVectors)
     _plans: tuple[_Plan, ...] = field(default=(), init=False, repr=False)
 
     @property
@@ -72,7 +76,10 @@ class Scaling:
         for plan in self._plans:
             if plan.schema is schema:
                 return plan
-        absent = len(schema.columns)
+        absent, widths = len(schema.columns), self.terms.widths
+        starts = [len(self.inputs) - sum(widths[at:]) for at in range(len(widths))]
+        texts = {field.name: field for field in schema.text_fields}
+        fields = [texts.get(self.inputs[start].column) for start in starts]
         columns = np.array([schema.positions.get(i.column, absent) for i in self.inputs], np.int32)
         table = np.empty((4, len(self.inputs)), np.float32)
         table[1:] = np.reshape([(i.shift, i.scale, i.fill) for i in self.inputs], (-1, 3)).T
@@ -80,9 +87,11 @@ class Scaling:
             _test(item, schema, position)
             for item, position in zip(self.inputs, columns.tolist(), strict=True)
         ]
-        direct = (columns == np.arange(len(columns))) & (table[0] == _NUMBER)
-        complete = bool((columns < absent).all() and (table[0] != _NEVER).all())
-        plan = _Plan(schema, (columns, table, int(direct.cumprod().sum())), complete)
+        columns = columns[: len(columns) - sum(widths)]
+        direct = (columns == np.arange(len(columns))) & (table[0, : len(columns)] == _NUMBER)
+        complete = bool((columns < absent).all() and (table[0] != _NEVER).all() and all(fields))
+        recipe = columns, table, int(direct.cumprod().sum()), self.terms.recipe(fields, starts)
+        plan = _Plan(schema, recipe, complete)
         self._plans = (plan, *self._plans[:3])
         return plan
 
@@ -102,8 +111,10 @@ def _scale(graph: Layers, rows: Array, recipe: Recipe, out: Array) -> None:
 
 @inlined
 def scale_values(stored: Array, recipe: Recipe, fills: Array, inputs: Array) -> None:
-    """One node's inputs, with `fills` where a number or a category is missing."""
-    columns, table, leading = recipe
+    """One node's inputs, with `fills` where a value is missing."""
+    columns, table, leading, texts = recipe
+    if len(texts[0]):
+        embed_texts(stored, texts, fills, inputs)
     tests, shifts, scales, clip = table[0], table[1], table[2], np.float32(CLIP)
     direct = min(leading, len(stored))
     for index in range(direct):  # the usual case, in a loop that vectorises

@@ -144,6 +144,7 @@ class Draft:
             nodes=self._nodes,
             edges=view.edges + growth // 2,
             rows=view.rows - len(view.patch_ids.ids) + len(ids.ids),
+            new_texts=(view.new_texts[0], view.new_texts[1] | self._writer.texts),
             edge_layers=self._edge_layers(patch) if schema.edge_columns else view.edge_layers,
         )
 

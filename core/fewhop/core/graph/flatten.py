@@ -1,5 +1,7 @@
 """Makes a view into a snapshot, which holds nothing of a removed node."""
 
+from collections import ChainMap
+
 import numpy as np
 
 from fewhop.core.graph.ids import pack_ids
@@ -37,6 +39,7 @@ def flattened(view: View) -> Snapshot:
         view.version,
         frozen(values),
         regression=old.regression,
+        texts=old.texts.compacted(view.schema, arrays.features, ChainMap(*view.new_texts)),
     )
 
 

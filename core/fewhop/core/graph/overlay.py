@@ -74,6 +74,7 @@ class OverlayWriter:
         self._labels = _Arena(np.empty((0, 2), np.int32))
         self._rows: dict[str, int] = {}
         self._ids: list[str] = []
+        self._texts: dict[int, str] = {}
 
     @classmethod
     def beneath(cls, view: View) -> "OverlayWriter":
@@ -120,6 +121,7 @@ class OverlayWriter:
         self._hashes.append(patch.hashes)
         self._ids += view.patch_ids.ids
         self._rows.update(view.patch_ids.rows)
+        self._texts.update(view.new_texts[1])
 
         arenas = self._indices, self._hashes, self._features, self._labels
         return replace(
@@ -128,6 +130,7 @@ class OverlayWriter:
             overlay_ids=NewIds(self._rows, self._ids),
             patch=NO_PATCH,
             patch_ids=NO_IDS,
+            new_texts=(self._texts, {}),
             version=view.version + 1,
             edge_layers=edge_layers,
         )

@@ -2,7 +2,8 @@
 
 Every value is one float32: a number as it is, a boolean as 0 or 1, a category as its position in
 the column's list, a date as days, and NaN for what is missing. A vector takes one for each
-element, and a set a 0 or 1 for each member. A schema only grows, so positions never change.
+element, a set a 0 or 1 for each member, and a text a fixed run that `terms` describes. A schema
+only grows, so positions never change.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,11 +28,14 @@ from fewhop.core.graph.dates import format_date
 from fewhop.core.graph.vocabulary import Vocabulary
 
 Array: TypeAlias = NDArray[Any]  # not from jit, since the client imports this without Numba
-Kind: TypeAlias = Literal["number", "boolean", "category", "date", "vector", "set"]
+Kind: TypeAlias = Literal["number", "boolean", "category", "date", "vector", "set", "text"]
 Value: TypeAlias = float | bool | str | list[float | None] | list[str] | None
 Features: TypeAlias = list[Any] | dict[str, Any]
 BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
 MAX_TEXT_LENGTH = 512
+"""Of an id, a label, a category or a name."""
+KEY_SLOTS = 3
+"""A text's run begins with its key, in parts of 24 bits and the lowest first."""
 
 
 def as_text(value: object) -> str:
@@ -60,7 +64,7 @@ class Column(BaseModel):
     year_first: bool = False
     """Whether 24/01/31 is a day of 2024."""
     group: str | None = None
-    """The vector or set that this is a part of."""
+    """The vector, set or text that this is a part of."""
 
     @classmethod
     def part(cls, group: str, kind: Kind, member: object) -> "Column":
@@ -77,17 +81,20 @@ class Column(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A column as users know it: one stored column, or all of a vector's or a set's."""
+    """A column as users know it: one stored column, or all of a vector's, set's or text's."""
 
     name: str
     first: Column
     positions: Array
     members: tuple[str, ...]
 
-    def decode(self, row: Array) -> Value:
+    def decode(self, row: Array, texts: Mapping[int, str] | None = None) -> Value:
         kind, stored = self.first.kind, row[self.positions]
         if np.isnan(stored).all():
             return None
+        if kind == "text":
+            key = sum(int(stored[at]) << 24 * at for at in range(KEY_SLOTS))
+            return None if texts is None else texts[key]
         if kind == "set":
             return sorted(self.members[at] for at in np.flatnonzero(stored == 1))
         if kind == "vector":
@@ -137,6 +144,15 @@ class Schema(BaseModel):
         }
 
     @cached_property
+    def text_fields(self) -> list[Field]:
+        return [field for field in self.fields.values() if field.first.kind == "text"]
+
+    @property
+    def features(self) -> int:
+        """How many there are to a user, for whom a text is one."""
+        return len(self.columns) - sum(len(field.positions) - 1 for field in self.text_fields)
+
+    @cached_property
     def all_numbers(self) -> bool:
         return all(column.kind in ("number", "vector") for column in self.columns)
 
@@ -148,9 +164,9 @@ class Schema(BaseModel):
             fields[column.name] = replace(fields[column.name], first=column)
         return self.model_copy(update={"columns": tuple(columns), "fields": fields})
 
-    def decode(self, stored: Array) -> dict[str, Value]:
+    def decode(self, stored: Array, texts: Mapping[int, str] | None = None) -> dict[str, Value]:
         row = widened(stored, len(self.columns))
-        return {name: field.decode(row) for name, field in self.fields.items()}
+        return {name: field.decode(row, texts) for name, field in self.fields.items()}
 
     def decode_edge(self, stored: Array) -> dict[str, float | None]:
         values = (None if np.isnan(value) else decimal(value) for value in stored)

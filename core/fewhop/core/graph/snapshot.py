@@ -12,6 +12,7 @@ from fewhop.core.graph.edge_values import averaged
 from fewhop.core.graph.ids import IdTable, hash_ids, pack_ids
 from fewhop.core.graph.layers import NO_EDGE_FEATURES, Base, State
 from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.texts import NO_TEXTS, Texts
 from fewhop.core.jit import Array, frozen
 
 Label: TypeAlias = str | tuple[str, ...]
@@ -42,6 +43,7 @@ class Snapshot:
     """float32 [2 * edges, edge columns], beside `arrays.indices`. Empty if there is no column."""
     regression: bool = False
     """Whether labels are numbers. It then has no classes, and a label's code may be negative."""
+    texts: Texts = field(default_factory=lambda: NO_TEXTS)
 
     def __post_init__(self) -> None:
         width = len(self.schema.edge_columns)
@@ -107,7 +109,8 @@ class Snapshot:
     def parts(self) -> dict[str, Array]:
         """All of its arrays, by the names that they are stored under."""
         others = "id_text", "id_offsets", "edge_features"
-        return self.arrays._asdict() | {name: getattr(self, name) for name in others}
+        parts = self.arrays._asdict() | {name: getattr(self, name) for name in others}
+        return parts | self.texts.parts()
 
     def pairs(self) -> Array:
         """Each edge once, as [2, edges] of rows, the lower first."""

@@ -21,6 +21,7 @@ from fewhop.core.formats import Record
 from fewhop.core.graph.layers import LABEL, STATE, Base, State
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.snapshot import Label, Snapshot
+from fewhop.core.graph.texts import NO_TEXTS, PARTS, Texts
 
 _Type = Annotated[str, Field(pattern=r"^[<|][iuf][148]$")]
 _ALIGNMENT = 64
@@ -118,6 +119,7 @@ def read_snapshot(path: Path) -> Snapshot:
         classes=header.classes,
         version=header.graph_version,
         regression=header.regression,
+        texts=Texts(*map(arrays.pop, PARTS)) if PARTS[0] in arrays else NO_TEXTS,
         **arrays,
     )
     if not _in_bounds(snapshot):

@@ -12,6 +12,7 @@ from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.dates import parse_date
 from fewhop.core.graph.edge_values import KEEP
 from fewhop.core.graph.schema import BOOLEANS, Column, Features, Kind, Schema, as_text, widened
+from fewhop.core.graph.terms import write_text
 from fewhop.core.jit import Array
 
 MAX_ADDED_COLUMNS = 1_024
@@ -29,6 +30,8 @@ class FeatureWriter:
         self._columns: dict[str, tuple[int, Column]] = {}
         self._groups: dict[str, tuple[Column, list[int]]] = {}
         self._categories: dict[int, dict[str, int]] = {}
+        self.texts: dict[int, str] = {}
+        """Those that were written, by key."""
 
     def write(self, stored: Array, features: Features, place: str) -> Array:
         """`stored`, with the values of `features` written over it. `place` is for messages."""
@@ -67,6 +70,9 @@ class FeatureWriter:
         if name in self._columns:
             return [(self._columns[name][0], self._scalar(*self._columns[name], value))]
         if field := self._schema.fields.get(name):
+            if field.first.kind == "text":
+                start, slots = field.positions[0], len(field.positions)
+                return [(slice(start, start + slots), self._text(value, slots))]
             self._groups.setdefault(name, (field.first, field.positions.tolist()))
         if name not in self._groups:
             if value is None or value == []:
@@ -86,6 +92,17 @@ class FeatureWriter:
         if (numbers := _plain_numbers(value)) is None:
             return [(positions, [self._scalar(0, first, element) for element in value])]
         return [(positions, numbers)]
+
+    def _text(self, value: Any, slots: int) -> Array | float:
+        """A blank text is missing, as it is in a table."""
+        if isinstance(value, float) and np.isnan(value):
+            raise ValueError(_IS_NAN)
+        text = value if value is None or isinstance(value, str) else as_text(value)
+        if not text or text.isspace():
+            return np.nan
+        run = np.empty(slots, np.float32)
+        self.texts[write_text(text, run)] = text
+        return run
 
     def _add_for(self, name: str, value: object) -> None:
         """A new column's first value sets its kind."""
@@ -124,6 +141,8 @@ class FeatureWriter:
         return position
 
     def _scalar(self, position: int, column: Column, value: Any) -> float:
+        if column.kind == "text":
+            raise ValueError(f"cannot be written. Send the text as {quoted(column.group)}")
         if value is None:
             return np.nan
         if isinstance(value, float) and np.isnan(value):

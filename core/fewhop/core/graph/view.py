@@ -1,7 +1,9 @@
 """The graph at one version. A view never changes, so a request holds one from start to end."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +23,7 @@ from fewhop.core.graph.layers import (
     record,
     stacked,
 )
-from fewhop.core.graph.schema import Schema, decimal
+from fewhop.core.graph.schema import Schema, Value, decimal
 from fewhop.core.graph.snapshot import NO_LABEL, Label, Snapshot, code_numbers
 from fewhop.core.graph.vocabulary import Vocabulary
 from fewhop.core.jit import Array, kernel
@@ -53,6 +55,8 @@ class View:
     patch: Patch = NO_PATCH
     overlay_ids: NewIds = NO_IDS
     patch_ids: NewIds = NO_IDS
+    new_texts: tuple[dict[int, str], dict[int, str]] = ({}, {})
+    """The overlay's and the patch's, by key. A key always means the same text."""
     layers: Layers = field(init=False)
 
     def __post_init__(self) -> None:
@@ -123,6 +127,11 @@ class View:
         features, label = np.empty(len(self.schema.columns), np.float32), np.empty(2, np.int32)
         _record(self.layers, row, features, label)
         return features, label
+
+    def features(self, row: int) -> dict[str, Value]:
+        """A node's values, as a change would write them."""
+        layers: Any = *self.new_texts, self.snapshot.texts
+        return self.schema.decode(self.record(row)[0], ChainMap(*layers))
 
     def label(self, row: int) -> str | list[str] | float | None:
         marks = self.record(row)[1]

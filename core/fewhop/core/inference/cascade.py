@@ -19,14 +19,16 @@ class Cascade:
         self._places = [at for at, p in enumerate(first.predictions) if p.confidence < below]
         if self._places:
             nodes = [scored[at] for at in self._places]
-            self.request = request.model_copy(update={"nodes": nodes, "fallback": None})
+            update = {"nodes": nodes, "fallback": None, "embedding": False}
+            self.request = request.model_copy(update=update)
 
     def merged(self, second: Reply | None) -> Reply:
         if second is None:
             return self._first
         predictions = list(self._first.predictions)
         for at, prediction in zip(self._places, second.predictions, strict=True):
-            predictions[at] = prediction
+            # Two models' embeddings cannot be compared, so all are the first one's.
+            predictions[at] = replace(prediction, embedding=predictions[at].embedding)
         times = (vars(reply.timing_ms).values() for reply in (self._first, second))
         timing = Timing(*(round(a + b, 4) for a, b in zip(*times, strict=True)))
         return replace(self._first, predictions=predictions, timing_ms=timing)

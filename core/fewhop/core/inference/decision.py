@@ -89,6 +89,15 @@ class Decision:
             return MultiPrediction(node_id, labels, sure, top, model)
         return Prediction(node_id, labels[0], top[labels[0]], top, model)
 
+    def columns(self, scores: Array) -> dict[str, Array]:
+        """What `prediction` gives for each node, as a table has it. A ; parts several labels."""
+        if self.multilabel:
+            found = (self.prediction(None, row, 1, "") for row in scores)
+            labels = np.array([";".join(each.labels) for each in found], object)
+        else:
+            labels = np.array(self.classes, object)[self.chosen(scores).argmax(1)]
+        return {"label": labels, "confidence": self.confidence(scores)}
+
     def _passing(self, scores: Array) -> Array:
         assert self.threshold is not None
         return scores >= self.threshold
@@ -127,6 +136,10 @@ class ValueDecision(Decision):
     ) -> AnyPrediction:
         value, low, high = map(decimal, self.chosen(scores[None])[0])
         return ValuePrediction(node_id, value, (low, high), model)
+
+    def columns(self, scores: Array) -> dict[str, Array]:
+        decimals = self.chosen(scores).astype(str).astype(np.float64)
+        return dict(zip(("value", "low", "high"), decimals.T, strict=True))
 
     @cached_property
     def _knots(self) -> Array:

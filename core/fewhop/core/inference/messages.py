@@ -63,6 +63,9 @@ class PredictRequest(Message):
     explain: Annotated[StrictBool, Field(description="Give each prediction an `explanation`.")] = (
         False
     )
+    embedding: Annotated[
+        StrictBool, Field(description="Give each prediction the model's last hidden layer.")
+    ] = False
     skip_unknown: Annotated[
         StrictBool, Field(description="List unknown ids under `unknown`, and score the rest.")
     ] = False
@@ -88,6 +91,7 @@ class PredictOptions(TypedDict, total=False):
 
     top_k: int
     explain: bool
+    embedding: bool
     skip_unknown: bool
     min_graph_version: int | None
     assume: Mapping[str, Any] | None
@@ -124,6 +128,7 @@ class Prediction:
     model: str
     """The one that answered for this node."""
     explanation: Explanation | None = None
+    embedding: list[float] | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -142,6 +147,7 @@ class MultiPrediction:
     model: str
     """The one that answered for this node."""
     explanation: Explanation | None = None
+    embedding: list[float] | None = None
 
     @property
     def label(self) -> str:
@@ -159,6 +165,7 @@ class ValuePrediction:
     model: str
     """The one that answered for this node."""
     explanation: Explanation | None = None
+    embedding: list[float] | None = None
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"This release predicts numbers. Read `value`, not `{name}`.")

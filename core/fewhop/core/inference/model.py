@@ -7,7 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from fewhop.core.encoders import load_encoder
-from fewhop.core.encoders.base import Encoder
+from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.view import View
@@ -25,6 +25,8 @@ class Model:
     scaling: Scaling
     runtime: Runtime
     branches: tuple[str, ...] = ()
+    embedding: int | None = None
+    """The width of its last hidden layer, where the network gives that."""
 
     @classmethod
     def of(
@@ -44,7 +46,7 @@ class Model:
             )
         network = release.read(entry.files[target.runtime])
         model = cls.of(load_encoder(entry.encoder), scaling, network, target)
-        return replace(model, branches=entry.branches)
+        return replace(model, branches=entry.branches, embedding=entry.embedding)
 
     def score(self, view: View, rows: Array) -> tuple[Array, float]:
         """Class scores for `rows` (distinct, int32, not empty), and the seconds in the network."""
@@ -54,6 +56,10 @@ class Model:
             parts.append(self.runtime.run(inputs))
             seconds += perf_counter() - start
         return parts[0] if len(parts) == 1 else np.concatenate(parts), seconds
+
+    def with_embedding(self) -> "Model":
+        """The same, but each node's scores are followed by its embedding."""
+        return replace(self, runtime=_WithEmbedding(self.runtime))
 
     def attention(self, view: View, rows: Array) -> Array:
         """The weights [rows, branches] of a model that has branches."""
@@ -70,3 +76,11 @@ class Model:
             if sum(times) > _ENOUGH_SECONDS:
                 break
         return float(np.median(times))
+
+
+class _WithEmbedding(Runtime):
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self.name, self.device = runtime, runtime.name, runtime.device
+
+    def outputs(self, inputs: Inputs, names: list[str]) -> list[Array]:
+        return [np.hstack(self._runtime.outputs(inputs, [*names, "hidden"]))]

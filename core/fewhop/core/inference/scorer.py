@@ -102,25 +102,45 @@ class Scorer:
     ) -> list[Reply | FewhopError]:
         """As one batch, whose timings are each reply's. A request that is refused spoils none."""
         start, model = clock(), self.models[name]
-        batch = Batch(model, clock)
+        embeds = model.embedding and any(request.embedding for _, request in asked)
+        batch = Batch(model.with_embedding() if embeds else model, clock)
         questions: list[_Question | FewhopError] = []
         for view, request in asked:
             try:
                 if request.fallback:
                     self._check_fallback(request.fallback.model)
+                if request.embedding:
+                    self.check_embeds(name)
                 questions.append(_Question(batch, model, self.schema, view, request))
             except FewhopError as error:
                 questions.append(error)
         scores, scored = batch.finish(), clock()
+        hidden = None
+        if embeds and len(scores):
+            scores, hidden = np.hsplit(scores, [self.manifest.outputs])
         for question in questions:
             if isinstance(question, _Question):
-                question.decide(self._decisions[name], scores, name)
+                question.decide(self._decisions[name], scores, hidden, name)
         network, release = batch.network_seconds, self.manifest.release
         timing = Timing(*map(_milliseconds, (scored - start - network, network, clock() - start)))
         return [
             question.reply(name, release, timing) if isinstance(question, _Question) else question
             for question in questions
         ]
+
+    def check_embeds(self, name: str) -> None:
+        models, release = self.manifest.models, self.manifest.release
+        if models[name].embedding:
+            return
+        if others := [other for other, entry in models.items() if entry.embedding]:
+            raise FewhopError(
+                f"{quoted(name)} gives no embedding, since fewhop did not train it. "
+                f"Choose one of: {listed(others)}."
+            )
+        raise FewhopError(
+            f"Release {release} gives no embeddings, since an earlier fewhop trained it. Make a "
+            "new one with fewhop refresh or fewhop train, and promote that."
+        )
 
     def _check_fallback(self, name: str) -> None:
         self.resolve(name)  # a wrong name must not wait for the first unsure node
@@ -136,8 +156,9 @@ class Scorer:
         quiet = [view.id(row) for row in rows[np.argsort(view.degrees(rows))[:1]].tolist()]
         change = Change(upsert_nodes=[Upsert(id="warm-up")], remove_nodes=quiet)
         patched(view, change).row("warm-up")
+        texts = {field.name: "warm-up" for field in view.schema.text_fields}
         request = PredictRequest(
-            nodes=[*quiet, InlineNode(features={}, neighbors=quiet)], explain=True
+            nodes=[*quiet, InlineNode(features=texts, neighbors=quiet)], explain=True
         )
         # A deep teacher may read the whole graph for any stored node, so it gets a pair apart.
         apart = Change(upsert_nodes=[Upsert(id="warm-up")])
@@ -185,9 +206,11 @@ class _Question:
             why = explain(model, own, row) if request.explain else None
             self._nodes.append((node_id, place, why))
 
-    def decide(self, decision: Decision, scores: Array, name: str) -> None:
+    def decide(self, decision: Decision, scores: Array, hidden: Array | None, name: str) -> None:
         for node_id, place, why in self._nodes:
             found = decision.prediction(node_id, scores[place], self._request.top_k, name)
+            if hidden is not None and self._request.embedding:
+                found = replace(found, embedding=hidden[place].tolist())
             self._predictions.append(replace(found, explanation=why) if why else found)
 
     def reply(self, name: str, release: int, timing: Timing) -> Reply:

@@ -1,7 +1,9 @@
 """A release: the numbered, immutable output of one training run."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from fewhop.core.encoders.base import EncoderSpec
 from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.text import TermVectors
 from fewhop.core.files import damaged, read_bytes, sha256
 from fewhop.core.formats import Record
 from fewhop.core.graph.schema import Schema
@@ -20,6 +23,7 @@ TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
 PAGE, SETTINGS = "report.html", "settings.json"
 NODES, LEARNT = "nodes.hashes", "learnt.hashes"
+_TERMS = "terms-{}.npy"
 _INPUTS = TypeAdapter(tuple[Input, ...])
 
 
@@ -36,6 +40,8 @@ class ModelEntry(BaseModel):
     """Of a regression: the share of the distribution that an interval leaves out at each end."""
     branches: tuple[str, ...] = ()
     """What the columns of the network's `attention` stand for, if it has that output."""
+    embedding: int | None = optional()
+    """The width of the network's `hidden`, if it has that output."""
 
 
 class Regression(BaseModel):
@@ -84,7 +90,9 @@ class Release:
         return content
 
     def scaling(self) -> Scaling:
-        return Scaling(_INPUTS.validate_json(self.read(INPUTS)))
+        names = takewhile(self.manifest.checksums.__contains__, map(_TERMS.format, count()))
+        tables = tuple(np.load(io.BytesIO(self.read(name))) for name in names)
+        return Scaling(_INPUTS.validate_json(self.read(INPUTS)), TermVectors(tables))
 
     def report(self) -> Report:
         return Report.model_validate_json(self.read(REPORT))
@@ -104,10 +112,14 @@ def hashes_file(hashes: Array) -> bytes:
 
 
 def feature_files(schema: Schema, scaling: Scaling) -> dict[str, bytes]:
-    return {
+    files = {
         SCHEMA: schema.model_dump_json(exclude_defaults=True).encode(),
         INPUTS: _INPUTS.dump_json(scaling.inputs, exclude_defaults=True),
     }
+    for at, table in enumerate(scaling.terms.tables):
+        np.save(content := io.BytesIO(), table)
+        files[_TERMS.format(at)] = content.getvalue()
+    return files
 
 
 def write_release(path: Path, files: Mapping[str, bytes], **fields: Any) -> None:

@@ -1,22 +1,25 @@
 """The runtime seam: what runs an exported network."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.errors import FewhopError
 from fewhop.core.jit import Array
 
-OUTPUTS = "scores", "attention"
 
-
-class Runtime(Protocol):
+class Runtime(ABC):
     """One loaded network. Any thread may call it."""
 
     name: str
     device: str
 
     def run(self, inputs: Inputs, output: str = "scores") -> Array:
-        """As float32, `scores` [nodes, classes], or `attention` [nodes, branches] if it has any."""
+        return self.outputs(inputs, [output])[0]
+
+    @abstractmethod
+    def outputs(self, inputs: Inputs, names: list[str]) -> list[Array]:
+        """As float32, from one run: `scores` [nodes, classes], and where the network has them,
+        `attention` [nodes, branches] and `hidden` [nodes, any], which is the embedding."""
 
 
 def no_cuda(reason: str) -> FewhopError:

@@ -6,7 +6,7 @@ from typing import Any
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.errors import FewhopError
 from fewhop.core.jit import Array
-from fewhop.core.runtimes.base import no_cuda
+from fewhop.core.runtimes.base import Runtime, no_cuda
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loads
 
@@ -15,7 +15,7 @@ import onnxruntime
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
-class OnnxRuntime:
+class OnnxRuntime(Runtime):
     name = "onnx"
 
     def __init__(self, network: bytes, device: str = "cpu", *, keep_memory: bool) -> None:
@@ -37,22 +37,23 @@ class OnnxRuntime:
         if device == "cuda" and _CUDA not in self._session.get_providers():
             raise no_cuda("ONNX Runtime cannot start it. Check the GPU, its driver and cuDNN")
 
-    def run(self, inputs: Inputs, output: str = "scores") -> Array:
+    def outputs(self, inputs: Inputs, names: list[str]) -> list[Array]:
         if self.device == "cuda":
-            return self.run_bound(inputs, output)
+            return self.run_bound(inputs, names)
         # Not by the wrapper, whose checks the library repeats, and which adds a tenth to a student.
-        scores: Array = self._session._sess.run([output], inputs, None)[0]
-        return scores
+        found: list[Array] = self._session._sess.run(names, inputs, None)
+        return found
 
-    def run_bound(self, inputs: Inputs, output: str = "scores") -> Array:
+    def run_bound(self, inputs: Inputs, names: list[str]) -> list[Array]:
         """With I/O binding, each array is copied once, to the device of the step that reads it."""
         binding = self._session.io_binding()
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
-        binding.bind_output(output, self.device)
+        for name in names:
+            binding.bind_output(name, self.device)
         self._session.run_with_iobinding(binding)
-        scores: Array = binding.copy_outputs_to_cpu()[0]
-        return scores
+        found: list[Array] = binding.copy_outputs_to_cpu()
+        return found
 
 
 def _cuda() -> tuple[str, dict[str, Any]]:

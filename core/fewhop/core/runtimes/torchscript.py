@@ -9,10 +9,12 @@ import torch  # noqa: TID251
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.errors import FewhopError
 from fewhop.core.jit import Array
-from fewhop.core.runtimes.base import OUTPUTS, no_cuda
+from fewhop.core.runtimes.base import Runtime, no_cuda
+
+_PLACES = {"scores": 0, "attention": 1, "hidden": -1}
 
 
-class TorchScriptRuntime:
+class TorchScriptRuntime(Runtime):
     name = "torchscript"
 
     def __init__(self, network: bytes, device: str = "cpu") -> None:
@@ -26,15 +28,13 @@ class TorchScriptRuntime:
             raise FewhopError(f"torch cannot load a network: {error}", "damaged") from error
         redirect(self._module.graph, device)
 
-    def run(self, inputs: Inputs, output: str = "scores") -> Array:
+    def outputs(self, inputs: Inputs, names: list[str]) -> list[Array]:
         given = {name: torch.from_numpy(array).to(self.device) for name, array in inputs.items()}
         # The optimiser would recompile in the middle of a request, for each new shape.
         with torch.inference_mode(), torch.jit.optimized_execution(False):
             found = self._module(given)
-        if isinstance(found, tuple):
-            found = found[OUTPUTS.index(output)]
-        values: Array = found.cpu().numpy()
-        return values
+        found = found if isinstance(found, tuple) else (found,)
+        return [found[_PLACES[name]].cpu().numpy() for name in names]
 
 
 def redirect(graph: Any, device: str) -> None:

@@ -139,7 +139,7 @@ def _neighborhood(view: View, id: str, assume: Change) -> Neighborhood:
     return Neighborhood(
         [_dot(view, row, parent) for row, parent in parents.items()],
         edges,
-        view.schema.decode(view.record(center)[0]),
+        view.features(center),
         stored is not None,
         list(map(view.id, assumed)),
         _strangers(view, center, around),

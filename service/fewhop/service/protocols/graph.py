@@ -80,7 +80,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         values = view.edge_values(np.full_like(page, row), page)
         return StoredNode(
             id,
-            view.schema.decode(view.record(row)[0]),
+            view.features(row),
             view.label(row),
             len(around),
             list(map(view.id, page.tolist())),

@@ -28,7 +28,7 @@ def example_node(view: View) -> dict[str, Any]:
     """An inline node with some features of a stored one, and an edge to it and to a neighbour."""
     features, rows = {}, view.live_rows()[:1].tolist()
     if rows:
-        known = view.schema.decode(view.record(rows[0])[0])
+        known = view.features(rows[0])
         features = dict(list(known.items())[:_EXAMPLE_COLUMNS])
         rows += view.neighbors(rows[0])[:1].tolist()
     return {"id": "new-node", "features": features, "neighbors": list(map(view.id, rows))}

@@ -54,6 +54,12 @@ class Comparison:
                 f"cannot add one. Leave it out with {advice}, or put the "
                 "data in the graph's place with --replace."
             )
+        for field in () if replacing else data.schema.text_fields:
+            if field.name not in live.schema.fields:
+                raise FewhopError(
+                    f"The graph has no text column {quoted(field.name)}, and a merge cannot add "
+                    "one. Put the data in the graph's place with --replace."
+                )
         self._live, self.data = live, aligned(data, live.schema)
         self._view = View.of(self.data)
         self._ids = list(map(data.ids.id, range(data.nodes)))
@@ -144,7 +150,9 @@ class Comparison:
         fields, stored = list(self.data.schema.fields.values()), self.data.arrays.features[row]
         upsert: dict[str, Any] = {"id": self._ids[row]}
         if changed := [fields[at] for at in np.flatnonzero(self._changed[row])]:
-            upsert["features"] = {field.name: _in_range(field.decode(stored)) for field in changed}
+            upsert["features"] = {
+                field.name: _in_range(field.decode(stored, self.data.texts)) for field in changed
+            }
         if self._relabelled[row]:
             upsert["label"] = self._view.label(row)
         return upsert

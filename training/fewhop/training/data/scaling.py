@@ -3,9 +3,11 @@
 import numpy as np
 
 from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.graph.schema import Column
+from fewhop.core.encoders.text import TermVectors
+from fewhop.core.graph.schema import Column, Field
 from fewhop.core.jit import Array
-from fewhop.training.data.splits import TrainData
+from fewhop.training.data.splits import TrainData, hash_shuffle
+from fewhop.training.data.term_vectors import MAX_TEXTS, fit_term_table
 
 MAX_CATEGORY_INPUTS = 256
 
@@ -20,12 +22,29 @@ def fit_scaling(task: TrainData) -> Scaling:
             if column.kind == "category":
                 flags += _categories(column, known)
                 continue
-            # A vector or a set is missing as a whole, so one flag tells.
+            # A vector, a set or a text is missing as a whole, so one flag tells.
             later_part = column.group and fields[column.group].first.name != column.name
-            numbers.append(_number(column, known))
+            if column.kind != "text":
+                numbers.append(_number(column, known))
             if 0 < len(known) < len(values) and not later_part:
                 flags.append(Input(column=column.name, missing=True))
-    return Scaling((*numbers, *flags))
+    found = {field.name: _term_table(task, field) for field in task.view.schema.text_fields}
+    tables = {name: table for name, table in found.items() if table is not None}
+    terms = TermVectors(tuple(tables.values()))
+    widths = zip(tables, terms.widths, strict=True)
+    texts = [Input(column=name) for name, width in widths for _ in range(width)]
+    return Scaling((*numbers, *flags, *texts), terms)
+
+
+def _term_table(task: TrainData, field: Field) -> Array | None:
+    _, _, hashes, features, _ = task.view.snapshot.arrays
+    written = task.seen[~np.isnan(features[task.seen, field.positions[0]])]
+    labelled, others = (
+        hash_shuffle(part(written, task.train), hashes, "terms")[:MAX_TEXTS]
+        for part in (np.intersect1d, np.setdiff1d)
+    )
+    runs = features[np.ix_(np.concatenate([labelled, others]), field.positions)]
+    return fit_term_table(runs, task.wanted(labelled) if len(labelled) else None)
 
 
 def fit_edge_inputs(task: TrainData) -> tuple[Input, ...]:

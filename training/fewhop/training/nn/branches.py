@@ -1,12 +1,13 @@
 """Students that are MLPs, whose logits may be mixed by attention as in GENN."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
 
-from fewhop.training.nn.layers import or_lone
+from fewhop.training.nn.layers import Mlp, or_lone
 
 
 class Mlps(nn.Module, ABC):
@@ -31,6 +32,17 @@ class Mlps(nn.Module, ABC):
     def parts(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         """The logits, and those of each branch."""
         return self(inputs), {}
+
+    @contextmanager
+    def recording(self) -> Iterator[list[Tensor]]:
+        """Yields a list that gets the last hidden layer of each MLP that runs, but for `lone`."""
+        hidden: list[Tensor] = []
+        with ExitStack() as hooks:
+            for module in self.modules():
+                if isinstance(module, Mlp) and module is not self.lone:
+                    hook = module[-1].register_forward_pre_hook(lambda _, x: hidden.append(x[0]))
+                    hooks.callback(hook.remove)
+            yield hidden
 
 
 class Branches(Mlps):

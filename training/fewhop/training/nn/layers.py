@@ -19,8 +19,12 @@ class Embedder(nn.Module, ABC):
     @abstractmethod
     def classify(self, embedding: Tensor) -> Tensor: ...
 
+    def logits(self, inputs: Mapping[str, Tensor], embedding: Tensor) -> Tensor:
+        """Override this and not `forward`, which an export does not call."""
+        return self.classify(embedding)
+
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        return self.classify(self.embed(inputs))
+        return self.logits(inputs, self.embed(inputs))
 
 
 def or_lone(logits: Tensor, linked: Tensor, lone: Callable[[], Tensor]) -> Tensor:
@@ -58,9 +62,13 @@ class Dropout(nn.Module):
         )
 
 
-def mlp(widths: list[int], dropout: float) -> nn.Sequential:
+class Mlp(nn.Sequential):
+    """Its last layer is linear, and reads its last hidden one."""
+
+
+def mlp(widths: list[int], dropout: float) -> Mlp:
     """Linear layers with BatchNorm, ReLU and dropout between them. Export folds the norms away."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
         layers += [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU(), Dropout(dropout)]
-    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
+    return Mlp(*layers, nn.Linear(widths[-2], widths[-1]))

@@ -169,6 +169,7 @@ class Results:
             files=files,
             settings=settings | {"temperature": trained.fitted.temperature},
             branches=model.branches,
+            embedding=model.embedding,
         )
         self._models[name] = model
         return model

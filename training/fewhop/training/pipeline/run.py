@@ -136,7 +136,7 @@ def trained(
     labels = "numbers as labels" if snapshot.regression else f"{task.spec.outputs:,} classes"
     log.info(
         f"{dataset.name}: {snapshot.nodes:,} nodes, {snapshot.edges:,} edges, "
-        f"{len(snapshot.schema.columns):,} columns, {labels}"
+        f"{snapshot.schema.features:,} columns, {labels}"
     )
     if dataset._periods is not None and settings.protocol == "transductive":
         warnings.append("--protocol transductive lets training see nodes from after its labels.")

@@ -17,6 +17,8 @@ from fewhop.training.teachers.revgnn import RevGnn
 
 FULL_BATCH_NODES, FULL_BATCH_EDGES = 50_000, 1_000_000
 FEW_LABELS = 1_000
+LABELS_PER_TEXT_INPUT = 16
+"""With fewer, a teacher soon knows each node by its text, and is held back as with few labels."""
 SAMPLED_STEPS = 1_300
 DENSE_DEGREE = 30
 """Past this mean degree, two hops reach thousands of nodes, and a third costs tenfold."""
@@ -70,7 +72,9 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
         if given.sampled:
             given = given.filled(hidden=128)
     if len(task.train) < FEW_LABELS:  # which lie far apart, so a third hop helps
-        given = given.filled(layers=3, batch_norm=False, dropout=0.6, weight_decay=5e-3)
+        given = given.filled(layers=3)
+    if len(task.train) < max(FEW_LABELS, LABELS_PER_TEXT_INPUT * sum(setup.scaling.terms.widths)):
+        given = given.filled(batch_norm=False, dropout=0.6, weight_decay=5e-3)
     given = given.filled(batch_norm=True, dropout=0.3, weight_decay=0.0, batch_size=1_024)
     if not given.sampled:
         return given.filled(layers=2, hidden=128, epochs=200, patience=60, learning_rate=0.01)

@@ -62,9 +62,10 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: View, warnings: list[str]
     """`module(x, edge_index)` must give each node's logits, log-probabilities or probabilities,
     or for a regression its value."""
     for column in whole.schema.columns:
-        if column.kind in ("category", "date"):
+        if column.kind in ("category", "date", "text"):
+            name = quoted(column.group or column.name)
             raise FewhopError(
-                f"The teacher needs x as numbers, but {quoted(column.name)} is a {column.kind}, "
+                f"The teacher needs x as numbers, but {name} is a {column.kind}, "
                 f"and fewhop cannot know how it was encoded. Use Dataset.from_pyg. {_REMEDY}"
             )
     module = copy.deepcopy(module).cpu().eval()

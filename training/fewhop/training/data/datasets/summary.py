@@ -72,7 +72,7 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
         nodes=snapshot.nodes,
         edges=snapshot.edges,
         repeated_edges=dataset._edge_rows and dataset._edge_rows - snapshot.edges,
-        features=len(snapshot.schema.columns),
+        features=snapshot.schema.features,
         edge_columns=list(snapshot.schema.edge_columns),
         classes=list(counts),
         class_counts=counts,
@@ -127,11 +127,11 @@ def _node(view: View, node_id: str) -> dict[str, Any]:
         raise FewhopError(
             f"--node: there is no node {quoted(node_id)}. Ids look like {quoted(view.id(0))}."
         )
-    features, marks = view.record(row)
+    marks = view.record(row)[1]
     return {
         "id": node_id,
         "label": view.label(row),
         "split": State(marks[STATE]).name.lower() if marks[STATE] else None,
         "neighbors": sorted(map(view.id, view.neighbors(row).tolist())),
-        "features": view.schema.decode(features),
+        "features": view.features(row),
     }

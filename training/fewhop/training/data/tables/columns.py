@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from fewhop.core.errors import FewhopError, flag, quoted
 from fewhop.core.graph.dates import SHORT_DATE, parse_date
 from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH, Column, Field, Kind
+from fewhop.core.graph.terms import MAX_CHARACTERS
 from fewhop.core.graph.values import MAX_CATEGORIES
 from fewhop.core.jit import Array
-from fewhop.training.data.tables import lists
+from fewhop.training.data.tables import free_text, lists
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
 from fewhop.training.data.tables.numbers import currencies, parse_numbers
 from fewhop.training.data.tables.reading import Reading, counted
@@ -32,10 +33,16 @@ _JOINED = re.compile(r"\d+(?: ?[,;|] ?\d+)*")
 class Encoded:
     columns: list[Column]
     values: Array  # [rows, columns]
+    texts: dict[int, str] = field(default_factory=dict)
+    """Those that the values name, by key."""
 
 
 class LeftOut(Exception):
-    """The column is no feature, for the reason given."""
+    """The column is no feature, for the reason given. Any of `options` would keep it."""
+
+    def __init__(self, reason: str, *options: str) -> None:
+        super().__init__(reason)
+        self.options = options
 
 
 class ColumnReader:
@@ -57,6 +64,7 @@ class ColumnReader:
             "date": self._dates,
             "vector": self._vectors,
             "set": self._sets,
+            "text": self.as_text,
         }[kind]()
         if judge and not self._known:
             self._check_useful(kind, encoded)
@@ -149,13 +157,16 @@ class ColumnReader:
             wordy = np.mean([len(value.split()) for value in values[:_TRIAL]]) > 4
             if 2 * len(values) > rows and (wordy or rows >= ENOUGH_ROWS):
                 what = "free text" if wordy else "an id or a name"
-                raise LeftOut(f"it looks like {what}, with {len(values):,} values in {rows:,} rows")
+                raise LeftOut(
+                    f"it looks like {what}, with {len(values):,} values in {rows:,} rows",
+                    *(["text"] if wordy else ["categories", "text"]),
+                )
         if kind == "number" and len(values) == rows >= ENOUGH_ROWS:
             digits = all(map(str.isdecimal, values))
             if digits and min(map(len, values)) >= 15:
-                raise LeftOut("it looks like an id")
+                raise LeftOut("it looks like an id", "categories")
             if digits and np.nanmin(encoded.values) <= 1 and np.nanmax(encoded.values) <= rows:
-                raise LeftOut("it looks like a row number")
+                raise LeftOut("it looks like a row number", "categories")
 
     def as_categories(self) -> Encoded:
         cells = self._raw
@@ -169,11 +180,23 @@ class ColumnReader:
                 longest, f"but a category has {MAX_TEXT_LENGTH} characters at most."
             )
         if len(longest) > MAX_TEXT_LENGTH or len(cells.values) > MAX_CATEGORIES:
-            raise LeftOut("its values are too long or too many to be categories")
+            raise LeftOut("its values are too long or too many to be categories", "text")
         categories = sorted(cells.values)
         column = Column(name=self._name, kind="category", categories=tuple(categories))
         codes = np.array([column.codes[value] for value in cells.values], np.float32)
         return Encoded([column], cells.spread(codes)[:, None])
+
+    def as_text(self) -> Encoded:
+        cells, known = self._raw, self._known and self._known.first.kind == "text" and self._known
+        if not self._table.exported:
+            cells = text_without_gaps(self._table, self._position, cells, self._reading)
+        if len(longest := max(cells.values, key=len, default="")) > MAX_CHARACTERS:
+            problem = f"but a text has {MAX_CHARACTERS:,} characters at most. Shorten it."
+            raise self._refusal(longest, problem)
+        slots = len(known.positions) if known else free_text.fitting_slots(cells.values)
+        runs, texts = free_text.encode(cells.values, slots)
+        columns = [Column.part(self._name, "text", slot) for slot in range(slots)]
+        return Encoded(columns, cells.spread(runs), texts)
 
     def _respelt(self, cells: Cells, known: set[str]) -> Cells:
         """pandas writes the code 7 as 7.0 in a column with gaps, and a request will say 7."""

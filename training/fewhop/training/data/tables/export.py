@@ -24,6 +24,7 @@ _TYPES = {
     "number": "FLOAT",
     "boolean": "BOOLEAN",
     "category": "VARCHAR",
+    "text": "VARCHAR",
     "date": "TIMESTAMP",
     "vector": "JSON::FLOAT[]",
     "set": "JSON::VARCHAR[]",
@@ -34,7 +35,7 @@ def export_tables(snapshot: Snapshot, folder: Path) -> None:
     """Make `folder`, whole or not at all."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FewhopError(f"{folder} exists and is not an empty folder. Name a new one.")
-    *_, features, labels = snapshot.arrays
+    labels = snapshot.arrays.labels
     ids = np.array(list(map(snapshot.ids.id, range(snapshot.nodes))), object)
     fields, taken = snapshot.schema.fields, set(map(key, snapshot.schema.fields))
     own = {
@@ -43,7 +44,7 @@ def export_tables(snapshot: Snapshot, folder: Path) -> None:
         "split": (_SPLITS[labels[:, STATE]], "VARCHAR"),
     }
     columns = {_free(name, taken): column for name, column in own.items()}
-    columns |= {name: (_cells(f, features), _TYPES[f.first.kind]) for name, f in fields.items()}
+    columns |= {name: (_cells(f, snapshot), _TYPES[f.first.kind]) for name, f in fields.items()}
     of_edges = Schema(columns=(), edge_columns=snapshot.schema.edge_columns)
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -75,7 +76,8 @@ def _free(name: str, taken: set[str]) -> str:
     return _free(f"node_{name}", taken) if key(name) in taken else name
 
 
-def _cells(field: Field, features: Array) -> Array:
+def _cells(field: Field, snapshot: Snapshot) -> Array:
+    features = snapshot.arrays.features
     kind, stored = field.first.kind, features[:, field.positions]
     if kind in ("number", "boolean"):
         return stored[:, 0]
@@ -88,7 +90,7 @@ def _cells(field: Field, features: Array) -> Array:
         elif kind == "set":
             cells[row] = orjson.dumps(field.decode(features[row])).decode()
         else:
-            cells[row] = field.decode(features[row])
+            cells[row] = field.decode(features[row], snapshot.texts)
             if kind == "date":
                 cells[row] = cells[row].removesuffix("Z")
     return cells

@@ -15,7 +15,11 @@ from fewhop.training.data.tables.table import Table, key
 
 def read_features(nodes: Nodes, reading: Reading) -> Iterator[Encoded]:
     table = nodes.table
-    forced = set(map(table.find, reading.options.categories))
+    forced = {table.find(name): ColumnReader.as_categories for name in reading.options.categories}
+    for name in reading.options.text:
+        if (position := table.find(name)) is not None and position in forced:
+            raise FewhopError(f"--text and --categories both name {quoted(name)}. Choose one.")
+    forced |= {table.find(name): ColumnReader.as_text for name in reading.options.text}
     known = _known_fields(table, reading)
     for position in list(nodes.unread):
         heading = table.headings[position]
@@ -26,12 +30,12 @@ def read_features(nodes: Nodes, reading: Reading) -> Iterator[Encoded]:
                 index = heading.declared == "index"
                 raise LeftOut("it is an index with no name" if index else "its header says so")
             reader = ColumnReader(table, position, reading, known.get(position))
-            encoded = reader.as_categories() if position in forced else reader.read()
+            encoded = forced[position](reader) if position in forced else reader.read()
         except LeftOut as reason:
             nodes.take(position, "left out", reading, str(reason))
             if heading.written and heading.declared not in ("index", "ignore"):
-                keep = f" To keep it, add {flag('categories', heading.name)}."
-                keep *= "like" in str(reason)
+                ways = " or ".join(flag(option, heading.name) for option in reason.options)
+                keep = f" To keep it, add {ways}." * bool(ways)
                 reading.warn(
                     f"{table.name}: left out {quoted(heading.name)}, since {reason}.{keep}"
                 )

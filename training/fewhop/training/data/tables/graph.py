@@ -13,6 +13,7 @@ from fewhop.core.graph.ids import hash_ids
 from fewhop.core.graph.layers import LABEL, State
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.texts import Texts
 from fewhop.core.jit import Array
 from fewhop.training.data.tables import headers, matrices
 from fewhop.training.data.tables.align import aligned
@@ -67,6 +68,7 @@ def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snap
         kind = extra[1].columns[0].kind
         reading.roles.append(Role(extra_name, matrices.NAME, kind, described(extra[1])))
     schema, values = _gathered(parts, len(ids))
+    texts = Texts.of({key: text for _, each in parts for key, text in each.texts.items()})
     del parts, extra
     regression = is_regression(placed, reading)
     codes = labels[:, LABEL]
@@ -75,11 +77,13 @@ def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snap
     snapshot = Snapshot.build(
         ids, pairs, values, labels, schema, classes, edge_features=edge_values
     )
-    snapshot = replace(snapshot, regression=regression)
+    snapshot = replace(snapshot, regression=regression, texts=texts)
     if links:
         _warn_of_edges(links.table.name, pairs, reading)
         if reading.periods is not None and not reading.live:
             _warn_of_timeless_edges(reading.periods, reading)
+    if reading.live and schema.text_fields:  # which have the live graph's slots, not an export's
+        return snapshot
     for exported in (each.table.exported for each in tables[:1]):
         if exported and exported.feature_schema.fields.keys() == schema.fields.keys():
             # The edges may come from elsewhere, and their own table says which columns they have.
@@ -121,11 +125,12 @@ def _apply_names(tables: Sequence[Placed], edges: Edges | None, reading: Reading
     everywhere = [each.nodes.table for each in tables] + ([edges.table] if edges else [])
     lists = {
         option: tuple(listed_names(getattr(reading.options, option), everywhere))
-        for option in ("ignore", "categories")
+        for option in ("ignore", "categories", "text")
     }
     reading.options = reading.options.model_copy(update=lists)
-    for name in lists["categories"]:
-        require(name, "--categories", tables)
+    for option in ("categories", "text"):
+        for name in lists[option]:
+            require(name, f"--{option}", tables)
     for name in dict.fromkeys(lists["ignore"]):
         if not (edges and edges.table.find(name) is not None):
             require(name, "--ignore", tables)

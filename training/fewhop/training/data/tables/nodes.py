@@ -16,7 +16,7 @@ class Nodes:
     def __init__(self, table: Table, edges: Edges | None, reading: Reading, first: bool) -> None:
         """--id has to name a column of the `first` such table, and may name one of another."""
         self.table = table
-        position = _id_column(table, edges, reading, first)
+        position = id_column(table, edges, reading, first)
         self.id = f"c{position}"
         self.unread = [at for at in range(len(table.headings)) if at != position]
         """The columns that have no role yet."""
@@ -65,7 +65,7 @@ class Nodes:
         reading.warn(f"{table.name}: left out {counted(count, 'repeated row')}.")
 
 
-def _id_column(table: Table, edges: Edges | None, reading: Reading, first: bool) -> int:
+def id_column(table: Table, edges: Edges | None, reading: Reading, first: bool) -> int:
     if (name := reading.options.id) is not None:
         if (at := table.find(name)) is not None:
             return at

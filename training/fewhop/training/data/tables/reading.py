@@ -29,6 +29,7 @@ class Options(BaseModel):
     edge_features: Names = ()
     ignore: Names = ()
     categories: Names = ()
+    text: Names = ()
     missing: Names | None = None
     label_separator: str | None = None
     decimal: Literal[".", ","] | None = None

@@ -57,9 +57,9 @@ class Epic(Embedder):
         self.head = nn.Linear(embedding, classes)
         self.lone: nn.Module = mlp([inputs, hidden, classes], settings.dropout)
 
-    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+    def logits(self, inputs: Mapping[str, Tensor], embedding: Tensor) -> Tensor:
         linked = _of_seeds(inputs, "pooled").abs().amax(1, keepdim=True)
-        return or_lone(super().forward(inputs), linked, lambda: self.lone(_of_seeds(inputs, "x")))
+        return or_lone(self.classify(embedding), linked, lambda: self.lone(_of_seeds(inputs, "x")))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
         x = self.after[0](self.layers[0](inputs["x"], inputs["pooled"]))

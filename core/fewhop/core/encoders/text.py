@@ -1,0 +1,114 @@
+"""From the terms that a row stores for a text to a network's inputs.
+
+A release has a vector for each term that it knows. A text's inputs are the sum of its terms'
+vectors, each weighted by 1 + log(count), and scaled to the same length whatever the text's is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from fewhop.core.graph.schema import KEY_SLOTS, Field
+from fewhop.core.graph.terms import TERM_BITS
+from fewhop.core.jit import Array, inlined, kernel, prefetch
+
+COUNT_WEIGHTS = np.log(np.arange(1, 5, dtype=np.float32)) + 1
+_SQUARE = 0.25  # of the average input
+_SHIFT = 7
+_BINS = 1 << TERM_BITS - _SHIFT
+_START, _SLOTS, _INPUT, _WIDTH, _HEADER = range(5)
+
+TextRecipe: TypeAlias = tuple[Array, Array, Array]
+"""For each text column, int32 [columns, any]: where its run starts, its slots, its first input, its
+width, and then where the terms of each bin start. Then each term and its weight, int32 [terms, 2],
+and its vector, int8 [terms, widest]."""
+
+
+def term_table(terms: Array, vectors: Array) -> Array:
+    """What a release keeps for one text column: `terms`, which ascend, and a vector for each.
+
+    A byte for each element is precise enough, and a quarter as much for a request to read.
+    """
+    width, sizes = vectors.shape[1], np.abs(vectors).max(1)
+    table = np.empty(len(terms), [("term", "<i4"), ("weight", "<i4"), ("vector", "i1", (width,))])
+    table["term"], table["weight"] = terms, np.round(sizes / sizes.max() * 2**20)
+    table["vector"] = np.round(127 * vectors / np.maximum(sizes, 1e-30)[:, None])
+    return table
+
+
+@dataclass(frozen=True, eq=False)
+class TermVectors:
+    """A `term_table` for each text column that a release reads."""
+
+    tables: tuple[Array, ...] = ()
+
+    @cached_property
+    def widths(self) -> list[int]:
+        return [table["vector"].shape[1] for table in self.tables]
+
+    def recipe(self, fields: Sequence[Field | None], inputs: Sequence[int]) -> TextRecipe:
+        """For each table, its column where the graph has it, and the first of its inputs."""
+        columns, first = np.zeros((len(fields), _HEADER + _BINS + 1), np.int32), 0
+        for at, (field, table) in enumerate(zip(fields, self.tables, strict=True)):
+            run = (field.positions[0], len(field.positions)) if field else (0, 0)
+            columns[at, :_HEADER] = *run, inputs[at], self.widths[at]
+            starts = np.searchsorted(table["term"], np.arange(_BINS + 1) << _SHIFT)
+            columns[at, _HEADER:], first = first + starts, first + len(table)
+        return columns, *self._joined
+
+    @cached_property
+    def _joined(self) -> tuple[Array, Array]:
+        count, first = sum(map(len, self.tables)), 0
+        terms = np.empty((count, 2), np.int32)
+        vectors = np.zeros((count, max(self.widths, default=0)), np.int8)
+        for table, width in zip(self.tables, self.widths, strict=True):
+            rows = slice(first, first := first + len(table))
+            terms[rows, 0], terms[rows, 1] = table["term"], table["weight"]
+            vectors[rows, :width] = table["vector"]
+        return terms, vectors
+
+
+@kernel
+def embed_texts(stored: Array, recipe: TextRecipe, fills: Array, inputs: Array) -> None:
+    """Write the inputs of one row's texts, with `fills` where a text is missing."""
+    columns, terms, vectors = recipe
+    for column in columns:
+        run = stored[column[_START] : column[_START] + column[_SLOTS]]
+        out = inputs[column[_INPUT] : column[_INPUT] + column[_WIDTH]]
+        missing = len(run) == 0 or run[0] != run[0]
+        for index in range(len(out)):
+            out[index] = fills[column[_INPUT] + index] if missing else 0
+        if missing:
+            continue
+        for slot in run[KEY_SLOTS:]:
+            row = _find(slot, column, terms)
+            if row >= 0:
+                for index in range(0, len(out), 64):
+                    prefetch(vectors, row * vectors.shape[1] + index)
+        for slot in run[KEY_SLOTS:]:
+            row = _find(slot, column, terms)
+            if row >= 0:
+                weight = np.float32(terms[row, 1]) * COUNT_WEIGHTS[np.int64(slot) & 3]
+                vector = vectors[row]
+                for index in range(len(out)):
+                    out[index] += weight * np.float32(vector[index])
+        squares = np.float32(0)
+        for value in out:
+            squares += value * value
+        scale = np.float32(np.sqrt(_SQUARE * len(out) / squares) if squares > 0 else 0)
+        for index in range(len(out)):
+            out[index] *= scale
+
+
+@inlined
+def _find(slot: np.float32, column: Array, terms: Array) -> int:
+    """The row of a slot's term, or -1."""
+    term, found = np.int64(slot) >> 2, -1
+    if 0 < term < 1 << TERM_BITS:
+        at = _HEADER + (term >> _SHIFT)
+        for row in range(column[at], column[at + 1]):
+            found = row if terms[row, 0] == term else found
+    return found

@@ -1,0 +1,95 @@
+"""The tables of batch scoring: one of ids to read, and one of answers to write as Parquet."""
+
+import glob
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.view import View
+from fewhop.core.inference.bulk import Columns
+from fewhop.training.data.tables import headers
+from fewhop.training.data.tables.files import Workspace
+from fewhop.training.data.tables.files.typed import identifier
+from fewhop.training.data.tables.nodes import id_column
+from fewhop.training.data.tables.reading import Options, Reading
+from fewhop.training.data.tables.table import Table
+
+log = logging.getLogger(__name__)
+_FETCHED = 16_384
+_GROUP_VALUES = 1 << 21
+
+
+@dataclass(frozen=True)
+class IdListing:
+    table: Table
+    position: int
+
+    def ids(self) -> Iterator[str]:
+        """In the order of the rows, repeats included."""
+        table = self.table
+        table.db.execute(f"SELECT n, c{self.position} FROM {table.sql}")
+        while rows := table.db.fetchmany(_FETCHED):
+            for n, node_id in rows:
+                if not node_id:
+                    raise FewhopError(
+                        f"{table.place(n)}: the row has no id. Add one, or remove it."
+                    )
+                yield node_id
+
+
+@contextmanager
+def listed_ids(path: Path, column: str | None, view: View) -> Iterator[IdListing]:
+    """Read anything that --nodes takes."""
+    reading = Reading(Options(id=column), view)
+    is_header = partial(headers.is_node_header, reading.options)
+    with Workspace() as workspace:
+        table = workspace.open(path, "the ids", is_header, reading)
+        headers.settle(table, is_header(table.first_row or []), 1, [], reading)
+        position = id_column(table, None, reading, True)
+        for warning in reading.warnings:
+            log.warning(warning)
+        yield IdListing(table, position)
+
+
+def write_parquet(parts: Iterable[Columns], path: Path) -> None:
+    """DuckDB cannot add to a file, so each part waits in one of its own, beside `path`."""
+    with Workspace() as workspace, tempfile.TemporaryDirectory("", ".", path.parent) as scratch:
+        db, names, width = workspace.db, list[str](), 1
+        db.execute("SET threads = 1")  # more would each hold rows until their turn
+        try:
+            for part in parts:
+                names.append(f"{scratch}/{len(names)}")
+                width = _write_part(db, part, names[-1])
+            options = f"COMPRESSION zstd, ROW_GROUP_SIZE {max(_GROUP_VALUES // width, 2_048)}"
+            db.execute(
+                "COPY (FROM read_parquet($names, hive_partitioning = false)) TO $path "
+                f"(FORMAT parquet, {options})",
+                {"names": list(map(glob.escape, names)), "path": str(path.absolute())},
+            )
+        except duckdb.IOException as error:
+            raise FewhopError(f"--out cannot be written: {error}") from error
+
+
+def _write_part(db: duckdb.DuckDBPyConnection, part: Columns, path: str) -> int:
+    """Returns how many values a row has."""
+    frame, cells = dict[str, pd.Series](), []
+    for name, values in part.items():
+        first = len(frame)
+        for each in np.atleast_2d(values.T).copy():
+            frame[f"c{len(frame)}"] = pd.Series(each, dtype=each.dtype, copy=False)
+        cell = ", ".join(list(frame)[first:])
+        cell = f"[{cell}]" if values.ndim == 2 else cell + "::VARCHAR" * (values.dtype == "O")
+        cells.append(f"{cell} AS {identifier(name)}")
+    db.register("part", pd.DataFrame(frame, copy=False))
+    options = "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0"
+    db.execute(f"COPY (SELECT {', '.join(cells)} FROM part) TO ? ({options})", [path])
+    return len(frame)
