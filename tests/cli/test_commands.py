@@ -15,8 +15,8 @@ from support.processes import eventually, fewhop
 from support.replicas import replica_of, write
 
 
-def test_demo_serves_the_requests_that_it_prints(start_server):
-    server = start_server(command="demo").ready()
+def test_demo_serves_the_requests_that_it_prints_and_keeps_all_in_out(start_server, tmp_path):
+    server = start_server("--out", out := tmp_path / "kept model", command="demo").ready()
     eventually(lambda: "Ctrl+C" in server.log)
     requests = list(map(shlex.split, re.findall(r"^curl .*", server.log, re.MULTILINE)))
     replies = [server.post(url, json.loads(body)) for _, url, _, body in requests]
@@ -26,6 +26,15 @@ def test_demo_serves_the_requests_that_it_prints(start_server):
     server.signal(signal.SIGINT)
     assert server.process.wait(60) == 0
     assert "Traceback" not in server.log
+    assert f"fewhop serve '{out}'" in server.log
+    assert "Nothing is kept" not in server.log
+    assert Predictor.open(out).predict(["new-node"]).graph_version == 1
+
+
+def test_demo_says_before_it_trains_that_nothing_is_kept(start_server):
+    server = start_server(command="demo")
+    eventually(lambda: re.search("Nothing is kept.*--out FOLDER", server.log), 180)
+    assert "Exporting" not in server.log
 
 
 def test_second_release_is_current_only_once_it_is_promoted(tmp_path):
@@ -66,6 +75,7 @@ def test_predict_prints_every_node_of_the_live_graph_as_text(folder):
         ("serve {folder}/none --port 0", "is not a model folder"),
         ("serve {folder} --port {taken}", "Choose another --host or --port"),
         ("serve {folder} --port 0 --store postgres://x", "The store must be"),
+        ("demo --port 0 --out {folder}", "already holds a model. Choose another --out"),
         ("promote {folder} 7", "has no release 7"),
         ("graph restore {folder} {folder}/current.json", "current.json is damaged"),
         ("train --dataset coar --out {folder}", "Choose one of demo, cora"),
