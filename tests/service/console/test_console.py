@@ -1,90 +1,41 @@
 """The console in headless Chromium, against real servers."""
 
-import os
 import re
-import shutil
-from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from fewhop.service.console.routes import FIRST_HOP, SECOND_HOP
-
-NODE, OTHER = "acct-0042", "acct-0077"
-MODELS = "teacher", "genn"
-MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=30_000)  # it only keeps a failing test from hanging
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-
-
-@pytest.fixture
-def page(browser):
-    """A page that fails the test if a script raises, or anything goes against the policy."""
-    page, faults = browser.new_page(reduced_motion="reduce"), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda m: "Failed to load resource" in m.text or faults.append(m.text))
-    yield page
-    page.unroute_all(behavior="ignoreErrors")
-    page.close()
-    assert not faults
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.folder import ModelFolder
+from support.apps import add_shouting_release
+from support.console import (
+    MARKUP,
+    MODELS,
+    NODE,
+    OTHER,
+    card,
+    enter,
+    expect_center,
+    expect_fault,
+    expect_scores,
+    fits,
+    press,
+    rewrite,
+    visit,
+)
 
 
-def visit(page, server, node=NODE):
-    page.goto(f"{server.url}/#{urlencode({'node': node})}")
-    expect_center(page, node)
-
-
-def enter(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-    page.keyboard.press("Enter")
-
-
-def card(page, model):
-    return page.get_by_role("article", name=model)
-
-
-def expect_center(page, node):
-    expect(page.locator(".hop-0 title")).to_have_text(re.compile(f"^{re.escape(node)}: "))
-
-
-def expect_scores(page, server, node, part=".now", models=MODELS, **options):
-    """The page shows what the API gives when it is asked directly."""
-    for model in models:
-        scores = server.predict(node, model=model, **options)["predictions"][0]["scores"]
-        figures = [f"{100 * scores[label]:.1f}%" for label in sorted(scores)]
-        expect(card(page, model).locator(part)).to_have_text(
-            [re.compile(f"^{figure}") for figure in figures]
-        )
-
-
-def rewrite(page, pattern, edit):
-    def answer(route):
-        body = route.fetch().json()
-        edit(body)
-        route.fulfill(json=body)
-
-    page.route(pattern, answer)
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_page_compares_the_models_on_a_random_node_under_a_prefix(page, service):
-    prefix, asked = f"{service.url}/behind/a/proxy/", []
-    page.on("request", lambda request: asked.append(request.url))
-
+def under_a_prefix(page, server):
     def proxy(route):
         route.fulfill(response=route.fetch(url=route.request.url.replace("/behind/a/proxy", "")))
 
-    page.route(f"{prefix}**", proxy)
+    page.route(f"{server.url}/behind/a/proxy/**", proxy)
+    return f"{server.url}/behind/a/proxy/"
+
+
+def test_page_compares_the_models_on_a_random_node_under_a_prefix(page, service):
+    prefix, asked = under_a_prefix(page, service), []
+    page.on("request", lambda request: asked.append(request.url))
     policy = page.goto(prefix).headers["content-security-policy"]
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
@@ -156,6 +107,7 @@ def test_slow_teacher_holds_up_no_student_and_late_replies_are_dropped(page, ser
     assert following.value.post_data_json["nodes"] == [NODE]
     expect(card(page, "teacher")).to_contain_text("Working")
     page.unroute("**/teacher/predict")
+    held[1].continue_()
     expect_scores(page, service, NODE)
 
     page.route("**/neighborhood", lambda r: r.continue_() if late else late.append(r))
@@ -168,12 +120,13 @@ def test_slow_teacher_holds_up_no_student_and_late_replies_are_dropped(page, ser
     expect_center(page, OTHER)
 
 
-def test_errors_are_shown_in_the_services_words_and_lose_nothing(page, service):
+def test_errors_lose_nothing(page, service):
     visit(page, service)
     enter(page, "Node id", MARKUP)
-    expect(page.get_by_role("alert")).to_contain_text(MARKUP)
+    expect_fault(page, "Node id", MARKUP)
+    page.get_by_label("Node id").fill(NODE)
     enter(page, "Other end of the edge", "nobody")
-    expect(page.locator("#link-error")).to_contain_text('"nobody"')
+    expect_fault(page, "Other end of the edge", 'no node "nobody"')
     expect_scores(page, service, NODE)
 
     busy = {"error": {"code": "overloaded", "message": "Too many requests wait."}}
@@ -184,84 +137,10 @@ def test_errors_are_shown_in_the_services_words_and_lose_nothing(page, service):
 
     page.get_by_label("New node").check()
     enter(page, "orders", "forty")
-    expect(page.locator("#describe-error")).to_contain_text('"orders" must be a number')
+    expect_fault(page, "orders", '"orders" must be a number')
     page.route("**/v1/**", lambda route: route.abort())
     enter(page, "orders", "40")
-    expect(page.locator("#describe-error")).to_contain_text("did not answer")
-
-
-def test_only_the_store_button_writes_and_any_id_is_text(page, folder, start_server):
-    server = start_server(folder).ready()
-    ids = [MARKUP, "a/b", ".", "..", "a?b#c&d=%2F+", " é😀", "__proto__", "w" * 512]
-    label = "<script>alert(2)</script>"
-    version = server.change(
-        upsert_nodes=[{"id": id, "label": label, "features": {MARKUP: MARKUP}} for id in ids],
-        add_edges=[[MARKUP, id] for id in ids] + [["..", f"acct-{n:04d}"] for n in range(99)],
-    )
-    page.set_viewport_size({"width": 360, "height": 640})
-    visit(page, server, "a?b#c&d=%2F+")
-    for id in ids:
-        enter(page, "Node id", id)
-        expect_center(page, id)
-        expect_scores(page, server, id, models=["genn"])
-        expect(page.locator("#features")).to_contain_text(label)
-        expect(page.locator("#legend")).to_contain_text(label)
-        assert fits(page)
-    assert page.locator("main img, main script").count() == 0
-
-    enter(page, "Node id", "..")
-    expect(page.locator("#caption")).to_contain_text(f"Only {FIRST_HOP} of its 100 neighbours")
-    enter(page, "Other end of the edge", MARKUP)
-    expect(page.locator("#tried")).to_contain_text("already there")
-    enter(page, "Other end of the edge", "a/b")
-    expect(page.locator("line.assumed")).to_have_count(1)
-    expect(page.locator(".hop-1")).to_have_count(FIRST_HOP)
-    assert server.get("/v1/graph")["graph_version"] == version
-
-    def lose_reply(route):
-        route.fetch()
-        route.abort()
-
-    page.route("**/changes", lose_reply, times=1)
-    page.get_by_role("button", name="Store 1 edge").click()
-    expect(page.get_by_role("alert")).to_contain_text("did not answer")
-    with page.expect_request("**/neighborhood") as read:
-        page.get_by_role("button", name="Store 1 edge").click()
-    assert read.value.post_data_json["min_graph_version"] == version + 1  # so it was stored once
-    expect(page.locator("#store-note")).to_have_text(f"Stored as graph version {version + 1}.")
-    assert ".." in server.get("/v1/graph/nodes/a%2Fb")["neighbors"]
-
-    page.get_by_label("New node").check()
-    page.get_by_label("device").select_option("ios")
-    page.get_by_label("email_verified").select_option("false")
-    page.get_by_label("Neighbours", exact=True).fill(f"{NODE}\na/b\n")
-    enter(page, "orders", "3")
-    features = {"device": "ios", "email_verified": False, "orders": 3}
-    node = {"id": "new-node", "features": features, "neighbors": [NODE, "a/b"]}
-    expect_scores(page, server, node)
-    page.get_by_role("button", name="Store node and 2 edges").click()
-    expect(page.get_by_label("Node id")).to_have_value("new-node")
-    stored = server.get("/v1/graph/nodes/new-node")
-    assert features.items() <= stored["features"].items()
-    assert sorted(stored["neighbors"]) == sorted(node["neighbors"])
-
-
-def test_page_asks_for_a_key_and_for_a_better_one_to_write(page, guarded):
-    guarded.change(upsert_nodes=[{"id": "left"}, {"id": "right"}])
-    page.goto(f"{guarded.url}/#node=left")
-    for key, note in (("wrong", "needs its API key"), ("read-secret", "does not know that key")):
-        expect(page.locator("#key-note")).to_contain_text(note)
-        enter(page, "Key", key)
-    expect_scores(page, guarded, "left")
-    page.reload()
-    expect_center(page, "left")
-    enter(page, "Other end of the edge", "right")
-    page.locator("#store").click()
-    expect(page.locator("#key-note")).to_contain_text("can only read")
-    enter(page, "Key", "write-secret")
-    page.locator("#store").click()
-    expect(page.locator("#store-note")).to_contain_text("Stored as graph version")
-    assert guarded.get("/v1/graph/nodes/left")["neighbors"] == ["right"]
+    expect(page.locator("#problem")).to_contain_text("did not answer")
 
 
 def test_either_model_may_be_served_alone(page, folder, start_server):
@@ -317,6 +196,11 @@ def test_form_takes_thousands_of_columns_of_every_kind(page, service):
     }
     expect(card(page, "genn").locator(".warning").first).to_be_visible()  # this release has none
 
+    page.get_by_label("x2000").fill("9" * 40)
+    page.get_by_label("Find a column").fill("town")
+    press(page, "Score new node")
+    expect_fault(page, "x2000", "finite number")  # on a page of its own
+
 
 def test_several_labels_are_compared_as_sets(page, service):
     scores = {MARKUP: 0.9, "__proto__": 0.8, "7": 0.6}
@@ -333,27 +217,136 @@ def test_several_labels_are_compared_as_sets(page, service):
     expect(card(page, "genn")).to_contain_text("Differs on 2 labels")
 
 
-def test_drawn_neighborhood_is_a_part_of_the_graph(service):
-    def neighbors(id):
-        return {*service.get(f"/v1/graph/nodes/{id}", limit=1000)["neighbors"]}
+def test_each_refusal_marks_its_field_in_the_forms_own_words(page, service):
+    visit(page, service)
+    enter(page, "Node id", "w" * 513)
+    expect_fault(page, "Node id", "1 to 512 characters")
+    enter(page, "Other end of the edge", OTHER)  # which is not the one at fault
+    expect_fault(page, "Node id", "1 to 512 characters")
+    page.get_by_label("Node id").fill(NODE)
+    neighbor = service.get(f"/v1/graph/nodes/{NODE}")["neighbors"][0]
+    for id, text in {
+        NODE: "to itself",
+        neighbor: "already has an edge",
+        " ": "Give the id",
+    }.items():
+        enter(page, "Other end of the edge", id)
+        expect_fault(page, "Other end of the edge", text)
+    page.get_by_label("Other end of the edge").fill(OTHER)
+    press(page, "Remove")
+    expect_fault(page, "Other end of the edge", f'has no edge to "{OTHER}"')
+    expect(page.locator("#tried li")).to_have_count(0)
 
-    around = service.post("/v1/console/neighborhood", {"nodes": [NODE]})
-    ids = [dot["id"] for dot in around["nodes"]]
-    real, first = list(map(neighbors, ids)), min(len(neighbors(NODE)), FIRST_HOP)
-    assert len(ids) == len(set(ids)) <= 1 + FIRST_HOP + SECOND_HOP
-    assert [dot["degree"] for dot in around["nodes"]] == list(map(len, real))
-    assert all(dot["id"] in real[dot["parent"]] for dot in around["nodes"][1:])
-    assert around["edges"] == [
-        [a, b] for a in range(1 + first) for b in range(a + 1, len(ids)) if ids[b] in real[a]
-    ]
-    assert real[0].isdisjoint(dot["id"] for dot in around["strangers"])
+    page.get_by_label("New node").check()
+    for label, typed, text, mended in [
+        ("Neighbours", f"{NODE}\nno.body", 'no node "no.body". Check its spelling.', NODE),
+        ("refund_rate", "0x10", '"refund_rate" must be a number', "0.5"),
+        ("Id", " ", "Give the node’s id", "fresh"),
+        ("Id", "w" * 513, "1 to 512 characters", "fresh"),
+    ]:
+        page.get_by_label(label, exact=True).fill(typed)
+        press(page, "Score new node")
+        expect_fault(page, label, text)
+        page.get_by_label(label, exact=True).fill(mended)
+        expect(page.locator("[aria-invalid]")).to_have_count(0)
+    box = page.get_by_label("Neighbours", exact=True)  # `fill` takes seconds over so many lines
+    box.evaluate("box => box.value = [...Array(1001).keys()].join('\\n')")
+    box.dispatch_event("input")
+    press(page, "Score new node")
+    expect_fault(page, "Neighbours", "more neighbours than")
 
 
-@pytest.mark.parametrize("nodes", [[], [NODE, OTHER], [{"id": NODE}]])
-def test_neighborhood_takes_one_id(service, nodes):
-    assert service.http.post("/v1/console/neighborhood", json={"nodes": nodes}).status_code == 422
+def test_answers_name_their_node_and_are_marked_once_the_form_leaves_it(page, service):
+    def expect_stale(stale):
+        expect(page.get_by_text("Out of date")).to_be_visible(visible=stale)
+        expect(page.locator("#answers")).to_have_css("opacity", "0.4" if stale else "1")
+
+    visit(page, service)
+    expect(page.get_by_role("region", name=NODE, exact=True).get_by_role("article")).to_have_count(
+        2
+    )
+    for id, stale in ((OTHER, True), (f" {NODE}\t", False), ("nobody", True)):
+        page.get_by_label("Node id").fill(id)
+        expect_stale(stale)
+    page.get_by_label("New node").check()
+    page.get_by_label("Id", exact=True).fill("fresh")
+    enter(page, "orders", "3")
+    expect(page.locator("#asked")).to_have_text("freshnot stored")
+    expect_stale(False)
+    page.get_by_label("orders").fill("300")
+    expect_stale(True)
+    press(page, "Score again")
+    expect_scores(page, service, {"id": "fresh", "features": {"orders": 300}})
+    expect_stale(False)
 
 
-@pytest.mark.parametrize("name", ["missing.js", "..%2Fapp.py", "%2e%2e"])
-def test_only_the_consoles_own_files_are_served(service, name):
-    assert service.http.get(f"/console/{name}").status_code == 404
+def test_sign_shows_while_the_service_is_waited_for(page, service):
+    visit(page, service)
+    expect(sign := page.get_by_role("progressbar")).to_be_hidden()
+    held = []
+    page.route("**/neighborhood", lambda route: held.append(route))
+    enter(page, "Node id", OTHER)
+    expect(sign).to_be_visible()
+    held[0].continue_()
+    expect_scores(page, service, OTHER)
+    expect(sign).to_be_hidden()
+
+
+def test_open_page_follows_a_promotion_and_notices_a_write(page, folder, start_server):
+    add_shouting_release(catalog := Catalog(ModelFolder.at(folder), None))
+    visit(page, server := start_server(folder).ready())
+    enter(page, "Other end of the edge", OTHER)
+    expect_scores(page, server, NODE, ".before")
+    catalog.promote(2, by_hand=True)
+    expect(page.get_by_role("article").locator("h3")).to_have_text(["loud", "teacher"])
+    expect_scores(page, server, NODE, models=["loud"], assume={"add_edges": [[NODE, OTHER]]})
+    expect(page.locator("#facts")).to_contain_text("release 2")
+    expect(card(page, "teacher")).to_contain_text("GENUINE")
+    expect(page.locator("main")).not_to_contain_text("genn")
+
+    server.change(upsert_nodes=[{"id": NODE, "features": {"orders": 500}}])
+    expect(page.locator("#caveat")).to_contain_text("Scored at graph version 0")
+    press(page, "Score again")
+    expect(page.locator("#features")).to_contain_text("orders500")
+    expect(page.locator("#caveat")).to_be_empty()
+
+
+def test_default_student_comes_first_and_its_answer_stays_in_sight_on_a_phone(page, service):
+    def expect_in_sight(node, **options):
+        answer = service.predict(node, **options)["predictions"][0]
+        brief = page.locator("#brief")
+        expect(brief).to_have_text(f"genn: {answer['label']} {answer['confidence']:.1%}")
+        expect(brief).to_be_in_viewport(ratio=1)
+        assert fits(page)
+
+    page.set_viewport_size({"width": 360, "height": 640})
+    visit(page, service)
+    expect(first := page.get_by_role("article").first).to_have_accessible_name("genn")
+    expect(first.locator(".verdict")).to_be_in_viewport(ratio=1)
+    expect_in_sight(NODE)
+    enter(page, "Other end of the edge", OTHER)
+    expect_in_sight(NODE, assume={"add_edges": [[NODE, OTHER]]})
+    page.get_by_label("New node").check()
+    page.get_by_label("Id", exact=True).fill("fresh")
+    enter(page, "orders", "3")
+    expect_in_sight({"id": "fresh", "features": {"orders": 3}})
+
+
+def test_one_key_opens_the_console_the_report_and_the_api_docs_offline(page, guarded):
+    page.goto(under_a_prefix(page, guarded))
+    enter(page, "Key", "read-secret")
+    page.get_by_role("link", name="API docs").click()
+    page.locator(".opblock-summary", has_text="/v1/graph/sample").click()
+    press(page, "Try it out")
+    with page.expect_response("**/proxy/v1/graph/sample?limit=100") as tried:
+        press(page, "Execute")
+    assert tried.value.status == 200
+    page.get_by_role("link", name="Report", exact=True).click()
+    expect(page.frame_locator("iframe").locator("svg").first).to_be_visible()
+    expect(page.frame_locator("iframe").locator("body")).to_contain_text("genn")
+
+
+def test_api_docs_ask_for_the_key_themselves(page, guarded):
+    page.goto(f"{guarded.url}/docs")
+    enter(page, "Key", "read-secret")
+    expect(page.get_by_text("/v1/graph/sample")).to_be_visible()

@@ -8,7 +8,8 @@ from fewhop.service.keys import Keys
 from support.processes import fewhop
 
 CHANGES = "/v1/graph/changes"
-PUBLIC = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", "/", "/console/main.js"}
+PAGES = "/", "/docs", "/report", "/console/main.js"
+PUBLIC = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", *PAGES}
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,7 @@ def stranger(guarded):
 def test_every_route_needs_a_key_but_the_probes_and_the_consoles_files(guarded, stranger):
     paths = guarded.get("/openapi.json")["paths"]
     routes = [(method, path) for path, methods in paths.items() for method in methods]
-    routes += [("get", path) for path in ("/docs", "/openapi.json", "/", "/console/main.js")]
+    routes += [("get", path) for path in (*PAGES, "/openapi.json", "/v1/console/release")]
     routes += [("post", "/v1/console/neighborhood")]
     for headers in ({}, {"Authorization": "Bearer write-secre"}, {"Authorization": "Basic ?"}):
         found = {path: stranger.request(m, path, headers=headers).status_code for m, path in routes}
@@ -42,9 +43,9 @@ def test_read_key_does_all_but_write(guarded, monkeypatch):
 
 def test_browser_may_give_the_key_as_a_password_but_not_for_another_site(guarded, stranger):
     assert stranger.get("/v1/graph").headers["www-authenticate"] == "Bearer"
-    asked = stranger.get("/docs", headers={"Accept": "text/html"}).headers["www-authenticate"]
-    assert asked.startswith("Basic ")
-    assert stranger.get("/docs", auth=("", "read-secret")).is_success
+    asked = stranger.get("/v1/report.html", headers={"Accept": "text/html"})
+    assert asked.headers["www-authenticate"].startswith("Basic ")
+    assert stranger.get("/v1/report.html", auth=("", "read-secret")).is_success
     origin = {"Origin": "https://example.com"}
     forged = stranger.post(CHANGES, json={}, auth=("", "write-secret"), headers=origin)
     assert forged.json()["error"]["code"] == "cross_origin"

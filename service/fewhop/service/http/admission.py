@@ -105,4 +105,4 @@ class Admission:
 
 
 def _is_public(path: str) -> bool:
-    return path in PROBES or path == "/" or path.startswith("/console/")
+    return path in PROBES or path in ("/", "/docs", "/report") or path.startswith("/console/")

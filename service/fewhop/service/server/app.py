@@ -95,6 +95,7 @@ class Service(FastAPI):
             summary="Classes for the nodes of a live graph.",
             version=version("fewhop"),
             lifespan=lambda _: dispatcher.running(ReleaseWatcher(catalog, dispatcher).run()),
+            docs_url=None,  # the console serves it, with no file from elsewhere
             redoc_url=None,
             telemetry={
                 "auto_configure": settings.trace,

@@ -7,6 +7,7 @@ const GOLDEN_ANGLE = 137.5;
 const places = new Map();
 
 export function assignColors(classes) {
+  places.clear();
   classes.forEach(colorOf);
 }
 

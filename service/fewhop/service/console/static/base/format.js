@@ -24,4 +24,7 @@ export function shortened(text, length) {
 /** A stored label, which is null, one class or a list of them. */
 export const labelText = (label) => (label === null ? "unlabelled" : [label].flat().join(", ") || "no label");
 
-export const lines = (text) => text.split("\n").filter((line) => line.trim());
+export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+
+/** Someone's text within a message. */
+export const quoted = (text) => JSON.stringify(shortened(text, 80));

@@ -1,8 +1,8 @@
 // Why a model answered as it did: the weight of each branch, and the nodes that counted most.
 
-import { swatch } from "./colors.js";
-import { html, name } from "./dom.js";
-import { labelText, percent } from "./format.js";
+import { swatch } from "../base/colors.js";
+import { html, name } from "../base/dom.js";
+import { labelText, percent } from "../base/format.js";
 
 const MOST_SHOWN = 5;
 
@@ -16,7 +16,7 @@ export function evidence({ attention, neighbors }) {
   );
 }
 
-const list = (title, rows) => [html("h3", {}, title), html("ul", { "aria-label": title }, rows)];
+const list = (title, rows) => [html("h4", {}, title), html("ul", { "aria-label": title }, rows)];
 
 function row(what, weight, label) {
   return html("li", { vars: { weight } },

@@ -1,8 +1,9 @@
 // The neighbourhood as SVG. It is drawn at the size that it has, so its text never shrinks.
 
-import { colorOf, swatch } from "./colors.js";
-import { $, fill, html, name, refill, svg } from "./dom.js";
-import { count, counted, labelText, shortened } from "./format.js";
+import { colorOf, swatch } from "../base/colors.js";
+import { $, fill, html, name, refill, svg } from "../base/dom.js";
+import { count, counted, labelText, shortened } from "../base/format.js";
+import { watch } from "../base/state.js";
 import { layOut, withoutOverlaps } from "./layout.js";
 
 const MOST_IN_LEGEND = 8;
@@ -13,12 +14,14 @@ let redraw = () => {};
 new ResizeObserver(() => redraw()).observe($("drawing"));
 
 /** `open(id)` goes to a node. */
-export function showNeighborhood(around, open) {
-  $("neighborhood").hidden = false;
-  fill($("legend"), legend(around.nodes));
-  fill($("caption"), caption(around));
-  redraw = () => draw(around, open);
-  redraw();
+export function watchNeighborhood(open) {
+  watch(["shown"], ({ shown }) => {
+    $("neighborhood").hidden = false;
+    fill($("legend"), legend(shown.around.nodes));
+    fill($("caption"), caption(shown.around));
+    redraw = () => draw(shown.around, open);
+    redraw();
+  });
 }
 
 function legend(nodes) {
@@ -35,14 +38,15 @@ function legend(nodes) {
   ];
 }
 
-function caption({ nodes, assumed }) {
+function caption({ nodes, edges, assumed, removed }) {
   const [{ degree }] = nodes;
   if (!degree) return "This node has no edges.";
-  const drawn = nodes.filter(({ parent }) => parent === 0).length;
+  const drawn = edges.filter(([from]) => from === 0).length;
   const part = drawn < degree ? `Only ${drawn} of its` : "Its";
   return [
     `${part} ${counted(degree, "neighbour")}, and some of theirs, coloured by stored label. `,
-    assumed.length > 0 && "A dashed edge is assumed. ",
+    assumed.length > 0 && "A dashed edge is added. ",
+    removed.length > 0 && "A dotted edge is removed. ",
     "Choose a node to score it.",
   ];
 }
@@ -55,11 +59,14 @@ function draw(around, open) {
   const hop = (place) => (place === 0 ? 0 : nodes[place].parent === 0 ? 1 : 2);
   const scale = width < NARROW ? 0.8 : 1;
   const radius = (place) => scale * [14, Math.min(6 + Math.log2(nodes[place].degree), 10), 4][hop(place)];
-  const assumed = (place) => hop(place) === 1 && around.assumed.includes(nodes[place].id);
+  const among = (ids) => (place) => hop(place) === 1 && ids.includes(nodes[place].id);
+  const [assumed, removed] = [among(around.assumed), among(around.removed)];
+  const named = (place) => place === 0 || assumed(place) || removed(place);
+  const gone = [...nodes.keys()].filter(removed).map((place) => [0, place]);
 
   const line = ([from, to]) => {
     let kind = nodes[to].parent === from ? "branch" : "cross";
-    if (from === 0) kind = assumed(to) ? "assumed" : "spoke";
+    if (from === 0) kind = assumed(to) ? "assumed" : removed(to) ? "removed" : "spoke";
     const [a, b] = [points[from], points[to]];
     return svg("line", { class: kind, x1: a.x, y1: a.y, x2: b.x, y2: b.y });
   };
@@ -84,12 +91,12 @@ function draw(around, open) {
   };
 
   const tags = nodes.flatMap(({ id }, place) => {
-    const wanted = place === 0 || assumed(place) || (hop(place) === 1 && width >= NARROW);
+    const wanted = named(place) || (hop(place) === 1 && width >= NARROW);
     if (!wanted) return [];
     const text = shortened(id, 16);
     const { x, y } = points[place];
     const offset = y < -1 ? -radius(place) - 6 : radius(place) + 15;
-    const kind = place === 0 || assumed(place) ? "strong" : null;
+    const kind = named(place) ? "strong" : null;
     return [{ text, kind, x, y: y + offset, width: text.length * CHARACTER_WIDTH }];
   });
   tags.sort((a, b) => !a.kind - !b.kind);
@@ -97,5 +104,5 @@ function draw(around, open) {
     svg("text", { class: kind, x, y, "aria-hidden": true }, text));
 
   canvas.setAttribute("viewBox", `${-width / 2} ${-height / 2} ${width} ${height}`);
-  refill(canvas, [edges.map(line), nodes.map(dot), texts], () => canvas.querySelector(".hop-0"));
+  refill(canvas, [[...edges, ...gone].map(line), nodes.map(dot), texts], () => canvas.querySelector(".hop-0"));
 }

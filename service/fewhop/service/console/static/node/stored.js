@@ -1,24 +1,32 @@
 // What the graph holds on the chosen node.
 
-import { swatch } from "./colors.js";
-import { $, fill, html, name } from "./dom.js";
-import { count, labelText, shortened } from "./format.js";
+import { swatch } from "../base/colors.js";
+import { $, fill, html, name } from "../base/dom.js";
+import { count, labelText, shortened } from "../base/format.js";
+import { watch } from "../base/state.js";
+import { isDescribed } from "./question.js";
 
 const MOST_SHOWN = 8;
 
-export function showStored({ nodes: [{ label }], features }) {
+watch(["shown"], ({ shown }) => {
+  $("record").hidden = isDescribed(shown.question.subject);
+  if (!$("record").hidden) showStored(shown.around);
+});
+
+function showStored({ nodes: [{ id, label }], features }) {
   const all = Object.entries(features);
   // Among many columns, such as a bag of words, those that are not zero say the most.
   const telling = all.length > MOST_SHOWN ? all.filter(([, value]) => value !== null && value !== 0) : all;
   const shown = telling.slice(0, MOST_SHOWN);
   const row = (term, ...value) => html("div", {}, html("dt", {}, name(term)), html("dd", {}, value));
   const text = (value) => (value === null ? "missing" : shortened([value].flat().join(", "), 200));
+  fill($("record-title"), "Stored for\u00a0", name(id));
   fill($("features"),
-    row("Stored label", swatch(label), name(labelText(label))),
+    row("Label", swatch(label), name(labelText(label))),
     shown.map(([column, value]) => row(column, name(text(value)))),
   );
   fill($("features-note"),
     shown.length < all.length &&
-      `${shown.length} of ${count(all.length)} columns. To see or alter the rest, copy them under New node.`,
+      `${shown.length} of ${count(all.length)} columns. To see the rest, copy them under New node.`,
   );
 }

@@ -31,12 +31,18 @@ export function refill(element, children, successor) {
   if (focused) successor()?.focus({ preventScroll: true });
 }
 
+/** Like `fill`, but only if the text is new, since a live region is read aloud each time. */
+export function say(element, ...children) {
+  const draft = html("p", {}, children);
+  if (element.textContent !== draft.textContent) fill(element, [...draft.childNodes]);
+}
+
 /** Someone's id or label, which cannot reorder the text around it or overflow its place. */
 export const name = (text) => html("bdi", { class: "name", title: text }, text);
 
 export function onSubmit(form, action) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    action();
+    action(event.submitter);
   });
 }

@@ -1,20 +1,22 @@
 // A control for each kind of column. Each takes the column, its value and `set(value)`, where
 // null is missing. What is not of the kind is passed on as typed, for the service to explain.
 
-import { html, name } from "./dom.js";
-import { count, lines } from "./format.js";
+import { html, name } from "../base/dom.js";
+import { count, lines } from "../base/format.js";
 
 const MOST_OPTIONS = 200;
 const MOST_CHECKBOXES = 12;
 let lists = 0;
 
-const number = (text) => (text.trim() && Number.isFinite(Number(text)) ? Number(text) : text);
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+const number = (text) => (DECIMAL.test(text) && Number.isFinite(Number(text)) ? Number(text) : text);
 
 const vector = (text) =>
   text.split(/[\s,[\]]+/).filter(Boolean).map((part) => (part === "null" ? null : number(part)));
 
 function typed(tag, value, placeholder, parse, set) {
-  const input = () => set(control.value.trim() ? parse(control.value) : null);
+  const input = () => set(control.value.trim() ? parse(control.value.trim()) : null);
   const control = html(tag, { placeholder, autocomplete: "off", spellcheck: false, on: { input } });
   control.value = value ?? "";
   return control;
@@ -40,19 +42,22 @@ function searchable(categories, value, set) {
   return [control, list];
 }
 
-function checkboxes(column, members, set) {
-  const chosen = new Set(members);
+function checkboxes(column, value, set) {
+  const chosen = new Set(listed(value));
+  // With no box ticked, a set may be missing or empty, and models tell those apart.
+  const missing = html("span", { class: "note" }, value === null && "missing");
   const box = (member) => {
     const change = ({ target }) => {
       chosen[target.checked ? "add" : "delete"](member);
+      missing.remove();
       set([...chosen]);
     };
     const checked = chosen.has(member) ? "" : null;
     return html("label", {}, html("input", { type: "checkbox", checked, on: { change } }), name(member));
   };
-  return html("div", { class: "field", role: "group", "aria-label": column.name },
+  return html("div", { class: "field", role: "group", "aria-label": column.name, "data-field": fieldOf(column.name) },
     name(column.name),
-    html("div", { class: "members" }, [...new Set([...column.categories, ...chosen])].map(box)));
+    html("div", { class: "members" }, [...new Set([...column.categories, ...chosen])].map(box), missing));
 }
 
 const listed = (value) => (value === null ? [] : [value].flat().map(String));
@@ -66,12 +71,15 @@ const CONTROLS = {
   vector: ({ length }, value, set) =>
     typed("input", listed(value).join(", "), `${count(length)} numbers`, vector, set),
   set: ({ categories }, value, set) =>
-    typed("textarea", listed(value).join("\n"), `One to a line, such as ${categories[0]}`, lines, set),
+    typed("textarea", listed(value).join("\n"), value ? "none" : `One to a line, such as ${categories[0]}`, lines, set),
 };
 
+/** The `data-field` of a column's control. */
+export const fieldOf = (column) => `column ${column}`;
+
 export function field(column, value, set) {
-  if (column.kind === "set" && column.categories.length <= MOST_CHECKBOXES) {
-    return checkboxes(column, listed(value), set);
-  }
-  return html("label", { class: "field" }, name(column.name), CONTROLS[column.kind](column, value, set));
+  if (column.kind === "set" && column.categories.length <= MOST_CHECKBOXES) return checkboxes(column, value, set);
+  const parts = [CONTROLS[column.kind](column, value, set)].flat();
+  parts[0].dataset.field = fieldOf(column.name);
+  return html("label", { class: "field" }, name(column.name), parts);
 }

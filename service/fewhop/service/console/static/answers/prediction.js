@@ -1,0 +1,78 @@
+// What a reply predicts, as the page shows it. Only this module reads labels and scores.
+
+import { colorOf, swatch } from "../base/colors.js";
+import { html, name } from "../base/dom.js";
+import { count, counted, labelText, percent } from "../base/format.js";
+
+const MOST_SHOWN = 5;
+/** By reply. Cards are built anew as each model answers, and their bars must not start over. */
+const firstShown = new WeakMap();
+
+const labelsOf = (reply) => reply.predictions[0].labels ?? [reply.predictions[0].label];
+const scoresOf = (reply) => new Map(Object.entries(reply?.predictions[0].scores ?? {}));
+
+function differences(first, second) {
+  const [ours, theirs] = [labelsOf(first), labelsOf(second)];
+  return 2 * new Set([...ours, ...theirs]).size - ours.length - theirs.length;
+}
+
+/** How a student's reply differs from the teacher's, or null if it agrees. */
+export function disagreement(student, teacher) {
+  const differing = differences(student, teacher);
+  if (!differing) return null;
+  return "labels" in student.predictions[0] ? `Differs on ${counted(differing, "label")}` : "Differs from teacher";
+}
+
+/** In one line. */
+export function summary(model, reply) {
+  const labels = labelsOf(reply);
+  return [
+    html("span", { class: "note" }, `${model}: `),
+    labels.length === 1 && swatch(labels[0]),
+    name(labelText(labels)),
+    labels.length === 1 && ` ${percent(scoresOf(reply).get(labels[0]))} `,
+  ];
+}
+
+/** `before` is the reply without the what-if, if there is one. */
+export const prediction = (release, now, before) => [verdict(now, before), scores(release, now, before)];
+
+function verdict(now, before) {
+  const labels = labelsOf(now);
+  const several = "labels" in now.predictions[0];
+  const changed = before && differences(now, before) > 0;
+  const shown = labels.slice(0, MOST_SHOWN);
+  return html("div", { class: several ? "verdict several" : "verdict" },
+    shown.map((label) => html("strong", {}, swatch(label), name(label))),
+    labels.length > shown.length && html("span", {}, `and ${count(labels.length - shown.length)} more`),
+    !labels.length && html("strong", {}, "No label"),
+    changed && html("span", { class: "was" }, "was ", name(labelText(labelsOf(before)))),
+  );
+}
+
+/** A few classes keep their order, so that rows line up across the cards. */
+function shownClasses(release, now, before) {
+  if (release.classes.length <= MOST_SHOWN) return release.classes;
+  const ranked = [...scoresOf(now)].sort((a, b) => b[1] - a[1]).map(([label]) => label);
+  const chosen = release.multilabel ? [] : [now, before ?? now].flatMap(labelsOf);
+  const shown = new Set([...new Set([...chosen, ...ranked])].slice(0, MOST_SHOWN));
+  return ranked.filter((label) => shown.has(label));
+}
+
+function scores(release, now, before) {
+  const [current, earlier] = [scoresOf(now), scoresOf(before)];
+  const rows = shownClasses(release, now, before).map((label) => {
+    const [score, was] = [current.get(label), earlier.get(label)];
+    const moved = was !== undefined;
+    return html("li", { vars: { color: colorOf(label), score, was: was ?? score } },
+      name(label),
+      html("span", { class: "figure" },
+        moved && html("span", { class: "before" }, `${percent(was)} → `),
+        html("span", { class: "now" }, percent(score)),
+      ),
+      html("span", { class: "bar" }, html("span", { class: "level" }), moved && html("span", { class: "tick" })),
+    );
+  });
+  if (!firstShown.has(now)) firstShown.set(now, performance.now());
+  return html("ul", { class: "scores", vars: { delay: `${firstShown.get(now) - performance.now()}ms` } }, rows);
+}

@@ -1,0 +1,62 @@
+// What the form asks, and the requests that follow from it.
+//
+// A question is `{ subject, added, removed }`: a node, and the other ends of the edges that it is
+// tried with and without. A subject is `{ id }` if it is stored, or `{ id, features, neighbors }`.
+
+import { lines } from "../base/format.js";
+import { same, state } from "../base/state.js";
+
+/** Not a fixed one, which the graph would have after the first node was stored. */
+export const freshId = () => `new-${Math.random().toString(36).slice(2, 8)}`;
+
+/** Edges are tried `on` one stored id, or on the new node where that is null. */
+export const UNTRIED = { on: null, added: [], removed: [] };
+
+export const emptyForm = () => ({
+  described: false,
+  storedId: "",
+  newId: freshId(),
+  features: new Map(),
+  neighbors: "",
+  /** JSON that has not been put into `features` yet. */
+  pasted: "",
+  tried: UNTRIED,
+});
+
+/** The edges that are being tried on the form's node, and never those of the node before it. */
+export function triedIn({ described, storedId, tried }) {
+  const on = described ? null : storedId;
+  return tried.on === on ? tried : { ...UNTRIED, on };
+}
+
+export function questionOf(form) {
+  const { added, removed } = triedIn(form);
+  if (!form.described) return { subject: { id: form.storedId }, added, removed };
+  const neighbors = [...new Set(lines(form.neighbors))];
+  return { subject: { id: form.newId, features: Object.fromEntries(form.features), neighbors }, added, removed };
+}
+
+export const isStale = () => !same(questionOf(state.form), state.shown?.question);
+
+export const isDescribed = (subject) => "features" in subject;
+
+/** The other end of each edge that the question would add. */
+export const supposed = ({ subject, added }) => [...new Set([...(subject.neighbors ?? []), ...added])];
+
+/** The change that would make the question's node and edges real. */
+export function asChange(question) {
+  const { subject, removed } = question;
+  const edges = (others) => others.map((other) => [subject.id, other]);
+  return {
+    upsert_nodes: isDescribed(subject) ? [{ id: subject.id, features: subject.features }] : [],
+    add_edges: edges(supposed(question)),
+    remove_edges: edges(removed),
+  };
+}
+
+/** The body of a prediction. It writes nothing. */
+export function asRequest(question) {
+  const { subject, added, removed } = question;
+  if (isDescribed(subject)) return { nodes: [{ ...subject, neighbors: supposed(question) }] };
+  return { nodes: [subject.id], assume: added.length || removed.length ? asChange(question) : null };
+}

@@ -1,0 +1,49 @@
+// What training measured.
+
+import { inOrder, TEACHER } from "../answers/scoring.js";
+import { $, fill, html, name } from "../base/dom.js";
+import { count, duration, percent, rounded } from "../base/format.js";
+import { watch } from "../base/state.js";
+
+watch(["report"], ({ report, release: { models: loaded } }) => {
+  const models = inOrder(report).map((model) => [model, report.models[model]]);
+  const reference = report.models[TEACHER]?.latency_ms;
+  const speedup = ({ latency_ms: ms }) => (reference && ms ? `${rounded(reference / ms, 2)}×` : "–");
+  const sizes = Object.entries(report.nodes).map(([part, nodes]) => `${count(nodes)} ${part}`);
+  const rows = models.map(([model, scores]) => [
+    [name(model), !(model in loaded) && html("span", { class: "note" }, " not loaded")],
+    ...[scores.valid, scores.test, scores.unseen, scores.agreement, scores.calibration_error].map(percent),
+    duration(scores.latency_ms),
+    speedup(scores),
+  ]);
+  fill($("report-body"),
+    html("p", { class: "note" },
+      `Scores are ${report.metric} on `, name(report.dataset), ` (${report.protocol}, seed ${report.seed})`,
+      report.positive_class !== undefined && [", for the class ", name(report.positive_class)],
+      `. Nodes: ${sizes.join(", ")}. Times are medians, measured where it was trained.`),
+    table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", "Calibration error", "One node", "Speed-up"], rows),
+    report.warnings.map((warning) => html("p", { class: "warning" }, warning)),
+    models.map(([model, { classes }]) => classes && byClass(model, classes)),
+  );
+});
+
+function byClass(model, classes) {
+  const headings = ["Class", "Nodes", "Precision", "Recall", "F1", "ROC AUC", "Average precision"];
+  const rows = Object.entries(classes).map(([label, scores]) => [
+    name(label),
+    count(scores.nodes),
+    ...[scores.precision, scores.recall, scores.f1, scores.roc_auc, scores.average_precision].map(percent),
+  ]);
+  const title = `${model}, by class`;
+  return html("details", {}, html("summary", {}, title), table(title, headings, rows));
+}
+
+/** It scrolls sideways on a narrow screen, so the keyboard must be able to reach it. */
+function table(title, headings, rows) {
+  const row = ([first, ...cells]) =>
+    html("tr", {}, html("th", { scope: "row" }, first), cells.map((cell) => html("td", {}, cell)));
+  return html("div", { class: "scrolls", role: "region", tabindex: 0, "aria-label": title },
+    html("table", {},
+      html("thead", {}, html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading)))),
+      html("tbody", {}, rows.map(row))));
+}

@@ -1,0 +1,39 @@
+import os
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from support.processes import Server
+
+OUTSIDE = re.compile(r"^(?!http://127\.0\.0\.1:)")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails the test if a script raises, breaks the policy or asks another host."""
+    page, faults = browser.new_page(reduced_motion="reduce"), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda m: "Failed to load resource" in m.text or faults.append(m.text))
+    page.route(OUTSIDE, lambda route: faults.append(route.request.url) or route.abort())
+    yield page
+    page.unroute_all(behavior="ignoreErrors")
+    page.close()
+    assert not faults
+
+
+@pytest.fixture(scope="session")
+def writable(trained, tmp_path_factory):
+    """One server for the tests that store, each on nodes of its own."""
+    place = tmp_path_factory.mktemp("writable")
+    with Server(place / "log", shutil.copytree(trained, place / "model")) as server:
+        yield server.ready()
