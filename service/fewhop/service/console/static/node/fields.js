@@ -65,6 +65,7 @@ const listed = (value) => (value === null ? [] : [value].flat().map(String));
 const CONTROLS = {
   number: (_, value, set) => typed("input", value, "missing", number, set),
   date: (_, value, set) => typed("input", value, "2024-12-31", String, set),
+  text: (_, value, set) => typed("textarea", value, "missing", String, set),
   boolean: (_, value, set) => choice([true, false], value, set),
   category: ({ categories }, value, set) =>
     (categories.length > MOST_OPTIONS ? searchable : choice)(categories, value, set),
