@@ -41,7 +41,7 @@ class Neighborhood:
     removed: list[str]
     """Those that it loses by that change."""
     strangers: list[Dot]
-    """A few nodes of different classes that it has no edge to, drawn at random."""
+    """A few nodes of different labels that it has no edge to, drawn at random."""
 
 
 def of(view: View, id: str, assume: Change) -> Neighborhood:
@@ -90,11 +90,12 @@ def _strangers(view: View, center: int, around: Array) -> list[Dot]:
         if len(by_label) == _STRANGERS:
             break
         label = view.label(row)
-        if not label or str(label) in by_label or row == center or row in around:
+        if label in (None, []) or str(label) in by_label or row == center or row in around:
             continue
         if view.row(view.id(row)) == row:  # or it was removed
             by_label[str(label)] = _dot(view, row)
-    return [by_label[label] for label in sorted(by_label)]
+    order = float if view.snapshot.regression else str
+    return [by_label[label] for label in sorted(by_label, key=order)]
 
 
 def _dot(view: View, row: int, parent: int | None = None) -> Dot:

@@ -46,6 +46,8 @@ class Models:
     models: dict[str, ModelReport]
     kind: Literal["classification", "regression"]
     classes: tuple[str, ...]
+    knots: tuple[float, ...]
+    """Of a regression: values from the least training label to the greatest."""
     multilabel: bool
     positive_class: str | None
     metric: str
@@ -124,6 +126,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             {name: report.models[name] for name in scorer.models},
             "regression" if scorer.manifest.regression else "classification",
             scorer.manifest.classes,
+            scorer.manifest.regression.knots if scorer.manifest.regression else (),
             scorer.manifest.multilabel,
             scorer.manifest.positive_class,
             report.metric,

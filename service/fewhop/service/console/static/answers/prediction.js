@@ -3,11 +3,13 @@
 import { colorOf, swatch } from "../base/colors.js";
 import { html, name } from "../base/dom.js";
 import { count, counted, labelText, percent } from "../base/format.js";
+import * as values from "./value.js";
 
 const MOST_SHOWN = 5;
 /** By reply. Cards are built anew as each model answers, and their bars must not start over. */
 const firstShown = new WeakMap();
 
+const isValue = (reply) => "value" in reply.predictions[0];
 const labelsOf = (reply) => reply.predictions[0].labels ?? [reply.predictions[0].label];
 const scoresOf = (reply) => new Map(Object.entries(reply?.predictions[0].scores ?? {}));
 
@@ -18,6 +20,7 @@ function differences(first, second) {
 
 /** How a student's reply differs from the teacher's, or null if it agrees. */
 export function disagreement(student, teacher) {
+  if (isValue(student)) return values.disagreement(student, teacher);
   const differing = differences(student, teacher);
   if (!differing) return null;
   return "labels" in student.predictions[0] ? `Differs on ${counted(differing, "label")}` : "Differs from teacher";
@@ -25,9 +28,11 @@ export function disagreement(student, teacher) {
 
 /** In one line. */
 export function summary(model, reply) {
+  const lead = html("span", { class: "note" }, `${model}: `);
+  if (isValue(reply)) return [lead, values.summary(reply)];
   const labels = labelsOf(reply);
   return [
-    html("span", { class: "note" }, `${model}: `),
+    lead,
     labels.length === 1 && swatch(labels[0]),
     name(labelText(labels)),
     labels.length === 1 && ` ${percent(scoresOf(reply).get(labels[0]))} `,
@@ -35,7 +40,8 @@ export function summary(model, reply) {
 }
 
 /** `before` is the reply without the what-if, if there is one. */
-export const prediction = (release, now, before) => [verdict(now, before), scores(release, now, before)];
+export const prediction = (release, now, before) =>
+  isValue(now) ? values.prediction(now, before) : [verdict(now, before), scores(release, now, before)];
 
 function verdict(now, before) {
   const labels = labelsOf(now);

@@ -11,6 +11,10 @@ export const percent = (share) => (share == null ? MISSING : `${(100 * share).to
 export const rounded = (number, digits) =>
   number.toLocaleString("en", { maximumSignificantDigits: digits });
 
+/** In the label's units. */
+export const amount = (number) =>
+  number == null ? MISSING : rounded(number, Math.max(4, Math.min(Math.ceil(Math.log10(Math.abs(number))), 7)));
+
 export function duration(ms) {
   if (ms == null) return MISSING;
   return ms >= 1000 ? `${rounded(ms / 1000, 3)} s` : `${rounded(ms, ms < 1 ? 2 : 3)} ms`;
@@ -21,8 +25,11 @@ export function shortened(text, length) {
   return characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : text;
 }
 
-/** A stored label, which is null, one class or a list of them. */
-export const labelText = (label) => (label === null ? "unlabelled" : [label].flat().join(", ") || "no label");
+/** A stored label, which is null, a number, one class or a list of them. */
+export function labelText(label) {
+  if (typeof label === "number") return amount(label);
+  return label === null ? "unlabelled" : [label].flat().join(", ") || "no label";
+}
 
 export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
 

@@ -25,8 +25,11 @@ export function watchNeighborhood(open) {
 }
 
 function legend(nodes) {
+  const labels = nodes.map(({ label }) => label);
+  const numbers = labels.filter((label) => typeof label === "number").sort((a, b) => a - b);
+  const steps = numbers.length ? [0, 0.5, 1].map((share) => numbers[Math.round(share * (numbers.length - 1))]) : [];
   const tally = new Map();
-  for (const { label } of nodes) {
+  for (const label of [...new Set(steps), ...labels.filter((label) => typeof label !== "number")]) {
     const text = Array.isArray(label) ? "labelled" : labelText(label);
     tally.set(text, { label, text, nodes: (tally.get(text)?.nodes ?? 0) + 1 });
   }

@@ -20,7 +20,7 @@ async function load() {
   const [release, report] = await Promise.all([api.models(), api.report()]);
   // Two workers may differ for a moment, and another call may have come first.
   if (release.release !== report.release || release.release === state.release?.release) return;
-  assignColors(release.classes);
+  assignColors(release);
   update({ release, report, answers: new Map() });
 }
 

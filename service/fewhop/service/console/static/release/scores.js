@@ -2,7 +2,7 @@
 
 import { inOrder, TEACHER } from "../answers/scoring.js";
 import { $, fill, html, name } from "../base/dom.js";
-import { count, duration, percent, rounded } from "../base/format.js";
+import { amount, count, duration, percent, rounded } from "../base/format.js";
 import { watch } from "../base/state.js";
 
 watch(["report"], ({ report, release: { models: loaded } }) => {
@@ -10,9 +10,11 @@ watch(["report"], ({ report, release: { models: loaded } }) => {
   const reference = report.models[TEACHER]?.latency_ms;
   const speedup = ({ latency_ms: ms }) => (reference && ms ? `${rounded(reference / ms, 2)}×` : "–");
   const sizes = Object.entries(report.nodes).map(([part, nodes]) => `${count(nodes)} ${part}`);
+  const numbers = "metrics" in report.models[report.default_model];
   const rows = models.map(([model, scores]) => [
     [name(model), !(model in loaded) && html("span", { class: "note" }, " not loaded")],
-    ...[scores.valid, scores.test, scores.unseen, scores.agreement, scores.calibration_error].map(percent),
+    ...[scores.valid, scores.test, scores.unseen].map(numbers ? amount : percent),
+    ...[scores.agreement, numbers ? scores.coverage : scores.calibration_error].map(percent),
     duration(scores.latency_ms),
     speedup(scores),
   ]);
@@ -21,7 +23,7 @@ watch(["report"], ({ report, release: { models: loaded } }) => {
       `Scores are ${report.metric} on `, name(report.dataset), ` (${report.protocol}, seed ${report.seed})`,
       report.positive_class !== undefined && [", for the class ", name(report.positive_class)],
       `. Nodes: ${sizes.join(", ")}. Times are medians, measured where it was trained.`),
-    table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", "Calibration error", "One node", "Speed-up"], rows),
+    table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", numbers ? "Intervals cover" : "Calibration error", "One node", "Speed-up"], rows),
     report.warnings.map((warning) => html("p", { class: "warning" }, warning)),
     models.map(([model, { classes }]) => classes && byClass(model, classes)),
   );
