@@ -73,6 +73,20 @@ def trained_on_text(tmp_path_factory, pytestconfig):
     return once(tmp_path_factory, pytestconfig, "text", train_on_posts)
 
 
+@pytest.fixture(scope="session")
+def linked(tmp_path_factory, pytestconfig):
+    """The same for `generate_payments(1500)`. Its accounts run from a1000 to a2499."""
+
+    def make(path):
+        from fewhop.training import Dataset, train
+        from fewhop.training.data.linked.payments import generate_payments
+        from support.linked import QUICK
+
+        train(Dataset.from_graph(generate_payments(1500)), path, config=QUICK)
+
+    return once(tmp_path_factory, pytestconfig, "linked", make)
+
+
 @pytest.fixture
 def folder(trained, tmp_path):
     return Path(shutil.copytree(trained, tmp_path / "model"))

@@ -19,7 +19,7 @@ def write_csv(parts: Iterable[Columns], file: TextIO, raw: bool) -> None:
         return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
 
     for number, part in enumerate(parts):
-        flat = {}
+        flat: Columns = {}
         for name, values in part.items():
             wide = values.ndim == 2
             flat |= {f"{name}_{at}": v for at, v in enumerate(values.T)} if wide else {name: values}

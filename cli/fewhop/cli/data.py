@@ -32,10 +32,12 @@ class Data:
         str | None,
         Option(
             metavar="NAME_OR_PATH",
-            help="demo, cora, citeseer, pubmed, cora-ml, ogbn-arxiv, ogbn-products, "
+            help="demo, payments, cora, citeseer, pubmed, cora-ml, ogbn-arxiv, ogbn-products, "
             "ogbn-proteins, .npz or .mat.",
         ),
     ] = None
+    graph: Annotated[Path | None, _file("A graph.toml, which describes linked tables.")] = None
+    task: Annotated[str | None, Option(metavar="NAME", help="One of its tasks.")] = None
     data_dir: Annotated[
         Path | None,
         Option(envvar="FEWHOP_DATA_DIR", help="Where to look for a named set before downloading."),
@@ -77,6 +79,17 @@ class Data:
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
         given.pop("data_dir", None)
+        if self.graph:
+            for name in given.keys() - {"graph", "task"}:
+                raise FewhopError(
+                    f"--{name.replace('_', '-')} does not go with --graph, whose file says all "
+                    "that."
+                )
+            return Dataset.from_graph(self.graph, self.task)
+        if self.task:
+            raise FewhopError(
+                "--task names a task of linked tables. Name their graph.toml with --graph."
+            )
         if source := given.pop("dataset", None if given else default):
             kind = given.pop("kind", None)
             for name in given:
@@ -84,7 +97,9 @@ class Data:
             return Dataset.load(source, self.data_dir, kind=kind)
         files = [given.pop(name, None) for name in ("edges", "nodes", "features")]
         if not (any(files) if merging else self.edges):
-            raise FewhopError("Name the data: --dataset NAME, or --edges FILE and --nodes FILE.")
+            raise FewhopError(
+                "Name the data: --dataset NAME, --graph FILE, or --edges FILE and --nodes FILE."
+            )
         edges, nodes, features = files
         return Dataset._read(edges, nodes, features, Reading(parsed_options(given), live, merging))
 

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 from xxhash import xxh32_hexdigest
 
+types: Any = numba.types
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,6 +37,15 @@ def _source_digest(name: str) -> str:
     used = {str(getattr(value, "__module__", "")) for value in vars(module).values()} - {name}
     others = (_source_digest(other) for other in sorted(used) if other.startswith("fewhop."))
     return xxh32_hexdigest("".join([inspect.getsource(module), *others]).encode())
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels may call. Python must not: it has no wrapper for that,
+    which would take as long to compile as the function does."""
+    compiled = numba.njit(function, **_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    usual = compiled.get_call_template  # which would compile it again for each constant argument
+    compiled.get_call_template = lambda given, named: usual((*map(types.unliteral, given),), named)
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
@@ -70,3 +80,23 @@ def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
 
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 """Ask the processor for `array.flat[index]` ahead of its use. Any index is safe."""
+
+
+def _array_at(_context: Any, address: Any, shape: Any, kind: Any) -> Any:
+    array = types.Array(kind.dtype, len(shape), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        made, size = context.make_array(array)(context, builder), kind.dtype.bitwidth // 8
+        lengths, item = cgutils.unpack_tuple(builder, arguments[1]), ir.IntType(64)(size)
+        strides = [builder.mul(lengths[1], item), item] if len(shape) == 2 else [item]
+        data = builder.inttoptr(arguments[0], made.data.type)
+        context.populate_array(
+            made, data=data, shape=lengths, strides=strides, itemsize=item, meminfo=None
+        )
+        return made._getvalue()
+
+    return array(types.int64, types.UniTuple(types.int64, len(shape)), kind), generate
+
+
+array_at: Callable[[int, tuple[int, ...], type], Array] = intrinsic(_array_at)
+"""In a kernel, the vector or matrix at an address. `numba.carray` would need reference counts."""

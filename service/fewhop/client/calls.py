@@ -10,21 +10,22 @@ import threading
 import uuid
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias, TypedDict, TypeVar
+from typing import Annotated, Any, TypeAlias, TypedDict, TypeVar
 from urllib.parse import quote
 
 import httpx
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.change import Change, plain, plain_features
+from fewhop.core.graph.change import Change, plain, plain_features, plain_row, rows_of
 from fewhop.core.inference.messages import (
     Graph,
     Nodes,
     PredictOptions,
     Reply,
     StoredNode,
+    TimedReply,
     Written,
     as_list,
 )
@@ -33,7 +34,8 @@ Result = TypeVar("Result")
 Outcome: TypeAlias = httpx.Response | httpx.HTTPError | None
 Call: TypeAlias = Generator[httpx.Request | float, Outcome, Result]
 
-_REPLY, _GRAPH, _NODE = TypeAdapter(Reply), TypeAdapter(Graph), TypeAdapter(StoredNode)
+_REPLY = TypeAdapter[Reply](Annotated[TimedReply | Reply, Field(union_mode="left_to_right")])
+_GRAPH, _NODE = TypeAdapter(Graph), TypeAdapter(StoredNode)
 _WRITTEN = TypeAdapter(Written)
 _PASSING = 429, 502, 503, 504
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -44,6 +46,8 @@ class ChangeParts(TypedDict, total=False):
     add_edges: Iterable[Sequence[Any]]  # two ids, and then the edge's features if any
     remove_edges: Iterable[Sequence[str | int]]
     remove_nodes: Iterable[str | int]
+    upsert_rows: Mapping[str, Any]  # by table: rows, or a data frame
+    remove_rows: Mapping[str, Iterable[str | int]]
 
 
 class Calls:
@@ -71,7 +75,10 @@ class Calls:
 
     def change(self, key: str | None, parts: ChangeParts) -> Call[int]:
         """Every attempt carries the same key, so the change is applied once."""
-        body = {name: as_list(parts.get(name, ()), name) for name in (*Change.model_fields, *parts)}
+        body = {name: [] for name in Change.model_fields if not name.endswith("_rows")} | {
+            name: part if name.endswith("_rows") else as_list(part, name)
+            for name, part in parts.items()
+        }
         headers = {b"idempotency-key": (uuid.uuid4().hex if key is None else key).encode()}
         response = yield from self._send("POST", "/v1/graph/changes", body, headers)
         version = self._parsed(_WRITTEN, response).graph_version
@@ -175,6 +182,10 @@ def _sendable(value: Any, field: str = "") -> Any:
     """With features as `Predictor` reads them, where JSON alone would lose their names."""
     if field == "features":
         return plain_features(value)
+    if field == "upsert_rows" and isinstance(value, Mapping):
+        return {table: list(map(plain_row, rows_of(rows))) for table, rows in value.items()}
+    if field == "remove_rows" and isinstance(value, Mapping):
+        return {table: as_list(ids, field) for table, ids in value.items()}
     if isinstance(value, Mapping):
         return {name: _sendable(each, name) for name, each in value.items()}
     if field == "edge_features" and value is not None:

@@ -101,7 +101,9 @@ def _columns_after(upserts: object, schema: Schema) -> int:
 
 
 def _length(value: object) -> int:
-    return len(value) if isinstance(value, list) else 0
+    """Rows come by table."""
+    parts = value.values() if isinstance(value, dict) else [value]
+    return sum(len(part) for part in parts if isinstance(part, list))
 
 
 def check(count: int, limit: int, what: str) -> None:

@@ -21,7 +21,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 Rate = Annotated[float, Field(gt=0)]
 Epsilon = Annotated[float, Field(ge=1e-7, le=0.1)]
-Student = Literal["genn", "epic", "context"]
+Student = Literal["genn", "epic", "context", "history"]
 
 
 class Section(BaseModel):
@@ -141,8 +141,19 @@ class EpicSettings(StudentSettings):
     epsilon: Epsilon = 1e-3
 
 
+class HistorySettings(StudentSettings):
+    """Validation chooses those of the last two that are None."""
+
+    hidden: Count = 64
+    dropout: Share = 0.2
+    input_dropout: Share = 0.1
+    weight_decay: Weight = 0.1
+    sparsity: Weight | None = None
+    teacher_share: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
 class Settings(Section):
-    students: tuple[Student, ...] = Field(default=get_args(Student), min_length=1)
+    students: Annotated[tuple[Student, ...], Field(min_length=1)] | None = None
     protocol: Protocol = "inductive"
     seed: int = Field(default=0, ge=0, lt=2**32)
     device: str = "cpu"
@@ -155,6 +166,7 @@ class Settings(Section):
     genn: GennSettings = GennSettings()
     epic: EpicSettings = EpicSettings()
     context: ContextSettings = ContextSettings()
+    history: HistorySettings = HistorySettings()
 
 
 def read_config(path: Path) -> dict[str, Any]:

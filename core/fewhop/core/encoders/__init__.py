@@ -11,13 +11,16 @@ from fewhop.core.encoders.budget import BudgetEncoder
 from fewhop.core.encoders.context import ContextEncoder
 from fewhop.core.encoders.edge_list import EdgeListEncoder
 from fewhop.core.encoders.embedding import EmbeddingEncoder
+from fewhop.core.encoders.history import HistoryEncoder
 from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.encoders.tree import TreeEncoder
 from fewhop.core.errors import FewhopError, explained
 
 _BOUNDED: list[type[Encoder]] = [EmbeddingEncoder, BudgetEncoder, ContextEncoder]
 _EXACT: list[type[Encoder]] = [SubgraphEncoder, EdgeListEncoder, RegionEncoder]
-_ENCODERS = {(kind.name, kind.version): kind for kind in _BOUNDED + _EXACT}
+_LINKED: list[type[Encoder]] = [HistoryEncoder, TreeEncoder]
+_ENCODERS = {(kind.name, kind.version): kind for kind in _BOUNDED + _EXACT + _LINKED}
 
 
 def load_encoder(spec: EncoderSpec) -> Encoder:

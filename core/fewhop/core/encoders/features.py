@@ -1,7 +1,7 @@
 """From the raw values that a graph stores to the numbers that a release's networks read."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -13,7 +13,7 @@ from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, inlined, kernel
 
 CLIP = 10.0
-_NUMBER, _MISSING, _NEVER = -1.0, -2.0, -3.0
+NUMBER, MISSING, _NEVER = -1.0, -2.0, -3.0
 
 
 class Input(BaseModel):
@@ -32,6 +32,10 @@ class Input(BaseModel):
     shift: float = 0.0
     scale: float = 1.0
     fill: float = 0.0
+    table: str | None = None
+    """Among linked tables, the one that has the column."""
+    curve: Literal["log", "age"] | None = None
+    """There, x first becomes ±log(1 + |x|). For `age`, x is the days from a date to the example."""
 
 
 Recipe: TypeAlias = tuple[Array, Array, int, TextRecipe]
@@ -54,6 +58,9 @@ class Scaling:
     inputs: tuple[Input, ...]
     terms: TermVectors = field(default_factory=TermVectors)
     _plans: tuple[_Plan, ...] = field(default=(), init=False, repr=False)
+    linked_plans: tuple[tuple[Any, Any, tuple[Any, bool]], ...] = field(
+        default=(), init=False, repr=False
+    )
 
     @property
     def width(self) -> int:
@@ -69,10 +76,10 @@ class Scaling:
 
     def recipe(self, view: View) -> Recipe:
         # A schema only grows, so a plan that found every input holds for all that follow it.
-        plan = self._plan(view.snapshot.schema)
-        return (plan if plan.complete else self._plan(view.schema)).recipe
+        plan = self.plan(view.snapshot.schema)
+        return (plan if plan.complete else self.plan(view.schema)).recipe
 
-    def _plan(self, schema: Schema) -> _Plan:
+    def plan(self, schema: Schema) -> _Plan:
         for plan in self._plans:
             if plan.schema is schema:
                 return plan
@@ -88,7 +95,7 @@ class Scaling:
             for item, position in zip(self.inputs, columns.tolist(), strict=True)
         ]
         columns = columns[: len(columns) - sum(widths)]
-        direct = (columns == np.arange(len(columns))) & (table[0, : len(columns)] == _NUMBER)
+        direct = (columns == np.arange(len(columns))) & (table[0, : len(columns)] == NUMBER)
         complete = bool((columns < absent).all() and (table[0] != _NEVER).all() and all(fields))
         recipe = columns, table, int(direct.cumprod().sum()), self.terms.recipe(fields, starts)
         plan = _Plan(schema, recipe, complete)
@@ -98,7 +105,7 @@ class Scaling:
 
 def _test(item: Input, schema: Schema, position: int) -> float:
     if item.category is None:
-        return _MISSING if item.missing else _NUMBER
+        return MISSING if item.missing else NUMBER
     known = position < len(schema.columns)
     return schema.columns[position].codes.get(item.category, _NEVER) if known else _NEVER
 
@@ -123,11 +130,11 @@ def scale_values(stored: Array, recipe: Recipe, fills: Array, inputs: Array) -> 
         inputs[index] = scaled if value == value else fills[index]
     for index in range(direct, len(columns)):
         value = stored[columns[index]] if columns[index] < len(stored) else np.float32(np.nan)
-        if tests[index] == _MISSING:
+        if tests[index] == MISSING:
             inputs[index] = value != value
         elif value != value:
             inputs[index] = fills[index]
-        elif tests[index] == _NUMBER:
+        elif tests[index] == NUMBER:
             inputs[index] = min(max((value - shifts[index]) * scales[index], -clip), clip)
         else:
             inputs[index] = value == tests[index]

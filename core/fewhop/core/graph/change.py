@@ -1,6 +1,6 @@
 """A change as users write it: one atomic batch of node and edge writes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from datetime import date, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -100,6 +100,23 @@ def _as_label(value: object) -> str | tuple[str, ...] | float:
     return as_text(value)
 
 
+def rows_of(rows: Any) -> Any:
+    """A pandas, Polars or Arrow table as a list of its rows."""
+    for method in ("to_dicts", "to_pylist"):
+        if hasattr(rows, method):
+            return getattr(rows, method)()
+    return rows.to_dict("records") if hasattr(rows, "to_records") else rows
+
+
+def plain_row(row: Any) -> dict[str, Any]:
+    """Only the shape is checked here. NaN is how a data frame spells a missing cell."""
+    if type(row) is not dict or not _JSON_SCALARS.issuperset(map(type, row.values())):
+        row = plain_features(row)
+    if not isinstance(row, dict):
+        raise ValueError(f"must be an object by column name, not {quoted(row)}")
+    return {str(name): None if cell != cell else cell for name, cell in row.items()}
+
+
 def _as_edge(value: object) -> tuple[str, str]:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("an edge must be a list of two node ids")
@@ -137,6 +154,7 @@ EdgeValues = Annotated[Any, BeforeValidator(_as_features, json_schema_input_type
 FeatureValues = Annotated[
     Any, BeforeValidator(_as_features, json_schema_input_type=list[_Value] | dict[str, _Value])
 ]
+Row = Annotated[Any, BeforeValidator(plain_row, json_schema_input_type=dict[str, _Value])]
 
 
 class Message(BaseModel):
@@ -169,7 +187,23 @@ class Change(Message):
     add_edges: Annotated[list[AddedEdge], FailFast()] = Field(default_factory=list)
     remove_edges: Annotated[list[Edge], FailFast()] = Field(default_factory=list)
     remove_nodes: Annotated[list[Text], FailFast()] = Field(default_factory=list)
+    upsert_rows: dict[str, Annotated[list[Row], FailFast(), BeforeValidator(rows_of)]] = Field(
+        default_factory=dict
+    )
+    """For linked tables, in place of the parts above: by table, and labels by their task."""
+    remove_rows: dict[str, Annotated[list[Text], FailFast()]] = Field(default_factory=dict)
 
     @property
     def size(self) -> int:
-        return sum(len(part) for _, part in self)
+        parts: list[Sized] = [self.upsert_nodes, self.add_edges, self.remove_edges]
+        parts += self.remove_nodes, *self.upsert_rows.values(), *self.remove_rows.values()
+        return sum(map(len, parts))
+
+    def unfit(self, linked: bool) -> str | None:
+        """Why a graph of that kind cannot take it."""
+        for name in self.model_fields_set:
+            if name.endswith("_rows") != linked and getattr(self, name):
+                if linked:
+                    return f"{name}: this graph is linked tables. Send upsert_rows and remove_rows."
+                return f"{name}: this graph has no tables. Send upsert_nodes and add_edges."
+        return None

@@ -10,6 +10,7 @@ from fewhop.core.graph.change import Change, Upsert
 from fewhop.core.graph.edge_values import overwrite
 from fewhop.core.graph.ids import hash_ids
 from fewhop.core.graph.layers import LABEL, STATE, EdgeLayers, Patch, State, stacked
+from fewhop.core.graph.rows import with_rows
 from fewhop.core.graph.schema import Features
 from fewhop.core.graph.snapshot import Label, number_codes
 from fewhop.core.graph.splice import splice
@@ -29,6 +30,10 @@ def unknown_node(node_id: str, place: str, remedy: str) -> FewhopError:
 
 def patched(view: View, change: Change, prefix: str = "") -> View:
     """`view` as `change` would leave it, at the same graph version. Raises if it is not valid."""
+    if unfit := change.unfit(linked=view.tables is not None):
+        raise FewhopError(f"{prefix}{unfit}")
+    if view.tables:
+        return replace(view, tables=with_rows(view.tables, change, prefix))
     draft = Draft(view)
     for index, upsert in enumerate(change.upsert_nodes):
         draft.upsert(upsert, f"{prefix}upsert_nodes[{index}]")
@@ -50,7 +55,7 @@ def patched(view: View, change: Change, prefix: str = "") -> View:
 
 def _sealed(array: Array) -> Array:
     """`frozen` in a tenth of its time, for an array that no one else holds."""
-    array.setflags(False)
+    array.setflags(False)  # type: ignore[call-arg]
     return array
 
 

@@ -11,7 +11,10 @@ from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, frozen, kernel
 
 
-def flattened(view: View) -> Snapshot:
+def flattened(view: View, forget: bool = False) -> Snapshot:
+    """With `forget`, it also lacks the rows that are older than their table's `keep`."""
+    if view.tables:
+        return Snapshot.of_tables(view.tables.flattened(forget), view.version)
     old, rows = view.snapshot, view.live_rows()
     numbers = np.full(view.rows, -1, np.int32)
     numbers[rows] = np.arange(len(rows))

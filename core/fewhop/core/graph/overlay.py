@@ -93,6 +93,8 @@ class OverlayWriter:
 
     def absorb(self, view: View) -> View:
         """The next graph version, from a patch on the view that this writer last gave."""
+        if view.tables:
+            return replace(view, tables=view.tables.merged(), version=view.version + 1)
         patch = view.patch
         pages = np.unique(patch.rows >> PAGE_BITS)
         edge_layers = view.edge_layers

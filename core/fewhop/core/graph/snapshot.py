@@ -12,6 +12,7 @@ from fewhop.core.graph.edge_values import averaged
 from fewhop.core.graph.ids import IdTable, hash_ids, pack_ids
 from fewhop.core.graph.layers import NO_EDGE_FEATURES, Base, State
 from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.tables import Tables
 from fewhop.core.graph.texts import NO_TEXTS, Texts
 from fewhop.core.jit import Array, frozen
 
@@ -31,6 +32,9 @@ def code_numbers(codes: Array) -> Array:
     return np.asarray(codes, np.int32).view(np.float32)
 
 
+NO_SEEDS = frozen(np.empty((0, 2), np.int64))
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     arrays: Base
@@ -44,10 +48,20 @@ class Snapshot:
     regression: bool = False
     """Whether labels are numbers. It then has no classes, and a label's code may be negative."""
     texts: Texts = field(default_factory=lambda: NO_TEXTS)
+    tables: Tables | None = None
+    """A graph of linked tables has its rows here. It has no nodes, but in training its examples."""
+    seeds: Array = field(default_factory=lambda: NO_SEEDS)
+    """int64 [nodes, 2]: for each of those, the key of its row, and its time."""
 
     def __post_init__(self) -> None:
         width = len(self.schema.edge_columns)
         assert self.edge_features.shape == (len(self.arrays.indices) if width else 0, width)
+
+    @classmethod
+    def of_tables(cls, tables: Tables, version: int = 0) -> "Snapshot":
+        none = np.empty((0, 2), np.int32)
+        empty = cls.build([], none.T, none[:, :0], none, Schema(columns=()), (), version)
+        return replace(empty, tables=tables)
 
     @classmethod
     def build(
@@ -110,7 +124,7 @@ class Snapshot:
         """All of its arrays, by the names that they are stored under."""
         others = "id_text", "id_offsets", "edge_features"
         parts = self.arrays._asdict() | {name: getattr(self, name) for name in others}
-        return parts | self.texts.parts()
+        return parts | self.texts.parts() | (self.tables.parts() if self.tables else {})
 
     def pairs(self) -> Array:
         """Each edge once, as [2, edges] of rows, the lower first."""
@@ -136,6 +150,8 @@ class Snapshot:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the content, which the order of the rows does not change."""
+        if self.tables:
+            return self.tables.fingerprint()
         indptr, indices, hashes, features, labels = self.arrays
         kind = "numbers" if self.regression else self.classes
         digest = xxh3_128(f"{self.schema.model_dump_json(exclude_defaults=True)}{kind}".encode())

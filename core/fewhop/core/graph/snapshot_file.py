@@ -19,12 +19,15 @@ from xxhash import xxh3_128
 from fewhop.core.files import damaged, staged, unreadable
 from fewhop.core.formats import Record
 from fewhop.core.graph.layers import LABEL, STATE, Base, State
+from fewhop.core.graph.relations import LinkedSchema
 from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.snapshot import Label, Snapshot
+from fewhop.core.graph.tables import Tables
 from fewhop.core.graph.texts import NO_TEXTS, PARTS, Texts
 
 _Type = Annotated[str, Field(pattern=r"^[<|][iuf][148]$")]
 _ALIGNMENT = 64
+_OUTSIDE = "it holds an index that points outside its arrays"
 _CHUNK = 4 << 20
 
 
@@ -58,6 +61,7 @@ class Header(Record):
     feature_schema: Schema
     arrays: list[tuple[str, _Type, tuple[NonNegativeInt, ...]]]
     """The name, type and shape of each, in the order of the file."""
+    linked: LinkedSchema | None = None
     digest: str
     """XXH3-128 of all that follows the header."""
 
@@ -76,6 +80,7 @@ def write_snapshot(snapshot: Snapshot, graph_id: str, path: Path) -> None:
         classes=snapshot.classes,
         regression=snapshot.regression,
         feature_schema=snapshot.schema,
+        linked=snapshot.tables.schema if snapshot.tables else None,
         digest=digest.hexdigest(),
     ).dump()
     header += b" " * (-(8 + len(header)) % _ALIGNMENT)
@@ -105,13 +110,17 @@ def read_snapshot(path: Path) -> Snapshot:
         if digest.hexdigest() != header.digest:
             raise damaged(path, "its arrays do not match their checksum")
         memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, dtype, shape in header.arrays:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if offset + size > len(memory):
             raise damaged(path, "it is shorter than its header says")
         arrays[name] = np.ndarray(shape, dtype, memory, offset)
         offset += size + -size % _ALIGNMENT
+    if header.linked:
+        if not (tables := Tables.of_parts(header.linked, arrays)):
+            raise damaged(path, _OUTSIDE)
+        return Snapshot.of_tables(tables, header.graph_version)
     base = Base(*(arrays.pop(name) for name in Base._fields))
     snapshot = Snapshot(
         base,
@@ -123,7 +132,7 @@ def read_snapshot(path: Path) -> Snapshot:
         **arrays,
     )
     if not _in_bounds(snapshot):
-        raise damaged(path, "it holds an index that points outside its arrays")
+        raise damaged(path, _OUTSIDE)
     return snapshot
 
 

@@ -104,7 +104,7 @@ def _count(letters: Array, level: int, seen: Array, used: int, run: Array) -> in
     for point in letters:
         state = (state + np.uint64(point)) * np.uint64(0x9E3779B97F4A7C15)
         state ^= state >> np.uint64(29)
-    term = max(np.int64(state >> np.uint64(64 - TERM_BITS)), 1)
+    term = max(int(np.int64(state >> np.uint64(64 - TERM_BITS))), 1)
     place = term & (len(seen) - 1)
     while seen[place] and np.int64(run[seen[place]]) >> 2 != term:
         place = (place + 1) & (len(seen) - 1)

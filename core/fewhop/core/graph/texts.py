@@ -57,7 +57,7 @@ class Texts(Mapping[int, str]):
         return str(self.text_bytes[self.text_offsets[at] : self.text_offsets[at + 1]].data, "utf-8")
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.text_keys.tolist())
+        return map(int, self.text_keys)
 
     def __len__(self) -> int:
         return len(self.text_keys)

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,8 @@ from fewhop.core.graph.layers import (
     stacked,
 )
 from fewhop.core.graph.schema import Schema, Value, decimal
-from fewhop.core.graph.snapshot import NO_LABEL, Label, Snapshot, code_numbers
+from fewhop.core.graph.snapshot import NO_LABEL, NO_SEEDS, Label, Snapshot, code_numbers
+from fewhop.core.graph.tables import Tables
 from fewhop.core.graph.vocabulary import Vocabulary
 from fewhop.core.jit import Array, kernel
 
@@ -57,6 +58,9 @@ class View:
     patch_ids: NewIds = NO_IDS
     new_texts: tuple[dict[int, str], dict[int, str]] = ({}, {})
     """The overlay's and the patch's, by key. A key always means the same text."""
+    tables: Tables | None = None
+    seeds: Array = field(default_factory=lambda: NO_SEEDS)
+    """As a snapshot has them."""
     layers: Layers = field(init=False)
 
     def __post_init__(self) -> None:
@@ -67,7 +71,17 @@ class View:
         sizes = snapshot.nodes, snapshot.edges, snapshot.nodes
         values = snapshot.edge_features, NO_EDGE_FEATURES, NO_EDGE_FEATURES
         classes = Vocabulary(snapshot.classes)
-        return cls(snapshot, snapshot.schema, classes, snapshot.version, *sizes, values)
+        view = cls(snapshot, snapshot.schema, classes, snapshot.version, *sizes, values)
+        return replace(view, tables=snapshot.tables, seeds=snapshot.seeds)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its nodes and edges, or its rows and links."""
+        return (self.tables.rows, self.tables.links) if self.tables else (self.nodes, self.edges)
+
+    def seeds_of(self, rows: Array) -> Array:
+        """In place of the numbers of examples, a request gives their keys and times themselves."""
+        return rows if rows.ndim == 2 else self.seeds[rows]
 
     def row(self, node_id: str) -> int | None:
         """The row of a node, or None if this view has no such node."""
@@ -105,6 +119,8 @@ class View:
         return np.flatnonzero(states != State.REMOVED).astype(np.int32)
 
     def degrees(self, rows: Array) -> Array:
+        if self.tables:
+            return self.tables.count_children(self.seeds[rows])
         degrees = np.empty(len(rows), np.int64)
         _degrees(self.layers, rows, degrees)
         return degrees

@@ -21,13 +21,14 @@ class Batch:
         self._model, self._clock = model, clock
         self._room = MAX_BYTES[model.runtime.device] if model.encoder.bounded else 0
         self._view: View | None = None
-        self._places: dict[int, int] = {}
+        self._places: dict[int | tuple[int, int], int] = {}
         self._encoded = self._bytes = 0
         self._runs: list[Inputs] = []
         self._scores: list[Array] = []
 
-    def add(self, view: View, row: int) -> int:
-        """Returns the node's place in what `finish` gives."""
+    def add(self, view: View, row: int | tuple[int, int]) -> int:
+        """Among linked tables, `row` is a key and a time. Returns the node's place in what `finish`
+        gives."""
         if view is not self._view:
             self._encode()
             self._view = view
@@ -37,12 +38,16 @@ class Batch:
         """The scores, as [places, classes]."""
         self._encode()
         self._run()
-        return self._scores[0] if len(self._scores) == 1 else np.concatenate(self._scores or [[]])
+        parts = self._scores or [np.empty(0)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _encode(self) -> None:
         if self._view is None:
             return
-        model, rows = self._model, np.array([*self._places], np.int32)
+        model, rows = (
+            self._model,
+            np.array([*self._places], np.int64 if self._view.tables else np.int32),
+        )
         for run in model.encoder.encode(self._view, rows, model.scaling):
             self._runs.append(run)
             for array in run.values():

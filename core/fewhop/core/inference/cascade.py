@@ -19,8 +19,7 @@ class Cascade:
         self._places = [at for at, p in enumerate(first.predictions) if p.confidence < below]
         if self._places:
             nodes = [scored[at] for at in self._places]
-            update = {"nodes": nodes, "fallback": None, "embedding": False}
-            self.request = request.model_copy(update=update)
+            self.request = request.again(first, nodes=nodes)
 
     def merged(self, second: Reply | None) -> Reply:
         if second is None:

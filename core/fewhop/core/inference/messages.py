@@ -1,10 +1,12 @@
 """What a prediction takes and gives, in Python and over HTTP alike."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Any, NoReturn, Self, TypeAlias, TypedDict, TypeVar
 
 from pydantic import (
+    BeforeValidator,
     Discriminator,
     FailFast,
     Field,
@@ -17,10 +19,14 @@ from pydantic import (
 )
 
 from fewhop.core.errors import FewhopError, explained
-from fewhop.core.graph.change import Change, EdgeValues, FeatureValues, Message, Text
+from fewhop.core.graph.change import Change, EdgeValues, FeatureValues, Message, Text, plain
 from fewhop.core.graph.schema import Value
+from fewhop.core.graph.times import parse_time
 
 Parsed = TypeVar("Parsed", bound=Message)
+Time = Annotated[
+    int, BeforeValidator(lambda at: parse_time(plain(at)), json_schema_input_type=str | float)
+]
 
 
 class InlineNode(Message):
@@ -76,6 +82,15 @@ class PredictRequest(Message):
         Change | None, Field(description="A change that holds for this request alone.")
     ] = None
     fallback: Fallback | None = None
+    at: Annotated[
+        Time | None,
+        Field(description="For linked tables: answer as of this time. By default, now."),
+    ] = None
+
+    def again(self, reply: "Reply", **fields: Any) -> "PredictRequest":
+        """With other `fields`, and as of the time that `reply` was."""
+        at = parse_time(reply.at) if isinstance(reply, TimedReply) else None
+        return self.model_copy(update={"at": at, "fallback": None, "embedding": False, **fields})
 
     def scored(self, reply: "Reply") -> list[str | InlineNode]:
         """The node behind each of the reply's predictions."""
@@ -96,6 +111,7 @@ class PredictOptions(TypedDict, total=False):
     min_graph_version: int | None
     assume: Mapping[str, Any] | None
     fallback: Mapping[str, Any] | None
+    at: str | float | date | None
 
 
 @dataclass(frozen=True)
@@ -110,10 +126,24 @@ class Neighbor:
 
 
 @dataclass(frozen=True)
+class PastRow(Neighbor):
+    """Among linked tables: a row that links to the one asked about, or a peer of it.
+
+    A row of a log has an empty `id`. `weight` is its share of the effects of all that were tried.
+    """
+
+    table: str
+    time: str | None
+    values: dict[str, Value]
+    effect: float
+    """How much higher the answer's score, or its value, is with this row than without."""
+
+
+@dataclass(frozen=True)
 class Explanation:
     attention: dict[str, float]
     """The weight of each branch. It is empty for a network that has none."""
-    neighbors: list[Neighbor]
+    neighbors: Sequence[PastRow | Neighbor]
     """The heaviest first."""
 
 
@@ -190,6 +220,13 @@ class Reply:
     timing_ms: Timing
     unknown: list[str]
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class TimedReply(Reply):
+    """From linked tables."""
+
+    at: str
 
 
 @dataclass(frozen=True)

@@ -9,32 +9,25 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.change import Change, Upsert
-from fewhop.core.graph.draft import Draft, patched, unknown_node
+from fewhop.core.graph.draft import patched
 from fewhop.core.graph.ids import hash_id
-from fewhop.core.graph.overlay import base_for_drafts
-from fewhop.core.graph.schema import Features, Schema
 from fewhop.core.graph.view import View
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.decision import Decision
-from fewhop.core.inference.explain import explain
-from fewhop.core.inference.feature_filter import FeatureFilter
 from fewhop.core.inference.messages import (
-    AnyPrediction,
-    Explanation,
     InlineNode,
     PredictRequest,
     Reply,
     Timing,
 )
 from fewhop.core.inference.model import Model
-from fewhop.core.jit import Array
+from fewhop.core.inference.questions import NodeQuestion, Question, TimedQuestion
 from fewhop.core.releases.release import NODES, TEACHER, Release
 from fewhop.core.runtimes import RuntimeConfig
 
 log = logging.getLogger(__name__)
 DEFAULT = "default"
 """Among the names of the models to load, the release's default student."""
-_NO_ID = ""  # which no stored node can have
 
 
 class Scorer:
@@ -104,14 +97,19 @@ class Scorer:
         start, model = clock(), self.models[name]
         embeds = model.embedding and any(request.embedding for _, request in asked)
         batch = Batch(model.with_embedding() if embeds else model, clock)
-        questions: list[_Question | FewhopError] = []
+        questions: list[Question | FewhopError] = []
         for view, request in asked:
             try:
                 if request.fallback:
                     self._check_fallback(request.fallback.model)
                 if request.embedding:
                     self.check_embeds(name)
-                questions.append(_Question(batch, model, self.schema, view, request))
+                if view.tables:
+                    questions.append(
+                        TimedQuestion(batch, model, self._decisions[name], view, request)
+                    )
+                else:
+                    questions.append(NodeQuestion(batch, model, self.schema, view, request))
             except FewhopError as error:
                 questions.append(error)
         scores, scored = batch.finish(), clock()
@@ -119,12 +117,12 @@ class Scorer:
         if embeds and len(scores):
             scores, hidden = np.hsplit(scores, [self.manifest.outputs])
         for question in questions:
-            if isinstance(question, _Question):
+            if isinstance(question, Question):
                 question.decide(self._decisions[name], scores, hidden, name)
         network, release = batch.network_seconds, self.manifest.release
         timing = Timing(*map(_milliseconds, (scored - start - network, network, clock() - start)))
         return [
-            question.reply(name, release, timing) if isinstance(question, _Question) else question
+            question.reply(name, release, timing) if isinstance(question, Question) else question
             for question in questions
         ]
 
@@ -152,6 +150,13 @@ class Scorer:
 
     def warm(self, view: View) -> None:
         """Compile and run every path once."""
+        if tables := view.tables:
+            subject = tables.schema.tables[tables.schema.subject].name
+            ids = tables.sample(tables.schema.subject, 1, np.random.default_rng(0))
+            patched(view, Change(upsert_rows=tables.blank_rows(), remove_rows={subject: ids}))
+            for name in self.models:
+                self.predict(view, PredictRequest(nodes=[*ids], explain=True), name)
+            return
         rows = np.random.default_rng(0).permutation(view.live_rows())[:32]
         quiet = [view.id(row) for row in rows[np.argsort(view.degrees(rows))[:1]].tolist()]
         change = Change(upsert_nodes=[Upsert(id="warm-up")], remove_nodes=quiet)
@@ -165,77 +170,6 @@ class Scorer:
         pair = PredictRequest(nodes=[InlineNode(neighbors=["warm-up"])], assume=apart, explain=True)
         for name, model in self.models.items():
             self.predict(view, request if model.encoder.bounded else pair, name)
-
-
-class _Question:
-    """One request in a batch: it adds its nodes, and makes its reply of the batch's scores."""
-
-    def __init__(
-        self, batch: Batch, model: Model, schema: Schema, view: View, request: PredictRequest
-    ) -> None:
-        self._version, self._request = view.version, request
-        self._unknown: dict[str, None] = {}
-        self._filter = FeatureFilter(schema)
-        self._nodes: list[tuple[str | None, int, Explanation | None]] = []
-        """The id, the place in the batch and the explanation of each node that is scored."""
-        self._predictions: list[AnyPrediction] = []
-        if request.assume:
-            view = patched(view, request.assume, "assume.")
-            for index, upsert in enumerate(request.assume.upsert_nodes):
-                self._features(upsert.features, view, f"assume.upsert_nodes[{index}]")  # to warn
-            if (inline := sum(not isinstance(node, str) for node in request.nodes)) > 1:
-                view = base_for_drafts(view, inline)
-
-        # Stored ids are all looked up first, so that an unknown one costs no scoring.
-        rows: dict[str, int] = {}
-        for index, node in enumerate(request.nodes):
-            if isinstance(node, str):
-                if (row := view.row(node)) is None:
-                    self._miss(node, f"nodes[{index}]")
-                else:
-                    rows[node] = row
-        places = {node: batch.add(view, row) for node, row in rows.items()}
-        for index, node in enumerate(request.nodes):
-            if not isinstance(node, str):
-                own, row = self._inline(view, node, f"nodes[{index}]")
-                node_id, place = node.id, batch.add(own, row)
-            elif node in rows:
-                own, row, node_id, place = view, rows[node], node, places[node]
-            else:
-                continue
-            why = explain(model, own, row) if request.explain else None
-            self._nodes.append((node_id, place, why))
-
-    def decide(self, decision: Decision, scores: Array, hidden: Array | None, name: str) -> None:
-        for node_id, place, why in self._nodes:
-            found = decision.prediction(node_id, scores[place], self._request.top_k, name)
-            if hidden is not None and self._request.embedding:
-                found = replace(found, embedding=hidden[place].tolist())
-            self._predictions.append(replace(found, explanation=why) if why else found)
-
-    def reply(self, name: str, release: int, timing: Timing) -> Reply:
-        unknown, warnings = [*self._unknown], [*self._filter.warnings]
-        return Reply(name, release, self._version, self._predictions, timing, unknown, warnings)
-
-    def _inline(self, view: View, node: InlineNode, place: str) -> tuple[View, int]:
-        draft = Draft(view)
-        row = draft.put(node.id or _NO_ID, self._features(node.features, view, place), place)
-        for index, neighbor in enumerate(node.neighbors or ()):
-            if (other := draft.row(neighbor)) is not None:
-                draft.set_edge(row, other, True)
-                if node.edge_features and (values := node.edge_features[index]) is not None:
-                    draft.write_edge(row, other, values, f"{place}.edge_features[{index}]")
-            else:
-                self._miss(neighbor, f"{place}.neighbors[{index}]")
-        return draft.view(), row
-
-    def _miss(self, node_id: str, place: str) -> None:
-        if not self._request.skip_unknown:
-            raise unknown_node(node_id, place, "Add it first, or set skip_unknown.")
-        self._unknown[node_id] = None
-
-    def _features(self, given: Features | None, view: View, place: str) -> Features | None:
-        return None if given is None else self._filter.of(given, view.schema, f"{place}.features")
 
 
 def _milliseconds(seconds: float) -> float:

@@ -87,6 +87,8 @@ class Scores(BaseModel):
     """On the test nodes that were hidden from training. None where there are none."""
     by_degree: dict[str, Group] | None = optional()
     """On the unseen nodes, or the test nodes if none is unseen."""
+    by_period: dict[str, Group] | None = optional()
+    """On the test examples, where they have times."""
     no_edges: float | None = optional()
     """On the same nodes, with all edges taken away."""
     no_edges_intervals: Intervals | None = optional()
@@ -125,6 +127,9 @@ class Report(BaseModel):
     models: dict[str, ModelReport]
     mlp: Scores | None = optional()
     """A plain MLP, trained on features and labels alone."""
+    reliance: dict[str, float] | None = optional()
+    """For linked tables: how much worse the default student scores without each table or
+    relation."""
     dataset: str
     protocol: str
     seed: int

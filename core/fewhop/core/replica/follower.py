@@ -89,7 +89,7 @@ class Follower:
         if self._compact_after is not None:
             return 0 < self._compact_after <= changes
         # In proportion to the snapshot, so that a large graph is not rewritten all the time.
-        size = sum(array.nbytes for array in (*snapshot.arrays, snapshot.edge_features))
+        size = sum(array.nbytes for array in snapshot.parts().values())
         limit = max(MIN_LOG_BYTES, size // 4)
         return replay.logged_bytes + BYTES_PER_CHANGE * changes >= limit
 

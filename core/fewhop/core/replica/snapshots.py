@@ -77,7 +77,7 @@ def compact(
     with _claimed(store, force=force) as owner:
         if not owner:
             return False
-        snapshot = flattened(moment.view)
+        snapshot = flattened(moment.view, forget=True)
         with _cache(under or cache_directory(), graph_id) as cache:
             path = cache / "next.snapshot"
             write_snapshot(snapshot, graph_id, path)

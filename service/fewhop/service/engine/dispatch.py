@@ -125,7 +125,7 @@ class Dispatcher:
     ) -> bool:
         """`predict` with no task, for a request that needs only a place in this turn's batch."""
         batcher, view = served.batchers.get(name), self.replica.view
-        seconds = _expected_seconds(request, served.seconds_per_node[name])
+        seconds = _expected_seconds(request, served.seconds_per_node[name], view.tables)
         if not batcher or batcher.executor or seconds > ON_LOOP_SECONDS or request.fallback:
             return False
         if view.version < (request.min_graph_version or 0):
@@ -143,7 +143,7 @@ class Dispatcher:
         self, served: LoadedRelease, view: View, request: PredictRequest, name: str, deadline: float
     ) -> Reply:
         scorer, batcher = served.scorer, served.batchers.get(name)
-        seconds = _expected_seconds(request, served.seconds_per_node[name])
+        seconds = _expected_seconds(request, served.seconds_per_node[name], view.tables)
         if batcher and (batcher.executor or seconds <= ON_LOOP_SECONDS):
             reply = await batcher.predict(view, request, seconds, deadline)
         else:
@@ -162,7 +162,10 @@ class Dispatcher:
         scorer = served.scorer
         clock = thread_time if scorer.models[name].runtime.device == "cpu" else perf_counter
         work = partial(scorer.predict, view, request, name, clock)
-        if _expected_seconds(request, served.seconds_per_node[name]) <= ON_LOOP_SECONDS:
+        if (
+            _expected_seconds(request, served.seconds_per_node[name], view.tables)
+            <= ON_LOOP_SECONDS
+        ):
             reply = work()
         else:
             reply = await self._executors[name].run(work, deadline=deadline)
@@ -236,15 +239,15 @@ class Dispatcher:
             self._loop_share = (thread_time() - used) / (perf_counter() - start)
 
 
-def _expected_seconds(request: PredictRequest, seconds_per_node: float) -> float:
+def _expected_seconds(request: PredictRequest, seconds_per_node: float, linked: object) -> float:
     nodes, edges = len(request.nodes) or 1, 0
     for node in request.nodes:
         if not isinstance(node, str):
             nodes, edges = nodes + 1, edges + len(node.neighbors or ())
-    if request.explain:  # which takes a push and a run of the network more
-        nodes *= 3
+    if request.explain:  # which takes a run of the network more, or one for each past row
+        nodes *= 100 if linked else 3
     if request.assume:
-        if request.assume.remove_nodes:  # each may be a hub
+        if request.assume.remove_nodes or request.assume.remove_rows:  # each may be a hub
             return math.inf
         edges += request.assume.size
     return nodes * seconds_per_node + edges * _SECONDS_PER_EDGE

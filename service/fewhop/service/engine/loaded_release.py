@@ -45,6 +45,11 @@ class LoadedRelease:
 
 def _cost(model: Model, view: View) -> float:
     """By this thread's own clock. Beside a busy event loop, the wall's would be far too high."""
-    if not model.encoder.bounded or not len(rows := view.live_rows()):
+    rows = view.live_rows()
+    if tables := view.tables:
+        subject = tables.schema.subject
+        ids = tables.sample(subject, _TIMED_NODES, np.random.default_rng(1))
+        rows = np.array([(tables.schema.tables[subject].key(each), tables.newest) for each in ids])
+    if not model.encoder.bounded or not len(rows):
         return math.inf
     return model.latency(view, np.random.default_rng(1).choice(rows, _TIMED_NODES), thread_time)

@@ -63,7 +63,7 @@ class Shadow:
         scored = request.scored(reply)
         places = random.sample(range(len(scored)), min(_NODES, len(scored)))
         nodes = [scored[place] for place in places]
-        asked = PredictRequest(nodes=nodes, top_k=1, skip_unknown=True, assume=request.assume)
+        asked = request.again(reply, nodes=nodes, top_k=1, skip_unknown=True, explain=False)
         try:
             answers = scorer.predict(view, asked, TEACHER).predictions
         except Exception:

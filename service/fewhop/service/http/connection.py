@@ -199,7 +199,8 @@ class Connection(FlowControl, asyncio.Protocol):
         if not self._transport.is_closing():
             lines = map(b": ".join, self._server.default_headers + response.raw_headers)
             close = b"" if keep_alive else b"connection: close\r\n"
-            parts = STATUS_LINE[status], b"\r\n".join(lines), exchange.id, close, response.body
+            body = bytes(response.body)
+            parts = STATUS_LINE[status], b"\r\n".join(lines), exchange.id, close, body
             self._transport.write(b"%b%b\r\nx-request-id: %b\r\n%b\r\n%b" % parts)
 
     def answered(self) -> None:

@@ -55,7 +55,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         """The graph as this replica has it."""
         await dispatcher.view(min_graph_version)
         now = replica.now
-        return Graph(now.view.version, now.epoch, now.view.nodes, now.view.edges)
+        return Graph(now.view.version, now.epoch, *now.view.size)
 
     @app.get("/v1/graph/sample", responses=errors())
     async def sample(limit: Annotated[int, Query(ge=0, le=MAX_NODES)] = 100) -> Sample:

@@ -7,6 +7,7 @@ from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.schema import Field, Kind
+from fewhop.core.graph.times import now
 from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import Reply
 from fewhop.core.releases.release import TEACHER
@@ -107,6 +108,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         if asked.fallback:
             raise FewhopError("fallback: a comparison runs each model by itself. Leave it out.")
         view = await dispatcher.view(asked.min_graph_version)
+        if view.tables and asked.at is None:
+            asked = asked.model_copy(update={"at": now()})
         # The teacher goes last, since it leaves the processor's caches cold.
         names = sorted(scorer.models, key=lambda name: name == TEACHER)
         results = {

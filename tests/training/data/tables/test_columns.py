@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
 from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.numbers import parse_number
 from fewhop.training.data.datasets.summary import summarise
-from fewhop.training.data.tables.numbers import parse_number
 from support.tables import column, read, values
 
 DAYS = ["2024-01-31", "2024-02-01"]

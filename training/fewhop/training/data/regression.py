@@ -107,7 +107,7 @@ def _without_strays(values: Array) -> Array:
     if len(np.unique(values)) <= KNOTS:
         return values
     low, high = np.sort(values)[[_STRAYS, -1 - _STRAYS]]
-    return values[np.abs(values - (low + high) / 2) <= _STRAY_RANGES * (high - low)]
+    return values.compress(np.abs(values - (low + high) / 2) <= _STRAY_RANGES * (high - low))
 
 
 def fit_knots(values: Array) -> Array:

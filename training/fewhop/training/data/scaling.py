@@ -25,7 +25,7 @@ def fit_scaling(task: TrainData) -> Scaling:
             # A vector, a set or a text is missing as a whole, so one flag tells.
             later_part = column.group and fields[column.group].first.name != column.name
             if column.kind != "text":
-                numbers.append(_number(column, known))
+                numbers.append(number_input(column, known))
             if 0 < len(known) < len(values) and not later_part:
                 flags.append(Input(column=column.name, missing=True))
     found = {field.name: _term_table(task, field) for field in task.view.schema.text_fields}
@@ -50,12 +50,12 @@ def _term_table(task: TrainData, field: Field) -> Array | None:
 def fit_edge_inputs(task: TrainData) -> tuple[Input, ...]:
     values = task.view.snapshot.edge_features
     return tuple(
-        _number(Column(name=name), each[~np.isnan(each)].astype(np.float64))
+        number_input(Column(name=name), each[~np.isnan(each)].astype(np.float64))
         for name, each in zip(task.view.schema.edge_columns, values.T, strict=True)
     )
 
 
-def _number(column: Column, known: Array) -> Input:
+def number_input(column: Column, known: Array) -> Input:
     if len(known) == 0 or np.ptp(known) < 1e-30:
         return Input(column=column.name, scale=0)  # nothing was learnt, so no value may matter
     if column.kind == "set":

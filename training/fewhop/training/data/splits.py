@@ -88,7 +88,7 @@ class EvalData:
     @property
     def newest(self) -> Array:
         """The nodes that stand best for those that will arrive."""
-        return self.unseen if len(self.unseen) else self.test
+        return self.unseen if len(self.unseen) and not self.view.tables else self.test
 
     @cached_property
     def edgeless(self) -> View:
@@ -96,6 +96,9 @@ class EvalData:
 
 
 def edgeless(view: View) -> View:
+    if tables := view.tables:
+        hidden = frozenset(relation.name for relation in tables.schema.relations)
+        return replace(view, tables=replace(tables, hidden=hidden))
     snapshot = view.snapshot
     indptr, indices, *_ = snapshot.arrays
     arrays = snapshot.arrays._replace(indptr=frozen(np.zeros_like(indptr)), indices=indices[:0])
@@ -126,6 +129,21 @@ def random_split(groups: Array, hashes: Array, salt: str, ends: Sequence[float] 
     states = np.zeros(len(groups), np.int32)
     states[rows] = State.TRAIN + (rank >= first[groups[rows]]) + (rank >= second[groups[rows]]) * 1
     return states
+
+
+def periods_of(times: Array, labelled: Array, ends: Sequence[float] = SHARES) -> Array | None:
+    """The State of each of `times`, given those of the labels. None if they are too few.
+
+    Labels of one moment stay together, no split is empty, and a period ends with its last label.
+    """
+    if len(distinct := np.unique(labelled)) < 3:
+        return None
+    first, second = np.searchsorted(
+        distinct, np.sort(labelled)[[int(e * len(labelled)) for e in ends]]
+    )
+    first = min(max(first, 1), len(distinct) - 2)
+    second = min(max(second, first + 1), len(distinct) - 1)
+    return np.asarray(State.TRAIN + np.searchsorted(distinct[[first - 1, second - 1]], times))
 
 
 def make_splits(

@@ -160,9 +160,10 @@ class Answers:
 def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) -> None:
     """Its answers came from one pass over the graph, so they are compared with a served sample."""
     data, encoder = answers.data, model.encoder
-    assert isinstance(encoder, SubgraphEncoder)
     probes = sample(data, 100 if data.view.edges <= HUGE_EDGES else 10)
-    exact = np.array([encoder.exact(data.view, row) is not None for row in probes[:, None]])
+    exact = np.ones(len(probes), bool)
+    if isinstance(encoder, SubgraphEncoder):
+        exact = np.array([encoder.exact(data.view, row) is not None for row in probes[:, None]])
     if exact.any():
         served = model.score(data.view, probes[exact])[0]
         check_agreement("teacher", served, answers.on(probes[exact])[0])

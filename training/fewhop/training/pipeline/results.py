@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 
+from fewhop.core.graph.ids import hash_ids
 from fewhop.core.graph.view import View
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
@@ -26,6 +27,7 @@ from fewhop.core.releases.report import ModelReport, Report
 from fewhop.training.data.splits import EvalData
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.evaluation.periods import by_period, reliance
 from fewhop.training.evaluation.report.page import page
 from fewhop.training.evaluation.scores import Answers, check_served_teacher, sample
 from fewhop.training.evaluation.selection import cautions, default_student
@@ -46,6 +48,7 @@ class Results:
         self._answers: dict[str, Answers] = {}
         self._mlp: Answers | None = None
         self._models: dict[str, Model] = {}
+        self._reliance: dict[str, float] | None = None
         self.default = ""
 
     def add_teacher(self, teacher: Teacher) -> None:
@@ -86,6 +89,11 @@ class Results:
         ]
         seconds = dict(zip(students, np.median(rounds, axis=0).tolist(), strict=True))
         self.default = default_student(students, seconds)
+        self._reliance = reliance(
+            students[self.default], partial(_scores, self._models[self.default])
+        )
+        for name, answers in self._answers.items():
+            self._amend(name, by_period=by_period(answers))
         self._warnings += cautions(students, self._answers.get(TEACHER), self._mlp)
         for name, answers in students.items():
             slower = [
@@ -113,7 +121,10 @@ class Results:
             models=self._scores,
             mlp=self._mlp.summary() if self._mlp else None,
             dataset=dataset,
-            protocol=settings.protocol,
+            reliance=self._reliance,
+            protocol="temporal"
+            if (tables := data.view.tables) and tables.schema.timed
+            else settings.protocol,
             seed=settings.seed,
             nodes={name: len(each) for name, each in rows.items()},
             warnings=self._warnings,
@@ -122,12 +133,14 @@ class Results:
     def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
         report, decision = self.report(dataset, number), self.data.spec.decision
         task, hashes = self._setup.task, self.data.view.snapshot.arrays.hashes
+        tables = self.data.view.tables
+        known = hash_ids(list(tables.ids(tables.schema.subject))) if tables else hashes
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
         files = {
             REPORT: report.model_dump_json(indent=1).encode(),
             PAGE: page(report, self._answers[self.default], self._attention()).encode(),
             SETTINGS: given.encode(),
-            NODES: hashes_file(hashes),
+            NODES: hashes_file(known),
             LEARNT: hashes_file(hashes[np.union1d(task.train, task.valid)]),
         }
         write_release(

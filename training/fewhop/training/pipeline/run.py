@@ -20,28 +20,22 @@ from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
 from fewhop.training.data.datasets.dataset import Dataset
+from fewhop.training.data.linked.examples import examples_of, narrowed
+from fewhop.training.data.linked.scaling import fit_linked_scaling
 from fewhop.training.data.scaling import fit_scaling
 from fewhop.training.data.splits import EvalData, make_splits
 from fewhop.training.engine import distributed
 from fewhop.training.engine.tuning import tuned
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.pipeline.recipes import Students, recipes
 from fewhop.training.pipeline.results import Results
 from fewhop.training.settings import Settings, merged, read_config, resolve, with_epochs
 from fewhop.training.students.cold_start import mend_cold_start
-from fewhop.training.students.context import train_context
-from fewhop.training.students.epic.model import train_epic
-from fewhop.training.students.genn import train_genn
 from fewhop.training.students.mlp import Plain, train_plain
-from fewhop.training.teachers.depth import best_teacher
 from fewhop.training.teachers.external import bring
 from fewhop.training.teachers.kinds import with_defaults
 
 log = logging.getLogger(__name__)
-STUDENTS: dict[str, Callable[..., Trained]] = {
-    "genn": train_genn,
-    "epic": train_epic,
-    "context": train_context,
-}
 
 
 def train(
@@ -93,10 +87,8 @@ def train(
         "teacher": {"kind": None if module is not None else teacher, "layers": teacher_layers},
         "genn": {"search_lambdas": search_lambdas},
     }
-    settings = resolve(
-        config if isinstance(config, Mapping) else read_config(Path(config)) if config else {},
-        merged(with_epochs(epochs), given),
-    )
+    chosen = config if isinstance(config, Mapping) else read_config(Path(config)) if config else {}
+    settings = resolve({**dataset._settings, **chosen}, merged(with_epochs(epochs), given))
     return _run(
         dataset, ModelFolder.at(out), settings, teacher_scores if module is None else module
     )
@@ -123,26 +115,33 @@ def trained(
 ) -> Callable[[], AbstractContextManager[Results]]:
     """Train. What it returns exports and scores, and keeps the checkpoints until it ends well."""
     snapshot, warnings = dataset._snapshot, list(dataset.warnings)
+    recipe = recipes(settings, snapshot.tables is not None, brought is not None)
     distributed.join(device := _device(settings.device))
     if distributed.launched():
         ours = snapshot.fingerprint, settings.model_dump_json(exclude={"device"})
         if not distributed.for_all(ours == distributed.broadcast(lambda: ours)):
             raise FewhopError("torchrun's processes have different graphs or settings.")
     aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
+    if tables := snapshot.tables:
+        snapshot = examples_of(tables, snapshot.version)
     task, data = make_splits(
         snapshot, settings.protocol, settings.seed, *aims, periods=dataset._periods
     )
     task = replace(task, spared=spared, most_distilled=settings.distil_nodes)
+    columns = snapshot.schema.features
+    sizes = f"{snapshot.nodes:,} nodes, {snapshot.edges:,} edges, {columns:,} columns"
+    if tables:
+        task, data = narrowed(task, data)
+        sizes = f"{tables.rows:,} rows, {tables.links:,} links, {snapshot.nodes:,} examples"
     labels = "numbers as labels" if snapshot.regression else f"{task.spec.outputs:,} classes"
-    log.info(
-        f"{dataset.name}: {snapshot.nodes:,} nodes, {snapshot.edges:,} edges, "
-        f"{snapshot.schema.features:,} columns, {labels}"
-    )
+    log.info(f"{dataset.name}: {sizes}, {labels}")
     if dataset._periods is not None and settings.protocol == "transductive":
         warnings.append("--protocol transductive lets training see nodes from after its labels.")
     if unlearnt := task.spec.names[len(task.spec.classes) :]:
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
-    setup = TrainSetup(task, fit_scaling(task), settings, device, Path())
+    setup = TrainSetup(
+        task, (fit_linked_scaling if tables else fit_scaling)(task), settings, device, Path()
+    )
     teacher = None if brought is None else bring(brought, setup, data, warnings)
     if snapshot.schema.edge_columns and (teacher or with_defaults(setup).conv != "gen"):
         warnings.append("No model of this run reads the edge features. --teacher revgnn does.")
@@ -153,8 +152,9 @@ def trained(
     given = taught + task.seen.tobytes()
     setup = replace(setup, checkpoints=_checkpoints(snapshot, folder, settings, given))
     with torch.random.fork_rng(devices=[]):
-        teacher, students = _models(setup, teacher)
-        mlp = train_plain(setup) if setup.scaling.inputs and len(task.train) > 2 else None
+        teacher, students = _models(setup, teacher, *recipe)
+        featured = columns and setup.scaling.inputs
+        mlp = train_plain(setup) if featured and len(task.train) > 2 else None
     return partial(_scored, setup, data, warnings, teacher, students, mlp)
 
 
@@ -184,20 +184,24 @@ def _scored(
     shutil.rmtree(setup.checkpoints, ignore_errors=True)
 
 
-def _models(setup: TrainSetup, teacher: Teacher | None) -> tuple[Teacher, dict[str, Trained]]:
-    names = dict.fromkeys(setup.settings.students)
-    seconds = setup.settings.tune_seconds / (len(names) + (teacher is None))
+def _models(
+    setup: TrainSetup,
+    teacher: Teacher | None,
+    teach: Callable[[TrainSetup], Teacher],
+    wanted: Students,
+) -> tuple[Teacher, dict[str, Trained]]:
+    seconds = setup.settings.tune_seconds / (len(wanted) + (teacher is None))
     if teacher is None:
         log.info("Training the teacher")
-        teacher = tuned("teacher", setup, best_teacher, lambda found: found.served, seconds)
+        teacher = tuned("teacher", setup, teach, lambda found: found.served, seconds)
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     shape = teacher.served.settings.model_dump_json() if teacher.served else ""
     setup = setup.within(shape)
     teacher = teacher.remembering(setup.task.view, setup.task.distil)
     students = dict[str, Trained]()
-    for name in names:
+    for name, fit in wanted.items():
         log.info("Distilling %s", name)
-        distil = partial(STUDENTS[name], teacher=teacher)
+        distil = partial(fit, teacher=teacher)
         students[name] = tuned(name, setup, distil, lambda found: found, seconds)
     return teacher, students
 

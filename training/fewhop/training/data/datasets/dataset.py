@@ -1,6 +1,7 @@
 """The public face of a dataset."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,12 @@ from fewhop.training.data.datasets.arrays import Arrays
 from fewhop.training.data.datasets.networkx_graphs import as_rows
 from fewhop.training.data.datasets.pyg import read_pyg
 from fewhop.training.data.datasets.sources import published_metric, read_source
+from fewhop.training.data.linked.payments import generate_payments
+from fewhop.training.data.linked.read import read_linked
+from fewhop.training.data.linked.spec import read_spec
 from fewhop.training.data.tables.files import is_path
 from fewhop.training.data.tables.graph import read_tables
-from fewhop.training.data.tables.reading import Reading, Role, parsed_options
+from fewhop.training.data.tables.reading import Options, Reading, Role, parsed_options
 from fewhop.training.data.task import Kind, Metric
 
 
@@ -29,8 +33,12 @@ class Dataset:
     _roles: tuple[Role, ...] = ()
     _edge_rows: int | None = None
     _periods: Array | None = field(default=None, compare=False)
+    _settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Those of training that its description gives."""
 
     def __repr__(self) -> str:
+        if tables := self._snapshot.tables:
+            return f"Dataset({self.name!r}, rows={tables.rows}, links={tables.links})"
         return f"Dataset({self.name!r}, nodes={self._snapshot.nodes}, edges={self._snapshot.edges})"
 
     @classmethod
@@ -41,11 +49,14 @@ class Dataset:
         *,
         kind: Kind | None = None,
     ) -> "Dataset":
-        """Read a public set by name, the generated `demo`, or a `.npz` or `.mat` file.
+        """Read a public set by name, the generated `demo` or `payments`, or a `.npz` or `.mat`
+        file.
 
         A public set is looked for under `data_dir` (by default `FEWHOP_DATA_DIR`), which is never
         written to, and is otherwise downloaded into the cache.
         """
+        if str(source).lower() == "payments":
+            return replace(cls.from_graph(generate_payments()), name="payments")
         data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
         metric = None if kind == "regression" else published_metric(str(source))
@@ -62,6 +73,30 @@ class Dataset:
         `label="fraud"`, `split="signed_up"`, `ignore=["name", "email"]` and `edge_features="fee"`.
         """
         return cls._read(edges, nodes, features, Reading(parsed_options(options)))
+
+    @classmethod
+    def from_graph(
+        cls, graph: str | os.PathLike[str] | Mapping[str, Any], task: str | None = None
+    ) -> "Dataset":
+        """Read linked tables, as a `graph.toml` describes them, or a mapping of the same shape.
+
+        In a mapping, each `file` may be a data frame. `task` is needed where there are several.
+        """
+        reading = Reading(Options())
+        try:
+            spec = read_spec(graph)
+            tables = read_linked(spec, task := spec.task(task), reading)
+        except FewhopError as error:
+            if isinstance(graph, Mapping):
+                raise
+            raise FewhopError(f"{graph}: {error}", error.code) from error
+        aims = spec.tasks[task].model_dump(
+            include={"metric", "positive_class", "precision"}, exclude_none=True
+        )
+        snapshot, notes = Snapshot.of_tables(tables), tuple(reading.roles)
+        return cls(
+            task, tuple(reading.warnings), snapshot, aims.get("metric"), notes, _settings=aims
+        )
 
     @classmethod
     def from_networkx(cls, graph: Any, **options: Any) -> "Dataset":

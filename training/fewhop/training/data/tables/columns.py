@@ -10,13 +10,13 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
 from fewhop.core.graph.dates import SHORT_DATE, parse_date
+from fewhop.core.graph.numbers import currencies, parse_numbers
 from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH, Column, Field, Kind
 from fewhop.core.graph.terms import MAX_CHARACTERS
 from fewhop.core.graph.values import MAX_CATEGORIES
 from fewhop.core.jit import Array
 from fewhop.training.data.tables import free_text, lists
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
-from fewhop.training.data.tables.numbers import currencies, parse_numbers
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Cells, Table, loosely
 

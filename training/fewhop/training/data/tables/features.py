@@ -1,6 +1,7 @@
 """Reads the columns of a node table that have no other role, and leaves out those that do harm."""
 
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -8,12 +9,18 @@ from fewhop.core.errors import FewhopError, flag, quoted
 from fewhop.core.graph.schema import MAX_TEXT_LENGTH, Field
 from fewhop.training.data.tables.columns import ColumnReader, Encoded, LeftOut
 from fewhop.training.data.tables.missing import without_gaps
-from fewhop.training.data.tables.nodes import Nodes
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Table, key
 
 
-def read_features(nodes: Nodes, reading: Reading) -> Iterator[Encoded]:
+class Columns(Protocol):
+    table: Table
+    unread: list[int]
+
+    def take(self, position: int, role: str, reading: Reading, detail: str = "") -> None: ...
+
+
+def read_features(nodes: Columns, reading: Reading) -> Iterator[Encoded]:
     table = nodes.table
     forced = {table.find(name): ColumnReader.as_categories for name in reading.options.categories}
     for name in reading.options.text:

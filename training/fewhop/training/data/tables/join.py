@@ -53,13 +53,13 @@ def join(
     everyone = [*listings, *([Listing(edges.table.name, ends)] if edges else [])]
     found = [np.fromiter(map(rows.__getitem__, each.ids), np.int32) for each in everyone]
     for listing in everyone:
-        _check_ids(listing)
+        check_ids(listing)
     for other in everyone[1:]:
         _compare(everyone[0], other, other.ids is ends, reading)
     return ids, found[-1][pairs] if edges else pairs, found[: len(listings)]
 
 
-def _check_ids(listing: Listing) -> None:
+def check_ids(listing: Listing) -> None:
     for node_id in listing.ids:
         if not 0 < len(node_id) <= MAX_TEXT_LENGTH:
             raise FewhopError(

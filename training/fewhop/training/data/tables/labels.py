@@ -9,13 +9,13 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, listed, quoted
 from fewhop.core.graph.draft import MAX_CLASSES
+from fewhop.core.graph.numbers import parse_number
 from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH
 from fewhop.core.graph.snapshot import Label, number_codes
 from fewhop.core.jit import Array
 from fewhop.training.data.tables import lists
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
-from fewhop.training.data.tables.numbers import parse_number
 from fewhop.training.data.tables.reading import Reading
 from fewhop.training.data.tables.table import SPACES, Cells, Table
 from fewhop.training.data.task import MANY_VALUES, combinations, without_unknown

@@ -4,21 +4,15 @@ import re
 from collections.abc import Collection
 
 from fewhop.core.errors import listed, quoted
+from fewhop.core.graph.numbers import GAPS, GAPS_IN_TEXT
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Cells, Table
-
-_IN_TEXT = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", r"\N", "<NA>", "#N/A", "NaT", "?"}
-_IN_NUMBERS = {word.lower() for word in _IN_TEXT} | {
-    *("none", "nil", "n.a.", "missing", "-", "--", "–", "—", ".", "(null)", "[null]"),
-    *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
-    *("0000-00-00", "0000-00-00 00:00:00"),
-}
 
 
 def without_gaps(cells: Cells, reading: Reading) -> Cells:
     """For a column of numbers, dates or the like, where no such word can be a value."""
     stated = reading.options.missing or ()
-    gaps = [value in stated or value.lower() in _IN_NUMBERS for value in cells.values]
+    gaps = [value in stated or value.lower() in GAPS for value in cells.values]
     if not any(gaps):
         return cells
     return cells.mapped(None if gap else v for v, gap in zip(cells.values, gaps, strict=True))
@@ -36,7 +30,7 @@ def text_without_gaps(
     if table.separator is None:  # the format has nulls of its own
         return cells
     column = f"{table.name}, column {quoted(table.headings[position].name)}"
-    gaps = _IN_TEXT.intersection(cells.values).difference(known)
+    gaps = GAPS_IN_TEXT.intersection(cells.values).difference(known)
     if "NA" in gaps and _are_codes([value for value in cells.values if value not in gaps]):
         gaps.remove("NA")
         reading.warn(f'{column}: "NA" is kept as a code. If it means missing, add --missing NA.')

@@ -7,7 +7,7 @@ import numpy as np
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.layers import State
 from fewhop.core.jit import Array
-from fewhop.training.data.splits import SHARES
+from fewhop.training.data.splits import periods_of
 from fewhop.training.data.tables.columns import ColumnReader, LeftOut
 from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading
@@ -51,18 +51,12 @@ def from_words(table: Table, position: int, reading: Reading) -> Array | None:
 def from_times(table: Table, position: int, labelled: Array, reading: Reading) -> Array:
     """Each row's State. The earliest 60% of the labels train, and a period ends with its last."""
     times = _times(table, position, reading)
-    ordered = np.sort(times[labelled & ~np.isnan(times)])
-    if len(distinct := np.unique(ordered)) < 3:
+    if (periods := periods_of(times, known := times[labelled & ~np.isnan(times)])) is None:
         raise FewhopError(
-            f"{table.name}: column {quoted(table.headings[position].name)} has {len(distinct)} "
+            f"{table.name}: column {quoted(table.headings[position].name)} has {len(set(known))} "
             "values among the labelled nodes, and a split by time needs three or more."
         )
-    # Nodes of one moment stay together, and no split is empty.
-    first, second = np.searchsorted(distinct, ordered[[int(e * len(ordered)) for e in SHARES]])
-    first = min(max(first, 1), len(distinct) - 2)
-    second = min(max(second, first + 1), len(distinct) - 1)
-    steps = np.searchsorted(distinct[[first - 1, second - 1]], times)
-    return np.where(np.isnan(times), State.UNLABELLED, State.TRAIN + steps)
+    return np.where(np.isnan(times), State.UNLABELLED, periods)
 
 
 def from_masks(table: Table, masks: dict[State, int], reading: Reading) -> Array:

@@ -13,9 +13,9 @@ from duckdb import DuckDBPyConnection
 from pydantic import BaseModel
 
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.numbers import decimal_marks
 from fewhop.core.graph.schema import Schema
 from fewhop.core.jit import Array
-from fewhop.training.data.tables.numbers import decimal_marks
 
 SPACES = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _TYPED = re.compile(  # Neo4j's and Neptune's headers

@@ -93,18 +93,19 @@ def epic_loss(
     nodes with no edges learns from the first two terms too.
     """
     embedding = network.embed(inputs)
-    gap = reverse_divergence if settings.student_first else divergence
-
-    def taught(logits: Tensor) -> Tensor:
-        loss = cross_entropy(logits, targets.labels, targets.multilabel) * targets.label_weights
-        gaps = gap(logits, targets.teacher, targets.multilabel) * targets.teacher_weights
-        mean: Tensor = (loss + settings.scores_weight * gaps).mean()
-        return mean
-
-    total = taught(network.classify(embedding)) + taught(network.lone(_of_seeds(inputs, "x")))
+    total = taught(network.classify(embedding), targets, settings)
+    total = total + taught(network.lone(_of_seeds(inputs, "x")), targets, settings)
     if wanted is not None:
         total = total + settings.embedding_weight * (embedding - wanted).square().mean()
     return total
+
+
+def taught(logits: Tensor, targets: Targets, settings: Any) -> Tensor:
+    gap = reverse_divergence if settings.student_first else divergence
+    loss = cross_entropy(logits, targets.labels, targets.multilabel) * targets.label_weights
+    gaps = gap(logits, targets.teacher, targets.multilabel) * targets.teacher_weights
+    mean: Tensor = (loss + settings.scores_weight * gaps).mean()
+    return mean
 
 
 def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:

@@ -13,7 +13,7 @@ _VALUES = {"pattern": "", "real": " weight", "double": " weight", "integer": " w
 def as_edge_list(text: str, name: str, reading: Reading) -> str:
     """With a header in place of the line of sizes, and each entry on the line that it had."""
     banner, size = BANNER.match(text), _SIZE.search(text)
-    words = banner[1].lower().split() if banner else []
+    words: list[str] = banner[1].lower().split() if banner else []
     _, layout, field, *_ = [*words, "", "", ""]
     if not size or layout != "coordinate" or field not in _VALUES or size[1] != size[2]:
         raise FewhopError(

@@ -7,6 +7,13 @@ import numpy as np
 
 from fewhop.core.jit import Array
 
+GAPS_IN_TEXT = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", r"\N", "<NA>", "#N/A", "NaT", "?"}
+GAPS = {word.lower() for word in GAPS_IN_TEXT} | {
+    *("none", "nil", "n.a.", "missing", "-", "--", "–", "—", ".", "(null)", "[null]"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
+    *("0000-00-00", "0000-00-00 00:00:00"),
+}
+"""How the usual tools spell a missing value: in any column, and where no word can be a value."""
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _CURRENCY = re.compile(r"[$€£¥₹₩₽]")
 _SPACES = " \u00a0\u202f'’"

@@ -1,0 +1,269 @@
+"""Turns the rows of a change into a segment on top of a view's tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.change import Change
+from fewhop.core.graph.layers import State
+from fewhop.core.graph.relations import LinkedSchema
+from fewhop.core.graph.row_cells import CellReader
+from fewhop.core.graph.row_keys import key_log_rows, place_labels
+from fewhop.core.graph.schema import Schema, widened
+from fewhop.core.graph.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
+from fewhop.core.graph.tables import Tables, placeholders, retractions
+from fewhop.core.graph.times import ALWAYS, NEVER
+from fewhop.core.graph.values import MAX_ADDED_COLUMNS
+from fewhop.core.jit import Array
+
+MAX_ROW_VALUES = 4_000_000
+"""Of one table in one change."""
+_NO_VALUES = np.empty(0, np.float32)
+
+
+def with_rows(tables: Tables, change: Change, prefix: str = "") -> Tables:
+    """`tables` as `change` would leave them. Raises if any of its rows is not valid."""
+    if any(change.upsert_rows.values()):
+        draft = _Draft(tables)
+        labels = tables.schema.tables[-1].name
+        for name, rows in sorted(change.upsert_rows.items(), key=lambda item: item[0] == labels):
+            draft.upsert(
+                _number(tables.schema, name, f"{prefix}upsert_rows"),
+                rows,
+                f"{prefix}upsert_rows.{name}",
+            )
+        tables = draft.tables()
+    removed: list[tuple[int, int]] = []
+    for name, ids in change.remove_rows.items():
+        number = _number(tables.schema, name, f"{prefix}remove_rows")
+        table = tables.schema.tables[
+            tables.schema.subject if number == tables.schema.labels else number
+        ]
+        if table.id is None:
+            raise FewhopError(
+                f"{prefix}remove_rows.{name}: this table has no id, so it is a log. Its rows go "
+                "when a row that they link to is removed."
+            )
+        removed += ((number, table.key(each)) for each in ids)
+    return without_rows(tables, removed)
+
+
+def without_rows(tables: Tables, removed: Sequence[tuple[int, int]]) -> Tables:
+    """Each is a table and a key, and takes along the labels and the rows of logs that link to it.
+    With the labels' table, the key is the labelled row's, and only its labels go."""
+    schema, gone, emptied = tables.schema, [np.empty(0, np.int64)], []
+    for table, key in removed:
+        relations = [len(schema.relations) - 1] if table == schema.labels else schema.into(table)
+        gone += (
+            tables.children(key, r)
+            for r in relations
+            if not schema.tables[schema.relations[r].child].id
+        )
+        emptied += [key] * (table != schema.labels)
+    own = np.unique(tables.find(emptied))
+    if not len(handles := np.union1d(own := own[own >= 0], np.concatenate(gone))):
+        return tables
+    # Other rows may still link to it. If none does, it counts as gone, and a compaction drops it.
+    return tables.patched(
+        [*retractions(tables.taken(handles)), *map(placeholders, tables.taken(own))]
+    )
+
+
+def _number(schema: LinkedSchema, name: str, place: str) -> int:
+    if (number := schema.numbers.get(name)) is None:
+        raise FewhopError(
+            f"{place}: there is no table {quoted(name)}. Choose from: {listed(schema.numbers)}."
+        )
+    return number
+
+
+class _Draft:
+    def __init__(self, tables: Tables) -> None:
+        self._tables, self._schema = tables, tables.schema
+        self._width = LINKS + self._schema.most_links
+        self._readers: dict[int, CellReader] = {}
+        self._named: dict[int, tuple[int, str]] = {}
+        """The table and the id behind each key that a link has."""
+        self._retracted: set[int] = set()
+        self._parts: list[Rows] = []
+        self._born: dict[int, int] = {}
+        """The time of each row of the labelled table that the change has."""
+
+    def upsert(self, table: int, given: Sequence[Mapping[str, Any]], place: str) -> None:
+        if not given:
+            return
+        columns = self._schema.tables[table].features.columns
+        width = len(columns) + MAX_ADDED_COLUMNS * any(each.kind == "set" for each in columns)
+        if len(given) * width > MAX_ROW_VALUES:
+            most = MAX_ROW_VALUES // width
+            raise FewhopError(
+                f"{place}: a change holds up to {most:,} rows as wide as these. Send it in parts.",
+                "too_large",
+            )
+        if table == self._schema.labels:
+            self._label(given, place)
+            return
+        rows, ids = self._rows(table, given, place)
+        if table == self._schema.subject:
+            self._born = dict(rows[:-1, : TIME + 1].tolist())
+        if table == self._schema.subject and self._schema.task.in_table:
+            self._label(given, place, ids)
+
+    def tables(self) -> Tables:
+        tables, parts = self._tables, self._parts
+        if self._named:
+            handles = tables.find(keys := list(self._named)).tolist()
+            if new := [key for key, handle in zip(keys, handles, strict=True) if handle < 0]:
+                rows = np.zeros((len(new) + 1, self._width), np.int64)
+                rows[:-1, :3] = [(key, NEVER, self._named[key][0]) for key in new]
+                ids = [self._named[key][1] for key in new]
+                parts.insert(0, Rows.of(rows, np.empty((len(new), 0)), ids))
+        if self._retracted:
+            parts[:0] = retractions(tables.taken(np.array(list(self._retracted))))
+        features = {table: reader.writer.schema() for table, reader in self._readers.items()}
+        return tables.patched(parts, self._schema.with_features(features)) if parts else tables
+
+    def _rows(
+        self, number: int, given: Sequence[Mapping[str, Any]], place: str
+    ) -> tuple[Array, list[str]]:
+        """A row that has an id keeps the cells that an upsert does not name."""
+        reader, table = self._reader(number), self._schema.tables[number]
+        links = [(column, self._schema.numbers[parent]) for column, parent in table.links.items()]
+        cells = [reader.cells(each, place, at) for at, each in enumerate(given)]
+        ids = (
+            [reader.id(each, table.id, place, at) for at, each in enumerate(cells)]
+            if table.id
+            else []
+        )
+        keys = list(map(table.key, ids))
+        earlier = self._stored(keys, ids, place) if keys else {}
+        blank = [0, NEVER if table.time else ALWAYS, number] + [0] * (self._width - 3), _NO_VALUES
+        rows, values = [], []
+        for at, each in enumerate(cells):
+            row, stored = earlier.get(keys[at], blank) if keys else blank
+            row, stored = row.copy(), reader.values(stored, each, place, at)
+            if table.time and (table.time in each or row[TIME] == NEVER):
+                row[TIME] = reader.time(each, table.time, place, at)
+            for slot, (column, parent) in enumerate(links, LINKS):
+                if column in each:
+                    absent = reader.is_absent(each[column])
+                    row[slot] = (
+                        0 if absent else self._link(parent, reader.id(each, column, place, at))
+                    )
+            if keys:
+                row[KEY], earlier[keys[at]] = keys[at], (row, stored)
+            rows.append(row)
+            values.append(stored)
+        matrix, features = np.array([*rows, blank[0]], np.int64), reader.writer.schema()
+        stacked = _stacked(values, features)
+        if not table.id:
+            key_log_rows(table, features, matrix, stacked, self._tables.stack)
+        self._parts.append(Rows.of(matrix, stacked, ids))
+        return matrix, ids
+
+    def _stored(
+        self, keys: list[int], ids: list[str], place: str
+    ) -> dict[int, tuple[list[int], Array]]:
+        found = {}
+        for at, handle in enumerate(self._tables.find(keys).tolist()):
+            if handle >= 0:
+                content, position = self._tables.place(handle)
+                if (other := content.id(position)) != ids[at]:
+                    raise FewhopError(
+                        f"{place}[{at}]: the id has the same hash as {quoted(other)}. Choose "
+                        "another."
+                    )
+                self._retracted.add(handle)
+                if (row := content.rows[position].tolist())[TIME] != NEVER:
+                    found[keys[at]] = row, content.stored(position)
+        return found
+
+    def _label(
+        self, given: Sequence[Mapping[str, Any]], place: str, ids: Sequence[str] = ()
+    ) -> None:
+        """With `ids`, from rows of the labelled table, which need not have a label.
+
+        An example has one label, so another replaces it, and null takes it away.
+        """
+        schema, reader = self._schema, self._reader(self._schema.labels)
+        task, (link,) = schema.task, schema.tables[-1].links
+        rows, values, known = [], [], []
+        for at, each in enumerate(given):
+            each = (self._reader(schema.subject) if ids else reader).cells(each, place, at)
+            if task.label not in each:
+                if ids:
+                    continue
+                raise FewhopError(
+                    f"{place}[{at}]: column {quoted(task.label)} is missing. To take a label "
+                    "away, send null."
+                )
+            values.append(reader.values(_NO_VALUES, {task.label: each[task.label]}, place, at))
+            if (absent := np.isnan(values[-1]).all()) and ids and not self._is_due(each):
+                values.pop()
+                continue
+            row = [0] * self._width
+            row[LINKS] = self._link(
+                schema.subject, ids[at] if ids else reader.id(each, link, place, at)
+            )
+            row[EXAMPLE], row[SPLIT] = self._due(reader, each, row[LINKS], place, at), State.WRITTEN
+            known.append(
+                reader.time(each, task.known, place, at) if task.known and not absent else 0
+            )
+            rows.append(row)
+        if not rows:
+            return
+        matrix = np.array([*rows, rows[0]], np.int64)
+        stacked, times = (
+            _stacked(values, reader.writer.schema()),
+            np.array(known) if task.known else None,
+        )
+        place_labels(schema, matrix, times)
+        for at, handle in enumerate(self._tables.find(matrix[:-1, KEY]).tolist()):
+            if handle >= 0:
+                self._retracted.add(handle)
+                content, position = self._tables.place(handle)
+                before = widened(content.stored(position), stacked.shape[1])
+                if np.array_equal(before, stacked[at], equal_nan=True):  # it stays in its split
+                    matrix[at, SPLIT] = content.rows[position, SPLIT]
+        place_labels(schema, matrix, times)
+        last = np.array(
+            list({key: at for at, key in enumerate(matrix[:-1, KEY].tolist())}.values())
+        )
+        self._parts.append(Rows.of(matrix, stacked).taken(last[~np.isnan(stacked[last]).all(1)]))
+
+    def _is_due(self, cells: Mapping[str, Any]) -> bool:
+        """Whether a row of the labelled table says which example its label would be."""
+        column = self._schema.tables[-1].time
+        return column == self._schema.tables[self._schema.subject].time or bool(
+            column and cells.get(column)
+        )
+
+    def _due(
+        self, reader: CellReader, cells: Mapping[str, Any], key: int, place: str, at: int
+    ) -> int:
+        """A label's time, which may be that of its row."""
+        if (column := self._schema.tables[-1].time) is None:
+            return 0
+        its_rows = column not in cells and column == self._schema.tables[self._schema.subject].time
+        if its_rows and (time := self._born.get(key) or self._tables.time_of(key)) != NEVER:
+            return time
+        return reader.time(cells, column, place, at)
+
+    def _link(self, table: int, row_id: str) -> int:
+        key = self._schema.tables[table].key(row_id)
+        self._named[key] = table, row_id
+        return key
+
+    def _reader(self, table: int) -> CellReader:
+        if table not in self._readers:
+            self._readers[table] = CellReader(self._schema, table)
+        return self._readers[table]
+
+
+def _stacked(values: list[Array], schema: Schema) -> Array:
+    width = len(schema.columns)
+    return np.array(
+        [each if len(each) == width else widened(each, width) for each in values], np.float32
+    )

@@ -1,0 +1,263 @@
+"""Linked tables at one graph version. Like the view that holds them, they never change."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128
+
+from fewhop.core.graph.past import open_list, take_latest
+from fewhop.core.graph.relations import LinkedSchema
+from fewhop.core.graph.segments import (
+    DEPTH_BITS,
+    END,
+    EXAMPLE,
+    ID,
+    KEY,
+    LINKS,
+    TABLE,
+    TIME,
+    VALUES,
+    Rows,
+    Segment,
+    find,
+)
+from fewhop.core.graph.times import ALWAYS, NEVER, format_time, now
+from fewhop.core.jit import Array, frozen, kernel
+
+_SMALL, _RATIO = 128, 4
+"""A segment is merged into the next while that is small, or not several times as large."""
+_DEPTHS = (1 << DEPTH_BITS) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    schema: LinkedSchema
+    first_schema: LinkedSchema
+    """The snapshot's, from which `schema` has grown."""
+    segments: tuple[Segment, ...]
+    """The newest first."""
+    stack: Array
+    """The `addresses` of each."""
+    first_relations: Array
+    """int64 [tables + 1]: where each table's relations start."""
+    rows: int
+    """Without labels, and without those that only a link has named."""
+    links: int
+    newest: int
+    """The latest time of any of those."""
+    hidden: frozenset[str] = field(default_factory=frozenset)
+    """Relations and tables that encoders pass over, to measure what a model owes to them."""
+
+    @classmethod
+    def of(cls, schema: LinkedSchema, parts: Sequence[Rows]) -> "Tables":
+        firsts = np.cumsum([0, *(len(table.links) for table in schema.tables)])
+        return cls.on(schema, Segment.of(parts, firsts))
+
+    @classmethod
+    def on(cls, schema: LinkedSchema, base: Segment) -> "Tables":
+        firsts = np.cumsum([0, *(len(table.links) for table in schema.tables)])
+        return cls(schema, schema, (), np.empty(0), firsts, 0, 0, ALWAYS)._under(base, schema)
+
+    @classmethod
+    def of_parts(cls, schema: LinkedSchema, parts: Mapping[str, Array]) -> "Tables | None":
+        """From what `parts` gave, unless an index in it points outside its arrays."""
+        content = Rows(*(parts[f"tables.{name}"] for name in Rows._fields))
+        rows, lists, entries = content.rows, parts["tables.lists"], parts["tables.entries"]
+        ends = (
+            (rows[:, VALUES], content.values),
+            (rows[:, ID], content.text),
+            (lists[:, 1], entries),
+        )
+        ranges = (rows[:, TABLE], len(schema.tables)), (entries[:, 1], len(rows) - 1)
+        sound = (
+            (rows.shape[1], rows[-1, KEY], lists[-1, 0]) == (LINKS + schema.most_links, END, END)
+            and all(a[0] == 0 and a[-1] == len(of) and (a[1:] >= a[:-1]).all() for a, of in ends)
+            and all(((a >= 0) & (a < end)).all() for a, end in ranges)
+        )
+        return cls.on(schema, Segment(content, lists, entries)) if sound else None
+
+    def parts(self) -> dict[str, Array]:
+        (base,) = self.segments
+        named = base.content._asdict() | {"lists": base.lists, "entries": base.entries}
+        return {f"tables.{name}": array for name, array in named.items()}
+
+    def fingerprint(self) -> str:
+        digest = xxh3_128(self.schema.model_dump_json().encode())
+        for array in self.segments[-1].content:
+            digest.update(array.data)
+        return digest.hexdigest()
+
+    def patched(self, parts: Sequence[Rows], schema: LinkedSchema | None = None) -> "Tables":
+        return self._under(Segment.of(parts, self.first_relations), schema or self.schema)
+
+    def merged(self) -> "Tables":
+        """The same rows in few segments. Over time a row is copied a logarithmic number of
+        times."""
+        segments, count, size = self.segments, 1, len(self.segments[0])
+        while count < len(segments) - 1 and len(segments[count]) < max(_SMALL, _RATIO * size):
+            count, size = count + 1, size + len(segments[count])
+        if count == 1:
+            return self
+        top = Segment.of([each.content for each in segments[count - 1 :: -1]], self.first_relations)
+        return replace(
+            self, segments=(segments := (top, *segments[count:])), stack=_stack(segments)
+        )
+
+    def flattened(self, forget: bool = False) -> "Tables":
+        """In one segment. With `forget`, without the rows that are older than their table's
+        `keep`."""
+        parts, schema = [each.content for each in reversed(self.segments)], self.schema
+        content = Segment.of(parts, self.first_relations).content if parts[1:] else parts[0]
+        rows = content.rows[:-1]
+        named = (rows[:, TIME] == NEVER) & (rows[:, TABLE] != schema.labels)
+        old = np.zeros(len(rows), bool)
+        if forget and any(table.keep is not None for table in schema.tables):
+            moment = max(min(self.newest, now()), schema.forgotten or ALWAYS)
+            ends = np.array([ALWAYS if t.keep is None else moment - t.keep for t in schema.tables])
+            old, schema = (
+                rows[:, TIME] < ends[rows[:, TABLE]],
+                schema.model_copy(update={"forgotten": moment}),
+            )
+        linked = np.isin(rows[:, KEY], rows[~old, LINKS:]) if (old | named).any() else old
+        kept = content.taken(np.flatnonzero(~(old | named)))
+        return Tables.of(
+            schema, [kept, placeholders(content.taken(np.flatnonzero((old | named) & linked)))]
+        )
+
+    def find(self, keys: Sequence[int] | Array) -> Array:
+        """The handle of each key's row, or -1."""
+        handles = np.array(keys, np.int64)
+        _find_all(self.stack, handles)
+        return handles
+
+    def key_of(self, table: int, row_id: str) -> int | None:
+        """None unless the table has such a row, or another row links to one."""
+        key = self.schema.tables[table].key(row_id)
+        return key if self.time_of(key) != NEVER or self.is_linked(table, key) else None
+
+    def is_linked(self, table: int, key: int) -> bool:
+        return any(len(self.children(key, each, most=1)) for each in self.schema.into(table))
+
+    def time_of(self, key: int) -> int:
+        return NEVER if (handle := find(self.stack, key)) < 0 else self.cell(handle, TIME)
+
+    def cell(self, handle: int, column: int) -> int:
+        content, at = self.place(handle)
+        return int(content.rows[at, column])
+
+    def sample(self, table: int, count: int, random: np.random.Generator) -> list[str]:
+        """Distinct ids of a table's rows. There may be fewer."""
+        found: set[str] = set()
+        for content in (segment.content for segment in reversed(self.segments)):
+            positions = np.flatnonzero(content.rows[:-1, TABLE] == table)
+            drawn = random.choice(positions, min(count - len(found), len(positions)), replace=False)
+            found.update(map(content.id, drawn.tolist()))
+        return sorted(each for each in found if self.key_of(table, each))
+
+    def place(self, handle: int) -> tuple[Rows, int]:
+        return self.segments[handle & _DEPTHS].content, handle >> DEPTH_BITS
+
+    def taken(self, handles: Array) -> list[Rows]:
+        """Copies of these rows, in no particular order."""
+        depths = handles & _DEPTHS
+        return [
+            self.segments[depth].content.taken(handles[depths == depth] >> DEPTH_BITS)
+            for depth in set(depths.tolist())
+        ]
+
+    def children(self, key: int, relation: int, until: int = NEVER, most: int = END) -> Array:
+        """The handles of the rows that link to `key`, the latest first."""
+        cursor = np.empty((len(self.stack), 4), np.int64)
+        count = open_list(self.stack, key, relation, ALWAYS, until, cursor)
+        take_latest(self.stack, cursor, handles := np.empty(min(count, most), np.int64))
+        return handles
+
+    def count_children(self, seeds: Array) -> Array:
+        """For each key and time of the subject's, how many rows other than labels link to it."""
+        relations = np.array(self.schema.into(self.schema.subject)[:-1], np.int64)
+        counts, cursor = np.zeros(len(seeds), np.int64), np.empty((len(self.stack), 4), np.int64)
+        _count_all(self.stack, seeds, relations, cursor, counts)
+        return counts
+
+    def ids(self, table: int) -> Iterator[str]:
+        content = (self.flattened() if self.segments[1:] else self).segments[0].content
+        return map(content.id, np.flatnonzero(content.rows[:-1, TABLE] == table).tolist())
+
+    def blank_rows(self) -> dict[str, list[dict[str, Any]]]:
+        """A row for each table that any graph of this shape takes, to run every kernel once."""
+        return {
+            table.name: [
+                {name: "2020-01-01" for name in (table.id, table.time, *table.links) if name}
+            ]
+            for table in self.schema.tables[:-1]
+        }
+
+    def decode(self, handle: int) -> dict[str, Any]:
+        """A row as a change would have it."""
+        content, at = self.place(handle)
+        row, schema = content.rows[at].tolist(), self.schema
+        table, is_label = schema.tables[row[TABLE]], row[TABLE] == schema.labels
+        found: dict[str, Any] = {table.id: content.id(at)} if table.id else {}
+        for column, parent in zip(table.links, self.find(row[LINKS:]).tolist(), strict=False):
+            found[column] = None if parent < 0 else Rows.id(*self.place(parent))
+        times = (
+            {table.time: row[EXAMPLE], schema.task.known: row[TIME]}
+            if is_label
+            else {table.time: row[TIME]}
+        )
+        found |= {name: None if t == NEVER else format_time(t) for name, t in times.items() if name}
+        found |= table.features.decode(content.stored(at))
+        return found
+
+    def _under(self, top: Segment, schema: LinkedSchema) -> "Tables":
+        rows, links, newest = _measure(top.content.rows, self.first_relations)
+        segments = top, *self.segments
+        sizes = self.rows + rows, self.links + links, max(self.newest, newest)
+        return Tables(
+            schema, self.first_schema, segments, _stack(segments), self.first_relations, *sizes
+        )
+
+
+def retractions(parts: Sequence[Rows]) -> Sequence[Rows]:
+    """Turns copies that `taken` gave."""
+    for part in parts:
+        part.rows[:-1, TABLE] = ~part.rows[:-1, TABLE]
+    return parts
+
+
+def placeholders(part: Rows) -> Rows:
+    """Of a copy that `taken` gave, only the ids, as if links had named them."""
+    part.rows[:, VALUES], part.rows[:, LINKS:], part.rows[:-1, TIME] = 0, 0, NEVER
+    return part._replace(values=part.values[:0])
+
+
+def _stack(segments: Sequence[Segment]) -> Array:
+    return frozen(np.array([segment.addresses for segment in segments], np.int64))
+
+
+@kernel
+def _find_all(stack: Array, keys: Array) -> None:
+    for at in range(len(keys)):
+        keys[at] = find(stack, keys[at])
+
+
+@kernel
+def _count_all(stack: Array, seeds: Array, relations: Array, cursor: Array, out: Array) -> None:
+    for at in range(len(seeds)):
+        for relation in relations:
+            out[at] += open_list(stack, seeds[at, 0], relation, ALWAYS, seeds[at, 1], cursor)
+
+
+@kernel
+def _measure(rows: Array, first_relations: Array) -> tuple[int, int, int]:
+    count, links, newest = 0, 0, ALWAYS
+    for at in range(len(rows) - 1):
+        sign = 1 if rows[at, TABLE] >= 0 else -1
+        table = rows[at, TABLE] if sign > 0 else ~rows[at, TABLE]
+        if table < len(first_relations) - 2 and rows[at, TIME] != NEVER:
+            count, newest = count + sign, max(newest, rows[at, TIME])
+            for slot in range(first_relations[table + 1] - first_relations[table]):
+                links += sign * (rows[at, LINKS + slot] != 0)
+    return count, links, newest

@@ -1,0 +1,162 @@
+"""Small graphs of linked tables, and both of their encoders."""
+
+from functools import cache
+
+import numpy as np
+from hypothesis import strategies as st
+
+from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.history import HistoryEncoder
+from fewhop.core.encoders.tree import TreeEncoder
+from fewhop.core.graph.change import Change
+from fewhop.core.graph.draft import patched
+from fewhop.core.graph.relations import LinkedSchema, TableSchema, TaskSchema
+from fewhop.core.graph.schema import Column, Schema
+from fewhop.core.graph.segments import LINKS, Rows
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.tables import Tables
+from fewhop.core.graph.times import DAY, YEAR_2020, format_time
+from fewhop.core.graph.view import View
+
+QUICK = {
+    "teacher": {"hidden": 8, "epochs": 3, "layers": 2},
+    "epic": {"epochs": 2},
+    "history": {"hidden": 16, "epochs": 8},
+}
+ACCOUNTS = [f"a{number}" for number in range(5)]
+SCALING = Scaling(
+    (
+        Input(table="accounts", column="limit", curve="log"),
+        Input(table="accounts", column="tags[new]"),
+        Input(table="logins", column="way", category="web"),
+        Input(table="logins", column="way", category="app"),
+        Input(table="payments", column="amount"),
+        Input(table="payments", column="amount", missing=True),
+        Input(table="fraud", column="fraud", category="1"),
+    )
+)
+
+
+def day(number):
+    return YEAR_2020 + int(number * DAY)
+
+
+def schema(keep=None):
+    def columns(*given):
+        return Schema(columns=given)
+
+    tables = (
+        TableSchema(
+            name="accounts",
+            id="id",
+            time="at",
+            features=columns(Column(name="limit"), Column.part("tags", "set", "old")),
+        ),
+        TableSchema(name="devices", id="id"),
+        TableSchema(
+            name="logins",
+            time="at",
+            links={"account": "accounts", "device": "devices"},
+            features=columns(Column(name="way", kind="category")),
+            keep=keep,
+        ),
+        TableSchema(
+            name="payments",
+            id="id",
+            time="at",
+            links={"payer": "accounts", "payee": "accounts"},
+            features=columns(Column(name="amount")),
+            keep=keep,
+        ),
+        TableSchema(
+            name="fraud",
+            time="at",
+            links={"account": "accounts"},
+            features=columns(Column(name="fraud", kind="category")),
+        ),
+    )
+    return LinkedSchema(tables=tables, task=TaskSchema(label="fraud", known="known"))
+
+
+def empty(keep=None):
+    nothing = Rows.of(np.zeros((1, LINKS + 3), np.int64), np.empty((0, 0)))
+    return View.of(Snapshot.of_tables(Tables.of(schema(keep), [nothing])))
+
+
+def change_of(rows):
+    """`rows` are pairs of a table and a row."""
+    by_table = {}
+    for table, row in rows:
+        by_table.setdefault(table, []).append(row)
+    return Change(upsert_rows=by_table)
+
+
+def holding(rows, keep=None):
+    """A graph built afresh."""
+    return View.of(Snapshot.of_tables(patched(empty(keep), change_of(rows)).tables.flattened()))
+
+
+@cache
+def encoders():
+    tables = empty().tables
+    return HistoryEncoder.fitted(DAY, tables, SCALING), TreeEncoder.fitted(
+        DAY, 4, 4, tables, SCALING
+    )
+
+
+def inputs(view, at, ids=ACCOUNTS):
+    """The bits that each encoder gives."""
+    seeds = np.array([(view.tables.schema.tables[0].key(each), at) for each in ids])
+    return [
+        {name: (array.shape, array.tobytes()) for name, array in run.items()}
+        for encoder in encoders()
+        for run in encoder.encode(view, seeds, SCALING)
+    ]
+
+
+def rows_between(first, last):
+    """Few values, so that rows tie, repeat and replace each other."""
+    times = st.integers(first, last).map(lambda number: format_time(day(number)))
+    accounts, numbers = st.sampled_from(ACCOUNTS), st.none() | st.sampled_from([0, -0.0, 1.5, 900])
+    kinds = {
+        "accounts": {
+            "id": accounts,
+            "limit": numbers,
+            "tags": st.lists(st.sampled_from(["old", "new", "odd"]), max_size=2),
+        },
+        "logins": {
+            "account": accounts,
+            "device": st.sampled_from(["d1", "d2", None]),
+            "way": st.sampled_from(["web", "app", "fax", None]),
+        },
+        "payments": {
+            "id": st.sampled_from("pqrstuvw"),
+            "payer": accounts,
+            "payee": st.none() | accounts,
+            "amount": numbers,
+        },
+    }
+    rows = [
+        st.tuples(st.just(name), st.fixed_dictionaries(cells | {"at": times}))
+        for name, cells in kinds.items()
+    ]
+    due = st.integers(-3, -1).map(lambda number: format_time(day(number)))
+    label = st.fixed_dictionaries(
+        {"account": accounts, "at": due, "known": times, "fraud": st.sampled_from([0, 1])}
+    )
+    return st.one_of(*rows, rows[1], st.tuples(st.just("fraud"), label))
+
+
+def identity(table, row):
+    """What an upsert replaces by. A log's rows have none."""
+    return (
+        (table, row["account"], row["at"])
+        if table == "fraud"
+        else (table, row["id"])
+        if "id" in row
+        else object()
+    )
+
+
+def last_of_each(rows):
+    return list({identity(*each): each for each in rows}.values())

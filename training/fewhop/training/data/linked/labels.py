@@ -1,0 +1,172 @@
+"""A task's labels: whose they are, when each was due and became known, and its split."""
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.layers import State
+from fewhop.core.graph.relations import LinkedSchema, TableSchema, TaskSchema
+from fewhop.core.graph.row_keys import place_labels
+from fewhop.core.graph.schema import Column, Schema
+from fewhop.core.graph.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
+from fewhop.core.graph.times import NEVER
+from fewhop.core.jit import Array
+from fewhop.training.data.linked.examples import split_by_time
+from fewhop.training.data.linked.sheet import Sheet, keys_of
+from fewhop.training.data.linked.spec import GraphSpec
+from fewhop.training.data.splits import random_split
+from fewhop.training.data.tables import splits
+from fewhop.training.data.tables.columns import ColumnReader
+from fewhop.training.data.tables.labels import read_labels
+from fewhop.training.data.tables.reading import Reading, counted
+from fewhop.training.data.task import members, membership
+
+
+class Labels:
+    def __init__(self, sheet: Sheet, name: str, spec: GraphSpec) -> None:
+        """`sheet` is the task's own file, or else its table."""
+        given, table = spec.tasks[name], spec.tables[spec.tasks[name].table]
+        in_table, own = given.file is None, (sheet.place, sheet.reading.options)
+        self._place = sheet.place = f"tasks.{name}"
+        sheet.reading.options = own[1].model_copy(
+            update=given.options.model_dump(exclude_unset=True)
+        )
+        found = {"id": given.id or table.id or "id", "label": given.label, "known": given.known}
+        found |= {"time": given.time, "split": given.split}
+        if not given.time and table.time and sheet.table.find(table.time) is not None:
+            found["time"] = table.time
+        if not given.split and sheet.table.find("split") is not None:
+            found["split"] = "split"
+        at = {role: sheet.column(column, role) for role, column in found.items() if column}
+        names = {role: sheet.name(position) for role, position in at.items()}
+        for role, position in at.items():
+            sheet.take(position, role)
+
+        with sheet.advising():
+            features, values = _values(sheet, at["label"], given.kind == "regression")
+            self._kept = kept = np.asarray(~np.isnan(values).all(1))
+            self._states = None
+            if "split" in at:
+                if (states := splits.from_words(sheet.table, at["split"], sheet.reading)) is None:
+                    raise FewhopError(
+                        f"{self._place}.split: column {quoted(names['split'])} must hold train, "
+                        "valid and test. To split by time, have no such column."
+                    )
+                self._states = states[kept]
+        self._ids, self._values = sheet.ids(at["id"]), values[kept]
+        sheet.require(at["id"], (self._ids.codes >= 0) | ~kept, "id")
+        self._times, self._known = (
+            sheet.times(at[r], kept)[kept] if r in at else None for r in ("time", "known")
+        )
+        self.task = TaskSchema(
+            label=names["label"],
+            known=names.get("known"),
+            known_after=given.known_after,
+            split=names.get("split"),
+            in_table=in_table,
+        )
+        self.schema = TableSchema(
+            name=name,
+            time=names.get("time", table.time),
+            links={names["id"]: given.table},
+            features=features,
+            ignored=() if in_table else tuple(map(sheet.name, sheet.unread)),
+            keep=given.keep,
+            day_first=sheet.day_first,
+            decimal=sheet.reading.options.decimal or ".",
+            missing=sheet.reading.options.missing or (),
+        )
+        sheet.place, sheet.reading.options = own
+
+    def rows(self, schema: LinkedSchema, own: Rows, only_named: Rows, reading: Reading) -> Rows:
+        """Given the rows of the labelled table, and those of it that only links name."""
+        subject, codes = schema.tables[schema.subject], self._ids.codes[self._kept]
+        rows = np.zeros((len(codes) + 1, LINKS + schema.most_links), np.int64)
+        labels = rows[:-1]
+        labels[:, LINKS] = keys_of(subject, self._ids.values)[codes]
+        known = np.concatenate([own.rows[:-1], only_named.rows[:-1]])
+        known = np.append(known[known[:, KEY].argsort()][:, [KEY, TIME]], [[0, NEVER]], axis=0)
+        keys, times = known[known[:-1, 0].searchsorted(labels[:, LINKS])].T
+        timeless = schema.timed and self._times is None
+        if len(
+            absent := np.unique(codes[(keys != labels[:, LINKS]) | (timeless & (times == NEVER))])
+        ):
+            raise FewhopError(
+                f"{self._place}: {subject.name} has no row for "
+                f"{counted(len(absent), 'labelled id')}, such as "
+                f"{listed(quoted(self._ids.values[at]) for at in absent[:3])}. Add the rows, or "
+                "remove the labels."
+            )
+        if schema.timed:
+            labels[:, EXAMPLE] = times if self._times is None else self._times
+        self._check_order(labels[:, EXAMPLE], times, codes, reading)
+        place_labels(schema, rows, self._known)
+        once = self._once(labels[:, KEY], codes, reading)
+        if self._states is not None:
+            labels[:, SPLIT] = self._states
+        elif schema.timed:
+            labels[once, SPLIT] = split_by_time(labels[once, EXAMPLE], labels[once, TIME])
+        else:
+            first = self.schema.features.columns[0]
+            groups = (
+                self._values[:, 0].astype(int)
+                if first.kind == "category"
+                else np.zeros(len(codes), int)
+            )
+            labels[once, SPLIT] = random_split(
+                groups[once], labels[once, KEY].astype(np.uint64), "split 0"
+            )
+        if not (labels[:, SPLIT] == State.VALID).any():
+            raise FewhopError(
+                f"{self._place}.split: no label is for validation. Mark some as valid, or have no "
+                "such column."
+            )
+        place_labels(schema, rows, self._known)  # which now have their splits
+        return Rows.of(rows, self._values).taken(once)
+
+    def _check_order(self, due: Array, born: Array, codes: Array, reading: Reading) -> None:
+        if self._known is not None and len(early := np.flatnonzero(self._known < due)):
+            raise FewhopError(
+                f"{self._place}.known: {counted(len(early), 'label')} would be known before being "
+                f"due, such as that of {quoted(self._ids.values[codes[early[0]]])}. Check that "
+                "time and known are not swapped, and their zones."
+            )
+        if len(early := np.flatnonzero((due < born) & (born != NEVER))):
+            reading.warn(
+                f"{self._place}: {counted(len(early), 'label')} came before the time of the row "
+                f"itself, such as that of {quoted(self._ids.values[codes[early[0]]])}. Such an "
+                "example sees none of its row's values."
+            )
+
+    def _once(self, keys: Array, codes: Array, reading: Reading) -> Array:
+        """The positions of the first label of each example."""
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        for at in np.flatnonzero((self._values != self._values[first][inverse]).any(1))[:1]:
+            raise FewhopError(
+                f"{self._place}: {quoted(self._ids.values[codes[at]])} has two labels for one "
+                "time. Keep one, or name the column that tells them apart with time."
+            )
+        if repeats := len(keys) - len(first):
+            reading.warn(f"{self._place}: left out {counted(repeats, 'repeated label')}.")
+        return np.sort(first)
+
+
+def _values(sheet: Sheet, position: int, regression: bool) -> tuple[Schema, Array]:
+    """Labels are stored as any other column: as a number, a category or a set."""
+    name = sheet.name(position)
+    if regression:
+        encoded = ColumnReader(sheet.table, position, sheet.reading, None).as_number()
+        return Schema(columns=tuple(encoded.columns)), encoded.values.astype(np.float32)
+    labels, codes = read_labels(sheet.table, [position], sheet.reading)
+    if not labels:
+        raise FewhopError(
+            f"{sheet.place}.label: column {quoted(name)} of {sheet.table.name} is empty."
+        )
+    classes = sorted({each for label in labels for each in members(label)})
+    if isinstance(labels[0], str):
+        columns, values = [Column(name=name, kind="category", categories=classes)], codes[:, None]
+    else:
+        columns = [Column.part(name, "set", each) for each in classes]
+        values = membership(tuple(labels), classes)[codes].toarray()
+    return Schema(columns=tuple(columns)), np.where(codes[:, None] < 0, np.nan, values).astype(
+        np.float32
+    )

@@ -1,0 +1,145 @@
+"""One open table or file of labels, and its columns of ids and times."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.dates import SHORT_DATE
+from fewhop.core.graph.relations import TableSchema
+from fewhop.core.graph.times import DAY, NEVER, parse_time
+from fewhop.core.jit import Array
+from fewhop.training.data.linked.spec import Source
+from fewhop.training.data.tables import headers
+from fewhop.training.data.tables.files import Workspace
+from fewhop.training.data.tables.join import Listing, check_ids
+from fewhop.training.data.tables.missing import without_gaps
+from fewhop.training.data.tables.reading import Reading, Role, counted
+from fewhop.training.data.tables.table import Cells, key, no_column
+
+_WHOLE_FLOAT = re.compile(r"-?\d+\.0")
+_KEYS = "ignore|categories|text|missing|decimal|dates|encoding|kind|label-separator"
+_FLAG = re.compile(rf"--({_KEYS})(?:[ =](?!or\b)((?:'[^']*'|\"'\")+|[.,](?= |$)|\S*[^\s.,]))?")
+
+
+class Sheet:
+    def __init__(self, workspace: Workspace, place: str, source: Source, whole: Reading) -> None:
+        """`place` is where graph.toml describes it. Its warnings and roles go to `whole`."""
+        self.place, self.day_first = place, {"dmy": True, "mdy": False}.get(source.dates or "")
+        self.reading = Reading(source.options, roles=whole.roles)
+        self._whole = whole
+        names = {
+            key(name) for name in (source.id, source.time, *getattr(source, "links", ())) if name
+        }
+        with self.advising():
+            self.table = workspace.open(
+                source.file, place, lambda row: not names.isdisjoint(map(key, row)), self.reading
+            )
+            headers.settle(self.table, True, 1, [], self.reading)
+        self.unread = list(range(len(self.table.headings)))
+
+    def __len__(self) -> int:
+        return int(self.table.rows("count(*)")[0][0])
+
+    @contextmanager
+    def advising(self) -> Iterator[None]:
+        """The readers of plain tables advise flags, which here are keys."""
+        try:
+            yield
+        except FewhopError as error:
+            raise FewhopError(self._reworded(str(error)), error.code) from error
+        finally:
+            self._whole.warnings += map(self._reworded, self.reading.warnings)
+            self.reading.warnings.clear()
+
+    def column(self, name: str, setting: str) -> int:
+        if (position := self.table.find(name)) is None:
+            raise no_column(name, f"{self.place}.{setting}", [self.table])
+        return position
+
+    def name(self, position: int) -> str:
+        return self.table.headings[position].name
+
+    def take(
+        self, position: int, role: str, reading: Reading | None = None, detail: str = ""
+    ) -> None:
+        """A column may have several roles, as an id that is also a link does."""
+        if position in self.unread:
+            self.unread.remove(position)
+            self.reading.roles.append(Role(self.table.name, self.name(position), role, detail))
+
+    def ids(self, position: int) -> Cells:
+        """pandas writes the id 7 as 7.0 in a column with gaps."""
+        cells, stated = self.table.cells(position), self.reading.options.missing or ()
+        if not set(stated).isdisjoint(cells.values):
+            cells = cells.mapped(None if value in stated else value for value in cells.values)
+        if cells.values and all(map(_WHOLE_FLOAT.fullmatch, cells.values)):
+            cells = cells.mapped(value[:-2] for value in cells.values)
+        check_ids(Listing(self.table.name, cells.values))
+        return cells
+
+    def require(self, position: int, present: Array, what: str) -> None:
+        if len(lacking := np.flatnonzero(~present)):
+            raise FewhopError(
+                f"{self.row(lacking[0])}: column {quoted(self.name(position))} has no {what} "
+                f"({counted(len(lacking), 'such row')}). Add one, or remove the row."
+            )
+
+    def row(self, at: int) -> str:
+        return self.table.place(self.table.rows("n", f"LIMIT 1 OFFSET {at:d}")[0][0])
+
+    def times(self, position: int, needed: Array | bool = True) -> Array:
+        """NEVER where a row that is not `needed` has none."""
+        cells = without_gaps(self.table.cells(position), self.reading)
+        self.require(position, (cells.codes >= 0) | ~np.asarray(needed), "time")
+        times = np.array([self._time(value, self.day_first) for value in cells.values], np.int64)
+        if self.day_first is None and (times == NEVER).any():
+            times = self._either_way(position, cells)
+        for at in np.flatnonzero(times == NEVER)[:1]:
+            try:
+                parse_time(cells.values[at], self.day_first)
+            except ValueError as error:
+                raise self.table.refusal(
+                    position, cells.values[at], f"but it {str(error).partition(', not')[0]}."
+                ) from error
+        return cells.spread(times, NEVER)
+
+    def _either_way(self, position: int, cells: Cells) -> Array:
+        """Dates such as 01/02/2024 are read as the others in their column show."""
+        for value in filter(SHORT_DATE.match, cells.values):
+            remedy = 'Give it four digits, or set dates = "dmy" or "mdy".'
+            raise self.table.refusal(position, value, f"whose year is in doubt. {remedy}")
+        ways = {
+            first: np.array([self._time(v, first) for v in cells.values]) for first in (True, False)
+        }
+        gaps = {first: int((times == NEVER).sum()) for first, times in ways.items()}
+        if gaps[True] == gaps[False] and len(
+            differing := np.flatnonzero(abs(ways[True] - ways[False]) >= DAY)
+        ):
+            remedy = f'Say which comes first, with dates = "dmy" or "mdy" under [{self.place}].'
+            raise self.table.refusal(
+                position, cells.values[differing[0]], f"which can be read in two ways. {remedy}"
+            )
+        self.day_first = min(gaps, key=gaps.__getitem__)
+        return ways[self.day_first]
+
+    def _time(self, value: str, day_first: bool | None) -> int:
+        with suppress(ValueError):
+            return parse_time(value, day_first)
+        return NEVER
+
+    def _reworded(self, message: str) -> str:
+        def as_key(flag: re.Match[str]) -> str:
+            name, value = flag[1].replace("-", "_"), quoted("".join(shlex.split(flag[2] or "")))
+            several = name in ("ignore", "categories", "text", "missing")
+            return f"{name} = {f'[{value}]' if several else value}" if flag[2] else name
+
+        changed = _FLAG.sub(as_key, message)
+        return message if changed == message else f"{changed} That goes under [{self.place}]."
+
+
+def keys_of(table: TableSchema, ids: list[str]) -> Array:
+    return np.fromiter(map(table.key, ids), np.int64, len(ids))

@@ -1,0 +1,105 @@
+"""The teacher of linked tables: a typed GraphSAGE over the latest rows of each relation."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewhop.core.encoders.tree import TreeEncoder
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.training.data.linked.examples import time_unit
+from fewhop.training.engine.loop import Schedule, adamw, batches, fit_and_calibrate
+from fewhop.training.engine.parallel import ahead, chunks
+from fewhop.training.engine.precompute import in_one_run
+from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.nn.layers import tensors
+from fewhop.training.nn.losses import cross_entropy, to_scores
+from fewhop.training.nn.typed_gnn import TypedGnn
+
+EXAMPLES_SEEN = 100_000
+"""About how many a run reads by default, each epoch counted."""
+_RUN = 256
+
+
+def train_typed_teacher(setup: TrainSetup) -> Teacher:
+    task, given = setup.task, setup.settings.teacher
+    multilabel = task.spec.decision.multilabel
+    assert task.view.tables
+    # Without times, what tells most is the other labelled rows, which lie two links away or four.
+    given = given.filled(layers=3 if task.view.tables.schema.timed else 5, hidden=64, dropout=0.2)
+    chosen = with_schedule(given.filled(learning_rate=0.004, weight_decay=0.05), len(task.train))
+
+    def loss(network: TypedGnn, embedding: Tensor, batch: Array) -> Tensor:
+        wanted = torch.from_numpy(task.wanted(task.train[batch])).to(setup.device)
+        return cross_entropy(network.classify(embedding), wanted, multilabel).mean()
+
+    trained = fit_typed(
+        setup, chosen, task.train, loss, "teacher", setup.checkpoints / "teacher.pt"
+    )
+    last: list[Any] = [None, None, None]
+
+    def embeddings(view: View, rows: Array) -> Array:
+        if last[0] is not view or last[1] is not rows:  # students ask for them and for the scores
+            last[:] = view, rows, _embedded(setup, trained.network, trained.encoder, view, rows)
+        found: Array = last[2].cpu().numpy()
+        return found
+
+    @torch.no_grad()
+    def scores(view: View, rows: Array) -> Array:
+        network: Any = trained.network
+        logits = network.classify(
+            torch.from_numpy(embeddings(view, rows)).to(network.head.weight.device)
+        )
+        return to_scores(logits / trained.fitted.temperature, multilabel).cpu().numpy()
+
+    return Teacher(scores, chosen.layers, trained, own=True, embeddings=embeddings)
+
+
+def with_schedule(given: Any, count: int) -> Any:
+    given = given.filled(batch_size=int(np.clip(count // 16, 32, _RUN)))
+    return given.filled(epochs=int(np.clip(round(EXAMPLES_SEEN / count), 2, 20)), patience=10)
+
+
+def fit_typed(
+    setup: TrainSetup,
+    chosen: Any,
+    rows: Array,
+    loss: Callable[[TypedGnn, Tensor, Array], Tensor],
+    title: str,
+    checkpoint: Path,
+) -> Trained:
+    """`loss` is given the network, the embeddings of a batch, and its positions in `rows`."""
+    task = setup.task
+    assert task.view.tables
+    encoder = TreeEncoder.fitted(
+        time_unit(task), chosen.layers, chosen.fanout, task.view.tables, setup.scaling
+    )
+    torch.manual_seed(setup.settings.seed)
+    network = TypedGnn(encoder.paths, chosen.hidden, task.spec.outputs, chosen.dropout).to(
+        setup.device
+    )
+    steps, encode = max(len(rows) // chosen.batch_size, 1), in_one_run(setup, encoder, task.view)
+
+    def losses(random: np.random.Generator) -> Iterator[Tensor]:
+        parts = batches(np.arange(len(rows)), steps, random)
+        for part, inputs in zip(parts, ahead(encode, [rows[part] for part in parts]), strict=True):
+            yield loss(network, network.embed(tensors(inputs, setup.device)), part)
+
+    def valid() -> Tensor:
+        return network.classify(_embedded(setup, network, encoder, task.valid_view, task.valid))
+
+    schedule = Schedule(
+        title, chosen.epochs, steps, chosen.patience, setup.settings.seed, checkpoint
+    )
+    fitted = fit_and_calibrate(setup, network, adamw(network, chosen), schedule, losses, valid)
+    return Trained(network, encoder, chosen, chosen.layers, fitted=fitted)
+
+
+@torch.no_grad()
+def _embedded(setup: TrainSetup, network: Any, encoder: Any, view: View, rows: Array) -> Tensor:
+    runs = ahead(in_one_run(setup, encoder, view), chunks(rows, _RUN))
+    return torch.cat([network.embed(tensors(run, network.head.weight.device)) for run in runs])
