@@ -20,9 +20,20 @@ from fewhop.core.releases.folder import ModelFolder
 
 
 def model_folder(description: str | None) -> ModelFolder:
+    return ModelFolder.at(_parser(description).parse_args().folder)
+
+
+def folder_and_seconds(description: str | None, seconds: int) -> tuple[ModelFolder, int]:
+    parser = _parser(description)
+    parser.add_argument("--seconds", type=int, default=seconds, help="the length of a round")
+    given = parser.parse_args()
+    return ModelFolder.at(given.folder), given.seconds
+
+
+def _parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", help="a model folder, which is only read")
-    return ModelFolder.at(parser.parse_args().folder)
+    return parser
 
 
 def first_view(folder: ModelFolder) -> View:

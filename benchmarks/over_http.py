@@ -1,123 +1,105 @@
-"""One random node over HTTP beside a FastAPI app that does nothing, and where its time goes.
-
-Needs wrk, which holds one connection and sends each request when the last is answered.
-"""
+"""One node over HTTP beside a FastAPI app that does nothing, and where its time goes. Needs wrk."""
 
 import json
-import subprocess
 import sys
-import tempfile
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
-from typing import Any
+from time import perf_counter
 
 import numpy as np
 import psutil
 
 from fewhop.core.graph.view import View
-from fewhop.core.inference.decision import Decision
-from fewhop.core.inference.messages import Reply, Timing
 from fewhop.core.inference.scorer import Scorer
-from fewhop.core.sampling.ppr import push, scratch_for
 from fewhop.service.http.replies import Json
 from fewhop.service.limits import parse_request
-from harness import duration, first_view, listening, model_folder, serving, table
+from harness import duration, first_view, folder_and_seconds, listening, serving, table
+from wrk import flat_out
 
 HERE = Path(__file__).parent.resolve()
-ROUNDS, SECONDS = 11, 2
-PUSH = "Of which the push, when called by itself"
+ROUNDS, SECONDS, CONNECTIONS, NEIGHBORS = 7, 2, 32, 5
 
 
 def stored_nodes(view: View, random: np.random.Generator) -> Iterator[object]:
     return map(view.id, random.permutation(view.rows)[:50_000].tolist())
 
 
-def inline_nodes(view: View, random: np.random.Generator) -> Iterator[object]:
-    """New nodes, each with the features and neighbours of a stored one."""
-    for row in random.permutation(view.rows)[:5_000].tolist():
-        features = list(view.schema.decode(view.record(row)[0]).values())
-        yield {"features": features, "neighbors": list(map(view.id, view.neighbors(row).tolist()))}
+def new_nodes(view: View, random: np.random.Generator) -> Iterator[object]:
+    """Each has the numeric features of a random stored node, and edges to a few random others."""
+    for row, *others in random.integers(view.rows, size=(5_000, 1 + NEIGHBORS)).tolist():
+        features = view.record(row)[0].astype(float).round(6).tolist()
+        yield {"features": features, "neighbors": list(map(view.id, others))}
 
 
-def percentiles(
-    port: int, nodes: Iterable[object], path: str = "/v1/predict"
-) -> tuple[float, float]:
-    with tempfile.NamedTemporaryFile("w") as bodies:
-        bodies.writelines(json.dumps({"nodes": [node]}) + "\n" for node in nodes)
-        bodies.flush()
-        load = ["-t1", "-c1", f"-d{SECONDS}s", "-s", HERE / "replay.lua"]
-        url = f"http://127.0.0.1:{port}{path}"
-        output = subprocess.check_output(["wrk", *load, url, "--", bodies.name], text=True)
-    median, tail, failed = map(float, output.splitlines()[-1].split())
-    assert failed == 0, output
-    return median / 1e6, tail / 1e6
+def bodies(nodes: Iterable[object]) -> list[bytes]:
+    return [json.dumps({"nodes": [node]}).encode() for node in nodes]
 
 
-def parts(scorer: Scorer, view: View, random: np.random.Generator) -> dict[str, float]:
-    """The median seconds of each step of a request, taken one after another in this process."""
-    name, spent = scorer.default, defaultdict(list)
-    model, decision = scorer.models[name], Decision.of(scorer.manifest, name)
-    scratch = scratch_for(view.rows, *model.encoder.walk)
+def percentiles(port: int, nodes: Iterable[object], path: str) -> tuple[float, float]:
+    return flat_out(f"http://127.0.0.1:{port}{path}", bodies(nodes), SECONDS)[:2]
 
-    def timed(part: str, work: Callable, *arguments: object) -> Any:
-        start = time.perf_counter()
-        result = work(*arguments)
-        spent[part].append(time.perf_counter() - start)
-        return result
 
-    def reply(node: str, scores: np.ndarray) -> Json:
-        found = [decision.prediction(node, scores[0], 5, name)]
-        return Json(Reply(name, 1, 0, found, Timing(0.1, 0.1, 0.1), [], []))
-
-    for node in islice(stored_nodes(view, random), 10_000):
-        asked = timed("Parsing", parse_request, json.dumps({"nodes": [node]}).encode())
-        rows = np.array([timed("Id look-up", view.row, asked.nodes[0])], np.int32)
-        inputs = timed("Encoder", next, model.encoder.encode(view, rows, model.scaling))
-        other = int(random.integers(view.rows))  # since this one's edges are in the cache now
-        timed(PUSH, push, view.layers, other, *model.encoder.walk, scratch)
-        timed("Reply", reply, node, timed("Network", model.runtime.run, inputs))
-    return {part: float(np.median(seconds)) for part, seconds in spent.items()}
+def parts(scorer: Scorer, view: View, asked: list[bytes], together: int) -> dict[str, float]:
+    """The median seconds of each step for one request, taken in this process."""
+    model, random, spent = scorer.models[scorer.default], np.random.default_rng(1), []
+    for at in range(0, min(len(asked), 200 * together + 3_000) - together, together):
+        start = perf_counter()
+        requests = [(view, parse_request(body)) for body in asked[at : at + together]]
+        parsed = perf_counter()
+        replies = scorer.predict_together(requests, scorer.default)
+        list(map(Json, replies))
+        written = perf_counter()
+        rows = np.unique(random.integers(view.rows, size=together)).astype(np.int32)
+        before = perf_counter()  # other nodes, since the edges of those are in the cache now
+        next(model.encoder.encode(view, rows, model.scaling))
+        encoder, timing = perf_counter() - before, replies[0].timing_ms
+        encode, network = timing.encode / 1000, timing.network / 1000
+        reply = written - parsed - encode - network
+        spent.append([parsed - start, encode - encoder, encoder, network, reply])
+    names = "Parsing", "Look-ups, and what a new node adds", "Encoder", "Network", "Reply"
+    return dict(zip(names, np.median(spent, axis=0) / together, strict=True))
 
 
 def main() -> None:
-    folder = model_folder(__doc__)
+    folder, seconds = folder_and_seconds(__doc__, SECONDS)
     view, random = first_view(folder), np.random.default_rng(0)
-    manifest = folder.current().manifest
-    default, names = manifest.default_model, sorted(manifest.models.keys() - {"teacher"})
+    stored, new = bodies(stored_nodes(view, random)), bodies(new_nodes(view, random))
+    default = folder.current().manifest.default_model
     uvicorn = sys.executable, "-m", "uvicorn", "empty_app:app", "--app-dir", HERE
     quiet = "--log-level", "warning", "--no-access-log", "--no-proxy-headers", "--no-server-header"
-    with listening(*uvicorn, *quiet) as empty, serving(folder, "--models", ",".join(names)) as ours:
+    with listening(*uvicorn, *quiet) as empty, serving(folder, "--models", default) as ours:
         cases = {
-            "A route that does nothing": (empty, stored_nodes, "/v1/predict"),
-            f"{default}, the default": (ours, stored_nodes, "/v1/predict"),
-            f"{default}, an inline node": (ours, inline_nodes, "/v1/predict"),
-        } | {n: (ours, stored_nodes, f"/v1/models/{n}/predict") for n in names if n != default}
-        rounds = [
-            [
-                percentiles(port, nodes(view, random), path)
-                for (port, _), nodes, path in cases.values()
-            ]
-            for _ in range(ROUNDS)
-        ]
-        sizes = [psutil.Process(pid).memory_info().rss for (_, pid), *_ in cases.values()]
-    (floor, _), (whole, _), *_ = found = np.median(rounds, axis=0)
+            "A route that does nothing": (empty, stored),
+            f"`{default}`, a stored node": (ours, stored),
+            f"`{default}`, a new node": (ours, new),
+        }
+        found = np.empty((ROUNDS, len(cases), 3))
+        for turn, (at, ((port, _), asked)) in product(range(ROUNDS), enumerate(cases.values())):
+            url = f"http://127.0.0.1:{port}/v1/predict"
+            median, tail, _ = flat_out(url, asked, seconds)
+            found[turn, at] = median, tail, flat_out(url, asked, seconds, CONNECTIONS).rate
+        sizes = [psutil.Process(pid).memory_info().rss for (_, pid), _ in cases.values()]
+    middle, rows = np.median(found, axis=0), []
+    for name, figures, ratios, size in zip(cases, middle, middle / middle[0], sizes, strict=True):
+        shown = duration(figures[0]), duration(figures[1]), f"{figures[2]:,.0f}/s"
+        pairs = zip(shown, map("{:.2f}".format, ratios), strict=True)
+        rows.append([name, *(cell for pair in pairs for cell in pair), f"{size >> 20} MiB"])
+    rate = f"At {CONNECTIONS} connections"
+    table(["One request", "Median", "Ratio", "p99", "Ratio", rate, "Ratio", "Memory"], rows)
 
-    def cells(*seconds: float) -> list[str]:
-        return [cell for each in seconds for cell in (duration(each), f"{each / floor:.2f}")]
-
+    scorer, columns = Scorer(folder.current(), [default]), []
+    for asked, together, whole in (
+        (stored, 1, middle[1, 0]),
+        (new, 1, middle[2, 0]),
+        (stored, CONNECTIONS, 1 / middle[1, 2]),
+    ):
+        steps = parts(scorer, view, asked, together)
+        columns.append(steps | {"The rest": whole - sum(steps.values()), "In all": whole})
     table(
-        ["One request", "Median", "Ratio", "p99", "To the first median", "Resident memory"],
-        (
-            [name, *cells(*times), f"{size >> 20} MiB"]
-            for name, times, size in zip(cases, found, sizes, strict=True)
-        ),
+        ["Part", "A stored node", "A new node", f"Each of {CONNECTIONS} stored nodes"],
+        ([part, *(duration(column[part]) for column in columns)] for part in columns[0]),
     )
-    steps = parts(Scorer(folder.current(), [default]), view, random)
-    steps["The rest: HTTP, the gate and metrics"] = whole - sum(steps.values()) + steps[PUSH]
-    table(["Part", "Median", "To the empty route"], ([k, *cells(v)] for k, v in steps.items()))
 
 
 if __name__ == "__main__":

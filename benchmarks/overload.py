@@ -1,98 +1,75 @@
 """A student and the teacher at three times the rate that each sustains, and a student beside a
-saturated teacher. It takes under three minutes, on a quiet machine with two cores or more.
-
-Needs wrk.
+saturated teacher. Needs wrk, and two cores or more.
 """
 
-from collections.abc import Iterator
+import json
+import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
-from time import perf_counter
 
 import numpy as np
 import psutil
 
-from fewhop.core.releases.release import TEACHER
-from harness import duration, first_view, model_folder, serving, table
-from over_http import SECONDS, percentiles
-from traffic import predictions, send
+from harness import duration, first_view, folder_and_seconds, serving, table
+from over_http import CONNECTIONS, bodies, new_nodes, stored_nodes
+from wrk import flat_out, paced
 
-STEP_SECONDS, STEPS, ROUNDS = 7, 3, 5
-OVERLOAD = 3
-LIGHT_RATE = 200
-
-
-def sustained(port: int, requests: Iterator[bytes]) -> float:
-    """With a few connections that are never idle."""
-    start = perf_counter()
-    answered = send(port, requests, 1e6, STEP_SECONDS, connections=8).counts[200]
-    return answered / (perf_counter() - start)
+ROUNDS, OVERLOAD, MANY = 3, 3, 10
+_TEACHER_CONNECTIONS = 4
+_MAX_WAIT = 2
 
 
-def overloaded(
-    server: psutil.Process, port: int, model: str, requests: Iterator[bytes], rate: float
-) -> Iterator[list[str]]:
-    for factor in (0.5, *[OVERLOAD] * STEPS):
-        outcome = send(port, requests, factor * rate, STEP_SECONDS)
-        counts = outcome.counts
-        yield [
-            f"{model}, {factor:g} × {rate:,.0f}/s",
-            f"{counts[200] / STEP_SECONDS:,.0f}/s",
-            *(duration(outcome.percentile(200, percent)) for percent in (50, 99)),
-            f"{counts[503] / STEP_SECONDS:,.0f}/s",
-            duration(outcome.percentile(503, 50)) if counts[503] else "",
-            f"{counts.total() - counts[200] - counts[503]:,}",
-            f"{outcome.unsent:,}",
-            f"{server.memory_info().rss >> 20} MiB",
-        ]
+def overloaded(url: str, asked: list[bytes], seconds: int, connections: int) -> list[float]:
+    """Capacity is the rate with connections that are never idle, measured just before."""
+    capacity = flat_out(url, asked, seconds, connections).rate
+    outcome = paced(url, asked, seconds, OVERLOAD * capacity)
+    counts = outcome.counts
+    assert counts.keys() <= {200, 503}, counts
+    shares = [count / seconds / capacity for count in (counts.total(), counts[200])]
+    return [capacity, *shares, outcome.percentile(200, 99), outcome.percentile(503, 99)]
 
 
 def main() -> None:
-    folder = model_folder(__doc__)
-    view, student = first_view(folder), folder.current().manifest.default_model
-    rows = np.random.default_rng(0).permutation(view.rows)[:50_000]
-    ids = list(map(view.id, rows.tolist()))
-    requests = {model: cycle(predictions(model, ids)) for model in (student, TEACHER)}
+    folder, seconds = folder_and_seconds(__doc__, 2)
+    view, random = first_view(folder), np.random.default_rng(0)
+    ids = list(stored_nodes(view, random))
+    stored = bodies(ids)
+    many = [json.dumps({"nodes": ids[at : at + MANY]}).encode() for at in range(0, len(ids), MANY)]
     with serving(folder) as (port, pid), ThreadPoolExecutor() as pool:
-        rates = {model: sustained(port, each) for model, each in requests.items()}
-        header = [
-            "Offered",
-            "Answered",
-            "p50",
-            "p99",
-            "503",
-            "Its p50",
-            "Other",
-            "Unsent",
-            "Memory",
+        student = f"http://127.0.0.1:{port}/v1/predict"
+        teacher = f"http://127.0.0.1:{port}/v1/models/teacher/predict"
+        cases = {
+            "A stored node": stored,
+            "A new node": bodies(new_nodes(view, random)),
+            f"{MANY} stored nodes": many,
+        }
+        rounds = [
+            [overloaded(student, asked, seconds, CONNECTIONS) for asked in cases.values()]
+            for _ in range(ROUNDS)
         ]
-        server = psutil.Process(pid)
-        steps = [
-            step
-            for model, rate in rates.items()
-            for step in overloaded(server, port, model, requests[model], rate)
-        ]
-        table(header, steps)
+        found = dict(zip(cases, np.median(rounds, axis=0), strict=True))
+        # Its queue takes seconds to fill, and its nodes differ widely in cost.
+        slow = found["The teacher"] = overloaded(teacher, stored, 5 * seconds, _TEACHER_CONNECTIONS)
+        table(
+            ["Request", "Capacity", "Offered", "Answered", "p99 of a 200", "p99 of a 503"],
+            (
+                [name, f"{rate:,.0f}/s", f"{sent:.1f} ×", f"{answered:.0%}", *map(duration, tails)]
+                for name, (rate, sent, answered, *tails) in found.items()
+            ),
+        )
+        print(f"Memory afterwards: {psutil.Process(pid).memory_info().rss >> 20} MiB\n")
 
-        def medians() -> tuple[float, float]:
-            light = send(port, requests[student], LIGHT_RATE, SECONDS).percentile(200, 50)
-            return percentiles(port, ids[:20_000])[0], light
-
-        rounds = []
+        medians = []
         for _ in range(ROUNDS):
-            alone = medians()
-            rate = OVERLOAD * rates[TEACHER]
-            flood = pool.submit(send, port, requests[TEACHER], rate, 2 * SECONDS + 2)
-            rounds.append((alone, medians()))
-            assert flood.result().counts[503], "The teacher was not saturated."
-    alone, beside = np.median(rounds, axis=0)
-    loads = "One connection, never idle", f"{LIGHT_RATE} a second"
+            time.sleep(_MAX_WAIT + 1)  # until the teacher's queue is empty
+            alone = flat_out(student, stored, seconds).median
+            flood = pool.submit(paced, teacher, stored, seconds + 1, OVERLOAD * slow[0])
+            time.sleep(0.5)
+            medians.append((alone, flat_out(student, stored, seconds).median))
+            flood.result()
+    alone, beside = np.median(medians, axis=0)
     table(
-        [f"Median of {student}", "Alone", "Beside a saturated teacher", "Ratio"],
-        (
-            [load, duration(first), duration(second), f"{second / first:.2f}"]
-            for load, first, second in zip(loads, alone, beside, strict=True)
-        ),
+        ["The student's median alone", "Beside a saturated teacher", "Ratio"],
+        [[duration(alone), duration(beside), f"{beside / alone:.2f}"]],
     )
 
 

@@ -6,8 +6,6 @@ peers in the cache, from the lists in peer/.
 """
 
 import os
-import re
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -29,6 +27,7 @@ from fewhop.core.releases.folder import ModelFolder
 from harness import duration, first_view, listening, model_folder, serving, table
 from peer.environments import python_of
 from peer.sampled import FANOUT, save_teacher
+from wrk import Speed, flat_out
 
 HERE = Path(__file__).parent.resolve()
 ROUNDS, SECONDS, CONNECTIONS, NODES = 5, 2, (1, 8, 32), 20_000
@@ -151,17 +150,9 @@ def check(server: Server, rows: np.ndarray) -> None:
     assert server.is_right(rows, answers), f"{server.name}: wrong answers"
 
 
-def measure(server: Server, rows: np.ndarray, connections: int) -> tuple[float, float, float]:
-    """The median and the p99 in seconds, and the requests a second."""
+def measure(server: Server, rows: np.ndarray, connections: int) -> Speed:
     time.sleep(0.2)  # the last server may still be answering its queue
-    with tempfile.NamedTemporaryFile() as bodies:
-        bodies.writelines(server.body(row) + b"\n" for row in rows.tolist())
-        bodies.flush()
-        load = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", HERE / "replay.lua"]
-        output = subprocess.check_output(["wrk", *load, server.url, "--", bodies.name], text=True)
-    median, tail, failed = map(float, output.splitlines()[-1].split())
-    assert failed == 0, output
-    return median / 1e6, tail / 1e6, float(re.findall(r"Requests/sec:\s*(\S+)", output)[0])
+    return flat_out(server.url, map(server.body, rows.tolist()), SECONDS, connections)
 
 
 def main() -> None:

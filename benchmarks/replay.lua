@@ -1,4 +1,4 @@
--- For wrk: POST each line of the file named after "--" in turn, and print p50, p99 and errors.
+-- For wrk: POST each line of the file named after "--" in turn, as fast as the replies come.
 local requests, sent = {}, 0
 
 function init(arguments)
@@ -12,8 +12,10 @@ function request()
   return requests[sent % #requests + 1]
 end
 
+-- Prints the median and the p99 in microseconds, the replies a second, and the failures.
 function done(summary, latency)
   local errors = summary.errors
   local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
-  print(latency:percentile(50), latency:percentile(99), failed)
+  local rate = 1e6 * summary.requests / summary.duration
+  print(latency:percentile(50), latency:percentile(99), rate, failed)
 end

@@ -6,7 +6,7 @@ import resource
 import selectors
 import socket
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -21,10 +21,6 @@ def post(path: str, body: object) -> bytes:
     text = json.dumps(body).encode()
     head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {len(text)}\r\n\r\n"
     return head.encode() + text
-
-
-def predictions(model: str, nodes: Iterable[object]) -> list[bytes]:
-    return [post(f"/v1/models/{model}/predict", {"nodes": [node]}) for node in nodes]
 
 
 @dataclass
@@ -42,23 +38,17 @@ class Outcome:
         return float(np.percentile(self.seconds.get(status, np.nan), percent))
 
 
-def send(
-    port: int,
-    requests: Iterator[bytes],
-    rate: float,
-    seconds: float,
-    connections: int = MAX_CONNECTIONS,
-) -> Outcome:
+def send(port: int, requests: Iterator[bytes], rate: float, seconds: float) -> Outcome:
     """Connections are opened as they are needed, as a client's pool does."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, connections + 100), hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, MAX_CONNECTIONS + 100), hard))
     outcome, idle, waiting, due, start = Outcome(), [], {}, 0, perf_counter()
     with selectors.DefaultSelector() as selector:
         while (now := perf_counter() - start) < seconds or waiting:
             if now > seconds + _GRACE_SECONDS:
                 raise TimeoutError(f"{len(waiting)} requests were never answered.")
             for number in range(due, due := int(min(now, seconds) * rate)):
-                if not idle and len(waiting) < connections:
+                if not idle and len(waiting) < MAX_CONNECTIONS:
                     idle.append(socket.create_connection(("127.0.0.1", port)))
                     selector.register(idle[0], selectors.EVENT_READ)
                 if not idle:
