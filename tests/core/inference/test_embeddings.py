@@ -10,6 +10,7 @@ from fewhop.core import FewhopError, Predictor
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
+from support.apps import App
 from support.models import assert_runtimes_agree, first_view
 
 IDS = [f"p{at}" for at in range(40)]
@@ -61,6 +62,15 @@ def test_only_the_request_that_asks_gets_one_in_a_batch(trained_on_text):
     assert (plain.embedding, plain.scores) == (None, embedded.scores)
     assert len(embedded.embedding) == scorer.manifest.models["context"].embedding
     assert scorer.predict(view, PredictRequest(nodes=[], embedding=True)).predictions == []
+
+
+def test_inference_protocol_gives_it_by_name(predictor, trained_on_text, tmp_path):
+    ids = {"name": "node_ids", "shape": [len(IDS)], "datatype": "BYTES", "data": IDS}
+    with App(shutil.copytree(trained_on_text, tmp_path / "model")) as server:
+        body = {"inputs": [ids], "outputs": [{"name": "embedding"}]}
+        (output,) = server.post("/v2/models/default/infer", body)["outputs"]
+    expected = embeddings(predictor.predict(IDS, embedding=True))
+    np.testing.assert_allclose(np.reshape(output["data"], output["shape"]), expected, atol=1e-5)
 
 
 def test_release_from_before_embeddings_says_how_to_get_them(tmp_path):

@@ -77,9 +77,10 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         # A small body that is compressed may hold a large one.
         asked = await (dispatcher.reader.run if encoding else dispatcher.parse)(read, body)
         manifest = served.scorer.manifest
-        wanted = asked.outputs([output.name for output in _outputs(manifest)])
+        wanted = asked.outputs([output.name for output in _outputs(manifest)], "embedding")
         top_k = len(manifest.classes) if "scores" in wanted else 1
-        request = parsed(PredictRequest, {"nodes": asked.ids, "top_k": top_k})
+        fields = {"nodes": asked.ids, "top_k": top_k, "embedding": "embedding" in wanted}
+        request = parsed(PredictRequest, fields)
         if timeout := asked.parameters.timeout:
             exchange.deadline = min(exchange.deadline, perf_counter() + timeout / 1e6)
         view = await dispatcher.view(asked.parameters.min_graph_version)
@@ -177,7 +178,11 @@ def _response(
         **({} if id is None else {"id": id}),
         "parameters": {"graph_version": reply.graph_version},
     }
-    text, binary = kserve_messages.write(fields, _tensors(reply, manifest, wanted), wanted)
+    tensors = _tensors(reply, manifest, wanted)
+    if "embedding" in wanted:
+        embeddings = np.array([p.embedding for p in reply.predictions])
+        tensors["embedding"] = embeddings.reshape(-1, manifest.models[reply.model].embedding or 0)
+    text, binary = kserve_messages.write(fields, tensors, wanted)
     if binary is None:
         return Response(text, media_type="application/json")
     headers = {"Inference-Header-Content-Length": str(len(text))}

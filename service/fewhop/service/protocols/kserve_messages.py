@@ -80,13 +80,13 @@ class Asked:
     parameters: InferenceParameters
     ids: list[Any]
 
-    def outputs(self, names: list[str]) -> dict[str, bool]:
-        """Those of `names` that are wanted, and whether each is wanted in binary."""
+    def outputs(self, names: list[str], *optional: str) -> dict[str, bool]:
+        """Those that are wanted, by default all `names`, and whether each is wanted in binary."""
         usual, wanted = self.parameters.binary_data_output, {}
         for output in self.request.outputs or ():
-            if output.name not in names:
+            if output.name not in (known := [*names, *optional]):
                 raise FewhopError(
-                    f"outputs: there is no {quoted(output.name)}. Choose from: {listed(names)}."
+                    f"outputs: there is no {quoted(output.name)}. Choose from: {listed(known)}."
                 )
             binary = output.parameters.binary_data if output.parameters else None
             wanted[output.name] = usual if binary is None else binary
