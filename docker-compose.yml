@@ -21,6 +21,8 @@ x-settings: &settings
   FEWHOP_NO_SEED: ${FEWHOP_NO_SEED:-0}
   FEWHOP_API_KEY: ${FEWHOP_API_KEY:-}
   FEWHOP_READ_KEY: ${FEWHOP_READ_KEY:-}
+  # The ports are published on loopback, which a server in a container cannot see.
+  FEWHOP_ALLOWED_HOSTS: ${FEWHOP_ALLOWED_HOSTS:-host.docker.internal}
 
 services:
   redis:

@@ -40,6 +40,7 @@ def main() -> None:
     edges, features, labels = np.array([[0, 1], [1, 2]]), np.zeros((3, 1)), np.zeros((3, 2))
     stored = View.of(Snapshot.build(["a", "b", "c"], edges, features, labels, schema, ["class"]))
     changed = patched(stored, Change.model_validate(CHANGE))
+    patched(stored, Change.model_validate({"upsert_nodes": [{"id": "d"}]}))
     write_text("text", np.empty(8, np.float32))
     scaling = Scaling((Input(column="x"),))
     for view in (stored, changed, View.of(flattened(changed))):

@@ -12,6 +12,7 @@ from fewhop.core.graph.view import View
 from support.graphs import EDGE_COLUMNS, Plain, changed, changes, plain
 
 START = plain(nx.path_graph(4), columns=2)
+STAR = plain(nx.star_graph(2_500)).view()
 
 
 @pytest.mark.parametrize("edge_columns", [(), EDGE_COLUMNS])
@@ -54,6 +55,16 @@ def test_overlay_that_outgrows_its_arrays_keeps_the_graph_and_its_old_views(edge
     assert len(view.overlay.indices) < 400 * 2000 / 4  # the hub's past lists are let go
     for model, view in kept:
         assert Plain.of(view) == model
+
+
+@given(st.lists(st.integers(0, 2_500), max_size=12), st.booleans())
+def test_lone_new_node_gets_the_lists_that_any_other_change_would_give(ends, at_hub):
+    edges = [("new", f"n{end}") for end in [*ends, *[0] * at_hub]]
+    change = {"upsert_nodes": [{"id": "new", "features": {"x1": 2}}]}
+    attached = changed(STAR, **change, add_edges=edges)
+    spliced = changed(STAR, **change, add_edges=[edge[::-1] for edge in edges])
+    np.testing.assert_equal(attached.patch, spliced.patch)
+    assert attached.edges == spliced.edges == 2_500 + len(set(edges))
 
 
 def test_removed_node_comes_back_with_nothing_of_its_past():

@@ -1,8 +1,8 @@
 import networkx as nx
 import pytest
 
-from fewhop.core.graph import draft
 from fewhop.core.graph.overlay import OverlayWriter
+from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
@@ -24,7 +24,7 @@ def test_assumed_removal_of_a_hub_is_paid_for_once_and_holds_for_each_inline_nod
         return [each.scores for each in reply.predictions]
 
     alone = [pytest.approx(scores(node)[0], abs=1e-5) for node in nodes[:4]]
-    splice, spliced = draft.splice, []
-    monkeypatch.setattr(draft, "splice", lambda *a: spliced.append(len(a[2])) or splice(*a))
+    add, copied = Batch.add, []
+    monkeypatch.setattr(Batch, "add", lambda *a: copied.append(len(a[1].patch.rows)) or add(*a))
     assert scores(*nodes)[:4] == alone
-    assert spliced == [2_001] + [3] * 50
+    assert copied == [0] + [3] * 50

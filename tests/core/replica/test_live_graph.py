@@ -11,8 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from fewhop.core import FewhopError
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
+from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.messages import PredictRequest, parsed
-from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
@@ -114,12 +114,12 @@ def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbo
         node = {"id": upsert["id"], "features": upsert.get("features") or {}}
         edges = [(node["id"], *edge) for edge in zip(neighbors, values, strict=True)]
         added = Plain.of(first).apply({"upsert_nodes": [node], "add_edges": edges})
-        with patch.object(Model, "score", autospec=True, side_effect=Model.score) as score:
+        with patch.object(Batch, "add", autospec=True, side_effect=Batch.add) as add:
             inline = answers(
                 scorer, first, [node | {"neighbors": neighbors, "edge_features": values}]
             )
         assert inline == answers(scorer, added.view(), [node["id"]])
-        scored = Plain.of(score.call_args.args[1]).graph
+        scored = Plain.of(add.call_args.args[1]).graph
         assert scored.adj == added.graph.adj  # with the edge features, which these models ignore
 
 

@@ -9,17 +9,31 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.change import Change, Upsert
 from fewhop.core.graph.edge_values import overwrite
 from fewhop.core.graph.ids import hash_ids
-from fewhop.core.graph.layers import LABEL, STATE, EdgeLayers, Patch, State, stacked
+from fewhop.core.graph.layers import (
+    LABEL,
+    STATE,
+    EdgeLayers,
+    Layers,
+    Patch,
+    State,
+    neighbors,
+    node_hash,
+    stacked,
+)
+from fewhop.core.graph.schema import Features, widened
 from fewhop.core.graph.rows import with_rows
-from fewhop.core.graph.schema import Features
 from fewhop.core.graph.snapshot import Label, number_codes
-from fewhop.core.graph.splice import splice
+from fewhop.core.graph.splice import first_not_below, splice
 from fewhop.core.graph.values import FeatureWriter, edge_write
 from fewhop.core.graph.view import NewIds, View
-from fewhop.core.jit import Array, frozen
+from fewhop.core.jit import Array, frozen, kernel
 
 MAX_CLASSES = 100_000
 _NO_FEATURES = np.empty(0, np.float32)
+_UNLABELLED = -1, State.UNLABELLED.value
+_NO_LABEL = frozen(np.array([_UNLABELLED], np.int32))
+_FEW_EDGES, _USUAL_INDICES = 128, 2_048
+_LAST_HAS_RECORD = frozen(np.array([-1] * _FEW_EDGES + [0], np.int32))
 
 
 def unknown_node(node_id: str, place: str, remedy: str) -> FewhopError:
@@ -139,7 +153,8 @@ class Draft:
     def view(self) -> View:
         view, schema = self._view, self._writer.schema()
         ids = NewIds(self._new_rows, list(self._new_rows))
-        patch, growth = self._patch(hash_ids(ids.ids), len(schema.columns))
+        make = self._attachment if self._only_attaches() else self._patch
+        patch, growth = make(_sealed(hash_ids(ids.ids)), len(schema.columns))
         return replace(
             view,
             patch=patch,
@@ -153,8 +168,32 @@ class Draft:
             edge_layers=self._edge_layers(patch) if schema.edge_columns else view.edge_layers,
         )
 
+    def _only_attaches(self) -> bool:
+        """Whether it is one new node with a few edges, as nearly every inline node is."""
+        row, firsts = self._view.rows, self._edits[::6]
+        return (
+            [*self._records] == [row]
+            and not len(self._view.patch.rows)
+            and self._records[row][1:] == _UNLABELLED
+            and firsts.count(row) == len(firsts) <= _FEW_EDGES
+            and all(self._edits[2::6])
+        )
+
+    def _attachment(self, hashes: Array, columns: int) -> tuple[Patch, int]:
+        """What `_patch` would give, from one kernel and a third of the calls of NumPy."""
+        view = self._view
+        stored = self._records[view.rows][0]
+        features = _sealed((stored if len(stored) == columns else widened(stored, columns))[None])
+        rows = _sealed(np.array(sorted({*self._edits[1::6], view.rows}), np.int32))
+        indptr, indices = np.empty(len(rows) + 1, np.int64), np.empty(_USUAL_INDICES, np.int32)
+        while (size := _attach(view.layers, rows, hashes, indptr, indices)) > len(indices):
+            indices = np.empty(size, np.int32)
+        lists = _sealed(indptr), _sealed(indices[:size])
+        patch = Patch(rows, _LAST_HAS_RECORD[-len(rows) :], *lists, hashes, features, _NO_LABEL)
+        return patch, 2 * (len(rows) - 1)
+
     def _patch(self, hashes: Array, columns: int) -> tuple[Patch, int]:
-        """And how many neighbours it adds. Each inline node pays for every call of NumPy here."""
+        """And how many neighbours it adds."""
         records, edits = self._records, self._edits
         places = dict.fromkeys(sorted({*self._view.patch.rows.tolist(), *records, *edits[::3]}), -1)
         features = np.empty((len(records), columns), np.float32)
@@ -169,7 +208,7 @@ class Draft:
         positions = _sealed(np.array([*places.values()], np.int32))
         labels = _sealed(np.array(marks, np.int32)).reshape(-1, 2)
         indptr, indices, growth = splice(
-            self._view, _sealed(hashes), rows, np.array(edits, np.int32).reshape(-1, 3)
+            self._view, hashes, rows, np.array(edits, np.int32).reshape(-1, 3)
         )
         lists = _sealed(indptr), _sealed(indices)
         return Patch(rows, positions, *lists, hashes, _sealed(features), labels), growth
@@ -214,3 +253,30 @@ def _number_code(label: Label | float, place: str) -> int:
     raise FewhopError(
         f"{place}.label: this graph's labels are numbers within ±3.4e38, not {quoted(label)}."
     )
+
+
+@kernel
+def _attach(graph: Layers, rows: Array, hashes: Array, indptr: Array, out: Array) -> int:
+    """The lists of `rows`, once the last of them, which is new, has an edge to each of the others.
+
+    Returns their length, and writes nothing if `out` is shorter.
+    """
+    others, new = rows[:-1], rows[-1]
+    size = 2 * len(others)
+    for row in others:
+        size += len(neighbors(graph, row))
+    if size > len(out):
+        return size
+    own, indptr[0], indptr[-1] = out[size - len(others) : size], 0, size
+    for at in range(len(others)):
+        old, grown = neighbors(graph, others[at]), out[indptr[at] :]
+        place = first_not_below(graph, old, hashes[0])
+        for step in range(len(old)):
+            grown[step + (step >= place)] = old[step]
+        grown[place], indptr[at + 1] = new, indptr[at] + len(old) + 1
+        place, wanted = at, node_hash(graph, others[at])
+        while place > 0 and node_hash(graph, own[place - 1]) > wanted:
+            own[place] = own[place - 1]
+            place -= 1
+        own[place] = others[at]
+    return size

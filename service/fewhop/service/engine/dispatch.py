@@ -116,8 +116,8 @@ class Dispatcher:
     def choose(self, name: str | None) -> tuple[LoadedRelease, str]:
         """The release and the model for a request. Call it first, so that a refusal is cheap."""
         served = self.served
-        if batcher := served.batchers.get(name := served.scorer.resolve(name)):
-            batcher.check_room()
+        name = served.scorer.resolve(name)
+        (served.batchers.get(name) or self._executors[name]).check_room()
         return served, name
 
     def submit(

@@ -54,17 +54,19 @@ class BoundedExecutor:
         self._usual_seconds = 0.0
         self._pool = ThreadPoolExecutor(1, f"fewhop-{name}", _give_way if background else None)
 
+    def check_room(self) -> None:
+        ahead = self.waiting * self._usual_seconds
+        if self.waiting >= self._room or ahead > _MARGIN * self._max_wait:
+            raise full(self.name, self.waiting)
+
     async def run(
         self, work: Callable[..., Result], *arguments: Any, deadline: float = math.inf
     ) -> Result:
         """Refuses at once what is unlikely to start in time, and later what did not start."""
+        self.check_room()
         left = deadline - perf_counter()
-        if self.waiting:
-            ahead = self.waiting * self._usual_seconds
-            if self.waiting >= self._room or ahead > _MARGIN * self._max_wait:
-                raise full(self.name, self.waiting)
-            if ahead + self._usual_seconds > _MARGIN * left:
-                raise too_late()
+        if self.waiting and (self.waiting + 1) * self._usual_seconds > _MARGIN * left:
+            raise too_late()
         job = [partial(copy_context().run, work, *arguments)]
         future = self._pool.submit(self._timed, job)
         timer = asyncio.get_running_loop().call_later(min(self._max_wait, left), future.cancel)
