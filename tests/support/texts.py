@@ -9,7 +9,6 @@ WORDS = {
     "sport": ["goal", "football", "сезон", "足球比赛", "ฟุตบอล"],
     "food": ["recipe", "garlic", "суп", "麻婆豆腐", "ก๋วยเตี๋ยว"],
 }
-MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def posts(nodes=400):
@@ -20,7 +19,7 @@ def posts(nodes=400):
         " ".join([*random.choice(filler, 5), *random.choice(WORDS[topic], 2)]) if at % 5 else None
         for at, topic in enumerate(topics)
     ]
-    body[1] += f" {MARKUP}"
+    body[1] += " <img src=x onerror=alert(1)>"
     ids = np.array([f"p{at}" for at in range(nodes)])
     edges = {"source": ids, "target": ids[(np.arange(nodes) + 2) % nodes]}
     columns = {"id": ids, "age": random.random(nodes), "body": body, "label": topics}

@@ -1,5 +1,7 @@
 """Store writes what is on screen, and nothing else."""
 
+import shutil
+
 from playwright.sync_api import expect
 
 from fewhop.service.console.neighborhood import FIRST_HOP
@@ -234,3 +236,15 @@ def test_page_asks_for_a_key_and_for_a_better_one_to_write(page, guarded):
     page.locator("#store").click()
     expect(page.locator("#store-note")).to_contain_text("Stored left as graph version")
     assert guarded.get("/v1/graph/nodes/left")["neighbors"] == ["right"]
+
+
+def test_text_is_scored_stored_and_shown_as_text(page, trained_on_text, tmp_path, start_server):
+    server = start_server(shutil.copytree(trained_on_text, tmp_path / "model")).ready()
+    visit(page, server, "p1")
+    expect(page.get_by_text(MARKUP)).to_have_count(1)
+    page.get_by_label("New node").check()
+    page.get_by_label("Id", exact=True).fill("new")
+    page.get_by_label("body").fill(text := f"足球比赛\n{MARKUP}")
+    assert store(page, server) == ("new", {"body": text}, [])
+    expect_scores(page, server, "new", models=["teacher", "context"])
+    expect(page.locator("img[src=x]")).to_have_count(0)
