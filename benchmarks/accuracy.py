@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from fewhop.client import Client
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
 from harness import first_view, serving, spread, table

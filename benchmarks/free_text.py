@@ -18,7 +18,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from fewhop.core import Predictor
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training.data.splits import make_splits

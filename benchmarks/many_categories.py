@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
-from fewhop.core.graph.overlay import OverlayWriter
-from fewhop.core.graph.schema import Column, Schema
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.columns.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from harness import duration, race, table

@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import mean_absolute_error, r2_score
 
 from fewhop.client import Client
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.snapshot import Snapshot, code_numbers
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import Dataset, train

@@ -12,12 +12,12 @@ from fewhop.core.encoders.embedding import EmbeddingEncoder
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.columns.schema import Column, Schema
+from fewhop.core.graph.columns.terms import write_text
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.terms import write_text
 from fewhop.core.graph.view import View
 from fewhop.core.inference.decision import ValueDecision
 from fewhop.core.inference.explain import heaviest

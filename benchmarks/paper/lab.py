@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.graph.view import View
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import frozen

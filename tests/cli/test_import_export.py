@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fewhop.client import Client
 from fewhop.core import FewhopError
-from fewhop.core.graph.draft import patched
+from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.view import View
 from fewhop.training import Dataset

@@ -7,7 +7,7 @@ import networkx as nx
 import pytest
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.draft import patched
+from fewhop.core.graph.changes.draft import patched
 from fewhop.service.limits import json_object, parse_change, parse_request
 from fewhop.service.protocols import kserve_messages
 from support.graphs import plain

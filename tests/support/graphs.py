@@ -6,10 +6,10 @@ import networkx as nx
 import numpy as np
 from hypothesis import strategies as st
 
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
-from fewhop.core.graph.layers import LABEL, State
-from fewhop.core.graph.schema import Column, Schema
+from fewhop.core.graph.arrays.layers import LABEL, State
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.columns.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import parsed

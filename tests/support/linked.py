@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.history import HistoryEncoder
 from fewhop.core.encoders.tree import TreeEncoder
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
-from fewhop.core.graph.relations import LinkedSchema, TableSchema, TaskSchema
-from fewhop.core.graph.schema import Column, Schema
-from fewhop.core.graph.segments import LINKS, Rows
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.columns.schema import Column, Schema
+from fewhop.core.graph.columns.times import DAY, YEAR_2020, format_time
+from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema, TaskSchema
+from fewhop.core.graph.linked.segments import LINKS, Rows
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.tables import Tables
-from fewhop.core.graph.times import DAY, YEAR_2020, format_time
 from fewhop.core.graph.view import View
 
 QUICK = {

@@ -1,6 +1,6 @@
 """Replicas in the test's own process, which move only when they are told to."""
 
-from fewhop.core.graph.change import Change
+from fewhop.core.graph.changes.change import Change
 from fewhop.core.inference.messages import parsed
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store

@@ -18,7 +18,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.change import Change, plain, plain_features, plain_row, rows_of
+from fewhop.core.graph.changes.change import Change, plain, plain_features, plain_row, rows_of
 from fewhop.core.inference.messages import (
     Graph,
     Nodes,

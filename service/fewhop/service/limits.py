@@ -8,9 +8,9 @@ import numpy as np
 from jiter import from_json
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.values import MAX_ADDED_COLUMNS, FeatureWriter
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS, FeatureWriter
 from fewhop.core.inference.messages import PredictRequest, parsed
 
 MAX_BODY_BYTES = 16 << 20

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fewhop.core.encoders.context import ContextEncoder
 from fewhop.core.encoders.embedding import EmbeddingEncoder
 from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.view import View
 from fewhop.core.jit import frozen
 from support.graphs import changed, plain, random_graphs, rows_of

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewhop.core.encoders.history import _QUICK, _SLOW, _WINDOWS
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.columns.times import DAY, format_time, parse_time
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.overlay import OverlayWriter
-from fewhop.core.graph.times import DAY, format_time, parse_time
 from fewhop.core.graph.view import View
 from support.linked import (
     ACCOUNTS,
@@ -95,7 +95,7 @@ STEPS = st.one_of(
 def test_changes_and_compactions_give_the_bits_of_a_graph_built_afresh(
     monkeypatch, steps, random, keep, small
 ):
-    monkeypatch.setattr("fewhop.core.graph.tables._SMALL", small)
+    monkeypatch.setattr("fewhop.core.graph.linked.tables._SMALL", small)
     view, writer, rows, earlier = empty(keep), OverlayWriter(), [], []
     for step in steps:
         earlier.append((view, inputs(view, day(6))))

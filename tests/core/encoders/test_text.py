@@ -3,7 +3,7 @@ import pytest
 
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.text import TermVectors, term_table
-from fewhop.core.graph.schema import KEY_SLOTS
+from fewhop.core.graph.columns.schema import KEY_SLOTS
 from fewhop.core.graph.view import View
 from fewhop.training import Dataset
 from support.graphs import small_dataset

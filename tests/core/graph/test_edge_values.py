@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
+from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.overlay import OverlayWriter
-from fewhop.core.graph.schema import Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.graph.view import View
@@ -43,7 +43,9 @@ def check(view, model):
 @pytest.mark.parametrize("collide", [False, True])
 def test_any_pair_is_read_from_each_layer_even_if_hashes_collide(collide, monkeypatch):
     if collide:
-        monkeypatch.setattr("fewhop.core.graph.ids.xxh3_64_intdigest", lambda text: text[-1] % 3)
+        monkeypatch.setattr(
+            "fewhop.core.graph.arrays.ids.xxh3_64_intdigest", lambda text: text[-1] % 3
+        )
     check(view := MODEL.view(), MODEL)
     check(view := changed(view, **CHANGE), model := MODEL.after(CHANGE))
     for below in (view, OverlayWriter().absorb(view)):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.layers import STATE, State
+from fewhop.core.graph.arrays.layers import STATE, State
 from support.graphs import Plain
 from support.models import first_view
 

@@ -1,7 +1,7 @@
 import networkx as nx
 import pytest
 
-from fewhop.core.graph.overlay import OverlayWriter
+from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer

@@ -14,7 +14,7 @@ import pytest
 
 from fewhop.client.calls import Calls
 from fewhop.core import FewhopError
-from fewhop.core.graph.change import Change
+from fewhop.core.graph.changes.change import Change
 from fewhop.core.inference.messages import PredictRequest, as_list, parsed
 
 CALLS = Calls(httpx.Client(base_url="http://127.0.0.1"), 0, False)

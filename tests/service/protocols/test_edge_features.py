@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fewhop.client import Client
 from fewhop.core import FewhopError
-from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.columns.schema import Schema
 from fewhop.service.limits import parse_change
 from support.graphs import trained_with_edge_features
 from support.processes import Server

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.snapshot_file import read_snapshot
 from support.processes import eventually
 

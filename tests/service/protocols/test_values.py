@@ -2,7 +2,7 @@ import pytest
 
 from fewhop.client import Client
 from fewhop.core import ValuePrediction
-from fewhop.core.graph.layers import STATE, State
+from fewhop.core.graph.arrays.layers import STATE, State
 from support.models import first_view
 from support.processes import eventually
 

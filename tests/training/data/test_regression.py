@@ -8,8 +8,8 @@ from scipy import stats
 from sklearn import metrics
 
 from fewhop.core import FewhopError
+from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.layers import STATE, State
 from fewhop.core.graph.snapshot import number_codes
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.graph.view import View

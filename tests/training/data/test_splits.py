@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from fewhop.core.graph.layers import STATE, State
+from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.training.data.splits import make_splits
 from support.graphs import Plain, small_dataset
 from support.tables import read

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from fewhop.client import Client
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.view import View
 from fewhop.training import Dataset, train
 from fewhop.training.data.task import _ranking, _threshold, fitting_metric

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from fewhop.cli.main import app
 from fewhop.core import Predictor
-from fewhop.core.graph.layers import STATE, State
+from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import Dataset

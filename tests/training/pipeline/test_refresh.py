@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from fewhop.cli.main import app
 from fewhop.core import Predictor
+from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.layers import STATE, State
 from fewhop.core.releases.bundle import write_renumbered
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder

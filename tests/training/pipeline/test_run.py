@@ -8,7 +8,7 @@ import torch
 from torch_geometric.utils import from_networkx
 
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.jit import frozen
 from fewhop.core.releases import folder as folders
 from fewhop.training import Dataset, train

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fewhop.core import Predictor
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.view import View
 from fewhop.core.jit import frozen
 from fewhop.training import train

@@ -10,10 +10,10 @@ from pydantic import Field
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.embedding import hash_masses
 from fewhop.core.encoders.features import Recipe, Scaling, scale_label, scale_values
-from fewhop.core.graph.layers import LABEL, STATE, Layers, State, neighbors, record
+from fewhop.core.graph.arrays.layers import LABEL, STATE, Layers, State, neighbors, record
+from fewhop.core.graph.columns.vocabulary import Vocabulary
 from fewhop.core.graph.snapshot import Label
 from fewhop.core.graph.view import View
-from fewhop.core.graph.vocabulary import Vocabulary
 from fewhop.core.jit import Array, inlined, kernel, prefetch, unsigned
 from fewhop.core.sampling.hops import sample_start
 from fewhop.core.sampling.ppr import Scratch, push, scratch_for, strongest

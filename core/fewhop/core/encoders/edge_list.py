@@ -7,7 +7,7 @@ import numpy as np
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.features import Scaling
 from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.graph.layers import Layers, record
+from fewhop.core.graph.arrays.layers import Layers, record
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, kernel
 from fewhop.core.sampling.hops import Hops

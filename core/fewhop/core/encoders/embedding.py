@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
-from fewhop.core.graph.layers import Layers, node_hash, prefetch_hash
+from fewhop.core.graph.arrays.layers import Layers, node_hash, prefetch_hash
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, inlined, kernel, unsigned
 from fewhop.core.sampling.ppr import Scratch, push, scratch_for

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fewhop.core.encoders.text import TermVectors, TextRecipe, embed_texts
-from fewhop.core.graph.layers import Layers, record
-from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.arrays.layers import Layers, record
+from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, inlined, kernel
 

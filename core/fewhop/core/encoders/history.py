@@ -29,9 +29,9 @@ from fewhop.core.encoders.summaries import (
     past_of,
     read_row,
 )
-from fewhop.core.graph.past import count_since, earliest, take_latest
-from fewhop.core.graph.segments import KEY, TIME, field
-from fewhop.core.graph.tables import Tables
+from fewhop.core.graph.linked.past import count_since, earliest, take_latest
+from fewhop.core.graph.linked.segments import KEY, TIME, field
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, helper, inlined, kernel
 

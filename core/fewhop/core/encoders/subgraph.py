@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
-from fewhop.core.graph.layers import Layers, node_hash
+from fewhop.core.graph.arrays.layers import Layers, node_hash
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, kernel
 from fewhop.core.sampling.hops import Hops, expand

@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fewhop.core.encoders.features import CLIP, MISSING, NUMBER, Input, Scaling
-from fewhop.core.graph.past import count_since, open_list, take_latest, values_of
-from fewhop.core.graph.relations import LinkedSchema
-from fewhop.core.graph.segments import END, LINKS, TIME, field, find
-from fewhop.core.graph.tables import Tables
-from fewhop.core.graph.times import ALWAYS, DAY, YEAR_2020
+from fewhop.core.graph.columns.times import ALWAYS, DAY, YEAR_2020
+from fewhop.core.graph.linked.past import count_since, open_list, take_latest, values_of
+from fewhop.core.graph.linked.relations import LinkedSchema
+from fewhop.core.graph.linked.segments import END, LINKS, TIME, field, find
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.jit import Array, helper, inlined
 
 FIRST, ALL, WIDE, BRIEF, TINY, NUMBERS, KEEP = range(7)

@@ -11,8 +11,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fewhop.core.graph.schema import KEY_SLOTS, Field
-from fewhop.core.graph.terms import TERM_BITS
+from fewhop.core.graph.columns.schema import KEY_SLOTS, Field
+from fewhop.core.graph.columns.terms import TERM_BITS
 from fewhop.core.jit import Array, inlined, kernel, prefetch
 
 COUNT_WEIGHTS = np.log(np.arange(1, 5, dtype=np.float32)) + 1

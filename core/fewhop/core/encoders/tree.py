@@ -24,10 +24,10 @@ from fewhop.core.encoders.summaries import (
     open_children,
     past_of,
 )
-from fewhop.core.graph.past import take_latest
-from fewhop.core.graph.relations import LinkedSchema
-from fewhop.core.graph.segments import KEY, field
-from fewhop.core.graph.tables import Tables
+from fewhop.core.graph.linked.past import take_latest
+from fewhop.core.graph.linked.relations import LinkedSchema
+from fewhop.core.graph.linked.segments import KEY, field
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, kernel
 

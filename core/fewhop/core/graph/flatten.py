@@ -4,8 +4,15 @@ from collections import ChainMap
 
 import numpy as np
 
-from fewhop.core.graph.ids import pack_ids
-from fewhop.core.graph.layers import NO_EDGE_FEATURES, Base, Layers, neighbors, node_hash, record
+from fewhop.core.graph.arrays.ids import pack_ids
+from fewhop.core.graph.arrays.layers import (
+    NO_EDGE_FEATURES,
+    Base,
+    Layers,
+    neighbors,
+    node_hash,
+    record,
+)
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, frozen, kernel

@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 from xxhash import xxh3_128
 
-from fewhop.core.graph.edge_values import averaged
-from fewhop.core.graph.ids import IdTable, hash_ids, pack_ids
-from fewhop.core.graph.layers import NO_EDGE_FEATURES, Base, State
-from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.tables import Tables
-from fewhop.core.graph.texts import NO_TEXTS, Texts
+from fewhop.core.graph.arrays.edge_values import averaged
+from fewhop.core.graph.arrays.ids import IdTable, hash_ids, pack_ids
+from fewhop.core.graph.arrays.layers import NO_EDGE_FEATURES, Base, State
+from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.graph.columns.texts import NO_TEXTS, Texts
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.jit import Array, frozen
 
 Label: TypeAlias = str | tuple[str, ...]

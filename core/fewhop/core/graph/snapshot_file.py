@@ -18,12 +18,12 @@ from xxhash import xxh3_128
 
 from fewhop.core.files import damaged, staged, unreadable
 from fewhop.core.formats import Record
-from fewhop.core.graph.layers import LABEL, STATE, Base, State
-from fewhop.core.graph.relations import LinkedSchema
-from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.arrays.layers import LABEL, STATE, Base, State
+from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.graph.columns.texts import NO_TEXTS, PARTS, Texts
+from fewhop.core.graph.linked.relations import LinkedSchema
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.snapshot import Label, Snapshot
-from fewhop.core.graph.tables import Tables
-from fewhop.core.graph.texts import NO_TEXTS, PARTS, Texts
 
 _Type = Annotated[str, Field(pattern=r"^[<|][iuf][148]$")]
 _ALIGNMENT = 64

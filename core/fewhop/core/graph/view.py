@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.graph.edge_values import looked_up
-from fewhop.core.graph.layers import (
+from fewhop.core.graph.arrays.edge_values import looked_up
+from fewhop.core.graph.arrays.layers import (
     LABEL,
     NO_EDGE_FEATURES,
     NO_OVERLAY,
@@ -23,10 +23,10 @@ from fewhop.core.graph.layers import (
     record,
     stacked,
 )
-from fewhop.core.graph.schema import Schema, Value, decimal
+from fewhop.core.graph.columns.schema import Schema, Value, decimal
+from fewhop.core.graph.columns.vocabulary import Vocabulary
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.snapshot import NO_LABEL, NO_SEEDS, Label, Snapshot, code_numbers
-from fewhop.core.graph.tables import Tables
-from fewhop.core.graph.vocabulary import Vocabulary
 from fewhop.core.jit import Array, kernel
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.graph.schema import decimal
+from fewhop.core.graph.columns.schema import decimal
 from fewhop.core.inference.messages import (
     AnyPrediction,
     MultiPrediction,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewhop.core.graph.layers import STATE, State
+from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import Explanation, Neighbor
 from fewhop.core.inference.model import Model

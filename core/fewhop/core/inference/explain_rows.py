@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewhop.core.graph.segments import LINKS, TABLE, TIME
-from fewhop.core.graph.tables import Tables, retractions
-from fewhop.core.graph.times import ALWAYS, NEVER, format_time
+from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_time
+from fewhop.core.graph.linked.segments import LINKS, TABLE, TIME
+from fewhop.core.graph.linked.tables import Tables, retractions
 from fewhop.core.graph.view import View
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import Explanation, PastRow

@@ -3,8 +3,8 @@
 from typing import Any
 
 from fewhop.core.errors import quoted
-from fewhop.core.graph.schema import Features, Field, Schema
-from fewhop.core.graph.values import by_name
+from fewhop.core.graph.columns.schema import Features, Field, Schema
+from fewhop.core.graph.columns.values import by_name
 
 MAX_WARNINGS = 20
 

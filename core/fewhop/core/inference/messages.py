@@ -19,9 +19,9 @@ from pydantic import (
 )
 
 from fewhop.core.errors import FewhopError, explained
-from fewhop.core.graph.change import Change, EdgeValues, FeatureValues, Message, Text, plain
-from fewhop.core.graph.schema import Value
-from fewhop.core.graph.times import parse_time
+from fewhop.core.graph.changes.change import Change, EdgeValues, FeatureValues, Message, Text, plain
+from fewhop.core.graph.columns.schema import Value
+from fewhop.core.graph.columns.times import parse_time
 
 Parsed = TypeVar("Parsed", bound=Message)
 Time = Annotated[

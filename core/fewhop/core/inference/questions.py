@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.draft import Draft, patched, unknown_node
-from fewhop.core.graph.overlay import base_for_drafts
-from fewhop.core.graph.schema import Features, Schema
-from fewhop.core.graph.times import ALWAYS, NEVER, format_duration, format_time, now
+from fewhop.core.graph.changes.draft import Draft, patched, unknown_node
+from fewhop.core.graph.changes.overlay import base_for_drafts
+from fewhop.core.graph.columns.schema import Features, Schema
+from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_duration, format_time, now
 from fewhop.core.graph.view import View
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.decision import Decision

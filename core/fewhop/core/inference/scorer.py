@@ -8,9 +8,9 @@ from time import perf_counter
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.change import Change, Upsert
-from fewhop.core.graph.draft import patched
-from fewhop.core.graph.ids import hash_id
+from fewhop.core.graph.arrays.ids import hash_id
+from fewhop.core.graph.changes.change import Change, Upsert
+from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.view import View
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.decision import Decision

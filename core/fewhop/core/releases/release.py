@@ -15,7 +15,7 @@ from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.text import TermVectors
 from fewhop.core.files import damaged, read_bytes, sha256
 from fewhop.core.formats import Record
-from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report, optional
 

@@ -8,9 +8,9 @@ from pydantic_core import from_json
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import damaged
 from fewhop.core.formats import Migration, migrated
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
-from fewhop.core.graph.overlay import OverlayWriter
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.stores.base import Entry, GraphLog, Head, Position

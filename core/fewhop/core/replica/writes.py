@@ -5,8 +5,8 @@ from contextlib import nullcontext
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import sha256
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.view import View
 from fewhop.core.replica.replay import Moment, Replay, stored_form
 from fewhop.core.replica.replica import Replica

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewhop.core.graph.layers import Layers, neighbors, node_hash
+from fewhop.core.graph.arrays.layers import Layers, neighbors, node_hash
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, kernel
 from fewhop.core.sampling.scratch import slots

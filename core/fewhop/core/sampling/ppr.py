@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewhop.core.graph.layers import Layers, neighbors, node_hash, prefetch_span, span
-from fewhop.core.graph.splice import first_not_below
+from fewhop.core.graph.arrays.layers import Layers, neighbors, node_hash, prefetch_span, span
+from fewhop.core.graph.changes.splice import first_not_below
 from fewhop.core.jit import Array, kernel, prefetch, unsigned
 from fewhop.core.sampling.scratch import slots
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewhop.core.graph.layers import Layers, neighbors, node_hash
-from fewhop.core.graph.splice import first_not_below
+from fewhop.core.graph.arrays.layers import Layers, neighbors, node_hash
+from fewhop.core.graph.changes.splice import first_not_below
 from fewhop.core.jit import Array, kernel
 from fewhop.core.sampling.hops import Hops, sample_start
 from fewhop.core.sampling.ppr import Scratch, push, strongest

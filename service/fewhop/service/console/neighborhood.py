@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched, unknown_node
-from fewhop.core.graph.schema import Value
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched, unknown_node
+from fewhop.core.graph.columns.schema import Value
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 

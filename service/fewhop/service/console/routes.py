@@ -4,7 +4,7 @@ from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import HTMLResponse
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.change import Change
+from fewhop.core.graph.changes.change import Change
 from fewhop.core.releases.release import PAGE
 from fewhop.core.releases.report import Report
 from fewhop.service.console import neighborhood, pages

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Query, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.draft import unknown_node
+from fewhop.core.graph.changes.draft import unknown_node
 from fewhop.core.inference.messages import Graph, StoredNode, Written
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post

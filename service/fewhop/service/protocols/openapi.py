@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from fewhop.core.graph.change import Change
+from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.service.http.admission import PROBES

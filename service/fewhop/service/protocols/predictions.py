@@ -6,8 +6,8 @@ from typing import Any, Literal
 from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.schema import Field, Kind
-from fewhop.core.graph.times import now
+from fewhop.core.graph.columns.schema import Field, Kind
+from fewhop.core.graph.columns.times import now
 from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import Reply
 from fewhop.core.releases.release import TEACHER

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from torch_geometric.io import read_planetoid_data
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.view import View
 from fewhop.training import Dataset
 from fewhop.training.data.datasets import ogb_files

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.layers import LABEL, STATE, State
-from fewhop.core.graph.numbers import parse_number
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
+from fewhop.core.graph.columns.numbers import parse_number
 from fewhop.training.data.datasets.summary import summarise
 from support.tables import column, read, values
 

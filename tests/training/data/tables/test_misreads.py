@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.values import FeatureWriter
+from fewhop.core.graph.columns.values import FeatureWriter
 from fewhop.training import Dataset
 from support.tables import EDGES, column, graph_of, read, values
 

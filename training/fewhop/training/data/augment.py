@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewhop.core.graph.layers import NO_EDGE_FEATURES, STATE, State
+from fewhop.core.graph.arrays.layers import NO_EDGE_FEATURES, STATE, State
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array, frozen, kernel
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.arrays.layers import STATE
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.layers import STATE
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.replica.replica import Replica

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, listed, quoted
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
-from fewhop.core.graph.layers import LABEL
-from fewhop.core.graph.overlay import OverlayWriter
-from fewhop.core.graph.schema import Value, widened
+from fewhop.core.graph.arrays.layers import LABEL
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.columns.schema import Value, widened
+from fewhop.core.graph.columns.values import LARGEST
 from fewhop.core.graph.snapshot import NO_LABEL, Snapshot
-from fewhop.core.graph.values import LARGEST
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import parsed
 from fewhop.core.jit import Array

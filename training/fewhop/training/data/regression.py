@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.schema import decimal
+from fewhop.core.graph.columns.schema import decimal
 from fewhop.core.graph.snapshot import code_numbers
 from fewhop.core.inference.decision import ValueDecision
 from fewhop.core.jit import Array

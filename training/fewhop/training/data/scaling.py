@@ -4,7 +4,7 @@ import numpy as np
 
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.core.encoders.text import TermVectors
-from fewhop.core.graph.schema import Column, Field
+from fewhop.core.graph.columns.schema import Column, Field
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import TrainData, hash_shuffle
 from fewhop.training.data.term_vectors import MAX_TEXTS, fit_term_table

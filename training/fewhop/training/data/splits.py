@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.ids import hash_id
-from fewhop.core.graph.layers import LABEL, STATE, State
+from fewhop.core.graph.arrays.ids import hash_id
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, frozen

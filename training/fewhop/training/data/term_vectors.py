@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from fewhop.core.encoders.text import COUNT_WEIGHTS, term_table
-from fewhop.core.graph.schema import KEY_SLOTS
+from fewhop.core.graph.columns.schema import KEY_SLOTS
 from fewhop.core.jit import Array
 
 MAX_TERMS, MAX_WIDTH, MAX_TEXTS = 32_768, 256, 30_000

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewhop.core.graph.times import format_time
+from fewhop.core.graph.columns.times import format_time
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Group

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed
+from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.layers import STATE, State
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.scorer import Scorer

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 
-from fewhop.core.graph.ids import hash_ids
+from fewhop.core.graph.arrays.ids import hash_ids
 from fewhop.core.graph.view import View
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array

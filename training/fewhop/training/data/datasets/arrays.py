@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewhop.core.errors import listed, quoted
-from fewhop.core.graph.ids import hash_ids
-from fewhop.core.graph.layers import State
-from fewhop.core.graph.schema import Schema, as_text
+from fewhop.core.graph.arrays.ids import hash_ids
+from fewhop.core.graph.arrays.layers import State
+from fewhop.core.graph.columns.schema import Schema, as_text
 from fewhop.core.graph.snapshot import NO_LABEL, Label, Snapshot, number_codes
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import hash_shuffle, random_split

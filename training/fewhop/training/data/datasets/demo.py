@@ -7,7 +7,7 @@ it all.
 
 import numpy as np
 
-from fewhop.core.graph.schema import Column, Schema
+from fewhop.core.graph.columns.schema import Column, Schema
 from fewhop.core.jit import Array
 from fewhop.training.data.datasets.arrays import Arrays
 

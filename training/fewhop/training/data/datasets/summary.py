@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.layers import LABEL, STATE, State
-from fewhop.core.graph.schema import decimal
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
+from fewhop.core.graph.columns.schema import decimal
 from fewhop.core.graph.snapshot import NO_LABEL, Snapshot, code_numbers
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.layers import State
-from fewhop.core.graph.rows import without_rows
-from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME, VALUES, Rows
+from fewhop.core.graph.arrays.layers import State
+from fewhop.core.graph.changes.rows import without_rows
+from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.graph.columns.times import ALWAYS, DAY, format_time
+from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME, VALUES, Rows
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.tables import Tables
-from fewhop.core.graph.times import ALWAYS, DAY, format_time
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, frozen
 from fewhop.training.data.splits import SHARES, EvalData, TrainData, periods_of

@@ -3,12 +3,12 @@
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.layers import State
-from fewhop.core.graph.relations import LinkedSchema, TableSchema, TaskSchema
-from fewhop.core.graph.row_keys import place_labels
-from fewhop.core.graph.schema import Column, Schema
-from fewhop.core.graph.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
-from fewhop.core.graph.times import NEVER
+from fewhop.core.graph.arrays.layers import State
+from fewhop.core.graph.changes.row_keys import place_labels
+from fewhop.core.graph.columns.schema import Column, Schema
+from fewhop.core.graph.columns.times import NEVER
+from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema, TaskSchema
+from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.examples import split_by_time
 from fewhop.training.data.linked.sheet import Sheet, keys_of

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.numbers import GAPS
-from fewhop.core.graph.relations import LinkedSchema, TableSchema
-from fewhop.core.graph.row_keys import NO_STACK, key_log_rows
-from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.segments import KEY, LINKS, TABLE, TIME, Rows
-from fewhop.core.graph.tables import Tables
-from fewhop.core.graph.times import ALWAYS, NEVER
+from fewhop.core.graph.changes.row_keys import NO_STACK, key_log_rows
+from fewhop.core.graph.columns.numbers import GAPS
+from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.graph.columns.times import ALWAYS, NEVER
+from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema
+from fewhop.core.graph.linked.segments import KEY, LINKS, TABLE, TIME, Rows
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.labels import Labels
 from fewhop.training.data.linked.sheet import Sheet, keys_of

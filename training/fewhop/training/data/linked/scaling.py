@@ -6,10 +6,10 @@ import numpy as np
 from scipy.stats import kurtosis
 
 from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.graph.layers import State
-from fewhop.core.graph.schema import Column
-from fewhop.core.graph.segments import SPLIT, TIME
-from fewhop.core.graph.times import ALWAYS, DAY, YEAR_2020
+from fewhop.core.graph.arrays.layers import State
+from fewhop.core.graph.columns.schema import Column
+from fewhop.core.graph.columns.times import ALWAYS, DAY, YEAR_2020
+from fewhop.core.graph.linked.segments import SPLIT, TIME
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.examples import table_rows
 from fewhop.training.data.scaling import MAX_CATEGORY_INPUTS, number_input

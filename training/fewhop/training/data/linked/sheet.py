@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.dates import SHORT_DATE
-from fewhop.core.graph.relations import TableSchema
-from fewhop.core.graph.times import DAY, NEVER, parse_time
+from fewhop.core.graph.columns.dates import SHORT_DATE
+from fewhop.core.graph.columns.times import DAY, NEVER, parse_time
+from fewhop.core.graph.linked.relations import TableSchema
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.spec import Source
 from fewhop.training.data.tables import headers

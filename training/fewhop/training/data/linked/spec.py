@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fewhop.core.errors import FewhopError, explained, listed, quoted
-from fewhop.core.graph.change import Text
-from fewhop.core.graph.times import parse_duration
+from fewhop.core.graph.changes.change import Text
+from fewhop.core.graph.columns.times import parse_duration
 from fewhop.training.data.tables.files import is_path
 from fewhop.training.data.tables.reading import Names, Options, parsed_options
 from fewhop.training.data.task import Kind, Metric

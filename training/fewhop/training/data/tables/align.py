@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.schema import Column, Schema
+from fewhop.core.graph.columns.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array, frozen
 

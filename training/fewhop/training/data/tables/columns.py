@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
-from fewhop.core.graph.dates import SHORT_DATE, parse_date
-from fewhop.core.graph.numbers import currencies, parse_numbers
-from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH, Column, Field, Kind
-from fewhop.core.graph.terms import MAX_CHARACTERS
-from fewhop.core.graph.values import MAX_CATEGORIES
+from fewhop.core.graph.columns.dates import SHORT_DATE, parse_date
+from fewhop.core.graph.columns.numbers import currencies, parse_numbers
+from fewhop.core.graph.columns.schema import BOOLEANS, MAX_TEXT_LENGTH, Column, Field, Kind
+from fewhop.core.graph.columns.terms import MAX_CHARACTERS
+from fewhop.core.graph.columns.values import MAX_CATEGORIES
 from fewhop.core.jit import Array
 from fewhop.training.data.tables import free_text, lists
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.schema import MAX_TEXT_LENGTH
+from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH
 from fewhop.core.jit import Array
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.reading import Reading, Role

@@ -9,8 +9,8 @@ import pandas as pd
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged
-from fewhop.core.graph.layers import LABEL, STATE
-from fewhop.core.graph.schema import Field, Schema
+from fewhop.core.graph.arrays.layers import LABEL, STATE
+from fewhop.core.graph.columns.schema import Field, Schema
 from fewhop.core.graph.snapshot import Snapshot, code_numbers
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
-from fewhop.core.graph.schema import MAX_TEXT_LENGTH, Field
+from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH, Field
 from fewhop.training.data.tables.columns import ColumnReader, Encoded, LeftOut
 from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading, counted

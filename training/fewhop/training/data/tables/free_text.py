@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewhop.core.graph.terms import MAX_SLOTS, write_text
+from fewhop.core.graph.columns.terms import MAX_SLOTS, write_text
 from fewhop.core.jit import Array
 
 _FEWEST_SLOTS, _STEP, _SAMPLE = 48, 16, 2_000

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
-from fewhop.core.graph.ids import hash_ids
-from fewhop.core.graph.layers import LABEL, State
-from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.arrays.ids import hash_ids
+from fewhop.core.graph.arrays.layers import LABEL, State
+from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.graph.columns.texts import Texts
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.texts import Texts
 from fewhop.core.jit import Array
 from fewhop.training.data.tables import headers, matrices
 from fewhop.training.data.tables.align import aligned

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, listed, quoted
-from fewhop.core.graph.draft import MAX_CLASSES
-from fewhop.core.graph.numbers import parse_number
-from fewhop.core.graph.schema import BOOLEANS, MAX_TEXT_LENGTH
+from fewhop.core.graph.changes.draft import MAX_CLASSES
+from fewhop.core.graph.columns.numbers import parse_number
+from fewhop.core.graph.columns.schema import BOOLEANS, MAX_TEXT_LENGTH
 from fewhop.core.graph.snapshot import Label, number_codes
 from fewhop.core.jit import Array
 from fewhop.training.data.tables import lists

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from fewhop.core.graph.schema import MAX_TEXT_LENGTH, Column
+from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH, Column
 from fewhop.core.jit import Array
 
 MAX_MEMBERS = 16_384

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.schema import Column
-from fewhop.core.graph.values import LARGEST
+from fewhop.core.graph.columns.schema import Column
+from fewhop.core.graph.columns.values import LARGEST
 from fewhop.core.jit import Array
 from fewhop.training.data.tables import lists
 from fewhop.training.data.tables.columns import Encoded

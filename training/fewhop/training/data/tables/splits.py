@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.layers import State
+from fewhop.core.graph.arrays.layers import State
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import periods_of
 from fewhop.training.data.tables.columns import ColumnReader, LeftOut

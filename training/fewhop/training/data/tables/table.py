@@ -13,8 +13,8 @@ from duckdb import DuckDBPyConnection
 from pydantic import BaseModel
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.numbers import decimal_marks
-from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.columns.numbers import decimal_marks
+from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.jit import Array
 
 SPACES = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
-from fewhop.core.graph.layers import State
+from fewhop.core.graph.arrays.layers import State
 from fewhop.core.graph.snapshot import NO_LABEL, Label
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import random_split

@@ -9,10 +9,18 @@ from typing import Any, cast
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.dates import parse_date
-from fewhop.core.graph.edge_values import KEEP
-from fewhop.core.graph.schema import BOOLEANS, Column, Features, Kind, Schema, as_text, widened
-from fewhop.core.graph.terms import write_text
+from fewhop.core.graph.arrays.edge_values import KEEP
+from fewhop.core.graph.columns.dates import parse_date
+from fewhop.core.graph.columns.schema import (
+    BOOLEANS,
+    Column,
+    Features,
+    Kind,
+    Schema,
+    as_text,
+    widened,
+)
+from fewhop.core.graph.columns.terms import write_text
 from fewhop.core.jit import Array
 
 MAX_ADDED_COLUMNS = 1_024

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from fewhop.core.errors import quoted
-from fewhop.core.graph.dates import parse_date
+from fewhop.core.graph.columns.dates import parse_date
 
 ALWAYS, NEVER = -(1 << 62), 1 << 62
 """The times of a row in a table that has none, and of one that so far only a link has named."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewhop.core.graph.layers import (
+from fewhop.core.graph.arrays.layers import (
     NO_OVERLAY,
     NO_PATCH,
     Base,

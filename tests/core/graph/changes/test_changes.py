@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
+from fewhop.core.graph.arrays.layers import STATE, State
+from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.layers import STATE, State
-from fewhop.core.graph.overlay import OverlayWriter
 from fewhop.core.graph.view import View
 from support.graphs import EDGE_COLUMNS, Plain, changed, changes, plain
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewhop.core.graph.layers import Layers, neighbors, node_hash, stacked
+from fewhop.core.graph.arrays.layers import Layers, neighbors, node_hash, stacked
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, inlined, kernel
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from fewhop.core.encoders.context import ContextEncoder
 from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.graph.columns.schema import Column, Schema
+from fewhop.core.graph.columns.vocabulary import Vocabulary
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.schema import Column, Schema
 from fewhop.core.graph.view import View
-from fewhop.core.graph.vocabulary import Vocabulary
 from fewhop.core.jit import frozen
 from support.graphs import changed, plain
 

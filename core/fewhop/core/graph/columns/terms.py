@@ -19,7 +19,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from fewhop.core.graph.schema import KEY_SLOTS
+from fewhop.core.graph.columns.schema import KEY_SLOTS
 from fewhop.core.jit import Array, frozen, inlined, kernel
 
 MAX_CHARACTERS, READ_CHARACTERS = 100_000, 10_000

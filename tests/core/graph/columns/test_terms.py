@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.draft import patched
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.columns.schema import KEY_SLOTS
+from fewhop.core.graph.columns.terms import MAX_CHARACTERS, write_text
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.overlay import OverlayWriter
-from fewhop.core.graph.schema import KEY_SLOTS
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.graph.terms import MAX_CHARACTERS, write_text
 from fewhop.core.graph.view import View
 from support.graphs import changed
 from support.texts import posts_dataset

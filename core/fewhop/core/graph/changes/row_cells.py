@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.numbers import GAPS, parse_number
-from fewhop.core.graph.relations import LinkedSchema
-from fewhop.core.graph.schema import as_text
-from fewhop.core.graph.times import parse_time
-from fewhop.core.graph.values import FeatureWriter
+from fewhop.core.graph.columns.numbers import GAPS, parse_number
+from fewhop.core.graph.columns.schema import as_text
+from fewhop.core.graph.columns.times import parse_time
+from fewhop.core.graph.columns.values import FeatureWriter
+from fewhop.core.graph.linked.relations import LinkedSchema
 from fewhop.core.jit import Array
 
 Cells = Mapping[str, Any]

@@ -24,8 +24,8 @@ from pydantic import (
 )
 
 from fewhop.core.errors import quoted
-from fewhop.core.graph.dates import format_date
-from fewhop.core.graph.vocabulary import Vocabulary
+from fewhop.core.graph.columns.dates import format_date
+from fewhop.core.graph.columns.vocabulary import Vocabulary
 
 Array: TypeAlias = NDArray[Any]  # not from jit, since the client imports this without Numba
 Kind: TypeAlias = Literal["number", "boolean", "category", "date", "vector", "set", "text"]

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.dates import format_date, parse_date
-from fewhop.core.graph.schema import Column, Schema
-from fewhop.core.graph.values import by_name
+from fewhop.core.graph.columns.dates import format_date, parse_date
+from fewhop.core.graph.columns.schema import Column, Schema
+from fewhop.core.graph.columns.values import by_name
 from support.graphs import changed, plain
 
 VIEW = changed(

@@ -11,7 +11,7 @@ from itertools import count
 
 import numpy as np
 
-from fewhop.core.graph.layers import (
+from fewhop.core.graph.arrays.layers import (
     DEGREE,
     NO_EDGE_FEATURES,
     NO_PATCH,
@@ -22,7 +22,7 @@ from fewhop.core.graph.layers import (
     Overlay,
     Patch,
 )
-from fewhop.core.graph.schema import widened
+from fewhop.core.graph.columns.schema import widened
 from fewhop.core.graph.view import NO_IDS, NewIds, View
 from fewhop.core.jit import Array, frozen
 

@@ -4,11 +4,11 @@ on them."""
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from fewhop.core.graph.layers import State
-from fewhop.core.graph.relations import LinkedSchema, TableSchema
-from fewhop.core.graph.schema import Schema
-from fewhop.core.graph.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME, find
-from fewhop.core.graph.times import ALWAYS, NEVER
+from fewhop.core.graph.arrays.layers import State
+from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.graph.columns.times import ALWAYS, NEVER
+from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema
+from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME, find
 from fewhop.core.jit import Array, frozen, inlined, kernel
 
 NO_STACK = frozen(np.empty((0, 7), np.int64))

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.change import Change, Upsert
-from fewhop.core.graph.edge_values import overwrite
-from fewhop.core.graph.ids import hash_ids
-from fewhop.core.graph.layers import (
+from fewhop.core.graph.arrays.edge_values import overwrite
+from fewhop.core.graph.arrays.ids import hash_ids
+from fewhop.core.graph.arrays.layers import (
     LABEL,
     STATE,
     EdgeLayers,
@@ -20,11 +19,12 @@ from fewhop.core.graph.layers import (
     node_hash,
     stacked,
 )
-from fewhop.core.graph.schema import Features, widened
-from fewhop.core.graph.rows import with_rows
+from fewhop.core.graph.changes.change import Change, Upsert
+from fewhop.core.graph.changes.rows import with_rows
+from fewhop.core.graph.changes.splice import first_not_below, splice
+from fewhop.core.graph.columns.schema import Features, widened
+from fewhop.core.graph.columns.values import FeatureWriter, edge_write
 from fewhop.core.graph.snapshot import Label, number_codes
-from fewhop.core.graph.splice import first_not_below, splice
-from fewhop.core.graph.values import FeatureWriter, edge_write
 from fewhop.core.graph.view import NewIds, View
 from fewhop.core.jit import Array, frozen, kernel
 

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fewhop.core.graph.ids import pack_ids
-from fewhop.core.graph.schema import KEY_SLOTS, Schema
+from fewhop.core.graph.arrays.ids import pack_ids
+from fewhop.core.graph.columns.schema import KEY_SLOTS, Schema
 from fewhop.core.jit import Array
 
 

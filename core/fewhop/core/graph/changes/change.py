@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, model_validator
 
 from fewhop.core.errors import quoted
-from fewhop.core.graph.schema import Features, as_text
+from fewhop.core.graph.columns.schema import Features, as_text
 
 _JSON_SCALARS = {float, int, str, bool, type(None)}
 _FIELDS_SEEN = 64

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 from xxhash import xxh3_64_intdigest
 
-from fewhop.core.graph.schema import Schema
+from fewhop.core.graph.columns.schema import Schema
 
 
 class TableSchema(BaseModel):

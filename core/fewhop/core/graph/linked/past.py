@@ -7,7 +7,16 @@ where the retractions do.
 
 import numpy as np
 
-from fewhop.core.graph.segments import DEPTH_BITS, KEY, VALUES, field, find, list_key, rows_in, seek
+from fewhop.core.graph.linked.segments import (
+    DEPTH_BITS,
+    KEY,
+    VALUES,
+    field,
+    find,
+    list_key,
+    rows_in,
+    seek,
+)
 from fewhop.core.jit import Array, array_at, helper, inlined, kernel
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from fewhop.core.graph.past import open_list, take_latest
-from fewhop.core.graph.relations import LinkedSchema
-from fewhop.core.graph.segments import (
+from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_time, now
+from fewhop.core.graph.linked.past import open_list, take_latest
+from fewhop.core.graph.linked.relations import LinkedSchema
+from fewhop.core.graph.linked.segments import (
     DEPTH_BITS,
     END,
     EXAMPLE,
@@ -23,7 +24,6 @@ from fewhop.core.graph.segments import (
     Segment,
     find,
 )
-from fewhop.core.graph.times import ALWAYS, NEVER, format_time, now
 from fewhop.core.jit import Array, frozen, kernel
 
 _SMALL, _RATIO = 128, 4

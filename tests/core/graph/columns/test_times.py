@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewhop.core.graph.times import DAY, SECOND, format_time, parse_duration, parse_time
+from fewhop.core.graph.columns.times import DAY, SECOND, format_time, parse_duration, parse_time
 
 MOMENT = 1_756_720_800 * SECOND
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.change import Change
-from fewhop.core.graph.layers import State
-from fewhop.core.graph.relations import LinkedSchema
-from fewhop.core.graph.row_cells import CellReader
-from fewhop.core.graph.row_keys import key_log_rows, place_labels
-from fewhop.core.graph.schema import Schema, widened
-from fewhop.core.graph.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
-from fewhop.core.graph.tables import Tables, placeholders, retractions
-from fewhop.core.graph.times import ALWAYS, NEVER
-from fewhop.core.graph.values import MAX_ADDED_COLUMNS
+from fewhop.core.graph.arrays.layers import State
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.row_cells import CellReader
+from fewhop.core.graph.changes.row_keys import key_log_rows, place_labels
+from fewhop.core.graph.columns.schema import Schema, widened
+from fewhop.core.graph.columns.times import ALWAYS, NEVER
+from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS
+from fewhop.core.graph.linked.relations import LinkedSchema
+from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
+from fewhop.core.graph.linked.tables import Tables, placeholders, retractions
 from fewhop.core.jit import Array
 
 MAX_ROW_VALUES = 4_000_000

@@ -1,0 +1,1 @@
+"""The arrays that kernels read a plain graph from."""

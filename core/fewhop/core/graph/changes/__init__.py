@@ -1,0 +1,1 @@
+"""From a change as users write it to the next view."""

@@ -1,0 +1,1 @@
+"""The kinds of column, and how their raw values become stored numbers."""

@@ -1,0 +1,1 @@
+"""Linked tables with times, and their rows as of any moment."""
