@@ -1,6 +1,7 @@
 """What the benchmarks share. Contestants take turns, so a noisy machine slows them alike."""
 
 import argparse
+import json
 import os
 import shutil
 import socket
@@ -10,6 +11,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -84,8 +87,9 @@ def medians(title: str, seconds: Mapping[str, Sequence[float]], peer: str) -> No
 
 
 @contextmanager
-def listening(*command: object) -> Iterator[tuple[int, int]]:
-    """Run a server in a scratch folder, on a free port of loopback. Yields its port and its pid."""
+def listening(*command: object, within: Path | None = None) -> Iterator[tuple[int, int]]:
+    """Run a server on a free port of loopback, and by default in a scratch folder. Yields its port
+    and its pid."""
     if not shutil.which(str(command[0])):
         sys.exit(f"This benchmark needs {command[0]}.")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -94,7 +98,7 @@ def listening(*command: object) -> Iterator[tuple[int, int]]:
         settings = {k: v for k, v in os.environ.items() if not k.startswith("FEWHOP_")}
         process = subprocess.Popen(
             [*map(str, command), "--port", str(port)],
-            cwd=scratch,
+            cwd=within or scratch,
             env=settings | {"FEWHOP_CACHE_DIR": scratch},
             stdout=subprocess.DEVNULL,
         )
@@ -109,10 +113,23 @@ def listening(*command: object) -> Iterator[tuple[int, int]]:
             process.wait()
 
 
-def serving(folder: ModelFolder, *options: str, store: str = "sqlite:///store.sqlite") -> Any:
-    return listening(
-        sys.executable, "-m", "fewhop.cli", "serve", folder.path, "--store", store, *options
-    )
+def serving(
+    folder: ModelFolder,
+    *options: str,
+    store: str = "sqlite:///store.sqlite",
+    within: Path | None = None,
+) -> Any:
+    command = sys.executable, "-m", "fewhop.cli", "serve", folder.path, "--store", store
+    return listening(*command, *options, within=within)
+
+
+def post(connection: HTTPConnection, path: str, body: object) -> Any:
+    """`body` is JSON already if it is bytes."""
+    connection.request("POST", path, body if isinstance(body, bytes) else json.dumps(body).encode())
+    response = connection.getresponse()
+    reply = json.load(response)
+    assert response.status == 200, reply
+    return reply
 
 
 def _accepts(port: int) -> bool:

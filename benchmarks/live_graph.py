@@ -15,19 +15,11 @@ from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.replica.startup import open_for_reading
-from harness import first_view, listening, medians, model_folder, race, serving, table
+from harness import first_view, listening, medians, model_folder, post, race, serving, table
 
 BATCH, ADDED = 1_000, 100_000
 DURABLE = "--bind", "127.0.0.1", "--save", "", "--appendonly", "yes", "--appendfsync", "always"
 random = np.random.default_rng(0)
-
-
-def post(connection: HTTPConnection, path: str, body: object) -> Any:
-    connection.request("POST", path, json.dumps(body).encode())
-    response = connection.getresponse()
-    reply = json.load(response)
-    assert response.status == 200, reply
-    return reply
 
 
 def random_ids(view: View, *shape: int) -> Any:

@@ -1,0 +1,25 @@
+"""The linked tables that the benchmarks use, as their own files have them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fewhop.training.data.linked.payments import generate_payments
+from fewhop.training.data.linked.spec import GraphSpec, read_spec
+
+
+def spec_of(graph: str) -> GraphSpec:
+    """Of `payments`, a folder under FEWHOP_DATA_DIR, or the path of a graph.toml."""
+    if graph == "payments":
+        return read_spec(generate_payments())
+    data = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
+    return read_spec(graph if graph.endswith(".toml") else data / graph / "graph.toml")
+
+
+def as_written(file: Any) -> pd.DataFrame:
+    """Each cell of a CSV file or a frame as text, which leaves the reading of it to fewhop."""
+    if isinstance(file, pd.DataFrame):
+        return file.astype(str)
+    return pd.read_csv(file, dtype=str, keep_default_na=False)

@@ -1,0 +1,28 @@
+from http.client import HTTPConnection
+from pathlib import Path
+
+import pytest
+
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.training.data.linked.payments import generate_payments
+from fewhop.training.data.linked.spec import read_spec
+
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    from harness import first_view
+    from replay import TOLERANCE, Replay, largest_gap
+
+
+def test_server_that_is_sent_rows_as_they_happen_answers_as_the_whole_tables_do(
+    linked, tmp_path, start_server
+):
+    replay = Replay(ModelFolder.at(linked), read_spec(generate_payments(1500)))
+    past = replay.write_past(tmp_path / "past")
+    assert first_view(past).tables.newest < replay.start < replay.view.tables.newest
+    server = start_server(past.path, "--models", "history,epic", "--compact-after", "50").ready()
+    live = replay.live(HTTPConnection(server.url.removeprefix("http://")), ["history", "epic"])
+    report = replay.folder.current().report()
+    for name, scores in live.items():
+        assert len(scores) > 100
+        assert largest_gap(scores, replay.whole(name)) <= TOLERANCE
+        assert replay.metric(scores) == pytest.approx(report.models[name].test, abs=1e-3)
