@@ -10,7 +10,10 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.changes.draft import unknown_node
-from fewhop.core.inference.messages import Graph, StoredNode, Written
+from fewhop.core.graph.columns.times import now, parse_time
+from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import Graph, LinkedGraph, StoredNode, StoredRow, Written
+from fewhop.core.inference.timeline import stored_row, table_with_ids, written_time
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
 from fewhop.service.http.exchange import Exchange
@@ -25,6 +28,8 @@ class _AnyText(PathConvertor):
 
 register_url_convertor("fewhop_id", _AnyText())
 MinVersion = Annotated[int | None, Query(ge=0, description="Wait until the replica has it.")]
+Table = Annotated[str | None, Query(description="For linked tables. By default, the task's.")]
+At = Annotated[str | None, Query(description="For linked tables: a time. By default, now.")]
 
 
 @dataclass(frozen=True)
@@ -51,16 +56,25 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         return response
 
     @app.get("/v1/graph", responses=errors())
-    async def graph(min_graph_version: MinVersion = None) -> Graph:
+    async def graph(min_graph_version: MinVersion = None) -> LinkedGraph | Graph:
         """The graph as this replica has it."""
         await dispatcher.view(min_graph_version)
-        now = replica.now
-        return Graph(now.view.version, now.epoch, *now.view.size)
+        moment = replica.now
+        facts = moment.view.version, moment.epoch, *moment.view.size
+        tables = moment.view.tables
+        return LinkedGraph(*facts, written_time(tables.newest)) if tables else Graph(*facts)
 
     @app.get("/v1/graph/sample", responses=errors())
-    async def sample(limit: Annotated[int, Query(ge=0, le=MAX_NODES)] = 100) -> Sample:
+    async def sample(
+        limit: Annotated[int, Query(ge=0, le=MAX_NODES)] = 100, table: Table = None
+    ) -> Sample:
         """Distinct ids of stored nodes, drawn at random. There are fewer if some were removed."""
         view = replica.view
+        if tables := view.tables:
+            asked = table_with_ids(tables.schema, table), limit, np.random.default_rng()
+            drawn = await dispatcher.reader.run(tables.sample, *asked)
+            return Sample(random.sample(drawn, len(drawn)), view.version)
+        _refuse_on_plain_graph(table=table)
         ids = map(view.id, random.sample(range(view.rows), min(limit, view.rows)))
         return Sample([id for id in ids if view.row(id) is not None], view.version)
 
@@ -70,21 +84,45 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: Annotated[int, Query(ge=0, le=MAX_PAGE)] = 100,
         min_graph_version: MinVersion = None,
-    ) -> StoredNode:
-        """A stored node, and a page of its neighbours in an order that all replicas share."""
+        table: Table = None,
+        at: At = None,
+    ) -> StoredNode | StoredRow:
+        """A stored node and a page of its neighbours, or a row and its timeline as of `at`."""
         view = await dispatcher.view(min_graph_version)
-        if (row := view.row(id)) is None:
-            raise unknown_node(id, "id", "An id in a path must be percent-encoded.")
-        around = view.neighbors(row)
-        page = around[offset : offset + limit]
-        values = view.edge_values(np.full_like(page, row), page)
-        return StoredNode(
-            id,
-            view.features(row),
-            view.label(row),
-            len(around),
-            list(map(view.id, page.tolist())),
-            list(map(view.schema.decode_edge, values)) if view.schema.edge_columns else None,
-            offset + limit if offset < offset + limit < len(around) else None,
-            view.version,
-        )
+        page = slice(offset, offset + limit)
+        if tables := view.tables:
+            asked = table_with_ids(tables.schema, table), id, _time(at), page
+            return await dispatcher.reader.run(stored_row, tables, view.version, *asked)
+        _refuse_on_plain_graph(table=table, at=at)
+        return _stored_node(view, id, page)
+
+
+def _stored_node(view: View, id: str, page: slice) -> StoredNode:
+    """Its neighbours come in an order that all replicas share."""
+    if (row := view.row(id)) is None:
+        raise unknown_node(id, "id", "An id in a path must be percent-encoded.")
+    around = view.neighbors(row)
+    values = view.edge_values(np.full_like(around[page], row), around[page])
+    return StoredNode(
+        id,
+        view.features(row),
+        view.label(row),
+        len(around),
+        list(map(view.id, around[page].tolist())),
+        list(map(view.schema.decode_edge, values)) if view.schema.edge_columns else None,
+        page.stop if page.start < page.stop < len(around) else None,
+        view.version,
+    )
+
+
+def _time(given: str | None) -> int:
+    try:
+        return now() if given is None else parse_time(given)
+    except ValueError as error:
+        raise FewhopError(f"at: {error}. In a query, write the + of a zone as %2B.") from error
+
+
+def _refuse_on_plain_graph(**parameters: str | None) -> None:
+    for name, value in parameters.items():
+        if value is not None:
+            raise FewhopError(f"{name}: this graph has no tables and no times. Leave it out.")

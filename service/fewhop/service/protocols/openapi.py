@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from copy import deepcopy
 from functools import cache
+from itertools import product
 from typing import Any
 
+import numpy as np
 from pydantic.json_schema import models_json_schema
 
 from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.columns.times import ALWAYS, format_time, now
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.service.http.admission import PROBES
@@ -15,7 +19,7 @@ from fewhop.service.http.direct import DirectRoute
 from fewhop.service.protocols.kserve_messages import InferenceRequest
 
 _REFERENCE = "#/components/schemas/{model}"
-_EXAMPLE_COLUMNS = 6
+_EXAMPLE_COLUMNS, _EXAMPLE_DRAWS = 6, 32
 _DEADLINE = {
     "name": "Deadline-Ms",
     "in": "header",
@@ -34,7 +38,31 @@ def example_node(view: View) -> dict[str, Any]:
     return {"id": "new-node", "features": features, "neighbors": list(map(view.id, rows))}
 
 
+def example_question(tables: Tables) -> dict[str, Any]:
+    """A request about a stored row, as of the newest one, that assumes its latest event again."""
+    schema = tables.schema
+    at = format_time(now() if tables.newest == ALWAYS else tables.newest)
+    ids = tables.sample(schema.subject, _EXAMPLE_DRAWS, np.random.default_rng(0))
+    # The tables that a graph lists last are usually those whose rows wait for an answer.
+    relations = sorted(schema.into(schema.subject)[:-1], key=lambda r: -schema.relations[r].child)
+    for relation, row_id in product(relations, ids):
+        for handle in tables.children(schema.tables[schema.subject].key(row_id), relation, most=1):
+            table, row = schema.tables[schema.relations[relation].child], tables.decode(handle)
+            row |= {name: new for name, new in ((table.id, "new-row"), (table.time, at)) if name}
+            return {"nodes": [row_id], "at": at, "assume": {"upsert_rows": {table.name: [row]}}}
+    return {"nodes": ids[:1], "at": at, "assume": {"upsert_rows": {}}}
+
+
 def predict_body(view: View) -> dict[str, Any]:
+    if view.tables:
+        whole = example_question(view.tables)
+        stored = {"nodes": whole["nodes"], "at": whole["at"]}
+        examples = {
+            "A row, as of a time": stored,
+            "With a row that is not stored": whole,
+            "With the rows that weighed most": stored | {"explain": True},
+        }
+        return _body(PredictRequest, examples)
     node = example_node(view)
     return _body(
         PredictRequest,
@@ -56,11 +84,15 @@ def change_body(view: View) -> dict[str, Any]:
         "description": "A change that is sent again with its key gets its first answer.",
         "schema": {"type": "string"},
     }
-    return _body(Change, {"Add a node": example_change(example_node(view))}) | {"parameters": [key]}
+    if view.tables:
+        examples = {"Add a row": example_question(view.tables)["assume"]}
+    else:
+        examples = {"Add a node": example_change(example_node(view))}
+    return _body(Change, examples) | {"parameters": [key]}
 
 
 def inference_body(view: View) -> dict[str, Any]:
-    ids = example_node(view)["neighbors"]
+    ids = example_question(view.tables)["nodes"] if view.tables else example_node(view)["neighbors"]
     tensor = {"name": "node_ids", "shape": [len(ids)], "datatype": "BYTES", "data": ids}
     body = _body(InferenceRequest, {"Stored nodes": {"inputs": [tensor]}})
     return body | {"replies": {"application/octet-stream": {}}}

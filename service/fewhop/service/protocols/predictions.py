@@ -1,19 +1,17 @@
-"""Predictions, and the models that give them."""
+"""Predictions, by one model or by each side by side."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.columns.schema import Field, Kind
 from fewhop.core.graph.columns.times import now
 from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import Reply
 from fewhop.core.releases.release import TEACHER
-from fewhop.core.releases.report import ModelReport
 from fewhop.service.engine.dispatch import Dispatcher
-from fewhop.service.http.direct import errors, post
+from fewhop.service.http.direct import post
 from fewhop.service.http.exchange import Exchange
 from fewhop.service.http.replies import Json
 from fewhop.service.limits import parse_request
@@ -28,34 +26,6 @@ class Comparison:
     by at most a quarter of the width of the teacher's interval."""
     speedup: dict[str, float]
     """The teacher's total time over each model's. On the CPU these are processor times."""
-
-
-@dataclass(frozen=True)
-class Feature:
-    name: str
-    kind: Kind
-    categories: tuple[str, ...]
-    """Of a category, or the members of a set."""
-    length: int | None
-    """Of a vector."""
-
-
-@dataclass(frozen=True)
-class Models:
-    release: int
-    default_model: str
-    models: dict[str, ModelReport]
-    kind: Literal["classification", "regression"]
-    classes: tuple[str, ...]
-    knots: tuple[float, ...]
-    """Of a regression: values from the least training label to the greatest."""
-    multilabel: bool
-    positive_class: str | None
-    metric: str
-    schema: list[Feature]
-    edge_columns: tuple[str, ...]
-    runtime: str
-    device: str
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
@@ -117,33 +87,6 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             for name in names
         }
         return Json(_compared(results))
-
-    @app.get("/v1/models", responses=errors())
-    async def models() -> Models:
-        """The release, its models with their scores, and what they read and give."""
-        scorer, report = dispatcher.served.scorer, dispatcher.served.report
-        runtime = scorer.models[scorer.default].runtime
-        return Models(
-            scorer.manifest.release,
-            scorer.default,
-            {name: report.models[name] for name in scorer.models},
-            "regression" if scorer.manifest.regression else "classification",
-            scorer.manifest.classes,
-            scorer.manifest.regression.knots if scorer.manifest.regression else (),
-            scorer.manifest.multilabel,
-            scorer.manifest.positive_class,
-            report.metric,
-            list(map(_feature, scorer.schema.fields.values())),
-            scorer.schema.edge_columns,
-            runtime.name,
-            runtime.device,
-        )
-
-
-def _feature(field: Field) -> Feature:
-    kind = field.first.kind
-    categories = field.members if kind == "set" else tuple(field.first.categories)
-    return Feature(field.name, kind, categories, len(field.members) if kind == "vector" else None)
 
 
 def _compared(results: dict[str, Reply]) -> Comparison:

@@ -25,7 +25,7 @@ from fewhop.service.http.admission import PROBES, Admission
 from fewhop.service.http.direct import DirectRoute
 from fewhop.service.http.replies import handle_errors
 from fewhop.service.keys import Keys
-from fewhop.service.protocols import graph, kserve, openapi, predictions, probes
+from fewhop.service.protocols import graph, kserve, models, openapi, predictions, probes
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import tracing
 
@@ -106,7 +106,7 @@ class Service(FastAPI):
             },
         )
         handle_errors(self)
-        for routes in (predictions, kserve, graph, console, probes):
+        for routes in (predictions, models, kserve, graph, console, probes):
             routes.add(self, dispatcher)
         self._direct = [route for route in self.routes if isinstance(route, DirectRoute)]
         for route in self._direct:
