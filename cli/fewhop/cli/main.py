@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli.commands import graph, releases
+from fewhop.cli.commands import decisions, graph, releases
 from fewhop.cli.repeats import keep_repeats
 from fewhop.core.errors import FewhopError
 
@@ -23,6 +23,7 @@ for name in ("demo", "inspect", "train", "bound", "predict", "serve", "refresh",
 for command in (releases.promote, releases.rollback):
     app.command()(command)
 app.add_typer(graph.app, name="graph")
+app.add_typer(decisions.app, name="decisions")
 keep_repeats(app)
 
 

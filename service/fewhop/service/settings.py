@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from fewhop.core.decisions.folder import Retention
 from fewhop.core.errors import FewhopError
 from fewhop.core.runtimes import RuntimeConfig
 from fewhop.service.keys import Keys
@@ -24,6 +26,9 @@ class Settings:
     """The share of the students' requests that also goes to the teacher."""
     access_log: bool = False
     trace: bool = False
+    decision_log: Path | None = None
+    retention: Retention = field(default_factory=Retention)
+    """Of the decision log."""
 
     def __post_init__(self) -> None:
         if self.max_queue < 1:

@@ -1,5 +1,6 @@
 """fewhop serve"""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
@@ -80,8 +81,19 @@ def serve(
     trace: Annotated[
         bool, _option("TRACE", "--trace", help="Send traces to OTEL_EXPORTER_OTLP_ENDPOINT.")
     ] = False,
+    decision_log: Annotated[
+        Path | None,
+        _option("DECISION_LOG", metavar="DIR", help="Record each prediction in this folder."),
+    ] = None,
+    decision_log_size: Annotated[
+        str, _option("DECISION_LOG_SIZE", metavar="SIZE", help="Past it, the oldest are deleted.")
+    ] = "10GB",
+    decision_log_age: Annotated[
+        str, _option("DECISION_LOG_AGE", metavar="TIME", help="How long a decision is kept.")
+    ] = "90d",
 ) -> None:
     """Serve the current release over HTTP. An empty store is filled from the model folder."""
+    from fewhop.core.decisions.folder import Retention
     from fewhop.service.keys import Keys
     from fewhop.service.server import run
     from fewhop.service.settings import Settings
@@ -97,6 +109,8 @@ def serve(
         shadow=shadow,
         access_log=access_log,
         trace=trace,
+        decision_log=decision_log,
+        retention=Retention.of(decision_log_size, decision_log_age),
     )
     worker = run.Worker(ModelFolder.at(folder), run.bind(host, port), settings)
     run.serve(worker, workers=workers, seed=not no_seed, drain=drain, log_format=log_format)

@@ -35,16 +35,23 @@ class Moment:
 class Replay:
     """One thread at a time may advance it. Any thread may read `now`."""
 
-    def __init__(self, snapshot: Snapshot, key: str, epoch: str, position: Position) -> None:
+    def __init__(
+        self, snapshot: Snapshot, key: str, epoch: str, position: Position, keep: bool = False
+    ) -> None:
         snapshot.ids.row("")  # builds the table of ids here, and not in a request
         self.now = Moment(View.of(snapshot), epoch, position)
         self.snapshot_key = key
         self.logged_bytes = 0
+        self.entries: list[Entry] | None = [] if keep else None
+        """With `keep`, all since the snapshot. Each is here before any view shows its change."""
         self._overlay = OverlayWriter()
 
     def advance(self, entry: Entry, changed: View) -> None:
         """Move on by `entry`, whose change has made `changed` of the present view."""
-        self.now = Moment(self._overlay.absorb(changed), self.now.epoch, entry.position)
+        view = self._overlay.absorb(changed)
+        if self.entries is not None:
+            self.entries.append(entry)
+        self.now = Moment(view, self.now.epoch, entry.position)
         self.logged_bytes += len(entry.body)
 
     def follow(self, entries: Iterable[Entry]) -> bool:
@@ -67,14 +74,19 @@ class Replay:
         return self.now.position == head.position
 
 
+def change_of(body: bytes, source: object) -> Change:
+    """The reverse of `stored_form`."""
+    try:
+        stored = from_json(body)
+        fields = migrated(stored["change"], stored["format"], CHANGE_MIGRATIONS, source)
+        return Change.model_validate(fields)
+    except (ValueError, LookupError, TypeError) as error:
+        raise damaged(source, "it is not the JSON of a change") from error
+
+
 def _applied(view: View, entry: Entry) -> View:
     name = f"The store's change {entry.position.version}"
-    try:
-        stored = from_json(entry.body)
-        fields = migrated(stored["change"], stored["format"], CHANGE_MIGRATIONS, name)
-        change = Change.model_validate(fields)
-    except (ValueError, LookupError, TypeError) as error:
-        raise damaged(name, "it is not the JSON of a change") from error
+    change = change_of(entry.body, name)
     try:
         return patched(view, change)
     except FewhopError as error:

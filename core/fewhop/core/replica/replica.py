@@ -26,9 +26,10 @@ WAIT_SECONDS = 2
 class Replica:
     """Reading `now` takes no lock and never touches the store."""
 
-    def __init__(self, folder: ModelFolder, store: Store) -> None:
+    def __init__(self, folder: ModelFolder, store: Store, keep_changes: bool = False) -> None:
         """Load what the store holds, or the folder's first graph, with no epoch, if it is empty."""
         self.folder, self.store, self.graph_id = folder, store, graph_id_of(folder, store)
+        self._keep_changes = keep_changes
         self.health = Health(store.name, store.writable)
         self.listeners: list[Callable[[], None]] = []
         """Called, on any thread, after `now` may have moved."""
@@ -43,7 +44,8 @@ class Replica:
         elif not folder.exists:
             raise self._empty()
         else:
-            self.replay = Replay(read_snapshot(folder.snapshot_path), "", "", Position(0, ""))
+            first = read_snapshot(folder.snapshot_path)
+            self.replay = Replay(first, "", "", Position(0, ""), keep_changes)
             self.health.problem = self._empty()
 
     @property
@@ -132,7 +134,8 @@ class Replica:
     def _load(self, head: Head) -> Replay:
         while True:
             if head.whole and (snapshot := fetch(self.store, head, self.folder)):
-                replay = Replay(snapshot, head.snapshot.key, head.epoch, head.snapshot.position)
+                key, start = head.snapshot.key, head.snapshot.position
+                replay = Replay(snapshot, key, head.epoch, start, self._keep_changes)
                 if replay.reach(self.store, head):
                     return replay
             latest = head_of(self.store, self.graph_id)

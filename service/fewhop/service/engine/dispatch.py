@@ -23,6 +23,7 @@ from fewhop.core.replica.writes import write
 from fewhop.service.engine.batcher import Done, DynamicBatcher
 from fewhop.service.engine.executor import BoundedExecutor
 from fewhop.service.engine.loaded_release import LoadedRelease
+from fewhop.service.engine.recorder import Recorder
 from fewhop.service.engine.shadow import Shadow
 from fewhop.service.limits import SMALL_BYTES, parse_change
 from fewhop.service.settings import Settings
@@ -55,6 +56,7 @@ class Dispatcher:
         self._writer = BoundedExecutor("changes", settings)
         self._executors: dict[str, BoundedExecutor] = {}
         self._shadow = Shadow(settings, self.metrics, self._is_loaded)
+        self.recorder = Recorder(replica, settings, self.metrics) if settings.decision_log else None
         self._moved, self._waiters = asyncio.Event(), 0
         self._loop_share = 0.0
         self.switch(served)
@@ -84,6 +86,8 @@ class Dispatcher:
 
         self.replica.listeners.append(moved)
         follower = Follower(self.replica, self.settings.compact_after)
+        if self.recorder:
+            self.recorder.start()
         tasks = list(map(loop.create_task, (self._sample(), self._shadow.run(), *others)))
         try:
             yield
@@ -92,6 +96,8 @@ class Dispatcher:
                 task.cancel()
             for executor in self._all_executors():
                 executor.close()
+            if self.recorder:
+                self.recorder.stop()
             follower.stop()
             self.replica.store.close()
 
@@ -121,10 +127,16 @@ class Dispatcher:
         return served, name
 
     def submit(
-        self, served: LoadedRelease, request: PredictRequest, name: str, deadline: float, done: Done
+        self,
+        served: LoadedRelease,
+        view: View,
+        request: PredictRequest,
+        name: str,
+        deadline: float,
+        done: Done,
     ) -> bool:
         """`predict` with no task, for a request that needs only a place in this turn's batch."""
-        batcher, view = served.batchers.get(name), self.replica.view
+        batcher = served.batchers.get(name)
         seconds = _expected_seconds(request, served.seconds_per_node[name], view.tables)
         if not batcher or batcher.executor or seconds > ON_LOOP_SECONDS or request.fallback:
             return False

@@ -8,11 +8,12 @@ import os
 import re
 import secrets
 from collections.abc import Awaitable, Iterator
-from time import perf_counter
+from time import perf_counter, time
 
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from fewhop.core.decisions.lines import Asked
 from fewhop.core.errors import FewhopError
 from fewhop.service.engine.executor import Result, too_late
 from fewhop.service.limits import (
@@ -65,6 +66,10 @@ class Exchange:
 
     async def body(self) -> bytes:
         return self.content
+
+    def asked(self, body: bytes | None = None) -> Asked:
+        """For the decision log. `body` stands in for one that is not what /v1/predict takes."""
+        return Asked(self.id, self.path, body or self.content, time())
 
     def in_time(self, work: Awaitable[Result]) -> Awaitable[Result]:
         """Gives `work` up at the deadline. What a thread has begun runs on, unheard."""

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+import orjson
 from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError, quoted
@@ -86,6 +87,10 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         view = await dispatcher.view(asked.parameters.min_graph_version)
         name = _resolved(served, name)
         reply = await dispatcher.predict(served, view, request, name, exchange.deadline)
+        if dispatcher.recorder:
+            dispatcher.recorder.record(
+                exchange.asked(orjson.dumps(fields)), served, view, request, reply
+            )
         return _response(reply, manifest, wanted, asked.request.id)
 
     @get("/v2")

@@ -7,10 +7,12 @@ from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.columns.times import now
+from fewhop.core.graph.view import View
 from fewhop.core.inference.decision import agrees
-from fewhop.core.inference.messages import Reply
+from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.releases.release import TEACHER
 from fewhop.service.engine.dispatch import Dispatcher
+from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.http.direct import post
 from fewhop.service.http.exchange import Exchange
 from fewhop.service.http.replies import Json
@@ -40,14 +42,17 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     def quick(exchange: Exchange) -> bool:
         def done(result: Reply | Exception) -> None:
             try:
-                outcome = result if isinstance(result, Exception) else answer(exchange, result)
+                if isinstance(result, Exception):
+                    outcome: Response | Exception = result
+                else:
+                    outcome = answer(exchange, served, view, asked, result)
             except Exception as error:
                 outcome = error
             exchange.finish(outcome)
 
         served, name = dispatcher.choose(exchange.parameters.get("name"))
-        asked = parse_request(exchange.content)
-        return dispatcher.submit(served, asked, name, exchange.deadline, done)
+        asked, view = parse_request(exchange.content), dispatcher.replica.view
+        return dispatcher.submit(served, view, asked, name, exchange.deadline, done)
 
     @post(app, "/v1/models/{name}/predict", Reply, with_name, quick=quick)
     @post(app, "/v1/predict", Reply, documented, quick=quick)
@@ -57,10 +62,14 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         asked = await dispatcher.parse(parse_request, await exchange.body())
         view = await dispatcher.view(asked.min_graph_version)
         reply = await dispatcher.predict(served, view, asked, name, exchange.deadline)
-        return answer(exchange, reply)
+        return answer(exchange, served, view, asked, reply)
 
-    def answer(exchange: Exchange, reply: Reply) -> Response:
+    def answer(
+        exchange: Exchange, served: LoadedRelease, view: View, asked: PredictRequest, reply: Reply
+    ) -> Response:
         """Each prediction of these routes passes here, by the short way or the long."""
+        if dispatcher.recorder:
+            dispatcher.recorder.record(exchange.asked(), served, view, asked, reply)
         return Json(reply)
 
     @post(app, "/v1/compare", Comparison, documented)
@@ -86,6 +95,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             name: await dispatcher.measure(served, view, asked, name, exchange.deadline)
             for name in names
         }
+        if dispatcher.recorder:
+            dispatcher.recorder.record(exchange.asked(), served, view, asked, *results.values())
         return Json(_compared(results))
 
 

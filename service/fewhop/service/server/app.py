@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
+from fewhop.core.decisions.folder import LogFolder, Retention
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
@@ -47,6 +49,9 @@ def create_app(
     shadow: float = Settings.shadow,
     access_log: bool = False,
     trace: bool = False,
+    decision_log: str | os.PathLike[str] | None = None,
+    decision_log_size: str = "10GB",
+    decision_log_age: str = "90d",
 ) -> FastAPI:
     """The service for a model folder's current release, loaded and warm, for any ASGI server.
 
@@ -69,10 +74,12 @@ def create_app(
         shadow=shadow,
         access_log=access_log,
         trace=trace,
+        decision_log=None if decision_log is None else Path(decision_log),
+        retention=Retention.of(decision_log_size, decision_log_age),
     )
     place = ModelFolder.at(folder)
     prepare(place, settings, seed=seed)
-    return Service(Replica(place, open_store(store, place)), settings)
+    return Service(Replica(place, open_store(store, place), bool(decision_log)), settings)
 
 
 def prepare(folder: ModelFolder, settings: Settings, *, seed: bool) -> None:
@@ -81,7 +88,9 @@ def prepare(folder: ModelFolder, settings: Settings, *, seed: bool) -> None:
         tracing.check_set_up()
     # A damaged release or a missing device must not fill a store.
     with closing(Catalog.open(folder, settings.store)) as catalog:
-        Scorer(catalog.current_release(), settings.models, settings.target)
+        scorer = Scorer(catalog.current_release(), settings.models, settings.target)
+    if settings.decision_log:
+        LogFolder.create(settings.decision_log, scorer.manifest.graph_id)
     prepare_for_serving(folder, settings.store, seed=seed)
 
 

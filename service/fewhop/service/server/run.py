@@ -76,7 +76,7 @@ class Worker:
         store, said = open_store(self.settings.store, self.folder), ""
         while True:
             try:
-                replica = Replica(self.folder, store)
+                replica = Replica(self.folder, store, bool(self.settings.decision_log))
                 if replica.health.problem and store.writable:
                     raise replica.health.problem
                 return Service(replica, self.settings)

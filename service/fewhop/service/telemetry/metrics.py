@@ -73,6 +73,11 @@ class Metrics:
         self.shadow_dropped = counter("shadow_dropped", "Shadowed requests that were dropped.")
         self._agreement = gauge("release_agreement", "With the teacher, in training.", "model")
 
+        logged = counter("decisions", "Predictions that were put to the decision log.", "outcome")
+        self.decisions = {
+            name: logged.labels(name) for name in ("logged", "no_evidence", "dropped")
+        }
+
         self._version = gauge("graph_version", "The replica's graph version.", lowest=True)
         self._logged = gauge("overlay_changes", "Changes since the replica's snapshot.")
         self._behind = gauge("replica_lag_changes", "Changes seen in the store and not applied.")

@@ -1,0 +1,81 @@
+"""fewhop decisions show"""
+
+import json
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument
+
+from fewhop.cli.options import Json
+
+if TYPE_CHECKING:
+    from fewhop.core.decisions.recall import Recalled
+
+log = logging.getLogger(__name__)
+app = typer.Typer(no_args_is_help=True, help="Read the decision log.")
+
+
+@app.command()
+def show(
+    directory: Annotated[Path, Argument(metavar="DIR", help="What serve had as --decision-log.")],
+    request_id: Annotated[str, Argument(metavar="REQUEST_ID", help="The reply's X-Request-Id.")],
+    as_json: Json = False,
+) -> None:
+    """Show a request, and its reply with the explanations, as they were then."""
+    from fewhop.core.decisions.folder import LogFolder
+    from fewhop.core.decisions.recall import recall
+
+    latest, *earlier = recall(LogFolder.open(directory), request_id.strip())
+    if earlier:
+        log.warning("Several requests had this id. The latest comes first.")
+    if as_json:
+        print(json.dumps(asdict(latest) | {"earlier": list(map(asdict, earlier))}, indent=1))
+    else:
+        print("\n\n".join("\n".join(_described(each)) for each in (latest, *earlier)))
+
+
+def _described(decision: "Recalled") -> list[str]:
+    found = [f"{decision.time}  POST {decision.route}", f"Request: {_text(decision.request)}"]
+    for reply in decision.reply.get("results", {"": decision.reply}).values():
+        as_of = f", as of {reply['at']}" if "at" in reply else ""
+        found.append(
+            f"Answered by {reply['model']} of release {reply['release']}, at graph version "
+            f"{reply['graph_version']}{as_of}."
+        )
+        found += (f"Warning: {warning}" for warning in reply["warnings"])
+        for prediction in reply["predictions"]:
+            found += "", _answer(prediction), *_evidence(prediction["explanation"] or {})
+    closing = decision.notes or ["The kept release and graph give the same scores again."]
+    return [*found, "", *closing]
+
+
+def _answer(prediction: dict[str, Any]) -> str:
+    node = "A new node" if prediction["id"] is None else _text(prediction["id"])
+    if "value" in prediction:
+        low, high = prediction["interval"]
+        return f"{node}: {prediction['value']:g}, between {low:g} and {high:g}"
+    scores = ", ".join(f"{_text(name)} {score:.4f}" for name, score in prediction["scores"].items())
+    return f"{node}: {_text(prediction.get('label', prediction.get('labels')))} ({scores})"
+
+
+def _evidence(explanation: dict[str, Any]) -> list[str]:
+    found = []
+    if attention := explanation.get("attention"):
+        weights = ", ".join(f"{branch} {weight:.0%}" for branch, weight in attention.items())
+        found.append(f"  Attention: {weights}")
+    for other in explanation.get("neighbors", ()):
+        what = _text(other["id"])
+        if "table" in other:
+            what = f"{other['table']} {_text(other['values'] or other['id'])}"
+            what += f", effect {other['effect']:+.3g}"
+        label = "" if other["label"] is None else f", labelled {_text(other['label'])}"
+        found.append(f"  {other['weight']:4.0%}  {what}{label}")
+    return found
+
+
+def _text(value: object) -> str:
+    """A caller's text, with no control character left to reach the terminal."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,259 @@
+"""Takes nodes out of a decision log, beside the servers that write to it."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from pydantic_core import from_json
+
+from fewhop.core.decisions import lines
+from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
+from fewhop.core.decisions.journal import Step, steps
+from fewhop.core.files import staged
+from fewhop.core.graph.arrays.ids import hash_id
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.row_cells import CellReader
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.linked.relations import LinkedSchema
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
+from fewhop.core.replica.replay import change_of, stored_form
+
+
+def erase(
+    path: str | os.PathLike[str],
+    ids: Collection[str],
+    schema: LinkedSchema | None = None,
+    table: str | None = None,
+) -> int:
+    """Remove `ids` from the log at `path`, and keep every writer from recording them until `lift`.
+
+    Their predictions go. So does each mention of them in other requests and explanations, and in
+    the graphs that are kept as evidence. For linked tables, give their `schema`, and the `table` if
+    it is not the task's. Returns how many predictions went. If it is killed, run it again.
+    """
+    folder = LogFolder.open(path)
+    hashes = _hashes(ids, schema, table)
+    header = _change_header(folder, lambda before: before | hashes)
+    erased = Erased(frozenset(header), schema)
+    # A request may have spelt an id with escapes, which a line then escapes again.
+    spellings = [rb"\\\\", *(re.escape(orjson.dumps(each)[1:-1]) for each in ids)]
+    suspect, gone = re.compile(b"|".join(spellings)).search, 0
+    for file in folder.files():
+        with folder.locked():  # for one file at a time, since writers wait meanwhile
+            if file.exists() and suspect(content := file.read_bytes()):
+                replies = lines.replies(content)
+                kept = b"".join(erased.reply(r, file) if suspect(r) else r for r in replies)
+                gone += content.count(b"\n") - kept.count(b"\n")
+                _replace(file, content, kept)
+    for graph in folder.graphs():
+        with folder.locked():
+            if graph.exists():
+                _erase_from_graph(graph, erased, folder.header().graph_id)
+    return gone
+
+
+def lift(
+    path: str | os.PathLike[str],
+    ids: Collection[str],
+    schema: LinkedSchema | None = None,
+    table: str | None = None,
+) -> None:
+    """Let writers record `ids` again."""
+    _change_header(LogFolder.open(path), lambda before: before - _hashes(ids, schema, table))
+
+
+@dataclass(frozen=True)
+class Erased:
+    """The erased ids, known only by their hashes. A method that is named for a thing gives it
+    without them, as the same object if it had none."""
+
+    hashes: frozenset[int]
+    schema: LinkedSchema | None
+
+    def has(self, node_id: str | None, table: str | None = None) -> bool:
+        return node_id is not None and _hash(node_id, self.schema, table) in self.hashes
+
+    def names_any(self, request: PredictRequest) -> bool:
+        """It is quick, since each request is put to it."""
+        for node in request.nodes:
+            if self._node(node) is not node:
+                return True
+        return request.assume is not None and self.change(request.assume) is not request.assume
+
+    def request(self, request: PredictRequest) -> PredictRequest:
+        nodes = [kept for node in request.nodes if (kept := self._node(node)) is not None]
+        return _with(request, nodes=nodes, assume=request.assume and self.change(request.assume))
+
+    def change(self, change: Change) -> Change:
+        has = self.has
+        if self.schema:
+            upserted, removed = change.upsert_rows.items(), change.remove_rows.items()
+            return _with(
+                change,
+                upsert_rows={name: self._rows(name, rows) for name, rows in upserted},
+                remove_rows={name: [i for i in ids if not has(i, name)] for name, ids in removed},
+            )
+        return _with(
+            change,
+            upsert_nodes=[node for node in change.upsert_nodes if not has(node.id)],
+            add_edges=[edge for edge in change.add_edges if not any(map(has, edge[:2]))],
+            remove_edges=[edge for edge in change.remove_edges if not any(map(has, edge))],
+            remove_nodes=[node for node in change.remove_nodes if not has(node)],
+        )
+
+    def step(self, step: Step) -> Step:
+        kept = self.change(change := change_of(step.body, "A change in the decision log"))
+        return step if kept is change else step._replace(body=stored_form(kept))
+
+    def reply(self, content: bytes, source: Path) -> bytes:
+        """The lines of one reply."""
+        found = lines.decoded(content, source)
+        first, kept = found[0], [line for line in found if not self.has(line["id"])]
+        explained = [self._explain_without(line) for line in kept if line.get("explanation")]
+        sent = from_json(first["request"])
+        request = self.request(before := parsed(PredictRequest, sent))
+        if request is before and not any(explained):
+            return content
+        if request is not before:
+            sent |= request.model_dump(include={"nodes", "assume"}, exclude_unset=True)
+            first["request"] = orjson.dumps(sent).decode()
+            first["unknown"] = [each for each in first["unknown"] if not self.has(each)]
+            first["warnings"] = []  # which may quote a value
+        return lines.rewritten(first, kept)
+
+    def snapshot(self, snapshot: Snapshot) -> Snapshot:
+        view = View.of(snapshot)
+        if not (removal := self._removal(view)).size:
+            return snapshot
+        return flattened(patched(view, removal))
+
+    def _node(self, node: str | InlineNode) -> str | InlineNode | None:
+        if isinstance(node, str):
+            return None if self.has(node) else node
+        if self.has(node.id):
+            return None
+        if not any(map(self.has, neighbors := node.neighbors or [])):
+            return node
+        places = [at for at, neighbor in enumerate(neighbors) if not self.has(neighbor)]
+        values = node.edge_features and [node.edge_features[at] for at in places]
+        return _with(node, neighbors=[neighbors[at] for at in places], edge_features=values)
+
+    def _rows(self, name: str, rows: list[Any]) -> list[Any]:
+        """A row of a log goes with what it links to. One that has an id loses only the link."""
+        assert self.schema
+        number, kept = self.schema.numbers[name], []
+        table, reader = self.schema.tables[number], CellReader(self.schema, number)
+        for row in rows:
+            cells = reader.cells(row, name, 0)
+            named = {
+                column: None
+                for column, parent in (*table.links.items(), (table.id, name))
+                if column
+                and not reader.is_absent(cells.get(column))
+                and self.has(reader.id(cells, column, name, 0), parent)
+            }
+            if not named:
+                kept.append(row)
+            elif table.id and table.id not in named:
+                kept.append({**cells, **named})
+        return kept
+
+    def _explain_without(self, line: lines.Line) -> bool:
+        explanation = orjson.loads(line["explanation"])
+        kept = list(filter(None, map(self._neighbor, explanation["neighbors"])))
+        if changed := kept != explanation["neighbors"]:
+            line["explanation"] = orjson.dumps(explanation | {"neighbors": kept}).decode()
+        return changed
+
+    def _neighbor(self, neighbor: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        table = neighbor.get("table")
+        if neighbor["id"] and self.has(neighbor["id"], table):
+            return None
+        if not (self.schema and table):
+            return neighbor
+        links, values = self.schema.tables[self.schema.numbers[table]].links, neighbor["values"]
+        named = [column for column, parent in links.items() if self.has(values.get(column), parent)]
+        if named and not neighbor["id"]:
+            return None
+        return {**neighbor, "values": values | dict.fromkeys(named)}
+
+    def _removal(self, view: View) -> Change:
+        hashes = np.array(list(self.hashes), np.uint64)
+        if not (tables := view.tables):
+            rows = np.flatnonzero(np.isin(view.snapshot.arrays.hashes, hashes))
+            return Change(remove_nodes=list(map(view.id, rows.tolist())))
+        schema, keys = tables.schema, hashes.astype(np.int64)
+        removed: dict[str, list[str]] = {}
+        unlinked: dict[str, list[dict[str, Any]]] = {}
+        for key, handle in zip(keys.tolist(), tables.find(keys).tolist(), strict=True):
+            if handle < 0:
+                continue
+            content, at = tables.place(handle)
+            row_id = content.id(at)
+            table = next(each for each in schema.tables if each.key(row_id) == key)
+            removed.setdefault(table.name, []).append(row_id)
+            for number in schema.into(schema.numbers[table.name]):
+                child = schema.tables[(relation := schema.relations[number]).child]
+                for other in tables.children(key, number).tolist() if child.id else ():
+                    row = {child.id: tables.decode(other)[child.id or ""]}
+                    link = list(child.links)[relation.slot]
+                    unlinked.setdefault(child.name, []).append(row | {link: None})
+        return Change(upsert_rows=unlinked, remove_rows=removed)
+
+
+def _with(message: Any, **fields: Any) -> Any:
+    changed = {name: value for name, value in fields.items() if value != getattr(message, name)}
+    return message.model_copy(update=changed) if changed else message
+
+
+def _hash(node_id: str, schema: LinkedSchema | None, table: str | None) -> int:
+    """As the graph has it, so that it finds the node in a snapshot."""
+    if not schema:
+        return hash_id(node_id)
+    number = schema.numbers[table] if table else schema.subject
+    return schema.tables[schema.subject if number == schema.labels else number].key(node_id)
+
+
+def _hashes(ids: Iterable[str], schema: LinkedSchema | None, table: str | None) -> set[int]:
+    return {_hash(each, schema, table) for each in ids}
+
+
+def _change_header(folder: LogFolder, change: Callable[[set[int]], set[int]]) -> set[int]:
+    with folder.locked():
+        folder.sweep()
+        hashes = change(set((header := folder.header()).erased))
+        folder.set_header(header.model_copy(update={"erased": tuple(sorted(hashes))}))
+    return hashes
+
+
+def _erase_from_graph(graph: Path, erased: Erased, graph_id: str) -> None:
+    used = graph.stat()
+    if (journal := graph / CHANGES).exists():
+        content = journal.read_bytes()
+        _replace(journal, content, b"".join(erased.step(step).line() for step in steps(content)))
+    if (kept := erased.snapshot(snapshot := read_snapshot(graph / SNAPSHOT))) is not snapshot:
+        write_snapshot(kept, graph_id, graph / SNAPSHOT)
+    os.utime(graph, ns=(used.st_atime_ns, used.st_mtime_ns))
+
+
+def _replace(file: Path, before: bytes, content: bytes) -> None:
+    """It keeps its age."""
+    if not content:
+        file.unlink()
+    elif content != before:
+        used = file.stat()
+        with staged(file) as draft:
+            draft.write_bytes(content)
+            draft.chmod(used.st_mode)
+            if os.geteuid() == 0:  # or the server that owns it could no longer add to it
+                os.chown(draft, used.st_uid, used.st_gid)
+            os.utime(draft, ns=(used.st_atime_ns, used.st_mtime_ns))

@@ -1,0 +1,208 @@
+"""Where a decision log keeps what, and how it stays within its limits.
+
+    decisions-TIME-WRITER.jsonl     one line for each prediction
+    evidence/log.json               the graph's id, and the hashes of erased ids
+    evidence/graph-KEY/             a snapshot that decisions were made on, and the changes after it
+    evidence/release-DIGEST/        a release that made decisions
+
+Whoever changes any of these holds the folder's lock, and opens files by name under it. So a file
+can be replaced or deleted while any number of writers run.
+"""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.files import locked, staged
+from fewhop.core.formats import Record
+from fewhop.core.graph.columns.times import SECOND, parse_duration
+
+SNAPSHOT, CHANGES = "graph.snapshot", "changes"
+_TAIL = 1 << 16
+_SIZE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([kmgt])(i?)b?")
+_LEAST_SIZE = 100_000
+
+
+class LogHeader(Record):
+    graph_id: str
+    erased: tuple[int, ...] = ()
+    """Hashes of the ids that no writer may record."""
+
+
+@dataclass(frozen=True)
+class Retention:
+    size: int = 10 * 10**9
+    """In bytes, of the whole folder."""
+    seconds: float = 90 * 86_400
+
+    @classmethod
+    def of(cls, size: str, age: str) -> "Retention":
+        """As a user writes them."""
+        found = _SIZE.fullmatch(size.strip().lower())
+        count = found and float(found[1]) * (1024 if found[3] else 1000) ** "-kmgt".index(found[2])
+        if not count or count < _LEAST_SIZE:
+            raise FewhopError(
+                f"--decision-log-size must be 100KB or more, such as 500MB or 10GB, not "
+                f"{quoted(size)}."
+            )
+        try:
+            seconds = parse_duration(age) / SECOND
+        except ValueError as error:
+            raise FewhopError(f"--decision-log-age {error}.") from error
+        if seconds < 1:
+            raise FewhopError(f"--decision-log-age must be a second or more, not {quoted(age)}.")
+        return cls(round(count), seconds)
+
+    @property
+    def graphs_size(self) -> int:
+        """A graph that is compacted often must not crowd the decisions out."""
+        return self.size // 2
+
+    @property
+    def file_size(self) -> int:
+        return min(64 << 20, self.size // 16)
+
+    @property
+    def file_seconds(self) -> float:
+        return min(3_600, self.seconds / 8)
+
+
+@dataclass(frozen=True)
+class LogFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], graph_id: str | None = None) -> "LogFolder":
+        """A log that exists, and is of that graph if one is given."""
+        folder = cls(Path(path).expanduser().resolve())
+        if not folder.header_path.exists():
+            raise FewhopError(
+                f"{folder.path} is not a decision log. Name the folder that fewhop serve was "
+                "given as --decision-log."
+            )
+        if graph_id not in (None, folder.header().graph_id):
+            raise FewhopError(
+                f"{folder.path} holds the decisions of another model folder. Each needs a "
+                "decision log of its own.",
+                "wrong_graph",
+            )
+        return folder
+
+    @classmethod
+    def create(cls, path: str | os.PathLike[str], graph_id: str) -> "LogFolder":
+        """The same, made if it is missing, and without the half lines that a crash has left."""
+        folder = cls(Path(path).expanduser().resolve())
+        try:
+            folder.path.mkdir(0o750, parents=True, exist_ok=True)
+            with folder.locked():
+                folder.evidence.mkdir(exist_ok=True)
+                if not folder.header_path.exists():
+                    folder.set_header(LogHeader(graph_id=graph_id))
+                os.utime(folder.evidence)  # which fails where a write would
+                for file in folder.files():
+                    drop_half_line(file)
+        except OSError as error:
+            raise FewhopError(
+                f"The decision log cannot be written to {folder.path}: {error.strerror}. "
+                "Choose another --decision-log."
+            ) from error
+        return cls.open(path, graph_id)
+
+    @property
+    def evidence(self) -> Path:
+        return self.path / "evidence"
+
+    @property
+    def header_path(self) -> Path:
+        return self.evidence / "log.json"
+
+    def header(self) -> LogHeader:
+        return LogHeader.read(self.header_path)
+
+    def set_header(self, header: LogHeader) -> None:
+        with staged(self.header_path) as draft:
+            draft.write_bytes(header.dump())
+
+    def files(self) -> list[Path]:
+        """Of decisions, by the time at which each was begun."""
+        return sorted(self.path.glob("decisions-*.jsonl"))
+
+    def new_file(self) -> Path:
+        began = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        return self.path / f"decisions-{began}-{os.urandom(4).hex()}.jsonl"
+
+    def graphs(self) -> list[Path]:
+        return sorted(self.evidence.glob("graph-*"))
+
+    def graph(self, key: str) -> Path:
+        return self.evidence / f"graph-{key}"
+
+    def release(self, digest: str) -> Path:
+        return self.evidence / f"release-{digest}"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with locked(self.path):
+            yield
+
+    def sweep(self) -> None:
+        """Delete the drafts of processes that were killed. Hold the lock."""
+        for pattern in (".decisions-*.tmp", "evidence/.*.tmp", "evidence/graph-*/.*.tmp"):
+            for draft in self.path.glob(pattern):
+                _delete(draft)
+
+    def prune(self, retention: Retention) -> None:
+        """Delete what was last used longest ago, until the rest is within limits. Hold the lock."""
+        self.sweep()
+        graphs, oldest = set(self.graphs()), time.time() - retention.seconds
+        items = [*self.files(), *graphs, *self.evidence.glob("release-*")]
+        sizes = {item: _size(item) for item in items}
+        used = {item: item.stat().st_mtime for item in items}
+        for among, room in ((graphs, retention.graphs_size), (sizes, retention.size)):
+            total = sum(sizes[item] for item in among)
+            for item in sorted(among, key=used.__getitem__):
+                if total > room or used[item] < oldest:
+                    total -= sizes.pop(item)
+                    _delete(item)
+
+
+def append(path: Path, content: bytes) -> None:
+    """All of it or none, so that a full disk leaves no half line."""
+    with path.open("ab", buffering=0) as file:
+        size, rest = file.tell(), memoryview(content)
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:
+            file.truncate(size)
+            if not size:
+                path.unlink()
+            raise
+
+
+def drop_half_line(path: Path) -> None:
+    with path.open("rb") as file:
+        size = end = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(end - _TAIL, 0))
+            if (end := start + file.read(end - start).rfind(b"\n") + 1) > start:
+                break
+    if end < size:
+        os.truncate(path, end)
+
+
+def _size(item: Path) -> int:
+    return sum(part.stat().st_size for part in (item.iterdir() if item.is_dir() else [item]))
+
+
+def _delete(item: Path) -> None:
+    if item.is_dir():  # renamed first, so that a kill leaves no half of one under its name
+        shutil.rmtree(item.rename(item.with_name(f".{item.name}.tmp")))
+    else:
+        item.unlink()

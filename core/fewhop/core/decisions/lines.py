@@ -1,0 +1,99 @@
+"""The lines of a decision log. Each is one prediction, and those of one reply follow each other.
+
+The first line of a reply also has the request. What may take any shape is kept as JSON text, so
+that a reader which guesses each column's type from a sample never meets another.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from fewhop.core.files import damaged
+from fewhop.core.inference.messages import Reply, TimedReply
+
+Line = dict[str, Any]
+PREDICTION = "id", "label", "labels", "confidence", "scores", "value", "interval", "model"
+"""The columns that a reply's predictions have too."""
+_START = b'{"request_id":'
+_FIRST = b',"request":"'
+"""Only a reply's first line has this, since any text has its quotes escaped, and scores are
+numbers."""
+_PLAIN_END = b',"explanation":null,"embedding":null}'
+
+
+class Asked(NamedTuple):
+    id: bytes
+    route: str
+    body: bytes
+    """As `POST /v1/predict` takes it."""
+    time: float
+    """Of the answer, in seconds since 1970."""
+
+
+def encoded(asked: Asked, reply: Reply, evidence: str) -> bytes:
+    """The lines of a reply. `evidence` says where its release and its graph are kept."""
+    shared = {
+        "request_id": asked.id.decode(),
+        "time": datetime.fromtimestamp(asked.time, UTC),
+        "route": asked.route,
+        "release": reply.release,
+        "graph_version": reply.graph_version,
+    }
+    if isinstance(reply, TimedReply):
+        shared["at"] = reply.at
+    head = orjson.dumps(shared, option=orjson.OPT_UTC_Z)[:-1]
+    once = {
+        "request": asked.body.decode(),
+        "asked_model": reply.model,
+        "timing_ms": reply.timing_ms,
+        "unknown": reply.unknown,
+        "warnings": reply.warnings,
+        "evidence": evidence,
+    }
+    lines, end = [], b",%b\n" % orjson.dumps(once)[1:]
+    for prediction in reply.predictions:
+        if (text := orjson.dumps(prediction)).endswith(_PLAIN_END):
+            own = text[1 : -len(_PLAIN_END)]
+        else:
+            fields = {name: cell for name, cell in vars(prediction).items() if name in PREDICTION}
+            if prediction.explanation:
+                fields["explanation"] = orjson.dumps(prediction.explanation).decode()
+            own = orjson.dumps(fields)[1:-1]
+        lines.append(b"%b,%b%b" % (head, own, end))
+        end = b"}\n"
+    return b"".join(lines)
+
+
+def opening(request_id: str) -> bytes:
+    """What each line of that request begins with."""
+    return b"%b%b," % (_START, orjson.dumps(request_id))
+
+
+def replies(content: bytes) -> Iterator[bytes]:
+    """A file's content, in the lines of one reply at a time. A writer may be amid the last line."""
+    lines: list[bytes] = []
+    for line in content[: content.rfind(b"\n") + 1].splitlines(keepends=True):
+        if lines and _FIRST in line:
+            yield b"".join(lines)
+            lines = []
+        lines.append(line)
+    if lines:
+        yield b"".join(lines)
+
+
+def decoded(content: bytes, source: Path) -> list[Line]:
+    try:
+        return list(map(orjson.loads, content.splitlines()))
+    except orjson.JSONDecodeError as error:
+        raise damaged(source, "one of its lines is not the JSON that was written") from error
+
+
+def rewritten(first: Line, kept: list[Line]) -> bytes:
+    """A reply of which only some lines are `kept`. `first` has the columns of the whole reply."""
+    own = {*PREDICTION, "explanation"}
+    whole = {name: cell for name, cell in first.items() if name not in own}
+    lines = [kept[0] | whole, *kept[1:]] if kept else []
+    return b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)

@@ -1,0 +1,167 @@
+"""Finds a decision in a log, and explains it on the release and the graph that it was made on."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+from pydantic_core import from_json
+
+from fewhop.core.decisions import lines
+from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
+from fewhop.core.decisions.journal import leading_to
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.snapshot_file import read_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import PredictRequest, parsed
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.release import Release
+from fewhop.core.replica.replay import change_of
+
+COMPARE = "/v1/compare"
+MOST_RECALLED = 20
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Recalled:
+    request_id: str
+    time: str
+    route: str
+    request: dict[str, Any]
+    reply: dict[str, Any]
+    """As it was sent, with an explanation for each prediction. For a comparison, its `results`."""
+    reproduced: bool
+    """Whether the release and the graph that the log has kept give the same scores again."""
+    notes: list[str] = field(default_factory=list)
+
+
+def recall(folder: LogFolder, request_id: str) -> list[Recalled]:
+    """The latest few requests that had this id, the latest first. A caller may reuse an id."""
+    opening, by_time = lines.opening(request_id), dict[str, list[list[lines.Line]]]()
+    for file in folder.files():
+        if opening in (content := _read(file)):
+            for reply in lines.replies(content[content.index(opening) :]):
+                if reply.startswith(opening):
+                    found = lines.decoded(reply, file)
+                    by_time.setdefault(found[0]["time"], []).append(found)
+    if not by_time:
+        raise FewhopError(
+            f"{folder.path} has no decision under {quoted(request_id)}. Give the X-Request-Id "
+            "header of a reply that had predictions. Decisions go when they pass the log's size "
+            "or age, and when their node is erased.",
+            "not_found",
+        )
+    evidence = _Evidence(folder)
+    latest = sorted(by_time, key=lambda time: time.removesuffix("Z"), reverse=True)
+    return [_recalled(by_time[time], evidence) for time in latest[:MOST_RECALLED]]
+
+
+def logged_release(folder: LogFolder, evidence: str) -> Release:
+    return Release.open(folder.release(evidence.partition("/")[0]))
+
+
+class _Evidence:
+    """Holds on to the last that it has rebuilt."""
+
+    def __init__(self, folder: LogFolder) -> None:
+        self._folder, self._place = folder, ""
+
+    def of(self, place: str) -> tuple[Scorer, View]:
+        if place != self._place:
+            self._found, self._place = self._rebuilt(place), place
+        return self._found
+
+    def _rebuilt(self, place: str) -> tuple[Scorer, View]:
+        digest, key, chain = place.split("/")
+        graph = self._folder.graph(key)
+        path = leading_to(chain, _read(graph / CHANGES))
+        if path is None or not (graph.exists() and self._folder.release(digest).exists()):
+            raise FewhopError(
+                "The log no longer has the graph or the release of that time, or had no room for "
+                "them."
+            )
+        view, overlay = View.of(read_snapshot(graph / SNAPSHOT)), OverlayWriter()
+        for step in path:
+            view = overlay.absorb(patched(view, change_of(step.body, graph / CHANGES)))
+        return Scorer(logged_release(self._folder, place)), view
+
+
+def _recalled(replies: list[list[lines.Line]], evidence: _Evidence) -> Recalled:
+    first, results, notes = replies[0][0], {}, []
+    request = from_json(first["request"])
+    for found in replies:
+        reply = results[found[0]["asked_model"]] = _reply(found)
+        try:
+            if not _explain(reply, request, *evidence.of(found[0]["evidence"])):
+                notes.append(
+                    "The graph that the log has kept gives other scores than the reply had, most "
+                    "likely since a node near this one was erased. The scores are the reply's. "
+                    "An explanation that the reply lacked is of the graph that is left."
+                )
+        except FewhopError as error:
+            notes.append(f"Only the explanations that the reply itself had are given. {error}")
+    whole = {"results": results} if first["route"] == COMPARE else reply
+    about = first["request_id"], first["time"], first["route"]
+    return Recalled(*about, request, whole, not notes, list(dict.fromkeys(notes)))
+
+
+def _reply(found: list[lines.Line]) -> dict[str, Any]:
+    def prediction(line: lines.Line) -> dict[str, Any]:
+        own = {name: cell for name, cell in line.items() if name in lines.PREDICTION}
+        explanation = orjson.loads(line.get("explanation", "null"))
+        return own | {"explanation": explanation, "embedding": None}
+
+    first = found[0]
+    return {
+        "model": first["asked_model"],
+        **{name: first[name] for name in ("release", "graph_version")},
+        "predictions": list(map(prediction, found)),
+        **{
+            name: first[name]
+            for name in ("timing_ms", "unknown", "warnings", "at")
+            if name in first
+        },
+    }
+
+
+def _explain(reply: dict[str, Any], sent: dict[str, Any], scorer: Scorer, view: View) -> bool:
+    """Fills in the reply's explanations and embeddings. False if the scores came out otherwise."""
+    fixed = {"at": reply.get("at"), "fallback": None, "skip_unknown": True}
+    request, unknown, same = parsed(PredictRequest, sent | fixed), set(reply["unknown"]), True
+    nodes = [node for node in request.nodes if not (isinstance(node, str) and node in unknown)]
+    # A crash may have cut a reply's lines short.
+    for node, logged in zip(nodes, reply["predictions"], strict=False):
+        fields = {"nodes": [node], "explain": not logged["explanation"], "embedding": False}
+        alone = request.model_copy(update=fields)
+        if not (again := scorer.predict(view, alone, logged["model"]).predictions):
+            same = False
+            continue
+        found = asdict(again[0])
+        logged["explanation"] = logged["explanation"] or found["explanation"]
+        same &= _alike(logged, found)
+        if request.embedding:  # which is that of the model that was asked, not of its fallback
+            alone = alone.model_copy(update={"explain": False, "embedding": True})
+            logged["embedding"] = (
+                scorer.predict(view, alone, reply["model"]).predictions[0].embedding
+            )
+    return same
+
+
+def _alike(logged: dict[str, Any], found: dict[str, Any]) -> bool:
+    if "value" in logged:
+        low, high = logged["interval"]
+        room = 10 * _TOLERANCE * (high - low)
+        return math.isclose(logged["value"], found["value"], rel_tol=_TOLERANCE, abs_tol=room)
+    pairs = zip(*(sorted(each["scores"].values()) for each in (logged, found)), strict=False)
+    return all(abs(then - now) <= _TOLERANCE for then, now in pairs)
+
+
+def _read(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except FileNotFoundError:  # it was pruned meanwhile
+        return b""

@@ -1,0 +1,237 @@
+"""Adds one process's decisions to a log, with the release and the graph that each was made on.
+
+An explanation costs several times as much as an answer, so none is computed here. One release at
+one graph version always gives the same, so it is enough to keep those two.
+"""
+
+import mmap
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from fewhop.core.decisions import lines
+from fewhop.core.decisions.erasure import Erased
+from fewhop.core.decisions.folder import (
+    CHANGES,
+    SNAPSHOT,
+    LogFolder,
+    Retention,
+    append,
+    drop_half_line,
+)
+from fewhop.core.decisions.journal import CHAIN_LENGTH, START, Step, steps
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import staged
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot_file import write_snapshot
+from fewhop.core.inference.messages import PredictRequest, Reply
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.bundle import packed, unpack
+from fewhop.core.replica.replica import Replica
+from fewhop.core.stores.base import Entry
+
+_KEY_LENGTH = 12
+_PRUNE_SECONDS = 60
+_RETRY_SECONDS = 30
+
+
+class Decided(NamedTuple):
+    asked: lines.Asked
+    request: PredictRequest
+    reply: Reply
+    snapshot: Snapshot
+    """Under the view that it was made on."""
+    scorer: Scorer
+    digest: str
+    """Of that scorer's release."""
+
+
+@dataclass
+class _History:
+    """What followed one snapshot in this process, and how much of that the log has."""
+
+    key: str
+    entries: Sequence[Entry]
+    written: int = 0
+    seen: set[str] = field(default_factory=set)
+    last: tuple[int, bytes] = 0, b""
+    """The offset and the chain of the last line that was `seen` in the file of changes."""
+
+    def chain(self, count: int) -> str:
+        return self.entries[count - 1].position.chain[:CHAIN_LENGTH] if count else START
+
+
+class LogWriter:
+    """One thread at a time may call it. Its methods wait for the disk, and raise if that fails."""
+
+    def __init__(self, path: Path, retention: Retention, replica: Replica) -> None:
+        """`replica` must keep its changes."""
+        self.folder = LogFolder.create(path, replica.graph_id)
+        self._retention, self._replica = retention, replica
+        self._erased = Erased(frozenset(), replica.view.tables and replica.view.tables.schema)
+        self._header_seen = 0, 0
+        self._file, self._begun, self._size = self.folder.new_file(), time.monotonic(), 0
+        self._pruned, self._unpruned = -float("inf"), 0
+        self._failed: dict[Path, tuple[float, Exception]] = {}
+        self._histories: WeakKeyDictionary[Snapshot, _History] = WeakKeyDictionary()
+        replica.listeners.append(self._follow)
+        self._follow()
+
+    def write(self, batch: Sequence[Decided]) -> tuple[int, Exception | None]:
+        """All of it or none. Returns how many predictions lack their evidence, and a reason."""
+        self._follow()
+        places: dict[tuple[Snapshot, int, str], str] = {}
+        content, lacking, reason = [], 0, None
+        with self._turn():
+            erased = self._erased
+            for asked, request, reply, snapshot, _, digest in batch:
+                if not (place := places.get(at := (snapshot, reply.graph_version, digest))):
+                    history = self._histories[snapshot]
+                    chain = history.chain(reply.graph_version - snapshot.version)
+                    place = places[at] = f"{digest[:_KEY_LENGTH]}/{history.key}/{chain}"
+                found = lines.encoded(asked, reply, place)
+                if erased.hashes and found and (request.explain or erased.names_any(request)):
+                    found = erased.reply(found, self._file)
+                content.append(found)
+            self._append(b"".join(content))
+            for decided in {(d.snapshot, d.digest): d for d in _by_version(batch)}.values():
+                if error := self._keep_evidence(decided):
+                    reason, same = error, (decided.snapshot, decided.digest)
+                    alike = (d for d in batch if (d.snapshot, d.digest) == same)
+                    lacking += sum(len(d.reply.predictions) for d in alike)
+        _sync(self._file)
+        return lacking, reason
+
+    def upkeep(self) -> None:
+        """Call it often. It keeps the log within its limits."""
+        retention, now = self._retention, time.monotonic()
+        due = self._pruned + min(_PRUNE_SECONDS, retention.file_seconds)
+        if now >= due or self._unpruned >= retention.file_size:
+            self._pruned, self._unpruned = now, 0
+            with self._turn():
+                self.folder.prune(retention)
+
+    def _follow(self) -> None:
+        """Any thread may call this one."""
+        replay = self._replica.replay
+        if (snapshot := replay.now.view.snapshot) not in self._histories:
+            assert replay.entries is not None
+            key = replay.snapshot_key[:_KEY_LENGTH] or "first"
+            self._histories.setdefault(snapshot, _History(key, replay.entries))
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """With the lock, and with the erasures up to now."""
+        if not self.folder.header_path.exists():  # someone cleared it to make room
+            LogFolder.create(self.folder.path, self._replica.graph_id)
+        with self.folder.locked():
+            found = self.folder.header_path.stat()
+            if self._header_seen != (seen := (found.st_ino, found.st_mtime_ns)):
+                self._erased = Erased(frozenset(self.folder.header().erased), self._erased.schema)
+                self._header_seen = seen
+            yield
+
+    def _append(self, content: bytes) -> None:
+        retention, now = self._retention, time.monotonic()
+        if self._size >= retention.file_size or now - self._begun >= retention.file_seconds:
+            self._file, self._begun, self._size = self.folder.new_file(), now, 0
+        if content:
+            self._add(self._file, content)
+            self._size += len(content)
+
+    def _add(self, path: Path, content: bytes) -> None:
+        append(path, content)
+        self._unpruned += len(content)
+
+    def _keep_evidence(self, decided: Decided) -> Exception | None:
+        history = self._histories[snapshot := decided.snapshot]
+        release = self.folder.release(decided.digest[:_KEY_LENGTH])
+        graph = self.folder.graph(history.key)
+        # A large copy that has failed is not begun again with each batch.
+        again, error = self._failed.get(graph, (0.0, None))
+        if time.monotonic() < again:
+            return error
+        try:
+            if not release.exists():
+                with staged(release) as draft:
+                    bundle = packed(decided.scorer.release)
+                    unpack(bundle, decided.digest, draft, str(decided.scorer.release.path))
+                self._unpruned += len(bundle)
+            if not graph.exists():
+                self._keep_snapshot(snapshot, graph)
+            self._keep_changes(history, decided.reply.graph_version - snapshot.version, graph)
+            for used in (release, graph):
+                os.utime(used)
+        except (OSError, FewhopError) as failure:
+            self._failed = {
+                graph: (time.monotonic() + _RETRY_SECONDS, failure.with_traceback(None))
+            }
+            return failure
+        return None
+
+    def _keep_snapshot(self, snapshot: Snapshot, graph: Path) -> None:
+        if len(content := _mapped_file(snapshot)) > self._retention.graphs_size:
+            raise FewhopError(
+                f"The graph takes {len(content):,} bytes, which is more than half of "
+                "--decision-log-size. Raise that."
+            )
+        with staged(graph) as draft:
+            draft.mkdir()
+            kept = self._erased.snapshot(snapshot) if self._erased.hashes else snapshot
+            if kept is snapshot:
+                (draft / SNAPSHOT).write_bytes(content)
+            else:
+                write_snapshot(kept, self._replica.graph_id, draft / SNAPSHOT)
+        self._unpruned += len(content)
+
+    def _keep_changes(self, history: _History, count: int, graph: Path) -> None:
+        """The first `count`, but for those that another worker has written."""
+        if not count:
+            return
+        (path := graph / CHANGES).touch()
+        drop_half_line(path)
+        with path.open("rb") as file:
+            offset, chain_there = history.last
+            # An erasure may have rewritten it, or another worker made it anew after it was pruned.
+            if not chain_there or os.pread(file.fileno(), CHAIN_LENGTH, offset) != chain_there:
+                history.written, history.seen, offset = 0, set(), 0
+            file.seek(offset)
+            tail = file.read()
+        history.seen.update(step.chain for step in steps(tail))
+        new = [
+            Step(chain, history.chain(at), history.entries[at].body)
+            for at in range(history.written, count)
+            if (chain := history.chain(at + 1)) not in history.seen
+        ]
+        kept = map(self._erased.step, new) if self._erased.hashes else new
+        self._add(path, content := b"".join(step.line() for step in kept))
+        history.written = max(history.written, count)
+        start = (tail := tail + content).rfind(b"\n", 0, -1) + 1
+        history.last = offset + start, tail[start : start + CHAIN_LENGTH]
+        if content:
+            _sync(path)
+
+
+def _by_version(batch: Sequence[Decided]) -> list[Decided]:
+    return sorted(batch, key=lambda decided: decided.reply.graph_version)
+
+
+def _mapped_file(snapshot: Snapshot) -> mmap.mmap:
+    """The whole of the file that it was read from, which may since have been deleted."""
+    owner: Any = snapshot.parts()["tables.rows" if snapshot.tables else "indptr"]
+    while not isinstance(owner, mmap.mmap):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    return owner
+
+
+def _sync(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    except FileNotFoundError:  # all of it was erased or pruned
+        pass
