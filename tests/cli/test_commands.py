@@ -78,7 +78,7 @@ def test_predict_prints_every_node_of_the_live_graph_as_text(folder):
         ("demo --port 0 --out {folder}", "already holds a model. Choose another --out"),
         ("promote {folder} 7", "has no release 7"),
         ("graph restore {folder} {folder}/current.json", "current.json is damaged"),
-        ("train --dataset coar --out {folder}", "Choose one of demo, cora"),
+        ("train --dataset coar --out {folder}", "Choose one of demo, payments, cora"),
     ],
 )
 def test_mistake_exits_with_2_and_names_the_remedy(folder, arguments, message):

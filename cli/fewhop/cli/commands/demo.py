@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeAlias
 
 from typer import Option
 
@@ -17,6 +17,9 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.startup import open_for_reading
 
+Requests: TypeAlias = dict[str, tuple[str, dict[str, Any]]]
+"""By title, a path and a body, to be sent in this order."""
+_PREDICT, _COMPARE, _CHANGE = "/v1/predict", "/v1/compare", "/v1/graph/changes"
 _NO_SEARCH = {"epic": {"search_seconds": 0}}
 # The generated graph is so small that only a deep teacher is slow on it.
 _DEEP = {
@@ -37,7 +40,7 @@ def demo(
 ) -> None:
     """Train on a generated graph or DATA, serve, and print requests to try.
 
-    Nothing is kept without --out.
+    For linked tables with times, try --dataset payments. Nothing is kept without --out.
     """
     again = f"fewhop serve {shlex.quote(str(out))}"
     if out and ModelFolder.at(out).exists:
@@ -65,13 +68,12 @@ def demo(
         config = _DEEP if dataset.name == "demo" else _NO_SEARCH
         report = train(dataset, folder.path, config=config)
         print(table(report))
-        node = openapi.example_node(open_for_reading(folder, None).view)
-        requests = {
-            "A stored node": ("/v1/predict", {"nodes": node["neighbors"][:1]}),
-            "A node that was never stored": ("/v1/predict", {"nodes": [node]}),
-            "Teacher and student side by side": ("/v1/compare", {"nodes": node["neighbors"]}),
-            "Store that node": ("/v1/graph/changes", openapi.example_change(node)),
-        }
+        if (data.dataset or "").lower() == "payments":
+            requests = _on_payments()
+        elif (view := open_for_reading(folder, None).view).tables:
+            requests = _on_tables(openapi.example_question(view.tables))
+        else:
+            requests = _on_nodes(node := openapi.example_node(view), openapi.example_change(node))
 
         def invite() -> None:
             for title, (path, body) in requests.items():
@@ -80,3 +82,44 @@ def demo(
             print(f"{fate}\nPress Ctrl+C to stop.", flush=True)
 
         run.serve(run.Worker(folder, listener), when_warm=invite)
+
+
+def _on_nodes(node: dict[str, Any], change: dict[str, Any]) -> Requests:
+    return {
+        "A stored node": (_PREDICT, {"nodes": node["neighbors"][:1]}),
+        "A node that was never stored": (_PREDICT, {"nodes": [node]}),
+        "Teacher and student side by side": (_COMPARE, {"nodes": node["neighbors"]}),
+        "Store that node": (_CHANGE, change),
+    }
+
+
+def _on_tables(question: dict[str, Any]) -> Requests:
+    stored = {name: value for name, value in question.items() if name != "assume"}
+    return {
+        "A row, from what is known of it": (_PREDICT, stored),
+        "The same, with one more row that is not stored": (_PREDICT, question),
+        "Teacher and student side by side": (_COMPARE, stored),
+        "Store that row": (_CHANGE, question["assume"]),
+        "Ask again, and for the rows that weighed most": (_PREDICT, stored | {"explain": True}),
+    }
+
+
+def _on_payments() -> Requests:
+    from fewhop.training.data.linked.payments import next_rows
+
+    login, payment = next_rows()
+    before = {"nodes": [payment["payer"]], "at": "2026-01-01 00:00"}
+    after, waiting = before | {"at": payment["at"]}, {"upsert_rows": {"payments": [payment]}}
+    return {
+        "The newest account, as of midnight": (_PREDICT, before),
+        "Its first payment waits. Score it with that, and write nothing": (
+            _PREDICT,
+            after | {"assume": waiting},
+        ),
+        "Send in the payment, and a login on a device that a ring has used": (
+            _CHANGE,
+            {"upsert_rows": {"logins": [login], "payments": [payment]}},
+        ),
+        "Ask again, and for the rows that weighed most": (_PREDICT, after | {"explain": True}),
+        "As of midnight the answer is what it was, since those rows came later": (_PREDICT, before),
+    }

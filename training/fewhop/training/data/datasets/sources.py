@@ -93,8 +93,8 @@ def read_source(source: str, data_dir: Path | None) -> Arrays:
         return _read(read_npz if name.endswith("z") else read_mat, Path(source).expanduser())
     raise FewhopError(
         f"There is no dataset {quoted(source)}. "
-        f"Choose one of demo, {', '.join(PUBLIC)}, or give the path of a .npz or .mat file. "
-        "For tables, use --edges and --nodes."
+        f"Choose one of demo, payments, {', '.join(PUBLIC)}, or give the path of a .npz or .mat "
+        "file. For tables, use --graph, or --edges and --nodes."
     )
 
 

@@ -106,6 +106,25 @@ def generate_payments(count: int = 6_000, seed: int = 0) -> dict[str, Any]:
     }
 
 
+def next_rows() -> tuple[dict[str, Any], dict[str, Any]]:
+    """What might follow the year. The newest account that has not paid yet logs in on the device
+    that a ring used last, and then pays."""
+    graph = generate_payments()
+    accounts, logins, payments = (
+        graph["tables"][name]["file"] for name in ("accounts", "logins", "payments")
+    )
+    account = accounts.account_id[~accounts.account_id.isin(payments.payer)].iloc[-1]
+    labels = graph["tasks"]["fraud"]["file"]
+    frauds = logins[logins.account_id.isin(labels.account_id[labels.fraud == 1])]
+    users = frauds.groupby("device_id").account_id.transform("nunique")
+    device = frauds.device_id[users > _HOUSEHOLD].iloc[-1]
+    payee = accounts.account_id.iloc[0]
+    return (
+        {"account_id": account, "device_id": device, "password_ok": True, "at": "2026-01-01 00:03"},
+        {"payer": account, "payee": payee, "amount": 900, "at": "2026-01-01 00:05"},
+    )
+
+
 def _frame(columns: dict[str, Array], *times: str) -> pd.DataFrame:
     """The rows that the year has, in the order of the first of `times`, which are in days."""
     frame = pd.DataFrame(columns).sort_values(times[0], ignore_index=True)
