@@ -2,6 +2,6 @@
 
 from fewhop.client.client import AsyncClient, Client
 from fewhop.core.errors import FewhopError
-from fewhop.core.inference.messages import Graph, Reply, StoredNode
+from fewhop.core.inference.messages import Graph, Reply, StoredNode, StoredRow
 
-__all__ = ["AsyncClient", "Client", "FewhopError", "Graph", "Reply", "StoredNode"]
+__all__ = ["AsyncClient", "Client", "FewhopError", "Graph", "Reply", "StoredNode", "StoredRow"]

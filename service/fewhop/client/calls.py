@@ -18,16 +18,21 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.change import Change, plain, plain_features, plain_row, rows_of
+from fewhop.core.graph.changes.change import Change, plain, plain_features
+from fewhop.core.graph.columns.times import format_time, parse_time
 from fewhop.core.inference.messages import (
     Graph,
+    LinkedGraph,
     Nodes,
     PredictOptions,
     Reply,
     StoredNode,
+    StoredRow,
     TimedReply,
+    When,
     Written,
     as_list,
+    parsed,
 )
 
 Result = TypeVar("Result")
@@ -35,7 +40,8 @@ Outcome: TypeAlias = httpx.Response | httpx.HTTPError | None
 Call: TypeAlias = Generator[httpx.Request | float, Outcome, Result]
 
 _REPLY = TypeAdapter[Reply](Annotated[TimedReply | Reply, Field(union_mode="left_to_right")])
-_GRAPH, _NODE = TypeAdapter(Graph), TypeAdapter(StoredNode)
+_GRAPH = TypeAdapter[Graph](Annotated[LinkedGraph | Graph, Field(union_mode="left_to_right")])
+_STORED = TypeAdapter[StoredNode | StoredRow](StoredNode | StoredRow)
 _WRITTEN = TypeAdapter(Written)
 _PASSING = 429, 502, 503, 504
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -62,7 +68,7 @@ class Calls:
 
     def predict(self, nodes: Nodes, model: str | None, options: PredictOptions) -> Call[Reply]:
         path = "/v1/predict" if model is None else f"/v1/models/{_segment(model)}/predict"
-        body = {"nodes": as_list(nodes, "nodes"), **options}
+        body = {"nodes": as_list(nodes, "nodes"), **options, **_time(options.get("at"))}
         version = options.get("min_graph_version")
         return self._parsed(_REPLY, (yield from self._read("POST", path, body, version)))
 
@@ -71,7 +77,20 @@ class Calls:
 
     def node(self, node_id: str | int, offset: int, limit: int) -> Call[StoredNode]:
         path, page = f"/v1/graph/nodes/{_segment(node_id)}", {"offset": offset, "limit": limit}
-        return self._parsed(_NODE, (yield from self._read("GET", path, page, None)))
+        found = self._parsed(_STORED, (yield from self._read("GET", path, page, None)))
+        if not isinstance(found, StoredNode):
+            raise FewhopError("This graph is linked tables. Call row in place of node.")
+        return found
+
+    def row(
+        self, row_id: str | int, table: str | None, at: When, offset: int, limit: int
+    ) -> Call[StoredRow]:
+        path, page = f"/v1/graph/nodes/{_segment(row_id)}", {"offset": offset, "limit": limit}
+        query = page | _time(at) | ({} if table is None else {"table": table})
+        found = self._parsed(_STORED, (yield from self._read("GET", path, query, None)))
+        if not isinstance(found, StoredRow):
+            raise FewhopError("This graph has no tables. Call node in place of row.")
+        return found
 
     def change(self, key: str | None, parts: ChangeParts) -> Call[int]:
         """Every attempt carries the same key, so the change is applied once."""
@@ -171,6 +190,14 @@ def _segment(text: object) -> str:
     return quote(str(text), safe="").replace(".", "%2E")
 
 
+def _time(at: When) -> dict[str, Any]:
+    """As `Predictor` reads it. JSON would make a time of pandas's NaT."""
+    try:
+        return {} if at is None else {"at": format_time(parse_time(plain(at)))}
+    except ValueError as error:
+        raise FewhopError(f"at: {error}.") from error
+
+
 def _json(body: object) -> bytes:
     try:
         return to_json(_sendable(body), fallback=_plain_or_refused)
@@ -182,10 +209,8 @@ def _sendable(value: Any, field: str = "") -> Any:
     """With features as `Predictor` reads them, where JSON alone would lose their names."""
     if field == "features":
         return plain_features(value)
-    if field == "upsert_rows" and isinstance(value, Mapping):
-        return {table: list(map(plain_row, rows_of(rows))) for table, rows in value.items()}
-    if field == "remove_rows" and isinstance(value, Mapping):
-        return {table: as_list(ids, field) for table, ids in value.items()}
+    if field in ("upsert_rows", "remove_rows"):
+        return getattr(parsed(Change, {field: value}), field)
     if isinstance(value, Mapping):
         return {name: _sendable(each, name) for name, each in value.items()}
     if field == "edge_features" and value is not None:

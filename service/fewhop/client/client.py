@@ -7,7 +7,15 @@ from typing import Generic, Self, TypeVar, Unpack, cast
 import httpx
 
 from fewhop.client.calls import Call, Calls, ChangeParts, Outcome, Result, base_url, with_key
-from fewhop.core.inference.messages import Graph, Nodes, PredictOptions, Reply, StoredNode
+from fewhop.core.inference.messages import (
+    Graph,
+    Nodes,
+    PredictOptions,
+    Reply,
+    StoredNode,
+    StoredRow,
+    When,
+)
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
@@ -58,6 +66,18 @@ class Client(_Connected[httpx.Client]):
         """A stored node, and a page of its neighbours."""
         return self._run(self._calls.node(id, offset, limit))
 
+    def row(
+        self,
+        id: str | int,
+        *,
+        table: str | None = None,
+        at: When = None,
+        offset: int = 0,
+        limit: int = 100,
+    ) -> StoredRow:
+        """A row of linked tables, by default of the task's, and its timeline as of `at`."""
+        return self._run(self._calls.row(id, table, at, offset, limit))
+
     def close(self) -> None:
         self._http.close()
 
@@ -103,6 +123,17 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
 
     async def node(self, id: str | int, *, offset: int = 0, limit: int = 100) -> StoredNode:
         return await self._run(self._calls.node(id, offset, limit))
+
+    async def row(
+        self,
+        id: str | int,
+        *,
+        table: str | None = None,
+        at: When = None,
+        offset: int = 0,
+        limit: int = 100,
+    ) -> StoredRow:
+        return await self._run(self._calls.row(id, table, at, offset, limit))
 
     async def aclose(self) -> None:
         await self._http.aclose()

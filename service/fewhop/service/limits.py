@@ -36,7 +36,10 @@ _NO_STRUCTURE = bytes(set(range(256)) - set(b"{}:"))
 
 
 def parse_request(body: bytes) -> PredictRequest:
-    fields = json_object(body)
+    return checked_request(json_object(body))
+
+
+def checked_request(fields: dict[str, Any]) -> PredictRequest:
     if isinstance(nodes := fields.get("nodes"), list):
         check(len(nodes), MAX_NODES, "nodes")
         neighbors = sum(_length(node.get("neighbors")) for node in nodes if isinstance(node, dict))
@@ -48,7 +51,7 @@ def parse_request(body: bytes) -> PredictRequest:
 
 def parse_change(body: bytes, schema: Schema) -> Change:
     fields = json_object(body)
-    check(sum(map(_length, fields.values())), MAX_CHANGE_ITEMS, "nodes and edges")
+    check(sum(map(_length, fields.values())), MAX_CHANGE_ITEMS, "nodes, edges and rows")
     records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
     on_edges = _length(fields.get("add_edges")) * len(schema.edge_columns)
     what = "values (nodes and edges times their columns)"

@@ -99,6 +99,7 @@ class PredictRequest(Message):
 
 
 Nodes: TypeAlias = Iterable[str | int | Mapping[str, Any]]
+When: TypeAlias = str | float | date | None
 
 
 class PredictOptions(TypedDict, total=False):
@@ -111,7 +112,7 @@ class PredictOptions(TypedDict, total=False):
     min_graph_version: int | None
     assume: Mapping[str, Any] | None
     fallback: Mapping[str, Any] | None
-    at: str | float | date | None
+    at: When
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.changes.draft import Draft, patched, unknown_node
 from fewhop.core.graph.changes.overlay import base_for_drafts
 from fewhop.core.graph.columns.schema import Features, Schema
-from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_duration, format_time, now
+from fewhop.core.graph.columns.times import NEVER, format_time, now
+from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.view import View
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.explain import explain
 from fewhop.core.inference.explain_rows import explain_rows
-from fewhop.core.inference.feature_filter import FeatureFilter
+from fewhop.core.inference.feature_filter import MAX_WARNINGS, FeatureFilter
 from fewhop.core.inference.messages import (
     AnyPrediction,
     Explanation,
@@ -23,10 +24,11 @@ from fewhop.core.inference.messages import (
     Timing,
 )
 from fewhop.core.inference.model import Model
+from fewhop.core.inference.row_warnings import about_assumed, about_time
+from fewhop.core.inference.timeline import unknown_row
 from fewhop.core.jit import Array
 
 _NO_ID = ""  # which no stored node can have
-_NO_ROW_YET = "An id had no row of its own by then, and was scored by the rows that link to it."
 
 
 class Question:
@@ -48,11 +50,6 @@ class Question:
     def reply(self, name: str, release: int, timing: Timing) -> Reply:
         unknown, warnings = [*self._unknown], [*self._warnings]
         return Reply(name, release, self._version, self._predictions, timing, unknown, warnings)
-
-    def _miss(self, node_id: str, place: str) -> None:
-        if not self._request.skip_unknown:
-            raise unknown_node(node_id, place, "Add it first, or set skip_unknown.")
-        self._unknown[node_id] = None
 
 
 class NodeQuestion(Question):
@@ -107,6 +104,11 @@ class NodeQuestion(Question):
                 self._miss(neighbor, f"{place}.neighbors[{index}]")
         return draft.view(), row
 
+    def _miss(self, node_id: str, place: str) -> None:
+        if not self._request.skip_unknown:
+            raise unknown_node(node_id, place, "Add it first, or set skip_unknown.")
+        self._unknown[node_id] = None
+
     def _features(self, given: Features | None, view: View, place: str) -> Features | None:
         return None if given is None else self._filter.of(given, view.schema, f"{place}.features")
 
@@ -119,24 +121,30 @@ class TimedQuestion(Question):
     ) -> None:
         super().__init__(view, request)
         stored, self._at = view.tables, now() if request.at is None else request.at
-        view = patched(view, request.assume, "assume.") if request.assume else view
-        tables, at = view.tables, self._at
         assert stored
-        assert tables
-        if (
-            stored.schema.timed
-            and stored.newest != ALWAYS
-            and at - stored.newest > getattr(model.encoder, "unit", NEVER)
-        ):
-            self._warnings[
-                f"The newest stored row is {format_duration(at - stored.newest)} older than at, so "
-                "every row's past looks quiet. Send the later rows, or set at."
-            ] = None
-        if tables.newest > max(at, stored.newest):
-            self._warnings["A row under assume is later than at, so it was not used."] = None
-        subject, seeds = tables.schema.subject, []
+        warnings = [*about_time(stored, self._at, getattr(model.encoder, "unit", NEVER))]
+        if request.assume:
+            view = patched(view, request.assume, "assume.")
+            assert view.tables
+            warnings += about_assumed(stored, view.tables, self._at)
+        self._warnings = dict.fromkeys(warnings[:MAX_WARNINGS])
+        # Ids are all looked up first, so that an unknown one costs no scoring.
+        found = self._find(view.tables or stored)
+        explained: dict[int, Explanation] = {}
+        for node, key in found:
+            if request.explain and key not in explained:
+                explained[key] = explain_rows(model, decision, view, (key, self._at))
+            self._nodes.append((node, batch.add(view, (key, self._at)), explained.get(key)))
+
+    def reply(self, name: str, release: int, timing: Timing) -> Reply:
+        notes = [*self._unknown], [*self._warnings], format_time(self._at)
+        return TimedReply(name, release, self._version, self._predictions, timing, *notes)
+
+    def _find(self, tables: Tables) -> list[tuple[str, int]]:
+        """The id and the key of each row that is scored."""
+        subject, found, early = tables.schema.subject, [], []
         table = tables.schema.tables[subject]
-        for index, node in enumerate(request.nodes):
+        for index, node in enumerate(self._request.nodes):
             if not isinstance(node, str):
                 raise FewhopError(
                     f"nodes[{index}]: must be an id of {table.name}. For a row that is not stored, "
@@ -144,15 +152,17 @@ class TimedQuestion(Question):
                 )
             time = tables.time_of(key := table.key(node))
             if time == NEVER and not tables.is_linked(subject, key):
-                self._miss(node, f"nodes[{index}]")
+                if not self._request.skip_unknown:
+                    remedy = "Send it first or under assume, or set skip_unknown."
+                    raise unknown_row(table, node, f"nodes[{index}]", remedy)
+                self._unknown[node] = None
                 continue
-            if time > at and table.time:
-                self._warnings[_NO_ROW_YET] = None
-            seeds.append((node, (key, at)))
-        for node, seed in seeds:
-            why = explain_rows(model, decision, view, seed) if request.explain else None
-            self._nodes.append((node, batch.add(view, seed), why))
-
-    def reply(self, name: str, release: int, timing: Timing) -> Reply:
-        notes = [*self._unknown], [*self._warnings], format_time(self._at)
-        return TimedReply(name, release, self._version, self._predictions, timing, *notes)
+            if time > self._at and table.time:
+                early.append(quoted(node))
+            found.append((node, key))
+        if early:
+            self._warnings[
+                f"By that time, {table.name} had no row for {listed(dict.fromkeys(early), 3)}. "
+                "Such an id is scored by the rows that link to it."
+            ] = None
+        return found

@@ -11,7 +11,7 @@ import orjson
 from fastapi import FastAPI, Response
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.inference.messages import PredictRequest, Reply, ValuePrediction, parsed
+from fewhop.core.inference.messages import Reply, TimedReply, ValuePrediction
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Manifest
 from fewhop.service.engine.dispatch import Dispatcher
@@ -80,8 +80,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         manifest = served.scorer.manifest
         wanted = asked.outputs([output.name for output in _outputs(manifest)], "embedding")
         top_k = len(manifest.classes) if "scores" in wanted else 1
-        fields = {"nodes": asked.ids, "top_k": top_k, "embedding": "embedding" in wanted}
-        request = parsed(PredictRequest, fields)
+        fields = {"top_k": top_k, "embedding": "embedding" in wanted}
+        request = asked.question.model_copy(update=fields)
         if timeout := asked.parameters.timeout:
             exchange.deadline = min(exchange.deadline, perf_counter() + timeout / 1e6)
         view = await dispatcher.view(asked.parameters.min_graph_version)
@@ -95,31 +95,38 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
 
     @get("/v2")
     async def server_metadata() -> ServerMetadata:
+        """The server's name and version, and the protocol's extensions that it has."""
         return ServerMetadata("fewhop", app.version, ["binary_tensor_data"])
 
     @get("/v2/health/live")
     async def server_live() -> dict[str, bool]:
+        """The process answers."""
         return {"live": True}
 
     @get("/v2/health/ready")
     async def server_ready() -> dict[str, bool]:
+        """The models are warm, and the server is not stopping."""
         check_ready(dispatcher)
         return {"ready": True}
 
     @get(_MODEL)
     async def model_metadata(name: str) -> ModelMetadata:
+        """A model's input, outputs and classes. `default` is the default student."""
         return _metadata(_serving(dispatcher, name, None), name)
 
     @get(_VERSION)
     async def version_metadata(name: str, version: str) -> ModelMetadata:
+        """A model's input, outputs and classes, if that release is being served."""
         return _metadata(_serving(dispatcher, name, version), name)
 
     @get(f"{_MODEL}/ready")
     async def model_ready(name: str) -> ModelReady:
+        """Whether the model is loaded. If not, 404."""
         return ModelReady(name, bool(_serving(dispatcher, name, None)))
 
     @get(f"{_VERSION}/ready")
     async def version_ready(name: str, version: str) -> ModelReady:
+        """Whether the model is loaded, and is of that release. If not, 404."""
         return ModelReady(name, bool(_serving(dispatcher, name, version)))
 
 
@@ -177,11 +184,16 @@ def _tensors(
 def _response(
     reply: Reply, manifest: Manifest, wanted: dict[str, bool], id: str | None
 ) -> Response:
+    parameters: dict[str, int | str] = {"graph_version": reply.graph_version}
+    if isinstance(reply, TimedReply):
+        parameters["at"] = reply.at
+    if reply.warnings:
+        parameters["warnings"] = " ".join(reply.warnings)
     fields = {
         "model_name": reply.model,
         "model_version": str(reply.release),
         **({} if id is None else {"id": id}),
-        "parameters": {"graph_version": reply.graph_version},
+        "parameters": parameters,
     }
     tensors = _tensors(reply, manifest, wanted)
     if "embedding" in wanted:

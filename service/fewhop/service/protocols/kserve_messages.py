@@ -12,8 +12,9 @@ import orjson
 from pydantic import BaseModel, Field, StrictBool, StrictInt, ValidationError
 
 from fewhop.core.errors import FewhopError, explained, listed, quoted
+from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.jit import Array
-from fewhop.service.limits import MAX_INFLATED_BYTES, MAX_NODES, check, json_object
+from fewhop.service.limits import MAX_INFLATED_BYTES, MAX_NODES, check, checked_request, json_object
 
 _INTEGERS = {
     f"{sign}INT{bits}": np.dtype(f"<{kind}{bits // 8}")
@@ -49,6 +50,10 @@ class InferenceParameters(BaseModel):
     binary_data_output: StrictBool = False
     min_graph_version: Count | None = None
     timeout: Annotated[Count, Field(description="Microseconds to wait in a queue.")] = 0
+    at: Annotated[Any, Field(description="For linked tables: answer as of this time.")] = None
+    assume: Annotated[
+        Any, Field(description="A change that holds for this request alone, as JSON text.")
+    ] = None
 
 
 class InferenceRequest(BaseModel):
@@ -70,7 +75,7 @@ class InferenceReply(BaseModel):
     model_name: str
     model_version: str
     id: str | None = None
-    parameters: dict[str, int]
+    parameters: dict[str, int | str]
     outputs: list[Output]
 
 
@@ -78,7 +83,7 @@ class InferenceReply(BaseModel):
 class Asked:
     request: InferenceRequest
     parameters: InferenceParameters
-    ids: list[Any]
+    question: PredictRequest
 
     def outputs(self, names: list[str], *optional: str) -> dict[str, bool]:
         """Those that are wanted, by default all `names`, and whether each is wanted in binary."""
@@ -109,7 +114,9 @@ def read(body: bytes, json_length: bytes | None, encoding: bytes | None) -> Aske
     except ValidationError as error:
         raise FewhopError(f"{explained(error)}.") from error
     parameters = request.parameters or InferenceParameters()
-    return Asked(request, parameters, _ids(request.inputs[0], body[end:]))
+    fields = {"at": parameters.at, "assume": _assumed(parameters.assume)}
+    fields["nodes"] = _ids(request.inputs[0], body[end:])
+    return Asked(request, parameters, checked_request(fields))
 
 
 def write(
@@ -129,6 +136,15 @@ def write(
             output["data"] = tensor if isinstance(tensor, list) else tensor.ravel().tolist()
         outputs.append(output)
     return orjson.dumps(fields | {"outputs": outputs}), b"".join(parts) if parts else None
+
+
+def _assumed(given: Any) -> Any:
+    """The protocol's parameters are text, numbers and booleans. An object is taken too."""
+    try:
+        return json_object(given.encode()) if isinstance(given, str) else given
+    except FewhopError as error:
+        reason = str(error).replace("The body", "its text")
+        raise FewhopError(f"parameters.assume: {reason}", error.code) from error
 
 
 def _ids(tensor: Input, binary: bytes) -> list[Any]:

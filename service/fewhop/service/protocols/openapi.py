@@ -1,5 +1,6 @@
 """OpenAPI for the routes that read their own body, with examples that work on the graph served."""
 
+import json
 from collections.abc import Iterable
 from copy import deepcopy
 from functools import cache
@@ -92,9 +93,14 @@ def change_body(view: View) -> dict[str, Any]:
 
 
 def inference_body(view: View) -> dict[str, Any]:
-    ids = example_question(view.tables)["nodes"] if view.tables else example_node(view)["neighbors"]
+    question = example_question(view.tables) if view.tables else None
+    ids = question["nodes"] if question else example_node(view)["neighbors"]
     tensor = {"name": "node_ids", "shape": [len(ids)], "datatype": "BYTES", "data": ids}
-    body = _body(InferenceRequest, {"Stored nodes": {"inputs": [tensor]}})
+    examples: dict[str, Any] = {"Stored nodes": {"inputs": [tensor]}}
+    if question:
+        parameters = {"at": question["at"], "assume": json.dumps(question["assume"])}
+        examples["With a row that is not stored"] = {"inputs": [tensor], "parameters": parameters}
+    body = _body(InferenceRequest, examples)
     return body | {"replies": {"application/octet-stream": {}}}
 
 

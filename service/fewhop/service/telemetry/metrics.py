@@ -16,6 +16,7 @@ from prometheus_client import (
     multiprocess,
 )
 
+from fewhop.core.graph.columns.times import SECOND
 from fewhop.core.inference.messages import Reply, ValuePrediction
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.report import Report
@@ -79,6 +80,8 @@ class Metrics:
         }
 
         self._version = gauge("graph_version", "The replica's graph version.", lowest=True)
+        meaning = "The time of the newest row of linked tables, or 0."
+        self._newest = gauge("newest_row_timestamp_seconds", meaning, lowest=True)
         self._logged = gauge("overlay_changes", "Changes since the replica's snapshot.")
         self._behind = gauge("replica_lag_changes", "Changes seen in the store and not applied.")
         self._lag = gauge("replica_lag_seconds", "Time since the replica was known to be current.")
@@ -160,6 +163,7 @@ class Metrics:
     def _sample_replica(self, replica: Replica) -> None:
         view, head, health = replica.view, replica.head, replica.health
         self._version.set(view.version)
+        self._newest.set(max(view.tables.newest / SECOND, 0) if view.tables else 0)
         self._logged.set(view.version - view.snapshot.version)
         self._behind.set(max(head.position.version - view.version, 0) if head else 0)
         self._lag.set(health.lag_seconds)

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from itertools import islice
 from typing import Annotated, Any
+from uuid import UUID
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, model_validator
@@ -14,6 +15,8 @@ from fewhop.core.graph.columns.schema import Features, as_text
 
 _JSON_SCALARS = {float, int, str, bool, type(None)}
 _FIELDS_SEEN = 64
+MAX_CELL_DEPTH = 32
+"""Far below what JSON parsers take, so that the store's copy of a row can be read back."""
 
 
 def _as_features(value: Any) -> Features:
@@ -81,6 +84,8 @@ def plain(value: Any) -> Any:
         return int(value) if value == value.to_integral() and value.is_finite() else float(value)
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if isinstance(value, UUID):
+        return str(value)
     return value.isoformat() if isinstance(value, date) else value
 
 
@@ -105,16 +110,33 @@ def rows_of(rows: Any) -> Any:
     for method in ("to_dicts", "to_pylist"):
         if hasattr(rows, method):
             return getattr(rows, method)()
-    return rows.to_dict("records") if hasattr(rows, "to_records") else rows
+    if isinstance(rows, Mapping | str):
+        raise ValueError("must be a list of rows, even of one")
+    if not hasattr(rows, "to_records"):
+        return rows
+    if not rows.columns.is_unique:
+        raise ValueError("has two columns of one name. Keep one")
+    named = [name for name in rows.index.names if name is not None and name not in rows.columns]
+    return (rows.reset_index(named) if named else rows).to_dict("records")
 
 
 def plain_row(row: Any) -> dict[str, Any]:
     """Only the shape is checked here. NaN is how a data frame spells a missing cell."""
-    if type(row) is not dict or not _JSON_SCALARS.issuperset(map(type, row.values())):
-        row = plain_features(row)
-    if not isinstance(row, dict):
+    if type(row) is not dict and not isinstance(row := plain_features(row), dict):
         raise ValueError(f"must be an object by column name, not {quoted(row)}")
+    if not _JSON_SCALARS.issuperset(map(type, row.values())):
+        return {str(name): _plain_cell(cell, 0) for name, cell in row.items()}
     return {str(name): None if cell != cell else cell for name, cell in row.items()}
+
+
+def _plain_cell(cell: Any, depth: int) -> Any:
+    if depth > MAX_CELL_DEPTH:
+        raise ValueError(f"has a value that is nested more than {MAX_CELL_DEPTH} levels deep")
+    if isinstance(cell, Mapping):
+        return {str(name): _plain_cell(each, depth + 1) for name, each in cell.items()}
+    if isinstance(cell := plain(cell), list):
+        return [_plain_cell(each, depth + 1) for each in cell]
+    return None if cell != cell else cell
 
 
 def _as_edge(value: object) -> tuple[str, str]:
@@ -201,7 +223,7 @@ class Change(Message):
 
     def unfit(self, linked: bool) -> str | None:
         """Why a graph of that kind cannot take it."""
-        for name in self.model_fields_set:
+        for name in sorted(self.model_fields_set):
             if name.endswith("_rows") != linked and getattr(self, name):
                 if linked:
                     return f"{name}: this graph is linked tables. Send upsert_rows and remove_rows."

@@ -1,18 +1,21 @@
 """Reads the cells of a change's rows as those of their table's file were read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.columns.numbers import GAPS, parse_number
-from fewhop.core.graph.columns.schema import as_text
+from fewhop.core.graph.columns.schema import BOOLEANS, as_text
 from fewhop.core.graph.columns.times import parse_time
 from fewhop.core.graph.columns.values import FeatureWriter
 from fewhop.core.graph.linked.relations import LinkedSchema
 from fewhop.core.jit import Array
 
 Cells = Mapping[str, Any]
+_TRUTHS = BOOLEANS | {"1": 1, "0": 0}
 
 
 class CellReader:
@@ -30,19 +33,35 @@ class CellReader:
         """Under the table's own names, from which letter case and spaces around may differ."""
         if given.keys() <= self._names:
             return given
-        names = {name.casefold(): name for name in self._names if name}
         found: dict[str, Any] = {}
-        for written, value in given.items():
-            name = written if written in self._names else names.get(written.strip().casefold())
-            if name is None or name in found:
-                problem = (
-                    "is there twice"
-                    if name
-                    else f"does not exist. Choose from: {listed(sorted(names.values()), 30)}"
+        for written, value in self._spread(given):
+            name = written if written in self._names else self._loose.get(_loosely(written))
+            if name is None:
+                raise FewhopError(
+                    f"{place}[{at}]: column {quoted(written)} does not exist. "
+                    f"Choose from: {listed(sorted(self._loose.values()), 30)}."
                 )
-                raise FewhopError(f"{place}[{at}]: column {quoted(written)} {problem}.")
+            if name in found:
+                raise FewhopError(f"{place}[{at}]: column {quoted(written)} is there twice.")
             found[name] = value
         return found
+
+    @cached_property
+    def _loose(self) -> dict[str, str]:
+        return {name.casefold(): name for name in self._names if name}
+
+    def _spread(self, given: Cells, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """As in a file, a nested record has a column for each field, such as `address.city`."""
+        for key, value in given.items():
+            loose = _loosely(written := prefix + key)
+            is_record = loose not in self._loose and (value is None or isinstance(value, dict))
+            fields = [n for n in self._loose if n.startswith(f"{loose}.")] if is_record else []
+            if not fields:
+                yield written, value
+            elif value is None:
+                yield from ((self._loose[name], None) for name in fields)
+            else:
+                yield from self._spread(value, f"{written}.")
 
     def is_absent(self, value: object) -> bool:
         return value is None or (
@@ -77,11 +96,8 @@ class CellReader:
     def _value(self, kind: str, categories: Mapping[str, int], value: Any) -> Any:
         if kind == "category":
             value = _as_written(value)
-            if isinstance(value, bool):
-                value = next(
-                    (w for w in (str(value), str(value).upper()) if w in categories),
-                    str(value).lower(),
-                )
+            if not (isinstance(value, str) and value in categories):
+                value = _as_category(value, categories)
         if not isinstance(value, str) or value in categories:
             return value
         if self.is_absent(value) or (
@@ -100,3 +116,20 @@ def _as_written(value: Any) -> Any:
     if isinstance(value, float):
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
     return value.strip() if isinstance(value, str) else value
+
+
+def _as_category(value: Any, categories: Mapping[str, int]) -> Any:
+    """Where a column's categories are a yes and a no, any spelling of either means that one."""
+    if not isinstance(value, str | int):
+        return value
+    pair = {_TRUTHS.get(name.lower()): name for name in islice(categories, 2)}
+    if pair.keys() == {0, 1} and str(value) not in categories:
+        return pair.get(_TRUTHS.get(str(value).lower()), value)
+    if isinstance(value, bool):
+        spellings = str(value), str(value).upper()
+        return next((each for each in spellings if each in categories), str(value).lower())
+    return value
+
+
+def _loosely(name: str) -> str:
+    return name.strip().casefold()

@@ -46,7 +46,7 @@ def with_rows(tables: Tables, change: Change, prefix: str = "") -> Tables:
                 f"{prefix}remove_rows.{name}: this table has no id, so it is a log. Its rows go "
                 "when a row that they link to is removed."
             )
-        removed += ((number, table.key(each)) for each in ids)
+        removed += ((number, table.key(each.strip())) for each in ids)
     return without_rows(tables, removed)
 
 
@@ -211,6 +211,11 @@ class _Draft:
             known.append(
                 reader.time(each, task.known, place, at) if task.known and not absent else 0
             )
+            if task.known and schema.timed and not absent and known[-1] < row[EXAMPLE]:
+                raise FewhopError(
+                    f"{place}[{at}]: column {quoted(task.known)} is before the time of the label's "
+                    "example. Check that the two are not swapped, and their zones."
+                )
             rows.append(row)
         if not rows:
             return
