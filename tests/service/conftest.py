@@ -20,6 +20,13 @@ def guarded(trained, tmp_path_factory):
         yield server.ready("write-secret")
 
 
+@pytest.fixture(scope="module")
+def linked_app(linked, tmp_path_factory):
+    """For a module's tests that store nothing."""
+    with App(shutil.copytree(linked, tmp_path_factory.mktemp("linked") / "model")) as app:
+        yield app
+
+
 @pytest.fixture
 def start_app():
     with ExitStack() as stack:

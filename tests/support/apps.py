@@ -23,7 +23,7 @@ class App(Server):
         self.http.__exit__()
 
 
-def add_shouting_release(catalog):
+def add_shouting_release(catalog, student="genn"):
     """Release 1 again, but its classes are in capitals and its student is called `loud`."""
 
     def write(path, number, _):
@@ -32,7 +32,7 @@ def add_shouting_release(catalog):
         manifest = first.manifest.model_dump(exclude={"checksums"})
         report = json.loads(files["report.json"])
         for record in (manifest, report):
-            record["models"]["loud"] = record["models"].pop("genn")
+            record["models"]["loud"] = record["models"].pop(student)
             record |= {"release": number, "default_model": "loud"}
         manifest["classes"] = [name.upper() for name in manifest["classes"]]
         write_release(path, files | {"report.json": json.dumps(report).encode()}, **manifest)

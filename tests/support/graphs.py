@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 from hypothesis import strategies as st
 
-from fewhop.core.graph.arrays.layers import LABEL, State
+from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.columns.schema import Column, Schema
@@ -52,6 +52,8 @@ class Plain:
 
     graph: nx.Graph = field(default_factory=nx.Graph)
     edge_columns: tuple[str, ...] = ()
+    held_out: set[str] = field(default_factory=set)
+    """The nodes whose labels no model may read."""
 
     @classmethod
     def of(cls, view):
@@ -61,6 +63,8 @@ class Plain:
             label = view.classes[marks[LABEL]] if marks[LABEL] >= 0 else None
             assert view.row(view.id(row)) == row
             plain.graph.add_node(view.id(row), features=values, label=label)
+            if marks[STATE] in (State.VALID, State.TEST):
+                plain.held_out.add(view.id(row))
             around = view.neighbors(row)
             stored = view.edge_values(np.full_like(around, row), around)
             for other, values in zip(around, map(view.schema.decode_edge, stored), strict=True):
@@ -76,7 +80,7 @@ class Plain:
 
     def after(self, change):
         """The graph that `change` leaves, or None if it must be refused."""
-        return Plain(self.graph.copy(), self.edge_columns).apply(change)
+        return Plain(self.graph.copy(), self.edge_columns, set(self.held_out)).apply(change)
 
     def apply(self, change):
         graph = self.graph
@@ -84,7 +88,9 @@ class Plain:
             if upsert["id"] not in graph:
                 graph.add_node(upsert["id"], features={}, label=None)
             node = graph.nodes[upsert["id"]]
-            node["label"] = upsert.get("label", node["label"])
+            if upsert.get("label", node["label"]) != node["label"]:
+                node["label"] = upsert["label"]
+                self.held_out.discard(upsert["id"])
             given = upsert.get("features", {})
             node["features"] = {} if given is None else _known(node["features"] | given)
         for first, second, *rest in change.get("add_edges", ()):
@@ -100,6 +106,7 @@ class Plain:
                 graph[first][second].update(values)
         graph.remove_edges_from(change.get("remove_edges", ()))
         graph.remove_nodes_from(change.get("remove_nodes", ()))
+        self.held_out.difference_update(change.get("remove_nodes", ()))
         return self
 
     def view(self, seed=0):
@@ -116,6 +123,7 @@ class Plain:
             c: (i, State.TRAIN) for i, c in enumerate(classes)
         }
         labels = np.array([marks[nodes[node]["label"]] for node in ids]).reshape(-1, 2)
+        labels[[rows[node] for node in self.held_out], STATE] = State.TEST
         schema = Schema(columns=tuple(c for c, _ in columns), edge_columns=self.edge_columns)
         order, data = random.permutation(len(edges)), self.graph.edges.values()
         values = np.array([[each.get(name, np.nan) for name in self.edge_columns] for each in data])

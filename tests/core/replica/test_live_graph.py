@@ -3,12 +3,15 @@
 from itertools import count
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from fewhop.core import FewhopError
+from fewhop.core.encoders.budget import BudgetEncoder
+from fewhop.core.encoders.context import ContextEncoder
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.inference.batch import Batch
@@ -40,10 +43,30 @@ def first(trained):
     return View.of(read_snapshot(ModelFolder(trained).snapshot_path))
 
 
+class Answers:
+    """The release's scores, and the bits of the encoders that none of its models has."""
+
+    def __init__(self, scores, scorer, places):
+        self.scores, self.views = scores, [view for view, _ in places]
+        scaling = scorer.models["genn"].scaling
+        context = ContextEncoder(nodes=600, classes=scorer.manifest.classes, buckets=16)
+        self.bits = [
+            {name: array.tobytes() for name, array in run.items()}
+            for encoder in (context, BudgetEncoder(layers=2))
+            for view, row in places
+            for run in encoder.encode(view, np.array([row], np.int32), scaling)
+        ]
+
+    def __eq__(self, other):
+        return (self.scores, self.bits) == (other.scores, other.bits)
+
+
 def answers(scorer, view, nodes, **options):
     request = parsed(PredictRequest, {"nodes": nodes, "skip_unknown": True, **options})
-    replies = [scorer.predict(view, request, name) for name in scorer.models]
-    return [[(p.id, p.scores) for p in reply.predictions] for reply in replies]
+    with patch.object(Batch, "add", autospec=True, side_effect=Batch.add) as add:
+        replies = [scorer.predict(view, request, name) for name in scorer.models]
+    places = [call.args[1:] for call in add.call_args_list[-len(replies[0].predictions) :]]
+    return Answers([[(p.id, p.scores) for p in r.predictions] for r in replies], scorer, places)
 
 
 def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
@@ -114,12 +137,9 @@ def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbo
         node = {"id": upsert["id"], "features": upsert.get("features") or {}}
         edges = [(node["id"], *edge) for edge in zip(neighbors, values, strict=True)]
         added = Plain.of(first).apply({"upsert_nodes": [node], "add_edges": edges})
-        with patch.object(Batch, "add", autospec=True, side_effect=Batch.add) as add:
-            inline = answers(
-                scorer, first, [node | {"neighbors": neighbors, "edge_features": values}]
-            )
+        inline = answers(scorer, first, [node | {"neighbors": neighbors, "edge_features": values}])
         assert inline == answers(scorer, added.view(), [node["id"]])
-        scored = Plain.of(add.call_args.args[1]).graph
+        scored = Plain.of(inline.views[0]).graph
         assert scored.adj == added.graph.adj  # with the edge features, which these models ignore
 
 

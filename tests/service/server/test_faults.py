@@ -13,6 +13,7 @@ import pytest
 
 from fewhop.core.releases.opening import open_store
 from support.graphs import Plain
+from support.payments import timeline_of
 from support.processes import eventually, fewhop
 from support.replicas import replica_of
 
@@ -25,6 +26,8 @@ def addition(name):
 
 class Writers:
     """Clients that add a node each time, and send it again under its key until it is answered."""
+
+    change = staticmethod(addition)
 
     def __init__(self, server, count=3):
         self.server, self.versions, self.failures = server, {}, 0
@@ -41,7 +44,7 @@ class Writers:
     def _send(self, name):
         with suppress(httpx.TransportError):
             response = self.server.http.post(
-                "/v1/graph/changes", json=addition(name), headers={"Idempotency-Key": name}
+                "/v1/graph/changes", json=self.change(name), headers={"Idempotency-Key": name}
             )
             if response.status_code != 503:
                 return response.json()["graph_version"]
@@ -65,6 +68,44 @@ class Writers:
         view = replica_of(folder, url).view
         assert sorted(self.versions.values()) == list(range(earlier + 1, view.version + 1))
         assert {n for n in Plain.of(view).graph[HUB] if n.startswith("w")} == set(self.versions)
+
+
+class RowWriters(Writers):
+    """Each change has a row for each of two logs, in which a repeat would show."""
+
+    @staticmethod
+    def change(name):
+        login = {"account_id": "a1000", "device_id": name, "at": "2030-01-01"}
+        payment = {"payer": "a1000", "payee": name, "at": "2030-01-01"}
+        return {"upsert_rows": {"logins": [login], "payments": [payment]}}
+
+    def check(self, folder, url):
+        view = replica_of(folder, url).view
+        assert sorted(self.versions.values()) == list(range(1, view.version + 1))
+        logins, payments, _ = timeline_of(view, "a1000", "2030-01-01")
+        for rows, column in ((logins, "device_id"), (payments, "payee")):
+            names = [row[column] for row in rows if row["at"].startswith("2030")]
+            assert sorted(names) == sorted(self.versions)
+
+
+def test_rows_are_neither_lost_nor_doubled_when_server_or_store_is_killed(
+    linked, store_url, start_server, request
+):
+    options = linked, "--store", store_url, "--compact-after", 20
+    victim, successor = start_server(*options), start_server(*options)
+    with RowWriters(victim.ready()) as writers:
+        successor.ready()
+        writers.wait_for(40)
+        eventually(lambda: "Compacted" in victim.log + successor.log)
+        victim.kill()
+        writers.server = successor
+        writers.wait_for(30)
+        if store_url.startswith("redis"):
+            request.getfixturevalue("redis").kill()
+            request.getfixturevalue("redis").start()
+            writers.wait_for(30)
+    assert writers.failures > 0
+    writers.check(linked, store_url)
 
 
 def test_server_killed_in_mid_write(trained, store_url, start_server):
