@@ -31,8 +31,15 @@ def graph_of(events):
     return View.of(Dataset.from_graph(spec)._snapshot)
 
 
-def event(number, paid, place):
-    return {"user": f"u{number}", "at": f"2025-01-{number + 1:02d}", "paid": paid, "place": place}
+def event(number, paid, place, tags='["a", "b"]', point="[0.5, 2]"):
+    return {
+        "user": f"u{number}",
+        "at": f"2025-01-{number + 1:02d}",
+        "paid": paid,
+        "place": place,
+        "tags": tags,
+        "point": point,
+    }
 
 
 EVENTS = [event(n, str(n % 2), {"city": "ab"[n % 2], "geo": {"x": n / 2}}) for n in range(20)]
@@ -50,6 +57,10 @@ def start():
         (event(3, "1", PLACE), event(3, True, PLACE)),
         (event(3, "0", PLACE), event(3, "No", {"City": "a", "geo.x": np.float32(7.5)})),
         (event(3, "1", None), event(3, 1.0, None)),
+        (event(3, "1", None), event(3, "1.0", None, "{b,a}", "0.5; 2")),
+        (event(3, None, None), event(3, "NULL", None, ["b", None, "a"], np.array([0.5, 2]))),
+        (event(3, "1", None), event(3, 1, None, "b|a", "(2,[0,1],[0.5,2.0])")),
+        (event(3, "1", None, "[]", None), event(3, "1", None, "[]", "NA")),
         (event(3, None, PLACE | {"geo": None}), event(3, np.nan, PLACE | {"geo": {"x": np.nan}})),
     ],
 )

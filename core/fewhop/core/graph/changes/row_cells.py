@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Any
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.columns.numbers import GAPS, parse_number
+from fewhop.core.graph.columns import lists
+from fewhop.core.graph.columns.numbers import GAPS, GAPS_IN_TEXT, parse_number
 from fewhop.core.graph.columns.schema import BOOLEANS, as_text
 from fewhop.core.graph.columns.times import parse_time
 from fewhop.core.graph.columns.values import FeatureWriter
@@ -95,20 +96,32 @@ class CellReader:
 
     def _value(self, kind: str, categories: Mapping[str, int], value: Any) -> Any:
         if kind == "category":
-            value = _as_written(value)
-            if not (isinstance(value, str) and value in categories):
-                value = _as_category(value, categories)
-        if not isinstance(value, str) or value in categories:
-            return value
-        if self.is_absent(value) or (
-            (value := value.strip()).lower() in GAPS and kind != "category"
-        ):
-            return None
-        if kind == "number" or (kind == "boolean" and value[0].isdecimal()):
-            return (
-                value if math.isnan(number := parse_number(value, self._table.decimal)) else number
-            )
+            return self._category(categories, value)
+        if isinstance(value, str):
+            if self.is_absent(value) or (value := value.strip()).lower() in GAPS:
+                return None
+            if kind == "number" or (kind == "boolean" and value[0].isdecimal()):
+                number = parse_number(value, self._table.decimal)
+                return value if math.isnan(number) else number
+            if kind in ("set", "vector"):
+                value = _as_list(value)
+        if kind == "set" and isinstance(value, list):
+            members = (each for each in value if each not in (None, ""))
+            return [_as_written(each) if isinstance(each, float) else each for each in members]
         return value
+
+    def _category(self, categories: Mapping[str, int], value: Any) -> Any:
+        if isinstance(value, str) and value in categories:
+            return value
+        if not isinstance(value, str | int | float) or value in (math.inf, -math.inf):
+            return value
+        text = str(value := _as_written(value))
+        if (known := _respelt(text, categories)) is not None:
+            return known
+        is_code = text == "NA" and next(iter(categories), "").isupper()  # such as Namibia's
+        if self.is_absent(value) or (text in GAPS_IN_TEXT and not is_code):
+            return None
+        return text.lower() if isinstance(value, bool) else text
 
 
 def _as_written(value: Any) -> Any:
@@ -118,17 +131,22 @@ def _as_written(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
-def _as_category(value: Any, categories: Mapping[str, int]) -> Any:
-    """Where a column's categories are a yes and a no, any spelling of either means that one."""
-    if not isinstance(value, str | int):
-        return value
+def _as_list(text: str) -> list[Any] | str:
+    """Text that is no list stays as it is, and the writer refuses it."""
+    items = lists.bracketed(text)
+    items = lists.items_of(text.replace("|", ";")) if items is None else items
+    return text if items is None else items
+
+
+def _respelt(text: str, categories: Mapping[str, int]) -> str | None:
+    """The category that `text` is, in another tool's spelling of a whole number, a yes or a no."""
+    spellings = [text, f"{text}.0", text.removesuffix(".0")]
+    if text in ("True", "False"):
+        spellings += text.upper(), text.lower()
+    if known := next((each for each in spellings if each in categories), None):
+        return known
     pair = {_TRUTHS.get(name.lower()): name for name in islice(categories, 2)}
-    if pair.keys() == {0, 1} and str(value) not in categories:
-        return pair.get(_TRUTHS.get(str(value).lower()), value)
-    if isinstance(value, bool):
-        spellings = str(value), str(value).upper()
-        return next((each for each in spellings if each in categories), str(value).lower())
-    return value
+    return pair.get(_TRUTHS.get(text.lower())) if pair.keys() == {0, 1} else None
 
 
 def _loosely(name: str) -> str:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
+from fewhop.core.graph.columns import lists
 from fewhop.core.graph.columns.dates import SHORT_DATE, parse_date
 from fewhop.core.graph.columns.numbers import currencies, parse_numbers
 from fewhop.core.graph.columns.schema import BOOLEANS, MAX_TEXT_LENGTH, Column, Field, Kind
 from fewhop.core.graph.columns.terms import MAX_CHARACTERS
 from fewhop.core.graph.columns.values import MAX_CATEGORIES
 from fewhop.core.jit import Array
-from fewhop.training.data.tables import free_text, lists
+from fewhop.training.data.tables import free_text
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Cells, Table, loosely
@@ -307,12 +308,10 @@ class ColumnReader:
 
     def _lists(self) -> list[list[Any]]:
         def items(value: str) -> list[Any] | None:
+            if self._heading.declared.endswith("[]") or self._known:
+                return lists.items_of(value)
             if (found := lists.bracketed(value)) is not None:
                 return found
-            if self._heading.declared.endswith("[]") or self._known:
-                return lists.separated_numbers(value) or lists.bracketed(
-                    f"[{value.replace(';', ',')}]"
-                )
             return [int(value)] if value.isdecimal() else lists.separated_numbers(value)
 
         found = list(map(items, self._cells.values))

@@ -9,11 +9,11 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, listed, quoted
 from fewhop.core.graph.changes.draft import MAX_CLASSES
+from fewhop.core.graph.columns import lists
 from fewhop.core.graph.columns.numbers import parse_number
 from fewhop.core.graph.columns.schema import BOOLEANS, MAX_TEXT_LENGTH
 from fewhop.core.graph.snapshot import Label, number_codes
 from fewhop.core.jit import Array
-from fewhop.training.data.tables import lists
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
 from fewhop.training.data.tables.reading import Reading

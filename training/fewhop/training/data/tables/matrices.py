@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.columns import lists
 from fewhop.core.graph.columns.schema import Column
 from fewhop.core.graph.columns.values import LARGEST
 from fewhop.core.jit import Array
-from fewhop.training.data.tables import lists
 from fewhop.training.data.tables.columns import Encoded
 from fewhop.training.data.tables.files import is_path, translated
 from fewhop.training.data.tables.files.text import read_text

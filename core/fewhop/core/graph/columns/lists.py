@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH, Column
-from fewhop.core.jit import Array
+from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH, Array, Column
 
 MAX_MEMBERS = 16_384
 MAX_SET_VALUES = 1 << 28
@@ -46,6 +45,13 @@ def separated_numbers(text: str) -> list[Any] | None:
     """Two or more numbers with no brackets around them."""
     parts = re.split(r"\s*[;|,]\s*|\s+", text)
     return _numbers(parts) if len(parts) > 1 else None
+
+
+def items_of(text: str) -> list[Any] | None:
+    """Of a cell that is known to hold a list, with or without brackets."""
+    if (found := bracketed(text)) is not None:
+        return found
+    return separated_numbers(text) or bracketed(f"[{text.replace(';', ',')}]")
 
 
 def members_of(items: Sequence[Any]) -> list[str]:
