@@ -1,4 +1,4 @@
-"""Trains with the defaults, and gives the default student beside its teacher on unseen nodes.
+"""Trains with the defaults, and gives the default student beside its teacher.
 
 For the first seed, each student's reported accuracy is checked against a running service. A run
 whose folder exists is only read, so the same command goes on from where it was stopped.
@@ -33,6 +33,11 @@ GRAPHS = {  # files are under FEWHOP_DATA_DIR, by the names that their publisher
     "facebook": "--edges facebook_pages/facebook_edges.csv --label page_type "
     "--nodes facebook_pages/facebook_target.csv --features facebook_pages/facebook.json",
 }
+LINKED = {
+    "f1-dnf": "--graph f1/graph.toml --task dnf",
+    "f1-position": "--graph f1/graph.toml --task position",
+    **{name: f"--graph {name}/graph.toml" for name in ("bitcoin_otc", "stack_travel", "imdb")},
+}
 # From the GENN paper's Table 3, and from Platonov et al. (2023).
 PUBLISHED_SAGE = {
     "cora": 79.4,
@@ -63,36 +68,39 @@ def run(graph: str, seed: int, out: Path, options: list[str]) -> Report:
     if folder.exists:
         return folder.current().report()
     data = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
-    words = [data / word if "/" in word else word for word in GRAPHS[graph].split()]
+    words = [data / word if "/" in word else word for word in (GRAPHS | LINKED)[graph].split()]
     command = "train", *words, "--seed", str(seed), "--out", folder.path, *options
     subprocess.run([sys.executable, "-m", "fewhop.cli", *command], stdout=sys.stderr, check=True)
     report = folder.current().report()
-    if seed == 0 and report.metric == "accuracy":
+    if seed == 0 and report.metric == "accuracy" and graph in GRAPHS:
         check_served(folder, report)
     return report
 
 
 def row(graph: str, reports: list[Report]) -> list[str]:
     def cell(scores: list) -> str:
-        return spread([100 * score for score in scores]) if None not in scores else "–"
+        if None in scores:
+            return "–"
+        if reports[0].metric == "mae":
+            return spread(scores, 2)
+        return spread([100 * score for score in scores])
 
     defaults = [report.models[report.default_model] for report in reports]
-    teachers = [report.models["teacher"].unseen for report in reports]
+    teachers = [report.models["teacher"] for report in reports]
     names = [report.default_model for report in reports]
     return [
         *(graph, reports[0].metric, str(len(reports))),
-        cell(teachers) + (f" [{PUBLISHED_SAGE[graph]}]" if graph in PUBLISHED_SAGE else ""),
+        *(cell([each.test for each in models]) for models in (teachers, defaults)),
+        cell([each.unseen for each in teachers])
+        + (f" [{PUBLISHED_SAGE[graph]}]" if graph in PUBLISHED_SAGE else ""),
         cell([each.unseen for each in defaults]),
         ", ".join(f"{name} {names.count(name)}" for name in sorted(set(names))),
-        cell([each.no_edges for each in defaults]),
-        cell([report.mlp and report.mlp.no_edges for report in reports]),
-        cell([each.calibration_error for each in defaults]),
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to train.")
-    parser.add_argument("graphs", nargs="+", choices=GRAPHS)
+    parser.add_argument("graphs", nargs="+", choices=GRAPHS | LINKED)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--out", type=Path, default="models", help="where GRAPH-SEED goes")
     given, options = parser.parse_known_args()
@@ -100,7 +108,7 @@ def main() -> None:
     for seed in range(given.seeds):
         for graph, found in reports.items():
             found.append(run(graph, seed, given.out, options))
-    heads = "Teacher", "Default", "Which", "With no edges", "Plain MLP", "Calibration error"
+    heads = "Teacher, test", "Default, test", "Teacher, unseen", "Default, unseen", "The default"
     table(["Graph", "Metric", "Seeds", *heads], (row(*each) for each in reports.items()))
 
 

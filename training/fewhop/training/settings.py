@@ -145,8 +145,8 @@ class HistorySettings(StudentSettings):
     """Validation chooses those of the last two that are None."""
 
     hidden: Count = 64
-    dropout: Share = 0.2
-    input_dropout: Share = 0.1
+    dropout: Share = 0.25
+    input_dropout: Share = 0.2
     weight_decay: Weight = 0.1
     sparsity: Weight | None = None
     teacher_share: Annotated[float, Field(ge=0, le=1)] | None = None

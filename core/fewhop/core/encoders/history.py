@@ -66,9 +66,8 @@ class HistoryEncoder(Encoder):
 
     @classmethod
     def fitted(cls, unit: int, tables: Tables, scaling: Scaling) -> "HistoryEncoder":
-        room = np.zeros(
-            (1, (len(tables.schema.relations) + 1) ** 2 * most_inputs(tables, scaling)), np.float32
-        )
+        most = (len(tables.schema.relations) + 1) ** 2 * most_inputs(tables, scaling)
+        room = np.zeros((1, most), np.float32)
         return cls(unit=unit, width=_summarised(tables, _NOBODY, unit, scaling, room))
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
@@ -105,15 +104,8 @@ def _encode(fields: tuple[Array, ...], seeds: Array, unit: int, work: Array, his
             count, at = _add_relation(past, key, relation, when, work[:ROWS], out, at)
             end = add_children(past, 0, child, when, 0.0, out, at)
             for rank in range(min(count, LATEST) if end > at else 0):
-                add_children(
-                    past,
-                    field(past.stack, work[rank], KEY),
-                    child,
-                    when,
-                    _share(rank, count),
-                    out,
-                    at,
-                )
+                latest = field(past.stack, work[rank], KEY)
+                add_children(past, latest, child, when, _share(rank, count), out, at)
             at = end
             for other in range(len(relations)):
                 if relations[other, CHILD] == child and other != relation:
@@ -135,20 +127,16 @@ def _add_relation(
 ) -> tuple[int, int]:
     """Also fills `latest`, and returns how many it holds."""
     child = past.relations[relation, CHILD]
-    wide, brief, numbers = (
-        past.tables[child, WIDE] + 1,
-        past.tables[child, BRIEF] + 1,
-        past.tables[child, NUMBERS],
-    )
+    wide, brief = past.tables[child, WIDE] + 1, past.tables[child, BRIEF] + 1
+    numbers = past.tables[child, NUMBERS]
     slow = at + 3 + len(_WINDOWS)
     quick, least = slow + wide, slow + wide + brief
     count = open_children(past, key, relation, when)
     if count:
         out[at], out[at + 1] = counted(count), age(earliest(past.stack, past.cursor, when[0]), when)
         for index, window in enumerate(_WINDOWS):
-            out[at + 3 + index] = counted(
-                count_since(past.stack, past.cursor, when[0] - int(window * when[1]))
-            )
+            since = when[0] - int(window * when[1])
+            out[at + 3 + index] = counted(count_since(past.stack, past.cursor, since))
         count = take_latest(past.stack, past.cursor, latest)
         slowly, quickly = (1 - _SLOW) / (1 - _SLOW**count), (1 - _QUICK) / (1 - _QUICK**count)
         for rank in range(count):
@@ -160,10 +148,8 @@ def _add_relation(
                 out[quick + index] += quickly * past.row[index]
             for index in range(numbers):
                 value, low, high = past.row[index + 1], least + index, least + numbers + index
-                out[low], out[high] = (
-                    min(out[low], value) if rank else value,
-                    max(out[high], value) if rank else value,
-                )
+                out[low] = min(out[low], value) if rank else value
+                out[high] = max(out[high], value) if rank else value
             slowly, quickly = slowly * _SLOW, quickly * _QUICK
     return count, least + 2 * numbers
 
@@ -177,13 +163,9 @@ def _add_linked(
     parent = past.relations[link, PARENT]
     inputs, end = past.tables[parent, WIDE if back < 0 else TINY], at
     for rank in range(max(min(len(rows), LATEST), 1)):
-        key, share = (
-            link_of(past, rows[rank], link) if len(rows) else 0,
-            _share(rank, max(len(rows), 1)),
-        )
-        end = add_row(
-            past, known_row(past, key, parent, when), parent, inputs, when, share, out, at
-        )
+        key = link_of(past, rows[rank], link) if len(rows) else 0
+        handle, share = known_row(past, key, parent, when), _share(rank, max(len(rows), 1))
+        end = add_row(past, handle, parent, inputs, when, share, out, at)
         end = add_children(past, key, parent, when, share, out, end)
     shared = 0
     for row in rows:
@@ -199,7 +181,7 @@ def _add_peers(
 ) -> int:
     """A peer counts for less the more rows link to what it shares."""
     labels, table = len(past.relations) - 1, past.relations[-1, PARENT]
-    wide, classes = int(past.tables[table, WIDE]), int(past.tables[-1, BRIEF])
+    wide, classes = int(past.tables[table, ALL]), int(past.tables[-1, BRIEF])
     siblings, peers, found = work[:SIBLINGS], work[SIBLINGS:], 0
     means, shares = at + 4, at + 7 + wide
     total, labelled = 0.0, 0.0
@@ -216,9 +198,8 @@ def _add_peers(
             peers[found], found, total = peer, found + 1, total + weight
             out[at + 2] = max(out[at + 2], 2 - age(field(past.stack, sibling, TIME), when))
             out[means] += weight * age(field(past.stack, sibling, TIME), when)
-            add_row(
-                past, known_row(past, peer, table, when), table, wide, when, weight, out, means + 1
-            )
+            handle = known_row(past, peer, table, when)
+            add_row(past, handle, table, wide, when, weight, out, means + 1)
             if open_children(past, peer, labels, when):
                 take_latest(past.stack, past.cursor, past.handles[:1])
                 read_row(past, past.handles[0], len(past.tables) - 1, classes, when)

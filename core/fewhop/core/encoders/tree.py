@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.features import Scaling
+from fewhop.core.encoders.history import HistoryEncoder
 from fewhop.core.encoders.summaries import (
     ALL,
     CHILD,
@@ -63,15 +64,15 @@ class TreeEncoder(Encoder):
 
     unit: int = Field(ge=1)
     paths: tuple[Path, ...]
+    history: int = Field(default=0, ge=0)
+    """The width of the seeds' `history`, where it gives that too, as the history encoder does."""
 
     @classmethod
     def fitted(
         cls, unit: int, layers: int, fanout: int, tables: Tables, scaling: Scaling
     ) -> "TreeEncoder":
-        past, room = (
-            past_of(tables, scaling),
-            np.zeros((1, 2 * most_inputs(tables, scaling)), np.float32),
-        )
+        past = past_of(tables, scaling)
+        room = np.zeros((1, 2 * most_inputs(tables, scaling)), np.float32)
         nobody, seeds = np.array([[0, -1, 0, 0]]), np.zeros((1, 2), np.int64)
         paths = (
             path._replace(
@@ -84,9 +85,12 @@ class TreeEncoder(Encoder):
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         assert view.tables
         for start in range(0, len(rows), _RUN):
-            yield self._inputs(
-                past_of(view.tables, scaling), view.seeds_of(rows[start : start + _RUN])
-            )
+            run = rows[start : start + _RUN]
+            inputs = self._inputs(past_of(view.tables, scaling), view.seeds_of(run))
+            if self.history:
+                summaries = HistoryEncoder(unit=self.unit, width=self.history)
+                inputs |= next(summaries.encode(view, run, scaling))
+            yield inputs
 
     def joined(self, runs: Sequence[Inputs]) -> Inputs:
         inputs = super().joined(runs)
@@ -107,10 +111,8 @@ class TreeEncoder(Encoder):
                     past, seeds, self.unit, relation, found[above], latest, nodes, weights
                 )
                 nodes = nodes[:count]
-                inputs[f"above_{number}"], inputs[f"weight_{number}"] = (
-                    nodes[:, _ABOVE].copy(),
-                    weights[:count],
-                )
+                inputs[f"above_{number}"] = nodes[:, _ABOVE].copy()
+                inputs[f"weight_{number}"] = weights[:count]
             else:
                 _plant(past, seeds, self.unit, nodes := np.empty((len(seeds), 4), np.int64))
             inputs[f"x_{number}"] = x = np.zeros((len(nodes), width), np.float32)
@@ -157,13 +159,8 @@ def _extend(
     weights: Array,
 ) -> int:
     past, count = Past(*fields), 1
-    nodes[0, _KEY], nodes[0, _HANDLE], nodes[0, _SEED], nodes[0, _ABOVE], weights[0] = (
-        0,
-        -1,
-        0,
-        0,
-        0,
-    )
+    nodes[0, _KEY], nodes[0, _HANDLE] = 0, -1
+    nodes[0, _SEED], nodes[0, _ABOVE], weights[0] = 0, 0, 0
     for at in range(len(above)):
         seed, first = above[at, _SEED], count
         when = seeds[seed, 1], unit, seeds[seed, 0]

@@ -10,15 +10,17 @@ from fewhop.training.evaluation.paired import Gap, gap
 from fewhop.training.evaluation.scores import Answers
 
 NEAR = 0.02
+_MOST_GIVEN_UP = 0.005
+"""For speed. With few validation nodes, a standard error alone would give away several points."""
 
 
 def default_student(students: Mapping[str, Answers], seconds: Mapping[str, float]) -> str:
-    """The fastest that is within one standard error of the best."""
+    """The fastest that is within one standard error of the best, and half a point."""
     best = _best(students)
     level = [
         name
         for name, each in students.items()
-        if each is best or (behind := _gap(best, each)).size <= behind.error
+        if each is best or (behind := _gap(best, each)).size <= min(behind.error, _MOST_GIVEN_UP)
     ]
     return min(level, key=seconds.__getitem__)
 

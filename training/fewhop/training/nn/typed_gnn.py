@@ -1,11 +1,11 @@
 """GraphSAGE over the tree encoder's inputs, with weights for each table and each relation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
-from fewhop.core.encoders.tree import Path
+from fewhop.core.encoders.tree import TreeEncoder
 from fewhop.training.nn.gnn import pool
 from fewhop.training.nn.layers import Dropout, Embedder
 
@@ -14,8 +14,12 @@ class TypedGnn(Embedder):
     """After Fey et al. (2024). From the leaves up, h = ReLU(W·h₁ + Σᵣ Wᵣ·mean of h over the rows
     that hang from it by relation r), where h₁ is the first layer's output, which is its table's."""
 
-    def __init__(self, paths: Sequence[Path], hidden: int, outputs: int, dropout: float) -> None:
+    def __init__(self, encoder: TreeEncoder, hidden: int, outputs: int, dropout: float) -> None:
         super().__init__()
+        paths = encoder.paths
+        self.history = None
+        if encoder.history:
+            self.history = nn.Sequential(Dropout(dropout), nn.Linear(encoder.history, hidden))
         self.kinds = [f"{path.table}_{path.width}" for path in paths]
         self.below = [
             [n for n, each in enumerate(paths) if each.above == at] for at in range(len(paths))
@@ -45,24 +49,18 @@ class TypedGnn(Embedder):
         return logits
 
     def _hidden(self, inputs: Mapping[str, Tensor], path: int) -> Tensor:
-        own: Tensor = self.first[self.kinds[path]](inputs[f"x_{path}"]).relu()
+        own: Tensor = self.first[self.kinds[path]](inputs[f"x_{path}"])
+        if path == 0 and self.history:
+            own = own + self.history(inputs["history"])
+        own = own.relu()
         if not self.below[path]:
             return own
         parts = [own]
         for number in self.below[path]:
             weight, above = inputs[f"weight_{number}"], inputs[f"above_{number}"]
             each = torch.arange(weight.shape[0], dtype=torch.int32, device=weight.device)
-            parts.append(
-                pool(
-                    self._hidden(inputs, number),
-                    each[:, None],
-                    weight[:, None],
-                    above,
-                    own.shape[0],
-                )
-            )
-        joined = torch.cat(parts, 1)
-        hidden: Tensor = (
-            own + self.later[str(path)](joined if path else self.dropout(joined)).relu()
-        )
+            below = self._hidden(inputs, number)
+            parts.append(pool(below, each[:, None], weight[:, None], above, own.shape[0]))
+        joined = torch.cat(parts, 1) if path else self.dropout(torch.cat(parts, 1))
+        hidden: Tensor = own + self.later[str(path)](joined).relu()
         return hidden

@@ -14,16 +14,16 @@ from fewhop.core.jit import Array
 from fewhop.training.data.linked.examples import time_unit
 from fewhop.training.engine import distributed
 from fewhop.training.engine.loop import Schedule, adamw, fit_and_calibrate
-from fewhop.training.engine.precompute import in_one_run, precompute
-from fewhop.training.engine.targets import targets_of
-from fewhop.training.engine.tuning import MARGIN
+from fewhop.training.engine.precompute import in_one_run, precompute, scores_of
+from fewhop.training.engine.targets import Targets, targets_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.nn.layers import Dropout, Embedder
-from fewhop.training.nn.losses import cross_entropy, divergence
+from fewhop.training.nn.losses import cross_entropy
 
 log = logging.getLogger(__name__)
 _STEPS, _SPARSITY = 6, 0.25
 """Times the root of the number of examples, and over it."""
+_SHARES = 0.7, 0.3, 0.0
 
 
 class History(Embedder):
@@ -36,10 +36,8 @@ class History(Embedder):
         super().__init__()
         hidden, self.dropout = settings.hidden, Dropout(settings.dropout)
         self.register_buffer("centre", torch.tensor(centre))
-        self.input_dropout, self.first = (
-            Dropout(settings.input_dropout),
-            nn.Linear(len(centre), hidden),
-        )
+        self.input_dropout = Dropout(settings.input_dropout)
+        self.first = nn.Linear(len(centre), hidden)
         self.second, self.head = nn.Linear(hidden, hidden), nn.Linear(hidden, len(prior))
         self.head.bias.data = torch.tensor(prior).clamp(min=1e-4).log()
 
@@ -63,8 +61,9 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
         precompute(setup, in_one_run(setup, encoder, view), each)["history"]
         for view, each in ((task.view, rows), (task.valid_view, task.valid))
     )
-    targets = targets_of(setup, teacher.scores(task.view, rows), rows)
-    centre, prior = x[:: len(x) // 20_000 + 1].mean(0), task.wanted(task.train).mean(0)
+    sample, prior = x[:: len(x) // 20_000 + 1], task.wanted(task.train).mean(0)
+    # A flag that is seldom set needs a large weight to say anything, and so pays less for it.
+    prices = torch.from_numpy(np.minimum(3 * sample.std(0), 1)).to(setup.device)
     size = given.batch_size or min(len(rows), 256)
     steps = math.ceil(
         given.epochs * len(rows) / size if given.epochs else _STEPS * len(rows) ** 0.5
@@ -73,23 +72,21 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
     def inputs(values: Array) -> Mapping[str, Tensor]:
         return {"history": torch.from_numpy(np.array(values)).to(setup.device)}
 
-    def fit(chosen: Any) -> Trained:
+    def fit(chosen: Any, targets: Targets) -> Trained:
         torch.manual_seed(setup.settings.seed)
-        network, share = History(centre, prior, chosen).to(setup.device), chosen.teacher_share
+        network, share = History(sample.mean(0), prior, chosen), chosen.teacher_share
+        network.to(setup.device)
+        # Each row is drawn as often as it weighs, so that a few labels fill their part of a batch.
+        weights = (1 - share) * targets.label_weights + share
+        chances = weights.double().cpu().numpy()
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
-            for drawn in random.integers(len(rows), size=(steps, size)):
-                logits, wanted = (
-                    network(inputs(x[batch := distributed.share(drawn, 1)])),
-                    targets.of(batch),
-                )
-                loss = (
-                    (1 - share)
-                    * cross_entropy(logits, wanted.labels, wanted.multilabel)
-                    * wanted.label_weights
-                )
-                loss = loss + share * divergence(logits, wanted.teacher, wanted.multilabel)
-                yield loss.mean() + chosen.sparsity * network.first.weight.norm(dim=0).sum()
+            for drawn in random.choice(len(rows), (steps, size), p=chances / chances.sum()):
+                batch = distributed.share(drawn, 1)
+                logits, wanted = network(inputs(x[batch])), targets.of(batch)
+                mixed = torch.lerp(wanted.labels, wanted.teacher, share / weights[batch, None])
+                loss = cross_entropy(logits, mixed, wanted.multilabel).mean()
+                yield loss + chosen.sparsity * network.first.weight.norm(dim=0) @ prices
 
         # One cycle, judged once: the best of many epochs on a few hundred examples is mostly luck.
         schedule = Schedule("history", 1, steps, 1, setup.settings.seed, None)
@@ -98,15 +95,20 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
         )
         return Trained(network, encoder, chosen, fitted=fitted)
 
-    usual = _SPARSITY / len(task.train) ** 0.5
-    choices = {"sparsity": (usual, usual / 10), "teacher_share": (0.25, 0.0, 0.6)}
-    best = fit(given.filled(**{name: values[0] for name, values in choices.items()}))
-    for name, values in choices.items():
-        for value in values[1:] if getattr(given, name) is None else ():
-            other = fit(best.settings.model_copy(update={name: value}))
-            best = other if other.fitted.valid_score > best.fitted.valid_score + MARGIN else best
-    log.info(
-        "history: %.0f%% of what it learns is from the teacher",
-        100 * vars(best.settings)["teacher_share"],
-    )
+    usual, taught = _SPARSITY / len(task.train) ** 0.5, teacher.scores(task.view, rows)
+    sparsities = [usual, usual / 10, 0.0] if given.sparsity is None else [given.sparsity]
+    alone = given.model_copy(update={"teacher_share": 0.0})
+    targets = targets_of(setup, taught, rows)
+    tutor = _best(fit(alone.filled(sparsity=each), targets) for each in sparsities)
+    # Two models err in different ways, so their mean teaches better than the teacher does.
+    targets = targets_of(setup, (taught + scores_of(setup, tutor, task.view, rows)) / 2, rows)
+    shares = _SHARES if given.teacher_share is None else [given.teacher_share]
+    trials = (tutor.settings.model_copy(update={"teacher_share": share}) for share in shares)
+    best = _best(fit(each, targets) if vars(each)["teacher_share"] else tutor for each in trials)
+    share = vars(best.settings)["teacher_share"]
+    log.info(f"history: {share:.0%} of what it learns is from the teacher")
     return best
+
+
+def _best(trials: Iterator[Trained]) -> Trained:
+    return max(trials, key=lambda each: each.fitted.valid_score)

@@ -1,13 +1,13 @@
 """The teacher of linked tables: a typed GraphSAGE over the latest rows of each relation."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fewhop.core.encoders.history import HistoryEncoder
 from fewhop.core.encoders.tree import TreeEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
@@ -37,9 +37,9 @@ def train_typed_teacher(setup: TrainSetup) -> Teacher:
         wanted = torch.from_numpy(task.wanted(task.train[batch])).to(setup.device)
         return cross_entropy(network.classify(embedding), wanted, multilabel).mean()
 
-    trained = fit_typed(
-        setup, chosen, task.train, loss, "teacher", setup.checkpoints / "teacher.pt"
-    )
+    # Counts over time and the labels of peers lie beyond what a sample of a few hops can see.
+    history = HistoryEncoder.fitted(time_unit(task), task.view.tables, setup.scaling).width
+    trained = fit_typed(setup, chosen, task.train, loss, "teacher", history)
     last: list[Any] = [None, None, None]
 
     def embeddings(view: View, rows: Array) -> Array:
@@ -70,18 +70,16 @@ def fit_typed(
     rows: Array,
     loss: Callable[[TypedGnn, Tensor, Array], Tensor],
     title: str,
-    checkpoint: Path,
+    history: int = 0,
 ) -> Trained:
     """`loss` is given the network, the embeddings of a batch, and its positions in `rows`."""
     task = setup.task
     assert task.view.tables
     encoder = TreeEncoder.fitted(
         time_unit(task), chosen.layers, chosen.fanout, task.view.tables, setup.scaling
-    )
+    ).model_copy(update={"history": history})
     torch.manual_seed(setup.settings.seed)
-    network = TypedGnn(encoder.paths, chosen.hidden, task.spec.outputs, chosen.dropout).to(
-        setup.device
-    )
+    network = TypedGnn(encoder, chosen.hidden, task.spec.outputs, chosen.dropout).to(setup.device)
     steps, encode = max(len(rows) // chosen.batch_size, 1), in_one_run(setup, encoder, task.view)
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
@@ -92,9 +90,8 @@ def fit_typed(
     def valid() -> Tensor:
         return network.classify(_embedded(setup, network, encoder, task.valid_view, task.valid))
 
-    schedule = Schedule(
-        title, chosen.epochs, steps, chosen.patience, setup.settings.seed, checkpoint
-    )
+    plan = chosen.epochs, steps, chosen.patience, setup.settings.seed
+    schedule = Schedule(title, *plan, setup.checkpoints / f"{title}.pt")
     fitted = fit_and_calibrate(setup, network, adamw(network, chosen), schedule, losses, valid)
     return Trained(network, encoder, chosen, chosen.layers, fitted=fitted)
 

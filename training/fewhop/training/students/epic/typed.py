@@ -33,4 +33,4 @@ def train_typed_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
         weighed: Tensor = total + chosen.embedding_weight * gap
         return weighed
 
-    return fit_typed(setup, chosen, task.distil, loss, "epic", setup.checkpoints / "epic.pt")
+    return fit_typed(setup, chosen, task.distil, loss, "epic")
