@@ -4,20 +4,23 @@ import { $, fill, html, name, say } from "../base/dom.js";
 import { counted, duration, rounded } from "../base/format.js";
 import { watch } from "../base/state.js";
 import { evidence } from "./evidence.js";
+import { pastRows } from "./past.js";
 import { disagreement, prediction, summary } from "./prediction.js";
 import { TEACHER } from "./scoring.js";
 
 watch(["answers"], ({ release, answers }) => {
+  const drawn = new Map([...$("answers").children].map((card) => [card.ariaLabel, card]));
   const slowest = Math.max(...[...answers.values()].map(({ timing }) => timing?.total ?? 0));
   const cards = [...answers].map(([model, answer]) => {
-    const { now, before, error } = answer;
+    const { now, before, error, lingers } = answer;
+    if (lingers && !now && !error && drawn.has(model)) return Object.assign(drawn.get(model), { ariaBusy: true });
     return html("article", { class: "panel model", "aria-label": model, "aria-busy": !now && !error },
       html("div", { class: "heading" }, html("h3", {}, name(model)), role(release, model)),
       now && [
         prediction(release, now, before),
         html("div", { class: "badges" }, badges(answer, answers.get(TEACHER))),
         time(answer, slowest),
-        now.predictions[0].explanation && evidence(now.predictions[0].explanation),
+        now.predictions[0].explanation && (release.tables ? pastRows(release, now) : evidence(now.predictions[0].explanation)),
         now.warnings.map((warning) => html("p", { class: "warning" }, warning)),
       ],
       error && html("p", { class: "error", role: "alert" }, error),

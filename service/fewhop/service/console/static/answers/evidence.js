@@ -4,7 +4,7 @@ import { swatch } from "../base/colors.js";
 import { html, name } from "../base/dom.js";
 import { labelText, percent } from "../base/format.js";
 
-const MOST_SHOWN = 5;
+export const MOST_SHOWN = 5;
 
 export function evidence({ attention, neighbors }) {
   const branches = Object.entries(attention).map(([branch, weight]) => row(branch, weight));
@@ -16,7 +16,7 @@ export function evidence({ attention, neighbors }) {
   );
 }
 
-const list = (title, rows) => [html("h4", {}, title), html("ul", { "aria-label": title }, rows)];
+export const list = (title, rows) => [html("h4", {}, title), html("ul", { "aria-label": title }, rows)];
 
 function row(what, weight, label) {
   return html("li", { vars: { weight } },

@@ -3,6 +3,7 @@
 import { colorOf, swatch } from "../base/colors.js";
 import { html, name } from "../base/dom.js";
 import { count, counted, labelText, percent } from "../base/format.js";
+import { state } from "../base/state.js";
 import * as values from "./value.js";
 
 const MOST_SHOWN = 5;
@@ -28,27 +29,29 @@ export function disagreement(student, teacher) {
 
 /** In one line. */
 export function summary(model, reply) {
-  const lead = html("span", { class: "note" }, `${model}: `);
+  const { task } = state.release;
+  const lead = [html("span", { class: "note" }, `${model}: `), task && html("span", { class: "was" }, name(task.label), " ")];
   if (isValue(reply)) return [lead, values.summary(reply)];
   const labels = labelsOf(reply);
   return [
     lead,
     labels.length === 1 && swatch(labels[0]),
     name(labelText(labels)),
-    labels.length === 1 && ` ${percent(scoresOf(reply).get(labels[0]))} `,
+    labels.length === 1 && `${task ? " ·" : ""} ${percent(scoresOf(reply).get(labels[0]))} `,
   ];
 }
 
 /** `before` is the reply without the what-if, if there is one. */
 export const prediction = (release, now, before) =>
-  isValue(now) ? values.prediction(now, before) : [verdict(now, before), scores(release, now, before)];
+  isValue(now) ? values.prediction(release, now, before) : [verdict(release, now, before), scores(release, now, before)];
 
-function verdict(now, before) {
+function verdict({ task }, now, before) {
   const labels = labelsOf(now);
   const several = "labels" in now.predictions[0];
   const changed = before && differences(now, before) > 0;
   const shown = labels.slice(0, MOST_SHOWN);
   return html("div", { class: several ? "verdict several" : "verdict" },
+    task && html("span", { class: "was" }, name(task.label)),
     shown.map((label) => html("strong", {}, swatch(label), name(label))),
     labels.length > shown.length && html("span", {}, `and ${count(labels.length - shown.length)} more`),
     !labels.length && html("strong", {}, "No label"),

@@ -22,10 +22,10 @@ export function inOrder({ models, default_model: first }) {
   return Object.keys(models).sort((a, b) => rank(a) - rank(b));
 }
 
-/** `baseline` is the same request without its what-if. */
-export async function score(request, baseline) {
+/** `baseline` is the same request without its what-if. With `lingers`, each card stays until its next answer. */
+export async function score(request, baseline, lingers = false) {
   const models = inOrder(state.release);
-  const round = { request, baseline, release: state.release, answers: new Map(models.map((model) => [model, {}])) };
+  const round = { request, baseline, release: state.release, answers: new Map(models.map((model) => [model, { lingers }])) };
   update({ answers: round.answers });
   // In turn and the teacher last, so that no model's time includes another's work.
   for (const teachers of [false, true]) {
@@ -33,6 +33,9 @@ export async function score(request, baseline) {
     for (const step of [ask, time]) for (const model of group) await queue(round, model, step);
   }
 }
+
+/** Resolves once the default student has answered the request that was just made. */
+export const firstAnswer = () => queues.get(inOrder(state.release)[0]);
 
 const isLatest = (round) => round.answers === state.answers;
 
@@ -59,7 +62,9 @@ async function predict({ release }, model, request) {
 
 async function ask(round, model, answer) {
   const now = await predict(round, model, { ...round.request, explain: true });
-  Object.assign(answer, { now, timing: now.timing_ms, runs: 1 });
+  // On linked tables an explanation takes many runs of the network, which are not the model's time.
+  const timed = round.release.tables ? await predict(round, model, round.request) : now;
+  Object.assign(answer, { now, timing: timed.timing_ms, runs: 1 });
   const request = [round.baseline, now.release, now.graph_version, state.graph?.graph_epoch];
   if (same(round.request, round.baseline)) return baselines.set(model, { request, reply: now });
   if (!isLatest(round)) return;

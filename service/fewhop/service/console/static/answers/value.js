@@ -1,7 +1,7 @@
 // The same as prediction.js, for a reply that predicts a number.
 
 import { colorOf, scaled, swatch } from "../base/colors.js";
-import { html } from "../base/dom.js";
+import { html, name } from "../base/dom.js";
 import { amount } from "../base/format.js";
 
 /** As the service has it: they agree within a quarter of the teacher's interval. */
@@ -12,11 +12,12 @@ export function disagreement({ predictions: [{ value }] }, { predictions: [teach
 
 export const summary = ({ predictions: [{ value }] }) => [swatch(value), `${amount(value)} `];
 
-export function prediction({ predictions: [{ value, interval: [low, high] }] }, before) {
+export function prediction({ task }, { predictions: [{ value, interval: [low, high] }] }, before) {
   const was = amount(before?.predictions[0].value ?? value);
   const vars = { color: colorOf(value), low: scaled(low), high: scaled(high), was: scaled(value) };
   return [
     html("div", { class: "verdict" },
+      task && html("span", { class: "was" }, name(task.label)),
       html("strong", {}, swatch(value), amount(value)),
       was !== amount(value) && html("span", { class: "was" }, `was ${was}`)),
     html("ul", { class: "scores" },

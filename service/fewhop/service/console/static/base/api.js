@@ -1,5 +1,6 @@
 // Calls to the service. Paths are relative to the page, so it works under any prefix.
 
+import { capitalized } from "./format.js";
 import { askForKey, key } from "./key.js";
 import { same } from "./state.js";
 
@@ -16,7 +17,7 @@ function silence() {
 function refusal({ code, message }, status) {
   let [, place = "", reason] = /^(?:([\w.[\]]+): )?(.*)$/s.exec(message);
   if (code === "unknown_node") reason = reason.replace(/[^.]*\.$/, " Check its spelling.");
-  return Object.assign(new Error(reason.replace(/^./, (first) => first.toUpperCase())), { code, place, status });
+  return Object.assign(new Error(capitalized(reason)), { code, place, status, whole: message });
 }
 
 async function send(path, body, headers = {}) {
@@ -68,6 +69,8 @@ export const graph = () => afterWrite((version) => json(`v1/graph?min_graph_vers
 export const randomId = async () => (await json("v1/graph/sample?limit=50")).ids[0];
 
 export const neighborhood = (id, assume) => read("v1/console/neighborhood", { nodes: [id], assume });
+
+export const timeline = (body) => read("v1/console/timeline", body);
 
 export const predict = (model, body) => read(`v1/models/${encodeURIComponent(model)}/predict`, body);
 

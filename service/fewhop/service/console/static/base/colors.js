@@ -8,10 +8,11 @@ const GOLDEN_ANGLE = 137.5;
 const places = new Map();
 let knots = [];
 
-export function assignColors({ classes, knots: given }) {
+/** The positive class is the one to look out for, so it gets the red. */
+export function assignColors({ classes, positive_class: positive, knots: given }) {
   knots = given;
   places.clear();
-  classes.forEach(colorOf);
+  [positive, ...classes].forEach(colorOf);
 }
 
 /** From 0 to 1: where a number lies among the release's knots, which draws a long tail in. */

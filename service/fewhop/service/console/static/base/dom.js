@@ -40,6 +40,9 @@ export function say(element, ...children) {
 /** Someone's id or label, which cannot reorder the text around it or overflow its place. */
 export const name = (text) => html("bdi", { class: "name", title: text }, text);
 
+export const button = (options, click, ...content) =>
+  html("button", { type: "button", class: "small", ...options, on: { click } }, content);
+
 export function onSubmit(form, action) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();

@@ -20,6 +20,12 @@ export function duration(ms) {
   return ms >= 1000 ? `${rounded(ms / 1000, 3)} s` : `${rounded(ms, ms < 1 ? 2 : 3)} ms`;
 }
 
+/** How long before a time something was. */
+export function lapse(ms) {
+  const [unit, length] = [["d", 864e5], ["h", 36e5], ["min", 6e4]].find(([, length]) => ms >= 2 * length) ?? ["s", 1e3];
+  return ms < 1e3 ? "just then" : `${count(Math.round(ms / length))} ${unit} before`;
+}
+
 export function shortened(text, length) {
   const characters = [...text];
   return characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : text;
@@ -30,6 +36,11 @@ export function labelText(label) {
   if (typeof label === "number") return amount(label);
   return label === null ? "unlabelled" : [label].flat().join(", ") || "no label";
 }
+
+/** A stored value of any kind. */
+export const valueText = (value) => (value === null ? "missing" : shortened([value].flat().join(", "), 200));
+
+export const capitalized = (text) => text.replace(/^./, (first) => first.toUpperCase());
 
 export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
 

@@ -10,7 +10,7 @@ export const state = {
 
   /** What the controls hold. Questions and changes are made from it alone. */
   form: null,
-  /** The last question that the service took, with what it said of the node: `{ question, around }`. */
+  /** The last question that the service took, with what it said of the subject: `{ question, around }`. */
   shown: null,
   /** To that question, by model. See `answers/scoring.js`. */
   answers: new Map(),
@@ -20,7 +20,7 @@ export const state = {
   /** How many actions wait for the service. */
   busy: 0,
   storing: false,
-  /** The last write, until the form is edited: `{ id, version }`. */
+  /** The last write, until the form is edited: `{ what, version }`. */
   receipt: null,
 };
 

@@ -1,16 +1,11 @@
-// What the controls do. Each action starts from the form as it is on screen.
+// What the controls for a node do.
 
-import { score } from "../answers/scoring.js";
-import * as api from "../base/api.js";
+import { askWith, edit, freshId, openRandomWith, storeWith } from "../answers/actions.js";
 import { quoted } from "../base/format.js";
 import { problem } from "../base/problem.js";
-import { state, update, whileBusy } from "../base/state.js";
-import { refresh } from "../release/follow.js";
+import { state, update } from "../base/state.js";
 import { checked } from "./checks.js";
-import { asChange, asRequest, freshId, questionOf, triedIn, UNTRIED } from "./question.js";
-
-/** Each call makes a new form, so an action can tell whether its own is still the one on screen. */
-export const edit = (changes) => update({ form: { ...state.form, ...changes }, problem: null, receipt: null });
+import { asChange, asRequest, questionOf, triedIn, UNTRIED } from "./question.js";
 
 /**
  * Score what the form shows, with `changes` made to it, and say whether the service took it.
@@ -18,36 +13,22 @@ export const edit = (changes) => update({ form: { ...state.form, ...changes }, p
  */
 export function ask(changes = {}, { check = () => {}, undo = {} } = {}) {
   edit({ tried: triedIn({ ...state.form, ...changes }), ...changes });
-  const { form } = state;
-  return whileBusy(async () => {
-    let around;
-    try {
-      check((around = await checked(form)));
-    } catch (problem) {
-      if (form === state.form) update({ form: { ...form, ...undo }, problem });
-      return false;
-    }
-    if (form !== state.form) return false;
-    const question = questionOf(form);
+  const accepted = async (form) => {
+    const around = await checked(form);
+    check(around);
+    return around;
+  };
+  const show = (around) => {
+    const question = questionOf(state.form);
     update({ shown: { question, around } });
-    const baseline = asRequest({ ...question, added: [], removed: [] });
-    whileBusy(() => score(asRequest(question), baseline)).then(refresh);
-    return true;
-  });
+    return [asRequest(question), asRequest({ ...question, added: [], removed: [] })];
+  };
+  return askWith(accepted, show, undo);
 }
 
 export const open = (id) => ask({ described: false, storedId: id, tried: UNTRIED });
 
-export async function openRandom() {
-  const { form } = state;
-  try {
-    const id = await whileBusy(api.randomId);
-    if (id === undefined) throw new Error("No stored node was found. Describe a new one.");
-    if (form === state.form) await open(id);
-  } catch (problem) {
-    update({ problem });
-  }
-}
+export const openRandom = () => openRandomWith(open);
 
 function without(id) {
   const { on, added, removed } = triedIn(state.form);
@@ -68,25 +49,14 @@ export function tryEdge(kind, id) {
   return ask({ tried: { ...rest, [kind]: [...rest[kind], id] } }, { check, undo: { tried: before } });
 }
 
-export async function store() {
-  if (state.storing) return;
-  const { form } = state;
-  const question = questionOf(form);
-  const [{ id }, change] = [question.subject, asChange(question)];
-  update({ storing: true, problem: null });
-  try {
-    const version = await whileBusy(async () => {
-      if (!api.mayBeStored(change)) await checked(form); // or a retry would find its own id taken
-      return api.store(change);
-    });
+export function store() {
+  const question = questionOf(state.form);
+  const { id } = question.subject;
+  return storeWith(asChange(question), checked, (form) => {
     if (form === state.form) {
       if (form.described) edit({ newId: freshId() });
       open(id);
     }
-    update({ receipt: { id, version } });
-  } catch (error) {
-    update({ problem: error.field && form === state.form ? error : problem("store", error.message) });
-  } finally {
-    update({ storing: false });
-  }
+    return id;
+  });
 }

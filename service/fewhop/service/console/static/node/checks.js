@@ -1,9 +1,9 @@
 // Whether the graph can take what the form shows, and which control is at fault if not.
 
 import * as api from "../base/api.js";
+import { fieldOf, isAbout } from "../base/fields.js";
 import { quoted } from "../base/format.js";
 import { problem } from "../base/problem.js";
-import { fieldOf } from "./fields.js";
 import { asChange, isDescribed, questionOf, supposed } from "./question.js";
 
 /** The node's neighbourhood as the form would leave it. Throws a problem, and writes nothing. */
@@ -30,8 +30,7 @@ const idField = ({ subject }) => (isDescribed(subject) ? "new-id" : "node-id");
 const edgeField = ({ subject }, other) => (subject.neighbors?.includes(other) ? "new-neighbors" : "edge-id");
 
 function located({ place = "", code, message }, question) {
-  const column = Object.keys(question.subject.features ?? {}).find((name) =>
-    message.startsWith(`Column ${JSON.stringify(name).slice(0, 77)}`)); // the service cuts a long name there
+  const column = Object.keys(question.subject.features ?? {}).find((name) => isAbout(message, name));
   if (column !== undefined) return problem(fieldOf(column), message);
   const [, kind, index] = /(add|remove)_edges\[(\d+)\]/.exec(place) ?? [];
   if (kind) return problem(edgeField(question, kind === "add" && supposed(question)[index]), message);

@@ -1,10 +1,10 @@
 // The new node's features. A graph may have thousands, so only a page of controls exists.
 
+import { edit } from "../answers/actions.js";
 import { $, fill } from "../base/dom.js";
+import { field, fieldOf } from "../base/fields.js";
 import { count } from "../base/format.js";
 import { state, watch } from "../base/state.js";
-import { edit } from "./actions.js";
-import { field, fieldOf } from "./fields.js";
 
 const PAGE = 8;
 let start = 0;

@@ -1,8 +1,9 @@
 // The form's fixed controls. Each writes to the state as it is typed in, and shows what that holds.
 
+import { edit } from "../answers/actions.js";
 import { $, fill, name, onSubmit } from "../base/dom.js";
 import { state, update, watch } from "../base/state.js";
-import { ask, edit, openRandom } from "./actions.js";
+import { ask, openRandom } from "./actions.js";
 import { pastedFeatures } from "./paste.js";
 import { isDescribed } from "./question.js";
 

@@ -3,11 +3,9 @@
 // A question is `{ subject, added, removed }`: a node, and the other ends of the edges that it is
 // tried with and without. A subject is `{ id }` if it is stored, or `{ id, features, neighbors }`.
 
+import { freshId } from "../answers/actions.js";
 import { lines } from "../base/format.js";
 import { same, state } from "../base/state.js";
-
-/** Not a fixed one, which the graph would have after the first node was stored. */
-export const freshId = () => `new-${Math.random().toString(36).slice(2, 8)}`;
 
 /** Edges are tried `on` one stored id, or on the new node where that is null. */
 export const UNTRIED = { on: null, added: [], removed: [] };

@@ -2,7 +2,7 @@
 
 import { swatch } from "../base/colors.js";
 import { $, fill, html, name } from "../base/dom.js";
-import { count, labelText, shortened } from "../base/format.js";
+import { count, labelText, valueText } from "../base/format.js";
 import { watch } from "../base/state.js";
 import { isDescribed } from "./question.js";
 
@@ -19,11 +19,10 @@ function showStored({ nodes: [{ id, label }], features }) {
   const telling = all.length > MOST_SHOWN ? all.filter(([, value]) => value !== null && value !== 0) : all;
   const shown = telling.slice(0, MOST_SHOWN);
   const row = (term, ...value) => html("div", {}, html("dt", {}, name(term)), html("dd", {}, value));
-  const text = (value) => (value === null ? "missing" : shortened([value].flat().join(", "), 200));
   fill($("record-title"), "Stored for\u00a0", name(id));
   fill($("features"),
     row("Label", swatch(label), name(labelText(label))),
-    shown.map(([column, value]) => row(column, name(text(value)))),
+    shown.map(([column, value]) => row(column, name(valueText(value)))),
   );
   fill($("features-note"),
     shown.length < all.length &&

@@ -1,7 +1,8 @@
 // The edges that are being tried, some more to try, and what storing would write.
 
+import { watchStore } from "../answers/actions.js";
 import { swatch } from "../base/colors.js";
-import { $, fill, html, name, onSubmit, refill, say } from "../base/dom.js";
+import { $, button, html, name, onSubmit, refill } from "../base/dom.js";
 import { counted, labelText } from "../base/format.js";
 import { update, watch } from "../base/state.js";
 import { store, tryEdge, undoEdge } from "./actions.js";
@@ -9,15 +10,11 @@ import { isDescribed, questionOf, supposed } from "./question.js";
 
 const MOST_TO_REMOVE = 6;
 
-$("store").onclick = store;
 onSubmit($("link"), async (button) => {
   const typed = $("edge-id").value;
   if (!typed.trim()) return update({ problem: { field: "edge-id", message: "Give the id at the edge’s other end." } });
   if ((await tryEdge(button.value, typed.trim())) && $("edge-id").value === typed) $("edge-id").value = "";
 });
-
-const button = (options, click, ...content) =>
-  html("button", { type: "button", class: "small", ...options, on: { click } }, content);
 
 function showChips(group, lead, chips) {
   const focused = [...group.children].indexOf(document.activeElement);
@@ -37,24 +34,19 @@ watch(["form", "shown"], ({ form, shown }) => {
   const question = questionOf(form);
   const elsewhere = question.subject.id !== shown?.question.subject.id;
   $("strangers").hidden = $("neighbors").hidden = elsewhere;
-  $("remove").hidden = form.described; // whose edges are all in the form
+  $("unlink").hidden = form.described; // whose edges are all in the form
   const edge = (kind) => (id) => html("li", { class: kind },
     name(id), html("span", { class: "note" }, kind), button({ "aria-label": `Undo ${id}` }, () => undoEdge(id), "Undo"));
   refill($("tried"), [question.added.map(edge("added")), question.removed.map(edge("removed"))], () => $("edge-id"));
 });
 
-watch(["form", "storing", "receipt"], ({ form, storing, receipt }) => {
+watchStore(store, (form) => {
   const question = questionOf(form);
   const [edges, removals] = [supposed(question).length, question.removed.length];
-  const parts = [form.described && "node", edges && counted(edges, "edge"), removals && counted(removals, "removal")].filter(Boolean);
-  if (!parts.length && document.activeElement === $("store")) $("edge-id").focus();
-  $("store").hidden = !parts.length;
-  $("store").ariaDisabled = storing;
-  fill($("store"), storing ? "Storing…" : `Store ${parts.join(" and ")}`);
-  if (receipt) say($("store-note"), "Stored ", name(receipt.id), ` as graph version ${receipt.version}.`);
-  else if (parts.length) say($("store-note"), "Nothing is written for ", html("strong", {}, name(question.subject.id)), " until you store it.");
-  else say($("store-note"), "Trying an edge writes nothing.");
-});
+  const what = [form.described && "node", edges && counted(edges, "edge"), removals && counted(removals, "removal")].filter(Boolean).join(" and ");
+  const note = what ? ["Nothing is written for ", html("strong", {}, name(question.subject.id)), " until you store it."] : "Trying an edge writes nothing.";
+  return { what, note };
+}, () => $("edge-id"));
 
 /** The question's node, and how it differs from the graph's. */
 export function title({ subject, added, removed }) {

@@ -8,8 +8,8 @@ watch(["release", "graph"], ({ release, graph }) => {
   if (!release || !graph) return;
   const facts = [
     `release ${release.release}`,
-    counted(graph.nodes, "node"),
-    counted(graph.edges, "edge"),
+    counted(graph.nodes, release.tables ? "row" : "node"),
+    counted(graph.edges, release.tables ? "link" : "edge"),
     `graph version ${graph.graph_version}`,
     `${release.runtime} on ${release.device}`,
   ];

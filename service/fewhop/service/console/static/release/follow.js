@@ -5,6 +5,7 @@ import { assignColors } from "../base/colors.js";
 import { state, update } from "../base/state.js";
 
 const POLL_MS = 3000;
+let prepare, prepared;
 
 export async function refresh() {
   try {
@@ -18,13 +19,20 @@ export async function refresh() {
 
 async function load() {
   const [release, report] = await Promise.all([api.models(), api.report()]);
+  await (prepared ??= prepare(release));
   // Two workers may differ for a moment, and another call may have come first.
   if (release.release !== report.release || release.release === state.release?.release) return;
   assignColors(release);
   update({ release, report, answers: new Map() });
 }
 
-export async function follow() {
+/** `first(release)` builds the page, before any release is in the state. */
+export function follow(first) {
+  prepare = first;
+  poll();
+}
+
+async function poll() {
   if (!document.hidden || !state.release) await refresh();
-  setTimeout(follow, POLL_MS);
+  setTimeout(poll, POLL_MS);
 }

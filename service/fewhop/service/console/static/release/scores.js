@@ -5,7 +5,7 @@ import { $, fill, html, name } from "../base/dom.js";
 import { amount, count, duration, percent, rounded } from "../base/format.js";
 import { watch } from "../base/state.js";
 
-watch(["report"], ({ report, release: { models: loaded } }) => {
+watch(["report"], ({ report, release: { models: loaded, tables } }) => {
   const models = inOrder(report).map((model) => [model, report.models[model]]);
   const reference = report.models[TEACHER]?.latency_ms;
   const speedup = ({ latency_ms: ms }) => (reference && ms ? `${rounded(reference / ms, 2)}×` : "–");
@@ -22,7 +22,7 @@ watch(["report"], ({ report, release: { models: loaded } }) => {
     html("p", { class: "note" },
       `Scores are ${report.metric} on `, name(report.dataset), ` (${report.protocol}, seed ${report.seed})`,
       report.positive_class !== undefined && [", for the class ", name(report.positive_class)],
-      `. Nodes: ${sizes.join(", ")}. Times are medians, measured where it was trained.`),
+      `. ${tables ? "Examples" : "Nodes"}: ${sizes.join(", ")}. Times are medians, measured where it was trained.`),
     table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", numbers ? "Intervals cover" : "Calibration error", "One node", "Speed-up"], rows),
     report.warnings.map((warning) => html("p", { class: "warning" }, warning)),
     models.map(([model, { classes }]) => classes && byClass(model, classes)),

@@ -1,8 +1,8 @@
 // A control for each kind of column. Each takes the column, its value and `set(value)`, where
 // null is missing. What is not of the kind is passed on as typed, for the service to explain.
 
-import { html, name } from "../base/dom.js";
-import { count, lines } from "../base/format.js";
+import { html, name } from "./dom.js";
+import { count, lines } from "./format.js";
 
 const MOST_OPTIONS = 200;
 const MOST_CHECKBOXES = 12;
@@ -17,7 +17,7 @@ const vector = (text) =>
 
 function typed(tag, value, placeholder, parse, set) {
   const input = () => set(control.value.trim() ? parse(control.value.trim()) : null);
-  const control = html(tag, { placeholder, autocomplete: "off", spellcheck: false, on: { input } });
+  const control = html(tag, { placeholder, autocomplete: "off", autocapitalize: "off", spellcheck: false, on: { input } });
   control.value = value ?? "";
   return control;
 }
@@ -42,7 +42,7 @@ function searchable(categories, value, set) {
   return [control, list];
 }
 
-function checkboxes(column, value, set) {
+function checkboxes(column, value, set, row) {
   const chosen = new Set(listed(value));
   // With no box ticked, a set may be missing or empty, and models tell those apart.
   const missing = html("span", { class: "note" }, value === null && "missing");
@@ -55,7 +55,7 @@ function checkboxes(column, value, set) {
     const checked = chosen.has(member) ? "" : null;
     return html("label", {}, html("input", { type: "checkbox", checked, on: { change } }), name(member));
   };
-  return html("div", { class: "field", role: "group", "aria-label": column.name, "data-field": fieldOf(column.name) },
+  return html("div", { class: "field", role: "group", "aria-label": column.name, "data-field": fieldOf(column.name, row) },
     name(column.name),
     html("div", { class: "members" }, [...new Set([...column.categories, ...chosen])].map(box), missing));
 }
@@ -64,6 +64,8 @@ const listed = (value) => (value === null ? [] : [value].flat().map(String));
 
 const CONTROLS = {
   number: (_, value, set) => typed("input", value, "missing", number, set),
+  id: ({ table }, value, set) => typed("input", value, table ? `An id of ${table}` : "", String, set),
+  time: (_, value, set) => typed("input", value, "2024-12-31 23:59", String, set),
   date: (_, value, set) => typed("input", value, "2024-12-31", String, set),
   text: (_, value, set) => typed("textarea", value, "missing", String, set),
   boolean: (_, value, set) => choice([true, false], value, set),
@@ -75,12 +77,15 @@ const CONTROLS = {
     typed("textarea", listed(value).join("\n"), value ? "none" : `One to a line, such as ${categories[0]}`, lines, set),
 };
 
-/** The `data-field` of a column's control. */
-export const fieldOf = (column) => `column ${column}`;
+/** The `data-field` of a column's control. `row` is a number that tells the forms of several rows apart. */
+export const fieldOf = (column, row = "") => `column${row} ${column}`;
 
-export function field(column, value, set) {
-  if (column.kind === "set" && column.categories.length <= MOST_CHECKBOXES) return checkboxes(column, value, set);
+/** Whether a message of the service's is about this column. It cuts a long name short. */
+export const isAbout = (message, column) => message.startsWith(`Column ${JSON.stringify(column).slice(0, 77)}`);
+
+export function field(column, value, set, row) {
+  if (column.kind === "set" && column.categories.length <= MOST_CHECKBOXES) return checkboxes(column, value, set, row);
   const parts = [CONTROLS[column.kind](column, value, set)].flat();
-  parts[0].dataset.field = fieldOf(column.name);
+  parts[0].dataset.field = fieldOf(column.name, row);
   return html("label", { class: "field" }, name(column.name), parts);
 }
