@@ -2,6 +2,7 @@ import csv
 import json
 import re
 import shlex
+import shutil
 import signal
 import socket
 
@@ -9,8 +10,11 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from fewhop.cli.commands import demo
 from fewhop.cli.main import app
 from fewhop.core import Predictor
+from fewhop.service.protocols.openapi import example_question
+from support.apps import App
 from support.processes import eventually, fewhop
 from support.replicas import replica_of, write
 
@@ -29,6 +33,22 @@ def test_demo_serves_the_requests_that_it_prints_and_keeps_all_in_out(start_serv
     assert f"fewhop serve '{out}'" in server.log
     assert "Nothing is kept" not in server.log
     assert Predictor.open(out).predict(["new-node"]).graph_version == 1
+
+
+def test_demo_requests_on_linked_tables_are_answered_in_order(linked, tmp_path):
+    """On a smaller year than the demo's own, which takes a minute to train."""
+    with App(shutil.copytree(linked, tmp_path / "model")) as app:
+        story = list(demo._on_payments().values())
+        (account,) = story[0][1]["nodes"]
+        app.change(upsert_rows={"accounts": [{"account_id": account, "signup_at": "2025-12-31"}]})
+        before, waiting, _, after, again = (app.post(*request) for request in story)
+        assert before["predictions"] == again["predictions"] != waiting["predictions"]
+        assert before["graph_version"] == waiting["graph_version"] < again["graph_version"]
+        assert after["predictions"][0]["explanation"]["neighbors"]
+
+        general = demo._on_tables(example_question(app.dispatcher.replica.view.tables))
+        _, assumed, _, _, stored = (app.post(*request) for request in general.values())
+        assert stored["predictions"][0]["scores"] == assumed["predictions"][0]["scores"]
 
 
 def test_demo_says_before_it_trains_that_nothing_is_kept(start_server):

@@ -1,6 +1,8 @@
 """What the console draws for a row of linked tables: the rows around a moment, and its score."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.columns.schema import Value
 from fewhop.core.graph.columns.times import ALWAYS, NEVER, SECOND, format_time, now, parse_time
+from fewhop.core.graph.linked.past import open_list
 from fewhop.core.graph.linked.segments import EXAMPLE, TABLE, TIME
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.view import View
@@ -17,9 +20,10 @@ from fewhop.core.inference.timeline import is_known, latest_rows, unknown_row, w
 from fewhop.service.console.curves import Curve, curves
 
 LANE_ROWS = 60
-"""A lane holds so many of the latest rows up to the moment, and so many of the latest of all."""
+"""A lane holds about so many rows on each side of the moment."""
 _STEPS, _MOST_JUMPS = 96, 48
-_LEAST_SPAN, _LAST_DAY = 3_600 * SECOND, parse_time("9999-12-31")
+_LEAST_SPAN = 3_600 * SECOND
+_FIRST_DAY, _LAST_DAY = parse_time("0001-01-01"), parse_time("9999-12-31")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Lane:
     known: int
     """How many rows it has at the moment, whether in `rows` or not."""
     rows: list[Event]
+    spans: list[tuple[float, float]]
+    """Where `rows` are only some of them, the stretches of time that have any."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,39 @@ class Timeline:
     unread: int
     """How many assumed rows are known only after `at`."""
     moments: list[float]
-    """At which the curves have a point, in milliseconds since 1970."""
+    """At which the curves have a point. These and the spans are milliseconds since 1970."""
     curves: list[Curve]
+
+
+class _Linking:
+    """The rows of one relation that link to one row. Nothing here reads them all."""
+
+    def __init__(self, tables: Tables, key: int, relation: int) -> None:
+        self._tables, self._list = tables, (key, relation)
+        self._cursor = np.empty((len(tables.stack), 4), np.int64)
+        self.total = self.count(NEVER)
+        self.ends = [self._time_of(1), self._time_of(self.total)] if self.total else []
+
+    def count(self, until: int) -> int:
+        return open_list(self._tables.stack, *self._list, ALWAYS, until, self._cursor)
+
+    def around(self, at: int) -> list[int]:
+        """The handles of those that are nearest to `at`."""
+        before, children = self.count(at), self._tables.children
+        last = self._time_of(min(before + LANE_ROWS, self.total))
+        found = children(*self._list, at, LANE_ROWS).tolist()
+        for end in (last - 1, last) if last > at else ():  # very many may have the last one's time
+            found += children(*self._list, end, min(self.count(end) - before, LANE_ROWS)).tolist()
+        return list(dict.fromkeys(found))
+
+    def spans(self, steps: list[int]) -> list[tuple[float, float]]:
+        counted = pairwise((step / 1_000, self.count(step)) for step in steps)
+        return [(start, end) for (start, before), (end, after) in counted if after > before]
+
+    def _time_of(self, nth: int) -> int:
+        """Counting from 1."""
+        later = bisect_left(range(_FIRST_DAY, NEVER), nth, key=self.count)
+        return _FIRST_DAY + later if later or self.count(ALWAYS) < nth else ALWAYS
 
 
 def of(scorer: Scorer, view: View, id: str, assume: Change, at: int | None) -> Timeline:
@@ -68,46 +105,47 @@ def of(scorer: Scorer, view: View, id: str, assume: Change, at: int | None) -> T
     schema, subject = tables.schema, tables.schema.tables[tables.schema.subject]
     if (key := tables.key_of(schema.subject, id)) is None:
         raise unknown_row(subject, id, "id", "Check its spelling.")
-
-    def tried(handle: int) -> bool:
-        return tables is not stored and tables.place(handle)[0] is tables.segments[0].content
-
-    relations = schema.into(schema.subject)
-    own = tables.find([key]).tolist() if tables.time_of(key) != NEVER else []
-    latest = [own, *(tables.children(key, each, most=LANE_ROWS).tolist() for each in relations)]
-    if at is None:
-        every = [handle for handles in latest for handle in handles]
-        examples = [tables.cell(handle, EXAMPLE) for handle in latest[-1]]
-        choices = _times(tables, [*filter(tried, every)]) or examples or _times(tables, every)
-        at = max(choices) if choices and schema.timed else now()
+    linking = {each: _Linking(tables, key, each) for each in schema.into(schema.subject)}
+    ends = _real([tables.time_of(key), *(end for each in linking.values() for end in each.ends)])
+    added = None if tables is stored else tables.segments[0].content
+    added_times = (
+        _real(added.rows[:-1][added.rows[:-1, TABLE] >= 0, TIME].tolist()) if added else []
+    )
+    if at is None or not schema.timed:
+        examples = [
+            tables.cell(each, EXAMPLE) for each in tables.children(key, max(linking), most=1)
+        ]
+        at = max(added_times or examples or ends or [now()]) if schema.timed else now()
+    steps = _steps(ends or [at], at)
 
     def event(handle: int) -> Event:
-        time = written_time(tables.cell(handle, TIME))
-        return Event(time, tables.decode(handle), is_known(tables, handle, at), tried(handle))
+        # Without times, no model reads a row's own label.
+        read = schema.timed or tables.cell(handle, TABLE) != schema.labels
+        time, known = written_time(tables.cell(handle, TIME)), read and is_known(tables, handle, at)
+        return Event(time, tables.decode(handle), known, tables.place(handle)[0] is added)
 
-    itself = list(map(event, own))
-    lanes = [Lane(subject.name, subject.id or "", sum(row.known for row in itself), itself)]
-    drawn = set(own)
-    for relation, newest in zip(relations, latest[1:], strict=True):
-        count, handles = latest_rows(tables, key, relation, at, LANE_ROWS)
-        drawn.update(handles := list(dict.fromkeys(newest + handles)))
+    drawn = tables.find([key]).tolist() if tables.time_of(key) != NEVER else []
+    own = list(map(event, drawn))
+    lanes = [Lane(subject.name, subject.id or "", sum(row.known for row in own), own, [])]
+    for relation, rows in linking.items():
         child, slot, *_ = schema.relations[relation]
-        table = schema.tables[child]
-        lanes.append(Lane(table.name, [*table.links][slot], count, list(map(event, handles))))
+        table, handles = schema.tables[child], rows.around(at)
+        read = schema.timed or child != schema.labels
+        known = latest_rows(tables, key, relation, at, 0)[0] if read else 0
+        spans = rows.spans(steps) if len(handles) < rows.total else []
+        lanes.append(Lane(table.name, [*table.links][slot], known, [*map(event, handles)], spans))
+        drawn += handles
 
     is_stored = stored.key_of(schema.subject, id) is not None
     if not schema.timed:
         return Timeline(None, is_stored, lanes, 0, [], [])
-    moments = _moments(_times(tables, list(drawn)), at)
-    views = {False: view} if is_stored else {}
-    views |= {True: supposed} if assume.size else {}
-    added = tables.segments[0].content.rows[: -1 if tables is not stored else 0]
-    unread = (added[:, TABLE] >= 0) & (added[:, TIME] > at) & (added[:, TIME] != NEVER)
+    moments = _with_jumps(steps, _real([tables.cell(handle, TIME) for handle in drawn]), at)
+    views = ({False: view} if is_stored else {}) | ({True: supposed} if added else {})
     return Timeline(
         format_time(at),
         is_stored,
         lanes,
-        int(unread.sum()),
+        sum(time > at for time in added_times),
         [each / 1_000 for each in moments],
         curves(scorer, views, id, moments),
     )
@@ -127,16 +165,20 @@ def _check_new(stored: Tables, assume: Change) -> None:
             seen.add(id)
 
 
-def _times(tables: Tables, handles: list[int]) -> list[int]:
-    times = (tables.cell(handle, TIME) for handle in handles)
+def _real(times: list[int]) -> list[int]:
     return [time for time in times if time not in (ALWAYS, NEVER)]
 
 
-def _moments(times: list[int], at: int) -> list[int]:
-    """Even steps to a little past the last row, and both sides of each jump near `at`."""
-    first, last = min(times, default=at), max(times, default=at)
-    end = min(last + max((last - first) // 10, _LEAST_SPAN), max(_LAST_DAY, last))
+def _steps(times: list[int], at: int) -> list[int]:
+    """Even ones, from the first of `times` to a little past the last, and as far as `at`."""
+    first, last = min(times), max(times)
+    end = min(last + max((last - first) // 10, _LEAST_SPAN), _LAST_DAY)
     start, end = min(first, at), max(end, at)
-    steps = start + np.arange(_STEPS) * ((end - start) // _STEPS)
-    jumps = sorted(set(times), key=lambda time: abs(time - at))[:_MOST_JUMPS]
-    return sorted({*steps.tolist(), end, at, *jumps, *(each - 1 for each in jumps if each > start)})
+    return [start + (end - start) * step // _STEPS for step in range(_STEPS + 1)]
+
+
+def _with_jumps(steps: list[int], times: list[int], at: int) -> list[int]:
+    """With `at`, and both sides of the `times` that are nearest to it."""
+    inside = {time for time in times if steps[0] < time <= steps[-1]}
+    jumps = sorted(inside, key=lambda time: abs(time - at))[:_MOST_JUMPS]
+    return sorted({*steps, at, *jumps, *(time - 1 for time in jumps)})

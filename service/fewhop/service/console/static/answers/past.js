@@ -7,8 +7,11 @@ import { addressOf } from "../row/question.js";
 import { cellsOf, namingSubject, tableOf, timeText } from "../row/tables.js";
 import { list, MOST_SHOWN } from "./evidence.js";
 
+/** A smaller one would be shown as 0.0. */
+const LEAST_EFFECT = 0.0005;
+
 export function pastRows(release, { at, predictions: [prediction] }) {
-  const { neighbors } = prediction.explanation;
+  const neighbors = prediction.explanation.neighbors.filter(({ effect }) => "value" in prediction || Math.abs(effect) >= LEAST_EFFECT);
   if (!neighbors.length) return null;
   // An effect is on the answer's own score. Of two classes, the positive one is followed whatever the answer.
   const followed = (release.classes.length === 2 && !release.multilabel && release.positive_class) || prediction.label;
@@ -29,7 +32,7 @@ export function pastRows(release, { at, predictions: [prediction] }) {
       html("span", { class: "weight" }, `${change > 0 ? "+" : "−"}${size}`),
       direct && html("span", { class: "cells" }, cellsOf(release, table, values, omitted, moment)));
   };
-  const unit = "value" in prediction ? "the value" : followed === undefined ? "the labels’ scores" : `the score of ${followed}`;
+  const unit = "value" in prediction ? "the value" : followed === undefined ? "the answer" : `the score of ${followed}`;
   return html("div", { class: "evidence" },
     list("Weighed most", neighbors.slice(0, MOST_SHOWN).map(row)),
     html("p", { class: "note" }, `What each adds to ${unit}${"value" in prediction ? "" : ", in points"}.`));

@@ -64,7 +64,7 @@ function draw() {
     const due = isLabel && Math.max(x(Date.parse(values[release.task.time])), left);
     return svg("g", { class: tried ? "event assumed" : "event", vars: { color: isLabel ? colorOf(label) : "var(--muted)" } },
       isLabel && svg("line", { x1: due, x2: cx, y1: cy, y2: cy }),
-      svg("circle", { cx, cy, r: isLabel ? 5.5 : 4.5 }),
+      svg("circle", { cx, cy, r: isLabel || tried ? 4.5 : 3.5 }),
       svg("title", {}, isLabel ? `${labelText(label)}, known from ${timeText(time)}` : timeText(time)));
   };
 
@@ -94,7 +94,10 @@ function draw() {
     [low, high].map((value) => rule(y(value), "grid")),
     threshold > 0 && rule(y(threshold), "threshold"),
     curves.map(curve),
-    lanes.map((lane) => rule(laneY(lane), "grid")),
+    lanes.map((lane) => [
+      rule(laneY(lane), "grid"),
+      lane.spans.map(([from, to]) => svg("line", { class: "span", x1: x(from), x2: x(to), y1: laneY(lane), y2: laneY(lane) })),
+    ]),
     events.filter(({ later }) => later).toReversed().map(dot),
     veil,
     events.filter(({ later }) => !later).toReversed().map(dot),

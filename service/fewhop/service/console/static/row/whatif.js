@@ -1,6 +1,6 @@
 // The rows that are being tried. Each is a small form, so all that Store would write is in sight.
 
-import { watchStore } from "../answers/actions.js";
+import { edit, freshId, watchStore } from "../answers/actions.js";
 import { $, button, fill, html, name, onSubmit, refill, say } from "../base/dom.js";
 import { field } from "../base/fields.js";
 import { count, counted } from "../base/format.js";
@@ -19,8 +19,10 @@ onSubmit($("rows"), () => ask());
 
 function add(table) {
   const { form, release, shown } = state;
-  const taken = table.name === release.task.table && shown?.question.id === form.id && shown.around.lanes[0].rows.length;
-  addRow(table.name, taken ? [] : [[namingSubject(release, table)[0], form.id]]);
+  const taken = table.name === release.task.table && shown?.question.id === form.id && shown.around.lanes[0].rows.length > 0;
+  // A new row of the task's own table is the one to ask about, unless others are being tried on this one.
+  if (taken && !form.rows.length) edit({ id: freshId() });
+  addRow(table.name, taken && form.rows.length ? [] : [[namingSubject(release, table)[0], state.form.id]]);
   const controls = [...$("tried-rows").lastChild.querySelectorAll("input, select, textarea")];
   (controls.find((control) => !control.value || control.selectedIndex === 0) ?? controls[0]).focus();
 }
