@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -37,7 +37,7 @@ class Data:
         ),
     ] = None
     graph: Annotated[Path | None, _file("A graph.toml, which describes linked tables.")] = None
-    task: Annotated[str | None, Option(metavar="NAME", help="One of its tasks.")] = None
+    task: Annotated[str | None, Option(metavar="NAME", help="Which of its tasks.")] = None
     data_dir: Annotated[
         Path | None,
         Option(envvar="FEWHOP_DATA_DIR", help="Where to look for a named set before downloading."),
@@ -71,25 +71,38 @@ class Data:
     dates: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/03.")] = None
     encoding: Annotated[str | None, Option(metavar="NAME", help="Of text files.")] = None
 
+    def linked(self) -> Any:
+        """What describes the linked tables that it names, or None if it names none."""
+        others = self._given().keys() - {"graph", "task"}
+        if self.graph and others:
+            name = min(others).replace("_", "-")
+            raise FewhopError(f"--{name} does not go with --graph. Say that in {self.graph}.")
+        if self.graph:
+            return self.graph
+        if others == {"dataset"} and str(self.dataset).lower() == "payments":
+            from fewhop.training.data.linked.payments import generate_payments
+
+            return generate_payments()
+        if self.task:
+            raise FewhopError("--task names a task of a graph.toml. Name that with --graph.")
+        return None
+
+    def _given(self) -> dict[str, Any]:
+        return {k: v for k, v in asdict(self).items() if v is not None and k != "data_dir"}
+
     def read(
         self, default: str | None = None, live: View | None = None, merging: bool = False
     ) -> "Dataset":
         from fewhop.training import Dataset
-        from fewhop.training.data.tables.reading import Reading, parsed_options
+        from fewhop.training.data.importing import check_same_kind
+        from fewhop.training.data.tables.reading import Options, Reading, parsed_options
 
-        given = {name: value for name, value in asdict(self).items() if value is not None}
-        given.pop("data_dir", None)
-        if self.graph:
-            for name in given.keys() - {"graph", "task"}:
-                raise FewhopError(
-                    f"--{name.replace('_', '-')} does not go with --graph, whose file says all "
-                    "that."
-                )
-            return Dataset.from_graph(self.graph, self.task)
-        if self.task:
-            raise FewhopError(
-                "--task names a task of linked tables. Name their graph.toml with --graph."
-            )
+        graph, given = self.linked(), self._given()
+        if live:
+            check_same_kind(bool(live.tables), graph is not None)
+        if graph is not None:
+            dataset = Dataset._linked(graph, self.task, Reading(Options(), live, merging))
+            return dataset if self.graph else replace(dataset, name="payments")
         if source := given.pop("dataset", None if given else default):
             kind = given.pop("kind", None)
             for name in given:

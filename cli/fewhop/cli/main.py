@@ -18,9 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name in ("demo", "inspect", "train", "bound", "predict", "serve", "refresh", "releases"):
+for name in ("demo", "init", "inspect", "train", "bound", "predict", "serve", "refresh"):
     app.command()(getattr(import_module(f"fewhop.cli.commands.{name}"), name))
-for command in (releases.promote, releases.rollback):
+for command in (releases.releases, releases.promote, releases.rollback):
     app.command()(command)
 app.add_typer(graph.app, name="graph")
 app.add_typer(decisions.app, name="decisions")

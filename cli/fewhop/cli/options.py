@@ -5,6 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.columns.times import now, parse_time
+
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="A model folder.")]
 Store = Annotated[
     str | None,
@@ -15,6 +18,17 @@ Store = Annotated[
         "By default, SQLite in the model folder.",
     ),
 ]
+At = Annotated[
+    str | None,
+    Option(metavar="TIME", help="For linked tables: use what was known then. By default, now."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Host = Annotated[str, Option(envvar="FEWHOP_HOST", help="The address to listen on.")]
 Port = Annotated[int, Option(envvar="FEWHOP_PORT", min=0, max=65535, help="0 takes a free one.")]
+
+
+def time_of(at: str | None) -> int:
+    try:
+        return now() if at is None else parse_time(at.strip())
+    except ValueError as error:
+        raise FewhopError(f"--at {error}.") from error

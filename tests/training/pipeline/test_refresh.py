@@ -15,10 +15,10 @@ from fewhop.core.releases.bundle import write_renumbered
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
+from fewhop.training.data.holdout import with_holdout
 from fewhop.training.data.splits import make_splits
 from fewhop.training.evaluation.paired import Verdicts
 from fewhop.training.evaluation.promotion import check_promotion
-from fewhop.training.pipeline.refresh import with_holdout
 from support.graphs import changed, small_dataset
 from support.models import first_view
 from support.replicas import replica_of, write

@@ -15,7 +15,7 @@ from fewhop.core.errors import FewhopError
 @takes_data
 def bound(
     data: Data,
-    teacher_layers: Annotated[int, Option(metavar="L", min=2)],
+    teacher_layers: Annotated[int, Option(metavar="L", min=2, help="How deep the teacher is.")],
     teacher: Annotated[
         str, Option(help="appnp and sgc have coefficients of their own.")
     ] = "revgnn",
@@ -23,6 +23,11 @@ def bound(
     as_json: Json = False,
 ) -> None:
     """Show the EPIC bound for each depth of student, and how deep the search goes."""
+    if data.linked() is not None:
+        raise FewhopError(
+            "The EPIC bound is for a graph with one kind of node and no times, and these are "
+            "linked tables. They need none: fewhop train chooses the depth of their students."
+        )
     from fewhop.training.settings import resolve
     from fewhop.training.students.epic import bound as bounds
 

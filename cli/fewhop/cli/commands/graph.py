@@ -3,6 +3,7 @@
 import json
 import logging
 import shlex
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +15,9 @@ from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
+from fewhop.core.graph.view import View
 from fewhop.core.releases.backup import restore_releases, save_releases
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
 from fewhop.core.replica import snapshots
@@ -27,7 +30,10 @@ File = Annotated[Path, Argument(metavar="FILE", help="A snapshot file.")]
 
 @app.command()
 def compact(folder: Folder, store: Store = None) -> None:
-    """Fold the changes into a snapshot. Removed nodes are then gone from the store."""
+    """Fold the changes into a snapshot.
+
+    Removed nodes are then gone from the store, and so are rows older than their table's keep.
+    """
     replica = _replica(folder, store)
     wanted = replica.view.version
     while replica.head and replica.head.snapshot.position.version < wanted:
@@ -50,8 +56,7 @@ def backup(folder: Folder, file: File, store: Store = None) -> None:
             raise FewhopError(f"{path} exists, or its folder does not. Name a new file.")
     replica = _replica(folder, store)
     write_snapshot(flattened(view := replica.view), replica.graph_id, file)
-    size = f"{view.nodes:,} nodes, {view.edges:,} edges"
-    print(f"Wrote graph version {view.version} ({size}) to {file}.")
+    print(f"Wrote graph version {view.version} ({_size(view)}) to {file}.")
     if store and (numbers := save_releases(replica.store, _releases_of(file))):
         print(f"Wrote releases {listed(map(str, numbers))} to {_releases_of(file)}.")
 
@@ -90,16 +95,22 @@ def restore(
 @app.command()
 def export(
     folder: Folder,
-    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the two tables.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the tables.")],
     store: Store = None,
 ) -> None:
     """Write the live graph as Parquet tables, which train and import read back whole."""
+    from fewhop.training.data.linked.export import GRAPH, export_linked
     from fewhop.training.data.tables.export import EDGES, NODES, export_tables
 
-    export_tables(flattened(view := _replica(folder, store).view), out.absolute())
-    size = f"{view.nodes:,} nodes, {view.edges:,} edges"
-    print(f"Wrote graph version {view.version} ({size}). Read it with:")
-    print(shlex.join(["--edges", str(out / EDGES), "--nodes", str(out / NODES)]))
+    snapshot = flattened(view := _replica(folder, store).view)
+    if snapshot.tables:
+        export_linked(snapshot.tables, out.absolute(), _aims(folder, store))
+        flags = ["--graph", str(out / GRAPH)]
+    else:
+        export_tables(snapshot, out.absolute())
+        flags = ["--edges", str(out / EDGES), "--nodes", str(out / NODES)]
+    print(f"Wrote graph version {view.version} ({_size(view)}). Read it with:")
+    print(shlex.join(flags))
 
 
 @app.command("import")
@@ -129,8 +140,20 @@ def import_(
         return
     for name, value in difference.items():
         shown = listed(map(quoted, value)) or 0 if isinstance(value, list) else f"{value:,}"
-        print(f"{name.replace('_', ' ').capitalize():<15}{shown}")
+        print(f"{name.replace('_', ' ').capitalize():<16}{shown}")
     print("Nothing was written." if dry_run else f"The graph is at version {version}.")
+
+
+def _size(view: View) -> str:
+    return ("{:,} rows, {:,} links" if view.tables else "{:,} nodes, {:,} edges").format(*view.size)
+
+
+def _aims(folder: Path, url: str | None) -> dict[str, str | None]:
+    """What the current release is judged by. The rows are worth having without it."""
+    with suppress(FewhopError), closing(Catalog.open(ModelFolder.at(folder), url)) as catalog:
+        report = catalog.current_release().report()
+        return {"metric": report.metric, "positive_class": report.positive_class}
+    return {}
 
 
 def _releases_of(backup: Path) -> Path:

@@ -3,6 +3,8 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +14,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from typer import Argument, Option
 
 from fewhop.cli.csv_output import write_csv
-from fewhop.cli.options import Folder, Store
+from fewhop.cli.options import At, Folder, Store, time_of
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.errors import quoted
 from fewhop.core.files import staged
@@ -36,6 +38,10 @@ def predict(
     column: Annotated[
         str | None, Option("--id", metavar="COLUMN", help="Where that table has its ids.")
     ] = None,
+    at: At = None,
+    time_column: Annotated[
+        str | None, Option("--time", metavar="COLUMN", help="Where that table has each id's time.")
+    ] = None,
     skip_unknown: Annotated[
         bool, Option("--skip-unknown", help="Leave out the ids that the graph lacks.")
     ] = False,
@@ -55,25 +61,35 @@ def predict(
     """Print id,label,confidence as CSV, or for numbers id,value,low,high, at one graph version."""
     if ids and source:
         raise FewhopError("Give ids or --input, not both.")
-    if column and not source:
-        raise FewhopError("--id names a column of --input. Give that, or leave --id out.")
+    for name in ("id",) * bool(column) + ("time",) * bool(time_column) if not source else ():
+        raise FewhopError(f"--{name} names a column of --input. Give that, or leave --{name} out.")
+    if time_column and at is not None:
+        raise FewhopError("Give --at or --time, not both.")
+    moment = time_of(at)
     if out and out.suffix.lower() not in (".csv", ".parquet"):
         raise FewhopError(f"--out: name a .csv or a .parquet file, not {out}.")
     if out and (out.is_dir() or not out.parent.is_dir()):
         raise FewhopError(f"--out: name a file in a folder that exists, not {out}.")
     with Predictor.open(folder, store=store, models=[model or DEFAULT]) as predictor:
         view = predictor._replica.view
-        bulk = Bulk(predictor._scorer, view, scores, embeddings)
+        timed = bool(view.tables and view.tables.schema.timed)
+        if not timed and (at is not None or time_column):
+            raise FewhopError("This graph has no times. Leave out --at and --time.")
+        bulk = Bulk(predictor._scorer, view, scores, embeddings, timed and bool(out))
         if source:
             from fewhop.training.data.tables.batches import listed_ids
 
             with listed_ids(source, column, view) as listing:
-                rows = _rows(view, listing.ids(), skip_unknown)
+                times = listing.times(time_column) if timed and at is None else None
+                rows = _rows(view, listing.ids(), moment if times is None else times, skip_unknown)
+            bulk = replace(bulk, times=bulk.times or times is not None)
         elif ids:
             given = parsed(PredictRequest, {"nodes": ids}).nodes
-            rows = _rows(view, map(str, given), skip_unknown)
+            rows = _rows(view, map(str, given), moment, skip_unknown)
         else:
-            rows = view.live_rows()
+            rows = bulk.everyone(moment)
+        for warning in bulk.doubts(rows):
+            log.warning(warning)
         parts = _with_progress(bulk.parts(rows), len(rows), bool(out) or not sys.stdout.isatty())
         if out:
             _save((part | _repeated(bulk.origin, len(part["id"])) for part in parts), out, raw)
@@ -82,21 +98,24 @@ def predict(
             write_csv(parts, sys.stdout, raw)
 
 
-def _rows(view: View, ids: Iterable[str], skip_unknown: bool) -> Array:
+def _rows(view: View, ids: Iterable[str], times: Array | int, skip_unknown: bool) -> Array:
     """All are looked up before any is scored, so that a wrong one leaves no partial output."""
+    tables = view.tables
+    find = partial(tables.key_of, tables.schema.subject) if tables else view.row
 
     def row(node_id: str) -> int:
-        if (found := view.row(node_id)) is None and not skip_unknown:
+        if (found := find(node_id)) is None and not skip_unknown:
             raise FewhopError(
                 f"The graph has no node {quoted(node_id)}. Check the id and --store, or add "
                 "--skip-unknown."
             )
         return -1 if found is None else found
 
-    rows = np.fromiter(map(row, ids), np.int32)
+    rows = np.fromiter(map(row, ids), np.int64 if tables else np.int32)
     if unknown := np.count_nonzero(rows < 0):
         log.warning(f"Left out {unknown:,} of {len(rows):,} ids, which the graph lacks.")
-    return rows[rows >= 0]
+    seeds = np.stack(np.broadcast_arrays(rows, times), 1) if tables else rows
+    return seeds[rows >= 0]
 
 
 def _with_progress(parts: Iterable[Columns], total: int, wanted: bool) -> Iterator[Columns]:

@@ -23,10 +23,12 @@ def refresh(
     margin: Annotated[
         float, Option(min=0, max=1, help="How much worse the new release may be, as a fraction.")
     ] = 0.01,
-    students: Annotated[str | None, Option(metavar="NAME,...")] = None,
+    students: Annotated[
+        str | None, Option(metavar="NAME,...", help="By default, those of the current release.")
+    ] = None,
     epochs: Annotated[int | None, Option(help="For the teacher and the students alike.")] = None,
     tune_seconds: Annotated[float | None, Option(help="0 turns tuning off.")] = None,
-    seed: int | None = None,
+    seed: Annotated[int | None, Option(help="By default, that of the current release.")] = None,
     device: Annotated[str | None, Option(help="cpu (the default), cuda, cuda:N or auto.")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="More settings.")] = None,
     as_json: Json = False,

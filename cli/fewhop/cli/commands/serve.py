@@ -74,7 +74,9 @@ def serve(
             help="After SIGTERM, fail /readyz and go on serving for this long.",
         ),
     ] = 0,
-    log_format: Annotated[Literal["text", "json"], _option("LOG_FORMAT")] = "text",
+    log_format: Annotated[
+        Literal["text", "json"], _option("LOG_FORMAT", help="json writes one object to a line.")
+    ] = "text",
     access_log: Annotated[
         bool, _option("ACCESS_LOG", "--access-log", help="Log each request.")
     ] = False,

@@ -31,7 +31,8 @@ def train(
         Path | None, Option(metavar="FILE", help="Distil from these predictions, by node id.")
     ] = None,
     students: Annotated[
-        str | None, Option(metavar="NAME,...", help="By default genn,epic,context.")
+        str | None,
+        Option(metavar="NAME,...", help="By default genn,epic,context; with --graph epic,history."),
     ] = None,
     protocol: Annotated[
         str | None, Option(help="inductive (the default), transductive or strict.")

@@ -16,6 +16,7 @@ from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.snapshots import fill
 from fewhop.core.replica.writes import write
 from fewhop.training.data.datasets.dataset import Dataset
+from fewhop.training.data.linked.merge import TablesComparison
 from fewhop.training.data.merge import Comparison
 from fewhop.training.data.task import members
 
@@ -26,17 +27,26 @@ class Import:
     def __init__(self, replica: Replica, dataset: Dataset, replacing: bool) -> None:
         self._replica, self._replacing = replica, replacing
         live = flattened(replica.view)
-        self._comparison = Comparison(live, dataset._snapshot, replacing)
-        self.difference, self.warnings = self._comparison.difference, list(dataset.warnings)
-        data = self._comparison.data
-        if self.difference.nodes_added == data.nodes and live.nodes:
+        check_same_kind(bool(live.tables), bool(dataset._snapshot.tables))
+        kind = TablesComparison if live.tables else Comparison
+        self._comparison = comparison = kind(live, dataset._snapshot, replacing)
+        self.difference, self.warnings = comparison.difference, list(dataset.warnings)
+        if isinstance(comparison, TablesComparison):
+            self.warnings += comparison.doubts()
+        else:
+            self._doubt(live, comparison)
+        if not replacing:
+            comparison.rehearse()
+
+    def _doubt(self, live: Snapshot, comparison: Comparison) -> None:
+        data = comparison.data
+        if comparison.difference.nodes_added == data.nodes and live.nodes:
             self.warnings.append(
                 f"The data shares no id with the graph. One has {quoted(data.ids.id(0))}, and the "
                 f"other {quoted(live.ids.id(0))}."
             )
         self.warnings += _doubts_about_labels(live, data)
-        if not replacing:
-            self._comparison.rehearse()
+        if not self._replacing:
             return
         empty = np.asarray(np.isnan(data.arrays.features).all(0))
         fields = live.schema.fields.values()
@@ -79,6 +89,16 @@ class Import:
                 error.code,
             ) from error
         return replica.view.version
+
+
+def check_same_kind(live_is_linked: bool, data_is_linked: bool) -> None:
+    if live_is_linked and not data_is_linked:
+        raise FewhopError("The live graph is linked tables. Describe the data with --graph.")
+    if data_is_linked and not live_is_linked:
+        raise FewhopError(
+            "The live graph has no linked tables. Give --edges and --nodes, or train the tables "
+            "into a new folder."
+        )
 
 
 def _doubts_about_labels(live: Snapshot, data: Snapshot) -> Iterator[str]:

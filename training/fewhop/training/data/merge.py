@@ -96,11 +96,11 @@ class Comparison:
     def changes(self) -> Iterator[Change]:
         """The merge, in changes that are each small enough not to hold up other writers."""
         rows = np.flatnonzero(self._touched)
-        size = _batch_size(len(self.data.schema.columns))
+        size = batch_size(len(self.data.schema.columns))
         for start in range(0, len(rows), size):
             upserts = list(map(self._upsert, rows[start : start + size].tolist()))
             yield parsed(Change, {"upsert_nodes": upserts})
-        size = _batch_size(len(self.data.schema.edge_columns))
+        size = batch_size(len(self.data.schema.edge_columns))
         for start in range(0, self._edges.shape[1], size):
             pairs = self._edges.T[start : start + size]
             writes = self._edge_writes[start : start + size]
@@ -151,19 +151,19 @@ class Comparison:
         upsert: dict[str, Any] = {"id": self._ids[row]}
         if changed := [fields[at] for at in np.flatnonzero(self._changed[row])]:
             upsert["features"] = {
-                field.name: _in_range(field.decode(stored, self.data.texts)) for field in changed
+                field.name: in_range(field.decode(stored, self.data.texts)) for field in changed
             }
         if self._relabelled[row]:
             upsert["label"] = self._view.label(row)
         return upsert
 
 
-def _batch_size(columns: int) -> int:
+def batch_size(columns: int) -> int:
     return min(max(BATCH_VALUES // max(columns, 1), 1), BATCH_ITEMS)
 
 
-def _in_range(value: Value) -> Any:
+def in_range(value: Value) -> Any:
     """The largest float32 decodes to a decimal just above it, which a change may not hold."""
     if isinstance(value, list):
-        return list(map(_in_range, value))
+        return list(map(in_range, value))
     return min(max(value, -LARGEST), LARGEST) if isinstance(value, float) else value

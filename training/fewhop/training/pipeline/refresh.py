@@ -4,26 +4,27 @@ import json
 import logging
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed
-from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.scorer import Scorer
-from fewhop.core.jit import Array, frozen
+from fewhop.core.jit import Array
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.startup import open_for_reading
 from fewhop.training.data.datasets.dataset import Dataset
-from fewhop.training.data.splits import EvalData, tickets
+from fewhop.training.data.holdout import HOLDOUT_PERCENT, holdout, holdout_size, with_holdout
+from fewhop.training.data.linked.resplit import warn_of_forgotten
+from fewhop.training.data.splits import EvalData
 from fewhop.training.engine import distributed
 from fewhop.training.evaluation.paired import Verdicts
 from fewhop.training.evaluation.promotion import Judgement, check_promotion
@@ -32,8 +33,6 @@ from fewhop.training.settings import Settings, merged, resolve
 
 log = logging.getLogger(__name__)
 Outcome: TypeAlias = Literal["promoted", "no_worse", "unchanged", "held", "worse", "inconclusive"]
-HOLDOUT_PERCENT, VALID_PERCENT = 20, 10
-"""Of the labels that changes wrote. Raising either would put trained-on nodes in the holdout."""
 FEWEST_LABELS = 30
 
 
@@ -70,19 +69,22 @@ def refresh(
         settings, old = _settings(current, overrides), _students(current)
         with closing((replica := open_for_reading(folder, store)).store):
             live = flattened(replica.view)
-        dataset = Dataset(f"the live graph at version {live.version}", (), with_holdout(live))
-        rows = _holdout(dataset._snapshot, current)
-        written = live.arrays.labels[rows, STATE] == State.WRITTEN
-        facts = current.manifest.release, live.version, len(rows), int(written.sum())
-        # A copy on each quiet night would push the releases before it out of a rollback's reach.
-        if promote and _made_from(current, dataset, settings):
-            reason = "Nothing has changed since the current release was trained."
-            return Refreshed("unchanged", Judgement("no_worse", reason), *facts)
-        teacher = current.manifest.models.get(TEACHER)
-        if not teacher or "kind" not in teacher.settings:
-            log.warning("The current release had a teacher of yours. This one trains its own.")
+        name, learnt = f"the live graph at version {live.version}", current.hashes(LEARNT)
+        if live.tables:
+            warn_of_forgotten(live.tables)
+        facts = current.manifest.release, live.version, 0, 0
         try:
+            dataset = Dataset(name, (), with_holdout(live, holdout_size(live, learnt)))
+            rows, written = holdout(dataset._snapshot, live, learnt)
+            facts = *facts[:2], len(rows), int(written.sum())
+            # A copy on each quiet night would push those before it out of a rollback's reach.
+            if promote and _made_from(current, name, live, settings):
+                reason = "Nothing has changed since the current release was trained."
+                return Refreshed("unchanged", Judgement("no_worse", reason), *facts)
             _check_enough(len(rows))
+            teacher = current.manifest.models.get(TEACHER)
+            if not (live.tables or (teacher and "kind" in teacher.settings)):
+                log.warning("The current release had a teacher of yours. This one trains its own.")
             with trained(dataset, folder, settings, None, rows[written])() as results:
                 number = catalog.add(partial(results.write, dataset.name))
         except FewhopError as error:
@@ -105,7 +107,7 @@ def _check_enough(labels: int) -> None:
     if labels < FEWEST_LABELS:
         raise FewhopError(
             f"The holdout has {labels} labels, and needs {FEWEST_LABELS} at the very least. "
-            f"It gets {HOLDOUT_PERCENT}% of those that are written.",
+            f"It gets up to {HOLDOUT_PERCENT}% of those that are written.",
             "too_few_labels",
         )
 
@@ -114,11 +116,12 @@ def _students(release: Release) -> Scorer:
     return Scorer(release, [name for name in release.manifest.models if name != TEACHER])
 
 
-def _made_from(release: Release, dataset: Dataset, settings: Settings) -> bool:
+def _made_from(release: Release, name: str, live: Snapshot, settings: Settings) -> bool:
+    report = release.report()
     return (
-        release.report().dataset == dataset.name
-        and release.manifest.fingerprint == dataset._snapshot.fingerprint
+        report.dataset == name
         and _settings(release, {"device": settings.device}) == settings
+        and with_holdout(live, report.nodes["test"]).fingerprint == release.manifest.fingerprint
     )
 
 
@@ -132,23 +135,6 @@ def _judged(
     defaults = ours[new.default], theirs[old.default]
     truth = data.spec.truth(data.codes[rows])
     return check_promotion(data.spec, defaults, students, truth, written, margin)
-
-
-def with_holdout(snapshot: Snapshot) -> Snapshot:
-    """Labels that changes wrote are split by the hash of the id. The others keep their split."""
-    labels = snapshot.arrays.labels.copy()
-    percent = tickets(snapshot.arrays.hashes, "holdout") % 100
-    written = labels[:, STATE] == State.WRITTEN
-    labels[written & (percent < HOLDOUT_PERCENT + VALID_PERCENT), STATE] = State.VALID
-    labels[written & (percent < HOLDOUT_PERCENT), STATE] = State.TEST
-    return replace(snapshot, arrays=snapshot.arrays._replace(labels=frozen(labels)))
-
-
-def _holdout(snapshot: Snapshot, current: Release) -> Array:
-    """A node whose label was written again may have taught the current release before."""
-    rows = np.flatnonzero(snapshot.arrays.labels[:, STATE] == State.TEST).astype(np.int32)
-    learnt = current.hashes(LEARNT)
-    return rows if learnt is None else rows[~np.isin(snapshot.arrays.hashes[rows], learnt)]
 
 
 def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:

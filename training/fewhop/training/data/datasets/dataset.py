@@ -13,9 +13,10 @@ from fewhop.training.data.datasets.arrays import Arrays
 from fewhop.training.data.datasets.networkx_graphs import as_rows
 from fewhop.training.data.datasets.pyg import read_pyg
 from fewhop.training.data.datasets.sources import published_metric, read_source
+from fewhop.training.data.linked.live import fitted
 from fewhop.training.data.linked.payments import generate_payments
 from fewhop.training.data.linked.read import read_linked
-from fewhop.training.data.linked.spec import read_spec
+from fewhop.training.data.linked.spec import Graph, naming, read_spec
 from fewhop.training.data.tables.files import is_path
 from fewhop.training.data.tables.graph import read_tables
 from fewhop.training.data.tables.reading import Options, Reading, Role, parsed_options
@@ -82,21 +83,21 @@ class Dataset:
 
         In a mapping, each `file` may be a data frame. `task` is needed where there are several.
         """
-        reading = Reading(Options())
-        try:
+        return cls._linked(graph, task, Reading(Options()))
+
+    @classmethod
+    def _linked(cls, graph: Graph, task: str | None, reading: Reading) -> "Dataset":
+        with naming(graph):
             spec = read_spec(graph)
-            tables = read_linked(spec, task := spec.task(task), reading)
-        except FewhopError as error:
-            if isinstance(graph, Mapping):
-                raise
-            raise FewhopError(f"{graph}: {error}", error.code) from error
-        aims = spec.tasks[task].model_dump(
-            include={"metric", "positive_class", "precision"}, exclude_none=True
-        )
-        snapshot, notes = Snapshot.of_tables(tables), tuple(reading.roles)
-        return cls(
-            task, tuple(reading.warnings), snapshot, aims.get("metric"), notes, _settings=aims
-        )
+            if reading.live and reading.live.tables:
+                spec, tasks = fitted(spec, task, reading.live.tables.schema, reading.merging)
+            else:
+                tasks = [spec.task(task)]
+            (tables,) = read_linked(spec, tasks, reading)
+        keys = {"metric", "positive_class", "precision"}
+        aims = spec.tasks[tasks[0]].model_dump(include=keys, exclude_none=True) if tasks else {}
+        facts = tuple(reading.warnings), Snapshot.of_tables(tables), aims.get("metric")
+        return cls(tables.schema.tables[-1].name, *facts, tuple(reading.roles), _settings=aims)
 
     @classmethod
     def from_networkx(cls, graph: Any, **options: Any) -> "Dataset":

@@ -36,6 +36,11 @@ class Labels:
             found["time"] = table.time
         if not given.split and sheet.table.find("split") is not None:
             found["split"] = "split"
+        if found["label"] in (found["id"], found["time"], found["split"]):
+            raise FewhopError(
+                f"{self._place}.label: {quoted(given.label)} is also its id, time or split. Name "
+                "the column to predict."
+            )
         at = {role: sheet.column(column, role) for role, column in found.items() if column}
         names = {role: sheet.name(position) for role, position in at.items()}
         for role, position in at.items():
@@ -72,56 +77,72 @@ class Labels:
             ignored=() if in_table else tuple(map(sheet.name, sheet.unread)),
             keep=given.keep,
             day_first=sheet.day_first,
-            decimal=sheet.reading.options.decimal or ".",
+            decimal=sheet.decimal,
             missing=sheet.reading.options.missing or (),
         )
         sheet.place, sheet.reading.options = own
 
-    def rows(self, schema: LinkedSchema, own: Rows, only_named: Rows, reading: Reading) -> Rows:
-        """Given the rows of the labelled table, and those of it that only links name."""
-        subject, codes = schema.tables[schema.subject], self._ids.codes[self._kept]
+    @property
+    def ids(self) -> list[str]:
+        return self._ids.values
+
+    def rows(self, schema: LinkedSchema, births: Array, reading: Reading) -> Rows:
+        """`births` has the key and the time of each row of the labelled table. The time is NEVER
+        for one that only links name."""
+        codes = self._ids.codes[self._kept]
         rows = np.zeros((len(codes) + 1, LINKS + schema.most_links), np.int64)
         labels = rows[:-1]
-        labels[:, LINKS] = keys_of(subject, self._ids.values)[codes]
-        known = np.concatenate([own.rows[:-1], only_named.rows[:-1]])
-        known = np.append(known[known[:, KEY].argsort()][:, [KEY, TIME]], [[0, NEVER]], axis=0)
-        keys, times = known[known[:-1, 0].searchsorted(labels[:, LINKS])].T
-        timeless = schema.timed and self._times is None
-        if len(
-            absent := np.unique(codes[(keys != labels[:, LINKS]) | (timeless & (times == NEVER))])
-        ):
-            raise FewhopError(
-                f"{self._place}: {subject.name} has no row for "
-                f"{counted(len(absent), 'labelled id')}, such as "
-                f"{listed(quoted(self._ids.values[at]) for at in absent[:3])}. Add the rows, or "
-                "remove the labels."
-            )
+        labels[:, LINKS] = keys_of(schema.tables[schema.subject], self.ids)[codes]
+        born = self._born(schema, labels[:, LINKS], births, codes)
         if schema.timed:
-            labels[:, EXAMPLE] = times if self._times is None else self._times
-        self._check_order(labels[:, EXAMPLE], times, codes, reading)
+            labels[:, EXAMPLE] = born if self._times is None else self._times
+        self._check_order(labels[:, EXAMPLE], born, codes, reading)
         place_labels(schema, rows, self._known)
         once = self._once(labels[:, KEY], codes, reading)
-        if self._states is not None:
-            labels[:, SPLIT] = self._states
-        elif schema.timed:
-            labels[once, SPLIT] = split_by_time(labels[once, EXAMPLE], labels[once, TIME])
-        else:
-            first = self.schema.features.columns[0]
-            groups = (
-                self._values[:, 0].astype(int)
-                if first.kind == "category"
-                else np.zeros(len(codes), int)
+        splits = State.WRITTEN if reading.merging else self._splits(schema, labels, once, reading)
+        labels[once, SPLIT] = splits
+        place_labels(schema, rows, self._known)  # which now have their splits
+        return Rows.of(rows, self._values).taken(once)
+
+    def _born(self, schema: LinkedSchema, keys: Array, births: Array, codes: Array) -> Array:
+        """The time of each label's row."""
+        births = np.append(births[np.lexsort(births.T[::-1])], [[0, NEVER]], axis=0)
+        found, times = births[births[:-1, 0].searchsorted(keys)].T
+        needed = schema.timed and self._times is None
+        if len(absent := np.unique(codes[(found != keys) | (needed & (times == NEVER))])):
+            raise FewhopError(
+                f"{self._place}: {schema.tables[schema.subject].name} has no row for "
+                f"{counted(len(absent), 'labelled id')}, such as "
+                f"{listed(quoted(self.ids[at]) for at in absent[:3])}. Add the rows, or remove "
+                "the labels."
             )
-            labels[once, SPLIT] = random_split(
-                groups[once], labels[once, KEY].astype(np.uint64), "split 0"
-            )
-        if not (labels[:, SPLIT] == State.VALID).any():
+        return np.asarray(times)
+
+    def _splits(self, schema: LinkedSchema, labels: Array, once: Array, reading: Reading) -> Array:
+        due, known, keys = labels[once][:, [EXAMPLE, TIME, KEY]].T
+        if self._states is None and schema.timed:
+            try:
+                return split_by_time(due, known)
+            except FewhopError as error:
+                raise FewhopError(f"{self._place}: {error}", error.code) from error
+        if self._states is None:
+            classes = self.schema.features.columns[0].kind == "category"
+            groups = self._values[once, 0].astype(int) if classes else np.zeros(len(once), int)
+            return random_split(groups, keys.astype(np.uint64), "split 0")
+        states = self._states[once]
+        if not (states == State.VALID).any():
             raise FewhopError(
                 f"{self._place}.split: no label is for validation. Mark some as valid, or have no "
                 "such column."
             )
-        place_labels(schema, rows, self._known)  # which now have their splits
-        return Rows.of(rows, self._values).taken(once)
+        first_test = due[states == State.TEST].min(initial=NEVER)
+        if later := np.count_nonzero(due[states == State.TRAIN] > first_test):
+            reading.warn(
+                f"{self._place}.split: {counted(later, 'training label')} came after the first "
+                "test label, so the test score is higher than a later period will get. To split "
+                "by time, have no such column."
+            )
+        return states
 
     def _check_order(self, due: Array, born: Array, codes: Array, reading: Reading) -> None:
         if self._known is not None and len(early := np.flatnonzero(self._known < due)):

@@ -1,6 +1,8 @@
 """From the tables that a graph.toml names to a snapshot."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from fewhop.core.graph.changes.row_keys import NO_STACK, key_log_rows
 from fewhop.core.graph.columns.numbers import GAPS
 from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.graph.columns.times import ALWAYS, NEVER
-from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema
+from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema, TaskSchema
 from fewhop.core.graph.linked.segments import KEY, LINKS, TABLE, TIME, Rows
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.jit import Array
@@ -32,11 +34,17 @@ class _Read:
     times: Array
     links: list[Cells]
     values: Array
+    exact: bool = False
+    """Whether it was exported, so that no id is a word for null."""
+    named: dict[str, None] = field(default_factory=dict)
+    """The ids that links name, and that have no row."""
 
 
-def read_linked(spec: GraphSpec, task: str, reading: Reading) -> Tables:
+def read_linked(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[Tables]:
+    """The tables with the labels of each task, or if there is no task, once with no labels."""
     read: dict[str, _Read] = {}
-    subject, labels = spec.tasks[task].table, None
+    labels: dict[str, Labels] = {}
+    live = reading.live.tables if reading.live else None
     for name, table in spec.tables.items():
         if table.file is None:
             bare = TableSchema(name=name, id=table.id or "id")
@@ -45,28 +53,83 @@ def read_linked(spec: GraphSpec, task: str, reading: Reading) -> Tables:
         with Workspace() as workspace, translated(f"tables.{name}"):
             sheet = Sheet(workspace, f"tables.{name}", table, reading)
             ids, times = _identify(sheet, spec, name)
-            if name == subject and spec.tasks[task].file is None:
-                labels = Labels(sheet, task, spec)
+            for task in tasks:
+                given = spec.tasks[task]
+                in_table = given.table == name and given.file is None
+                if in_table and (not reading.merging or _has_values(sheet, given.label)):
+                    labels[task] = Labels(sheet, task, spec)
+            if live and name in live.schema.numbers:
+                _follow(sheet, live.schema.tables[live.schema.numbers[name]], reading.merging)
             read[name] = _table(sheet, spec, name, ids, times)
-    if labels is None:
-        with Workspace() as workspace, translated(f"tasks.{task}"):
-            labels = Labels(
-                Sheet(workspace, f"tasks.{task}", spec.tasks[task], reading), task, spec
+    for task in (task for task in tasks if spec.tasks[task].file is not None):
+        with Workspace() as workspace, translated(place := f"tasks.{task}"):
+            labels[task] = Labels(Sheet(workspace, place, spec.tasks[task], reading), task, spec)
+
+    stored = live if reading.merging else None
+    for each in read.values():
+        _join(each, read, stored, reading)
+    schemas = tuple(each.schema for each in read.values())
+    schema = LinkedSchema(tables=(*schemas, TableSchema(name="")), task=TaskSchema(label=""))
+    parts = [_rows(each, number, schema) for number, each in enumerate(read.values())]
+    parts += (_placeholders(list(each.named), at, schema) for at, each in enumerate(read.values()))
+    if not labels:
+        return [Tables.of(schema, parts)]
+    return [
+        _labelled(schemas, parts, labels[task], stored, reading) for task in tasks if task in labels
+    ]
+
+
+def _labelled(
+    schemas: tuple[TableSchema, ...],
+    parts: list[Rows],
+    labels: Labels,
+    stored: Tables | None,
+    reading: Reading,
+) -> Tables:
+    """In a merge, a label may also be that of a row that is `stored`."""
+    schema = LinkedSchema(tables=(*schemas, labels.schema), task=labels.task)
+    own, named = parts[schema.subject :: len(schemas)]
+    births = np.concatenate([own.rows[:-1], named.rows[:-1]])[:, [KEY, TIME]]
+    if stored:
+        keys = keys_of(schemas[schema.subject], labels.ids)
+        others = np.flatnonzero((stored.find(keys) >= 0) & ~np.isin(keys, own.rows[:-1, KEY]))
+        times = np.fromiter(map(stored.time_of, keys[others].tolist()), np.int64)
+        births = np.concatenate([births, np.stack([keys[others], times], 1)])
+        parts = [_placeholders([labels.ids[at] for at in others], schema.subject, schema), *parts]
+    else:
+        _warn_of_shape(schema, reading)
+    return Tables.of(schema, [*parts, labels.rows(schema, births, reading)])
+
+
+def _warn_of_shape(schema: LinkedSchema, reading: Reading) -> None:
+    reached = {schema.subject}
+    for _ in schema.tables:
+        for relation in schema.relations:
+            if not reached.isdisjoint(ends := (relation.child, relation.parent)):
+                reached.update(ends)
+    for number, table in enumerate(schema.tables[:-1]):
+        if number not in reached:
+            reading.warn(
+                f"tables.{table.name}: no links lead from it to "
+                f"{schema.tables[schema.subject].name}, so no model reads it. Check its links."
+            )
+        elif schema.timed and table.links and not table.time and number != schema.subject:
+            reading.warn(
+                f"tables.{table.name}: it has no time, so every example sees all of its rows, "
+                "even those from later. If they are events, name their column with time."
             )
 
-    named: dict[str, dict[str, None]] = {name: {} for name in read}
-    for each in read.values():
-        _join(each, read, named, reading)
-    schema = LinkedSchema(
-        tables=(*(each.schema for each in read.values()), labels.schema), task=labels.task
-    )
-    parts = [
-        part
-        for number, (name, each) in enumerate(read.items())
-        for part in (_rows(each, number, schema), _placeholders(list(named[name]), number, schema))
-    ]
-    own, only_named = parts[2 * schema.subject : 2 * schema.subject + 2]
-    return Tables.of(schema, [*parts, labels.rows(schema, own, only_named, reading)])
+
+def _has_values(sheet: Sheet, column: str) -> bool:
+    return (at := sheet.table.find(column)) is not None and bool(sheet.table.cells(at).values)
+
+
+def _follow(sheet: Sheet, live: TableSchema, merging: bool) -> None:
+    """Columns keep the kinds that they have in the live graph, and a merge leaves out the same."""
+    sheet.reading.fields = live.features.fields
+    for column in live.ignored if merging else ():
+        if (position := sheet.table.find(column)) is not None:
+            sheet.take(position, "left out", detail="the live graph leaves it out")
 
 
 def _identify(sheet: Sheet, spec: GraphSpec, name: str) -> tuple[list[str], Array]:
@@ -102,12 +165,12 @@ def _drop_repeats(sheet: Sheet, position: int) -> None:
 def _table(sheet: Sheet, spec: GraphSpec, name: str, ids: list[str], times: Array) -> _Read:
     given, links = spec.tables[name], {}
     for column, parent in given.links.items():
-        sheet.take(
-            position := sheet.column(column, f"links.{column}"), "link", detail=f"to {parent}"
-        )
+        position = sheet.column(column, f"links.{column}")
+        sheet.take(position, "link", detail=f"to {parent}")
         links[position] = parent
-    for column in given.categories:
-        sheet.column(column, "categories")
+    for setting in ("categories", "text"):
+        for column in getattr(given, setting):
+            sheet.column(column, setting)
     for column in given.ignore:
         sheet.take(sheet.column(column, "ignore"), "left out", detail="ignore names it")
     for other, task in spec.tasks.items():  # whose answers a new row will not have
@@ -135,7 +198,7 @@ def _table(sheet: Sheet, spec: GraphSpec, name: str, ids: list[str], times: Arra
         ),
         keep=given.keep,
         day_first=sheet.day_first,
-        decimal=given.decimal or ("," if sheet.table.decimal_marks == {","} else "."),
+        decimal=sheet.decimal,
         missing=given.missing or (),
         **used,
     )
@@ -143,62 +206,57 @@ def _table(sheet: Sheet, spec: GraphSpec, name: str, ids: list[str], times: Arra
         [np.empty((len(times), 0), np.float32), *(each.values for each in encoded)],
         dtype=np.float32,
     )
-    return _Read(schema, ids, times, list(map(sheet.ids, links)), values)
+    exact = sheet.table.exported is not None
+    return _Read(schema, ids, times, list(map(sheet.ids, links)), values, exact)
 
 
-def _join(
-    table: _Read, read: dict[str, _Read], named: dict[str, dict[str, None]], reading: Reading
-) -> None:
-    """Note the ids that only links name. A database's word for null is no id unless a row has
-    it."""
-    for slot, (column, parent) in enumerate(table.schema.links.items()):
-        cells, known = table.links[slot], set(read[parent].ids)
+def _join(table: _Read, read: dict[str, _Read], stored: Tables | None, reading: Reading) -> None:
+    """Note the ids that only links name. A word for null is no id unless a row has it."""
+    for slot, (column, name) in enumerate(table.schema.links.items()):
+        cells, parent = table.links[slot], read[name]
+        known = set(parent.ids)
         absent = [value for value in cells.values if value not in known]
-        if nulls := {value for value in absent if value.lower() in GAPS}:
-            table.links[slot] = cells = cells.mapped(
-                None if v in nulls else v for v in cells.values
-            )
-            table.schema = table.schema.model_copy(
-                update={"missing": (*table.schema.missing, *sorted(nulls))}
-            )
+        if nulls := {value for value in absent if value.lower() in GAPS and not table.exact}:
+            cells = cells.mapped(None if value in nulls else value for value in cells.values)
+            missing = *table.schema.missing, *sorted(nulls)
+            table.links[slot] = cells
+            table.schema = table.schema.model_copy(update={"missing": missing})
             absent = [value for value in absent if value not in nulls]
-        named[parent] |= dict.fromkeys(absent)
-        if not (absent and known):
-            continue
-        place, alike = (
-            f"tables.{table.schema.name}.links.{column}",
-            {loosely(each): each for each in known},
+        parent.named |= dict.fromkeys(absent)
+        if stored:
+            absent = list(compress(absent, stored.find(keys_of(parent.schema, absent)) < 0))
+        if absent and known:
+            place = f"tables.{table.schema.name}.links.{column}"
+            _report_absent(place, cells, absent, parent, bool(stored or table.exact), reading)
+
+
+def _report_absent(
+    place: str, cells: Cells, absent: list[str], parent: _Read, lenient: bool, reading: Reading
+) -> None:
+    name, alike = parent.schema.name, {loosely(each): each for each in parent.ids}
+    hint = ""
+    if near := next((each for each in absent if loosely(each) in alike), None):
+        meant = quoted(alike[loosely(near)])
+        hint = f" Is {quoted(near)} meant to be {meant}? Ids must match as text."
+    if len(absent) == len(cells.values) and not lenient:
+        theirs, ours = (listed(map(quoted, ids[:3])) for ids in (absent, parent.ids))
+        raise FewhopError(
+            f"{place}: none of its values is an id of {name}. It has {theirs}, and {name} has "
+            f"{ours}.{hint or ' Check the column and the table.'}"
         )
-        near = next((each for each in absent if loosely(each) in alike), None)
-        hint = (
-            f" Is {quoted(near)} meant to be {quoted(alike[loosely(near)])}? Ids must match as "
-            "text."
-            if near
-            else ""
-        )
-        if len(absent) == len(cells.values):
-            hint = hint or " Check the column and the table."
-            raise FewhopError(
-                f"{place}: none of its values is an id of {parent}. It has "
-                f"{listed(map(quoted, absent[:3]))}, and {parent} has "
-                f"{listed(map(quoted, read[parent].ids[:3]))}.{hint}"
-            )
-        count = int(cells.counts[[value not in known for value in cells.values]].sum())
-        reading.warn(
-            f"{place}: {parent} has no row for {counted(count, 'link')}, such as "
-            f"{quoted(absent[0])}. Each such id stands for a row with no values.{hint}"
-        )
+    count = int(cells.counts[list(map(set(absent).__contains__, cells.values))].sum())
+    reading.warn(
+        f"{place}: {name} has no row for {counted(count, 'link')}, such as {quoted(absent[0])}. "
+        f"Each such id stands for a row with no values.{hint}"
+    )
 
 
 def _rows(table: _Read, number: int, schema: LinkedSchema) -> Rows:
     rows = np.zeros((len(table.times) + 1, LINKS + schema.most_links), np.int64)
     rows[:-1, TIME], rows[:, TABLE] = table.times, number
-    for slot, (cells, parent) in enumerate(
-        zip(table.links, table.schema.links.values(), strict=True), LINKS
-    ):
-        rows[:-1, slot] = cells.spread(
-            keys_of(schema.tables[schema.numbers[parent]], cells.values), 0
-        )
+    for slot, name in enumerate(table.schema.links.values()):
+        cells, parent = table.links[slot], schema.tables[schema.numbers[name]]
+        rows[:-1, LINKS + slot] = cells.spread(keys_of(parent, cells.values), 0)
     if table.schema.id:
         rows[:-1, KEY] = keys_of(table.schema, table.ids)
         if len(np.unique(rows[:-1, KEY])) < len(table.ids):
@@ -213,9 +271,6 @@ def _rows(table: _Read, number: int, schema: LinkedSchema) -> Rows:
 
 def _placeholders(ids: list[str], number: int, schema: LinkedSchema) -> Rows:
     rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
-    rows[:-1, KEY], rows[:, TIME], rows[:, TABLE] = (
-        keys_of(schema.tables[number], ids),
-        NEVER,
-        number,
-    )
+    rows[:-1, KEY] = keys_of(schema.tables[number], ids)
+    rows[:, TIME], rows[:, TABLE] = NEVER, number
     return Rows.of(rows, np.empty((len(ids), 0)), ids)

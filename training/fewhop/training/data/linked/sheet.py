@@ -1,15 +1,16 @@
 """One open table or file of labels, and its columns of ids and times."""
 
+import errno
+import os
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import Literal
 
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.columns.dates import SHORT_DATE
-from fewhop.core.graph.columns.times import DAY, NEVER, parse_time
 from fewhop.core.graph.linked.relations import TableSchema
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.spec import Source
@@ -19,6 +20,7 @@ from fewhop.training.data.tables.join import Listing, check_ids
 from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading, Role, counted
 from fewhop.training.data.tables.table import Cells, key, no_column
+from fewhop.training.data.tables.times import read_times
 
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 _KEYS = "ignore|categories|text|missing|decimal|dates|encoding|kind|label-separator"
@@ -34,11 +36,18 @@ class Sheet:
         names = {
             key(name) for name in (source.id, source.time, *getattr(source, "links", ())) if name
         }
-        with self.advising():
-            self.table = workspace.open(
-                source.file, place, lambda row: not names.isdisjoint(map(key, row)), self.reading
-            )
-            headers.settle(self.table, True, 1, [], self.reading)
+
+        def is_header(row: list[str]) -> bool:
+            return not names.isdisjoint(map(key, row))
+
+        try:
+            with self.advising():
+                self.table = workspace.open(source.file, place, is_header, self.reading)
+                headers.settle(self.table, True, 1, [], self.reading)
+        except FewhopError as error:
+            lost = os.strerror(errno.ENOENT) in str(error)
+            remedy = " A path is relative to the folder of graph.toml." * lost
+            raise FewhopError(f"{place}.file: {error}{remedy}", error.code) from error
         self.unread = list(range(len(self.table.headings)))
 
     def __len__(self) -> int:
@@ -60,6 +69,10 @@ class Sheet:
             raise no_column(name, f"{self.place}.{setting}", [self.table])
         return position
 
+    @property
+    def decimal(self) -> Literal[".", ","]:
+        return self.reading.options.decimal or ("," if self.table.decimal_marks == {","} else ".")
+
     def name(self, position: int) -> str:
         return self.table.headings[position].name
 
@@ -74,6 +87,8 @@ class Sheet:
     def ids(self, position: int) -> Cells:
         """pandas writes the id 7 as 7.0 in a column with gaps."""
         cells, stated = self.table.cells(position), self.reading.options.missing or ()
+        if self.table.exported:
+            return cells
         if not set(stated).isdisjoint(cells.values):
             cells = cells.mapped(None if value in stated else value for value in cells.values)
         if cells.values and all(map(_WHOLE_FLOAT.fullmatch, cells.values)):
@@ -95,41 +110,9 @@ class Sheet:
         """NEVER where a row that is not `needed` has none."""
         cells = without_gaps(self.table.cells(position), self.reading)
         self.require(position, (cells.codes >= 0) | ~np.asarray(needed), "time")
-        times = np.array([self._time(value, self.day_first) for value in cells.values], np.int64)
-        if self.day_first is None and (times == NEVER).any():
-            times = self._either_way(position, cells)
-        for at in np.flatnonzero(times == NEVER)[:1]:
-            try:
-                parse_time(cells.values[at], self.day_first)
-            except ValueError as error:
-                raise self.table.refusal(
-                    position, cells.values[at], f"but it {str(error).partition(', not')[0]}."
-                ) from error
-        return cells.spread(times, NEVER)
-
-    def _either_way(self, position: int, cells: Cells) -> Array:
-        """Dates such as 01/02/2024 are read as the others in their column show."""
-        for value in filter(SHORT_DATE.match, cells.values):
-            remedy = 'Give it four digits, or set dates = "dmy" or "mdy".'
-            raise self.table.refusal(position, value, f"whose year is in doubt. {remedy}")
-        ways = {
-            first: np.array([self._time(v, first) for v in cells.values]) for first in (True, False)
-        }
-        gaps = {first: int((times == NEVER).sum()) for first, times in ways.items()}
-        if gaps[True] == gaps[False] and len(
-            differing := np.flatnonzero(abs(ways[True] - ways[False]) >= DAY)
-        ):
-            remedy = f'Say which comes first, with dates = "dmy" or "mdy" under [{self.place}].'
-            raise self.table.refusal(
-                position, cells.values[differing[0]], f"which can be read in two ways. {remedy}"
-            )
-        self.day_first = min(gaps, key=gaps.__getitem__)
-        return ways[self.day_first]
-
-    def _time(self, value: str, day_first: bool | None) -> int:
-        with suppress(ValueError):
-            return parse_time(value, day_first)
-        return NEVER
+        remedy = f'Say which comes first, with dates = "dmy" or "mdy" under [{self.place}].'
+        times, self.day_first = read_times(self.table, position, cells, self.day_first, remedy)
+        return times
 
     def _reworded(self, message: str) -> str:
         def as_key(flag: re.Match[str]) -> str:

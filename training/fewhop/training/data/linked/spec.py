@@ -1,23 +1,37 @@
 """graph.toml: the tables, the links between them, and the tasks."""
 
 import difflib
+import json
 import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fewhop.core.errors import FewhopError, explained, listed, quoted
 from fewhop.core.graph.changes.change import Text
 from fewhop.core.graph.columns.times import parse_duration
 from fewhop.training.data.tables.files import is_path
-from fewhop.training.data.tables.reading import Names, Options, parsed_options
+from fewhop.training.data.tables.reading import Names, Options, known_encoding, parsed_options
 from fewhop.training.data.task import Kind, Metric
 
 MAX_TABLES, MAX_LINKS = 64, 16
 Duration = Annotated[int, BeforeValidator(parse_duration)]
+Graph: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+_EXAMPLES = {
+    "tables": '[tables.accounts], and under it file = "accounts.csv"',
+    "tasks": '[tasks.fraud], and under it table = "accounts" and label = "fraud"',
+    "links": 'links = { account_id = "accounts" }, with each column and the table that it names',
+    "keep": 'keep = "400d"',
+    "table": 'table = "accounts", which is the table whose rows are labelled',
+    "precision": "precision = 0.9",
+    **{name: f'{name} = "COLUMN"' for name in ("id", "time", "label", "known", "split")},
+    **{name: f'{name} = ["COLUMN", ...]' for name in ("ignore", "categories", "text")},
+}
 
 
 class Source(BaseModel):
@@ -33,7 +47,7 @@ class Source(BaseModel):
     missing: Names | None = None
     decimal: Literal[".", ","] | None = None
     dates: Literal["dmy", "mdy", "ymd"] | None = None
-    encoding: str | None = None
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
 
     @property
     def options(self) -> Options:
@@ -43,6 +57,7 @@ class Source(BaseModel):
 class TableSpec(Source):
     links: Annotated[dict[str, str], Field(max_length=MAX_LINKS)] = {}
     categories: Names = ()
+    text: Names = ()
 
 
 class TaskFile(Source):
@@ -73,15 +88,42 @@ class GraphSpec(BaseModel):
         raise FewhopError(f"tasks: {problem}. Name one with --task: {listed(self.tasks)}.")
 
 
-def read_spec(source: str | os.PathLike[str] | Mapping[str, Any]) -> GraphSpec:
+@contextmanager
+def naming(graph: Graph) -> Iterator[None]:
+    """Puts the file's name before the key that a message names."""
+    try:
+        yield
+    except FewhopError as error:
+        if isinstance(graph, Mapping):
+            raise
+        raise FewhopError(f"{graph}: {error}", error.code) from error
+
+
+def toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml_value(name)
+
+
+def toml_value(value: object) -> str:
+    """Of a text, a number or a list of those."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def read_spec(source: Graph) -> GraphSpec:
     """With each file's path made relative to the caller. Raises FewhopError."""
     folder, given = Path(), source
     if not isinstance(source, Mapping):
         folder = (path := Path(source).expanduser()).parent
         try:
             given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError, RecursionError) as error:
-            raise FewhopError(f"it cannot be read as TOML: {error}.") from error
+        except OSError as error:
+            raise FewhopError(
+                f"it cannot be read: {error.strerror}. To draft one, run: fewhop init FILE..."
+            ) from error
+        except (ValueError, RecursionError) as error:
+            raise FewhopError(
+                f"it is not TOML: {error}. Save it as UTF-8, put texts in quotes, and write paths "
+                "with /."
+            ) from error
     try:
         spec = GraphSpec.model_validate(given)
     except ValidationError as error:
@@ -89,11 +131,14 @@ def read_spec(source: str | os.PathLike[str] | Mapping[str, Any]) -> GraphSpec:
     _check_tables(spec)
     _check_tasks(spec)
 
+    def beside(file: Any) -> Any:
+        if isinstance(file, list | tuple):
+            return list(map(beside, file))
+        return folder / Path(file).expanduser() if is_path(file) else file
+
     def placed(sources: Mapping[str, Source]) -> dict[str, Source]:
         return {
-            name: each.model_copy(update={"file": folder / Path(each.file).expanduser()})
-            if is_path(each.file)
-            else each
+            name: each if each.file is None else each.model_copy(update={"file": beside(each.file)})
             for name, each in sources.items()
         }
 
@@ -115,7 +160,9 @@ def _advised(error: ValidationError) -> str:
                 f"Is it meant to be {near[0]}?" if near else f"Choose from: {listed(keys, 20)}."
             )
             return f"{'.'.join([*above, name])}: there is no such key. {remedy}"
-    return f"{explained(error)}."
+    steps = error.errors()[0]["loc"]
+    example = _EXAMPLES.get(str(steps[2 if len(steps) > 2 else 0])) if steps else None
+    return f"{explained(error)}." + (f" Write it as {example}." if example else "")
 
 
 def _check_tables(spec: GraphSpec) -> None:
@@ -125,6 +172,13 @@ def _check_tables(spec: GraphSpec) -> None:
         if table.file is None and (keys := sorted(table.model_fields_set - {"id", "file"})):
             raise FewhopError(
                 f"tables.{name}.{keys[0]}: the table has no file. Add one, or remove the key."
+            )
+        for column in {table.id, table.time, *table.links}.intersection(
+            (*table.ignore, *table.categories, *table.text)
+        ):
+            raise FewhopError(
+                f"tables.{name}: {quoted(column)} is its id, its time or a link, and so is no "
+                "feature. Take it out of ignore, categories and text."
             )
         if table.keep and not table.time:
             raise FewhopError(

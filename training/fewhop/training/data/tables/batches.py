@@ -6,24 +6,27 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, flag
+from fewhop.core.graph.columns.dates import parse_date
 from fewhop.core.graph.view import View
 from fewhop.core.inference.bulk import Columns
+from fewhop.core.jit import Array
 from fewhop.training.data.tables import headers
 from fewhop.training.data.tables.files import Workspace
 from fewhop.training.data.tables.files.typed import identifier
 from fewhop.training.data.tables.nodes import id_column
 from fewhop.training.data.tables.reading import Options, Reading
-from fewhop.training.data.tables.table import Table
+from fewhop.training.data.tables.table import Table, no_column
+from fewhop.training.data.tables.times import read_times
 
 log = logging.getLogger(__name__)
+_TIMES = "at", "time", "timestamp"
 _FETCHED = 16_384
 _GROUP_VALUES = 1 << 21
 
@@ -32,6 +35,7 @@ _GROUP_VALUES = 1 << 21
 class IdListing:
     table: Table
     position: int
+    view: View
 
     def ids(self) -> Iterator[str]:
         """In the order of the rows, repeats included."""
@@ -45,19 +49,57 @@ class IdListing:
                     )
                 yield node_id
 
+    def times(self, column: str | None) -> Array | None:
+        """Each row's, from `column` or else from one that is named as the task's times are."""
+        assert self.view.tables
+        table, labels = self.table, self.view.tables.schema.tables[-1]
+        found = (
+            table.find(name) for name in ([column] if column else [labels.time or "", *_TIMES])
+        )
+        position = next((at for at in found if at not in (None, self.position)), None)
+        if position is None and column:
+            raise no_column(column, "--time", [table])
+        if position is None and (position := self._dated()) is not None and table.named:
+            advice = flag("time", table.headings[position].name)
+            log.warning(f"Every id is scored as of now. For the times in the table, add {advice}.")
+            return None
+        if position is None:
+            return None
+        if lacking := table.rows("n", f"WHERE coalesce(c{position}, '') = '' LIMIT 1"):
+            place = table.place(lacking[0][0])
+            raise FewhopError(f"{place}: the row has no time. Add one, or remove it.")
+        remedy = "Write it with the year first, as 2025-09-01."
+        return read_times(table, position, table.cells(position), labels.day_first, remedy)[0]
+
+    def _dated(self) -> int | None:
+        """The first column that begins with a date."""
+        for row in self.table.rows("* EXCLUDE n", "LIMIT 1"):
+            for at, cell in enumerate(row):
+                if cell and any(parse_date(cell, first) is not None for first in (True, False)):
+                    return at
+        return None
+
 
 @contextmanager
 def listed_ids(path: Path, column: str | None, view: View) -> Iterator[IdListing]:
     """Read anything that --nodes takes."""
     reading = Reading(Options(id=column), view)
-    is_header = partial(headers.is_node_header, reading.options)
+    names = []
+    if tables := view.tables:
+        names = [*tables.schema.tables[-1].links, tables.schema.tables[tables.schema.subject].id]
+
+    def is_header(row: list[str]) -> bool:
+        return headers.is_node_header(reading.options, row) or not set(row).isdisjoint(names)
+
     with Workspace() as workspace:
         table = workspace.open(path, "the ids", is_header, reading)
         headers.settle(table, is_header(table.first_row or []), 1, [], reading)
-        position = id_column(table, None, reading, True)
+        found = (table.find(name) for name in names if name and not column)
+        if (position := next((at for at in found if at is not None), None)) is None:
+            position = id_column(table, None, reading, True)
         for warning in reading.warnings:
             log.warning(warning)
-        yield IdListing(table, position)
+        yield IdListing(table, position, view)
 
 
 def write_parquet(parts: Iterable[Columns], path: Path) -> None:

@@ -1,7 +1,9 @@
 """Writes a graph as two Parquet files, which keep every id and value exactly as it is."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import orjson
@@ -19,7 +21,9 @@ from fewhop.training.data.tables.files.typed import EXPORT_FORMAT, EXPORT_KEY, i
 from fewhop.training.data.tables.table import Exported, key
 
 NODES, EDGES = "nodes.parquet", "edges.parquet"
-_SPLITS = np.array([None, "train", "valid", "test", "written"])
+Columns: TypeAlias = dict[str, tuple[Array, str]]
+"""The cells of each, and its SQL type."""
+SPLITS = np.array([None, "train", "valid", "test", "written"])
 _TYPES = {
     "number": "FLOAT",
     "boolean": "BOOLEAN",
@@ -33,26 +37,39 @@ _TYPES = {
 
 def export_tables(snapshot: Snapshot, folder: Path) -> None:
     """Make `folder`, whole or not at all."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FewhopError(f"{folder} exists and is not an empty folder. Name a new one.")
     labels = snapshot.arrays.labels
     ids = np.array(list(map(snapshot.ids.id, range(snapshot.nodes))), object)
-    fields, taken = snapshot.schema.fields, set(map(key, snapshot.schema.fields))
+    taken = set(map(key, snapshot.schema.fields))
     own = {
         "id": (ids, "VARCHAR"),
         "label": _labels(snapshot),
-        "split": (_SPLITS[labels[:, STATE]], "VARCHAR"),
+        "split": (SPLITS[labels[:, STATE]], "VARCHAR"),
     }
     columns = {_free(name, taken): column for name, column in own.items()}
-    columns |= {name: (_cells(f, snapshot), _TYPES[f.first.kind]) for name, f in fields.items()}
+    columns |= feature_columns(snapshot.schema, snapshot.arrays.features, snapshot.texts)
     of_edges = Schema(columns=(), edge_columns=snapshot.schema.edge_columns)
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with staged(folder) as draft, Workspace() as workspace:
-        draft.mkdir()
+    with new_folder(folder) as draft, Workspace() as workspace:
         about = {"multilabel": snapshot.multilabel, "regression": snapshot.regression}
-        _write(workspace, draft / NODES, columns, snapshot.schema, **about)
-        _write(workspace, draft / EDGES, _edge_columns(snapshot, ids), of_edges)
+        write_table(workspace, draft / NODES, columns, snapshot.schema, **about)
+        write_table(workspace, draft / EDGES, _edge_columns(snapshot, ids), of_edges)
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FewhopError(f"{folder} exists and is not an empty folder. Name a new one.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with staged(folder) as draft:
+        draft.mkdir()
+        yield draft
+
+
+def feature_columns(schema: Schema, features: Array, texts: Mapping[int, str]) -> Columns:
+    return {
+        name: (_cells(field, features, texts), _TYPES[field.first.kind])
+        for name, field in schema.fields.items()
+    }
 
 
 def _labels(snapshot: Snapshot) -> tuple[Array, str]:
@@ -64,7 +81,7 @@ def _labels(snapshot: Snapshot) -> tuple[Array, str]:
     return np.array([*classes, None], object)[codes], kind
 
 
-def _edge_columns(snapshot: Snapshot, ids: Array) -> dict[str, tuple[Array, str]]:
+def _edge_columns(snapshot: Snapshot, ids: Array) -> Columns:
     names, pairs = snapshot.schema.edge_columns, snapshot.pairs()
     ends = (_free(name, set(map(key, names))) for name in ("source", "target"))
     values = View.of(snapshot).edge_values(*pairs)
@@ -76,11 +93,13 @@ def _free(name: str, taken: set[str]) -> str:
     return _free(f"node_{name}", taken) if key(name) in taken else name
 
 
-def _cells(field: Field, snapshot: Snapshot) -> Array:
-    features = snapshot.arrays.features
+def _cells(field: Field, features: Array, texts: Mapping[int, str]) -> Array:
     kind, stored = field.first.kind, features[:, field.positions]
     if kind in ("number", "boolean"):
         return stored[:, 0]
+    if kind == "category":
+        codes = np.nan_to_num(stored[:, 0], nan=-1).astype(int)
+        return np.array([*field.first.categories, None], object)[codes]
     cells = np.full(len(stored), None)
     for row in np.flatnonzero(~np.isnan(stored).all(1)):
         if kind == "vector":
@@ -90,14 +109,14 @@ def _cells(field: Field, snapshot: Snapshot) -> Array:
         elif kind == "set":
             cells[row] = orjson.dumps(field.decode(features[row])).decode()
         else:
-            cells[row] = field.decode(features[row], snapshot.texts)
+            cells[row] = field.decode(features[row], texts)
             if kind == "date":
                 cells[row] = cells[row].removesuffix("Z")
     return cells
 
 
-def _write(
-    workspace: Workspace, path: Path, columns: dict[str, Any], schema: Schema, **labels: bool
+def write_table(
+    workspace: Workspace, path: Path, columns: Columns, schema: Schema, **labels: bool
 ) -> None:
     note = Exported(format=EXPORT_FORMAT, names=list(columns), feature_schema=schema, **labels)
     frame = {f"c{at}": pd.Series(c, dtype=c.dtype) for at, (c, _) in enumerate(columns.values())}

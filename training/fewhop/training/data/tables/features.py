@@ -83,7 +83,7 @@ def described(encoded: Encoded) -> str:
 def _known_fields(table: Table, reading: Reading) -> dict[int, Field]:
     """The columns whose kind is settled already, by position."""
     fields = dict(table.exported.feature_schema.fields) if table.exported else {}
-    fields |= reading.live.schema.fields if reading.live else {}
+    fields |= reading.live.schema.fields if reading.live else reading.fields
     names = {heading.name for heading in table.headings}
     loose = {key(name): field for name, field in fields.items() if key(name) and name not in names}
     return {

@@ -120,7 +120,7 @@ def _shape(cell: str) -> str:
 def _occurs(
     table: Table, row: list[str], ids: int, others: Sequence[Table], reading: Reading
 ) -> bool:
-    if reading.live and any(reading.live.row(cell) is not None for cell in row[:ids]):
+    if any(map(reading.is_live, row[:ids])):
         return True
     tables = (*others, table) if ids == 2 else others
     for other in (part for each in tables for part in (each, *each.later_parts)):

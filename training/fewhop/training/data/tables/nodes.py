@@ -119,7 +119,7 @@ def _share_known(table: Table, position: int, edges: Edges | None, reading: Read
 
 
 def _known(table: Table, distinct: list[str], edges: Edges | None, reading: Reading) -> set[str]:
-    known = {cell for cell in distinct if reading.live and reading.live.row(cell) is not None}
+    known = set(filter(reading.is_live, distinct))
     if edges and distinct:
         query = f"SELECT DISTINCT id FROM ({edges.ids}) WHERE id IN (SELECT unnest(?))"
         known.update(cell for (cell,) in table.db.execute(query, [distinct]).fetchall())

@@ -5,14 +5,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from fewhop.core.errors import FewhopError, explained
+from fewhop.core.graph.columns.schema import Field
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.training.data.task import Kind
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
+
+
+def known_encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name.removesuffix("-sig")
+    except LookupError:
+        raise ValueError("no encoding has this name. Try utf-8, cp1250 or shift_jis") from None
 
 
 class Options(BaseModel):
@@ -34,16 +42,8 @@ class Options(BaseModel):
     label_separator: str | None = None
     decimal: Literal[".", ","] | None = None
     dates: Literal["dmy", "mdy", "ymd"] | None = None
-    encoding: str | None = None
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
     split_seed: int = 0
-
-    @field_validator("encoding")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        try:
-            return codecs.lookup(name).name.removesuffix("-sig")
-        except LookupError:
-            raise ValueError("no encoding has this name. Try utf-8, cp1250 or shift_jis") from None
 
 
 def parsed_options(given: Mapping[str, Any]) -> Options:
@@ -70,12 +70,20 @@ class Reading:
     """The graph that the tables are for, whose columns keep their kinds."""
     merging: bool = False
     """Whether the tables may name its nodes without listing them."""
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    """For one of linked tables, the columns that it has in the live graph."""
     warnings: list[str] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
     edge_rows: int | None = None
     """With repeats and both directions."""
     periods: Array | None = None
     """Under a split by time, the State of each node's time, whether or not it has a label."""
+
+    def is_live(self, node_id: str) -> bool:
+        """Whether the live graph has such a node, or its task's table such a row."""
+        if self.live and (tables := self.live.tables):
+            return tables.key_of(tables.schema.subject, node_id) is not None
+        return bool(self.live and self.live.row(node_id) is not None)
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

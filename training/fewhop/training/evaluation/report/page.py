@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from html import escape
+from itertools import starmap
 
 import numpy as np
 
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Intervals, Report, Scores, amount, shown
+from fewhop.core.releases.report import REGRESSION_METRICS, Intervals, Report, Scores, amount, shown
 from fewhop.training.evaluation.report.plots import plots
 from fewhop.training.evaluation.scores import DEGREES, Answers
 
@@ -25,6 +26,7 @@ svg { width: 100%; height: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e3e6ec }
 th:first-child { text-align: left }
+.bar { height: .7rem; background: #1f77b4 }
 .confusion { font-size: 11px }
 .confusion th, .confusion td { padding: .15rem .3rem; border: 1px solid #eef0f4 }
 .confusion bdi { display: inline-block; max-inline-size: 12rem; overflow: hidden;
@@ -38,8 +40,9 @@ def page(report: Report, default: Answers, attention: Mapping[str, Mapping[str, 
     counts = ", ".join(f"{count:,} {name}" for name, count in report.nodes.items())
     found = plots(report, default, attention)
     drawn = (f"<div><h2>{name}</h2>{svg}</div>" for name, svg in found.items())
+    linked = default.data.view.tables is not None
     if default.decision.knots:
-        last = f"<h2>Intervals</h2>{_intervals(report)}"
+        last = f"<h2>Intervals</h2>{_intervals(report, linked)}"
     else:
         last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}"
     return f"""<!doctype html>
@@ -47,11 +50,12 @@ def page(report: Report, default: Answers, attention: Mapping[str, Mapping[str, 
 <title>{title}</title><style>{_STYLE}</style>
 <h1>{title}</h1>
 <p>The default student is <b>{report.default_model}</b>. Scores are {report.metric}, under the
-{report.protocol} protocol. Nodes: {counts}.</p>
+{report.protocol} protocol. {"Examples" if linked else "Nodes"}: {counts}.</p>
 {"".join(f'<p class="warning">{escape(warning)}</p>' for warning in report.warnings)}
 <h2>Models</h2>{_models(report)}
-<h2>Cold start</h2><p>The {"unseen" if report.nodes["unseen"] else "test"} nodes by degree, and
-then all of them with their edges taken away.</p>{_cold_start(report)}
+{_periods(report)}
+{_cold_start(report, linked)}
+{_reliance(report)}
 <div class="plots">{"".join(drawn)}</div>
 {last}
 </html>
@@ -81,7 +85,48 @@ def _models(report: Report) -> str:
     return _table(["", *heads], rows)
 
 
-def _cold_start(report: Report) -> str:
+def _periods(report: Report) -> str:
+    models = {name: m.by_period for name, m in report.models.items() if m.by_period}
+    if not models:
+        return ""
+    rows = [
+        [
+            period,
+            f"{group.nodes:,}",
+            *(shown(report.metric, m[period].score) for m in models.values()),
+        ]
+        for period, group in models[report.default_model].items()
+    ]
+    return (
+        "<h2>Scores by period</h2><p>The test examples, each scored on what was known at its own "
+        "time. A fall from one period to the next shows how soon a release needs a refresh.</p>"
+        + _table(["period", "examples", *models], rows)
+    )
+
+
+def _reliance(report: Report) -> str:
+    if not report.reliance:
+        return ""
+    most = max(*report.reliance.values(), 1e-12)
+
+    def row(name: str, loss: float) -> list[str]:
+        text = amount(loss) if report.metric in REGRESSION_METRICS else f"{100 * loss:z.1f} points"
+        bar = f'<div class="bar" style="width:{12 * max(loss, 0) / most:.1f}rem"></div>'
+        return [f"<bdi>{escape(name)}</bdi>", text, bar]
+
+    return (
+        f"<h2>What {report.default_model} leans on</h2><p>How much worse its test score gets with "
+        "one table or one column of links hidden. The task's name stands for the known labels. A "
+        "table may matter and still show little, if another says the same.</p>"
+        + _table(["hidden", "loss", ""], starmap(row, report.reliance.items()))
+    )
+
+
+def _degrees(linked: bool) -> list[str]:
+    return ["past rows", *DEGREES, "no past"] if linked else ["degree", *DEGREES, "no edges"]
+
+
+def _cold_start(report: Report, linked: bool) -> str:
     models: dict[str, Scores | None] = {**report.models, "plain MLP": report.mlp}
     score = partial(shown, report.metric)
     rows = [
@@ -91,10 +136,17 @@ def _cold_start(report: Report) -> str:
     ]
     counts = [g.nodes for g in (report.models[report.default_model].by_degree or {}).values()]
     sizes = [f"{count:,}" for count in (*counts, sum(counts))]
-    return _table(["degree", *DEGREES, "no edges"], [["nodes", *sizes], *rows])
+    heading = (
+        "<h2>Rows with little or no past</h2><p>The test examples by how many rows linked to their "
+        "row by then, and then all of them with every other row hidden.</p>"
+        if linked
+        else f"<h2>Cold start</h2><p>The {'unseen' if report.nodes['unseen'] else 'test'} nodes by "
+        "degree, and then all of them with their edges taken away.</p>"
+    )
+    return heading + _table(_degrees(linked), [["examples" if linked else "nodes", *sizes], *rows])
 
 
-def _intervals(report: Report) -> str:
+def _intervals(report: Report, linked: bool) -> str:
     def cell(found: Intervals | None) -> str:
         return f"{found.coverage:.1%} ({amount(found.width)})" if found else _percent(None)
 
@@ -104,8 +156,8 @@ def _intervals(report: Report) -> str:
         if m.by_degree
     ]
     return (
-        "<p>For the nodes of the cold start table: the share of labels that lie in their 90% "
-        f"interval, and its median width.</p>{_table(['degree', *DEGREES, 'no edges'], rows)}"
+        "<p>For the same groups as above: the share of labels that lie in their 90% "
+        f"interval, and its median width.</p>{_table(_degrees(linked), rows)}"
     )
 
 

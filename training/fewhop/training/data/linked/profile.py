@@ -1,0 +1,134 @@
+"""What a file's columns look like, for drafting a graph.toml."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.columns.numbers import parse_numbers
+from fewhop.core.graph.columns.times import parse_time
+from fewhop.core.jit import Array
+from fewhop.training.data.linked.sheet import Sheet
+from fewhop.training.data.linked.spec import Source
+from fewhop.training.data.tables.columns import ColumnReader, LeftOut
+from fewhop.training.data.tables.files import Workspace, translated
+from fewhop.training.data.tables.missing import without_gaps
+from fewhop.training.data.tables.reading import Reading
+from fewhop.training.data.tables.table import Cells
+
+_SAMPLE = 500
+_ID_WORDS = {"id", "ids", "uuid", "guid", "key", "fk", "pk"}
+_TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "day", "when", "on"}
+
+
+def words_of(name: str) -> list[str]:
+    """OwnerUserId and owner_user_id alike."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name).casefold())
+
+
+def singular(word: str) -> str:
+    return re.sub(r"(?<=ss)es$|(?<=[cs]h)es$|(?<=x)es$|(?<![su])s$", "", re.sub("ies$", "y", word))
+
+
+@dataclass(eq=False)
+class Profile:
+    """One column."""
+
+    name: str
+    cells: Cells
+    times: Array | None
+    """Of some rows, the same ones in each column, if it holds times. NaN where one has none."""
+    useless: str | None
+    """Why it would be left out of the features."""
+    doubt: str | None
+    """Why it cannot be read as it is."""
+
+    @cached_property
+    def words(self) -> list[str]:
+        return words_of(self.name)
+
+    @cached_property
+    def named_as_id(self) -> bool:
+        last = self.words[-1] if self.words else ""
+        return last in _ID_WORDS or bool(re.fullmatch(r"\w{3,}(?<![aeiou])id|userid", last))
+
+    @cached_property
+    def stem(self) -> str:
+        """Its name without the word id, as one word."""
+        joined = "".join(word for word in self.words if word not in _ID_WORDS)
+        bare = self.named_as_id and self.words[-1] not in _ID_WORDS
+        return joined.removesuffix("id") if bare else joined
+
+    @cached_property
+    def values(self) -> set[str]:
+        return set(self.cells.values)
+
+    @property
+    def complete(self) -> bool:
+        return bool((self.cells.codes >= 0).all())
+
+    @property
+    def unique(self) -> bool:
+        return len(self.cells.values) == len(self.cells.codes)
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        """Its distinct values, if they are numbers."""
+        if np.isnan(parse_numbers(self.cells.values[:_SAMPLE], ".")).mean() > 0.05:
+            return None
+        return parse_numbers(self.cells.values, ".")
+
+    @property
+    def fractions(self) -> bool:
+        return self.numbers is not None and bool((self.numbers % 1 > 0).any())
+
+    def share_in(self, other: "Profile") -> float:
+        """Of its distinct values."""
+        return len(self.values & other.values) / len(self.values)
+
+
+def profiles_of(path: Path, name: str, reading: Reading) -> list[Profile]:
+    """Of the columns that have a name and a value."""
+    with Workspace() as workspace, translated(str(path)):
+        sheet = Sheet(workspace, f"tables.{name}", Source(file=path), reading)
+        found = [
+            _profile(sheet, position)
+            for position, heading in enumerate(sheet.table.headings)
+            if heading.written and heading.declared != "index"
+        ]
+    return [each for each in found if each.cells.values]
+
+
+def _profile(sheet: Sheet, position: int) -> Profile:
+    name, useless, doubt = sheet.name(position), None, None
+    cells = without_gaps(sheet.table.cells(position), sheet.reading)
+    if cells.values and all(re.fullmatch(r"-?\d+\.0", value) for value in cells.values):
+        cells = cells.mapped(value[:-2] for value in cells.values)
+    step = len(cells.codes) // _SAMPLE + 1
+    some = [None if code < 0 else cells.values[code] for code in cells.codes[::step].tolist()]
+    times = _times(some, bool(_TIME_WORDS.intersection(words_of(name))))
+    try:
+        with sheet.advising():
+            if times is None:
+                ColumnReader(sheet.table, position, Reading(sheet.reading.options), None).read()
+    except LeftOut as reason:
+        useless = str(reason)
+    except FewhopError as error:
+        doubt = str(error)
+    return Profile(name, cells, times, useless, doubt)
+
+
+def _times(values: list[str | None], named: bool) -> Array | None:
+    """A number is a time only under a name that says so, since many an id could be one."""
+    times = np.full(len(values), np.nan)
+    for at, value in enumerate(values):
+        if value and (named or not re.fullmatch(r"[\d.]+", value) or value.count(".") > 1):
+            for day_first in (True, False):
+                with suppress(ValueError):
+                    times[at] = parse_time(value, day_first)
+    given = sum(map(bool, values))
+    return times if given and np.isfinite(times).sum() >= 0.9 * given else None
