@@ -9,9 +9,7 @@ from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.graph.columns.times import ALWAYS, NEVER
 from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema
 from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME, find
-from fewhop.core.jit import Array, frozen, inlined, kernel
-
-NO_STACK = frozen(np.empty((0, 7), np.int64))
+from fewhop.core.jit import Array, inlined, kernel
 
 
 def key_log_rows(

@@ -17,7 +17,7 @@ from fewhop.core.graph.linked.segments import (
     rows_in,
     seek,
 )
-from fewhop.core.jit import Array, array_at, helper, inlined, kernel
+from fewhop.core.jit import Array, array_at, helper, inlined, kernel, prefetch
 
 
 @kernel
@@ -89,6 +89,8 @@ def take_latest(stack: Array, cursor: Array, out: Array) -> int:
         if not doubtful or _stands(stack, best):
             out[count] = best
             count += 1
+    for handle in out[:count]:  # rows lie by key, so each is a miss of the cache, and these overlap
+        prefetch(values_of(stack, handle), 0)
     return count
 
 

@@ -11,7 +11,6 @@ segment, and nothing depends on the order in which rows arrived.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ EXAMPLE, SPLIT = LINKS + 1, LINKS + 2
 END = np.iinfo(np.int64).max
 DEPTH_BITS = 6
 """A row's handle is its position, and then this many bits that say in which segment."""
+NO_STACK = frozen(np.empty((0, 7), np.int64))
 
 
 class Rows(NamedTuple):
@@ -38,10 +38,7 @@ class Rows(NamedTuple):
     def of(cls, rows: Array, values: Array, ids: Sequence[str] = ()) -> "Rows":
         """`rows` has a spare last one, and `values` is [rows, any]. A log has no `ids`."""
         encoded = [each.encode() for each in ids]
-        rows[:, VALUES] = np.arange(len(rows)) * values.shape[1]
-        rows[:, ID] = 0
-        if encoded:
-            rows[1:, ID] = np.cumsum(list(map(len, encoded)))
+        _lay_out(rows, values.shape[1], np.array([*map(len, encoded)], np.int64))
         text = np.frombuffer(b"".join(encoded), np.uint8)
         return cls(rows, values.astype(np.float32, copy=False).ravel(), text)
 
@@ -56,6 +53,13 @@ class Rows(NamedTuple):
             rows[start:, VALUES : ID + 1] += len(part.values), len(part.text)
         _, values, text = zip(*parts, strict=True)
         return cls(rows, np.concatenate(values), np.concatenate(text))
+
+    @classmethod
+    def settled(cls, parts: Sequence["Rows"]) -> "Rows":
+        """By key, what is left of `parts`, which are in the order in which they happened."""
+        content = cls.joined(parts)
+        order = content.rows[:-1, KEY].argsort(kind="stable")
+        return content.taken(order[: _settle(frozen(content.rows), order)])
 
     def taken(self, positions: Array) -> "Rows":
         given = frozen(self.rows), frozen(self.values), frozen(self.text)
@@ -84,30 +88,30 @@ class Segment:
 
     @classmethod
     def of(cls, parts: Sequence[Rows], first_relations: Array) -> "Segment":
-        """`parts` are in the order in which they happened. `first_relations` is as Tables has
-        it."""
-        content = Rows.joined(parts)
-        order = content.rows[:-1, KEY].argsort(kind="stable")
-        content = content.taken(order[: _settle(frozen(content.rows), order)])
-        links = np.empty((3, content.rows[:-1, LINKS:].size), np.int64)
-        links = links[:, : _links(content.rows, first_relations, links)]
-        lists, entries = (
-            np.empty((links.shape[1] + 1, 2), np.int64),
-            np.empty(links[1:].T.shape, np.int64),
-        )
-        count = _list(links[0], links[1], links[2], np.lexsort(links[1::-1]), lists, entries)
-        return cls(Rows(*map(frozen, content)), frozen(lists[:count].copy()), frozen(entries))
+        """`parts` are as `Rows.settled` takes them, and `first_relations` as Tables has it."""
+        content = Rows.settled(parts)
+        links = np.empty((3, (len(content.rows) - 1) * (content.rows.shape[1] - LINKS)), np.int64)
+        count = _links(content.rows, first_relations, links)
+        lists, entries = np.empty((count + 1, 2), np.int64), np.empty((count, 2), np.int64)
+        lists = lists[: _list(links, np.lexsort(links[1::-1, :count]), lists, entries)].copy()
+        for array in (*content, lists, entries):
+            array.setflags(False)  # type: ignore[call-arg]
+        return cls(content, lists, entries)
 
     def __len__(self) -> int:
         return len(self.content.rows) - 1
 
-    @cached_property
-    def addresses(self) -> list[int]:
-        """What kernels get in place of the arrays, so that their type never depends on how many
-        segments there are. Whoever holds these must hold the segment too."""
-        rows, values, _ = self.content
-        places = [array.ctypes.data for array in (rows, self.lists, self.entries, values)]
-        return [*places, *rows.shape, len(self.lists)]
+    def onto(self, below: Array) -> Array:
+        """A stack has a line of addresses and sizes for each segment, the newest first. Kernels get
+        it in place of the arrays, so that their types never depend on how many segments there are.
+        Whoever holds a stack must hold its segments too."""
+        stack, (rows, values, _) = (
+            np.empty((len(below) + 1, below.shape[1]), np.int64),
+            self.content,
+        )
+        _stack(rows, self.lists, self.entries, values, below, stack)
+        stack.setflags(False)  # type: ignore[call-arg]
+        return stack
 
 
 @inlined
@@ -163,6 +167,18 @@ def find(stack: Array, key: int) -> int:
 
 
 @kernel
+def _stack(
+    rows: Array, lists: Array, entries: Array, values: Array, below: Array, out: Array
+) -> None:
+    out[0, 0], out[0, 1] = rows.ctypes.data, lists.ctypes.data
+    out[0, 2], out[0, 3] = entries.ctypes.data, values.ctypes.data
+    out[0, 4], out[0, 5], out[0, 6] = rows.shape[0], rows.shape[1], len(lists)
+    for depth in range(len(below)):
+        for column in range(below.shape[1]):
+            out[depth + 1, column] = below[depth, column]
+
+
+@kernel
 def _settle(rows: Array, order: Array) -> int:
     """Of each key's history, keep a retraction that it starts with, and a row that it ends with."""
     count, before = 0, -1
@@ -174,6 +190,14 @@ def _settle(rows: Array, order: Array) -> int:
             count += 1
         before = key
     return count
+
+
+@kernel
+def _lay_out(rows: Array, width: int, id_lengths: Array) -> None:
+    text = 0
+    for at in range(len(rows)):
+        rows[at, VALUES], rows[at, ID] = at * width, text
+        text += id_lengths[at] if at < len(id_lengths) else 0
 
 
 @kernel
@@ -217,10 +241,8 @@ def _links(rows: Array, first_relations: Array, out: Array) -> int:
 
 
 @kernel
-def _list(
-    keys: Array, times: Array, positions: Array, order: Array, lists: Array, entries: Array
-) -> int:
-    count = 0
+def _list(links: Array, order: Array, lists: Array, entries: Array) -> int:
+    keys, times, positions, count = links[0], links[1], links[2], 0
     for at in range(len(order)):
         link = order[at]
         if count == 0 or lists[count - 1, 0] != keys[link]:

@@ -17,12 +17,14 @@ from fewhop.core.graph.linked.segments import (
     ID,
     KEY,
     LINKS,
+    NO_STACK,
     TABLE,
     TIME,
     VALUES,
     Rows,
     Segment,
     find,
+    seek,
 )
 from fewhop.core.jit import Array, frozen, kernel
 
@@ -39,7 +41,7 @@ class Tables:
     segments: tuple[Segment, ...]
     """The newest first."""
     stack: Array
-    """The `addresses` of each."""
+    """The same, as kernels read them."""
     first_relations: Array
     """int64 [tables + 1]: where each table's relations start."""
     rows: int
@@ -58,7 +60,7 @@ class Tables:
     @classmethod
     def on(cls, schema: LinkedSchema, base: Segment) -> "Tables":
         firsts = np.cumsum([0, *(len(table.links) for table in schema.tables)])
-        return cls(schema, schema, (), np.empty(0), firsts, 0, 0, ALWAYS)._under(base, schema)
+        return cls(schema, schema, (), NO_STACK, firsts, 0, 0, ALWAYS)._under(base, schema)
 
     @classmethod
     def of_parts(cls, schema: LinkedSchema, parts: Mapping[str, Array]) -> "Tables | None":
@@ -101,30 +103,25 @@ class Tables:
         if count == 1:
             return self
         top = Segment.of([each.content for each in segments[count - 1 :: -1]], self.first_relations)
-        return replace(
-            self, segments=(segments := (top, *segments[count:])), stack=_stack(segments)
-        )
+        return replace(self, segments=(top, *segments[count:]), stack=top.onto(self.stack[count:]))
 
     def flattened(self, forget: bool = False) -> "Tables":
         """In one segment. With `forget`, without the rows that are older than their table's
         `keep`."""
         parts, schema = [each.content for each in reversed(self.segments)], self.schema
-        content = Segment.of(parts, self.first_relations).content if parts[1:] else parts[0]
+        content = Rows.settled(parts) if parts[1:] else parts[0]
         rows = content.rows[:-1]
-        named = (rows[:, TIME] == NEVER) & (rows[:, TABLE] != schema.labels)
-        old = np.zeros(len(rows), bool)
+        dropped = (rows[:, TIME] == NEVER) & (rows[:, TABLE] != schema.labels)
         if forget and any(table.keep is not None for table in schema.tables):
             moment = max(min(self.newest, now()), schema.forgotten or ALWAYS)
             ends = np.array([ALWAYS if t.keep is None else moment - t.keep for t in schema.tables])
-            old, schema = (
-                rows[:, TIME] < ends[rows[:, TABLE]],
-                schema.model_copy(update={"forgotten": moment}),
-            )
-        linked = np.isin(rows[:, KEY], rows[~old, LINKS:]) if (old | named).any() else old
-        kept = content.taken(np.flatnonzero(~(old | named)))
-        return Tables.of(
-            schema, [kept, placeholders(content.taken(np.flatnonzero((old | named) & linked)))]
-        )
+            dropped |= rows[:, TIME] < ends[rows[:, TABLE]]
+            schema = schema.model_copy(update={"forgotten": moment})
+        # Of a dropped row, the id stays for as long as a row that is kept links to it.
+        kept, dropped = content.taken(np.flatnonzero(~dropped)), np.flatnonzero(dropped)
+        keys, linked = np.append(rows[dropped, KEY], END)[:, None], np.zeros(len(dropped), bool)
+        _mark_linked(kept.rows, self.first_relations, frozen(keys), linked)
+        return Tables.of(schema, [kept, placeholders(content.taken(dropped[linked]))])
 
     def find(self, keys: Sequence[int] | Array) -> Array:
         """The handle of each key's row, or -1."""
@@ -202,22 +199,18 @@ class Tables:
         found: dict[str, Any] = {table.id: content.id(at)} if table.id else {}
         for column, parent in zip(table.links, self.find(row[LINKS:]).tolist(), strict=False):
             found[column] = None if parent < 0 else Rows.id(*self.place(parent))
-        times = (
-            {table.time: row[EXAMPLE], schema.task.known: row[TIME]}
-            if is_label
-            else {table.time: row[TIME]}
-        )
+        times = {table.time: row[TIME]}
+        if is_label:
+            times = {table.time: row[EXAMPLE], schema.task.known: row[TIME]}
         found |= {name: None if t == NEVER else format_time(t) for name, t in times.items() if name}
         found |= table.features.decode(content.stored(at))
         return found
 
     def _under(self, top: Segment, schema: LinkedSchema) -> "Tables":
         rows, links, newest = _measure(top.content.rows, self.first_relations)
-        segments = top, *self.segments
+        segments = (top, *self.segments), top.onto(self.stack)
         sizes = self.rows + rows, self.links + links, max(self.newest, newest)
-        return Tables(
-            schema, self.first_schema, segments, _stack(segments), self.first_relations, *sizes
-        )
+        return Tables(schema, self.first_schema, *segments, self.first_relations, *sizes)
 
 
 def retractions(parts: Sequence[Rows]) -> Sequence[Rows]:
@@ -233,8 +226,14 @@ def placeholders(part: Rows) -> Rows:
     return part._replace(values=part.values[:0])
 
 
-def _stack(segments: Sequence[Segment]) -> Array:
-    return frozen(np.array([segment.addresses for segment in segments], np.int64))
+@kernel
+def _mark_linked(rows: Array, first_relations: Array, keys: Array, linked: Array) -> None:
+    """`keys` is one column in ascending order, and ends with END."""
+    for row in rows[:-1]:
+        for slot in range(first_relations[row[TABLE] + 1] - first_relations[row[TABLE]]):
+            at = seek(keys, row[LINKS + slot])
+            if keys[at, 0] == row[LINKS + slot]:
+                linked[at] = True
 
 
 @kernel

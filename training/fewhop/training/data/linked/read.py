@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.changes.row_keys import NO_STACK, key_log_rows
+from fewhop.core.graph.changes.row_keys import key_log_rows
 from fewhop.core.graph.columns.numbers import GAPS
 from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.graph.columns.times import ALWAYS, NEVER
 from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema, TaskSchema
-from fewhop.core.graph.linked.segments import KEY, LINKS, TABLE, TIME, Rows
+from fewhop.core.graph.linked.segments import KEY, LINKS, NO_STACK, TABLE, TIME, Rows
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.labels import Labels
