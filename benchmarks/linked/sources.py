@@ -9,13 +9,14 @@ import pandas as pd
 from fewhop.training.data.linked.payments import generate_payments
 from fewhop.training.data.linked.spec import GraphSpec, read_spec
 
+DATA = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
+
 
 def spec_of(graph: str) -> GraphSpec:
     """Of `payments`, a folder under FEWHOP_DATA_DIR, or the path of a graph.toml."""
     if graph == "payments":
         return read_spec(generate_payments())
-    data = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
-    return read_spec(graph if graph.endswith(".toml") else data / graph / "graph.toml")
+    return read_spec(graph if graph.endswith(".toml") else DATA / graph / "graph.toml")
 
 
 def as_written(file: Any) -> pd.DataFrame:
