@@ -81,13 +81,17 @@ class Decision:
         top = {classes[at]: values[at] for at in order[:top_k]}
         if self.threshold is None:
             return Prediction(node_id, classes[order[0]], values[order[0]], top, model)
-        chosen = self.chosen(scores[None])[0].tolist()
-        labels = [classes[at] for at in order if chosen[at]]
-        top |= {classes[at]: values[at] for at in order if chosen[at] or at == self.positive}
         if self.multilabel:
+            chosen = self.chosen(scores[None])[0].tolist()
+            given = {classes[at]: values[at] for at in order if chosen[at]}
             sure = float(self.confidence(scores[None])[0])
-            return MultiPrediction(node_id, labels, sure, top, model)
-        return Prediction(node_id, labels[0], top[labels[0]], top, model)
+            return MultiPrediction(node_id, [*given], sure, top | given, model)
+        best, positive = order[0], self.positive
+        if positive is not None:
+            passes = self._passing(scores[positive])
+            best = positive if passes else next((at for at in order if at != positive), best)
+        top |= {classes[at]: values[at] for at in order if at in (best, positive)}
+        return Prediction(node_id, classes[best], values[best], top, model)
 
     def columns(self, scores: Array) -> dict[str, Array]:
         """What `prediction` gives for each node, as a table has it. A ; parts several labels."""

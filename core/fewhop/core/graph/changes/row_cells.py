@@ -1,21 +1,26 @@
 """Reads the cells of a change's rows as those of their table's file were read."""
 
 import math
+from array import array
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.columns import lists
 from fewhop.core.graph.columns.numbers import GAPS, GAPS_IN_TEXT, parse_number
-from fewhop.core.graph.columns.schema import BOOLEANS, as_text
+from fewhop.core.graph.columns.schema import BOOLEANS, Field, as_text
 from fewhop.core.graph.columns.times import parse_time
 from fewhop.core.graph.columns.values import FeatureWriter
 from fewhop.core.graph.linked.relations import LinkedSchema
-from fewhop.core.jit import Array
 
 Cells = Mapping[str, Any]
+Values: TypeAlias = "array[float]"
+"""The float32 that one row stores. For so few, each call of NumPy would cost more than the rest."""
+NO_VALUES, _MISSING = array("f"), array("f", [math.nan])
 _TRUTHS = BOOLEANS | {"1": 1, "0": 0}
 
 
@@ -28,6 +33,8 @@ class CellReader:
         self._names = {table.id, table.time, *table.links, *self._fields, *table.ignored}
         if number == schema.labels or (number == schema.subject and task.in_table):
             self._names |= {task.label, task.known, task.split}
+        self._width = len(table.features.columns)
+        self._read: dict[object, float] = {}
         self.writer = FeatureWriter(table.features)
 
     def cells(self, given: Cells, place: str, at: int) -> Cells:
@@ -70,29 +77,54 @@ class CellReader:
         )
 
     def id(self, cells: Cells, column: str, place: str, at: int) -> str:
+        if (found := self.link(cells.get(column), column, place, at)) is None:
+            raise _refusal(place, at, column, "is missing")
+        return found
+
+    def link(self, value: object, column: str, place: str, at: int) -> str | None:
+        """An id that may be absent."""
+        if self.is_absent(value):
+            return None
         try:
-            return as_text(_as_written(self._given(cells, column)))
+            return as_text(str(value) if type(value) is int else _as_written(value))
         except ValueError as error:
-            raise FewhopError(f"{place}[{at}]: column {quoted(column)} {error}.") from error
+            raise _refusal(place, at, column, error) from error
 
     def time(self, cells: Cells, column: str, place: str, at: int) -> int:
-        try:
-            return parse_time(self._given(cells, column), self._table.day_first)
-        except ValueError as error:
-            raise FewhopError(f"{place}[{at}]: column {quoted(column)} {error}.") from error
-
-    def values(self, stored: Array, cells: Cells, place: str, at: int) -> Array:
-        features = {
-            name: self._value(field.first.kind, field.first.codes, cells[name])
-            for name, field in self._fields.items()
-            if name in cells
-        }
-        return self.writer.write(stored, features, f"{place}[{at}]") if features else stored
-
-    def _given(self, cells: Cells, column: str) -> Any:
         if self.is_absent(value := cells.get(column)):
-            raise ValueError("is missing")
-        return value
+            raise _refusal(place, at, column, "is missing")
+        try:
+            return parse_time(value, self._table.day_first)
+        except ValueError as error:
+            raise _refusal(place, at, column, error) from error
+
+    def values(self, stored: Values, cells: Cells, place: str, at: int) -> Values:
+        """A copy of `stored`, with the row's cells written over it."""
+        row, groups = padded(stored, self._width), {}
+        for name, field in self._fields.items():
+            if name not in cells:
+                continue
+            if (column := field.first).group:
+                groups[name] = self._value(column.kind, column.codes, cells[name])
+                continue
+            try:
+                row[field.positions[0]] = self._scalar(field, cells[name])
+            except ValueError as error:
+                raise _refusal(place, at, name, error) from error
+        if not groups:
+            return row
+        written = self.writer.write(np.frombuffer(row, np.float32), groups, f"{place}[{at}]")
+        return array("f", written.tobytes())
+
+    def _scalar(self, field: Field, value: Any) -> float:
+        """Cells repeat down a column, so each distinct one is read once."""
+        cell = (field, type(value), value) if isinstance(value, str | int) else None
+        if (number := self._read.get(cell)) is None:
+            given = self._value(field.first.kind, field.first.codes, value)
+            number = self.writer.scalar(int(field.positions[0]), given)
+            if cell:
+                self._read[cell] = number
+        return number
 
     def _value(self, kind: str, categories: Mapping[str, int], value: Any) -> Any:
         if kind == "category":
@@ -122,6 +154,15 @@ class CellReader:
         if self.is_absent(value) or (text in GAPS_IN_TEXT and not is_code):
             return None
         return text.lower() if isinstance(value, bool) else text
+
+
+def padded(values: Values, width: int) -> Values:
+    """A copy, with missing values in the columns that were added since."""
+    return values + _MISSING * (width - len(values))
+
+
+def _refusal(place: str, at: int, column: str, problem: object) -> FewhopError:
+    return FewhopError(f"{place}[{at}]: column {quoted(column)} {problem}.")
 
 
 def _as_written(value: Any) -> Any:

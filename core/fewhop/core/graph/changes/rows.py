@@ -1,14 +1,15 @@
 """Turns the rows of a change into a segment on top of a view's tables."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import math
+from array import array
+from collections.abc import Sequence
 
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.arrays.layers import State
 from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.row_cells import CellReader
+from fewhop.core.graph.changes.row_cells import NO_VALUES, CellReader, Cells, Values, padded
 from fewhop.core.graph.changes.row_keys import key_log_rows, place_labels
 from fewhop.core.graph.columns.schema import Schema, widened
 from fewhop.core.graph.columns.times import ALWAYS, NEVER
@@ -20,34 +21,29 @@ from fewhop.core.jit import Array
 
 MAX_ROW_VALUES = 4_000_000
 """Of one table in one change."""
-_NO_VALUES = np.empty(0, np.float32)
+_WRITTEN = State.WRITTEN.value
 
 
 def with_rows(tables: Tables, change: Change, prefix: str = "") -> Tables:
     """`tables` as `change` would leave them. Raises if any of its rows is not valid."""
+    schema = tables.schema
     if any(change.upsert_rows.values()):
-        draft = _Draft(tables)
-        labels = tables.schema.tables[-1].name
+        draft, labels = _Draft(tables), schema.tables[-1].name
         for name, rows in sorted(change.upsert_rows.items(), key=lambda item: item[0] == labels):
-            draft.upsert(
-                _number(tables.schema, name, f"{prefix}upsert_rows"),
-                rows,
-                f"{prefix}upsert_rows.{name}",
-            )
+            number = _number(schema, name, f"{prefix}upsert_rows")
+            draft.upsert(number, rows, f"{prefix}upsert_rows.{name}")
         tables = draft.tables()
     removed: list[tuple[int, int]] = []
     for name, ids in change.remove_rows.items():
-        number = _number(tables.schema, name, f"{prefix}remove_rows")
-        table = tables.schema.tables[
-            tables.schema.subject if number == tables.schema.labels else number
-        ]
+        number = _number(schema, name, f"{prefix}remove_rows")
+        table = schema.tables[schema.subject if number == schema.labels else number]
         if table.id is None:
             raise FewhopError(
                 f"{prefix}remove_rows.{name}: this table has no id, so it is a log. Its rows go "
                 "when a row that they link to is removed."
             )
         removed += ((number, table.key(each.strip())) for each in ids)
-    return without_rows(tables, removed)
+    return without_rows(tables, removed) if removed else tables
 
 
 def without_rows(tables: Tables, removed: Sequence[tuple[int, int]]) -> Tables:
@@ -91,7 +87,7 @@ class _Draft:
         self._born: dict[int, int] = {}
         """The time of each row of the labelled table that the change has."""
 
-    def upsert(self, table: int, given: Sequence[Mapping[str, Any]], place: str) -> None:
+    def upsert(self, table: int, given: Sequence[Cells], place: str) -> None:
         if not given:
             return
         columns = self._schema.tables[table].features.columns
@@ -107,9 +103,9 @@ class _Draft:
             return
         rows, ids = self._rows(table, given, place)
         if table == self._schema.subject:
-            self._born = dict(rows[:-1, : TIME + 1].tolist())
-        if table == self._schema.subject and self._schema.task.in_table:
-            self._label(given, place, ids)
+            self._born = {row[KEY]: row[TIME] for row in rows}
+            if self._schema.task.in_table:
+                self._label(given, place, ids)
 
     def tables(self) -> Tables:
         tables, parts = self._tables, self._parts
@@ -126,32 +122,28 @@ class _Draft:
         return tables.patched(parts, self._schema.with_features(features)) if parts else tables
 
     def _rows(
-        self, number: int, given: Sequence[Mapping[str, Any]], place: str
-    ) -> tuple[Array, list[str]]:
+        self, number: int, given: Sequence[Cells], place: str
+    ) -> tuple[list[list[int]], list[str]]:
         """A row that has an id keeps the cells that an upsert does not name."""
         reader, table = self._reader(number), self._schema.tables[number]
-        links = [(column, self._schema.numbers[parent]) for column, parent in table.links.items()]
-        cells = [reader.cells(each, place, at) for at, each in enumerate(given)]
-        ids = (
-            [reader.id(each, table.id, place, at) for at, each in enumerate(cells)]
-            if table.id
-            else []
-        )
+        parents = [self._schema.numbers[parent] for parent in table.links.values()]
+        links = list(enumerate(zip(table.links, parents, strict=True), LINKS))
+        cells, ids = [reader.cells(each, place, at) for at, each in enumerate(given)], []
+        if table.id:
+            ids = [reader.id(each, table.id, place, at) for at, each in enumerate(cells)]
         keys = list(map(table.key, ids))
         earlier = self._stored(keys, ids, place) if keys else {}
-        blank = [0, NEVER if table.time else ALWAYS, number] + [0] * (self._width - 3), _NO_VALUES
+        blank = [0, NEVER if table.time else ALWAYS, number] + [0] * (self._width - 3), NO_VALUES
         rows, values = [], []
         for at, each in enumerate(cells):
             row, stored = earlier.get(keys[at], blank) if keys else blank
             row, stored = row.copy(), reader.values(stored, each, place, at)
             if table.time and (table.time in each or row[TIME] == NEVER):
                 row[TIME] = reader.time(each, table.time, place, at)
-            for slot, (column, parent) in enumerate(links, LINKS):
+            for slot, (column, parent) in links:
                 if column in each:
-                    absent = reader.is_absent(each[column])
-                    row[slot] = (
-                        0 if absent else self._link(parent, reader.id(each, column, place, at))
-                    )
+                    row_id = reader.link(each[column], column, place, at)
+                    row[slot] = 0 if row_id is None else self._link(parent, row_id)
             if keys:
                 row[KEY], earlier[keys[at]] = keys[at], (row, stored)
             rows.append(row)
@@ -161,11 +153,11 @@ class _Draft:
         if not table.id:
             key_log_rows(table, features, matrix, stacked, self._tables.stack)
         self._parts.append(Rows.of(matrix, stacked, ids))
-        return matrix, ids
+        return rows, ids
 
     def _stored(
         self, keys: list[int], ids: list[str], place: str
-    ) -> dict[int, tuple[list[int], Array]]:
+    ) -> dict[int, tuple[list[int], Values]]:
         found = {}
         for at, handle in enumerate(self._tables.find(keys).tolist()):
             if handle >= 0:
@@ -177,16 +169,11 @@ class _Draft:
                     )
                 self._retracted.add(handle)
                 if (row := content.rows[position].tolist())[TIME] != NEVER:
-                    found[keys[at]] = row, content.stored(position)
+                    found[keys[at]] = row, array("f", content.stored(position).tobytes())
         return found
 
-    def _label(
-        self, given: Sequence[Mapping[str, Any]], place: str, ids: Sequence[str] = ()
-    ) -> None:
-        """With `ids`, from rows of the labelled table, which need not have a label.
-
-        An example has one label, so another replaces it, and null takes it away.
-        """
+    def _label(self, given: Sequence[Cells], place: str, ids: Sequence[str] = ()) -> None:
+        """With `ids`, from rows of the labelled table, which need not have a label."""
         schema, reader = self._schema, self._reader(self._schema.labels)
         task, (link,) = schema.task, schema.tables[-1].links
         rows, values, known = [], [], []
@@ -199,55 +186,49 @@ class _Draft:
                     f"{place}[{at}]: column {quoted(task.label)} is missing. To take a label "
                     "away, send null."
                 )
-            values.append(reader.values(_NO_VALUES, {task.label: each[task.label]}, place, at))
-            if (absent := np.isnan(values[-1]).all()) and ids and not self._is_due(each):
-                values.pop()
+            label = reader.values(NO_VALUES, {task.label: each[task.label]}, place, at)
+            if (absent := all(map(math.isnan, label))) and ids and not self._is_due(each):
                 continue
-            row = [0] * self._width
-            row[LINKS] = self._link(
-                schema.subject, ids[at] if ids else reader.id(each, link, place, at)
-            )
-            row[EXAMPLE], row[SPLIT] = self._due(reader, each, row[LINKS], place, at), State.WRITTEN
-            known.append(
-                reader.time(each, task.known, place, at) if task.known and not absent else 0
-            )
-            if task.known and schema.timed and not absent and known[-1] < row[EXAMPLE]:
+            row, row_id = [0] * self._width, ids[at] if ids else reader.id(each, link, place, at)
+            row[LINKS] = self._link(schema.subject, row_id)
+            row[EXAMPLE], row[SPLIT] = self._due(reader, each, row[LINKS], place, at), _WRITTEN
+            time = reader.time(each, task.known, place, at) if task.known and not absent else 0
+            if task.known and schema.timed and not absent and time < row[EXAMPLE]:
                 raise FewhopError(
                     f"{place}[{at}]: column {quoted(task.known)} is before the time of the label's "
                     "example. Check that the two are not swapped, and their zones."
                 )
             rows.append(row)
-        if not rows:
-            return
-        matrix = np.array([*rows, rows[0]], np.int64)
-        stacked, times = (
-            _stacked(values, reader.writer.schema()),
-            np.array(known) if task.known else None,
-        )
-        place_labels(schema, matrix, times)
-        for at, handle in enumerate(self._tables.find(matrix[:-1, KEY]).tolist()):
+            values.append(label)
+            known.append(time)
+        if rows:
+            matrix = np.array([*rows, rows[0]], np.int64)
+            times = np.array(known) if task.known else None
+            self._replace_labels(matrix, _stacked(values, reader.writer.schema()), times)
+
+    def _replace_labels(self, rows: Array, values: Array, known: Array | None) -> None:
+        """An example has one label, so another replaces it, and null takes it away."""
+        place_labels(self._schema, rows, known)
+        keys = rows[:-1, KEY].tolist()
+        for at, handle in enumerate(self._tables.find(keys).tolist()):
             if handle >= 0:
                 self._retracted.add(handle)
                 content, position = self._tables.place(handle)
-                before = widened(content.stored(position), stacked.shape[1])
-                if np.array_equal(before, stacked[at], equal_nan=True):  # it stays in its split
-                    matrix[at, SPLIT] = content.rows[position, SPLIT]
-        place_labels(schema, matrix, times)
-        last = np.array(
-            list({key: at for at, key in enumerate(matrix[:-1, KEY].tolist())}.values())
-        )
-        self._parts.append(Rows.of(matrix, stacked).taken(last[~np.isnan(stacked[last]).all(1)]))
+                before = widened(content.stored(position), values.shape[1])
+                if np.array_equal(before, values[at], equal_nan=True):  # it stays in its split
+                    rows[at, SPLIT] = content.rows[position, SPLIT]
+        place_labels(self._schema, rows, known)
+        last = np.array(list({key: at for at, key in enumerate(keys)}.values()))
+        self._parts.append(Rows.of(rows, values).taken(last[~np.isnan(values[last]).all(1)]))
 
-    def _is_due(self, cells: Mapping[str, Any]) -> bool:
+    def _is_due(self, cells: Cells) -> bool:
         """Whether a row of the labelled table says which example its label would be."""
         column = self._schema.tables[-1].time
         return column == self._schema.tables[self._schema.subject].time or bool(
             column and cells.get(column)
         )
 
-    def _due(
-        self, reader: CellReader, cells: Mapping[str, Any], key: int, place: str, at: int
-    ) -> int:
+    def _due(self, reader: CellReader, cells: Cells, key: int, place: str, at: int) -> int:
         """A label's time, which may be that of its row."""
         if (column := self._schema.tables[-1].time) is None:
             return 0
@@ -267,8 +248,7 @@ class _Draft:
         return self._readers[table]
 
 
-def _stacked(values: list[Array], schema: Schema) -> Array:
+def _stacked(values: list[Values], schema: Schema) -> Array:
     width = len(schema.columns)
-    return np.array(
-        [each if len(each) == width else widened(each, width) for each in values], np.float32
-    )
+    joined = b"".join([each if len(each) == width else padded(each, width) for each in values])
+    return np.frombuffer(joined, np.float32).reshape(len(values), width)

@@ -59,6 +59,10 @@ class FeatureWriter:
             row[positions] = values
         return row
 
+    def scalar(self, position: int, value: Any) -> float:
+        """What to store at a position that is in no group. Raises ValueError."""
+        return self._scalar(position, self._schema.columns[position], value)
+
     def schema(self) -> Schema:
         """The schema that the values written so far need: the same object if nothing is new."""
         schema = self._schema
@@ -153,7 +157,7 @@ class FeatureWriter:
             raise ValueError(f"cannot be written. Send the text as {quoted(column.group)}")
         if value is None:
             return np.nan
-        if isinstance(value, float) and np.isnan(value):
+        if isinstance(value, float) and math.isnan(value):
             raise ValueError(_IS_NAN)
         if column.kind == "category":
             return self._code(position, column, as_text(value))
@@ -225,7 +229,7 @@ def edge_write(columns: Sequence[str], features: Features, place: str) -> list[f
 
 
 def _number(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if type(value) not in _NUMBERS and (isinstance(value, bool) or not isinstance(value, Real)):
         raise ValueError(f"must be a number, not {quoted(value)}")
     if not -LARGEST <= cast(float, value) <= LARGEST:
         if isinstance(value, float) and np.isnan(value):
