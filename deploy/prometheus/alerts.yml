@@ -50,6 +50,63 @@ groups:
             {{ $value | humanizePercentage }} of the nodes asked for are newer than the release.
             Run fewhop refresh.
 
+  - name: fewhop-drift
+    rules:
+      - alert: FewhopColumnGaps
+        expr: |
+          sum by (job, table, column, gap) (increase(fewhop_column_gaps_total[15m]))
+            / ignoring (gap) group_left ()
+              (sum by (job, table, column) (increase(fewhop_column_values_total[15m])) > 100)
+            > max by (job, table, column, gap) (fewhop_release_gap_share) + 0.2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The column {{ $labels.column }}{{ with $labels.table }} of {{ . }}{{ end }} is
+            {{ $labels.gap }} in {{ $value | humanizePercentage }} of sampled values, over twenty
+            points more than in training. Check what callers write.
+
+      - alert: FewhopFlaggedShareMoved
+        expr: |
+          (
+            sum by (job, model) (increase(fewhop_flagged_nodes_total[1h]))
+              / (sum by (job, model) (increase(fewhop_score_bins_total[1h])) > 500)
+              > 2 * max by (job, model) (fewhop_release_flagged_share) + 0.02
+          ) or (
+            sum by (job, model) (increase(fewhop_flagged_nodes_total[1h]))
+              / (sum by (job, model) (increase(fewhop_score_bins_total[1h])) > 500)
+              < max by (job, model) (fewhop_release_flagged_share) / 2 - 0.005
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.model }} flags {{ $value | humanizePercentage }} of nodes, over twice or under
+            half its share in training. Check the columns, and then run fewhop evaluate.
+
+      # The population stability index, of which 0.25 is the usual mark of a large shift.
+      - alert: FewhopScoresShifted
+        expr: |
+          sum by (job, model) (
+            (
+              sum by (job, model, bin) (increase(fewhop_score_bins_total[1h]))
+                / ignoring (bin) group_left ()
+                  (sum by (job, model) (increase(fewhop_score_bins_total[1h])) > 500)
+                - max by (job, model, bin) (fewhop_release_score_share > 0)
+            ) * ln(
+              sum by (job, model, bin) (increase(fewhop_score_bins_total[1h]) + 0.5)
+                / ignoring (bin) group_left ()
+                  sum by (job, model) (increase(fewhop_score_bins_total[1h]))
+                / max by (job, model, bin) (fewhop_release_score_share > 0)
+            )
+          ) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The scores of {{ $labels.model }} are spread otherwise than in training, with a stability
+            index of {{ $value | humanize }}. Check the columns, and then run fewhop evaluate.
+
   - name: fewhop-service
     rules:
       - alert: FewhopDown
@@ -75,6 +132,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} answered 500. Its log has the cause."
+
+      - alert: FewhopDecisionsLost
+        expr: increase(fewhop_decisions_total{outcome!="logged"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The decision log of {{ $labels.instance }} lacks decisions or their evidence
+            ({{ $labels.outcome }}). Its disk is full or slow, or the log's size is too small.
 
       - alert: FewhopReleaseRefused
         expr: fewhop_release_refused == 1

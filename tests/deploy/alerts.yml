@@ -38,6 +38,41 @@ tests:
           - {labels: '{alertname="FewhopIntervalsWidened", job="ill"}', value: 1}
           - {labels: '{alertname="FewhopManyNewNodes", job="ill"}', value: 1}
 
+  - name: against training
+    interval: 1m
+    input_series:
+      - {series: 'fewhop_release_flagged_share{job="ill", model="genn"}', values: 0.1x120}
+      - {series: 'fewhop_flagged_nodes_total{job="ill", model="genn"}', values: 0+30x120}
+      - {series: 'fewhop_release_score_share{job="ill", model="genn", bin="0"}', values: 0.5x120}
+      - {series: 'fewhop_score_bins_total{job="ill", model="genn", bin="0"}', values: 0+0x120}
+      - {series: 'fewhop_release_score_share{job="ill", model="genn", bin="1"}', values: 0.5x120}
+      - {series: 'fewhop_score_bins_total{job="ill", model="genn", bin="1"}', values: 0+100x120}
+      - {series: 'fewhop_release_gap_share{job="ill", column="age", gap="unknown"}', values: 0.3x120}
+      - {series: 'fewhop_column_values_total{job="ill", column="age"}', values: 0+100x120}
+      - {series: 'fewhop_column_gaps_total{job="ill", column="age", gap="unknown"}', values: 0+55x120}
+
+      - {series: 'fewhop_release_flagged_share{job="well", model="genn"}', values: 0.1x120}
+      - {series: 'fewhop_flagged_nodes_total{job="well", model="genn"}', values: 0+15x120}
+      - {series: 'fewhop_release_score_share{job="well", model="genn", bin="0"}', values: 0.5x120}
+      - {series: 'fewhop_score_bins_total{job="well", model="genn", bin="0"}', values: 0+60x120}
+      - {series: 'fewhop_release_score_share{job="well", model="genn", bin="1"}', values: 0.5x120}
+      - {series: 'fewhop_score_bins_total{job="well", model="genn", bin="1"}', values: 0+40x120}
+      - {series: 'fewhop_release_gap_share{job="well", column="age", gap="unknown"}', values: 0.3x120}
+      - {series: 'fewhop_column_values_total{job="well", column="age"}', values: 0+100x120}
+      - {series: 'fewhop_column_gaps_total{job="well", column="age", gap="unknown"}', values: 0+45x120}
+
+      - {series: 'fewhop_release_flagged_share{job="silent", model="genn"}', values: 0.1x120}
+      - {series: 'fewhop_flagged_nodes_total{job="silent", model="genn"}', values: 0+2x120}
+      - {series: 'fewhop_score_bins_total{job="silent", model="genn", bin="0"}', values: 0+100x120}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 2h
+        exp_samples:
+          - {labels: '{alertname="FewhopColumnGaps", job="ill"}', value: 1}
+          - {labels: '{alertname="FewhopFlaggedShareMoved", job="ill"}', value: 1}
+          - {labels: '{alertname="FewhopFlaggedShareMoved", job="silent"}', value: 1}
+          - {labels: '{alertname="FewhopScoresShifted", job="ill"}', value: 1}
+
   - name: faults
     interval: 1m
     input_series:
@@ -45,6 +80,7 @@ tests:
       - {series: 'fewhop_errors_total{instance="ill", code="overloaded"}', values: 0+50x10}
       - {series: 'fewhop_errors_total{instance="ill", code="internal"}', values: 0x5 1x5}
       - {series: 'fewhop_request_seconds_count{instance="ill"}', values: 0+1000x10}
+      - {series: 'fewhop_decisions_total{instance="ill", outcome="dropped"}', values: 0x5 1x5}
       - {series: 'fewhop_release_refused{instance="ill"}', values: 1x10}
       - {series: 'fewhop_store_up{instance="ill"}', values: 0x10}
       - {series: 'fewhop_replica_lag_seconds{instance="ill"}', values: 60x10}
@@ -56,6 +92,7 @@ tests:
       - {series: 'fewhop_errors_total{instance="well", code="overloaded"}', values: 0+1x10}
       - {series: 'fewhop_errors_total{instance="well", code="unknown_node"}', values: 0+500x10}
       - {series: 'fewhop_request_seconds_count{instance="well"}', values: 0+1000x10}
+      - {series: 'fewhop_decisions_total{instance="well", outcome="logged"}', values: 0+1000x10}
       - {series: 'fewhop_store_resets_total{instance="well"}', values: 3x10}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
@@ -64,6 +101,7 @@ tests:
           - {labels: '{alertname="FewhopDown", instance="ill"}', value: 1}
           - {labels: '{alertname="FewhopOverloaded", instance="ill"}', value: 1}
           - {labels: '{alertname="FewhopFailing", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopDecisionsLost", instance="ill"}', value: 1}
           - {labels: '{alertname="FewhopReleaseRefused", instance="ill"}', value: 1}
           - {labels: '{alertname="FewhopStoreDown", instance="ill"}', value: 1}
           - {labels: '{alertname="FewhopStoreReset", instance="ill"}', value: 1}

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from fewhop.client import Client
@@ -53,7 +54,7 @@ def test_rankings_are_scikit_learns_with_ties(pairs):
     st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=1).filter(
         lambda pairs: any(truth for _, truth in pairs)
     ),
-    st.sampled_from([None, 0.5, 0.9]),
+    st.sampled_from([None, 0.2, 0.5, 0.9]),
 )
 def test_no_other_threshold_does_better(pairs, precision):
     scores, truth = np.float32([s / 8 for s, _ in pairs]), np.array([t for _, t in pairs])
@@ -62,14 +63,26 @@ def test_no_other_threshold_does_better(pairs, precision):
         hits, given = truth[scores >= threshold].sum(), (scores >= threshold).sum()
         if precision is None:
             return 2 * hits / (given + truth.sum())
-        return (1, hits) if hits >= precision * given else (0, hits / given)
+        least = binomtest(hits, given, alternative="greater").proportion_ci(0.95, "wilson").low
+        return (1, hits) if least >= precision else (0, least)
 
     assert quality(_threshold(scores, truth, precision)) == pytest.approx(max(map(quality, scores)))
 
 
+def test_threshold_keeps_its_precision_on_new_nodes_in_spite_of_few_labels():
+    """A score here is the chance of the class, so any threshold's true precision is known."""
+    random, kept = np.random.default_rng(0), []
+    everyone = random.beta(0.25, 1, 200_000)
+    for _ in range(200):
+        scores = random.beta(0.25, 1, 1_000).astype(np.float32)
+        threshold = _threshold(scores, random.random(1_000) < scores, 0.7)
+        kept.append(everyone[everyone >= threshold].mean() >= 0.7)
+    assert 0.9 <= np.mean(kept) < 1
+
+
 def test_positive_class_has_its_score_in_the_reply_and_its_precision(tmp_path):
     dataset = small_dataset()
-    options = {"positive_class": "Fraud", "precision": 0.97, "config": QUICK}
+    options = {"positive_class": "Fraud", "precision": 0.8, "config": QUICK}
     report = train(dataset, tmp_path / "out", **options)
     genn, predictor = report.models["genn"], Predictor.open(tmp_path / "out")
 
@@ -84,7 +97,7 @@ def test_positive_class_has_its_score_in_the_reply_and_its_precision(tmp_path):
         return np.equal(labels, "fraud"), scores, given
 
     truth, _, given = served(State.VALID)
-    assert metrics.precision_score(truth, given) >= 0.97
+    assert metrics.precision_score(truth, given) > 0.8
     truth, scores, given = served(State.TEST)
     assert (report.metric, report.positive_class) == ("roc_auc", "fraud")
     assert genn.test == pytest.approx(metrics.roc_auc_score(truth, scores), abs=1e-3)

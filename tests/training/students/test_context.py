@@ -67,7 +67,7 @@ def test_report_is_what_the_served_model_gives(run):
 
 def test_page_has_its_plots_and_keeps_the_users_text_as_text(run):
     page = (run[0] / "releases/1/report.html").read_text()
-    assert (page.count("<svg"), "<img" in page, page.count("&lt;img")) == (4, False, 4)
+    assert (page.count("<svg"), "<img" in page, page.count("&lt;img")) == (5, False, 4)
     assert json.loads((run[0] / "releases/1/settings.json").read_text())["context"]["tutors"] == 1
 
 

@@ -17,6 +17,7 @@ from fewhop.core.files import damaged, read_bytes, sha256
 from fewhop.core.formats import Record
 from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.jit import Array
+from fewhop.core.releases.baseline import BASELINE, Baseline
 from fewhop.core.releases.report import Report, optional
 
 TEACHER = "teacher"
@@ -92,7 +93,16 @@ class Release:
     def scaling(self) -> Scaling:
         names = takewhile(self.manifest.checksums.__contains__, map(_TERMS.format, count()))
         tables = tuple(np.load(io.BytesIO(self.read(name))) for name in names)
-        return Scaling(_INPUTS.validate_json(self.read(INPUTS)), TermVectors(tables))
+        return Scaling(self.inputs(), TermVectors(tables))
+
+    def inputs(self) -> tuple[Input, ...]:
+        return _INPUTS.validate_json(self.read(INPUTS))
+
+    def baseline(self) -> Baseline | None:
+        """None for a release that does not record it."""
+        if BASELINE not in self.manifest.checksums:
+            return None
+        return Baseline.parse(self.read(BASELINE), self.path / BASELINE)
 
     def report(self) -> Report:
         return Report.model_validate_json(self.read(REPORT))

@@ -73,7 +73,7 @@ class Dispatcher:
         if self.settings.shadow and TEACHER not in models:
             log.warning("No teacher of release %d is loaded, so none shadows.", served.number)
         self._shadow.drop_all()
-        self.metrics.follow(served.scorer, served.report)
+        self.metrics.follow(served.scorer, served.report, served.reference)
         self.served = served
 
     @asynccontextmanager
@@ -152,8 +152,15 @@ class Dispatcher:
         return True
 
     async def predict(
-        self, served: LoadedRelease, view: View, request: PredictRequest, name: str, deadline: float
+        self,
+        served: LoadedRelease,
+        view: View,
+        request: PredictRequest,
+        name: str,
+        deadline: float,
+        handed: bool = False,
     ) -> Reply:
+        """`handed` nodes are those that another model was unsure of."""
         scorer, batcher = served.scorer, served.batchers.get(name)
         seconds = _expected_seconds(request, served.seconds_per_node[name], view.tables)
         if batcher and (batcher.executor or seconds <= ON_LOOP_SECONDS):
@@ -161,7 +168,7 @@ class Dispatcher:
         else:
             executor = self._executors[name]
             reply = await executor.run(scorer.predict, view, request, name, deadline=deadline)
-        self._observe(scorer, view, request, reply)
+        self._observe(scorer, view, request, reply, handed)
         if request.fallback:
             return await self._fall_back(served, view, request, reply, deadline)
         return reply
@@ -193,8 +200,17 @@ class Dispatcher:
             queues[name] += len(batcher.waiting)
         self.metrics.flush(self.served.scorer, self.replica, queues)
 
-    def _observe(self, scorer: Scorer, view: View, request: PredictRequest, reply: Reply) -> None:
+    def _observe(
+        self,
+        scorer: Scorer,
+        view: View,
+        request: PredictRequest,
+        reply: Reply,
+        handed: bool = False,
+    ) -> None:
         self.metrics.observe(reply)
+        if not handed:  # whose scores would look like drift
+            self.metrics.recent.append((view, request, reply))
         if random() < self.settings.shadow:
             self._shadow.offer(scorer, view, request, reply)
         if self.settings.trace:
@@ -215,7 +231,9 @@ class Dispatcher:
         name, left = cascade.model, deadline - perf_counter()
         try:
             async with asyncio.timeout(None if left == math.inf else _FALLBACK_SHARE * left):
-                second = await self.predict(served, view, cascade.request, name, deadline)
+                second = await self.predict(
+                    served, view, cascade.request, name, deadline, handed=True
+                )
             return cascade.merged(second)
         except TimeoutError:
             pass

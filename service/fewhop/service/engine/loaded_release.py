@@ -15,6 +15,7 @@ from fewhop.core.releases.release import Release
 from fewhop.core.releases.report import Report
 from fewhop.service.engine.batcher import DynamicBatcher
 from fewhop.service.settings import Settings
+from fewhop.service.telemetry.drift import Reference
 
 _TIMED_NODES = 32
 
@@ -25,6 +26,7 @@ class LoadedRelease:
     report: Report
     digest: str
     seconds_per_node: dict[str, float]
+    reference: Reference | None
     batchers: dict[str, DynamicBatcher] = field(default_factory=dict)
 
     @classmethod
@@ -32,7 +34,7 @@ class LoadedRelease:
         scorer = Scorer(release, settings.models, settings.target)
         scorer.warm(view)
         costs = {name: _cost(model, view) for name, model in scorer.models.items()}
-        return cls(scorer, release.report(), digest_of(release), costs)
+        return cls(scorer, release.report(), digest_of(release), costs, Reference.of(release))
 
     @property
     def number(self) -> int:

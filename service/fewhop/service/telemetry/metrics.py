@@ -17,11 +17,13 @@ from prometheus_client import (
 )
 
 from fewhop.core.graph.columns.times import SECOND
-from fewhop.core.inference.messages import Reply, ValuePrediction
+from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import PredictRequest, Reply, ValuePrediction
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.health import STATES
 from fewhop.core.replica.replica import Replica
+from fewhop.service.telemetry.drift import Answered, Drift, Reference
 from fewhop.service.telemetry.histogram import BufferedHistogram
 
 SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
@@ -64,12 +66,13 @@ class Metrics:
         self.swaps = counter("release_swaps", "Times that a worker switched release.")
         self.refused = gauge("release_refused", "1 while the current release is refused.")
 
-        self._recent: deque[Reply] = deque(maxlen=_SAMPLED_REPLIES)
+        self.recent: deque[tuple[View, PredictRequest, Reply]] = deque(maxlen=_SAMPLED_REPLIES)
         self._confidence = histogram("confidence", "Of sampled nodes.", "model", buckets=_SCORES)
         meaning = "Of sampled nodes, over the median in the release's report."
         self._widths = histogram("interval_width_ratio", meaning, "model", buckets=_RATIOS)
         self._usual_widths: dict[str, float | None] = {}
         self._ages = counter("sampled_nodes", "By whether the release knew them.", "model", "age")
+        self._drift = Drift(counter, gauge)
         self.shadowed = counter("shadow_nodes", "Nodes put to the teacher too.", "model", "outcome")
         self.shadow_dropped = counter("shadow_dropped", "Shadowed requests that were dropped.")
         self._agreement = gauge("release_agreement", "With the teacher, in training.", "model")
@@ -94,10 +97,11 @@ class Metrics:
     def add_route(self, path: str) -> None:
         self.requests[path] = BufferedHistogram(self._answering.labels(path))
 
-    def follow(self, scorer: Scorer, report: Report) -> None:
+    def follow(self, scorer: Scorer, report: Report, reference: Reference | None) -> None:
         """Each series starts at 0, or `rate` would miss its first rise."""
         self._release.set(scorer.manifest.release)
-        self._recent.clear()
+        self.recent.clear()
+        self._drift.follow(reference, list(scorer.models))
         self._usual_widths = {name: model.interval_width for name, model in report.models.items()}
         for name in scorer.models.keys() - self._stages.keys():
             self._stages[name] = [
@@ -119,7 +123,6 @@ class Metrics:
         network.add(timing.network / 1000)
         total.add(timing.total / 1000)
         self._nodes[reply.model] += len(reply.predictions)
-        self._recent.append(reply)
 
     def flush(self, scorer: Scorer, replica: Replica, queues: Mapping[str, int]) -> None:
         for histograms in (self.requests.values(), *self._stages.values()):
@@ -148,9 +151,12 @@ class Metrics:
 
     def _sample_replies(self, scorer: Scorer) -> None:
         """One node from each of the latest few, so that the cost does not grow with the load."""
-        while self._recent:
-            reply = self._recent.pop()
-            if reply.predictions and reply.release == scorer.manifest.release:
+        release = scorer.manifest.release
+        answers = [Answered(*each) for each in self.recent if each[2].release == release]
+        self.recent.clear()
+        self._drift.sample(answers)
+        for _, _, reply in answers:
+            if reply.predictions:
                 node = _choice(reply.predictions)
                 new = node.id is None or scorer.is_new(node.id)
                 self._ages.labels(reply.model, "new" if new else "known").inc()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from statistics import NormalDist
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,6 +19,8 @@ Metric: TypeAlias = Literal[
     "accuracy", "roc_auc", "average_precision", "macro_f1", "r2", "mae", "rmse"
 ]
 Kind: TypeAlias = Literal["classification", "regression"]
+CONFIDENCE = 0.95
+"""With which a threshold is to have the precision that was asked for."""
 MANY_VALUES = 20
 """Labels that are numbers, and have more values than this, may not be meant as classes."""
 
@@ -86,7 +89,7 @@ class TaskSpec:
         counts, multilabel = class_counts(snapshot, training_codes), snapshot.multilabel
         learnt = [name for name, count in counts.items() if count]
         if positive is not None:
-            positive = _positive(positive, learnt, multilabel)
+            positive = positive_among(positive, learnt, multilabel)
         elif precision is not None:
             raise FewhopError("--precision is that of a class. Name it with --positive-class.")
         names = [*learnt, *(name for name, count in counts.items() if not count)]
@@ -103,6 +106,11 @@ class TaskSpec:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.decision.classes
+
+    @property
+    def focus(self) -> int | None:
+        """The class that matters most, if there is one."""
+        return self.rarer if self.decision.positive is None else self.decision.positive
 
     @property
     def outputs(self) -> int:
@@ -127,7 +135,8 @@ class TaskSpec:
         if (positive := self.decision.positive) is not None:
             threshold = _threshold(scores[:, positive], truth[:, positive], self.precision)
         elif self.decision.multilabel:
-            threshold = _threshold(scores.ravel(), truth[:, : len(self.classes)].ravel(), None)
+            wanted = truth[:, : len(self.classes)].ravel()
+            threshold = _threshold(scores.ravel(), wanted, self.precision)
         else:
             return self.decision
         return replace(self.decision, threshold=threshold)
@@ -148,8 +157,7 @@ class TaskSpec:
             chosen = self._wide(chosen)
             present = truth.any(0) | chosen.any(0)
             return float(_f1(chosen, truth)[present].mean()) if present.any() else None
-        focus = self.rarer if self.decision.positive is None else self.decision.positive
-        columns = range(len(self.classes)) if focus is None else [focus]
+        columns = range(len(self.classes)) if self.focus is None else [self.focus]
         figures = [_ranking(self.metric, scores[:, at], truth[:, at]) for at in columns]
         defined = [figure for figure in figures if figure is not None]
         return float(np.mean(defined)) if defined else None
@@ -177,7 +185,7 @@ class TaskSpec:
         return np.pad(values, ((0, 0), (0, len(self.names) - values.shape[1])))
 
 
-def _positive(name: str, learnt: list[str], multilabel: bool) -> str:
+def positive_among(name: str, learnt: list[str], multilabel: bool) -> str:
     if multilabel:
         raise FewhopError("--positive-class needs one label to a node, and these have several.")
     alike = [each for each in learnt if each.casefold() == name.casefold()]
@@ -205,24 +213,37 @@ def _ranking(metric: str, scores: Array, truth: Array) -> float | None:
     return float(hits @ (hits.cumsum() / (hits + misses).cumsum()) / hits.sum())
 
 
+def least_share(hits: Any, count: Any) -> Any:
+    """What the true share is at least, with CONFIDENCE: the one-sided bound of Wilson (1927)."""
+    z = NormalDist().inv_cdf(CONFIDENCE)
+    spread = z * np.sqrt(hits * (1 - hits / count) + z * z / 4)
+    return np.maximum(hits + z * z / 2 - spread, 0) / (count + z * z)
+
+
+def cuts_of(scores: Array, truth: Array) -> tuple[Array, Array, Array]:
+    """Each distinct score from the highest down, how many reach it, and how many rightly."""
+    order = np.argsort(-scores, kind="stable")
+    ranked = scores[order].astype(np.float64)
+    cuts = np.flatnonzero(np.append(ranked[:-1] > ranked[1:], True))
+    return ranked[cuts], cuts + 1, np.cumsum(truth[order])[cuts]
+
+
 def _threshold(scores: Array, truth: Array, precision: float | None) -> float:
-    """The best F1, or the most recall at `precision`, or failing that the highest precision.
+    """The best F1, or the most recall at which these nodes vouch for `precision`, or failing that
+    the highest precision that they vouch for. Three of three that are right vouch for little.
 
     It lies halfway between two scores, so that no node of these hangs on rounding.
     """
-    order = np.argsort(-scores, kind="stable")
-    ranked = np.append(scores[order], 0).astype(np.float64)
-    cuts = np.flatnonzero(np.append(ranked[:-2] > ranked[1:-1], True))
-    hits = np.cumsum(truth[order])[cuts]
+    if not truth.any():
+        return 0.5
+    levels, given, hits = cuts_of(scores, truth)
     if precision is None:
-        quality = hits / (cuts + 1 + truth.sum())
-    elif (enough := hits >= precision * (cuts + 1)).any():
+        quality = hits / (given + truth.sum())
+    elif (enough := (quality := least_share(hits, given)) >= precision).any():
         quality = np.where(enough, hits, -1)
-    else:
-        quality = hits / (cuts + 1)
-    cut = cuts[quality.argmax()]
-    middle = np.float32((ranked[cut] + ranked[cut + 1]) / 2)
-    return float(middle if middle > ranked[cut + 1] else ranked[cut]) if truth.any() else 0.5
+    level, below = np.append(levels, 0)[(cut := quality.argmax()) : cut + 2]
+    middle = np.float32((level + below) / 2)
+    return float(middle if middle > below else level)
 
 
 def without_unknown(flags: Array, names: Sequence[str], warn: Callable[[str], None]) -> Array:

@@ -16,8 +16,10 @@ from fewhop.core.jit import Array
 from fewhop.core.releases.report import Group, Handed, Intervals, ModelReport, Scores
 from fewhop.training.data.regression import COVERAGE, errors, intervals
 from fewhop.training.data.splits import HUGE_EDGES, EvalData
-from fewhop.training.engine.calibration import calibration_error, reliability
+from fewhop.training.evaluation.calibration import calibration_error, reliability
+from fewhop.training.evaluation.held_out import HeldOut, Scored
 from fewhop.training.evaluation.paired import Verdicts
+from fewhop.training.evaluation.precision import Flagged, precision_doubts
 from fewhop.training.export import check_agreement
 
 DEGREES = {"0": (0, 0), "1": (1, 1), "2-5": (2, 5), "6+": (6, np.inf)}
@@ -50,6 +52,10 @@ class Answers:
     @cached_property
     def decision(self) -> Decision:
         return self.data.spec.fitted(*self.on(self.data.valid))
+
+    @property
+    def held_out(self) -> HeldOut:
+        return HeldOut(Scored(*self.on(self.data.valid)), Scored(*self.on(self.data.test)))
 
     def score(self, rows: Array) -> float | None:
         return self.data.spec.score(*self.on(rows), self.decision)
@@ -120,19 +126,16 @@ class Answers:
         return found
 
     def doubts(self, name: str) -> list[str]:
-        """What a user should know before relying on this model, from the validation nodes."""
+        """What a user should know before relying on this model."""
         spec, decision = self.data.spec, self.decision
         if decision.knots:
             return self._doubts_about_intervals(name)
         scores, truth = self.on(self.data.valid)
         chosen, truth = decision.chosen(scores), truth[:, : len(spec.classes)]
-        if (at := decision.positive) is not None and spec.precision is not None:
-            reached = truth[chosen[:, at], at].mean() if chosen[:, at].any() else 0
-            if reached < spec.precision:
-                return [
-                    f"No threshold gives {name} a precision of {spec.precision:.1%} on the "
-                    f"validation nodes. It has the highest, {reached:.1%}."
-                ]
+        if spec.precision is not None:
+            valid, test = (Flagged.of(decision, *each, spec.focus) for each in self.held_out)
+            if found := precision_doubts(name, spec.precision, valid, test):
+                return found
         missed = np.flatnonzero((truth.sum(0) >= 10) & ~chosen.any(0))
         if len(missed) == 0:
             return []

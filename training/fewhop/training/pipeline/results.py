@@ -27,6 +27,7 @@ from fewhop.core.releases.report import ModelReport, Report
 from fewhop.training.data.splits import EvalData
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.evaluation.held_out import held_out_files
 from fewhop.training.evaluation.periods import by_period, reliance
 from fewhop.training.evaluation.report.page import page
 from fewhop.training.evaluation.scores import Answers, check_served_teacher, sample
@@ -138,11 +139,14 @@ class Results:
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
         files = {
             REPORT: report.model_dump_json(indent=1).encode(),
-            PAGE: page(report, self._answers[self.default], self._attention()).encode(),
+            PAGE: page(report, self._answers, self._attention()).encode(),
             SETTINGS: given.encode(),
             NODES: hashes_file(known),
             LEARNT: hashes_file(hashes[np.union1d(task.train, task.valid)]),
         }
+        served = {name: self._answers[name] for name in self._entries}
+        held_out = {name: (each.decision, each.held_out) for name, each in served.items()}
+        files |= held_out_files(self.data, self._setup.scaling, held_out)
         write_release(
             path,
             self._files | files,

@@ -1,6 +1,6 @@
-"""Lays out the report. The page has no script, and loads nothing."""
+"""Lays out the report."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from html import escape
 from itertools import starmap
@@ -9,57 +9,33 @@ import numpy as np
 
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import REGRESSION_METRICS, Intervals, Report, Scores, amount, shown
+from fewhop.training.evaluation.report.html import document, grid, table, warnings
 from fewhop.training.evaluation.report.plots import plots
 from fewhop.training.evaluation.scores import DEGREES, Answers
 
 MOST_CLASSES = 40
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2230; background: #fff; margin: 2rem auto;
-  padding: 0 1rem; max-width: 64rem; overflow-wrap: anywhere }
-h2 { font-size: 1.05rem; margin: 2rem 0 .25rem }
-p { margin: .25rem 0 .5rem; color: #535b6b }
-.warning { color: #6b4a00; background: #fff5db; padding: .5rem .75rem; border-radius: 4px }
-.plots { display: grid; gap: 0 2rem;
-  grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)) }
-svg { width: 100%; height: auto }
-.scroll { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e3e6ec }
-th:first-child { text-align: left }
-.bar { height: .7rem; background: #1f77b4 }
-.confusion { font-size: 11px }
-.confusion th, .confusion td { padding: .15rem .3rem; border: 1px solid #eef0f4 }
-.confusion bdi { display: inline-block; max-inline-size: 12rem; overflow: hidden;
-  vertical-align: bottom }
-.confusion thead bdi { writing-mode: vertical-rl }
-"""
 
 
-def page(report: Report, default: Answers, attention: Mapping[str, Mapping[str, Array]]) -> str:
-    title = escape(f"{report.dataset}, release {report.release}")
+def page(
+    report: Report, answers: Mapping[str, Answers], attention: Mapping[str, Mapping[str, Array]]
+) -> str:
     counts = ", ".join(f"{count:,} {name}" for name, count in report.nodes.items())
-    found = plots(report, default, attention)
-    drawn = (f"<div><h2>{name}</h2>{svg}</div>" for name, svg in found.items())
+    default = answers[report.default_model]
     linked = default.data.view.tables is not None
     if default.decision.knots:
         last = f"<h2>Intervals</h2>{_intervals(report, linked)}"
     else:
         last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}"
-    return f"""<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>{title}</title><style>{_STYLE}</style>
-<h1>{title}</h1>
-<p>The default student is <b>{report.default_model}</b>. Scores are {report.metric}, under the
-{report.protocol} protocol. {"Examples" if linked else "Nodes"}: {counts}.</p>
-{"".join(f'<p class="warning">{escape(warning)}</p>' for warning in report.warnings)}
+    body = f"""<p>The default student is <b>{report.default_model}</b>. Scores are
+{report.metric}, under the {report.protocol} protocol. {"Examples" if linked else "Nodes"}: {counts}.</p>
+{warnings(report.warnings)}
 <h2>Models</h2>{_models(report)}
 {_periods(report)}
 {_cold_start(report, linked)}
 {_reliance(report)}
-<div class="plots">{"".join(drawn)}</div>
-{last}
-</html>
-"""
+{grid(plots(report, answers, attention))}
+{last}"""
+    return document(f"{report.dataset}, release {report.release}", body)
 
 
 def _models(report: Report) -> str:
@@ -82,7 +58,7 @@ def _models(report: Report) -> str:
         rows.append(["plain MLP", *scores(mlp), *[""] * (len(others) + 3)])
     calibration = "intervals cover" if others else "calibration error"
     heads = "valid", "test", "unseen", *others, "agrees with teacher", calibration, "one node"
-    return _table(["", *heads], rows)
+    return table(["", *heads], rows)
 
 
 def _periods(report: Report) -> str:
@@ -100,7 +76,7 @@ def _periods(report: Report) -> str:
     return (
         "<h2>Scores by period</h2><p>The test examples, each scored on what was known at its own "
         "time. A fall from one period to the next shows how soon a release needs a refresh.</p>"
-        + _table(["period", "examples", *models], rows)
+        + table(["period", "examples", *models], rows)
     )
 
 
@@ -118,7 +94,7 @@ def _reliance(report: Report) -> str:
         f"<h2>What {report.default_model} leans on</h2><p>How much worse its test score gets with "
         "one table or one column of links hidden. The task's name stands for the known labels. A "
         "table may matter and still show little, if another says the same.</p>"
-        + _table(["hidden", "loss", ""], starmap(row, report.reliance.items()))
+        + table(["hidden", "loss", ""], starmap(row, report.reliance.items()))
     )
 
 
@@ -143,7 +119,7 @@ def _cold_start(report: Report, linked: bool) -> str:
         else f"<h2>Cold start</h2><p>The {'unseen' if report.nodes['unseen'] else 'test'} nodes by "
         "degree, and then all of them with their edges taken away.</p>"
     )
-    return heading + _table(_degrees(linked), [["examples" if linked else "nodes", *sizes], *rows])
+    return heading + table(_degrees(linked), [["examples" if linked else "nodes", *sizes], *rows])
 
 
 def _intervals(report: Report, linked: bool) -> str:
@@ -157,7 +133,7 @@ def _intervals(report: Report, linked: bool) -> str:
     ]
     return (
         "<p>For the same groups as above: the share of labels that lie in their 90% "
-        f"interval, and its median width.</p>{_table(_degrees(linked), rows)}"
+        f"interval, and its median width.</p>{table(_degrees(linked), rows)}"
     )
 
 
@@ -183,14 +159,6 @@ def _confusion(answers: Answers) -> str:
         f"<p>A row is the true class, and a column the one given.{cut}</p>"
         f'<div class="scroll"><table class="confusion"><thead><tr><th></th>'
         f"{''.join(f'<th>{name}</th>' for name in names)}</tr></thead>{''.join(rows)}</table></div>"
-    )
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ["".join(f"<th>{head}</th>" for head in heads)]
-    lines += [f"<th>{name}</th>" + "".join(f"<td>{c}</td>" for c in cells) for name, *cells in rows]
-    return (
-        f'<div class="scroll"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
     )
 
 

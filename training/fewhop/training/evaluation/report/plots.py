@@ -1,76 +1,49 @@
-"""The report's plots, as SVG. No text of the user's enters them."""
+"""The report's plots."""
 
-import io
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
 from fewhop.training.data.regression import COVERAGE, covered
+from fewhop.training.evaluation.report.drawing import Plots, against_labels
 from fewhop.training.evaluation.scores import Answers
 
-_DOTS, _BAND = 1_000, 30
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "fewhop",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-}
+_BAND = 30
 
 
 def plots(
-    report: Report, default: Answers, attention: Mapping[str, Mapping[str, Array]]
-) -> dict[str, str]:
-    """By title. One that would be empty is left out."""
-    found: dict[str, str] = {}
-    colors = {name: f"C{at}" for at, name in enumerate(report.models)}
-
-    @contextmanager
-    def plot(title: str, x: str, y: str, shares: bool = True) -> Iterator[Axes]:
-        figure, saved = Figure((4.6, 3.2)), io.StringIO()
-        axes = figure.add_axes((0.16, 0.17, 0.8, 0.79), xlabel=x, ylabel=y)
-        if shares:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-        yield axes
-        if axes.has_data():
-            if axes.get_legend_handles_labels()[0]:
-                axes.legend()
-            figure.savefig(
-                saved, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            )
-            found[title] = "<svg" + saved.getvalue().partition("<svg")[2]
-
-    numbers = bool(default.decision.knots)
-    with rc_context(_STYLE):
-        with plot("Score against latency", "one node, ms", report.metric, not numbers) as axes:
-            _against_latency(axes, report, colors)
-        if numbers:
-            scores, truth = default.on(default.data.judged)
-            chosen, name = default.decision.chosen(scores), report.default_model
-            with plot(f"Labels against the values of {name}", "value", "label", False) as axes:
-                _against_labels(axes, chosen, truth, colors[name])
-            with plot(f"Coverage of {name}", "width of the interval", "labels within it") as axes:
-                _coverage(axes, chosen, truth, colors[name])
-        else:
-            with plot("Calibration", "confidence", "answers that are right") as axes:
-                _calibration(axes, report, colors)
-        title = f"Handing over the nodes that {report.default_model} is least sure of"
-        with plot(title, "nodes handed over", report.metric) as axes:
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
-            for name, steps in (report.models[report.default_model].fallback or {}).items():
-                points = [(step.share, step.score) for step in steps]
-                axes.plot(*zip(*points, strict=True), ".-", color=colors[name], label=f"to {name}")
-        with plot("Attention", "", "weight of the branch") as axes:
-            _violins(axes, attention, colors)
+    report: Report, answers: Mapping[str, Answers], attention: Mapping[str, Mapping[str, Array]]
+) -> Plots:
+    found, name = Plots(), report.default_model
+    colors = {model: f"C{at}" for at, model in enumerate(report.models)}
+    default = answers[name]
+    numbers, judged = bool(default.decision.knots), default.data.judged
+    with found.add("Score against latency", "one node, ms", report.metric, not numbers) as axes:
+        _against_latency(axes, report, colors)
+    if numbers:
+        scores, truth = default.on(judged)
+        chosen = default.decision.chosen(scores)
+        with found.add(f"Labels against the values of {name}", "value", "label", False) as axes:
+            against_labels(axes, chosen, truth, colors[name])
+        with found.add(f"Coverage of {name}", "width of the interval", "labels within it") as axes:
+            _coverage(axes, chosen, truth, colors[name])
+    else:
+        found.calibration({model: each.calibration or () for model, each in report.models.items()})
+        spec = default.data.spec
+        curves = {model: (answers[model].decision, *answers[model].on(judged)) for model in colors}
+        found.precision_and_recall(curves, spec.focus)
+    title = f"Handing over the nodes that {name} is least sure of"
+    with found.add(title, "nodes handed over", report.metric) as axes:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        for other, steps in (report.models[name].fallback or {}).items():
+            points = [(step.share, step.score) for step in steps]
+            axes.plot(*zip(*points, strict=True), ".-", color=colors[other], label=f"to {other}")
+    with found.add("Attention", "", "weight of the branch") as axes:
+        _violins(axes, attention, colors)
     return found
 
 
@@ -85,26 +58,6 @@ def _against_latency(axes: Axes, report: Report, colors: Mapping[str, str]) -> N
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
-
-
-def _calibration(axes: Axes, report: Report, colors: Mapping[str, str]) -> None:
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
-    for name, model in report.models.items():
-        bins = [each for each in model.calibration or () if each.answers >= 10]
-        sure, right = [each.confidence for each in bins], [each.right for each in bins]
-        axes.plot(sure, right, ".-", color=colors[name], label=name)
-
-
-def _against_labels(axes: Axes, chosen: Array, truth: Array, color: str) -> None:
-    at = np.random.default_rng(0).permutation(len(truth))[:_DOTS]
-    values, labels, inside = chosen[at, 0], truth[at, 0], covered(chosen, truth)[at]
-    axes.plot(*[[values.min(), values.max()]] * 2, color="grey", linestyle=":")
-    for part, shade, name in ((inside, color, "within its interval"), (~inside, "k", "outside")):
-        axes.plot(values[part], labels[part], ".", markersize=2, color=shade, label=name)
-    if (sizes := np.abs(labels[labels != 0])).size and sizes.max() > 30 * np.median(sizes):
-        axes.set_xscale("symlog", linthresh=np.quantile(sizes, 0.1))
-        axes.set_yscale("symlog", linthresh=np.quantile(sizes, 0.1))
 
 
 def _coverage(axes: Axes, chosen: Array, truth: Array, color: str) -> None:

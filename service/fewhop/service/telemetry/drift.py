@@ -1,0 +1,167 @@
+"""How a sample of the predictions, and the values behind them, compare with training's."""
+
+import math
+from bisect import bisect_right
+from collections import Counter as Tally
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from random import Random
+from time import thread_time
+from typing import NamedTuple
+
+from prometheus_client import Counter, Gauge
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.changes.draft import Draft, patched
+from fewhop.core.graph.columns.times import parse_time
+from fewhop.core.graph.view import View
+from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
+from fewhop.core.inference.messages import (
+    AnyPrediction,
+    InlineNode,
+    PredictRequest,
+    Reply,
+    TimedReply,
+    ValuePrediction,
+)
+from fewhop.core.releases.baseline import Baseline, ColumnBaseline
+from fewhop.core.releases.release import Release
+
+SAMPLED_NODES = 64
+"""In each flush, whatever the load."""
+BUDGET_SECONDS = 0.0005
+"""Of the event loop's time in each flush. The values of further nodes are not looked at."""
+_MOST_ASSUMED = 16
+_NAME_LENGTH = 100
+_random = Random()
+
+
+class Answered(NamedTuple):
+    view: View
+    request: PredictRequest
+    reply: Reply
+
+
+class Reference(NamedTuple):
+    """What a release is compared with."""
+
+    baseline: Baseline
+    positive_class: str | None
+    gaps: Gaps
+
+    @classmethod
+    def of(cls, release: Release) -> "Reference | None":
+        """None for a release from before these figures were kept."""
+        if not (baseline := release.baseline()):
+            return None
+        gaps = Gaps(baseline.columns, release.inputs())
+        return cls(baseline, release.manifest.positive_class, gaps)
+
+
+class Drift:
+    """Use it from the event loop alone. Its series follow from the release, never from requests."""
+
+    def __init__(self, counter: Callable[..., Counter], gauge: Callable[..., Gauge]) -> None:
+        column = "table", "column"
+        self._bins = counter("score_bins", "Sampled nodes, by their score.", "model", "bin")
+        self._flagged = counter("flagged_nodes", "Those of them that were flagged.", "model")
+        self._values = counter("column_values", "Sampled values.", *column)
+        self._gaps = counter("column_gaps", "Those that were missing or unknown.", *column, "gap")
+        self._usual_bins = gauge("release_score_share", "In training.", "model", "bin")
+        self._usual_flagged = gauge("release_flagged_share", "In training.", "model")
+        self._usual_gaps = gauge("release_gap_share", "In training.", *column, "gap")
+        self._reference: Reference | None = None
+        self._set: list[Gauge] = []
+
+    def follow(self, reference: Reference | None, models: Sequence[str]) -> None:
+        """Each counter starts at 0, or `rate` would miss its first rise."""
+        while self._set:  # several workers' series cannot be removed, and NaN raises no alert
+            self._set.pop().set(math.nan)
+        self._reference = reference
+        if not reference:
+            return
+        usual: list[tuple[Counter, Gauge, tuple[str, ...], float | None]] = []
+        for name in reference.baseline.models.keys() & models:
+            model = reference.baseline.models[name]
+            usual.append((self._flagged, self._usual_flagged, (name,), model.flagged))
+            for at, share in enumerate(model.shares):
+                usual.append((self._bins, self._usual_bins, (name, str(at)), share))
+        for column in reference.baseline.columns:
+            self._values.labels(*_labels(column))
+            for gap, known in (("missing", column.missing), ("unknown", column.unknown)):
+                usual.append((self._gaps, self._usual_gaps, (*_labels(column), gap), known))
+        for counter, gauge, labels, value in usual:
+            if value is not None:
+                counter.labels(*labels)
+                self._set.append(gauge.labels(*labels))
+                self._set[-1].set(value)
+
+    def sample(self, answers: Sequence[Answered]) -> None:
+        """Of the release that is followed."""
+        if not (self._reference and answers):
+            return
+        quota = max(SAMPLED_NODES // len(answers), 1)
+        drawn: list[tuple[Answered, int]] = []
+        for each in answers:
+            count = len(each.reply.predictions)
+            drawn += ((each, at) for at in _random.sample(range(count), min(quota, count)))
+        _random.shuffle(drawn)
+        self._count_scores(self._reference, [each.reply.predictions[at] for each, at in drawn])
+        self._count_gaps(self._reference, drawn)
+
+    def _count_scores(self, reference: Reference, predictions: list[AnyPrediction]) -> None:
+        baseline, bins, flagged = reference.baseline, Tally[tuple[str, int]](), Tally[str]()
+        flagging = set(baseline.flagging)
+        for each in predictions:
+            if not (usual := baseline.models.get(each.model)):
+                continue
+            if isinstance(each, ValuePrediction):
+                score = each.value
+            elif reference.positive_class is None:
+                score = each.confidence
+            else:
+                score = each.scores[reference.positive_class]
+            bins[each.model, bisect_right(usual.edges, score)] += 1
+            if usual.flagged is not None:
+                flagged[each.model] += not flagging.isdisjoint(each.labels)
+        for (name, at), count in bins.items():
+            self._bins.labels(name, at).inc(count)
+        for name, count in flagged.items():
+            self._flagged.labels(name).inc(count)
+
+    def _count_gaps(self, reference: Reference, drawn: list[tuple[Answered, int]]) -> None:
+        end = thread_time() + BUDGET_SECONDS
+        for answered, place in drawn:
+            with suppress(FewhopError):  # such as a value that the release had no need to read
+                _look_at(reference.gaps, answered, place)
+            if thread_time() > end:
+                break
+        for column, counts in zip(reference.baseline.columns, reference.gaps.counts, strict=True):
+            if counts[SEEN]:
+                self._values.labels(*_labels(column)).inc(counts[SEEN])
+            for gap, at in (("missing", MISSING), ("unknown", UNKNOWN)):
+                if counts[at]:
+                    self._gaps.labels(*_labels(column), gap).inc(counts[at])
+            counts[:] = 0, 0, 0
+
+
+def _labels(column: ColumnBaseline) -> tuple[str, str]:
+    return column.table[:_NAME_LENGTH], column.name[:_NAME_LENGTH]
+
+
+def _look_at(gaps: Gaps, answered: Answered, place: int) -> None:
+    """The node as the request had it. Its edges are left out, since they have no columns here."""
+    view, request, reply = answered
+    if assumed := request.assume:
+        if assumed.size > _MOST_ASSUMED or assumed.remove_nodes or assumed.remove_rows:
+            return
+        view = patched(view, assumed)
+    node = (request.scored(reply) if reply.unknown else request.nodes)[place]
+    if isinstance(node, InlineNode):
+        row = (draft := Draft(view)).put(node.id or "", node.features, "")
+        gaps.add(draft.view(), row)
+    elif view.tables and isinstance(reply, TimedReply):
+        key = view.tables.schema.tables[view.tables.schema.subject].key(node)
+        gaps.add_example(view.tables, key, parse_time(reply.at))
+    elif (stored := view.row(node)) is not None:
+        gaps.add(view, stored)

@@ -1,0 +1,151 @@
+"""What a release keeps of its validation and test nodes, with no id among it: their scores, for
+moving a threshold, and the figures that live traffic is compared with."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fewhop.core.encoders.features import Scaling
+from fewhop.core.graph.view import View
+from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
+from fewhop.core.jit import Array
+from fewhop.core.releases.baseline import BASELINE, OTHERS, Baseline, ColumnBaseline, ModelBaseline
+from fewhop.core.releases.release import Release
+from fewhop.training.data.splits import EvalData
+
+HELD_OUT = "held-out.npz"
+MAX_COLUMNS, BINS = 64, 10
+"""Each of them becomes a few series of metrics."""
+_MOST_SCORES, _EXAMPLES = 500_000, 1_000
+
+
+class Scored(NamedTuple):
+    scores: Array
+    truth: Array
+
+
+class HeldOut(NamedTuple):
+    """Of one model."""
+
+    valid: Scored
+    test: Scored
+
+    @property
+    def scores(self) -> Array:
+        return np.concatenate([self.valid.scores, self.test.scores])
+
+
+def held_out_files(
+    data: EvalData, scaling: Scaling, models: Mapping[str, tuple[Decision, HeldOut]]
+) -> dict[str, bytes]:
+    spec, focus = data.spec, data.spec.focus
+    flagging: tuple[str, ...] = () if focus is None else (spec.classes[focus],)
+    if spec.classes and focus is None:
+        counts = spec.truth(data.codes[data.valid]).sum(0)[: spec.outputs]
+        usual = None if spec.decision.multilabel else spec.classes[counts.argmax()]
+        flagging = tuple(name for name in spec.classes if name != usual)
+    baseline = Baseline(
+        flagging=flagging,
+        models={
+            name: model_baseline(d, each.scores, flagging) for name, (d, each) in models.items()
+        },
+        columns=_columns(data, scaling),
+    )
+    files = {BASELINE: baseline.dump()}
+    if spec.classes and (focus is not None or len(data.rows) * spec.outputs <= _MOST_SCORES):
+        arrays = {
+            f"{name}.{part}.{what}": array
+            for name, (_, each) in models.items()
+            for part, scored in each._asdict().items()
+            for what, array in scored._asdict().items()
+        }
+        np.savez_compressed(content := io.BytesIO(), allow_pickle=False, **arrays)
+        files[HELD_OUT] = content.getvalue()
+    return files
+
+
+def read_held_out(release: Release) -> dict[str, HeldOut]:
+    """By model. It is empty for a release that is older, or has too many scores."""
+    if HELD_OUT not in release.manifest.checksums:
+        return {}
+    with np.load(io.BytesIO(release.read(HELD_OUT))) as arrays:
+
+        def scored(name: str, part: str) -> Scored:
+            return Scored(*(arrays[f"{name}.{part}.{what}"] for what in Scored._fields))
+
+        names = dict.fromkeys(each.partition(".")[0] for each in arrays)
+        return {name: HeldOut(scored(name, "valid"), scored(name, "test")) for name in names}
+
+
+def model_baseline(decision: Decision, scores: Array, flagging: Sequence[str]) -> ModelBaseline:
+    chosen, flagged = decision.chosen(scores), None
+    if decision.knots:
+        values = chosen[:, 0]
+    elif decision.positive is None:
+        values = decision.confidence(scores)
+    else:
+        values = scores[:, decision.positive]
+    if flagging:
+        flagged = float(chosen[:, np.isin(decision.classes, flagging)].any(1).mean())
+    # Halfway between two scores, so that rounding does not move a common one to another bin.
+    distinct = np.unique(values).astype(float)
+    above = distinct.searchsorted(np.quantile(values, np.arange(1, BINS) / BINS), "right")
+    above = np.unique(above[above < len(distinct)])
+    edges = (distinct[above - 1] + distinct[above]) / 2
+    counts = np.bincount(edges.searchsorted(values, "right"), minlength=len(edges) + 1)
+    return ModelBaseline(
+        edges=edges.tolist(), shares=(counts / len(values)).tolist(), flagged=flagged
+    )
+
+
+def _columns(data: EvalData, scaling: Scaling) -> tuple[ColumnBaseline, ...]:
+    """Past the limit, those that are never missing go together, so a gap in any still shows."""
+    rows = np.random.default_rng(0).permutation(data.rows)[:_EXAMPLES]
+    columns = list(_read_columns(data.view, scaling))
+    if len(columns) > MAX_COLUMNS:
+        found = _measured(columns, data.view, rows[: _EXAMPLES // 10], scaling)
+        columns = sorted(found, key=lambda each: (not each.missing, each.unknown is None))
+        columns, rest = columns[:MAX_COLUMNS], columns[MAX_COLUMNS:]
+        for table in dict.fromkeys(each.table for each in rest):
+            others = tuple(each.name for each in rest if each.table == table)
+            columns.append(ColumnBaseline(table=table, name=OTHERS, others=others))
+    return _measured(columns, data.view, rows, scaling)
+
+
+def _read_columns(view: View, scaling: Scaling) -> Iterator[ColumnBaseline]:
+    """The links, and the columns that the release has an input for."""
+    tables = view.tables.schema.tables[:-1] if view.tables else ()
+    read = {(each.table or "", each.column) for each in scaling.inputs}
+    for table in tables:
+        yield from (ColumnBaseline(table=table.name, name=link) for link in table.links)
+    for name, schema in ({t.name: t.features for t in tables} or {"": view.schema}).items():
+        for field in schema.fields.values():
+            parts = (schema.columns[at].name for at in field.positions)
+            if any((name, each) in read for each in (field.name, *parts)):
+                unknown = 0.0 if field.first.kind in ("category", "set") else None
+                yield ColumnBaseline(table=name, name=field.name, unknown=unknown)
+
+
+def _measured(
+    columns: list[ColumnBaseline], view: View, rows: Array, scaling: Scaling
+) -> tuple[ColumnBaseline, ...]:
+    """Without the columns of tables that lie too far from an example to be met."""
+    gaps = Gaps(columns, scaling.inputs)
+    for row in rows.tolist():
+        if view.tables:
+            gaps.add_example(view.tables, *view.seeds[row].tolist())
+        else:
+            gaps.add(view, row)
+    return tuple(
+        column.model_copy(
+            update={
+                "missing": counts[MISSING] / counts[SEEN],
+                "unknown": None if column.unknown is None else counts[UNKNOWN] / counts[SEEN],
+            }
+        )
+        for column, counts in zip(columns, gaps.counts, strict=True)
+        if counts[SEEN]
+    )
