@@ -14,7 +14,7 @@ from fewhop.core.graph.view import View
 from harness import duration, first_view, folder_and_seconds, serving, table
 from wrk import flat_out
 
-ROUNDS, SECONDS, CONNECTIONS, BATCH = 7, 2, 32, 100
+ROUNDS, SECONDS, CONNECTIONS, BATCH = 7, 2, 32, 20
 
 
 def requests(view: View, nodes: int) -> list[bytes]:

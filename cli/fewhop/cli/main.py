@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli.commands import decisions, graph, releases
+from fewhop.cli.commands import decisions, evaluate, graph, releases
 from fewhop.cli.repeats import keep_repeats
 from fewhop.core.errors import FewhopError
 
@@ -22,6 +22,8 @@ for name in ("demo", "init", "inspect", "train", "bound", "predict", "serve", "r
     app.command()(getattr(import_module(f"fewhop.cli.commands.{name}"), name))
 for command in (releases.releases, releases.promote, releases.rollback):
     app.command()(command)
+for judging in (evaluate.evaluate, evaluate.threshold):
+    app.command()(judging)
 app.add_typer(graph.app, name="graph")
 app.add_typer(decisions.app, name="decisions")
 keep_repeats(app)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
+from fewhop.cli.commands.evaluate import evaluate, threshold
 from fewhop.client import Client
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.arrays.layers import LABEL, STATE, State
@@ -104,7 +105,7 @@ def test_positive_class_has_its_score_in_the_reply_and_its_precision(tmp_path):
     assert genn.classes["fraud"].recall == pytest.approx(metrics.recall_score(truth, given))
 
 
-def test_several_labels_are_learnt_served_and_written(tmp_path, start_server):
+def test_several_labels_are_learnt_served_and_written(tmp_path, start_server, capsys):
     edges, nodes = write_accounts(tmp_path)
     nodes = pd.read_csv(nodes)
     busy = np.where(nodes["orders"] > 8, "|busy", "")
@@ -119,11 +120,19 @@ def test_several_labels_are_learnt_served_and_written(tmp_path, start_server):
         client.change(upsert_nodes=[{"id": "a", "label": ["z", "busy"]}, {"id": "b", "label": "z"}])
         assert [client.node(n).label for n in "ab"] == [["busy", "z"], ["z"]]
     classes = server.get("/v1/models")["classes"]
-    masks = ([[name in each for name in classes] for each in rows] for rows in (labels, given))
+    masks = [[[name in each for name in classes] for each in rows] for rows in (labels, given)]
     assert report.metric == "macro_f1"
     assert (
         0.7 < report.models["genn"].test == pytest.approx(metrics.f1_score(*masks, average="macro"))
     )
+    late = pd.DataFrame({"id": ids, "status": map("|".join, labels)})
+    late.to_csv(tmp_path / "late.csv", index=False)
+    evaluate(out, tmp_path / "late.csv", as_json=True)
+    found = json.loads(capsys.readouterr().out)["overall"]
+    assert found["precision"] == pytest.approx(metrics.precision_score(*masks, average="macro"))
+    threshold(out, 0.6, promote=False, as_json=True)
+    moved = json.loads(capsys.readouterr().out)["report"]["models"]["genn"]["classes"]["busy"]
+    assert moved["recall"] > report.models["genn"].classes["busy"].recall
     assert ";" in fewhop("predict", out).stdout
     assert json.loads((out / "releases/1/manifest.json").read_text())["multilabel"]
 

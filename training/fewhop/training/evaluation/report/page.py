@@ -27,7 +27,8 @@ def page(
     else:
         last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}"
     body = f"""<p>The default student is <b>{report.default_model}</b>. Scores are
-{report.metric}, under the {report.protocol} protocol. {"Examples" if linked else "Nodes"}: {counts}.</p>
+{report.metric}, under the {report.protocol} protocol.
+{"Examples" if linked else "Nodes"}: {counts}.</p>
 {warnings(report.warnings)}
 <h2>Models</h2>{_models(report)}
 {_periods(report)}

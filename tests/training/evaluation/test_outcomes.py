@@ -1,0 +1,244 @@
+"""fewhop evaluate and fewhop threshold, against scikit-learn on what a service really answered."""
+
+import json
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+from sklearn import metrics
+
+from fewhop.cli.commands.evaluate import evaluate, threshold
+from fewhop.cli.commands.releases import rollback
+from fewhop.core import FewhopError, Predictor
+from fewhop.core.graph.arrays.layers import STATE, State
+from fewhop.core.graph.columns.times import format_time
+from fewhop.core.graph.snapshot_file import read_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.training.data.linked.examples import examples_of
+from support.apps import App
+from support.processes import eventually, fewhop
+
+
+def labels_of(folder, state=State.TEST):
+    snapshot = read_snapshot(folder / "graph.snapshot")
+    view = View.of(examples_of(snapshot.tables) if snapshot.tables else snapshot)
+    rows = np.flatnonzero(view.snapshot.arrays.labels[:, STATE] == state).tolist()
+    if not (tables := view.tables):
+        return pd.DataFrame({"id": map(view.id, rows), "outcome": map(view.label, rows)})
+    keys, times = view.seeds[rows].T.tolist()
+    ids = [tables.decode(handle)["account_id"] for handle in tables.find(keys).tolist()]
+    columns = {"account_id": ids, "decided_at": map(format_time, times)}
+    return pd.DataFrame(columns | {"fraud": [int(view.label(row)) for row in rows]})
+
+
+def saved(frame, path):
+    frame.to_csv(path, index=False)
+    return path
+
+
+def ask(app, examples):
+    bodies = ({"nodes": [node], "at": at} for node, at, _ in examples.to_numpy().tolist())
+    replies = [app.post("/v1/predict", body) for body in bodies]
+    found = [
+        (r["release"], p["scores"]["1"], int(p["label"])) for r in replies for p in r["predictions"]
+    ]
+    return examples.assign(
+        **dict(zip(("release", "score", "given"), zip(*found, strict=True), strict=True))
+    )
+
+
+def check(figures, part):
+    truth, ranked = part["fraud"], part["fraud"].nunique() == 2
+    assert figures["nodes"] == len(part)
+    assert figures["score"] == (
+        pytest.approx(metrics.roc_auc_score(truth, part["score"])) if ranked else None
+    )
+    for name, rate in (("precision", metrics.precision_score), ("recall", metrics.recall_score)):
+        wanted = rate(truth, part["given"], zero_division=np.nan)
+        assert figures.get(name, np.nan) == pytest.approx(wanted, nan_ok=True)
+
+
+@pytest.fixture(scope="module")
+def replayed(linked, tmp_path_factory):
+    """The test examples, of which the later half was decided after a threshold was moved."""
+    place = tmp_path_factory.mktemp("replayed")
+    folder, examples = shutil.copytree(linked, place / "model"), labels_of(linked)
+    with App(folder, decision_log=place / "log") as app:
+        early = ask(app, examples[: len(examples) // 2])
+        threshold(folder, 0.3)
+        eventually(lambda: app.dispatcher.served.number == 2)
+        late = ask(app, examples[len(examples) // 2 :])
+        ids = examples["account_id"].tolist()
+        app.post("/v1/predict", {"nodes": ids, "at": "2026-03-01"})  # long after, so no decision's
+        app.post("/v1/compare", {"nodes": ids[:1], "at": examples["decided_at"][0]})
+    return folder, place / "log", saved(examples, place / "labels.csv"), pd.concat([early, late])
+
+
+@pytest.fixture
+def run(capsys):
+    def printed(command, *arguments, **options):
+        capsys.readouterr()
+        command(*arguments, as_json=True, **options)
+        return json.loads(capsys.readouterr().out)
+
+    return printed
+
+
+def test_logged_decisions_get_the_figures_that_scikit_learn_gives(replayed, tmp_path):
+    folder, log, labels, answers = replayed
+    options = "--labels", labels, "--decisions", log, "--html", tmp_path / "page.html"
+    found = json.loads(fewhop("evaluate", folder, *options, "--json").stdout)
+    check(found["overall"], answers)
+    assert [each["release"] for each in found["by_release"]] == [1, 2]
+    for each in found["by_release"]:
+        check(each["achieved"], answers[answers["release"] == each["release"]])
+        report = ModelFolder.at(folder).release(each["release"]).report().models[each["model"]]
+        promised = each["promised"]["score"], each["promised"].get("recall")
+        assert promised == (report.test, report.classes["1"].recall)
+    weeks = pd.to_datetime(answers["decided_at"]).dt.tz_localize(None).dt.to_period("W")
+    assert list(found["by_week"]) == [str(week.start_time.date()) for week in weeks.unique()]
+    for figures, (_, part) in zip(found["by_week"].values(), answers.groupby(weeks), strict=True):
+        check(figures, part)
+    sure = np.where(answers["given"], answers["score"], 1 - answers["score"])
+    gaps = (sure - (answers["given"] == answers["fraud"])).groupby((sure * 15).astype(int)).sum()
+    error = gaps.abs().sum() / len(sure)
+    assert found["overall"]["calibration_error"] == pytest.approx(error, abs=1e-6)
+    assert (tmp_path / "page.html").read_text().count("<svg") == 4
+
+
+def test_labels_as_other_tools_save_them_give_the_same_figures(replayed, run, tmp_path):
+    folder, log, labels, _ = replayed
+    clean = run(evaluate, folder, labels, log)
+    frame = pd.read_csv(labels, parse_dates=["decided_at"])
+    frame = frame.assign(
+        fraud=frame["fraud"] == 1, decided_at=frame["decided_at"] - pd.Timedelta("3s")
+    )
+    frame = pd.concat([frame, frame[:3], pd.DataFrame({"account_id": ["a1000"]})])
+    frame.rename(columns=str.upper).to_csv(tmp_path / "excel.csv", sep=";", encoding="utf-16")
+    other = run(evaluate, folder, tmp_path / "excel.csv", log)
+    assert other | {"warnings": []} == clean | {"warnings": []}
+    assert "3 repeated labels" in other["warnings"][0]
+
+
+def test_release_on_its_own_test_labels_gets_its_reports_figures(linked, replayed, run, tmp_path):
+    found = run(evaluate, linked, replayed[2])
+    (each,) = found["by_release"]
+    assert each["achieved"] == pytest.approx(
+        each["promised"] | {"flagged": each["achieved"]["flagged"]}
+    )
+    assert found["warnings"] == []
+    learnt = run(evaluate, linked, saved(labels_of(linked, State.VALID)[:7], tmp_path / "v.csv"))
+    assert "7 of these labels were among" in learnt["warnings"][0]
+
+
+def test_several_classes_are_judged_on_each_nodes_first_decision(folder, run, tmp_path, capsys):
+    frame = labels_of(folder).assign(note="x")
+    with App(folder, decision_log=tmp_path / "log") as app:
+        given = [each["label"] for each in app.predict(*frame["id"])["predictions"]]
+        app.change(upsert_nodes=[{"id": each, "features": None} for each in frame["id"]])
+        app.predict(*frame["id"])
+    found = run(evaluate, folder, labels := saved(frame, tmp_path / "l.csv"), tmp_path / "log")
+    rates = metrics.precision_recall_fscore_support(frame["outcome"], given, average="macro")
+    assert [found["overall"][name] for name in ("precision", "recall")] == pytest.approx(rates[:2])
+    accuracy = metrics.accuracy_score(frame["outcome"], given)
+    assert found["overall"]["score"] == pytest.approx(accuracy)
+    assert run(evaluate, folder, labels)["overall"]["score"] != accuracy
+    evaluate(folder, labels, tmp_path / "log")
+    assert f"{accuracy:.1%}" in capsys.readouterr().out
+
+
+def test_numbers_are_judged_and_have_no_threshold(numbers_folder, run, tmp_path):
+    frame = labels_of(numbers_folder)
+    with App(numbers_folder, decision_log=tmp_path / "log") as app:
+        given = pd.DataFrame(app.post("/v1/predict", {"nodes": [*frame["id"]]})["predictions"])
+    low, high = np.transpose([*given["interval"]])
+    for log in (tmp_path / "log", None):
+        labels, page = saved(frame, tmp_path / "l.csv"), log and tmp_path / "page.html"
+        found = run(evaluate, numbers_folder, labels, log, page=page)["overall"]
+        r2 = metrics.r2_score(frame["outcome"], given["value"])
+        assert found["metrics"]["r2"] == pytest.approx(r2, abs=1e-5)
+        assert found["coverage"] == pytest.approx(
+            frame["outcome"].between(low, high).mean(), abs=0.01
+        )
+    with pytest.raises(FewhopError, match="predicts numbers"):
+        threshold(numbers_folder, 0.9)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("account_id,decided_at,fraud\nnobody,2025-11-01,1", "none for these labels' ids"),
+        ("account_id,decided_at,fraud\n{},2024-11-01,1", "widen --within"),
+        ("account_id,decided_at,fraud\n{},01/02/2025,1", "row 2: column .* must be a time"),
+        ("account_id,decided_at,fraud\n{},,1", "row 2: the row has no time"),
+        ("account_id,fraud\n{0},1\n{0},0", "has two labels"),
+        ("account_id,fraud\n{},bad\nx,good", 'Write the labels as "0", "1"'),
+        ("account_id,fraud\n{},", "holds no label"),
+        ("account_id,first,second\n{},1,0", "with --label"),
+    ],
+)
+def test_labels_that_cannot_be_joined_are_refused(replayed, tmp_path, rows, message):
+    folder, log, _, answers = replayed
+    (labels := tmp_path / "labels.csv").write_text(rows.format(answers["account_id"].iloc[0]))
+    with pytest.raises(FewhopError, match=message):
+        evaluate(folder, labels, log)
+
+
+def test_threshold_is_a_release_of_the_same_networks_that_a_rollback_undoes(folder, run, tmp_path):
+    def flagged(frame):
+        with Predictor.open(folder) as predictor:
+            return np.array(
+                [p.label == "fraud" for p in predictor.predict(frame["id"]).predictions]
+            )
+
+    with pytest.raises(FewhopError, match="--positive-class: fraud, genuine, reseller"):
+        threshold(folder, 0.5)
+    valid, test = labels_of(folder, State.VALID), labels_of(folder)
+    before, made = flagged(test), run(threshold, folder, 0.3, positive_class="Fraud")
+    first, second = (ModelFolder.at(folder).release(number) for number in (1, 2))
+    assert first.read("genn.onnx") == second.read("genn.onnx")
+    assert json.loads(second.read("settings.json"))["precision"] == 0.3
+    hits, given = (valid["outcome"] == "fraud")[flagged(valid)].agg(["sum", "size"])
+    assert binomtest(hits, given, alternative="greater").proportion_ci(0.95, "wilson").low >= 0.3
+    assert flagged(test).sum() > before.sum()
+    precision = metrics.precision_score(test["outcome"] == "fraud", flagged(test))
+    assert made["report"]["models"]["genn"]["classes"]["fraud"]["precision"] == precision
+    share = np.concatenate([flagged(valid), flagged(test)]).mean()
+    assert second.baseline().models["genn"].flagged == share
+
+    doubtful = run(threshold, folder, 1, saved(test, tmp_path / "l.csv"), promote=False)
+    assert any("No threshold gives genn" in each for each in doubtful["warnings"])
+    assert ModelFolder.at(folder).release(3).read("report.html").count(b"<section") == 1
+    rollback(folder)
+    assert (flagged(test) == before).all()
+
+
+def test_threshold_is_fitted_on_logged_decisions_and_reaches_a_store(
+    replayed, run, tmp_path, redis
+):
+    source, log, labels, answers = replayed
+    folder = shutil.copytree(source, tmp_path / "model")
+    made = run(threshold, folder, 0.2, labels, log, store=redis.url)
+    with closing(Catalog.open(ModelFolder.at(folder), redis.url)) as catalog:
+        manifest = catalog.current_release().manifest
+    assert manifest.release == made["release"] == 3
+
+    def caught(level):
+        hits, given = answers["fraud"][answers["score"] >= level].agg(["sum", "size"])
+        least = binomtest(hits, given, alternative="greater").proportion_ci(0.95, "wilson").low
+        return hits if least >= 0.2 else -1
+
+    level = manifest.models[manifest.default_model].threshold
+    assert 0 < caught(level) == max(map(caught, answers["score"]))
+
+
+def test_warning_says_when_the_test_nodes_miss_the_precision(folder, run, tmp_path):
+    """These labels make every node a fraud, so they vouch for flagging all."""
+    labels = saved(labels_of(folder).assign(outcome="fraud"), tmp_path / "l.csv")
+    made = run(threshold, folder, 0.9, labels, positive_class="fraud")
+    assert any("On the test nodes, genn misses the precision of 90" in w for w in made["warnings"])

@@ -1,0 +1,226 @@
+"""Pairs labels with answers: those that a decision log has, or those that a release gives now."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewhop.core.decisions import lines
+from fewhop.core.decisions.folder import LogFolder
+from fewhop.core.decisions.recall import COMPARE, logged_release
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.arrays.ids import hash_ids
+from fewhop.core.graph.changes.row_keys import place_labels
+from fewhop.core.graph.columns.times import ALWAYS, NEVER, now, parse_time
+from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS
+from fewhop.core.graph.view import View
+from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.jit import Array
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.release import LEARNT, Release
+from fewhop.training.data.tables.reading import counted
+from fewhop.training.evaluation.outcomes.labels import LateLabels
+
+_PART = 4_096
+
+
+@dataclass(frozen=True)
+class Cases:
+    """One model's answers, each with the label that came for it."""
+
+    release: Release
+    model: str
+    scores: Array
+    """[cases, the release's classes]. A regression has none."""
+    chosen: Array
+    """As `Decision.chosen` gives it."""
+    labels: Array
+    """The position of each one's label."""
+    times: Array | None
+    """As of which each was answered."""
+
+    def taken(self, places: Array) -> "Cases":
+        times = None if self.times is None else self.times[places]
+        parts = {name: getattr(self, name)[places] for name in ("scores", "chosen", "labels")}
+        return replace(self, times=times, **parts)
+
+
+class _Match(NamedTuple):
+    order: tuple[int, int]
+    """How far it is from the label's time, and when it was made. The least wins."""
+    moment: int
+    line: lines.Line
+    evidence: str
+
+
+def logged_cases(
+    folder: LogFolder,
+    labels: LateLabels,
+    catalog: Catalog,
+    within: int,
+    warn: Callable[[str], None],
+) -> list[Cases]:
+    """A label takes one decision of each release and model: the nearest to its time, if that is
+    `within` reach, or else the first. A later one may have been made once the outcome showed."""
+    places = defaultdict[str | None, list[int]](list)
+    for at, node_id in enumerate(labels.ids):
+        places[node_id].append(at)
+    times = None if labels.times is None else labels.times.tolist()
+    groups = defaultdict[tuple[int, str], dict[int, _Match]](dict)
+    moments, logged, named = cache(parse_time), 0, 0
+    for first, line in _predictions(folder):
+        logged += 1
+        if not (own := places.get(line["id"])):
+            continue
+        named, made = named + 1, parse_time(line["time"])
+        moment = moments(line["at"]) if "at" in line else made
+        gap, at = min((abs(times[at] - moment), at) for at in own) if times else (0, own[0])
+        if gap <= within:
+            group = groups[line["release"], first["asked_model"]]
+            if at not in group or (gap, made) < group[at].order:
+                answer = {name: line[name] for name in lines.PREDICTION if name in line}
+                group[at] = _Match((gap, made), moment, answer, first["evidence"])
+    if not groups:
+        raise _no_match(folder, labels, logged, named)
+    if lacking := len(labels.ids) - len(set().union(*groups.values())):
+        warn(f"The log has no decision for {lacking:,} of the {len(labels.ids):,} labels.")
+    return [
+        _of_lines(_release(folder, catalog, number, matches.values()), model, matches, warn)
+        for (number, model), matches in sorted(groups.items())
+    ]
+
+
+def fresh_cases(
+    scorer: Scorer, view: View, labels: LateLabels, warn: Callable[[str], None]
+) -> list[Cases]:
+    """Of each of the scorer's models, on the graph as `view` has it."""
+    rows, times = _rows(view, labels)
+    if not len(kept := np.flatnonzero(rows.reshape(len(rows), -1)[:, 0] >= 0)):
+        raise FewhopError(
+            f"The graph has none of the labels' ids, such as {quoted(labels.ids[0])}. Check --id "
+            "and --store."
+        )
+    if lacking := len(rows) - len(kept):
+        warn(f"Left out {lacking:,} of {len(rows):,} labels, since the graph lacks their ids.")
+    hashes = _example_hashes(view, rows[kept]) if view.tables else hash_ids(labels.ids)[kept]
+    learnt = scorer.release.hashes(LEARNT)
+    if learnt is not None and (seen := int(np.isin(hashes, learnt).sum())):
+        warn(
+            f"{seen:,} of these labels were among the release's training and validation labels, "
+            "so it does better on them than it will on new ones."
+        )
+    found, times = [], None if times is None else times[kept]
+    for name, model in scorer.models.items():
+        parts = np.split(rows[kept], range(_PART, len(kept), _PART))
+        scores = np.concatenate([model.score(view, part)[0] for part in parts])
+        chosen = (decision := Decision.of(scorer.manifest, name)).chosen(scores)
+        scores = scores[:, : len(decision.classes)]
+        found.append(Cases(scorer.release, name, scores, chosen, kept, times))
+    return found
+
+
+def _predictions(folder: LogFolder) -> Iterator[tuple[lines.Line, lines.Line]]:
+    """Each line, after the first of its reply. A comparison decides nothing, so it is left out."""
+    for file in folder.files():
+        with suppress(FileNotFoundError):  # it was pruned meanwhile
+            for reply in lines.replies(file.read_bytes()):
+                if (found := lines.decoded(reply, file))[0]["route"] != COMPARE:
+                    yield from ((found[0], line) for line in found)
+
+
+def _no_match(folder: LogFolder, labels: LateLabels, logged: int, named: int) -> FewhopError:
+    if named:
+        return FewhopError(
+            f"{folder.path} has decisions for these ids, but none near its label's time. Check "
+            "the times and their zone, or widen --within."
+        )
+    return FewhopError(
+        f"{folder.path} has {counted(logged, 'decision')}, and none for these labels' ids, such "
+        f"as {listed(map(quoted, labels.ids[:3]))}. Check --id. A node that is described in a "
+        "request needs an id there."
+    )
+
+
+def _release(
+    folder: LogFolder, catalog: Catalog, number: int, matches: Iterable[_Match]
+) -> Release:
+    """The log's copy comes first, since a store keeps only its latest releases."""
+    try:
+        return logged_release(folder, next(iter(matches)).evidence)
+    except FewhopError:
+        return catalog.fetch(number)
+
+
+def _of_lines(
+    release: Release, model: str, matches: dict[int, _Match], warn: Callable[[str], None]
+) -> Cases:
+    manifest, answers = release.manifest, [each.line for each in matches.values()]
+    places, times = np.array(list(matches)), np.array([each.moment for each in matches.values()])
+    if manifest.regression:
+        chosen = np.array([(each["value"], *each["interval"]) for each in answers])
+        return Cases(release, model, chosen[:, :0], chosen, places, times)
+    scores, chosen = _matrices(answers, manifest.classes)
+    absent = np.isnan(scores)
+    if manifest.multilabel:
+        scores[absent] = 0
+    else:
+        rest = np.maximum(1 - np.nansum(scores, 1), 0) / np.maximum(absent.sum(1), 1)
+        scores = np.where(absent, rest[:, None], scores)
+    guessed = absent.sum(1).max() > (not manifest.multilabel)
+    if guessed and manifest.positive_class is None:
+        warn(
+            "The log has only the top_k scores of each decision, so figures that rank the nodes of "
+            "a class are estimates. Ask with a top_k of all the classes."
+        )
+    return Cases(release, model, scores, chosen, places, times)
+
+
+def _matrices(answers: list[dict[str, Any]], classes: Sequence[str]) -> tuple[Array, Array]:
+    """The scores, with NaN for those that a reply left out, and the classes that were given."""
+    columns = {name: at for at, name in enumerate(classes)}
+    scores = np.full((len(answers), len(classes)), np.nan)
+    chosen = np.zeros(scores.shape, bool)
+    for row, answer in enumerate(answers):
+        for name, score in answer["scores"].items():
+            scores[row, columns[name]] = score
+        for name in answer["labels"] if "labels" in answer else [answer["label"]]:
+            chosen[row, columns[name]] = True
+    return scores, chosen
+
+
+def _rows(view: View, labels: LateLabels) -> tuple[Array, Array | None]:
+    """As a model takes them, with -1 for an id that the graph lacks, and the examples' times."""
+    if not (tables := view.tables):
+        if len(set(labels.ids)) < len(labels.ids):
+            raise FewhopError(
+                "An id has several labels, but this graph has no times, so it answers only as of "
+                "now. Keep the latest, or add --decisions."
+            )
+        rows = (view.row(each) for each in labels.ids)
+        return np.array([-1 if row is None else row for row in rows], np.int32), labels.times
+    schema, times = tables.schema, labels.times
+    keys = np.array([tables.key_of(schema.subject, each) or -1 for each in labels.ids])
+    if schema.timed and times is None:
+        if (column := schema.tables[-1].time) != schema.tables[schema.subject].time:
+            raise FewhopError(
+                f"The labels need the time that each is about, in a column {quoted(column)}. "
+                "Name another with --time."
+            )
+        times = np.array([tables.time_of(key) if key > 0 else NEVER for key in keys.tolist()])
+        keys[(times == NEVER) | (times == ALWAYS)] = -1
+    return np.stack([keys, np.full(len(keys), now()) if times is None else times], 1), times
+
+
+def _example_hashes(view: View, seeds: Array) -> Array:
+    """As a release has them in LEARNT."""
+    assert view.tables
+    schema = view.tables.schema
+    rows = np.zeros((len(seeds) + 1, LINKS + schema.most_links), np.int64)
+    rows[:-1, LINKS], rows[:-1, EXAMPLE] = seeds[:, 0], seeds[:, 1] * schema.timed
+    place_labels(schema, rows, None)
+    return hash_ids(list(map(str, rows[:-1, KEY].tolist())))

@@ -1,0 +1,187 @@
+"""Reads a table of ids and their labels, and perhaps the time that each label is about."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.columns.schema import BOOLEANS
+from fewhop.core.graph.columns.times import NEVER, format_time, parse_time
+from fewhop.core.graph.snapshot import code_numbers
+from fewhop.core.graph.view import View
+from fewhop.core.jit import Array
+from fewhop.core.releases.release import Manifest
+from fewhop.training.data.tables import headers
+from fewhop.training.data.tables.files import Workspace
+from fewhop.training.data.tables.labels import read_labels, read_numbers
+from fewhop.training.data.tables.nodes import id_column
+from fewhop.training.data.tables.reading import Options, Reading, counted
+from fewhop.training.data.tables.table import Cells, Table, key, listed_names, no_column
+from fewhop.training.data.task import members
+
+_WHOLE_FLOAT = re.compile(r"-?\d+\.0")
+_TRUTHS = BOOLEANS | {"1": 1, "0": 0}
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """With the columns that the user has named."""
+
+    path: Path
+    id: str | None = None
+    label: tuple[str, ...] = ()
+    time: str | None = None
+
+
+@dataclass(frozen=True)
+class LateLabels:
+    ids: list[str]
+    values: list[Any]
+    """For each, its classes as a tuple, or its number."""
+    times: Array | None
+    warnings: list[str]
+
+
+def read_late_labels(given: LabelFile, view: View, manifest: Manifest) -> LateLabels:
+    """Anything that --nodes takes. Among linked tables, its columns are by default the task's."""
+    schema = view.tables and view.tables.schema
+    task = schema.tables[-1] if schema else None
+    kind = "regression" if manifest.regression else "classification"
+    options = Options(id=given.id, label=given.label, kind=kind)
+    reading = Reading(options, None if schema else view)
+    usual = {key(schema.task.label), *map(key, task.links)} if schema and task else set()
+
+    def is_header(row: list[str]) -> bool:
+        return headers.is_node_header(options, row) or not usual.isdisjoint(map(key, row))
+
+    with Workspace() as workspace:
+        table = workspace.open(given.path, "the labels", is_header, reading)
+        headers.settle(table, is_header(table.first_row or []), 1, [], reading)
+        find = partial(_column, table)
+        at_id = find("--id", given.id, *(task.links if task else ()))
+        at_id = id_column(table, None, reading, True) if at_id is None else at_id
+        at_time = find("--time", given.time, task and task.time)
+        named = [find("--label", name) for name in listed_names(given.label, [table])]
+        if not (at_labels := [at for at in named if at is not None]):
+            default = schema.task.label if schema else None
+            at_labels = _label_columns(table, default, {at_id, at_time}, manifest)
+        values = _values(table, at_labels, reading, manifest)
+        kept = np.array([value is not None for value in values], bool)
+        ids = _filled(table, at_id, kept, "id")
+        if all(map(_WHOLE_FLOAT.fullmatch, ids.values)):  # as pandas writes them beside a gap
+            ids = ids.mapped(value[:-2] for value in ids.values)
+        times = None
+        if at_time is not None:
+            times = _times(table, at_time, kept, task and task.day_first)[kept]
+    if not kept.any():
+        raise FewhopError(f"{table.name} holds no label. Check --label.")
+    found = LateLabels(
+        [ids.values[code] for code in ids.codes[kept].tolist()],
+        [value for value in values if value is not None],
+        times,
+        reading.warnings,
+    )
+    return _without_repeats(found, table.name)
+
+
+def _column(table: Table, flag: str, name: str | None, *usual: str | None) -> int | None:
+    if name is None:
+        found = (table.find(each) for each in usual if each)
+        return next((at for at in found if at is not None), None)
+    if (at := table.find(name)) is None:
+        raise no_column(name, flag, [table])
+    return at
+
+
+def _label_columns(
+    table: Table, usual: str | None, taken: set[int | None], manifest: Manifest
+) -> list[int]:
+    """By its name, or as the only one left, or by holding the release's classes."""
+    if (at := _column(table, "--label", None, usual, *headers.LABEL_NAMES)) is not None:
+        return [at]
+    if len(left := [at for at in range(len(table.headings)) if at not in taken]) == 1:
+        return left
+    if manifest.multilabel:
+        flags = [at for at in left if table.headings[at].name in manifest.classes]
+        if len(flags) == len(manifest.classes):
+            return flags
+    classes = set(manifest.classes)
+    fitting = [at for at in left if set() < set(table.cells(at).values) <= classes]
+    if len(fitting) != 1:
+        raise FewhopError(f"{table.columns()}. Name the one that holds the labels with --label.")
+    return fitting
+
+
+def _values(table: Table, positions: list[int], reading: Reading, manifest: Manifest) -> list[Any]:
+    if manifest.regression:
+        numbers = code_numbers(read_numbers(table, positions, reading))
+        return [None if value != value else value for value in numbers.tolist()]
+    labels, codes = read_labels(table, positions, reading)
+    where = f"{table.name}, column {quoted(table.headings[positions[0]].name)}"
+    if not manifest.multilabel and any(len(members(label)) != 1 for label in labels):
+        raise FewhopError(f"{where}: a node has several labels or none, but the release gives one.")
+    spelt = {name: _as_class(name, manifest) for label in labels for name in members(label)}
+    if foreign := [name for name, own in spelt.items() if own not in manifest.classes]:
+        problem = f"{where}: the release has no class {listed(map(quoted, foreign), 5)}"
+        if len(foreign) == len(spelt) or (len(spelt) == 2 == len(manifest.classes)):
+            classes = listed(map(quoted, manifest.classes))
+            raise FewhopError(f"{problem}. Write the labels as {classes}, or check --label.")
+        reading.warn(f"{problem}, so it gets every such node wrong.")
+    named = [*(tuple(sorted(spelt[name] for name in members(each))) for each in labels), None]
+    return [named[code] for code in codes.tolist()]
+
+
+def _as_class(name: str, manifest: Manifest) -> str:
+    """Another tool may have written Fraud for fraud, or true for 1."""
+    if name in manifest.classes:
+        return name
+
+    def plain(text: str) -> object:
+        folded = text.casefold()
+        return _TRUTHS.get(folded, folded) if len(manifest.classes) == 2 else folded
+
+    alike = [each for each in manifest.classes if plain(each) == plain(name)]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _filled(table: Table, position: int, needed: Array, what: str) -> Cells:
+    cells = table.cells(position)
+    for at in np.flatnonzero(needed & (cells.codes < 0))[:1].tolist():
+        ((n,),) = table.rows("n", f"LIMIT 1 OFFSET {at:d}")
+        raise FewhopError(f"{table.place(n)}: the row has no {what}. Add one, or remove the row.")
+    return cells
+
+
+def _times(table: Table, position: int, needed: Array, day_first: bool | None) -> Array:
+    def parsed(value: str) -> int:
+        try:
+            return parse_time(value, day_first)
+        except ValueError as error:
+            problem = f"but it {str(error).partition(', not')[0]}."
+            raise table.refusal(position, value, problem) from error
+
+    cells = _filled(table, position, needed, "time")
+    return cells.spread(np.array(list(map(parsed, cells.values)), np.int64), NEVER)
+
+
+def _without_repeats(labels: LateLabels, source: str) -> LateLabels:
+    times = [None] * len(labels.ids) if labels.times is None else labels.times.tolist()
+    firsts: dict[tuple[str, int | None], int] = {}
+    for at, (node_id, time) in enumerate(zip(labels.ids, times, strict=True)):
+        if labels.values[firsts.setdefault((node_id, time), at)] != labels.values[at]:
+            remedy = ". Keep one, or name the column that tells them apart with --time"
+            when = remedy if time is None else f" for {format_time(time)}. Keep one"
+            raise FewhopError(f"{source}: {quoted(node_id)} has two labels{when}.")
+    if not (repeats := len(labels.ids) - len(kept := list(firsts.values()))):
+        return labels
+    return replace(
+        labels,
+        ids=[labels.ids[at] for at in kept],
+        values=[labels.values[at] for at in kept],
+        times=None if labels.times is None else labels.times[kept],
+        warnings=[*labels.warnings, f"{source}: left out {counted(repeats, 'repeated label')}."],
+    )

@@ -1,0 +1,42 @@
+"""Gathers what `fewhop evaluate` and `fewhop threshold` both start from."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewhop.core.decisions.folder import LogFolder
+from fewhop.core.graph.columns.times import DAY
+from fewhop.core.graph.snapshot_file import read_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.release import Release
+from fewhop.core.replica.startup import open_for_reading
+from fewhop.training.evaluation.outcomes.cases import Cases, fresh_cases, logged_cases
+from fewhop.training.evaluation.outcomes.labels import LabelFile, LateLabels, read_late_labels
+
+
+@dataclass(frozen=True)
+class Sources:
+    labels: LabelFile
+    decisions: Path | None = None
+    store: str | None = None
+    within: int = DAY
+    """How far a decision may be from its label's time."""
+
+    def cases(
+        self, catalog: Catalog, current: Release, models: list[str], warnings: list[str]
+    ) -> tuple[LateLabels, list[Cases]]:
+        """The logged decisions, or with no log what `models` of the current release say now."""
+        folder = catalog.folder
+        log = self.decisions and LogFolder.open(self.decisions, current.manifest.graph_id)
+        if log and folder.exists:  # only its shape is needed
+            view = View.of(read_snapshot(folder.snapshot_path))
+        else:
+            with closing((replica := open_for_reading(folder, self.store)).store):
+                view = replica.view
+        labels = read_late_labels(self.labels, view, current.manifest)
+        warnings += labels.warnings
+        if log:
+            return labels, logged_cases(log, labels, catalog, self.within, warnings.append)
+        return labels, fresh_cases(Scorer(current, models), view, labels, warnings.append)

@@ -1,0 +1,252 @@
+"""Fits a release's thresholds anew, and writes that as a release with the same networks."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from fewhop.core.encoders import load_encoder
+from fewhop.core.errors import FewhopError, listed
+from fewhop.core.inference.decision import Decision
+from fewhop.core.releases.baseline import BASELINE
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.release import PAGE, REPORT, SETTINGS, Release, write_release
+from fewhop.core.releases.report import ModelReport, shown
+from fewhop.training.data.task import Metric, TaskSpec, positive_among
+from fewhop.training.evaluation.calibration import calibration_error, reliability
+from fewhop.training.evaluation.held_out import HeldOut, Scored, model_baseline, read_held_out
+from fewhop.training.evaluation.outcomes.figures import Judge
+from fewhop.training.evaluation.outcomes.sources import Sources
+from fewhop.training.evaluation.outcomes.tables import Rows
+from fewhop.training.evaluation.precision import Flagged, is_precision_doubt, precision_doubts
+from fewhop.training.evaluation.report import html
+
+_OWN_SECTION = re.compile(r'<section id="threshold">.*?</section>', re.DOTALL)
+_RANKINGS = "roc_auc", "average_precision"
+
+
+class Fit(NamedTuple):
+    """Of one model."""
+
+    decision: Decision
+    source: str
+    """What its threshold was fitted on, in words."""
+    fitted: Scored
+    held_out: HeldOut | None
+
+    def flagged(self, scored: Scored) -> Flagged:
+        return Flagged.of(self.decision, *scored, self.decision.positive)
+
+    @property
+    def test(self) -> Scored | None:
+        return self.held_out.test if self.held_out and len(self.held_out.test.truth) else None
+
+
+@dataclass(frozen=True)
+class Refitted:
+    before: Release
+    precision: float
+    positive_class: str | None
+    fits: dict[str, Fit]
+    warnings: list[str]
+
+    def rows(self) -> Rows:
+        """For a table."""
+        rows = [["", "threshold", "fitted on", "precision", "recall", "test precision", "recall"]]
+        for name, fit in self.fits.items():
+            levels = np.unique(np.array(fit.decision.entry_fields()["threshold"], float))
+            found = [fit.flagged(fit.fitted), fit.test and fit.flagged(fit.test)]
+            rates = [each and getattr(each, r) for each in found for r in ("precision", "recall")]
+            threshold = f"{levels[0]:.4g}" + f" to {levels[-1]:.4g}" * (len(levels) > 1)
+            source = f"{len(fit.fitted.truth):,} {fit.source}"
+            rows.append([name, threshold, source, *(shown("accuracy", each) for each in rates)])
+        return rows
+
+    def write(self, path: Path, number: int, graph_id: str) -> None:
+        """A `Writer`."""
+        before, manifest = self.before, self.before.manifest
+        files = {name: before.read(name) for name in manifest.checksums}
+        files[REPORT] = self._report(number)
+        goal = {"precision": self.precision, "positive_class": self.positive_class}
+        if self.positive_class is not None:  # so that a refresh keeps to it
+            files[SETTINGS] = json.dumps(json.loads(files.get(SETTINGS, "{}")) | goal).encode()
+        if PAGE in files:
+            files[PAGE] = self._page(files[PAGE].decode(), number).encode()
+        if baseline := before.baseline():
+            flagging = (self.positive_class,) if self.positive_class else baseline.flagging
+            models = {
+                name: model_baseline(fit.decision, (fit.held_out or fit.fitted).scores, flagging)
+                for name, fit in self.fits.items()
+            }
+            if self.positive_class == manifest.positive_class:
+                models = baseline.models | models
+            files[BASELINE] = baseline.model_copy(
+                update={"flagging": flagging, "models": models}
+            ).dump()
+        entries = {
+            name: entry.model_copy(update=self._entry_fields(name))
+            for name, entry in manifest.models.items()
+        }
+        changed = {"release": number, "graph_id": graph_id, "models": entries}
+        fields = manifest.model_dump(exclude={"checksums"}) | changed
+        write_release(path, files, **fields | {"positive_class": self.positive_class})
+
+    def _entry_fields(self, name: str) -> dict[str, Any]:
+        if name in self.fits:
+            return self.fits[name].decision.entry_fields()
+        same = self.positive_class == self.before.manifest.positive_class
+        return {} if same else {"threshold": 0.5}
+
+    def _report(self, number: int) -> bytes:
+        report = self.before.report()
+        models = {
+            name: _model_report(model, self.fits[name], report.metric)
+            if name in self.fits
+            else model
+            for name, model in report.models.items()
+        }
+        warnings = [each for each in report.warnings if not is_precision_doubt(each)]
+        changed = {"release": number, "positive_class": self.positive_class, "models": models}
+        changed["warnings"] = [*warnings, *self.warnings]
+        return report.model_copy(update=changed).model_dump_json(indent=1).encode()
+
+    def _page(self, page: str, number: int) -> str:
+        """Training's page, under a section on what has changed."""
+        plots: Mapping[str, str] = {}
+        if find_spec("matplotlib"):
+            from fewhop.training.evaluation.report.drawing import Plots
+
+            curves = {n: (fit.decision, *(fit.test or fit.fitted)) for n, fit in self.fits.items()}
+            (plots := Plots()).precision_and_recall(curves, next(iter(curves.values()))[0].positive)
+        heads, *rows = (list(map(escape, row)) for row in self.rows())
+        section = (
+            f'<section id="threshold"><h1>Release {number}</h1><p>It has the networks of the '
+            f"release below, with thresholds for a precision of {self.precision:.1%}.</p>"
+            f"{html.warnings(self.warnings)}{html.table(heads, rows)}{html.grid(plots)}</section>"
+        )
+        return _OWN_SECTION.sub("", page).replace("<h1>", f"{section}<h1>", 1)
+
+
+def refitted(
+    catalog: Catalog, precision: float, positive: str | None, sources: Sources | None
+) -> Refitted:
+    """Of the current release. A model that `sources` has no answers of is fitted on its validation
+    nodes."""
+    current = catalog.current_release()
+    manifest, warnings = current.manifest, list[str]()
+    if manifest.regression:
+        raise FewhopError(
+            f"Release {manifest.release} predicts numbers, which have no threshold. Compare each "
+            "value, or the ends of its interval, with your own limit."
+        )
+    positive = _positive_class(current, positive)
+    plain, held_out = (
+        Decision(manifest.classes, manifest.multilabel, positive),
+        read_held_out(current),
+    )
+    scored = {name: ("validation nodes", each.valid) for name, each in held_out.items()}
+    if sources:
+        scored |= _on_labels(catalog, current, sources, warnings)
+    elif not held_out:
+        raise FewhopError(
+            f"Release {manifest.release} does not keep the scores of its validation nodes. Give "
+            "labels to fit the threshold on, with --labels."
+        )
+    fits: dict[str, Fit] = {}
+    for name in manifest.models:
+        if name not in scored:
+            same = positive == manifest.positive_class
+            outcome = "it keeps its threshold" if same else "its threshold is 0.5"
+            warnings.append(f"There are no scores of {name} to fit on, so {outcome}.")
+            continue
+        source, fitted = scored[name]
+        decision = _spec(plain, fitted, "accuracy", precision).fitted(*fitted)
+        fit = fits[name] = Fit(decision, source, fitted, held_out.get(name))
+        if not (flagged := fit.flagged(fitted)).wanted:
+            raise FewhopError(
+                f"None of the {len(fitted.truth):,} {source} has the positive class, so no "
+                "threshold can be fitted on them. Give more labels with --labels."
+            )
+        test = fit.test and fit.flagged(fit.test)
+        warnings += precision_doubts(name, precision, flagged, test, source)
+    return Refitted(current, precision, positive, fits, warnings)
+
+
+def _positive_class(release: Release, given: str | None) -> str | None:
+    manifest = release.manifest
+    if given is not None:
+        return positive_among(given, list(manifest.classes), manifest.multilabel)
+    if manifest.multilabel or manifest.positive_class is not None:
+        return manifest.positive_class
+    if len(manifest.classes) == 2 and (baseline := release.baseline()):
+        return baseline.flagging[0]  # the rarer
+    raise FewhopError(
+        "--precision is that of a class. Name it with --positive-class: "
+        f"{listed(manifest.classes)}."
+    )
+
+
+def _on_labels(
+    catalog: Catalog, current: Release, sources: Sources, warnings: list[str]
+) -> dict[str, tuple[str, Scored]]:
+    """A deep teacher may take a second for a node, so it is not asked anew."""
+    models = current.manifest.models
+    quick = [name for name, entry in models.items() if load_encoder(entry.encoder).bounded]
+    labels, groups = sources.cases(catalog, current, quick, warnings)
+    usable = [
+        each
+        for each in groups
+        if _network(each.release, each.model) == _network(current, each.model)
+    ]
+    if not usable:
+        raise FewhopError(
+            f"None of these decisions was made by the networks of release "
+            f"{current.manifest.release}. Leave --decisions out, and it scores the labels itself."
+        )
+    judge, found = Judge(current, labels, usable), {}
+    for name in {each.model for each in usable}:
+        own = [each for each in usable if each.model == name]
+        _, scores, truth = judge.pooled(own)
+        # Releases that differ only in their thresholds may each have decided on one label.
+        once = np.unique(np.concatenate([each.labels for each in own]), return_index=True)[1]
+        source = "logged decisions" if sources.decisions else "labelled nodes"
+        found[name] = source, Scored(scores[once].astype(np.float32), truth[once])
+    return found
+
+
+def _network(release: Release, model: str) -> str | None:
+    entry = release.manifest.models.get(model)
+    return entry and release.manifest.checksums[entry.files["onnx"]]
+
+
+def _spec(decision: Decision, scored: Scored, metric: str, precision: float | None) -> TaskSpec:
+    """The truth may have more columns, for classes that the release has not learnt."""
+    unlearnt = [""] * (scored.truth.shape[1] - len(decision.classes))
+    names = *decision.classes, *unlearnt
+    return TaskSpec(decision, names, cast(Metric, metric), precision, None, None)
+
+
+def _model_report(model: ModelReport, fit: Fit, metric: str) -> ModelReport:
+    """What hung on the old threshold is worked out again, or else left out."""
+    decision, judged = fit.decision, fit.test or fit.fitted
+    spec, bins = _spec(decision, judged, metric, None), reliability(*judged, decision)
+    classes = spec.by_class(*judged, decision)
+    fields: dict[str, Any] = {
+        **decision.entry_fields(),
+        "classes": {name: classes[name] for name in decision.classes},
+        "calibration": bins,
+        "calibration_error": calibration_error(bins),
+        "fallback": None,
+    }
+    if metric not in _RANKINGS:
+        valid = fit.held_out.valid if fit.held_out else fit.fitted
+        fields |= dict.fromkeys(("unseen", "by_degree", "by_period", "no_edges", "test_unbounded"))
+        fields["valid"] = _spec(decision, valid, metric, None).score(*valid, decision) or 0.0
+        fields["test"] = spec.score(*judged, decision) if fit.test else None
+    return model.model_copy(update=fields)
