@@ -21,6 +21,17 @@ from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 
+DURABLE_REDIS = (
+    "--bind",
+    "127.0.0.1",
+    "--save",
+    "",
+    "--appendonly",
+    "yes",
+    "--appendfsync",
+    "always",
+)
+
 
 def model_folder(description: str | None) -> ModelFolder:
     return ModelFolder.at(_parser(description).parse_args().folder)

@@ -15,10 +15,19 @@ from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.replica.startup import open_for_reading
-from harness import first_view, listening, medians, model_folder, post, race, serving, table
+from harness import (
+    DURABLE_REDIS,
+    first_view,
+    listening,
+    medians,
+    model_folder,
+    post,
+    race,
+    serving,
+    table,
+)
 
 BATCH, ADDED = 1_000, 100_000
-DURABLE = "--bind", "127.0.0.1", "--save", "", "--appendonly", "yes", "--appendfsync", "always"
 random = np.random.default_rng(0)
 
 
@@ -81,7 +90,7 @@ def overlay(scorer: Scorer, live: View) -> None:
 def main() -> None:
     folder = model_folder(__doc__)
     view = first_view(folder)
-    with listening("redis-server", *DURABLE) as (port, _):
+    with listening("redis-server", *DURABLE_REDIS) as (port, _):
         url = f"redis://127.0.0.1:{port}"
         server = partial(serving, folder, "--models", "genn", store=url)
         with server() as first, server() as second:

@@ -6,7 +6,6 @@ time. Options that are not listed here go to `fewhop serve`. Each model that it 
 """
 
 import argparse
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -22,13 +21,12 @@ from fewhop.core.graph.arrays.layers import State
 from fewhop.core.graph.columns.times import format_time, parse_time
 from fewhop.core.graph.linked.segments import EXAMPLE, KEY, SPLIT, TABLE, TIME
 from fewhop.core.graph.linked.tables import Tables, placeholders
-from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training.data.linked.spec import GraphSpec
 from harness import first_view, post, serving, table
+from linked.copies import with_tables
 from linked.sources import as_written, spec_of
 
 TOLERANCE, BATCH = 1e-4, 1_000
@@ -52,8 +50,6 @@ class Replay:
 
     def write_past(self, path: Path) -> ModelFolder:
         """The same releases, on a graph of only what was known before the first example."""
-        past = ModelFolder(path)
-        shutil.copytree(self.folder.path, path, ignore=shutil.ignore_patterns("store.sqlite*"))
         schema, content = self.view.tables.schema, self.view.tables.segments[0].content
         known, is_row = (
             content.rows[:-1, TIME] < self.start,
@@ -61,8 +57,7 @@ class Replay:
         )
         named = placeholders(content.taken(np.flatnonzero(~known & is_row)))
         tables = Tables.of(schema, [content.taken(np.flatnonzero(known)), named]).flattened()
-        write_snapshot(Snapshot.of_tables(tables), self.folder.graph_id(), past.snapshot_path)
-        return past
+        return with_tables(self.folder, tables, path)
 
     def questions(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for at, ids in self.ids.groupby(level=0):

@@ -1,0 +1,121 @@
+"""What it costs that a row has very many children, or a graph ten times the rows.
+
+The folder is one of `fewhop train --dataset payments`. Its models read larger generated graphs.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.columns.times import DAY, SECOND, format_time
+from fewhop.core.graph.linked.segments import EXAMPLE, LINKS, TABLE
+from fewhop.core.graph.view import View
+from fewhop.core.inference.model import Model
+from fewhop.core.inference.scorer import Scorer
+from fewhop.training import Dataset
+from fewhop.training.data.linked.payments import generate_payments
+from harness import duration, model_folder, race, table
+
+HUBS = {"a1000": 10, "a1001": 1_000, "a1002": 1_000_000}
+ACCOUNTS, ROUNDS, RUN = (10_000, 100_000), 11, 256
+random = np.random.default_rng(0)
+
+
+def with_hubs() -> View:
+    """Each hub is paid by random accounts all through the year, and takes part in nothing else."""
+    graph = generate_payments()
+    accounts, payments = (graph["tables"][name]["file"] for name in ("accounts", "payments"))
+    added = payments.sample(sum(HUBS.values()), replace=True, random_state=0)
+    added["payee"] = np.repeat([*HUBS], [*HUBS.values()])
+    added["payer"] = random.choice(accounts["account_id"][len(HUBS) :], len(added))
+    added["at"] += pd.to_timedelta(random.integers(3_600, size=len(added)), "s")
+    others = payments[~payments[["payer", "payee"]].isin([*HUBS]).any(axis=1)]
+    graph["tables"]["payments"]["file"] = pd.concat([others, added], ignore_index=True)
+    return View.of(Dataset.from_graph(graph)._snapshot)
+
+
+def appender(view: View, hub: str) -> Callable[[int], None]:
+    """What a write costs a replica, with no store."""
+    writer = OverlayWriter()
+
+    def append(at: int) -> None:
+        nonlocal view
+        row = {"payer": "a2000", "payee": hub, "amount": 9.5, "at": format_time(at)}
+        view = writer.absorb(patched(view, Change(upsert_rows={"payments": [row]})))
+
+    return append
+
+
+def encode(model: Model, view: View, seeds: Any) -> None:
+    list(model.encoder.encode(view, np.array(seeds, np.int64), model.scaling))
+
+
+def hubs(models: dict[str, Model]) -> Iterator[list[str]]:
+    view = with_hubs()
+    newest, accounts = view.tables.newest, view.tables.schema.tables[0]
+
+    def encoder(model: Model, hub: str) -> Callable[[int], None]:
+        return lambda at: encode(model, view, [(accounts.key(hub), at)])
+
+    later = newest + SECOND * np.arange(ROUNDS * 100).reshape(ROUNDS, -1)
+    earlier = newest - random.integers(100 * DAY, size=later.shape)
+    cases = {"Appending a child, on average": (partial(appender, view), later, np.mean)}
+    for name, model in models.items():
+        cases[f"The encoder of `{name}`, median"] = partial(encoder, model), earlier, np.median
+    for title, (make, times, middle) in cases.items():
+        seconds = race({hub: make(hub) for hub in HUBS}, times.tolist())
+        *fewer, most = map(middle, seconds.values())
+        yield [title, *map(duration, (*fewer, most)), *(f"{most / each:.2f}" for each in fewer)]
+
+
+def read(accounts: int) -> tuple[View, float]:
+    """From CSV files, and the seconds that it takes."""
+    graph = generate_payments(accounts)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, source in (graph["tables"] | graph["tasks"]).items():
+            if "file" in source:
+                source["file"].to_csv(path := Path(scratch, f"{name}.csv"), index=False)
+                source["file"] = path
+        start = time.perf_counter()
+        return View.of(Dataset.from_graph(graph)._snapshot), time.perf_counter() - start
+
+
+def growth(models: dict[str, Model]) -> Iterator[list[str]]:
+    views, seconds = zip(*map(read, ACCOUNTS), strict=True)
+    rows, examples = [view.tables.rows for view in views], []
+    yield ["Rows", *map("{:,}".format, rows), f"{rows[1] / rows[0]:.2f}"]
+    yield ["Reading them", *map("{:.1f} s".format, seconds), f"{seconds[1] / seconds[0]:.2f}"]
+    for view in views:
+        stored = view.tables.segments[0].content.rows[:-1]
+        labels = stored[stored[:, TABLE] == view.tables.schema.labels][:, [LINKS, EXAMPLE]]
+        examples.append(random.choice(labels, (3 * ROUNDS, RUN), replace=False))
+
+    def run(model: Model, size: int, turn: int) -> None:
+        encode(model, views[size], examples[size][turn])
+
+    for name, model in models.items():
+        contestants = {str(size): partial(run, model, size) for size in range(len(views))}
+        found = race(contestants, np.arange(3 * ROUNDS).reshape(ROUNDS, -1))
+        small, large = (np.median(each) / RUN for each in found.values())
+        cells = duration(small), duration(large), f"{large / small:.2f}"
+        yield [f"Encoding each example for `{name}`", *cells]
+
+
+def main() -> None:
+    models = Scorer(model_folder(__doc__).current()).models
+    counts = [f"{count:,}" for count in HUBS.values()]
+    table(["Children", *counts, *(f"Ratio to {each}" for each in counts[:-1])], list(hubs(models)))
+    table(["Accounts", *map("{:,}".format, ACCOUNTS), "Ratio"], list(growth(models)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""One writer sends batches of rows over HTTP, with compactions. Needs redis-server.
+
+The folder is one of `fewhop train --dataset payments`.
+"""
+
+import json
+import sqlite3
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from http.client import HTTPConnection
+
+import numpy as np
+
+from harness import (
+    DURABLE_REDIS,
+    duration,
+    first_view,
+    listening,
+    model_folder,
+    post,
+    serving,
+    table,
+)
+from linked.stream import BATCH, changes
+
+ROWS = 600_000
+TABLES = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+CREATE TABLE logins (account_id, device_id, password_ok, at);
+CREATE TABLE payments (payer, payee, amount, at);
+CREATE INDEX by_account ON logins (account_id, at);
+CREATE INDEX by_device ON logins (device_id, at);
+CREATE INDEX by_payer ON payments (payer, at);
+CREATE INDEX by_payee ON payments (payee, at);
+"""
+
+
+def insert(database: sqlite3.Connection, body: bytes) -> None:
+    with database:
+        for name, rows in json.loads(body)["upsert_rows"].items():
+            values = (tuple(row.values()) for row in rows)
+            database.executemany(f"INSERT INTO {name} VALUES (?, ?, ?, ?)", values)
+
+
+def timed(write: Callable[[bytes], object], bodies: list[bytes]) -> np.ndarray:
+    """The seconds of each batch, which follow each other with no pause."""
+    ends = [time.perf_counter()]
+    for body in bodies:
+        write(body)
+        ends.append(time.perf_counter())
+    return np.diff(ends)
+
+
+def main() -> None:
+    folder, seconds = model_folder(__doc__), {}
+    tables = first_view(folder).tables
+    bodies = list(changes(tables, ROWS))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(sqlite3.connect(f"{scratch}/rows")) as db,
+    ):
+        db.executescript(TABLES)
+        seconds["SQLite with an index on each link, and no HTTP"] = timed(
+            partial(insert, db), bodies
+        )
+    with listening("redis-server", *DURABLE_REDIS) as (redis, _):
+        stores = {"SQLite": "sqlite:///store.sqlite", "Redis": f"redis://127.0.0.1:{redis}"}
+        for name, url in stores.items():
+            with serving(folder, "--models", "history", store=url) as (port, _):
+                server = HTTPConnection("127.0.0.1", port)
+                write = partial(post, server, "/v1/graph/changes")
+                write({})  # which waits for the server to be ready
+                seconds[f"fewhop on {name}"] = timed(write, bodies)
+                server.request("GET", "/v1/graph")
+                assert json.load(server.getresponse())["nodes"] == tables.rows + ROWS
+    peer, rows = next(iter(seconds.values())).sum(), []
+    for name, each in seconds.items():
+        batches = map(duration, (np.median(each), each.max()))
+        rows.append([name, f"{ROWS / each.sum():,.0f}", f"{each.sum() / peer:.2f}", *batches])
+    title = f"{ROWS:,} rows in batches of {BATCH:,}"
+    table([title, "Rows a second", "Ratio of times", "Median batch", "Slowest"], rows)
+
+
+if __name__ == "__main__":
+    main()
