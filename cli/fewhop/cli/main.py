@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli.commands import decisions, evaluate, graph, releases
+from fewhop.cli.commands import decisions, erase, evaluate, graph, releases
 from fewhop.cli.repeats import keep_repeats
 from fewhop.core.errors import FewhopError
 
@@ -24,6 +24,7 @@ for command in (releases.releases, releases.promote, releases.rollback):
     app.command()(command)
 for judging in (evaluate.evaluate, evaluate.threshold):
     app.command()(judging)
+app.command()(erase.erase)
 app.add_typer(graph.app, name="graph")
 app.add_typer(decisions.app, name="decisions")
 keep_repeats(app)

@@ -6,10 +6,12 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
+
+NEXT = ".next"
 
 
 def cache_directory() -> Path:
@@ -52,6 +54,31 @@ def staged(path: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replaced(path: Path) -> Iterator[Path]:
+    """`staged`, for a folder that exists. The caller keeps other writers out.
+
+    No rename replaces a folder, so this takes two. If it is killed between them, the new folder
+    waits under the name `path` + NEXT, and `in_place` finishes the work.
+    """
+    waiting, old = Path(f"{in_place(path)}{NEXT}"), path.with_name(f".{path.name}.tmp")
+    for left in (waiting, old):
+        shutil.rmtree(left, ignore_errors=True)
+    with staged(waiting) as draft:
+        yield draft
+        shutil.copymode(path, draft)
+    path.rename(old)
+    _flush(in_place(path).parent)
+    shutil.rmtree(old)
+
+
+def in_place(path: Path) -> Path:
+    if not path.exists():
+        with suppress(OSError):
+            Path(f"{path}{NEXT}").rename(path)
+    return path
 
 
 @contextmanager

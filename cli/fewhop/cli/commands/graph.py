@@ -12,6 +12,7 @@ from typer import Argument, Option, Typer
 
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Folder, Json, Store
+from fewhop.core.erasure.graphs import restore_graph
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
@@ -87,7 +88,7 @@ def restore(
                 "%s holds no release, and there is no %s. Give it one with: fewhop promote",
                 *(target.name, _releases_of(file)),
             )
-    if not snapshots.fill(target, file, replace=replace):
+    if not restore_graph(place, target, file, replace=replace):
         raise FewhopError(f"{target.name} is not empty. To discard what it holds, add --replace.")
     print(f"{target.name} now holds graph version {header.graph_version}.")
 

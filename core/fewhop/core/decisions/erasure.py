@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import orjson
 from pydantic_core import from_json
 
@@ -17,13 +16,11 @@ from fewhop.core.decisions.journal import Step, steps
 from fewhop.core.files import staged
 from fewhop.core.graph.arrays.ids import hash_id
 from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.changes.row_cells import CellReader
-from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.erasure import without
 from fewhop.core.graph.linked.relations import LinkedSchema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
 from fewhop.core.replica.replay import change_of, stored_form
 
@@ -53,7 +50,7 @@ def erase(
                 replies = lines.replies(content)
                 kept = b"".join(erased.reply(r, file) if suspect(r) else r for r in replies)
                 gone += content.count(b"\n") - kept.count(b"\n")
-                _replace(file, content, kept)
+                replace_file(file, content, kept)
     for graph in folder.graphs():
         with folder.locked():
             if graph.exists():
@@ -131,10 +128,8 @@ class Erased:
         return lines.rewritten(first, kept)
 
     def snapshot(self, snapshot: Snapshot) -> Snapshot:
-        view = View.of(snapshot)
-        if not (removal := self._removal(view)).size:
-            return snapshot
-        return flattened(patched(view, removal))
+        """One that has their keys has been through this already."""
+        return snapshot if self.hashes <= snapshot.erased else without(snapshot, self.hashes)
 
     def _node(self, node: str | InlineNode) -> str | InlineNode | None:
         if isinstance(node, str):
@@ -186,29 +181,6 @@ class Erased:
             return None
         return {**neighbor, "values": values | dict.fromkeys(named)}
 
-    def _removal(self, view: View) -> Change:
-        hashes = np.array(list(self.hashes), np.uint64)
-        if not (tables := view.tables):
-            rows = np.flatnonzero(np.isin(view.snapshot.arrays.hashes, hashes))
-            return Change(remove_nodes=list(map(view.id, rows.tolist())))
-        schema, keys = tables.schema, hashes.astype(np.int64)
-        removed: dict[str, list[str]] = {}
-        unlinked: dict[str, list[dict[str, Any]]] = {}
-        for key, handle in zip(keys.tolist(), tables.find(keys).tolist(), strict=True):
-            if handle < 0:
-                continue
-            content, at = tables.place(handle)
-            row_id = content.id(at)
-            table = next(each for each in schema.tables if each.key(row_id) == key)
-            removed.setdefault(table.name, []).append(row_id)
-            for number in schema.into(schema.numbers[table.name]):
-                child = schema.tables[(relation := schema.relations[number]).child]
-                for other in tables.children(key, number).tolist() if child.id else ():
-                    row = {child.id: tables.decode(other)[child.id or ""]}
-                    link = list(child.links)[relation.slot]
-                    unlinked.setdefault(child.name, []).append(row | {link: None})
-        return Change(upsert_rows=unlinked, remove_rows=removed)
-
 
 def _with(message: Any, **fields: Any) -> Any:
     changed = {name: value for name, value in fields.items() if value != getattr(message, name)}
@@ -239,13 +211,15 @@ def _erase_from_graph(graph: Path, erased: Erased, graph_id: str) -> None:
     used = graph.stat()
     if (journal := graph / CHANGES).exists():
         content = journal.read_bytes()
-        _replace(journal, content, b"".join(erased.step(step).line() for step in steps(content)))
+        replace_file(
+            journal, content, b"".join(erased.step(step).line() for step in steps(content))
+        )
     if (kept := erased.snapshot(snapshot := read_snapshot(graph / SNAPSHOT))) is not snapshot:
         write_snapshot(kept, graph_id, graph / SNAPSHOT)
     os.utime(graph, ns=(used.st_atime_ns, used.st_mtime_ns))
 
 
-def _replace(file: Path, before: bytes, content: bytes) -> None:
+def replace_file(file: Path, before: bytes, content: bytes) -> None:
     """It keeps its age."""
     if not content:
         file.unlink()

@@ -18,6 +18,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import Field
+
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.files import locked, staged
 from fewhop.core.formats import Record
@@ -33,6 +35,8 @@ class LogHeader(Record):
     graph_id: str
     erased: tuple[int, ...] = ()
     """Hashes of the ids that no writer may record."""
+    hidden_classes: dict[int, tuple[str, ...]] = Field(default_factory=dict)
+    """By release, the aliases of the classes that an erasure has taken the names from."""
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,13 @@ from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
 from fewhop.core.decisions.journal import leading_to
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import PredictRequest, parsed
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.release import Release
-from fewhop.core.replica.replay import change_of
+from fewhop.core.replica.replay import applied
 
 COMPARE = "/v1/compare"
 MOST_RECALLED = 20
@@ -86,7 +85,7 @@ class _Evidence:
             )
         view, overlay = View.of(read_snapshot(graph / SNAPSHOT)), OverlayWriter()
         for step in path:
-            view = overlay.absorb(patched(view, change_of(step.body, graph / CHANGES)))
+            view = overlay.absorb(applied(view, step.body, graph / CHANGES))
         return Scorer(logged_release(self._folder, place)), view
 
 

@@ -25,13 +25,14 @@ from fewhop.core.decisions.folder import (
     drop_half_line,
 )
 from fewhop.core.decisions.journal import CHAIN_LENGTH, START, Step, steps
+from fewhop.core.decisions.redaction import with_aliases
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
-from fewhop.core.releases.bundle import packed, unpack
+from fewhop.core.releases.bundle import files_of, packed, unpack
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores.base import Entry
 
@@ -74,7 +75,7 @@ class LogWriter:
         self.folder = LogFolder.create(path, replica.graph_id)
         self._retention, self._replica = retention, replica
         self._erased = Erased(frozenset(), replica.view.tables and replica.view.tables.schema)
-        self._header_seen = 0, 0
+        self._header_seen, self._hidden = (0, 0), dict[int, tuple[str, ...]]()
         self._file, self._begun, self._size = self.folder.new_file(), time.monotonic(), 0
         self._pruned, self._unpruned = -float("inf"), 0
         self._failed: dict[Path, tuple[float, Exception]] = {}
@@ -97,6 +98,8 @@ class LogWriter:
                 found = lines.encoded(asked, reply, place)
                 if erased.hashes and found and (request.explain or erased.names_any(request)):
                     found = erased.reply(found, self._file)
+                if reply.release in self._hidden:  # a server takes a moment to load it again
+                    found = with_aliases(found, self._hidden, self._file)
                 content.append(found)
             self._append(b"".join(content))
             for decided in {(d.snapshot, d.digest): d for d in _by_version(batch)}.values():
@@ -132,8 +135,9 @@ class LogWriter:
         with self.folder.locked():
             found = self.folder.header_path.stat()
             if self._header_seen != (seen := (found.st_ino, found.st_mtime_ns)):
-                self._erased = Erased(frozenset(self.folder.header().erased), self._erased.schema)
-                self._header_seen = seen
+                header = self.folder.header()
+                self._erased = Erased(frozenset(header.erased), self._erased.schema)
+                self._header_seen, self._hidden = seen, header.hidden_classes
             yield
 
     def _append(self, content: bytes) -> None:
@@ -159,7 +163,7 @@ class LogWriter:
         try:
             if not release.exists():
                 with staged(release) as draft:
-                    bundle = packed(decided.scorer.release)
+                    bundle = packed(files_of(decided.scorer.release))
                     unpack(bundle, decided.digest, draft, str(decided.scorer.release.path))
                 self._unpruned += len(bundle)
             if not graph.exists():

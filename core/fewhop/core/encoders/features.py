@@ -22,6 +22,7 @@ class Input(BaseModel):
     It is 1 where the column has `category`, or where it is `missing`, if either is set. Otherwise
     it is (value - shift) * scale within ±CLIP, and `fill` where there is no value. A text column
     has one for each element of its terms' vectors, and those come after all others.
+    A category, or a set's member in a column's name, may be given by its alias.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -53,7 +54,7 @@ class _Plan(NamedTuple):
 
 @dataclass(eq=False)
 class Scaling:
-    """The inputs of one release. It finds its columns by name, so the graph's schema may grow."""
+    """The inputs of one release. It finds its columns by name, so a schema may change."""
 
     inputs: tuple[Input, ...]
     terms: TermVectors = field(default_factory=TermVectors)
@@ -75,7 +76,7 @@ class Scaling:
         return out
 
     def recipe(self, view: View) -> Recipe:
-        # A schema only grows, so a plan that found every input holds for all that follow it.
+        # Changes only add to a schema, so a plan that found every input holds for all of them.
         plan = self.plan(view.snapshot.schema)
         return (plan if plan.complete else self.plan(view.schema)).recipe
 
@@ -87,7 +88,7 @@ class Scaling:
         starts = [len(self.inputs) - sum(widths[at:]) for at in range(len(widths))]
         texts = {field.name: field for field in schema.text_fields}
         fields = [texts.get(self.inputs[start].column) for start in starts]
-        columns = np.array([schema.positions.get(i.column, absent) for i in self.inputs], np.int32)
+        columns = np.array([_position(item, schema) for item in self.inputs], np.int32)
         table = np.empty((4, len(self.inputs)), np.float32)
         table[1:] = np.reshape([(i.shift, i.scale, i.fill) for i in self.inputs], (-1, 3)).T
         table[0] = [
@@ -103,11 +104,23 @@ class Scaling:
         return plan
 
 
+def _position(item: Input, schema: Schema) -> int:
+    """One past the last if the schema lacks the column."""
+    name, absent = item.column, len(schema.columns)
+    if item.missing and name.endswith("]"):
+        # A set's first column tells that, whichever member it is named for by now.
+        for each in schema.fields.values():
+            if each.first.kind == "set" and name.startswith(f"{each.name}["):
+                return int(each.positions[0])
+    position = schema.positions.get(name)
+    return schema.aliased_positions.get(name, absent) if position is None else position
+
+
 def _test(item: Input, schema: Schema, position: int) -> float:
     if item.category is None:
         return MISSING if item.missing else NUMBER
-    known = position < len(schema.columns)
-    return schema.columns[position].codes.get(item.category, _NEVER) if known else _NEVER
+    code = schema.columns[position].code(item.category) if position < len(schema.columns) else None
+    return _NEVER if code is None else code
 
 
 @kernel

@@ -13,15 +13,26 @@ from fewhop.core.graph.arrays.layers import (
     node_hash,
     record,
 )
+from fewhop.core.graph.census import pruned
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, frozen, kernel
 
 
 def flattened(view: View, forget: bool = False) -> Snapshot:
-    """With `forget`, it also lacks the rows that are older than their table's `keep`."""
-    if view.tables:
-        return Snapshot.of_tables(view.tables.flattened(forget), view.version)
+    """With `forget`, it also lacks the rows that are older than their table's `keep`.
+
+    With that, or after an erasure, its schema names only the values that some node has.
+    """
+    if tables := view.tables:
+        snapshot = Snapshot.of_tables(tables.flattened(forget), view.version, view.erased)
+    else:
+        snapshot = _of_nodes(view)
+    erasing = view.erased is not view.snapshot.erased
+    return pruned(snapshot, members=erasing) if forget or erasing else snapshot
+
+
+def _of_nodes(view: View) -> Snapshot:
     old, rows = view.snapshot, view.live_rows()
     numbers = np.full(view.rows, -1, np.int32)
     numbers[rows] = np.arange(len(rows))
@@ -50,6 +61,7 @@ def flattened(view: View, forget: bool = False) -> Snapshot:
         frozen(values),
         regression=old.regression,
         texts=old.texts.compacted(view.schema, arrays.features, ChainMap(*view.new_texts)),
+        erased=view.erased,
     )
 
 

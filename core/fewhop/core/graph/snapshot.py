@@ -52,16 +52,20 @@ class Snapshot:
     """A graph of linked tables has its rows here. It has no nodes, but in training its examples."""
     seeds: Array = field(default_factory=lambda: NO_SEEDS)
     """int64 [nodes, 2]: for each of those, the key of its row, and its time."""
+    erased: frozenset[int] = frozenset()
+    """The ids that no change may write: each one's hash, or among linked tables its key."""
 
     def __post_init__(self) -> None:
         width = len(self.schema.edge_columns)
         assert self.edge_features.shape == (len(self.arrays.indices) if width else 0, width)
 
     @classmethod
-    def of_tables(cls, tables: Tables, version: int = 0) -> "Snapshot":
+    def of_tables(
+        cls, tables: Tables, version: int = 0, erased: frozenset[int] = frozenset()
+    ) -> "Snapshot":
         none = np.empty((0, 2), np.int32)
         empty = cls.build([], none.T, none[:, :0], none, Schema(columns=()), (), version)
-        return replace(empty, tables=tables)
+        return replace(empty, tables=tables, erased=erased)
 
     @classmethod
     def build(
@@ -124,7 +128,13 @@ class Snapshot:
         """All of its arrays, by the names that they are stored under."""
         others = "id_text", "id_offsets", "edge_features"
         parts = self.arrays._asdict() | {name: getattr(self, name) for name in others}
+        if self.erased:
+            parts["erased"] = self._erased_array
         return parts | self.texts.parts() | (self.tables.parts() if self.tables else {})
+
+    @cached_property
+    def _erased_array(self) -> Array:
+        return np.array(sorted(self.erased), np.uint64)
 
     def pairs(self) -> Array:
         """Each edge once, as [2, edges] of rows, the lower first."""

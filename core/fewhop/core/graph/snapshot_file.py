@@ -117,10 +117,11 @@ def read_snapshot(path: Path) -> Snapshot:
             raise damaged(path, "it is shorter than its header says")
         arrays[name] = np.ndarray(shape, dtype, memory, offset)
         offset += size + -size % _ALIGNMENT
+    erased = frozenset(arrays.pop("erased").tolist() if "erased" in arrays else ())
     if header.linked:
         if not (tables := Tables.of_parts(header.linked, arrays)):
             raise damaged(path, _OUTSIDE)
-        return Snapshot.of_tables(tables, header.graph_version)
+        return Snapshot.of_tables(tables, header.graph_version, erased)
     base = Base(*(arrays.pop(name) for name in Base._fields))
     snapshot = Snapshot(
         base,
@@ -129,6 +130,7 @@ def read_snapshot(path: Path) -> Snapshot:
         version=header.graph_version,
         regression=header.regression,
         texts=Texts(*map(arrays.pop, PARTS)) if PARTS[0] in arrays else NO_TEXTS,
+        erased=erased,
         **arrays,
     )
     if not _in_bounds(snapshot):

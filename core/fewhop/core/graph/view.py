@@ -60,7 +60,8 @@ class View:
     """The overlay's and the patch's, by key. A key always means the same text."""
     tables: Tables | None = None
     seeds: Array = field(default_factory=lambda: NO_SEEDS)
-    """As a snapshot has them."""
+    erased: frozenset[int] = frozenset()
+    """Both as a snapshot has them. Until the next erasure, this is the snapshot's own object."""
     layers: Layers = field(init=False)
 
     def __post_init__(self) -> None:
@@ -72,7 +73,7 @@ class View:
         values = snapshot.edge_features, NO_EDGE_FEATURES, NO_EDGE_FEATURES
         classes = Vocabulary(snapshot.classes)
         view = cls(snapshot, snapshot.schema, classes, snapshot.version, *sizes, values)
-        return replace(view, tables=snapshot.tables, seeds=snapshot.seeds)
+        return replace(view, tables=snapshot.tables, seeds=snapshot.seeds, erased=snapshot.erased)
 
     @property
     def size(self) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from typing import Any
 from fewhop.core.errors import quoted
 from fewhop.core.graph.columns.schema import Features, Field, Schema
 from fewhop.core.graph.columns.values import by_name
+from fewhop.core.graph.columns.vocabulary import alias
 
 MAX_WARNINGS = 20
 
@@ -25,27 +26,39 @@ class FeatureFilter:
         for name, value in features.items():
             if name in fields:
                 kept[name] = self._value(fields[name], value)
-            elif name in self._release.positions:
+            elif name in self._release.positions or self._is_member(name, graph):
                 kept[name] = value
             elif value is not None:
                 self._warn("column {}", name)
         return kept
 
+    def _is_member(self, name: str, graph: Schema) -> bool:
+        """Whether it is the column of a set's member, which a release need not name."""
+        if (position := graph.positions.get(name)) is None:
+            return False
+        return (column := graph.columns[position]).kind == "set" and (
+            column.group in self._release.fields
+        )
+
     def _value(self, field: Field, value: Any) -> Any:
         if field.first.kind == "category" and type(value) in (str, int):
-            return value if self._knows(field, value, str(value) in field.first.codes) else None
+            return value if self._knows(field, value) else None
         if field.first.kind == "set" and isinstance(value, list):
-            columns = self._release.positions
             return [
                 member
                 for member in value
                 if type(member) not in (str, int)  # which the writer refuses
-                or self._knows(field, member, f"{field.name}[{member}]" in columns)
+                or self._knows(field, member)
             ]
         return value
 
-    def _knows(self, field: Field, value: object, known: bool) -> bool:
-        if not known:
+    def _knows(self, field: Field, value: object) -> bool:
+        def has(name: str) -> bool:
+            if field.first.kind == "set":
+                return f"{field.name}[{name}]" in self._release.positions
+            return name in field.first.codes
+
+        if not (known := has(str(value)) or has(alias(str(value)))):
             self._warn("{} in the column {}", value, field.name)
         return known
 

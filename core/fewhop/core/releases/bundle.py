@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fewhop.core.files import damaged, read_bytes, sha256
@@ -32,28 +32,33 @@ def write_renumbered(release: Release, path: Path, number: int, graph_id: str) -
     write_release(path, files, **fields | {"release": number, "graph_id": graph_id})
 
 
-def packed(release: Release) -> bytes:
+def files_of(release: Release) -> dict[str, bytes]:
+    """By name, its manifest first."""
+    files = {MANIFEST: read_bytes(release.path / MANIFEST)}
+    return files | {name: release.read(name) for name in _names(release.manifest, release.path)}
+
+
+def packed(files: Mapping[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr(MANIFEST, read_bytes(release.path / MANIFEST))
-        for name in _names(release.manifest, release.path):
-            archive.writestr(name, release.read(name))
+        for name, content in files.items():
+            archive.writestr(name, content)
     return buffer.getvalue()
 
 
 def unpack(bundle: bytes, digest: str, path: Path, source: str) -> None:
     """Make the folder `path`, of the files that the manifest with this digest lists."""
     path.mkdir()
-    for name, content in _files(bundle, digest, source):
+    for name, content in unpacked(bundle, digest, source):
         (path / name).write_bytes(content)
 
 
 def check(bundle: bytes, digest: str, source: str) -> None:
-    for _ in _files(bundle, digest, source):
+    for _ in unpacked(bundle, digest, source):
         pass
 
 
-def _files(bundle: bytes, digest: str, source: str) -> Iterator[tuple[str, bytes]]:
+def unpacked(bundle: bytes, digest: str, source: str) -> Iterator[tuple[str, bytes]]:
     def read(name: str, checksum: str) -> bytes:
         entry = archive.getinfo(name)
         # What is compressed could be of any size.

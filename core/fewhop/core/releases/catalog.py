@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fewhop.core.errors import FewhopError, listed
 from fewhop.core.files import damaged
-from fewhop.core.releases.bundle import digest_of, packed, unpack, verified
+from fewhop.core.releases.bundle import digest_of, files_of, packed, unpack, verified
 from fewhop.core.releases.cache import copy_of
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.folder import ModelFolder, Writer
@@ -48,7 +48,8 @@ class Catalog:
     def current(self) -> Current:
         """One small read."""
         if not (index := self._index()):
-            return self.folder.state()
+            state = self.folder.state()
+            return state.model_copy(update={"digest": self.folder.digest(state.release)})
         entry = index.get(index.current.release)
         return index.current.model_copy(update={"digest": entry.digest if entry else ""})
 
@@ -225,7 +226,7 @@ class Catalog:
 
 
 def _uploaded(registry: ReleaseRegistry, release: Release) -> StoredRelease:
-    return registry.upload(packed(release), digest_of(release))
+    return registry.upload(packed(files_of(release)), digest_of(release))
 
 
 def _lost(store: ReleaseStore) -> FewhopError:

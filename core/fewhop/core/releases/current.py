@@ -16,8 +16,8 @@ class Current(Record):
     previous: tuple[PositiveInt, ...] = ()
     """What was current before, the latest last."""
     digest: str = ""
-    """The SHA-256 of its manifest, where a store says what is current. A store that was emptied and
-    filled again can give an old number to another release, and this tells them apart."""
+    """The SHA-256 of its manifest, as a catalog gives it. An erasure can rewrite a release, and a
+    store that was emptied and filled again can give an old number to another. This shows both."""
 
     def promoted(self, number: int, *, by_hand: bool, expected: int | None) -> "Current":
         if self.held and not by_hand:

@@ -3,17 +3,18 @@
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from fewhop.core.errors import FewhopError, flag, listed
-from fewhop.core.files import cache_directory, locked, staged
+from fewhop.core.files import NEXT, cache_directory, in_place, locked, replaced, sha256, staged
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.snapshot_file import read_header, write_snapshot
+from fewhop.core.graph.snapshot_file import read_header, read_snapshot, write_snapshot
 from fewhop.core.releases.current import Current
-from fewhop.core.releases.release import Release
+from fewhop.core.releases.release import MANIFEST, Release, write_files
 
 REJECTED_KEPT = 3
 Writer: TypeAlias = Callable[[Path, int, str], None]
@@ -76,8 +77,25 @@ class ModelFolder:
         self._check_exists()
         return read_header(self.snapshot_path).graph_id
 
+    def checkpoints(self, run: str) -> Path:
+        """Where a training run for this folder keeps them."""
+        return cache_directory() / "checkpoints" / f"{sha256(os.fsencode(self.path))[:8]}-{run}"
+
+    def erased(self) -> frozenset[int]:
+        """The keys of the nodes that were erased through this folder."""
+        path = self.snapshot_path
+        any_are = path.exists() and any(name == "erased" for name, *_ in read_header(path).arrays)
+        return read_snapshot(path).erased if any_are else frozenset()
+
     def numbers(self) -> list[int]:
-        return sorted(int(p.name) for p in self._releases.glob("*") if p.name.isdecimal())
+        names = {path.name.removesuffix(NEXT) for path in self._releases.glob("*")}
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def digest(self, number: int) -> str:
+        """Of a release's manifest, or nothing if that cannot be read."""
+        with suppress(OSError):
+            return sha256((self._releases / str(number) / MANIFEST).read_bytes())
+        return ""
 
     def current(self) -> Release:
         return self.release(self.state().release)
@@ -97,7 +115,7 @@ class ModelFolder:
         if number not in (numbers := self.numbers()):
             found = listed(map(str, numbers)) or "none"
             raise FewhopError(f"{self.path} has no release {number}. It has: {found}.")
-        release = Release.open(self._releases / str(number))
+        release = Release.open(in_place(self._releases / str(number)))
         if release.manifest.graph_id != graph_id:
             raise FewhopError(
                 f"{release.path} was trained on another graph than {self.snapshot_path}. "
@@ -170,6 +188,24 @@ class ModelFolder:
         if self.writable and self._mark(number).exists():
             with locked(self.path):
                 self._mark(number).unlink(missing_ok=True)
+
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        """Keep other erasures out, and delete what processes that were killed left half done."""
+        with locked(self._releases):
+            with locked(self.path):
+                for number in self.numbers():
+                    in_place(self._releases / str(number))
+                for draft in (*self._releases.glob(".*.tmp"), *self._releases.glob(f"*{NEXT}")):
+                    shutil.rmtree(draft)
+                for draft in self.path.glob(f".{self.snapshot_path.name}.*.tmp"):
+                    draft.unlink()
+            yield
+
+    def rewrite(self, number: int, files: Mapping[str, bytes]) -> None:
+        """Put `files` in a release's place. Whenever this is killed, one of the two is whole."""
+        with locked(self.path), replaced(self._releases / str(number)) as draft:
+            write_files(draft, files)
 
     def _mark(self, number: int) -> Path:
         return self._releases / f"{number}.rejected"

@@ -24,6 +24,8 @@ TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
 PAGE, SETTINGS = "report.html", "settings.json"
 NODES, LEARNT = "nodes.hashes", "learnt.hashes"
+NAMING = INPUTS, SCHEMA, REPORT, PAGE, SETTINGS
+"""The files that may name a user's values. An erasure rewrites these, and the manifest."""
 _TERMS = "terms-{}.npy"
 _INPUTS = TypeAdapter(tuple[Input, ...])
 
@@ -74,6 +76,15 @@ class Manifest(Record):
         """How many scores a network gives for a node."""
         return len(self.regression.knots if self.regression else self.classes)
 
+    def is_like(self, other: "Manifest") -> bool:
+        """Whether they are of one release, before and after an erasure or both alike."""
+
+        def lasting(manifest: Manifest) -> object:
+            files = {name: each for name, each in manifest.checksums.items() if name not in NAMING}
+            return manifest.release, files, [each.threshold for each in manifest.models.values()]
+
+        return lasting(self) == lasting(other)
+
 
 @dataclass(frozen=True)
 class Release:
@@ -86,8 +97,10 @@ class Release:
 
     def read(self, name: str) -> bytes:
         content = read_bytes(self.path / name)
-        if sha256(content) != self.manifest.checksums.get(name):
-            raise damaged(self.path / name, "it does not match its checksum in the manifest")
+        if (checksum := sha256(content)) != self.manifest.checksums.get(name):
+            now = Manifest.read(self.path / MANIFEST)  # an erasure may have come in between
+            if not (now.is_like(self.manifest) and now.checksums.get(name) == checksum):
+                raise damaged(self.path / name, "it does not match its checksum in the manifest")
         return content
 
     def scaling(self) -> Scaling:
@@ -134,8 +147,15 @@ def feature_files(schema: Schema, scaling: Scaling) -> dict[str, bytes]:
 
 def write_release(path: Path, files: Mapping[str, bytes], **fields: Any) -> None:
     """Make the folder `path`, with `files` and a manifest of them and `fields`."""
+    write_files(path, with_manifest(files, **fields))
+
+
+def with_manifest(files: Mapping[str, bytes], **fields: Any) -> dict[str, bytes]:
+    checksums = {name: sha256(content) for name, content in files.items()}
+    return {**files, MANIFEST: Manifest(checksums=checksums, **fields).dump()}
+
+
+def write_files(path: Path, files: Mapping[str, bytes]) -> None:
     path.mkdir()
     for name, content in files.items():
         (path / name).write_bytes(content)
-    checksums = {name: sha256(content) for name, content in files.items()}
-    (path / MANIFEST).write_bytes(Manifest(checksums=checksums, **fields).dump())

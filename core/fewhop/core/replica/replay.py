@@ -11,16 +11,23 @@ from fewhop.core.formats import Migration, migrated
 from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.erasure import Erasure
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.stores.base import Entry, GraphLog, Head, Position
 
-CHANGE_MIGRATIONS: tuple[Migration, ...] = ()
+CHANGE_MIGRATIONS: tuple[Migration, ...] = (lambda fields: fields,)
+"""Format 2 added erasures. Any other change is still written as 1, which an older fewhop reads."""
+_ERASURE = b'{"format":2,"change":{},"erasure":'
 
 
 def stored_form(change: Change) -> bytes:
     fields = change.model_dump_json(exclude_unset=True)  # a null that was sent clears its field
-    return f'{{"format":{len(CHANGE_MIGRATIONS) + 1},"change":{fields}}}'.encode()
+    return f'{{"format":1,"change":{fields}}}'.encode()
+
+
+def stored_erasure(erasure: Erasure) -> bytes:
+    return b"%b%b}" % (_ERASURE, erasure.model_dump_json().encode())
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +92,18 @@ def change_of(body: bytes, source: object) -> Change:
 
 
 def _applied(view: View, entry: Entry) -> View:
-    name = f"The store's change {entry.position.version}"
-    change = change_of(entry.body, name)
+    return applied(view, entry.body, f"The store's change {entry.position.version}")
+
+
+def applied(view: View, body: bytes, name: object) -> View:
+    """`view` as a stored change or erasure leaves it."""
+    if body.startswith(_ERASURE):
+        try:
+            erasure = Erasure.model_validate_json(body[len(_ERASURE) : -1])
+        except ValueError as error:
+            raise damaged(name, "it is not the JSON of an erasure") from error
+        return erasure.applied(view)
+    change = change_of(body, name)
     try:
         return patched(view, change)
     except FewhopError as error:

@@ -84,7 +84,10 @@ class Replica:
     def offer(self, entries: list[Entry]) -> bool:
         """Apply entries that were read without the lock. False if they do not follow on."""
         with self.as_it_stands():
-            return self.replay.follow(entries)
+            try:
+                return self.replay.follow(entries)
+            except FewhopError:  # catching up meets it again, and may get past it
+                return False
 
     def rebase(self) -> None:
         """Move to the store's newest snapshot, and so shed the overlay. Writes go on meanwhile."""
@@ -115,7 +118,7 @@ class Replica:
         head = self.head = head_of(self.store, self.graph_id)
         if head is None:
             raise self._empty()
-        if not self.replay.reach(self.store, head):
+        if not self._reach(head):
             fresh, old = self._load(head), self.now
             compacted = fresh.now.view.snapshot.version > old.position.version
             if old.epoch and not (compacted and fresh.now.epoch == old.epoch):
@@ -130,6 +133,16 @@ class Replica:
             self.replay = fresh
             self.health.reloads += 1
         self.health.recover()
+
+    def _reach(self, head: Head) -> bool:
+        try:
+            return self.replay.reach(self.store, head)
+        except FewhopError as error:
+            if error.code != "damaged" or head.snapshot.key == self.replay.snapshot_key:
+                raise
+        # The newer snapshot may have dropped categories, and so have room for one that this lacks.
+        self.replay = self._load(head)
+        return True
 
     def _load(self, head: Head) -> Replay:
         while True:

@@ -11,6 +11,8 @@ from fewhop.core.replica.replay import Moment
 from fewhop.core.stores.base import Position
 
 log = logging.getLogger(__name__)
+RESCUED = "rescued"
+"""In the cache. The name of each file there begins with the id of its graph."""
 
 
 class Rescue:
@@ -41,7 +43,7 @@ class Rescue:
         start, version = time.monotonic(), moment.position.version
         # Two histories of one epoch can end at the same version, and only the chain differs.
         name = f"{self._graph_id}-{moment.epoch[:8]}-{moment.position.chain[:16]}-{version}"
-        path = self._folder.cache / "rescued" / f"{name}.snapshot"
+        path = self._folder.cache / RESCUED / f"{name}.snapshot"
         try:
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             write_snapshot(flattened(moment.view), self._graph_id, path)

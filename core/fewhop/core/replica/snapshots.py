@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -79,14 +79,33 @@ def compact(
             return False
         snapshot = flattened(moment.view, forget=True)
         with _cache(under or cache_directory(), graph_id) as cache:
-            path = cache / "next.snapshot"
-            write_snapshot(snapshot, graph_id, path)
-            stored = _upload(store, owner, path, moment.position)
+            # One that was overtaken may hold a node that has been erased since, so it goes nowhere.
+            if _overtaken(store, moment):
+                return False
+            write_snapshot(snapshot, graph_id, path := cache / "next.snapshot")
+            late = _overtaken(store, moment)
+            stored = None if late else _upload(store, owner, path, moment.position)
             if not (stored and store.fold(owner, stored)):
                 path.unlink()
                 return False
             _keep_only(path.replace(cache / f"{stored.key}.snapshot"))
     return True
+
+
+def sweep(under: Path, graph_id: str, keys: Collection[str]) -> None:
+    """Delete the graph's snapshots from the cache `under`, but for those with these keys."""
+    if (under / "snapshots" / graph_id).is_dir():
+        with _cache(under, graph_id) as cache:
+            for path in cache.iterdir():
+                if path.stem not in keys:
+                    path.unlink()
+
+
+def _overtaken(store: GraphLog, moment: Moment) -> bool:
+    head = store.head()
+    return not head or (
+        head.epoch != moment.epoch or head.snapshot.position.version > moment.position.version
+    )
 
 
 def _holds(store: GraphLog, graph_id: str, replace: bool) -> bool:

@@ -7,8 +7,9 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.files import sha256
 from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.erasure import Erasure, screened
 from fewhop.core.graph.view import View
-from fewhop.core.replica.replay import Moment, Replay, stored_form
+from fewhop.core.replica.replay import Moment, Replay, stored_erasure, stored_form
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores.base import Entry, Receipt, read_only
 
@@ -31,6 +32,16 @@ def write(replica: Replica, change: Change, key: str | None = None) -> int:
         if error.code in _STORES_FAULT:
             replica.health.refused(error, key)
         raise
+
+
+def write_erasure(replica: Replica, erasure: Erasure) -> Moment:
+    """The same for an erasure. The log holds what came before it until the next compaction."""
+    for _ in range(_ATTEMPTS):
+        with replica.writing, replica.store.turn(), replica.at_head() as replay:
+            changed = erasure.applied(replay.now.view)
+            if _append(replica, replay, changed, stored_erasure(erasure), None) is not None:
+                return replay.now
+    raise FewhopError(f"{replica.store.name} is busy with other writers.", "overloaded")
 
 
 def _write(replica: Replica, change: Change, key: str | None) -> int:
@@ -57,7 +68,7 @@ def _hopefully(replica: Replica, change: Change, body: bytes, key: str | None) -
         if receipt and replica.store.receipt(receipt[0]):
             return None
         try:
-            changed = patched(replay.now.view, change)
+            changed, body = _applied(replay.now.view, change, body)
         except FewhopError:
             return None
         return _append(replica, replay, changed, body, receipt)
@@ -78,7 +89,13 @@ def _attempt(
             return None
         replica.health.written(repeated_key=key)
         return first.version
-    return _append(replica, replay, patched(now.view, change), body, receipt)
+    return _append(replica, replay, *_applied(now.view, change, body), receipt)
+
+
+def _applied(view: View, change: Change, body: bytes) -> tuple[View, bytes]:
+    """And what is to be stored of it."""
+    kept = screened(view, change)
+    return patched(view, kept), body if kept is change else stored_form(kept)
 
 
 def _append(

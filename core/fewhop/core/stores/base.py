@@ -71,6 +71,14 @@ class Archive:
     parts: int
 
 
+@dataclass(frozen=True, slots=True)
+class Remnant:
+    """A place that may still hold erased data, and what to do about it."""
+
+    place: str
+    remedy: str
+
+
 class GraphLog(ABC):
     """A snapshot of the graph, and the ordered changes after it."""
 
@@ -171,6 +179,10 @@ class ReleaseStore(ABC):
 
 class Store(GraphLog, ReleaseStore):
     """What a --store URL names."""
+
+    @abstractmethod
+    def scrub(self) -> list[Remnant]:
+        """Rewrite its files, so that they hold nothing that was deleted. Returns what it cannot."""
 
 
 def read_only(store: GraphLog) -> FewhopError:

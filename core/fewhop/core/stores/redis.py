@@ -27,9 +27,11 @@ from fewhop.core.stores.base import (
     Head,
     Position,
     Receipt,
+    Remnant,
     Store,
     StoredSnapshot,
 )
+from fewhop.core.stores.redis_files import if_allowed, rewrite_files
 from fewhop.core.stores.redis_primary import primary_of
 from fewhop.core.stores.redis_url import RedisUrl
 
@@ -176,8 +178,8 @@ class RedisStore(Store):
             "appendfsync": ("always", "can lose the last changes if its machine fails"),
             "maxmemory-policy": ("noeviction", "may evict parts of the graph"),
         }
-        found = self._call(lambda client: _if_allowed(lambda: client.config_get("appendfsync")))
-        if info := self._call(lambda client: _if_allowed(client.info)):
+        found = self._call(lambda client: if_allowed(lambda: client.config_get("appendfsync")))
+        if info := self._call(lambda client: if_allowed(client.info)):
             found["appendonly"] = "yes" if info.get("aof_enabled") else "no"
             found["maxmemory-policy"] = info.get("maxmemory_policy")
         risks = [
@@ -193,6 +195,11 @@ class RedisStore(Store):
                 "answer a change only once one of them has it, add ?replicas=1 to the URL."
             )
         return risks
+
+    def scrub(self) -> list[Remnant]:
+        self._run(lua.REPACK, keys=(lua.CHANGES_KEY, lua.TRIAL_KEY))
+        remnants: list[Remnant] = self._call(lambda client: rewrite_files(client, self.name))
+        return remnants
 
     def close(self) -> None:
         self._primary.close()
@@ -257,14 +264,6 @@ class RedisStore(Store):
 @cache
 def _sha(source: str) -> str:
     return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
-
-
-def _if_allowed(command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Managed services and ACLs often refuse CONFIG, and some INFO."""
-    try:
-        return command()
-    except redis.ResponseError:
-        return {}
 
 
 def _described(snapshot: StoredSnapshot) -> tuple[str, int, int, str]:

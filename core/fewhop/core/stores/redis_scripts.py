@@ -14,7 +14,7 @@ TURN_KEY = "{fewhop}:turn"  # a string that expires: the writer whose turn it is
 RECEIPT_PREFIX = "{fewhop}:receipt:"  # strings that expire
 INDEX_KEY = "{fewhop}:releases"  # a string: the index of releases
 ARCHIVE_PREFIX = "{fewhop}:release:"  # hashes of parts, which expire until the index names them
-TRIAL_KEY = "{fewhop}:trial"  # exists only inside CHECK
+TRIAL_KEY = "{fewhop}:trial"  # exists only inside a script
 KEYS = (HEAD_KEY, CHANGES_KEY, SNAPSHOT_KEY, UPLOAD_KEY, TURN_KEY)
 
 _NAMES = "local head, changes, snapshot, upload, turn, receipt = unpack(KEYS)\n"
@@ -72,9 +72,10 @@ if redis.call('HSETNX', upload, 'owner', owner) == 0 then return 0 end
 return redis.call('EXPIRE', upload, seconds)
 """
 
+# A claim that has lapsed can be taken up again, unless chunks went with it.
 UPLOAD = f"""{_NAMES}
 local owner, seconds, index, chunk = unpack(ARGV)
-if (redis.call('HGET', upload, 'owner') or owner) ~= owner then return 0 end
+if (redis.call('HGET', upload, 'owner') or (index == '0' and owner)) ~= owner then return 0 end
 redis.call('HSET', upload, 'owner', owner, index, chunk)
 return redis.call('EXPIRE', upload, seconds)
 """
@@ -118,6 +119,17 @@ redis.call('XTRIM', changes, 'MINID', 0)
 publish()
 redis.call('XTRIM', changes, 'MINID', version .. '-1')
 return 1
+"""
+
+# A stream keeps entries in blocks. XTRIM only marks those that share a block with a later one as
+# deleted, and Redis saves a block as it is. So the entries that are left move to a new stream.
+REPACK = """
+local changes, spare = unpack(KEYS)
+local entries = redis.call('XRANGE', changes, '-', '+')
+if #entries == 0 then return end
+redis.call('DEL', spare)
+for _, entry in ipairs(entries) do redis.call('XADD', spare, entry[1], unpack(entry[2])) end
+redis.call('RENAME', spare, changes)
 """
 
 # A write, so that a WAIT after it covers all that came before.

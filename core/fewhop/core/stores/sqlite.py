@@ -17,6 +17,7 @@ from fewhop.core.stores.base import (
     Head,
     Position,
     Receipt,
+    Remnant,
     Store,
     StoredSnapshot,
     read_only,
@@ -205,6 +206,14 @@ class SqliteStore(Store):
             raise read_only(self)
 
     def warnings(self) -> list[str]:
+        return []
+
+    def scrub(self) -> list[Remnant]:
+        self._sweep()
+        if self.index():
+            with self._writing_releases() as database:
+                _drop_expired(database)
+        self._file.vacuum()
         return []
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -54,6 +55,21 @@ class SqliteFile:
                 database.execute("BEGIN IMMEDIATE")
             with database:
                 yield database
+
+    def vacuum(self) -> None:
+        """Write every page afresh, and empty the log. `secure_delete` alone can leave a copy of a
+        row where it was before its page was split."""
+        self.query("VACUUM")
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        # It waits for readers and writers, but gives up at once beside another checkpoint.
+        while any(busy for busy, *_ in self.query("PRAGMA wal_checkpoint(TRUNCATE)")):
+            time.sleep(0.01)
+            if time.monotonic() > deadline:
+                raise FewhopError(
+                    f"{self.path}-wal cannot be emptied while another program reads the store in "
+                    "one long transaction. End that, and try again.",
+                    "overloaded",
+                )
 
     def close(self) -> None:
         if self._written:  # so that the file is whole without its log

@@ -29,6 +29,7 @@ _STATUSES = {
     "invalid_input": 422,
     "invalid_json": 422,
     "idempotency_key_reused": 422,
+    "erased": 422,
     "headers_too_large": 431,
     "internal": 500,
 }

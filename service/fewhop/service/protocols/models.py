@@ -7,6 +7,7 @@ from fastapi import FastAPI
 
 from fewhop.core.graph.columns.schema import Field, Kind, Schema
 from fewhop.core.graph.columns.times import SECOND
+from fewhop.core.graph.columns.vocabulary import is_alias
 from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema
 from fewhop.core.releases.report import ModelReport
 from fewhop.service.engine.dispatch import Dispatcher
@@ -106,7 +107,8 @@ def _features(schema: Schema) -> list[Feature]:
 
 def _feature(field: Field) -> Feature:
     kind = field.first.kind
-    categories = field.members if kind == "set" else tuple(field.first.categories)
+    names = field.members if kind == "set" else field.first.categories
+    categories = tuple(name for name in names if not is_alias(name))
     return Feature(field.name, kind, categories, len(field.members) if kind == "vector" else None)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.arrays.layers import STATE
+from fewhop.core.graph.erasure import check_lacks
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
@@ -26,6 +27,7 @@ class Import:
 
     def __init__(self, replica: Replica, dataset: Dataset, replacing: bool) -> None:
         self._replica, self._replacing = replica, replacing
+        check_lacks(dataset._snapshot, replica.view.erased)
         live = flattened(replica.view)
         check_same_kind(bool(live.tables), bool(dataset._snapshot.tables))
         kind = TablesComparison if live.tables else Comparison
@@ -69,6 +71,7 @@ class Import:
         # Versions go on rising, since clients wait for that of their last write.
         classes = data.classes or tuple(replica.view.classes)
         data = replace(data, version=replica.view.version + 1, classes=classes)
+        check_lacks(data := replace(data, erased=replica.view.erased), data.erased)
         with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
             write_snapshot(data, replica.graph_id, path := Path(scratch) / "graph.snapshot")
             fill(replica.store, path, replace=True)

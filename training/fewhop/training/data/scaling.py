@@ -69,5 +69,7 @@ def number_input(column: Column, known: Array) -> Input:
 
 def _categories(column: Column, known: Array) -> list[Input]:
     codes, counts = np.unique(known.astype(np.int64), return_counts=True)
+    if len(known) > MAX_CATEGORY_INPUTS:  # one node's own value then teaches nothing of others
+        codes, counts = codes[counts > 1], counts[counts > 1]
     commonest = np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORY_INPUTS]])
     return [Input(column=column.name, category=column.categories[code]) for code in commonest]

@@ -11,6 +11,7 @@ from fewhop.core.graph.arrays.ids import hash_ids
 from fewhop.core.graph.view import View
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
+from fewhop.core.releases.redaction import discreet, nameable, redacted_files
 from fewhop.core.releases.release import (
     LEARNT,
     NODES,
@@ -44,6 +45,7 @@ class Results:
     def __init__(self, setup: TrainSetup, data: EvalData, warnings: list[str]) -> None:
         self._setup, self.data, self._warnings = setup, data, warnings
         self._files = feature_files(data.view.schema, setup.scaling)
+        self._nameable = nameable(data.view.snapshot, data.spec.classes)
         self._entries: dict[str, ModelEntry] = {}
         self._scores: dict[str, ModelReport] = {}
         self._answers: dict[str, Answers] = {}
@@ -128,7 +130,7 @@ class Results:
             else settings.protocol,
             seed=settings.seed,
             nodes={name: len(each) for name, each in rows.items()},
-            warnings=self._warnings,
+            warnings=[discreet(each, self._nameable) for each in self._warnings],
         )
 
     def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
@@ -149,7 +151,7 @@ class Results:
         files |= held_out_files(self.data, self._setup.scaling, held_out)
         write_release(
             path,
-            self._files | files,
+            redacted_files(self._files | files, self._nameable),
             release=number,
             graph_id=graph_id,
             fingerprint=self.data.view.snapshot.fingerprint,

@@ -14,12 +14,13 @@ from typing import Any
 import torch
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.files import cache_directory, sha256
+from fewhop.core.files import sha256
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
 from fewhop.training.data.datasets.dataset import Dataset
+from fewhop.training.data.erased import without_erased
 from fewhop.training.data.linked.examples import examples_of, narrowed
 from fewhop.training.data.linked.scaling import fit_linked_scaling
 from fewhop.training.data.scaling import fit_scaling
@@ -95,6 +96,7 @@ def train(
 
 
 def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any) -> Report:
+    dataset = without_erased(dataset, folder.erased())
     folder.check_accepts(dataset._snapshot)
     finish = trained(dataset, folder, settings, brought)
 
@@ -210,7 +212,7 @@ def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings, gi
     """A place outside the model folder, which only the same run will find again."""
     chosen = settings.model_dump_json(exclude={"device"})
     run = f"{version('fewhop')}{snapshot.fingerprint}{folder.path}{chosen}"
-    path = cache_directory() / "checkpoints" / sha256(os.fsencode(run) + given)[:24]
+    path = folder.checkpoints(sha256(os.fsencode(run) + given)[:24])
     path.mkdir(parents=True, exist_ok=True)
     return path
 

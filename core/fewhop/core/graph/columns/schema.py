@@ -2,8 +2,8 @@
 
 Every value is one float32: a number as it is, a boolean as 0 or 1, a category as its position in
 the column's list, a date as days, and NaN for what is missing. A vector takes one for each
-element, a set a 0 or 1 for each member, and a text a fixed run that `terms` describes. A schema
-only grows, so positions never change.
+element, a set a 0 or 1 for each member, and a text a fixed run that `terms` describes. A column
+keeps its position for good. So does a category, until a compaction drops those that no node has.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,7 +25,7 @@ from pydantic import (
 
 from fewhop.core.errors import quoted
 from fewhop.core.graph.columns.dates import format_date
-from fewhop.core.graph.columns.vocabulary import Vocabulary
+from fewhop.core.graph.columns.vocabulary import Vocabulary, alias, is_alias
 
 Array: TypeAlias = NDArray[Any]  # not from jit, since the client imports this without Numba
 Kind: TypeAlias = Literal["number", "boolean", "category", "date", "vector", "set", "text"]
@@ -73,6 +73,17 @@ class Column(BaseModel):
     @property
     def codes(self) -> Mapping[str, int]:
         return cast(Vocabulary[str], self.categories).codes
+
+    @property
+    def member(self) -> str:
+        """Which part of its group it is."""
+        return self.name[len(self.group or "") + 1 : -1]
+
+    def code(self, name: str) -> int | None:
+        """Of the category that has this name or alias."""
+        if (code := self.codes.get(name)) is None and is_alias(name):
+            return cast(Vocabulary[str], self.categories).code_of_alias(name)
+        return code
 
     def with_categories(self, new: Iterable[str]) -> "Column":
         categories = cast(Vocabulary[str], self.categories).extended(new)
@@ -129,6 +140,15 @@ class Schema(BaseModel):
         return {column.name: position for position, column in enumerate(self.columns)}
 
     @cached_property
+    def aliased_positions(self) -> Mapping[str, int]:
+        """Of the members of sets, by the names that have their aliases in them."""
+        return {
+            f"{column.group}[{alias(column.member)}]": position
+            for position, column in enumerate(self.columns)
+            if column.kind == "set"
+        }
+
+    @cached_property
     def fields(self) -> Mapping[str, Field]:
         grouped: dict[str, list[int]] = {}
         for position, column in enumerate(self.columns):
@@ -138,7 +158,7 @@ class Schema(BaseModel):
                 name,
                 self.columns[positions[0]],
                 np.array(positions),
-                tuple(self.columns[at].name[len(name) + 1 : -1] for at in positions),
+                tuple(self.columns[at].member for at in positions),
             )
             for name, positions in grouped.items()
         }

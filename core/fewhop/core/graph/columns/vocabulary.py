@@ -1,13 +1,26 @@
 """A column's categories, or a graph's classes."""
 
+import re
 from collections import ChainMap
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count
 from typing import Any, TypeVar, overload
 
+from xxhash import xxh3_64_hexdigest
+
 T = TypeVar("T", bound=Hashable)
 _MAX_RECENT = 256
+_ALIAS = re.compile(r"hash:[0-9a-f]{16}")
+
+
+def alias(value: str) -> str:
+    """What a release has in place of a value that it must not name. Releases depend on it."""
+    return f"hash:{xxh3_64_hexdigest(value.encode(errors='surrogatepass'))}"
+
+
+def is_alias(name: str) -> bool:
+    return _ALIAS.fullmatch(name) is not None
 
 
 class Vocabulary(Sequence[T]):
@@ -20,6 +33,8 @@ class Vocabulary(Sequence[T]):
     def __init__(self, values: Iterable[T] = ()) -> None:
         self._shared = tuple(values)
         self._recent: tuple[T, ...] = ()
+        self._shared_aliases: dict[str, int] = {}
+        """Filled when it is first needed, for all that share the values."""
 
     @cached_property
     def codes(self) -> Mapping[T, int]:
@@ -30,7 +45,13 @@ class Vocabulary(Sequence[T]):
         base = self._merged if len(self._recent) > _MAX_RECENT else self
         grown = Vocabulary(base._shared)
         grown._shared_codes, grown._recent = base._shared_codes, (*base._recent, *new)
+        grown._shared_aliases = base._shared_aliases
         return grown
+
+    def code_of_alias(self: "Vocabulary[str]", name: str) -> int | None:
+        if not self._shared_aliases:
+            self._shared_aliases.update(dict(zip(map(alias, self._shared), count())))
+        return self._shared_aliases.get(name, self._recent_aliases.get(name))
 
     def starts_with(self, other: "Vocabulary[T]") -> bool:
         if self._shared is other._shared:
@@ -40,6 +61,10 @@ class Vocabulary(Sequence[T]):
     @cached_property
     def _shared_codes(self) -> dict[T, int]:
         return dict(zip(self._shared, count()))
+
+    @cached_property
+    def _recent_aliases(self) -> dict[str, int]:
+        return {alias(str(each)): code for code, each in enumerate(self._recent, len(self._shared))}
 
     @cached_property
     def _merged(self) -> "Vocabulary[T]":

@@ -1,0 +1,57 @@
+"""Takes erased values out of the releases that a decision log keeps, and out of its scores."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import orjson
+
+from fewhop.core.decisions import lines
+from fewhop.core.decisions.erasure import replace_file
+from fewhop.core.decisions.folder import LogFolder
+from fewhop.core.files import NEXT, in_place, replaced
+from fewhop.core.graph.census import Census
+from fewhop.core.graph.columns.vocabulary import alias
+from fewhop.core.releases.bundle import files_of
+from fewhop.core.releases.redaction import redacted_release
+from fewhop.core.releases.release import Release, write_files
+
+Hidden = Mapping[int, Collection[str]]
+"""By release, the aliases of classes."""
+
+
+def redact(folder: LogFolder, census: Census, hidden: Hidden) -> None:
+    """Afterwards its releases name only what `census` has. If it is killed, run it again."""
+    with folder.locked():
+        before = (header := folder.header()).hidden_classes
+        hidden = {n: tuple({*before.get(n, ()), *hidden.get(n, ())}) for n in {*before, *hidden}}
+        folder.set_header(header.model_copy(update={"hidden_classes": hidden}))
+    for file in folder.files() if hidden else ():
+        with folder.locked():
+            if file.exists():
+                content = file.read_bytes()
+                replace_file(file, content, with_aliases(content, hidden, file))
+    aliases = {name for names in hidden.values() for name in names}
+    for name in {path.name.removesuffix(NEXT) for path in folder.evidence.glob("release-*")}:
+        with folder.locked():
+            if not (path := in_place(folder.evidence / name)).exists():
+                continue
+            if files := redacted_release(files_of(Release.open(path)), census, aliases):
+                with replaced(path) as draft:
+                    write_files(draft, files)
+
+
+def with_aliases(content: bytes, hidden: Hidden, source: Path) -> bytes:
+    """The same lines, with those classes under their aliases."""
+
+    def shown(name: str) -> str:
+        return alias(name) if alias(name) in aliases else name
+
+    found = lines.decoded(content[: content.rfind(b"\n") + 1], source)
+    for line in found:
+        if aliases := hidden.get(line["release"], ()):
+            line["scores"] = {shown(name): score for name, score in line["scores"].items()}
+            if "labels" in line:
+                line["labels"] = list(map(shown, line["labels"]))
+            else:
+                line["label"] = shown(line["label"])
+    return b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in found)

@@ -1,0 +1,1 @@
+"""Removes nodes from every place that holds a graph, while servers run."""

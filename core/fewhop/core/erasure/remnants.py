@@ -1,0 +1,76 @@
+"""What an erasure cannot reach, and what to do about each."""
+
+from collections.abc import Iterator, Sequence
+
+from fewhop.core.errors import flag, listed, quoted
+from fewhop.core.graph.census import Census
+from fewhop.core.graph.erasure import linking_rows
+from fewhop.core.graph.linked.segments import TABLE, Rows
+from fewhop.core.graph.view import View
+from fewhop.core.replica.replica import Replica
+from fewhop.core.stores.base import Remnant
+
+
+def in_the_graph(
+    before: View, keys: Sequence[int], ids: Sequence[str], left: Census
+) -> Iterator[Remnant]:
+    """What belongs to other nodes too."""
+    if values := [each for each in ids if each in left.values]:
+        yield Remnant(
+            f"Other nodes have {listed(map(quoted, values), 5)} as a category, a member of a set "
+            "or a class.",
+            "If that means the erased node, write other values there, and erase again.",
+        )
+    if not (tables := before.tables):
+        return
+    by_table: dict[str, list[str]] = {}
+    for handle in linking_rows(tables, keys).tolist():
+        table, row_id = (
+            tables.schema.tables[tables.cell(handle, TABLE)],
+            Rows.id(*tables.place(handle)),
+        )
+        if table.key(row_id) not in keys:
+            by_table.setdefault(table.name, []).append(row_id)
+    for name, rows in by_table.items():
+        yield Remnant(
+            f"Rows of {name} that have lost a link, and keep their other values: "
+            f"{listed(map(quoted, sorted(rows)), 100)}.",
+            f"If they must go too, erase them with {flag('table', name)}.",
+        )
+
+
+def elsewhere(live: Replica, trained_with: Sequence[int], logged: bool) -> Iterator[Remnant]:
+    if live.head is None:
+        yield Remnant(
+            f"The servers' store, if they have one. {live.store.name} is empty.",
+            "Erase again, and name it with --store.",
+        )
+    if not live.folder.exists:
+        yield Remnant(f"The model folder. {live.folder.path} is none.", "Erase again, and name it.")
+    if not logged:
+        yield Remnant(
+            "A decision log, if there is one.", "Erase again, and name it with --decisions."
+        )
+    if trained_with:
+        yield Remnant(
+            f"What was learnt: the weights of release {listed(map(str, trained_with))}.",
+            "Train a new one with fewhop refresh, and delete the old one's folder under releases/. "
+            "A store drops an old release once it has ten newer ones.",
+        )
+    yield Remnant(
+        "Other machines' caches, decision logs and copies of the model folder, images included.",
+        "Run the same command on each machine, and build the images again.",
+    )
+    yield Remnant(
+        "Backups, exports, batch scores and snapshots of disks.",
+        "Make new ones, and delete the old. fewhop graph restore leaves erased nodes out.",
+    )
+    yield Remnant(
+        "The files that the graph was read from, and the logs of servers, proxies and callers.",
+        "Delete the ids there.",
+    )
+    yield Remnant(
+        "A hash of each id, which keeps it out, and of any value that a release reads. Whoever "
+        "guesses one can confirm it.",
+        "Limit who can read the folder, the store and the log.",
+    )

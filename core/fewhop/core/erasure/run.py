@@ -1,0 +1,154 @@
+"""One erasure, from the ids to the list of what remains.
+
+Each step can be killed and done again, and no file remembers the ids in between. The releases come
+first, since only the graph as it was tells which classes were these nodes' alone.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from pathlib import Path
+
+from fewhop.core.decisions import erasure as log
+from fewhop.core.decisions.folder import LogFolder
+from fewhop.core.decisions.redaction import redact
+from fewhop.core.erasure import graphs, remnants
+from fewhop.core.erasure.releases import Redaction
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.arrays.ids import hash_ids
+from fewhop.core.graph.census import Census
+from fewhop.core.graph.columns.vocabulary import alias
+from fewhop.core.graph.erasure import Erasure, ids_among, keys_of
+from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.snapshot_file import read_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import open_store
+from fewhop.core.replica.replica import Replica
+from fewhop.core.stores.base import Remnant, head_of
+
+
+@dataclass(frozen=True)
+class Outcome:
+    erased: list[str]
+    """The ids that a graph had."""
+    erased_before: list[str]
+    unknown: list[str]
+    """Those that none had. They are kept out all the same."""
+    places: list[str]
+    rewritten_releases: list[int]
+    decisions: int | None
+    """How many predictions the log lost, if there is one."""
+    remains: list[Remnant]
+
+
+class Job:
+    """Making one checks everything, and writes nothing. Close it."""
+
+    def __init__(
+        self,
+        folder: ModelFolder,
+        url: str | None,
+        ids: Sequence[str],
+        table: str | None = None,
+        decisions: Path | None = None,
+    ) -> None:
+        self._folder, self._ids, self._table = folder, list(dict.fromkeys(ids)), table
+        with ExitStack() as stack:
+            if folder.exists and not folder.writable:
+                raise FewhopError(
+                    f"{folder.path} cannot be written to. Run this where it can, and copy it here."
+                )
+            if folder.exists:
+                stack.enter_context(folder.erasing())
+            stores = [open_store(url, folder)]
+            # The folder's own holds the graph up to the day when the servers moved to another.
+            if folder.store_path.exists() and stores[0].name != str(folder.store_path):
+                stores.append(open_store(None, folder))
+            self._replicas = [Replica(folder, stack.enter_context(closing(s))) for s in stores]
+            for store in stores:
+                store.check()
+            self._live = live = self._replicas[0]
+            self._keys = tuple(keys_of(live.view, self._ids, table))
+            self._schema = live.view.tables.schema if live.view.tables else None
+            self._log = LogFolder.open(decisions, live.graph_id) if decisions else None
+            self.close = stack.pop_all().close
+
+    def erase(self) -> Outcome:
+        folder, live, erasure = self._folder, self._live, Erasure(erased=self._keys)
+        before, views = live.view, self._views()
+        found = {each for view in views for each in ids_among(view, self._keys)}
+        earlier = {key for view in views for key in view.erased}
+        census = reduce(or_, (Census.of(flattened(erasure.applied(view))) for view in views))
+        classes = {name for view in views for name in _classes(view, self._keys)} - census.values
+
+        hashes = hash_ids(self._ids) if self._keys == tuple(keys_of(before, self._ids)) else None
+        redaction = Redaction(census, set(map(alias, classes)), hashes)
+        remains = list(redaction.run(folder, live.store, live.graph_id))
+        places = self._apply(erasure)
+        heads = filter(None, (replica.store.head() for replica in self._replicas))
+        in_use = [head.snapshot.key for head in heads]
+        remains += graphs.erase_from_caches(folder, live.graph_id, erasure, in_use)
+        for replica in self._replicas:
+            remains += replica.store.scrub()
+        predictions = None
+        if self._log:
+            predictions = log.erase(self._log.path, self._ids, self._schema, self._table)
+            redact(self._log, census, redaction.aliases)
+
+        remains += remnants.in_the_graph(before, self._keys, self._ids, census)
+        remains += remnants.elsewhere(live, sorted(redaction.trained_with), bool(self._log))
+        absent = {
+            each: key for each, key in zip(self._ids, self._keys, strict=True) if each not in found
+        }
+        return Outcome(
+            [each for each in self._ids if each in found],
+            [each for each, key in absent.items() if key in earlier],
+            [each for each, key in absent.items() if key not in earlier],
+            [*places, str(folder.cache), *([str(self._log.path)] if self._log else [])],
+            sorted(redaction.rewritten),
+            predictions,
+            remains,
+        )
+
+    def lift(self) -> list[str]:
+        """Returns the ids that had been erased. Nothing of them comes back."""
+        erased = {key for view in self._views() for key in view.erased}
+        self._apply(Erasure(lifted=self._keys))
+        if self._log:
+            log.lift(self._log.path, self._ids, self._schema, self._table)
+        return [each for each, key in zip(self._ids, self._keys, strict=True) if key in erased]
+
+    def _views(self) -> list[View]:
+        views = [replica.view for replica in self._replicas if replica.head]
+        if self._folder.exists:
+            views.append(View.of(read_snapshot(self._folder.snapshot_path)))
+        return views
+
+    def _apply(self, erasure: Erasure) -> list[str]:
+        """To the folder first, so that a store which is empty now can only be filled from that."""
+        places = []
+        if self._folder.exists:
+            graphs.erase_from_first_graph(self._folder, erasure)
+            places.append(str(self._folder.path))
+        for replica in self._replicas:
+            if head_of(replica.store, replica.graph_id):
+                graphs.erase_from_store(replica, erasure)
+                places.append(replica.store.name)
+        return places
+
+
+def _classes(view: View, keys: Sequence[int]) -> Iterator[str]:
+    """Those that the labels of these nodes have."""
+    if tables := view.tables:
+        schema = tables.schema
+        handles = (h for key in keys for h in tables.children(key, len(schema.relations) - 1))
+        labels = [tables.decode(int(handle))[schema.task.label] for handle in handles]
+    else:
+        labels = [
+            view.label(row) for row in map(view.row, ids_among(view, keys)) if row is not None
+        ]
+    for label in labels:
+        yield from label if isinstance(label, list) else [label] * isinstance(label, str)

@@ -1,0 +1,76 @@
+import json
+
+import pytest
+
+from fewhop.core import Predictor
+from fewhop.core.errors import quoted
+from fewhop.core.graph.census import Census
+from fewhop.core.graph.columns import values
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.redaction import discreet
+from support.apps import App
+from support.graphs import Plain
+from support.private import ANN, CLUBS, HERS, STRANGER, erase, traces
+from support.replicas import compact, replica_of, write
+
+
+def test_new_release_names_no_rare_value_and_still_reads_it(trained_on_customers, shop):
+    releases = trained_on_customers / "releases"
+    assert traces([ANN, STRANGER, *HERS.values(), *CLUBS], releases) == set()
+    assert traces(["common.example"], releases)
+    report = ModelFolder(trained_on_customers).current().report()
+    assert any("such as (withheld)" in warning for warning in report.warnings)
+    assert report.mlp.test > 0.9  # by the club alone
+
+    asked = [ANN, "c001", *({"features": {"club": club}} for club in CLUBS[:4])]
+    asked += {"features": {"tags": [HERS["tags"]]}}, {"features": {"tags": None}}
+    with Predictor.open(trained_on_customers) as hashed, Predictor.open(shop) as named:
+        ours, theirs = (each.predict(asked, "genn") for each in (hashed, named))
+    assert (ours.predictions, ours.warnings) == (theirs.predictions, [])
+    assert len({str(each.scores) for each in ours.predictions}) == len(asked)
+
+
+def test_release_shows_callers_no_alias(shop):
+    erase(shop, None, ANN)
+    with App(shop) as app:
+        shown = json.dumps(app.get("/v1/models")["schema"])
+    assert ("hash:" in shown, "usual.example" in shown) == (False, True)
+
+
+def test_compaction_drops_categories_and_classes_that_no_node_has(shop):
+    replica = replica_of(shop)
+    write(replica, upsert_nodes=[{"id": "new", "features": {"mail": "z.example"}, "label": "z"}])
+    write(replica, remove_nodes=[ANN])
+    before = Plain.of(replica.view)
+    compact(replica)
+    view = replica_of(shop).view
+    assert Plain.of(view) == before
+    assert view.classes == ("bad", "ok", "z")
+    mails = "common.example", "usual.example", "z.example"
+    assert view.schema.fields["mail"].first.categories == mails
+
+
+def test_replica_follows_a_change_that_only_a_compaction_made_room_for(shop, monkeypatch):
+    monkeypatch.setattr(values, "MAX_CATEGORIES", 3)
+    write(writer := replica_of(shop), remove_nodes=[ANN])
+    behind = replica_of(shop)
+    compact(writer)
+    write(replica_of(shop), upsert_nodes=[{"id": "new", "features": {"mail": "z.example"}}])
+    behind.sync()
+    assert behind.view.features(behind.view.row("new"))["mail"] == "z.example"
+    assert (behind.health.state, behind.health.resets) == ("ok", 0)
+
+
+@pytest.mark.parametrize(
+    "warning",
+    [
+        'a.csv, column "mail": {} has a no-break space.',
+        'left out "a", "b". It has 2 ids, such as {}, "usual".',
+        '{} is new. If "NA" means none, or "usual" with ";"',
+    ],
+)
+@pytest.mark.parametrize("cell", ["plain", 'has "quotes" \\', "long " * 30, 'long "q" ' * 30])
+def test_warning_keeps_all_but_the_cells_that_it_quotes(warning, cell):
+    found = discreet(warning.format(quoted(cell)), Census(frozenset({"usual"})))
+    assert found == warning.format("(withheld)")
+    assert discreet(found, Census(frozenset({"usual"}))) == found
