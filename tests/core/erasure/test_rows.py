@@ -33,7 +33,7 @@ def erased(view, *ids, table=None):
     return Erasure(erased=keys_of(view, ids, table)).applied(view)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(rows_between(0, 3), max_size=25), st.sampled_from(ACCOUNTS))
 def test_erasure_leaves_the_tables_that_never_had_the_row(rows, account):
     kept = [

@@ -10,6 +10,7 @@ import numpy as np
 
 from fewhop.core.encoders.features import Input
 from fewhop.core.graph.columns.schema import Field, Schema, widened
+from fewhop.core.graph.columns.vocabulary import alias
 from fewhop.core.graph.linked.segments import LINKS, TABLE, TIME
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.view import View
@@ -67,9 +68,12 @@ class Gaps:
     def _knows(self, table: str, field: Field, values: Array) -> bool:
         if field.first.kind == "category":
             category = field.first.categories[int(values[field.positions[0]])]
-            return (table, field.name, category) in self._known
+            return any((table, field.name, n) in self._known for n in (category, alias(category)))
         members = (field.members[at] for at in np.flatnonzero(values[field.positions] == 1))
-        return all((table, f"{field.name}[{member}]", None) in self._known for member in members)
+        return all(
+            any((table, f"{field.name}[{n}]", None) in self._known for n in (member, alias(member)))
+            for member in members
+        )
 
 
 def _around(tables: Tables, key: int, at: int) -> Iterator[int]:

@@ -17,6 +17,7 @@ from fewhop.core.graph.census import Census
 from fewhop.core.graph.columns.numbers import GAPS
 from fewhop.core.graph.columns.vocabulary import alias, is_alias
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.releases.baseline import BASELINE, Baseline
 from fewhop.core.releases.release import (
     INPUTS,
     MANIFEST,
@@ -98,6 +99,10 @@ def redacted_release(
         settings = json.loads(after.get(SETTINGS, b"{}"))
         if str(settings.pop("positive_class", "")) in classes:
             after[SETTINGS] = json.dumps(settings).encode()
+        if BASELINE in after:
+            baseline = Baseline.parse(after[BASELINE], BASELINE)
+            flagging = tuple(_name(each, census) for each in baseline.flagging)
+            after[BASELINE] = baseline.model_copy(update={"flagging": flagging}).dump()
     elif after == before:
         return None
     return with_manifest(after, **fields)

@@ -24,7 +24,7 @@ TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
 PAGE, SETTINGS = "report.html", "settings.json"
 NODES, LEARNT = "nodes.hashes", "learnt.hashes"
-NAMING = INPUTS, SCHEMA, REPORT, PAGE, SETTINGS
+NAMING = INPUTS, SCHEMA, REPORT, PAGE, SETTINGS, BASELINE
 """The files that may name a user's values. An erasure rewrites these, and the manifest."""
 _TERMS = "terms-{}.npy"
 _INPUTS = TypeAdapter(tuple[Input, ...])
