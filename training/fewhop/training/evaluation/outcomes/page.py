@@ -24,6 +24,7 @@ def page(found: Evaluation, judge: Judge, main: Sequence[Cases]) -> str:
     rates = ("coverage",) if judge.numbers else ("precision", "recall")
     with plots.add(f"{' and '.join(rates).capitalize()} by week", "", "") as axes:
         _weekly(axes, found, main[-1], *rates)
+        axes.set_ylim(0, 1.02)
     if judge.numbers:
         decision, scores, truth = judge.pooled(main)
         with plots.add("Labels against the values", "value", "label", False) as axes:
