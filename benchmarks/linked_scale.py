@@ -97,7 +97,7 @@ def growth(models: dict[str, Model]) -> Iterator[list[str]]:
     for view in views:
         stored = view.tables.segments[0].content.rows[:-1]
         labels = stored[stored[:, TABLE] == view.tables.schema.labels][:, [LINKS, EXAMPLE]]
-        examples.append(random.choice(labels, (3 * ROUNDS, RUN), replace=False))
+        examples.append(random.choice(labels, (3 * ROUNDS, RUN)))
 
     def run(model: Model, size: int, turn: int) -> None:
         encode(model, views[size], examples[size][turn])

@@ -279,5 +279,5 @@ def _expected_seconds(request: PredictRequest, seconds_per_node: float, linked: 
     if request.assume:
         if request.assume.remove_nodes or request.assume.remove_rows:  # each may be a hub
             return math.inf
-        edges += request.assume.size
+        edges += request.assume.size * (3 if linked else 1)  # a row has links and values
     return nodes * seconds_per_node + edges * _SECONDS_PER_EDGE
