@@ -35,8 +35,9 @@ class Input(BaseModel):
     fill: float = 0.0
     table: str | None = None
     """Among linked tables, the one that has the column."""
-    curve: Literal["log", "age"] | None = None
-    """There, x first becomes ±log(1 + |x|). For `age`, x is the days from a date to the example."""
+    curve: Literal["log", "age", "terms"] | None = None
+    """There, x first becomes ±log(1 + |x|). For `age`, x is the days from a date to the example.
+    `terms` marks those of a text, which come after the others of their table."""
 
 
 Recipe: TypeAlias = tuple[Array, Array, int, TextRecipe]

@@ -4,11 +4,14 @@ Kernels here add to `out` from a position on, and return the next one. So how wi
 follows from running them once on a row that does not exist.
 """
 
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fewhop.core.encoders.features import CLIP, MISSING, NUMBER, Input, Scaling
+from fewhop.core.encoders.packed_text import embed_packed, packed
+from fewhop.core.encoders.text import TermVectors
 from fewhop.core.graph.columns.times import ALWAYS, DAY, YEAR_2020
 from fewhop.core.graph.linked.past import count_since, open_list, take_latest, values_of
 from fewhop.core.graph.linked.relations import LinkedSchema
@@ -16,14 +19,15 @@ from fewhop.core.graph.linked.segments import END, LINKS, TIME, field, find
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.jit import Array, helper, inlined
 
-FIRST, ALL, WIDE, BRIEF, TINY, NUMBERS, KEEP = range(7)
+FIRST, ALL, WIDE, BRIEF, TINY, NUMBERS, KEEP, TEXT, PACKED = range(9)
 """The columns of `Past.tables`: where its inputs start, how many each kind of summary takes, and
-how far back it is read. A table's inputs come in the order of their likely use."""
+how far back it is read; its first input of a text, and where `Past.columns` has their recipe.
+A table's inputs come in the order of their likely use."""
 _MOST = 2_048, 40, 10
 CHILD, SLOT, PARENT, REACH = range(4)
 """The columns of `Past.relations`."""
 SUMMARY_ROWS = 8
-_CURVES = None, "log", "age"
+_CURVES = None, "log", "age", "terms"
 _TICKS = 512
 
 When: TypeAlias = tuple[int, int, int]
@@ -35,7 +39,7 @@ class Past(NamedTuple):
     stack: Array
     tables: Array
     relations: Array
-    columns: Array  # int32 [inputs]
+    columns: Array  # int32 [inputs], and then each table's packed TextRecipe
     recipe: Array  # float32 [5, inputs]: as a Recipe has them, and then the curve
     cursor: Array
     handles: Array  # int64 [SUMMARY_ROWS], which a summary overwrites
@@ -62,20 +66,26 @@ def _plan(schema: LinkedSchema, hidden: frozenset[str], scaling: Scaling) -> tup
         if known is schema and without == hidden:
             return found
     rows, recipes, complete, first = [], [], True, 0
+    vectors, tails = iter(scaling.terms.tables), list[Array]()
     for table in schema.tables:
         own: tuple[Input, ...] = tuple(i for i in scaling.inputs if i.table == table.name)
-        _, (columns, recipe, *_), whole = Scaling(own).plan(table.features)
+        texts = {i.column for i in own if i.curve == "terms"}
+        terms = TermVectors(tuple(islice(vectors, len(texts))))
+        _, (columns, recipe, _, of_texts), whole = Scaling(own, terms).plan(table.features)
+        plain = own[: len(columns)]
+        columns = np.pad(columns, (0, len(own) - len(plain)))
         recipes.append((columns, np.vstack([recipe, [_CURVES.index(i.curve) for i in own]])))
-        numbers = sum(i.category is None and not i.missing and "[" not in i.column for i in own)
+        numbers = sum(i.category is None and not i.missing and "[" not in i.column for i in plain)
         keep = -1 if table.name in hidden else END if table.keep is None else table.keep
-        rows.append(
-            [first, len(own), *(min(len(own), most) for most in _MOST), min(numbers, 16), keep]
-        )
+        sizes = len(own), *(min(len(own), most) for most in _MOST), min(numbers, 16)
+        rows.append([first, *sizes, keep, len(plain), len(scaling.inputs) + sum(map(len, tails))])
+        tails += [packed(of_texts)] if texts else []
         complete, first = complete and whole, first + len(own)
     relations = [
         (*r[:3], -1 if r.name in hidden else rows[r.child][KEEP]) for r in schema.relations
     ]
     columns, recipe = (np.concatenate(part, axis=-1) for part in zip(*recipes, strict=True))
+    columns = np.concatenate([columns, *tails])
     plan = np.array(rows), np.array(relations), columns, recipe.astype(np.float32, order="C")
     scaling.linked_plans = ((schema, hidden, (plan, complete)), *scaling.linked_plans[:3])
     return plan, complete
@@ -130,7 +140,7 @@ def read_row(past: Past, handle: int, table: int, count: int, when: When) -> Non
     """Put a row's age and its first `count` inputs in `past.row`."""
     stored, out, recipe = values_of(past.stack, handle), past.row, past.recipe
     out[0], clip = age(field(past.stack, handle, TIME), when), np.float32(CLIP)
-    for index in range(count):
+    for index in range(min(count, past.tables[table, TEXT])):
         at = past.tables[table, FIRST] + index
         value = stored[past.columns[at]] if past.columns[at] < len(stored) else np.float32(np.nan)
         if recipe[0, at] == MISSING:
@@ -146,6 +156,9 @@ def read_row(past: Past, handle: int, table: int, count: int, when: When) -> Non
                 value = np.copysign(np.log1p(abs(value)), value)
             value = min(max((value - recipe[1, at]) * recipe[2, at], -clip), clip)
         out[index + 1] = value
+    if count > past.tables[table, TEXT]:
+        first, start = past.tables[table, FIRST], past.tables[table, PACKED]
+        embed_packed(stored, past.columns[start:], recipe[3, first:], out[1:])
 
 
 @helper

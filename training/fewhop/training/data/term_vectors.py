@@ -16,7 +16,9 @@ MAX_TERMS, MAX_WIDTH, MAX_TEXTS = 32_768, 256, 30_000
 _MAX_CLASSES = 32
 
 
-def fit_term_table(runs: Array, targets: Array | None = None) -> Array | None:
+def fit_term_table(
+    runs: Array, targets: Array | None = None, width: int = MAX_WIDTH
+) -> Array | None:
     """From stored texts [rows, slots]. The first rows may have `targets` [labelled, any].
 
     None if no two texts have a term in common.
@@ -36,7 +38,7 @@ def fit_term_table(runs: Array, targets: Array | None = None) -> Array | None:
     telling = np.empty((len(kept), 0))
     if targets is not None:
         telling = _telling(matrix[: len(targets)], targets, random)
-    latent = _leading(matrix, MAX_WIDTH - telling.shape[1], random)
+    latent = _leading(matrix, max(width - telling.shape[1], width // 2), random)
     # As loud as the loudest of the others, in the average text.
     telling *= (matrix @ latent).std(0).max() / np.maximum((matrix @ telling).std(0), 1e-9)
     return term_table(terms[kept], idf[:, None] * np.hstack([latent, telling]))

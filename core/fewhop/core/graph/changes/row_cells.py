@@ -129,6 +129,10 @@ class CellReader:
     def _value(self, kind: str, categories: Mapping[str, int], value: Any) -> Any:
         if kind == "category":
             return self._category(categories, value)
+        if kind == "text" and isinstance(value, str):
+            return (
+                None if self.is_absent(value := value.strip()) or value in GAPS_IN_TEXT else value
+            )
         if isinstance(value, str):
             if self.is_absent(value) or (value := value.strip()).lower() in GAPS:
                 return None

@@ -12,6 +12,7 @@ from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.row_cells import NO_VALUES, CellReader, Cells, Values, padded
 from fewhop.core.graph.changes.row_keys import key_log_rows, place_labels
 from fewhop.core.graph.columns.schema import Schema, widened
+from fewhop.core.graph.columns.texts import texts_by_row
 from fewhop.core.graph.columns.times import ALWAYS, NEVER
 from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS
 from fewhop.core.graph.linked.relations import LinkedSchema
@@ -152,7 +153,10 @@ class _Draft:
         stacked = _stacked(values, features)
         if not table.id:
             key_log_rows(table, features, matrix, stacked, self._tables.stack)
-        self._parts.append(Rows.of(matrix, stacked, ids))
+        texts = []
+        if features.text_fields:
+            texts = texts_by_row(features, stacked, self._stored_texts(keys) | reader.writer.texts)
+        self._parts.append(Rows.of(matrix, stacked, ids, texts))
         return rows, ids
 
     def _stored(
@@ -171,6 +175,12 @@ class _Draft:
                 if (row := content.rows[position].tolist())[TIME] != NEVER:
                     found[keys[at]] = row, array("f", content.stored(position).tobytes())
         return found
+
+    def _stored_texts(self, keys: list[int]) -> dict[int, str]:
+        places = (
+            self._tables.place(each) for each in self._tables.find(keys).tolist() if each >= 0
+        )
+        return {key: text for rows, at in places for key, text in rows.texts(at).items()}
 
     def _label(self, given: Sequence[Cells], place: str, ids: Sequence[str] = ()) -> None:
         """With `ids`, from rows of the labelled table, which need not have a label."""

@@ -40,7 +40,7 @@ def write_text(text: str, run: Array) -> int:
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
     try:
-        key = int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+        key = text_key(text.encode())
     except UnicodeEncodeError:
         raise ValueError("has half of a surrogate pair, which is no character") from None
     text = text[:READ_CHARACTERS]
@@ -50,6 +50,10 @@ def write_text(text: str, run: Array) -> int:
     slots = key & 0xFFFFFF, key >> 24 & 0xFFFFFF, key >> 48
     _write(points, _kinds(), np.zeros(4 * MAX_SLOTS, np.int16), slots, run)
     return key
+
+
+def text_key(encoded: bytes) -> int:
+    return int.from_bytes(blake2b(encoded, digest_size=8).digest())
 
 
 @cache

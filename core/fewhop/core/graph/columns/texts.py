@@ -29,11 +29,7 @@ class Texts(Mapping[int, str]):
 
     def compacted(self, schema: Schema, features: Array, more: Mapping[int, str]) -> "Texts":
         """Those that the rows of `features` name, from among these and `more`."""
-        named = [np.empty(0, np.uint64)]
-        for field in schema.text_fields:
-            slots = features[:, field.positions[:KEY_SLOTS]]
-            slots = slots[~np.isnan(slots[:, 0])].astype(np.uint64)
-            named.append(slots[:, 0] | slots[:, 1] << 24 | slots[:, 2] << 48)
+        named = [np.empty(0, np.uint64), *(keys for _, keys in _named(schema, features))]
         keys, lengths = np.unique(np.concatenate(named)), np.diff(self.text_offsets)
         kept = np.isin(self.text_keys, keys)
         new = Texts.of({key: more[key] for key in np.setdiff1d(keys, self.text_keys).tolist()})
@@ -61,6 +57,23 @@ class Texts(Mapping[int, str]):
 
     def __len__(self) -> int:
         return len(self.text_keys)
+
+
+def texts_by_row(schema: Schema, features: Array, texts: Mapping[int, str]) -> list[list[str]]:
+    """Those that each row of `features` names. An empty list if the schema has no text."""
+    found: list[list[str]] = [[] for _ in range(len(features) if schema.text_fields else 0)]
+    for rows, keys in _named(schema, features):
+        for row, key in zip(rows.tolist(), keys.tolist(), strict=True):
+            found[row].append(texts[key])
+    return found
+
+
+def _named(schema: Schema, features: Array) -> Iterator[tuple[Array, Array]]:
+    """For each text column, the rows that have a text, and its key."""
+    for field in schema.text_fields:
+        slots = features[:, field.positions[:KEY_SLOTS]]
+        slots = slots[rows := np.flatnonzero(~np.isnan(slots[:, 0]))].astype(np.uint64)
+        yield rows, slots[:, 0] | slots[:, 1] << 24 | slots[:, 2] << 48
 
 
 PARTS = tuple(Texts.__annotations__)

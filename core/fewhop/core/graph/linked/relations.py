@@ -69,7 +69,7 @@ class LinkedSchema(BaseModel):
     tables: tuple[TableSchema, ...]
     task: TaskSchema
     forgotten: int | None = None
-    """The latest time from which a compaction has counted back `keep`."""
+    """The latest time from which a compaction has counted back `keep`, and dropped a row."""
 
     @cached_property
     def numbers(self) -> Mapping[str, int]:

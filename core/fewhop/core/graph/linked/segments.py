@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fewhop.core.graph.columns.terms import text_key
 from fewhop.core.jit import Array, array_at, frozen, helper, inlined, kernel
 
 KEY, TIME, TABLE, VALUES, ID, LINKS = range(6)
@@ -24,6 +25,8 @@ EXAMPLE, SPLIT = LINKS + 1, LINKS + 2
 END = np.iinfo(np.int64).max
 DEPTH_BITS = 6
 """A row's handle is its position, and then this many bits that say in which segment."""
+TEXT_MARK = b"\xff"
+"""UTF-8 has no such byte."""
 NO_STACK = frozen(np.empty((0, 7), np.int64))
 
 
@@ -32,12 +35,17 @@ class Rows(NamedTuple):
 
     rows: Array  # int64 [rows + 1, LINKS + most links], of which the last only ends the others
     values: Array  # float32 [any]: as a schema stores them, but perhaps without its newest columns
-    text: Array  # uint8 [any]: the ids
+    text: Array  # uint8 [any]: each row's id, and then each of its texts after TEXT_MARK
 
     @classmethod
-    def of(cls, rows: Array, values: Array, ids: Sequence[str] = ()) -> "Rows":
+    def of(
+        cls, rows: Array, values: Array, ids: Sequence[str] = (), texts: Sequence[list[str]] = ()
+    ) -> "Rows":
         """`rows` has a spare last one, and `values` is [rows, any]. A log has no `ids`."""
         encoded = [each.encode() for each in ids]
+        if texts:
+            pairs = zip(encoded or [b""] * len(texts), texts, strict=True)
+            encoded = [TEXT_MARK.join([own, *map(str.encode, more)]) for own, more in pairs]
         _lay_out(rows, values.shape[1], np.array([*map(len, encoded)], np.int64))
         text = np.frombuffer(b"".join(encoded), np.uint8)
         return cls(rows, values.astype(np.float32, copy=False).ravel(), text)
@@ -70,8 +78,16 @@ class Rows(NamedTuple):
         return out
 
     def id(self, position: int) -> str:
+        return self._written(position).partition(TEXT_MARK)[0].decode()
+
+    def texts(self, position: int) -> dict[int, str]:
+        """By the keys that the row's values have."""
+        _, *texts = self._written(position).split(TEXT_MARK)
+        return {text_key(each): each.decode() for each in texts}
+
+    def _written(self, position: int) -> bytes:
         start, end = self.rows[position : position + 2, ID].tolist()
-        return self.text[start:end].tobytes().decode()
+        return self.text[start:end].tobytes()
 
     def stored(self, position: int) -> Array:
         return self.values[self.rows[position, VALUES] : self.rows[position + 1, VALUES]]

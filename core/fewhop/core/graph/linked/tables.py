@@ -19,6 +19,7 @@ from fewhop.core.graph.linked.segments import (
     LINKS,
     NO_STACK,
     TABLE,
+    TEXT_MARK,
     TIME,
     VALUES,
     Rows,
@@ -115,8 +116,8 @@ class Tables:
         if forget and any(table.keep is not None for table in schema.tables):
             moment = max(min(self.newest, now()), schema.forgotten or ALWAYS)
             ends = np.array([ALWAYS if t.keep is None else moment - t.keep for t in schema.tables])
-            dropped |= rows[:, TIME] < ends[rows[:, TABLE]]
-            schema = schema.model_copy(update={"forgotten": moment})
+            if (old := rows[:, TIME] < ends[rows[:, TABLE]]).any():
+                dropped, schema = dropped | old, schema.model_copy(update={"forgotten": moment})
         # Of a dropped row, the id stays for as long as a row that is kept links to it.
         kept, dropped = content.taken(np.flatnonzero(~dropped)), np.flatnonzero(dropped)
         keys, linked = np.append(rows[dropped, KEY], END)[:, None], np.zeros(len(dropped), bool)
@@ -203,7 +204,7 @@ class Tables:
         if is_label:
             times = {table.time: row[EXAMPLE], schema.task.known: row[TIME]}
         found |= {name: None if t == NEVER else format_time(t) for name, t in times.items() if name}
-        found |= table.features.decode(content.stored(at))
+        found |= table.features.decode(content.stored(at), content.texts(at))
         return found
 
     def _under(self, top: Segment, schema: LinkedSchema) -> "Tables":
@@ -223,6 +224,9 @@ def retractions(parts: Sequence[Rows]) -> Sequence[Rows]:
 def placeholders(part: Rows) -> Rows:
     """Of a copy that `taken` gave, only the ids, as if links had named them."""
     part.rows[:, VALUES], part.rows[:, LINKS:], part.rows[:-1, TIME] = 0, 0, NEVER
+    if TEXT_MARK in part.text.tobytes():
+        ids = list(map(part.id, range(len(part.rows) - 1)))
+        return Rows.of(part.rows, np.empty((len(ids), 0)), ids)
     return part._replace(values=part.values[:0])
 
 

@@ -25,7 +25,9 @@ def table_columns(tables: Tables, number: int) -> tuple[Array, Columns]:
         if name:
             written = np.datetime_as_string(rows[:, at].astype("M8[us]"))
             columns[name] = written.astype(object), "TIMESTAMP"
-    return positions, columns | feature_columns(table.features, values[real], {})
+    having = positions.tolist() if table.features.text_fields else ()
+    texts = {key: text for at in having for key, text in content.texts(at).items()}
+    return positions, columns | feature_columns(table.features, values[real], texts)
 
 
 def _ids(content: Rows, keys: Array) -> tuple[Array, str]:

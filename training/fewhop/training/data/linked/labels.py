@@ -49,6 +49,11 @@ class Labels:
         with sheet.advising():
             features, values = _values(sheet, at["label"], given.kind == "regression")
             self._kept = kept = np.asarray(~np.isnan(values).all(1))
+            if not kept.any():
+                raise FewhopError(
+                    f"{self._place}.label: column {quoted(names['label'])} of {sheet.table.name} "
+                    "is empty. Name the column to predict."
+                )
             self._states = None
             if "split" in at:
                 if (states := splits.from_words(sheet.table, at["split"], sheet.reading)) is None:
@@ -96,6 +101,11 @@ class Labels:
         born = self._born(schema, labels[:, LINKS], births, codes)
         if schema.timed:
             labels[:, EXAMPLE] = born if self._times is None else self._times
+        if len(bare := np.unique(codes[born == NEVER])) and (births[:, 1] != NEVER).any():
+            reading.warn(
+                f"{self._place}: only links name {counted(len(bare), 'labelled id')}, such as "
+                f"{quoted(self.ids[bare[0]])}. Such an example has no values of its own."
+            )
         self._check_order(labels[:, EXAMPLE], born, codes, reading)
         place_labels(schema, rows, self._known)
         once = self._once(labels[:, KEY], codes, reading)
@@ -178,12 +188,8 @@ def _values(sheet: Sheet, position: int, regression: bool) -> tuple[Schema, Arra
         encoded = ColumnReader(sheet.table, position, sheet.reading, None).as_number()
         return Schema(columns=tuple(encoded.columns)), encoded.values.astype(np.float32)
     labels, codes = read_labels(sheet.table, [position], sheet.reading)
-    if not labels:
-        raise FewhopError(
-            f"{sheet.place}.label: column {quoted(name)} of {sheet.table.name} is empty."
-        )
     classes = sorted({each for label in labels for each in members(label)})
-    if isinstance(labels[0], str):
+    if not labels or isinstance(labels[0], str):
         columns, values = [Column(name=name, kind="category", categories=classes)], codes[:, None]
     else:
         columns = [Column.part(name, "set", each) for each in classes]

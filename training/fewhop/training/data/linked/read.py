@@ -1,5 +1,6 @@
 """From the tables that a graph.toml names to a snapshot."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -11,6 +12,7 @@ from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.changes.row_keys import key_log_rows
 from fewhop.core.graph.columns.numbers import GAPS
 from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.graph.columns.texts import texts_by_row
 from fewhop.core.graph.columns.times import ALWAYS, NEVER
 from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema, TaskSchema
 from fewhop.core.graph.linked.segments import KEY, LINKS, NO_STACK, TABLE, TIME, Rows
@@ -34,6 +36,7 @@ class _Read:
     times: Array
     links: list[Cells]
     values: Array
+    texts: Sequence[list[str]] = ()
     exact: bool = False
     """Whether it was exported, so that no id is a word for null."""
     named: dict[str, None] = field(default_factory=dict)
@@ -53,6 +56,8 @@ def read_linked(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list
         with Workspace() as workspace, translated(f"tables.{name}"):
             sheet = Sheet(workspace, f"tables.{name}", table, reading)
             ids, times = _identify(sheet, spec, name)
+            if not (len(times) or reading.merging):
+                reading.warn(f"tables.{name}: {sheet.table.name} has no rows.")
             for task in tasks:
                 given = spec.tasks[task]
                 in_table = given.table == name and given.file is None
@@ -63,7 +68,9 @@ def read_linked(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list
             read[name] = _table(sheet, spec, name, ids, times)
     for task in (task for task in tasks if spec.tasks[task].file is not None):
         with Workspace() as workspace, translated(place := f"tasks.{task}"):
-            labels[task] = Labels(Sheet(workspace, place, spec.tasks[task], reading), task, spec)
+            sheet = Sheet(workspace, place, spec.tasks[task], reading)
+            if len(sheet) or not reading.merging:
+                labels[task] = Labels(sheet, task, spec)
 
     stored = live if reading.merging else None
     for each in read.values():
@@ -206,8 +213,9 @@ def _table(sheet: Sheet, spec: GraphSpec, name: str, ids: list[str], times: Arra
         [np.empty((len(times), 0), np.float32), *(each.values for each in encoded)],
         dtype=np.float32,
     )
+    texts = texts_by_row(features, values, ChainMap(*(each.texts for each in encoded)))
     exact = sheet.table.exported is not None
-    return _Read(schema, ids, times, list(map(sheet.ids, links)), values, exact)
+    return _Read(schema, ids, times, list(map(sheet.ids, links)), values, texts, exact)
 
 
 def _join(table: _Read, read: dict[str, _Read], stored: Tables | None, reading: Reading) -> None:
@@ -266,7 +274,7 @@ def _rows(table: _Read, number: int, schema: LinkedSchema) -> Rows:
             )
     else:
         key_log_rows(table.schema, table.schema.features, rows, table.values, NO_STACK)
-    return Rows.of(rows, table.values, table.ids)
+    return Rows.of(rows, table.values, table.ids, table.texts)
 
 
 def _placeholders(ids: list[str], number: int, schema: LinkedSchema) -> Rows:

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.stats import kurtosis
 
 from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.text import TermVectors
 from fewhop.core.graph.arrays.layers import State
 from fewhop.core.graph.columns.schema import Column
 from fewhop.core.graph.columns.times import ALWAYS, DAY, YEAR_2020
 from fewhop.core.graph.linked.segments import SPLIT, TIME
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.examples import table_rows
+from fewhop.training.data.linked.texts import text_inputs
 from fewhop.training.data.scaling import MAX_CATEGORY_INPUTS, number_input
 from fewhop.training.data.splits import TrainData
 
@@ -25,6 +27,7 @@ def fit_linked_scaling(task: TrainData) -> Scaling:
     tables, examples = task.view.tables, task.view.seeds[task.train, 1]
     assert tables
     rows, inputs = tables.segments[0].content.rows, []
+    terms = []
     for number, table in enumerate(tables.schema.tables):
         positions, values = table_rows(tables, number)
         times, is_labels = rows[positions, TIME], number == tables.schema.labels
@@ -35,6 +38,7 @@ def fit_linked_scaling(task: TrainData) -> Scaling:
         found = [
             (rank, each.model_copy(update={"table": table.name}))
             for at, column in enumerate(table.features.columns)
+            if column.kind != "text"
             for rank, each in _inputs(
                 column,
                 values[seen, at].astype(float),
@@ -45,7 +49,10 @@ def fit_linked_scaling(task: TrainData) -> Scaling:
         inputs += [each for _, each in sorted(found, key=lambda pair: pair[0])][
             : MAX_MEMBER_INPUTS + 1_024
         ]
-    return Scaling(tuple(inputs))
+        for own, vectors in text_inputs(task, number):
+            inputs += own
+            terms.append(vectors)
+    return Scaling(tuple(inputs), TermVectors(tuple(terms)))
 
 
 def _inputs(

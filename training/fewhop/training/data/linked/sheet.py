@@ -118,7 +118,9 @@ class Sheet:
         def as_key(flag: re.Match[str]) -> str:
             name, value = flag[1].replace("-", "_"), quoted("".join(shlex.split(flag[2] or "")))
             several = name in ("ignore", "categories", "text", "missing")
-            return f"{name} = {f'[{value}]' if several else value}" if flag[2] else name
+            return (
+                f"{name} = {f'[{value}]' if several else value}" if flag[2] else f"the key {name}"
+            )
 
         changed = _FLAG.sub(as_key, message)
         return message if changed == message else f"{changed} That goes under [{self.place}]."
