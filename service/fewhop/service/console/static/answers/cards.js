@@ -19,8 +19,9 @@ watch(["answers"], ({ release, answers }) => {
       now && [
         prediction(release, now, before),
         html("div", { class: "badges" }, badges(answer, answers.get(TEACHER))),
+        release.tables && pastRows(release, now),
         time(answer, slowest),
-        now.predictions[0].explanation && (release.tables ? pastRows(release, now) : evidence(now.predictions[0].explanation)),
+        !release.tables && now.predictions[0].explanation && evidence(now.predictions[0].explanation),
         now.warnings.map((warning) => html("p", { class: "warning" }, warning)),
       ],
       error && html("p", { class: "error", role: "alert" }, error),

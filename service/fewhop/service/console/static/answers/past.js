@@ -35,5 +35,5 @@ export function pastRows(release, { at, predictions: [prediction] }) {
   const unit = "value" in prediction ? "the value" : followed === undefined ? "the answer" : `the score of ${followed}`;
   return html("div", { class: "evidence" },
     list("Weighed most", neighbors.slice(0, MOST_SHOWN).map(row)),
-    html("p", { class: "note" }, `What each adds to ${unit}${"value" in prediction ? "" : ", in points"}.`));
+    html("p", { class: "note" }, `${"value" in prediction ? "What" : "Points"} each adds to ${unit}.`));
 }
