@@ -7,7 +7,7 @@ READY := .venv/.installed
 install: $(READY)
 
 demo: $(READY)
-	$(BIN)/fewhop demo
+	$(BIN)/fewhop demo $(if $(DATASET),--dataset $(DATASET))
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -P -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)

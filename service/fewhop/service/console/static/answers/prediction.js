@@ -45,7 +45,8 @@ export function summary(model, reply) {
 export const prediction = (release, now, before) =>
   isValue(now) ? values.prediction(release, now, before) : [verdict(release, now, before), scores(release, now, before)];
 
-function verdict({ task }, now, before) {
+function verdict({ task, models }, now, before) {
+  const { threshold } = models[now.model];
   const labels = labelsOf(now);
   const several = "labels" in now.predictions[0];
   const changed = before && differences(now, before) > 0;
@@ -56,6 +57,7 @@ function verdict({ task }, now, before) {
     labels.length > shown.length && html("span", {}, `and ${count(labels.length - shown.length)} more`),
     !labels.length && html("strong", {}, "No label"),
     changed && html("span", { class: "was" }, "was ", name(labelText(labelsOf(before)))),
+    threshold != null && html("span", { class: "note threshold" }, `threshold ${percent(threshold)}`),
   );
 }
 
