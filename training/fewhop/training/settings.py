@@ -45,6 +45,7 @@ class TeacherSettings(Section):
     batch_norm: bool | None = None
     signature: Annotated[int, Field(ge=0, le=65_536)] | None = None
     sampled: bool | None = None
+    labels: bool | None = None
     fanout: Count = 10
     batch_size: Annotated[int, Field(ge=2)] | None = None
     epochs: Count | None = None
@@ -58,6 +59,8 @@ class TeacherSettings(Section):
             raise ValueError(f"only revgnn has more than {MAX_PLAIN_LAYERS} layers")
         if self.kind != "revgnn" and self.conv:
             raise ValueError("conv is a setting of revgnn")
+        if self.labels and self.kind not in ("sage", "gcn"):
+            raise ValueError("labels is a setting of sage and gcn")
         return self
 
     @property
@@ -133,7 +136,7 @@ class EpicSettings(StudentSettings):
     weight_decay: Weight = 0.05
     bound_ratio: float = Field(default=0.1, gt=0, lt=1)
     max_layers: Annotated[int, Field(ge=1, le=MAX_PLAIN_LAYERS)] | None = None
-    search_seconds: Weight = 60
+    search_seconds: Weight | None = None
     search_steps: Count = 100
     selection: Literal["push", "fanout"] = "push"
     nodes: int = Field(default=32, ge=2, le=MAX_MEMBERS)
@@ -160,6 +163,8 @@ class Settings(Section):
     metric: Metric | None = None
     positive_class: Text | None = None
     precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    known_labels: Literal["all", "training"] = "all"
+    refit: bool = False
     tune_seconds: Weight = 0
     distil_nodes: Annotated[int, Field(ge=2)] = MAX_DISTILLED
     teacher: TeacherSettings = TeacherSettings()

@@ -1,18 +1,16 @@
 """What one push learns of a node's surroundings: their features, and their known labels."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from fewhop.core.encoders.base import Encoder, Inputs
+from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.embedding import hash_masses
-from fewhop.core.encoders.features import Recipe, Scaling, scale_label, scale_values
-from fewhop.core.graph.arrays.layers import LABEL, STATE, Layers, State, neighbors, record
-from fewhop.core.graph.columns.vocabulary import Vocabulary
-from fewhop.core.graph.snapshot import Label
+from fewhop.core.encoders.features import Recipe, Scaling, scale_values
+from fewhop.core.encoders.labels import LabelEncoder, Slots, count_label
+from fewhop.core.graph.arrays.layers import Layers, neighbors, record
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, inlined, kernel, prefetch, unsigned
 from fewhop.core.sampling.hops import sample_start
@@ -21,11 +19,9 @@ from fewhop.core.sampling.ppr import Scratch, push, scratch_for, strongest
 _RUN = 64
 _LEAST_VARIANCE = 0.01  # near 0, a root would magnify rounding
 _LINE = 16  # float32 values in a line of the processor's cache
-Slots: TypeAlias = tuple[Array, Array, Array]
-"""For each label, where its run of slots starts; the slots; and the knots of a regression."""
 
 
-class ContextEncoder(Encoder):
+class ContextEncoder(LabelEncoder):
     """Gives `context`, which is, in this order:
 
     - the node's own inputs;
@@ -45,8 +41,6 @@ class ContextEncoder(Encoder):
     bounded: ClassVar[bool] = True
 
     nodes: int = Field(ge=1)
-    classes: tuple[str, ...]
-    knots: tuple[float, ...] = Field(default=(), exclude_if=lambda knots: not knots)
     alpha: float = Field(default=0.15, ge=0.01, lt=1)
     epsilon: float = Field(default=1e-3, ge=1e-7, le=0.1)
     buckets: int = Field(default=0, ge=0, le=65_536)
@@ -68,51 +62,12 @@ class ContextEncoder(Encoder):
             (self.alpha, self.epsilon, self.nodes, self.buckets),
             scratch_for(view.rows, self.alpha, self.epsilon),
             scaling.recipe(view),
-            self._slots.of(view.classes),
+            self.slots.of(view.classes),
             np.empty(self.reach + 1, np.int32),
             np.empty((3, len(scaling.inputs)), np.float32),
             context,
         )
         return {"context": context}
-
-    @cached_property
-    def _slots(self) -> "_Slots":
-        return _Slots(self.classes, self.knots)
-
-
-class _Slots:
-    """Where each of a graph's labels counts in a summary. The graph may gain classes."""
-
-    def __init__(self, classes: tuple[str, ...], knots: tuple[float, ...]) -> None:
-        self._knots = np.array(knots, np.float64)
-        self._positions = {name: at for at, name in enumerate(classes)}
-        self._recent: tuple[tuple[Vocabulary[Label], Slots], ...] = ()
-
-    def of(self, labels: Vocabulary[Label]) -> Slots:
-        for known, table in self._recent:
-            if known is labels:
-                return table
-        # Only the labels that are new are looked at, and the table that they extend stays here.
-        recent = sorted(self._recent, key=lambda entry: not labels.starts_with(entry[0]))
-        starts, slots = np.zeros(1, np.int32), np.empty(0, np.int32)
-        if recent and labels.starts_with(recent[0][0]):
-            starts, slots, _ = recent[0][1]
-        positions = self._positions
-        runs = [
-            [
-                positions[c]
-                for c in ((label,) if isinstance(label, str) else label)
-                if c in positions
-            ]
-            for label in map(labels.__getitem__, range(len(starts) - 1, len(labels)))
-        ]
-        table = (
-            np.append(starts, starts[-1] + np.cumsum([*map(len, runs)], dtype=np.int32)),
-            np.append(slots, np.array([slot for run in runs for slot in run], np.int32)),
-            self._knots,
-        )
-        self._recent = ((labels, table), *recent[:3])
-        return table
 
 
 @kernel
@@ -183,7 +138,7 @@ def _summarise(
             value = values[index]
             out[index] += weight * value if value == value else np.float32(0)
             present[index] += weight if value == value else np.float32(0)
-        _count_label(label, weight, slots, shares)
+        count_label(label, weight, slots, shares)
     fills = recipe[1][3]
     for index in range(width):
         out[index] = out[index] / present[index] if present[index] > 0 else fills[index]
@@ -207,8 +162,8 @@ def _count_touched(
         label = record(graph, unsigned(scratch.rows[at]))[1]
         mass = scratch.estimate[at] + np.float32(alpha) * scratch.residual[at]
         first, second = np.sqrt(mass), mass / np.sqrt(scratch.threshold[at])
-        _count_label(label, first, slots, flat)
-        _count_label(label, second, slots, close)
+        count_label(label, first, slots, flat)
+        count_label(label, second, slots, close)
         flat_total, close_total = flat_total + first, close_total + second
     _finish_labels(flat, flat_total, slots)
     _finish_labels(close, close_total, slots)
@@ -223,24 +178,3 @@ def _finish_labels(shares: Array, total: np.float32, slots: Slots) -> None:
         shares[1] = np.sqrt(max(shares[1] / shares[2] - shares[0] ** 2, 0) + _LEAST_VARIANCE)
     for index in range(first, len(shares) if total > 0 else 0):
         shares[index] = np.sqrt(shares[index] / total)
-
-
-@inlined
-def _count_label(label: Array, weight: np.float32, slots: Slots, shares: Array) -> None:
-    """Validation and test labels are unknown here, as is a class that the release lacks."""
-    starts, positions, knots = slots
-    known = label[STATE] == State.TRAIN.value or label[STATE] == State.WRITTEN.value
-    if len(knots):
-        if known:
-            value = scale_label(label[LABEL], knots)
-            shares[0] += weight * value
-            shares[1] += weight * value * value
-            shares[2] += weight
-        return
-    first, last = 0, 0
-    if known:
-        first, last = starts[label[LABEL]], starts[label[LABEL] + 1]
-    for at in range(first, last):
-        shares[positions[at]] += weight
-    if first == last:
-        shares[-1] += weight

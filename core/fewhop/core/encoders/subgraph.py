@@ -7,8 +7,9 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fewhop.core.encoders.base import Encoder, Inputs
+from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.features import Scaling
+from fewhop.core.encoders.labels import LabelEncoder
 from fewhop.core.graph.arrays.layers import Layers, node_hash
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, kernel
@@ -17,9 +18,11 @@ from fewhop.core.sampling.hops import Hops, expand
 BLOCK = 8
 """Edges reach a network in blocks that share a target. ONNX Runtime sums a block by a matrix
 product several times as fast as it scatters single edges, and in a fraction of the memory."""
+_LOUDNESS = 4
+"""Of a class's flag, which is one input among many features that each have a variance of 1."""
 
 
-class SubgraphEncoder(Encoder):
+class SubgraphEncoder(LabelEncoder):
     """Gives, for a network of L layers:
 
     - `x` and `pooled` [nodes within L − 1 hops, inputs]: each node's own features, and the weighted
@@ -27,6 +30,9 @@ class SubgraphEncoder(Encoder):
       taken here, where it needs no tensor of edges × channels.
     - For each later layer l from 1: `source_l` and `weight_l` [blocks, BLOCK], `target_l` [blocks],
       and `rows_l`, the numbers of the nodes whose output the next layer reads.
+
+    Any labels follow the features. Those of the seeds are hidden, so a seed whose label is known
+    gets a run of its own, and the others still see that label.
     """
 
     name: ClassVar[str] = "subgraph"
@@ -45,7 +51,8 @@ class SubgraphEncoder(Encoder):
     `pooled` says who they are. A node's own inputs are 0, or they would be learnt by heart."""
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
-        if hops := self.exact(view, rows):
+        apart = len(rows) > 1 and self.label_width and self.labels(view, rows).any()
+        if not apart and (hops := self.exact(view, rows)):
             yield self.inputs(view, hops, scaling)
         elif len(rows) == 1:
             yield self.inputs(view, self.unlimited(view, rows, self.fanout), scaling)
@@ -85,9 +92,18 @@ class SubgraphEncoder(Encoder):
         _sign(view.layers, rows, signs := np.empty((len(rows), self.signature), np.float32))
         return signs
 
+    def with_labels(self, view: View, rows: Array, scaling: Scaling, seeds: Array | slice) -> Array:
+        """The features of `rows`, and the labels of all but `rows[seeds]`."""
+        x = self.features(view, rows, scaling)
+        if not self.label_width:
+            return x
+        labels = self.labels(view, rows) * np.float32(1 if self.knots else _LOUDNESS)
+        labels[seeds] = 0
+        return np.hstack([x, labels])
+
     def inputs(self, view: View, hops: Hops, scaling: Scaling) -> Inputs:
         starts, source, weight = self.blocks(hops, view)
-        x = self.features(view, hops.rows, scaling)
+        x = self.with_labels(view, hops.rows, scaling, slice(hops.within[0]))
         pooled = np.zeros((len(starts) - 1, x.shape[1]), np.float32)
         _pool(x, starts, source.ravel(), weight.ravel(), pooled)
         inputs = {

@@ -105,6 +105,14 @@ def edgeless(view: View) -> View:
     return View.of(replace(snapshot, arrays=arrays, edge_features=snapshot.edge_features[:0]))
 
 
+def without_labels(view: View, hidden: Array) -> View:
+    """Of a view with no changes. No encoder reads the labels in the mask `hidden`."""
+    labels = view.snapshot.arrays.labels.copy()
+    labels[hidden, STATE] = State.UNLABELLED
+    arrays = view.snapshot.arrays._replace(labels=frozen(labels))
+    return View.of(replace(view.snapshot, arrays=arrays))
+
+
 def tickets(hashes: Array, seed: object) -> Array:
     """A random number for each id, which follows from its hash and `seed` alone."""
     drawn: Array = hashes ^ np.uint64(hash_id(str(seed)))

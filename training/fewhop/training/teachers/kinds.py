@@ -5,7 +5,7 @@ from typing import Any
 from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.training.data.scaling import fit_edge_inputs
-from fewhop.training.data.splits import TrainData
+from fewhop.training.data.splits import HUGE_EDGES, TrainData
 from fewhop.training.engine import distributed
 from fewhop.training.engine.types import TrainSetup, signature_for
 from fewhop.training.nn.gnn import LAYERS, Gnn
@@ -30,8 +30,10 @@ def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
     inputs, classes = chosen.signature or setup.scaling.width, setup.task.spec.outputs
     shape = chosen.model_dump(include={"layers", "signature"}) | {"weights": "symmetric"}
     if chosen.kind in LAYERS:
-        widths = [inputs, *[chosen.hidden] * (chosen.layers - 1), classes]
+        if chosen.labels:
+            shape |= {"classes": setup.task.spec.classes, "knots": setup.task.spec.decision.knots}
         encoder = SubgraphEncoder.model_validate(shape | {"weights": LAYERS[chosen.kind].weights})
+        widths = [inputs + encoder.label_width, *[chosen.hidden] * (chosen.layers - 1), classes]
         return encoder, Gnn(chosen.kind, widths, chosen.dropout, chosen.batch_norm)
     sizes = (inputs, -(-chosen.hidden // HEADS) * HEADS, classes), chosen.layers, chosen.dropout
     if chosen.kind == "revgnn":
@@ -61,6 +63,7 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
     given, task = setup.settings.teacher, setup.task
     large = len(task.seen) > FULL_BATCH_NODES or task.view.edges > FULL_BATCH_EDGES
     given = given.filled(sampled=large, signature=signature_for(setup))
+    given = given.filled(labels=given.kind in LAYERS and large and task.view.edges <= HUGE_EDGES)
     if given.kind == "revgnn":
         given = given.filled(conv="gen" if task.view.schema.edge_columns else "sage")
         if given.sampled:

@@ -23,7 +23,7 @@ def embedded(
     """`Gnn.embed` for successive chunks of `rows`. It holds two layers' outputs at a time."""
     device, everyone = next(network.parameters()).device, np.arange(view.rows, dtype=np.int32)
     one_hop = encoder.model_copy(update={"layers": 1})
-    x = torch.from_numpy(encoder.features(view, everyone, scaling)).to(device)
+    x = torch.from_numpy(encoder.with_labels(view, everyone, scaling, rows)).to(device)
 
     def passed(x: Tensor, part: Array, layer: int) -> tuple[Tensor, Tensor]:
         hops = one_hop.unlimited(view, part)

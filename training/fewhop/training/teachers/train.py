@@ -13,7 +13,7 @@ from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
 from fewhop.core.sampling.hops import Hops
-from fewhop.training.data.splits import HUGE_EDGES
+from fewhop.training.data.splits import HUGE_EDGES, without_labels
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import chunks
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
@@ -25,6 +25,8 @@ from fewhop.training.teachers.adjacency import Adjacency
 from fewhop.training.teachers.clusters import Clusters
 from fewhop.training.teachers.kinds import build, cluster_batches, steps_per_epoch, with_defaults
 from fewhop.training.teachers.revgnn import RevGnn
+
+_TURNS = 4
 
 
 def train_teacher(setup: TrainSetup) -> Teacher:
@@ -51,6 +53,14 @@ def train_teacher(setup: TrainSetup) -> Teacher:
         return tensors(inputs, next(network.parameters()).device)
 
     def embedded(view: View, rows: Array) -> Iterator[Tensor]:
+        """A pass hides the labels of its seeds, so those that have one take turns."""
+        if not (chosen.labels and (known := encoder.labels(view, rows).any(1)).any()):
+            return one_pass(view, rows)
+        turns = np.where(known, np.arange(len(rows)) % _TURNS, _TURNS)
+        parts = [part for turn in np.unique(turns) for part in one_pass(view, rows[turns == turn])]
+        return iter([torch.cat(parts)[np.argsort(np.argsort(turns, kind="stable"))]])
+
+    def one_pass(view: View, rows: Array) -> Iterator[Tensor]:
         """Exact, in one part or several."""
         if chosen.sampled and isinstance(network, Gnn):
             return layerwise.embedded(network, encoder, view, rows, setup.scaling)
@@ -69,10 +79,13 @@ def train_teacher(setup: TrainSetup) -> Teacher:
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
         for hops in epoch(random):
+            view = task.view
+            if chosen.labels and chosen.sampled:  # new nodes have fewer labels around them
+                view = without_labels(view, random.random(view.rows) < random.uniform(0, 0.6))
             wanted = torch.from_numpy(task.wanted(hops.rows[: hops.within[0]])).to(setup.device)
             rows = torch.from_numpy(hops.rows).to(setup.device)
             batch = {name: values.index_select(0, rows) for name, values in by_row.items()}
-            logits = network({**inputs_of(task.view, hops), **batch})
+            logits = network({**inputs_of(view, hops), **batch})
             yield cross_entropy(logits, wanted, multilabel).mean()
 
     @torch.no_grad()
@@ -106,6 +119,11 @@ def _batches(
     chosen: Any, encoder: SubgraphEncoder, setup: TrainSetup
 ) -> Callable[[np.random.Generator], Iterator[Hops]]:
     task, steps = setup.task, steps_per_epoch(chosen, setup.task)
+    if chosen.labels and not chosen.sampled:  # half of the labels are inputs (Shi et al., 2021)
+        half = max(len(task.train) // 2, 2)
+        return lambda random: iter(
+            [encoder.unlimited(task.view, random.permutation(task.train)[:half])]
+        )
     if not chosen.sampled:
         whole = cache(lambda: encoder.unlimited(task.view, task.train))
         return lambda _: iter([whole()])

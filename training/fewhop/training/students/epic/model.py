@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 _WIDEST_EMBEDDING = 1_024
 _RUN = 1_024
 _FEW_LAYERS = 5
-"""Up to this depth of teacher, there is no search to narrow by the bound."""
+"""Up to this depth of teacher, a search changes the scores by less than a seed does."""
+_SEARCH_SECONDS = 60
 _BEHIND = 0.01
 _INPUTS_READ = 1 << 33
 """About how many first-layer inputs a run reads by default, which is most of its cost."""
@@ -111,6 +112,9 @@ def taught(logits: Tensor, targets: Targets, settings: Any) -> Tensor:
 def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     task, given = setup.task, setup.settings.epic
     distiller = _Distiller(setup, teacher)
+    if teacher.depth <= _FEW_LAYERS and given.search_seconds is None:
+        given = given.filled(layers=min(given.max_layers or _FEW_LAYERS, max(teacher.depth - 1, 1)))
+    given = given.filled(search_seconds=_SEARCH_SECONDS * (teacher.depth > _FEW_LAYERS))
     if given.layers or teacher.depth <= _FEW_LAYERS:
         given = given.filled(max_layers=given.layers or max(teacher.depth - 1, 1))
     elif not given.max_layers:

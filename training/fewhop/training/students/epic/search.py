@@ -43,8 +43,8 @@ def search(
         key = settings.model_dump_json()
         if key not in tried:
             spent = seconds[: len(tried)]
-            late = len(spent) >= 2 and sum(spent) + spent[-1] >= share * given.search_seconds
-            if late or not given.search_seconds:
+            allowed = share * (given.search_seconds or 0)
+            if not allowed or (len(spent) >= 2 and sum(spent) + spent[-1] >= allowed):
                 return None
             if key not in scores:
                 start = clock()
@@ -69,7 +69,8 @@ def search(
                 cut_short[name] = None
             elif challenge > held + MARGIN:
                 best = other
-    log.info("epic: tried %d settings in %.0f seconds", len(tried), sum(seconds))
+    if tried:
+        log.info("epic: tried %d settings in %.0f seconds", len(tried), sum(seconds))
     if cut_short and given.search_seconds:
         log.info("epic: more search_seconds would try more values of %s", ", ".join(cut_short))
     return best.model_copy(update={"last_layers": min(best.last_layers or 1, best.layers or 1)})
