@@ -54,6 +54,9 @@ class HistoryEncoder(Encoder):
     - for the latest three of those, a summary of what links to them, and of each other row that
       they link to: a payment's payee. The same for each row that it links to itself;
     - for each such link, the inputs and the known labels of its peers, which share a linked row.
+
+    Where that table has more inputs than a brief summary takes, such as tags or a text, `pooled` values
+    come first: all of them, of the row and of each link's peers, added up and scaled to length 1.
     """
 
     name: ClassVar[str] = "history"
@@ -63,12 +66,17 @@ class HistoryEncoder(Encoder):
     unit: int = Field(ge=1)
     """In microseconds. Windows and ages are measured by it."""
     width: int = Field(ge=1)
+    pooled: int = Field(default=0, ge=0)
 
     @classmethod
     def fitted(cls, unit: int, tables: Tables, scaling: Scaling) -> "HistoryEncoder":
         most = (len(tables.schema.relations) + 1) ** 2 * most_inputs(tables, scaling)
         room = np.zeros((1, most), np.float32)
-        return cls(unit=unit, width=_summarised(tables, _NOBODY, unit, scaling, room))
+        own = past_of(tables, scaling)[1][tables.schema.subject]
+        pooled = int(own[ALL]) if own[ALL] > own[BRIEF] else 0
+        return cls(
+            unit=unit, width=_summarised(tables, _NOBODY, unit, scaling, room), pooled=pooled
+        )
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         assert view.tables
@@ -93,7 +101,9 @@ def _encode(fields: tuple[Array, ...], seeds: Array, unit: int, work: Array, his
         key, out = seeds[seed, 0], history[seed]
         when = seeds[seed, 1], unit, key
         own = known_row(past, key, table, when)
-        at = add_row(past, own, table, past.tables[table, ALL], when, 1.0, out, 0)
+        pooled = _pooled(past)
+        at = add_row(past, own, table, past.tables[table, ALL], when, 1.0, out, pooled)
+        _add_direction(out[pooled + 2 :], 2.0, out[:pooled], 0.0)
         for relation in range(len(relations)):
             if relations[relation, CHILD] == table:
                 work[0] = own
@@ -112,7 +122,25 @@ def _encode(fields: tuple[Array, ...], seeds: Array, unit: int, work: Array, his
                     at = _add_linked(
                         past, work[:count], relation, other, when, work[ROWS:], out, at
                     )
+        _add_direction(out[:pooled], 1.0, out[:pooled], 0.0)
     return at
+
+
+@inlined
+def _pooled(past: Past) -> int:
+    own = past.tables[past.relations[-1, PARENT]]
+    return int(own[ALL]) if own[ALL] > own[BRIEF] else 0
+
+
+@helper
+def _add_direction(values: Array, length: float, out: Array, kept: float) -> None:
+    """Make `out` the share `kept` of itself, plus as many of `values`, scaled to `length`."""
+    squares = 1e-12
+    for index in range(len(out)):
+        squares += values[index] ** 2
+    factor = length / np.sqrt(squares)
+    for index in range(len(out)):
+        out[index] = kept * out[index] + factor * values[index]
 
 
 @inlined
@@ -181,10 +209,12 @@ def _add_peers(
 ) -> int:
     """A peer counts for less the more rows link to what it shares."""
     labels, table = len(past.relations) - 1, past.relations[-1, PARENT]
-    wide, classes = int(past.tables[table, ALL]), int(past.tables[-1, BRIEF])
+    wide, classes = int(past.tables[table, BRIEF]), int(past.tables[-1, BRIEF])
     siblings, peers, found = work[:SIBLINGS], work[SIBLINGS:], 0
     means, shares = at + 4, at + 7 + wide
-    total, labelled = 0.0, 0.0
+    total, labelled, sums = 0.0, 0.0, past.row[len(past.row) // 2 :][: _pooled(past)]
+    for index in range(len(sums)):
+        sums[index] = 0
     for key in shared:
         count = open_children(past, key, link, when)
         if count == 0:
@@ -200,6 +230,10 @@ def _add_peers(
             out[means] += weight * age(field(past.stack, sibling, TIME), when)
             handle = known_row(past, peer, table, when)
             add_row(past, handle, table, wide, when, weight, out, means + 1)
+            if len(sums) and handle >= 0:
+                read_row(past, handle, table, len(sums), when)
+                for index in range(len(sums)):
+                    sums[index] += weight * past.row[index + 1]
             if open_children(past, peer, labels, when):
                 take_latest(past.stack, past.cursor, past.handles[:1])
                 read_row(past, past.handles[0], len(past.tables) - 1, classes, when)
@@ -209,6 +243,7 @@ def _add_peers(
                     out[most] = max(out[most], value) if labelled else value
                 labelled += weight
     if found:
+        _add_direction(sums, 1.0, out[: len(sums)], 1.0)
         out[at + 1], out[at + 3] = counted(found), labelled / total
         for index in range(means, shares):
             out[index] /= total

@@ -43,7 +43,7 @@ class Past(NamedTuple):
     recipe: Array  # float32 [5, inputs]: as a Recipe has them, and then the curve
     cursor: Array
     handles: Array  # int64 [SUMMARY_ROWS], which a summary overwrites
-    row: Array  # float32 [1 + the most inputs]: the age and the inputs of the row last read
+    row: Array  # float32: the age and the inputs of the row last read, and as much again to spare
 
 
 def past_of(tables: Tables, scaling: Scaling) -> tuple[Array, ...]:
@@ -52,7 +52,7 @@ def past_of(tables: Tables, scaling: Scaling) -> tuple[Array, ...]:
     plan = plan if plan[1] else _plan(tables.schema, tables.hidden, scaling)
     buffer = np.empty(4 * len(tables.stack) + SUMMARY_ROWS, np.int64)
     cursor, handles = buffer[SUMMARY_ROWS:].reshape(-1, 4), buffer[:SUMMARY_ROWS]
-    return tables.stack, *plan[0], cursor, handles, np.empty(scaling.width + 1, np.float32)
+    return tables.stack, *plan[0], cursor, handles, np.empty(2 * scaling.width + 2, np.float32)
 
 
 def most_inputs(tables: Tables, scaling: Scaling) -> int:

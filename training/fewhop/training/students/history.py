@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,16 +23,17 @@ from fewhop.training.nn.losses import cross_entropy
 log = logging.getLogger(__name__)
 _STEPS, _SPARSITY = 6, 0.25
 """Times the root of the number of examples, and over it."""
-_SHARES = 0.7, 0.3, 0.0
+_SHARES, _DIRECT_GAIN = (0.7, 0.3, 0.0), 4
 
 
 class History(Embedder):
     """Inputs are centred but not scaled. Each is of order 1, and one that seldom varies should
-    not be made as loud as the rest."""
+    not be made as loud as the rest. Pooled inputs also reach the logits directly, since with few
+    labels a linear model does best on them."""
 
     centre: Tensor
 
-    def __init__(self, centre: Array, prior: Array, settings: Any) -> None:
+    def __init__(self, centre: Array, prior: Array, pooled: int, settings: Any) -> None:
         super().__init__()
         hidden, self.dropout = settings.hidden, Dropout(settings.dropout)
         self.register_buffer("centre", torch.tensor(centre))
@@ -40,6 +41,7 @@ class History(Embedder):
         self.first = nn.Linear(len(centre), hidden)
         self.second, self.head = nn.Linear(hidden, hidden), nn.Linear(hidden, len(prior))
         self.head.bias.data = torch.tensor(prior).clamp(min=1e-4).log()
+        self.direct = nn.Parameter(torch.zeros(pooled, len(prior)))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
         x = self.first(self.input_dropout(inputs["history"] - self.centre)).relu()
@@ -49,6 +51,13 @@ class History(Embedder):
     def classify(self, embedding: Tensor) -> Tensor:
         logits: Tensor = self.head(self.dropout(embedding))
         return logits
+
+    def logits(self, inputs: Mapping[str, Tensor], embedding: Tensor) -> Tensor:
+        logits, pooled = self.classify(embedding), len(self.direct)
+        if not pooled:
+            return logits
+        x = self.input_dropout(inputs["history"][:, :pooled] - self.centre[:pooled])
+        return logits + _DIRECT_GAIN * x @ self.direct
 
 
 def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
@@ -64,6 +73,10 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
     sample, prior = x[:: len(x) // 20_000 + 1], task.wanted(task.train).mean(0)
     # A flag that is seldom set needs a large weight to say anything, and so pays less for it.
     prices = torch.from_numpy(np.minimum(3 * sample.std(0), 1)).to(setup.device)
+    evenly = np.ones(len(rows))
+    if task.spec.metric == "macro_f1" and not task.spec.decision.multilabel:  # classes count alike
+        evenly += task.wanted(rows) @ (1 / (len(prior) * prior + 1e-9) - 1)
+        prior = np.full_like(prior, 1 / len(prior))
     size = given.batch_size or min(len(rows), 256)
     steps = math.ceil(
         given.epochs * len(rows) / size if given.epochs else _STEPS * len(rows) ** 0.5
@@ -74,11 +87,14 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
 
     def fit(chosen: Any, targets: Targets) -> Trained:
         torch.manual_seed(setup.settings.seed)
-        network, share = History(sample.mean(0), prior, chosen), chosen.teacher_share
+        network, share = (
+            History(sample.mean(0), prior, encoder.pooled, chosen),
+            chosen.teacher_share,
+        )
         network.to(setup.device)
         # Each row is drawn as often as it weighs, so that a few labels fill their part of a batch.
         weights = (1 - share) * targets.label_weights + share
-        chances = weights.double().cpu().numpy()
+        chances = weights.cpu().numpy() * evenly
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
             for drawn in random.choice(len(rows), (steps, size), p=chances / chances.sum()):
@@ -96,7 +112,7 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
         return Trained(network, encoder, chosen, fitted=fitted)
 
     usual, taught = _SPARSITY / len(task.train) ** 0.5, teacher.scores(task.view, rows)
-    sparsities = [usual, usual / 10, 0.0] if given.sparsity is None else [given.sparsity]
+    sparsities = [usual, usual / 8, usual * 8] if given.sparsity is None else [given.sparsity]
     alone = given.model_copy(update={"teacher_share": 0.0})
     targets = targets_of(setup, taught, rows)
     tutor = _best(fit(alone.filled(sparsity=each), targets) for each in sparsities)
@@ -110,5 +126,5 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
     return best
 
 
-def _best(trials: Iterator[Trained]) -> Trained:
+def _best(trials: Iterable[Trained]) -> Trained:
     return max(trials, key=lambda each: each.fitted.valid_score)
