@@ -69,7 +69,16 @@ def run(graph: str, seed: int, out: Path, options: list[str]) -> Report:
         return folder.current().report()
     data = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
     words = [data / word if "/" in word else word for word in (GRAPHS | LINKED)[graph].split()]
-    command = "train", *words, "--seed", str(seed), "--out", folder.path, *options
+    command = (
+        "train",
+        "--known-labels=training",
+        *words,
+        "--seed",
+        str(seed),
+        "--out",
+        folder.path,
+        *options,
+    )
     subprocess.run([sys.executable, "-m", "fewhop.cli", *command], stdout=sys.stderr, check=True)
     report = folder.current().report()
     if seed == 0 and report.metric == "accuracy" and graph in GRAPHS:

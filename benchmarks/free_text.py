@@ -31,7 +31,15 @@ def trained(seed: int, out: Path) -> ModelFolder:
         data = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser() / "cora_text"
         files = "--edges", data / "edges.csv", "--nodes", data / "nodes.csv.gz"
         options = "--label", "label", "--text", "text", "--seed", str(seed), "--out", folder.path
-        command = sys.executable, "-m", "fewhop.cli", "train", *files, *options
+        command = (
+            sys.executable,
+            "-m",
+            "fewhop.cli",
+            "train",
+            "--known-labels=training",
+            *files,
+            *options,
+        )
         subprocess.run(command, stdout=sys.stderr, check=True)
     return folder
 

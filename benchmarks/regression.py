@@ -68,7 +68,7 @@ def main() -> None:
     dataset = Dataset.from_tables(*files, label="election", kind="regression")
     for seed in range(given.seeds):
         if not (folder := ModelFolder.at(given.out / f"us_county-{seed}")).exists:
-            train(dataset, folder.path, seed=seed)
+            train(dataset, folder.path, seed=seed, known_labels="training")
         runs.append(figures(folder, seed))
     rows = ((name, [run[name] for run in runs]) for name in runs[0])
     table(

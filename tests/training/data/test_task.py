@@ -15,8 +15,9 @@ from fewhop.client import Client
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.arrays.layers import LABEL, STATE, State
 from fewhop.core.graph.view import View
+from fewhop.core.inference.decision import Decision
 from fewhop.training import Dataset, train
-from fewhop.training.data.task import _ranking, _threshold, fitting_metric
+from fewhop.training.data.task import TaskSpec, _ranking, _threshold, fitting_metric
 from support.graphs import QUICK, small_dataset
 from support.processes import fewhop
 from support.tables import write_accounts
@@ -149,3 +150,15 @@ def test_several_labels_are_learnt_served_and_written(tmp_path, start_server, ca
 def test_bad_goal_is_refused_before_training(tmp_path, options, message):
     with pytest.raises(FewhopError, match=message):
         train(small_dataset(), tmp_path / "out", **options)
+
+
+def test_each_of_several_labels_gets_the_threshold_that_suits_it():
+    """The rare class is ranked perfectly, but all its scores are below the common one's."""
+    spec = TaskSpec(
+        Decision(("common", "rare"), True), ("common", "rare"), "macro_f1", None, None, None
+    )
+    truth = np.array([[1, 0], [1, 0], [1, 1], [0, 0], [0, 0], [0, 0]], bool)
+    scores = np.array([[0.9, 0.8, 0.7, 0.4, 0.3, 0.2], [0.01, 0.02, 0.1, 0.03, 0, 0]], "f").T
+    decision = spec.fitted(scores, truth)
+    assert (decision.chosen(scores) == truth).all()
+    assert decision.prediction("n", scores[2], 1, "").labels == ["common", "rare"]

@@ -11,7 +11,7 @@ from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Json
 from fewhop.core.errors import quoted
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import REGRESSION_METRICS, Report, Scores, amount, shown
+from fewhop.core.releases.report import REGRESSION_METRICS, SERVED, Report, Scores, amount, shown
 
 _CLASSES = 10
 TUNE_SECONDS = 600
@@ -48,6 +48,13 @@ def train(
         str | None, Option(metavar="CLASS", help="Always give its score, and fit its threshold.")
     ] = None,
     precision: Annotated[float | None, Option(help="Fit that threshold to this.")] = None,
+    known_labels: Annotated[
+        str | None,
+        Option(help="Which labels of other nodes the served models read: all or training."),
+    ] = None,
+    refit: Annotated[
+        bool, Option("--refit", help="After scoring, train again on all labels, and serve that.")
+    ] = False,
     search_lambdas: Annotated[
         bool, Option("--search-lambdas", help="Search for the weights of GENN's losses.")
     ] = False,
@@ -83,6 +90,8 @@ def train(
         metric=metric,
         positive_class=positive_class,
         precision=precision,
+        known_labels=known_labels,
+        refit=refit or None,
         search_lambdas=search_lambdas or None,
         tune_seconds=TUNE_SECONDS if tune and tune_seconds is None else tune_seconds,
         config=config,
@@ -142,8 +151,12 @@ def table(report: Report) -> str:
             f"{report.default_model} has {figures}. "
             f"Its median 90% interval is {amount(default.interval_width)} wide."
         )
-    if default.threshold is not None:
+    if any(each.threshold is not None for each in (default.classes or {}).values()):
+        lines.append("Each class has its own threshold, which the report gives.")
+    elif default.threshold is not None:
         lines.append(f"The threshold is {default.threshold:.4g}.")
+    if report.served:
+        lines.append(SERVED[report.served])
     return "\n".join(lines)
 
 

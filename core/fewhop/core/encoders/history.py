@@ -55,8 +55,8 @@ class HistoryEncoder(Encoder):
       they link to: a payment's payee. The same for each row that it links to itself;
     - for each such link, the inputs and the known labels of its peers, which share a linked row.
 
-    Where that table has more inputs than a brief summary takes, such as tags or a text, `pooled` values
-    come first: all of them, of the row and of each link's peers, added up and scaled to length 1.
+    Where that table has many inputs, such as tags or a text, `pooled` values come first: all of
+    them, of the row and of each link's peers, added up and scaled to length 1.
     """
 
     name: ClassVar[str] = "history"

@@ -14,6 +14,7 @@ from fewhop.core.graph.snapshot import Label
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array, inlined, kernel
 
+KNOWN = State.TRAIN, State.WRITTEN
 Slots: TypeAlias = tuple[Array, Array, Array, int]
 """For each label, where its run of slots starts; the slots; the knots of a regression; and a bit
 for each State whose labels are known."""
@@ -29,7 +30,7 @@ class LabelEncoder(Encoder):
 
     @property
     def known(self) -> tuple[State, ...]:
-        return State.TRAIN, State.WRITTEN, *(State.VALID, State.TEST) * self.all_labels
+        return *KNOWN, *(State.VALID, State.TEST) * self.all_labels
 
     @property
     def label_width(self) -> int:

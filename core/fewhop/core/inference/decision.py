@@ -27,13 +27,16 @@ class Decision:
     positive_class: str | None = None
     threshold: float | None = None
     """From this score on, a node has the positive class, or each of several labels."""
+    thresholds: tuple[float, ...] | None = None
+    """In its place, where each of several labels has its own."""
 
     @classmethod
     def of(cls, manifest: Manifest, model: str) -> "Decision":
         entry = manifest.models[model]
         if manifest.regression:
             return ValueDecision((), regression=manifest.regression, tail=entry.tail or 0.0)
-        return cls(manifest.classes, manifest.multilabel, manifest.positive_class, entry.threshold)
+        task = manifest.classes, manifest.multilabel, manifest.positive_class
+        return cls(*task, entry.threshold, entry.thresholds)
 
     @property
     def knots(self) -> tuple[float, ...]:
@@ -44,7 +47,7 @@ class Decision:
 
     def entry_fields(self) -> dict[str, Any]:
         """What was fitted for one model."""
-        return {"threshold": self.threshold}
+        return {"threshold": self.threshold, "thresholds": self.thresholds}
 
     @cached_property
     def positive(self) -> int | None:
@@ -104,7 +107,7 @@ class Decision:
 
     def _passing(self, scores: Array) -> Array:
         assert self.threshold is not None
-        return scores >= self.threshold
+        return scores >= np.asarray(self.thresholds or self.threshold, scores.dtype)
 
 
 @dataclass(frozen=True)

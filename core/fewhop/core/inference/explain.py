@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fewhop.core.encoders.labels import KNOWN, LabelEncoder
 from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import Explanation, Neighbor
@@ -16,21 +17,24 @@ def explain(model: Model, view: View, row: int) -> Explanation:
     if model.branches:
         weights = model.attention(view, np.array([row], np.int32))[0].tolist()
         attention = dict(zip(model.branches, weights, strict=True))
-    return Explanation(attention, heaviest(view, row, *model.encoder.walk))
+    known = model.encoder.known if isinstance(model.encoder, LabelEncoder) else KNOWN
+    return Explanation(attention, heaviest(view, row, *model.encoder.walk, known))
 
 
-def heaviest(view: View, row: int, alpha: float, epsilon: float) -> list[Neighbor]:
+def heaviest(
+    view: View, row: int, alpha: float, epsilon: float, known: tuple[State, ...] = KNOWN
+) -> list[Neighbor]:
     scratch, rows = scratch_for(view.rows, alpha, epsilon), np.empty(NEIGHBORS + 1, np.int32)
     touched = push(view.layers, row, alpha, epsilon, scratch)
     total = float((scratch.estimate[1:touched] + alpha * scratch.residual[1:touched]).sum())
     count = strongest(touched, alpha, scratch, rows)
     rows, masses = rows[1:count], scratch.estimate[1:count].tolist()
     direct = np.isin(rows, view.neighbors(row)).tolist()
+
+    def label(row: int) -> str | list[str] | float | None:
+        return view.label(row) if view.record(row)[1][STATE] in known else None
+
     return [
-        Neighbor(view.id(other), mass / total, near, _known_label(view, other))
+        Neighbor(view.id(other), mass / total, near, label(other))
         for other, mass, near in zip(rows.tolist(), masses, direct, strict=True)
     ]
-
-
-def _known_label(view: View, row: int) -> str | list[str] | float | None:
-    return view.label(row) if view.record(row)[1][STATE] in (State.TRAIN, State.WRITTEN) else None

@@ -39,6 +39,7 @@ class ModelEntry(BaseModel):
     settings: dict[str, Any]
     """How the network was shaped and trained. Serving does not read these."""
     threshold: float | None = None
+    thresholds: tuple[float, ...] | None = optional()
     tail: float | None = optional()
     """Of a regression: the share of the distribution that an interval leaves out at each end."""
     branches: tuple[str, ...] = ()

@@ -1,12 +1,18 @@
 """What a training run measured. Scores are fractions, but for errors in the label's units."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 ERRORS = "mae", "rmse"
 """The metrics of which less is better."""
 REGRESSION_METRICS = "r2", *ERRORS
+SERVED = {
+    "all labels": "These scores are from knowing the training labels alone. In service, the "
+    "validation and test labels of other nodes are read too.",
+    "refitted": "These scores are from before the refit. The served models have learnt from every "
+    "label, so no label is left to score them on.",
+}
 
 
 def shown(metric: str, score: float | None) -> str:
@@ -37,6 +43,8 @@ class ClassReport(BaseModel):
     f1: float | None
     roc_auc: float | None
     average_precision: float | None
+    threshold: float | None = optional()
+    """Where each of several labels has its own."""
 
 
 class Bin(BaseModel):
@@ -132,6 +140,9 @@ class Report(BaseModel):
     relation."""
     dataset: str
     protocol: str
+    served: Literal["all labels", "refitted"] | None = optional()
+    """Where the served models have more than those that were scored: they read the validation and
+    test labels of other nodes, or were also trained again on all labels."""
     seed: int
     nodes: dict[str, int]
     """How many nodes stand behind `train`, `valid`, `test` and `unseen`."""

@@ -48,7 +48,7 @@ class TrainData:
     @cached_property
     def distil(self) -> Array:
         """Of too many, a sample, in which the training nodes have first claim to half the room."""
-        rows = np.setdiff1d(self.seen, self.valid)
+        rows = np.union1d(np.setdiff1d(self.seen, self.valid), self.train)
         rows = rows if self.spared is None else np.setdiff1d(rows, self.spared)
         if len(rows) <= self.most_distilled:
             return rows
@@ -211,6 +211,16 @@ def make_splits(
     return task, EvalData(
         View.of(snapshot), spec, labels[:, LABEL], valid, test, test[hidden[test]]
     )
+
+
+def with_every_label(task: TrainData, data: EvalData) -> TrainData:
+    """For a refit. Nothing is hidden, and the validation nodes are training nodes too."""
+    snapshot, labels = data.view.snapshot, data.view.snapshot.arrays.labels.copy()
+    train = np.flatnonzero(labels[:, STATE] != State.UNLABELLED).astype(np.int32)
+    labels[train, STATE] = State.TRAIN
+    view = View.of(replace(snapshot, arrays=snapshot.arrays._replace(labels=frozen(labels))))
+    seen = train if view.tables and view.tables.schema.timed else view.live_rows()
+    return replace(task, view=view, valid_view=view, codes=data.codes, seen=seen, train=train)
 
 
 def _check_can_judge(spec: TaskSpec, truth: Array) -> None:

@@ -137,6 +137,10 @@ class TaskSpec:
         elif self.decision.multilabel:
             wanted = truth[:, : len(self.classes)].ravel()
             threshold = _threshold(scores.ravel(), wanted, self.precision)
+            if self.metric == "macro_f1" and self.precision is None:  # each class counts alike
+                each = zip(scores.T, truth.T, strict=False)
+                own = (_threshold(s, t, None) if t.any() else threshold for s, t in each)
+                return replace(self.decision, threshold=threshold, thresholds=tuple(own))
         else:
             return self.decision
         return replace(self.decision, threshold=threshold)
@@ -168,7 +172,7 @@ class TaskSpec:
     def by_class(self, scores: Array, truth: Array, decision: Decision) -> dict[str, ClassReport]:
         chosen, scores = self._wide(decision.chosen(scores)), self._wide(scores)
         hits, given, nodes = (chosen & truth).sum(0), chosen.sum(0), truth.sum(0)
-        f1 = _f1(chosen, truth)
+        f1, thresholds = _f1(chosen, truth), dict(enumerate(decision.thresholds or ()))
         return {
             name: ClassReport(
                 nodes=nodes[at],
@@ -177,6 +181,7 @@ class TaskSpec:
                 f1=f1[at] if given[at] or nodes[at] else None,
                 roc_auc=_ranking("roc_auc", scores[:, at], truth[:, at]),
                 average_precision=_ranking("average_precision", scores[:, at], truth[:, at]),
+                threshold=thresholds.get(at),
             )
             for at, name in enumerate(self.names)
         }

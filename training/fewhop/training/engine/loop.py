@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,8 @@ class Schedule:
     seed: int
     checkpoint: Path | None
     before_epoch: Callable[[int], None] = lambda _: None
+    stop: float = math.inf
+    """End after this epoch, with the learning rate on its course for all `epochs`."""
 
 
 class OutOfTime(Exception):
@@ -63,11 +65,14 @@ def fit_and_calibrate(
     def validate() -> float:
         return setup.task.valid_score(to_scores(valid(), multilabel).cpu().numpy())
 
-    valid_score = fit(network, optimizer, schedule, in_time, validate)
+    if first := setup.first:
+        schedule = replace(schedule, stop=first.epoch)
+        fit(network, optimizer, schedule, in_time, lambda: first.valid_score)
+        return first
+    valid_score, epoch = fit(network, optimizer, schedule, in_time, validate)
     with torch.no_grad():
-        return Fitted(
-            valid_score, distributed.broadcast(lambda: fit_temperature(setup.task, valid()))
-        )
+        temperature = distributed.broadcast(lambda: fit_temperature(setup.task, valid()))
+    return Fitted(valid_score, temperature, epoch)
 
 
 def fit(
@@ -76,8 +81,8 @@ def fit(
     schedule: Schedule,
     losses: Callable[[np.random.Generator], Iterator[Tensor]],
     validate: Callable[[], float],
-) -> float:
-    """Train `network`, leave it with its best weights, and return their validation score.
+) -> tuple[float, int]:
+    """Train `network`, leave it with its best weights, and return their validation score and epoch.
 
     `losses` yields the loss of each step of one epoch. Each epoch is seeded afresh, so a run that
     resumes from a checkpoint ends with the same weights as one that was never stopped.
@@ -90,7 +95,8 @@ def fit(
         log.info("%s: resuming after epoch %d", schedule.title, state["epoch"])
 
     def finished() -> bool:
-        return bool(state["epoch"] >= min(schedule.epochs, state["best_epoch"] + schedule.patience))
+        last = min(schedule.epochs, schedule.stop, state["best_epoch"] + schedule.patience)
+        return bool(state["epoch"] >= last)
 
     steps, saved, note = schedule.steps_per_epoch, time.monotonic(), ""
     together = distributed.together(network)
@@ -119,7 +125,7 @@ def fit(
                 saved = time.monotonic()
     network.load_state_dict(state["best"])
     network.eval()
-    return float(state["best_score"])
+    return float(state["best_score"]), state["best_epoch"]
 
 
 def adamw(network: nn.Module, settings: StudentSettings) -> torch.optim.Optimizer:

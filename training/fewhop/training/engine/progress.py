@@ -22,7 +22,11 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
         TextColumn("{task.fields[note]}"),
     )
     with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
+        *columns,
+        console=console,
+        speed_estimate_period=120,
+        transient=True,
+        disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(title, total=total, completed=done, note="")
         printed = time.monotonic()
@@ -32,6 +36,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
             bar.update(task, advance=steps, note=note)
             if bar.disable and time.monotonic() - printed > _SECONDS_BETWEEN_LINES:
                 printed = time.monotonic()
-                console.print(f"{title}: {bar.tasks[0].percentage:.0f}% {note}")
+                share, left = bar.tasks[0].percentage, bar.tasks[0].time_remaining or 0
+                console.print(f"{title}: {share:.0f}%, {left:,.0f} s left. {note}")
 
         yield advance

@@ -31,6 +31,8 @@ class TrainSetup:
     checkpoints: Path
     deadline: float = math.inf
     """By the monotonic clock. A model that is not trained by then raises OutOfTime."""
+    first: "Fitted | None" = None
+    """In a refit, which has no validation nodes of its own: how the first fit ended."""
 
     def within(self, trial: str) -> "TrainSetup":
         """The same, with checkpoints apart from those of any other trial."""
@@ -45,6 +47,8 @@ class Fitted:
     """The metric on the validation nodes."""
     temperature: float = 1.0
     """What the logits are divided by, so that confidence matches accuracy on those nodes."""
+    epoch: int = 0
+    """The one whose weights were kept."""
 
 
 @dataclass(frozen=True)

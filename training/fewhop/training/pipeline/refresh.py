@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed
+from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.decision import Decision
@@ -24,7 +25,7 @@ from fewhop.core.replica.startup import open_for_reading
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.holdout import HOLDOUT_PERCENT, holdout, holdout_size, with_holdout
 from fewhop.training.data.linked.resplit import warn_of_forgotten
-from fewhop.training.data.splits import EvalData
+from fewhop.training.data.splits import EvalData, without_labels
 from fewhop.training.engine import distributed
 from fewhop.training.evaluation.paired import Verdicts
 from fewhop.training.evaluation.promotion import Judgement, check_promotion
@@ -139,13 +140,16 @@ def _judged(
 
 def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
     given = json.loads(current.read(SETTINGS)) if SETTINGS in current.manifest.checksums else {}
+    given.pop("refit", None)  # the gate needs labels that the new release has not learnt
     return resolve(merged(given, {"metric": current.report().metric}), overrides)
 
 
 def _verdicts(scorer: Scorer, model: str, data: EvalData, rows: Array) -> Verdicts:
     """With a column for each class that the graph has now, if it has classes."""
     decision = Decision.of(scorer.manifest, model)
-    scores = scorer.models[model].score(data.view, rows)[0]
+    # A release that is served with every label would read those of the holdout's other nodes.
+    held_out = np.isin(data.view.snapshot.arrays.labels[:, STATE], (State.VALID, State.TEST))
+    scores = scorer.models[model].score(without_labels(data.view, held_out), rows)[0]
     if decision.knots:
         return Verdicts(scores, decision.chosen(scores))
     places = {name: at for at, name in enumerate(decision.classes)}

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 
+from fewhop.core.encoders.base import Encoder
+from fewhop.core.encoders.labels import LabelEncoder
 from fewhop.core.graph.arrays.ids import hash_ids
 from fewhop.core.graph.view import View
 from fewhop.core.inference.model import Model
@@ -25,7 +27,7 @@ from fewhop.core.releases.release import (
     write_release,
 )
 from fewhop.core.releases.report import ModelReport, Report
-from fewhop.training.data.splits import EvalData
+from fewhop.training.data.splits import EvalData, with_every_label
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.evaluation.held_out import held_out_files
@@ -108,6 +110,10 @@ class Results:
             fallback = {other: answers.handed_to(self._answers[other]) for other in slower}
             self._amend(name, latency_ms=round(1000 * seconds[name], 4), fallback=fallback or None)
 
+    def serve_instead(self, name: str, refitted: Trained) -> None:
+        """After `finish`. The first fit's scores and thresholds stand for it."""
+        self._export(name, refitted)
+
     def report(self, dataset: str, release: int) -> Report:
         data, task, settings = self.data, self._setup.task, self._setup.settings
         rows = {
@@ -128,6 +134,7 @@ class Results:
             protocol="temporal"
             if (tables := data.view.tables) and tables.schema.timed
             else settings.protocol,
+            served="refitted" if settings.refit else "all labels" if self._reads_more() else None,
             seed=settings.seed,
             nodes={name: len(each) for name, each in rows.items()},
             warnings=[discreet(each, self._nameable) for each in self._warnings],
@@ -139,12 +146,15 @@ class Results:
         tables = self.data.view.tables
         known = hash_ids(list(tables.ids(tables.schema.subject))) if tables else hashes
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
+        learnt = task.train, task.valid
+        if self._setup.settings.refit:
+            learnt = with_every_label(task, self.data).train, task.valid
         files = {
             REPORT: report.model_dump_json(indent=1).encode(),
             PAGE: page(report, self._answers, self._attention()).encode(),
             SETTINGS: given.encode(),
             NODES: hashes_file(known),
-            LEARNT: hashes_file(hashes[np.union1d(task.train, task.valid)]),
+            LEARNT: hashes_file(hashes[np.union1d(*learnt)]),
         }
         served = {name: self._answers[name] for name in self._entries}
         held_out = {name: (each.decision, each.held_out) for name, each in served.items()}
@@ -162,6 +172,15 @@ class Results:
                 for name, entry in self._entries.items()
             },
         )
+
+    def _as_served(self, encoder: Encoder) -> Encoder:
+        everything = self._setup.settings.known_labels == "all" or self._setup.settings.refit
+        if everything and isinstance(encoder, LabelEncoder) and encoder.label_width:
+            return encoder.model_validate(encoder.model_dump() | {"all_labels": True})
+        return encoder
+
+    def _reads_more(self) -> bool:
+        return any(self._as_served(m.encoder) is not m.encoder for m in self._models.values())
 
     def _attention(self) -> dict[str, dict[str, Array]]:
         rows = sample(self.data, _ATTENTION_NODES)
@@ -184,7 +203,7 @@ class Results:
         self._files[files["weights"]] = safetensors.torch.save(weights)
         settings = trained.settings.model_dump(mode="json")
         self._entries[name] = ModelEntry(
-            encoder=trained.encoder.spec(),
+            encoder=self._as_served(trained.encoder).spec(),
             files=files,
             settings=settings | {"temperature": trained.fitted.temperature},
             branches=model.branches,

@@ -18,7 +18,7 @@ from fewhop.core.files import sha256
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import Report
+from fewhop.core.releases.report import Report, shown
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.erased import without_erased
 from fewhop.training.data.linked.examples import examples_of, narrowed
@@ -29,6 +29,7 @@ from fewhop.training.engine import distributed
 from fewhop.training.engine.tuning import tuned
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.pipeline.recipes import Students, recipes
+from fewhop.training.pipeline.refit import refitted
 from fewhop.training.pipeline.results import Results
 from fewhop.training.settings import Settings, merged, read_config, resolve, with_epochs
 from fewhop.training.students.cold_start import mend_cold_start
@@ -54,6 +55,8 @@ def train(
     metric: str | None = None,
     positive_class: str | int | None = None,
     precision: float | None = None,
+    known_labels: str | None = None,
+    refit: bool | None = None,
     search_lambdas: bool | None = None,
     tune_seconds: float | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
@@ -62,7 +65,8 @@ def train(
 
     `teacher` is a kind to train, or a trained module that is called as `module(x, edge_index)`.
     `teacher_scores`, a path or a data frame, holds any other model's predictions by id.
-    `tune_seconds` is spent on searching for better settings than the defaults.
+    `tune_seconds` is spent on searching for better settings than the defaults. With `refit`, the
+    models are trained again on all labels once they are scored, and those are served.
 
     An argument that is None takes its value from `config`, a TOML file or a mapping of the same
     shape, or else its default. `epochs` holds for the teacher and the students alike. A run that
@@ -84,6 +88,8 @@ def train(
         "metric": metric,
         "positive_class": positive_class,
         "precision": precision,
+        "known_labels": known_labels,
+        "refit": refit,
         "tune_seconds": tune_seconds,
         "teacher": {"kind": None if module is not None else teacher, "layers": teacher_layers},
         "genn": {"search_lambdas": search_lambdas},
@@ -155,9 +161,10 @@ def trained(
     setup = replace(setup, checkpoints=_checkpoints(snapshot, folder, settings, given))
     with torch.random.fork_rng(devices=[]):
         teacher, students = _models(setup, teacher, *recipe)
+        again = refitted(setup, data, teacher, students, *recipe) if settings.refit else {}
         featured = columns and setup.scaling.inputs
         mlp = train_plain(setup) if featured and len(task.train) > 2 else None
-    return partial(_scored, setup, data, warnings, teacher, students, mlp)
+    return partial(_scored, setup, data, warnings, teacher, students, mlp, again)
 
 
 @contextmanager
@@ -168,6 +175,7 @@ def _scored(
     teacher: Teacher,
     students: dict[str, Trained],
     mlp: Plain | None,
+    again: dict[str, Trained],
 ) -> Iterator[Results]:
     log.info("Exporting and scoring")
     said = len(warnings)
@@ -180,6 +188,10 @@ def _scored(
     if mlp:
         results.add_mlp(mlp)
     results.finish()
+    for name, model in again.items():
+        if mlp and name in students:
+            model.network.lone = students[name].network.lone
+        results.serve_instead(name, model)
     for warning in warnings[said:]:
         log.warning(warning)
     yield results
@@ -196,6 +208,7 @@ def _models(
     if teacher is None:
         log.info("Training the teacher")
         teacher = tuned("teacher", setup, teach, lambda found: found.served, seconds)
+        _announce(setup, "teacher", teacher.served)
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     shape = teacher.served.settings.model_dump_json() if teacher.served else ""
     setup = setup.within(shape)
@@ -205,7 +218,14 @@ def _models(
         log.info("Distilling %s", name)
         distil = partial(fit, teacher=teacher)
         students[name] = tuned(name, setup, distil, lambda found: found, seconds)
+        _announce(setup, name, students[name])
     return teacher, students
+
+
+def _announce(setup: TrainSetup, name: str, model: Trained | None) -> None:
+    spec = setup.task.spec
+    figure = shown(spec.metric, spec.figure(model.fitted.valid_score) if model else None)
+    log.info(f"{name}: {spec.metric} {figure} on the validation nodes")
 
 
 def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings, given: bytes) -> Path:

@@ -61,7 +61,8 @@ class Dataset:
         data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
         metric = None if kind == "regression" else published_metric(str(source))
-        return replace(cls._of(Path(source).name, arrays, kind), _metric=metric)
+        protocol = {"known_labels": "training"}  # as published figures have it, in service too
+        return replace(cls._of(Path(source).name, arrays, kind), _metric=metric, _settings=protocol)
 
     @classmethod
     def from_tables(

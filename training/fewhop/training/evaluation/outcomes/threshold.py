@@ -238,7 +238,7 @@ def _model_report(model: ModelReport, fit: Fit, metric: str) -> ModelReport:
     spec, bins = _spec(decision, judged, metric, None), reliability(*judged, decision)
     classes = spec.by_class(*judged, decision)
     fields: dict[str, Any] = {
-        **decision.entry_fields(),
+        "threshold": decision.threshold,
         "classes": {name: classes[name] for name in decision.classes},
         "calibration": bins,
         "calibration_error": calibration_error(bins),

@@ -8,7 +8,15 @@ from itertools import starmap
 import numpy as np
 
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import REGRESSION_METRICS, Intervals, Report, Scores, amount, shown
+from fewhop.core.releases.report import (
+    REGRESSION_METRICS,
+    SERVED,
+    Intervals,
+    Report,
+    Scores,
+    amount,
+    shown,
+)
 from fewhop.training.evaluation.report.html import document, grid, table, warnings
 from fewhop.training.evaluation.report.plots import plots
 from fewhop.training.evaluation.scores import DEGREES, Answers
@@ -28,7 +36,7 @@ def page(
         last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}"
     body = f"""<p>The default student is <b>{report.default_model}</b>. Scores are
 {report.metric}, under the {report.protocol} protocol.
-{"Examples" if linked else "Nodes"}: {counts}.</p>
+{"Examples" if linked else "Nodes"}: {counts}. {SERVED.get(report.served or "", "")}</p>
 {warnings(report.warnings)}
 <h2>Models</h2>{_models(report)}
 {_periods(report)}
