@@ -32,19 +32,24 @@ class History(Embedder):
     labels a linear model does best on them."""
 
     centre: Tensor
+    least: Tensor
+    most: Tensor
 
-    def __init__(self, centre: Array, prior: Array, pooled: int, settings: Any) -> None:
+    def __init__(self, sample: Array, prior: Array, pooled: int, settings: Any) -> None:
         super().__init__()
         hidden, self.dropout = settings.hidden, Dropout(settings.dropout)
-        self.register_buffer("centre", torch.tensor(centre))
+        for name, figure in {"centre": np.mean, "least": np.min, "most": np.max}.items():
+            self.register_buffer(name, torch.tensor(figure(sample, 0)))
         self.input_dropout = Dropout(settings.input_dropout)
-        self.first = nn.Linear(len(centre), hidden)
+        self.first = nn.Linear(sample.shape[1], hidden)
         self.second, self.head = nn.Linear(hidden, hidden), nn.Linear(hidden, len(prior))
         self.head.bias.data = torch.tensor(prior).clamp(min=1e-4).log()
         self.direct = nn.Parameter(torch.zeros(pooled, len(prior)))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        x = self.first(self.input_dropout(inputs["history"] - self.centre)).relu()
+        # Counts and amounts drift past all that training saw, where a network has only a guess.
+        x = inputs["history"].maximum(self.least).minimum(self.most) - self.centre
+        x = self.first(self.input_dropout(x)).relu()
         embedding: Tensor = self.second(self.dropout(x)).relu()
         return embedding
 
@@ -88,7 +93,7 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
     def fit(chosen: Any, targets: Targets) -> Trained:
         torch.manual_seed(setup.settings.seed)
         network, share = (
-            History(sample.mean(0), prior, encoder.pooled, chosen),
+            History(sample, prior, encoder.pooled, chosen),
             chosen.teacher_share,
         )
         network.to(setup.device)
