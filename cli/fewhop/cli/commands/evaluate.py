@@ -111,7 +111,9 @@ def threshold(
         raise FewhopError(f"--precision must be a share over 0 and up to 1, not {precision:g}.")
     if not labels and (decisions or id_column or label or time):
         raise FewhopError("--decisions, --id, --label and --time need --labels. Add that.")
-    sources = labels and _sources(labels, decisions, id_column, label, time, within, store)
+    sources = None
+    if labels:
+        sources = _sources(labels, decisions, id_column, label, time, within, store)
     with closing(Catalog.open(ModelFolder.at(folder), store, Scorer)) as catalog:
         found = refitted(catalog, precision, positive_class, sources)
         for warning in found.warnings:

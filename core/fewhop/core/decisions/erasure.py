@@ -21,7 +21,7 @@ from fewhop.core.graph.erasure import without
 from fewhop.core.graph.linked.relations import LinkedSchema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
+from fewhop.core.inference.messages import InlineNode, Parsed, PredictRequest, parsed
 from fewhop.core.replica.replay import change_of, stored_form
 
 
@@ -165,7 +165,7 @@ class Erased:
     def _explain_without(self, line: lines.Line) -> bool:
         explanation = orjson.loads(line["explanation"])
         kept = list(filter(None, map(self._neighbor, explanation["neighbors"])))
-        if changed := kept != explanation["neighbors"]:
+        if changed := bool(kept != explanation["neighbors"]):
             line["explanation"] = orjson.dumps(explanation | {"neighbors": kept}).decode()
         return changed
 
@@ -182,7 +182,7 @@ class Erased:
         return {**neighbor, "values": values | dict.fromkeys(named)}
 
 
-def _with(message: Any, **fields: Any) -> Any:
+def _with(message: Parsed, **fields: Any) -> Parsed:
     changed = {name: value for name, value in fields.items() if value != getattr(message, name)}
     return message.model_copy(update=changed) if changed else message
 

@@ -74,7 +74,8 @@ class LogWriter:
         """`replica` must keep its changes."""
         self.folder = LogFolder.create(path, replica.graph_id)
         self._retention, self._replica = retention, replica
-        self._erased = Erased(frozenset(), replica.view.tables and replica.view.tables.schema)
+        tables = replica.view.tables
+        self._erased = Erased(frozenset(), tables.schema if tables else None)
         self._header_seen, self._hidden = (0, 0), dict[int, tuple[str, ...]]()
         self._file, self._begun, self._size = self.folder.new_file(), time.monotonic(), 0
         self._pruned, self._unpruned = -float("inf"), 0
@@ -87,26 +88,27 @@ class LogWriter:
         """All of it or none. Returns how many predictions lack their evidence, and a reason."""
         self._follow()
         places: dict[tuple[Snapshot, int, str], str] = {}
+        latest: dict[tuple[Snapshot, str], Decided] = {}
         content, lacking, reason = [], 0, None
+        for decided in batch:  # before taking the lock, which all workers share
+            asked, _, reply, snapshot, _, digest = decided
+            if not (place := places.get(at := (snapshot, reply.graph_version, digest))):
+                history = self._histories[snapshot]
+                chain = history.chain(reply.graph_version - snapshot.version)
+                place = places[at] = f"{digest[:_KEY_LENGTH]}/{history.key}/{chain}"
+                other = latest.setdefault((snapshot, digest), decided)
+                if other.reply.graph_version < reply.graph_version:
+                    latest[snapshot, digest] = decided
+            content.append(lines.encoded(asked, reply, place))
         with self._turn():
-            erased = self._erased
-            for asked, request, reply, snapshot, _, digest in batch:
-                if not (place := places.get(at := (snapshot, reply.graph_version, digest))):
-                    history = self._histories[snapshot]
-                    chain = history.chain(reply.graph_version - snapshot.version)
-                    place = places[at] = f"{digest[:_KEY_LENGTH]}/{history.key}/{chain}"
-                found = lines.encoded(asked, reply, place)
-                if erased.hashes and found and (request.explain or erased.names_any(request)):
-                    found = erased.reply(found, self._file)
-                if reply.release in self._hidden:  # a server takes a moment to load it again
-                    found = with_aliases(found, self._hidden, self._file)
-                content.append(found)
+            if self._erased.hashes or self._hidden:
+                content = list(map(self._without_erased, batch, content))
             self._append(b"".join(content))
-            for decided in {(d.snapshot, d.digest): d for d in _by_version(batch)}.values():
+            for same, decided in latest.items():
                 if error := self._keep_evidence(decided):
-                    reason, same = error, (decided.snapshot, decided.digest)
-                    alike = (d for d in batch if (d.snapshot, d.digest) == same)
-                    lacking += sum(len(d.reply.predictions) for d in alike)
+                    alike = (each for each in batch if (each.snapshot, each.digest) == same)
+                    lacking += sum(len(each.reply.predictions) for each in alike)
+                    reason = error
         _sync(self._file)
         return lacking, reason
 
@@ -139,6 +141,13 @@ class LogWriter:
                 self._erased = Erased(frozenset(header.erased), self._erased.schema)
                 self._header_seen, self._hidden = seen, header.hidden_classes
             yield
+
+    def _without_erased(self, decided: Decided, content: bytes) -> bytes:
+        if content and (decided.request.explain or self._erased.names_any(decided.request)):
+            content = self._erased.reply(content, self._file)
+        if decided.reply.release in self._hidden:  # a server takes a moment to load it again
+            return with_aliases(content, self._hidden, self._file)
+        return content
 
     def _append(self, content: bytes) -> None:
         retention, now = self._retention, time.monotonic()
@@ -219,10 +228,6 @@ class LogWriter:
         history.last = offset + start, tail[start : start + CHAIN_LENGTH]
         if content:
             _sync(path)
-
-
-def _by_version(batch: Sequence[Decided]) -> list[Decided]:
-    return sorted(batch, key=lambda decided: decided.reply.graph_version)
 
 
 def _mapped_file(snapshot: Snapshot) -> mmap.mmap:

@@ -123,7 +123,7 @@ class Judge:
         if self.numbers:
             found, held = errors(chosen, truth), intervals(chosen, truth)
             assert held
-            spread = {"coverage": held.coverage, "interval_width": held.width}
+            spread: dict[str, Any] = {"coverage": held.coverage, "interval_width": held.width}
             return Figures(nodes=len(truth), score=found[self.metric], metrics=found, **spread)
         spec, at = self.spec(decision), self.focus_at
         return Figures(

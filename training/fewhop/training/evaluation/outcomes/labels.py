@@ -21,7 +21,7 @@ from fewhop.training.data.tables.labels import read_labels, read_numbers
 from fewhop.training.data.tables.nodes import id_column
 from fewhop.training.data.tables.reading import Options, Reading, counted
 from fewhop.training.data.tables.table import Cells, Table, key, listed_names, no_column
-from fewhop.training.data.task import members
+from fewhop.training.data.task import Kind, members
 
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 _TRUTHS = BOOLEANS | {"1": 1, "0": 0}
@@ -48,9 +48,9 @@ class LateLabels:
 
 def read_late_labels(given: LabelFile, view: View, manifest: Manifest) -> LateLabels:
     """Anything that --nodes takes. Among linked tables, its columns are by default the task's."""
-    schema = view.tables and view.tables.schema
+    schema = view.tables.schema if view.tables else None
     task = schema.tables[-1] if schema else None
-    kind = "regression" if manifest.regression else "classification"
+    kind: Kind = "regression" if manifest.regression else "classification"
     options = Options(id=given.id, label=given.label, kind=kind)
     reading = Reading(options, None if schema else view)
     usual = {key(schema.task.label), *map(key, task.links)} if schema and task else set()
@@ -64,7 +64,7 @@ def read_late_labels(given: LabelFile, view: View, manifest: Manifest) -> LateLa
         find = partial(_column, table)
         at_id = find("--id", given.id, *(task.links if task else ()))
         at_id = id_column(table, None, reading, True) if at_id is None else at_id
-        at_time = find("--time", given.time, task and task.time)
+        at_time = find("--time", given.time, task.time if task else None)
         named = [find("--label", name) for name in listed_names(given.label, [table])]
         if not (at_labels := [at for at in named if at is not None]):
             default = schema.task.label if schema else None
@@ -76,7 +76,7 @@ def read_late_labels(given: LabelFile, view: View, manifest: Manifest) -> LateLa
             ids = ids.mapped(value[:-2] for value in ids.values)
         times = None
         if at_time is not None:
-            times = _times(table, at_time, kept, task and task.day_first)[kept]
+            times = _times(table, at_time, kept, task.day_first if task else None)[kept]
     if not kept.any():
         raise FewhopError(f"{table.name} holds no label. Check --label.")
     found = LateLabels(

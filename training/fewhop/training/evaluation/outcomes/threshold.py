@@ -112,7 +112,11 @@ class Refitted:
             for name, model in report.models.items()
         }
         warnings = [each for each in report.warnings if not is_precision_doubt(each)]
-        changed = {"release": number, "positive_class": self.positive_class, "models": models}
+        changed: dict[str, Any] = {
+            "release": number,
+            "positive_class": self.positive_class,
+            "models": models,
+        }
         changed["warnings"] = [*warnings, *self.warnings]
         return report.model_copy(update=changed).model_dump_json(indent=1).encode()
 
@@ -222,7 +226,7 @@ def _on_labels(
 
 def _network(release: Release, model: str) -> str | None:
     entry = release.manifest.models.get(model)
-    return entry and release.manifest.checksums[entry.files["onnx"]]
+    return release.manifest.checksums[entry.files["onnx"]] if entry else None
 
 
 def _spec(decision: Decision, scored: Scored, metric: str, precision: float | None) -> TaskSpec:
