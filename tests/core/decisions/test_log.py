@@ -185,9 +185,13 @@ def test_linked_decision_is_recalled_and_its_rows_are_erased(linked, tmp_path, l
         ask(app, "plain", "a2401", **question)
         sent = ask(app, "explained", "a2401", explain=True, **question)
         ask(app, "payer", "a2400", assume=paying("a2400", "a2402", 4_417.25))
+        tensor = {"name": "node_ids", "datatype": "BYTES", "shape": [1], "data": ["a2401"]}
+        inference = {"inputs": [tensor], "parameters": {"at": AT}}
+        app.post("/v2/models/default/infer", inference, **{"X-Request-Id": "v2"})
         app.change(**paying("a2401", "a1000", 900))
         schema = app.dispatcher.replica.view.tables.schema
     assert shown(log, "plain").reproduced
+    assert (shown(log, "v2").request["at"], shown(log, "v2").reproduced) == (AT, True)
     assert shown(log, "payer").reproduced  # which was as of its own moment
     assert as_json(shown(log, "plain").reply) == sent["predictions"]
     assert "a2400" in json.dumps(sent)
