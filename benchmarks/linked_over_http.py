@@ -5,14 +5,19 @@ import argparse
 import json
 import sqlite3
 from collections.abc import Callable, Iterator
+from http.client import HTTPConnection
+from itertools import product
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from fewhop.core.graph.columns.times import DAY, SECOND, format_time
 from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.inference.messages import PredictRequest
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
-from harness import duration, first_view, race, serving, table
+from harness import duration, first_view, post, race, serving, table
 from linked.features import STACK_TRAVEL, stack_travel
 from linked.point_in_time import Database, load
 from linked.trees import fit
@@ -49,14 +54,8 @@ def by_indexed_sql(database: Database) -> Callable[[tuple[int, float]], list[flo
     return lambda example: sqlite.execute(query, example).fetchone()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stack_travel", type=ModelFolder.at, help="its model folder")
-    parser.add_argument("ogbn_arxiv", type=ModelFolder.at, help="its model folder")
-    given, database = parser.parse_args(), load("stack_travel", "engagement")
-    test = database.sql("FROM examples WHERE split = 'test' ORDER BY hash(n)").df()
-
-    # Only its speed counts here, so the model learns from a sample.
+def hand_made(database: Database) -> Callable[[tuple[int, float]], object]:
+    """Only its speed counts here, so the model learns from a sample."""
     database.execute(
         f"CREATE OR REPLACE TABLE examples AS FROM examples ORDER BY hash(n) LIMIT {SAMPLE}"
     )
@@ -65,44 +64,59 @@ def main() -> None:
     trees, features = fit(inputs, sample, {"num_leaves": 24}), by_indexed_sql(database)
     first = map(features, sample[["id", "t"]][:200].itertuples(index=False))
     np.testing.assert_allclose(np.array(list(first), np.float32), inputs[:200], 1e-4, 1e-4)
+    return lambda example: trees.predict(np.array([features(example)], np.float32), num_threads=1)
 
-    def hand_made(example: tuple[int, float]) -> None:
-        trees.predict(np.array([features(example)], np.float32), num_threads=1)
 
-    tables, pairs = (
-        first_view(given.stack_travel).tables,
-        [*test[["id", "t"]].itertuples(index=False)],
-    )
+def in_process(folder: ModelFolder, database: Database, test: pd.DataFrame) -> None:
+    view, scorer = first_view(folder), Scorer(folder.current(), ["history"])
+
+    def ours(example: tuple[int, float]) -> None:
+        scorer.predict(view, PredictRequest(nodes=[example[0]], at=round(example[1] * DAY)))
+
+    contestants = {"`history`": ours, "Indexed SQL and LightGBM": hand_made(database)}
+    examples = [*test[["id", "t"]].itertuples(index=False)]
+    seconds = race(contestants, (examples[turn::40] for turn in range(20)))
+    peer, rows = np.median(seconds["`history`"]), []
+    for name, each in seconds.items():
+        median, tail = np.percentile(each, [50, 99])
+        rows.append([name, duration(median), f"{median / peer:.2f}", duration(tail)])
+    table(["In the process, with no HTTP", "Median", "Ratio", "p99"], rows)
+
+
+def served(folder: ModelFolder, plain_folder: ModelFolder, test: pd.DataFrame) -> None:
+    tables, nodes = first_view(folder).tables, stored_nodes(first_view(plain_folder), random)
     with (
-        serving(given.ogbn_arxiv, "--models", "context") as (plain, _),
-        serving(given.stack_travel, "--models", "history") as (linked, _),
+        serving(plain_folder, "--models", "context") as plain,
+        serving(folder, "--models", "history") as linked,
     ):
         cases = {
-            "`context` on ogbn-arxiv": (
-                plain,
-                bodies(stored_nodes(first_view(given.ogbn_arxiv), random)),
-            ),
-            "`history` on stack_travel": (linked, list(questions(tables, test, assume=False))),
-            "The same, with one assumed row": (linked, list(questions(tables, test, assume=True))),
+            "`context` on ogbn-arxiv": (plain, bodies(nodes)),
+            "`history` on stack_travel": (linked, [*questions(tables, test, assume=False)]),
+            "The same, with one assumed row": (linked, [*questions(tables, test, assume=True)]),
         }
-        found = {name: [] for name in (*cases, "Indexed SQL and LightGBM, with no HTTP")}
-        for turn in range(ROUNDS):
-            for name, (port, asked) in cases.items():
-                found[name].append(
-                    flat_out(f"http://127.0.0.1:{port}/v1/predict", asked, SECONDS)[:2]
-                )
-            name = list(found)[-1]
-            seconds = race({name: hand_made}, [pairs[:100], pairs[100 + turn :: ROUNDS][:1_500]])
-            found[name].append(np.percentile(seconds[name], [50, 99]))
-    middle = {name: np.median(rounds, axis=0) for name, rounds in found.items()}
-    peer = next(iter(middle.values()))[0]
-    table(
-        ["One prediction", "Median", "Ratio", "p99"],
-        (
-            [name, duration(m), f"{m / peer:.2f}", duration(tail)]
-            for name, (m, tail) in middle.items()
-        ),
-    )
+        for (port, _), asked in cases.values():
+            post(HTTPConnection("127.0.0.1", port), "/v1/predict", asked[0])  # until it is ready
+        found = np.empty((ROUNDS, len(cases), 3))
+        for turn, (at, ((port, pid), asked)) in product(range(ROUNDS), enumerate(cases.values())):
+            before = sum(psutil.Process(pid).cpu_times()[:2])
+            median, tail, rate = flat_out(f"http://127.0.0.1:{port}/v1/predict", asked, SECONDS)
+            used = sum(psutil.Process(pid).cpu_times()[:2]) - before
+            found[turn, at] = median, tail, used / (rate * SECONDS)
+    middle, rows = np.median(found, axis=0), []
+    for name, figures, ratios in zip(cases, middle, middle / middle[0], strict=True):
+        pairs = zip(map(duration, figures), map("{:.2f}".format, ratios), strict=True)
+        rows.append([name, *(cell for pair in pairs for cell in pair)])
+    table(["Over HTTP", "Median", "Ratio", "p99", "Ratio", "Processor time", "Ratio"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stack_travel", type=ModelFolder.at, help="its model folder")
+    parser.add_argument("ogbn_arxiv", type=ModelFolder.at, help="its model folder")
+    given, database = parser.parse_args(), load("stack_travel", "engagement")
+    test = database.sql("FROM examples WHERE split = 'test' ORDER BY hash(n)").df()
+    served(given.stack_travel, given.ogbn_arxiv, test)
+    in_process(given.stack_travel, database, test)
 
 
 if __name__ == "__main__":
