@@ -256,6 +256,18 @@ def test_stale_copy_of_the_folder_takes_the_release_that_the_store_has(shop, tmp
     assert not Catalog.open(ModelFolder.at(stale), store_url).differs(1)
 
 
+def test_folder_that_cannot_be_written_is_listed_and_the_store_is_erased(
+    shop, store_url, monkeypatch
+):
+    replica_of(shop, store_url)
+    monkeypatch.setattr(ModelFolder, "writable", False)
+    assert any(str(shop) in each.place for each in erase(shop, store_url, ANN).remains)
+    assert traces([ANN], shop)
+    assert replica_of(shop, store_url).view.row(ANN) is None
+    release = Catalog.open(ModelFolder.at(shop), store_url).current_release()
+    assert traces(SECRETS, release.path) == set()
+
+
 def test_redis_saves_no_trimmed_change_beside_a_later_one(shop, readable_redis, monkeypatch):
     write(replica := replica_of(shop, readable_redis.url), **BOB_JOINS[1])
     compacted = snapshots.compact

@@ -60,7 +60,7 @@ def erase_from_first_graph(folder: ModelFolder, erasure: Erasure) -> None:
 
 def caches_of(folder: ModelFolder) -> set[Path]:
     """A server that cannot write to the usual one has its own in the folder."""
-    return {cache_directory(), folder.path / ".cache"}
+    return {cache_directory(), folder.path / ".cache" if folder.writable else folder.cache}
 
 
 def erase_from_caches(

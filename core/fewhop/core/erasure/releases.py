@@ -34,7 +34,7 @@ class Redaction:
         """The releases whose graph had one of the nodes, or that do not say."""
 
     def run(self, folder: ModelFolder, store: Store, graph_id: str) -> Iterator[Remnant]:
-        registry, in_folder = ReleaseRegistry(store), folder.numbers()
+        registry, in_folder = ReleaseRegistry(store), folder.numbers() if folder.writable else []
         index = registry.index()
         for number in sorted({*in_folder, *(index.numbers if index else ())}):
             stored = None

@@ -47,6 +47,11 @@ def elsewhere(live: Replica, trained_with: Sequence[int], logged: bool) -> Itera
         )
     if not live.folder.exists:
         yield Remnant(f"The model folder. {live.folder.path} is none.", "Erase again, and name it.")
+    elif not live.folder.writable:
+        yield Remnant(
+            f"The model folder {live.folder.path}, which cannot be written to.",
+            "Erase again where it can, and copy it here.",
+        )
     if not logged:
         yield Remnant(
             "A decision log, if there is one.", "Erase again, and name it with --decisions."

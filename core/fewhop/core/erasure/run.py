@@ -16,7 +16,6 @@ from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.redaction import redact
 from fewhop.core.erasure import graphs, remnants
 from fewhop.core.erasure.releases import Redaction
-from fewhop.core.errors import FewhopError
 from fewhop.core.graph.arrays.ids import hash_ids
 from fewhop.core.graph.census import Census
 from fewhop.core.graph.columns.vocabulary import alias
@@ -57,15 +56,15 @@ class Job:
     ) -> None:
         self._folder, self._ids, self._table = folder, list(dict.fromkeys(ids)), table
         with ExitStack() as stack:
-            if folder.exists and not folder.writable:
-                raise FewhopError(
-                    f"{folder.path} cannot be written to. Run this where it can, and copy it here."
-                )
-            if folder.exists:
+            if folder.writable:
                 stack.enter_context(folder.erasing())
             stores = [open_store(url, folder)]
             # The folder's own holds the graph up to the day when the servers moved to another.
-            if folder.store_path.exists() and stores[0].name != str(folder.store_path):
+            if (
+                folder.writable
+                and (own := folder.store_path).exists()
+                and stores[0].name != str(own)
+            ):
                 stores.append(open_store(None, folder))
             self._replicas = [Replica(folder, stack.enter_context(closing(s))) for s in stores]
             for store in stores:
@@ -130,7 +129,7 @@ class Job:
     def _apply(self, erasure: Erasure) -> list[str]:
         """To the folder first, so that a store which is empty now can only be filled from that."""
         places = []
-        if self._folder.exists:
+        if self._folder.writable:
             graphs.erase_from_first_graph(self._folder, erasure)
             places.append(str(self._folder.path))
         for replica in self._replicas:

@@ -84,8 +84,8 @@ class ModelFolder:
     def erased(self) -> frozenset[int]:
         """The keys of the nodes that were erased through this folder."""
         path = self.snapshot_path
-        any_are = path.exists() and any(name == "erased" for name, *_ in read_header(path).arrays)
-        return read_snapshot(path).erased if any_are else frozenset()
+        arrays = read_header(path).arrays if os.access(path, os.F_OK) else ()
+        return read_snapshot(path).erased if any(a[0] == "erased" for a in arrays) else frozenset()
 
     def numbers(self) -> list[int]:
         names = {path.name.removesuffix(NEXT) for path in self._releases.glob("*")}

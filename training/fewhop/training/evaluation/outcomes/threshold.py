@@ -13,9 +13,11 @@ import numpy as np
 
 from fewhop.core.encoders import load_encoder
 from fewhop.core.errors import FewhopError, listed
+from fewhop.core.graph.census import Census
 from fewhop.core.inference.decision import Decision
 from fewhop.core.releases.baseline import BASELINE
 from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.redaction import discreet
 from fewhop.core.releases.release import PAGE, REPORT, SETTINGS, Release, write_release
 from fewhop.core.releases.report import ModelReport, shown
 from fewhop.training.data.task import Metric, TaskSpec, positive_among
@@ -97,6 +99,11 @@ class Refitted:
         fields = manifest.model_dump(exclude={"checksums"}) | changed
         write_release(path, files, **fields | {"positive_class": self.positive_class})
 
+    def _kept_warnings(self) -> list[str]:
+        """A release names no node."""
+        classes = Census(frozenset(self.before.manifest.classes))
+        return [discreet(each, classes) for each in self.warnings]
+
     def _entry_fields(self, name: str) -> dict[str, Any]:
         if name in self.fits:
             return self.fits[name].decision.entry_fields()
@@ -117,7 +124,7 @@ class Refitted:
             "positive_class": self.positive_class,
             "models": models,
         }
-        changed["warnings"] = [*warnings, *self.warnings]
+        changed["warnings"] = [*warnings, *self._kept_warnings()]
         return report.model_copy(update=changed).model_dump_json(indent=1).encode()
 
     def _page(self, page: str, number: int) -> str:
@@ -132,7 +139,8 @@ class Refitted:
         section = (
             f'<section id="threshold"><h1>Release {number}</h1><p>It has the networks of the '
             f"release below, with thresholds for a precision of {self.precision:.1%}.</p>"
-            f"{html.warnings(self.warnings)}{html.table(heads, rows)}{html.grid(plots)}</section>"
+            f"{html.warnings(self._kept_warnings())}{html.table(heads, rows)}{html.grid(plots)}"
+            "</section>"
         )
         return _OWN_SECTION.sub("", page).replace("<h1>", f"{section}<h1>", 1)
 
