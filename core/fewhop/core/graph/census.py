@@ -31,7 +31,7 @@ class Census:
         one row of the task's table count as one: fifty logins may be a single customer's."""
         stored, values = _stored(snapshot), set[str]()
         for cells in _cells(snapshot):
-            column, codes = cells.column, stored[cells.index]
+            column, codes = cells.column, stored[cells.places]
             has = codes == 1 if column.kind == "set" else codes == codes
             names = [column.member] if column.kind == "set" else column.categories
             codes = codes[has].astype(np.int64) * (column.kind != "set")
@@ -64,8 +64,8 @@ def pruned(snapshot: Snapshot, members: bool) -> Snapshot:
     """
     stored = values = _stored(snapshot)
     new: dict[int, dict[int, Column]] = {}
-    for table, position, column, index, _ in _cells(snapshot, sets=members):
-        codes = stored[index]
+    for table, position, column, places, _ in _cells(snapshot, sets=members):
+        codes = stored[places]
         if column.kind == "set":
             if (codes == 1).any():
                 continue
@@ -80,7 +80,7 @@ def pruned(snapshot: Snapshot, members: bool) -> Snapshot:
                 continue
             values, codes = stored.copy() if values is stored else values, codes.copy()
             codes[known] = (np.cumsum(kept) - 1)[old]
-            values[index] = codes
+            values[places] = codes
             categories = Vocabulary(compress(column.categories, kept))
             column = column.model_copy(update={"categories": categories})
         new.setdefault(table, {})[position] = column
@@ -93,7 +93,7 @@ class _Cells(NamedTuple):
     table: int
     position: int
     column: Column
-    index: Array | slice  # into what `_stored` gives
+    places: Array | slice  # into what `_stored` gives
     rows: Array  # their positions, among linked tables
 
 

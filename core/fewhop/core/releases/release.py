@@ -82,7 +82,8 @@ class Manifest(Record):
 
         def lasting(manifest: Manifest) -> object:
             files = {name: each for name, each in manifest.checksums.items() if name not in NAMING}
-            return manifest.release, files, [each.threshold for each in manifest.models.values()]
+            levels = [(each.threshold, each.thresholds) for each in manifest.models.values()]
+            return manifest.release, files, levels
 
         return lasting(self) == lasting(other)
 
