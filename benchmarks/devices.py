@@ -4,6 +4,7 @@ import numpy as np
 
 from fewhop.core import FewhopError
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.runtimes import RuntimeConfig
 from harness import duration, first_view, model_folder, race, table
 
@@ -11,8 +12,7 @@ SIZES, ROUNDS = (1, 8, 64, 256, 1_024), 21
 PEER = "onnx, cpu"
 
 
-def main() -> None:
-    folder = model_folder(__doc__)
+def by_batch_size(folder: ModelFolder) -> None:
     view, scorers = first_view(folder), {}
     for device in ("cpu", "cuda"):
         for runtime in ("onnx", "torchscript"):
@@ -40,4 +40,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    by_batch_size(model_folder(__doc__))

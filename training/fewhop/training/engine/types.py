@@ -80,9 +80,9 @@ class Teacher:
     tutors: list[Array] = field(default_factory=list)
     """The scores of those that it has taught, which a search then need not train again."""
 
-    def remembering(self, view: View, rows: Array) -> "Teacher":
-        """The same, with its scores for these very objects worked out once."""
-        known = self.scores(view, rows)
+    def remembering(self, view: View, rows: Array, given: Array | None = None) -> "Teacher":
+        """The same, with its scores for these very objects worked out once, or `given`."""
+        known = self.scores(view, rows) if given is None else given
         return replace(
             self, scores=lambda v, r: known if v is view and r is rows else self.scores(v, r)
         )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from fewhop.training.data.splits import EvalData, with_every_label
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.pipeline.recipes import Students
+from fewhop.training.teachers.spectral import with_spectral_help
 
 log = logging.getLogger(__name__)
 _NO_SEARCH: dict[str, dict[str, float]] = {
@@ -37,6 +38,7 @@ def refitted(
         assert teacher.served
         again["teacher"] = teacher.served
     teacher = replace(teacher, tutors=[]).remembering(task.view, task.distil)
+    teacher = with_spectral_help(replace(setup, task=task), teacher)
     for name, student in students.items():
         again[name] = distil[name](like(name, student), teacher)
     return again

@@ -36,6 +36,7 @@ from fewhop.training.students.cold_start import mend_cold_start
 from fewhop.training.students.mlp import Plain, train_plain
 from fewhop.training.teachers.external import bring
 from fewhop.training.teachers.kinds import with_defaults
+from fewhop.training.teachers.spectral import with_spectral_help
 
 log = logging.getLogger(__name__)
 
@@ -212,7 +213,7 @@ def _models(
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     shape = teacher.served.settings.model_dump_json() if teacher.served else ""
     setup = setup.within(shape)
-    teacher = teacher.remembering(setup.task.view, setup.task.distil)
+    teacher = with_spectral_help(setup, teacher.remembering(setup.task.view, setup.task.distil))
     students = dict[str, Trained]()
     for name, fit in wanted.items():
         log.info("Distilling %s", name)

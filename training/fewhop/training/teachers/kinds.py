@@ -5,7 +5,7 @@ from typing import Any
 from fewhop.core.encoders.region import RegionEncoder
 from fewhop.core.encoders.subgraph import SubgraphEncoder
 from fewhop.training.data.scaling import fit_edge_inputs
-from fewhop.training.data.splits import TrainData
+from fewhop.training.data.splits import HUGE_EDGES, TrainData
 from fewhop.training.engine import distributed
 from fewhop.training.engine.types import TrainSetup, signature_for
 from fewhop.training.nn.gnn import LAYERS, Gnn
@@ -63,7 +63,9 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
     given, task = setup.settings.teacher, setup.task
     large = len(task.seen) > FULL_BATCH_NODES or task.view.edges > FULL_BATCH_EDGES
     given = given.filled(sampled=large, signature=signature_for(setup))
-    given = given.filled(labels=False)
+    # Neighbours' values say much that their features do not. Their classes add little to a student.
+    numbers = task.view.snapshot.regression and task.view.edges <= HUGE_EDGES
+    given = given.filled(labels=numbers and given.kind in LAYERS)
     if given.kind == "revgnn":
         given = given.filled(conv="gen" if task.view.schema.edge_columns else "sage")
         if given.sampled:
