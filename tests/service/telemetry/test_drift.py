@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.containers import ROOT, run, tool
 from fewhop.core.encoders.features import Input, Scaling
@@ -30,12 +29,11 @@ def _every_sampled_node(monkeypatch):
 
 
 def scraped(app):
-    families = text_string_to_metric_families(app.http.get("/metrics").text)
+    lines = (line.rpartition(" ") for line in app.http.get("/metrics").text.splitlines())
     return {
-        f"{s.name}{{{','.join(f'{k}={json.dumps(v)}' for k, v in s.labels.items())}}}": s.value
-        for family in families
-        for s in family.samples
-        if s.name.startswith("fewhop_") and not s.name.endswith(("_created", "_bucket"))
+        series: value
+        for series, _, value in lines
+        if series.startswith("fewhop_") and "_created" not in series and "_seconds_" not in series
     }
 
 
@@ -45,7 +43,7 @@ def check_alerts(tmp_path, scrapes, expected):
         'count by (alertname, table, column, gap) (max_over_time(ALERTS{alertstate="firing"}[1d]))'
     )
     series = [
-        {"series": name, "values": " ".join(str(each.get(name, "_")) for each in scrapes)}
+        {"series": name, "values": " ".join(each.get(name, "_") for each in scrapes)}
         for name in scrapes[-1]
     ]
     tests = [

@@ -62,10 +62,9 @@ class Refitted:
         """For a table."""
         rows = [["", "threshold", "fitted on", "precision", "recall", "test precision", "recall"]]
         for name, fit in self.fits.items():
-            levels = np.unique(np.array(fit.decision.entry_fields()["threshold"], float))
             found = [fit.flagged(fit.fitted), fit.test and fit.flagged(fit.test)]
             rates = [each and getattr(each, r) for each in found for r in ("precision", "recall")]
-            threshold = f"{levels[0]:.4g}" + f" to {levels[-1]:.4g}" * (len(levels) > 1)
+            threshold = f"{fit.decision.threshold:.4g}"
             source = f"{len(fit.fitted.truth):,} {fit.source}"
             rows.append([name, threshold, source, *(shown("accuracy", each) for each in rates)])
         return rows
