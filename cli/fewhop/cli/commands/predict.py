@@ -111,7 +111,7 @@ def _rows(view: View, ids: Iterable[str], times: Array | int, skip_unknown: bool
             )
         return -1 if found is None else found
 
-    rows = np.fromiter(map(row, ids), np.int64 if tables else np.int32)
+    rows: Array = np.fromiter(map(row, ids), np.int64 if tables else np.int32)
     if unknown := np.count_nonzero(rows < 0):
         log.warning(f"Left out {unknown:,} of {len(rows):,} ids, which the graph lacks.")
     seeds = np.stack(np.broadcast_arrays(rows, times), 1) if tables else rows

@@ -4,12 +4,16 @@ The kernels of linked tables pass all of their arrays to each helper, thousands 
 request. Three more would slow every graph, with or without a text.
 """
 
+from collections.abc import Callable
+from typing import cast
+
 import numpy as np
 
 from fewhop.core.encoders.text import TextRecipe, embed_texts
 from fewhop.core.jit import Array, array_at, helper
 
 _SHAPES = 4
+_int64 = cast(Callable[[int], int], np.int64)
 
 
 def packed(recipe: TextRecipe) -> Array:
@@ -22,10 +26,13 @@ def packed(recipe: TextRecipe) -> Array:
 @helper
 def embed_packed(stored: Array, recipe: Array, fills: Array, inputs: Array) -> None:
     """As `embed_texts`. `recipe` may go on past its end."""
-    count, header, known, width = int(recipe[0]), int(recipe[1]), int(recipe[2]), int(recipe[3])
-    address = np.int64(recipe.ctypes.data) + 4 * _SHAPES
-    columns = array_at(address, (np.int64(count), np.int64(header)), np.int32)
-    address += 4 * count * header
-    terms = array_at(address, (np.int64(known), np.int64(2)), np.int32)
-    vectors = array_at(address + 8 * known, (np.int64(known), np.int64(width)), np.int8)
-    embed_texts(stored, (columns, terms, vectors), fills, inputs)
+    count, header = _int64(recipe[0]), _int64(recipe[1])
+    known, width = _int64(recipe[2]), _int64(recipe[3])
+    columns = _int64(recipe.ctypes.data) + 4 * _SHAPES
+    terms = columns + 4 * count * header
+    parts = (
+        array_at(columns, (count, header), np.int32),
+        array_at(terms, (known, _int64(2)), np.int32),
+        array_at(terms + 8 * known, (known, width), np.int8),
+    )
+    embed_texts(stored, parts, fills, inputs)

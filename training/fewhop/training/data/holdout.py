@@ -23,8 +23,8 @@ def holdout_size(live: Snapshot, learnt: Array | None) -> int:
     if not (live.tables and live.tables.schema.timed):
         return 0
     hashes = examples_of(live.tables).arrays.hashes[usable(live.tables)]
-    new = len(hashes) if learnt is None else np.count_nonzero(~np.isin(hashes, learnt))
-    return min(max(new // 3, _AMPLE), int(new), len(hashes) * HOLDOUT_PERCENT // 100)
+    new = len(hashes) if learnt is None else int((~np.isin(hashes, learnt)).sum())
+    return min(max(new // 3, _AMPLE), new, len(hashes) * HOLDOUT_PERCENT // 100)
 
 
 def with_holdout(live: Snapshot, size: int = 0) -> Snapshot:

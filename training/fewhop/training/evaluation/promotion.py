@@ -17,8 +17,9 @@ Pair: TypeAlias = tuple[Verdicts, Verdicts]
 """The new release's answers, and the current one's."""
 FEWEST_OF_A_CLASS = 20
 _Z = 1.645  # 95%, one-sided
-_CLEAR = 0.03
-"""With a standard error under this, a release with any real skill would have shown it."""
+_SHUFFLES, _MOST_VALUES = 50, 1_000_000
+_CLEAR = 0.02
+"""Where guesses deviate by less than this, a release with any real skill would have shown it."""
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,20 @@ def _compared(spec: TaskSpec, pair: Pair, truth: Array, margin: float) -> Judgem
 
 def _guesses(spec: TaskSpec, new: Verdicts, truth: Array) -> Finding | None:
     """Labels that are noise make any two releases look alike. A release's own answers, given to
-    the wrong nodes, are a guess that suits every metric."""
+    the wrong nodes, are a guess that suits every metric, so this is a permutation test."""
     if spec.decision.knots:  # by rank, since a long tail would leave any skill in doubt
         spec, truth = replace(spec, metric="r2"), rankdata(truth, axis=0)
         new = Verdicts(new.scores, rankdata(new.chosen, axis=0))
-    skill = gap(spec, new, new.at(np.random.default_rng(0).permutation(len(truth))), truth)
-    if skill and skill.size > 2 * _Z * skill.error:
+    random = np.random.default_rng(0)
+    some = random.permutation(len(truth))[: max(_MOST_VALUES // truth.shape[1], 1_000)]
+    if (own := new.at(some).score(spec, truth[some])) is None:
+        return "inconclusive"
+    guesses = [
+        new.at(random.permutation(some)).score(spec, truth[some]) or 0 for _ in range(_SHUFFLES)
+    ]
+    if own - np.mean(guesses) > 2 * _Z * np.std(guesses):
         return None
-    return "worse" if skill and skill.error < _CLEAR else "inconclusive"
+    return "worse" if np.std(guesses) < _CLEAR else "inconclusive"
 
 
 def _rare(spec: TaskSpec, truth: Array) -> int:

@@ -41,7 +41,12 @@ def export_linked(tables: Tables, folder: Path, aims: Mapping[str, Any]) -> None
     labels[split] = SPLITS[content.rows[positions, SPLIT]], "VARCHAR"
     kind, (link,) = labelled.features.columns[0].kind, labelled.links
     about = {"multilabel": kind == "set", "regression": kind == "number"}
-    described = {"table": subject.name, "id": link, "label": task.label, "split": split}
+    described: dict[str, Any] = {
+        "table": subject.name,
+        "id": link,
+        "label": task.label,
+        "split": split,
+    }
     described |= {"known": task.known, "known_after": _duration(task.known_after)}
     described |= {"kind": "regression" if kind == "number" else None, **aims}
 

@@ -146,7 +146,7 @@ class Labels:
                 "such column."
             )
         first_test = due[states == State.TEST].min(initial=NEVER)
-        if later := np.count_nonzero(due[states == State.TRAIN] > first_test):
+        if later := int((due[states == State.TRAIN] > first_test).sum()):
             reading.warn(
                 f"{self._place}.split: {counted(later, 'training label')} came after the first "
                 "test label, so the test score is higher than a later period will get. To split "

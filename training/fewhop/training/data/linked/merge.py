@@ -67,6 +67,8 @@ class TablesComparison:
                 "add one. Name it under ignore, or put the data in the graph's place with "
                 "--replace."
             )
+        for pair in self._pairs:
+            _check_kinds(*pair)
         self._changed = {b.name: self._compared(b.name, replacing) for _, b in self._pairs}
         counts = np.zeros((2, 3), int)
         for name, changed in self._changed.items():
@@ -125,7 +127,7 @@ class TablesComparison:
 
 
 def _keys(tables: Tables, positions: Array) -> Array:
-    return tables.segments[0].content.rows[positions, KEY]
+    return np.asarray(tables.segments[0].content.rows[positions, KEY])
 
 
 def _only_in(table: TableSchema, other: TableSchema) -> list[str]:
@@ -138,6 +140,16 @@ def _classes(schema: LinkedSchema) -> set[str]:
         for field in schema.tables[-1].features.fields.values()
         for name in (field.members if field.first.kind == "set" else field.first.categories)
     }
+
+
+def _check_kinds(live: TableSchema, data: TableSchema) -> None:
+    """A release would read the codes of categories as numbers."""
+    for name, field in data.features.fields.items():
+        if (kind := live.features.fields.get(name, field).first.kind) != field.first.kind:
+            raise FewhopError(
+                f"tables.{data.name}: the live graph has {quoted(name)} as a {kind}. Take it out "
+                "of categories and text, or train into a new folder."
+            )
 
 
 def _check_shape(live: LinkedSchema, data: LinkedSchema, replacing: bool) -> None:

@@ -173,9 +173,8 @@ def _check_tables(spec: GraphSpec) -> None:
             raise FewhopError(
                 f"tables.{name}.{keys[0]}: the table has no file. Add one, or remove the key."
             )
-        for column in {table.id, table.time, *table.links}.intersection(
-            (*table.ignore, *table.categories, *table.text)
-        ):
+        features = *table.ignore, *table.categories, *table.text
+        for column in filter({table.id, table.time, *table.links}.__contains__, features):
             raise FewhopError(
                 f"tables.{name}: {quoted(column)} is its id, its time or a link, and so is no "
                 "feature. Take it out of ignore, categories and text."

@@ -141,8 +141,8 @@ def _relation(tables: Tables, child: int, slot: int, parent: int) -> RelationSum
     keys, (rows, named) = _rows(tables, child)[0][:, LINKS + slot], _rows(tables, parent)
     return RelationSummary(
         to=tables.schema.tables[parent].name,
-        links=np.count_nonzero(keys),
-        empty=np.count_nonzero(keys == 0),
+        links=(keys != 0).sum(),
+        empty=(keys == 0).sum(),
         dangling=np.isin(keys, named[:, KEY]).sum() if len(rows) else 0,
         most=np.unique(keys[keys != 0], return_counts=True)[1].max(initial=0),
     )

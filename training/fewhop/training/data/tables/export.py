@@ -99,7 +99,7 @@ def _cells(field: Field, features: Array, texts: Mapping[int, str]) -> Array:
         return stored[:, 0]
     if kind == "category":
         codes = np.nan_to_num(stored[:, 0], nan=-1).astype(int)
-        return np.array([*field.first.categories, None], object)[codes]
+        return np.array([*field.first.categories, None], object).take(codes)
     cells = np.full(len(stored), None)
     for row in np.flatnonzero(~np.isnan(stored).all(1)):
         if kind == "vector":

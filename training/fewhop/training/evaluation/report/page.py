@@ -92,10 +92,13 @@ def _periods(report: Report) -> str:
 def _reliance(report: Report) -> str:
     if not report.reliance:
         return ""
-    most = max(*report.reliance.values(), 1e-12)
+    most = max(*map(abs, report.reliance.values()), 1e-6)
+    digits = max(2 - int(np.floor(np.log10(most))), 0)
 
     def row(name: str, loss: float) -> list[str]:
-        text = amount(loss) if report.metric in REGRESSION_METRICS else f"{100 * loss:z.1f} points"
+        text = f"{100 * loss:z.1f} points"
+        if report.metric in REGRESSION_METRICS:
+            text = f"{loss:z,.{digits}f}"
         bar = f'<div class="bar" style="width:{12 * max(loss, 0) / most:.1f}rem"></div>'
         return [f"<bdi>{escape(name)}</bdi>", text, bar]
 
