@@ -2,8 +2,11 @@
 
 import csv
 import json
+import os
 from contextlib import closing
 from html import escape
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
@@ -89,7 +92,8 @@ def traces(secrets, *places):
         return {each.encode() for each in (secret, once, json.dumps(once)[1:-1], escape(secret))}
 
     found = set()
-    for path in (path for place in places for path in place.rglob("*")):
+    walked = (each for place in places for each in os.walk(place))  # rglob fails on a lost folder
+    for path in (Path(parent, name) for parent, *names in walked for name in chain(*names)):
         try:
             content = bytes(path) + (path.read_bytes() if path.is_file() else b"")
         except FileNotFoundError:  # a server's draft

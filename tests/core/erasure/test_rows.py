@@ -13,6 +13,7 @@ from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.erasure import Erasure, keys_of, screened
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.view import View
+from support.apps import App
 from support.linked import (
     ACCOUNTS,
     change_of,
@@ -24,6 +25,7 @@ from support.linked import (
     rows_between,
 )
 from support.private import erase, lift, traces
+from support.processes import eventually
 from support.replicas import replica_of, write
 
 AT = "2020-01-01"
@@ -92,12 +94,16 @@ def test_account_leaves_no_byte_in_linked_tables(kind, linked, tmp_path, cache, 
     column = next(each.name for each in accounts.features.columns if each.kind == "category")
     late = {accounts.id: "late-cömer", accounts.time: AT, column: "only-his"}
     login = dict(zip(logins.links, ("late-cömer", "his-device"), strict=True)) | {logins.time: AT}
-    write(replica, upsert_rows={"accounts": [late], "logins": [login]})
-    secrets = ["a1234", "late-cömer", "only-his", "his-device"]
-    assert {secret for secret, _ in traces(secrets, *places)} == set(secrets)
-
-    assert erase(folder, url, "a1234", "late-cömer").erased == ["a1234", "late-cömer"]
-    assert traces(secrets, *places) == set()
+    secrets, log = ["a1234", "late-cömer", "only-his", "his-device"], tmp_path / "log"
+    with App(folder, store=url, decision_log=log) as server:
+        server.change(upsert_rows={"accounts": [late], "logins": [login]})
+        server.predict("a1234", "late-cömer", "a1235", model="history", explain=True)
+        eventually(lambda: traces(["only-his"], log / "evidence"))
+        assert {secret for secret, _ in traces(secrets, *places)} == set(secrets)
+        outcome = erase(folder, url, "a1234", "late-cömer", decisions=log)
+        assert (outcome.erased, outcome.decisions) == (["a1234", "late-cömer"], 2)
+        server.predict("a1235", model="history", min_graph_version=2, explain=True)
+    assert traces(secrets, log, *places) == set()
     with pytest.raises(FewhopError, match="was erased"):
         write(replica, upsert_rows={"logins": [login]})
     (device,) = replica.view.tables.sample(schema.numbers["devices"], 1, np.random.default_rng(0))
