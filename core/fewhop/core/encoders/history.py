@@ -103,7 +103,7 @@ def _encode(fields: tuple[Array, ...], seeds: Array, unit: int, work: Array, his
         own = known_row(past, key, table, when)
         pooled = _pooled(past)
         at = add_row(past, own, table, past.tables[table, ALL], when, 1.0, out, pooled)
-        _add_direction(out[pooled + 2 :], 2.0, out[:pooled], 0.0)
+        _add_direction(out[pooled + 2 :], 1.0, out[:pooled], 0.0)
         for relation in range(len(relations)):
             if relations[relation, CHILD] == table:
                 work[0] = own
@@ -221,6 +221,8 @@ def _add_peers(
             continue
         weight, room = 1 / np.log2(2.0 + count), found + PEERS // len(shared)
         out[at] = max(out[at], counted(count))
+        for index in range(len(sums)):  # the row itself is among them, so a lone peer counts half
+            sums[index] += weight * out[len(sums) + 2 + index]
         for sibling in siblings[: take_latest(past.stack, past.cursor, siblings)]:
             peer = field(past.stack, sibling, KEY) if back < 0 else link_of(past, sibling, back)
             if found == room or peer == 0 or peer == when[2] or _among(peer, peers[:found]):
@@ -242,8 +244,8 @@ def _add_peers(
                     out[shares + index] += weight * value
                     out[most] = max(out[most], value) if labelled else value
                 labelled += weight
+    _add_direction(sums, 1.0, out[: len(sums)], 1.0)
     if found:
-        _add_direction(sums, 1.0, out[: len(sums)], 1.0)
         out[at + 1], out[at + 3] = counted(found), labelled / total
         for index in range(means, shares):
             out[index] /= total

@@ -65,7 +65,8 @@ class TreeEncoder(Encoder):
     unit: int = Field(ge=1)
     paths: tuple[Path, ...]
     history: int = Field(default=0, ge=0)
-    """The width of the seeds' `history`, where it gives that too, as the history encoder does."""
+    """The width of the seeds' `history`, which it gives as the history encoder does. Counts over
+    time and the labels of peers lie beyond what a sample of a few hops can see."""
 
     @classmethod
     def fitted(
@@ -80,7 +81,8 @@ class TreeEncoder(Encoder):
             )
             for path in _paths(tables.schema, layers, fanout)
         )
-        return cls(unit=unit, paths=tuple(paths))
+        history = HistoryEncoder.fitted(unit, tables, scaling).width
+        return cls(unit=unit, paths=tuple(paths), history=history)
 
     def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         assert view.tables

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Inputs
+from fewhop.core.jit import Array
 
 
 class Embedder(nn.Module, ABC):
@@ -72,3 +73,21 @@ def mlp(widths: list[int], dropout: float) -> Mlp:
     for inputs, outputs in pairwise(widths[:-1]):
         layers += [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU(), Dropout(dropout)]
     return Mlp(*layers, nn.Linear(widths[-2], widths[-1]))
+
+
+class Bounded(nn.Module):
+    """Centres inputs, and keeps them within the range of a `sample` of those of training. Counts
+    and amounts drift past that range as time goes on, and there a network has only a guess."""
+
+    centre: Tensor
+    least: Tensor
+    most: Tensor
+
+    def __init__(self, sample: Array) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.tensor(sample.mean(0)))
+        self.register_buffer("least", torch.tensor(sample.min(0, initial=0)))
+        self.register_buffer("most", torch.tensor(sample.max(0, initial=1)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.maximum(self.least).minimum(self.most) - self.centre

@@ -5,21 +5,25 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.tree import TreeEncoder
 from fewhop.training.nn.gnn import pool
-from fewhop.training.nn.layers import Dropout, Embedder
+from fewhop.training.nn.layers import Bounded, Dropout, Embedder
 
 
 class TypedGnn(Embedder):
     """After Fey et al. (2024). From the leaves up, h = ReLU(W·h₁ + Σᵣ Wᵣ·mean of h over the rows
     that hang from it by relation r), where h₁ is the first layer's output, which is its table's."""
 
-    def __init__(self, encoder: TreeEncoder, hidden: int, outputs: int, dropout: float) -> None:
+    def __init__(
+        self, encoder: TreeEncoder, sample: Inputs, hidden: int, outputs: int, dropout: float
+    ) -> None:
         super().__init__()
         paths = encoder.paths
-        self.history = None
-        if encoder.history:
-            self.history = nn.Sequential(Dropout(dropout), nn.Linear(encoder.history, hidden))
+        self.history = nn.Sequential(
+            Bounded(sample["history"]), Dropout(dropout), nn.Linear(encoder.history, hidden)
+        )
+        self.bounded = nn.ModuleList(Bounded(sample[f"x_{at}"]) for at in range(len(paths)))
         self.kinds = [f"{path.table}_{path.width}" for path in paths]
         self.below = [
             [n for n, each in enumerate(paths) if each.above == at] for at in range(len(paths))
@@ -49,8 +53,8 @@ class TypedGnn(Embedder):
         return logits
 
     def _hidden(self, inputs: Mapping[str, Tensor], path: int) -> Tensor:
-        own: Tensor = self.first[self.kinds[path]](inputs[f"x_{path}"])
-        if path == 0 and self.history:
+        own: Tensor = self.first[self.kinds[path]](self.bounded[path](inputs[f"x_{path}"]))
+        if path == 0:
             own = own + self.history(inputs["history"])
         own = own.relu()
         if not self.below[path]:

@@ -17,13 +17,13 @@ from fewhop.training.engine.loop import Schedule, adamw, fit_and_calibrate
 from fewhop.training.engine.precompute import in_one_run, precompute, scores_of
 from fewhop.training.engine.targets import Targets, targets_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
-from fewhop.training.nn.layers import Dropout, Embedder
+from fewhop.training.nn.layers import Bounded, Dropout, Embedder
 from fewhop.training.nn.losses import cross_entropy
 
 log = logging.getLogger(__name__)
 _STEPS, _SPARSITY = 6, 0.25
 """Times the root of the number of examples, and over it."""
-_SHARES, _DIRECT_GAIN = (0.7, 0.3, 0.0), 4
+_SHARES = 0.7, 0.3, 0.0
 
 
 class History(Embedder):
@@ -31,15 +31,10 @@ class History(Embedder):
     not be made as loud as the rest. Pooled inputs also reach the logits directly, since with few
     labels a linear model does best on them."""
 
-    centre: Tensor
-    least: Tensor
-    most: Tensor
-
     def __init__(self, sample: Array, prior: Array, pooled: int, settings: Any) -> None:
         super().__init__()
         hidden, self.dropout = settings.hidden, Dropout(settings.dropout)
-        for name, figure in {"centre": np.mean, "least": np.min, "most": np.max}.items():
-            self.register_buffer(name, torch.tensor(figure(sample, 0)))
+        self.bounded = Bounded(sample)
         self.input_dropout = Dropout(settings.input_dropout)
         self.first = nn.Linear(sample.shape[1], hidden)
         self.second, self.head = nn.Linear(hidden, hidden), nn.Linear(hidden, len(prior))
@@ -47,22 +42,21 @@ class History(Embedder):
         self.direct = nn.Parameter(torch.zeros(pooled, len(prior)))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        # Counts and amounts drift past all that training saw, where a network has only a guess.
-        x = inputs["history"].maximum(self.least).minimum(self.most) - self.centre
-        x = self.first(self.input_dropout(x)).relu()
-        embedding: Tensor = self.second(self.dropout(x)).relu()
-        return embedding
+        x = self.input_dropout(self.bounded(inputs["history"]))
+        hidden: Tensor = self.second(self.dropout(self.first(x).relu())).relu()
+        if pooled := len(self.direct):
+            return torch.cat([hidden, x[:, :pooled] @ self.direct], 1)
+        return hidden
 
     def classify(self, embedding: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.dropout(embedding))
-        return logits
+        hidden = self.head.in_features
+        if len(self.direct):
+            return self._logits(embedding[:, :hidden]) + embedding[:, hidden:]
+        return self._logits(embedding)
 
-    def logits(self, inputs: Mapping[str, Tensor], embedding: Tensor) -> Tensor:
-        logits, pooled = self.classify(embedding), len(self.direct)
-        if not pooled:
-            return logits
-        x = self.input_dropout(inputs["history"][:, :pooled] - self.centre[:pooled])
-        return logits + _DIRECT_GAIN * x @ self.direct
+    def _logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.dropout(hidden))
+        return logits
 
 
 def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
@@ -117,7 +111,8 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
         return Trained(network, encoder, chosen, fitted=fitted)
 
     usual, taught = _SPARSITY / len(task.train) ** 0.5, teacher.scores(task.view, rows)
-    sparsities = [usual, usual / 8, usual * 8] if given.sparsity is None else [given.sparsity]
+    sparsities = [usual, usual / 8] + [16 * usual] * bool(encoder.pooled)  # the last is linear
+    sparsities = sparsities if given.sparsity is None else [given.sparsity]
     alone = given.model_copy(update={"teacher_share": 0.0})
     targets = targets_of(setup, taught, rows)
     tutor = _best(fit(alone.filled(sparsity=each), targets) for each in sparsities)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewhop.core.encoders.history import HistoryEncoder
 from fewhop.core.encoders.tree import TreeEncoder
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
@@ -22,7 +21,7 @@ from fewhop.training.nn.typed_gnn import TypedGnn
 
 EXAMPLES_SEEN = 100_000
 """About how many a run reads by default, each epoch counted."""
-_RUN = 256
+_RUN, _SAMPLE = 256, 2_048
 
 
 def train_typed_teacher(setup: TrainSetup) -> Teacher:
@@ -37,9 +36,7 @@ def train_typed_teacher(setup: TrainSetup) -> Teacher:
         wanted = torch.from_numpy(task.wanted(task.train[batch])).to(setup.device)
         return cross_entropy(network.classify(embedding), wanted, multilabel).mean()
 
-    # Counts over time and the labels of peers lie beyond what a sample of a few hops can see.
-    history = HistoryEncoder.fitted(time_unit(task), task.view.tables, setup.scaling).width
-    trained = fit_typed(setup, chosen, task.train, loss, "teacher", history)
+    trained = fit_typed(setup, chosen, task.train, loss, "teacher")
     last: list[Any] = [None, None, None]
 
     def embeddings(view: View, rows: Array) -> Array:
@@ -70,17 +67,19 @@ def fit_typed(
     rows: Array,
     loss: Callable[[TypedGnn, Tensor, Array], Tensor],
     title: str,
-    history: int = 0,
 ) -> Trained:
     """`loss` is given the network, the embeddings of a batch, and its positions in `rows`."""
     task = setup.task
     assert task.view.tables
     encoder = TreeEncoder.fitted(
         time_unit(task), chosen.layers, chosen.fanout, task.view.tables, setup.scaling
-    ).model_copy(update={"history": history})
+    )
     torch.manual_seed(setup.settings.seed)
-    network = TypedGnn(encoder, chosen.hidden, task.spec.outputs, chosen.dropout).to(setup.device)
     steps, encode = max(len(rows) // chosen.batch_size, 1), in_one_run(setup, encoder, task.view)
+    sample = encode(rows[:: len(rows) // _SAMPLE + 1])
+    network = TypedGnn(encoder, sample, chosen.hidden, task.spec.outputs, chosen.dropout)
+    network.to(setup.device)
+    del sample
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
         parts = batches(np.arange(len(rows)), steps, random)
