@@ -215,6 +215,20 @@ def test_refresh_leaves_out_examples_whose_past_was_forgotten(linked):
         assert examples.seeds[holdout(split, kept, None)[0], 1].max() == used.max()
 
 
+def test_compact_drops_old_rows_even_if_nothing_has_changed(folder, tmp_path):
+    graph = save(tmp_path, frames(), GRAPH.replace('"logins.csv"', '"logins.csv"\nkeep = "40d"'))
+    fewhop("graph", "import", folder, "--graph", graph, "--replace")
+    before = fewhop("predict", folder, "--at", "2026-01-02", "--scores")
+    for _ in range(2):
+        assert "graph version 2 " in fewhop("graph", "compact", folder)
+    newest = max(frames()[name]["at"].max() for name in ("logins", "payments"))
+    old = frames()["logins"]["at"] < newest - pd.Timedelta(days=40)
+    assert live(folder).tables.rows == as_read(folder).tables.rows - old.sum()
+    assert fewhop("predict", folder, "--at", "2026-01-02", "--scores") == before
+    result = as_json("refresh", folder)
+    assert (result["outcome"], result["report"]) == ("inconclusive", None)
+
+
 def test_number_is_learnt_from_the_texts_of_a_rows_past(tmp_path):
     graph, folder = shops.write(tmp_path, shops.tables()), tmp_path / "model"
     config = QUICK | {"history": {"hidden": 16, "epochs": 60}}

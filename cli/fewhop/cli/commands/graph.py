@@ -14,6 +14,7 @@ from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.erasure.graphs import restore_graph
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
 from fewhop.core.graph.view import View
@@ -23,6 +24,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
 from fewhop.core.replica import snapshots
 from fewhop.core.replica.replica import Replica
+from fewhop.core.replica.writes import write
 
 log = logging.getLogger(__name__)
 app = Typer(no_args_is_help=True, help="Look after the live graph. Servers may be running.")
@@ -36,6 +38,11 @@ def compact(folder: Folder, store: Store = None) -> None:
     Removed nodes are then gone from the store, and so are rows older than their table's keep.
     """
     replica = _replica(folder, store)
+    if _holds_old_rows(replica):
+        if replica.head is None:
+            snapshots.fill(replica.store, replica.folder.snapshot_path)
+            replica.sync()
+        write(replica, Change())  # servers take up a snapshot only if it has a later version
     wanted = replica.view.version
     while replica.head and replica.head.snapshot.position.version < wanted:
         snapshots.compact(
@@ -143,6 +150,14 @@ def import_(
         shown = listed(map(quoted, value)) or 0 if isinstance(value, list) else f"{value:,}"
         print(f"{name.replace('_', ' ').capitalize():<16}{shown}")
     print("Nothing was written." if dry_run else f"The graph is at version {version}.")
+
+
+def _holds_old_rows(replica: Replica) -> bool:
+    """Whether it has no change to fold, and yet rows that are past their `keep`."""
+    tables, head = replica.view.tables, replica.head
+    if not tables or (head and head.snapshot.position.version < replica.view.version):
+        return False
+    return tables.flattened(forget=True).schema.forgotten != tables.schema.forgotten
 
 
 def _size(view: View) -> str:

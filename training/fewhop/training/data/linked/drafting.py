@@ -1,5 +1,6 @@
 """Drafts a graph.toml from some files. Each guess has a comment that gives its reason."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from fewhop.core.graph.columns.times import DAY
 from fewhop.training.data.linked.guesses import Guessed, connected, is_code
 from fewhop.training.data.linked.profile import Profile, profiles_of, words_of
 from fewhop.training.data.linked.spec import MAX_TABLES, toml_key, toml_value
+from fewhop.training.data.tables.files.workbooks import split_sheet
 from fewhop.training.data.tables.headers import named_ends
 from fewhop.training.data.tables.reading import Options, Reading
 from fewhop.training.data.tables.table import key
@@ -85,6 +87,8 @@ def _named(files: Sequence[Path]) -> dict[str, Path]:
         files = [path for path in files if path.is_dir() or _SUFFIXES.search(path.name.lower())]
     named: dict[str, Path] = {}
     for path in dict.fromkeys(path for path in files if path.suffix.lower() != ".toml"):
+        if not (path.exists() or glob.has_magic(str(path)) or split_sheet(path)[1]):
+            raise FewhopError(f"There is no file {path}. Check the path.")
         found = _SUFFIXES.search(path.name.lower())
         name = (path.name[: found.start()] if found else path.absolute().name).strip("*") or "table"
         if named.setdefault(name, path) != path:
