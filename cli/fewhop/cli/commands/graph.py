@@ -148,7 +148,7 @@ def import_(
         return
     for name, value in difference.items():
         shown = listed(map(quoted, value)) or 0 if isinstance(value, list) else f"{value:,}"
-        print(f"{name.replace('_', ' ').capitalize():<16}{shown}")
+        print(f"{name.replace('_', ' ').capitalize():<15}{shown}")
     print("Nothing was written." if dry_run else f"The graph is at version {version}.")
 
 
