@@ -120,7 +120,7 @@ services:
       FEWHOP_READ_KEY: ${FEWHOP_READ_KEY:-${FEWHOP_API_KEY:-}}
     command: >-
       run --no-usage-report
-      -e URL=http://${LOAD_SERVICE:-student}:8000 -e MODEL=${LOAD_MODEL:-genn}
+      -e URL=http://${LOAD_SERVICE:-student}:8000 -e MODEL=${LOAD_MODEL:-}
       -e RATE=${LOAD_RATE:-200} -e SECONDS=${LOAD_SECONDS:-30}
       /loadtest/arrival.js
     volumes: ["./loadtest:/loadtest:ro"]

@@ -226,7 +226,7 @@ def _models(
 def _announce(setup: TrainSetup, name: str, model: Trained | None) -> None:
     spec = setup.task.spec
     figure = shown(spec.metric, spec.figure(model.fitted.valid_score) if model else None)
-    log.info(f"{name}: {spec.metric} {figure} on the validation nodes")
+    log.info(f"{name}: {spec.metric} of about {figure} on the validation nodes")
 
 
 def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings, given: bytes) -> Path:
