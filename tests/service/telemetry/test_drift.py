@@ -101,6 +101,7 @@ def test_nulled_column_of_a_linked_table_fires_an_alert(linked, tmp_path):
 
 def test_flagged_nodes_and_scores_are_counted_as_the_replies_have_them(folder):
     with App(folder, models=["genn"]) as app:
+        app.post("/v1/console/models/genn/predict", {"nodes": IDS[:9]})  # which are only trials
         given = app.predict(*IDS[::10])["predictions"]
         edges = app.dispatcher.served.reference.baseline.models["genn"].edges
         counts = np.histogram([each["confidence"] for each in given], [0, *edges, 1])[0]

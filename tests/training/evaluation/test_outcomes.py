@@ -69,6 +69,10 @@ def replayed(linked, tmp_path_factory):
     place = tmp_path_factory.mktemp("replayed")
     folder, examples = shutil.copytree(linked, place / "model"), labels_of(linked)
     with App(folder, decision_log=place / "log") as app:
+        first = {"nodes": [examples["account_id"][0]], "at": examples["decided_at"][0]}
+        what_if = {"remove_rows": {"accounts": examples["account_id"][1:].tolist()}}
+        for model in app.dispatcher.served.scorer.models:
+            app.post(f"/v1/console/models/{model}/predict", first | {"assume": what_if})
         early = ask(app, examples[: len(examples) // 2])
         threshold(folder, 0.3)
         eventually(lambda: app.dispatcher.served.number == 2)
@@ -134,6 +138,15 @@ def test_release_on_its_own_test_labels_gets_its_reports_figures(linked, replaye
     assert found["warnings"] == []
     learnt = run(evaluate, linked, saved(labels_of(linked, State.VALID)[:7], tmp_path / "v.csv"))
     assert "7 of these labels were among" in learnt["warnings"][0]
+
+
+def test_logged_decisions_on_labels_that_the_release_learnt_are_warned_of(linked, run, tmp_path):
+    examples = pd.concat([labels_of(linked, State.TRAIN)[:3], labels_of(linked)[:4]])
+    with App(shutil.copytree(linked, tmp_path / "model"), decision_log=tmp_path / "log") as app:
+        ask(app, examples)
+    for columns in (examples, examples.drop(columns="decided_at")):
+        found = run(evaluate, linked, saved(columns, tmp_path / "l.csv"), tmp_path / "log")
+        assert "3 of these labels were among" in found["warnings"][0]
 
 
 def test_several_classes_are_judged_on_each_nodes_first_decision(folder, run, tmp_path, capsys):

@@ -15,6 +15,8 @@ from fewhop.core.files import damaged
 from fewhop.core.inference.messages import Reply, TimedReply
 
 Line = dict[str, Any]
+COMPARE, CONSOLE = "/v1/compare", "/v1/console/"
+"""How the routes begin whose predictions are trials, and decide nothing."""
 PREDICTION = "id", "label", "labels", "confidence", "scores", "value", "interval", "model"
 """The columns that a reply's predictions have too."""
 _START = b'{"request_id":'

@@ -20,7 +20,6 @@ from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.release import Release
 from fewhop.core.replica.replay import applied
 
-COMPARE = "/v1/compare"
 MOST_RECALLED = 20
 _TOLERANCE = 1e-4
 
@@ -103,7 +102,7 @@ def _recalled(replies: list[list[lines.Line]], evidence: _Evidence) -> Recalled:
                 )
         except FewhopError as error:
             notes.append(f"Only the explanations that the reply itself had are given. {error}")
-    whole = {"results": results} if first["route"] == COMPARE else reply
+    whole = {"results": results} if first["route"] == lines.COMPARE else reply
     about = first["request_id"], first["time"], first["route"]
     return Recalled(*about, request, whole, not notes, list(dict.fromkeys(notes)))
 

@@ -21,6 +21,7 @@ from fewhop.core.graph.census import Census
 from fewhop.core.graph.columns.vocabulary import alias
 from fewhop.core.graph.erasure import Erasure, ids_among, keys_of
 from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.linked.relations import plain_id
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
@@ -54,7 +55,7 @@ class Job:
         table: str | None = None,
         decisions: Path | None = None,
     ) -> None:
-        self._folder, self._ids, self._table = folder, list(dict.fromkeys(ids)), table
+        self._folder, self._table = folder, table
         with ExitStack() as stack:
             if folder.writable:
                 stack.enter_context(folder.erasing())
@@ -70,8 +71,9 @@ class Job:
             for store in stores:
                 store.check()
             self._live = live = self._replicas[0]
-            self._keys = tuple(keys_of(live.view, self._ids, table))
             self._schema = live.view.tables.schema if live.view.tables else None
+            self._ids = list(dict.fromkeys(map(plain_id, ids) if self._schema else ids))
+            self._keys = tuple(keys_of(live.view, self._ids, table))
             self._log = LogFolder.open(decisions, live.graph_id) if decisions else None
             self.close = stack.pop_all().close
 

@@ -152,7 +152,7 @@ def _screened_rows(schema: LinkedSchema, erased: Set[int], change: Change) -> Ch
     for name in removed.keys() & schema.numbers.keys():
         number = schema.numbers[name]
         table = schema.tables[schema.subject if number == schema.labels else number]
-        removed[name] = [each for each in removed[name] if table.key(each) not in erased]
+        removed[name] = [each for each in removed[name] if table.key(each.strip()) not in erased]
     return _with(change, remove_rows=removed)
 
 

@@ -158,9 +158,10 @@ class Dispatcher:
         request: PredictRequest,
         name: str,
         deadline: float,
-        handed: bool = False,
+        typical: bool = True,
     ) -> Reply:
-        """`handed` nodes are those that another model was unsure of."""
+        """Nodes are not `typical` if another model was unsure of them, or if a person is trying
+        them in the console. Their scores would look like drift."""
         scorer, batcher = served.scorer, served.batchers.get(name)
         seconds = _expected_seconds(request, served.seconds_per_node[name], view.tables)
         if batcher and (batcher.executor or seconds <= ON_LOOP_SECONDS):
@@ -168,7 +169,7 @@ class Dispatcher:
         else:
             executor = self._executors[name]
             reply = await executor.run(scorer.predict, view, request, name, deadline=deadline)
-        self._observe(scorer, view, request, reply, handed)
+        self._observe(scorer, view, request, reply, typical)
         if request.fallback:
             return await self._fall_back(served, view, request, reply, deadline)
         return reply
@@ -206,10 +207,10 @@ class Dispatcher:
         view: View,
         request: PredictRequest,
         reply: Reply,
-        handed: bool = False,
+        typical: bool = True,
     ) -> None:
         self.metrics.observe(reply)
-        if not handed:  # whose scores would look like drift
+        if typical:
             self.metrics.recent.append((view, request, reply))
         if random() < self.settings.shadow:
             self._shadow.offer(scorer, view, request, reply)
@@ -232,7 +233,7 @@ class Dispatcher:
         try:
             async with asyncio.timeout(None if left == math.inf else _FALLBACK_SHARE * left):
                 second = await self.predict(
-                    served, view, cascade.request, name, deadline, handed=True
+                    served, view, cascade.request, name, deadline, typical=False
                 )
             return cascade.merged(second)
         except TimeoutError:

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI, Response
 
+from fewhop.core.decisions.lines import CONSOLE
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.columns.times import now
 from fewhop.core.graph.view import View
@@ -54,6 +55,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         asked, view = parse_request(exchange.content), dispatcher.replica.view
         return dispatcher.submit(served, view, asked, name, exchange.deadline, done)
 
+    @post(app, CONSOLE + "models/{name}/predict", Reply, None)
     @post(app, "/v1/models/{name}/predict", Reply, with_name, quick=quick)
     @post(app, "/v1/predict", Reply, documented, quick=quick)
     async def predict(exchange: Exchange) -> Response:
@@ -61,7 +63,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         served, name = dispatcher.choose(exchange.parameters.get("name"))
         asked = await dispatcher.parse(parse_request, await exchange.body())
         view = await dispatcher.view(asked.min_graph_version)
-        reply = await dispatcher.predict(served, view, asked, name, exchange.deadline)
+        typical = not exchange.path.startswith(CONSOLE)
+        reply = await dispatcher.predict(served, view, asked, name, exchange.deadline, typical)
         return answer(exchange, served, view, asked, reply)
 
     def answer(

@@ -46,3 +46,17 @@ def test_draft_with_awkward_names_can_be_read_and_leaves_out_what_came_later(tmp
     guessed = ("id ", "time ", "links", "label ", "known", "categories")
     assert all("# guess" in line for line in text.splitlines() if line.startswith(guessed))
     assert Dataset.from_graph(path)._snapshot.tables.rows == 260
+
+
+def test_numbers_are_ids_under_such_names_as_account_no(tmp_path):
+    merchants = [{"merchant_no": 70 + n, "sector": "ab"[n % 2]} for n in range(30)]
+    orders = [
+        {"OrderNumber": 500 + n, "merchant_no": 70 + n % 30, "card_nr": n % 40, "number": n % 25}
+        for n in range(90)
+    ]
+    write(tmp_path, {"merchants": merchants, "orders": orders})
+    assert shape(tomllib.loads(draft_graph([tmp_path], tmp_path).text) | {"tasks": {}})[0] == {
+        "merchants": ("merchant_no", None, None, False),
+        "orders": ("OrderNumber", None, {"merchant_no": "merchants", "card_nr": "cards"}, False),
+        "cards": (None, None, None, True),
+    }

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fewhop.core import FewhopError
@@ -13,6 +14,7 @@ from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.columns.times import DAY
 from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.linked.segments import KEY
 from fewhop.core.graph.view import View
 from fewhop.training import Dataset
 from fewhop.training.data.linked.examples import examples_of, narrowed
@@ -159,3 +161,42 @@ def test_text_is_kept_as_written_until_its_row_goes(tmp_path):
     )
     assert about(view) is None
     assert "Ölmühle".encode() not in flattened(view).parts()["tables.text"].tobytes()
+
+
+def orders(rows, **task):
+    """With the label in the table, and links as pandas keeps them beside a gap."""
+    table = {"file": pd.DataFrame(rows), "id": "order", "time": "at", "links": {"card": "cards"}}
+    task |= {"table": "orders", "label": "late"}
+    graph = {"tables": {"orders": table, "cards": {}}, "tasks": {"lateness": task}}
+    return Dataset.from_graph(graph)._snapshot
+
+
+def some_orders():
+    return [
+        {"order": n, "card": f"{n % 4}.0" if n % 5 else None, "at": f"2024-{n:02d}-01"}
+        | {"late": n % 2, "paid": f"2024-{n:02d}-20"}
+        for n in range(1, 13)
+    ]
+
+
+def decoded(tables):
+    rows = tables.flattened().segments[0].content.rows[:-1]
+    return [(key, tables.time_of(key), tables.decode(*tables.find([key]))) for key in rows[:, KEY]]
+
+
+def test_id_that_pandas_wrote_as_a_float_is_the_same_id_in_a_change():
+    rows = some_orders()
+    view = View.of(orders(rows[:-1], known="paid"))
+    assert "column1" not in view.tables.schema.tables[0].ignored
+    view = patched(view, Change(upsert_rows={"orders": [rows[-1] | {"order": "12.0"}, rows[2]]}))
+    assert decoded(view.tables) == decoded(orders(rows, known="paid").tables)
+    assert patched(view, Change(remove_rows={"orders": ["12.0"]})).tables.key_of(0, "12") is None
+
+
+@pytest.mark.parametrize("task", [{"known": "paid"}, {"known_after": "3d"}])
+@pytest.mark.parametrize("label", [{}, {"late": 0, "paid": "2024-11-25"}, {"late": None}])
+def test_label_in_the_table_follows_when_its_rows_time_is_corrected(task, label):
+    rows, corrected = some_orders(), {"order": 11, "at": "2024-11-10"} | label
+    view = patched(View.of(orders(rows, **task)), Change(upsert_rows={"orders": [corrected]}))
+    rows[10] |= corrected
+    assert decoded(view.tables) == decoded(orders(rows, **task).tables)

@@ -15,7 +15,7 @@ from fewhop.core.graph.columns.numbers import GAPS, GAPS_IN_TEXT, parse_number
 from fewhop.core.graph.columns.schema import BOOLEANS, Field, as_text
 from fewhop.core.graph.columns.times import parse_time
 from fewhop.core.graph.columns.values import FeatureWriter
-from fewhop.core.graph.linked.relations import LinkedSchema
+from fewhop.core.graph.linked.relations import LinkedSchema, plain_id
 
 Cells = Mapping[str, Any]
 Values: TypeAlias = "array[float]"
@@ -86,7 +86,7 @@ class CellReader:
         if self.is_absent(value):
             return None
         try:
-            return as_text(str(value) if type(value) is int else _as_written(value))
+            return plain_id(as_text(str(value) if type(value) is int else _as_written(value)))
         except ValueError as error:
             raise _refusal(place, at, column, error) from error
 

@@ -106,6 +106,7 @@ class _Draft:
         if table == self._schema.subject:
             self._born = {row[KEY]: row[TIME] for row in rows}
             if self._schema.task.in_table:
+                self._move_labels(given, rows, place)
                 self._label(given, place, ids)
 
     def tables(self) -> Tables:
@@ -215,6 +216,31 @@ class _Draft:
             matrix = np.array([*rows, rows[0]], np.int64)
             times = np.array(known) if task.known else None
             self._replace_labels(matrix, _stacked(values, reader.writer.schema()), times)
+
+    def _move_labels(self, given: Sequence[Cells], rows: list[list[int]], place: str) -> None:
+        """A label that has its row's time follows when that is corrected. Left behind, it would be
+        a second example, and an input to its own row's."""
+        schema, tables = self._schema, self._tables
+        if not schema.timed or schema.tables[-1].time != schema.tables[schema.subject].time:
+            return
+        reader = self._reader(schema.subject)
+        relabelled = {
+            row[KEY]
+            for at, (each, row) in enumerate(zip(given, rows, strict=True))
+            if schema.task.label in reader.cells(each, place, at)
+        }
+        for key, time in self._born.items():
+            if (before := tables.time_of(key)) in (time, NEVER):
+                continue
+            for handle in tables.children(key, len(schema.relations) - 1).tolist():
+                if tables.cell(handle, EXAMPLE) != before:
+                    continue
+                self._retracted.add(handle)
+                if key not in relabelled:
+                    (label,) = tables.taken(np.array([handle]))
+                    label.rows[0, EXAMPLE] = time
+                    known = label.rows[:1, TIME].copy() if schema.task.known else None
+                    self._replace_labels(label.rows, label.values[None], known)
 
     def _replace_labels(self, rows: Array, values: Array, known: Array | None) -> None:
         """An example has one label, so another replaces it, and null takes it away."""

@@ -1,5 +1,6 @@
 """The shape of a graph of linked tables: its tables, the links between them, and its task."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -8,6 +9,13 @@ from pydantic import BaseModel, ConfigDict
 from xxhash import xxh3_64_intdigest
 
 from fewhop.core.graph.columns.schema import Schema
+
+_WHOLE_FLOAT = re.compile(r"-?\d+\.0", re.ASCII)
+
+
+def plain_id(text: str) -> str:
+    """pandas writes the id 7 as 7.0 in a column that has a gap."""
+    return text[:-2] if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text) else text
 
 
 class TableSchema(BaseModel):
@@ -34,7 +42,7 @@ class TableSchema(BaseModel):
     def key(self, row_id: str) -> int:
         """Stands for a row everywhere, and orders those of one time. Stored formats depend on
         it."""
-        return (xxh3_64_intdigest(row_id.encode(), self.salt) >> 2) + 1
+        return (xxh3_64_intdigest(plain_id(row_id).encode(), self.salt) >> 2) + 1
 
     @cached_property
     def salt(self) -> int:

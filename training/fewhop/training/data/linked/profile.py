@@ -12,7 +12,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.columns.numbers import parse_numbers
 from fewhop.core.graph.columns.times import parse_time
 from fewhop.core.jit import Array
-from fewhop.training.data.linked.sheet import Sheet
+from fewhop.training.data.linked.sheet import Sheet, with_plain_ids
 from fewhop.training.data.linked.spec import Source
 from fewhop.training.data.tables.columns import ColumnReader, LeftOut
 from fewhop.training.data.tables.files import Workspace, translated
@@ -22,6 +22,8 @@ from fewhop.training.data.tables.table import Cells
 
 _SAMPLE = 500
 _ID_WORDS = {"id", "ids", "uuid", "guid", "key", "fk", "pk"}
+_NUMBER_WORDS = {"no", "nr", "number", "ref"}
+"""After another word, as in account_no, they mean what id does."""
 _TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "day", "when", "on"}
 
 
@@ -49,7 +51,8 @@ class Profile:
 
     @cached_property
     def words(self) -> list[str]:
-        return words_of(self.name)
+        words = words_of(self.name)
+        return [*words[:-1], "id"] if words[1:] and words[-1] in _NUMBER_WORDS else words
 
     @cached_property
     def named_as_id(self) -> bool:
@@ -95,19 +98,13 @@ def profiles_of(path: Path, name: str, reading: Reading) -> list[Profile]:
     """Of the columns that have a name and a value."""
     with Workspace() as workspace, translated(str(path)):
         sheet = Sheet(workspace, f"tables.{name}", Source(file=path), reading)
-        found = [
-            _profile(sheet, position)
-            for position, heading in enumerate(sheet.table.headings)
-            if heading.written and heading.declared != "index"
-        ]
+        found = [_profile(sheet, at) for at in sheet.columns if sheet.table.headings[at].written]
     return [each for each in found if each.cells.values]
 
 
 def _profile(sheet: Sheet, position: int) -> Profile:
     name, useless, doubt = sheet.name(position), None, None
-    cells = without_gaps(sheet.table.cells(position), sheet.reading)
-    if cells.values and all(re.fullmatch(r"-?\d+\.0", value) for value in cells.values):
-        cells = cells.mapped(value[:-2] for value in cells.values)
+    cells = with_plain_ids(without_gaps(sheet.table.cells(position), sheet.reading))
     step = len(cells.codes) // _SAMPLE + 1
     some = [None if code < 0 else cells.values[code] for code in cells.codes[::step].tolist()]
     times = _times(some, bool(_TIME_WORDS.intersection(words_of(name))))

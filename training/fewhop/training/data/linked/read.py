@@ -162,9 +162,7 @@ def _identify(sheet: Sheet, spec: GraphSpec, name: str) -> tuple[list[str], Arra
 def _drop_repeats(sheet: Sheet, position: int) -> None:
     table = sheet.table
     if table.rows("1", f"GROUP BY c{position} HAVING count(*) > 1 LIMIT 1"):
-        cells = ", ".join(
-            f"c{at}" for at, each in enumerate(table.headings) if each.declared != "index"
-        )
+        cells = ", ".join(f"c{at}" for at in sheet.columns)
         if count := table.delete(f"n NOT IN (SELECT min(n) FROM {table.sql} GROUP BY {cells})"):
             sheet.reading.warn(f"{table.name}: left out {counted(count, 'repeated row')}.")
 
@@ -188,7 +186,7 @@ def _table(sheet: Sheet, spec: GraphSpec, name: str, ids: list[str], times: Arra
     with sheet.advising():
         encoded = list(read_features(sheet, sheet.reading))
     features = Schema(columns=tuple(column for each in encoded for column in each.columns))
-    names = [each.name for each in sheet.table.headings]
+    names = list(sheet.columns.values())
     for twice in (each for each in features.fields if names.count(each) > 1):
         raise FewhopError(f"{sheet.table.name} has two columns {quoted(twice)}. Rename one.")
     own = {

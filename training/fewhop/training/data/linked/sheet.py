@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.linked.relations import TableSchema
+from fewhop.core.graph.linked.relations import TableSchema, plain_id
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.spec import Source
 from fewhop.training.data.tables import headers
@@ -22,7 +22,6 @@ from fewhop.training.data.tables.reading import Reading, Role, counted
 from fewhop.training.data.tables.table import Cells, key, no_column
 from fewhop.training.data.tables.times import read_times
 
-_WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 _KEYS = "ignore|categories|text|missing|decimal|dates|encoding|kind|label-separator"
 _FLAG = re.compile(rf"--({_KEYS})(?:[ =](?!or\b)((?:'[^']*'|\"'\")+|[.,](?= |$)|\S*[^\s.,]))?")
 
@@ -48,7 +47,13 @@ class Sheet:
             lost = os.strerror(errno.ENOENT) in str(error)
             remedy = " A path is relative to the folder of graph.toml." * lost
             raise FewhopError(f"{place}.file: {error}{remedy}", error.code) from error
-        self.unread = list(range(len(self.table.headings)))
+        self.columns = {
+            at: heading.name
+            for at, heading in enumerate(self.table.headings)
+            if heading.declared != "index"
+        }
+        """By position. A data frame's index with no name is no column that a row could have."""
+        self.unread = list(self.columns)
 
     def __len__(self) -> int:
         return int(self.table.rows("count(*)")[0][0])
@@ -85,16 +90,13 @@ class Sheet:
             self.reading.roles.append(Role(self.table.name, self.name(position), role, detail))
 
     def ids(self, position: int) -> Cells:
-        """pandas writes the id 7 as 7.0 in a column with gaps."""
         cells, stated = self.table.cells(position), self.reading.options.missing or ()
         if self.table.exported:
             return cells
         if not set(stated).isdisjoint(cells.values):
             cells = cells.mapped(None if value in stated else value for value in cells.values)
-        if cells.values and all(map(_WHOLE_FLOAT.fullmatch, cells.values)):
-            cells = cells.mapped(value[:-2] for value in cells.values)
         check_ids(Listing(self.table.name, cells.values))
-        return cells
+        return with_plain_ids(cells)
 
     def require(self, position: int, present: Array, what: str) -> None:
         if len(lacking := np.flatnonzero(~present)):
@@ -124,6 +126,11 @@ class Sheet:
 
         changed = _FLAG.sub(as_key, message)
         return message if changed == message else f"{changed} That goes under [{self.place}]."
+
+
+def with_plain_ids(cells: Cells) -> Cells:
+    plain = list(map(plain_id, cells.values))
+    return cells if plain == cells.values else cells.mapped(plain)
 
 
 def keys_of(table: TableSchema, ids: list[str]) -> Array:

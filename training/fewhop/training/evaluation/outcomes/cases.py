@@ -11,11 +11,12 @@ import numpy as np
 
 from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import LogFolder
-from fewhop.core.decisions.recall import COMPARE, logged_release
+from fewhop.core.decisions.recall import logged_release
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.arrays.ids import hash_ids
 from fewhop.core.graph.changes.row_keys import place_labels
 from fewhop.core.graph.columns.times import ALWAYS, NEVER, now, parse_time
+from fewhop.core.graph.linked.relations import LinkedSchema, plain_id
 from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS
 from fewhop.core.graph.view import View
 from fewhop.core.inference.decision import Decision
@@ -75,7 +76,7 @@ def logged_cases(
     moments, logged, named = cache(parse_time), 0, 0
     for first, line in _predictions(folder):
         logged += 1
-        if not (own := places.get(line["id"])):
+        if not (own := places.get(plain_id(line["id"]) if "at" in line else line["id"])):
             continue
         named, made = named + 1, parse_time(line["time"])
         moment = moments(line["at"]) if "at" in line else made
@@ -107,13 +108,6 @@ def fresh_cases(
         )
     if lacking := len(rows) - len(kept):
         warn(f"Left out {lacking:,} of {len(rows):,} labels, since the graph lacks their ids.")
-    hashes = _example_hashes(view, rows[kept]) if view.tables else hash_ids(labels.ids)[kept]
-    learnt = scorer.release.hashes(LEARNT)
-    if learnt is not None and (seen := int(np.isin(hashes, learnt).sum())):
-        warn(
-            f"{seen:,} of these labels were among the release's training and validation labels, "
-            "so it does better on them than it will on new ones."
-        )
     found, times = [], None if times is None else times[kept]
     for name, model in scorer.models.items():
         parts = np.split(rows[kept], range(_PART, len(kept), _PART))
@@ -124,12 +118,30 @@ def fresh_cases(
     return found
 
 
+def warn_of_learnt(
+    cases: Cases, labels: LateLabels, view: View, warn: Callable[[str], None]
+) -> None:
+    """After a refit, the test labels are among those that a release has learnt."""
+    if (learnt := cases.release.hashes(LEARNT)) is None:
+        return
+    ids = [labels.ids[at] for at in cases.labels.tolist()]
+    times = cases.times if labels.times is None else labels.times[cases.labels]
+    examples = _example_keys(view.tables.schema, ids, times) if view.tables else ids
+    if seen := int(np.isin(hash_ids(examples), learnt).sum()):
+        warn(
+            f"{seen:,} of these labels were among those that release "
+            f"{cases.release.manifest.release} was trained or tuned on, so it does better on them "
+            "than it will on new ones. Use labels that came later."
+        )
+
+
 def _predictions(folder: LogFolder) -> Iterator[tuple[lines.Line, lines.Line]]:
-    """Each line, after the first of its reply. A comparison decides nothing, so it is left out."""
+    """Each line, after the first of its reply. Trials decide nothing, so they are left out."""
     for file in folder.files():
         with suppress(FileNotFoundError):  # it was pruned meanwhile
             for reply in lines.replies(file.read_bytes()):
-                if (found := lines.decoded(reply, file))[0]["route"] != COMPARE:
+                found = lines.decoded(reply, file)
+                if not found[0]["route"].startswith((lines.COMPARE, lines.CONSOLE)):
                     yield from ((found[0], line) for line in found)
 
 
@@ -216,11 +228,10 @@ def _rows(view: View, labels: LateLabels) -> tuple[Array, Array | None]:
     return np.stack([keys, np.full(len(keys), now()) if times is None else times], 1), times
 
 
-def _example_hashes(view: View, seeds: Array) -> Array:
-    """As a release has them in LEARNT."""
-    assert view.tables
-    schema = view.tables.schema
-    rows = np.zeros((len(seeds) + 1, LINKS + schema.most_links), np.int64)
-    rows[:-1, LINKS], rows[:-1, EXAMPLE] = seeds[:, 0], seeds[:, 1] * schema.timed
+def _example_keys(schema: LinkedSchema, ids: list[str], times: Array | None) -> list[str]:
+    """The ids that training knows examples by."""
+    rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
+    rows[:-1, LINKS] = list(map(schema.tables[schema.subject].key, ids))
+    rows[:-1, EXAMPLE] = times if schema.timed else 0
     place_labels(schema, rows, None)
-    return hash_ids(list(map(str, rows[:-1, KEY].tolist())))
+    return list(map(str, rows[:-1, KEY].tolist()))

@@ -1,6 +1,5 @@
 """Reads a table of ids and their labels, and perhaps the time that each label is about."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.columns.schema import BOOLEANS
 from fewhop.core.graph.columns.times import NEVER, format_time, parse_time
+from fewhop.core.graph.linked.relations import plain_id
 from fewhop.core.graph.snapshot import code_numbers
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
@@ -23,7 +23,6 @@ from fewhop.training.data.tables.reading import Options, Reading, counted
 from fewhop.training.data.tables.table import Cells, Table, key, listed_names, no_column
 from fewhop.training.data.task import Kind, members
 
-_WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 _TRUTHS = BOOLEANS | {"1": 1, "0": 0}
 
 
@@ -72,8 +71,8 @@ def read_late_labels(given: LabelFile, view: View, manifest: Manifest) -> LateLa
         values = _values(table, at_labels, reading, manifest)
         kept = np.array([value is not None for value in values], bool)
         ids = _filled(table, at_id, kept, "id")
-        if all(map(_WHOLE_FLOAT.fullmatch, ids.values)):  # as pandas writes them beside a gap
-            ids = ids.mapped(value[:-2] for value in ids.values)
+        if schema or all(plain_id(each) != each for each in ids.values):
+            ids = ids.mapped(map(plain_id, ids.values))
         times = None
         if at_time is not None:
             times = _times(table, at_time, kept, task.day_first if task else None)[kept]

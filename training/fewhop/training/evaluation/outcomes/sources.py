@@ -12,7 +12,13 @@ from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import Release
 from fewhop.core.replica.startup import open_for_reading
-from fewhop.training.evaluation.outcomes.cases import Cases, fresh_cases, logged_cases
+from fewhop.training.evaluation.outcomes.cases import (
+    Cases,
+    fresh_cases,
+    logged_cases,
+    warn_of_learnt,
+)
+from fewhop.training.evaluation.outcomes.figures import main_groups
 from fewhop.training.evaluation.outcomes.labels import LabelFile, LateLabels, read_late_labels
 
 
@@ -38,5 +44,9 @@ class Sources:
         labels = read_late_labels(self.labels, view, current.manifest)
         warnings += labels.warnings
         if log:
-            return labels, logged_cases(log, labels, catalog, self.within, warnings.append)
-        return labels, fresh_cases(Scorer(current, models), view, labels, warnings.append)
+            groups = logged_cases(log, labels, catalog, self.within, warnings.append)
+        else:
+            groups = fresh_cases(Scorer(current, models), view, labels, warnings.append)
+        for each in main_groups(groups, None):
+            warn_of_learnt(each, labels, view, warnings.append)
+        return labels, groups

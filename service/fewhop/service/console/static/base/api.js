@@ -72,7 +72,7 @@ export const neighborhood = (id, assume) => read("v1/console/neighborhood", { no
 
 export const timeline = (body) => read("v1/console/timeline", body);
 
-export const predict = (model, body) => read(`v1/models/${encodeURIComponent(model)}/predict`, body);
+export const predict = (model, body) => read(`v1/console/models/${encodeURIComponent(model)}/predict`, body);
 
 export const mayBeStored = (change) => same(unanswered?.change, change);
 
