@@ -51,10 +51,8 @@ class Replay:
     def write_past(self, path: Path) -> ModelFolder:
         """The same releases, on a graph of only what was known before the first example."""
         schema, content = self.view.tables.schema, self.view.tables.segments[0].content
-        known, is_row = (
-            content.rows[:-1, TIME] < self.start,
-            content.rows[:-1, TABLE] != schema.labels,
-        )
+        known = content.rows[:-1, TIME] < self.start
+        is_row = content.rows[:-1, TABLE] != schema.labels
         named = placeholders(content.taken(np.flatnonzero(~known & is_row)))
         tables = Tables.of(schema, [content.taken(np.flatnonzero(known)), named]).flattened()
         return with_tables(self.folder, tables, path)

@@ -20,6 +20,7 @@ from fewhop.core.graph.view import View
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training.data.linked.examples import examples_of
+from fewhop.training.evaluation.outcomes.labels import LabelFile, read_late_labels
 from support.apps import App
 from support.processes import eventually, fewhop
 
@@ -147,6 +148,26 @@ def test_logged_decisions_on_labels_that_the_release_learnt_are_warned_of(linked
     for columns in (examples, examples.drop(columns="decided_at")):
         found = run(evaluate, linked, saved(columns, tmp_path / "l.csv"), tmp_path / "log")
         assert "3 of these labels were among" in found["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("classes", "several", "cells", "wanted"),
+    [
+        (("a", "b", "c"), True, ["b|a", "c"], [("a", "b"), ("c",)]),
+        (("a, b", "c", "d"), True, ["a, b;c", "d"], [("a, b", "c"), ("d",)]),
+        (("a", "b", "c"), True, ["[a, b]", "[]"], [("a", "b"), ()]),
+        (("a", "a|b", "b"), False, ["a|b", "a"], [("a|b",), ("a",)]),
+    ],
+)
+def test_releases_classes_say_how_a_cell_of_labels_is_split(
+    linked, tmp_path, classes, several, cells, wanted
+):
+    manifest = ModelFolder.at(linked).release(1).manifest
+    manifest = manifest.model_copy(update={"classes": classes, "multilabel": several})
+    path = saved(pd.DataFrame({"account_id": ["x", "y"], "fraud": cells}), tmp_path / "l.csv")
+    view = View.of(read_snapshot(linked / "graph.snapshot"))
+    labels = read_late_labels(LabelFile(path), view, manifest)
+    assert (labels.values, labels.warnings) == (wanted, [])
 
 
 def test_several_classes_are_judged_on_each_nodes_first_decision(folder, run, tmp_path, capsys):

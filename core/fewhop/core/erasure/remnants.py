@@ -25,10 +25,8 @@ def in_the_graph(
         return
     by_table: dict[str, list[str]] = {}
     for handle in linking_rows(tables, keys).tolist():
-        table, row_id = (
-            tables.schema.tables[tables.cell(handle, TABLE)],
-            Rows.id(*tables.place(handle)),
-        )
+        table = tables.schema.tables[tables.cell(handle, TABLE)]
+        row_id = Rows.id(*tables.place(handle))
         if table.key(row_id) not in keys:
             by_table.setdefault(table.name, []).append(row_id)
     for name, rows in by_table.items():

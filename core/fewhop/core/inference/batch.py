@@ -44,10 +44,8 @@ class Batch:
     def _encode(self) -> None:
         if self._view is None:
             return
-        model, rows = (
-            self._model,
-            np.array([*self._places], np.int64 if self._view.tables else np.int32),
-        )
+        model = self._model
+        rows = np.array([*self._places], np.int64 if self._view.tables else np.int32)
         for run in model.encoder.encode(self._view, rows, model.scaling):
             self._runs.append(run)
             for array in run.values():

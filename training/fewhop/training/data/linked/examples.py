@@ -58,11 +58,9 @@ def examples_of(tables: Tables, version: int = 0) -> Snapshot:
     schema, content = tables.schema, tables.segments[0].content
     positions, values = table_rows(tables, schema.labels)
     order = np.argsort(content.rows[positions, EXAMPLE], kind="stable")
-    rows, values, (field,) = (
-        content.rows[positions[order]],
-        values[order],
-        schema.tables[-1].features.fields.values(),
-    )
+    rows = content.rows[positions[order]]
+    values = values[order]
+    (field,) = schema.tables[-1].features.fields.values()
     if field.first.kind == "set":
         classes, codes = combinations(values, field.members, several=True)
     else:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.columns import lists
 from fewhop.core.graph.columns.schema import BOOLEANS
 from fewhop.core.graph.columns.times import NEVER, format_time, parse_time
 from fewhop.core.graph.linked.relations import plain_id
@@ -23,6 +24,7 @@ from fewhop.training.data.tables.reading import Options, Reading, counted
 from fewhop.training.data.tables.table import Cells, Table, key, listed_names, no_column
 from fewhop.training.data.task import Kind, members
 
+_SEPARATORS = ";|,"
 _TRUTHS = BOOLEANS | {"1": 1, "0": 0}
 
 
@@ -119,6 +121,8 @@ def _values(table: Table, positions: list[int], reading: Reading, manifest: Mani
     if manifest.regression:
         numbers = code_numbers(read_numbers(table, positions, reading))
         return [None if value != value else value for value in numbers.tolist()]
+    separator = _separator(table.cells(positions[0]).values, manifest)
+    reading.options = reading.options.model_copy(update={"label_separator": separator})
     labels, codes = read_labels(table, positions, reading)
     where = f"{table.name}, column {quoted(table.headings[positions[0]].name)}"
     if not manifest.multilabel and any(len(members(label)) != 1 for label in labels):
@@ -132,6 +136,15 @@ def _values(table: Table, positions: list[int], reading: Reading, manifest: Mani
         reading.warn(f"{problem}, so it gets every such node wrong.")
     named = [*(tuple(sorted(spelt[name] for name in members(each))) for each in labels), None]
     return [named[code] for code in codes.tolist()]
+
+
+def _separator(cells: list[str], manifest: Manifest) -> str | None:
+    """The release's classes tell, where a few cells could not. None leaves it to the reader."""
+    marks, in_classes = set(_SEPARATORS) & set("".join(cells)), set("".join(manifest.classes))
+    if not marks or all(lists.bracketed(each) is not None for each in cells):
+        return None
+    free = (mark for mark in _SEPARATORS if mark in marks - in_classes)
+    return next(free, "") if manifest.multilabel else ""
 
 
 def _as_class(name: str, manifest: Manifest) -> str:

@@ -31,6 +31,10 @@ from fewhop.training.evaluation.report import html
 
 _OWN_SECTION = re.compile(r'<section id="threshold">.*?</section>', re.DOTALL)
 _RANKINGS = "roc_auc", "average_precision"
+_BEFORE_REFIT = (
+    "The thresholds are fitted on scores from before the refit, so the served models may have "
+    "another precision. Fit them on labels that came later, with --labels."
+)
 
 
 class Fit(NamedTuple):
@@ -117,7 +121,7 @@ class Refitted:
             else model
             for name, model in report.models.items()
         }
-        warnings = [each for each in report.warnings if not is_precision_doubt(each)]
+        warnings = [w for w in report.warnings if not is_precision_doubt(w) and w != _BEFORE_REFIT]
         changed: dict[str, Any] = {
             "release": number,
             "positive_class": self.positive_class,
@@ -157,10 +161,8 @@ def refitted(
             "value, or the ends of its interval, with your own limit."
         )
     positive = _positive_class(current, positive)
-    plain, held_out = (
-        Decision(manifest.classes, manifest.multilabel, positive),
-        read_held_out(current),
-    )
+    plain = Decision(manifest.classes, manifest.multilabel, positive)
+    held_out = read_held_out(current)
     scored = {name: ("validation nodes", each.valid) for name, each in held_out.items()}
     if sources:
         scored |= _on_labels(catalog, current, sources, warnings)
@@ -169,6 +171,8 @@ def refitted(
             f"Release {manifest.release} does not keep the scores of its validation nodes. Give "
             "labels to fit the threshold on, with --labels."
         )
+    if not sources and current.report().served == "refitted":
+        warnings.append(_BEFORE_REFIT)
     fits: dict[str, Fit] = {}
     for name in manifest.models:
         if name not in scored:
