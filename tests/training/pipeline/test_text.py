@@ -82,7 +82,7 @@ def test_merge_does_not_make_a_new_text_column_a_category(folder, tmp_path):
 
 
 def test_warning_about_free_text_names_the_option(tmp_path):
-    assert "To keep it, add --text body." in Dataset.from_tables(*posts(40)).warnings[0]
+    assert "To keep it as text, add --text body." in Dataset.from_tables(*posts(40)).warnings[0]
     assert "add --text x." in column(tmp_path, ["long " * 200, "short"]).warnings[0]
 
 

@@ -20,8 +20,9 @@ from support.tables import EDGES, column, graph_of, read, values
 @pytest.mark.parametrize("name", ["job title", "it's $(x)", "-1 day", "a,b"])
 def test_advice_can_be_pasted_into_a_shell(tmp_path, name):
     (warning,) = column(tmp_path, [f"role{at}" for at in range(30)], name).warnings
-    words = shlex.split(re.search(r"--categories.*(?=\.$)", warning)[0])
-    assert words == ([f"--categories={name}"] if name[0] == "-" else ["--categories", name])
+    advice = re.findall(r"add (--.*?)\.(?= To keep|$)", warning)
+    for option, given in zip(("--text", "--categories"), map(shlex.split, advice), strict=True):
+        assert given == ([f"{option}={name}"] if name[0] == "-" else [option, name])
     with pytest.raises(FewhopError) as caught:
         column(tmp_path, [1, 2, "old"], name)
     assert f"{shlex.quote(name)}. If its values are codes" in str(caught.value)

@@ -160,7 +160,7 @@ class ColumnReader:
                 what = "free text" if wordy else "an id or a name"
                 raise LeftOut(
                     f"it looks like {what}, with {len(values):,} values in {rows:,} rows",
-                    *(["text"] if wordy else ["categories", "text"]),
+                    *(["text"] if wordy else ["text", "categories"]),
                 )
         if kind == "number" and len(values) == rows >= ENOUGH_ROWS:
             digits = all(map(str.isdecimal, values))

@@ -41,8 +41,10 @@ def read_features(nodes: Columns, reading: Reading) -> Iterator[Encoded]:
         except LeftOut as reason:
             nodes.take(position, "left out", reading, str(reason))
             if heading.written and heading.declared not in ("index", "ignore"):
-                ways = " or ".join(flag(option, heading.name) for option in reason.options)
-                keep = f" To keep it, add {ways}." * bool(ways)
+                keep = "".join(
+                    f" To keep it as {option}, add {flag(option, heading.name)}."
+                    for option in reason.options
+                )
                 reading.warn(
                     f"{table.name}: left out {quoted(heading.name)}, since {reason}.{keep}"
                 )
