@@ -7,6 +7,7 @@ import networkx as nx
 import pytest
 
 from fewhop.core import FewhopError
+from fewhop.core.graph.changes.change import plain_row
 from fewhop.core.graph.changes.draft import patched
 from fewhop.service.limits import json_object, parse_change, parse_request
 from fewhop.service.protocols import kserve_messages
@@ -33,6 +34,7 @@ def with_added_columns():
 
 
 TENSOR = '{"inputs":[{"name":"","shape":[1],"datatype":"BYTES","data":[%s0]}]}'
+NODE = '{"nodes":[{"features":[%s0]}]}'
 BODIES = {
     "a million fields": (parse_request, lambda: f"{{{fields(1_000_000)}}}", "200,000 fields"),
     "fields": (parse_request, lambda: f'{{{fields(150_000)},"nodes":[]}}', "f0: there is no such"),
@@ -43,6 +45,15 @@ BODIES = {
     ),
     "lists": (parse_request, lambda: f'{{"nodes":[{"[]," * 5_000_000}0]}}', "too many lists"),
     "objects": (change, lambda: f'{{"add_edges":[{"{}," * 3_000_000}0]}}', "too many lists"),
+    "negatives": (parse_request, lambda: NODE % ("-9," * 5_000_000), "too many lists"),
+    "short words": (parse_request, lambda: NODE % ('"Āa",' * 2_500_000), "too many lists"),
+    "string": (change, lambda: '{"😀%s":0}' % ('\\"a\\\\' * 3_000_000), "bytes in one string"),
+    "tables": (change, lambda: f'{{"remove_rows":{{{fields(150_000)}}}}}', "150,000 tables"),
+    "assumed tables": (
+        parse_request,
+        lambda: f'{{"nodes":[],"assume":{{"upsert_rows":{{{fields(2_000)}}}}}}}',
+        "2,000 tables",
+    ),
     "added columns": (change, with_added_columns, "100,300,000 values"),
     "tensor": (inference, lambda: TENSOR % ("0," * 8_000_000), "does not fill"),
 }
@@ -67,3 +78,15 @@ def test_largest_change_of_short_names_and_values_is_within_the_limits():
     nodes = [{"id": number, "features": features} for number in range(100_000)]
     body = json.dumps({"upsert_nodes": nodes}, separators=",:").encode()
     assert len(json_object(body)["upsert_nodes"]) == 100_000
+
+
+def test_long_run_between_two_strings_is_not_taken_for_one():
+    given = {"a": 'an inch is 1", and a path ends in \\', "b": [0] * 1_500_000, "c": "d"}
+    assert json_object(json.dumps(given).encode()) == given
+
+
+def test_cells_of_a_row_are_copied_only_where_they_change():
+    kept = [{"a": [1, "b"]}]
+    row = plain_row({"cell": {"kept": kept, "gaps": [float("nan")], 1: (2,)}})
+    assert row == {"cell": {"kept": kept, "gaps": [None], "1": [2]}}
+    assert row["cell"]["kept"] is kept

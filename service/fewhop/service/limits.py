@@ -28,10 +28,15 @@ MAX_ASSUMED_ITEMS = 1_000
 MAX_CHANGE_ITEMS = 100_000
 MAX_CHANGE_VALUES = 25_000_000
 MAX_FIELDS = 200_000
+MAX_TABLES = 1_000
+MAX_STRING_BYTES = 4 << 20
 MAX_KEY_LENGTH = 255
 MAX_PAGE = 10_000
-_PARSED_BYTES = {b"{": 190, b"[": 64, b":": 40, b".": 24, b",": 16}
-"""About what Python needs for an object, a list, a field, a fraction and any item."""
+_PARSED_BYTES = {b"{": 190, b"[": 64, b":": 40, b",": 16}
+"""About what Python needs for an object, a list, a field and any item."""
+_FRACTION_BYTES, _NEGATIVE_BYTES, _WIDE_TEXT_BYTES = 24, 32, 72
+"""And for the values that take more than ten times their own length. Wide text is not ASCII."""
+_ASCII = bytes(range(128))
 _NO_STRUCTURE = bytes(set(range(256)) - set(b"{}:"))
 
 
@@ -45,13 +50,13 @@ def checked_request(fields: dict[str, Any]) -> PredictRequest:
         neighbors = sum(_length(node.get("neighbors")) for node in nodes if isinstance(node, dict))
         check(neighbors, MAX_NEIGHBORS, "neighbours")
     if isinstance(assumed := fields.get("assume"), dict):
-        check(sum(map(_length, assumed.values())), MAX_ASSUMED_ITEMS, "items under assume")
+        _check_size(assumed, MAX_ASSUMED_ITEMS, "items under assume")
     return parsed(PredictRequest, fields)
 
 
 def parse_change(body: bytes, schema: Schema) -> Change:
     fields = json_object(body)
-    check(sum(map(_length, fields.values())), MAX_CHANGE_ITEMS, "nodes, edges and rows")
+    _check_size(fields, MAX_CHANGE_ITEMS, "nodes, edges and rows")
     records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
     on_edges = _length(fields.get("add_edges")) * len(schema.edge_columns)
     what = "values (nodes and edges times their columns)"
@@ -65,6 +70,8 @@ def parse_change(body: bytes, schema: Schema) -> Change:
 def json_object(body: bytes) -> dict[str, Any]:
     if len(body) > SMALL_BYTES:
         _check_shape(body)
+    if len(body) > MAX_STRING_BYTES:
+        _check_strings(body)
     try:
         # NaN is let through, for a message that names its place.
         fields = from_json(body, catch_duplicate_keys=True)
@@ -86,11 +93,32 @@ def _check_shape(body: bytes) -> None:
             "too_large",
         )
     needed = sum(size * body.count(mark) for mark, size in _PARSED_BYTES.items())
+    needed += max(_FRACTION_BYTES * body.count(b"."), _NEGATIVE_BYTES * body.count(b"-"))
+    if not body.isascii():
+        wide = min(body.count(b'",'), len(body.translate(None, _ASCII)) // 2)
+        needed += _WIDE_TEXT_BYTES * wide
     if needed > 10 * len(body) + (40 << 20):
         raise FewhopError(
-            "The request has too many lists and objects for its size. Send it in parts.",
+            "The request has too many lists, objects and values for its size. Send it in parts.",
             "too_large",
         )
+
+
+def _check_strings(body: bytes) -> None:
+    """One emoji makes each copy of a string four times its size."""
+    body = body.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")  # so each quote opens or closes one
+    for at in range(MAX_STRING_BYTES, len(body), MAX_STRING_BYTES):
+        if body.count(b'"', 0, at) % 2:
+            length = body.find(b'"', at) - body.rfind(b'"', 0, at) - 1
+            check(length, MAX_STRING_BYTES, "bytes in one string")
+
+
+def _check_size(change: dict[str, Any], limit: int, what: str) -> None:
+    """pydantic stops at a list's first fault, but would complain of every table."""
+    for part in ("upsert_rows", "remove_rows"):
+        if isinstance(tables := change.get(part), dict):
+            check(len(tables), MAX_TABLES, f"tables under {part}")
+    check(sum(map(_length, change.values())), limit, what)
 
 
 def _columns_after(upserts: object, schema: Schema) -> int:

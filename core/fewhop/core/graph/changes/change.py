@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sized
 from datetime import date, timedelta
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
+from operator import is_
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -130,12 +131,16 @@ def plain_row(row: Any) -> dict[str, Any]:
 
 
 def _plain_cell(cell: Any, depth: int) -> Any:
+    """What is plain already is kept, since a copy would double the memory that a request takes."""
     if depth > MAX_CELL_DEPTH:
         raise ValueError(f"has a value that is nested more than {MAX_CELL_DEPTH} levels deep")
     if isinstance(cell, Mapping):
-        return {str(name): _plain_cell(each, depth + 1) for name, each in cell.items()}
-    if isinstance(cell := plain(cell), list):
-        return [_plain_cell(each, depth + 1) for each in cell]
+        record = {str(name): _plain_cell(each, depth + 1) for name, each in cell.items()}
+        same = map(is_, chain(record, record.values()), chain(cell, cell.values()))
+        return cell if type(cell) is dict and all(same) else record
+    if type(cell) is list or isinstance(cell := plain(cell), list):
+        items = [_plain_cell(each, depth + 1) for each in cell]
+        return cell if all(map(is_, items, cell)) else items
     return None if cell != cell else cell
 
 
