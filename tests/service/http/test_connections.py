@@ -6,16 +6,20 @@ import socket
 import threading
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from http.client import parse_headers
 
+import httpx
 import pytest
 import uvicorn
 from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
 
 from fewhop.core.inference.scorer import Scorer
 from fewhop.service import create_app
+from fewhop.service.engine.shadow import Shadow
 from fewhop.service.http import connection
 from fewhop.service.server.run import bind
 from support.processes import eventually
@@ -130,6 +134,29 @@ def test_plain_prediction_needs_no_task_even_a_byte_at_a_time(server, monkeypatc
         status, headers, body = reply(stream)
         assert (status, headers["connection"], stream.read()) == (200, "close", b"")
     assert [each["id"] for each in body["predictions"]] == [KNOWN, None]
+
+
+@pytest.mark.parametrize("chunk", [None, 7], ids=["short", "long"])
+def test_each_way_is_counted_and_shadowed_and_keeps_to_the_limits(server, monkeypatch, chunk):
+    dispatcher, offered = server.config.app.dispatcher, []
+    monkeypatch.setattr(dispatcher, "settings", replace(dispatcher.settings, shadow=1))
+    monkeypatch.setattr(Shadow, "offer", lambda *given: offered.append(given[-1].model))
+
+    def counts():
+        url = "http://{}:{}/metrics".format(*server.address)
+        text = httpx.get(url, headers=KEY, trust_env=False).text
+        samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
+        names = "request_seconds_count", "predicted_nodes_total", "errors_total"
+        return [sum(s.value for s in samples if s.name == f"fewhop_{name}") for name in names]
+
+    before = counts()
+    with connected(server) as (caller, stream):
+        caller.sendall(wire(asking(KNOWN, {}), chunk=chunk))
+        caller.sendall(wire(asking(*[1] * 1_001), chunk=chunk))
+        caller.sendall(wire(asking(KNOWN), headers={}, chunk=chunk))
+        assert [reply(stream)[0] for _ in range(3)] == [200, 413, 401]
+    assert [now - then for now, then in zip(counts(), before, strict=True)] == [1, 2, 2]
+    assert offered == ["genn"]
 
 
 def test_requests_of_one_turn_share_a_batch_and_a_bad_one_spoils_no_other(server, monkeypatch):
