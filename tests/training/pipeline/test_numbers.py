@@ -12,7 +12,7 @@ from fewhop.core import Predictor
 from fewhop.core.graph.arrays.layers import STATE, State
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.training import Dataset
+from fewhop.training import Dataset, train
 from fewhop.training.data.splits import make_splits
 from fewhop.training.teachers.external import bring
 from support.amounts import shop_tables, shops
@@ -103,3 +103,21 @@ def test_a_teacher_that_gives_numbers_teaches_those_numbers(tmp_path, kind):
     scores = teacher.scores(data.view, data.view.live_rows())
     np.testing.assert_allclose(scores @ data.spec.knots, values, atol=0.01)
     assert (teacher.served is not None) == (kind == "module"), warnings
+
+
+def test_another_teacher_and_the_other_students_give_numbers_and_embeddings(tmp_path):
+    small = {"hidden": 16, "epochs": 20, "batch_size": 32}
+    config = {
+        "students": ["genn", "epic"],
+        "teacher": {"kind": "gat", "layers": 2, "hidden": 16, "epochs": 40, "dropout": 0.1},
+        "genn": small | {"buckets": 64},
+        "epic": small | {"layers": 1, "search_seconds": 0},
+    }
+    report = train(shops(400), tmp_path / "model", config=config)
+    with Predictor.open(tmp_path / "model") as predictor:
+        for name, scores in report.models.items():
+            assert (scores.test > 0.1, scores.coverage > 0.8) == (True, True)
+            reply = predictor.predict(["shop-0007", {"features": [0]}], name, embedding=True)
+            for each in reply.predictions:
+                assert each.interval[0] < each.value < each.interval[1]
+                assert np.ptp(each.embedding) > 0
