@@ -51,7 +51,7 @@ class Gnn(Embedder):
 
     def __init__(self, kind: str, widths: list[int], dropout: float, batch_norm: bool) -> None:
         super().__init__()
-        self.widths = widths
+        self.widths, self.input_dropout = widths, Dropout(0)
         self.layers = nn.ModuleList(LAYERS[kind](*pair) for pair in pairwise(widths))
         norm = nn.BatchNorm1d if batch_norm else nn.Identity
         self.between = nn.ModuleList(
@@ -61,7 +61,7 @@ class Gnn(Embedder):
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """What the last layer reads: each seed's own channels, and then its neighbours' pooled."""
-        x, pooled = inputs["x"], inputs["pooled"]
+        x, pooled = self.input_dropout(inputs["x"]), self.input_dropout(inputs["pooled"])
         for index, between in enumerate(self.between, 1):
             x, pooled = passed(between(self.layers[index - 1](x, pooled)), inputs, index)
         return torch.cat([x, pooled], 1)

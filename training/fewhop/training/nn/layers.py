@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.jit import Array
 
+TEXT_DROPOUT = 0.4
+"""On the inputs, where some are of a text. A network would soon know each node by its own."""
+
 
 class Embedder(nn.Module, ABC):
     """A network whose logits come from an embedding of each seed."""

@@ -17,7 +17,7 @@ from fewhop.training.engine.precompute import scores_of
 from fewhop.training.engine.targets import targets_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup, signature_for
 from fewhop.training.nn.branches import Branches, Mlps
-from fewhop.training.nn.layers import Dropout, mlp
+from fewhop.training.nn.layers import TEXT_DROPOUT, Dropout, mlp
 from fewhop.training.settings import ContextSettings
 from fewhop.training.students.distiller import Distiller, batch_size
 
@@ -131,6 +131,8 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> Any:
         given = given.model_copy(update={"lambdas": (_VALUES_WEIGHT, *given.lambdas[1:])})
     if signature_for(setup):  # with no features, where a node is says the most
         given = given.filled(buckets=512, epsilon=1e-4)
+    if setup.scaling.terms.widths and count <= _LARGE:
+        given = given.filled(input_dropout=TEXT_DROPOUT)
     if count > _LARGE:  # there are nodes enough for a narrow network to learn from a wide one
         given = given.filled(fused=True, reuse=1 if width > _WIDE else 4)
     if given.fused:

@@ -12,7 +12,7 @@ from fewhop.core.jit import Array
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import chunks
 from fewhop.training.engine.types import Fitted, TrainSetup
-from fewhop.training.nn.layers import mlp
+from fewhop.training.nn.layers import TEXT_DROPOUT, Dropout, Mlp, mlp
 from fewhop.training.nn.losses import cross_entropy, to_scores
 
 _STEPS, _WIDE = 2_000, 512
@@ -41,7 +41,10 @@ def train_plain(setup: TrainSetup) -> Plain:
     task, width, multilabel = setup.task, setup.scaling.width, setup.task.spec.decision.multilabel
     torch.manual_seed(setup.settings.seed)
     hidden, dropout = ([64], 0.5) if width > _WIDE else ([256, 256], 0.2)
-    network = mlp([width, *hidden, task.spec.outputs], dropout).to(setup.device)
+    network = mlp([width, *hidden, task.spec.outputs], dropout)
+    if setup.scaling.terms.widths:
+        network = Mlp(Dropout(TEXT_DROPOUT), *mlp([width, 256, task.spec.outputs], 0.5))
+    network.to(setup.device)
     steps = max(len(task.train) // 512, 1)
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:

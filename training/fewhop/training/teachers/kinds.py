@@ -9,7 +9,7 @@ from fewhop.training.data.splits import HUGE_EDGES, TrainData
 from fewhop.training.engine import distributed
 from fewhop.training.engine.types import TrainSetup, signature_for
 from fewhop.training.nn.gnn import LAYERS, Gnn
-from fewhop.training.nn.layers import Embedder
+from fewhop.training.nn.layers import TEXT_DROPOUT, Dropout, Embedder
 from fewhop.training.settings import TeacherSettings
 from fewhop.training.teachers.filters import Filter
 from fewhop.training.teachers.gat import HEADS, Gat
@@ -34,7 +34,10 @@ def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
             shape |= {"classes": setup.task.spec.classes, "knots": setup.task.spec.decision.knots}
         encoder = SubgraphEncoder.model_validate(shape | {"weights": LAYERS[chosen.kind].weights})
         widths = [inputs + encoder.label_width, *[chosen.hidden] * (chosen.layers - 1), classes]
-        return encoder, Gnn(chosen.kind, widths, chosen.dropout, chosen.batch_norm)
+        network = Gnn(chosen.kind, widths, chosen.dropout, chosen.batch_norm)
+        if setup.scaling.terms.widths and not chosen.sampled:
+            network.input_dropout = Dropout(TEXT_DROPOUT)
+        return encoder, network
     sizes = (inputs, -(-chosen.hidden // HEADS) * HEADS, classes), chosen.layers, chosen.dropout
     if chosen.kind == "revgnn":
         weights = "symmetric" if chosen.conv == "gcn" else "mean"
