@@ -5,7 +5,11 @@ import pandas as pd
 
 from support.graphs import QUICK
 
-CONFIG = QUICK | {"students": ["context"], "context": {"hidden": 64, "buckets": 0, "epochs": 15}}
+CONFIG = QUICK | {
+    "students": ["context"],
+    "known_labels": "training",
+    "context": {"hidden": 64, "buckets": 0, "epochs": 15},
+}
 
 
 def shop_tables(count=1_500):

@@ -121,10 +121,15 @@ def test_warnings_name_what_an_answer_lacks(linked_app):
 
 @pytest.mark.parametrize("model", ["history", "teacher"])
 def test_effect_of_a_row_is_what_the_score_loses_without_it(linked_app, model):
-    with_it, without = (
-        linked_app.predict(ID, model=model, at=AT, explain=True, assume=assume)["predictions"][0]
-        for assume in (WAITING, None)
-    )
+    """On a new account, whose rows are few enough to all be shown."""
+    first = PAYMENT | {"payer": "new", "payee": "other", "amount": 5, "at": "2025-06-18"}
+
+    def asked(*payments):
+        assume = {"upsert_rows": {"payments": payments}}
+        reply = linked_app.predict("new", model=model, at=AT, explain=True, assume=assume)
+        return reply["predictions"][0]
+
+    with_it, without = asked(first, first | {"amount": 900, "at": PAYMENT["at"]}), asked(first)
     rows, label = with_it["explanation"]["neighbors"], with_it["label"]
     (payment,) = (row for row in rows if row["values"].get("amount") == 900)
     assert payment["effect"] == pytest.approx(

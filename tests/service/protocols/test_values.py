@@ -16,7 +16,7 @@ def test_written_numbers_move_a_neighbours_value(numbers_folder, start_app):
         app.change(upsert_nodes=[{"id": each, "label": label} for each in "ab"])
         (found,) = app.predict(NEW, model="context", explain=True)["predictions"]
         assert [each["label"] for each in found["explanation"]["neighbors"]] == [label] * 2
-        assert found.keys() == {"id", "value", "interval", "model", "explanation"}
+        assert found.keys() == {"id", "value", "interval", "model", "explanation", "embedding"}
         return found["value"]
 
     assert value_beside(-20.1) + 50 < value_beside(300)

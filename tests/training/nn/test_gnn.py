@@ -47,7 +47,7 @@ def test_exported_teacher_gives_what_pyg_gives_on_the_whole_graph(view, kind, la
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 4  # where a ScatterND would race
     (inputs,) = trained.encoder.encode(view, rows, SCALING)
-    (threaded,) = onnxruntime.InferenceSession(exported, options).run(None, inputs)
+    (threaded,) = onnxruntime.InferenceSession(exported, options).run(["scores"], inputs)
     np.testing.assert_allclose(threaded, expected[rows], atol=1e-5)
     assert __file__.partition("tests")[0].encode() not in exported
 

@@ -135,7 +135,7 @@ def test_training_stops_early_with_its_best_weights():
         seen.append(network.bias.item())
         return next(scores)
 
-    best = loop.fit(
+    best, _ = loop.fit(
         network,
         torch.optim.SGD(network.parameters(), 0.1),
         loop.Schedule("test", epochs=10, steps_per_epoch=1, patience=2, seed=0, checkpoint=None),
@@ -151,7 +151,7 @@ def test_checkpoint_of_another_shape_is_not_resumed(tmp_path):
         network = torch.nn.Linear(width, 1)
         optimizer, losses = torch.optim.SGD(network.parameters(), 0.1), iter([network.bias.sum()])
         assert (
-            loop.fit(network, optimizer, schedule, lambda _, it=losses: it, lambda w=width: w)
+            loop.fit(network, optimizer, schedule, lambda _, it=losses: it, lambda w=width: w)[0]
             == width
         )
 

@@ -53,7 +53,7 @@ def test_report_is_what_the_served_model_gives(run):
         assert model.calibration_error == pytest.approx(gaps, abs=1e-4)
 
         unseen = hits[np.isin(eval_data.test, eval_data.unseen)][view.degrees(eval_data.unseen) > 5]
-        assert dict(model.by_degree["6+"]) == {"nodes": len(unseen), "score": unseen.mean()}
+        assert model.by_degree["6+"].model_dump() == {"nodes": len(unseen), "score": unseen.mean()}
         alone = [{"features": view.schema.decode(view.record(row)[0])} for row in eval_data.unseen]
         assert model.no_edges == right(alone, eval_data.unseen)[0].mean()
 
