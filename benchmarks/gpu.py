@@ -16,9 +16,12 @@ import numpy as np
 from devices import by_batch_size
 from fewhop.client import Client
 from fewhop.core import Predictor
+from fewhop.core.inference.messages import PredictRequest
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.runtimes import RuntimeConfig
 from fewhop.training import Dataset, train
-from harness import serving
+from harness import first_view, serving
 
 RUNS = {
     "sage": ("demo", {}),
@@ -44,11 +47,17 @@ def check_training(path: Path, dataset: str, config: dict, device: str) -> None:
 
 
 def check_runtime(path: Path, dataset: str, runtime: str, device: str) -> None:
-    ids, options = ASKED[dataset]
-    with Predictor.open(path) as cpu, Predictor.open(path, runtime=runtime, device=device) as gpu:
-        for model in ModelFolder.at(path).current().manifest.models:
-            ours, theirs = (scores([each.predict(ids, model, **options)]) for each in (gpu, cpu))
-            np.testing.assert_allclose(ours, theirs, atol=TOLERANCE, err_msg=model)
+    (ids, options), folder = ASKED[dataset], ModelFolder.at(path)
+    view, request = first_view(folder), PredictRequest(nodes=ids, **options)
+    cpu, gpu = (
+        Scorer(folder.current(), None, each)
+        for each in (RuntimeConfig(), RuntimeConfig(runtime, device))
+    )
+    for model in cpu.models:
+        ours, theirs = (
+            scores(each.predict_together([(view, request)], model)) for each in (gpu, cpu)
+        )
+        np.testing.assert_allclose(ours, theirs, atol=TOLERANCE, err_msg=model)
 
 
 def check_batching(path: Path, dataset: str, device: str) -> None:
