@@ -86,11 +86,8 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
 
     def fit(chosen: Any, targets: Targets) -> Trained:
         torch.manual_seed(setup.settings.seed)
-        network, share = (
-            History(sample, prior, encoder.pooled, chosen),
-            chosen.teacher_share,
-        )
-        network.to(setup.device)
+        network = History(sample, prior, encoder.pooled, chosen).to(setup.device)
+        share = chosen.teacher_share
         # Each row is drawn as often as it weighs, so that a few labels fill their part of a batch.
         weights = (1 - share) * targets.label_weights + share
         chances = weights.cpu().numpy() * evenly

@@ -121,10 +121,8 @@ class Segment:
         """A stack has a line of addresses and sizes for each segment, the newest first. Kernels get
         it in place of the arrays, so that their types never depend on how many segments there are.
         Whoever holds a stack must hold its segments too."""
-        stack, (rows, values, _) = (
-            np.empty((len(below) + 1, below.shape[1]), np.int64),
-            self.content,
-        )
+        rows, values, _ = self.content
+        stack = np.empty((len(below) + 1, below.shape[1]), np.int64)
         _stack(rows, self.lists, self.entries, values, below, stack)
         stack.setflags(False)  # type: ignore[call-arg]
         return stack

@@ -232,6 +232,6 @@ def _example_keys(schema: LinkedSchema, ids: list[str], times: Array | None) -> 
     """The ids that training knows examples by."""
     rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
     rows[:-1, LINKS] = list(map(schema.tables[schema.subject].key, ids))
-    rows[:-1, EXAMPLE] = times if schema.timed else 0
+    rows[:-1, EXAMPLE] = times if schema.timed and times is not None else 0
     place_labels(schema, rows, None)
     return list(map(str, rows[:-1, KEY].tolist()))
