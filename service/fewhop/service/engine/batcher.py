@@ -13,9 +13,10 @@ from fewhop.service.engine.executor import BoundedExecutor, full, too_late, wait
 from fewhop.service.limits import MAX_NODES
 from fewhop.service.settings import Settings
 
-TURN_SECONDS = 0.005
+TURN_SECONDS = 0.04
 """The most work that a batch on the event loop may be expected to take. Between two batches the
-loop reads its sockets, so a refusal never waits for the whole queue."""
+loop reads its sockets and refuses what has no room. With less, refusals come sooner, but under
+overload they take most of the loop's time."""
 Done = Callable[[Reply | Exception], None]
 
 
