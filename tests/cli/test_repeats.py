@@ -16,7 +16,7 @@ def commands(group):
         yield from commands(command) if hasattr(command, "commands") else [command]
 
 
-@pytest.mark.parametrize("command", commands(get_command(app)), ids=lambda c: c.name)
+@pytest.mark.parametrize("command", [*commands(get_command(app))], ids=lambda c: c.name)
 def test_flag_that_takes_one_value_refuses_two(command):
     for param in command.params:
         single = isinstance(param, TyperOption) and not (param.multiple or param.is_flag)

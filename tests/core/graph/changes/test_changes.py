@@ -103,3 +103,8 @@ def test_list_of_features_keeps_working_after_a_column_is_added():
 def test_bad_value_is_named(features, message):
     with pytest.raises(FewhopError, match=rf"upsert_nodes\[1\].features: .*{message}"):
         changed(START.view(), upsert_nodes=[{"id": "a"}, {"id": "b", "features": features}])
+
+
+def test_label_with_too_many_classes_is_refused_by_their_count():
+    with pytest.raises(ValueError, match="has 10,001 classes"):
+        changed(START.view(), upsert_nodes=[{"id": "n1", "label": list(range(10_001))}])

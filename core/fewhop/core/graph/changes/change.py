@@ -16,6 +16,7 @@ from fewhop.core.graph.columns.schema import Features, as_text
 
 _JSON_SCALARS = {float, int, str, bool, type(None)}
 _FIELDS_SEEN = 64
+MAX_LABEL_CLASSES = 10_000
 MAX_CELL_DEPTH = 32
 """Far below what JSON parsers take, so that the store's copy of a row can be read back."""
 
@@ -102,6 +103,8 @@ def _as_label(value: object) -> str | tuple[str, ...] | float:
             raise ValueError(f"is {value}. Send null to clear a label")
         return float(value)
     if isinstance(value, list | tuple):
+        if len(value) > MAX_LABEL_CLASSES:
+            raise ValueError(f"has {len(value):,} classes, and the limit is {MAX_LABEL_CLASSES:,}")
         return tuple(sorted(set(map(as_text, value))))
     return as_text(value)
 
