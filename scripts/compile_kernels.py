@@ -27,7 +27,7 @@ from fewhop.core.graph.linked.segments import LINKS, Rows
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
-from fewhop.core.inference.decision import ValueDecision
+from fewhop.core.inference.decision import Decision, ValueDecision
 from fewhop.core.inference.explain import heaviest
 from fewhop.core.releases.release import Regression
 
@@ -81,6 +81,7 @@ def main() -> None:
         heaviest(view, 0, 0.15, 1e-3)
         for encoder in ENCODERS:
             list(encoder.encode(view, rows, scaling))
+    Decision(("class",)).predictions(["a"], np.ones((1, 1), np.float32), 1, "")
     ValueDecision((), regression=Regression(knots=(0, 1), point="mean")).chosen(np.eye(2))
 
 

@@ -12,6 +12,7 @@ from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS, FeatureWriter
 from fewhop.core.inference.messages import PredictRequest, parsed
+from fewhop.core.inference.plain import plain_request
 
 MAX_BODY_BYTES = 16 << 20
 MAX_INFLATED_BYTES = 2 << 20
@@ -41,7 +42,9 @@ _NO_STRUCTURE = bytes(set(range(256)) - set(b"{}:"))
 
 
 def parse_request(body: bytes) -> PredictRequest:
-    return checked_request(json_object(body))
+    fields = json_object(body)
+    plain = len(body) <= SMALL_BYTES and plain_request(fields)  # too few bytes for MAX_NEIGHBORS
+    return plain if plain and len(plain.nodes) <= MAX_NODES else checked_request(fields)
 
 
 def checked_request(fields: dict[str, Any]) -> PredictRequest:

@@ -125,6 +125,44 @@ def test_both_ways_answer_alike_and_in_order_however_the_bytes_come(
         assert [timeless(*reply(stream)) for _ in requests] == expected
 
 
+@given(st.lists(REQUESTS, min_size=1, max_size=3), st.integers(0, 9))
+def test_head_that_was_seen_before_is_answered_as_it_was_then(server, requests, cut):
+    def answer():
+        status, headers, body = timeless(*reply(stream))
+        ids.append(headers.pop("x-request-id"))
+        return status, headers, body
+
+    ids = []
+    with connected(server) as (caller, stream):
+        for request in requests:
+            server.config.app.admission.heads.clear()
+            caller.sendall(sent := wire(*request))
+            first = answer()
+            caller.sendall(sent)
+            assert answer() == first
+            caller.sendall(sent * 2)
+            assert [answer(), answer()] == [first] * 2
+            caller.sendall(sent[: len(sent) - cut])
+            time.sleep(0.002)
+            caller.sendall(sent[len(sent) - cut :])
+            assert answer() == first
+    assert len(set(ids)) == len(ids)
+
+
+def test_head_that_was_seen_before_is_not_parsed_again_unless_it_is_in_a_body(server, monkeypatch):
+    inner = wire(asking(KNOWN))
+    with connected(server) as (caller, stream):
+        caller.sendall(inner)
+        assert reply(stream)[0] == 200
+        caller.sendall(wire(inner).removesuffix(inner))
+        time.sleep(0.05)
+        caller.sendall(inner)
+        assert reply(stream)[2]["error"]["code"] == "invalid_json"
+        monkeypatch.delattr(connection.Connection, "_feed")
+        caller.sendall(wire(asking("acct-0002")))
+        assert reply(stream)[2]["predictions"][0]["id"] == "acct-0002"
+
+
 def test_plain_prediction_needs_no_task_even_a_byte_at_a_time(server, monkeypatch):
     monkeypatch.delattr(connection.Connection, "spawn")
     with connected(server) as (caller, stream):

@@ -75,6 +75,24 @@ class Decision:
         )
         return sure
 
+    def predictions(
+        self, ids: list[Any], scores: Array, top_k: int, model: str
+    ) -> list[AnyPrediction]:
+        """`prediction` of each row."""
+        if self.threshold is not None or not self.classes:
+            return [self.prediction(*each, top_k, model) for each in zip(ids, scores, strict=True)]
+        found: list[AnyPrediction] = []
+        order = np.empty((len(ids), min(top_k, len(self.classes))), np.int64)
+        _rank(scores, order)
+        classes, read = self.classes, scores.data
+        for row, best in enumerate(order.tolist()):
+            top = {}
+            for at in best:
+                top[classes[at]] = read[row, at]
+            label = classes[best[0]]
+            found.append(Prediction(ids[row], label, top[label], top, model))
+        return found
+
     def prediction(
         self, node_id: str | None, scores: Array, top_k: int, model: str
     ) -> AnyPrediction:
@@ -162,6 +180,22 @@ def agrees(prediction: AnyPrediction, teacher: AnyPrediction) -> bool:
 
 def _near(value: Any, teacher: Any, low: Any, high: Any) -> Any:
     return abs(value - teacher) <= (high - low) / 4
+
+
+@kernel
+def _rank(scores: Array, order: Array) -> None:
+    """The likeliest classes of each row. Of equal ones the first wins."""
+    for row in range(len(order)):
+        values, best, count = scores[row], order[row], 0
+        for at in range(len(values)):
+            if count == len(best) and not values[at] > values[best[-1]]:
+                continue
+            count = min(count + 1, len(best))
+            place = count - 1
+            while place > 0 and values[best[place - 1]] < values[at]:
+                best[place] = best[place - 1]
+                place -= 1
+            best[place] = at
 
 
 @kernel

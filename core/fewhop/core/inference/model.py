@@ -48,13 +48,15 @@ class Model:
         model = cls.of(load_encoder(entry.encoder), scaling, network, target)
         return replace(model, branches=entry.branches, embedding=entry.embedding)
 
-    def score(self, view: View, rows: Array) -> tuple[Array, float]:
+    def score(
+        self, view: View, rows: Array, clock: Callable[[], float] = perf_counter
+    ) -> tuple[Array, float]:
         """Class scores for `rows` (distinct, int32, not empty), and the seconds in the network."""
         parts, seconds = [], 0.0
         for inputs in self.encoder.encode(view, rows, self.scaling):
-            start = perf_counter()
+            start = clock()
             parts.append(self.runtime.run(inputs))
-            seconds += perf_counter() - start
+            seconds += clock() - start
         return parts[0] if len(parts) == 1 else np.concatenate(parts), seconds
 
     def with_embedding(self) -> "Model":

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.changes.attach import attached
 from fewhop.core.graph.changes.draft import Draft, patched, unknown_node
 from fewhop.core.graph.changes.overlay import base_for_drafts
 from fewhop.core.graph.columns.schema import Features, Schema
@@ -93,9 +94,15 @@ class NodeQuestion(Question):
             self._nodes.append((node_id, place, why))
 
     def _inline(self, view: View, node: InlineNode, place: str) -> tuple[View, int]:
+        node_id, features = node.id or _NO_ID, self._features(node.features, view, place)
+        others = node.neighbors or []
+        if not node.edge_features and (
+            own := attached(view, node_id, features, others, f"{place}.features")
+        ):
+            return own, view.rows
         draft = Draft(view)
-        row = draft.put(node.id or _NO_ID, self._features(node.features, view, place), place)
-        for index, neighbor in enumerate(node.neighbors or ()):
+        row = draft.put(node_id, features, place)
+        for index, neighbor in enumerate(others):
             if (other := draft.row(neighbor)) is not None:
                 draft.set_edge(row, other, True)
                 if node.edge_features and (values := node.edge_features[index]) is not None:

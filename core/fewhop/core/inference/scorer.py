@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 from time import perf_counter
 
 import numpy as np
@@ -21,6 +22,7 @@ from fewhop.core.inference.messages import (
     Timing,
 )
 from fewhop.core.inference.model import Model
+from fewhop.core.inference.plain import Found, plain_rows
 from fewhop.core.inference.questions import NodeQuestion, Question, TimedQuestion
 from fewhop.core.releases.release import NODES, TEACHER, Release
 from fewhop.core.runtimes import RuntimeConfig
@@ -95,6 +97,8 @@ class Scorer:
     ) -> list[Reply | FewhopError]:
         """As one batch, whose timings are each reply's. A request that is refused spoils none."""
         start, model = clock(), self.models[name]
+        if model.runtime.device == "cpu" and (found := plain_rows(asked, self.schema)):
+            return self._predict_plain(asked, found, name, clock, start)
         embeds = model.embedding and any(request.embedding for _, request in asked)
         batch = Batch(model.with_embedding() if embeds else model, clock)
         questions: list[Question | FewhopError] = []
@@ -120,11 +124,36 @@ class Scorer:
             if isinstance(question, Question):
                 question.decide(self._decisions[name], scores, hidden, name)
         network, release = batch.network_seconds, self.manifest.release
-        timing = Timing(*map(_milliseconds, (scored - start - network, network, clock() - start)))
+        timing = _timing(scored - start - network, network, clock() - start)
         return [
             question.reply(name, release, timing) if isinstance(question, Question) else question
             for question in questions
         ]
+
+    def _predict_plain(
+        self,
+        asked: Sequence[tuple[View, PredictRequest]],
+        found: Found,
+        name: str,
+        clock: Callable[[], float],
+        start: float,
+    ) -> list[Reply | FewhopError]:
+        """With no questions, which for one node would take as long as the network."""
+        view, ids, rows, warnings = found
+        distinct = dict.fromkeys(rows)
+        scores, network = self.models[name].score(view, np.array([*distinct], np.int32), clock)
+        if len(distinct) < len(rows):
+            places = dict(zip(distinct, count()))
+            scores = scores[[places[row] for row in rows]]
+        scored = clock()
+        predictions = self._decisions[name].predictions(ids, scores, asked[0][1].top_k, name)
+        timing = _timing(scored - start - network, network, clock() - start)
+        replies: list[Reply | FewhopError] = []
+        release, at = self.manifest.release, 0
+        for _, request in asked:
+            part = predictions[at : (at := at + len(request.nodes))]
+            replies.append(Reply(name, release, view.version, part, timing, [], warnings[:]))
+        return replies
 
     def check_embeds(self, name: str) -> None:
         models, release = self.manifest.models, self.manifest.release
@@ -170,10 +199,12 @@ class Scorer:
         pair = PredictRequest(nodes=[InlineNode(neighbors=["warm-up"])], assume=apart, explain=True)
         for name, model in self.models.items():
             self.predict(view, request if model.encoder.bounded else pair, name)
+            self.predict(view, PredictRequest(nodes=[InlineNode()]), name)
 
 
-def _milliseconds(seconds: float) -> float:
-    return int(seconds * 1e7) / 1e4  # `round` would go by way of decimal text
+def _timing(encode: float, network: float, total: float) -> Timing:
+    """From seconds. `round` would go by way of decimal text."""
+    return Timing(encode * 1e7 // 1 / 1e4, network * 1e7 // 1 / 1e4, total * 1e7 // 1 / 1e4)
 
 
 def _loaded(release: Release, names: list[str], target: RuntimeConfig) -> dict[str, Model]:

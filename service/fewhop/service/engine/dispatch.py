@@ -32,7 +32,7 @@ from fewhop.service.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 Parsed = TypeVar("Parsed")
-ON_LOOP_SECONDS = 0.001
+ON_LOOP_SECONDS = 0.0025
 """A hop to a thread costs as much as a student does, so a request that is quicker stays put."""
 GATHERING_DEVICES = {"cuda"}
 """Where a call costs about the same for one node as for hundreds."""
@@ -135,20 +135,15 @@ class Dispatcher:
         deadline: float,
         done: Done,
     ) -> bool:
-        """`predict` with no task, for a request that needs only a place in this turn's batch."""
+        """`predict` with no task, for a request that needs only a place in this turn's batch.
+        The caller is to `observe` its reply."""
         batcher = served.batchers.get(name)
         seconds = _expected_seconds(request, served.seconds_per_node[name], view.tables)
         if not batcher or batcher.executor or seconds > ON_LOOP_SECONDS or request.fallback:
             return False
         if view.version < (request.min_graph_version or 0):
             return False
-
-        def observed(result: Reply | Exception) -> None:
-            if isinstance(result, Reply):
-                self._observe(served.scorer, view, request, result)
-            done(result)
-
-        batcher.submit(view, request, seconds, deadline, observed)
+        batcher.submit(view, request, seconds, deadline, done)
         return True
 
     async def predict(
@@ -169,7 +164,7 @@ class Dispatcher:
         else:
             executor = self._executors[name]
             reply = await executor.run(scorer.predict, view, request, name, deadline=deadline)
-        self._observe(scorer, view, request, reply, typical)
+        self.observe(scorer, view, request, reply, typical)
         if request.fallback:
             return await self._fall_back(served, view, request, reply, deadline)
         return reply
@@ -189,7 +184,7 @@ class Dispatcher:
             reply = work()
         else:
             reply = await self._executors[name].run(work, deadline=deadline)
-        self._observe(scorer, view, request, reply)
+        self.observe(scorer, view, request, reply)
         return reply
 
     async def write(self, body: bytes, key: str | None, deadline: float) -> int:
@@ -201,7 +196,7 @@ class Dispatcher:
             queues[name] += len(batcher.waiting)
         self.metrics.flush(self.served.scorer, self.replica, queues)
 
-    def _observe(
+    def observe(
         self,
         scorer: Scorer,
         view: View,

@@ -4,6 +4,7 @@ import asyncio
 import re
 from functools import lru_cache
 from time import perf_counter
+from typing import NamedTuple
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -19,6 +20,18 @@ from fewhop.service.telemetry.metrics import Metrics
 PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
 _ALWAYS_ADMITTED = PROBES | {"/metrics"}
 _PLAIN_PATH = re.compile(r"[\w/.-]+", re.ASCII)
+_MOST_HEADS, _LONGEST_HEAD = 1_024, 1_024
+
+
+class Head(NamedTuple):
+    """The first line and the headers of a request that takes the short way."""
+
+    path: str
+    headers: dict[bytes, bytes]
+    length: int
+    keep_alive: bool
+    route: DirectRoute
+    parameters: dict[str, str]
 
 
 class Admission:
@@ -31,6 +44,8 @@ class Admission:
         self.on_loopback = False
         """Whether the server is known to listen nowhere else."""
         self.shortcut = lru_cache(64)(self._shortcut)
+        self.heads: dict[bytes, Head] = {}
+        """By their bytes. Most clients send the same few again and again."""
         self._app, self._shortcuts = app, shortcuts
         self._settings, self._metrics = settings, metrics
         self._turn: dict[str, int] = {}
@@ -57,6 +72,12 @@ class Admission:
             exchange.close()
             self.leave(exchange)
             logs.request_id.reset(token)
+
+    def remember(self, sent: bytes, head: Head) -> None:
+        if len(sent) <= _LONGEST_HEAD and b"x-request-id" not in head.headers:
+            if len(self.heads) >= _MOST_HEADS:
+                self.heads.clear()
+            self.heads[sent] = head
 
     def enter(self, exchange: Exchange) -> None:
         """Raises if the request is to be refused.

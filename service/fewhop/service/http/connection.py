@@ -22,8 +22,7 @@ from uvicorn.protocols.utils import get_local_addr, get_remote_addr
 from uvicorn.server import ServerState
 
 from fewhop.core.errors import FewhopError
-from fewhop.service.http.admission import Admission
-from fewhop.service.http.direct import DirectRoute
+from fewhop.service.http.admission import Admission, Head
 from fewhop.service.http.exchange import Exchange, too_slow
 from fewhop.service.http.replies import failure
 from fewhop.service.limits import ARRIVAL_SECONDS, MAX_HEADER_SIZE, SMALL_BYTES
@@ -38,9 +37,12 @@ class _Short(Exchange):
     """A request on the short way."""
 
     __slots__ = ("connection", "direct", "keep_alive")
-    connection: "Connection"
-    direct: DirectRoute
-    keep_alive: bool
+
+    def __init__(self, connection: "Connection", head: Head, content: bytes = b"") -> None:
+        path, headers, _, self.keep_alive, self.direct, parameters = head
+        Exchange.__init__(self, "POST", path, headers)
+        self.connection, self.content = connection, content
+        self.route, self.parameters = self.direct.path, parameters
 
     def start(self) -> None:
         try:
@@ -81,6 +83,8 @@ class Connection(FlowControl, asyncio.Protocol):
         self._parser: httptools.HttpRequestParser | None = self._new_parser()
         """None once nothing more will be read."""
         self._unread = b""
+        self._first_head: bytes | None = None
+        """The bytes of the next head that the parser will finish, if they came in one piece."""
         self._url = b""
         self._headers: list[tuple[bytes, bytes]] = []
         self._head_bytes = 0
@@ -109,9 +113,18 @@ class Connection(FlowControl, asyncio.Protocol):
         FlowControl.resume_writing(self)
 
     def data_received(self, data: bytes) -> None:
-        if self._parser:
-            self._unread += data
-            self._advance()
+        if not self._parser:
+            return
+        head, found, body = data.partition(b"\r\n\r\n")
+        idle = not (self._begun or self._current or self._waiting or self._unread)
+        known = self.admission.heads.get(head) if idle and found else None
+        if known and known.length == len(body) and not (self.write_paused or self._last):
+            self._current = request = _Short(self, known, body)
+            request.start()
+            return
+        self._unread += data
+        self._first_head = head if idle and found and head.startswith(b"POST /") else None
+        self._advance()
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -151,21 +164,21 @@ class Connection(FlowControl, asyncio.Protocol):
     def on_headers_complete(self) -> None:
         parser = self._parser
         assert parser
-        self._head_bytes = 0
+        self._head_bytes, first, self._first_head = 0, self._first_head, None
         if parser.should_upgrade():
             return
         headers = dict(self._headers)
         keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
         if (
             parser.get_method() == b"POST"
-            and int(headers.get(b"content-length", SMALL_BYTES + 1)) <= SMALL_BYTES
+            and (length := int(headers.get(b"content-length", SMALL_BYTES + 1))) <= SMALL_BYTES
             and b"expect" not in headers
             and (found := self.admission.shortcut(path := self._url.decode("latin-1")))
         ):
-            self._arriving = short = _Short("POST", path, headers)
-            short.connection, short.keep_alive = self, keep_alive
-            short.direct, short.parameters = found
-            short.route = short.direct.path
+            head = Head(path, headers, length, keep_alive, *found)
+            self._arriving = _Short(self, head)
+            if first:
+                self.admission.remember(first, head)
         else:
             self._arriving = self._cycle(parser, headers, keep_alive)
             self._waiting.append(self._arriving)

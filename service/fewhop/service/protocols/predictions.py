@@ -1,6 +1,7 @@
 """Predictions, by one model or by each side by side."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Response
@@ -41,19 +42,26 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         }
 
     def quick(exchange: Exchange) -> bool:
-        def done(result: Reply | Exception) -> None:
-            try:
-                if isinstance(result, Exception):
-                    outcome: Response | Exception = result
-                else:
-                    outcome = answer(exchange, served, view, asked, result)
-            except Exception as error:
-                outcome = error
-            exchange.finish(outcome)
-
         served, name = dispatcher.choose(exchange.parameters.get("name"))
         asked, view = parse_request(exchange.content), dispatcher.replica.view
-        return dispatcher.submit(served, view, asked, name, exchange.deadline, done)
+        then = partial(done, exchange, served, view, asked)
+        return dispatcher.submit(served, view, asked, name, exchange.deadline, then)
+
+    def done(
+        exchange: Exchange,
+        served: LoadedRelease,
+        view: View,
+        asked: PredictRequest,
+        result: Reply | Exception,
+    ) -> None:
+        if isinstance(result, Exception):
+            return exchange.finish(result)
+        try:
+            response = answer(exchange, served, view, asked, result)
+        except Exception as error:
+            return exchange.finish(error)
+        exchange.finish(response)
+        return dispatcher.observe(served.scorer, view, asked, result)  # once the reply has gone
 
     @post(app, CONSOLE + "models/{name}/predict", Reply, None)
     @post(app, "/v1/models/{name}/predict", Reply, with_name, quick=quick)

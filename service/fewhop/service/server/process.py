@@ -11,6 +11,8 @@ from contextlib import suppress
 
 _OPEN_FILES = 10_240
 _TRIM_SECONDS = 10
+_YOUNG_OBJECTS = 10_000
+"""More than a batch holds. At the usual 700, collecting takes a twentieth of a busy worker."""
 
 
 def tune() -> None:
@@ -19,6 +21,7 @@ def tune() -> None:
     sys.setswitchinterval(0.0002)
     gc.collect()
     gc.freeze()  # or a full collection walks all that Numba made, in the middle of a request
+    gc.set_threshold(_YOUNG_OBJECTS)
     _allow_many_connections()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         threading.Thread(target=_give_back_memory, args=[trim], daemon=True).start()

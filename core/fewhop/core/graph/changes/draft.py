@@ -12,28 +12,21 @@ from fewhop.core.graph.arrays.layers import (
     LABEL,
     STATE,
     EdgeLayers,
-    Layers,
     Patch,
     State,
-    neighbors,
-    node_hash,
     stacked,
 )
+from fewhop.core.graph.changes.attach import FEW_EDGES, NO_FEATURES, UNLABELLED, attachment
 from fewhop.core.graph.changes.change import Change, Upsert
 from fewhop.core.graph.changes.rows import with_rows
-from fewhop.core.graph.changes.splice import first_not_below, splice
-from fewhop.core.graph.columns.schema import Features, widened
+from fewhop.core.graph.changes.splice import splice
+from fewhop.core.graph.columns.schema import Features
 from fewhop.core.graph.columns.values import FeatureWriter, edge_write
 from fewhop.core.graph.snapshot import Label, number_codes
 from fewhop.core.graph.view import NewIds, View
-from fewhop.core.jit import Array, frozen, kernel
+from fewhop.core.jit import Array, frozen
 
 MAX_CLASSES = 100_000
-_NO_FEATURES = np.empty(0, np.float32)
-_UNLABELLED = -1, State.UNLABELLED.value
-_NO_LABEL = frozen(np.array([_UNLABELLED], np.int32))
-_FEW_EDGES, _USUAL_INDICES = 128, 2_048
-_LAST_HAS_RECORD = frozen(np.array([-1] * _FEW_EDGES + [0], np.int32))
 
 
 def unknown_node(node_id: str, place: str, remedy: str) -> FewhopError:
@@ -103,7 +96,7 @@ class Draft:
             if (row := self._reserved_row(node_id)) is None:
                 row = self._view.rows - len(self._view.patch_ids.ids) + len(self._new_rows)
                 self._new_rows[node_id] = row
-            self._records[row] = _NO_FEATURES, -1, State.UNLABELLED
+            self._records[row] = NO_FEATURES, -1, State.UNLABELLED
             self._nodes += 1
         elif row not in self._records:
             stored, marks = self._view.record(row)
@@ -118,7 +111,7 @@ class Draft:
         row = self.put(node.id, node.features, place)
         stored, label, state = self._records[row]
         if node.features is None and "features" in node.model_fields_set:
-            stored = _NO_FEATURES
+            stored = NO_FEATURES
         if node.label is not None:
             # A label that is only repeated stays in its split.
             encode = _number_code if self._view.snapshot.regression else self._class_code
@@ -147,14 +140,18 @@ class Draft:
             if row < self._view.rows:
                 for neighbor in self._view.neighbors(row).tolist():
                     self.set_edge(row, neighbor, False)
-            self._records[row] = _NO_FEATURES, -1, State.REMOVED
+            self._records[row] = NO_FEATURES, -1, State.REMOVED
         self._nodes -= len(rows)
 
     def view(self) -> View:
         view, schema = self._view, self._writer.schema()
         ids = NewIds(self._new_rows, list(self._new_rows))
-        make = self._attachment if self._only_attaches() else self._patch
-        patch, growth = make(_sealed(hash_ids(ids.ids)), len(schema.columns))
+        if self._only_attaches():
+            stored, others = self._records[view.rows][0], {*self._edits[1::6]}
+            patch = attachment(view, ids.ids[0], stored, len(schema.columns), others)
+            growth = 2 * len(others)
+        else:
+            patch, growth = self._patch(_sealed(hash_ids(ids.ids)), len(schema.columns))
         return replace(
             view,
             patch=patch,
@@ -169,28 +166,14 @@ class Draft:
         )
 
     def _only_attaches(self) -> bool:
-        """Whether it is one new node with a few edges, as nearly every inline node is."""
         row, firsts = self._view.rows, self._edits[::6]
         return (
             [*self._records] == [row]
             and not len(self._view.patch.rows)
-            and self._records[row][1:] == _UNLABELLED
-            and firsts.count(row) == len(firsts) <= _FEW_EDGES
+            and self._records[row][1:] == UNLABELLED
+            and firsts.count(row) == len(firsts) <= FEW_EDGES
             and all(self._edits[2::6])
         )
-
-    def _attachment(self, hashes: Array, columns: int) -> tuple[Patch, int]:
-        """What `_patch` would give, from one kernel and a third of the calls of NumPy."""
-        view = self._view
-        stored = self._records[view.rows][0]
-        features = _sealed((stored if len(stored) == columns else widened(stored, columns))[None])
-        rows = _sealed(np.array(sorted({*self._edits[1::6], view.rows}), np.int32))
-        indptr, indices = np.empty(len(rows) + 1, np.int64), np.empty(_USUAL_INDICES, np.int32)
-        while (size := _attach(view.layers, rows, hashes, indptr, indices)) > len(indices):
-            indices = np.empty(size, np.int32)
-        lists = _sealed(indptr), _sealed(indices[:size])
-        patch = Patch(rows, _LAST_HAS_RECORD[-len(rows) :], *lists, hashes, features, _NO_LABEL)
-        return patch, 2 * (len(rows) - 1)
 
     def _patch(self, hashes: Array, columns: int) -> tuple[Patch, int]:
         """And how many neighbours it adds."""
@@ -253,30 +236,3 @@ def _number_code(label: Label | float, place: str) -> int:
     raise FewhopError(
         f"{place}.label: this graph's labels are numbers within ±3.4e38, not {quoted(label)}."
     )
-
-
-@kernel
-def _attach(graph: Layers, rows: Array, hashes: Array, indptr: Array, out: Array) -> int:
-    """The lists of `rows`, once the last of them, which is new, has an edge to each of the others.
-
-    Returns their length, and writes nothing if `out` is shorter.
-    """
-    others, new = rows[:-1], rows[-1]
-    size = 2 * len(others)
-    for row in others:
-        size += len(neighbors(graph, row))
-    if size > len(out):
-        return size
-    own, indptr[0], indptr[-1] = out[size - len(others) : size], 0, size
-    for at in range(len(others)):
-        old, grown = neighbors(graph, others[at]), out[indptr[at] :]
-        place = first_not_below(graph, old, hashes[0])
-        for step in range(len(old)):
-            grown[step + (step >= place)] = old[step]
-        grown[place], indptr[at + 1] = new, indptr[at] + len(old) + 1
-        place, wanted = at, node_hash(graph, others[at])
-        while place > 0 and node_hash(graph, own[place - 1]) > wanted:
-            own[place] = own[place - 1]
-            place -= 1
-        own[place] = others[at]
-    return size
