@@ -63,22 +63,17 @@ def check_served(folder: ModelFolder, report: Report) -> None:
             assert right / len(rows) == report.models[model].test
 
 
+def data_options(graph: str) -> list[Path | str]:
+    data = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
+    return [data / word if "/" in word else word for word in (GRAPHS | LINKED)[graph].split()]
+
+
 def run(graph: str, seed: int, out: Path, options: list[str]) -> Report:
     folder = ModelFolder.at(out / f"{graph}-{seed}")
     if folder.exists:
         return folder.current().report()
-    data = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
-    words = [data / word if "/" in word else word for word in (GRAPHS | LINKED)[graph].split()]
-    command = (
-        "train",
-        "--known-labels=training",
-        *words,
-        "--seed",
-        str(seed),
-        "--out",
-        folder.path,
-        *options,
-    )
+    command = "train", "--known-labels=training", *data_options(graph), *options
+    command += "--seed", str(seed), "--out", folder.path
     subprocess.run([sys.executable, "-m", "fewhop.cli", *command], stdout=sys.stderr, check=True)
     report = folder.current().report()
     if seed == 0 and report.metric == "accuracy" and graph in GRAPHS:

@@ -39,7 +39,7 @@ class _Outputs(nn.Module):
     def __init__(self, trained: Trained, multilabel: bool) -> None:
         super().__init__()
         self.network, self.multilabel = trained.network, multilabel
-        self.temperature = trained.fitted.temperature
+        self.fitted = trained.fitted
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         network, others = self.network, []
@@ -55,7 +55,7 @@ class _Outputs(nn.Module):
             others.append(torch.cat(hidden, 1) if len(hidden) > 1 else hidden[0])
         else:
             logits = network(inputs)
-        return to_scores(logits / self.temperature, self.multilabel), *others
+        return to_scores(self.fitted.calibrated(logits), self.multilabel), *others
 
 
 class _Positional(_Outputs):
@@ -177,7 +177,7 @@ def check_parity(
     for probe in probes[:2] if (trained.layers or 0) > _DEEP else probes:
         for inputs in islice(model.encoder.encode(view, probe, model.scaling), _MOST_RUNS):
             logits = trained.network(tensors(inputs, torch.device("cpu")))
-            logits = logits / trained.fitted.temperature
+            logits = trained.fitted.calibrated(logits)
             served = model.runtime.run(inputs)
             check_agreement(name, served, to_scores(logits, multilabel).numpy())
             if traced:

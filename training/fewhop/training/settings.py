@@ -45,6 +45,7 @@ class TeacherSettings(Section):
     batch_norm: bool | None = None
     signature: Annotated[int, Field(ge=0, le=65_536)] | None = None
     sampled: bool | None = None
+    historical: bool | None = None
     labels: bool | None = None
     fanout: Count = 10
     batch_size: Annotated[int, Field(ge=2)] | None = None
@@ -61,6 +62,10 @@ class TeacherSettings(Section):
             raise ValueError("conv is a setting of revgnn")
         if self.labels and self.kind not in ("sage", "gcn"):
             raise ValueError("labels is a setting of sage and gcn")
+        if self.historical and (self.kind not in ("sage", "gcn") or self.labels):
+            raise ValueError("historical is a setting of sage and gcn, without labels")
+        if self.historical and self.sampled is False:
+            raise ValueError("historical trains in batches, so sampled cannot be false")
         return self
 
     @property
@@ -165,6 +170,7 @@ class Settings(Section):
     precision: Annotated[float, Field(gt=0, le=1)] | None = None
     known_labels: Literal["all", "training"] = "all"
     refit: bool = False
+    class_offsets: bool = True
     tune_seconds: Weight = 0
     distil_nodes: Annotated[int, Field(ge=2)] = MAX_DISTILLED
     teacher: TeacherSettings = TeacherSettings()

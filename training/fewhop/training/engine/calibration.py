@@ -2,14 +2,18 @@
 
 import math
 
+import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from torch import Tensor
 
+from fewhop.core.jit import Array
 from fewhop.training.data.splits import TrainData
 from fewhop.training.nn.losses import cross_entropy
 
 _WIDEST = math.log(8)
+_STIFFNESS = 4.0
+"""Offsets have a normal prior of this precision, so a rare class keeps near its own."""
 
 
 @torch.no_grad()
@@ -27,3 +31,27 @@ def fit_temperature(task: TrainData, logits: Tensor) -> float:
         return float(cross_entropy(logits / math.exp(exponent), wanted, multilabel).mean())
 
     return round(math.exp(minimize_scalar(loss, bounds=(-_WIDEST, _WIDEST)).x), 3)
+
+
+def fit_offsets(task: TrainData, logits: Tensor) -> tuple[float, ...]:
+    """What to add to each class's logit, where the mix of classes has moved since training's
+    labels, as it does under a split by time (Alexandari et al., 2020). `logits` are tempered.
+
+    None are given unless the gain in likelihood pays for them, by Schwarz's criterion. Nor for a
+    metric other than accuracy, which has a threshold or counts each class alike.
+    """
+    decision = task.spec.decision
+    if task.spec.metric != "accuracy" or decision.multilabel or decision.positive is not None:
+        return ()
+    wanted = torch.from_numpy(task.wanted(task.valid)).double()
+    logits, counts = logits.cpu().double(), wanted.sum(1, keepdim=True)
+
+    def loss(given: Array) -> tuple[float, Array]:
+        offsets = torch.from_numpy(given)
+        logs = (logits + offsets).log_softmax(1)
+        total = _STIFFNESS * offsets.square().sum() / 2 - (wanted * logs).sum()
+        return float(total), (_STIFFNESS * offsets + (counts * logs.exp() - wanted).sum(0)).numpy()
+
+    found = minimize(loss, start := np.zeros(wanted.shape[1]), jac=True, method="L-BFGS-B")
+    price = (len(start) - 1) * math.log(len(wanted) + 1) / 2
+    return tuple(found.x.round(3).tolist()) if loss(start)[0] - found.fun > price else ()

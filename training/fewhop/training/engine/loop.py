@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged
 from fewhop.core.jit import Array
 from fewhop.training.engine import distributed
-from fewhop.training.engine.calibration import fit_temperature
+from fewhop.training.engine.calibration import fit_offsets, fit_temperature
 from fewhop.training.engine.progress import progress
 from fewhop.training.engine.types import Fitted, TrainSetup
 from fewhop.training.nn.losses import to_scores
@@ -39,6 +40,10 @@ class Schedule:
     before_epoch: Callable[[int], None] = lambda _: None
     stop: float = math.inf
     """End after this epoch, with the learning rate on its course for all `epochs`."""
+    checks: int | None = None
+    """How often a run validates and saves, if not after each epoch."""
+    steady: bool = False
+    """Whether the steps have only a few shapes. oneDNN takes milliseconds to prepare for each."""
 
 
 class OutOfTime(Exception):
@@ -70,9 +75,15 @@ def fit_and_calibrate(
         fit(network, optimizer, schedule, in_time, lambda: first.valid_score)
         return first
     valid_score, epoch = fit(network, optimizer, schedule, in_time, validate)
-    with torch.no_grad():
-        temperature = distributed.broadcast(lambda: fit_temperature(setup.task, valid()))
-    return Fitted(valid_score, temperature, epoch)
+
+    @torch.no_grad()
+    def calibrated() -> Fitted:
+        temperature = fit_temperature(setup.task, logits := valid())
+        wanted = setup.settings.class_offsets
+        offsets = fit_offsets(setup.task, logits / temperature) if wanted else ()
+        return Fitted(valid_score, temperature, epoch, offsets)
+
+    return distributed.broadcast(calibrated)
 
 
 def fit(
@@ -99,6 +110,7 @@ def fit(
         return bool(state["epoch"] >= last)
 
     steps, saved, note = schedule.steps_per_epoch, time.monotonic(), ""
+    every = max(min(schedule.epochs // (schedule.checks or schedule.epochs), schedule.patience), 1)
     together = distributed.together(network)
     with progress(schedule.title, schedule.epochs * steps, state["epoch"] * steps) as advance:
         while not finished():
@@ -106,12 +118,16 @@ def fit(
             torch.manual_seed(int(random.integers(2**63)) + distributed.rank())
             schedule.before_epoch(state["epoch"])
             network.train()
-            for step, loss in enumerate(together(losses(random)), state["epoch"] * steps):
-                _step(optimizer, loss, (step + 0.5) / (schedule.epochs * steps), schedule.title)
-                advance(1, note)
+            with _short_products(schedule.steady):
+                for step, loss in enumerate(together(losses(random)), state["epoch"] * steps):
+                    done = (step + 0.5) / (schedule.epochs * steps)
+                    _step(optimizer, loss, done, schedule.title)
+                    advance(1, note)
             state["epoch"] += 1
+            if (schedule.epochs - state["epoch"]) % every and state["epoch"] < schedule.stop:
+                continue
             network.eval()
-            with torch.no_grad():
+            with torch.no_grad(), _short_products(schedule.steady):
                 score = distributed.broadcast(validate)
             if score >= state["best_score"]:
                 best = copy.deepcopy(network.state_dict())
@@ -143,6 +159,18 @@ def batches(rows: Array, steps: int, random: np.random.Generator) -> list[Array]
 def clock() -> float:
     """Monotonic seconds, which are the same for all processes."""
     return distributed.broadcast(time.monotonic)
+
+
+@contextmanager
+def _short_products(wanted: bool) -> Iterator[None]:
+    """Lets oneDNN multiply matrices, in bfloat16 if that is quicker, which takes half the time on
+    recent processors. Weights stay float32, and so does all that is reported."""
+    products: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, products.fp32_precision = products.fp32_precision, "bf16" if wanted else "ieee"
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
 
 
 def _saved(checkpoint: Path | None, network: nn.Module) -> Any:

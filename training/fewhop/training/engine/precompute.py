@@ -49,7 +49,7 @@ def scores_of(setup: TrainSetup, student: Trained, view: View, rows: Array) -> A
     def of(part: Array) -> Array:
         runs = student.encoder.encode(view, part, setup.scaling)
         logits = torch.cat([student.network(tensors(run, setup.device)) for run in runs])
-        scores = to_scores(logits / student.fitted.temperature, setup.task.spec.decision.multilabel)
+        scores = to_scores(student.fitted.calibrated(logits), setup.task.spec.decision.multilabel)
         return scores.cpu().numpy()
 
     return np.concatenate(list(ahead(of, chunks(rows))))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Encoder
 from fewhop.core.encoders.features import Scaling
@@ -49,6 +49,12 @@ class Fitted:
     """What the logits are divided by, so that confidence matches accuracy on those nodes."""
     epoch: int = 0
     """The one whose weights were kept."""
+    offsets: tuple[float, ...] = ()
+    """What is then added for each class, if anything."""
+
+    def calibrated(self, logits: Tensor) -> Tensor:
+        logits = logits / self.temperature
+        return logits + torch.tensor(self.offsets, device=logits.device) if self.offsets else logits
 
 
 @dataclass(frozen=True)

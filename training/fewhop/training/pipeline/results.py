@@ -201,11 +201,11 @@ class Results:
         self._files |= {files[kind]: network for kind, network in networks.items()}
         weights = {k: v.contiguous().clone() for k, v in trained.network.state_dict().items()}
         self._files[files["weights"]] = safetensors.torch.save(weights)
-        settings = trained.settings.model_dump(mode="json")
+        settings, fitted = trained.settings.model_dump(mode="json"), trained.fitted
         self._entries[name] = ModelEntry(
             encoder=self._as_served(trained.encoder).spec(),
             files=files,
-            settings=settings | {"temperature": trained.fitted.temperature},
+            settings=settings | {"temperature": fitted.temperature, "offsets": [*fitted.offsets]},
             branches=model.branches,
             embedding=model.embedding,
         )

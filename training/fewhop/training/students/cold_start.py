@@ -34,6 +34,9 @@ def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain
     if own < other:
         log.info("%s: a plain MLP does better on nodes with no edges, and answers for them", name)
         lone: Any = copy.deepcopy(plain.network)
-        for weights in lone[-1].parameters():  # the export divides by the student's temperature
-            weights *= student.fitted.temperature / plain.fitted.temperature
+        ours, theirs, last = student.fitted, plain.fitted, lone[-1]
+        # The export calibrates its logits as the student's, so that is undone here.
+        last.weight *= ours.temperature / theirs.temperature
+        last.bias[:] = theirs.calibrated(last.bias) - ours.calibrated(0 * last.bias)
+        last.bias *= ours.temperature
         network.lone = lone

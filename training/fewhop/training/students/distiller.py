@@ -72,7 +72,7 @@ class Distiller:
 
         assert settings.epochs
         plan = title, settings.epochs, steps, settings.patience, setup.settings.seed, checkpoint
-        schedule = Schedule(*plan, partial(self._prepare, rows[mine]))
+        schedule = Schedule(*plan, partial(self._prepare, rows[mine]), steady=True)
         fitted = fit_and_calibrate(
             setup, network, adamw(network, settings), schedule, losses, valid
         )

@@ -29,7 +29,7 @@ class Plain:
         """The scores of `rows`."""
         found = torch.cat([_logits(self.setup, self.network, view, part) for part in chunks(rows)])
         multilabel = self.setup.task.spec.decision.multilabel
-        return to_scores(found / self.fitted.temperature, multilabel).cpu().numpy()
+        return to_scores(self.fitted.calibrated(found), multilabel).cpu().numpy()
 
 
 def _logits(setup: TrainSetup, network: nn.Module, view: View, rows: Array) -> Tensor:

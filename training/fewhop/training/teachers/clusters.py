@@ -26,7 +26,13 @@ class Clusters:
         self._groups = _grouped(self._matrix.astype(np.int32), largest, np.random.default_rng(seed))
 
     def epoch(self, random: np.random.Generator) -> Iterator[Hops]:
-        """The subgraphs on random unions of groups. Their seeds are their training nodes."""
+        """The subgraphs on `unions`. Their seeds are their training nodes."""
+        for rows, labelled in self.unions(random):
+            part, within = self._matrix[rows][:, rows], [labelled, len(rows)]
+            yield Hops(rows, within, part.indptr.astype(np.int64), part.indices.astype(np.int32))
+
+    def unions(self, random: np.random.Generator) -> Iterator[tuple[Array, int]]:
+        """The rows of random unions of groups, and how many of the first are training nodes."""
         task = self._task
         lots = random.permutation(len(self._groups))[self._groups[task.seen]]
         unions = np.array_split(task.seen[np.argsort(lots, kind="stable")], self._batches)
@@ -36,9 +42,7 @@ class Clusters:
             distributed.rank(), len(unions) + -len(unions) % distributed.size(), distributed.size()
         ):
             training = np.isin(rows := unions[turn % len(unions)], task.train)
-            rows = np.concatenate([rows[training], rows[~training]])
-            part, within = self._matrix[rows][:, rows], [int(training.sum()), len(rows)]
-            yield Hops(rows, within, part.indptr.astype(np.int64), part.indices.astype(np.int32))
+            yield np.concatenate([rows[training], rows[~training]]), int(training.sum())
 
 
 def _grouped(matrix: csr_array, largest: int, random: np.random.Generator) -> Array:

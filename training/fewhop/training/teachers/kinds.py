@@ -23,6 +23,10 @@ SAMPLED_STEPS = 1_300
 DENSE_DEGREE = 30
 """Past this mean degree, two hops reach thousands of nodes, and a third costs tenfold."""
 SMOOTHING = 3
+_HISTORICAL_HIDDEN, _HISTORICAL_VALUES = 384, 1 << 27
+"""Histories hold a few values for each node and channel. Past this many, a teacher samples."""
+_HISTORICAL_WORK, _EDGES_PER_NODE = 42_000_000, 12
+"""Nodes times epochs, where this many edges cost as much as a node."""
 
 
 def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
@@ -37,6 +41,8 @@ def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
         network = Gnn(chosen.kind, widths, chosen.dropout, chosen.batch_norm)
         if setup.scaling.terms.widths and not chosen.sampled:
             network.input_dropout = Dropout(TEXT_DROPOUT)
+        elif chosen.historical:
+            network.input_dropout = Dropout(0.1)
         return encoder, network
     sizes = (inputs, -(-chosen.hidden // HEADS) * HEADS, classes), chosen.layers, chosen.dropout
     if chosen.kind == "revgnn":
@@ -53,7 +59,7 @@ def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
 def steps_per_epoch(chosen: Any, task: TrainData) -> int:
     if not chosen.sampled:
         return 1
-    if chosen.kind in LAYERS:
+    if chosen.kind in LAYERS and not chosen.historical:
         return int(max(len(task.train) // chosen.batch_size, 1))
     return -(-cluster_batches(chosen, task) // distributed.size())
 
@@ -65,10 +71,16 @@ def cluster_batches(chosen: Any, task: TrainData) -> int:
 def with_defaults(setup: TrainSetup) -> TeacherSettings:
     given, task = setup.settings.teacher, setup.task
     large = len(task.seen) > FULL_BATCH_NODES or task.view.edges > FULL_BATCH_EDGES
-    given = given.filled(sampled=large, signature=signature_for(setup))
+    given = given.filled(sampled=large or bool(given.historical), signature=signature_for(setup))
     # Neighbours' values say much that their features do not. Their classes add little to a student.
     numbers = task.view.snapshot.regression and task.view.edges <= HUGE_EDGES
-    given = given.filled(labels=numbers and given.kind in LAYERS)
+    given = given.filled(labels=numbers and given.kind in LAYERS and not given.historical)
+    values = task.view.rows * max(given.signature or setup.scaling.width, _HISTORICAL_HIDDEN)
+    fits = values <= _HISTORICAL_VALUES and task.view.edges <= HUGE_EDGES
+    suits = large and given.sampled and given.kind in LAYERS and not given.labels
+    given = given.filled(historical=bool(fits and suits and len(task.train) >= FEW_LABELS))
+    if given.historical:
+        return _historical(given, task)
     if given.kind == "revgnn":
         given = given.filled(conv="gen" if task.view.schema.edge_columns else "sage")
         if given.sampled:
@@ -90,5 +102,25 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
         epochs=min(max(round(SAMPLED_STEPS / steps_per_epoch(given, task)), 5), 200)
     )
     patience = max((given.epochs or 0) // 2, 5)
-    layers = 2 if 2 * task.view.edges > DENSE_DEGREE * len(task.seen) else 3
-    return given.filled(layers=layers, hidden=256, patience=patience, learning_rate=0.006)
+    return given.filled(layers=_layers(task), hidden=256, patience=patience, learning_rate=0.006)
+
+
+def _historical(given: TeacherSettings, task: TrainData) -> TeacherSettings:
+    if "kind" not in given.model_fields_set:  # which heeds hubs less, and gains a point by it
+        given = given.model_copy(update={"kind": "gcn"})
+    work = len(task.seen) + task.view.edges // _EDGES_PER_NODE
+    given = given.filled(epochs=min(max(_HISTORICAL_WORK // work, 40), 160))
+    return given.filled(
+        layers=_layers(task),
+        hidden=_HISTORICAL_HIDDEN,
+        batch_norm=True,
+        dropout=0.5,
+        weight_decay=0.1,
+        batch_size=8_192,
+        learning_rate=0.005,
+        patience=given.epochs,
+    )
+
+
+def _layers(task: TrainData) -> int:
+    return 2 if 2 * task.view.edges > DENSE_DEGREE * len(task.seen) else 3

@@ -80,7 +80,7 @@ def _linear(setup: TrainSetup, x: Tensor, valid: Tensor) -> tuple[Array, Array]:
     fitted = fit_and_calibrate(setup, network, optimizer, schedule, losses, lambda: network(valid))
     with torch.no_grad():
         first, second = (
-            to_scores(network(each) / fitted.temperature, multilabel).cpu().numpy()
+            to_scores(fitted.calibrated(network(each)), multilabel).cpu().numpy()
             for each in (x[task.distil], valid)
         )
     return first, second

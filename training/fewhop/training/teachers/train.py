@@ -1,6 +1,7 @@
 """Trains the teacher: on the whole graph at once where it is small, and else in batches."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -23,10 +24,13 @@ from fewhop.training.nn.losses import cross_entropy, to_scores
 from fewhop.training.teachers import layerwise
 from fewhop.training.teachers.adjacency import Adjacency
 from fewhop.training.teachers.clusters import Clusters
+from fewhop.training.teachers.historical import Historical
 from fewhop.training.teachers.kinds import build, cluster_batches, steps_per_epoch, with_defaults
 from fewhop.training.teachers.revgnn import RevGnn
 
 _TURNS = 4
+_CHECKS, _HISTORICAL_CHECKS = 50, 8
+"""An exact pass for the validation nodes takes half as long as an epoch, or longer."""
 
 
 def train_teacher(setup: TrainSetup) -> Teacher:
@@ -40,7 +44,6 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     def inputs_of(view: View, hops: Hops) -> Mapping[str, Tensor]:
         return tensors(encoder.inputs(view, hops, setup.scaling), setup.device)
 
-    epoch = _batches(chosen, encoder, setup)
     by_row = {}
     if isinstance(network, RevGnn) and network.smoothing:
         everyone = np.arange(task.view.rows, dtype=np.int32)
@@ -77,8 +80,10 @@ def train_teacher(setup: TrainSetup) -> Teacher:
             return torch.cat(list(map(network, parts)))
         return torch.cat(list(map(network.classify, embedded(task.valid_view, task.valid))))
 
+    epoch = cache(lambda: _batches(chosen, encoder, setup))
+
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
-        for hops in epoch(random):
+        for hops in epoch()(random):
             view = task.view
             if chosen.labels and chosen.sampled:  # new nodes have fewer labels around them
                 view = without_labels(view, random.random(view.rows) < random.uniform(0, 0.6))
@@ -91,17 +96,28 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     @torch.no_grad()
     def scores(view: View, rows: Array) -> Array:
         logits = torch.cat(list(map(network.classify, embedded(view, rows))))
-        return to_scores(logits / fitted.temperature, multilabel).cpu().numpy()
+        return to_scores(fitted.calibrated(logits), multilabel).cpu().numpy()
 
     @torch.no_grad()
     def embeddings(view: View, rows: Array) -> Array:
         return np.concatenate([part.cpu().numpy() for part in embedded(view, rows)])
 
     rate, decay = chosen.learning_rate, chosen.weight_decay
-    optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=decay)
+    adam = torch.optim.AdamW if chosen.historical else torch.optim.Adam
+    optimizer = adam(network.parameters(), rate, weight_decay=decay, fused=True)
     plan = chosen.epochs, steps_per_epoch(chosen, task), chosen.patience, setup.settings.seed
-    schedule = Schedule("teacher", *plan, setup.checkpoints / "teacher.pt")
-    fitted = fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)
+    steady = not (chosen.sampled or chosen.labels)
+    checks = _HISTORICAL_CHECKS if chosen.historical else _CHECKS
+    schedule = Schedule(
+        "teacher", *plan, setup.checkpoints / "teacher.pt", checks=checks, steady=steady
+    )
+    if chosen.historical:
+        assert isinstance(network, Gnn)
+        batched = Historical(network, encoder, setup, cluster_batches(chosen, task))
+        schedule = replace(schedule, before_epoch=batched.prime)
+        fitted = fit_and_calibrate(setup, network, optimizer, schedule, batched.losses, valid)
+    else:
+        fitted = fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)
     inputs_of.cache_clear()
     valid_inputs.cache_clear()
     by_row.clear()

@@ -51,7 +51,7 @@ def train_typed_teacher(setup: TrainSetup) -> Teacher:
         logits = network.classify(
             torch.from_numpy(embeddings(view, rows)).to(network.head.weight.device)
         )
-        return to_scores(logits / trained.fitted.temperature, multilabel).cpu().numpy()
+        return to_scores(trained.fitted.calibrated(logits), multilabel).cpu().numpy()
 
     return Teacher(scores, chosen.layers, trained, own=True, embeddings=embeddings)
 

@@ -31,6 +31,7 @@ from fewhop.training.students.epic.search import search
 log = logging.getLogger(__name__)
 _WIDEST_EMBEDDING = 1_024
 _RUN = 1_024
+_CHECKS = 10
 _FEW_LAYERS = 5
 """Up to this depth of teacher, a search changes the scores by less than a seed does."""
 _SEARCH_SECONDS = 60
@@ -145,7 +146,7 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     @torch.no_grad()
     def unbounded(view: View, rows: Array) -> Array:
         inputs = tensors(encoder.unbounded(view, rows, setup.scaling), torch.device("cpu"))
-        logits = network.cpu()(inputs) / fitted.temperature
+        logits = fitted.calibrated(network.cpu()(inputs))
         return to_scores(logits, task.spec.decision.multilabel).numpy()
 
     exact = unbounded if task.view.edges <= HUGE_EDGES else None
@@ -247,6 +248,6 @@ class _Distiller:
 
         optimizer = adamw(network, settings)
         schedule = Schedule(
-            title, epochs, steps, settings.patience, setup.settings.seed, checkpoint
+            title, epochs, steps, settings.patience, setup.settings.seed, checkpoint, checks=_CHECKS
         )
         return network, fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)
