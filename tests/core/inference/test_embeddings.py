@@ -34,7 +34,8 @@ def test_embedding_is_what_the_last_layer_reads(predictor, trained_on_text):
     )
     logits = own @ weights["layers.1.conv.lin_r.weight"].T + weights["layers.1.conv.lin_l.bias"]
     logits += pooled @ weights["layers.1.conv.lin_l.weight"].T
-    expected = softmax(logits / release.manifest.models["teacher"].settings["temperature"], 1)
+    fitted = release.manifest.models["teacher"].settings
+    expected = softmax(logits / fitted["temperature"] + (fitted["offsets"] or 0), 1)
     scores = [
         [each.scores[name] for name in release.manifest.classes] for each in reply.predictions
     ]

@@ -16,7 +16,7 @@ from fewhop.core.inference.model import Model
 from fewhop.core.jit import frozen
 from fewhop.training import Dataset
 from fewhop.training.data.splits import edgeless, make_splits
-from fewhop.training.engine.calibration import fit_temperature
+from fewhop.training.engine.calibration import fit_offsets, fit_temperature
 from fewhop.training.engine.loop import OutOfTime
 from fewhop.training.engine.precompute import in_one_run
 from fewhop.training.engine.tuning import tuned, varied
@@ -57,6 +57,17 @@ def test_temperature_undoes_overconfidence(parts):
     x = 2 * wanted + torch.randn(wanted.shape, generator=torch.Generator().manual_seed(0))
     assert fit_temperature(task, 3 * (2 * x + wanted.mean(0).log())) == pytest.approx(3, rel=0.15)
     assert fit_temperature(task, 10 * wanted) > 1  # no sample proves certainty
+
+
+def test_offsets_undo_a_moved_mix_of_classes_and_are_left_out_where_it_has_not_moved(parts):
+    task = parts[0]
+    wanted = torch.from_numpy(task.wanted(task.valid))
+    x = 2 * wanted + torch.randn(wanted.shape, generator=torch.Generator().manual_seed(0))
+    right, moved = 2 * x + wanted.mean(0).log(), torch.tensor([1.5, 0, -1.5])
+    assert fit_offsets(task, right) == ()
+    assert fit_offsets(task, right + moved) == pytest.approx((-moved).tolist(), abs=0.35)
+    ranked = replace(task, spec=replace(task.spec, metric="macro_f1"))
+    assert fit_offsets(ranked, right + moved) == ()
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
@@ -124,11 +135,13 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
     setup = setup_of(small_dataset()._snapshot, tmp_path, config)
     plain, view, rows = train_plain(setup), setup.task.view, setup.task.valid
     student = distil(setup, Teacher(plain, 2, None, own=True))
+    plain = replace(plain, fitted=replace(plain.fitted, offsets=(0.1, 0, -0.2)))
+    student = replace(student, fitted=replace(student.fitted, offsets=(0, 0.02, 0.01)))
 
     @torch.no_grad()
     def scores(view):
         inputs = tensors(in_one_run(setup, student.encoder, view)(rows), "cpu")
-        return (student.network(inputs) / student.fitted.temperature).softmax(1).numpy()
+        return student.fitted.calibrated(student.network(inputs)).softmax(1).numpy()
 
     before, linked = (scores(view), scores(edgeless(view))), view.degrees(rows) > 0
     worse = copy.deepcopy(plain.network).requires_grad_(False)

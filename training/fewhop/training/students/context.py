@@ -133,6 +133,13 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> Any:
         given = given.filled(buckets=512, epsilon=1e-4)
     if setup.scaling.terms.widths and count <= _LARGE:
         given = given.filled(input_dropout=TEXT_DROPOUT)
+    if tutor and count > _LARGE:  # which is never served, so it may read far and be wide
+        labels = max(given.lambdas[0], 1.0)
+        given = given.model_copy(update={"fused": True, "lambdas": (labels, *given.lambdas[1:])})
+        given = given.filled(epsilon=2e-4, reach=64, buckets=256, dropout=0.3)
+        given = given.filled(hidden=256 if width > _WIDE else 512)
+    if count > _LARGE and 4 * len(setup.task.train) > len(setup.task.seen):
+        given = given.filled(buckets=0)  # so many labels say where a node is
     if count > _LARGE:  # there are nodes enough for a narrow network to learn from a wide one
         given = given.filled(fused=True, reuse=1 if width > _WIDE else 4)
     if given.fused:
