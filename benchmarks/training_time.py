@@ -1,7 +1,7 @@
 """Trains each graph with the defaults, by an earlier checkout and then by this one, on one thread.
 
-It gives the processor time of the whole command, and the default student's test score. Each result
-is saved as it comes, so the same command goes on from where it was stopped.
+It gives the processor time of the whole command, and the default student's test score. Results are
+saved as they come. Run each checkout once beforehand, so that neither has kernels to compile.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import os
 import resource
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from accuracy import GRAPHS, data_options
@@ -20,21 +19,14 @@ from harness import table
 PARTS = "core", "training", "service", "cli"
 
 
-def trained(checkout: Path, graph: str) -> tuple[float, float]:
+def trained(checkout: Path, graph: str, out: Path) -> tuple[float, float]:
     path = os.pathsep.join(str(checkout.resolve() / part) for part in PARTS)
     settings = os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
-    with tempfile.TemporaryDirectory() as scratch:
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        out = Path(scratch, "model")
-        command = "train", *data_options(graph), "--out", out
-        subprocess.run(
-            [sys.executable, "-m", "fewhop.cli", *command],
-            env=settings,
-            stdout=sys.stderr,
-            check=True,
-        )
-        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-        report = ModelFolder.at(out).current().report()
+    command = sys.executable, "-m", "fewhop.cli", "train", *data_options(graph), "--out", out
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run(command, env=settings, stdout=sys.stderr, check=True)
+    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    report = ModelFolder.at(out).current().report()
     return seconds, 100 * report.models[report.default_model].test
 
 
@@ -47,7 +39,8 @@ def main() -> None:
     given.out.mkdir(parents=True, exist_ok=True)
     for graph in given.graphs:
         if not (result := given.out / f"{graph}.json").exists():
-            both = [trained(each, graph) for each in (given.earlier, Path(__file__).parents[1])]
+            checkouts = {"earlier": given.earlier, "now": Path(__file__).parents[1]}
+            both = [trained(v, graph, given.out / f"{graph}-{k}") for k, v in checkouts.items()]
             result.write_text(json.dumps(both))
         (then, old), (now, new) = json.loads(result.read_text())
         times = f"{then:.0f} s", f"{now:.0f} s", f"{now / then:.2f}"

@@ -110,7 +110,6 @@ class GennSettings(BranchSettings):
     search_lambdas: bool = False
     search_epochs: Count = 5
     search_beam: Count = 2
-    epochs: Count = 30
 
 
 class ContextSettings(BranchSettings):

@@ -19,6 +19,8 @@ from fewhop.training.students.distiller import Distiller, batch_size
 
 log = logging.getLogger(__name__)
 MAX_DEPTH = 3
+_INPUTS_READ = 1 << 30
+"""About how many features a run reads by default. Wide ones are learnt in few epochs."""
 LAMBDA_GRID = [step / 10 for step in range(21)]
 
 
@@ -55,7 +57,7 @@ def train_genn(setup: TrainSetup, teacher: Teacher) -> Trained:
 
     def score(lambdas: tuple[float, ...]) -> float:
         """The paper's search tries each λ in turn over [0, 2] in steps of 0.1, by short runs."""
-        epochs = min(settings.search_epochs, settings.epochs)
+        epochs = min(settings.search_epochs, settings.epochs or 1)
         trial = settings.model_copy(update={"lambdas": lambdas, "epochs": epochs})
         return fit(
             build, settings=trial, title=f"genn, λ = {lambdas}", checkpoint=None
@@ -73,6 +75,8 @@ def genn_distiller(
 ) -> tuple[GennSettings, Callable[..., Trained]]:
     """The settings, and `Distiller.fit` with its targets given."""
     task, settings = setup.task, setup.settings.genn.filled(batch_size=batch_size(setup))
+    read = len(task.distil) * setup.scaling.width
+    settings = settings.filled(epochs=min(max(_INPUTS_READ // read, 10), 30))
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "residual", "own_id"})
     encoder = EmbeddingEncoder(nodes=task.view.nodes, **shape)
     targets = targets_of(setup, teacher.scores(task.view, task.distil), task.distil)

@@ -21,6 +21,7 @@ from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.nn.gnn import Gnn
 from fewhop.training.nn.layers import tensors
 from fewhop.training.nn.losses import cross_entropy, to_scores
+from fewhop.training.nn.sparse import sparse_if_quicker
 from fewhop.training.teachers import layerwise
 from fewhop.training.teachers.adjacency import Adjacency
 from fewhop.training.teachers.clusters import Clusters
@@ -39,10 +40,17 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     torch.manual_seed(setup.settings.seed)
     encoder, network = build(chosen, setup)
     network.to(setup.device)
+    steady = not (chosen.sampled or chosen.labels)  # each step has the same inputs
 
     @lru_cache(1)  # the whole graph is one batch, in every epoch
     def inputs_of(view: View, hops: Hops) -> Mapping[str, Tensor]:
-        return tensors(encoder.inputs(view, hops, setup.scaling), setup.device)
+        return reused(tensors(encoder.inputs(view, hops, setup.scaling), setup.device))
+
+    def reused(inputs: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        plain = isinstance(network, Gnn) and network.between and not network.input_dropout.dropped
+        if not (plain and steady):
+            return inputs
+        return {**inputs, **{name: sparse_if_quicker(inputs[name]) for name in ("x", "pooled")}}
 
     by_row = {}
     if isinstance(network, RevGnn) and network.smoothing:
@@ -69,7 +77,7 @@ def train_teacher(setup: TrainSetup) -> Teacher:
             return layerwise.embedded(network, encoder, view, rows, setup.scaling)
         return iter([network.embed(around(view, rows))])
 
-    valid_inputs = cache(lambda: around(task.valid_view, task.valid))
+    valid_inputs = cache(lambda: reused(around(task.valid_view, task.valid)))
 
     def valid() -> Tensor:
         if not (chosen.sampled and isinstance(network, Gnn)):
@@ -106,7 +114,6 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     adam = torch.optim.AdamW if chosen.historical else torch.optim.Adam
     optimizer = adam(network.parameters(), rate, weight_decay=decay, fused=True)
     plan = chosen.epochs, steps_per_epoch(chosen, task), chosen.patience, setup.settings.seed
-    steady = not (chosen.sampled or chosen.labels)
     checks = _HISTORICAL_CHECKS if chosen.historical else _CHECKS
     schedule = Schedule(
         "teacher", *plan, setup.checkpoints / "teacher.pt", checks=checks, steady=steady

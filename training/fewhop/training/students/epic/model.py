@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _WIDEST_EMBEDDING = 1_024
 _RUN = 1_024
 _CHECKS = 10
+_MANY = 5_000
 _FEW_LAYERS = 5
 """Up to this depth of teacher, a search changes the scores by less than a seed does."""
 _SEARCH_SECONDS = 60
@@ -64,11 +65,11 @@ class Epic(Embedder):
         return or_lone(self.classify(embedding), linked, lambda: self.lone(_of_seeds(inputs, "x")))
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        x = self.after[0](self.layers[0](inputs["x"], inputs["pooled"]))
+        x = self.after[0](self._layer(0, inputs["x"], inputs["pooled"]))
         outputs = [x.index_select(0, inputs["members"])]
         for index in range(1, len(self.layers)):
             x, pooled = passed(outputs[-1], inputs, index)
-            outputs.append(x + self.after[index](self.layers[index](x, pooled)))
+            outputs.append(x + self.after[index](self._layer(index, x, pooled)))
         seeds = [x.index_select(0, inputs["seeds"]) for x in outputs[-self.last :]]
         embedding: Tensor = self.project(torch.cat(seeds, 1))
         return embedding
@@ -76,6 +77,15 @@ class Epic(Embedder):
     def classify(self, embedding: Tensor) -> Tensor:
         logits: Tensor = self.head(embedding)
         return logits
+
+    def _layer(self, index: int, *both: Tensor) -> Tensor:
+        """In training the rows are padded to one of a few lengths, so that steps are steady."""
+        if not self.training:
+            return cast(Tensor, self.layers[index](*both))
+        rows = len(both[0])
+        more = -rows % (1 << max(rows.bit_length() - 4, 0))
+        padded = (nn.functional.pad(each, (0, 0, 0, more)) for each in both)
+        return cast(Tensor, self.layers[index](*padded)[:rows])
 
 
 def _of_seeds(inputs: Mapping[str, Tensor], name: str) -> Tensor:
@@ -129,7 +139,7 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     read = count * given.nodes * distiller.width
     given = given.filled(
         batch_size=int(np.clip(count // 24, 64, 512)),
-        epochs=int(np.clip(_INPUTS_READ // read, 4, 30)),
+        epochs=int(np.clip(_INPUTS_READ // read, 4, 20 if count > _MANY else 30)),
     )
     settings = search(given, distiller.trial, setup.checkpoints / "epic.json")
     network, fitted = distiller.whole(settings)
@@ -247,7 +257,6 @@ class _Distiller:
             return torch.cat([network(self._valid.inputs(run)) for run in runs])
 
         optimizer = adamw(network, settings)
-        schedule = Schedule(
-            title, epochs, steps, settings.patience, setup.settings.seed, checkpoint, checks=_CHECKS
-        )
+        plan = title, epochs, steps, settings.patience, setup.settings.seed, checkpoint
+        schedule = Schedule(*plan, checks=_CHECKS, steady=True)
         return network, fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)
