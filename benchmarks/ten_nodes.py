@@ -19,7 +19,7 @@ from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.training.nn.gnn import Gnn
 from harness import edge_index, first_view, medians, model_folder, race
-from peer.sampled import FANOUT, sampled_sage
+from peer.sampled import FANOUT, check_teacher, sampled_sage
 
 ROUNDS, BATCHES = 7, 5
 WAYS = {
@@ -77,6 +77,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", "Sparse")
     folder = model_folder(__doc__)
     scorer, view = Scorer(folder.current()), first_view(folder)
+    check_teacher(scorer)
     teacher, random = PygTeacher(scorer, view), np.random.default_rng(0)
     rounds = random.permutation(view.live_rows())[: ROUNDS * BATCHES * 10].reshape(
         ROUNDS, BATCHES, 10

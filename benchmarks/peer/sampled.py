@@ -21,11 +21,16 @@ from peer.environments import HERE, python_of
 FANOUT = 15
 
 
+def check_teacher(scorer: Scorer) -> None:
+    settings = scorer.manifest.models["teacher"].settings
+    if settings["kind"] != "sage" or settings.get("offsets"):
+        sys.exit("This benchmark needs a release from --config benchmarks/peer/sage.toml.")
+
+
 def save_teacher(scorer: Scorer, view: View, path: Path) -> None:
     """For PyG's own GraphSAGE class, with a few exact scores to check it by."""
     model, entry = scorer.models["teacher"], scorer.manifest.models["teacher"]
-    if entry.settings["kind"] != "sage":
-        sys.exit("This benchmark needs a release with a GraphSAGE teacher.")
+    check_teacher(scorer)
     weights = safetensors.torch.load(scorer.release.read(entry.files["weights"]))
     rows = np.random.default_rng(0).choice(view.live_rows(), 3, replace=False)
     saved = {
