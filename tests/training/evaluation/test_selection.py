@@ -17,7 +17,7 @@ from fewhop.core.jit import frozen
 from fewhop.training import Dataset
 from fewhop.training.data.splits import edgeless, make_splits
 from fewhop.training.engine.calibration import fit_offsets, fit_temperature
-from fewhop.training.engine.loop import OutOfTime
+from fewhop.training.engine.loop import OutOfTime, Schedule, fit
 from fewhop.training.engine.precompute import in_one_run
 from fewhop.training.engine.tuning import tuned, varied
 from fewhop.training.engine.types import Fitted, Teacher
@@ -26,7 +26,7 @@ from fewhop.training.evaluation.scores import Answers
 from fewhop.training.evaluation.selection import cautions, default_student
 from fewhop.training.export import to_onnx
 from fewhop.training.nn.layers import tensors
-from fewhop.training.students.cold_start import mend_cold_start
+from fewhop.training.students.cold_start import lone_without_offsets, mend_cold_start
 from fewhop.training.students.context import train_context
 from fewhop.training.students.epic.model import train_epic
 from fewhop.training.students.genn import train_genn
@@ -122,6 +122,27 @@ def test_tuning_finds_better_settings_and_keeps_the_users(tmp_path):
     assert (best.settings.dropout, {each.hidden for each in tried}) == (0.5, {7})
 
 
+def test_refit_keeps_the_temperature_and_drops_the_offsets(tmp_path):
+    setup = setup_of(small_dataset()._snapshot, tmp_path, QUICK)
+    again = train_plain(replace(setup, first=Fitted(0.5, 2.0, 1, (1.0, 0.0, -1.0))))
+    assert again.fitted == Fitted(0.5, 2.0, 1)
+
+
+@pytest.mark.parametrize(("epochs", "patience"), [(200, 4), (3000, 60), (200, 30)])
+def test_rare_checks_still_find_an_early_peak_and_score_the_last_epoch(epochs, patience):
+    network, run, checked = torch.nn.Linear(1, 1), [], []
+
+    def validate():
+        checked.append(len(run))
+        return -abs(len(run) - 25) - 9 * (len(run) == 12)
+
+    schedule = Schedule("", epochs, 1, patience, 0, None, run.append, checks=10)
+    optimizer = torch.optim.SGD(network.parameters())
+    _, best = fit(network, optimizer, schedule, lambda _: iter(()), validate)
+    assert abs(best - 25) <= 3
+    assert checked[-1] == len(run)
+
+
 def test_training_stops_at_the_jobs_deadline(tmp_path):
     setup = setup_of(small_dataset()._snapshot, tmp_path, QUICK)
     with pytest.raises(OutOfTime):
@@ -154,6 +175,9 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
     served = Model.of(student.encoder, setup.scaling, network).score
     np.testing.assert_allclose(served(edgeless(view), rows)[0], plain(view, rows), atol=1e-5)
     np.testing.assert_allclose(served(view, rows)[0], scores(view), atol=1e-5)
+    own = torch.from_numpy(setup.scaling.apply(view, rows))
+    refitted = lone_without_offsets(student)(own).detach() / student.fitted.temperature
+    np.testing.assert_allclose(refitted.softmax(1), plain(view, rows), atol=1e-5)
     assert __file__.partition("tests")[0].encode() not in network
     np.testing.assert_array_equal(scores(view)[linked], before[0][linked])
 

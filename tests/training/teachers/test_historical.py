@@ -46,8 +46,16 @@ def test_batches_with_filled_histories_add_up_to_the_whole_graphs_gradient(
 def test_large_graph_gets_a_gcn_that_is_trained_on_histories(tmp_path, monkeypatch):
     monkeypatch.setattr(kinds, "FULL_BATCH_NODES", 100)
     monkeypatch.setattr(kinds, "FEW_LABELS", 100)
-    config = QUICK | {"teacher": {"hidden": 32, "batch_size": 150, "epochs": 20, "dropout": 0.2}}
+    config = QUICK | {"teacher": {"hidden": 32, "epochs": 80, "dropout": 0.2}}
     report = train(small_dataset(), tmp_path / "out", students="genn", config=config)
     chosen = ModelFolder.at(tmp_path / "out").current().manifest.models["teacher"].settings
     assert (chosen["kind"], chosen["historical"]) == ("gcn", True)
     assert report.models["teacher"].test > report.mlp.test
+
+
+@pytest.mark.parametrize("given", [{"fanout": 5}, {"batch_size": 64}, {"hidden": 1 << 18}])
+def test_settings_that_were_made_for_sampling_keep_to_it(tmp_path, monkeypatch, given):
+    monkeypatch.setattr(kinds, "FULL_BATCH_NODES", 100)
+    monkeypatch.setattr(kinds, "FEW_LABELS", 100)
+    chosen = kinds.with_defaults(setup_of(small_dataset()._snapshot, tmp_path, {"teacher": given}))
+    assert (chosen.kind, chosen.sampled, chosen.historical) == ("sage", True, False)

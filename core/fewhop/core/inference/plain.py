@@ -65,7 +65,7 @@ def plain_rows(asked: Sequence[tuple[View, PredictRequest]], release: Schema) ->
     if not (view and nodes):
         return None
     if len(asked) == 1 == len(nodes) and type(nodes[0]) is InlineNode:
-        return _new_row(view, nodes[0], release)
+        return None if nodes[0].edge_features else _new_row(view, nodes[0], release)
     rows = [view.row(node) if type(node) is str else None for node in nodes]
     return None if None in rows else (view, nodes, rows, [])
 
@@ -77,6 +77,4 @@ def _new_row(view: View, node: InlineNode, release: Schema) -> Found | None:
         own = attached(view, node.id or "", features, node.neighbors or [], "")
     except FewhopError:
         return None
-    return (
-        (own, [node.id], [view.rows], [*kept.warnings]) if own and not node.edge_features else None
-    )
+    return (own, [node.id], [view.rows], [*kept.warnings]) if own else None

@@ -115,15 +115,18 @@ class Connection(FlowControl, asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if not self._parser:
             return
-        head, found, body = data.partition(b"\r\n\r\n")
-        idle = not (self._begun or self._current or self._waiting or self._unread)
-        known = self.admission.heads.get(head) if idle and found else None
-        if known and known.length == len(body) and not (self.write_paused or self._last):
-            self._current = request = _Short(self, known, body)
-            request.start()
-            return
+        self._first_head = None
+        if not (self._begun or self._current or self._waiting or self._unread):
+            head, found, body = data.partition(b"\r\n\r\n")
+            known = self.admission.heads.get(head) if found else None
+            if known and known.length == len(body) and not (self.write_paused or self._last):
+                self._current = request = _Short(self, known, body)
+                self._head_bytes = 0
+                request.start()
+                return
+            if found and head.startswith(b"POST /"):
+                self._first_head = head
         self._unread += data
-        self._first_head = head if idle and found and head.startswith(b"POST /") else None
         self._advance()
 
     def pause_writing(self) -> None:

@@ -73,7 +73,7 @@ def fit_and_calibrate(
     if first := setup.first:
         schedule = replace(schedule, stop=first.epoch)
         fit(network, optimizer, schedule, in_time, lambda: first.valid_score)
-        return first
+        return replace(first, offsets=())  # it has now learnt the mix that those stood in for
     valid_score, epoch = fit(network, optimizer, schedule, in_time, validate)
 
     @torch.no_grad()
@@ -96,7 +96,7 @@ def fit(
     """Train `network`, leave it with its best weights, and return their validation score and epoch.
 
     `losses` yields the loss of each step of one epoch. Each epoch is seeded afresh, so a run that
-    resumes from a checkpoint ends with the same weights as one that was never stopped.
+    resumes from a checkpoint ends with the same weights, unless `losses` keeps a state of its own.
     """
     state: dict[str, Any] = {"epoch": 0, "best_epoch": 0, "best_score": -math.inf, "best": None}
     if found := distributed.broadcast(lambda: _saved(schedule.checkpoint, network)):
@@ -110,7 +110,9 @@ def fit(
         return bool(state["epoch"] >= last)
 
     steps, saved, note = schedule.steps_per_epoch, time.monotonic(), ""
-    every = max(min(schedule.epochs // (schedule.checks or schedule.epochs), schedule.patience), 1)
+    every = max(
+        min(schedule.epochs // (schedule.checks or schedule.epochs), schedule.patience // 8), 1
+    )
     together = distributed.together(network)
     with progress(schedule.title, schedule.epochs * steps, state["epoch"] * steps) as advance:
         while not finished():
@@ -124,7 +126,7 @@ def fit(
                     _step(optimizer, loss, done, schedule.title)
                     advance(1, note)
             state["epoch"] += 1
-            if (schedule.epochs - state["epoch"]) % every and state["epoch"] < schedule.stop:
+            if (schedule.epochs - state["epoch"]) % every and not finished():
                 continue
             network.eval()
             with torch.no_grad(), _short_products(schedule.steady):

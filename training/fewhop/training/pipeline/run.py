@@ -32,7 +32,7 @@ from fewhop.training.pipeline.recipes import Students, recipes
 from fewhop.training.pipeline.refit import refitted
 from fewhop.training.pipeline.results import Results
 from fewhop.training.settings import Settings, merged, read_config, resolve, with_epochs
-from fewhop.training.students.cold_start import mend_cold_start
+from fewhop.training.students.cold_start import lone_without_offsets, mend_cold_start
 from fewhop.training.students.mlp import Plain, train_plain
 from fewhop.training.teachers.external import bring
 from fewhop.training.teachers.kinds import with_defaults
@@ -191,7 +191,7 @@ def _scored(
     results.finish()
     for name, model in again.items():
         if mlp and name in students:
-            model.network.lone = students[name].network.lone
+            model.network.lone = lone_without_offsets(students[name])
         results.serve_instead(name, model)
     for warning in warnings[said:]:
         log.warning(warning)

@@ -40,3 +40,14 @@ def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain
         last.bias[:] = theirs.calibrated(last.bias) - ours.calibrated(0 * last.bias)
         last.bias *= ours.temperature
         network.lone = lone
+
+
+@torch.no_grad()
+def lone_without_offsets(student: Trained) -> Any:
+    """Its answer for nodes with no edges, for a refit, whose export will add no offsets."""
+    lone, fitted = student.network.lone, student.fitted
+    if lone is None or not fitted.offsets:
+        return lone
+    moved: Any = copy.deepcopy(lone)
+    moved[-1].bias += fitted.temperature * fitted.calibrated(0 * moved[-1].bias)
+    return moved

@@ -75,10 +75,7 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
     # Neighbours' values say much that their features do not. Their classes add little to a student.
     numbers = task.view.snapshot.regression and task.view.edges <= HUGE_EDGES
     given = given.filled(labels=numbers and given.kind in LAYERS and not given.historical)
-    values = task.view.rows * max(given.signature or setup.scaling.width, _HISTORICAL_HIDDEN)
-    fits = values <= _HISTORICAL_VALUES and task.view.edges <= HUGE_EDGES
-    suits = large and given.sampled and given.kind in LAYERS and not given.labels
-    given = given.filled(historical=bool(fits and suits and len(task.train) >= FEW_LABELS))
+    given = given.filled(historical=large and _suits_histories(given, setup))
     if given.historical:
         return _historical(given, task)
     if given.kind == "revgnn":
@@ -103,6 +100,18 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
     )
     patience = max((given.epochs or 0) // 2, 5)
     return given.filled(layers=_layers(task), hidden=256, patience=patience, learning_rate=0.006)
+
+
+def _suits_histories(given: TeacherSettings, setup: TrainSetup) -> bool:
+    """Not where the settings were made for sampling, since these three then mean other things.
+    Nor among several processes, each of which would renew only a part of its histories."""
+    task, tuned = setup.task, given.model_fields_set & {"fanout", "batch_size", "weight_decay"}
+    if tuned or given.labels or not given.sampled or given.kind not in LAYERS:
+        return False
+    channels = (given.hidden or _HISTORICAL_HIDDEN) * ((given.layers or 3) - 1) // 2
+    values = task.view.rows * max(given.signature or setup.scaling.width, channels)
+    fits = values <= _HISTORICAL_VALUES and task.view.edges <= HUGE_EDGES
+    return fits and len(task.train) >= FEW_LABELS and distributed.size() == 1
 
 
 def _historical(given: TeacherSettings, task: TrainData) -> TeacherSettings:

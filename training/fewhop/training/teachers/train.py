@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -88,10 +88,10 @@ def train_teacher(setup: TrainSetup) -> Teacher:
             return torch.cat(list(map(network, parts)))
         return torch.cat(list(map(network.classify, embedded(task.valid_view, task.valid))))
 
-    epoch = cache(lambda: _batches(chosen, encoder, setup))
-
-    def losses(random: np.random.Generator) -> Iterator[Tensor]:
-        for hops in epoch()(random):
+    def losses(
+        epoch: Callable[[np.random.Generator], Iterator[Hops]], random: np.random.Generator
+    ) -> Iterator[Tensor]:
+        for hops in epoch(random):
             view = task.view
             if chosen.labels and chosen.sampled:  # new nodes have fewer labels around them
                 view = without_labels(view, random.random(view.rows) < random.uniform(0, 0.6))
@@ -118,13 +118,14 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     schedule = Schedule(
         "teacher", *plan, setup.checkpoints / "teacher.pt", checks=checks, steady=steady
     )
+    steps: Callable[[np.random.Generator], Iterator[Tensor]]
     if chosen.historical:
         assert isinstance(network, Gnn)
         batched = Historical(network, encoder, setup, cluster_batches(chosen, task))
-        schedule = replace(schedule, before_epoch=batched.prime)
-        fitted = fit_and_calibrate(setup, network, optimizer, schedule, batched.losses, valid)
+        steps, schedule = batched.losses, replace(schedule, before_epoch=batched.prime)
     else:
-        fitted = fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)
+        steps = partial(losses, _batches(chosen, encoder, setup))
+    fitted = fit_and_calibrate(setup, network, optimizer, schedule, steps, valid)
     inputs_of.cache_clear()
     valid_inputs.cache_clear()
     by_row.clear()
