@@ -19,7 +19,7 @@ from fewhop.training.engine.types import Teacher, Trained, TrainSetup, signature
 from fewhop.training.nn.branches import Branches, Mlps
 from fewhop.training.nn.layers import TEXT_DROPOUT, Dropout, mlp
 from fewhop.training.settings import ContextSettings
-from fewhop.training.students.distiller import Distiller, batch_size
+from fewhop.training.students.distiller import Distiller, batch_size, most_epochs
 
 _WIDE, _LARGE = 2_048, 50_000
 _WEIGHTS_READ = 1 << 39
@@ -160,4 +160,4 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> Any:
         batch_size=batch_size(setup),
     )
     epochs = min(_WEIGHTS_READ // (width * (given.hidden or 1)), _MOST_SEEN) // count
-    return given.filled(epochs=int(np.clip(epochs, 4, 30)))
+    return given.filled(epochs=int(np.clip(epochs, 4, most_epochs(setup.scaling.width))))

@@ -27,6 +27,11 @@ def batch_size(setup: TrainSetup) -> int:
     return int(np.clip(len(setup.task.distil) // 32, 128, 1024))
 
 
+def most_epochs(width: int) -> int:
+    """A network on very many features is at its best after a few epochs."""
+    return 12 if width > 1_024 else 30
+
+
 class Distiller:
     """The inputs, which stay the same from one trial of the settings to the next.
 

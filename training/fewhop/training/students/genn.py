@@ -15,12 +15,10 @@ from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.nn.branches import Branches
 from fewhop.training.nn.layers import Dropout, mlp
 from fewhop.training.settings import GennSettings
-from fewhop.training.students.distiller import Distiller, batch_size
+from fewhop.training.students.distiller import Distiller, batch_size, most_epochs
 
 log = logging.getLogger(__name__)
 MAX_DEPTH = 3
-_INPUTS_READ = 1 << 30
-"""About how many features a run reads by default. Wide ones are learnt in few epochs."""
 LAMBDA_GRID = [step / 10 for step in range(21)]
 
 
@@ -75,8 +73,7 @@ def genn_distiller(
 ) -> tuple[GennSettings, Callable[..., Trained]]:
     """The settings, and `Distiller.fit` with its targets given."""
     task, settings = setup.task, setup.settings.genn.filled(batch_size=batch_size(setup))
-    read = len(task.distil) * setup.scaling.width
-    settings = settings.filled(epochs=min(max(_INPUTS_READ // read, 10), 30))
+    settings = settings.filled(epochs=most_epochs(setup.scaling.width))
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "residual", "own_id"})
     encoder = EmbeddingEncoder(nodes=task.view.nodes, **shape)
     targets = targets_of(setup, teacher.scores(task.view, task.distil), task.distil)

@@ -25,6 +25,7 @@ from fewhop.training.nn.gnn import SageLayer, passed
 from fewhop.training.nn.layers import Dropout, Embedder, mlp, or_lone, tensors
 from fewhop.training.nn.losses import cross_entropy, divergence, reverse_divergence, to_scores
 from fewhop.training.settings import EpicSettings
+from fewhop.training.students.distiller import most_epochs
 from fewhop.training.students.epic.bound import bound
 from fewhop.training.students.epic.search import search
 
@@ -137,9 +138,10 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
         given = given.model_copy(update={"embedding_weight": 0.0})
     count = len(task.distil)
     read = count * given.nodes * distiller.width
+    most = min(most_epochs(distiller.width), 20 if count > _MANY else 30)
     given = given.filled(
         batch_size=int(np.clip(count // 24, 64, 512)),
-        epochs=int(np.clip(_INPUTS_READ // read, 4, 20 if count > _MANY else 30)),
+        epochs=int(np.clip(_INPUTS_READ // read, 4, most)),
     )
     settings = search(given, distiller.trial, setup.checkpoints / "epic.json")
     network, fitted = distiller.whole(settings)
