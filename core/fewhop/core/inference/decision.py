@@ -86,7 +86,7 @@ class Decision:
         _rank(scores, order)
         classes, read = self.classes, scores.data
         for row, best in enumerate(order.tolist()):
-            top = {}
+            top: dict[str, float] = {}
             for at in best:
                 top[classes[at]] = read[row, at]
             label = classes[best[0]]

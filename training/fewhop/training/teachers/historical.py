@@ -54,7 +54,7 @@ class Historical:
         if epoch and not self._primed:
             for _ in self._network.layers:
                 for loss in self.losses(np.random.default_rng(epoch)):
-                    loss.backward()  # type: ignore[no-untyped-call]
+                    loss.backward()
         self._primed = True
 
     def losses(self, random: np.random.Generator) -> Iterator[Tensor]:
