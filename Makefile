@@ -10,7 +10,7 @@ demo: $(READY)
 	$(BIN)/fewhop demo $(if $(DATASET),--dataset $(DATASET))
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -P -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+	OMP_NUM_THREADS=1 $(BIN)/python -P -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TESTS)
 
 lint: $(READY)
 	$(BIN)/python -m ruff check

@@ -1,5 +1,6 @@
 """The entry point."""
 
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -52,6 +53,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # torch and Numba make millions of objects, and few are garbage
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     logger = logging.getLogger("fewhop")

@@ -84,7 +84,7 @@ def test_student_follows_scores_that_are_joined_by_id(tmp_path):
     table.assign(genuine=1 - fraud).sample(500, random_state=0).to_csv(path := tmp_path / "s.csv")
     # One epoch, since the labels would choose one in which it does not yet follow this teacher.
     genn = {"lambdas": (0, 1, 1), "epochs": 1, "batch_size": 8, "learning_rate": 0.03}
-    config = STUDENT | {"genn": QUICK["genn"] | genn}
+    config = STUDENT | {"genn": QUICK["genn"] | genn, "class_offsets": False}
     report = train(dataset, tmp_path / "out", teacher_scores=path, config=config)
     assert report.models["genn"].agreement > 0.9
     assert (report.models["teacher"].unseen, report.models["teacher"].latency_ms) == (None, None)

@@ -106,5 +106,5 @@ def test_bad_value_is_named(features, message):
 
 
 def test_label_with_too_many_classes_is_refused_by_their_count():
-    with pytest.raises(ValueError, match="has 10,001 classes"):
+    with pytest.raises(FewhopError, match="has 10,001 classes"):
         changed(START.view(), upsert_nodes=[{"id": "n1", "label": list(range(10_001))}])
