@@ -7,13 +7,14 @@ from scipy.special import rel_entr, softmax
 from fewhop.core.encoders.budget import BudgetEncoder
 from fewhop.core.encoders.features import Input, Scaling
 from fewhop.training.engine.targets import Targets
+from fewhop.training.engine.types import Teacher
 from fewhop.training.nn.layers import tensors
 from fewhop.training.settings import EpicSettings
 from fewhop.training.students.epic import search as searching
-from fewhop.training.students.epic.model import Epic, epic_loss
+from fewhop.training.students.epic.model import Epic, epic_loss, train_epic
 from fewhop.training.students.epic.search import search
-from support.graphs import plain
-from support.models import by_pyg
+from support.graphs import plain, small_dataset
+from support.models import by_pyg, setup_of
 
 VIEW = plain(nx.gnm_random_graph(30, 50, 0)).view()
 SCALING = Scaling(tuple(Input(column=f"x{at}") for at in range(3)))
@@ -81,3 +82,23 @@ def test_search_keeps_to_the_bound_the_given_settings_and_the_time(tmp_path, mon
     assert len(tried) == count + 4
     slow = search(given.model_copy(update={"search_seconds": 1}), trial, tmp_path / "slow")
     assert (slow.layers, len(tried)) == (3, count + 6)
+
+
+@pytest.mark.parametrize(
+    ("depth", "given", "hidden", "rate"),
+    [
+        (4, {}, 128, 0.005),
+        (5, {}, 64, 0.012),
+        (5, {"learning_rate": 0.001}, 64, 0.001),
+        (5, {"hidden": 8}, 8, 0.005),
+    ],
+)
+def test_four_layers_are_narrow_but_for_what_the_user_set(tmp_path, depth, given, hidden, rate):
+    setup = setup_of(small_dataset()._snapshot, tmp_path, {"epic": {"epochs": 1, **given}})
+    classes = setup.task.spec.outputs
+
+    def undecided(view, rows):
+        return np.full((len(rows), classes), 1 / classes, np.float32)
+
+    settings = train_epic(setup, Teacher(undecided, depth, None, own=True)).settings
+    assert (settings.layers, settings.hidden, settings.learning_rate) == (depth - 1, hidden, rate)
