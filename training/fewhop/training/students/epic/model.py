@@ -36,7 +36,7 @@ _CHECKS = 10
 _MANY = 5_000
 _FEW_LAYERS = 5
 """Up to this depth of teacher, a search changes the scores by less than a seed does."""
-_NARROW_LAYERS, _NARROW = 4, {"hidden": 64, "learning_rate": 0.012}
+_NARROW_LAYERS = 4
 """From this depth, half the width at a higher rate scores the same in under half the time."""
 _SEARCH_SECONDS = 60
 _BEHIND = 0.01
@@ -129,7 +129,9 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     if teacher.depth <= _FEW_LAYERS and given.search_seconds is None:
         given = given.filled(layers=min(given.max_layers or _FEW_LAYERS, max(teacher.depth - 1, 1)))
         if (given.layers or 1) >= _NARROW_LAYERS and given.hidden is None:
-            given = given.model_copy(update=_NARROW | given.model_dump(exclude_unset=True))
+            given = given.filled(hidden=64)
+            if "learning_rate" not in given.model_fields_set:
+                given = given.model_copy(update={"learning_rate": 0.012})
     given = given.filled(search_seconds=_SEARCH_SECONDS * (teacher.depth > _FEW_LAYERS))
     if given.layers or teacher.depth <= _FEW_LAYERS:
         given = given.filled(max_layers=given.layers or max(teacher.depth - 1, 1))
