@@ -42,9 +42,9 @@ class Lab:
                 arrays=snapshot.arrays._replace(features=frozen(snapshot.arrays.features[:, kept])),
                 schema=Schema(columns=tuple(columns[at] for at in kept)),
             )
-        # The papers' teacher is GraphSAGE, and none of their models has offsets.
+        # The papers' teacher is GraphSAGE, which samples, and none of their models has offsets.
         self.given: dict[str, Any] = {"protocol": protocol, "seed": seed, "class_offsets": False}
-        self.given["teacher"] = {"kind": "sage"}
+        self.given["teacher"] = {"kind": "sage", "historical": False}
         settings = resolve(self.given, {})
         self.task, self.data = make_splits(snapshot, settings.protocol, seed, "accuracy")
         self.rows = self.data.newest
