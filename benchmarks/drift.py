@@ -5,11 +5,13 @@ little further. The first wave is the dataset. The others are written through th
 only after the refresh and without labels, so that both releases meet it unseen.
 """
 
+import argparse
 import json
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,7 @@ import pandas as pd
 from fewhop.client import Client
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import Dataset, train
-from harness import serving, table
+from harness import serving, spread, table
 
 WAVES, NODES, CLASSES, WIDTH, COMMUNITY = 4, 3_000, 5, 12, 30
 COLUMNS = [f"x{at}" for at in range(WIDTH)]
@@ -53,7 +55,7 @@ def fewhop(*arguments: object) -> tuple[int, str]:
     return done.returncode, done.stdout
 
 
-def accuracy(client: Client, nodes: list[dict], release: int) -> str:
+def accuracy(client: Client, nodes: list[dict], release: int) -> float:
     for _ in range(100):
         if client.predict([]).release == release:
             break
@@ -64,29 +66,30 @@ def accuracy(client: Client, nodes: list[dict], release: int) -> str:
         reply = client.predict([node["id"] for node in part])
         assert reply.release == release
         right += [p.label == n["label"] for p, n in zip(reply.predictions, part, strict=True)]
-    return f"{100 * np.mean(right):.1f}"
+    return 100 * float(np.mean(right))
 
 
-def verdict(title: str, status: int, output: str) -> list[str]:
+def verdict(status: int, output: str) -> dict:
     result = json.loads(output)
-    scores = (f"{100 * result['judgement'][side]:.1f}" for side in ("current", "new"))
-    return [title, f"{result['holdout']:,}", *scores, result["outcome"], str(status)]
+    scores = {side: 100 * result["judgement"][side] for side in ("current", "new")}
+    return scores | {"holdout": result["holdout"], "end": f"{result['outcome']}, status {status}"}
 
 
-def main(scratch: Path) -> None:
-    random = np.random.default_rng(0)
+def run(scratch: Path, seed: int) -> tuple[dict[str, float], dict[str, dict]]:
+    """The accuracies, and how each refresh was judged."""
+    random = np.random.default_rng(seed)
     (nodes, edges), *later, (last, last_edges) = waves(random)
     folder, store = ModelFolder(scratch / "model"), f"sqlite:///{scratch}/store.sqlite"
     frame = pd.DataFrame([{"id": n["id"], **n["features"], "label": n["label"]} for n in nodes])
     dataset = Dataset.from_tables(
         pd.DataFrame(edges, columns=["source", "target"]), frame, label="label"
     )
-    report = train(dataset, folder.path, students="genn,context")
+    report = train(dataset, folder.path, students="genn,context", seed=seed)
     refresh = "refresh", folder.path, "--store", store, "--json"
     with serving(folder, store=store) as (port, _), Client(f"http://127.0.0.1:{port}") as client:
         for written, added in later:
             client.change(upsert_nodes=written, add_edges=added)
-        verdicts = [verdict("With the later labels", *fewhop(*refresh))]
+        verdicts = {"With the later labels": verdict(*fewhop(*refresh))}
         client.change(upsert_nodes=[node | {"label": None} for node in last], add_edges=last_edges)
         after = accuracy(client, last, 2)
         fewhop("rollback", folder.path, "--store", store)
@@ -98,18 +101,42 @@ def main(scratch: Path) -> None:
         client.change(
             upsert_nodes=[{"id": n["id"], "label": c} for n, c in zip(known, labels, strict=True)]
         )
-        verdicts.append(verdict("With all labels shuffled", *fewhop(*refresh)))
+        verdicts["With all labels shuffled"] = verdict(*fewhop(*refresh))
         assert client.predict([]).release == 2
-    first = f"{100 * report.models[report.default_model].unseen:.1f}"
-    rows = [
-        ["First wave, release 1", first],
-        ["Last wave, release 1", before],
-        ["Last wave, after refresh", after],
+    accuracies = {
+        "First wave, release 1": 100 * report.models[report.default_model].unseen,
+        "Last wave, release 1": before,
+        "Last wave, after refresh": after,
+    }
+    return accuracies, verdicts
+
+
+def summary(verdicts: list[dict]) -> list[str]:
+    ends = Counter(each["end"] for each in verdicts)
+    return [
+        f"{np.mean([each['holdout'] for each in verdicts]):,.0f}",
+        *(spread([each[side] for each in verdicts]) for side in ("current", "new")),
+        "; ".join(f"{end} ({count})" for end, count in ends.items()),
     ]
-    table(["Unseen nodes", "Accuracy"], rows)
-    table(["Refresh", "Holdout", "Current", "New", "Outcome", "Exit status"], verdicts)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=3, help="each has a graph of its own")
+    runs = []
+    for seed in range(parser.parse_args().seeds):
+        with tempfile.TemporaryDirectory() as scratch:
+            runs.append(run(Path(scratch), seed))
+    accuracies, verdicts = zip(*runs, strict=True)
+    table(
+        ["Unseen nodes", "Accuracy"],
+        ([name, spread([each[name] for each in accuracies])] for name in accuracies[0]),
+    )
+    table(
+        ["Refresh", "Holdout", "Current", "New", "Outcome (seeds)"],
+        ([name, *summary([each[name] for each in verdicts])] for name in verdicts[0]),
+    )
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as directory:
-        main(Path(directory))
+    main()
