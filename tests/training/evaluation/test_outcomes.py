@@ -21,6 +21,8 @@ from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training.data.linked.examples import examples_of
 from fewhop.training.evaluation.outcomes.labels import LabelFile, read_late_labels
+from fewhop.training.evaluation.outcomes.sources import Sources
+from fewhop.training.evaluation.outcomes.threshold import refitted
 from support.apps import App
 from support.processes import eventually, fewhop
 
@@ -269,6 +271,26 @@ def test_threshold_is_fitted_on_logged_decisions_and_reaches_a_store(
 
     level = manifest.models[manifest.default_model].threshold
     assert 0 < caught(level) == max(map(caught, answers["score"]))
+
+
+def test_threshold_is_fitted_on_a_models_own_scores_and_not_its_fallbacks(folder, run, tmp_path):
+    frame = labels_of(folder)
+    with App(folder, decision_log=tmp_path / "log") as app:
+        below = np.median([each["confidence"] for each in app.predict(*frame["id"])["predictions"]])
+    with App(folder, decision_log=(log := tmp_path / "other")) as app:
+        body = {"nodes": [*frame["id"]], "fallback": {"model": "teacher", "below": below}}
+        given = pd.DataFrame(app.post("/v1/predict", body)["predictions"])
+    labels = saved(frame, tmp_path / "l.csv")
+    (judged,) = run(evaluate, folder, labels, log)["by_release"]
+    assert (judged["model"], judged["achieved"]["nodes"]) == ("genn", len(frame))
+    fits = refitted(
+        Catalog.open(ModelFolder.at(folder), None), 0.3, "fraud", Sources(LabelFile(labels), log)
+    ).fits
+    for name in ("genn", "teacher"):
+        own = [scores["fraud"] for scores in given["scores"][given["model"] == name]]
+        assert 0 < len(own) < len(frame)
+        fit = fits[name]
+        assert sorted(fit.fitted.scores[:, fit.decision.positive]) == pytest.approx(sorted(own))
 
 
 def test_warning_says_when_the_test_nodes_miss_the_precision(folder, run, tmp_path):

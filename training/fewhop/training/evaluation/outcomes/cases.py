@@ -64,10 +64,14 @@ def logged_cases(
     labels: LateLabels,
     catalog: Catalog,
     within: int,
+    by_answer: bool,
     warn: Callable[[str], None],
 ) -> list[Cases]:
     """A label takes one decision of each release and model: the nearest to its time, if that is
-    `within` reach, or else the first. A later one may have been made once the outcome showed."""
+    `within` reach, or else the first. A later one may have been made once the outcome showed.
+
+    What a fallback answered counts for the model that was asked, or with `by_answer` for itself.
+    """
     places = defaultdict[str | None, list[int]](list)
     for at, node_id in enumerate(labels.ids):
         places[node_id].append(at)
@@ -82,7 +86,7 @@ def logged_cases(
         moment = moments(line["at"]) if "at" in line else made
         gap, at = min((abs(times[at] - moment), at) for at in own) if times else (0, own[0])
         if gap <= within:
-            group = groups[line["release"], first["asked_model"]]
+            group = groups[line["release"], line["model"] if by_answer else first["asked_model"]]
             if at not in group or (gap, made) < group[at].order:
                 answer = {name: line[name] for name in lines.PREDICTION if name in line}
                 group[at] = _Match((gap, made), moment, answer, first["evidence"])

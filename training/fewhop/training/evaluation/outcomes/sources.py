@@ -31,7 +31,12 @@ class Sources:
     """How far a decision may be from its label's time."""
 
     def cases(
-        self, catalog: Catalog, current: Release, models: list[str], warnings: list[str]
+        self,
+        catalog: Catalog,
+        current: Release,
+        models: list[str],
+        warnings: list[str],
+        by_answer: bool = False,
     ) -> tuple[LateLabels, list[Cases]]:
         """The logged decisions, or with no log what `models` of the current release say now."""
         folder = catalog.folder
@@ -44,7 +49,7 @@ class Sources:
         labels = read_late_labels(self.labels, view, current.manifest)
         warnings += labels.warnings
         if log:
-            groups = logged_cases(log, labels, catalog, self.within, warnings.append)
+            groups = logged_cases(log, labels, catalog, self.within, by_answer, warnings.append)
         else:
             groups = fresh_cases(Scorer(current, models), view, labels, warnings.append)
         for each in main_groups(groups, None):

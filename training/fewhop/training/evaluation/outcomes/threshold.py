@@ -213,7 +213,7 @@ def _on_labels(
     """A deep teacher may take a second for a node, so it is not asked anew."""
     models = current.manifest.models
     quick = [name for name, entry in models.items() if load_encoder(entry.encoder).bounded]
-    labels, groups = sources.cases(catalog, current, quick, warnings)
+    labels, groups = sources.cases(catalog, current, quick, warnings, by_answer=True)
     usable = [
         each
         for each in groups
