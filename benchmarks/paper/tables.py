@@ -85,7 +85,7 @@ def _speed(runs: Runs) -> None:
         for name in [k for k in found[0] if not k.endswith(" ms")] if found else theirs:
             accuracy, time = theirs.get(name, (None, None))
             ratios = [run["SAGE ms"] / run[f"{name} ms"] for run in found]
-            ratio = f"{np.median(ratios):.1f}" if found else "not run"
+            ratio = f"{np.median(ratios):.2f}" if found else "not run"
             ratio += f" [{theirs['SAGE'][1] / time:.1f}]" if time else ""
             cells = _cell(found, name, accuracy), _cell(found, f"{name} ms", time), ratio
             rows.append([graph, name, str(len(found)), *cells])
