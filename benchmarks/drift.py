@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from harness import serving, spread, table
 
 WAVES, NODES, CLASSES, WIDTH, COMMUNITY = 4, 3_000, 5, 12, 30
 COLUMNS = [f"x{at}" for at in range(WIDTH)]
+MODELS = "teacher", "genn", "context"
 
 
 def waves(random: np.random.Generator) -> list[tuple[list[dict], list[tuple[str, str]]]]:
@@ -55,18 +57,20 @@ def fewhop(*arguments: object) -> tuple[int, str]:
     return done.returncode, done.stdout
 
 
-def accuracy(client: Client, nodes: list[dict], release: int) -> float:
+def accuracy(client: Client, nodes: list[dict], release: int) -> list[float]:
+    """Of the default student, and then of each model."""
     for _ in range(100):
         if client.predict([]).release == release:
             break
         time.sleep(0.1)
-    right = []
-    for start in range(0, len(nodes), 1000):
+    right = {model: [] for model in (None, *MODELS)}
+    for model, start in product(right, range(0, len(nodes), 1000)):
         part = nodes[start : start + 1000]
-        reply = client.predict([node["id"] for node in part])
+        reply = client.predict([node["id"] for node in part], model)
         assert reply.release == release
-        right += [p.label == n["label"] for p, n in zip(reply.predictions, part, strict=True)]
-    return 100 * float(np.mean(right))
+        pairs = zip(reply.predictions, part, strict=True)
+        right[model] += [p.label == n["label"] for p, n in pairs]
+    return [100 * float(np.mean(each)) for each in right.values()]
 
 
 def verdict(status: int, output: str) -> dict:
@@ -75,7 +79,7 @@ def verdict(status: int, output: str) -> dict:
     return scores | {"holdout": result["holdout"], "end": f"{result['outcome']}, status {status}"}
 
 
-def run(scratch: Path, seed: int) -> tuple[dict[str, float], dict[str, dict]]:
+def run(scratch: Path, seed: int) -> tuple[dict[str, list[float]], dict[str, dict]]:
     """The accuracies, and how each refresh was judged."""
     random = np.random.default_rng(seed)
     (nodes, edges), *later, (last, last_edges) = waves(random)
@@ -103,8 +107,9 @@ def run(scratch: Path, seed: int) -> tuple[dict[str, float], dict[str, dict]]:
         )
         verdicts["With all labels shuffled"] = verdict(*fewhop(*refresh))
         assert client.predict([]).release == 2
+    first = [100 * report.models[model].unseen for model in (report.default_model, *MODELS)]
     accuracies = {
-        "First wave, release 1": 100 * report.models[report.default_model].unseen,
+        "First wave, release 1": first,
         "Last wave, release 1": before,
         "Last wave, after refresh": after,
     }
@@ -129,8 +134,11 @@ def main() -> None:
             runs.append(run(Path(scratch), seed))
     accuracies, verdicts = zip(*runs, strict=True)
     table(
-        ["Unseen nodes", "Accuracy"],
-        ([name, spread([each[name] for each in accuracies])] for name in accuracies[0]),
+        ["Unseen nodes", "The default", *MODELS],
+        (
+            [name, *map(spread, zip(*(each[name] for each in accuracies), strict=True))]
+            for name in accuracies[0]
+        ),
     )
     table(
         ["Refresh", "Holdout", "Current", "New", "Outcome (seeds)"],
