@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import resource
+import zipfile
 from datetime import date, datetime
 
 import numpy as np
@@ -153,6 +154,17 @@ def test_merged_cell_holds_for_each_of_its_rows(tmp_path):
         sheet.write(0, 1, "label")
         sheet.merge_range(1, 1, 2, 1, "ok")
     assert values(read(tmp_path, "a b", path), "label") == ["ok", "ok"]
+
+
+def test_opendocument_sheet_is_read(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    row = f"<table:table-row>{cell}{cell}</table:table-row>"
+    rows = (3 * row).format("id", "label", "a", "ok", "b", "bad")
+    with zipfile.ZipFile(path := tmp_path / "nodes.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="nodes">{rows}</table:table>')
+    assert values(read(tmp_path, "a b", path), "label") == ["ok", "bad"]
 
 
 def test_matrix_market_file_is_its_entries(tmp_path):

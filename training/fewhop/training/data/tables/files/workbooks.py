@@ -6,7 +6,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.training.data.tables.table import key
@@ -27,14 +33,19 @@ def read_sheet(path: Path, name: str | None, what: str, decimal: str) -> str:
     """Of several sheets, the one with that `name`, or else the one that is named as `what`."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet = book.get_sheet_by_name(_chosen(book, path, name, what))
+            name = _chosen(book, path, name, what)
+            try:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+                merged = sheet.merged_cell_ranges
+            except MergedCellsNotSupported:  # OpenDocument
+                sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     except CalamineError as error:
         raise FewhopError(
             f"{path} is a workbook that cannot be read, or a zip archive ({error}). "
             "Save its table as CSV or Parquet."
         ) from error
     rows = sheet.to_python(skip_empty_area=False)  # so that a message has the sheet's row numbers
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:  # a merged cell holds for each of its rows
             row[left : left + 1] = rows[top][left : left + 1]
     first = sheet.start[1] if sheet.start else 0
@@ -50,7 +61,9 @@ def _chosen(book: CalamineWorkbook, path: Path, name: str | None, what: str) -> 
     else:
         shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
         found = [each for each in shown if key(each) == key(what.removeprefix("the "))]
-        found = found or [each for each in shown if book.get_sheet_by_name(each).height]
+        found = found or [
+            each for each in shown if book.get_sheet_by_name(each, load_merged_cells=False).height
+        ]
     if len(found) != 1:
         raise FewhopError(
             f"{path} has the sheets {listed(quoted(each.name) for each in sheets)}. "
