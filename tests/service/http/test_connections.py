@@ -211,6 +211,7 @@ def test_requests_of_one_turn_share_a_batch_and_a_bad_one_spoils_no_other(server
         """The event loop is held in a first request while these arrive."""
         sizes.clear()
         go.clear()
+        eventually(lambda: not server.server_state.connections)  # an earlier test's
         callers = [socket.create_connection(server.address, 60) for _ in [KNOWN, *nodes]]
         eventually(lambda: len(server.server_state.connections) == len(callers))
         for caller, node in zip(callers, [KNOWN, *nodes], strict=True):
@@ -268,6 +269,7 @@ def test_faulty_request_is_refused_after_those_before_it_and_ends_the_connection
 
 @pytest.mark.parametrize("sent", [wire(b"", headers={}), b"GET /healthz HTTP/1.1\r\n\r\n"])
 def test_reading_stops_while_replies_go_unread(server, sent):
+    eventually(lambda: not server.server_state.connections)  # an earlier test's
     with socket.socket() as caller:
         for buffer in (socket.SO_RCVBUF, socket.SO_SNDBUF):
             caller.setsockopt(socket.SOL_SOCKET, buffer, 4096)
