@@ -1,0 +1,283 @@
+"""The graphs that are recorded: their files, the changes that they get, and what is asked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from support import shops
+
+# With no sparsity and few epochs every input keeps a weight, so the scores pin each one.
+LINKED_SETTINGS = """
+[teacher]
+hidden = 4
+layers = 2
+epochs = 2
+[epic]
+hidden = 4
+epochs = 2
+search_seconds = 0
+[history]
+hidden = 8
+epochs = 3
+sparsity = 0.0
+"""
+PLAIN_SETTINGS = """
+[teacher]
+hidden = 4
+layers = 2
+epochs = 5
+[epic]
+hidden = 4
+layers = 2
+epochs = 2
+search_seconds = 0
+[genn]
+hidden = 4
+buckets = 8
+epochs = 3
+[context]
+hidden = 4
+buckets = 8
+epochs = 3
+"""
+BANK_GRAPH = """
+[tables.accounts]
+file = "accounts.csv"
+id = "account"
+time = "opened"
+ignore = ["tax_number"]
+
+[tables.devices]
+
+[tables.logins]
+file = "logins.csv"
+time = "at"
+links = { account = "accounts", device = "devices" }
+keep = "200d"
+
+[tables.payments]
+file = "payments.csv"
+id = "payment"
+time = "at"
+links = { payer = "accounts", payee = "accounts" }
+text = ["memo"]
+
+[tasks.fraud]
+table = "accounts"
+file = "labels.csv"
+time = "decided"
+known = "reported"
+label = "fraud"
+"""
+WORDS = ["rent", "gift", "urgent", "café", "invoice", "ticket", "loan", "prize", "lunch", "fee"]
+
+
+@dataclass(frozen=True)
+class Example:
+    write_files: object
+    """Writes the sources into a folder, and returns the options of `fewhop train`."""
+    settings: str
+    compacted: dict
+    """A change that the erasure then folds into the snapshot."""
+    erased: str
+    lifted: str
+    """An id that is erased too and then let in again, which leaves an erasure in the log."""
+    logged: list
+    """Changes that stay in the log."""
+    erased_write: dict
+    requests: list
+    reads: list
+    """Paths that, together, show the whole graph."""
+
+
+def day(number):
+    return (pd.Timestamp("2024-01-01") + pd.Timedelta(days=float(number))).round("s")
+
+
+def write_bank(folder):
+    random, rows = np.random.default_rng(0), {}
+    for number in range(120):
+        account, opened, fraud = f"a{number}", 2.5 * number, int(random.random() < 0.3)
+        rows.setdefault("accounts", []).append(
+            {
+                "account": account,
+                "opened": day(opened),
+                "country": random.choice(["DE", "FR", "PL"]),
+                "limit": random.choice([500, 1200.5, 9000, np.nan]),
+                "tax_number": f"T{number}",
+            }
+        )
+        for _ in range(random.integers(1, 5)):
+            rows.setdefault("logins", []).append(
+                {
+                    "account": account,
+                    "device": f"d{random.integers(6 if fraud else 30)}",
+                    "at": day(opened + random.exponential(3)),
+                    "password_ok": random.random() > 0.2,
+                }
+            )
+        for index in range(random.integers(1, 4)):
+            rows.setdefault("payments", []).append(
+                {
+                    "payment": f"p{number}-{index}",
+                    "payer": account,
+                    "payee": f"a{random.integers(number + 1)}",
+                    "at": day(opened + random.exponential(3)),
+                    "amount": round(random.lognormal(4 + fraud), 2),
+                    "memo": " ".join(random.choice(WORDS, 3)),
+                }
+            )
+        times = {"decided": day(opened + 5), "reported": day(opened + 12)}
+        rows.setdefault("labels", []).append({"account": account, "fraud": fraud} | times)
+    for name, table in rows.items():
+        pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
+    (folder / "graph.toml").write_text(BANK_GRAPH)
+    return ["--graph", folder / "graph.toml"]
+
+
+def write_shops(folder):
+    return ["--graph", shops.write(folder, shops.tables(20))]
+
+
+def write_flats(folder):
+    random, ids = np.random.default_rng(0), [f"f{number}" for number in range(80)]
+    area = random.uniform(20, 120, len(ids)).round(1)
+    nodes = {
+        "id": ids,
+        "area": area,
+        "heating": random.choice(["gas", "oil", "pump"], len(ids)),
+        "advert": [" ".join(random.choice(WORDS, 4)) for _ in ids],
+        "rent": (10 * area + random.normal(0, 150, len(ids))).round(2),
+    }
+    edges = [(ids[at], ids[at - step], 50 * step + at) for at in range(80) for step in (1, 3)]
+    pd.DataFrame(nodes).to_csv(folder / "nodes.csv", index=False)
+    pd.DataFrame(edges, columns=["source", "target", "metres"]).to_csv(
+        folder / "edges.csv", index=False
+    )
+    return [
+        *("--edges", folder / "edges.csv", "--nodes", folder / "nodes.csv"),
+        *("--label", "rent", "--kind", "regression", "--text", "advert"),
+        *("--edge-features", "metres"),
+    ]
+
+
+def row_reads(table, ids):
+    return [f"/v1/graph/nodes/{each}?table={table}&at=2025-06-01&limit=1000" for each in ids]
+
+
+ACCOUNTS = ["a0", "a7", "a40", "a77", "a101", "a110", "a118", "né"]
+WAITING = {"payment": "w", "payer": "né", "payee": "a7", "at": "2024-11-02", "amount": 900}
+BANK = Example(
+    write_files=write_bank,
+    settings=LINKED_SETTINGS,
+    compacted={
+        "upsert_rows": {
+            "accounts": [{"account": "né", "opened": "2024-10-20 09:00", "country": "NO"}],
+            "logins": [{"account": "né", "device": "d1", "at": "2024-10-20T11:01:00+02:00"}],
+        },
+        "remove_rows": {"accounts": ["a5"]},
+    },
+    erased="a100",
+    lifted="a3",
+    logged=[
+        {
+            "upsert_rows": {
+                "accounts": [{"Account": " a110 ", "LIMIT": "12.5", "tax_number": "T0"}],
+                "logins": [{"account": "né", "device": "d99", "at": 1729760400, "password_ok": 0}]
+                * 2,
+                "payments": [
+                    WAITING | {"payment": 7.0, "at": "2024-10-25", "memo": "Urgent prize 賞"},
+                    {"payment": "p101-0", "payee": "a118", "amount": "n/a"},
+                ],
+            }
+        },
+        {
+            "upsert_rows": {
+                "fraud": [
+                    {
+                        "account": "né",
+                        "decided": "2024-10-25",
+                        "reported": "2024-10-28",
+                        "fraud": 1,
+                    },
+                    {
+                        "account": "a7",
+                        "decided": "2024-10-25",
+                        "reported": "2024-10-28",
+                        "fraud": 2,
+                    },
+                    {"account": "a77", "decided": str(day(2.5 * 77 + 5)), "fraud": None},
+                ]
+            },
+            "remove_rows": {"accounts": ["a111"], "payments": ["p118-0"], "devices": ["d2"]},
+        },
+    ],
+    erased_write={"upsert_rows": {"accounts": [{"account": "a100", "opened": "2024-10-20"}]}},
+    requests=[
+        {"nodes": ACCOUNTS[:5], "at": "2024-09-12"},
+        {"nodes": ACCOUNTS, "at": "2024-10-25 00:10"},
+        {"nodes": ACCOUNTS, "at": "2024-11-02", "assume": {"upsert_rows": {"payments": [WAITING]}}},
+    ],
+    reads=row_reads("accounts", [*(f"a{number}" for number in range(120)), "né"])
+    + row_reads("devices", ["d0", "d1", "d2", "d99"])
+    + row_reads("payments", ["7", "p101-0", "p100-0", "p118-0"]),
+)
+
+REVIEW = {"shop": "s1", "buyer": "b1", "at": "2025-01-13", "stars": 5, "body": "Lovely blue box"}
+SHOPS = Example(
+    write_files=write_shops,
+    settings=LINKED_SETTINGS,
+    compacted={
+        "upsert_rows": {"shops": [{"shop": "new", "opened": "2024-12-01", "about": "café"}]}
+    },
+    erased="s9",
+    lifted="s8",
+    logged=[
+        {
+            "upsert_rows": {
+                "shops": [{"shop": "s2", "tags": ["a", "c"], "about": "Mother’s parcel"}],
+                "reviews": [REVIEW, REVIEW | {"shop": "new", "body": None}],
+                "takings": [{"shop": "s1", "month": "2025-01-15", "takings": 171.25}],
+            },
+            "remove_rows": {"shops": ["s3"]},
+        }
+    ],
+    erased_write={"upsert_rows": {"reviews": [REVIEW | {"shop": "s9"}]}},
+    requests=[
+        {"nodes": ["s0", "s1", "s2"], "at": "2024-06-15"},
+        {"nodes": ["s0", "s1", "s2", "new"], "at": "2025-02-01"},
+    ],
+    reads=row_reads("shops", [*(f"s{number}" for number in range(20)), "new"]),
+)
+
+FLATS = Example(
+    write_files=write_flats,
+    settings=PLAIN_SETTINGS,
+    compacted={
+        "upsert_nodes": [{"id": "né", "features": {"area": 55, "advert": "Gift!"}, "label": 610.5}],
+        "add_edges": [["né", "f0", {"metres": 12}]],
+        "remove_nodes": ["f5"],
+    },
+    erased="f9",
+    lifted="f8",
+    logged=[
+        {
+            "upsert_nodes": [
+                {"id": "f1", "features": {"heating": "wood", "Area": 3, "floor": 2}},
+                {"id": "f2", "features": {"advert": None}, "label": None},
+            ],
+            "add_edges": [["né", "f1"], ["f0", "f1", {"metres": 7.5}]],
+            "remove_edges": [["f2", "f3"]],
+            "remove_nodes": ["f6"],
+        }
+    ],
+    erased_write={"upsert_nodes": [{"id": "f9"}]},
+    requests=[
+        {"nodes": ["f0", "f1", "f2", "f10", "né"]},
+        {"nodes": [{"features": {"area": 70, "advert": "urgent loan"}, "neighbors": ["f1", "né"]}]},
+    ],
+    reads=[f"/v1/graph/nodes/{each}" for each in (*(f"f{n}" for n in range(80)), "né")],
+)
+
+EXAMPLES = {"bank": BANK, "shops": SHOPS, "flats": FLATS}
