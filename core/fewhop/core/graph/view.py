@@ -80,6 +80,18 @@ class View:
         """Its nodes and edges, or its rows and links."""
         return (self.tables.rows, self.tables.links) if self.tables else (self.nodes, self.edges)
 
+    @property
+    def overlay_bytes(self) -> int:
+        """The memory of the arrays that changes have laid over the snapshot.
+
+        A compaction frees it. It can be far more than the changes themselves took: removing a row
+        takes a few bytes to ask for, and a copy of each row that goes with it.
+        """
+        if self.tables:
+            return sum(segment.nbytes for segment in self.tables.segments[:-1])
+        arrays = (*self.overlay, *self.edge_layers[1:])
+        return sum(array.nbytes for array in arrays)
+
     def seeds_of(self, rows: Array) -> Array:
         """In place of the numbers of examples, a request gives their keys and times themselves."""
         return rows if rows.ndim == 2 else self.seeds[rows]

@@ -3,6 +3,11 @@ with their number.
 
 A cursor is int64 [segments, 4]: where in each segment's entries the rows start and end, and then
 where the retractions do.
+
+Entries are ordered by time and then by key, and a retraction has the time and the key of the row
+that it cancels. So the rows that stand before any point are the entries before it, less the
+retractions before it. Where that count stays the same, every row has been removed, and a search
+passes over all of them at once.
 """
 
 import numpy as np
@@ -18,6 +23,9 @@ from fewhop.core.graph.linked.segments import (
     seek,
 )
 from fewhop.core.jit import Array, array_at, helper, inlined, kernel, prefetch
+
+_PASSED_SINGLY = 3
+"""To pass this many removed rows one by one is quicker than to search for where they end."""
 
 
 @kernel
@@ -53,23 +61,30 @@ def count_since(stack: Array, cursor: Array, since: int) -> int:
 @helper
 def earliest(stack: Array, cursor: Array, until: int) -> int:
     """The time of the first of the cursor's rows, or `until` if there is none."""
-    doubtful = False
+    low = until
     for depth in range(len(stack)):
-        at, end, entries = cursor[depth, 0], cursor[depth, 1], _entries(stack, depth)
-        while doubtful and at < end and not _stands(stack, entries[at, 1] << DEPTH_BITS | depth):
-            at += 1
-        if at < end:
-            until = min(until, entries[at, 0])
-        doubtful |= cursor[depth, 2] < cursor[depth, 3]
-    return until
+        if cursor[depth, 0] < cursor[depth, 1]:
+            low = min(low, _entries(stack, depth)[cursor[depth, 0], 0])
+    if not _has_retractions(cursor):
+        return low
+    total = count_since(stack, cursor, low)
+    if count_since(stack, cursor, low + 1) < total:
+        return low
+    # The first rows were removed, so bisect for the last time from which all the others count.
+    high = until
+    while low < high:
+        middle = (low + high + 1) >> 1
+        if count_since(stack, cursor, middle) == total:
+            low = middle
+        else:
+            high = middle - 1
+    return low
 
 
 @kernel
 def take_latest(stack: Array, cursor: Array, out: Array) -> int:
     """Put the handles of the latest rows in `out`, the latest first. It uses the cursor up."""
-    count, doubtful = 0, False
-    for depth in range(len(stack)):
-        doubtful |= cursor[depth, 2] < cursor[depth, 3]
+    count, passed, doubtful = 0, 0, _has_retractions(cursor)
     while count < len(out):
         best, time = -1, 0
         for depth in range(len(stack)):
@@ -85,10 +100,16 @@ def take_latest(stack: Array, cursor: Array, out: Array) -> int:
                     best, time = handle, its_time
         if best < 0:
             break
-        cursor[best & ((1 << DEPTH_BITS) - 1), 1] -= 1
+        depth = best & ((1 << DEPTH_BITS) - 1)
         if not doubtful or _stands(stack, best):
             out[count] = best
-            count += 1
+            count, passed = count + 1, 0
+            cursor[depth, 1] -= 1
+        elif passed < _PASSED_SINGLY:
+            passed += 1
+            cursor[depth, 1] -= 1
+        else:
+            _skip_removed(stack, cursor, depth)
     for handle in out[:count]:  # rows lie by key, so each is a miss of the cache, and these overlap
         prefetch(values_of(stack, handle), 0)
     return count
@@ -113,6 +134,69 @@ def _entries(stack: Array, depth: int) -> Array:
 @helper
 def _stands(stack: Array, handle: int) -> bool:
     return find(stack, field(stack, handle, KEY)) == handle
+
+
+@helper
+def _has_retractions(cursor: Array) -> bool:
+    found = False
+    for depth in range(len(cursor)):
+        found |= cursor[depth, 2] < cursor[depth, 3]
+    return found
+
+
+@helper
+def _skip_removed(stack: Array, cursor: Array, depth: int) -> None:
+    """Move the cursor back past its latest row, which lies at `depth` and has been removed, and
+    past all the rows of that segment before it, up to where one of any segment stands."""
+    start, high = cursor[depth, 0], cursor[depth, 1] - 1
+    standing = _standing_before(stack, cursor, depth, high)
+    # The step grows until it passes a row that stands, and from then on this is a bisection.
+    low, step = start, 1
+    while low < high:
+        probe = max(high - step, (low + high) >> 1)
+        if _standing_before(stack, cursor, depth, probe) == standing:
+            high, step = probe, min(4 * step, probe - start + 1)
+        else:
+            low = probe + 1
+    time, key = _time_and_key(stack, depth, high)
+    for other in range(len(stack)):
+        for side in (0, 2):
+            first, last = cursor[other, side], cursor[other, side + 1]
+            cursor[other, side + 1] = _from_row(stack, other, first, last, time, key)
+
+
+@helper
+def _standing_before(stack: Array, cursor: Array, depth: int, entry: int) -> int:
+    """How many of the cursor's rows come before this entry, and have not been removed."""
+    time, key = _time_and_key(stack, depth, entry)
+    count = 0
+    for other in range(len(stack)):
+        start, end, first, last = cursor[other]
+        count += (
+            entry if other == depth else _from_row(stack, other, start, end, time, key)
+        ) - start
+        count -= _from_row(stack, other, first, last, time, key) - first
+    return count
+
+
+@inlined
+def _time_and_key(stack: Array, depth: int, entry: int) -> tuple[int, int]:
+    time, position = _entries(stack, depth)[entry]
+    return time, rows_in(stack, depth)[position, KEY]
+
+
+@helper
+def _from_row(stack: Array, depth: int, low: int, high: int, time: int, key: int) -> int:
+    """The first entry from `low` to `high` that is not before the row of this time and key."""
+    entries, rows = _entries(stack, depth), rows_in(stack, depth)
+    while low < high:
+        middle = (low + high) >> 1
+        its_time = entries[middle, 0]
+        if its_time < time or (its_time == time and rows[entries[middle, 1], KEY] < key):
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @helper

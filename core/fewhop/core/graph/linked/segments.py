@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewhop.core.graph.columns.terms import text_key
+from fewhop.core.graph.columns.times import ALWAYS, NEVER
 from fewhop.core.jit import Array, array_at, frozen, helper, inlined, kernel
 
 KEY, TIME, TABLE, VALUES, ID, LINKS = range(6)
@@ -27,7 +28,9 @@ DEPTH_BITS = 6
 """A row's handle is its position, and then this many bits that say in which segment."""
 TEXT_MARK = b"\xff"
 """UTF-8 has no such byte."""
-NO_STACK = frozen(np.empty((0, 7), np.int64))
+TIMES, NUM_TIMES, RETRACTED_TIMES, NUM_RETRACTED_TIMES = range(7, 11)
+"""The columns of a stack that give the address and the length of a segment's sorted times."""
+NO_STACK = frozen(np.empty((0, NUM_RETRACTED_TIMES + 1), np.int64))
 
 
 class Rows(NamedTuple):
@@ -101,6 +104,10 @@ class Segment:
     """int64 [lists + 1, 2]: the `list_key` in ascending order, and where its entries start."""
     entries: Array
     """int64 [links, 2]: the time and the position of a row that has the link."""
+    times: Array
+    """int64: in ascending order, those of the rows that have one and are not labels."""
+    retracted_times: Array
+    """The same for the retractions. Neither is stored in a snapshot."""
 
     @classmethod
     def of(cls, parts: Sequence[Rows], first_relations: Array) -> "Segment":
@@ -112,10 +119,25 @@ class Segment:
         lists = lists[: _list(links, np.lexsort(links[1::-1, :count]), lists, entries)].copy()
         for array in (*content, lists, entries):
             array.setflags(False)  # type: ignore[call-arg]
-        return cls(content, lists, entries)
+        return cls.with_times(content, lists, entries, labels=len(first_relations) - 2)
+
+    @classmethod
+    def with_times(cls, content: Rows, lists: Array, entries: Array, labels: int) -> "Segment":
+        """Complete a segment from the parts that a snapshot stores. `labels` is their table."""
+        room = np.empty(len(content.rows) - 1, np.int64)
+        added, retracted = _gather_times(content.rows, labels, room)
+        times, retracted_times = room[:added], room[len(room) - retracted :]
+        times.sort()
+        retracted_times.sort()
+        return cls(content, lists, entries, times, retracted_times)
 
     def __len__(self) -> int:
         return len(self.content.rows) - 1
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (*self.content, self.lists, self.entries, self.times, self.retracted_times)
+        return sum(array.nbytes for array in arrays)
 
     def onto(self, below: Array) -> Array:
         """A stack has a line of addresses and sizes for each segment, the newest first. Kernels get
@@ -123,7 +145,9 @@ class Segment:
         Whoever holds a stack must hold its segments too."""
         rows, values, _ = self.content
         stack = np.empty((len(below) + 1, below.shape[1]), np.int64)
-        _stack(rows, self.lists, self.entries, values, below, stack)
+        _stack(
+            rows, self.lists, self.entries, values, self.times, self.retracted_times, below, stack
+        )
         stack.setflags(False)  # type: ignore[call-arg]
         return stack
 
@@ -182,14 +206,41 @@ def find(stack: Array, key: int) -> int:
 
 @kernel
 def _stack(
-    rows: Array, lists: Array, entries: Array, values: Array, below: Array, out: Array
+    rows: Array,
+    lists: Array,
+    entries: Array,
+    values: Array,
+    times: Array,
+    retracted_times: Array,
+    below: Array,
+    out: Array,
 ) -> None:
     out[0, 0], out[0, 1] = rows.ctypes.data, lists.ctypes.data
     out[0, 2], out[0, 3] = entries.ctypes.data, values.ctypes.data
     out[0, 4], out[0, 5], out[0, 6] = rows.shape[0], rows.shape[1], len(lists)
+    out[0, TIMES], out[0, NUM_TIMES] = times.ctypes.data, len(times)
+    out[0, RETRACTED_TIMES] = retracted_times.ctypes.data
+    out[0, NUM_RETRACTED_TIMES] = len(retracted_times)
     for depth in range(len(below)):
         for column in range(below.shape[1]):
             out[depth + 1, column] = below[depth, column]
+
+
+@kernel
+def _gather_times(rows: Array, labels: int, out: Array) -> tuple[int, int]:
+    """Fill `out` with the times of rows from its start, and those of retractions from its end.
+    Returns how many there are of each."""
+    added, retracted = 0, 0
+    for row in rows[:-1]:
+        if row[TIME] in (ALWAYS, NEVER) or row[TABLE] in (labels, ~labels):
+            continue
+        if row[TABLE] >= 0:
+            out[added] = row[TIME]
+            added += 1
+        else:
+            retracted += 1
+            out[len(out) - retracted] = row[TIME]
+    return added, retracted
 
 
 @kernel

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128
 
 from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_time, now
+from fewhop.core.graph.linked.newest import newest_time, retention_time
 from fewhop.core.graph.linked.past import open_list, take_latest
 from fewhop.core.graph.linked.relations import LinkedSchema
 from fewhop.core.graph.linked.segments import (
@@ -48,8 +50,6 @@ class Tables:
     rows: int
     """Without labels, and without those that only a link has named."""
     links: int
-    newest: int
-    """The latest time of any of those."""
     hidden: frozenset[str] = field(default_factory=frozenset)
     """Relations and tables that encoders pass over, to measure what a model owes to them."""
 
@@ -61,7 +61,7 @@ class Tables:
     @classmethod
     def on(cls, schema: LinkedSchema, base: Segment) -> "Tables":
         firsts = np.cumsum([0, *(len(table.links) for table in schema.tables)])
-        return cls(schema, schema, (), NO_STACK, firsts, 0, 0, ALWAYS)._under(base, schema)
+        return cls(schema, schema, (), NO_STACK, firsts, 0, 0)._under(base, schema)
 
     @classmethod
     def of_parts(cls, schema: LinkedSchema, parts: Mapping[str, Array]) -> "Tables | None":
@@ -79,7 +79,26 @@ class Tables:
             and all(a[0] == 0 and a[-1] == len(of) and (a[1:] >= a[:-1]).all() for a, of in ends)
             and all(((a >= 0) & (a < end)).all() for a, end in ranges)
         )
-        return cls.on(schema, Segment(content, lists, entries)) if sound else None
+        if not sound:
+            return None
+        return cls.on(schema, Segment.with_times(content, lists, entries, labels=schema.labels))
+
+    @property
+    def newest(self) -> int:
+        """The latest time of a row that stands now, or ALWAYS if there is none.
+
+        Labels do not count. Nor does a row that is ahead of the clock: one dated 9999 would make a
+        feed that has stopped look alive for good.
+        """
+        return self.newest_by(now())
+
+    def newest_by(self, moment: int) -> int:
+        """The latest time of a row, other than a label, that is no later than `moment`."""
+        return self._latest if self._latest <= moment else newest_time(self.stack, moment)
+
+    @cached_property
+    def _latest(self) -> int:
+        return newest_time(self.stack, NEVER - 1)
 
     def parts(self) -> dict[str, Array]:
         (base,) = self.segments
@@ -114,10 +133,13 @@ class Tables:
         rows = content.rows[:-1]
         dropped = (rows[:, TIME] == NEVER) & (rows[:, TABLE] != schema.labels)
         if forget and any(table.keep is not None for table in schema.tables):
-            moment = max(min(self.newest, now()), schema.forgotten or ALWAYS)
-            ends = np.array([ALWAYS if t.keep is None else moment - t.keep for t in schema.tables])
-            if (old := rows[:, TIME] < ends[rows[:, TABLE]]).any():
-                dropped, schema = dropped | old, schema.model_copy(update={"forgotten": moment})
+            expired, moment = _expired(rows, schema)
+            if expired.any():
+                forgotten = moment if schema.forgotten is None else max(moment, schema.forgotten)
+                dropped, schema = (
+                    dropped | expired,
+                    schema.model_copy(update={"forgotten": forgotten}),
+                )
         # Of a dropped row, the id stays for as long as a row that is kept links to it.
         kept, dropped = content.taken(np.flatnonzero(~dropped)), np.flatnonzero(dropped)
         keys, linked = np.append(rows[dropped, KEY], END)[:, None], np.zeros(len(dropped), bool)
@@ -162,7 +184,7 @@ class Tables:
         depths = handles & _DEPTHS
         return [
             self.segments[depth].content.taken(handles[depths == depth] >> DEPTH_BITS)
-            for depth in set(depths.tolist())
+            for depth in np.flatnonzero(np.bincount(depths)).tolist()
         ]
 
     def children(self, key: int, relation: int, until: int = NEVER, most: int = END) -> Array:
@@ -208,10 +230,27 @@ class Tables:
         return found
 
     def _under(self, top: Segment, schema: LinkedSchema) -> "Tables":
-        rows, links, newest = _measure(top.content.rows, self.first_relations)
-        segments = (top, *self.segments), top.onto(self.stack)
-        sizes = self.rows + rows, self.links + links, max(self.newest, newest)
-        return Tables(schema, self.first_schema, *segments, self.first_relations, *sizes)
+        rows, links = _measure(top.content.rows, self.first_relations)
+        return Tables(
+            schema=schema,
+            first_schema=self.first_schema,
+            segments=(top, *self.segments),
+            stack=top.onto(self.stack),
+            first_relations=self.first_relations,
+            rows=self.rows + rows,
+            links=self.links + links,
+        )
+
+
+def _expired(rows: Array, schema: LinkedSchema) -> tuple[Array, int]:
+    """Find the rows that are past their table's `keep`. Returns a mask of them, and the time from
+    which that was counted back."""
+    times, keeps = rows[:, TIME], [table.keep for table in schema.tables]
+    dated = (times != ALWAYS) & (times != NEVER) & (rows[:, TABLE] != schema.labels)
+    shortest = min(keep for keep in keeps if keep is not None)
+    moment = retention_time(np.sort(times[dated]), clock=now(), keep=shortest)
+    ends = np.array([ALWAYS if keep is None else moment - keep for keep in keeps])
+    return times < ends[rows[:, TABLE]], moment
 
 
 def retractions(parts: Sequence[Rows]) -> Sequence[Rows]:
@@ -254,13 +293,14 @@ def _count_all(stack: Array, seeds: Array, relations: Array, cursor: Array, out:
 
 
 @kernel
-def _measure(rows: Array, first_relations: Array) -> tuple[int, int, int]:
-    count, links, newest = 0, 0, ALWAYS
+def _measure(rows: Array, first_relations: Array) -> tuple[int, int]:
+    """How many rows and links a segment adds. Those that it retracts count against them."""
+    count, links = 0, 0
     for at in range(len(rows) - 1):
         sign = 1 if rows[at, TABLE] >= 0 else -1
         table = rows[at, TABLE] if sign > 0 else ~rows[at, TABLE]
         if table < len(first_relations) - 2 and rows[at, TIME] != NEVER:
-            count, newest = count + sign, max(newest, rows[at, TIME])
+            count += sign
             for slot in range(first_relations[table + 1] - first_relations[table]):
                 links += sign * (rows[at, LINKS + slot] != 0)
-    return count, links, newest
+    return count, links
