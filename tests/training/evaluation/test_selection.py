@@ -88,8 +88,27 @@ def test_paired_error_is_how_the_gap_varies_between_samples(parts, metric):
 def test_default_is_the_fastest_that_is_not_measurably_worse(parts):
     slices = {"best": slice(100), "level": slice(50, 153), "worse": slice(130)}
     students = {name: answers(parts[1], wrong) for name, wrong in slices.items()}
-    assert default_student(students, {"best": 3, "level": 2, "worse": 1}) == "level"
-    assert default_student(students, {"best": 2, "level": 3, "worse": 1}) == "best"
+    assert default_student(students, {"best": 3, "level": 2, "worse": 1}).name == "level"
+    assert default_student(students, {"best": 2, "level": 3, "worse": 1}).name == "best"
+
+
+@pytest.mark.parametrize(
+    ("genn", "context", "chosen"),
+    [
+        (slice(100), slice(100), "context"),
+        (slice(95), slice(100), "context"),  # sure, but under a point
+        (slice(100, 188), slice(100), "context"),  # over a point, but within chance
+        (slice(70), slice(100), "genn"),
+    ],
+)
+def test_genn_is_the_default_only_where_it_clearly_wins(parts, genn, context, chosen):
+    wrong = {"genn": genn, "context": context, "epic": slice(150)}
+    students = {name: answers(parts[1], each) for name, each in wrong.items()}
+    choice = default_student(students, {"genn": 1, "context": 2, "epic": 3})
+    assert choice.name == chosen
+    accuracy = 1 - (genn.stop - (genn.start or 0)) / len(parts[1].valid)
+    assert f"genn scores {accuracy:.1%}" in choice.reason
+    assert default_student({"genn": students["genn"]}, {"genn": 1}).name == "genn"
 
 
 def test_report_warns_of_a_weak_student_and_of_a_useless_graph(parts):

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -129,6 +130,9 @@ def table(report: Report) -> str:
         lines.append(f"{name:<{width}}{cells}{latency:>13}{mark}")
     if mlp := report.mlp:
         lines.append(f"{'plain MLP':<{width}}{_cells(*scores(mlp))}")
+    if report.default_reason:
+        reason = f"The default is {report.default_model}. {report.default_reason}"
+        lines.append(f"\n{textwrap.fill(reason, width=100)}")
     default = report.models[report.default_model]
     if default.classes:
         ranked = sorted(

@@ -132,6 +132,8 @@ class Report(BaseModel):
     metric: str
     positive_class: str | None = optional()
     default_model: str
+    default_reason: str | None = optional()
+    """Why that student is the default, in words. The report of an older release lacks it."""
     models: dict[str, ModelReport]
     mlp: Scores | None = optional()
     """A plain MLP, trained on features and labels alone."""

@@ -4,6 +4,7 @@ It reads only validation nodes. No student was distilled on those, so they stand
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from fewhop.core.releases.report import shown
 from fewhop.training.evaluation.paired import Gap, gap
@@ -12,23 +13,74 @@ from fewhop.training.evaluation.scores import Answers
 NEAR = 0.02
 _MOST_GIVEN_UP = 0.005
 """For speed. With few validation nodes, a standard error alone would give away several points."""
+_POSITIONAL = "genn"
+"""It knows a node's surroundings only by the nodes that it was trained on, so it fails on new
+communities. Validation nodes lie in the old ones, and cannot show that."""
+_CLEAR_LEAD, _CLEAR_ERRORS = 0.01, 2
+"""So it is chosen only with a lead of over a point, and over this many paired standard errors."""
 
 
-def default_student(students: Mapping[str, Answers], seconds: Mapping[str, float]) -> str:
+class Choice(NamedTuple):
+    name: str
+    reason: str
+    """In whole sentences, for the report."""
+
+
+def default_student(students: Mapping[str, Answers], seconds: Mapping[str, float]) -> Choice:
+    """Choose genn if it clearly beats every other student, and otherwise the fastest of the others
+    that is level with their best."""
+    if len(students) == 1:
+        return Choice(next(iter(students)), "It is the only student that was trained.")
+    others = {name: each for name, each in students.items() if name != _POSITIONAL}
+    choice = _fastest_of_the_best(others, seconds)
+    if _POSITIONAL not in students:
+        return choice
+    leads = [_gap(students[_POSITIONAL], each) for each in others.values()]
+    scores = _compared(students, _POSITIONAL, _best_name(others))
+    if all(lead.size > max(_CLEAR_LEAD, _CLEAR_ERRORS * lead.error) for lead in leads):
+        return Choice(
+            _POSITIONAL,
+            f"It clearly beats every other student on the validation nodes: {scores}. If the graph "
+            f"grows by whole new communities, {choice.name} is safer.",
+        )
+    return Choice(
+        choice.name,
+        f"{choice.reason} {_POSITIONAL} does poorly on new communities, so it is chosen only where "
+        f"it clearly wins on the validation nodes, and here {scores}.",
+    )
+
+
+def _fastest_of_the_best(students: Mapping[str, Answers], seconds: Mapping[str, float]) -> Choice:
     """The fastest that is within one standard error of the best, and half a point."""
-    best = _best(students)
-    level = [
-        name
-        for name, each in students.items()
-        if each is best or (behind := _gap(best, each)).size <= min(behind.error, _MOST_GIVEN_UP)
-    ]
-    return min(level, key=seconds.__getitem__)
+    if len(students) == 1:
+        return Choice(next(iter(students)), f"It is the only student besides {_POSITIONAL}.")
+    best = _best_name(students)
+    behind = {name: _gap(students[best], each) for name, each in students.items() if name != best}
+    level = [name for name, by in behind.items() if by.size <= min(by.error, _MOST_GIVEN_UP)]
+    fastest = min([best, *level], key=seconds.__getitem__)
+    if fastest != best:
+        return Choice(
+            fastest,
+            f"It is faster than {best}, and level with it on the validation nodes: "
+            f"{_compared(students, fastest, best)}.",
+        )
+    second = _best_name({name: students[name] for name in behind})
+    scores = _compared(students, best, second)
+    return Choice(best, f"It leads {' and '.join(behind)} on the validation nodes, where {scores}.")
+
+
+def _compared(students: Mapping[str, Answers], first: str, second: str) -> str:
+    data = students[first].data
+    ours, theirs = (
+        shown(data.spec.metric, students[n].figure(data.valid)) for n in (first, second)
+    )
+    return f"{first} scores {ours} and {second} {theirs}"
 
 
 def cautions(
     students: Mapping[str, Answers], teacher: Answers | None, mlp: Answers | None
 ) -> list[str]:
-    best, found = _best(students), []
+    best, found = students[_best_name(students)], []
     valid, metric = best.data.valid, best.data.spec.metric
 
     def against(other: Answers) -> str:
@@ -51,8 +103,8 @@ def cautions(
     return found
 
 
-def _best(students: Mapping[str, Answers]) -> Answers:
-    return max(students.values(), key=lambda each: each.score(each.data.valid) or 0)
+def _best_name(students: Mapping[str, Answers]) -> str:
+    return max(students, key=lambda name: students[name].score(students[name].data.valid) or 0)
 
 
 def _gap(first: Answers, second: Answers) -> Gap:

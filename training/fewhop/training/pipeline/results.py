@@ -55,6 +55,7 @@ class Results:
         self._models: dict[str, Model] = {}
         self._reliance: dict[str, float] | None = None
         self.default = ""
+        self._default_reason = ""
 
     def add_teacher(self, teacher: Teacher) -> None:
         data, served, milliseconds = self.data, teacher.served, None
@@ -93,7 +94,7 @@ class Results:
             for rows in random.choice(self.data.rows, (_ROUNDS, 40))
         ]
         seconds = dict(zip(students, np.median(rounds, axis=0).tolist(), strict=True))
-        self.default = default_student(students, seconds)
+        self.default, self._default_reason = default_student(students, seconds)
         self._reliance = reliance(
             students[self.default], partial(_scores, self._models[self.default])
         )
@@ -127,6 +128,7 @@ class Results:
             metric=task.spec.metric,
             positive_class=task.spec.decision.positive_class,
             default_model=self.default,
+            default_reason=self._default_reason,
             models=self._scores,
             mlp=self._mlp.summary() if self._mlp else None,
             dataset=dataset,

@@ -19,7 +19,14 @@ from fewhop.training.data.task import cuts_of
 from fewhop.training.evaluation.precision import Flagged, focused
 
 _POINTS, _DOTS = 300, 1_000
+INK = "#1c2230"
+"""Whatever is drawn in this takes the colour of the page's text, in a light theme or a dark one."""
 _STYLE: Any = {
+    "text.color": INK,
+    "axes.edgecolor": INK,
+    "axes.labelcolor": INK,
+    "xtick.color": INK,
+    "ytick.color": INK,
     "svg.fonttype": "none",
     "svg.hashsalt": "fewhop",
     "font.size": 9,
@@ -44,8 +51,9 @@ class Plots(dict[str, str]):
                 if axes.get_legend_handles_labels()[0]:
                     axes.legend()
                 blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-                figure.savefig(saved, format="svg", metadata=blank)
-                self[title] = "<svg" + saved.getvalue().partition("<svg")[2]
+                figure.savefig(saved, format="svg", metadata=blank, transparent=True)
+                svg = "<svg" + saved.getvalue().partition("<svg")[2]
+                self[title] = svg.replace(INK, "currentColor")
 
     def precision_and_recall(
         self, curves: Mapping[str, tuple[Decision, Array, Array]], focus: int | None
@@ -79,7 +87,7 @@ def against_labels(axes: Axes, chosen: Array, truth: Array, color: str) -> None:
     at = np.random.default_rng(0).permutation(len(truth))[:_DOTS]
     values, labels, inside = chosen[at, 0], truth[at, 0], covered(chosen, truth)[at]
     axes.plot(*[[values.min(), values.max()]] * 2, color="grey", linestyle=":")
-    for part, shade, name in ((inside, color, "within its interval"), (~inside, "k", "outside")):
+    for part, shade, name in ((inside, color, "within its interval"), (~inside, INK, "outside")):
         axes.plot(values[part], labels[part], ".", markersize=2, color=shade, label=name)
     if (sizes := np.abs(labels[labels != 0])).size and sizes.max() > 30 * np.median(sizes):
         axes.set_xscale("symlog", linthresh=np.quantile(sizes, 0.1))

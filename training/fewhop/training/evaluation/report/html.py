@@ -4,21 +4,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2230; background: #fff; margin: 2rem auto;
-  padding: 0 1rem; max-width: 64rem; overflow-wrap: anywhere }
+:root { color-scheme: light dark; --page: #fff; --text: #1c2230; --muted: #535b6b; --line: #e3e6ec;
+  --caution: #6b4a00; --caution-ground: #fff5db }
+@media screen and (prefers-color-scheme: dark) {
+  :root { --page: #161927; --text: #e9ebf5; --muted: #aab1c8; --line: #343a52;
+    --caution: #f5c168; --caution-ground: #352b17 }
+}
+body { font: 15px/1.5 system-ui, sans-serif; color: var(--text); background: var(--page);
+  margin: 2rem auto; padding: 0 1rem; max-width: 64rem; overflow-wrap: anywhere }
 h2 { font-size: 1.05rem; margin: 2rem 0 .25rem }
-p { margin: .25rem 0 .5rem; color: #535b6b }
-.warning { color: #6b4a00; background: #fff5db; padding: .5rem .75rem; border-radius: 4px }
+p { margin: .25rem 0 .5rem; color: var(--muted) }
+.warning { color: var(--caution); background: var(--caution-ground); padding: .5rem .75rem;
+  border-radius: 4px }
 .plots { display: grid; gap: 0 2rem;
   grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)) }
 svg { width: 100%; height: auto }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e3e6ec }
+th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid var(--line) }
 th:first-child { text-align: left }
 .bar { height: .7rem; background: #1f77b4 }
 .confusion { font-size: 11px }
-.confusion th, .confusion td { padding: .15rem .3rem; border: 1px solid #eef0f4 }
+.confusion th, .confusion td { padding: .15rem .3rem; border: 1px solid var(--line) }
 .confusion bdi { display: inline-block; max-inline-size: 12rem; overflow: hidden;
   vertical-align: bottom }
 .confusion thead bdi { writing-mode: vertical-rl }

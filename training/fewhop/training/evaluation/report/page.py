@@ -34,8 +34,9 @@ def page(
         last = f"<h2>Intervals</h2>{_intervals(report, linked)}"
     else:
         last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}"
-    body = f"""<p>The default student is <b>{report.default_model}</b>. Scores are
-{report.metric}, under the {report.protocol} protocol.
+    body = f"""<p>The default student is <b>{report.default_model}</b>.
+{escape(report.default_reason or "")}</p>
+<p>Scores are {report.metric}, under the {report.protocol} protocol.
 {"Examples" if linked else "Nodes"}: {counts}. {SERVED.get(report.served or "", "")}</p>
 {warnings(report.warnings)}
 <h2>Models</h2>{_models(report)}

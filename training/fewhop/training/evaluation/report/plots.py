@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
 from fewhop.training.data.regression import COVERAGE, covered
-from fewhop.training.evaluation.report.drawing import Plots, against_labels
+from fewhop.training.evaluation.report.drawing import INK, Plots, against_labels
 from fewhop.training.evaluation.scores import Answers
 
 _BAND = 30
@@ -78,6 +78,6 @@ def _violins(
         weights = attention[model][branch].astype(float)
         parts = axes.violinplot(weights, [at], widths=0.8, showextrema=False)
         parts["bodies"][0].set(facecolor=colors[model], alpha=0.6)  # type: ignore[index]
-        axes.plot(at, weights.mean(), "k_")
+        axes.plot(at, weights.mean(), "_", color=INK)
     axes.set_xticks(range(len(names)), [f"{branch}\n{model}" for model, branch in names])
     axes.set_ylim(0, 1)
