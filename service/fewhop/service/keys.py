@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import os
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -17,24 +18,62 @@ _HOST = re.compile(r"[a-z0-9_.*-]+")
 
 
 class Keys:
-    """With none, anyone may do anything. Each argument may hold several, joined by commas."""
+    """The keys of a service. With none, anyone who reaches it may do anything.
+
+    The keys and `hosts` may each hold several, joined by commas. `no_key` says that it is meant if
+    there is no key: an empty one then counts as none, and any address may be served. A key that is
+    given is needed either way.
+    """
 
     def __init__(
-        self, api_key: str | None = None, read_key: str | None = None, hosts: str | None = None
+        self,
+        api_key: str | None = None,
+        read_key: str | None = None,
+        hosts: str | None = None,
+        *,
+        no_key: bool = False,
     ) -> None:
         self._hosts = tuple(map(_pattern, hosts.split(","))) if hosts else ()
-        self._writing = _split(api_key, "--api-key")
-        reading = _split(read_key, "--read-key")
+        self._no_key = no_key
+        self._writing = _split(api_key, "--api-key or FEWHOP_API_KEY", may_be_empty=no_key)
+        reading = _split(read_key, "--read-key or FEWHOP_READ_KEY", may_be_empty=no_key)
         if {*reading} & {*self._writing}:
             raise FewhopError("--read-key is the same as --api-key, so it could write. Change it.")
         self._all = reading + self._writing
         self.required = bool(self._all)
 
-    def check_read(self, headers: Headers, on_loopback: bool) -> None:
-        """Beyond loopback a server is called by names that it cannot know, unless it is told."""
+    @classmethod
+    def from_options(
+        cls,
+        *,
+        api_key: str | None = None,
+        read_key: str | None = None,
+        hosts: str | None = None,
+        no_key: bool = False,
+    ) -> "Keys":
+        """Take what is not given from the environment, where an empty key differs from none."""
+        return cls(
+            api_key=os.environ.get("FEWHOP_API_KEY") if api_key is None else api_key,
+            read_key=os.environ.get("FEWHOP_READ_KEY") if read_key is None else read_key,
+            hosts=os.environ.get("FEWHOP_ALLOWED_HOSTS") if hosts is None else hosts,
+            no_key=no_key,
+        )
+
+    def check_address(self, address: str) -> None:
+        """Raise if the service is at an address beyond loopback, and has no key by oversight."""
+        if not (self.required or self._no_key) and _is_beyond_loopback(address):
+            raise FewhopError(
+                f"There is no key, so whoever reaches {address} could read and change the graph. "
+                "Set FEWHOP_API_KEY. If something else guards that address, serve with --no-key "
+                "(no_key=True in create_app).",
+                "forbidden",
+            )
+
+    def check_read(self, headers: Headers) -> None:
+        """Raise unless the request has a key, or needs none and calls the service by its name."""
         if not self.required:
             host = headers.get(b"host", b"")
-            if (on_loopback or self._hosts) and not _is_own(host, self._hosts):
+            if not _is_own(host, self._hosts):
                 raise FewhopError(
                     f"This service has no key, and is not known as {quoted(host.decode('latin-1'))}"
                     ". Any site can point its own name here, so name it in --allowed-hosts, or "
@@ -62,23 +101,31 @@ class Keys:
             raise FewhopError(
                 "A web page from another origin may not change the graph.", "cross_origin"
             )
-        if not (self.required or _is_own(host, self._hosts)):
-            raise FewhopError(
-                "With no key, a web page may change the graph only at localhost or an IP address, "
-                "since any site can point its own name here. Use one, name this host in "
-                "--allowed-hosts, or serve with --api-key.",
-                "cross_origin",
-            )
 
 
-def _split(keys: str | None, option: str) -> list[bytes]:
-    parts = [] if keys is None else [part.strip() for part in keys.split(",")]
+def _split(keys: str | None, option: str, *, may_be_empty: bool) -> list[bytes]:
+    if keys is None or (may_be_empty and not keys.strip()):
+        return []
+    if not keys.strip():
+        raise FewhopError(
+            f"{option} is set, but empty. Make a key with: openssl rand -hex 32. "
+            "To do without this key, unset it, or serve with --no-key."
+        )
+    parts = [part.strip() for part in keys.split(",")]
     if not all(map(_KEY.fullmatch, parts)):
         raise FewhopError(
-            f"{option} must be printable ASCII with no space, and not empty. "
+            f"Each key in {option} must be printable ASCII with no space, and not empty. "
             "Make one with: openssl rand -hex 32"
         )
     return [part.encode() for part in parts]
+
+
+@lru_cache(64)
+def _is_beyond_loopback(address: str) -> bool:
+    try:
+        return not ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+    except ValueError:  # such as the path of a Unix socket
+        return False
 
 
 def _scheme(headers: Headers) -> bytes:

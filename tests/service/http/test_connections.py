@@ -1,10 +1,12 @@
 """Requests on a plain socket, to a server in this process so that its limits can be shortened."""
 
+import gzip
 import json
 import shutil
 import socket
 import threading
 import time
+import zlib
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from http.client import parse_headers
@@ -21,17 +23,15 @@ from fewhop.core.inference.scorer import Scorer
 from fewhop.service import create_app
 from fewhop.service.engine.shadow import Shadow
 from fewhop.service.http import connection
-from fewhop.service.server.run import bind
 from support.processes import eventually
 
 KNOWN = "acct-0001"
 KEY = {"Authorization": "Bearer secret"}
 
 
-@pytest.fixture(scope="module")
-def server(trained, tmp_path_factory):
-    folder = shutil.copytree(trained, tmp_path_factory.mktemp("connections") / "model")
-    app, listener = create_app(folder, api_key="secret"), bind("127.0.0.1", 0)
+@contextmanager
+def serving(folder):
+    app, listener = create_app(folder, api_key="secret"), socket.create_server(("127.0.0.1", 0))
     options = {"log_config": None, "server_header": False, "proxy_headers": False}
     server = uvicorn.Server(uvicorn.Config(app, http=connection.Connection, **options))
     thread = threading.Thread(target=server.run, args=[[listener]])
@@ -41,6 +41,21 @@ def server(trained, tmp_path_factory):
     yield server
     server.should_exit = True
     thread.join()
+
+
+@pytest.fixture(scope="module")
+def server(trained, tmp_path_factory):
+    """For the tests that store nothing."""
+    folder = shutil.copytree(trained, tmp_path_factory.mktemp("connections") / "model")
+    with serving(folder) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def writable(trained, tmp_path_factory):
+    folder = shutil.copytree(trained, tmp_path_factory.mktemp("writable") / "model")
+    with serving(folder) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -247,6 +262,142 @@ def test_caller_that_expects_100_is_told_to_continue(server):
         assert reply(stream)[0] == 200
 
 
+def test_http_1_0_is_not_told_to_continue_and_needs_no_host(server):
+    sent = wire(asking(KNOWN), headers=KEY | {"Expect": "100-continue"})
+    head, body = sent.replace(b"HTTP/1.1\r\nHost: x", b"HTTP/1.0").split(b"\r\n\r\n")
+    with connected(server) as (caller, stream):
+        caller.sendall(head + b"\r\n\r\n")
+        time.sleep(0.05)
+        caller.sendall(body)
+        assert (reply(stream)[0], stream.read()) == (200, b"")
+
+
+@pytest.mark.parametrize("chunk", [None, 7], ids=["short", "long"])
+@pytest.mark.parametrize(
+    ("rest", "last"), [(b"", []), (b"POST /v1/pre", [400]), (b"\x16 hello", [400])]
+)
+def test_caller_that_half_closes_gets_every_reply_and_then_the_end(writable, chunk, rest, last):
+    change = json.dumps({"upsert_nodes": [{"id": f"half-{chunk}-{len(rest)}"}]}).encode()
+    requests = wire(change, "/v1/graph/changes", chunk=chunk) + wire(asking(KNOWN), chunk=chunk)
+    with connected(writable) as (caller, stream):
+        caller.sendall(requests + rest)
+        caller.shutdown(socket.SHUT_WR)
+        assert [reply(stream)[0] for _ in range(2 + len(last))] == [200, 200, *last]
+        assert stream.read() == b""
+    eventually(lambda: not writable.server_state.connections, seconds=20)
+
+
+@pytest.mark.parametrize("chunk", [None, 7], ids=["short", "long"])
+def test_half_close_is_answered_on_the_event_loop_of_fewhop_serve_too(service, chunk):
+    url = httpx.URL(service.url)
+    with socket.create_connection((url.host, url.port), 60) as caller:
+        caller.sendall(60 * wire(asking(KNOWN), "/v1/models/teacher/predict", chunk=chunk))
+        caller.shutdown(socket.SHUT_WR)
+        with caller.makefile("rb") as stream:
+            assert [reply(stream)[0] for _ in range(60)] == [200] * 60
+            assert stream.read() == b""
+
+
+@pytest.mark.parametrize("chunk", [None, 7], ids=["short", "long"])
+def test_change_that_is_cut_short_by_a_half_close_is_refused_and_not_stored(writable, chunk):
+    change = b'{"upsert_nodes": [{"id": "cut-short"}]}' + b" " * 20
+    with connected(writable) as (caller, stream):
+        caller.sendall(wire(change, "/v1/graph/changes", chunk=chunk)[:-10])
+        time.sleep(0.05)
+        caller.shutdown(socket.SHUT_WR)
+        assert (reply(stream)[2]["error"]["code"], stream.read()) == ("disconnected", b"")
+    with connected(writable) as (caller, stream):
+        caller.sendall(wire(asking("cut-short")))
+        assert reply(stream)[0] == 404
+
+
+@pytest.mark.parametrize("chunk", [None, 7], ids=["short", "long"])
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [
+        (b"", 400),
+        (b"Host: x\r\nhost: x\r\n", 400),
+        (b"Host: x y\r\n", 400),
+        (b"Host: x@localhost\r\n", 400),
+        (b"Host: x\r\nDeadline-Ms: 0\r\nDeadline-Ms: 60000\r\n", 400),
+        (b"Host: x\r\nAuthorization: Bearer other\r\n", 400),
+        (b"Host: [::1]:8000\r\nAccept: a/b\r\nAccept: c/d\r\n", 200),
+        (b"Host:\r\n", 200),
+    ],
+)
+def test_request_needs_one_host_and_no_header_that_is_ambiguous(server, chunk, lines, status):
+    sent = wire(asking(KNOWN), chunk=chunk).replace(b"Host: x\r\n", lines)
+    with connected(server) as (caller, stream):
+        for _ in range(2):  # the second time, the head is one that was seen before
+            caller.sendall(sent)
+            assert reply(stream)[0] == status
+
+
+@pytest.mark.parametrize("before", [b"", wire(asking(KNOWN))], ids=["alone", "pipelined"])
+@pytest.mark.parametrize("chunk", [None, 7], ids=["short", "long"])
+@pytest.mark.parametrize(("size", "status"), [(65_300, 200), (65_537, 431), (70_000, 431)])
+def test_limit_on_headers_holds_wherever_they_end(server, before, chunk, size, status):
+    with connected(server) as (caller, stream):
+        caller.sendall(before + wire(asking(KNOWN), headers=KEY | {"A": "a" * size}, chunk=chunk))
+        if before:
+            assert reply(stream)[0] == 200
+        assert reply(stream)[0] == status
+
+
+@pytest.mark.parametrize(
+    ("headers", "code"),
+    [
+        ([("Host", "x"), ("Host", "y")], "invalid_http"),
+        ([("Idempotency-Key", "a"), ("Idempotency-Key", "b")], "invalid_http"),
+        ([("A", "a" * 70_000)], "headers_too_large"),
+    ],
+)
+def test_headers_are_checked_under_another_server_too(elsewhere, headers, code):
+    response = elsewhere.post("/v1/graph/changes", json={}, headers=[*KEY.items(), *headers])
+    assert response.json()["error"]["code"] == code
+
+
+ASKED = asking(KNOWN)
+ENCODED = {
+    "gzip": ("gzip", gzip.compress(ASKED), 200),
+    "capitals": ("GZip", gzip.compress(ASKED), 200),
+    "old name": ("x-gzip", gzip.compress(ASKED), 200),
+    "deflate": ("Deflate", zlib.compress(ASKED), 200),
+    "identity": ("Identity", ASKED, 200),
+    "unknown": ("br", ASKED, 415),
+    "twice": ("gzip, gzip", gzip.compress(gzip.compress(ASKED)), 415),
+    "not compressed": ("gzip", ASKED, 422),
+    "no checksum": ("gzip", gzip.compress(ASKED)[:-8], 422),
+    "more follows": ("gzip", gzip.compress(ASKED) * 2, 422),
+    "too large": ("gzip", gzip.compress(ASKED + b" " * (3 << 20)), 413),
+}
+
+
+@pytest.mark.parametrize("case", ENCODED)
+def test_body_is_unpacked_as_its_encoding_says_or_refused_for_it(server, elsewhere, case):
+    encoding, body, status = ENCODED[case]
+    headers = KEY | {"Content-Encoding": encoding}
+    response = elsewhere.post("/v1/predict", content=body, headers=headers)
+    answers = [(response.status_code, response.json())]
+    with connected(server) as (caller, stream):
+        for chunk in (None, None, 1_000):
+            caller.sendall(wire(body, headers=headers, chunk=chunk))
+            answers.append(reply(stream)[::2])
+    for found, answer in answers:
+        assert found == status
+        if status == 200:
+            assert answer["predictions"][0]["id"] == KNOWN
+        else:
+            assert "compressed" in answer["error"]["message"]
+
+
+def test_compression_in_transfer_encoding_is_not_called_bad_json(server):
+    sent = wire(gzip.compress(ASKED), chunk=100).replace(b": chunked", b": gzip, chunked")
+    with connected(server) as (caller, stream):
+        caller.sendall(sent)
+        assert reply(stream)[2]["error"]["code"] == "unsupported_encoding"
+
+
 CHUNKED = wire(b"{}", chunk=2).removesuffix(b"0\r\n\r\n")
 FAULTS = {
     "one header": (b"GET / HTTP/1.1\r\nA: " + b"a" * (4 << 20), 431),
@@ -267,7 +418,10 @@ def test_faulty_request_is_refused_after_those_before_it_and_ends_the_connection
         assert [reply(stream)[0], reply(stream)[0], stream.read()] == [200, status, b""]
 
 
-@pytest.mark.parametrize("sent", [wire(b"", headers={}), b"GET /healthz HTTP/1.1\r\n\r\n"])
+PROBE = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
+
+
+@pytest.mark.parametrize("sent", [wire(b"", headers={}), PROBE])
 def test_reading_stops_while_replies_go_unread(server, sent):
     eventually(lambda: not server.server_state.connections)  # an earlier test's
     with socket.socket() as caller:

@@ -2,9 +2,12 @@ import json
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 
 from fewhop.client import Client, FewhopError
+from fewhop.service import create_app
 from fewhop.service.keys import Keys
+from fewhop.service.server.run import bind
 from support.processes import fewhop
 
 CHANGES = "/v1/graph/changes"
@@ -81,22 +84,22 @@ def test_with_no_key_a_name_that_was_pointed_here_reads_nothing(service, host):
 
 
 @pytest.mark.parametrize(
-    ("keys", "on_loopback", "refused"),
+    ("options", "refused"),
     [
-        (Keys(), True, {"api.example.com", "fewhop.prod.svc", "other.org"}),
-        (Keys(), False, set()),
-        (Keys(hosts="API.example.com, *.svc"), False, {"other.org"}),
-        (Keys(hosts="*"), True, set()),
-        (Keys("secret"), True, set()),
+        ({}, {"api.example.com", "fewhop.prod.svc", "other.org"}),
+        ({"no_key": True}, {"api.example.com", "fewhop.prod.svc", "other.org"}),
+        ({"hosts": "API.example.com, *.svc"}, {"other.org"}),
+        ({"hosts": "*"}, set()),
+        ({"api_key": "secret"}, set()),
     ],
 )
-def test_hosts_are_checked_on_loopback_or_where_they_are_named(keys, on_loopback, refused):
+def test_with_no_key_a_domain_name_must_be_allowed(options, refused):
     own = {"localhost", "a.localhost", "10.0.0.7", "[::1]", "fewhop"}
     found = set()
     for host in own | {"api.example.com", "fewhop.prod.svc", "other.org"}:
         headers = {b"host": f"{host}:8000".encode(), b"authorization": b"Bearer secret"}
         try:
-            keys.check_read(headers, on_loopback)
+            Keys(**options).check_read(headers)
         except FewhopError:
             found.add(host)
     assert found == refused
@@ -129,10 +132,68 @@ def test_unsafe_keys_are_refused_without_being_shown(keys):
     assert "secret" not in str(caught.value)
 
 
-def test_address_beyond_loopback_with_no_key_gets_a_warning(tmp_path):
+@pytest.mark.parametrize(
+    ("options", "env", "named"),
+    [
+        ([], {"FEWHOP_API_KEY": ""}, "FEWHOP_API_KEY"),
+        ([], {"FEWHOP_API_KEY": "secret", "FEWHOP_READ_KEY": ""}, "FEWHOP_READ_KEY"),
+        (["--api-key", " "], {}, "--api-key"),
+    ],
+)
+def test_server_does_not_take_an_empty_key_for_none(tmp_path, options, env, named):
+    said = fewhop("serve", tmp_path, "--port", 0, *options, env=env, status=2).stderr
+    assert all(words in said for words in (named, "is set, but empty", "--no-key"))
+
+
+@pytest.mark.parametrize("empty", ["", " \n"])
+@pytest.mark.parametrize("variable", ["FEWHOP_API_KEY", "FEWHOP_READ_KEY"])
+def test_embedded_app_does_not_take_an_empty_key_for_none(tmp_path, monkeypatch, variable, empty):
+    monkeypatch.setenv(variable, empty)
+    with pytest.raises(FewhopError, match=f"{variable} is set, but empty"):
+        create_app(tmp_path)
+
+
+def test_no_key_takes_an_empty_key_for_none_and_still_needs_one_that_is_set(folder, start_app):
+    assert start_app(folder, api_key="", no_key=True).http.get("/v1/graph").is_success
+    keyed = start_app(folder, api_key="secret", read_key=" ", no_key=True)
+    assert keyed.http.get("/v1/graph").status_code == 401
+
+
+def test_server_and_demo_refuse_an_address_beyond_loopback_with_no_key(tmp_path):
+    """Neither has anything to serve, so neither could listen even if the refusal were missing."""
+    for command in (["serve", tmp_path], ["demo", "--edges", tmp_path / "missing.csv"]):
+        said = fewhop(*command, "--host", "0.0.0.0", "--port", 0, status=2).stderr
+        assert said.startswith("Error: There is no key, so whoever reaches 0.0.0.0 ")
+        assert "--no-key" in said
+
+
+def test_no_key_gets_a_server_past_that_refusal(tmp_path):
     """There is no model folder, so it stops before it listens."""
-    said = fewhop("serve", tmp_path, "--host", "0.0.0.0", "--port", 0, status=2).stderr
-    assert "There is no key, so whoever reaches http://0.0.0.0:" in said
+    env = {"FEWHOP_NO_KEY": "1", "FEWHOP_API_KEY": ""}
+    said = fewhop("serve", tmp_path, "--host", "0.0.0.0", "--port", 0, env=env, status=2).stderr
+    assert "not a model folder" in said
+
+
+def test_loopback_needs_no_key_under_its_name_either():
+    with bind("localhost", 0, Keys()) as listener:
+        assert listener.getsockname()[0].startswith("127.")
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [({}, 403), ({"no_key": True}, 200), ({"read_key": "secret"}, 200)]
+)
+def test_embedded_app_with_no_key_answers_only_probes_beyond_loopback(folder, options, status):
+    """The test client opens no socket. It only tells the app that it was reached there."""
+    key = {"Authorization": "Bearer secret"}
+    with TestClient(create_app(folder, **options), "http://192.0.2.1", headers=key) as http:
+        assert http.post("/v1/predict", json={"nodes": []}).status_code == status
+        assert http.get("/v1/graph/sample").status_code == status
+        assert http.get("/readyz").is_success
+
+
+def test_embedded_app_with_no_key_reads_nothing_for_a_name_that_was_pointed_here(folder, start_app):
+    response = start_app(folder).http.get("/v1/graph/sample", headers={"Host": "example.com"})
+    assert response.json()["error"]["code"] == "unknown_host"
 
 
 def test_embedded_app_takes_its_key_from_the_environment(folder, start_app, monkeypatch):

@@ -99,11 +99,62 @@ def test_binary_data_that_does_not_match_its_shape_is_refused(service, binary):
         assert (response.status_code, type(response.json()["error"])) == (400, str)
 
 
-def test_unknown_parameters_of_an_output_are_ignored(service):
-    inputs = [{"name": "x", "shape": [1], "datatype": "BYTES", "data": IDS[:1]}]
-    plain = service.post(INFER, {"inputs": inputs, "outputs": [{"name": "labels"}]})
-    wanted = {"name": "labels", "parameters": {"content_type": "str"}}
-    assert service.post(INFER, {"inputs": inputs, "outputs": [wanted]}) == plain
+INPUT = {"name": "node_ids", "shape": [1], "datatype": "BYTES", "data": IDS[:1]}
+OUTPUT = {"name": "labels"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"parameters": {"At": "2026-01-01"}}, 'parameters: there is no "At". Choose from: '),
+        ({"parameters": {"asume": "{}"}}, "at, assume"),
+        ({"assume": {}}, 'there is no "assume"'),
+        ({"model_name": "teacher"}, 'but the path names "genn"'),
+        ({"inputs": [INPUT | {"at": 0}]}, 'inputs[0]: there is no "at"'),
+        ({"inputs": [INPUT | {"parameters": {"at": 0}}]}, "inputs[0].parameters: there is no"),
+        ({"inputs": [INPUT | {"parameters": {"content_type": "base64"}}]}, "content_type"),
+        ({"outputs": [OUTPUT | {"top_k": 1}]}, 'outputs[0]: there is no "top_k"'),
+        ({"outputs": [OUTPUT | {"parameters": {"binary": True}}]}, "outputs[0].parameters: "),
+    ],
+)
+def test_what_would_be_ignored_is_refused_at_every_level(service, fields, message):
+    response = service.http.post(INFER, json={"inputs": [INPUT]} | fields)
+    assert response.status_code == 400
+    assert message in response.json()["error"]
+
+
+def test_extensions_of_triton_that_are_missing_are_refused_by_name(client):
+    shared = triton.InferRequestedOutput("scores")
+    shared.set_shared_memory("region", 12)
+    calls = {
+        "classification": {"outputs": [triton.InferRequestedOutput("scores", class_count=2)]},
+        "shared_memory_region": {"outputs": [shared]},
+        "sequence_id": {"sequence_id": 7, "sequence_start": True},
+    }
+    for name, options in calls.items():
+        with pytest.raises(InferenceServerException, match=f'"{name}" is not supported'):
+            client.infer("genn", tensor(IDS), **options)
+
+
+def test_what_the_clients_of_kserve_and_mlserver_add_changes_nothing(service):
+    text = {"parameters": {"content_type": "str"}}
+    added = {"model_name": "genn", "inputs": [INPUT | text], "outputs": [OUTPUT | text]} | text
+    plain = service.post(INFER, {"inputs": [INPUT], "outputs": [OUTPUT]})
+    assert service.post(INFER, added) == plain
+
+
+def test_binary_data_beside_json_data_is_refused(service):
+    text = json.dumps({"inputs": [INPUT]}).encode()
+    headers = {"Inference-Header-Content-Length": str(len(text))}
+    response = service.http.post(INFER, content=text + b"\1\0\0\0a", headers=headers)
+    assert "Send one of them" in response.json()["error"]
+
+
+@pytest.mark.parametrize(("encoding", "status"), [("GZIP", 200), ("zstd", 415)])
+def test_encoding_is_read_in_any_case_and_an_unknown_one_is_refused(service, encoding, status):
+    body = gzip.compress(json.dumps({"inputs": [INPUT]}).encode())
+    response = service.http.post(INFER, content=body, headers={"Content-Encoding": encoding})
+    assert response.status_code == status
 
 
 def test_compressed_body_is_held_to_the_limit(service):

@@ -1,6 +1,7 @@
 """fewhop demo"""
 
 import json
+import os
 import shlex
 import signal
 import sys
@@ -10,6 +11,7 @@ from typing import Annotated, Any, TypeAlias
 
 from typer import Option
 
+from fewhop.cli.commands.serve import NoKey
 from fewhop.cli.commands.train import table
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Host, Port
@@ -37,10 +39,12 @@ def demo(
     ] = None,
     host: Host = "127.0.0.1",
     port: Port = 8000,
+    no_key: NoKey = False,
 ) -> None:
     """Train on a generated graph or DATA, serve, and print requests to try.
 
     For linked tables with times, try --dataset payments. Nothing is kept without --out.
+    It takes its keys from FEWHOP_API_KEY and FEWHOP_READ_KEY.
     """
     again = f"fewhop serve {shlex.quote(str(out))}"
     if out and ModelFolder.at(out).exists:
@@ -53,10 +57,13 @@ def demo(
         else "Nothing is kept: the models, and what you store, are deleted when the demo stops. "
         "To keep them, run it with --out FOLDER."
     )
+    from fewhop.service.keys import Keys
     from fewhop.service.protocols import openapi
     from fewhop.service.server import run
+    from fewhop.service.settings import Settings
 
-    url = run.url_of(listener := run.bind(host, port))
+    keys = Keys.from_options(no_key=no_key)
+    url = run.url_of(listener := run.bind(host, port, keys))
     from fewhop.training import train
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is cleared away
@@ -77,11 +84,20 @@ def demo(
 
         def invite() -> None:
             for title, (path, body) in requests.items():
-                print(f"\n# {title}\ncurl {url}{path} -d {shlex.quote(json.dumps(body))}")
+                arguments = f"{url}{path}{_key_option()} -d {shlex.quote(json.dumps(body))}"
+                print(f"\n# {title}\ncurl {arguments}")
             print(f"\nThe console is at {url}, and all routes are at {url}/docs.")
             print(f"{fate}\nPress Ctrl+C to stop.", flush=True)
 
-        run.serve(run.Worker(folder, listener), when_warm=invite)
+        run.serve(run.Worker(folder, listener, Settings(keys=keys)), when_warm=invite)
+
+
+def _key_option() -> str:
+    """The option with which curl sends the first key, if there is one. The shell fills it in."""
+    for variable in ("FEWHOP_API_KEY", "FEWHOP_READ_KEY"):
+        if os.environ.get(variable, "").strip():
+            return f' -H "Authorization: Bearer ${{{variable}%%,*}}"'
+    return ""
 
 
 def _on_nodes(node: dict[str, Any], change: dict[str, Any]) -> Requests:

@@ -14,6 +14,16 @@ def _option(variable: str, *flag: str, **more: Any) -> Any:
     return Option(*flag, envvar=f"FEWHOP_{variable}", **more)
 
 
+NoKey = Annotated[
+    bool,
+    _option(
+        "NO_KEY",
+        "--no-key",
+        help="Allow serving beyond loopback with no key, and take an empty key for none.",
+    ),
+]
+
+
 def serve(
     folder: Folder,
     host: Host = "127.0.0.1",
@@ -43,6 +53,7 @@ def serve(
     read_key: Annotated[
         str | None, _option("READ_KEY", metavar="KEY,...", help="Allows all but changes.")
     ] = None,
+    no_key: NoKey = False,
     allowed_hosts: Annotated[
         str | None,
         _option(
@@ -94,18 +105,21 @@ def serve(
         str, _option("DECISION_LOG_AGE", metavar="TIME", help="How long a decision is kept.")
     ] = "90d",
 ) -> None:
-    """Serve the current release over HTTP. An empty store is filled from the model folder."""
+    """Serve the current release over HTTP. The model folder fills its first store, once."""
     from fewhop.core.decisions.folder import Retention
+    from fewhop.core.releases.opening import store_url
     from fewhop.service.keys import Keys
     from fewhop.service.server import run
     from fewhop.service.settings import Settings
 
+    keys = Keys.from_options(api_key=api_key, read_key=read_key, hosts=allowed_hosts, no_key=no_key)
+    place = ModelFolder.at(folder)
     settings = Settings(
-        store=store,
+        store=store_url(place, store),
         models=[name.strip() for name in models.split(",")] if models else None,
         compact_after=compact_after,
         target=RuntimeConfig(runtime, device),
-        keys=Keys(api_key, read_key, allowed_hosts),
+        keys=keys,
         max_queue=max_queue,
         max_wait=max_wait,
         shadow=shadow,
@@ -114,5 +128,5 @@ def serve(
         decision_log=decision_log,
         retention=Retention.of(decision_log_size, decision_log_age),
     )
-    worker = run.Worker(ModelFolder.at(folder), run.bind(host, port), settings)
+    worker = run.Worker(place, run.bind(host, port, keys), settings)
     run.serve(worker, workers=workers, seed=not no_seed, drain=drain, log_format=log_format)

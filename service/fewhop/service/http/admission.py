@@ -12,6 +12,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.service.engine.executor import full, too_late, waited
 from fewhop.service.http.direct import DirectRoute
 from fewhop.service.http.exchange import SCOPE_KEY, AsgiExchange, Exchange
+from fewhop.service.http.headers import check_head_size, header_fault
 from fewhop.service.http.replies import failure
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import logs
@@ -41,8 +42,6 @@ class Admission:
     def __init__(
         self, app: ASGIApp, shortcuts: list[DirectRoute], settings: Settings, metrics: Metrics
     ) -> None:
-        self.on_loopback = False
-        """Whether the server is known to listen nowhere else."""
         self.shortcut = lru_cache(64)(self._shortcut)
         self.heads: dict[bytes, Head] = {}
         """By their bytes. Most clients send the same few again and again."""
@@ -56,6 +55,7 @@ class Admission:
         exchange = AsgiExchange(scope, receive, send)
         token = logs.request_id.set(exchange.id)
         try:
+            self._check_scope(scope, exchange)
             self.enter(exchange)
             if exchange.method == "POST" and (found := self.shortcut(exchange.path)):
                 route, exchange.parameters = found
@@ -91,7 +91,7 @@ class Admission:
             asyncio.get_running_loop().call_soon(turn.clear)
         exchange.arrived = self._began
         if not (_is_public(path) if settings.keys.required else path in PROBES):
-            settings.keys.check_read(exchange.headers, self.on_loopback)
+            settings.keys.check_read(exchange.headers)
         if path in _ALWAYS_ADMITTED:
             return
         queue = path if exchange.method == "POST" else ""
@@ -116,6 +116,17 @@ class Admission:
         if self._settings.access_log and (path := exchange.path) not in _ALWAYS_ADMITTED:
             with logs.about(exchange.id):
                 logs.access(exchange.method, path, exchange.status, exchange.code, seconds)
+
+    def _check_scope(self, scope: Scope, exchange: Exchange) -> None:
+        """Raise for the faults that no request on the short way can have."""
+        lines = scope["headers"]
+        path = scope.get("raw_path") or scope["path"].encode()
+        check_head_size(path + scope["query_string"], lines)
+        if fault := header_fault(lines, exchange.headers, scope["http_version"]):
+            raise fault
+        # Under another server, only a request shows which address the service is reached at.
+        if (server := scope.get("server")) and exchange.path not in PROBES:
+            self._settings.keys.check_address(server[0])
 
     def _shortcut(self, path: str) -> tuple[DirectRoute, dict[str, str]] | None:
         """The route and the parameters of a path that has no escape and no query."""

@@ -1,7 +1,8 @@
 """One HTTP/1.1 connection, in the place of uvicorn's own protocol class.
 
 A small, whole POST to a direct route takes the short way: it is answered from here, in one write.
-Any other request takes the long way, through ASGI. Both pass the same admission and endpoints.
+Any other request takes the long way, through ASGI, and so does one that is compressed or whose
+headers are long or faulty. Both ways pass the same admission and endpoints.
 This reaches into uvicorn, so pyproject.toml bounds its version.
 """
 
@@ -23,7 +24,8 @@ from uvicorn.server import ServerState
 
 from fewhop.core.errors import FewhopError
 from fewhop.service.http.admission import Admission, Head
-from fewhop.service.http.exchange import Exchange, too_slow
+from fewhop.service.http.exchange import Exchange, cut_short, too_slow
+from fewhop.service.http.headers import head_too_large, header_fault
 from fewhop.service.http.replies import failure
 from fewhop.service.limits import ARRIVAL_SECONDS, MAX_HEADER_SIZE, SMALL_BYTES
 from fewhop.service.telemetry import logs
@@ -90,6 +92,8 @@ class Connection(FlowControl, asyncio.Protocol):
         self._head_bytes = 0
         """How much was read since the last piece of a body, or the end of a head."""
         self._begun = self._last = False
+        self._half_closed = False
+        """Whether the caller has said that it will send no more."""
         self._arriving: _Short | RequestResponseCycle | None = None
         """The request whose body is being read."""
         self._waiting: deque[_Short | RequestResponseCycle | FewhopError] = deque()
@@ -129,6 +133,22 @@ class Connection(FlowControl, asyncio.Protocol):
         self._unread += data
         self._advance()
 
+    def eof_received(self) -> bool:
+        """Answer the requests that have arrived, and then close. True keeps the connection open.
+
+        Reading is paused while any bytes are unparsed, so the parser has seen them all by now.
+        """
+        self._half_closed = True
+        if self._begun:
+            self._give_up(cut_short())
+        last = self._waiting[-1] if self._waiting else self._current
+        if last is None:
+            return False
+        if not isinstance(last, FewhopError):
+            last.keep_alive = False
+        self._advance()
+        return True
+
     def pause_writing(self) -> None:
         super().pause_writing()
         self._until = perf_counter() + self._config.timeout_keep_alive
@@ -167,15 +187,19 @@ class Connection(FlowControl, asyncio.Protocol):
     def on_headers_complete(self) -> None:
         parser = self._parser
         assert parser
+        is_long = self._head_bytes > _SLICE
         self._head_bytes, first, self._first_head = 0, self._first_head, None
         if parser.should_upgrade():
             return
-        headers = dict(self._headers)
-        keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
+        headers, version = dict(self._headers), parser.get_http_version()
+        keep_alive = parser.should_keep_alive() and version != "1.0"
         if (
             parser.get_method() == b"POST"
             and (length := int(headers.get(b"content-length", SMALL_BYTES + 1))) <= SMALL_BYTES
             and b"expect" not in headers
+            and b"content-encoding" not in headers
+            and not is_long
+            and not header_fault(self._headers, headers, version)
             and (found := self.admission.shortcut(path := self._url.decode("latin-1")))
         ):
             head = Head(path, headers, length, keep_alive, *found)
@@ -254,9 +278,9 @@ class Connection(FlowControl, asyncio.Protocol):
             self._decline_upgrade(part[upgrade.args[0] :])
         except httptools.HttpParserError:
             self._give_up(_not_http())
+        # This stops a head that has not ended. Admission measures one that has, to the byte.
         if self._head_bytes > MAX_HEADER_SIZE and self._parser:
-            message = f"The headers are past the limit of {MAX_HEADER_SIZE:,} bytes. Send fewer."
-            self._give_up(FewhopError(message, "headers_too_large"))
+            self._give_up(head_too_large())
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """The parser has taken the body for another protocol. It gets the request again, plain."""
@@ -275,8 +299,10 @@ class Connection(FlowControl, asyncio.Protocol):
             exchange = Exchange("", "", {})
             self.reply(exchange, request, keep_alive=False)
             self.admission.leave(exchange)
-            # Were it closed while the caller still sends, the reset would destroy that reply.
-            self._transport.write_eof()
+            if self._half_closed:
+                self._transport.close()
+            else:  # were it closed while the caller still sends, the reset would destroy that reply
+                self._transport.write_eof()
             return
         self._current = request
         request.keep_alive &= not self._last
@@ -326,11 +352,12 @@ class Connection(FlowControl, asyncio.Protocol):
     def _cycle(
         self, parser: httptools.HttpRequestParser, headers: dict[bytes, bytes], keep_alive: bool
     ) -> RequestResponseCycle:
-        url = httptools.parse_url(self._url)
+        url, version = httptools.parse_url(self._url), parser.get_http_version()
+        expects_100 = headers.get(b"expect", b"").lower() == b"100-continue"
         scope: Any = {
             "type": "http",
             "asgi": {"version": "3.0", "spec_version": "2.3"},
-            "http_version": parser.get_http_version(),
+            "http_version": version,
             "server": get_local_addr(self._transport),
             "client": get_remote_addr(self._transport),
             "scheme": "http",
@@ -351,7 +378,7 @@ class Connection(FlowControl, asyncio.Protocol):
             access_log=False,
             default_headers=self._server.default_headers,
             message_event=asyncio.Event(),
-            expect_100_continue=headers.get(b"expect", b"").lower() == b"100-continue",
+            expect_100_continue=expects_100 and version == "1.1",  # HTTP/1.0 has no such reply
             keep_alive=keep_alive,
             on_response=self.answered,
         )

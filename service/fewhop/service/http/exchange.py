@@ -16,6 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 from fewhop.core.decisions.lines import Asked
 from fewhop.core.errors import FewhopError
 from fewhop.service.engine.executor import Result, too_late
+from fewhop.service.http.headers import inflated, is_compressed
 from fewhop.service.limits import (
     ARRIVAL_SECONDS,
     MAX_BODY_BYTES,
@@ -50,7 +51,7 @@ class Exchange:
     def __init__(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
         self.method, self.path, self.headers = method, path, headers
         self.content = b""
-        """The body, once it has been read."""
+        """The body, once it has been read and unpacked."""
         self.route: str | None = None
         """The template of its path, if it has a direct route."""
         self.parameters: dict[str, str] = {}
@@ -95,6 +96,7 @@ class AsgiExchange(Exchange):
         self._receive, self._send, self._held = receive, send, 0
 
     async def body(self) -> bytes:
+        compressed = is_compressed(self.headers)
         if (declared := self.headers.get(b"content-length", b"")[:20]).isdigit():
             check(int(declared), MAX_BODY_BYTES, "bytes")
         parts, more = io.BytesIO(), True
@@ -107,6 +109,9 @@ class AsgiExchange(Exchange):
         except TimeoutError:
             raise too_slow() from None
         self.content = parts.getvalue()
+        if compressed:
+            self.content = await asyncio.to_thread(inflated, self.content)
+            self._hold(self.content)
         return self.content
 
     async def answer(self, response: Response) -> None:
@@ -140,6 +145,10 @@ def too_slow() -> FewhopError:
     )
 
 
+def cut_short() -> FewhopError:
+    return FewhopError("The request was cut short. Send it again, whole.", "disconnected")
+
+
 async def _by(deadline: float, work: Awaitable[Result]) -> Result:
     try:
         async with asyncio.timeout(deadline - perf_counter()):
@@ -150,6 +159,6 @@ async def _by(deadline: float, work: Awaitable[Result]) -> Result:
 
 def _part(message: Message) -> bytes:
     if message["type"] != "http.request":
-        raise FewhopError("The body was cut short.", "disconnected")
+        raise cut_short()
     part: bytes = message.get("body", b"")
     return part

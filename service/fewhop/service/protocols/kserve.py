@@ -73,11 +73,14 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         """Predict for stored nodes. The one input holds their ids, as BYTES or integers."""
         name, headers = exchange.parameters["name"], exchange.headers
         served = _serving(dispatcher, name, exchange.parameters.get("version"))
-        encoding, body = headers.get(b"content-encoding"), await exchange.body()
         length = headers.get(b"inference-header-content-length")
-        read = partial(kserve_messages.read, json_length=length, encoding=encoding)
-        # A small body that is compressed may hold a large one.
-        asked = await (dispatcher.reader.run if encoding else dispatcher.parse)(read, body)
+        read = partial(kserve_messages.read, json_length=length)
+        asked = await dispatcher.parse(read, await exchange.body())
+        if asked.request.model_name not in (None, name):
+            raise FewhopError(
+                f"model_name is {quoted(asked.request.model_name)}, but the path names "
+                f"{quoted(name)}. Make them the same, or leave model_name out."
+            )
         manifest = served.scorer.manifest
         wanted = asked.outputs([output.name for output in _outputs(manifest)], "embedding")
         top_k = len(manifest.classes) if "scores" in wanted else 1

@@ -2,19 +2,26 @@
 
 import math
 import struct
-import zlib
 from dataclasses import dataclass
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, Field, StrictBool, StrictInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
 
 from fewhop.core.errors import FewhopError, explained, listed, quoted
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.jit import Array
-from fewhop.service.limits import MAX_INFLATED_BYTES, MAX_NODES, check, checked_request, json_object
+from fewhop.service.limits import MAX_NODES, check, checked_request, json_object
 
 _INTEGERS = {
     f"{sign}INT{bits}": np.dtype(f"<{kind}{bits // 8}")
@@ -23,13 +30,43 @@ _INTEGERS = {
 }
 _LENGTH = struct.Struct("<I")
 Count = Annotated[StrictInt, Field(ge=0, lt=2**63)]
+ContentType = Annotated[
+    Literal["str", "np", "pd"] | None,
+    Field(description="MLServer's clients send it. These three leave the values as they are."),
+]
+_MISSING_EXTENSIONS = {
+    "classification": 'Ask for the output "labels" or "scores" as it is',
+    "sequence_id": "No request depends on an earlier one, so leave it out",
+    "shared_memory_region": "Send and receive tensors in the body",
+}
+"""By the parameter that calls for one of Triton's extensions, what to do instead."""
 
 
-class InputParameters(BaseModel):
+class RequestPart(BaseModel):
+    """A part of a request. It refuses a name that it lacks, which might have changed the answer."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_names(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = cls.model_fields
+        for name in given:
+            if name in _MISSING_EXTENSIONS:
+                raise ValueError(f"{quoted(name)} is not supported. {_MISSING_EXTENSIONS[name]}")
+            if name not in known:
+                raise ValueError(f"there is no {quoted(name)}. Choose from: {listed(known)}")
+        return given
+
+
+class InputParameters(RequestPart):
     binary_data_size: Count | None = None
+    content_type: ContentType = None
 
 
-class Input(BaseModel):
+class Input(RequestPart):
     name: str
     shape: Annotated[list[Count], Field(max_length=2)]
     datatype: str
@@ -37,16 +74,17 @@ class Input(BaseModel):
     data: list[Any] | None = None
 
 
-class OutputParameters(BaseModel):
+class OutputParameters(RequestPart):
     binary_data: StrictBool | None = None
+    content_type: ContentType = None
 
 
-class WantedOutput(BaseModel):
+class WantedOutput(RequestPart):
     name: str
     parameters: OutputParameters | None = None
 
 
-class InferenceParameters(BaseModel):
+class InferenceParameters(RequestPart):
     binary_data_output: StrictBool = False
     min_graph_version: Count | None = None
     timeout: Annotated[Count, Field(description="Microseconds to wait in a queue.")] = 0
@@ -54,10 +92,15 @@ class InferenceParameters(BaseModel):
     assume: Annotated[
         Any, Field(description="A change that holds for this request alone, as JSON text.")
     ] = None
+    priority: Annotated[Count, Field(description="Queues have one level, which all share.")] = 0
+    content_type: ContentType = None
 
 
-class InferenceRequest(BaseModel):
+class InferenceRequest(RequestPart):
     id: str | None = None
+    model_name: Annotated[
+        str | None, Field(description="KServe's client sends it. It must be the path's model.")
+    ] = None
     parameters: InferenceParameters | None = None
     inputs: Annotated[list[Input], Field(min_length=1, max_length=1)]
     outputs: Annotated[list[WantedOutput], Field(max_length=8)] | None = None
@@ -98,10 +141,8 @@ class Asked:
         return wanted or dict.fromkeys(names, usual)
 
 
-def read(body: bytes, json_length: bytes | None, encoding: bytes | None) -> Asked:
-    """The last two are the headers Inference-Header-Content-Length and Content-Encoding."""
-    if encoding in (b"gzip", b"deflate"):
-        body = _inflated(body)
+def read(body: bytes, json_length: bytes | None) -> Asked:
+    """Parse a request. `json_length` is its header Inference-Header-Content-Length."""
     end = len(body)
     if json_length is not None:
         if not (json_length.isdigit() and len(json_length) < 10 and int(json_length) <= end):
@@ -154,6 +195,8 @@ def _ids(tensor: Input, binary: bytes) -> list[Any]:
         )
     check(count := math.prod(tensor.shape), MAX_NODES, "nodes")
     if tensor.data is not None:
+        if binary:
+            raise FewhopError("inputs[0] has data, and binary data follows too. Send one of them.")
         flat = (id for row in tensor.data for id in (row if isinstance(row, list) else [row]))
         ids = list(islice(flat, MAX_NODES + 1))
     elif not tensor.parameters or tensor.parameters.binary_data_size != len(binary):
@@ -194,12 +237,3 @@ def _packed(tensor: list[str] | Array) -> bytes:
     if isinstance(tensor, list):
         return b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, tensor))
     return tensor.astype("<f4").tobytes()
-
-
-def _inflated(body: bytes) -> bytes:
-    try:
-        body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_INFLATED_BYTES + 1)
-    except zlib.error as error:
-        raise FewhopError("The body is not compressed as Content-Encoding says.") from error
-    check(len(body), MAX_INFLATED_BYTES, "bytes or more")
-    return body

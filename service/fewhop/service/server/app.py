@@ -15,7 +15,7 @@ from fewhop.core.decisions.folder import LogFolder, Retention
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.opening import open_store
+from fewhop.core.releases.opening import open_store, store_url
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import prepare_for_serving
 from fewhop.core.runtimes import Device, RuntimeConfig, RuntimeName
@@ -43,6 +43,7 @@ def create_app(
     device: Device = "cpu",
     api_key: str | None = None,
     read_key: str | None = None,
+    no_key: bool = False,
     allowed_hosts: str | None = None,
     max_queue: int = Settings.max_queue,
     max_wait: float = Settings.max_wait,
@@ -56,19 +57,19 @@ def create_app(
     """The service for a model folder's current release, loaded and warm, for any ASGI server.
 
     The arguments are those of `fewhop serve`, and the keys and hosts default to its variables. The
-    server must run the app's lifespan, in which it follows the store and promotions.
+    server must run the app's lifespan, in which it follows the store and promotions. With no key,
+    requests to an address beyond loopback are refused, unless `no_key` is true.
     Raises FewhopError.
     """
+    keys = Keys.from_options(api_key=api_key, read_key=read_key, hosts=allowed_hosts, no_key=no_key)
+    place = ModelFolder.at(folder)
+    store = store_url(place, store)
     settings = Settings(
         store=store,
         models=models,
         compact_after=compact_after,
         target=RuntimeConfig(runtime, device),
-        keys=Keys(
-            _or_variable(api_key, "API_KEY"),
-            _or_variable(read_key, "READ_KEY"),
-            _or_variable(allowed_hosts, "ALLOWED_HOSTS"),
-        ),
+        keys=keys,
         max_queue=max_queue,
         max_wait=max_wait,
         shadow=shadow,
@@ -77,7 +78,6 @@ def create_app(
         decision_log=None if decision_log is None else Path(decision_log),
         retention=Retention.of(decision_log_size, decision_log_age),
     )
-    place = ModelFolder.at(folder)
     prepare(place, settings, seed=seed)
     return Service(Replica(place, open_store(store, place), bool(decision_log)), settings)
 
@@ -137,7 +137,3 @@ class Service(FastAPI):
         settings = self.dispatcher.settings
         shortcuts = [] if settings.trace or self.user_middleware else self._direct
         return Admission(super().__call__, shortcuts, settings, self.dispatcher.metrics)
-
-
-def _or_variable(value: str | None, name: str) -> str | None:
-    return (os.environ.get(f"FEWHOP_{name}") or None) if value is None else value

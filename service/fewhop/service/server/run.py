@@ -1,6 +1,5 @@
 """Runs the service under uvicorn, in this process or in several workers."""
 
-import ipaddress
 import logging
 import multiprocessing
 import os
@@ -25,6 +24,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
 from fewhop.core.replica.replica import Replica
+from fewhop.service.keys import Keys
 from fewhop.service.server import process
 from fewhop.service.server.app import Service, prepare
 from fewhop.service.settings import Settings
@@ -44,7 +44,6 @@ class Worker:
 
     def load(self, patient: bool = False) -> Service:
         app = self._service(patient)
-        app.admission.on_loopback = _is_loopback(self.listener)
         process.tune()
         try:
             self.listener.listen()  # whoever reads the next line may connect at once
@@ -124,20 +123,23 @@ def _cannot_listen(host: str, port: int, error: Exception) -> FewhopError:
     )
 
 
-def bind(host: str, port: int) -> socket.socket:
-    """A socket that listens only once a worker is warm. Until then connections are refused."""
+def bind(host: str, port: int, keys: Keys) -> socket.socket:
+    """A socket that listens only once a worker is warm. Until then connections are refused.
+
+    Raises if the address cannot be had, or needs a key that `keys` lacks.
+    """
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
+        keys.check_address(listener.getsockname()[0])
+    except FewhopError:
+        listener.close()
+        raise
     except (OSError, TypeError) as error:
         listener.close()
         raise _cannot_listen(host, port, error) from error
     return listener
-
-
-def _is_loopback(listener: socket.socket) -> bool:
-    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
 def url_of(listener: socket.socket) -> str:
@@ -171,12 +173,6 @@ def serve(
         "timeout_worker_healthcheck": 60,
     }
     config = uvicorn.Config(worker, workers=workers, **options)
-    if not (worker.settings.keys.required or _is_loopback(listener)):
-        log.warning(
-            "There is no key, so whoever reaches %s can read and change the graph. "
-            "Set --api-key or FEWHOP_API_KEY.",
-            url_of(listener),
-        )
     prepare(worker.folder, worker.settings, seed=seed)
     with closing(listener), suppress(KeyboardInterrupt):
         if workers == 1:
