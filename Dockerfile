@@ -20,7 +20,10 @@ RUN --mount=type=cache,target=/root/.cache/pip \
     && /opt/fewhop/bin/pip install /usr/src/fewhop
 # Numba reads only a cache that it can write to, and `docker run --user` may name anyone.
 RUN python /usr/src/fewhop/scripts/compile_kernels.py \
+    && mkdir -p /var/cache/fewhop/rescued \
     && chmod -R a+rwX /var/cache/fewhop
+# A rescued graph may be the last copy of its changes, so it must outlive the container.
+VOLUME /var/cache/fewhop/rescued
 WORKDIR /models
 # http.client, since urllib would go through any proxy that Docker passes in.
 HEALTHCHECK --interval=5s --timeout=5s --start-period=120s CMD ["python", "-c", \

@@ -3,25 +3,28 @@ name: fewhop
 
 x-fewhop: &fewhop
   init: true
+  user: ${MODEL_USER:-10001:10001} # the files of a model folder are private to its owner
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
 x-server: &server
   <<: *fewhop
   build: {context: ., target: serve}
-  volumes: ["${MODEL_FOLDER:-models}:/models:ro"]
+  volumes: ["${MODEL_FOLDER:-models}:/models:ro", "rescued:/var/cache/fewhop/rescued"]
   depends_on:
     redis: {condition: service_healthy}
-    train: {condition: service_completed_successfully}
+    fill: {condition: service_completed_successfully}
   restart: unless-stopped
   stop_grace_period: 25s # requests that have begun get 20
 
 x-settings: &settings
   FEWHOP_STORE: redis://redis:6379/0
-  FEWHOP_NO_SEED: ${FEWHOP_NO_SEED:-0}
+  FEWHOP_NO_SEED: 1
+  # The ports are published on loopback, which a server in a container cannot see. Take this line
+  # out if you publish them elsewhere. A key that is set is needed either way.
+  FEWHOP_NO_KEY: 1
   FEWHOP_API_KEY: ${FEWHOP_API_KEY:-}
   FEWHOP_READ_KEY: ${FEWHOP_READ_KEY:-}
-  # The ports are published on loopback, which a server in a container cannot see.
   FEWHOP_ALLOWED_HOSTS: ${FEWHOP_ALLOWED_HOSTS:-host.docker.internal}
 
 services:
@@ -44,7 +47,20 @@ services:
       - >-
         if [ -e /models/current.json ]; then echo "A release is there, so nothing is trained.";
         else exec fewhop train --dataset demo --teacher-layers 6 --out /models; fi
+    environment: {HOME: /tmp} # MODEL_USER may have no home in the image
     volumes: ["${MODEL_FOLDER:-models}:/models"]
+
+  # It leaves a store that has the graph as it is, and fails on one that has lost it.
+  fill:
+    <<: *fewhop
+    build: {context: ., target: serve}
+    command: [graph, fill, /models]
+    environment: *settings
+    volumes: ["${MODEL_FOLDER:-models}:/models", "rescued:/var/cache/fewhop/rescued"]
+    depends_on:
+      redis: {condition: service_healthy}
+      train: {condition: service_completed_successfully}
+    healthcheck: {disable: true}
 
   # It loads the teacher too, so that its console has something to compare the students with.
   student:
@@ -132,3 +148,4 @@ volumes:
   models:
   prometheus:
   redis:
+  rescued:

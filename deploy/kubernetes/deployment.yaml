@@ -30,6 +30,7 @@ spec: # with no replicas, which the autoscaler owns
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       volumes:
+        - {name: data, persistentVolumeClaim: {claimName: fewhop}}
         - {name: cache, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
       initContainers:
@@ -88,6 +89,8 @@ spec: # with no replicas, which the autoscaler owns
             failureThreshold: 6
           volumeMounts:
             - {name: cache, mountPath: /cache}
+            - {name: data, mountPath: /cache/rescued, subPath: rescued}
+            - {name: data, mountPath: /data} # so that fewhop erase reaches the model folder
             - {name: tmp, mountPath: /tmp}
           securityContext: *confined
           terminationMessagePolicy: FallbackToLogsOnError

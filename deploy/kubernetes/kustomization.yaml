@@ -2,6 +2,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - volume.yaml
+  - fill.yaml
   - deployment.yaml
   - service.yaml
   - autoscaler.yaml

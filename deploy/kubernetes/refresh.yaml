@@ -40,6 +40,7 @@ spec:
             fsGroup: 10001
             seccompProfile: {type: RuntimeDefault}
           volumes:
+            - {name: data, persistentVolumeClaim: {claimName: fewhop}}
             - {name: cache, emptyDir: {}}
             - {name: tmp, emptyDir: {}}
           initContainers:
@@ -73,6 +74,7 @@ spec:
                 limits: {memory: 8Gi}
               volumeMounts:
                 - {name: cache, mountPath: /cache}
+                - {name: data, mountPath: /cache/rescued, subPath: rescued}
                 - {name: tmp, mountPath: /tmp}
               securityContext: *confined
               terminationMessagePolicy: FallbackToLogsOnError

@@ -109,12 +109,33 @@ groups:
 
   - name: fewhop-service
     rules:
+      # A target with the label optional="true" counts only once it has answered. The alert's own
+      # series then keeps it firing, however long ago that was.
       - alert: FewhopDown
-        expr: up{job="fewhop"} == 0 and max_over_time(up{job="fewhop"}[1d]) == 1
+        expr: |
+          up{job="fewhop", optional!="true"} == 0
+          or (
+            up{job="fewhop", optional="true"} == 0 and on (job, instance)
+              (max_over_time(up[5m]) == 1 or ALERTS{alertname="FewhopDown"})
+          )
+          or absent(up{job="fewhop"})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer, or refuses Prometheus's key."
+          summary: >-
+            {{ with $labels.instance }}{{ . }} does not answer, or refuses Prometheus's key.{{ else
+            }}No server is left among Prometheus's targets.{{ end }}
+
+      # Prometheus cannot tell a server that was lost from one that was removed on purpose.
+      - alert: FewhopServerLeft
+        expr: |
+          (up{job="fewhop"} offset 1h unless up)
+            and on (job) count by (job) (up) < count by (job) (up offset 1h)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} has left Prometheus's targets, and no server took its place.
 
       - alert: FewhopOverloaded
         expr: |
@@ -163,6 +184,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind its store."
+
+      - alert: FewhopCompactionOverdue
+        expr: fewhop_compaction_overdue_seconds > 900
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A compaction has been due on {{ $labels.instance }} for {{ $value | humanizeDuration }}.
+            Read its log, and check the room in its cache, its memory and the store.
 
       - alert: FewhopStoreReset
         expr: increase(fewhop_store_resets_total[15m]) > 0

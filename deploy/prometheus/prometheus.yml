@@ -8,5 +8,6 @@ scrape_configs:
     authorization:
       credentials_file: /prometheus/fewhop.key # a server with no key ignores it
     static_configs:
-      # The last is down unless the gpu profile runs.
-      - targets: ["student:8000", "teacher:8000", "gpu:8000"]
+      - targets: ["student:8000", "teacher:8000"]
+      - targets: ["gpu:8000"]
+        labels: {optional: "true"} # it runs only with the gpu profile

@@ -6,6 +6,7 @@ tests:
   - name: drift
     interval: 1m
     input_series:
+      - {series: 'up{job="fewhop"}', values: 1x600}
       - {series: 'fewhop_release_agreement{job="ill", model="genn"}', values: 0.9x600}
       - {series: 'fewhop_shadow_nodes_total{job="ill", model="genn", outcome="agree"}', values: 0+80x600}
       - {series: 'fewhop_shadow_nodes_total{job="ill", model="genn", outcome="disagree"}', values: 0+20x600}
@@ -41,6 +42,7 @@ tests:
   - name: against training
     interval: 1m
     input_series:
+      - {series: 'up{job="fewhop"}', values: 1x120}
       - {series: 'fewhop_release_flagged_share{job="ill", model="genn"}', values: 0.1x120}
       - {series: 'fewhop_flagged_nodes_total{job="ill", model="genn"}', values: 0+30x120}
       - {series: 'fewhop_release_score_share{job="ill", model="genn", bin="0"}', values: 0.5x120}
@@ -85,10 +87,12 @@ tests:
       - {series: 'fewhop_store_up{instance="ill"}', values: 0x10}
       - {series: 'fewhop_replica_lag_seconds{instance="ill"}', values: 60x10}
       - {series: 'fewhop_store_resets_total{instance="ill"}', values: 0x5 1x5}
+      - {series: 'fewhop_compaction_overdue_seconds{instance="ill"}', values: 600+60x10}
       - {series: 'fewhop_store_up{instance="slow"}', values: 1x10}
       - {series: 'fewhop_replica_lag_seconds{instance="slow"}', values: 60x10}
 
-      - {series: 'up{job="fewhop", instance="never started"}', values: 0x10}
+      - {series: 'up{job="fewhop", instance="well"}', values: 1x10}
+      - {series: 'fewhop_compaction_overdue_seconds{instance="well"}', values: 0+60x8 0 0}
       - {series: 'fewhop_errors_total{instance="well", code="overloaded"}', values: 0+1x10}
       - {series: 'fewhop_errors_total{instance="well", code="unknown_node"}', values: 0+500x10}
       - {series: 'fewhop_request_seconds_count{instance="well"}', values: 0+1000x10}
@@ -105,4 +109,42 @@ tests:
           - {labels: '{alertname="FewhopReleaseRefused", instance="ill"}', value: 1}
           - {labels: '{alertname="FewhopStoreDown", instance="ill"}', value: 1}
           - {labels: '{alertname="FewhopStoreReset", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopCompactionOverdue", instance="ill"}', value: 1}
           - {labels: '{alertname="FewhopReplicaLags", instance="slow"}', value: 1}
+
+  - name: down for over a day
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fewhop", instance="ill"}', values: 1 0x1500}
+      - {series: 'up{job="fewhop", instance="never started"}', values: 0x1500}
+      - {series: 'up{job="fewhop", instance="ill gpu", optional="true"}', values: 1 0x1500}
+      - {series: 'up{job="fewhop", instance="unused gpu", optional="true"}', values: 0x1500}
+      - {series: 'up{job="fewhop", instance="well", optional="true"}', values: 1 0x20 1x1480}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 25h
+        exp_samples:
+          - {labels: '{alertname="FewhopDown", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopDown", instance="never started"}', value: 1}
+          - {labels: '{alertname="FewhopDown", instance="ill gpu"}', value: 1}
+
+  - name: targets that leave discovery
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fewhop", instance="replaced"}', values: 1x70 stale}
+      - {series: 'up{job="fewhop", instance="successor"}', values: _x70 1x130 stale}
+      - {series: 'up{job="fewhop", instance="lost"}', values: 1x150 stale}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples: []
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 160m
+        exp_samples:
+          - {labels: '{alertname="FewhopServerLeft", instance="lost"}', value: 1}
+    alert_rule_test:
+      - alertname: FewhopDown
+        eval_time: 210m
+        exp_alerts:
+          - exp_labels: {job: fewhop, severity: critical}
+            exp_annotations: {summary: No server is left among Prometheus's targets.}

@@ -52,6 +52,7 @@ def test_serving_image_serves_with_no_torch_and_compiles_nothing(tmp_path, monke
 
         train(small_dataset(), stack.volume("models"), config=BOTH_STUDENTS)
         stack.start_redis()
+        stack.run("fill")
         student = stack.start("student").ready()
         assert stack.healthy("student")
         version = student.change(upsert_nodes=[{"id": "new"}], add_edges=[["new", "acct-0001"]])

@@ -30,10 +30,10 @@ def tool(name):
     return name
 
 
-def run(command, **options):
+def run(command, status=0, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stderr if status else done.stdout
 
 
 def compose(*profiles, **variables):
@@ -98,6 +98,11 @@ class Stack(ExitStack):
         }
         for mount in self.services[name].get("volumes", ()):
             places[mount["target"]] = self._mounted(mount)
+            if mount["target"].startswith("/var/cache/fewhop/"):  # which no argument names
+                link = self.root / mount["target"][1:]
+                link.parent.mkdir(parents=True, exist_ok=True)
+                if not link.exists():
+                    link.symlink_to(self._mounted(mount))
         paths = "|".join(map(re.escape, places))
         text = re.sub(rf"(?<![\w/])({paths})\b", lambda found: str(places[found[0]]), text)
         if name in PORTS:
@@ -119,18 +124,20 @@ class Stack(ExitStack):
             env |= {"FEWHOP_HOST": "127.0.0.1", "FEWHOP_PORT": str(self.ports[name])}
         return env
 
-    def command(self, name):
+    def command(self, name, arguments=None):
         service = self.services[name]
         entry_point, default = ENTRY_POINTS.get(name, []), []
         if "build" in service:
             image = Image.of(service["build"]["target"])
             entry_point, default = image.words("ENTRYPOINT"), image.words("CMD")
-        words = (service.get("entrypoint") or entry_point) + (service.get("command") or default)
+        arguments = arguments or service.get("command") or default
+        words = [*(service.get("entrypoint") or entry_point), *arguments]
         return [self.moved(word, name).replace("$$", "$") for word in words]
 
-    def run(self, name):
-        """Run a job to its end."""
-        return run(self.command(name), env=os.environ | self.environment(name))
+    def run(self, name, *arguments, status=0):
+        """Run a job to its end, as `docker compose run` does."""
+        env = os.environ | self.environment(name)
+        return run(self.command(name, arguments), status=status, env=env)
 
     def start(self, name, *more):
         command, log = [*self.command(name), *more], self.root / f"{name}.log"

@@ -7,7 +7,7 @@ import pytest
 
 from deploy.containers import PORTS, ROOT, Image, compose, run, tool
 
-ALWAYS = {"redis", "train", "student", "teacher", "prometheus", "grafana"}
+ALWAYS = {"redis", "train", "fill", "student", "teacher", "prometheus", "grafana"}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,25 @@ def test_script_that_compiles_the_kernels_for_an_image_runs():
 def test_servers_wait_for_the_store_and_the_release(services):
     for name in ("student", "teacher", "gpu"):
         waits = {other: on["condition"] for other, on in services[name]["depends_on"].items()}
-        assert waits == {"redis": "service_healthy", "train": "service_completed_successfully"}
+        assert waits == {"redis": "service_healthy", "fill": "service_completed_successfully"}
+    waits = {other: on["condition"] for other, on in services["fill"]["depends_on"].items()}
+    assert waits == {"redis": "service_healthy", "train": "service_completed_successfully"}
+
+
+def test_stack_needs_no_key_on_loopback_but_the_image_alone_does(services):
+    for name in ("student", "teacher", "gpu"):
+        assert services[name]["environment"]["FEWHOP_NO_KEY"] == "1"
+        assert "FEWHOP_NO_KEY" not in Image.of(services[name]["build"]["target"]).environment
+
+
+def test_rescued_graphs_are_on_a_volume_that_any_user_can_write(services):
+    for name in ("fill", "student", "teacher", "gpu"):
+        image = Image.of(services[name]["build"]["target"])
+        rescued = f"{image.environment['FEWHOP_CACHE_DIR']}/rescued"
+        mounts = {mount["target"]: mount for mount in services[name]["volumes"]}
+        assert (mounts[rescued]["type"], mounts[rescued]["source"]) == ("volume", "rescued")
+        assert image.all("VOLUME") == [rescued]
+        assert re.search(rf"mkdir -p {rescued} .* chmod -R a\+rwX", "\n".join(image.all("RUN")))
 
 
 def test_gpu_service_reserves_a_gpu_and_never_falls_back(services):
@@ -68,11 +86,13 @@ def test_gpu_service_reserves_a_gpu_and_never_falls_back(services):
     assert Image.of(services["gpu"]["build"]["target"]).environment["FEWHOP_DEVICE"] == "cuda"
 
 
-def test_model_folder_can_be_one_of_the_host():
-    services = compose("gpu", MODEL_FOLDER="./models/cora")
-    for name in ("train", "student", "teacher", "gpu"):
-        (mount,) = services[name]["volumes"]
+def test_model_folder_can_be_one_of_the_host_and_is_used_as_its_owner():
+    services = compose("gpu", MODEL_FOLDER="./models/cora", MODEL_USER="501:20")
+    for name in ("train", "fill", "student", "teacher", "gpu"):
+        (mount,) = (each for each in services[name]["volumes"] if each["target"] == "/models")
         assert (mount["type"], mount["source"]) == ("bind", str(ROOT / "models" / "cora"))
+        assert mount.get("read_only", False) == (name not in ("train", "fill"))
+        assert services[name]["user"] == "501:20"
 
 
 def test_every_mounted_file_exists(services):

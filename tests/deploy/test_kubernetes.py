@@ -2,14 +2,16 @@
 
 import copy
 import re
+import subprocess
 
 import kubernetes_validate
 import pytest
 import typer.main
 import yaml
 
-from deploy.containers import ROOT, Image
+from deploy.containers import ROOT, Image, run
 from fewhop.cli.main import app
+from support.processes import fewhop
 
 FOLDER = ROOT / "deploy/kubernetes"
 OLDEST = "1.33"
@@ -18,6 +20,8 @@ MANIFESTS = [yaml.safe_load((FOLDER / name).read_text()) for name in KUSTOMIZATI
 SPECS = {manifest["kind"]: manifest["spec"] for manifest in MANIFESTS}
 JOB = SPECS["CronJob"]["jobTemplate"]["spec"]
 PODS = {"serve": SPECS["Deployment"]["template"], "train": JOB["template"]}
+FILL = SPECS["Job"]["template"]
+GUIDE = (ROOT / "docs/guides/kubernetes.md").read_text()
 
 
 def container_of(target):
@@ -37,7 +41,7 @@ def test_every_manifest_is_listed_and_fits_the_schemas():
 
 
 def test_schemas_catch_a_misspelt_field():
-    broken = copy.deepcopy(MANIFESTS[0])
+    broken = copy.deepcopy(next(each for each in MANIFESTS if each["kind"] == "Deployment"))
     broken["spec"]["template"]["spec"]["containers"][0]["livenessProbe"]["timeout"] = 5
     with pytest.raises(kubernetes_validate.ValidationError, match="timeout"):
         kubernetes_validate.validate(broken, OLDEST, strict=True)
@@ -66,13 +70,49 @@ def test_pod_fits_its_image_and_can_write_its_caches(target):
     assert source == image.environment["NUMBA_CACHE_DIR"]
     assert environment_of(target)["NUMBA_CACHE_DIR"] == to + source.rpartition("/")[2]
     mounted = {mount["mountPath"] for mount in container["volumeMounts"]}
-    assert mounted == {environment_of(target)["FEWHOP_CACHE_DIR"], to.rstrip("/"), "/tmp"}
+    assert mounted >= {environment_of(target)["FEWHOP_CACHE_DIR"], to.rstrip("/"), "/tmp"}
 
 
-def test_traffic_and_the_budget_cover_the_servers_and_not_the_refresh():
+def claimed_mounts(pod):
+    """By path, the part of the shared volume that the pod's container sees there."""
+    (claim,) = (each for each in MANIFESTS if each["kind"] == "PersistentVolumeClaim")
+    assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
+    reference = {"claimName": claim["metadata"]["name"]}
+    (volume,) = (v for v in pod["spec"]["volumes"] if v.get("persistentVolumeClaim") == reference)
+    (container,) = pod["spec"]["containers"]
+    mounts = [mount for mount in container["volumeMounts"] if mount["name"] == volume["name"]]
+    return {mount["mountPath"]: mount.get("subPath", "") for mount in mounts}
+
+
+@pytest.mark.parametrize("target", PODS)
+def test_rescued_graph_outlives_its_pod(target):
+    rescued = f"{environment_of(target)['FEWHOP_CACHE_DIR']}/rescued"
+    assert claimed_mounts(PODS[target])[rescued] == "rescued"
+
+
+def test_job_fills_the_store_once_from_the_folder_that_the_guide_uploads(trained, tmp_path, redis):
+    def moved(text):
+        return text.replace("/data/", f"{tmp_path}/")
+
+    assert claimed_mounts(FILL)["/data"] == claimed_mounts(PODS["serve"])["/data"] == ""
+    (upload,), (container,) = FILL["spec"]["initContainers"], FILL["spec"]["containers"]
+    unpack = re.search(rf"job/fewhop-fill -c {upload['name']} -- \\\n +(.*)", GUIDE)[1]
+    with subprocess.Popen(["timeout", "60", *map(moved, upload["command"])]) as waiting:
+        run(["sh", "-c", f"tar -cf - . | {moved(unpack)}"], cwd=trained)
+        assert waiting.wait() == 0
+
+    arguments, env = list(map(moved, container["args"])), {"FEWHOP_STORE": redis.url}
+    assert "now holds" in fewhop(*arguments, env=env).stdout
+    redis.client.flushall()
+    assert "fewhop graph restore" in fewhop(*arguments, env=env, status=2).stderr
+    assert redis.client.dbsize() == 0
+
+
+def test_traffic_and_the_budget_cover_the_servers_and_not_the_jobs():
+    pods = PODS | {"fill": FILL}
     matched = [SPECS[k]["selector"]["matchLabels"] for k in ("Deployment", "PodDisruptionBudget")]
     for selector in (SPECS["Service"]["selector"], *matched):
-        chosen = [n for n, p in PODS.items() if selector.items() <= p["metadata"]["labels"].items()]
+        chosen = [n for n, p in pods.items() if selector.items() <= p["metadata"]["labels"].items()]
         assert chosen == ["serve"]
     (port,) = container_of("serve")["ports"]
     assert port["name"] == SPECS["Service"]["ports"][0]["targetPort"]
@@ -95,13 +135,12 @@ def test_grace_period_outlasts_the_drain():
 
 
 def test_secrets_are_those_that_the_docs_create():
-    guide = (ROOT / "docs/guides/kubernetes.md").read_text()
     secret = {
         e["name"]: e.get("valueFrom", {}).get("secretKeyRef") for e in container_of("serve")["env"]
     }
     for variable in ("FEWHOP_STORE", "FEWHOP_API_KEY", "FEWHOP_READ_KEY"):
-        assert f"create secret generic {secret[variable]['name']} " in guide
-        assert f"--from-file={secret[variable]['key']}=" in guide
+        assert f"create secret generic {secret[variable]['name']} " in GUIDE
+        assert f"--from-file={secret[variable]['key']}=" in GUIDE
 
 
 def test_verdict_of_a_refresh_is_not_retried():

@@ -6,6 +6,7 @@ import re
 import shutil
 
 import pytest
+import redis
 
 from deploy.containers import ROOT, Stack, compose, tool
 from support.processes import eventually
@@ -21,6 +22,7 @@ def stack(trained, tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("stack"), services) as stack:
         shutil.copytree(trained, stack.volume("models"), dirs_exist_ok=True)
         stack.redis = stack.start_redis()
+        stack.run("fill")
         started = [stack.start(name) for name in ("student", "teacher")]
         stack.student, stack.teacher = (server.ready("writes") for server in started)
         yield stack
@@ -37,6 +39,34 @@ def test_write_to_either_service_reaches_predictions_on_both(stack):
             reply = server.post("/v1/predict", body)
             assert (reply["model"], reply["graph_version"]) == (model, version)
             assert reply["predictions"] == compared[model]["predictions"]
+
+
+def test_key_that_is_set_is_needed(stack):
+    for key, status in {"wrong": 401, "reads": 403}.items():
+        headers = {"Authorization": f"Bearer {key}"}
+        response = stack.student.http.post("/v1/graph/changes", json=CHANGE, headers=headers)
+        assert response.status_code == status
+
+
+def test_stack_as_it_comes_is_filled_once_and_recovers_from_the_rescued_volume(trained, tmp_path):
+    with Stack(tmp_path, compose()) as stack:
+        shutil.copytree(trained, stack.volume("models"), dirs_exist_ok=True)
+        stack.start_redis()
+        stack.run("fill")
+        student = stack.start("student").ready()
+        version = student.change(upsert_nodes=[{"id": "answered"}])
+        assert "already holds" in stack.run("fill")
+
+        with redis.Redis("127.0.0.1", stack.ports["redis"], protocol=2) as store:
+            store.flushall()
+        (rescued,) = eventually(lambda: list(stack.volume("rescued").glob("*.snapshot")))
+        student.kill()
+        assert "fewhop graph restore" in stack.run("fill", status=2)
+        assert "is empty" in stack.run("student", status=2)
+
+        path = f"/var/cache/fewhop/rescued/{rescued.name}"
+        stack.run("fill", "graph", "restore", "/models", path)
+        assert stack.start("student").ready().predict("answered")["graph_version"] == version
 
 
 def test_redis_has_the_settings_that_servers_ask_for_and_survives_a_crash(stack):
