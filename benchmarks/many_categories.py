@@ -38,7 +38,7 @@ def writer(size: int) -> Callable[[Change], None]:
 def main() -> None:
     rows, numbers = [], count()
     for name, upsert in WRITES.items():
-        changes = (Change(upsert_nodes=[{"id": "node", **upsert(n)}]) for n in numbers)
+        changes = (Change(upsert_nodes=[{"id": "node", **upsert(n)}], extend=True) for n in numbers)
         rounds = [[next(changes) for _ in range(30)] for _ in range(21)]
         seconds = race({str(size): writer(size) for size in SIZES}, rounds)
         few, many = (float(np.median(each)) for each in seconds.values())

@@ -165,7 +165,7 @@ def rows_of(view, ids):
 
 
 def changed(view, **parts):
-    return patched(view, parsed(Change, parts))
+    return patched(view, parsed(Change, {"extend": True} | parts))
 
 
 _NUMBERS = st.integers(-400, 400).map(lambda n: n / 4)
@@ -210,4 +210,4 @@ def changes(ids, edge_columns=()):
         "remove_edges": edges,
         "remove_nodes": st.lists(node, max_size=2),
     }
-    return st.fixed_dictionaries({}, optional=parts)
+    return st.fixed_dictionaries({"extend": st.just(True)}, optional=parts)

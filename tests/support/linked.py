@@ -88,7 +88,7 @@ def change_of(rows):
     by_table = {}
     for table, row in rows:
         by_table.setdefault(table, []).append(row)
-    return Change(upsert_rows=by_table)
+    return Change(upsert_rows=by_table, extend=True)
 
 
 def holding(rows, keep=None):

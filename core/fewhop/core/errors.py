@@ -16,6 +16,14 @@ class FewhopError(Exception):
         self.code = code
 
 
+class RepeatedChangeError(FewhopError):
+    """Refuses a change that was stored a moment ago, and got the version `graph_version` then."""
+
+    def __init__(self, message: str, graph_version: int) -> None:
+        super().__init__(message, "repeated_change")
+        self.graph_version = graph_version
+
+
 def quoted(value: object) -> str:
     """A user's value as it stands in a message: on one line, and cut short."""
     if isinstance(value, list | tuple | dict):

@@ -43,6 +43,7 @@ _REPLY = TypeAdapter[Reply](Annotated[TimedReply | Reply, Field(union_mode="left
 _GRAPH = TypeAdapter[Graph](Annotated[LinkedGraph | Graph, Field(union_mode="left_to_right")])
 _STORED = TypeAdapter[StoredNode | StoredRow](StoredNode | StoredRow)
 _WRITTEN = TypeAdapter(Written)
+_LISTS = "upsert_nodes", "add_edges", "remove_edges", "remove_nodes"
 _PASSING = 429, 502, 503, 504
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
@@ -54,6 +55,7 @@ class ChangeParts(TypedDict, total=False):
     remove_nodes: Iterable[str | int]
     upsert_rows: Mapping[str, Any]  # by table: rows, or a data frame
     remove_rows: Mapping[str, Iterable[str | int]]
+    extend: bool  # whether it may add columns and classes
 
 
 class Calls:
@@ -94,9 +96,8 @@ class Calls:
 
     def change(self, key: str | None, parts: ChangeParts) -> Call[int]:
         """Every attempt carries the same key, so the change is applied once."""
-        body = {name: [] for name in Change.model_fields if not name.endswith("_rows")} | {
-            name: part if name.endswith("_rows") else as_list(part, name)
-            for name, part in parts.items()
+        body = {name: [] for name in _LISTS} | {
+            name: as_list(part, name) if name in _LISTS else part for name, part in parts.items()
         }
         headers = {b"idempotency-key": (uuid.uuid4().hex if key is None else key).encode()}
         response = yield from self._send("POST", "/v1/graph/changes", body, headers)

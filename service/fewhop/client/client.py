@@ -56,7 +56,10 @@ class Client(_Connected[httpx.Client]):
         return self._run(self._calls.predict(nodes, model, options))
 
     def change(self, *, idempotency_key: str | None = None, **parts: Unpack[ChangeParts]) -> int:
-        """Apply one change, once however often it has to be sent, and return its graph version."""
+        """Apply one change, once however often it has to be sent, and return its graph version.
+
+        A column or a class that the graph lacks is refused, unless `extend` is true.
+        """
         return self._run(self._calls.change(idempotency_key, parts))
 
     def graph(self) -> Graph:

@@ -9,6 +9,7 @@ from jiter import from_json
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.ignored import node_features
 from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS, FeatureWriter
 from fewhop.core.inference.messages import PredictRequest, parsed
@@ -130,7 +131,7 @@ def _columns_after(upserts: object, schema: Schema) -> int:
     with suppress(FewhopError):
         for node in upserts if isinstance(upserts, list) else ():
             if isinstance(node, dict) and isinstance(node.get("features"), dict | list):
-                writer.write(nothing, node["features"], "")
+                writer.write(nothing, node_features(schema, node["features"]) or {}, "")
     return len(writer.schema().columns)
 
 

@@ -137,7 +137,8 @@ def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbo
         node = {"id": upsert["id"], "features": upsert.get("features") or {}}
         edges = [(node["id"], *edge) for edge in zip(neighbors, values, strict=True)]
         added = Plain.of(first).apply({"upsert_nodes": [node], "add_edges": edges})
-        inline = answers(scorer, first, [node | {"neighbors": neighbors, "edge_features": values}])
+        around = {"neighbors": neighbors, "edge_features": values, "extend": True}
+        inline = answers(scorer, first, [node | around])
         assert inline == answers(scorer, added.view(), [node["id"]])
         scored = Plain.of(inline.views[0]).graph
         assert scored.adj == added.graph.adj  # with the edge features, which these models ignore

@@ -52,14 +52,14 @@ def test_shuffled_rows_compactions_and_restarts_give_the_bits_of_the_files(
         change, which = {}, rng.randrange(2)
         for name, row in rows[start:end]:
             change.setdefault(name, []).append(row)
-        assert write(replicas[which], str(step), upsert_rows=change) == step + 2
+        assert write(replicas[which], str(step), upsert_rows=change, extend=True) == step + 2
         if step % 4 == 1:
             assert compact(replicas[which])
             replicas[rng.randrange(2)].rebase()
         if step % 5 == 2:
             replicas[which].store.close()
             replicas[which] = replica_of(linked, store_url)
-            assert write(replicas[which], str(step), upsert_rows=change) == step + 2
+            assert write(replicas[which], str(step), upsert_rows=change, extend=True) == step + 2
     write(replicas[0], remove_rows={"accounts": ["ghost"]})
 
     afresh = as_read(linked, keep)

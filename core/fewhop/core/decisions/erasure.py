@@ -15,13 +15,14 @@ from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
 from fewhop.core.decisions.journal import Step, steps
 from fewhop.core.files import staged
 from fewhop.core.graph.arrays.ids import hash_id
-from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.change import Change, with_fields
+from fewhop.core.graph.changes.ids import spellings, usual_id
 from fewhop.core.graph.changes.row_cells import CellReader
 from fewhop.core.graph.erasure import without
 from fewhop.core.graph.linked.relations import LinkedSchema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.inference.messages import InlineNode, Parsed, PredictRequest, parsed
+from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
 from fewhop.core.replica.replay import change_of, stored_form
 
 
@@ -35,15 +36,14 @@ def erase(
 
     Their predictions go. So does each mention of them in other requests and explanations, and in
     the graphs that are kept as evidence. For linked tables, give their `schema`, and the `table` if
-    it is not the task's. Returns how many predictions went. If it is killed, run it again.
+    it is not the task's. Spell `ids` as the graph does: all other spellings go too. Returns how
+    many predictions went. If it is killed, run it again.
     """
     folder = LogFolder.open(path)
     hashes = _hashes(ids, schema, table)
     header = _change_header(folder, lambda before: before | hashes)
     erased = Erased(frozenset(header), schema)
-    # A request may have spelt an id with escapes, which a line then escapes again.
-    spellings = [rb"\\\\", *(re.escape(orjson.dumps(each)[1:-1]) for each in ids)]
-    suspect, gone = re.compile(b"|".join(spellings)).search, 0
+    suspect, gone = _mentions(ids).search, 0
     for file in folder.files():
         with folder.locked():  # for one file at a time, since writers wait meanwhile
             if file.exists() and suspect(content := file.read_bytes()):
@@ -77,7 +77,10 @@ class Erased:
     schema: LinkedSchema | None
 
     def has(self, node_id: str | None, table: str | None = None) -> bool:
-        return node_id is not None and _hash(node_id, self.schema, table) in self.hashes
+        """Say whether this is an erased id, in any of its spellings."""
+        if node_id is None:
+            return False
+        return any(_hash(each, self.schema, table) in self.hashes for each in spellings(node_id))
 
     def names_any(self, request: PredictRequest) -> bool:
         """It is quick, since each request is put to it."""
@@ -88,18 +91,20 @@ class Erased:
 
     def request(self, request: PredictRequest) -> PredictRequest:
         nodes = [kept for node in request.nodes if (kept := self._node(node)) is not None]
-        return _with(request, nodes=nodes, assume=request.assume and self.change(request.assume))
+        return with_fields(
+            request, nodes=nodes, assume=request.assume and self.change(request.assume)
+        )
 
     def change(self, change: Change) -> Change:
         has = self.has
         if self.schema:
             upserted, removed = change.upsert_rows.items(), change.remove_rows.items()
-            return _with(
+            return with_fields(
                 change,
                 upsert_rows={name: self._rows(name, rows) for name, rows in upserted},
                 remove_rows={name: [i for i in ids if not has(i, name)] for name, ids in removed},
             )
-        return _with(
+        return with_fields(
             change,
             upsert_nodes=[node for node in change.upsert_nodes if not has(node.id)],
             add_edges=[edge for edge in change.add_edges if not any(map(has, edge[:2]))],
@@ -140,7 +145,7 @@ class Erased:
             return node
         places = [at for at, neighbor in enumerate(neighbors) if not self.has(neighbor)]
         values = node.edge_features and [node.edge_features[at] for at in places]
-        return _with(node, neighbors=[neighbors[at] for at in places], edge_features=values)
+        return with_fields(node, neighbors=[neighbors[at] for at in places], edge_features=values)
 
     def _rows(self, name: str, rows: list[Any]) -> list[Any]:
         """A row of a log goes with what it links to. One that has an id loses only the link."""
@@ -182,9 +187,14 @@ class Erased:
         return {**neighbor, "values": values | dict.fromkeys(named)}
 
 
-def _with(message: Parsed, **fields: Any) -> Parsed:
-    changed = {name: value for name, value in fields.items() if value != getattr(message, name)}
-    return message.model_copy(update=changed) if changed else message
+def _mentions(ids: Collection[str]) -> re.Pattern[bytes]:
+    """Make a pattern that finds every line which may have one of `ids`, and a few others."""
+    usual = [usual_id(each) for each in ids]
+    patterns = [re.escape(orjson.dumps(each)[1:-1]) for each in usual]
+    patterns.append(rb"\\\\")  # a request may have had escapes, which a line escapes again
+    if any(each.removeprefix("-").isdecimal() for each in usual):
+        patterns.append(rb"\d[eE]\+\d|[:\s]-?[\d.]+[eE]\d")  # or the number 1000 as 1e3
+    return re.compile(b"|".join(patterns))
 
 
 def _hash(node_id: str, schema: LinkedSchema | None, table: str | None) -> int:

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
+from pydantic_core import to_json
 
 from fewhop.core.files import damaged
-from fewhop.core.inference.messages import Reply, TimedReply
+from fewhop.core.graph.columns.times import format_time
+from fewhop.core.inference.messages import PredictRequest, Reply, TimedReply
 
 Line = dict[str, Any]
 COMPARE, CONSOLE = "/v1/compare", "/v1/console/"
@@ -67,6 +69,12 @@ def encoded(asked: Asked, reply: Reply, evidence: str) -> bytes:
         lines.append(b"%b,%b%b" % (head, own, end))
         end = b"}\n"
     return b"".join(lines)
+
+
+def body_of(request: PredictRequest) -> bytes:
+    """Write a request as `POST /v1/predict` takes it."""
+    at = {} if request.at is None else {"at": format_time(request.at)}
+    return to_json(request.model_dump(exclude_unset=True) | at)
 
 
 def opening(request_id: str) -> bytes:

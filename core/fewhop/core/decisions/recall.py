@@ -15,7 +15,8 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
-from fewhop.core.inference.messages import PredictRequest, parsed
+from fewhop.core.inference.cleaning import LoggedRequest
+from fewhop.core.inference.messages import parsed
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.release import Release
 from fewhop.core.replica.replay import applied
@@ -129,7 +130,7 @@ def _reply(found: list[lines.Line]) -> dict[str, Any]:
 def _explain(reply: dict[str, Any], sent: dict[str, Any], scorer: Scorer, view: View) -> bool:
     """Fills in the reply's explanations and embeddings. False if the scores came out otherwise."""
     fixed = {"at": reply.get("at"), "fallback": None, "skip_unknown": True}
-    request, unknown, same = parsed(PredictRequest, sent | fixed), set(reply["unknown"]), True
+    request, unknown, same = parsed(LoggedRequest, sent | fixed), set(reply["unknown"]), True
     nodes = [node for node in request.nodes if not (isinstance(node, str) and node in unknown)]
     # A crash may have cut a reply's lines short.
     for node, logged in zip(nodes, reply["predictions"], strict=False):

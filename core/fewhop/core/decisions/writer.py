@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -28,8 +28,11 @@ from fewhop.core.decisions.journal import CHAIN_LENGTH, START, Step, steps
 from fewhop.core.decisions.redaction import with_aliases
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged
+from fewhop.core.graph.changes.ids import stored_id
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
+from fewhop.core.graph.view import View
+from fewhop.core.inference.cleaning import cleaned_request
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.bundle import files_of, packed, unpack
@@ -45,11 +48,31 @@ class Decided(NamedTuple):
     asked: lines.Asked
     request: PredictRequest
     reply: Reply
-    snapshot: Snapshot
-    """Under the view that it was made on."""
+    view: View
+    """On which it was made."""
     scorer: Scorer
     digest: str
     """Of that scorer's release."""
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.view.snapshot
+
+    def cleaned(self) -> "Decided":
+        """Return it as it was scored: with no ignored column, and ids as the graph spells them."""
+        view, reply = self.view, self.reply
+        if (request := cleaned_request(view, self.request)) is self.request:
+            return self
+        predictions = [
+            replace(each, id=stored_id(view, each.id)) if each.id else each
+            for each in reply.predictions
+        ]
+        unknown = [stored_id(view, each) for each in reply.unknown]
+        return self._replace(
+            asked=self.asked._replace(body=lines.body_of(request)),
+            request=request,
+            reply=replace(reply, predictions=predictions, unknown=unknown),
+        )
 
 
 @dataclass
@@ -87,11 +110,12 @@ class LogWriter:
     def write(self, batch: Sequence[Decided]) -> tuple[int, Exception | None]:
         """All of it or none. Returns how many predictions lack their evidence, and a reason."""
         self._follow()
+        batch = [decided.cleaned() for decided in batch]
         places: dict[tuple[Snapshot, int, str], str] = {}
         latest: dict[tuple[Snapshot, str], Decided] = {}
         content, lacking, reason = [], 0, None
         for decided in batch:  # before taking the lock, which all workers share
-            asked, _, reply, snapshot, _, digest = decided
+            reply, snapshot, digest = decided.reply, decided.snapshot, decided.digest
             if not (place := places.get(at := (snapshot, reply.graph_version, digest))):
                 history = self._histories[snapshot]
                 chain = history.chain(reply.graph_version - snapshot.version)
@@ -99,7 +123,7 @@ class LogWriter:
                 other = latest.setdefault((snapshot, digest), decided)
                 if other.reply.graph_version < reply.graph_version:
                     latest[snapshot, digest] = decided
-            content.append(lines.encoded(asked, reply, place))
+            content.append(lines.encoded(decided.asked, reply, place))
         with self._turn():
             if self._erased.hashes or self._hidden:
                 content = list(map(self._without_erased, batch, content))

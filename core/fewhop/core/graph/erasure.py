@@ -15,8 +15,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.arrays.ids import hash_id
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.change import Change, with_fields
+from fewhop.core.graph.changes.draft import overlaid
+from fewhop.core.graph.changes.ids import spellings, stored_id
 from fewhop.core.graph.changes.row_cells import CellReader
 from fewhop.core.graph.changes.rows import without_rows
 from fewhop.core.graph.flatten import flattened
@@ -44,24 +45,41 @@ class Erasure(BaseModel):
         if tables := view.tables:
             changed = replace(view, tables=_without_rows(tables, self.erased))
         else:
-            changed = patched(view, Change(remove_nodes=ids_among(view, self.erased)))
+            changed = overlaid(view, Change(remove_nodes=ids_among(view, self.erased)))
         # A new object even if nothing is new, by which the next snapshot knows to drop all traces.
         return replace(changed, erased=frozenset({*view.erased, *self.erased} - {*self.lifted}))
 
 
+def stored_ids(view: View, ids: Sequence[str], table: str | None = None) -> list[str]:
+    """Return the ids that a user wants erased as the graph spells them, each once.
+
+    Among linked tables they are ids of `table`, which is by default the task's.
+    """
+    number = _table_number(view, table)
+    return list(dict.fromkeys(stored_id(view, each, number) for each in ids))
+
+
 def keys_of(view: View, ids: Sequence[str], table: str | None = None) -> list[int]:
-    """Among linked tables, of rows of `table`, which is by default the task's."""
+    """Return the key of each id, however it is spelt. `table` is as in `stored_ids`."""
+    number = _table_number(view, table)
+    spelt = (stored_id(view, each, number) for each in ids)
+    if view.tables and number is not None:
+        return list(map(view.tables.schema.tables[number].key, spelt))
+    return list(map(hash_id, spelt))
+
+
+def _table_number(view: View, table: str | None) -> int | None:
     if not view.tables:
         if table is not None:
             raise FewhopError("This graph has no tables. Leave --table out.")
-        return list(map(hash_id, ids))
+        return None
     schema = view.tables.schema
-    having = {each.name: each for each in schema.tables if each.id}
+    having = {each.name: number for number, each in enumerate(schema.tables) if each.id}
     if (chosen := having.get(table or schema.tables[schema.subject].name)) is None:
         raise FewhopError(
             f"There is no table {quoted(table)} whose rows have ids. Choose from: {listed(having)}."
         )
-    return list(map(chosen.key, ids))
+    return chosen
 
 
 def ids_among(view: View, keys: Iterable[int]) -> list[str]:
@@ -72,6 +90,14 @@ def ids_among(view: View, keys: Iterable[int]) -> list[str]:
     rows = np.flatnonzero(np.isin(stored.arrays.hashes, wanted)).tolist()
     rows += (stored.nodes + np.flatnonzero(np.isin(view.overlay.hashes, wanted))).tolist()
     return [each for each in map(view.id, rows) if view.row(each) is not None]
+
+
+def erased_ids(data: Snapshot, erased: Set[int]) -> list[str]:
+    """Return the ids of `data`, which was read from files, that are erased in any spelling."""
+    view = View.of(data)
+    if data.tables or not erased:
+        return ids_among(view, erased)
+    return [each for each in view.ids() if not erased.isdisjoint(map(hash_id, spellings(each)))]
 
 
 def without(snapshot: Snapshot, keys: Iterable[int]) -> Snapshot:
@@ -92,8 +118,8 @@ def linking_rows(tables: Tables, keys: Iterable[int]) -> Array:
 
 
 def screened(view: View, change: Change) -> Change:
-    """Raise if `change` writes to an erased id. Removing one is no error, but is left out, since
-    the store would keep the id."""
+    """Raise if `change`, which is cleaned, writes to an erased id. Removing one is no error, but
+    is left out, since the store would keep the id."""
     if not view.erased:
         return change
     if view.tables:
@@ -110,12 +136,12 @@ def screened(view: View, change: Change) -> Change:
             raise _refusal(f"add_edges[{at}]", end)
     edges = [edge for edge in change.remove_edges if not any(map(is_erased, edge))]
     nodes = [node for node in change.remove_nodes if not is_erased(node)]
-    return _with(change, remove_edges=edges, remove_nodes=nodes)
+    return with_fields(change, remove_edges=edges, remove_nodes=nodes)
 
 
 def check_lacks(data: Snapshot, erased: Set[int]) -> None:
     """Raise if `data`, which is to be imported, has an erased id."""
-    if erased and (ids := ids_among(View.of(data), erased)):
+    if ids := erased_ids(data, erased):
         raise FewhopError(
             f"The data has ids that were erased from this graph: {listed(map(quoted, ids), 5)}. "
             f"Take them out of it. {_LIFT}",
@@ -153,7 +179,7 @@ def _screened_rows(schema: LinkedSchema, erased: Set[int], change: Change) -> Ch
         number = schema.numbers[name]
         table = schema.tables[schema.subject if number == schema.labels else number]
         removed[name] = [each for each in removed[name] if table.key(each.strip()) not in erased]
-    return _with(change, remove_rows=removed)
+    return with_fields(change, remove_rows=removed)
 
 
 def _named(
@@ -168,11 +194,6 @@ def _named(
             with suppress(FewhopError):
                 row_id = reader.id(reader.cells(row, "", at), column, "", at)
                 yield at, row_id, parent.key(row_id)
-
-
-def _with(change: Change, **parts: Any) -> Change:
-    changed = {name: part for name, part in parts.items() if part != getattr(change, name)}
-    return change.model_copy(update=changed) if changed else change
 
 
 def _refusal(place: str, node_id: str) -> FewhopError:

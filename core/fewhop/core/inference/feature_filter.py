@@ -4,7 +4,7 @@ from typing import Any
 
 from fewhop.core.errors import quoted
 from fewhop.core.graph.columns.schema import Features, Field, Schema
-from fewhop.core.graph.columns.values import by_name
+from fewhop.core.graph.columns.values import by_name, unknown_name
 from fewhop.core.graph.columns.vocabulary import alias
 
 MAX_WARNINGS = 20
@@ -17,7 +17,8 @@ class FeatureFilter:
         self._release = release
         self.warnings: dict[str, None] = {}
 
-    def of(self, features: Features, graph: Schema, place: str) -> Features:
+    def of(self, features: Features, graph: Schema, place: str, *, extend: bool) -> Features:
+        """Without `extend`, a column that neither the release nor the graph has is refused."""
         if isinstance(features, list):
             if graph.all_numbers:
                 return features
@@ -28,6 +29,8 @@ class FeatureFilter:
                 kept[name] = self._value(fields[name], value)
             elif name in self._release.positions or self._is_member(name, graph):
                 kept[name] = value
+            elif not (extend or name in graph.fields or name in graph.positions):
+                raise unknown_name("column", name, graph.fields, place)
             elif value is not None:
                 self._warn("column {}", name)
         return kept

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any, NoReturn, Self, TypeAlias, TypedDict, TypeVar
+from typing import Annotated, Any, NoReturn, Self, TypeAlias, TypedDict
 
 from pydantic import (
     BeforeValidator,
@@ -19,11 +19,19 @@ from pydantic import (
 )
 
 from fewhop.core.errors import FewhopError, explained
-from fewhop.core.graph.changes.change import Change, EdgeValues, FeatureValues, Message, Text, plain
+from fewhop.core.graph.changes.change import (
+    Change,
+    EdgeValues,
+    FeatureValues,
+    Id,
+    Message,
+    Parsed,
+    Text,
+    plain,
+)
 from fewhop.core.graph.columns.schema import Value
 from fewhop.core.graph.columns.times import parse_time
 
-Parsed = TypeVar("Parsed", bound=Message)
 Time = Annotated[
     int, BeforeValidator(lambda at: parse_time(plain(at)), json_schema_input_type=str | float)
 ]
@@ -32,10 +40,13 @@ Time = Annotated[
 class InlineNode(Message):
     """A node that is scored as if it had been added with these edges. Nothing is written."""
 
-    id: Text | None = None
+    id: Id | None = None
     features: FeatureValues | None = None
-    neighbors: Annotated[list[Text], Field(fail_fast=True)] | None = None
+    neighbors: Annotated[list[Id], Field(fail_fast=True)] | None = None
     edge_features: Annotated[list[EdgeValues | None], Field(fail_fast=True)] | None = None
+    extend: Annotated[
+        StrictBool, Field(description="Allow columns that the graph lacks, as a change may.")
+    ] = False
 
     @model_validator(mode="after")
     def _one_for_each_neighbor(self) -> Self:
@@ -49,7 +60,7 @@ class InlineNode(Message):
 
 
 Node = Annotated[
-    Annotated[Text, Tag("[id]")] | Annotated[InlineNode, Tag("[object]")],
+    Annotated[Id, Tag("[id]")] | Annotated[InlineNode, Tag("[object]")],
     Discriminator(lambda node: "[object]" if isinstance(node, dict | InlineNode) else "[id]"),
 ]
 

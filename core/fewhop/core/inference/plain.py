@@ -8,10 +8,13 @@ from typing import Any, TypeAlias
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.changes.attach import attached
+from fewhop.core.graph.changes.change import Parsed
+from fewhop.core.graph.changes.ids import stored_id
+from fewhop.core.graph.changes.ignored import node_features
 from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH, Schema
 from fewhop.core.graph.view import View
 from fewhop.core.inference.feature_filter import FeatureFilter
-from fewhop.core.inference.messages import InlineNode, Parsed, PredictRequest
+from fewhop.core.inference.messages import InlineNode, PredictRequest
 
 Found: TypeAlias = tuple[View, list[Any], list[Any], list[str]]
 """A view, each node's id and its row there, and the warnings."""
@@ -71,10 +74,11 @@ def plain_rows(asked: Sequence[tuple[View, PredictRequest]], release: Schema) ->
 
 
 def _new_row(view: View, node: InlineNode, release: Schema) -> Found | None:
-    kept, given = FeatureFilter(release), node.features
+    kept, given = FeatureFilter(release), node_features(view.schema, node.features)
+    node_id = stored_id(view, node.id) if node.id else ""
     try:
-        features = None if given is None else kept.of(given, view.schema, "")
-        own = attached(view, node.id or "", features, node.neighbors or [], "")
+        features = None if given is None else kept.of(given, view.schema, "", extend=node.extend)
+        own = attached(view, node_id, features, node.neighbors or [], "")
     except FewhopError:
         return None
     return (own, [node.id], [view.rows], [*kept.warnings]) if own else None

@@ -1,16 +1,18 @@
 """One request in a batch: it adds its nodes, and makes its reply of the batch's scores."""
 
 from dataclasses import replace
+from typing import Any
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.changes.attach import attached
-from fewhop.core.graph.changes.draft import Draft, patched, unknown_node
+from fewhop.core.graph.changes.draft import Draft, overlaid, unknown_node
 from fewhop.core.graph.changes.overlay import base_for_drafts
 from fewhop.core.graph.columns.schema import Features, Schema
 from fewhop.core.graph.columns.times import NEVER, format_time, now
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.view import View
 from fewhop.core.inference.batch import Batch
+from fewhop.core.inference.cleaning import LoggedRequest, cleaned_request
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.explain import explain
 from fewhop.core.inference.explain_rows import explain_rows
@@ -34,7 +36,10 @@ _NO_ID = ""  # which no stored node can have
 
 class Question:
     def __init__(self, view: View, request: PredictRequest) -> None:
-        self._version, self._request = view.version, request
+        self._version, self._accepted = view.version, isinstance(request, LoggedRequest)
+        self._request = request if self._accepted else cleaned_request(view, request)
+        self._given: list[Any] = request.nodes
+        """As they came. A reply spells each id as its caller did."""
         self._unknown: dict[str, None] = {}
         self._warnings: dict[str, None] = {}
         self._nodes: list[tuple[str | None, int, Explanation | None]] = []
@@ -60,6 +65,7 @@ class NodeQuestion(Question):
         self, batch: Batch, model: Model, schema: Schema, view: View, request: PredictRequest
     ) -> None:
         super().__init__(view, request)
+        request = self._request
         self._filter = FeatureFilter(schema)
         self._warnings = self._filter.warnings
         if request.at is not None:
@@ -67,9 +73,9 @@ class NodeQuestion(Question):
                 "at: this graph has no times, so it answers only as of now. Leave it out."
             )
         if request.assume:
-            view = patched(view, request.assume, "assume.")
-            for index, upsert in enumerate(request.assume.upsert_nodes):
-                self._features(upsert.features, view, f"assume.upsert_nodes[{index}]")  # to warn
+            view = overlaid(view, request.assume, "assume.", accepted=self._accepted)
+            for index, upsert in enumerate(request.assume.upsert_nodes):  # only to warn
+                self._features(upsert.features, view, f"assume.upsert_nodes[{index}]", extend=True)
             if (inline := sum(not isinstance(node, str) for node in request.nodes)) > 1:
                 view = base_for_drafts(view, inline)
 
@@ -78,37 +84,40 @@ class NodeQuestion(Question):
         for index, node in enumerate(request.nodes):
             if isinstance(node, str):
                 if (row := view.row(node)) is None:
-                    self._miss(node, f"nodes[{index}]")
+                    self._miss(self._given[index], f"nodes[{index}]")
                 else:
                     rows[node] = row
         places = {node: batch.add(view, row) for node, row in rows.items()}
-        for index, node in enumerate(request.nodes):
+        for index, (node, given) in enumerate(zip(request.nodes, self._given, strict=True)):
             if not isinstance(node, str):
-                own, row = self._inline(view, node, f"nodes[{index}]")
-                node_id, place = node.id, batch.add(own, row)
+                own, row = self._inline(view, node, given, f"nodes[{index}]")
+                node_id, place = given.id, batch.add(own, row)
             elif node in rows:
-                own, row, node_id, place = view, rows[node], node, places[node]
+                own, row, node_id, place = view, rows[node], given, places[node]
             else:
                 continue
             why = explain(model, own, row) if request.explain else None
             self._nodes.append((node_id, place, why))
 
-    def _inline(self, view: View, node: InlineNode, place: str) -> tuple[View, int]:
-        node_id, features = node.id or _NO_ID, self._features(node.features, view, place)
-        others = node.neighbors or []
+    def _inline(
+        self, view: View, node: InlineNode, given: InlineNode, place: str
+    ) -> tuple[View, int]:
+        """Return the view with `node` in it, and its row. `given` is the node as it came."""
+        node_id, others = node.id or _NO_ID, node.neighbors or []
+        features = self._features(node.features, view, place, extend=node.extend or self._accepted)
         if not node.edge_features and (
             own := attached(view, node_id, features, others, f"{place}.features")
         ):
             return own, view.rows
         draft = Draft(view)
         row = draft.put(node_id, features, place)
-        for index, neighbor in enumerate(others):
+        for index, (neighbor, spelt) in enumerate(zip(others, given.neighbors or [], strict=True)):
             if (other := draft.row(neighbor)) is not None:
                 draft.set_edge(row, other, True)
                 if node.edge_features and (values := node.edge_features[index]) is not None:
                     draft.write_edge(row, other, values, f"{place}.edge_features[{index}]")
             else:
-                self._miss(neighbor, f"{place}.neighbors[{index}]")
+                self._miss(spelt, f"{place}.neighbors[{index}]")
         return draft.view(), row
 
     def _miss(self, node_id: str, place: str) -> None:
@@ -116,8 +125,12 @@ class NodeQuestion(Question):
             raise unknown_node(node_id, place, "Add it first, or set skip_unknown.")
         self._unknown[node_id] = None
 
-    def _features(self, given: Features | None, view: View, place: str) -> Features | None:
-        return None if given is None else self._filter.of(given, view.schema, f"{place}.features")
+    def _features(
+        self, given: Features | None, view: View, place: str, *, extend: bool
+    ) -> Features | None:
+        if given is None:
+            return None
+        return self._filter.of(given, view.schema, f"{place}.features", extend=extend)
 
 
 class TimedQuestion(Question):
@@ -130,8 +143,8 @@ class TimedQuestion(Question):
         stored, self._at = view.tables, now() if request.at is None else request.at
         assert stored
         warnings = [*about_time(stored, self._at, getattr(model.encoder, "unit", NEVER))]
-        if request.assume:
-            view = patched(view, request.assume, "assume.")
+        if assumed := self._request.assume:
+            view = overlaid(view, assumed, "assume.", accepted=self._accepted)
             assert view.tables
             warnings += about_assumed(stored, view.tables, self._at)
         self._warnings = dict.fromkeys(warnings[:MAX_WARNINGS])
@@ -157,16 +170,16 @@ class TimedQuestion(Question):
                     f"nodes[{index}]: must be an id of {table.name}. For a row that is not stored, "
                     "name its id here, and send it under assume, as upsert_rows."
                 )
-            time = tables.time_of(key := table.key(node))
+            time, given = tables.time_of(key := table.key(node)), self._given[index]
             if time == NEVER and not tables.is_linked(subject, key):
                 if not self._request.skip_unknown:
                     remedy = "Send it first or under assume, or set skip_unknown."
-                    raise unknown_row(table, node, f"nodes[{index}]", remedy)
-                self._unknown[node] = None
+                    raise unknown_row(table, given, f"nodes[{index}]", remedy)
+                self._unknown[given] = None
                 continue
             if time > self._at and table.time:
                 early.append(quoted(node))
-            found.append((node, key))
+            found.append((given, key))
         if early:
             self._warnings[
                 f"By that time, {table.name} had no row for {listed(dict.fromkeys(early), 3)}. "

@@ -33,6 +33,12 @@ def about_assumed(stored: Tables, assumed: Tables, at: int) -> Iterator[str]:
                 break
     for before, after in zip(stored.schema.tables, assumed.schema.tables, strict=True):
         if after.features is not before.features:
+            for column in after.features.fields:
+                if column not in before.features.fields:
+                    yield (
+                        f"This release has no column {quoted(column)} in {after.name}, so it was "
+                        "not used."
+                    )
             for column, value in _added(before.features, after.features):
                 yield (
                     f"This release has no {quoted(value)} in the column {quoted(column)} of "

@@ -9,21 +9,24 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.files import damaged
 from fewhop.core.formats import Migration, migrated
 from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.draft import overlaid
 from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.erasure import Erasure
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.stores.base import Entry, GraphLog, Head, Position
 
-CHANGE_MIGRATIONS: tuple[Migration, ...] = (lambda fields: fields,)
-"""Format 2 added erasures. Any other change is still written as 1, which an older fewhop reads."""
+CHANGE_MIGRATIONS: tuple[Migration, ...] = (lambda fields: fields, lambda fields: fields)
+"""Format 2 added erasures, and format 3 rows that may add a column. Any other change is still
+written as 1, which an older fewhop reads."""
 _ERASURE = b'{"format":2,"change":{},"erasure":'
 
 
 def stored_form(change: Change) -> bytes:
-    fields = change.model_dump_json(exclude_unset=True)  # a null that was sent clears its field
-    return f'{{"format":1,"change":{fields}}}'.encode()
+    """Return the bytes that a store keeps of a change. A null that was sent stays, and clears."""
+    number = 3 if change.extend and change.upsert_rows else 1
+    fields = change.model_dump_json(exclude_unset=True, exclude={"extend"} if number == 1 else None)
+    return f'{{"format":{number},"change":{fields}}}'.encode()
 
 
 def stored_erasure(erasure: Erasure) -> bytes:
@@ -105,6 +108,6 @@ def applied(view: View, body: bytes, name: object) -> View:
         return erasure.applied(view)
     change = change_of(body, name)
     try:
-        return patched(view, change)
+        return overlaid(view, change, accepted=True)
     except FewhopError as error:
         raise damaged(name, f"it does not apply ({error})") from error

@@ -2,25 +2,67 @@
 
 import json
 from contextlib import nullcontext
+from dataclasses import dataclass
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, RepeatedChangeError
 from fewhop.core.files import sha256
 from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.draft import cleaned, overlaid
+from fewhop.core.graph.changes.ignored import without_ignored
+from fewhop.core.graph.changes.rows import adds_log_rows
 from fewhop.core.graph.erasure import Erasure, screened
 from fewhop.core.graph.view import View
 from fewhop.core.replica.replay import Moment, Replay, stored_erasure, stored_form
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores.base import Entry, Receipt, read_only
 
+REPEAT_SECONDS = 600
+"""For how long the same change with no idempotency key is taken for a retry."""
 _ATTEMPTS = 5
 _STORES_FAULT = "store_read_only", "store_away", "damaged"
+
+
+@dataclass(frozen=True)
+class _Pending:
+    """A change that waits to be stored, and how a retry of it is recognised."""
+
+    change: Change
+    key: str | None
+    digest: str | None
+    """Of the change without its ignored columns, whose values could be guessed from a digest. It
+    is None where there is no key and a repeat does no harm."""
+
+    @classmethod
+    def of(cls, view: View, change: Change, key: str | None) -> "_Pending":
+        doubles = view.tables is not None and adds_log_rows(view.tables.schema, change)
+        needs_receipt = key is not None or doubles
+        return cls(change, key, _digest(without_ignored(view, change)) if needs_receipt else None)
+
+    def receipt(self, now: Moment) -> tuple[str, Receipt] | None:
+        """Return the name and the content of its receipt, if it were the next change."""
+        if self.digest is None:
+            return None
+        version = now.position.version + 1
+        if self.key is None:
+            name = "content-" + sha256(f"{now.epoch}{self.digest}".encode())
+            return name, Receipt(version, self.digest, seconds=REPEAT_SECONDS)
+        return sha256(f"{now.epoch}{self.key}".encode()), Receipt(version, self.digest)
+
+    def matches(self, receipt: Receipt) -> bool:
+        """A receipt that an earlier fewhop stored is of the change with its ignored columns."""
+        return receipt.digest == self.digest or receipt.digest == _digest(self.change)
+
+    def applied(self, view: View) -> tuple[View, bytes]:
+        """Return `view` as the change leaves it, and what is to be stored of the change."""
+        kept = screened(view, cleaned(view, self.change))
+        return overlaid(view, kept), stored_form(kept)
 
 
 def write(replica: Replica, change: Change, key: str | None = None) -> int:
     """Return the graph version of `change`, once it is durable and the replica has it.
 
-    A change that comes again with the same idempotency `key` gets its first version.
+    A change that comes again with the same idempotency `key` gets its first version. With no key,
+    one that would store the rows of a log a second time raises RepeatedChangeError.
     """
     if not replica.health.writable:
         raise read_only(replica.store)
@@ -44,19 +86,19 @@ def write_erasure(replica: Replica, erasure: Erasure) -> Moment:
     raise FewhopError(f"{replica.store.name} is busy with other writers.", "overloaded")
 
 
-def _write(replica: Replica, change: Change, key: str | None) -> int:
-    store, body = replica.store, stored_form(change)
+def _write(replica: Replica, given: Change, key: str | None) -> int:
+    store, pending = replica.store, _Pending.of(replica.view, given, key)
     with replica.writing:
-        if (version := _hopefully(replica, change, body, key)) is not None:
+        if (version := _append_optimistically(replica, pending)) is not None:
             return version
         for attempt in range(_ATTEMPTS):
             with store.turn() if attempt else nullcontext(), replica.at_head() as replay:
-                if (version := _attempt(replica, replay, change, body, key)) is not None:
+                if (version := _attempt(replica, replay, pending)) is not None:
                     return version
     raise FewhopError(f"{store.name} is busy with other writers.", "overloaded")
 
 
-def _hopefully(replica: Replica, change: Change, body: bytes, key: str | None) -> int | None:
+def _append_optimistically(replica: Replica, pending: _Pending) -> int | None:
     """Save a round trip where the replica is at the head, as it mostly is: the append checks that.
 
     Nothing else is believed without the head, neither a refusal nor an earlier answer.
@@ -64,38 +106,38 @@ def _hopefully(replica: Replica, change: Change, body: bytes, key: str | None) -
     if replica.health.problem:
         return None
     with replica.as_it_stands() as replay:
-        receipt = _receipt(replay.now, change, key)
+        receipt = pending.receipt(replay.now)
         if receipt and replica.store.receipt(receipt[0]):
             return None
         try:
-            changed, body = _applied(replay.now.view, change, body)
+            changed, body = pending.applied(replay.now.view)
         except FewhopError:
             return None
         return _append(replica, replay, changed, body, receipt)
 
 
-def _attempt(
-    replica: Replica, replay: Replay, change: Change, body: bytes, key: str | None
-) -> int | None:
-    receipt = _receipt(now := replay.now, change, key)
-    if receipt and (first := replica.store.receipt(receipt[0])):
-        if first.digest != receipt[1].digest:
-            raise FewhopError(
-                f"This idempotency key was used for another change, at graph version "
-                f"{first.version}. Nothing was written. Give each change a key of its own.",
-                "idempotency_key_reused",
-            )
-        if first.version > now.position.version:
-            return None
-        replica.health.written(repeated_key=key)
-        return first.version
-    return _append(replica, replay, *_applied(now.view, change, body), receipt)
-
-
-def _applied(view: View, change: Change, body: bytes) -> tuple[View, bytes]:
-    """And what is to be stored of it."""
-    kept = screened(view, change)
-    return patched(view, kept), body if kept is change else stored_form(kept)
+def _attempt(replica: Replica, replay: Replay, pending: _Pending) -> int | None:
+    receipt = pending.receipt(now := replay.now)
+    if not receipt or not (first := replica.store.receipt(receipt[0])):
+        return _append(replica, replay, *pending.applied(now.view), receipt)
+    if not pending.matches(first):
+        raise FewhopError(
+            f"This idempotency key was used for another change, at graph version "
+            f"{first.version}. Nothing was written. Give each change a key of its own.",
+            "idempotency_key_reused",
+        )
+    if first.version > now.position.version:
+        return None
+    if pending.key is None:
+        raise RepeatedChangeError(
+            f"The same change was stored at graph version {first.version}, less than "
+            f"{REPEAT_SECONDS // 60} minutes ago, and its rows have no ids. Nothing was written. "
+            "If this is a retry, it is done. To add the rows a second time, send them with a new "
+            "Idempotency-Key.",
+            graph_version=first.version,
+        )
+    replica.health.written(repeated_key=pending.key)
+    return first.version
 
 
 def _append(
@@ -123,9 +165,6 @@ def _append(
     return entry.position.version
 
 
-def _receipt(now: Moment, change: Change, key: str | None) -> tuple[str, Receipt] | None:
-    if key is None:
-        return None
+def _digest(change: Change) -> str:
     fields = change.model_dump(exclude_unset=True)
-    digest = sha256(json.dumps(fields, sort_keys=True).encode())[:32]
-    return sha256(f"{now.epoch}{key}".encode()), Receipt(now.position.version + 1, digest)
+    return sha256(json.dumps(fields, sort_keys=True).encode())[:32]

@@ -59,7 +59,7 @@ class Recorder:
             if self._held - self._freed > MAX_HELD_BYTES:
                 self._outcomes["dropped"].inc(len(reply.predictions))
                 continue
-            decided = Decided(asked, request, reply, view.snapshot, served.scorer, served.digest)
+            decided = Decided(asked, request, reply, view, served.scorer, served.digest)
             self._waiting.append(decided)
             self._held += _bytes(decided)
 

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, RepeatedChangeError, quoted
 from fewhop.service.http.exchange import SCOPE_KEY, Exchange
 from fewhop.service.telemetry import logs
 
@@ -25,7 +25,9 @@ _STATUSES = {
     "unknown_model": 404,
     "method_not_allowed": 405,
     "slow_body": 408,
+    "repeated_change": 409,
     "too_large": 413,
+    "unsupported_encoding": 415,
     "invalid_input": 422,
     "invalid_json": 422,
     "idempotency_key_reused": 422,
@@ -44,8 +46,16 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Repeat(Problem):
+    """The problem whose code is `repeated_change`."""
+
+    graph_version: int
+    """The one that the change got when it first came."""
+
+
+@dataclass(frozen=True)
 class Failure:
-    error: Problem
+    error: Repeat | Problem
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,8 @@ def failure(exchange: Exchange, error: Exception) -> Response:
     exchange.code, status = error.code, _STATUSES.get(error.code, 503)
     if exchange.path.startswith("/v2"):
         response = Json(InferenceFailure(str(error)), 400 if status == 422 else status)
+    elif isinstance(error, RepeatedChangeError):
+        response = Json(Failure(Repeat(error.code, str(error), error.graph_version)), status)
     else:
         response = Json(Failure(Problem(error.code, str(error))), status)
     if status == 503:

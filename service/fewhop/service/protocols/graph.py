@@ -10,6 +10,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.changes.draft import unknown_node
+from fewhop.core.graph.changes.ids import stored_id
 from fewhop.core.graph.columns.times import now, parse_time
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import Graph, LinkedGraph, StoredNode, StoredRow, Written
@@ -91,10 +92,11 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         view = await dispatcher.view(min_graph_version)
         page = slice(offset, offset + limit)
         if tables := view.tables:
-            asked = table_with_ids(tables.schema, table), id, _time(at), page
+            number = table_with_ids(tables.schema, table)
+            asked = number, stored_id(view, id, number), _time(at), page
             return await dispatcher.reader.run(stored_row, tables, view.version, *asked)
         _refuse_on_plain_graph(table=table, at=at)
-        return _stored_node(view, id, page)
+        return _stored_node(view, stored_id(view, id), page)
 
 
 def _stored_node(view: View, id: str, page: slice) -> StoredNode:

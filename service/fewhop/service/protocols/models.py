@@ -107,8 +107,7 @@ def _features(schema: Schema) -> list[Feature]:
 
 def _feature(field: Field) -> Feature:
     kind = field.first.kind
-    names = field.members if kind == "set" else field.first.categories
-    categories = tuple(name for name in names if not is_alias(name))
+    categories = tuple(name for name in field.choices if not is_alias(name))
     return Feature(field.name, kind, categories, len(field.members) if kind == "vector" else None)
 
 

@@ -82,7 +82,8 @@ def change_body(view: View) -> dict[str, Any]:
     key = {
         "name": "Idempotency-Key",
         "in": "header",
-        "description": "A change that is sent again with its key gets its first answer.",
+        "description": "A change that is sent again with its key gets its first answer. With no "
+        "key, the same rows of a log get 409 for ten minutes.",
         "schema": {"type": "string"},
     }
     if view.tables:

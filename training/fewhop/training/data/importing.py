@@ -1,7 +1,7 @@
 """Brings a dataset into a live graph, beside what is there or in its place."""
 
 import tempfile
-from collections.abc import Iterator
+import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,13 +19,15 @@ from fewhop.core.replica.writes import write
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.linked.merge import TablesComparison
 from fewhop.training.data.merge import Comparison
-from fewhop.training.data.task import members
 
 
 class Import:
     """Making one checks everything, and writes nothing."""
 
-    def __init__(self, replica: Replica, dataset: Dataset, replacing: bool) -> None:
+    def __init__(
+        self, replica: Replica, dataset: Dataset, replacing: bool, *, extend: bool = False
+    ) -> None:
+        """Without `extend`, data that has a column or a class which the graph lacks is refused."""
         self._replica, self._replacing = replica, replacing
         check_lacks(dataset._snapshot, replica.view.erased)
         live = flattened(replica.view)
@@ -33,6 +35,11 @@ class Import:
         kind = TablesComparison if live.tables else Comparison
         self._comparison = comparison = kind(live, dataset._snapshot, replacing)
         self.difference, self.warnings = comparison.difference, list(dataset.warnings)
+        if not extend:
+            _refuse_new("column", comparison.difference.columns_added)
+            _refuse_new("class", comparison.new_classes())
+        elif classes := comparison.new_classes():
+            self.warnings.append(f"The graph gains the class {listed(map(quoted, classes))}.")
         if isinstance(comparison, TablesComparison):
             self.warnings += comparison.doubts()
         else:
@@ -47,7 +54,6 @@ class Import:
                 f"The data shares no id with the graph. One has {quoted(data.ids.id(0))}, and the "
                 f"other {quoted(live.ids.id(0))}."
             )
-        self.warnings += _doubts_about_labels(live, data)
         if not self._replacing:
             return
         empty = np.asarray(np.isnan(data.arrays.features).all(0))
@@ -84,7 +90,8 @@ class Import:
             replica.sync()
         try:
             for change in self._comparison.changes():
-                write(replica, change)
+                # With a key, since two batches of a log's rows may be equal, and both are meant.
+                write(replica, change, key=uuid.uuid4().hex)
                 written += 1
         except FewhopError as error:
             raise FewhopError(
@@ -104,7 +111,9 @@ def check_same_kind(live_is_linked: bool, data_is_linked: bool) -> None:
         )
 
 
-def _doubts_about_labels(live: Snapshot, data: Snapshot) -> Iterator[str]:
-    known, given = ({n for label in s.classes for n in members(label)} for s in (live, data))
-    if known and (new := sorted(given - known)):
-        yield f"The graph has no class {listed(map(quoted, new))} yet. Check the spelling."
+def _refuse_new(what: str, names: list[str]) -> None:
+    if names:
+        raise FewhopError(
+            f"The graph has no {what} {listed(map(quoted, names), 30)}. Check the spelling. If it "
+            f"is meant to be a new {what}, add --extend."
+        )

@@ -11,6 +11,7 @@ from fewhop.core.errors import FewhopError, flag, listed, quoted
 from fewhop.core.graph.arrays.layers import LABEL
 from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.draft import patched
+from fewhop.core.graph.changes.ids import stored_id
 from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.columns.schema import Value, widened
 from fewhop.core.graph.columns.values import LARGEST
@@ -19,6 +20,7 @@ from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import parsed
 from fewhop.core.jit import Array
 from fewhop.training.data.tables.align import aligned
+from fewhop.training.data.task import members
 
 BATCH_ITEMS, BATCH_VALUES = 5_000, 500_000
 
@@ -52,17 +54,19 @@ class Comparison:
             raise FewhopError(
                 f"The graph has no edge column {listed(map(quoted, new_on_edges))}, and a merge "
                 f"cannot add one. Leave it out with {advice}, or put the "
-                "data in the graph's place with --replace."
+                "data in the graph's place with --replace --extend."
             )
         for field in () if replacing else data.schema.text_fields:
             if field.name not in live.schema.fields:
                 raise FewhopError(
                     f"The graph has no text column {quoted(field.name)}, and a merge cannot add "
-                    "one. Put the data in the graph's place with --replace."
+                    "one. Put the data in the graph's place with --replace --extend."
                 )
         self._live, self.data = live, aligned(data, live.schema)
         self._view = View.of(self.data)
         self._ids = list(map(data.ids.id, range(data.nodes)))
+        if not replacing:
+            self._ids = _stored_ids(View.of(live), self._ids)
         found = map(live.ids.row, self._ids)
         self._rows = rows = np.array([-1 if row is None else row for row in found], np.int64)
         self._changed = self._changed_values(replacing)
@@ -93,13 +97,21 @@ class Comparison:
             [name for name in data.schema.fields if name not in live.schema.fields] + new_on_edges,
         )
 
+    def new_classes(self) -> list[str]:
+        """Return the classes that the data has, and the live graph lacks."""
+        known, given = (
+            {name for label in each.classes for name in members(label)}
+            for each in (self._live, self.data)
+        )
+        return sorted(given - known)
+
     def changes(self) -> Iterator[Change]:
         """The merge, in changes that are each small enough not to hold up other writers."""
         rows = np.flatnonzero(self._touched)
         size = batch_size(len(self.data.schema.columns))
         for start in range(0, len(rows), size):
             upserts = list(map(self._upsert, rows[start : start + size].tolist()))
-            yield parsed(Change, {"upsert_nodes": upserts})
+            yield parsed(Change, {"upsert_nodes": upserts, "extend": True})
         size = batch_size(len(self.data.schema.edge_columns))
         for start in range(0, self._edges.shape[1], size):
             pairs = self._edges.T[start : start + size]
@@ -156,6 +168,18 @@ class Comparison:
         if self._relabelled[row]:
             upsert["label"] = self._view.label(row)
         return upsert
+
+
+def _stored_ids(live: View, ids: list[str]) -> list[str]:
+    """Return `ids` as a change would store them. Raises if two of them would be one node."""
+    given: dict[str, str] = {}
+    for node_id in ids:
+        if (other := given.setdefault(stored_id(live, node_id), node_id)) != node_id:
+            raise FewhopError(
+                f"The data has {quoted(other)} and {quoted(node_id)}, which are one id to the "
+                "graph. Spell them alike, or rename one."
+            )
+    return list(given)
 
 
 def batch_size(columns: int) -> int:

@@ -5,11 +5,19 @@ from datetime import date, timedelta
 from decimal import Decimal
 from itertools import chain, islice
 from operator import is_
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from uuid import UUID
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    FailFast,
+    Field,
+    StrictBool,
+    model_validator,
+)
 
 from fewhop.core.errors import quoted
 from fewhop.core.graph.columns.schema import Features, as_text
@@ -76,6 +84,8 @@ def plain(value: Any) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):  # of pandas, which a server lacks
         return None
     if isinstance(value, np.datetime64 | np.timedelta64):
+        if isinstance(value, np.datetime64) and not _has_usual_year(value):
+            return None if np.isnat(value) else str(value)  # NumPy would give a bare count
         value = value.astype(f"{value.dtype.char}8[us]")
     for method in ("to_dense", "toarray", "tolist", "to_list"):
         if hasattr(value, method):
@@ -89,6 +99,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, UUID):
         return str(value)
     return value.isoformat() if isinstance(value, date) else value
+
+
+def _has_usual_year(time: np.datetime64) -> bool:
+    return bool(np.datetime64("0001") <= time.astype("M8[Y]") <= np.datetime64("9999"))
 
 
 def _item(value: Any) -> Any:
@@ -147,16 +161,23 @@ def _plain_cell(cell: Any, depth: int) -> Any:
     return None if cell != cell else cell
 
 
+def _as_id(value: object) -> str:
+    """pandas makes floats of whole numbers in a column that has a gap."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return as_text(value)
+
+
 def _as_edge(value: object) -> tuple[str, str]:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("an edge must be a list of two node ids")
-    return as_text(value[0]), as_text(value[1])
+    return _as_id(value[0]), _as_id(value[1])
 
 
 def _as_added_edge(value: object) -> tuple[Any, ...]:
     if not isinstance(value, list | tuple) or len(value) not in (2, 3):
         raise ValueError("an edge must be a list of two node ids, and then its features if any")
-    pair = as_text(value[0]), as_text(value[1])
+    pair = _as_id(value[0]), _as_id(value[1])
     if len(value) == 2 or value[2] is None:
         return pair
     try:
@@ -169,6 +190,7 @@ _Id = str | int
 _Numbers = list[float | None] | dict[str, float | None]
 _Value = float | bool | str | list[float | str | None] | None
 Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | int)]
+Id = Annotated[str, BeforeValidator(_as_id, json_schema_input_type=_Id)]
 Labels = Annotated[
     str | tuple[str, ...] | float,
     BeforeValidator(_as_label, json_schema_input_type=str | float | list[str | int]),
@@ -190,7 +212,8 @@ Row = Annotated[Any, BeforeValidator(plain_row, json_schema_input_type=dict[str,
 class Message(BaseModel):
     """A part of a request. An unknown field is refused, since it is most likely a misspelt one."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    # An error may reach a log, and a request may hold what must not.
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -202,10 +225,19 @@ class Message(BaseModel):
         return {name: given[name] for name in names if name in given}
 
 
+Parsed = TypeVar("Parsed", bound=Message)
+
+
+def with_fields(message: Parsed, **fields: Any) -> Parsed:
+    """Return `message` with these values. It is the same object if it has them all already."""
+    changed = {name: value for name, value in fields.items() if value != getattr(message, name)}
+    return message.model_copy(update=changed) if changed else message
+
+
 class Upsert(Message):
     """Adds a node, or updates the fields that it names. A null clears a field."""
 
-    id: Text
+    id: Id
     features: FeatureValues | None = None
     label: Labels | None = None
 
@@ -216,12 +248,15 @@ class Change(Message):
     upsert_nodes: Annotated[list[Upsert], FailFast()] = Field(default_factory=list)
     add_edges: Annotated[list[AddedEdge], FailFast()] = Field(default_factory=list)
     remove_edges: Annotated[list[Edge], FailFast()] = Field(default_factory=list)
-    remove_nodes: Annotated[list[Text], FailFast()] = Field(default_factory=list)
+    remove_nodes: Annotated[list[Id], FailFast()] = Field(default_factory=list)
     upsert_rows: dict[str, Annotated[list[Row], FailFast(), BeforeValidator(rows_of)]] = Field(
         default_factory=dict
     )
     """For linked tables, in place of the parts above: by table, and labels by their task."""
-    remove_rows: dict[str, Annotated[list[Text], FailFast()]] = Field(default_factory=dict)
+    remove_rows: dict[str, Annotated[list[Id], FailFast()]] = Field(default_factory=dict)
+    extend: Annotated[
+        StrictBool, Field(description="Add the columns and classes that the graph lacks.")
+    ] = False
 
     @property
     def size(self) -> int:
@@ -231,7 +266,7 @@ class Change(Message):
 
     def unfit(self, linked: bool) -> str | None:
         """Why a graph of that kind cannot take it."""
-        for name in sorted(self.model_fields_set):
+        for name in sorted(self.model_fields_set - {"extend"}):
             if name.endswith("_rows") != linked and getattr(self, name):
                 if linked:
                     return f"{name}: this graph is linked tables. Send upsert_rows and remove_rows."

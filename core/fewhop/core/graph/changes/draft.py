@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,10 +19,12 @@ from fewhop.core.graph.arrays.layers import (
 )
 from fewhop.core.graph.changes.attach import FEW_EDGES, NO_FEATURES, UNLABELLED, attachment
 from fewhop.core.graph.changes.change import Change, Upsert
+from fewhop.core.graph.changes.ids import with_stored_ids
+from fewhop.core.graph.changes.ignored import without_ignored
 from fewhop.core.graph.changes.rows import with_rows
 from fewhop.core.graph.changes.splice import splice
 from fewhop.core.graph.columns.schema import Features
-from fewhop.core.graph.columns.values import FeatureWriter, edge_write
+from fewhop.core.graph.columns.values import FeatureWriter, edge_write, unknown_name
 from fewhop.core.graph.snapshot import Label, number_codes
 from fewhop.core.graph.view import NewIds, View
 from fewhop.core.jit import Array, frozen
@@ -37,11 +40,25 @@ def unknown_node(node_id: str, place: str, remedy: str) -> FewhopError:
 
 def patched(view: View, change: Change, prefix: str = "") -> View:
     """`view` as `change` would leave it, at the same graph version. Raises if it is not valid."""
+    return overlaid(view, cleaned(view, change), prefix)
+
+
+def cleaned(view: View, change: Change) -> Change:
+    """Return a user's change without the ignored columns, and with each id as `view` spells it."""
+    return with_stored_ids(view, without_ignored(view, change))
+
+
+def overlaid(view: View, change: Change, prefix: str = "", *, accepted: bool = False) -> View:
+    """Do as `patched` does, with a change that is already `cleaned`.
+
+    One that was `accepted` once, as a stored one was, is not asked again whether it meant what it
+    says. So it applies the same way for good, whichever checks there are for new ones.
+    """
     if unfit := change.unfit(linked=view.tables is not None):
         raise FewhopError(f"{prefix}{unfit}")
     if view.tables:
-        return replace(view, tables=with_rows(view.tables, change, prefix))
-    draft = Draft(view)
+        return replace(view, tables=with_rows(view.tables, change, prefix, accepted=accepted))
+    draft = Draft(view, extend=change.extend or accepted)
     for index, upsert in enumerate(change.upsert_nodes):
         draft.upsert(upsert, f"{prefix}upsert_nodes[{index}]")
     for index, edge in enumerate(change.add_edges):
@@ -69,10 +86,11 @@ def _sealed(array: Array) -> Array:
 class Draft:
     """Writes on top of a view, which stays as it is. A patch that it has is carried over."""
 
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, view: View, *, extend: bool = True) -> None:
+        """Without `extend`, it refuses a column or a class that `view` lacks."""
+        self._view, self._extend = view, extend
         self._nodes = view.nodes
-        self._writer = FeatureWriter(view.schema)
+        self._writer = FeatureWriter(view.schema, extend=extend)
         self._new_classes: dict[Label, int] = {}
         self._new_rows = dict(view.patch_ids.rows)
         self._edits: list[int] = []
@@ -176,7 +194,7 @@ class Draft:
         )
 
     def _patch(self, hashes: Array, columns: int) -> tuple[Patch, int]:
-        """And how many neighbours it adds."""
+        """Build the patch. Returns it, and how many neighbours it adds."""
         records, edits = self._records, self._edits
         places = dict.fromkeys(sorted({*self._view.patch.rows.tolist(), *records, *edits[::3]}), -1)
         features = np.empty((len(records), columns), np.float32)
@@ -214,15 +232,31 @@ class Draft:
                 f"not {label}."
             )
         if self._view.snapshot.multilabel:
-            label = label if isinstance(label, tuple) else (label,)
+            label = _members(label)
         elif isinstance(label, tuple):
             raise FewhopError(f"{place}.label: a node of this graph has one class, not a list.")
         known, new = self._view.classes, self._new_classes
         if (code := known.codes.get(label)) is None:
+            if not (self._extend or label in new):
+                self._check_classes(label, place)
             code = new.setdefault(label, len(known) + len(new))
             if code >= MAX_CLASSES:
                 raise FewhopError(f"{place}.label: the graph has reached {MAX_CLASSES:,} classes.")
         return code
+
+    def _check_classes(self, label: Label, place: str) -> None:
+        """Where nodes have several, a new combination of the graph's classes is no new class."""
+        for name in _members(label):
+            if name not in self._class_names:
+                raise unknown_name("class", name, sorted(self._class_names), f"{place}.label")
+
+    @cached_property
+    def _class_names(self) -> set[str]:
+        return {name for label in self._view.classes for name in _members(label)}
+
+
+def _members(label: Label) -> tuple[str, ...]:
+    return label if isinstance(label, tuple) else (label,)
 
 
 def _number_code(label: Label | float, place: str) -> int:

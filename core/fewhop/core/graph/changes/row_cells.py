@@ -11,10 +11,11 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.columns import lists
+from fewhop.core.graph.columns.names import is_among
 from fewhop.core.graph.columns.numbers import GAPS, GAPS_IN_TEXT, parse_number
 from fewhop.core.graph.columns.schema import BOOLEANS, Field, as_text
 from fewhop.core.graph.columns.times import parse_time
-from fewhop.core.graph.columns.values import FeatureWriter
+from fewhop.core.graph.columns.values import FeatureWriter, unknown_name
 from fewhop.core.graph.linked.relations import LinkedSchema, plain_id
 
 Cells = Mapping[str, Any]
@@ -27,12 +28,20 @@ _TRUTHS = BOOLEANS | {"1": 1, "0": 0}
 class CellReader:
     """For one table and one change. `place` and `at` name a row in a message."""
 
-    def __init__(self, schema: LinkedSchema, number: int) -> None:
+    def __init__(self, schema: LinkedSchema, number: int, *, extend: bool = True) -> None:
+        """Without `extend`, it refuses a column that the table lacks."""
+        self._extend, self._holds_labels = extend, number == schema.labels
         self._table = table = schema.tables[number]
         self._fields, task = table.features.fields, schema.task
-        self._names = {table.id, table.time, *table.links, *self._fields, *table.ignored}
-        if number == schema.labels or (number == schema.subject and task.in_table):
-            self._names |= {task.label, task.known, task.split}
+        used, unused = {table.id, table.time, *table.links, *self._fields}, [*table.ignored]
+        if self._holds_labels or (number == schema.subject and task.in_table):
+            used |= {task.label, task.known, schema.tables[-1].time}
+            unused += [task.split] if task.split else []
+        self._used = {name for name in used if name}
+        self._ignored = tuple(name for name in unused if name not in used)
+        self._names = {*self._used, *self._ignored}
+        self.new_columns: list[str] = []
+        """Those that `cells` has met, and that the table lacks."""
         self._width = len(table.features.columns)
         self._read: dict[object, float] = {}
         self.writer = FeatureWriter(table.features)
@@ -43,20 +52,48 @@ class CellReader:
             return given
         found: dict[str, Any] = {}
         for written, value in self._spread(given):
-            name = written if written in self._names else self._loose.get(_loosely(written))
-            if name is None:
-                raise FewhopError(
-                    f"{place}[{at}]: column {quoted(written)} does not exist. "
-                    f"Choose from: {listed(sorted(self._loose.values()), 30)}."
-                )
+            name = self.column(written) or self._new_column(written, f"{place}[{at}]")
             if name in found:
                 raise FewhopError(f"{place}[{at}]: column {quoted(written)} is there twice.")
             found[name] = value
         return found
 
+    def column(self, written: str) -> str | None:
+        """Return the table's own name for a column, if it has the column."""
+        return written if written in self._names else self._loose.get(_loosely(written))
+
+    def without_ignored(self, given: Cells, prefix: str = "") -> Cells:
+        """Return a row, or a record in it under `prefix`, without the ignored columns."""
+        if not self._ignored or (not prefix and given.keys() <= self._used):
+            return given
+        kept = {}
+        for key, value in given.items():
+            written = prefix + key
+            if self.column(written) in self._used:
+                kept[key] = value
+            elif is_among(written, self._ignored):
+                continue
+            elif isinstance(value, dict):
+                kept[key] = self.without_ignored(value, f"{written}.")
+            else:
+                kept[key] = value
+        return kept
+
+    def _new_column(self, written: str, place: str) -> str:
+        if self._holds_labels:
+            raise FewhopError(
+                f"{place}: column {quoted(written)} does not exist. Choose from: "
+                f"{listed(sorted(self._used))}. Labels take no other column."
+            )
+        if not self._extend:
+            raise unknown_name("column", written, sorted(self._used), place)
+        name = self._loose[_loosely(written)] = written.strip()
+        self.new_columns.append(name)
+        return name
+
     @cached_property
     def _loose(self) -> dict[str, str]:
-        return {name.casefold(): name for name in self._names if name}
+        return {name.casefold(): name for name in (*self._ignored, *self._used)}
 
     def _spread(self, given: Cells, prefix: str = "") -> Iterator[tuple[str, Any]]:
         """As in a file, a nested record has a column for each field, such as `address.city`."""
@@ -75,6 +112,11 @@ class CellReader:
         return value is None or (
             isinstance(value, str) and (not value.strip() or value in self._table.missing)
         )
+
+    def has_value(self, value: object) -> bool:
+        """Say whether a cell holds anything but a blank or a word for a gap."""
+        is_gap = isinstance(value, str) and value.strip().lower() in GAPS
+        return not (is_gap or self.is_absent(value))
 
     def id(self, cells: Cells, column: str, place: str, at: int) -> str:
         if (found := self.link(cells.get(column), column, place, at)) is None:
@@ -111,10 +153,19 @@ class CellReader:
                 row[field.positions[0]] = self._scalar(field, cells[name])
             except ValueError as error:
                 raise _refusal(place, at, name, error) from error
+        for name in cells if self.new_columns else ():
+            if name not in self._names:
+                groups[name] = self._new_value(name, cells[name])
         if not groups:
             return row
         written = self.writer.write(np.frombuffer(row, np.float32), groups, f"{place}[{at}]")
         return array("f", written.tobytes())
+
+    def _new_value(self, name: str, value: Any) -> Any:
+        """Read a cell of a column that the change adds. Its first value sets its kind."""
+        if column := self.writer.added(name):
+            return self._value(column.kind, column.codes, value)
+        return self._value("text", {}, value)
 
     def _scalar(self, field: Field, value: Any) -> float:
         """Cells repeat down a column, so each distinct one is read once."""

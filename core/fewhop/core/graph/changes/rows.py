@@ -14,7 +14,7 @@ from fewhop.core.graph.changes.row_keys import key_log_rows, place_labels
 from fewhop.core.graph.columns.schema import Schema, widened
 from fewhop.core.graph.columns.texts import texts_by_row
 from fewhop.core.graph.columns.times import ALWAYS, NEVER
-from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS
+from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS, unknown_name
 from fewhop.core.graph.linked.relations import LinkedSchema
 from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
 from fewhop.core.graph.linked.tables import Tables, placeholders, retractions
@@ -25,11 +25,17 @@ MAX_ROW_VALUES = 4_000_000
 _WRITTEN = State.WRITTEN.value
 
 
-def with_rows(tables: Tables, change: Change, prefix: str = "") -> Tables:
-    """`tables` as `change` would leave them. Raises if any of its rows is not valid."""
+def with_rows(
+    tables: Tables, change: Change, prefix: str = "", *, accepted: bool = False
+) -> Tables:
+    """Return `tables` as `change` would leave them. Raises if any of its rows is not valid.
+
+    `accepted` is as in `overlaid`.
+    """
     schema = tables.schema
     if any(change.upsert_rows.values()):
-        draft, labels = _Draft(tables), schema.tables[-1].name
+        draft = _Draft(tables, extend=change.extend or accepted, accepted=accepted)
+        labels = schema.tables[-1].name
         for name, rows in sorted(change.upsert_rows.items(), key=lambda item: item[0] == labels):
             number = _number(schema, name, f"{prefix}upsert_rows")
             draft.upsert(number, rows, f"{prefix}upsert_rows.{name}")
@@ -45,6 +51,12 @@ def with_rows(tables: Tables, change: Change, prefix: str = "") -> Tables:
             )
         removed += ((number, table.key(each.strip())) for each in ids)
     return without_rows(tables, removed) if removed else tables
+
+
+def adds_log_rows(schema: LinkedSchema, change: Change) -> bool:
+    """Say whether `change` has rows with no id. Only those are stored twice if it comes twice."""
+    logs = (table.name for table in schema.tables[: schema.labels] if not table.id)
+    return any(change.upsert_rows.get(name) for name in logs)
 
 
 def without_rows(tables: Tables, removed: Sequence[tuple[int, int]]) -> Tables:
@@ -77,7 +89,8 @@ def _number(schema: LinkedSchema, name: str, place: str) -> int:
 
 
 class _Draft:
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, *, extend: bool, accepted: bool) -> None:
+        self._extend, self._accepted = extend, accepted
         self._tables, self._schema = tables, tables.schema
         self._width = LINKS + self._schema.most_links
         self._readers: dict[int, CellReader] = {}
@@ -93,12 +106,7 @@ class _Draft:
             return
         columns = self._schema.tables[table].features.columns
         width = len(columns) + MAX_ADDED_COLUMNS * any(each.kind == "set" for each in columns)
-        if len(given) * width > MAX_ROW_VALUES:
-            most = MAX_ROW_VALUES // width
-            raise FewhopError(
-                f"{place}: a change holds up to {most:,} rows as wide as these. Send it in parts.",
-                "too_large",
-            )
+        _check_size(len(given), width, place)
         if table == self._schema.labels:
             self._label(given, place)
             return
@@ -131,6 +139,8 @@ class _Draft:
         parents = [self._schema.numbers[parent] for parent in table.links.values()]
         links = list(enumerate(zip(table.links, parents, strict=True), LINKS))
         cells, ids = [reader.cells(each, place, at) for at, each in enumerate(given)], []
+        if reader.new_columns:
+            _check_size(len(cells), len(table.features.columns) + MAX_ADDED_COLUMNS, place)
         if table.id:
             ids = [reader.id(each, table.id, place, at) for at, each in enumerate(cells)]
         keys = list(map(table.key, ids))
@@ -192,14 +202,19 @@ class _Draft:
             each = (self._reader(schema.subject) if ids else reader).cells(each, place, at)
             if task.label not in each:
                 if ids:
+                    self._check_not_known(each, place, at)
                     continue
                 raise FewhopError(
                     f"{place}[{at}]: column {quoted(task.label)} is missing. To take a label "
                     "away, send null."
                 )
             label = reader.values(NO_VALUES, {task.label: each[task.label]}, place, at)
-            if (absent := all(map(math.isnan, label))) and ids and not self._is_due(each):
-                continue
+            if not self._extend and reader.writer.has_new_values:
+                raise _unknown_class(schema, reader.writer.schema(), f"{place}[{at}]")
+            if (absent := all(map(math.isnan, label))) and ids:
+                self._check_not_known(each, place, at)
+                if not self._is_due(each):
+                    continue
             row, row_id = [0] * self._width, ids[at] if ids else reader.id(each, link, place, at)
             row[LINKS] = self._link(schema.subject, row_id)
             row[EXAMPLE], row[SPLIT] = self._due(reader, each, row[LINKS], place, at), _WRITTEN
@@ -216,6 +231,18 @@ class _Draft:
             matrix = np.array([*rows, rows[0]], np.int64)
             times = np.array(known) if task.known else None
             self._replace_labels(matrix, _stacked(values, reader.writer.schema()), times)
+
+    def _check_not_known(self, cells: Cells, place: str, at: int) -> None:
+        """Refuse a row of the labelled table that has no label, and says when it became known."""
+        schema, task = self._schema, self._schema.task
+        other_times = schema.tables[schema.subject].time, schema.tables[-1].time
+        if self._accepted or task.known is None or task.known in other_times:
+            return
+        if self._reader(schema.labels).has_value(cells.get(task.known)):
+            raise FewhopError(
+                f"{place}[{at}]: column {quoted(task.known)} says when a label became known, but "
+                f"column {quoted(task.label)} has none. Send both, or leave the time out."
+            )
 
     def _move_labels(self, given: Sequence[Cells], rows: list[list[int]], place: str) -> None:
         """A label that has its row's time follows when that is corrected. Left behind, it would be
@@ -280,8 +307,24 @@ class _Draft:
 
     def _reader(self, table: int) -> CellReader:
         if table not in self._readers:
-            self._readers[table] = CellReader(self._schema, table)
+            self._readers[table] = CellReader(self._schema, table, extend=self._extend)
         return self._readers[table]
+
+
+def _check_size(rows: int, width: int, place: str) -> None:
+    if rows * width > MAX_ROW_VALUES:
+        raise FewhopError(
+            f"{place}: a change holds up to {MAX_ROW_VALUES // width:,} rows as wide as these. "
+            "Send it in parts.",
+            "too_large",
+        )
+
+
+def _unknown_class(schema: LinkedSchema, grown: Schema, place: str) -> FewhopError:
+    """`grown` is the schema of the labels, with a class that those of `schema` lack."""
+    known = schema.tables[-1].features.fields[schema.task.label].choices
+    new = grown.fields[schema.task.label].choices[len(known)]
+    return unknown_name("class", new, sorted(known), place)
 
 
 def _stacked(values: list[Values], schema: Schema) -> Array:

@@ -25,6 +25,7 @@ from pydantic import (
 
 from fewhop.core.errors import quoted
 from fewhop.core.graph.columns.dates import format_date
+from fewhop.core.graph.columns.names import is_among
 from fewhop.core.graph.columns.vocabulary import Vocabulary, alias, is_alias
 
 Array: TypeAlias = NDArray[Any]  # not from jit, since the client imports this without Numba
@@ -99,6 +100,11 @@ class Field:
     positions: Array
     members: tuple[str, ...]
 
+    @property
+    def choices(self) -> Sequence[str]:
+        """The members of a set, or the categories of a category."""
+        return self.members if self.first.kind == "set" else self.first.categories
+
     def decode(self, row: Array, texts: Mapping[int, str] | None = None) -> Value:
         kind, stored = self.first.kind, row[self.positions]
         if np.isnan(stored).all():
@@ -125,11 +131,14 @@ class Schema(BaseModel):
     """How many of the last columns came from changes. A list of values may leave those out."""
     edge_columns: tuple[str, ...] = ()
     """The numbers that each edge has, the same in both directions. No change adds one."""
+    ignored: tuple[str, ...] = ()
+    """The columns of a plain graph's files that training left out. A change loses them on entry."""
 
     @model_serializer(mode="wrap")
     def _stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A graph with no edge features does not mention them."""
-        return {k: v for k, v in dump(self).items() if v or k != "edge_columns"}
+        """A graph with no edge features or no ignored columns does not mention them."""
+        optional = "edge_columns", "ignored"
+        return {name: value for name, value in dump(self).items() if value or name not in optional}
 
     @classmethod
     def numbered(cls, width: int) -> "Schema":
@@ -175,6 +184,21 @@ class Schema(BaseModel):
     @cached_property
     def all_numbers(self) -> bool:
         return all(column.kind in ("number", "vector") for column in self.columns)
+
+    def ignores(self, name: str) -> bool:
+        """Say whether `name` is an ignored column of the nodes, however it is spelt."""
+        if name in self.fields or name in self.positions:
+            return name in self.ignored  # as when an import replaced the graph, and left it out
+        return is_among(name, self.ignored)
+
+    def with_columns(self, new: Sequence[Column]) -> "Schema":
+        """Return the schema with these columns added after its own."""
+        return Schema(
+            columns=(*self.columns, *new),
+            added=self.added + len(new),
+            edge_columns=self.edge_columns,
+            ignored=self.ignored,
+        )
 
     def with_categories(self, new: Mapping[int, Iterable[str]]) -> "Schema":
         """With more of them in the columns at these positions. What is cached is carried over."""

@@ -21,6 +21,8 @@ _FRACTION = re.compile(r":\d\d[.,](\d{1,6})")
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|m|h|d|w|sec|min|second|minute|hour|day|week)s?")
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY, "w": 7 * DAY}
 _EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY  # the years 1 and 10000
+LAST_TIME = _LATEST - 1
+"""The last that can be written. A label about it becomes known later, but is shown with it."""
 
 
 def now() -> int:
@@ -43,7 +45,11 @@ def parse_time(value: object, day_first: bool | None = None) -> int:
 
 
 def format_time(moment: int) -> str:
-    """ISO 8601, which `parse_time` reads back exactly."""
+    """Write a time in ISO 8601, which `parse_time` reads back exactly.
+
+    One that was computed, and lies outside the years 1 to 9999, is written as the nearest inside.
+    """
+    moment = min(max(moment, _EARLIEST), LAST_TIME)
     return f"{(_NAIVE + moment * _MICROSECOND).isoformat()}Z"
 
 

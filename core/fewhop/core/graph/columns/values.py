@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any, cast
 
@@ -33,8 +33,9 @@ _IS_NAN = "is NaN. Send null for a missing value"
 class FeatureWriter:
     """Encodes the values of one change, and collects the columns and categories that it adds."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, schema: Schema, *, extend: bool = True) -> None:
+        """Without `extend`, it refuses a column that `schema` lacks."""
+        self._schema, self._extend = schema, extend
         self._columns: dict[str, tuple[int, Column]] = {}
         self._groups: dict[str, tuple[Column, list[int]]] = {}
         self._categories: dict[int, dict[str, int]] = {}
@@ -50,6 +51,8 @@ class FeatureWriter:
             features = by_name(self._schema, features, place)
         encoded = []
         for name, value in features.items():
+            if not (self._extend or name in self._schema.fields or name in self._schema.positions):
+                raise unknown_name("column", name, self._schema.fields, place)
             try:
                 encoded += self._encode(name, value)
             except ValueError as error:
@@ -63,12 +66,22 @@ class FeatureWriter:
         """What to store at a position that is in no group. Raises ValueError."""
         return self._scalar(position, self._schema.columns[position], value)
 
+    @property
+    def has_new_values(self) -> bool:
+        """Whether what was written adds a column, a category or a member of a set."""
+        return bool(self._columns or self._categories)
+
+    def added(self, name: str) -> Column | None:
+        """Return the column of this name that the writer has added, or the first of its parts."""
+        if name in self._columns:
+            return self._columns[name][1]
+        return self._groups[name][0] if name in self._groups else None
+
     def schema(self) -> Schema:
         """The schema that the values written so far need: the same object if nothing is new."""
         schema = self._schema
         if new := [column for _, column in self._columns.values()]:
-            columns, added = (*schema.columns, *new), schema.added + len(new)
-            schema = Schema(columns=columns, added=added, edge_columns=schema.edge_columns)
+            schema = schema.with_columns(new)
         return schema.with_categories(self._categories) if self._categories else schema
 
     def _plain(self, values: Sequence[Any]) -> Array | None:
@@ -183,6 +196,15 @@ class FeatureWriter:
         return code
 
 
+def unknown_name(what: str, name: str, known: Iterable[str], place: str) -> FewhopError:
+    """Make the refusal of a column or a class that the graph lacks. It is most likely misspelt."""
+    return FewhopError(
+        f"{place}: {what} {quoted(name)} does not exist. "
+        f"Choose from: {listed(known, 30) or 'none'}. "
+        f'If it is meant to be a new {what}, say "extend": true.'
+    )
+
+
 def by_name(schema: Schema, values: list[Any], place: str) -> dict[str, Any]:
     """A list has a value for each column, and may have a vector's elements in its place."""
     first_added = len(schema.columns) - schema.added
@@ -221,7 +243,10 @@ def edge_write(columns: Sequence[str], features: Features, place: str) -> list[f
     for name, value in features.items():
         try:
             if name not in write:
-                raise ValueError(f"does not exist. Choose from: {listed(columns)}")
+                raise ValueError(
+                    f"does not exist. Choose from: {listed(columns)}. No change can add one, but "
+                    "fewhop graph import --replace --extend can"
+                )
             write[name] = np.nan if value is None else _number(value)
         except ValueError as error:
             raise FewhopError(f"{place}: edge column {quoted(name)} {error}.") from error

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.arrays.layers import LABEL, STATE, State
+from fewhop.core.graph.changes.ids import stored_id
 from fewhop.core.graph.columns.schema import decimal
 from fewhop.core.graph.snapshot import NO_LABEL, Snapshot, code_numbers
 from fewhop.core.graph.view import View
@@ -123,7 +124,7 @@ def _homophily(snapshot: Snapshot, names: list[str]) -> tuple[float | None, floa
 
 
 def _node(view: View, node_id: str) -> dict[str, Any]:
-    if (row := view.row(node_id)) is None:
+    if (row := view.row(node_id := stored_id(view, node_id))) is None:
         raise FewhopError(
             f"--node: there is no node {quoted(node_id)}. Ids look like {quoted(view.id(0))}."
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewhop.core.graph.columns.times import NEVER
+from fewhop.core.graph.columns.times import LAST_TIME, NEVER
 from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, TIME, Rows
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.jit import Array
@@ -23,7 +23,7 @@ def table_columns(tables: Tables, number: int) -> tuple[Array, Columns]:
         times = {schema.task.known: TIME, table.time: EXAMPLE}
     for name, at in times.items():
         if name:
-            written = np.datetime_as_string(rows[:, at].astype("M8[us]"))
+            written = np.datetime_as_string(np.minimum(rows[:, at], LAST_TIME).astype("M8[us]"))
             columns[name] = written.astype(object), "TIMESTAMP"
     having = positions.tolist() if table.features.text_fields else ()
     texts = {key: text for at in having for key, text in content.texts(at).items()}

@@ -17,6 +17,7 @@ from fewhop.training.data.splits import random_split
 from fewhop.training.data.tables import splits
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.labels import read_labels
+from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.task import members, membership
 
@@ -49,6 +50,8 @@ class Labels:
         with sheet.advising():
             features, values = _values(sheet, at["label"], given.kind == "regression")
             self._kept = kept = np.asarray(~np.isnan(values).all(1))
+            if "known" in at:
+                _check_known_have_labels(sheet, at, kept, table.time)
             if not kept.any():
                 raise FewhopError(
                     f"{self._place}.label: column {quoted(names['label'])} of {sheet.table.name} "
@@ -179,6 +182,22 @@ class Labels:
         if repeats := len(keys) - len(first):
             reading.warn(f"{self._place}: left out {counted(repeats, 'repeated label')}.")
         return np.sort(first)
+
+
+def _check_known_have_labels(
+    sheet: Sheet, positions: dict[str, int], labelled: Array, row_time: str | None
+) -> None:
+    """Refuse a row that has no label, and says when it became known. `positions` are by role."""
+    known = positions["known"]
+    if known in (positions.get("time"), sheet.table.find(row_time or "")):
+        return
+    dated = without_gaps(sheet.table.cells(known), sheet.reading).codes >= 0
+    if len(lacking := np.flatnonzero(dated & ~labelled)):
+        raise FewhopError(
+            f"{sheet.row(lacking[0])}: column {quoted(sheet.name(known))} says when a label became "
+            f"known, but column {quoted(sheet.name(positions['label']))} has none "
+            f"({counted(len(lacking), 'such row')}). Add the label, or empty the cell."
+        )
 
 
 def _values(sheet: Sheet, position: int, regression: bool) -> tuple[Schema, Array]:

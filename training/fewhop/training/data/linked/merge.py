@@ -61,14 +61,10 @@ class TablesComparison:
             if table.name in ours.numbers
         ]
         new = [(b.name, n) for a, b in self._pairs for n in _only_in(b, a)]
-        for name, column in () if replacing else new:
-            raise FewhopError(
-                f"tables.{name}: the live graph has no column {quoted(column)}, and a merge cannot "
-                "add one. Name it under ignore, or put the data in the graph's place with "
-                "--replace."
-            )
         for pair in self._pairs:
             _check_kinds(*pair)
+            if not replacing:
+                _check_new_columns(*pair)
         self._changed = {b.name: self._compared(b.name, replacing) for _, b in self._pairs}
         counts = np.zeros((2, 3), int)
         for name, changed in self._changed.items():
@@ -83,20 +79,21 @@ class TablesComparison:
         for live, data in self._pairs:
             if self._replacing and (lost := _only_in(live, data)):
                 yield f"No row of {live.name} will have a value for {listed(map(quoted, lost))}."
-        known, given = (_classes(each.schema) for each in (self._live, self._data))
-        if new := sorted(given - known):
-            yield f"The graph has no class {listed(map(quoted, new))} yet. Check the spelling."
+
+    def new_classes(self) -> list[str]:
+        """Return the classes that the data has, and the live graph lacks."""
+        return sorted(_classes(self._data.schema) - _classes(self._live.schema))
 
     def changes(self) -> Iterator[Change]:
         """The merge, in changes that are each small enough not to hold up other writers."""
-        for table, _ in self._pairs:
+        extend = bool(self.difference.columns_added or self.new_classes())
+        for table, given in self._pairs:
             columns, positions = table.features.columns, self._changed[table.name].positions
-            size = batch_size(
-                len(columns) + MAX_ADDED_COLUMNS * any(each.kind == "set" for each in columns)
-            )
+            grows = bool(_only_in(given, table)) or any(each.kind == "set" for each in columns)
+            size = batch_size(len(columns) + MAX_ADDED_COLUMNS * grows)
             for start in range(0, len(positions), size):
                 rows = list(map(self._row, positions[start : start + size].tolist()))
-                yield parsed(Change, {"upsert_rows": {table.name: rows}})
+                yield parsed(Change, {"upsert_rows": {table.name: rows}, "extend": extend})
 
     def rehearse(self) -> None:
         """Raise now what the merge would raise halfway."""
@@ -135,11 +132,24 @@ def _only_in(table: TableSchema, other: TableSchema) -> list[str]:
 
 
 def _classes(schema: LinkedSchema) -> set[str]:
-    return {
-        name
-        for field in schema.tables[-1].features.fields.values()
-        for name in (field.members if field.first.kind == "set" else field.first.categories)
-    }
+    return {name for field in schema.tables[-1].features.fields.values() for name in field.choices}
+
+
+def _check_new_columns(live: TableSchema, data: TableSchema) -> None:
+    """Refuse the columns that a merge cannot add.
+
+    A change would store a text as a category. A row of a log is known by its content, so with one
+    more column a stored row would be added again.
+    """
+    for name in _only_in(data, live):
+        is_text = data.features.fields[name].first.kind == "text"
+        if is_text or not live.id:
+            what = "a text column" if is_text else "one to a log"
+            raise FewhopError(
+                f"tables.{data.name}: the live graph has no column {quoted(name)}, and a merge "
+                f"cannot add {what}. Name it under ignore, or put the data in the graph's place "
+                "with --replace --extend."
+            )
 
 
 def _check_kinds(live: TableSchema, data: TableSchema) -> None:

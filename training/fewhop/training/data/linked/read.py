@@ -20,9 +20,10 @@ from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.labels import Labels
 from fewhop.training.data.linked.sheet import Sheet, keys_of
-from fewhop.training.data.linked.spec import GraphSpec
+from fewhop.training.data.linked.spec import GraphSpec, TaskFile
 from fewhop.training.data.tables.features import read_features
 from fewhop.training.data.tables.files import Workspace, translated
+from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Cells, loosely
 
@@ -61,7 +62,7 @@ def read_linked(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list
             for task in tasks:
                 given = spec.tasks[task]
                 in_table = given.table == name and given.file is None
-                if in_table and (not reading.merging or _has_values(sheet, given.label)):
+                if in_table and (not reading.merging or _has_labels(sheet, given, table.time)):
                     labels[task] = Labels(sheet, task, spec)
             if live and name in live.schema.numbers:
                 _follow(sheet, live.schema.tables[live.schema.numbers[name]], reading.merging)
@@ -127,8 +128,15 @@ def _warn_of_shape(schema: LinkedSchema, reading: Reading) -> None:
             )
 
 
-def _has_values(sheet: Sheet, column: str) -> bool:
-    return (at := sheet.table.find(column)) is not None and bool(sheet.table.cells(at).values)
+def _has_labels(sheet: Sheet, task: TaskFile, row_time: str | None) -> bool:
+    """Say whether any row has a label, or says when one became known."""
+    table = sheet.table
+    label, known = table.find(task.label), table.find(task.known or "")
+    if label is not None and table.cells(label).values:
+        return True
+    if known in (None, table.find(task.time or ""), table.find(row_time or "")):
+        return False
+    return known is not None and bool(without_gaps(table.cells(known), sheet.reading).values)
 
 
 def _follow(sheet: Sheet, live: TableSchema, merging: bool) -> None:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.arrays.layers import LABEL, State
+from fewhop.core.graph.changes.ids import usual_id
 from fewhop.core.graph.columns.schema import decimal
 from fewhop.core.graph.columns.times import NEVER, format_duration, format_time
 from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME
@@ -188,7 +189,7 @@ def _split(state: State) -> str:
 
 
 def _node(tables: Tables, row_id: str, at: int) -> dict[str, Any]:
-    subject = tables.schema.subject
+    subject, row_id = tables.schema.subject, usual_id(row_id)
     if tables.key_of(subject, row_id) is None:
         some = listed(map(quoted, tables.sample(subject, 3, np.random.default_rng(0))))
         raise FewhopError(

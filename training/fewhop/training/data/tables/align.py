@@ -43,6 +43,9 @@ def aligned(snapshot: Snapshot, schema: Schema) -> Snapshot:
         columns=tuple(columns),
         added=schema.added + len(columns) - len(schema.columns),
         edge_columns=tuple(dict.fromkeys(schema.edge_columns + own.edge_columns)),
+        ignored=tuple(
+            name for name in dict.fromkeys(schema.ignored + own.ignored) if name not in own.fields
+        ),
     )
     return replace(
         snapshot,

@@ -57,6 +57,7 @@ class Edges:
                 continue
             elif at in ignored:
                 role = Role(table.name, heading.name, "left out", "--ignore names it")
+                reading.ignored.append(heading.name)
             else:
                 role = Role(
                     table.name, heading.name, "left out", "--edge-features does not name it"

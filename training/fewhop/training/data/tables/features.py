@@ -40,6 +40,9 @@ def read_features(nodes: Columns, reading: Reading) -> Iterator[Encoded]:
             encoded = forced[position](reader) if position in forced else reader.read()
         except LeftOut as reason:
             nodes.take(position, "left out", reading, str(reason))
+            # One that an option would keep holds names, ids or texts, which may be personal.
+            if heading.declared == "ignore" or (heading.written and reason.options):
+                reading.ignored.append(heading.name)
             if heading.written and heading.declared not in ("index", "ignore"):
                 keep = "".join(
                     f" To keep it as {option}, add {flag(option, heading.name)}."

@@ -73,7 +73,8 @@ def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snap
     regression = is_regression(placed, reading)
     codes = labels[:, LABEL]
     _warn_of_leaks(schema, values, bands(codes) if regression else codes, reading)
-    schema = schema.model_copy(update={"edge_columns": edge_columns})
+    ignored = tuple(name for name in dict.fromkeys(reading.ignored) if name not in schema.fields)
+    schema = schema.model_copy(update={"edge_columns": edge_columns, "ignored": ignored})
     snapshot = Snapshot.build(
         ids, pairs, values, labels, schema, classes, edge_features=edge_values
     )
@@ -137,6 +138,19 @@ def _apply_names(tables: Sequence[Placed], edges: Edges | None, reading: Reading
         for each in tables:
             if (found := locate(name, [each])) and found[1] in each.nodes.unread:
                 each.nodes.take(found[1], "left out", reading, "--ignore names it")
+                reading.ignored.append(each.nodes.table.headings[found[1]].name)
+    if reading.live and reading.merging:
+        for each in tables:
+            _leave_out_ignored(each.nodes, reading.live.schema, reading)
+
+
+def _leave_out_ignored(nodes: Nodes, live: Schema, reading: Reading) -> None:
+    """A merge leaves out the same columns as a change loses, unless an option gives one a role."""
+    options, table = reading.options, nodes.table
+    wanted = {table.find(name) for name in (*options.label, options.split) if name}
+    for position in [each for each in nodes.unread if each not in wanted]:
+        if live.ignores(table.headings[position].name):
+            nodes.take(position, "left out", reading, "the live graph leaves it out")
 
 
 def _gathered(parts: Sequence[tuple[Array, Encoded]], nodes: int) -> tuple[Schema, Array]:

@@ -75,9 +75,7 @@ def check_ids(listing: Listing) -> None:
 
 def _compare(nodes: Listing, other: Listing, are_edges: bool, reading: Reading) -> None:
     known, live = set(nodes.ids), reading.live if reading.merging else None
-    strangers = sorted(
-        i for i in other.ids if i not in known and not (live and live.row(i) is not None)
-    )
+    strangers = sorted(i for i in other.ids if i not in known and not (live and reading.is_live(i)))
     if not are_edges and (lacking := len(known.difference(other.ids))):
         reading.warn(f"{other.name} has no row for {counted(lacking, 'node')} of {nodes.name}.")
     if not strangers:

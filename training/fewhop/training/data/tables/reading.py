@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from fewhop.core.errors import FewhopError, explained
+from fewhop.core.graph.changes.ids import stored_id
 from fewhop.core.graph.columns.schema import Field
 from fewhop.core.graph.view import View
 from fewhop.core.jit import Array
@@ -74,6 +75,8 @@ class Reading:
     """For one of linked tables, the columns that it has in the live graph."""
     warnings: list[str] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    """The columns that were left out, and that a plain graph is to drop from its changes."""
     edge_rows: int | None = None
     """With repeats and both directions."""
     periods: Array | None = None
@@ -83,7 +86,7 @@ class Reading:
         """Whether the live graph has such a node, or its task's table such a row."""
         if self.live and (tables := self.live.tables):
             return tables.key_of(tables.schema.subject, node_id) is not None
-        return bool(self.live and self.live.row(node_id) is not None)
+        return bool(self.live and self.live.row(stored_id(self.live, node_id)) is not None)
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

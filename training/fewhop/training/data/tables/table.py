@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection
 from pydantic import BaseModel
 
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.columns.names import name_key
 from fewhop.core.graph.columns.numbers import decimal_marks
 from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.jit import Array
@@ -26,11 +27,7 @@ _TYPED = re.compile(  # Neo4j's and Neptune's headers
 PART_ROWS = 1 << 40
 """How far apart the `n` of two parts of a table start."""
 _NEPTUNE = {"~id": "id", "~from": "start_id", "~to": "end_id"}
-
-
-def key(name: str) -> str:
-    """A name without what people vary: letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+key = name_key
 
 
 def loosely(value: str) -> str:
