@@ -19,7 +19,7 @@ from fewhop.core.graph.view import View
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import MANIFEST, Release
-from harness import duration, first_view, listening, serving, table
+from harness import DURABLE_REDIS, duration, first_view, listening, serving, table
 from traffic import post, send
 
 PERIODS, SAMPLES = 10, 10
@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--rate", type=float, default=150, help="requests a second (150)")
     asked = parser.parse_args()
-    redis = "redis-server", "--bind", "127.0.0.1", "--save", "", "--appendonly", "yes"
+    redis = "redis-server", *DURABLE_REDIS
     with tempfile.TemporaryDirectory() as scratch, listening(*redis) as (port, _):
         folder = ModelFolder.at(shutil.copytree(asked.folder, Path(scratch) / "model"))
         rows = list(soak(folder, f"redis://127.0.0.1:{port}/0", 60 * asked.minutes, asked.rate))

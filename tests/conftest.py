@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.fixtures import once
+from support.fixtures import forget_stores, once
 from support.graphs import QUICK, small_dataset
 from support.processes import Redis, Server
 from support.redis_groups import Cluster
@@ -44,6 +44,13 @@ def _own_environment(tmp_path_factory):
 def cache(_own_environment, tmp_path, monkeypatch):
     monkeypatch.setenv("FEWHOP_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture(autouse=True)
+def _folders_that_know_no_store():
+    forget_stores()
+    yield
+    forget_stores()
 
 
 @pytest.fixture(scope="session")

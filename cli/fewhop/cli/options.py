@@ -15,7 +15,7 @@ Store = Annotated[
         metavar="URL",
         envvar="FEWHOP_STORE",
         help="redis[s]://, redis[s]+sentinel://, redis[s]+cluster:// or sqlite:///PATH. "
-        "By default, SQLite in the model folder.",
+        "By default, the store that the model folder remembers, or else SQLite in the folder.",
     ),
 ]
 At = Annotated[

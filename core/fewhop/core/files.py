@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -54,6 +55,52 @@ def staged(path: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged_privately(path: Path) -> Iterator[Path]:
+    """`staged`, for a file of users' data. The draft exists already, and is private.
+
+    In place of another file it takes that one's owner and group and their rights, so that whoever
+    serves the file can still read it.
+    """
+    with staged(path) as draft:
+        create_private_file(draft)
+        yield draft
+        # Again, since some writers replace the file that they are given.
+        old = path.stat() if path.exists() else None
+        draft.chmod(old.st_mode & 0o770 if old else _private_mode(draft) & 0o660)
+        if old:
+            with suppress(PermissionError):  # only root can give a file away
+                os.chown(draft, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+
+
+def create_private_file(path: Path) -> None:
+    """Make an empty file that other users cannot read, unless the file is there."""
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+        path.chmod(_private_mode(path) & 0o660)
+
+
+def create_private_folder(path: Path) -> None:
+    """Make a folder that other users cannot enter, and its parents, unless it is there."""
+    if not path.is_dir():
+        path.mkdir(0o700, parents=True, exist_ok=True)
+        path.chmod(_private_mode(path))
+
+
+def close_to_others(path: Path) -> None:
+    """Take away the rights of all but the owner and the group, if this user may."""
+    with suppress(OSError):
+        if (mode := path.stat().st_mode) & stat.S_IRWXO:
+            path.chmod(mode & ~stat.S_IRWXO)
+
+
+def _private_mode(path: Path) -> int:
+    """A folder with the setgid bit is shared on purpose, so its group keeps its rights there."""
+    parent = path.parent.stat().st_mode
+    shared = parent & (stat.S_ISGID | stat.S_IRWXG) if parent & stat.S_ISGID else 0
+    return stat.S_IRWXU | shared
 
 
 @contextmanager

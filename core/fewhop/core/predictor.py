@@ -50,7 +50,7 @@ class Predictor:
         store: str | None = None,
         models: Sequence[str] | None = None,
     ) -> Self:
-        """Load `models`, or all of them. `store` is a URL, and by default the folder's own."""
+        """Load `models`, or all of them. `store` is a URL, and by default the folder's store."""
         place = ModelFolder.at(folder)
         with closing(Catalog.open(place, store)) as catalog:
             release = catalog.current_release()

@@ -7,9 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.files import sha256
 from fewhop.core.inference.scorer import Scorer
@@ -21,6 +19,7 @@ from fewhop.core.releases.opening import open_store
 from fewhop.core.releases.registry import ReleaseRegistry
 from fewhop.core.releases.release import Release, write_release
 from fewhop.core.replica.snapshots import fill
+from support.commands import run
 from support.replicas import replica_of, write
 
 STORED = Path(__file__).parents[2] / "stored/format-1/model"
@@ -30,7 +29,8 @@ SAME = partial(write_renumbered, FIRST)
 
 @pytest.fixture
 def folder(tmp_path):
-    return ModelFolder(Path(shutil.copytree(STORED, tmp_path / "model")))
+    never_served = shutil.ignore_patterns("store.sqlite")
+    return ModelFolder(Path(shutil.copytree(STORED, tmp_path / "model", ignore=never_served)))
 
 
 @pytest.fixture
@@ -71,10 +71,6 @@ def refused(code, action, *arguments, **options):
         action(*arguments, **options)
     assert caught.value.code == code, caught.value
     return str(caught.value)
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 def test_rollbacks_retrace_the_promotions_and_hold_until_one_by_hand(catalog):

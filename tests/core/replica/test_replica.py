@@ -1,4 +1,5 @@
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,8 +10,11 @@ from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
+from fewhop.core.replica import snapshots
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.snapshots import fill
+from fewhop.core.stores import redis as redis_store
+from fewhop.core.stores import sqlite
 from support.graphs import Plain
 from support.processes import eventually
 from support.replicas import compact, replica_of, write
@@ -102,6 +106,31 @@ def test_large_log_is_compacted_by_default(trained, store_url):
         eventually(lambda: replica.view.snapshot.version == 2)
     finally:
         follower.stop()
+
+
+def test_slow_compaction_keeps_its_claim_and_is_overdue_meanwhile(trained, store_url, monkeypatch):
+    for module in (sqlite, redis_store):
+        monkeypatch.setattr(module, "CLAIM_SECONDS", 1)
+    monkeypatch.setattr(snapshots, "RENEW_SECONDS", 0.1, raising=False)
+    flattened, attempts = snapshots.flattened, []
+
+    def slowly(*arguments, **options):
+        attempts.append(1)
+        time.sleep(2.5)  # far longer than a claim lasts
+        return flattened(*arguments, **options)
+
+    monkeypatch.setattr(snapshots, "flattened", slowly)
+    replicas = [replica_of(trained, store_url) for _ in range(2)]
+    add(replicas[0], "new")
+    followers = [Follower(replica, compact_after=1) for replica in replicas]
+    try:
+        eventually(lambda: all(each.health.compaction_overdue_seconds > 1 for each in replicas), 30)
+        eventually(lambda: all(each.view.snapshot.version == 1 for each in replicas), 30)
+        eventually(lambda: all(each.health.compaction_overdue_seconds == 0 for each in replicas))
+    finally:
+        for follower in followers:
+            follower.stop()
+    assert len(attempts) == 1
 
 
 def test_lost_tail_that_is_written_over_is_noticed_and_rescued(trained, redis, tmp_path, cache):

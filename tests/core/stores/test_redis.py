@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import socket
 from contextlib import closing
 from pathlib import Path
@@ -37,10 +38,48 @@ def test_redis_that_is_set_up_well_gets_no_warning(redis):
     "setting",
     [("appendonly", "no"), ("appendfsync", "everysec"), ("maxmemory-policy", "allkeys-lru")],
 )
-def test_risky_setting_is_named_at_start_up(redis, trained, caplog, setting):
+def test_redis_that_could_lose_changes_is_refused_unless_its_url_accepts_that(
+    redis, trained, setting
+):
     redis.client.config_set(*setting)
-    replica_of(trained, redis.url)
-    assert "{} is {}".format(*setting) in caplog.text
+    cause = "{} is {}".format(*setting)
+    for url in (redis.url, f"{redis.url}?replicas=0", f"{redis.url}?durable=yes"):
+        with pytest.raises(FewhopError, match=cause):
+            replica_of(trained, url)
+    assert redis.client.dbsize() == 0
+    assert write(replica_of(trained, f"{redis.url}?durable=no"), upsert_nodes=[{"id": "a"}]) == 1
+    assert replica_of(trained, f"{redis.url}?replicas=1").view.version == 1
+    with pytest.raises(FewhopError, match=cause):  # though it is filled by now
+        replica_of(trained, redis.url)
+
+
+def test_redis_that_comes_back_with_other_settings_takes_no_change(redis, trained):
+    write(replica := replica_of(trained, redis.url), upsert_nodes=[{"id": "a"}])
+    redis.kill()
+    with pytest.raises(FewhopError):
+        replica.sync()
+    redis.options = "--appendfsync", "no"
+    redis.start()
+    replica.sync()
+    with pytest.raises(FewhopError, match=r"appendfsync is no .* is fine\.$"):
+        write(replica, upsert_nodes=[{"id": "b"}])
+    assert (replica.store.head().position.version, replica.health.up) == (1, False)
+
+
+def test_change_waits_for_a_redis_replica_if_there_is_one(start_redis, trained):
+    primary = start_redis("--repl-diskless-sync-delay", 0)
+    copy = start_redis("--replicaof", "127.0.0.1", primary.port)
+    eventually(lambda: primary.client.info().get("slave0", {}).get("state") == "online")
+    eventually(lambda: primary.client.set("probe", 1) and primary.client.wait(1, 100))
+    replica, hasty = (replica_of(trained, primary.url + query) for query in ("", "?replicas=0"))
+    assert write(replica, upsert_nodes=[{"id": "a"}]) == 1
+    copy.signal(signal.SIGSTOP)
+    with pytest.raises(FewhopError, match="only 0 of the 1 Redis replicas"):
+        write(replica, upsert_nodes=[{"id": "b"}])
+    assert write(hasty, upsert_nodes=[{"id": "c"}]) == 3
+    copy.kill()
+    eventually(lambda: primary.client.info()["connected_slaves"] == 0)
+    assert write(replica, upsert_nodes=[{"id": "d"}]) == 4
 
 
 def test_redis_that_refuses_config_is_still_used(start_redis, trained, caplog):
@@ -50,6 +89,7 @@ def test_redis_that_refuses_config_is_still_used(start_redis, trained, caplog):
 
 
 def test_tls_and_a_password_work(start_redis, trained, tmp_path, caplog):
+    caplog.set_level("INFO")
     authority, port = trustme.CA(), free_port()
     authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
     pair = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
@@ -238,7 +278,7 @@ def test_script_that_loses_a_command_does_all_or_nothing(start_redis, step):
         lasting = sorted(key for key in redis.client.scan_iter() if redis.client.ttl(key) == -1)
         return store.head(), store.changes(0), store.receipt("key"), store.index(), lasting
 
-    with closing(open_store(redis.url, None)) as store:
+    with closing(open_store(f"{redis.url}?durable=no", None)) as store:
         whole = outcome("+@all")
         outcomes = [outcome(f"-{command}") for command in SCRIPTED]
     assert None in outcomes

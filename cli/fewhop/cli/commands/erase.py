@@ -26,7 +26,11 @@ def erase(
     store: Store = None,
     decisions: Annotated[
         Path | None,
-        Option(metavar="DIR", envvar="FEWHOP_DECISION_LOG", help="A decision log to erase from."),
+        Option(
+            metavar="DIR",
+            envvar="FEWHOP_DECISION_LOG",
+            help="A decision log to erase from, beside those that the model folder remembers.",
+        ),
     ] = None,
     table: Annotated[
         str | None,

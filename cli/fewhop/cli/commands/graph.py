@@ -1,4 +1,4 @@
-"""fewhop graph compact, backup, restore, export and import"""
+"""fewhop graph fill, stores, compact, backup, restore, export and import"""
 
 import json
 import logging
@@ -18,17 +18,58 @@ from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
 from fewhop.core.graph.view import View
-from fewhop.core.releases.backup import restore_releases, save_releases
+from fewhop.core.releases.backup import bring_release, restore_releases, save_releases
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.opening import open_store
+from fewhop.core.releases.known_stores import forget, known_stores, remember_store
+from fewhop.core.releases.opening import known_as, open_store, store_url
 from fewhop.core.replica import snapshots
+from fewhop.core.replica.compaction import compact_up_to
 from fewhop.core.replica.replica import Replica
+from fewhop.core.replica.startup import fill_once, open_for_reading
 from fewhop.core.replica.writes import write
 
 log = logging.getLogger(__name__)
 app = Typer(no_args_is_help=True, help="Look after the live graph. Servers may be running.")
 File = Annotated[Path, Argument(metavar="FILE", help="A snapshot file.")]
+
+
+@app.command()
+def fill(
+    folder: Folder,
+    store: Store = None,
+    again: Annotated[
+        bool,
+        Option("--again", help="Even if the graph has been live before. Its changes are lost."),
+    ] = False,
+) -> None:
+    """Put the graph that the folder began with, and its current release, in a new store.
+
+    A store that has the graph is left as it is. One that has lost it waits for a restore.
+    """
+    place = ModelFolder.at(folder)
+    with closing(open_store(url := store_url(place, store), place)) as target:
+        filled = fill_once(place, target, url, again=again)
+    print(f"{target.name} {'now' if filled else 'already'} holds the graph.")
+
+
+@app.command()
+def stores(
+    folder: Folder,
+    unused: Annotated[
+        str | None,
+        Option("--forget", metavar="NAME", help="Drop one from the list. Its data stays."),
+    ] = None,
+) -> None:
+    """List the stores and decision logs that the model folder remembers."""
+    place = ModelFolder.at(folder)
+    place.check_exists()
+    if unused is not None:
+        forget(place, unused)
+    known = known_stores(place)
+    lines = [f"Store: {name}" for name in known.names]
+    lines += [f"Decision log: {path}" for path in known.decision_logs]
+    print("\n".join(lines) or f"{folder} remembers no store, so it uses its own.")
 
 
 @app.command()
@@ -43,21 +84,18 @@ def compact(folder: Folder, store: Store = None) -> None:
             snapshots.fill(replica.store, replica.folder.snapshot_path)
             replica.sync()
         write(replica, Change())  # servers take up a snapshot only if it has a later version
-    wanted = replica.view.version
-    while replica.head and replica.head.snapshot.position.version < wanted:
-        snapshots.compact(
-            replica.store, replica.graph_id, replica.now, force=True, under=replica.folder.cache
-        )
-        replica.sync()
-        wanted = min(wanted, replica.view.version)
-    print(f"Every change up to graph version {wanted} is in the snapshot of {replica.store.name}.")
+    wanted = replica.now
+    if replica.head:
+        compact_up_to(replica, wanted)
+    version = wanted.view.version
+    print(f"Every change up to graph version {version} is in the snapshot of {replica.store.name}.")
 
 
 @app.command()
 def backup(folder: Folder, file: File, store: Store = None) -> None:
     """Write the live graph, at one graph version, to a new file.
 
-    The releases in a --store go beside it, to FILE.releases.
+    Releases that are in the store go beside it, to FILE.releases.
     """
     for path in (file, _releases_of(file)):
         if path.exists() or not path.parent.is_dir():
@@ -65,7 +103,7 @@ def backup(folder: Folder, file: File, store: Store = None) -> None:
     replica = _replica(folder, store)
     write_snapshot(flattened(view := replica.view), replica.graph_id, file)
     print(f"Wrote graph version {view.version} ({_size(view)}) to {file}.")
-    if store and (numbers := save_releases(replica.store, _releases_of(file))):
+    if numbers := save_releases(replica.store, _releases_of(file)):
         print(f"Wrote releases {listed(map(str, numbers))} to {_releases_of(file)}.")
 
 
@@ -80,15 +118,18 @@ def restore(
 ) -> None:
     """Fill the store from a backup, in a new epoch. Running servers follow.
 
-    A --store that has lost its releases gets those in FILE.releases.
+    A store that has lost its releases gets those in FILE.releases.
     """
     place, header = ModelFolder.at(folder), read_header(file)
+    store = store_url(place, store)
     if (place.exists or not store) and header.graph_id != place.graph_id():
         raise FewhopError(f"{file} holds another graph than {folder}. Check both paths.")
     target = open_store(store, place)
+    target.check_durable()
     if store and (replace or target.head() is None):
-        # Before the graph, or a server that starts meanwhile would put in its folder's release.
-        if current := restore_releases(target, header.graph_id, _releases_of(file)):
+        # Before the graph, so that a server which starts meanwhile never finds that alone.
+        current = restore_releases(target, header.graph_id, _releases_of(file))
+        if current := current or bring_release(place, target):
             print(f"Release {current} is current.")
         else:
             log.warning(
@@ -97,6 +138,7 @@ def restore(
             )
     if not restore_graph(place, target, file, replace=replace):
         raise FewhopError(f"{target.name} is not empty. To discard what it holds, add --replace.")
+    remember_store(place, known_as(target, own=not store))
     print(f"{target.name} now holds graph version {header.graph_version}.")
 
 
@@ -177,14 +219,4 @@ def _releases_of(backup: Path) -> Path:
 
 
 def _replica(folder: Path, url: str | None) -> Replica:
-    place = ModelFolder.at(folder)
-    replica = Replica(place, open_store(url, place))
-    if url and replica.health.problem:  # the folder's own store is empty until it is first served
-        raise replica.health.problem
-    if replica.head is None:
-        log.warning(
-            "%s is empty, so this is the graph that %s was first trained on, with no later change. "
-            "If the servers use another store, name it with --store.",
-            *(replica.store.name, folder),
-        )
-    return replica
+    return open_for_reading(ModelFolder.at(folder), url)

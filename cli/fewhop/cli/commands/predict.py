@@ -17,7 +17,7 @@ from fewhop.cli.csv_output import write_csv
 from fewhop.cli.options import At, Folder, Store, time_of
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.errors import quoted
-from fewhop.core.files import staged
+from fewhop.core.files import staged_privately
 from fewhop.core.graph.view import View
 from fewhop.core.inference.bulk import Bulk, Columns
 from fewhop.core.inference.messages import PredictRequest, parsed
@@ -135,7 +135,7 @@ def _repeated(values: dict[str, str | int], count: int) -> Columns:
 
 
 def _save(parts: Iterable[Columns], out: Path, raw: bool) -> None:
-    with staged(out) as draft:
+    with staged_privately(out) as draft:
         if out.suffix.lower() == ".parquet":
             from fewhop.training.data.tables.batches import write_parquet
 

@@ -23,6 +23,8 @@ def releases(folder: Folder, store: Store = None, as_json: Json = False) -> None
     """List the releases of a model folder, and of the store."""
     catalog = _catalog(folder, store)
     current = catalog.current()
+    if catalog.store and catalog.store.head() is None:
+        log.warning("%s holds no graph. Check that the servers use it.", catalog.store.name)
     rows = [_described(catalog, number) for number in catalog.numbers()]
     if as_json:
         state = {"current": current.release, "held": current.held, "previous": current.previous}
@@ -32,7 +34,7 @@ def releases(folder: Folder, store: Store = None, as_json: Json = False) -> None
         marks = {
             "current": row["release"] == current.release,
             "held": row["release"] == current.release and current.held,
-            "only in the folder": store and not row["in_store"],
+            "only in the folder": catalog.store and not row["in_store"],
             "the folder has another by this number": row["differs"],
         }
         mark = ", ".join(name for name, applies in marks.items() if applies)
@@ -65,10 +67,7 @@ def rollback(folder: Folder, store: Store = None) -> None:
 
 
 def _catalog(folder: Path, url: str | None) -> Catalog:
-    catalog = Catalog.open(ModelFolder.at(folder), url, Scorer)
-    if catalog.store and catalog.folder.exists and catalog.store.head() is None:
-        log.warning("%s holds no graph. Check that the servers use it.", catalog.store.name)
-    return catalog
+    return Catalog.open(ModelFolder.at(folder), url, Scorer)
 
 
 def _described(catalog: Catalog, number: int) -> dict[str, Any]:

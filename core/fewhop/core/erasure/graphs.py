@@ -3,7 +3,6 @@
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from fewhop.core.graph.snapshot_file import read_header, read_snapshot, write_sn
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica import snapshots
+from fewhop.core.replica.compaction import compact_up_to
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.rescue import RESCUED
 from fewhop.core.replica.writes import write_erasure
@@ -27,21 +27,9 @@ _UNOWNED = re.compile(r"[0-9a-f]{24}")
 
 def erase_from_store(replica: Replica, erasure: Erasure) -> None:
     """Afterwards no key or row of the store holds the nodes, though its files may."""
-    at, force = write_erasure(replica, erasure), True
-    while erasure.erased:
-        replica.sync()
-        if not replica.head or replica.head.epoch != at.epoch:
-            raise FewhopError(
-                f"{replica.store.name} was replaced meanwhile. Try again.", "conflict"
-            )
-        if replica.head.snapshot.position.version >= at.position.version:
-            return
-        cache = replica.folder.cache
-        if not snapshots.compact(
-            replica.store, replica.graph_id, replica.now, force=force, under=cache
-        ):
-            time.sleep(0.1)
-        force = False  # or two erasures would take over from each other for ever
+    moment = write_erasure(replica, erasure)
+    if erasure.erased:
+        compact_up_to(replica, moment)
 
 
 def erase_from_first_graph(folder: ModelFolder, erasure: Erasure) -> None:
@@ -53,9 +41,7 @@ def erase_from_first_graph(folder: ModelFolder, erasure: Erasure) -> None:
         elif erased == snapshot.erased:
             return
         # Unless it had one of them it keeps its fingerprint, by which training knows its dataset.
-        mode = path.stat().st_mode
         write_snapshot(replace(snapshot, erased=erased), folder.graph_id(), path)
-        path.chmod(mode)
 
 
 def caches_of(folder: ModelFolder) -> set[Path]:

@@ -37,6 +37,17 @@ def in_the_graph(
         )
 
 
+def remembered(stores: Sequence[str], decision_logs: Sequence[str]) -> Iterator[Remnant]:
+    """Name the places that the model folder remembers, and that this erasure did not reach."""
+    for name in stores:
+        yield Remnant(f"The store {name}.", "Erase again, and name it with --store.")
+    for path in decision_logs:
+        yield Remnant(
+            f"The decision log {path}, which is not on this machine or has moved.",
+            "Erase again where it is, and name it with --decisions.",
+        )
+
+
 def elsewhere(live: Replica, trained_with: Sequence[int], logged: bool) -> Iterator[Remnant]:
     if live.head is None:
         yield Remnant(

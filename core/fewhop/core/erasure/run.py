@@ -16,6 +16,7 @@ from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.redaction import redact
 from fewhop.core.erasure import graphs, remnants
 from fewhop.core.erasure.releases import Redaction
+from fewhop.core.errors import FewhopError
 from fewhop.core.graph.arrays.ids import hash_ids
 from fewhop.core.graph.census import Census
 from fewhop.core.graph.columns.vocabulary import alias
@@ -25,7 +26,8 @@ from fewhop.core.graph.linked.relations import plain_id
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.opening import open_store
+from fewhop.core.releases.known_stores import OWN_STORE, known_stores
+from fewhop.core.releases.opening import check_filled, open_store, store_url
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores.base import Remnant, head_of
 
@@ -40,7 +42,7 @@ class Outcome:
     places: list[str]
     rewritten_releases: list[int]
     decisions: int | None
-    """How many predictions the log lost, if there is one."""
+    """How many predictions the decision logs lost, if there are any."""
     remains: list[Remnant]
 
 
@@ -59,7 +61,8 @@ class Job:
         with ExitStack() as stack:
             if folder.writable:
                 stack.enter_context(folder.erasing())
-            stores = [open_store(url, folder)]
+            stores = [open_store(url := store_url(folder, url), folder)]
+            check_filled(folder, stores[0], own=not url)
             # The folder's own holds the graph up to the day when the servers moved to another.
             if (
                 folder.writable
@@ -70,11 +73,22 @@ class Job:
             self._replicas = [Replica(folder, stack.enter_context(closing(s))) for s in stores]
             for store in stores:
                 store.check()
+                store.check_durable()
             self._live = live = self._replicas[0]
             self._schema = live.view.tables.schema if live.view.tables else None
             self._ids = list(dict.fromkeys(map(plain_id, ids) if self._schema else ids))
             self._keys = tuple(keys_of(live.view, self._ids, table))
-            self._log = LogFolder.open(decisions, live.graph_id) if decisions else None
+            known = known_stores(folder)
+            reached = {OWN_STORE.name, *(store.name for store in stores)}
+            self._other_stores = [name for name in known.names if name not in reached]
+            logs = [LogFolder.open(decisions, live.graph_id)] if decisions else []
+            self._other_logs = []
+            for path in known.decision_logs:
+                try:
+                    logs.append(LogFolder.open(path, live.graph_id))
+                except FewhopError:
+                    self._other_logs.append(path)
+            self._logs = list(dict.fromkeys(logs))
             self.close = stack.pop_all().close
 
     def erase(self) -> Outcome:
@@ -94,13 +108,14 @@ class Job:
         remains += graphs.erase_from_caches(folder, live.graph_id, erasure, in_use)
         for replica in self._replicas:
             remains += replica.store.scrub()
-        predictions = None
-        if self._log:
-            predictions = log.erase(self._log.path, self._ids, self._schema, self._table)
-            redact(self._log, census, redaction.aliases)
+        predictions = 0
+        for each_log in self._logs:
+            predictions += log.erase(each_log.path, self._ids, self._schema, self._table)
+            redact(each_log, census, redaction.aliases)
 
         remains += remnants.in_the_graph(before, self._keys, self._ids, census)
-        remains += remnants.elsewhere(live, sorted(redaction.trained_with), bool(self._log))
+        remains += remnants.remembered(self._other_stores, self._other_logs)
+        remains += remnants.elsewhere(live, sorted(redaction.trained_with), bool(self._logs))
         absent = {
             each: key for each, key in zip(self._ids, self._keys, strict=True) if each not in found
         }
@@ -108,9 +123,9 @@ class Job:
             [each for each in self._ids if each in found],
             [each for each, key in absent.items() if key in earlier],
             [each for each, key in absent.items() if key not in earlier],
-            [*places, str(folder.cache), *([str(self._log.path)] if self._log else [])],
+            [*places, str(folder.cache), *(str(each.path) for each in self._logs)],
             sorted(redaction.rewritten),
-            predictions,
+            predictions if self._logs else None,
             remains,
         )
 
@@ -118,8 +133,8 @@ class Job:
         """Returns the ids that had been erased. Nothing of them comes back."""
         erased = {key for view in self._views() for key in view.erased}
         self._apply(Erasure(lifted=self._keys))
-        if self._log:
-            log.lift(self._log.path, self._ids, self._schema, self._table)
+        for each_log in self._logs:
+            log.lift(each_log.path, self._ids, self._schema, self._table)
         return [each for each, key in zip(self._ids, self._keys, strict=True) if key in erased]
 
     def _views(self) -> list[View]:

@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 from xxhash import xxh3_128
 
-from fewhop.core.files import damaged, staged, unreadable
+from fewhop.core.files import damaged, staged_privately, unreadable
 from fewhop.core.formats import Record
 from fewhop.core.graph.arrays.layers import LABEL, STATE, Base, State
 from fewhop.core.graph.columns.schema import Schema
@@ -84,7 +84,7 @@ def write_snapshot(snapshot: Snapshot, graph_id: str, path: Path) -> None:
         digest=digest.hexdigest(),
     ).dump()
     header += b" " * (-(8 + len(header)) % _ALIGNMENT)
-    with staged(path) as draft, draft.open("wb") as file:
+    with staged_privately(path) as draft, draft.open("wb") as file:
         file.write(len(header).to_bytes(8, "little") + header)
         file.writelines(_body(snapshot))
 

@@ -5,8 +5,11 @@ import zipfile
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import damaged, staged
+from fewhop.core.files import damaged, staged_privately
 from fewhop.core.releases.bundle import check
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.known_stores import OWN_STORE, known_stores
 from fewhop.core.releases.registry import Index, ReleaseRegistry
 from fewhop.core.stores.base import Store, head_of, wrong_graph
 
@@ -20,7 +23,7 @@ def save_releases(store: Store, path: Path) -> list[int]:
     if not (index := registry.index()):
         return []
     kept = {}
-    with staged(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with staged_privately(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for number, entry in index.releases.items():
             try:
                 bundle = registry.download(number, entry)
@@ -58,6 +61,18 @@ def restore_releases(store: Store, graph_id: str, path: Path) -> int | None:
     if not registry.swap(stored, index, new):
         raise FewhopError(f"The releases of {store.name} changed meanwhile. Try again.", "conflict")
     return new.current.release
+
+
+def bring_release(folder: ModelFolder, store: Store) -> int | None:
+    """Give the folder's current release to the first store that its graph moves to.
+
+    Returns its number. Once a folder knows another store, it cannot tell what is current.
+    """
+    if not folder.exists or known_stores(folder).stores not in ((), (OWN_STORE,)):
+        return None
+    catalog = Catalog(folder, store)
+    catalog.seed()
+    return catalog.current().release
 
 
 def _what_is_there(store: Store, graph_id: str) -> Index | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import locked, staged
+from fewhop.core.files import create_private_folder, locked, staged
 from fewhop.core.releases.bundle import digest_of, verified
 from fewhop.core.releases.registry import KEPT
 from fewhop.core.releases.release import Release
@@ -19,7 +19,7 @@ def copy_of(directory: Path, digest: str, make: Callable[[Path], object]) -> Rel
     if release := _sound(path, digest):
         return release
     try:
-        directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+        create_private_folder(directory)
         with locked(directory):
             if release := _sound(path, digest):
                 return release

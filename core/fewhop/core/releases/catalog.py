@@ -13,7 +13,8 @@ from fewhop.core.releases.bundle import digest_of, files_of, packed, unpack, ver
 from fewhop.core.releases.cache import copy_of
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.folder import ModelFolder, Writer
-from fewhop.core.releases.opening import graph_id_of, open_store
+from fewhop.core.releases.known_stores import known_stores, remember_store
+from fewhop.core.releases.opening import check_filled, graph_id_of, known_as, open_store, store_url
 from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease
 from fewhop.core.releases.release import Release
 from fewhop.core.stores.base import ReleaseStore, Store, head_of, wrong_graph
@@ -38,7 +39,8 @@ class Catalog:
 
     @classmethod
     def open(cls, folder: ModelFolder, url: str | None, load: Loader = id) -> "Catalog":
-        """`url` is the value of --store."""
+        """Open the releases that servers use. `url` is the value of --store."""
+        url = store_url(folder, url)
         return cls(folder, open_store(url, folder) if url else None, load)
 
     def close(self) -> None:
@@ -54,6 +56,14 @@ class Catalog:
         return index.current.model_copy(update={"digest": entry.digest if entry else ""})
 
     def current_release(self) -> Release:
+        """Return the release that servers use.
+
+        Promotions in a store do not reach the folder. So the folder's current release cannot stand
+        in for those that a store has lost.
+        """
+        store, known = self.store, known_stores(self.folder).names
+        if store and store.name in known and not self._index() and store.head():
+            raise _lost(store)
         return self.fetch(self.current().release)
 
     def numbers(self) -> list[int]:
@@ -108,6 +118,7 @@ class Catalog:
         """Add the next release, whole or not at all. It does not become current."""
         if not (registry := self._registry):
             return self.folder.add(write)
+        self._check_served()
         self.seed()
 
         def reserve(taken: int) -> int:
@@ -133,6 +144,7 @@ class Catalog:
         After a rollback only `by_hand` does (code "held"). With `expected`, that release must still
         be current (code "conflict"). Where `differs`, `stored` must say that the store's is meant.
         """
+        self._check_served()
         if not stored and self.differs(number):
             raise self._ambiguous(number)
         self._switch(number, lambda now: now.promoted(number, by_hand=by_hand, expected=expected))
@@ -149,6 +161,7 @@ class Catalog:
 
     def rollback(self) -> int:
         """Go back to the release that was current before, and hold it. Returns its number."""
+        self._check_served()
         seen = self.current()
         number = seen.rolled_back().release
         # Two people who react to one alarm must not go back twice.
@@ -169,6 +182,11 @@ class Catalog:
             entry = _uploaded(registry, release)
         self._update(registry, lambda i: self._with(i.but(current=move(i.current)), number, entry))
 
+    def _check_served(self) -> None:
+        """A release in a store that has no graph would reach no server."""
+        if self.store:
+            check_filled(self.folder, self.store, own=False)
+
     def _with(self, index: Index, number: int, entry: StoredRelease) -> Index:
         if (there := index.get(number)) and there.digest != entry.digest:
             raise self._ambiguous(number)
@@ -186,7 +204,8 @@ class Catalog:
         if not (self._registry and (store := self.store)):
             return None
         if not self._graph_id:
-            head_of(store, graph_id := graph_id_of(self.folder, store))
+            if head_of(store, graph_id := graph_id_of(self.folder, store)) and store.index():
+                remember_store(self.folder, known_as(store, own=False))
             self._graph_id = graph_id
         if index := self._registry.index():
             return self._checked(index)

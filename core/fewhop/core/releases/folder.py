@@ -51,6 +51,10 @@ class ModelFolder:
         return self.path / "graph.snapshot"
 
     @property
+    def known_stores_path(self) -> Path:
+        return self.path / "stores.json"
+
+    @property
     def _releases(self) -> Path:
         return self.path / "releases"
 
@@ -74,7 +78,7 @@ class ModelFolder:
         return self.path / ".cache" if not _can_make(usual) and _can_make(self.path) else usual
 
     def graph_id(self) -> str:
-        self._check_exists()
+        self.check_exists()
         return read_header(self.snapshot_path).graph_id
 
     def checkpoints(self, run: str) -> Path:
@@ -101,12 +105,12 @@ class ModelFolder:
         return self.release(self.state().release)
 
     def state(self) -> Current:
-        self._check_exists()
+        self.check_exists()
         return Current.read(self._current)
 
     def switch(self, move: Callable[[Current], Current]) -> None:
         """Change which release is current, with no other process in between."""
-        self._check_writable()
+        self.check_writable()
         with locked(self.path):
             self._set(move(self.state()))
 
@@ -126,7 +130,7 @@ class ModelFolder:
 
     def check_accepts(self, snapshot: Snapshot) -> None:
         """Raise unless a release trained on `snapshot` can be added here."""
-        self._check_writable()
+        self.check_writable()
         if self.snapshot_path.exists():
             if read_header(self.snapshot_path).fingerprint != snapshot.fingerprint:
                 raise FewhopError(
@@ -165,8 +169,8 @@ class ModelFolder:
 
     def add(self, write: Writer, following: Callable[[int], int] = _next) -> int:
         """The same for a release of the live graph. `following` numbers it, given the last here."""
-        self._check_exists()
-        self._check_writable()
+        self.check_exists()
+        self.check_writable()
         with locked(self.path):
             return self._add(write, following)
 
@@ -226,13 +230,13 @@ class ModelFolder:
         with staged(self._current) as draft:
             draft.write_bytes(current.dump())
 
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         if not _can_make(self.path):
             raise FewhopError(
                 f"{_nearest(self.path)} is not a folder that can be written to. Choose another."
             )
 
-    def _check_exists(self) -> None:
+    def check_exists(self) -> None:
         if not self.exists:
             raise FewhopError(
                 f"{self.path} is not a model folder. "

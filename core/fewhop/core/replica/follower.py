@@ -6,15 +6,12 @@ import time
 from collections.abc import Callable
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.replica.compaction import compact_now, is_due
 from fewhop.core.replica.replica import Replica
-from fewhop.core.replica.snapshots import compact
 
 log = logging.getLogger(__name__)
 CHECK_SECONDS = 0.25
 RETRY_SECONDS = 5.0
-MIN_LOG_BYTES = 16 << 20
-BYTES_PER_CHANGE = 1024
-"""Replaying a change at all costs about as much as replaying this many more bytes of one."""
 
 
 class Follower:
@@ -68,6 +65,8 @@ class Follower:
         head = replica.head
         if head is None or replica.health.problem:
             return CHECK_SECONDS
+        due = is_due(replica.replay, self._compact_after)
+        replica.health.note_compaction(due=due, snapshot_key=replica.replay.snapshot_key)
         try:
             if head.whole and head.snapshot.key != replica.replay.snapshot_key:
                 replica.rebase()
@@ -75,30 +74,16 @@ class Follower:
                 log.error("Changes or chunks are missing from %s.", replica.store.name)
                 if self._compact_after == 0 or not self._compact():  # which makes it whole again
                     return RETRY_SECONDS
-            elif self._due():
+            elif due:
                 self._compact()
         except FewhopError as error:
             log.warning("The overlay cannot be folded away for now: %s", error)
             return RETRY_SECONDS
         return CHECK_SECONDS
 
-    def _due(self) -> bool:
-        replay = self._replica.replay
-        snapshot = replay.now.view.snapshot
-        changes = replay.now.view.version - snapshot.version
-        if self._compact_after is not None:
-            return 0 < self._compact_after <= changes
-        # In proportion to the snapshot, so that a large graph is not rewritten all the time.
-        size = sum(array.nbytes for array in snapshot.parts().values())
-        limit = max(MIN_LOG_BYTES, size // 4)
-        return replay.logged_bytes + BYTES_PER_CHANGE * changes >= limit
-
     def _compact(self) -> bool:
-        replica, now = self._replica, self._replica.now
-        done = compact(
-            replica.store, replica.graph_id, now, force=False, under=replica.folder.cache
-        )
-        if done:
-            log.info("Compacted %s at graph version %d.", replica.store.name, now.position.version)
+        replica, version = self._replica, self._replica.view.version
+        if done := compact_now(replica, force=False):
+            log.info("Compacted %s at graph version %d.", replica.store.name, version)
         replica.sync()
         return done

@@ -23,6 +23,8 @@ class Health:
     resets: int = 0
     """How often the store came back with another history than the replica had."""
     _refused_key: str | None = None
+    _due: tuple[str, float] | None = None
+    """The key of a snapshot that is due to be replaced, and since when."""
     _confirmed: float = field(default_factory=time.monotonic)
 
     @property
@@ -43,6 +45,19 @@ class Health:
         seconds = time.monotonic() - self._confirmed
         behind = self.problem or seconds > _USUAL_SECONDS
         return seconds if behind and (self.writable or not self.up) else 0.0
+
+    @property
+    def compaction_overdue_seconds(self) -> float:
+        """How long a compaction has been due without a new snapshot coming of it, or 0."""
+        due = self._due
+        return time.monotonic() - due[1] if due else 0.0
+
+    def note_compaction(self, *, due: bool, snapshot_key: str) -> None:
+        """Record whether a compaction is due, for the snapshot that the replica is on."""
+        if not due:
+            self._due = None
+        elif not self._due or self._due[0] != snapshot_key:
+            self._due = snapshot_key, time.monotonic()
 
     def fail(self, problem: FewhopError) -> bool:
         """Note a problem, and return whether it is a new one."""

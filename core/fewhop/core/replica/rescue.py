@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 
+from fewhop.core.files import create_private_folder
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.releases.folder import ModelFolder
@@ -45,7 +46,7 @@ class Rescue:
         name = f"{self._graph_id}-{moment.epoch[:8]}-{moment.position.chain[:16]}-{version}"
         path = self._folder.cache / RESCUED / f"{name}.snapshot"
         try:
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            create_private_folder(path.parent)
             write_snapshot(flattened(moment.view), self._graph_id, path)
         except (OSError, MemoryError) as error:
             if outlook:

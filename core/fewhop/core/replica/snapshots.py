@@ -1,5 +1,7 @@
 """Moves snapshots between a store and the files that the processes of one machine map."""
 
+import logging
+import threading
 import time
 import uuid
 from collections.abc import Collection, Iterator
@@ -7,13 +9,30 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import cache_directory, damaged, locked, staged
+from fewhop.core.files import (
+    cache_directory,
+    create_private_folder,
+    damaged,
+    locked,
+    staged_privately,
+)
 from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, snapshot_key, write_snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replay import Moment
-from fewhop.core.stores.base import CHUNK_BYTES, GraphLog, Head, Position, StoredSnapshot, head_of
+from fewhop.core.stores.base import (
+    CHUNK_BYTES,
+    CLAIM_SECONDS,
+    GraphLog,
+    Head,
+    Position,
+    StoredSnapshot,
+    head_of,
+)
+
+log = logging.getLogger(__name__)
+RENEW_SECONDS = CLAIM_SECONDS / 5
 
 
 def fetch(store: GraphLog, head: Head, folder: ModelFolder) -> Snapshot | None:
@@ -27,7 +46,7 @@ def fetch(store: GraphLog, head: Head, folder: ModelFolder) -> Snapshot | None:
         path = cache / f"{key}.snapshot"
         with suppress(FewhopError):  # a copy that is missing or damaged is fetched
             return read_snapshot(path)
-        with staged(path) as draft, draft.open("wb") as file:
+        with staged_privately(path) as draft, draft.open("wb") as file:
             for index in range(head.snapshot.chunks):
                 if (chunk := store.chunk(key, index)) is None:
                     break
@@ -51,6 +70,7 @@ def fill(store: GraphLog, path: Path, *, replace: bool = False) -> bool:
     Of several processes that fill one store together, one does and the others wait for it.
     """
     header = read_header(path)
+    store.check_durable()
     while True:
         if _holds(store, header.graph_id, replace) and not replace:
             return False
@@ -75,7 +95,7 @@ def compact(
     `under` is the cache, where that is not the usual one.
     """
     with _claimed(store, force=force) as owner:
-        if not owner:
+        if not owner or _overtaken(store, moment):
             return False
         snapshot = flattened(moment.view, forget=True)
         with _cache(under or cache_directory(), graph_id) as cache:
@@ -87,6 +107,7 @@ def compact(
             stored = None if late else _upload(store, owner, path, moment.position)
             if not (stored and store.fold(owner, stored)):
                 path.unlink()
+                log.warning("Another process took over the compaction of %s.", store.name)
                 return False
             _keep_only(path.replace(cache / f"{stored.key}.snapshot"))
     return True
@@ -102,10 +123,12 @@ def sweep(under: Path, graph_id: str, keys: Collection[str]) -> None:
 
 
 def _overtaken(store: GraphLog, moment: Moment) -> bool:
+    """Tell whether the store has another history, or a snapshot that is no older."""
     head = store.head()
-    return not head or (
-        head.epoch != moment.epoch or head.snapshot.position.version > moment.position.version
-    )
+    if not head or head.epoch != moment.epoch:
+        return True
+    folded, wanted = head.snapshot.position.version, moment.position.version
+    return folded > wanted or (folded == wanted and head.whole)
 
 
 def _holds(store: GraphLog, graph_id: str, replace: bool) -> bool:
@@ -119,13 +142,22 @@ def _holds(store: GraphLog, graph_id: str, replace: bool) -> bool:
 
 @contextmanager
 def _claimed(store: GraphLog, *, force: bool) -> Iterator[str | None]:
-    owner = uuid.uuid4().hex
+    """Hold the store's claim for as long as the work takes. Yields None if another has it."""
+    owner, done = uuid.uuid4().hex, threading.Event()
     if not store.claim(owner, force=force):
         yield None
         return
+
+    def keep_renewing() -> None:
+        while not done.wait(RENEW_SECONDS):
+            with suppress(FewhopError):  # the store may be back before the claim lapses
+                store.renew(owner)
+
+    threading.Thread(target=keep_renewing, name="fewhop-claim", daemon=True).start()
     try:
         yield owner
     finally:
+        done.set()
         with suppress(FewhopError):  # it lapses by itself
             store.abandon(owner)
 
@@ -144,7 +176,7 @@ def _upload(store: GraphLog, owner: str, path: Path, position: Position) -> Stor
 def _cache(under: Path, graph_id: str) -> Iterator[Path]:
     directory = under / "snapshots" / graph_id
     try:
-        directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+        create_private_folder(directory)
         with locked(directory):
             yield directory
     except OSError as error:

@@ -7,7 +7,7 @@ the writer last saw. Every method raises FewhopError, never an exception of its 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xxhash import xxh3_128_hexdigest
 
@@ -63,6 +63,8 @@ class Receipt:
 
     version: int
     digest: str
+    seconds: int = field(default=RECEIPT_SECONDS, compare=False)
+    """How long the store is to keep it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +86,8 @@ class GraphLog(ABC):
 
     name: str
     """For messages. It holds no password."""
+    public_url: str | None
+    """The URL that opens it, unless that has a password."""
 
     @property
     def writable(self) -> bool:
@@ -96,8 +100,13 @@ class GraphLog(ABC):
         just now, has the code "store_read_only"."""
 
     @abstractmethod
+    def check_durable(self) -> None:
+        """Raise, with the code "store_not_durable", if the store is seen to be set up so that it
+        could lose an acknowledged change. It then takes neither a graph nor a change."""
+
+    @abstractmethod
     def warnings(self) -> list[str]:
-        """What in the store's set-up could lose an acknowledged change."""
+        """What `check_durable` cannot see, for the user to check."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -128,6 +137,10 @@ class GraphLog(ABC):
     @abstractmethod
     def claim(self, owner: str, *, force: bool) -> bool:
         """Become the one uploader of a snapshot. A claim unused for CLAIM_SECONDS lapses."""
+
+    @abstractmethod
+    def renew(self, owner: str) -> None:
+        """Keep the claim for CLAIM_SECONDS more, if it is still this owner's."""
 
     @abstractmethod
     def upload(self, owner: str, index: int, chunk: bytes) -> bool:

@@ -20,7 +20,6 @@ from fewhop.core.stores import redis_scripts as lua
 from fewhop.core.stores.base import (
     CLAIM_SECONDS,
     FORMAT,
-    RECEIPT_SECONDS,
     STAGED_SECONDS,
     Archive,
     Entry,
@@ -31,20 +30,25 @@ from fewhop.core.stores.base import (
     Store,
     StoredSnapshot,
 )
-from fewhop.core.stores.redis_files import if_allowed, rewrite_files
+from fewhop.core.stores.redis_durability import Durability
+from fewhop.core.stores.redis_files import rewrite_files
 from fewhop.core.stores.redis_primary import primary_of
 from fewhop.core.stores.redis_url import RedisUrl
 
 TURN_SECONDS = 3
+SETTINGS_SECONDS = 5
 WAIT_MILLISECONDS = 1000
 _REFUSALS = "NOREPLICAS", "MISCONF", "OOM ", "READONLY"
 
 
 class RedisStore(Store):
     def __init__(self, url: str) -> None:
-        parsed = RedisUrl.parse(url)
-        self.name, self._replicas, self._primary = parsed.name, parsed.replicas, primary_of(parsed)
+        self._url = RedisUrl.parse(url)
+        self.name, self._primary = self._url.name, primary_of(self._url)
+        self.public_url = None if self._url.has_password else url
+        self._needs_own_durability = self._url.durable and not self._url.replicas
         self._token = uuid.uuid4().hex
+        self._seen: tuple[float, Durability] | None = None
 
     def head(self) -> Head | None:
         pairs, logged, parts = self._run(lua.HEAD)
@@ -74,19 +78,20 @@ class RedisStore(Store):
             raise damaged(self.name, f"another program wrote to {lua.CHANGES_KEY}") from error
 
     def append(self, after: Position, entry: Entry, receipt: tuple[str, Receipt] | None) -> bool:
+        self.check_durable()
         position = entry.position
         values = [after.chain, position.version, position.chain, entry.body, self._writer()]
         keys: tuple[str, ...] = lua.KEYS
         if receipt:
             keys += (lua.RECEIPT_PREFIX + receipt[0],)
-            values += [f"{receipt[1].version} {receipt[1].digest}", RECEIPT_SECONDS]
+            values += [f"{receipt[1].version} {receipt[1].digest}", receipt[1].seconds]
         return bool(self._run(lua.APPEND, *values, keys=keys, copied=True))
 
     def receipt(self, key: str) -> Receipt | None:
         name = lua.RECEIPT_PREFIX + key
         answer = self._call(lambda client: client.get(name))
-        if answer and self._replicas:  # the first attempt may have failed for want of them
-            answer = self._run(lua.RENEW, RECEIPT_SECONDS, keys=(name,), copied=True)
+        if answer and self._replicas():  # the first attempt may have failed for want of them
+            answer = self._run(lua.REWRITE, keys=(name,), copied=True)
         if answer is None:
             return None
         version, digest = answer.decode().split()
@@ -113,6 +118,9 @@ class RedisStore(Store):
     def claim(self, owner: str, *, force: bool) -> bool:
         self.check()
         return bool(self._run(lua.CLAIM, owner, CLAIM_SECONDS, int(force)))
+
+    def renew(self, owner: str) -> None:
+        self._run(lua.RENEW, owner, CLAIM_SECONDS)
 
     def upload(self, owner: str, index: int, chunk: bytes) -> bool:
         return bool(self._run(lua.UPLOAD, owner, CLAIM_SECONDS, index, chunk))
@@ -160,7 +168,7 @@ class RedisStore(Store):
                 raise redis.ReadOnlyError(first)
             if {"HSET", "XADD", "SET"} <= failed.keys():
                 raise redis.ReadOnlyError("this user may only read")
-            if self._replicas:
+            if self._url.replicas:
                 client.wait(0, 1)
             return failed
 
@@ -172,29 +180,21 @@ class RedisStore(Store):
                 "store_unfit",
             )
 
-    def warnings(self) -> list[str]:
-        wanted = {
-            "appendonly": ("yes", "does not persist each change, so a restart can lose the graph"),
-            "appendfsync": ("always", "can lose the last changes if its machine fails"),
-            "maxmemory-policy": ("noeviction", "may evict parts of the graph"),
-        }
-        found = self._call(lambda client: if_allowed(lambda: client.config_get("appendfsync")))
-        if info := self._call(lambda client: if_allowed(client.info)):
-            found["appendonly"] = "yes" if info.get("aof_enabled") else "no"
-            found["maxmemory-policy"] = info.get("maxmemory_policy")
-        risks = [
-            f"Redis at {self.name} {risk}: {name} is {found[name]}. Set it to {value}."
-            if found.get(name)
-            else f"Redis at {self.name} does not show its {name}. Check that it is {value}."
-            for name, (value, risk) in wanted.items()
-            if found.get(name) != value
-        ]
-        if info.get("connected_slaves") and not self._replicas:
-            risks.append(
-                f"Redis at {self.name} has replicas, and a failover can lose the last changes. To "
-                "answer a change only once one of them has it, add ?replicas=1 to the URL."
+    def check_durable(self) -> None:
+        if self._needs_own_durability and (risks := self._durability().risks):
+            raise FewhopError(
+                f"Redis at {self.name} could lose changes that it has answered: "
+                f"{'; '.join(risks)}. Change those settings. Or add ?replicas=1 to the URL if a "
+                "Redis replica is to keep the changes, or ?durable=no if losing them is fine.",
+                "store_not_durable",
             )
-        return risks
+
+    def warnings(self) -> list[str]:
+        hidden = self._durability().hidden if self._needs_own_durability else {}
+        return [
+            f"Redis at {self.name} does not show its {name}. Check that it is {needed}."
+            for name, needed in hidden.items()
+        ]
 
     def scrub(self) -> list[Remnant]:
         self._run(lua.REPACK, keys=(lua.CHANGES_KEY, lua.TRIAL_KEY))
@@ -204,14 +204,31 @@ class RedisStore(Store):
     def close(self) -> None:
         self._primary.close()
 
+    def _durability(self) -> Durability:
+        """Look again now and then, since a restart or a failover can bring other settings."""
+        seen = self._seen
+        if not seen or time.monotonic() - seen[0] > SETTINGS_SECONDS:
+            seen = self._seen = time.monotonic(), self._call(Durability.of)
+        return seen[1]
+
+    def _replicas(self) -> int:
+        """Return how many Redis replicas must have a write before it is answered.
+
+        Unless the URL says, that is one if there are any, since a failover could promote it.
+        """
+        if self._url.replicas is not None:
+            return self._url.replicas
+        return min(self._durability().replicas, 1) if self._url.durable else 0
+
     def _writer(self) -> str:
         return f"{self._token}:{threading.get_ident()}"
 
     def _run(
         self, source: str, *values: object, keys: tuple[str, ...] = lua.KEYS, copied: bool = False
     ) -> Any:
-        """With `copied`, a true reply means that the URL's number of replicas have the write."""
+        """With `copied`, a true reply means that enough Redis replicas have the write."""
         arguments = len(keys), *keys, *values
+        replicas = self._replicas() if copied else 0
 
         def run(client: Any) -> Any:
             try:
@@ -221,27 +238,29 @@ class RedisStore(Store):
 
         def run_and_wait(client: Any) -> Any:  # WAIT counts the writes of its own connection
             pipeline = client.pipeline(transaction=False).eval(source, *arguments)
-            pipeline.wait(self._replicas, WAIT_MILLISECONDS)
+            pipeline.wait(replicas, WAIT_MILLISECONDS)
             reply, copies = replies = pipeline.execute(raise_on_error=False)
             for error in replies:
                 if isinstance(error, Exception):
                     raise error
-            if reply and copies < self._replicas:
+            if reply and copies < replicas:
+                self._seen = None  # one that has left is not waited for again
                 raise FewhopError(
                     f"A write reached the primary of {self.name}, but only {copies} of the "
-                    f"{self._replicas} Redis replicas that its URL asks for, so a failover "
+                    f"{replicas} Redis replicas that must confirm it, so a failover "
                     "could lose it. Check them, and send it again, a change with the same "
                     "idempotency key.",
                     "store_read_only",
                 )
             return reply
 
-        return self._call(run_and_wait if copied and self._replicas else run)
+        return self._call(run_and_wait if replicas else run)
 
     def _call(self, command: Callable[[Any], Any]) -> Any:
         try:
             return self._primary.call(command)
         except (redis.RedisError, OSError) as error:
+            self._seen = None
             raise self._translated(error) from None
 
     def _translated(self, error: Exception) -> FewhopError:

@@ -72,6 +72,10 @@ if redis.call('HSETNX', upload, 'owner', owner) == 0 then return 0 end
 return redis.call('EXPIRE', upload, seconds)
 """
 
+RENEW = f"""{_NAMES}
+if redis.call('HGET', upload, 'owner') == ARGV[1] then redis.call('EXPIRE', upload, ARGV[2]) end
+"""
+
 # A claim that has lapsed can be taken up again, unless chunks went with it.
 UPLOAD = f"""{_NAMES}
 local owner, seconds, index, chunk = unpack(ARGV)
@@ -132,10 +136,11 @@ for _, entry in ipairs(entries) do redis.call('XADD', spare, entry[1], unpack(en
 redis.call('RENAME', spare, changes)
 """
 
-# A write, so that a WAIT after it covers all that came before.
-RENEW = """
-redis.call('EXPIRE', KEYS[1], ARGV[1])
-return redis.call('GET', KEYS[1])
+# A write that changes nothing, so that a WAIT after it covers all that came before.
+REWRITE = """
+local value = redis.call('GET', KEYS[1])
+if value then redis.call('SET', KEYS[1], value, 'KEEPTTL') end
+return value
 """
 
 PUT_PART = """

@@ -35,10 +35,17 @@ class RedisUrl:
     addresses: tuple[Address, ...]
     service: str
     """The name by which the Sentinels know the primary."""
-    replicas: int
-    """How many Redis replicas must have a write before it is answered."""
+    replicas: int | None
+    """How many Redis replicas must have a write before it is answered, if the URL says."""
+    durable: bool
+    """False where the URL accepts that acknowledged changes can be lost."""
     options: dict[str, Any] = field(repr=False)
     sentinel_login: dict[str, Any] = field(repr=False)
+
+    @property
+    def has_password(self) -> bool:
+        given = self.options | {"sentinel_password": self.sentinel_login.get("password")}
+        return any(value for name, value in given.items() if name.endswith("password"))
 
     @classmethod
     def parse(cls, url: str) -> "RedisUrl":
@@ -49,9 +56,9 @@ class RedisUrl:
             pool.connection_class(**pool.connection_kwargs)  # fails now on an unknown option
         except (ValueError, TypeError, redis.RedisError):
             raise FewhopError(
-                f"The store's URL is not of the form {_FORMS[kind]}[?OPTION=VALUE], with replicas "
-                "or redis-py's options for TLS, sockets and logging in. Percent-encode / ? # and "
-                "@ in a password."
+                f"The store's URL is not of the form {_FORMS[kind]}[?OPTION=VALUE], with "
+                "replicas=N, durable=no, or redis-py's options for TLS, sockets and logging in. "
+                "Percent-encode / ? # and @ in a password."
             ) from None
         return parsed
 
@@ -80,18 +87,29 @@ def _parsed(url: str, kind: str) -> RedisUrl:
     options: dict[str, Any] = parse_url(  # type: ignore[no-untyped-call]
         f"{scheme.partition('+')[0]}://{login}@/{int('/'.join(steps) or 0)}{query}"
     )
-    replicas, names = int(options.pop("replicas", 0)), ("username", "password")
+    replicas = int(options.pop("replicas")) if "replicas" in options else None
+    durable, names = options.pop("durable", "yes").lower(), ("username", "password")
     sentinel_login = {name: options.pop(f"sentinel_{name}", None) for name in names if service}
     if (
         not all(map(_OPTIONS.fullmatch, options))
-        or replicas < 0
+        or (replicas or 0) < 0
+        or durable not in ("yes", "no")
         or (kind == "cluster" and options["db"])
         or (not kind and len(addresses) > 1)
     ):
         raise ValueError
     place = {"": f"/{options['db']}", "sentinel": f"/{service}/{options['db']}", "cluster": ""}
     name = f"{scheme}://{hosts}{place[kind]}"
-    return RedisUrl(name, kind, addresses, service, replicas, options, sentinel_login)
+    return RedisUrl(
+        name=name,
+        kind=kind,
+        addresses=addresses,
+        service=service,
+        replicas=replicas,
+        durable=durable == "yes",
+        options=options,
+        sentinel_login=sentinel_login,
+    )
 
 
 def _split(rest: str) -> tuple[str, str, str]:

@@ -10,7 +10,6 @@ from fewhop.core.files import locked
 from fewhop.core.stores.base import (
     CLAIM_SECONDS,
     FORMAT,
-    RECEIPT_SECONDS,
     STAGED_SECONDS,
     Archive,
     Entry,
@@ -47,7 +46,7 @@ _RELEASE_TABLES = (
 
 class SqliteStore(Store):
     def __init__(self, path: Path) -> None:
-        self.name = str(path)
+        self.name, self.public_url = str(path), f"sqlite:///{path}"
         self._file = SqliteFile(path, _TABLES, FORMAT)
 
     @property
@@ -87,7 +86,7 @@ class SqliteStore(Store):
             database.execute("DELETE FROM receipts WHERE expires < ?", (time.time(),))
             if receipt:
                 key, answer = receipt
-                values = key, answer.version, answer.digest, time.time() + RECEIPT_SECONDS
+                values = key, answer.version, answer.digest, time.time() + answer.seconds
                 database.execute("REPLACE INTO receipts VALUES (?, ?, ?, ?)", values)
         return True
 
@@ -119,12 +118,13 @@ class SqliteStore(Store):
         self._sweep()
         return True
 
+    def renew(self, owner: str) -> None:
+        with self._file.writing() as database:
+            _renewed(database, owner)
+
     def upload(self, owner: str, index: int, chunk: bytes) -> bool:
         with self._file.writing() as database:
-            renewed = time.time() + CLAIM_SECONDS, owner
-            if not database.execute(
-                "UPDATE claim SET expires = ? WHERE owner = ?", renewed
-            ).rowcount:
+            if not _renewed(database, owner):
                 return False
             database.execute("INSERT INTO chunks VALUES (?, ?, ?)", (owner, index, chunk))
         return True
@@ -205,6 +205,9 @@ class SqliteStore(Store):
         if not self.writable:
             raise read_only(self)
 
+    def check_durable(self) -> None:
+        """Every connection waits for the disk at each commit."""
+
     def warnings(self) -> list[str]:
         return []
 
@@ -250,6 +253,11 @@ def _drop_expired(database: sqlite3.Connection) -> None:
     keys = [tuple(row) for row in database.execute(statement, (time.time(),))]
     for table in ("parts", "archives"):
         database.executemany(f"DELETE FROM {table} WHERE key = ?", keys)
+
+
+def _renewed(database: sqlite3.Connection, owner: str) -> bool:
+    statement = "UPDATE claim SET expires = ? WHERE owner = ?"
+    return bool(database.execute(statement, (time.time() + CLAIM_SECONDS, owner)).rowcount)
 
 
 def _staged(database: sqlite3.Connection, owner: str, snapshot: StoredSnapshot) -> bool:

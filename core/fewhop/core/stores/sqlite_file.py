@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import damaged, staged
+from fewhop.core.files import close_to_others, damaged, staged_privately
 from fewhop.core.formats import check_format
 
 TIMEOUT_SECONDS = 10
@@ -32,7 +32,7 @@ class SqliteFile:
                 return
             for suffix in ("-wal", "-shm"):  # a deleted database's log would be replayed here
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
-            with staged(self.path) as draft, closing(sqlite3.connect(draft)) as database:
+            with staged_privately(self.path) as draft, closing(sqlite3.connect(draft)) as database:
                 database.executescript(
                     f"PRAGMA user_version = {self._format}; {self._tables}; "
                     "PRAGMA journal_mode = WAL"
@@ -50,6 +50,9 @@ class SqliteFile:
         with self._translated():
             if (database := self._connection()) is None:
                 raise FewhopError(f"{self.path} has been deleted.", "store_empty")
+            if not self._written:  # one that was copied here may be open to all
+                for suffix in ("", "-wal", "-shm"):
+                    close_to_others(Path(f"{self.path}{suffix}"))
             self._written = True
             if not database.in_transaction:
                 database.execute("BEGIN IMMEDIATE")

@@ -15,6 +15,7 @@ from fewhop.core.decisions.folder import LogFolder, Retention
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.known_stores import remember_decision_log
 from fewhop.core.releases.opening import open_store, store_url
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import prepare_for_serving
@@ -90,7 +91,8 @@ def prepare(folder: ModelFolder, settings: Settings, *, seed: bool) -> None:
     with closing(Catalog.open(folder, settings.store)) as catalog:
         scorer = Scorer(catalog.current_release(), settings.models, settings.target)
     if settings.decision_log:
-        LogFolder.create(settings.decision_log, scorer.manifest.graph_id)
+        log = LogFolder.create(settings.decision_log, scorer.manifest.graph_id)
+        remember_decision_log(folder, log.path)
     prepare_for_serving(folder, settings.store, seed=seed)
 
 

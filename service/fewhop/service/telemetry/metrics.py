@@ -86,6 +86,8 @@ class Metrics:
         meaning = "The time of the newest row of linked tables, or 0."
         self._newest = gauge("newest_row_timestamp_seconds", meaning, lowest=True)
         self._logged = gauge("overlay_changes", "Changes since the replica's snapshot.")
+        meaning = "Time for which a compaction has been due, or 0."
+        self._overdue = gauge("compaction_overdue_seconds", meaning)
         self._behind = gauge("replica_lag_changes", "Changes seen in the store and not applied.")
         self._lag = gauge("replica_lag_seconds", "Time since the replica was known to be current.")
         self._up = gauge("store_up", "1 while the store works as it was set up to.", lowest=True)
@@ -172,6 +174,7 @@ class Metrics:
         self._newest.set(max(view.tables.newest / SECOND, 0) if view.tables else 0)
         self._logged.set(view.version - view.snapshot.version)
         self._behind.set(max(head.position.version - view.version, 0) if head else 0)
+        self._overdue.set(health.compaction_overdue_seconds)
         self._lag.set(health.lag_seconds)
         self._up.set(health.up)
         for state in STATES:
