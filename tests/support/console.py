@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 NODE, OTHER = "acct-0042", "acct-0077"
 MODELS = "teacher", "genn"
+ROW_MODELS, AT = ("history", "teacher"), "2025-12-30 12:00:00"
 MARKUP = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=30_000)  # it only keeps a failing test from hanging
 
@@ -14,6 +15,31 @@ expect.set_options(timeout=30_000)  # it only keeps a failing test from hanging
 def visit(page, server, node=NODE):
     page.goto(f"{server.url}/#{urlencode({'node': node})}")
     expect_center(page, node)
+
+
+def visit_row(page, server, **address):
+    page.goto(f"{server.url}/#{urlencode(address)}")
+    expect_row(page, address["node"])
+
+
+def expect_row(page, id):
+    expect(page.locator("#asked .name")).to_have_text(id)
+
+
+def version_of(server):
+    return server.get("/v1/graph")["graph_version"]
+
+
+def expect_stored(page, version, *lines):
+    outcome = page.locator("#outcome")
+    expect(outcome.locator("p")).to_have_text(f"Stored as graph version {version}:")
+    if lines:
+        expect(outcome.get_by_role("listitem")).to_have_text(lines)
+
+
+def lose_reply(route):
+    route.fetch()
+    route.abort()
 
 
 def enter(page, label, text):
@@ -64,5 +90,5 @@ def expect_fault(page, label, text):
     expect(control).to_be_focused()
     expect(page.locator("[aria-invalid]")).to_have_count(1)
     assert not re.search(
-        r"upsert|_edges|assume|nodes\[|skip_", page.locator("#problem").inner_text()
+        r"upsert|_edges|assume|nodes\[|skip_|extend", page.locator("#problem").inner_text()
     )

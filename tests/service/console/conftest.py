@@ -37,3 +37,11 @@ def writable(trained, tmp_path_factory):
     place = tmp_path_factory.mktemp("writable")
     with Server(place / "log", shutil.copytree(trained, place / "model")) as server:
         yield server.ready()
+
+
+@pytest.fixture(scope="session")
+def server(linked, tmp_path_factory):
+    """The same for linked tables. Each test writes only to accounts of its own."""
+    place = tmp_path_factory.mktemp("rows")
+    with Server(place / "log", shutil.copytree(linked, place / "model")) as server:
+        yield server.ready()

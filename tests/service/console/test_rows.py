@@ -1,6 +1,5 @@
 """The console on linked tables. Each test writes only to accounts of its own."""
 
-import shutil
 from urllib.parse import urlencode
 
 import pandas as pd
@@ -9,22 +8,21 @@ from playwright.sync_api import expect
 
 from fewhop.service.console.timeline import LANE_ROWS
 from fewhop.training.data.linked.payments import generate_payments
-from support.console import MARKUP, card, enter, expect_fault, expect_scores, fits, press
-from support.processes import Server
-
-MODELS, AT = ("history", "teacher"), "2025-12-30 12:00:00"
-
-
-@pytest.fixture(scope="module")
-def server(linked, tmp_path_factory):
-    place = tmp_path_factory.mktemp("rows")
-    with Server(place / "log", shutil.copytree(linked, place / "model")) as server:
-        yield server.ready()
-
-
-def visit(page, server, **address):
-    page.goto(f"{server.url}/#{urlencode(address)}")
-    expect(page.locator("#asked .name")).to_have_text(address["node"])
+from support.console import (
+    AT,
+    MARKUP,
+    ROW_MODELS,
+    card,
+    enter,
+    expect_fault,
+    expect_scores,
+    expect_stored,
+    fits,
+    press,
+    rewrite,
+    version_of,
+    visit_row,
+)
 
 
 def test_page_shows_what_was_known_at_each_time(page, server):
@@ -44,7 +42,7 @@ def test_page_shows_what_was_known_at_each_time(page, server):
         expect(page.locator("#asked")).to_have_text(f"{account}as of {at}")
         known = sorted((str(time) for time in times if time <= pd.Timestamp(at)), reverse=True)
         expect(page.locator("#events li:not(.unknown) .time")).to_have_text(known)
-        expect_scores(page, server, account, models=MODELS, at=str(at))
+        expect_scores(page, server, account, models=ROW_MODELS, at=str(at))
         (found,) = server.predict(account, model="history", at=str(at), explain=True)["predictions"]
         expect(page.locator(".readings text")).to_have_text(f"{found['scores']['1']:.1%}")
         towards_fraud = found["explanation"]["neighbors"][0]["effect"] * (
@@ -54,7 +52,7 @@ def test_page_shows_what_was_known_at_each_time(page, server):
             f"{100 * towards_fraud:+.1f}".replace("-", "\N{MINUS SIGN}")
         )
 
-    visit(page, server, node=account)
+    visit_row(page, server, node=account)
     expect_as_of(label.decided_at)
     press(page, "Later row \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}")
     expect_as_of(min(time for time in times if time > label.decided_at))
@@ -77,28 +75,27 @@ def test_page_shows_what_was_known_at_each_time(page, server):
 
 
 def test_row_is_scored_and_stored_as_the_form_shows_it(page, server):
-    account, version = "a2400", server.get("/v1/graph")["graph_version"]
-    visit(page, server, node=account, at=AT)
+    account, version = "a2400", version_of(server)
+    visit_row(page, server, node=account, at=AT)
     press(page, "Add a row to payments")
     page.get_by_label("payee").fill(MARKUP)
     enter(page, "amount", "lots")
     expect_fault(page, "amount", '"lots"')
     enter(page, "amount", "900")
+    press(page, "It is a new id")
     row = {"payer": account, "payee": MARKUP, "amount": 900, "at": AT}
     assume = {"upsert_rows": {"payments": [row]}}
-    expect_scores(page, server, account, models=MODELS, at=AT, assume=assume)
-    expect_scores(page, server, account, ".before", MODELS, at=AT)
+    expect_scores(page, server, account, models=ROW_MODELS, at=AT, assume=assume)
+    expect_scores(page, server, account, ".before", ROW_MODELS, at=AT)
     expect(page.locator("#events .assumed a")).to_have_text(MARKUP)
-    assert server.get("/v1/graph")["graph_version"] == version
+    assert version_of(server) == version
 
     page.get_by_role("slider").press("Home")
-    expect(page.locator("#unread")).to_contain_text("leave out 1 row")
+    expect(page.locator("#unread")).to_contain_text(f"payments is known only from {AT}")
     page.get_by_label("amount").fill("901.5")
     expect(page.locator("#caveat")).to_contain_text("Out of date")
     press(page, "Store 1 row")
-    expect(page.locator("#store-note")).to_have_text(
-        f"Stored 1 row as graph version {version + 1}."
-    )
+    expect_stored(page, version + 1)
     expect(page.locator("#store")).to_be_hidden()
     timeline = server.get(f"/v1/graph/nodes/{account}")["timeline"]
     paid = next(rows["rows"] for rows in timeline if rows["column"] == "payer")
@@ -109,22 +106,22 @@ def test_row_is_scored_and_stored_as_the_form_shows_it(page, server):
 
 def test_new_row_is_tried_on_a_phone_and_takes_no_stored_id(page, server):
     page.set_viewport_size({"width": 360, "height": 740})
-    visit(page, server, node="a2450", at=AT)
+    visit_row(page, server, node="a2450", at=AT)
     enter(page, "Row id", new := "newcomer " * 12 + "1")
     expect_fault(page, "Row id", "has no row")
     press(page, "Add a row to accounts")
     page.get_by_label("country").select_option("FR")
     press(page, "Score with these")
     assume = {"upsert_rows": {"accounts": [{"account_id": new, "signup_at": AT, "country": "FR"}]}}
-    expect_scores(page, server, new, models=MODELS, at=AT, assume=assume)
+    expect_scores(page, server, new, models=ROW_MODELS, at=AT, assume=assume)
     expect(page.locator("#brief")).to_be_in_viewport()
     assert fits(page)
 
-    version = server.get("/v1/graph")["graph_version"]
+    version = version_of(server)
     page.get_by_label("account_id").fill("a2450")
     press(page, "Store 1 row")
     expect_fault(page, "account_id", "which another row has")
-    assert server.get("/v1/graph")["graph_version"] == version
+    assert version_of(server) == version
 
 
 def test_long_past_gives_the_rows_nearest_to_the_time_and_counts_all(server):
@@ -140,9 +137,36 @@ def test_long_past_gives_the_rows_nearest_to_the_time_and_counts_all(server):
         assert lane["spans"][0][0] == pd.Timestamp(times[0]).timestamp() * 1_000
 
 
-@pytest.mark.parametrize("at", ["0001-01-01", "9999-12-31 23:59:59"])
+@pytest.mark.parametrize("at", ["0001-01-01", "9999-12-31 23:59:59", "9999-12-31 23:59:59.999999"])
 def test_timeline_takes_the_first_and_the_last_time(server, at):
     assume = {"upsert_rows": {"logins": [{"account_id": "a2001", "at": at}]}}
     found = server.post("/v1/console/timeline", {"nodes": ["a2001"], "assume": assume})
     assert found["at"].startswith(at[:10])
     assert all(len(curve["points"]) == len(found["moments"]) for curve in found["curves"])
+
+
+@pytest.mark.parametrize("asked", [None, AT])
+@pytest.mark.parametrize("at", ["0001-01-01", "9999-12-31 23:59:59.999999"])
+def test_label_at_either_end_of_time_is_drawn_or_refused(server, at, asked):
+    label = {"account_id": "a2001", "fraud": 1, "decided_at": at, "reported_at": at}
+    body = {"nodes": ["a2001"], "at": asked, "assume": {"upsert_rows": {"fraud": [label]}}}
+    assert server.http.post("/v1/console/timeline", json=body).status_code in (200, 422)
+
+
+def test_footer_on_a_phone_follows_the_positive_class_whatever_the_answer(page, server):
+    page.set_viewport_size({"width": 360, "height": 740})
+    accounts = [f"a{number}" for number in range(1100, 1400)]
+    found = server.predict(*accounts, model="history", at=AT)["predictions"]
+    by_risk = sorted(found, key=lambda each: each["scores"]["1"])
+    assert by_risk[0]["label"] == "0"
+    for each in (by_risk[0], by_risk[-1]):
+        visit_row(page, server, node=each["id"], at=AT)
+        expect(page.locator("#brief")).to_have_text(
+            f"history: fraud 1 · {each['scores']['1']:.1%} answer: {each['label']}"
+        )
+        expect(page.locator("#brief")).to_be_in_viewport(ratio=1)
+
+    rewrite(page, "**/v1/models", lambda release: release.update(positive_class=None))
+    page.reload()
+    scores = " ".join(f"{label} · {each['scores'][label]:.1%}" for label in "01")
+    expect(page.locator("#brief")).to_have_text(f"history: fraud {scores}")

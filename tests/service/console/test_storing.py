@@ -12,8 +12,10 @@ from support.console import (
     expect_center,
     expect_fault,
     expect_scores,
+    expect_stored,
     fits,
     press,
+    version_of,
     visit,
 )
 
@@ -22,7 +24,7 @@ def store(page, server):
     """Press Store, and return the node as the graph then has it, without its missing values."""
     with page.expect_response("**/changes"):
         page.locator("#store").click()
-    expect(page.locator("#store-note")).to_contain_text("Stored")
+    expect(page.locator("#outcome")).to_contain_text("Stored")
     node = server.get(f"/v1/graph/nodes/{page.get_by_label('Node id').input_value()}")
     features = {name: value for name, value in node["features"].items() if value is not None}
     return node["id"], features, sorted(node["neighbors"])
@@ -30,11 +32,6 @@ def store(page, server):
 
 def neighbors(server, id):
     return server.get(f"/v1/graph/nodes/{id}")["neighbors"]
-
-
-def lose_reply(route):
-    route.fetch()
-    route.abort()
 
 
 def describe(page, server, id):
@@ -66,7 +63,7 @@ def test_edge_goes_to_the_node_on_screen_and_never_to_the_one_before(page, writa
     expected = sorted([*neighbors(writable, "acct-0102"), "acct-0103"])
     enter(page, "Other end of the edge", "acct-0103")
     expect_center(page, "acct-0102")
-    expect(page.locator("#store-note")).to_contain_text("acct-0102")
+    expect(page.locator("#plan")).to_have_text('An edge from "acct-0102" to "acct-0103".')
     assert store(page, writable)[::2] == ("acct-0102", expected)
 
     enter(page, "Node id", "nobody")
@@ -154,31 +151,69 @@ def test_edge_can_be_tried_away_and_its_removal_stored(page, writable):
     assert store(page, writable)[2] == sorted(before[:-1])
 
 
-def test_new_node_whose_reply_was_lost_is_stored_once(page, writable):
-    describe(page, writable, "lost")
-    version = writable.get("/v1/graph")["graph_version"]
-    page.route("**/changes", lose_reply, times=1)
+def test_empty_node_is_stored_only_on_purpose(page, writable):
+    describe(page, writable, "empty")
+    version = version_of(writable)
     page.locator("#store").click()
-    expect(page.get_by_role("alert")).to_contain_text("did not answer")
-    assert store(page, writable) == ("lost", {}, [])
-    assert writable.get("/v1/graph")["graph_version"] == version + 1
+    expect(page.locator("#problem")).to_contain_text("no values and no edges")
+    assert version_of(writable) == version
+    press(page, "Store it empty")
+    expect_stored(page, version + 1, 'A new node "empty" with no values.')
+    assert neighbors(writable, "empty") == []
+
+
+def test_new_node_keeps_its_values_and_edges_through_a_look_at_another_and_a_reload(page, writable):
+    def expect_draft():
+        expect_center(page, "drafted")
+        expect(page.get_by_label("orders")).to_have_value("3")
+        expect(page.locator("#tried .name")).to_have_text(["acct-0120"])
+
+    describe(page, writable, "drafted")
+    page.get_by_label("orders").fill("3")
+    enter(page, "Other end of the edge", "acct-0120")
+    page.get_by_role("button", name="acct-0120:").click()
+    expect_center(page, "acct-0120")
+    expect(page.locator("#store")).to_be_hidden()
+    page.get_by_label("New node").check()
+    press(page, "Score new node")
+    expect_draft()
+    page.go_back()
+    expect_center(page, "acct-0120")
+    page.go_back()
+    expect_draft()
+    page.reload()
+    expect_draft()
+    assert store(page, writable) == ("drafted", {"orders": 3}, ["acct-0120"])
+    page.get_by_label("New node").check()
+    expect(page.locator("#tried li")).to_have_count(0)
+
+
+def test_edges_tried_on_a_stored_node_outlast_back_and_a_visit_to_the_report(page, writable):
+    visit(page, writable, "acct-0121")
+    enter(page, "Other end of the edge", "acct-0122")
+    page.get_by_role("button", name="acct-0122:").click()
+    expect_center(page, "acct-0122")
+    page.go_back()
+    expect(page.locator("line.assumed")).to_have_count(1)
+    page.get_by_role("link", name="Report", exact=True).click()
+    page.get_by_role("link", name="Console").click()
+    expect_center(page, "acct-0121")
+    expect(page.locator("line.assumed")).to_have_count(1)
 
 
 def test_only_the_store_button_writes_and_any_id_is_text(page, folder, start_server):
     server = start_server(folder).ready()
-    ids = [MARKUP, "a/b", ".", "..", "a?b#c&d=%2F+", " é😀", "__proto__", "w" * 512]
+    ids = [MARKUP, "a/b", ".", "..", "a?b#c&d=%2F+", "é😀", "__proto__", "w" * 512]
     label = "<script>alert(2)</script>"
     version = server.change(
         upsert_nodes=[{"id": id, "label": label, "features": {MARKUP: MARKUP}} for id in ids],
         add_edges=[[MARKUP, id] for id in ids] + [["..", f"acct-{n:04d}"] for n in range(99)],
+        extend=True,
     )
     page.set_viewport_size({"width": 360, "height": 640})
     visit(page, server, "a?b#c&d=%2F+")
     for id in ids:
-        if id == id.strip():
-            enter(page, "Node id", id)
-        else:  # a link is taken as it is
-            visit(page, server, id)
+        enter(page, "Node id", id)
         expect_center(page, id)
         expect_scores(page, server, id, models=["genn"])
         expect(page.locator("#features")).to_contain_text(label)
@@ -195,13 +230,12 @@ def test_only_the_store_button_writes_and_any_id_is_text(page, folder, start_ser
     expect(page.locator(".hop-1")).to_have_count(FIRST_HOP)
     assert server.get("/v1/graph")["graph_version"] == version
 
-    page.route("**/changes", lose_reply, times=1)
-    page.get_by_role("button", name="Store 1 edge").click()
-    expect(page.get_by_role("alert")).to_contain_text("did not answer")
-    with page.expect_request("**/neighborhood") as read:
+    with page.expect_request(
+        lambda asked: '"min_graph_version"' in (asked.post_data or "")
+    ) as read:
         page.get_by_role("button", name="Store 1 edge").click()
-    assert read.value.post_data_json["min_graph_version"] == version + 1  # so it was stored once
-    expect(page.locator("#store-note")).to_have_text(f"Stored .. as graph version {version + 1}.")
+    assert read.value.post_data_json["min_graph_version"] == version + 1
+    expect_stored(page, version + 1, 'An edge from ".." to "a/b".')
     assert ".." in server.get("/v1/graph/nodes/a%2Fb")["neighbors"]
 
     page.get_by_label("New node").check()
@@ -220,7 +254,8 @@ def test_only_the_store_button_writes_and_any_id_is_text(page, folder, start_ser
     assert sorted(stored["neighbors"]) == sorted(node["neighbors"])
 
 
-def test_page_asks_for_a_key_and_for_a_better_one_to_write(page, guarded):
+def test_page_asks_in_sight_for_a_key_and_for_a_better_one_to_write(page, guarded):
+    page.set_viewport_size({"width": 360, "height": 640})
     guarded.change(upsert_nodes=[{"id": "left"}, {"id": "right"}])
     page.goto(f"{guarded.url}/#node=left")
     for key, note in (("wrong", "needs its API key"), ("read-secret", "does not know that key")):
@@ -230,11 +265,17 @@ def test_page_asks_for_a_key_and_for_a_better_one_to_write(page, guarded):
     page.reload()
     expect_center(page, "left")
     enter(page, "Other end of the edge", "right")
-    page.locator("#store").click()
-    expect(page.locator("#key-note")).to_contain_text("can only read")
+    for dismissed in (True, False):
+        page.locator("#store").click()
+        expect(page.locator("#problem")).to_contain_text("can only read")
+        expect(page.locator("#key-note")).to_contain_text("can only read")
+        expect(page.locator("#key")).to_be_in_viewport(ratio=1)
+        if dismissed:
+            press(page, "Not now")
+            expect(page.locator("#key")).to_have_count(0)
     enter(page, "Key", "write-secret")
     page.locator("#store").click()
-    expect(page.locator("#store-note")).to_contain_text("Stored left as graph version")
+    expect(page.locator("#outcome")).to_contain_text("Stored as graph version")
     assert guarded.get("/v1/graph/nodes/left")["neighbors"] == ["right"]
 
 

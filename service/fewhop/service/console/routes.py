@@ -1,11 +1,15 @@
 """The reads that the console needs beyond the other routes."""
 
+from functools import partial
+
 from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import HTMLResponse
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.files import sha256
 from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.releases.release import PAGE
 from fewhop.core.releases.report import Report
 from fewhop.service.console import neighborhood, pages, timeline
@@ -13,7 +17,7 @@ from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
 from fewhop.service.http.exchange import Exchange
 from fewhop.service.http.replies import Json
-from fewhop.service.limits import parse_request
+from fewhop.service.limits import checked_request, json_object, parse_request
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
@@ -37,22 +41,42 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         """Which an open page polls, since /v1/models may run to megabytes."""
         return Json({"release": dispatcher.served.number})
 
+    @app.get("/v1/console/receipts/{key}", include_in_schema=False)
+    async def receipt(key: str) -> Response:
+        """The version of the change with this idempotency key, for a page that lost its reply."""
+        epoch = dispatcher.replica.now.epoch
+        name = sha256(f"{epoch}{key}".encode())
+        found = await dispatcher.reader.run(dispatcher.replica.store.receipt, name)
+        return Json({"graph_version": found.version if found else None, "graph_epoch": epoch})
+
     # The id is in a body since a browser cannot put `.` or `..` in a path, however it is encoded.
-    async def read(exchange: Exchange, linked: bool) -> tuple[View, str, Change, int | None]:
-        asked = await dispatcher.parse(parse_request, await exchange.body())
+    async def read(asked: PredictRequest, linked: bool) -> tuple[View, str, Change]:
         if len(asked.nodes) != 1 or not isinstance(id := asked.nodes[0], str):
             raise FewhopError("nodes: must hold one id. Describe a new one under assume.")
         view = await dispatcher.view(asked.min_graph_version)
         if bool(view.tables) != linked:
             raise FewhopError("The server now has another kind of graph. Load the page again.")
-        return view, id, asked.assume or Change(), asked.at
+        return view, id, asked.assume or Change()
 
     @post(app, "/v1/console/neighborhood", neighborhood.Neighborhood, None)
     async def around(exchange: Exchange) -> Response:
-        view, id, assume, _ = await read(exchange, linked=False)
+        asked = await dispatcher.parse(parse_request, await exchange.body())
+        view, id, assume = await read(asked, linked=False)
         return Json(await dispatcher.reader.run(neighborhood.of, view, id, assume))
 
     @post(app, "/v1/console/timeline", timeline.Timeline, None)
     async def over_time(exchange: Exchange) -> Response:
-        asked = await read(exchange, linked=True)
-        return Json(await dispatcher.reader.run(timeline.of, dispatcher.served.scorer, *asked))
+        table, asked = await dispatcher.parse(_parse_with_table, await exchange.body())
+        view, id, assume = await read(asked, linked=True)
+        scorer = dispatcher.served.scorer
+        work = partial(timeline.of, scorer, view, table=table, id=id, assume=assume, at=asked.at)
+        return Json(await dispatcher.reader.run(work))
+
+
+def _parse_with_table(body: bytes) -> tuple[str | None, PredictRequest]:
+    """Parse a request for a prediction that may also name the table of its id."""
+    fields = json_object(body)
+    table = fields.pop("table", None)
+    if table is not None and not isinstance(table, str):
+        raise FewhopError("table: must be the name of a table, as text.")
+    return table, checked_request(fields)

@@ -1,12 +1,12 @@
 """What the console draws for a row of linked tables: the rows around a moment, and its score."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.columns.schema import Value
@@ -16,14 +16,18 @@ from fewhop.core.graph.linked.segments import EXAMPLE, TABLE, TIME
 from fewhop.core.graph.linked.tables import Tables
 from fewhop.core.graph.view import View
 from fewhop.core.inference.scorer import Scorer
-from fewhop.core.inference.timeline import is_known, latest_rows, unknown_row, written_time
+from fewhop.core.inference.timeline import is_known, latest_rows, table_with_ids, unknown_row
+from fewhop.service.console import review
 from fewhop.service.console.curves import Curve, curves
+from fewhop.service.console.peers import Peer, Peers
 
 LANE_ROWS = 60
 """A lane holds about so many rows on each side of the moment."""
-_STEPS, _MOST_JUMPS = 96, 48
+_STEPS = 96
+_MOST_JUMPS, _MOST_PEER_JUMPS = 48, 24
+"""At how many rows of the row's own, and of its peers, the curves are exact."""
 _LEAST_SPAN = 3_600 * SECOND
-_FIRST_DAY, _LAST_DAY = parse_time("0001-01-01"), parse_time("9999-12-31")
+_FIRST_TIME, _LAST_TIME = parse_time("0001-01-01"), parse_time("9999-12-31 23:59:59.999999")
 
 
 @dataclass(frozen=True)
@@ -41,27 +45,190 @@ class Event:
 class Lane:
     table: str
     column: str
-    """The one that holds the id asked about."""
+    """The one that holds the id asked about, or in a lane of peers the peer's."""
     known: int
-    """How many rows it has at the moment, whether in `rows` or not."""
+    """How many rows it has at the moment. A lane of peers counts only those in `rows`."""
     rows: list[Event]
     spans: list[tuple[float, float]]
     """Where `rows` are only some of them, the stretches of time that have any."""
 
 
 @dataclass(frozen=True)
+class Unread:
+    """An assumed row that is known only after the moment."""
+
+    table: str
+    known_from: str
+
+
+@dataclass(frozen=True)
 class Timeline:
     at: str | None
     """None for tables without times, which have no `moments` and no `curves` either."""
+    graph_version: int
     stored: bool
-    """Whether the id can be scored without the assumed change."""
+    """Whether the graph knows the id without the assumed change."""
     lanes: list[Lane]
     """The row itself, then each relation into it, and last its labels."""
-    unread: int
-    """How many assumed rows are known only after `at`."""
+    peers: list[Peer]
+    peer_lanes: list[Lane]
+    """The peers' rows on what they share with this row, and last their labels."""
+    unread: list[Unread]
+    unknown_links: list[review.UnknownLink]
+    replaced_labels: list[review.ReplacedLabel]
     moments: list[float]
     """At which the curves have a point. These and the spans are milliseconds since 1970."""
     curves: list[Curve]
+    """Only a row of the task's table has any."""
+
+
+def of(
+    scorer: Scorer, view: View, *, table: str | None, id: str, assume: Change, at: int | None
+) -> Timeline:
+    """Return the timeline of a row of `table`, which by default is the task's.
+
+    With no `at`, it is as of the latest assumed row, or else the latest example or stored row.
+    """
+    supposed = patched(view, assume, "assume.") if assume.size else view
+    stored, tables = view.tables, supposed.tables
+    assert stored
+    assert tables
+    review.check_ids_are_new(stored, assume)
+    review.check_labels_are_kept(stored, tables, assume)
+    schema, added = tables.schema, review.added_rows(stored, tables)
+    number = table_with_ids(schema, table)
+    if (key := tables.key_of(number, id)) is None:
+        raise unknown_row(schema.tables[number], id, "id", "Check its spelling.")
+
+    row = _Row(tables, table=number, key=key, added=added, at=at)
+    own, of_peers = row.own_handles(), row.peer_handles()
+    is_stored = stored.key_of(number, id) is not None
+    moments, drawn = [], []
+    if schema.timed:
+        jumps = row.jumps(own, _MOST_JUMPS) | row.jumps(of_peers, _MOST_PEER_JUMPS)
+        moments = sorted({*row.steps, row.at, *jumps})
+    if schema.timed and number == schema.subject:
+        views = ({False: view} if is_stored else {}) | ({True: supposed} if added else {})
+        drawn = curves(scorer, views, id, moments)
+    return Timeline(
+        at=format_time(row.at) if schema.timed else None,
+        graph_version=view.version,
+        stored=is_stored,
+        lanes=[row.own_lane(relation, handles) for relation, handles in own.items()],
+        peers=row.peers.described(),
+        peer_lanes=[row.peer_lane(relation, handles) for relation, handles in of_peers.items()],
+        unread=row.unread(),
+        unknown_links=review.unknown_links(stored, tables, assume),
+        replaced_labels=review.replaced_labels(stored, tables),
+        moments=[moment / 1_000 for moment in moments],
+        curves=drawn,
+    )
+
+
+class _Row:
+    """One row at one moment, and the rows that are drawn for it.
+
+    Those are held as handles, by the relation that leads from them to the row or to its peer. The
+    relation is None for the row or the peer itself.
+    """
+
+    def __init__(
+        self, tables: Tables, *, table: int, key: int, added: list[int], at: int | None
+    ) -> None:
+        self._tables, self._schema, self._table, self._key = tables, tables.schema, table, key
+        self._added = added
+        self._linking = {each: _Linking(tables, key, each) for each in self._schema.into(table)}
+        ends = [end for rows in self._linking.values() for end in rows.ends]
+        ends = _real([tables.time_of(key), *ends])
+        if not self._schema.timed:
+            at = now()
+        elif at is None:
+            at = max(self._times(added) or self._latest_example() or ends or [now()])
+        self.at = at
+        self.steps = _steps(ends or [at], at)
+        self.peers = Peers(tables, table, key, at)
+
+    def own_handles(self) -> dict[int | None, list[int]]:
+        has_row = self._tables.time_of(self._key) != NEVER
+        found: dict[int | None, list[int]] = {
+            None: self._tables.find([self._key]).tolist() if has_row else []
+        }
+        for relation, rows in self._linking.items():
+            found[relation] = rows.around(self.at)
+        return found
+
+    def peer_handles(self) -> dict[int | None, list[int]]:
+        """Those within the axis, of the peers that it has at the moment and at the axis's end."""
+        if not self._schema.timed:
+            return {}
+        start, end = self.steps[0], self.steps[-1]
+        last_peers = Peers(self._tables, self._table, self._key, end)
+        found = defaultdict(list)
+        for relation, handle in dict.fromkeys([*self.peers.events(), *last_peers.events()]):
+            if start <= self._tables.cell(handle, TIME) <= end:
+                found[relation].append(handle)
+        order = [None, *self._schema.into(self._schema.subject)]
+        return {relation: found[relation] for relation in order if relation in found}
+
+    def own_lane(self, relation: int | None, handles: list[int]) -> Lane:
+        table, column = self._names(relation, self._table)
+        events = list(map(self._event, handles))
+        if relation is None:
+            return Lane(table, column, sum(event.known for event in events), events, spans=[])
+        rows, known = self._linking[relation], 0
+        if self._is_read(self._schema.relations[relation].child):
+            known, _ = latest_rows(self._tables, self._key, relation, self.at, 0)
+        spans = rows.spans(self.steps) if len(handles) < rows.total else []
+        return Lane(table, column, known, events, spans)
+
+    def peer_lane(self, relation: int | None, handles: list[int]) -> Lane:
+        table, column = self._names(relation, self._schema.subject)
+        events = list(map(self._event, handles))
+        return Lane(table, column, sum(event.known for event in events), events, spans=[])
+
+    def unread(self) -> list[Unread]:
+        found = []
+        for handle in self._added:
+            if (time := self._tables.cell(handle, TIME)) > self.at:
+                table = self._schema.tables[self._tables.cell(handle, TABLE)]
+                found.append(Unread(table.name, format_time(min(time, _LAST_TIME))))
+        return found
+
+    def jumps(self, lanes: dict[int | None, list[int]], most: int) -> set[int]:
+        """Return both sides of the times of the rows that are nearest to the moment."""
+        times = self._times([handle for handles in lanes.values() for handle in handles])
+        inside = {time for time in times if self.steps[0] < time <= self.steps[-1]}
+        nearest = sorted(inside, key=lambda time: abs(time - self.at))[:most]
+        return {*nearest, *(time - 1 for time in nearest)}
+
+    def _event(self, handle: int) -> Event:
+        tables, times = self._tables, self._times([handle])
+        return Event(
+            time=format_time(times[0]) if times else None,
+            values=tables.decode(handle),
+            known=self._is_read(tables.cell(handle, TABLE)) and is_known(tables, handle, self.at),
+            tried=handle in self._added,
+        )
+
+    def _is_read(self, table: int) -> bool:
+        """Without times, no model reads a row's own label."""
+        return self._schema.timed or table != self._schema.labels
+
+    def _names(self, relation: int | None, own_table: int) -> tuple[str, str]:
+        """Return a relation's table and column, or with none `own_table` and its column of ids."""
+        if relation is None:
+            table = self._schema.tables[own_table]
+            return table.name, table.id or ""
+        child, slot, *_ = self._schema.relations[relation]
+        table = self._schema.tables[child]
+        return table.name, list(table.links)[slot]
+
+    def _latest_example(self) -> list[int]:
+        labels = self._tables.children(self._key, len(self._schema.relations) - 1, most=1)
+        return [self._tables.cell(handle, EXAMPLE) for handle in labels.tolist()]
+
+    def _times(self, handles: list[int]) -> list[int]:
+        return _real([self._tables.cell(handle, TIME) for handle in handles])
 
 
 class _Linking:
@@ -91,94 +258,21 @@ class _Linking:
 
     def _time_of(self, nth: int) -> int:
         """Counting from 1."""
-        later = bisect_left(range(_FIRST_DAY, NEVER), nth, key=self.count)
-        return _FIRST_DAY + later if later or self.count(ALWAYS) < nth else ALWAYS
-
-
-def of(scorer: Scorer, view: View, id: str, assume: Change, at: int | None) -> Timeline:
-    """With no `at`, as of the latest assumed row, or else the latest example or stored row."""
-    supposed = patched(view, assume, "assume.") if assume.size else view
-    stored, tables = view.tables, supposed.tables
-    assert stored
-    assert tables
-    _check_new(stored, assume)
-    schema, subject = tables.schema, tables.schema.tables[tables.schema.subject]
-    if (key := tables.key_of(schema.subject, id)) is None:
-        raise unknown_row(subject, id, "id", "Check its spelling.")
-    linking = {each: _Linking(tables, key, each) for each in schema.into(schema.subject)}
-    ends = _real([tables.time_of(key), *(end for each in linking.values() for end in each.ends)])
-    added = None if tables is stored else tables.segments[0].content
-    added_times = (
-        _real(added.rows[:-1][added.rows[:-1, TABLE] >= 0, TIME].tolist()) if added else []
-    )
-    if at is None or not schema.timed:
-        examples = [
-            tables.cell(each, EXAMPLE) for each in tables.children(key, max(linking), most=1)
-        ]
-        at = max(added_times or examples or ends or [now()]) if schema.timed else now()
-    steps = _steps(ends or [at], at)
-
-    def event(handle: int) -> Event:
-        # Without times, no model reads a row's own label.
-        read = schema.timed or tables.cell(handle, TABLE) != schema.labels
-        time, known = written_time(tables.cell(handle, TIME)), read and is_known(tables, handle, at)
-        return Event(time, tables.decode(handle), known, tables.place(handle)[0] is added)
-
-    drawn = tables.find([key]).tolist() if tables.time_of(key) != NEVER else []
-    own = list(map(event, drawn))
-    lanes = [Lane(subject.name, subject.id or "", sum(row.known for row in own), own, [])]
-    for relation, rows in linking.items():
-        child, slot, *_ = schema.relations[relation]
-        table, handles = schema.tables[child], rows.around(at)
-        read = schema.timed or child != schema.labels
-        known = latest_rows(tables, key, relation, at, 0)[0] if read else 0
-        spans = rows.spans(steps) if len(handles) < rows.total else []
-        lanes.append(Lane(table.name, [*table.links][slot], known, [*map(event, handles)], spans))
-        drawn += handles
-
-    is_stored = stored.key_of(schema.subject, id) is not None
-    if not schema.timed:
-        return Timeline(None, is_stored, lanes, 0, [], [])
-    moments = _with_jumps(steps, _real([tables.cell(handle, TIME) for handle in drawn]), at)
-    views = ({False: view} if is_stored else {}) | ({True: supposed} if added else {})
-    return Timeline(
-        format_time(at),
-        is_stored,
-        lanes,
-        sum(time > at for time in added_times),
-        [each / 1_000 for each in moments],
-        curves(scorer, views, id, moments),
-    )
-
-
-def _check_new(stored: Tables, assume: Change) -> None:
-    """An upsert would merge two rows of one id, which would have values that the form lacks."""
-    for table in (table for table in stored.schema.tables if table.id):
-        seen = set()
-        for place, row in enumerate(assume.upsert_rows.get(table.name, ())):
-            id = str(row.get(table.id or ""))
-            if id in seen or stored.time_of(table.key(id)) != NEVER:
-                raise FewhopError(
-                    f"assume.upsert_rows.{table.name}[{place}]: column {quoted(table.id)} holds "
-                    f"{quoted(id)}, which another row has. Choose a new id."
-                )
-            seen.add(id)
+        later = bisect_left(range(_FIRST_TIME, NEVER), nth, key=self.count)
+        return _FIRST_TIME + later if later or self.count(ALWAYS) < nth else ALWAYS
 
 
 def _real(times: list[int]) -> list[int]:
-    return [time for time in times if time not in (ALWAYS, NEVER)]
+    """Return those that are times, and none later than can be written.
+
+    A label is known only after its example, which may be at the very last time.
+    """
+    return [min(time, _LAST_TIME) for time in times if time not in (ALWAYS, NEVER)]
 
 
 def _steps(times: list[int], at: int) -> list[int]:
-    """Even ones, from the first of `times` to a little past the last, and as far as `at`."""
+    """Return even steps from the first of `times` to a little past the last, or as far as `at`."""
     first, last = min(times), max(times)
-    end = min(last + max((last - first) // 10, _LEAST_SPAN), _LAST_DAY)
+    end = min(last + max((last - first) // 10, _LEAST_SPAN), _LAST_TIME)
     start, end = min(first, at), max(end, at)
     return [start + (end - start) * step // _STEPS for step in range(_STEPS + 1)]
-
-
-def _with_jumps(steps: list[int], times: list[int], at: int) -> list[int]:
-    """With `at`, and both sides of the `times` that are nearest to it."""
-    inside = {time for time in times if steps[0] < time <= steps[-1]}
-    jumps = sorted(inside, key=lambda time: abs(time - at))[:_MOST_JUMPS]
-    return sorted({*steps, at, *jumps, *(time - 1 for time in jumps)})

@@ -5,8 +5,9 @@ import { $, fill, say } from "../base/dom.js";
 import { state, watch } from "../base/state.js";
 import { summary } from "./prediction.js";
 
-function caveat({ answers, graph, busy }, stale) {
+function caveat({ shown, answers, graph, busy }, stale) {
   if (busy) return null;
+  if (shown.unscored && !stale) return shown.around.graph_version < graph?.graph_version ? "The graph has changed since." : null;
   if (stale || !answers.size) return "Out of date: this is not what the form shows.";
   if ([...answers.values()].some(({ error }) => error)) return "A model did not answer.";
   const version = Math.min(...[...answers.values()].map(({ now }) => now?.graph_version));
@@ -25,6 +26,7 @@ export function watchHeadline({ title, isStale, scoreAgain }) {
     fill($("asked"), title(shown.question));
     fill($("brief"), now && summary(model, now));
     say($("caveat"), busy ? "Working…" : note);
+    fill($("again"), shown.unscored ? "Show again" : "Score again");
     $("again").hidden = !note;
   });
 }

@@ -3,8 +3,8 @@
 import { swatch } from "../base/colors.js";
 import { html, name } from "../base/dom.js";
 import { amount, labelText, lapse } from "../base/format.js";
-import { addressOf } from "../row/question.js";
-import { cellsOf, namingSubject, tableOf, timeText } from "../row/tables.js";
+import { state } from "../base/state.js";
+import { cellsOf, columnsLinkingTo, rowLink, tableOf, tieText, timeText } from "../row/tables.js";
 import { list, MOST_SHOWN } from "./evidence.js";
 
 /** A smaller one would be shown as 0.0. */
@@ -21,16 +21,18 @@ export function pastRows(release, { at, predictions: [prediction] }) {
   const row = ({ id, table: from, label, direct, time, values, weight, effect }) => {
     const table = tableOf(release, from);
     const isSubject = (column) => values[column] === prediction.id;
-    const omitted = [table.id, table.time, release.task.known, ...namingSubject(release, table).filter(isSubject)];
+    const omitted = [table.id, table.time, release.task.known, ...columnsLinkingTo(release.task.table, table).filter(isSubject)];
+    const tie = !direct && state.shown.around.peers.find((peer) => peer.id === id)?.ties[0];
     const change = sign * effect;
     const size = "value" in prediction ? amount(Number(Math.abs(change).toPrecision(2))) : (100 * Math.abs(change)).toFixed(1);
     return html("li", { class: "past", vars: { weight } },
       html("span", { class: "what" },
-        direct ? html("strong", {}, name(from)) : html("a", { href: addressOf(id, moment) }, name(id)),
+        direct ? html("strong", {}, name(from)) : rowLink(from, id, moment),
         html("span", { class: "note" }, direct ? time && lapse(Date.parse(at) - Date.parse(time)) : "peer"),
         !direct && label !== null && [swatch([label].flat()[0]), name(`${release.task.label} = ${labelText(label)}`)]),
       html("span", { class: "weight" }, `${change > 0 ? "+" : "−"}${size}`),
-      direct && html("span", { class: "cells" }, cellsOf(release, table, values, omitted, moment)));
+      direct && html("span", { class: "cells" }, cellsOf(table, values, omitted, moment)),
+      tie && html("span", { class: "tie" }, tieText(tie, moment)));
   };
   const unit = "value" in prediction ? "the value" : followed === undefined ? "the answer" : `the score of ${followed}`;
   return html("div", { class: "evidence" },

@@ -27,18 +27,18 @@ export function disagreement(student, teacher) {
   return "labels" in student.predictions[0] ? `Differs on ${counted(differing, "label")}` : "Differs from teacher";
 }
 
-/** In one line. */
+/** In one line. It gives the positive class's score whatever the answer, so that the figure rises with the risk. */
 export function summary(model, reply) {
-  const { task } = state.release;
-  const lead = [html("span", { class: "note" }, `${model}: `), task && html("span", { class: "was" }, name(task.label), " ")];
+  const { task, classes, multilabel, positive_class: positive } = state.release;
+  const note = (...text) => html("span", { class: "note" }, text);
+  const lead = [note(`${model}: `), task && html("span", { class: "was" }, name(task.label), " ")];
   if (isValue(reply)) return [lead, values.summary(reply)];
-  const labels = labelsOf(reply);
-  return [
-    lead,
-    labels.length === 1 && swatch(labels[0]),
-    name(labelText(labels)),
-    labels.length === 1 && `${task ? " ·" : ""} ${percent(scoresOf(reply).get(labels[0]))} `,
-  ];
+  const [labels, scores] = [labelsOf(reply), scoresOf(reply)];
+  const scored = (label) => [swatch(label), name(label), `${task ? " ·" : ""} ${percent(scores.get(label))} `];
+  if (positive !== null) return [lead, scored(positive), note("answer: ", name(labelText(labels)), " ")];
+  // Nothing says which of two classes is the one to look out for.
+  if (classes.length === 2 && !multilabel) return [lead, classes.map(scored)];
+  return [lead, labels.length === 1 ? scored(labels[0]) : name(labelText(labels))];
 }
 
 /** `before` is the reply without the what-if, if there is one. */

@@ -2,40 +2,71 @@
 
 import { capitalized } from "./format.js";
 import { askForKey, key } from "./key.js";
-import { same } from "./state.js";
+
+/** How long a reply is waited for. A deep teacher may need far longer than anything else. */
+const [PATIENCE_MS, MODEL_PATIENCE_MS] = [30_000, 300_000];
 
 /** The page's last write, which every later read waits for. */
 let written = null;
-/** A change that got no answer. It may be stored, so a retry carries the same key. */
-let unanswered = null;
 
 function silence() {
   throw new Error("The service did not answer. Check that it is running, and try again.");
 }
 
+/** The console never sends `extend`, so it does not pass on the advice to. */
+export const inOwnWords = (reason) => reason.replace(/If it is meant to be a new (\w+), say "extend": true\.$/, "Only the API can add a $1.");
+
 /** `place` is the part of the request at fault. The reader never saw that, so the message omits it. */
 function refusal({ code, message }, status) {
   let [, place = "", reason] = /^(?:([\w.[\]]+): )?(.*)$/s.exec(message);
   if (code === "unknown_node") reason = reason.replace(/[^.]*\.$/, " Check its spelling.");
-  return Object.assign(new Error(capitalized(reason)), { code, place, status, whole: message });
+  return Object.assign(new Error(capitalized(inOwnWords(reason))), { code, place, status, whole: message });
 }
 
-async function send(path, body, headers = {}) {
-  const response = await fetch(path, {
-    headers: { ...(body && { "Content-Type": "application/json" }), ...(key && { Authorization: `Bearer ${key}` }), ...headers },
-    ...(body && { method: "POST", body: JSON.stringify(body) }),
-  }).catch(silence);
-  if (response.ok) return response;
-  const error = (await response.json().catch(() => null))?.error ?? { message: `The service gave status ${response.status}.` };
-  if (error.code === "unauthorized" || error.code === "forbidden") {
-    const entered = askForKey(error.message);
-    // A change is not sent again by itself, since the page may have moved on by then.
-    if (!headers["Idempotency-Key"]) return entered.then(() => send(path, body, headers));
+/** The whole reply, as `{ response, text }`. */
+async function fetchWithin(patience, path, options) {
+  const controller = new AbortController();
+  const timer = setTimeout(() => controller.abort(), patience);
+  try {
+    const response = await fetch(path, { ...options, signal: controller.signal });
+    return { response, text: await response.text() };
+  } catch {
+    return silence();
+  } finally {
+    clearTimeout(timer);
   }
-  throw refusal(error, response.status);
 }
 
-const json = async (path, body) => (await send(path, body)).json().catch(silence);
+/** Null for what is not JSON, such as a proxy's own page. */
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}
+
+async function send(path, { body, idempotencyKey, patience = PATIENCE_MS } = {}) {
+  const reply = await fetchWithin(patience, path, {
+    headers: {
+      ...(body && { "Content-Type": "application/json" }),
+      ...(key && { Authorization: `Bearer ${key}` }),
+      ...(idempotencyKey && { "Idempotency-Key": idempotencyKey }),
+    },
+    ...(body && { method: "POST", body: JSON.stringify(body) }),
+  });
+  const { ok, status } = reply.response;
+  if (ok) return reply;
+  const error = parsed(reply.text)?.error ?? { message: `The service gave status ${status}.` };
+  if (error.code === "unauthorized" || error.code === "forbidden") {
+    const entered = askForKey(error.message, { optional: Boolean(idempotencyKey) });
+    // A change is not sent again by itself, since the page may have moved on by then.
+    if (!idempotencyKey) return entered.then(() => send(path, { body, patience }));
+  }
+  throw refusal(error, status);
+}
+
+const json = async (path, options) => parsed((await send(path, options)).text) ?? silence();
 
 /** `ask(version)`, at or after the last write unless the store's versions have started again. */
 async function afterWrite(ask) {
@@ -50,8 +81,8 @@ async function afterWrite(ask) {
   }
 }
 
-const read = (path, body) =>
-  afterWrite((version) => json(path, { ...body, min_graph_version: version }));
+const read = (path, body, patience) =>
+  afterWrite((version) => json(path, { body: { ...body, min_graph_version: version }, patience }));
 
 export const releaseNumber = async () => (await json("v1/console/release")).release;
 
@@ -59,33 +90,32 @@ export const models = () => json("v1/models");
 
 export const report = () => json("v1/report");
 
-export const reportPage = async () => (await send("v1/report.html")).text();
+export const reportPage = async () => (await send("v1/report.html")).text;
 
 export const openapi = () => json("openapi.json");
 
 export const graph = () => afterWrite((version) => json(`v1/graph?min_graph_version=${version ?? 0}`));
 
 /** Undefined if none was drawn. Several are asked for, since removed nodes leave gaps. */
-export const randomId = async () => (await json("v1/graph/sample?limit=50")).ids[0];
+export const randomId = async (table) => (await json(`v1/graph/sample?${new URLSearchParams({ limit: 50, ...(table && { table }) })}`)).ids[0];
 
 export const neighborhood = (id, assume) => read("v1/console/neighborhood", { nodes: [id], assume });
 
 export const timeline = (body) => read("v1/console/timeline", body);
 
-export const predict = (model, body) => read(`v1/console/models/${encodeURIComponent(model)}/predict`, body);
+export const predict = (model, body) => read(`v1/console/models/${encodeURIComponent(model)}/predict`, body, MODEL_PATIENCE_MS);
 
-export const mayBeStored = (change) => same(unanswered?.change, change);
-
-export async function store(change) {
-  // Not randomUUID, which browsers withhold from a page on plain HTTP.
-  const fresh = `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
-  if (!mayBeStored(change)) unanswered = { change, key: fresh };
-  const response = await send("v1/graph/changes", change, { "Idempotency-Key": unanswered.key }).catch((error) => {
-    if (error.status < 500) unanswered = null;
-    throw error;
-  });
-  const { graph_version: version } = await response.json().catch(silence);
-  unanswered = null;
+/** Returns the graph version. However often a change is sent with one key, it is written once. */
+export async function store(change, idempotencyKey) {
+  const { response, text } = await send("v1/graph/changes", { body: change, idempotencyKey });
+  const { graph_version: version } = parsed(text) ?? silence();
   written = { version, epoch: response.headers.get("Graph-Epoch") };
+  return version;
+}
+
+/** The graph version of the change that was sent with this key, or null if the store has none. */
+export async function storedVersion(idempotencyKey) {
+  const { graph_version: version, graph_epoch: epoch } = await json(`v1/console/receipts/${idempotencyKey}`);
+  if (version !== null) written = { version, epoch };
   return version;
 }

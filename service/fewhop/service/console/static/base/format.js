@@ -1,6 +1,7 @@
 // Numbers and values as text.
 
 const MISSING = "–";
+const MOST_LISTED = 8;
 
 export const count = (number) => number.toLocaleString("en");
 
@@ -46,3 +47,19 @@ export const lines = (text) => text.split("\n").map((line) => line.trim()).filte
 
 /** Someone's text within a message. */
 export const quoted = (text) => JSON.stringify(shortened(text, 80));
+
+/** Such as "a, b and c". A long list ends in how many more there are. */
+export function listed(texts, type = "conjunction") {
+  const rest = texts.length - MOST_LISTED;
+  const shown = rest > 1 ? [...texts.slice(0, MOST_LISTED), `${count(rest)} more`] : texts;
+  return new Intl.ListFormat("en-GB", { type }).format(shown);
+}
+
+/** What the Map `values` holds for `columns`, and what it lacks, as the end of a sentence. */
+export function withValues(columns, values) {
+  const written = (value) => (typeof value === "string" ? quoted(value) : shortened(JSON.stringify(value), 80));
+  const given = columns.filter((column) => values.has(column)).map((column) => `${column} ${written(values.get(column))}`);
+  const missing = columns.filter((column) => !values.has(column));
+  if (!given.length) return " with no values";
+  return ` with ${listed(given)}${missing.length ? `, but no ${listed(missing, "disjunction")}` : ""}`;
+}

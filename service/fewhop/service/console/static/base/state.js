@@ -10,18 +10,20 @@ export const state = {
 
   /** What the controls hold. Questions and changes are made from it alone. */
   form: null,
-  /** The last question that the service took, with what it said of the subject: `{ question, around }`. */
+  /** The last question that the service took, with what it said of the subject: `{ question, around, unscored }`. */
   shown: null,
   /** To that question, by model. See `answers/scoring.js`. */
   answers: new Map(),
 
-  /** Why the last action failed: `{ message, field }`, where `field` is a control's `data-field`. */
+  /** Why the last action failed: `{ message, field, remedy }`, where `field` is a control's `data-field`. */
   problem: null,
   /** How many actions wait for the service. */
   busy: 0,
   storing: false,
-  /** The last write, until the form is edited: `{ what, version }`. */
+  /** The last write, until the next begins: `{ lines, version }`. */
   receipt: null,
+  /** A write that has had no answer, and so may be stored: `{ key, sent, attempts }`. See `answers/storing.js`. */
+  unconfirmed: null,
 };
 
 const views = [];

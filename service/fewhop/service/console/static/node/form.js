@@ -7,7 +7,7 @@ import { ask, openRandom } from "./actions.js";
 import { pastedFeatures } from "./paste.js";
 import { isDescribed } from "./question.js";
 
-/** A pasted id often brings a space. One from a link or the drawing stays exactly as it is. */
+/** A pasted id often brings a space. */
 const trimmed = (text) => text.trim();
 const TYPED = [
   ["node-id", "storedId", trimmed],

@@ -7,8 +7,7 @@ import { freshId } from "../answers/actions.js";
 import { lines } from "../base/format.js";
 import { same, state } from "../base/state.js";
 
-/** Edges are tried `on` one stored id, or on the new node where that is null. */
-export const UNTRIED = { on: null, added: [], removed: [] };
+export const UNTRIED = { added: [], removed: [] };
 
 export const emptyForm = () => ({
   described: false,
@@ -18,14 +17,17 @@ export const emptyForm = () => ({
   neighbors: "",
   /** JSON that has not been put into `features` yet. */
   pasted: "",
-  tried: UNTRIED,
+  /** The edges that are being tried, by stored id, and under null those of the new node. */
+  tried: new Map(),
 });
 
-/** The edges that are being tried on the form's node, and never those of the node before it. */
-export function triedIn({ described, storedId, tried }) {
-  const on = described ? null : storedId;
-  return tried.on === on ? tried : { ...UNTRIED, on };
-}
+const triedOn = ({ described, storedId }) => (described ? null : storedId);
+
+/** The edges that are being tried on the form's node, and never those of another. */
+export const triedIn = (form) => form.tried.get(triedOn(form)) ?? UNTRIED;
+
+/** The form's `tried`, with other `edges` on its node. */
+export const withTried = (form, edges) => new Map(form.tried).set(triedOn(form), edges);
 
 export function questionOf(form) {
   const { added, removed } = triedIn(form);

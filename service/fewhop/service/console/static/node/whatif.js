@@ -1,12 +1,11 @@
-// The edges that are being tried, some more to try, and what storing would write.
+// The edges that are being tried, and some more to try.
 
-import { watchStore } from "../answers/actions.js";
 import { swatch } from "../base/colors.js";
 import { $, button, html, name, onSubmit, refill } from "../base/dom.js";
 import { counted, labelText } from "../base/format.js";
 import { update, watch } from "../base/state.js";
-import { store, tryEdge, undoEdge } from "./actions.js";
-import { isDescribed, questionOf, supposed } from "./question.js";
+import { tryEdge, undoEdge } from "./actions.js";
+import { isDescribed, questionOf } from "./question.js";
 
 const MOST_TO_REMOVE = 6;
 
@@ -39,14 +38,6 @@ watch(["form", "shown"], ({ form, shown }) => {
     name(id), html("span", { class: "note" }, kind), button({ "aria-label": `Undo ${id}` }, () => undoEdge(id), "Undo"));
   refill($("tried"), [question.added.map(edge("added")), question.removed.map(edge("removed"))], () => $("edge-id"));
 });
-
-watchStore(store, (form) => {
-  const question = questionOf(form);
-  const [edges, removals] = [supposed(question).length, question.removed.length];
-  const what = [form.described && "node", edges && counted(edges, "edge"), removals && counted(removals, "removal")].filter(Boolean).join(" and ");
-  const note = what ? ["Nothing is written for ", html("strong", {}, name(question.subject.id)), " until you store it."] : "Trying an edge writes nothing.";
-  return { what, note };
-}, () => $("edge-id"));
 
 /** The question's node, and how it differs from the graph's. */
 export function title({ subject, added, removed }) {

@@ -24,6 +24,7 @@ watch(["report"], ({ report, release: { models: loaded, tables } }) => {
       report.positive_class !== undefined && [", for the class ", name(report.positive_class)],
       `. ${tables ? "Examples" : "Nodes"}: ${sizes.join(", ")}. Times are medians, measured where it was trained.`),
     table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", numbers ? "Intervals cover" : "Calibration error", "One node", "Speed-up"], rows),
+    report.default_reason && html("p", { id: "default-reason", class: "note" }, report.default_reason),
     report.warnings.map((warning) => html("p", { class: "warning" }, warning)),
     models.map(([model, { classes }]) => classes && byClass(model, classes)),
   );

@@ -1,29 +1,32 @@
 // What the controls for linked tables do.
 
-import { askWith, edit, freshId, openRandomWith, storeWith } from "../answers/actions.js";
+import { askWith, edit, freshId, openRandomWith } from "../answers/actions.js";
 import { firstAnswer } from "../answers/scoring.js";
-import { counted } from "../base/format.js";
 import { state, update } from "../base/state.js";
 import { checked } from "./checks.js";
-import { asChange, asRequest, questionOf } from "./question.js";
+import { asRequest, questionOf } from "./question.js";
 import { tableOf, timeText } from "./tables.js";
 
-/** Score what the form shows, with `changes` made to it. */
+/** Score what the form shows, with `changes` made to it. Only a row of the task's table has a score. */
 export function ask(changes = {}) {
   edit(changes);
   return askWith(checked, (around) => {
     // The time is shown as the service read it, or chose it.
     const form = { ...state.form, at: around.at ? timeText(around.at) : "" };
     const question = questionOf(form);
-    const another = question.id !== state.shown?.question.id;
-    update({ form, shown: { question, around } });
-    return [asRequest(question), asRequest(around.stored ? { ...question, rows: [] } : question), !another];
+    const lingers = question.id === state.shown?.question.id && !state.shown.question.table;
+    update({ form, shown: { question, around, unscored: Boolean(question.table) } });
+    return !question.table && [asRequest(question), asRequest(around.stored ? { ...question, rows: [] } : question), lingers];
   });
 }
 
-export const open = (id, at = "") => ask({ id, at, pinned: Boolean(at), rows: [] });
+/** The rows that are being tried stay, since they may move this row's score too. */
+export const open = ({ table, id, at = "" }) => ask({ table, id, at, pinned: Boolean(at) });
 
-export const openRandom = () => openRandomWith(open);
+export function openRandom() {
+  const { table } = state.form;
+  return openRandomWith((id) => open({ table, id }), table);
+}
 
 let [wanted, moving] = [null, false];
 
@@ -43,29 +46,22 @@ export async function moveTo(at) {
   }
 }
 
-let keys = 0;
-
-/** Put a row in the form, at the time asked about. Its id is new, unless `cells` gives one. */
-export function addRow(name, cells) {
-  const { id, time } = tableOf(state.release, name);
-  const given = [[id, freshId()], ...cells, [time, state.form.at]].filter(([column, value]) => column && value != null && value !== "");
-  edit({ rows: [...state.form.rows, { key: keys++, table: name, cells: new Map(given) }] });
+/** The cells that make a label known at the time on screen. A label is known only after its example. */
+function labelTimes() {
+  const { form, shown, release: { task } } = state;
+  const known = [task.known, form.at];
+  if (!form.at || form.at !== shown?.question.at) return [known]; // only the service can read a typed time
+  const wait = 1000 * Math.max(task.known ? 0 : task.known_after_seconds, 1);
+  const example = new Date(Date.parse(shown.around.at) - wait).toISOString().replace(/\.\d+/, "");
+  return [known, [task.time, timeText(example)]];
 }
 
-export function setCell(key, column, value) {
-  const changed = (row) => {
-    const cells = new Map(row.cells);
-    if (value === null) cells.delete(column);
-    else cells.set(column, value);
-    return { ...row, cells };
-  };
-  edit({ rows: state.form.rows.map((row) => (row.key === key ? changed(row) : row)) });
+/** Put a row in the form, known at the time asked about. Its id is new, unless `cells` gives one. */
+export function addRow(name, cells) {
+  const { id, time } = tableOf(state.release, name);
+  const times = name === state.release.task.name ? labelTimes() : [[time, state.form.at]];
+  const given = [[id, freshId()], ...cells, ...times].filter(([column, value]) => column && value != null && value !== "");
+  edit({ rows: [...state.form.rows, { key: freshId(), table: name, cells: new Map(given) }] });
 }
 
 export const removeRow = (key) => ask({ rows: state.form.rows.filter((row) => row.key !== key) });
-
-export const store = () => storeWith(asChange(questionOf(state.form)), checked, ({ rows }) => {
-  // They leave the form even if it has moved on, since a log would take them a second time.
-  ask({ rows: state.form.rows.filter((row) => !rows.includes(row)) });
-  return counted(rows.length, "row");
-});

@@ -3,6 +3,7 @@
 const [SECOND, MINUTE, HOUR, DAY] = [1e3, 6e4, 36e5, 864e5];
 const STEPS = [MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 4 * DAY, 7 * DAY, 14 * DAY];
 const MONTHS = [1, 2, 3, 6, 12, 24, 60, 120, 600, 1200, 12000, 60000];
+const LAST_SECOND = Date.parse("9999-12-31T23:59:59Z");
 
 const written = (time) => new Date(time).toISOString().replace("T", " ");
 
@@ -22,5 +23,5 @@ export function ticks(start, end, most) {
 /** The roundest time within `slack` of `time`, as text. */
 export function roundNear(time, slack) {
   const unit = [DAY, HOUR, MINUTE].find((each) => each <= 2 * slack) ?? SECOND;
-  return written(Math.round(time / unit) * unit).slice(0, 19);
+  return written(Math.min(Math.round(time / unit) * unit, LAST_SECOND)).slice(0, 19);
 }

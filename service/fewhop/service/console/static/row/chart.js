@@ -1,5 +1,5 @@
-// The timeline as SVG: the default model's answer over time, and under it a lane for each relation.
-// It is also the slider that moves the time.
+// The timeline as SVG: the default model's answer over time, and under it a lane for each relation,
+// and for what the row's peers did. It is also the slider that moves the time.
 
 import { colorOf, swatch } from "../base/colors.js";
 import { $, fill, html, name, svg } from "../base/dom.js";
@@ -8,7 +8,7 @@ import { state, watch } from "../base/state.js";
 import { moveTo } from "./actions.js";
 import { roundNear, ticks } from "./axis.js";
 import { eventsOf, laneName } from "./list.js";
-import { timeText } from "./tables.js";
+import { tableOf, timeText } from "./tables.js";
 
 const NARROW = 560;
 const [TOP, PLOT, GAP, AXIS, EDGE] = [10, 104, 12, 20, 10];
@@ -32,12 +32,14 @@ function draw() {
   if (!around.at) return;
   const { moments, curves } = around;
   const { width } = canvas.getBoundingClientRect();
-  const [left, pitch] = width < NARROW ? [EDGE, 30] : [150, 22];
+  const [left, pitch] = width < NARROW ? [EDGE, 30] : [190, 22];
+  const plot = curves.length ? PLOT : 0;
   const [start, end] = [moments[0], Math.max(moments.at(-1), moments[0] + 1)];
   const x = (time) => left + ((width - EDGE - left) * (time - start)) / (end - start);
-  const lanes = around.lanes.filter(({ rows }) => rows.some(({ time }) => time));
-  const laneY = (lane) => TOP + PLOT + GAP + pitch * (lanes.indexOf(lane) + 1) - 10;
-  const bottom = TOP + PLOT + GAP + pitch * lanes.length;
+  const lanes = [...around.lanes, ...around.peer_lanes].filter(({ rows }) => rows.some(({ time }) => time));
+  const isOfPeers = (lane) => around.peer_lanes.includes(lane);
+  const laneY = (lane) => TOP + plot + GAP + pitch * (lanes.indexOf(lane) + 1) - 10;
+  const bottom = TOP + plot + GAP + pitch * lanes.length;
   /** Beside a line, or on a phone above it. */
   const tag = (y, text) => svg("text", left > EDGE ? { class: "tag", x: left - 12, y: y + 4 } : { x: left, y: y - 8 }, text);
   const rule = (y, kind) => svg("line", { class: kind, x1: left, x2: width - EDGE, y1: y, y2: y });
@@ -48,7 +50,7 @@ function draw() {
   const y = (value) => TOP + PLOT * (1 - (value - low) / (high - low || 1));
   const figure = numbers ? amount : percent;
   const path = (values) => values.map((value, place) => `${x(moments[place])},${y(value)}`);
-  const threshold = release.positive_class !== null && release.models[release.default_model]?.threshold;
+  const threshold = plot > 0 && release.positive_class !== null && release.models[release.default_model]?.threshold;
 
   const curve = ({ label, tried, points, intervals }) => {
     const [lows, highs] = intervals ? [0, 1].map((side) => intervals.map((pair) => pair[side])) : [points.map(() => 0), points];
@@ -61,11 +63,25 @@ function draw() {
     const [cx, cy] = [x(Date.parse(time)), laneY(lane)];
     const isLabel = lane.table === release.task.name;
     const label = values[release.task.label];
+    const ofPeer = isOfPeers(lane);
     const due = isLabel && Math.max(x(Date.parse(values[release.task.time])), left);
-    return svg("g", { class: tried ? "event assumed" : "event", vars: { color: isLabel ? colorOf(label) : "var(--muted)" } },
-      isLabel && svg("line", { x1: due, x2: cx, y1: cy, y2: cy }),
-      svg("circle", { cx, cy, r: isLabel || tried ? 4.5 : 3.5 }),
-      svg("title", {}, isLabel ? `${labelText(label)}, known from ${timeText(time)}` : timeText(time)));
+    const radius = isLabel || tried ? 4.5 : 3.5;
+    const links = Object.keys(tableOf(release, lane.table).links).filter((column) => column !== lane.column && values[column] != null);
+    const title = [
+      ofPeer && values[lane.column],
+      ...(isLabel ? [`${release.task.label} = ${labelText(label)}`] : links.map((column) => `${column} ${values[column]}`)),
+      isLabel ? `known from ${timeText(time)}` : timeText(time),
+    ];
+    const kind = ["event", ofPeer && "peer", tried && "assumed"].filter(Boolean).join(" ");
+    return svg("g", { class: kind, vars: { color: isLabel ? colorOf(label) : "var(--muted)" } },
+      isLabel && !ofPeer && svg("line", { x1: due, x2: cx, y1: cy, y2: cy }),
+      ofPeer ? diamond(cx, cy, radius + 1) : svg("circle", { cx, cy, r: radius }),
+      svg("title", {}, title.filter(Boolean).join(", ")));
+  };
+
+  const laneTitle = (lane) => {
+    if (!isOfPeers(lane)) return `${shortened(laneName(around.lanes, lane), 22)} · ${count(lane.known)}`;
+    return question.table ? shortened(`${lane.table} of ${release.task.table}`, 28) : `peers’ ${shortened(laneName(around.peer_lanes, lane), 21)}`;
   };
 
   const veil = svg("rect", { class: "veil", y: 0, height: bottom });
@@ -84,33 +100,37 @@ function draw() {
       !dragging && svg("text", { class: at > width - 70 ? "tag" : null, x: at + (at > width - 70 ? -9 : 9), y: Math.min(Math.max(y(points[nearest]) - 6, 12), TOP + PLOT - 6) }, figure(points[nearest])))));
   };
 
-  const events = eventsOf(around).filter(({ time }) => time);
+  const marks = eventsOf(lanes, around.at).filter(({ time }) => time);
+  const events = marks.filter(({ lane }) => !isOfPeers(lane));
   canvas.setAttribute("height", bottom + AXIS);
   fill(canvas,
     ticks(start, end, (width - left) / 95).map(({ time, text }) => [
       svg("line", { class: "grid", x1: x(time), x2: x(time), y1: TOP, y2: bottom }),
       svg("text", { class: "tick-text", x: Math.min(Math.max(x(time), 34), width - 34), y: bottom + AXIS - 2 }, text),
     ]),
-    [low, high].map((value) => rule(y(value), "grid")),
+    plot > 0 && [low, high].map((value) => rule(y(value), "grid")),
     threshold > 0 && rule(y(threshold), "threshold"),
     curves.map(curve),
     lanes.map((lane) => [
       rule(laneY(lane), "grid"),
       lane.spans.map(([from, to]) => svg("line", { class: "span", x1: x(from), x2: x(to), y1: laneY(lane), y2: laneY(lane) })),
     ]),
-    events.filter(({ later }) => later).toReversed().map(dot),
+    marks.filter(({ later }) => later).toReversed().map(dot),
     veil,
-    events.filter(({ later }) => !later).toReversed().map(dot),
-    left > EDGE && [low, high].map((value) => tag(y(value), numbers ? amount(value) : `${100 * value}%`)),
+    marks.filter(({ later }) => !later).toReversed().map(dot),
+    plot > 0 && left > EDGE && [low, high].map((value) => tag(y(value), numbers ? amount(value) : `${100 * value}%`)),
     threshold > 0 && tag(y(threshold), `threshold ${percent(threshold)}`),
-    lanes.map((lane) => tag(laneY(lane), `${shortened(laneName(around, lane), 18)} · ${count(lane.known)}`)),
+    lanes.map((lane) => tag(laneY(lane), laneTitle(lane))),
     cursor, readings);
   place(Date.parse(around.at));
-  scale = { x, place, start, end, events, time: (at) => start + ((end - start) * (at - left)) / (width - EDGE - left) };
+  scale = { x, place, start, end, events, marks, time: (at) => start + ((end - start) * (at - left)) / (width - EDGE - left) };
   Object.assign(canvas, { ariaValueMin: start, ariaValueMax: end, ariaValueNow: Date.parse(around.at), ariaValueText: question.at });
   fill($("curves"), legend(release, curves));
   for (const [id, event] of [["earlier", earlier()], ["later", later()]]) $(id).ariaDisabled = !event;
 }
+
+const diamond = (x, y, radius) =>
+  svg("polygon", { points: `${x - radius},${y} ${x},${y - radius} ${x + radius},${y} ${x},${y + radius}` });
 
 const colorOfCurve = (label) => (label === null ? "var(--accent)" : colorOf(label));
 
@@ -133,7 +153,7 @@ const clamped = (time) => Math.min(Math.max(time, scale.start), scale.end);
 function drag({ clientX }) {
   const at = clientX - canvas.getBoundingClientRect().left;
   const distance = ({ time }) => Math.abs(scale.x(Date.parse(time)) - at);
-  const [row] = scale.events.filter((event) => distance(event) <= SNAP).sort((a, b) => distance(a) - distance(b));
+  const [row] = scale.marks.filter((event) => distance(event) <= SNAP).sort((a, b) => distance(a) - distance(b));
   const time = row ? Date.parse(row.time) : clamped(scale.time(at));
   scale.place(time);
   moveTo(row ? timeText(row.time) : roundNear(time, scale.time(1) - scale.time(0)));

@@ -2,28 +2,53 @@
 
 import * as api from "../base/api.js";
 import { fieldOf, isAbout } from "../base/fields.js";
-import { capitalized } from "../base/format.js";
+import { capitalized, quoted } from "../base/format.js";
 import { problem } from "../base/problem.js";
 import { state } from "../base/state.js";
+import { ask } from "./actions.js";
+import { setCell } from "./cells.js";
 import { asRequest, questionOf } from "./question.js";
 import { columnsOf, tableOf } from "./tables.js";
 
 /** The row's timeline as the form would leave it. Throws a problem, and writes nothing. */
 export async function checked(form) {
   if (!form.id) throw problem("node-id", "Give the row’s id.");
-  return api.timeline(asRequest(questionOf(form))).catch((error) => {
-    throw located(error, form.rows);
+  const around = await api.timeline({ ...asRequest(questionOf(form)), table: form.table }).catch((error) => {
+    throw located(error, form);
   });
+  for (const link of around.unknown_links) checkIsMeant(link, form);
+  return around;
 }
 
-function located({ place = "", message, whole = "" }, rows) {
+/** The service takes a link to any id, so a mistyped one would be scored and stored as a new row. */
+function checkIsMeant({ table, index, column, id }, { rows, newIds }) {
+  const parent = tableOf(state.release, table).links[column];
+  if (newIds.some((each) => each.table === parent && each.id === id)) return;
+  const { key } = rows.filter((row) => row.table === table)[index];
+  const remedy = { text: "It is a new id", run: () => ask({ newIds: [...newIds, { table: parent, id }] }) };
+  throw problem(fieldOf(column, key), `There is no ${quoted(id)} in ${parent}, and no row links to one. Check its spelling.`, remedy);
+}
+
+/** An unknown id that was typed over a new row's may be meant as that row's id. */
+function offerToRename({ table, id, rows }) {
+  const { name, id: column } = tableOf(state.release, table ?? state.release.task.table);
+  const row = rows.find((each) => each.table === name && each.cells.get(column) === state.shown?.question.id);
+  const run = () => {
+    setCell(row.key, column, id);
+    ask();
+  };
+  return row && { text: "Give the new row this id", run };
+}
+
+function located({ place = "", code, message, whole = "" }, form) {
+  const { rows } = form;
   if (place === "at") return problem("at", message);
-  if (/^(nodes|id$)/.test(place)) return problem("node-id", message);
+  if (/^(nodes|id$|table$)/.test(place)) return problem("node-id", message, code === "unknown_node" && offerToRename(form));
   for (const row of rows) {
     const start = `assume.upsert_rows.${row.table}[${rows.filter(({ table }) => table === row.table).indexOf(row)}]: `;
     if (!whole.startsWith(start)) continue;
     // An empty control sends nothing, so the advice for one who writes JSON does not apply.
-    const reason = capitalized(whole.slice(start.length)).replace(/ To take a label away.*/, "");
+    const reason = capitalized(api.inOwnWords(whole.slice(start.length))).replace(/ To take a label away.*/, "");
     const column = columnsOf(tableOf(state.release, row.table)).find(({ name }) => isAbout(reason, name));
     return problem(column ? fieldOf(column.name, row.key) : `row ${row.key}`, reason);
   }

@@ -1,21 +1,25 @@
 // What the form asks, and the requests that follow from it.
 //
-// A question is `{ id, at, rows }`: a row of the task's table, a time as it was typed, and the rows
-// that are being tried, each `{ table, cells }`.
+// A question is `{ table, id, at, rows }`: a row, a time as it was typed, and the rows that are being
+// tried, each `{ table, cells }`.
 
 import { same, state } from "../base/state.js";
 
 export const emptyForm = () => ({
+  /** Null for the task's table, whose rows alone are scored. */
+  table: null,
   id: "",
   at: "",
   /** Whether the reader chose `at`. One that the service chose is for that id alone. */
   pinned: false,
   /** Each is `{ key, table, cells }`, where `cells` is a Map that lacks what is missing. */
   rows: [],
+  /** The ids that the graph lacks and that the reader has said are new, each as `{ table, id }`. */
+  newIds: [],
 });
 
-export const questionOf = ({ id, at, rows }) =>
-  ({ id, at, rows: rows.map(({ table, cells }) => ({ table, cells: Object.fromEntries(cells) })) });
+export const questionOf = ({ table, id, at, rows }) =>
+  ({ table, id, at, rows: rows.map(({ table, cells }) => ({ table, cells: Object.fromEntries(cells) })) });
 
 export const isStale = () => !same(questionOf(state.form), state.shown?.question);
 
@@ -29,4 +33,4 @@ export function asChange({ rows }) {
 export const asRequest = (question) =>
   ({ nodes: [question.id], at: question.at || null, assume: question.rows.length ? asChange(question) : null });
 
-export const addressOf = (id, at) => `#${new URLSearchParams({ node: id, ...(at && { at }) })}`;
+export const addressOf = ({ table, id, at }) => `#${new URLSearchParams({ ...(table && { table }), node: id, ...(at && { at }) })}`;

@@ -2,6 +2,7 @@
 
 import { html, name } from "../base/dom.js";
 import { count, valueText } from "../base/format.js";
+import { state } from "../base/state.js";
 import { addressOf } from "./question.js";
 
 const MOST_CELLS = 8;
@@ -24,21 +25,33 @@ export function columnsOf({ id, time, links, columns }) {
   ].filter(Boolean);
 }
 
-/** The columns that may hold the id asked about. */
-export function namingSubject({ task }, table) {
-  return table.name === task.table ? [table.id] : Object.keys(table.links).filter((column) => table.links[column] === task.table);
+/** The columns of `table` that hold ids of the table named `parent`. */
+export function columnsLinkingTo(parent, table) {
+  const links = Object.keys(table.links).filter((column) => table.links[column] === parent);
+  return table.name === parent ? [table.id] : links;
 }
 
-/** A row's values in a line, without those in `omitted`. An id of the task's table opens that row, as of `at`. */
-export function cellsOf(release, table, values, omitted, at) {
+/** A table's name as the form holds it. */
+export const formTable = (table) => (table === state.release.task.table ? null : table);
+
+/** Opens a row's page, as of `at`. */
+export const rowLink = (table, id, at) => html("a", { href: addressOf({ table: formTable(table), id, at }) }, name(id));
+
+/** How a peer is linked, such as "same device_id d7 in logins" or "payee in payments". */
+export function tieText({ table, column, shared_table: sharedTable, shared_id: sharedId }, at) {
+  const how = sharedTable ? ["same ", name(column), " ", rowLink(sharedTable, sharedId, at)] : name(column);
+  return [how, " in ", name(table)];
+}
+
+/** A row's values in a line, without those in `omitted`. Each id opens its row, as of `at`. */
+export function cellsOf(table, values, omitted, at) {
   const all = columnsOf(table).filter(({ name }) => !omitted.includes(name) && values[name] != null);
   // Among many columns, such as a bag of words, those that are not zero say the most.
   const shown = (all.length > MOST_CELLS ? all.filter(({ name }) => values[name] !== 0) : all).slice(0, MOST_CELLS);
   const cell = (column) => {
     const value = values[column.name];
-    const text = name(valueText(column.kind === "time" ? timeText(value) : value));
     return html("span", { class: "cell" }, html("span", { class: "note" }, name(column.name)), " ",
-      column.table === release.task.table ? html("a", { href: addressOf(value, at) }, text) : text);
+      column.kind === "id" ? rowLink(column.table ?? table.name, value, at) : name(valueText(column.kind === "time" ? timeText(value) : value)));
   };
   return [shown.map(cell), shown.length < all.length && html("span", { class: "note" }, `and ${count(all.length - shown.length)} more`)];
 }
