@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from fewhop.cli.commands.evaluate import evaluate, threshold
+from fewhop.cli.commands.graph import fill
 from fewhop.cli.commands.releases import rollback
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.arrays.layers import STATE, State
@@ -25,6 +26,7 @@ from fewhop.training.evaluation.outcomes.sources import Sources
 from fewhop.training.evaluation.outcomes.threshold import refitted
 from support.apps import App
 from support.processes import eventually, fewhop
+from support.replicas import compact
 
 
 def labels_of(folder, state=State.TEST):
@@ -139,17 +141,21 @@ def test_release_on_its_own_test_labels_gets_its_reports_figures(linked, replaye
         each["promised"] | {"flagged": each["achieved"]["flagged"]}
     )
     assert found["warnings"] == []
-    learnt = run(evaluate, linked, saved(labels_of(linked, State.VALID)[:7], tmp_path / "v.csv"))
-    assert "7 of these labels were among" in learnt["warnings"][0]
+    learnt = labels_of(linked, State.VALID)[:7]
+    mixed = run(evaluate, linked, saved(pd.concat([learnt, labels_of(linked)]), tmp_path / "m.csv"))
+    assert (mixed["overall"], mixed["matched"]) == (found["overall"], found["matched"])
+    assert "Left out 7 labels that release 1 was trained" in mixed["warnings"][0]
+    with pytest.raises(FewhopError, match="Give labels that came later"):
+        evaluate(linked, saved(learnt, tmp_path / "v.csv"))
 
 
-def test_logged_decisions_on_labels_that_the_release_learnt_are_warned_of(linked, run, tmp_path):
+def test_logged_decisions_on_labels_that_the_release_learnt_are_left_out(linked, run, tmp_path):
     examples = pd.concat([labels_of(linked, State.TRAIN)[:3], labels_of(linked)[:4]])
     with App(shutil.copytree(linked, tmp_path / "model"), decision_log=tmp_path / "log") as app:
         ask(app, examples)
     for columns in (examples, examples.drop(columns="decided_at")):
         found = run(evaluate, linked, saved(columns, tmp_path / "l.csv"), tmp_path / "log")
-        assert "3 of these labels were among" in found["warnings"][0]
+        assert (found["overall"]["nodes"], found["warnings"][0][:17]) == (4, "Left out 3 labels")
 
 
 @pytest.mark.parametrize(
@@ -259,6 +265,7 @@ def test_threshold_is_fitted_on_logged_decisions_and_reaches_a_store(
 ):
     source, log, labels, answers = replayed
     folder = shutil.copytree(source, tmp_path / "model")
+    fill(folder, redis.url)
     made = run(threshold, folder, 0.2, labels, log, store=redis.url)
     with closing(Catalog.open(ModelFolder.at(folder), redis.url)) as catalog:
         manifest = catalog.current_release().manifest
@@ -273,24 +280,100 @@ def test_threshold_is_fitted_on_logged_decisions_and_reaches_a_store(
     assert 0 < caught(level) == max(map(caught, answers["score"]))
 
 
-def test_threshold_is_fitted_on_a_models_own_scores_and_not_its_fallbacks(folder, run, tmp_path):
+def fraud_scores(reply):
+    return [each["scores"]["fraud"] for each in reply["predictions"]]
+
+
+@pytest.fixture(scope="module")
+def handed_over(trained, tmp_path_factory):
+    """A log in which the teacher answered about half, while the graph changed and was compacted.
+    Each answer comes with the score that genn gave at that moment, as `own`."""
+    place = tmp_path_factory.mktemp("handed_over")
+    folder, frame, found = shutil.copytree(trained, place / "model"), labels_of(trained), []
+    with App(folder, decision_log=place / "log") as app:
+        for number, ids in enumerate(np.array_split(frame["id"].to_numpy(), 4)):
+            own = app.post("/v1/console/models/genn/predict", {"nodes": [*ids]})
+            below = np.median([each["confidence"] for each in own["predictions"]])
+            body = {"nodes": ["nobody", *ids], "fallback": {"model": "teacher", "below": below}}
+            reply = app.post("/v1/predict", body | {"skip_unknown": True})
+            given = pd.DataFrame(reply["predictions"])
+            found.append(
+                given.assign(own=fraud_scores(own), score=fraud_scores(reply), part=number)
+            )
+            app.change(upsert_nodes=[{"id": each, "features": None} for each in ids])
+            if number == 0:
+                assert compact(app.dispatcher.replica)
+                app.dispatcher.replica.rebase()
+    answers = pd.concat(found, ignore_index=True).assign(fraud=frame["outcome"] == "fraud")
+    return folder, place / "log", saved(frame, place / "labels.csv"), answers
+
+
+def refitted_on(folder, log, labels, precision=0.3):
+    with closing(Catalog.open(ModelFolder.at(folder), None)) as catalog:
+        return refitted(catalog, precision, "fraud", Sources(LabelFile(labels), log))
+
+
+def test_threshold_is_fitted_on_the_cases_that_a_fallback_answered_too(handed_over, run):
+    folder, log, labels, answers = handed_over
+    assert set(answers["model"]) == {"genn", "teacher"}
+    (judged,) = run(evaluate, folder, labels, log)["by_release"]
+    assert (judged["model"], judged["achieved"]["nodes"]) == ("genn", len(answers))
+
+    found = refitted_on(folder, log, labels)
+    fit = found.fits["genn"]
+    assert fit.fitted.scores[:, fit.decision.positive] == pytest.approx(answers["own"], abs=1e-5)
+    assert found.fits["teacher"].source == "validation nodes"
+    levels = {name: each.decision.threshold for name, each in found.fits.items()}
+    flagged = {
+        "genn": answers["own"] >= levels["genn"],
+        "genn with teacher": answers["score"] >= answers["model"].map(levels),
+    }
+    shown = {row[0]: row[3] for row in found.rows()}
+    for name, mask in flagged.items():
+        assert shown[name] == f"{metrics.precision_score(answers['fraud'], mask):.1%}"
+
+
+def test_fallbacks_threshold_rises_until_both_models_together_are_precise(handed_over, tmp_path):
+    """With these labels genn's surest flags are right, and those of the teacher never are."""
+    folder, log, _, answers = handed_over
+    fraud = (answers["model"] == "genn") & (answers["label"] == "fraud")
+    frame = answers[["id"]].assign(outcome=np.where(fraud, "fraud", "genuine"))
+    found = refitted_on(folder, log, saved(frame, tmp_path / "l.csv"), precision=0.5)
+    with closing(Catalog.open(ModelFolder.at(folder), None)) as catalog:
+        alone = refitted(catalog, 0.5, "fraud", None).fits["teacher"].decision.threshold
+
+    def least_precision(teachers):
+        levels = {"genn": found.fits["genn"].decision.threshold, "teacher": teachers}
+        hits, given = fraud[answers["score"] >= answers["model"].map(levels)].agg(["sum", "size"])
+        return binomtest(hits, given, alternative="greater").proportion_ci(0.95, "wilson").low
+
+    assert least_precision(alone) < 0.5 <= least_precision(found.fits["teacher"].decision.threshold)
+
+
+def test_threshold_never_rests_on_the_sure_cases_alone_once_a_graph_is_gone(handed_over, tmp_path):
+    folder, log, labels, answers = handed_over
+    log = shutil.copytree(log, tmp_path / "log")
+    graphs = log.glob("evidence/graph-*")
+    first, second = sorted(graphs, key=lambda each: len(list(each.iterdir())))
+    shutil.rmtree(first)
+    found, left = refitted_on(folder, log, labels), answers["own"][answers["part"] > 0]
+    fit = found.fits["genn"]
+    assert fit.fitted.scores[:, fit.decision.positive] == pytest.approx(left, abs=1e-5)
+    assert any(f"Left out {len(answers) - len(left)} of" in each for each in found.warnings)
+    shutil.rmtree(second)
+    with pytest.raises(FewhopError, match="Leave --decisions out"):
+        refitted_on(folder, log, labels)
+
+
+def test_threshold_is_fitted_on_true_scores_whatever_the_top_k_of_the_replies(folder, tmp_path):
     frame = labels_of(folder)
     with App(folder, decision_log=tmp_path / "log") as app:
-        below = np.median([each["confidence"] for each in app.predict(*frame["id"])["predictions"]])
-    with App(folder, decision_log=(log := tmp_path / "other")) as app:
-        body = {"nodes": [*frame["id"]], "fallback": {"model": "teacher", "below": below}}
-        given = pd.DataFrame(app.post("/v1/predict", body)["predictions"])
-    labels = saved(frame, tmp_path / "l.csv")
-    (judged,) = run(evaluate, folder, labels, log)["by_release"]
-    assert (judged["model"], judged["achieved"]["nodes"]) == ("genn", len(frame))
-    fits = refitted(
-        Catalog.open(ModelFolder.at(folder), None), 0.3, "fraud", Sources(LabelFile(labels), log)
-    ).fits
-    for name in ("genn", "teacher"):
-        own = [scores["fraud"] for scores in given["scores"][given["model"] == name]]
-        assert 0 < len(own) < len(frame)
-        fit = fits[name]
-        assert sorted(fit.fitted.scores[:, fit.decision.positive]) == pytest.approx(sorted(own))
+        wanted = fraud_scores(
+            app.post("/v1/console/models/genn/predict", {"nodes": [*frame["id"]]})
+        )
+        app.post("/v1/predict", {"nodes": [*frame["id"]], "top_k": 1})
+    fit = refitted_on(folder, tmp_path / "log", saved(frame, tmp_path / "l.csv")).fits["genn"]
+    assert fit.fitted.scores[:, fit.decision.positive] == pytest.approx(wanted, abs=1e-5)
 
 
 def test_warning_says_when_the_test_nodes_miss_the_precision(folder, run, tmp_path):

@@ -30,6 +30,16 @@ from fewhop.training.evaluation.outcomes.labels import LateLabels
 _PART = 4_096
 
 
+class Logged(NamedTuple):
+    """One decision, as a log has it."""
+
+    answer: lines.Line
+    first: lines.Line
+    """The first line of its reply, which has the request and names the evidence."""
+    position: int
+    """Among the predictions of that reply."""
+
+
 @dataclass(frozen=True)
 class Cases:
     """One model's answers, each with the label that came for it."""
@@ -44,19 +54,28 @@ class Cases:
     """The position of each one's label."""
     times: Array | None
     """As of which each was answered."""
+    logged: Sequence[Logged] = ()
+    """For each, if they are from a decision log."""
 
     def taken(self, places: Array) -> "Cases":
         times = None if self.times is None else self.times[places]
         parts = {name: getattr(self, name)[places] for name in ("scores", "chosen", "labels")}
-        return replace(self, times=times, **parts)
+        positions = np.arange(len(self.labels))[places].tolist() if self.logged else []
+        return replace(self, times=times, logged=[self.logged[at] for at in positions], **parts)
+
+    def lacks_scores(self, logged: Logged, focus: str | None) -> bool:
+        """Whether a reply's `top_k` left out the score of the class in `focus`, or with none of
+        any class. Where a node has one class, a single missing score follows from the others."""
+        manifest, given = self.release.manifest, logged.answer["scores"]
+        missing = len(manifest.classes) - len(given)
+        return focus not in given and missing > (0 if manifest.multilabel else 1)
 
 
 class _Match(NamedTuple):
     order: tuple[int, int]
     """How far it is from the label's time, and when it was made. The least wins."""
     moment: int
-    line: lines.Line
-    evidence: str
+    logged: Logged
 
 
 def logged_cases(
@@ -64,13 +83,12 @@ def logged_cases(
     labels: LateLabels,
     catalog: Catalog,
     within: int,
-    by_answer: bool,
     warn: Callable[[str], None],
 ) -> list[Cases]:
     """A label takes one decision of each release and model: the nearest to its time, if that is
     `within` reach, or else the first. A later one may have been made once the outcome showed.
 
-    What a fallback answered counts for the model that was asked, or with `by_answer` for itself.
+    What a fallback answered counts for the model that was asked.
     """
     places = defaultdict[str | None, list[int]](list)
     for at, node_id in enumerate(labels.ids):
@@ -78,7 +96,7 @@ def logged_cases(
     times = None if labels.times is None else labels.times.tolist()
     groups = defaultdict[tuple[int, str], dict[int, _Match]](dict)
     moments, logged, named = cache(parse_time), 0, 0
-    for first, line in _predictions(folder):
+    for first, position, line in _predictions(folder):
         logged += 1
         if not (own := places.get(plain_id(line["id"]) if "at" in line else line["id"])):
             continue
@@ -86,16 +104,16 @@ def logged_cases(
         moment = moments(line["at"]) if "at" in line else made
         gap, at = min((abs(times[at] - moment), at) for at in own) if times else (0, own[0])
         if gap <= within:
-            group = groups[line["release"], line["model"] if by_answer else first["asked_model"]]
+            group = groups[line["release"], first["asked_model"]]
             if at not in group or (gap, made) < group[at].order:
                 answer = {name: line[name] for name in lines.PREDICTION if name in line}
-                group[at] = _Match((gap, made), moment, answer, first["evidence"])
+                group[at] = _Match((gap, made), moment, Logged(answer, first, position))
     if not groups:
         raise _no_match(folder, labels, logged, named)
     if lacking := len(labels.ids) - len(set().union(*groups.values())):
         warn(f"The log has no decision for {lacking:,} of the {len(labels.ids):,} labels.")
     return [
-        _of_lines(_release(folder, catalog, number, matches.values()), model, matches, warn)
+        _of_lines(_release(folder, catalog, number, matches.values()), model, matches)
         for (number, model), matches in sorted(groups.items())
     ]
 
@@ -122,31 +140,47 @@ def fresh_cases(
     return found
 
 
-def warn_of_learnt(
-    cases: Cases, labels: LateLabels, view: View, warn: Callable[[str], None]
-) -> None:
-    """After a refit, the test labels are among those that a release has learnt."""
+def without_learnt(
+    groups: Sequence[Cases], labels: LateLabels, view: View, warn: Callable[[str], None]
+) -> list[Cases]:
+    """Leave out the labels that a release was trained or tuned on, since it does better on those
+    than on new ones. After a refit, the test labels are among them."""
+    kept = []
+    for cases in groups:
+        learnt = _is_learnt(cases, labels, view)
+        if count := int(learnt.sum()):
+            warn(
+                f"Left out {counted(count, 'label')} that release "
+                f"{cases.release.manifest.release} was trained or tuned on."
+            )
+        if not learnt.all():
+            kept.append(cases.taken(~learnt))
+    if not kept:
+        raise FewhopError(
+            f"Release {groups[-1].release.manifest.release} was trained or tuned on all of these "
+            "labels, so they cannot tell how it does on new nodes. Give labels that came later."
+        )
+    return kept
+
+
+def _is_learnt(cases: Cases, labels: LateLabels, view: View) -> Array:
     if (learnt := cases.release.hashes(LEARNT)) is None:
-        return
+        return np.zeros(len(cases.labels), bool)
     ids = [labels.ids[at] for at in cases.labels.tolist()]
     times = cases.times if labels.times is None else labels.times[cases.labels]
     examples = _example_keys(view.tables.schema, ids, times) if view.tables else ids
-    if seen := int(np.isin(hash_ids(examples), learnt).sum()):
-        warn(
-            f"{seen:,} of these labels were among those that release "
-            f"{cases.release.manifest.release} was trained or tuned on, so it does better on them "
-            "than it will on new ones. Use labels that came later."
-        )
+    return np.isin(hash_ids(examples), learnt)
 
 
-def _predictions(folder: LogFolder) -> Iterator[tuple[lines.Line, lines.Line]]:
-    """Each line, after the first of its reply. Trials decide nothing, so they are left out."""
+def _predictions(folder: LogFolder) -> Iterator[tuple[lines.Line, int, lines.Line]]:
+    """Each line, after the first of its reply and its own position in that reply. Trials decide
+    nothing, so they are left out."""
     for file in folder.files():
         with suppress(FileNotFoundError):  # it was pruned meanwhile
             for reply in lines.replies(file.read_bytes()):
                 found = lines.decoded(reply, file)
                 if not found[0]["route"].startswith((lines.COMPARE, lines.CONSOLE)):
-                    yield from ((found[0], line) for line in found)
+                    yield from ((found[0], position, line) for position, line in enumerate(found))
 
 
 def _no_match(folder: LogFolder, labels: LateLabels, logged: int, named: int) -> FewhopError:
@@ -167,15 +201,14 @@ def _release(
 ) -> Release:
     """The log's copy comes first, since a store keeps only its latest releases."""
     try:
-        return logged_release(folder, next(iter(matches)).evidence)
+        return logged_release(folder, next(iter(matches)).logged.first["evidence"])
     except FewhopError:
         return catalog.fetch(number)
 
 
-def _of_lines(
-    release: Release, model: str, matches: dict[int, _Match], warn: Callable[[str], None]
-) -> Cases:
-    manifest, answers = release.manifest, [each.line for each in matches.values()]
+def _of_lines(release: Release, model: str, matches: dict[int, _Match]) -> Cases:
+    logged = [each.logged for each in matches.values()]
+    manifest, answers = release.manifest, [each.answer for each in logged]
     places, times = np.array(list(matches)), np.array([each.moment for each in matches.values()])
     if manifest.regression:
         chosen = np.array([(each["value"], *each["interval"]) for each in answers])
@@ -187,13 +220,7 @@ def _of_lines(
     else:
         rest = np.maximum(1 - np.nansum(scores, 1), 0) / np.maximum(absent.sum(1), 1)
         scores = np.where(absent, rest[:, None], scores)
-    guessed = absent.sum(1).max() > (not manifest.multilabel)
-    if guessed and manifest.positive_class is None:
-        warn(
-            "The log has only the top_k scores of each decision, so figures that rank the nodes of "
-            "a class are estimates. Ask with a top_k of all the classes."
-        )
-    return Cases(release, model, scores, chosen, places, times)
+    return Cases(release, model, scores, chosen, places, times, logged)
 
 
 def _matrices(answers: list[dict[str, Any]], classes: Sequence[str]) -> tuple[Array, Array]:

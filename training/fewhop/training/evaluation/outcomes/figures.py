@@ -197,6 +197,11 @@ def evaluation(
     ]
     for each in by_release:
         _check_promise(each, warnings.append)
+    if any(each.lacks_scores(logged, judge.focus) for each in groups for logged in each.logged):
+        warnings.append(
+            "The log has only the top_k scores of each decision, so figures that rank the nodes of "
+            "a class are estimates. Ask with a top_k of all the classes."
+        )
     if not judge.numbers:
         decision, scores, truth = judge.pooled(main)
         facts["classes"] = judge.spec(decision).by_class(scores, truth, decision)

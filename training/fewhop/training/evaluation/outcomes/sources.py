@@ -16,9 +16,8 @@ from fewhop.training.evaluation.outcomes.cases import (
     Cases,
     fresh_cases,
     logged_cases,
-    warn_of_learnt,
+    without_learnt,
 )
-from fewhop.training.evaluation.outcomes.figures import main_groups
 from fewhop.training.evaluation.outcomes.labels import LabelFile, LateLabels, read_late_labels
 
 
@@ -36,7 +35,6 @@ class Sources:
         current: Release,
         models: list[str],
         warnings: list[str],
-        by_answer: bool = False,
     ) -> tuple[LateLabels, list[Cases]]:
         """The logged decisions, or with no log what `models` of the current release say now."""
         folder = catalog.folder
@@ -49,9 +47,7 @@ class Sources:
         labels = read_late_labels(self.labels, view, current.manifest)
         warnings += labels.warnings
         if log:
-            groups = logged_cases(log, labels, catalog, self.within, by_answer, warnings.append)
+            groups = logged_cases(log, labels, catalog, self.within, warnings.append)
         else:
             groups = fresh_cases(Scorer(current, models), view, labels, warnings.append)
-        for each in main_groups(groups, None):
-            warn_of_learnt(each, labels, view, warnings.append)
-        return labels, groups
+        return labels, without_learnt(groups, labels, view, warnings.append)

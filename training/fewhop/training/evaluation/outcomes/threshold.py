@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
 from importlib.util import find_spec
@@ -11,19 +11,24 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.encoders import load_encoder
 from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.census import Census
 from fewhop.core.inference.decision import Decision
+from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import BASELINE
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.redaction import discreet
 from fewhop.core.releases.release import PAGE, REPORT, SETTINGS, Release, write_release
 from fewhop.core.releases.report import ModelReport, shown
-from fewhop.training.data.task import Metric, TaskSpec, positive_among
+from fewhop.training.data.task import Metric, TaskSpec, least_share, positive_among
 from fewhop.training.evaluation.calibration import calibration_error, reliability
 from fewhop.training.evaluation.held_out import HeldOut, Scored, model_baseline, read_held_out
+from fewhop.training.evaluation.outcomes.cascades import LoggedCascade
+from fewhop.training.evaluation.outcomes.cases import Cases
 from fewhop.training.evaluation.outcomes.figures import Judge
+from fewhop.training.evaluation.outcomes.rescoring import with_own_scores
 from fewhop.training.evaluation.outcomes.sources import Sources
 from fewhop.training.evaluation.outcomes.tables import Rows
 from fewhop.training.evaluation.precision import Flagged, is_precision_doubt, precision_doubts
@@ -31,6 +36,7 @@ from fewhop.training.evaluation.report import html
 
 _OWN_SECTION = re.compile(r'<section id="threshold">.*?</section>', re.DOTALL)
 _RANKINGS = "roc_auc", "average_precision"
+_LOGGED = "logged decisions"
 _BEFORE_REFIT = (
     "The thresholds are fitted on scores from before the refit, so the served models may have "
     "another precision. Fit them on labels that came later, with --labels."
@@ -60,6 +66,7 @@ class Refitted:
     precision: float
     positive_class: str | None
     fits: dict[str, Fit]
+    cascades: list[LoggedCascade]
     warnings: list[str]
 
     def rows(self) -> Rows:
@@ -71,6 +78,10 @@ class Refitted:
             threshold = f"{fit.decision.threshold:.4g}"
             source = f"{len(fit.fitted.truth):,} {fit.source}"
             rows.append([name, threshold, source, *(shown("accuracy", each) for each in rates)])
+        for cascade in self.cascades:
+            flagged = cascade.flagged(_decisions(self.fits))
+            shares = shown("accuracy", flagged.precision), shown("accuracy", flagged.recall)
+            rows.append([cascade.name, "-", f"{len(cascade.truth):,} {_LOGGED}", *shares, "-", "-"])
         return rows
 
     def write(self, path: Path, number: int, graph_id: str) -> None:
@@ -164,8 +175,10 @@ def refitted(
     plain = Decision(manifest.classes, manifest.multilabel, positive)
     held_out = read_held_out(current)
     scored = {name: ("validation nodes", each.valid) for name, each in held_out.items()}
+    cascades: list[LoggedCascade] = []
     if sources:
-        scored |= _on_labels(catalog, current, sources, warnings)
+        on_labels, cascades = _on_labels(catalog, current, positive, sources, warnings)
+        scored |= on_labels
     elif not held_out:
         raise FewhopError(
             f"Release {manifest.release} does not keep the scores of its validation nodes. Give "
@@ -183,14 +196,45 @@ def refitted(
         source, fitted = scored[name]
         decision = _spec(plain, fitted, "accuracy", precision).fitted(*fitted)
         fit = fits[name] = Fit(decision, source, fitted, held_out.get(name))
-        if not (flagged := fit.flagged(fitted)).wanted:
+        if not fit.flagged(fitted).wanted:
             raise FewhopError(
                 f"None of the {len(fitted.truth):,} {source} has the positive class, so no "
                 "threshold can be fitted on them. Give more labels with --labels."
             )
+    cascades = [each for each in cascades if each.fallback in fits]
+    for cascade in cascades:
+        decision = _fallback_decision(cascade, _decisions(fits), precision)
+        fits[cascade.fallback] = fits[cascade.fallback]._replace(decision=decision)
+    for name, fit in fits.items():
         test = fit.test and fit.flagged(fit.test)
-        warnings += precision_doubts(name, precision, flagged, test, source)
-    return Refitted(current, precision, positive, fits, warnings)
+        warnings += precision_doubts(name, precision, fit.flagged(fit.fitted), test, fit.source)
+    for cascade in cascades:
+        flagged = cascade.flagged(_decisions(fits))
+        warnings += precision_doubts(cascade.name, precision, flagged, None, _LOGGED)
+    return Refitted(current, precision, positive, fits, cascades, warnings)
+
+
+def _decisions(fits: Mapping[str, Fit]) -> dict[str, Decision]:
+    return {name: fit.decision for name, fit in fits.items()}
+
+
+def _fallback_decision(
+    cascade: LoggedCascade, decisions: dict[str, Decision], precision: float
+) -> Decision:
+    """The fallback's decision, with a higher threshold if the two models need that to meet the
+    precision together. The nodes that it is handed are harder than those it was fitted on."""
+
+    def is_enough(decision: Decision) -> bool:
+        flagged = cascade.flagged(decisions | {cascade.fallback: decision})
+        return bool(least_share(flagged.hits, max(flagged.given, 1)) >= precision)
+
+    own = decisions[cascade.fallback]
+    together = Scored(cascade.fallback_scores(decisions), cascade.truth)
+    joint = _spec(own, together, "accuracy", precision).fitted(*together)
+    assert own.threshold is not None
+    assert joint.threshold is not None
+    is_needed = joint.threshold > own.threshold and not is_enough(own)
+    return joint if is_needed and is_enough(joint) else own
 
 
 def _positive_class(release: Release, given: str | None) -> str | None:
@@ -208,12 +252,13 @@ def _positive_class(release: Release, given: str | None) -> str | None:
 
 
 def _on_labels(
-    catalog: Catalog, current: Release, sources: Sources, warnings: list[str]
-) -> dict[str, tuple[str, Scored]]:
-    """A deep teacher may take a second for a node, so it is not asked anew."""
+    catalog: Catalog, current: Release, positive: str | None, sources: Sources, warnings: list[str]
+) -> tuple[dict[str, tuple[str, Scored]], list[LoggedCascade]]:
+    """Each model's own scores for the labels, with their source in words, and the cascades that a
+    log shows. A deep teacher may take a second for a node, so it is not asked anew."""
     models = current.manifest.models
     quick = [name for name, entry in models.items() if load_encoder(entry.encoder).bounded]
-    labels, groups = sources.cases(catalog, current, quick, warnings, by_answer=True)
+    labels, groups = sources.cases(catalog, current, quick, warnings)
     usable = [
         each
         for each in groups
@@ -224,15 +269,43 @@ def _on_labels(
             f"None of these decisions was made by the networks of release "
             f"{current.manifest.release}. Leave --decisions out, and it scores the labels itself."
         )
-    judge, found = Judge(current, labels, usable), {}
-    for name in {each.model for each in usable}:
+    judge, found, cascades = Judge(current, labels, usable), {}, list[LoggedCascade]()
+    log = sources.decisions and LogFolder.open(sources.decisions)
+    for name in sorted({each.model for each in usable}):
         own = [each for each in usable if each.model == name]
-        _, scores, truth = judge.pooled(own)
-        # Releases that differ only in their thresholds may each have decided on one label.
-        once = np.unique(np.concatenate([each.labels for each in own]), return_index=True)[1]
-        source = "logged decisions" if sources.decisions else "labelled nodes"
-        found[name] = source, Scored(scores[once].astype(np.float32), truth[once])
-    return found
+        if log:
+            cascades += _cascades(judge, own)
+            own = with_own_scores(own, positive, log, warnings.append)
+        found[name] = _LOGGED if log else "labelled nodes", _pooled(judge, own)
+    return found, cascades
+
+
+def _once(groups: list[Cases]) -> Array:
+    """The position of each label's first case. Releases that differ only in their thresholds may
+    each have decided on one label."""
+    return np.unique(np.concatenate([each.labels for each in groups]), return_index=True)[1]
+
+
+def _pooled(judge: Judge, groups: list[Cases]) -> Scored:
+    _, scores, truth = judge.pooled(groups)
+    once = _once(groups)
+    return Scored(scores[once].astype(np.float32), truth[once])
+
+
+def _cascades(judge: Judge, groups: list[Cases]) -> Iterator[LoggedCascade]:
+    """One for each fallback that answered some of these cases, which were asked of one model."""
+    asked, (scores, truth) = groups[0].model, _pooled(judge, groups)
+    models = [logged.answer["model"] for each in groups for logged in each.logged]
+    answered = np.array(models)[_once(groups)]
+    for fallback in sorted(set(answered.tolist()) - {asked}):
+        either = np.isin(answered, (asked, fallback))
+        yield LoggedCascade(
+            asked=asked,
+            fallback=fallback,
+            scores=scores[either],
+            handed=answered[either] == fallback,
+            truth=truth[either],
+        )
 
 
 def _network(release: Release, model: str) -> str | None:
