@@ -1,4 +1,4 @@
-"""What it costs that a row has very many children, or a graph ten times the rows.
+"""What it costs that a row has or had very many children, or a graph ten times the rows.
 
 The folder is one of `fewhop train --dataset payments`. Its models read larger generated graphs.
 """
@@ -6,6 +6,7 @@ The folder is one of `fewhop train --dataset payments`. Its models read larger g
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.columns.times import DAY, SECOND, format_time
 from fewhop.core.graph.linked.segments import EXAMPLE, LINKS, TABLE
 from fewhop.core.graph.view import View
+from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
 from fewhop.training import Dataset
@@ -26,6 +28,7 @@ from fewhop.training.data.linked.payments import generate_payments
 from harness import duration, model_folder, race, table
 
 HUBS = {"a1000": 10, "a1001": 1_000, "a1002": 1_000_000}
+LARGEST = max(HUBS, key=HUBS.get)
 ACCOUNTS, ROUNDS, RUN = (10_000, 100_000), 11, 256
 random = np.random.default_rng(0)
 
@@ -77,6 +80,51 @@ def hubs(models: dict[str, Model]) -> Iterator[list[str]]:
         yield [title, *map(duration, (*fewer, most)), *(f"{most / each:.2f}" for each in fewer)]
 
 
+def with_shared_device() -> tuple[View, str]:
+    """An account logs in on a million occasions, all through the year, on a device that others use.
+    Also returns one of those others."""
+    graph = generate_payments()
+    logins = graph["tables"]["logins"]["file"]
+    device = logins.groupby("device_id")["account_id"].nunique().idxmax()
+    added = logins.sample(HUBS[LARGEST], replace=True, random_state=0)
+    added = added.assign(account_id=LARGEST, device_id=device)
+    added["at"] += pd.to_timedelta(random.integers(3_600, size=len(added)), "s")
+    graph["tables"]["logins"]["file"] = pd.concat([logins, added], ignore_index=True)
+    neighbor = logins[logins["device_id"] == device].sort_values("at")["account_id"].iloc[-1]
+    return View.of(Dataset.from_graph(graph)._snapshot), neighbor
+
+
+def removed(view: View, hub: str) -> tuple[View, float, float]:
+    """Remove a hub in a thread, as a server does. Also returns the seconds that this takes, and the
+    longest for which another thread had to wait meanwhile."""
+    change = Change(remove_rows={"accounts": [hub]})
+    with ThreadPoolExecutor(1) as pool:
+        ticks = [time.perf_counter()]
+        removal = pool.submit(lambda: OverlayWriter().absorb(patched(view, change)))
+        while not removal.done():
+            time.sleep(0.001)
+            ticks.append(time.perf_counter())
+    return removal.result(), ticks[-1] - ticks[0], max(np.diff(ticks), default=0)
+
+
+def removal(scorer: Scorer) -> None:
+    before, neighbor = with_shared_device()
+    scorer.warm(before)
+    after, seconds, longest_wait = removed(before, LARGEST)
+    request = PredictRequest(nodes=[neighbor], at=format_time(before.tables.newest))
+    rows = []
+    for name in scorer.models:
+        contestants = {
+            "before": partial(scorer.predict, before, name=name),
+            "after": partial(scorer.predict, after, name=name),
+        }
+        early, late = map(np.median, race(contestants, [[request] * 20] * ROUNDS).values())
+        rows.append([f"`{name}`", duration(early), duration(late), f"{late / early:.2f}"])
+    table(["A neighbour's prediction", "Before the removal", "After it", "Ratio"], rows)
+    print(f"The removal took {duration(seconds)}. Another thread waited", end=" ")
+    print(f"for {duration(longest_wait)} at most.\n")
+
+
 def read(accounts: int) -> tuple[View, float]:
     """From CSV files, and the seconds that it takes."""
     graph = generate_payments(accounts)
@@ -111,9 +159,11 @@ def growth(models: dict[str, Model]) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    models = Scorer(model_folder(__doc__).current()).models
+    scorer = Scorer(model_folder(__doc__).current())
+    models = scorer.models
     counts = [f"{count:,}" for count in HUBS.values()]
     table(["Children", *counts, *(f"Ratio to {each}" for each in counts[:-1])], list(hubs(models)))
+    removal(scorer)
     table(["Accounts", *map("{:,}".format, ACCOUNTS), "Ratio"], list(growth(models)))
 
 
