@@ -147,10 +147,11 @@ def test_timeline_takes_the_first_and_the_last_time(server, at):
 
 @pytest.mark.parametrize("asked", [None, AT])
 @pytest.mark.parametrize("at", ["0001-01-01", "9999-12-31 23:59:59.999999"])
-def test_label_at_either_end_of_time_is_drawn_or_refused(server, at, asked):
+def test_label_at_either_end_of_time_is_drawn(server, at, asked):
     label = {"account_id": "a2001", "fraud": 1, "decided_at": at, "reported_at": at}
     body = {"nodes": ["a2001"], "at": asked, "assume": {"upsert_rows": {"fraud": [label]}}}
-    assert server.http.post("/v1/console/timeline", json=body).status_code in (200, 422)
+    labels = server.post("/v1/console/timeline", body)["lanes"][-1]["rows"]
+    assert [row["time"][:10] for row in labels if row["tried"]] == [at[:10]]
 
 
 def test_footer_on_a_phone_follows_the_positive_class_whatever_the_answer(page, server):

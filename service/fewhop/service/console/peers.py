@@ -6,7 +6,7 @@ So it finds every peer that an explanation names.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fewhop.core.graph.columns.schema import Value
@@ -33,6 +33,8 @@ class Tie:
     shared_table: str | None
     shared_id: str | None
     """The row that both link to, such as a device. None if one row holds both their ids."""
+    role: str | None
+    """The column that holds the peer's id, where a shared row leaves that in doubt."""
     time: str | None
     """The time of the latest row that links the peer in this way."""
 
@@ -131,9 +133,9 @@ class Peers:
 
     def _ties(self, paths: list[_Path]) -> list[Tie]:
         """Return one for each column and shared row. The latest row of each comes first."""
-        ties: dict[tuple[str, str, str | None], Tie] = {}
+        ties: dict[Tie, Tie] = {}
         for tie in map(self._tie, paths):
-            ties.setdefault((tie.table, tie.column, tie.shared_id), tie)
+            ties.setdefault(replace(tie, time=None), tie)
         return list(ties.values())
 
     def _tie(self, path: _Path) -> Tie:
@@ -142,14 +144,21 @@ class Peers:
         time = written_time(self._tables.cell(path.handle, TIME))
         if number is None:
             table = schema.tables[schema.subject]
-            return Tie(table.name, table.id or "", shared_table=None, shared_id=None, time=time)
+            return Tie(
+                table.name, table.id or "", shared_table=None, shared_id=None, role=None, time=time
+            )
         relation = schema.relations[number]
         table = schema.tables[relation.child]
+        role = None
+        is_in_doubt = len(table.links) > 2 or relation.child == schema.subject
+        if is_shared and is_in_doubt and path.to_peer is not None:
+            role = list(table.links)[schema.relations[path.to_peer].slot]
         return Tie(
             table=table.name,
             column=list(table.links)[relation.slot],
             shared_table=schema.tables[relation.parent].name if is_shared else None,
             shared_id=self._id(self._link(path.handle, number)) if is_shared else None,
+            role=role,
             time=time,
         )
 

@@ -10,7 +10,15 @@ import numpy as np
 from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.draft import patched
 from fewhop.core.graph.columns.schema import Value
-from fewhop.core.graph.columns.times import ALWAYS, NEVER, SECOND, format_time, now, parse_time
+from fewhop.core.graph.columns.times import (
+    ALWAYS,
+    LAST_TIME,
+    NEVER,
+    SECOND,
+    format_time,
+    now,
+    parse_time,
+)
 from fewhop.core.graph.linked.past import open_list
 from fewhop.core.graph.linked.segments import EXAMPLE, TABLE, TIME
 from fewhop.core.graph.linked.tables import Tables
@@ -27,7 +35,7 @@ _STEPS = 96
 _MOST_JUMPS, _MOST_PEER_JUMPS = 48, 24
 """At how many rows of the row's own, and of its peers, the curves are exact."""
 _LEAST_SPAN = 3_600 * SECOND
-_FIRST_TIME, _LAST_TIME = parse_time("0001-01-01"), parse_time("9999-12-31 23:59:59.999999")
+_FIRST_TIME = parse_time("0001-01-01")
 
 
 @dataclass(frozen=True)
@@ -191,7 +199,7 @@ class _Row:
         for handle in self._added:
             if (time := self._tables.cell(handle, TIME)) > self.at:
                 table = self._schema.tables[self._tables.cell(handle, TABLE)]
-                found.append(Unread(table.name, format_time(min(time, _LAST_TIME))))
+                found.append(Unread(table.name, format_time(time)))
         return found
 
     def jumps(self, lanes: dict[int | None, list[int]], most: int) -> set[int]:
@@ -267,12 +275,12 @@ def _real(times: list[int]) -> list[int]:
 
     A label is known only after its example, which may be at the very last time.
     """
-    return [min(time, _LAST_TIME) for time in times if time not in (ALWAYS, NEVER)]
+    return [min(time, LAST_TIME) for time in times if time not in (ALWAYS, NEVER)]
 
 
 def _steps(times: list[int], at: int) -> list[int]:
     """Return even steps from the first of `times` to a little past the last, or as far as `at`."""
     first, last = min(times), max(times)
-    end = min(last + max((last - first) // 10, _LEAST_SPAN), _LAST_TIME)
+    end = min(last + max((last - first) // 10, _LEAST_SPAN), LAST_TIME)
     start, end = min(first, at), max(end, at)
     return [start + (end - start) * step // _STEPS for step in range(_STEPS + 1)]

@@ -38,9 +38,9 @@ export const formTable = (table) => (table === state.release.task.table ? null :
 export const rowLink = (table, id, at) => html("a", { href: addressOf({ table: formTable(table), id, at }) }, name(id));
 
 /** How a peer is linked, such as "same device_id d7 in logins" or "payee in payments". */
-export function tieText({ table, column, shared_table: sharedTable, shared_id: sharedId }, at) {
+export function tieText({ table, column, shared_table: sharedTable, shared_id: sharedId, role }, at) {
   const how = sharedTable ? ["same ", name(column), " ", rowLink(sharedTable, sharedId, at)] : name(column);
-  return [how, " in ", name(table)];
+  return [how, " in ", name(table), role && [", as ", name(role)]];
 }
 
 /** A row's values in a line, without those in `omitted`. Each id opens its row, as of `at`. */
