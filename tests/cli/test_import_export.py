@@ -89,7 +89,9 @@ def test_import_merges_under_a_running_server(folder, store_url, start_server, t
     def run(*more):
         files = "--nodes", "n.csv", "--edges", "e.csv", "--label", "status", "--store", store_url
         return json.loads(
-            fewhop("graph", "import", folder, *files, "--json", *more, cwd=tmp_path).stdout
+            fewhop(
+                "graph", "import", folder, *files, "--json", "--extend", *more, cwd=tmp_path
+            ).stdout
         )
 
     plan = run("--dry-run")
@@ -124,7 +126,8 @@ def test_replace_brings_back_an_export_under_a_running_server(folder, start_serv
 def test_import_that_would_fail_halfway_writes_nothing(folder, tmp_path):
     names = ",".join(f"c{at}" for at in range(1100))
     (path := tmp_path / "n.csv").write_text(f"id,{names}\nacct-0001{',0.5' * 1100}\n")
-    assert "may add only" in fewhop("graph", "import", folder, "--nodes", path, status=2).stderr
+    done = fewhop("graph", "import", folder, "--nodes", path, "--extend", status=2)
+    assert "may add only" in done.stderr
     assert replica_of(folder).view.version == 0
 
 
@@ -132,7 +135,7 @@ def test_import_does_not_take_labels_for_a_feature_or_a_typo_for_a_class(folder,
     (path := tmp_path / "n.csv").write_text("id,status\nacct-0001,Fraud\n")
     command = "graph", "import", folder, "--nodes", path, "--dry-run"
     assert "Add --label status" in fewhop(*command, status=2).stderr
-    assert 'no class "Fraud"' in fewhop(*command, "--label", "status").stderr
+    assert 'no class "Fraud"' in fewhop(*command, "--label", "status", status=2).stderr
 
 
 @pytest.mark.parametrize("names", [("e0", "e1"), ("target", "src", "a", "A", 'x,"y":int')])
@@ -196,7 +199,7 @@ def test_replace_keeps_the_edge_columns_under_a_running_server(weighted, start_s
     client = Client(server.url)
     epoch = client.graph().graph_epoch
     (path := tmp_path / "e.csv").write_text("from,to,fee,e1\nacct-0001,acct-0002,2,3\n")
-    options = "--edges", path, "--edge-features", "fee", "--replace", "--json"
+    options = "--edges", path, "--edge-features", "fee", "--replace", "--extend", "--json"
     done = json.loads(fewhop("graph", "import", weighted, *options).stdout)
     assert done["columns_added"] == ["fee"]
     assert 'No edge will have a value for "e0".' in done["warnings"]

@@ -39,7 +39,8 @@ def test_release_shows_callers_no_alias(shop):
 
 def test_compaction_drops_categories_and_classes_that_no_node_has(shop):
     replica = replica_of(shop)
-    write(replica, upsert_nodes=[{"id": "new", "features": {"mail": "z.example"}, "label": "z"}])
+    node = {"id": "new", "features": {"mail": "z.example"}, "label": "z"}
+    write(replica, upsert_nodes=[node], extend=True)
     write(replica, remove_nodes=[ANN])
     before = Plain.of(replica.view)
     compact(replica)

@@ -92,7 +92,7 @@ def test_refusal_is_not_sent_again(service):
 
 def test_client_reads_any_id_and_outlives_a_restore(folder, start_server):
     server = start_server(folder).ready()
-    client, ids = Client(server.url, retries=0), ["..", "a/b?c#d", "%2E", "é\n"]
+    client, ids = Client(server.url, retries=0), ["..", "a/b?c#d", "%2E", "é\né"]
     client.change(upsert_nodes=[{"id": node} for node in ids])
     assert [client.node(node).id for node in ids] == ids
     fewhop("graph", "restore", folder, folder / "graph.snapshot", "--replace")

@@ -34,7 +34,7 @@ def refusal(service, path, body, **options):
             422,
             "nodes[0].edge_features[0]: this graph has no edge features",
         ),
-        ({"nodes": [1.0]}, 422, "nodes[0]: must be text or an integer"),
+        ({"nodes": [1.5]}, 422, "nodes[0]: must be text or an integer"),
         ({"nodes": ["x" * 513]}, 422, "1 to 512 characters"),
         ({"nodes": KNOWN}, 422, "nodes: "),
         ({"nodes": [KNOWN], "top_k": 0}, 422, "top_k: "),

@@ -145,7 +145,8 @@ CHANGES = st.fixed_dictionaries(
     optional={
         "remove_rows": st.dictionaries(
             st.sampled_from([*GOOD]), st.lists(WORDS, max_size=1), max_size=1
-        )
+        ),
+        "extend": st.booleans(),
     },
 )
 
@@ -163,7 +164,7 @@ def test_no_input_gives_500_and_a_restart_reads_all_that_was_taken(linked, start
             app.http.get("/v1/graph/nodes/a1000", params={"at": at}),
             app.http.get("/v1/graph"),
         ):
-            assert response.status_code in (200, 404, 422), response.text
+            assert response.status_code in (200, 404, 409, 422), response.text
             assert '"confidence":null' not in response.text
             statuses.add((response.url.path, response.status_code))
 

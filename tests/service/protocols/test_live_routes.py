@@ -34,7 +34,21 @@ def test_write_is_seen_on_every_server_and_after_a_restart(trained, store_url, s
 
 
 def test_any_id_can_be_read_back_and_neighbours_come_in_pages(guarded):
-    ids = ["a/b", "/", "a//b/", "../x", "a b", "a?b#c", "%2F", "é😀", "a\n", "a", "<b>", "007", "7"]
+    ids = [
+        "a/b",
+        "/",
+        "a//b/",
+        "../x",
+        "a b",
+        "a?b#c",
+        "%2F",
+        "é😀",
+        "a\nb",
+        "a",
+        "<b>",
+        "007",
+        "7",
+    ]
     guarded.change(upsert_nodes=[{"id": node} for node in ids], add_edges=[("a", n) for n in IDS])
     for node in ids:
         assert guarded.get(f"/v1/graph/nodes/{quote(node, safe='')}")["id"] == node

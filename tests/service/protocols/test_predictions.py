@@ -64,9 +64,9 @@ def test_features_as_a_list_and_by_name_are_the_same(service):
     assert scores(service.predict(listed)) == scores(service.predict(NEW))
 
 
-def test_misspelt_column_is_reported(service):
-    (warning,) = service.predict({"features": {"ordres": 3}})["warnings"]
-    assert '"ordres"' in warning
+def test_category_that_the_release_lacks_is_reported(service):
+    (warning,) = service.predict({"features": {"device": "fridge"}})["warnings"]
+    assert '"fridge"' in warning
 
 
 def test_skip_unknown_lists_the_unknown_and_scores_the_rest(service):

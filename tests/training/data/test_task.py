@@ -118,7 +118,11 @@ def test_several_labels_are_learnt_served_and_written(tmp_path, start_server, ca
     assert set(server.predict(ids[0])["predictions"][0]) & {"label", "labels"} == {"labels"}
     with Client(server.url) as client:
         given = [p.labels for p in client.predict(ids, top_k=1).predictions]
-        client.change(upsert_nodes=[{"id": "a", "label": ["z", "busy"]}, {"id": "b", "label": "z"}])
+        upserts = [{"id": "a", "label": ["z", "busy"]}, {"id": "b", "label": "z"}]
+        with pytest.raises(FewhopError, match='class "z" does not exist'):
+            client.change(upsert_nodes=upserts)
+        client.change(upsert_nodes=[{"id": "a", "label": server.get("/v1/models")["classes"]}])
+        client.change(upsert_nodes=upserts, extend=True)
         assert [client.node(n).label for n in "ab"] == [["busy", "z"], ["z"]]
     classes = server.get("/v1/models")["classes"]
     masks = [[[name in each for name in classes] for each in rows] for rows in (labels, given)]

@@ -50,6 +50,7 @@ def add_community(folder, store):
         replica,
         upsert_nodes=[{"id": n, "features": {"tier": "gold"}, "label": "partner"} for n in NEW],
         add_edges=[(node, NEW[at - step]) for at, node in enumerate(NEW) for step in (1, 7)],
+        extend=True,
     )
     replica.store.close()
 

@@ -68,7 +68,7 @@ def test_text_and_its_answer_outlast_every_way_of_moving_the_graph(folder, tmp_p
 def test_refresh_learns_the_words_that_changes_brought(folder):
     features = {"body": "election parliament"}
     upserts = [{"id": f"n{at}", "features": features, "label": "news"} for at in range(300)]
-    write(replica_of(folder), upsert_nodes=upserts)
+    write(replica_of(folder), upsert_nodes=upserts, extend=True)
     assert json.loads(run("refresh", folder, "--json"))["outcome"] == "promoted"
     with Predictor.open(folder) as predictor:
         reply = predictor.predict([{"features": {"body": "The parliamentary elections"}}])

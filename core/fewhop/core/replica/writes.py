@@ -46,7 +46,7 @@ class _Pending:
         if self.key is None:
             name = "content-" + sha256(f"{now.epoch}{self.digest}".encode())
             return name, Receipt(version, self.digest, seconds=REPEAT_SECONDS)
-        return sha256(f"{now.epoch}{self.key}".encode()), Receipt(version, self.digest)
+        return receipt_name(now.epoch, self.key), Receipt(version, self.digest)
 
     def matches(self, receipt: Receipt) -> bool:
         """A receipt that an earlier fewhop stored is of the change with its ignored columns."""
@@ -74,6 +74,11 @@ def write(replica: Replica, change: Change, key: str | None = None) -> int:
         if error.code in _STORES_FAULT:
             replica.health.refused(error, key)
         raise
+
+
+def receipt_name(epoch: str, key: str) -> str:
+    """Return the name under which a store keeps the receipt for an idempotency key."""
+    return sha256(f"{epoch}{key}".encode())
 
 
 def write_erasure(replica: Replica, erasure: Erasure) -> Moment:

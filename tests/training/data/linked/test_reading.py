@@ -194,7 +194,9 @@ def test_id_that_pandas_wrote_as_a_float_is_the_same_id_in_a_change():
 
 
 @pytest.mark.parametrize("task", [{"known": "paid"}, {"known_after": "3d"}])
-@pytest.mark.parametrize("label", [{}, {"late": 0, "paid": "2024-11-25"}, {"late": None}])
+@pytest.mark.parametrize(
+    "label", [{}, {"late": 0, "paid": "2024-11-25"}, {"late": None, "paid": None}]
+)
 def test_label_in_the_table_follows_when_its_rows_time_is_corrected(task, label):
     rows, corrected = some_orders(), {"order": 11, "at": "2024-11-10"} | label
     view = patched(View.of(orders(rows, **task)), Change(upsert_rows={"orders": [corrected]}))

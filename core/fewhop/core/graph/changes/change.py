@@ -230,7 +230,8 @@ Parsed = TypeVar("Parsed", bound=Message)
 
 def with_fields(message: Parsed, **fields: Any) -> Parsed:
     """Return `message` with these values. It is the same object if it has them all already."""
-    changed = {name: value for name, value in fields.items() if value != getattr(message, name)}
+    present = vars(message)
+    changed = {name: value for name, value in fields.items() if value != present[name]}
     return message.model_copy(update=changed) if changed else message
 
 

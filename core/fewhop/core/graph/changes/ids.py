@@ -4,6 +4,7 @@ Spaces around an id are no part of it, and `7` and `7.0` are one id. A graph may
 spelling, as when its file had `7.0`. That spelling then stands for the id.
 """
 
+from itertools import chain
 from typing import Any
 
 from fewhop.core.graph.arrays.ids import hash_id
@@ -66,6 +67,8 @@ def _with_stored_row_ids(view: View, schema: LinkedSchema, change: Change) -> Ch
     """A table that does not exist is left as it is, and refused when the change is applied."""
     upserted, removed = dict(change.upsert_rows), dict(change.remove_rows)
     for name in upserted.keys() & schema.numbers.keys():
+        if not any(map(_is_untrimmed, chain.from_iterable(map(dict.values, upserted[name])))):
+            continue
         number = schema.numbers[name]
         table, reader = schema.tables[number], CellReader(schema, number)
         parents = {column: schema.numbers[parent] for column, parent in table.links.items()}
@@ -83,7 +86,7 @@ def _trimmed_row(view: View, reader: CellReader, parents: dict[str, int], row: C
     """`parents` has the table for each column of ids. A row's key is the same for 7 and 7.0."""
     trimmed = {}
     for written, cell in row.items():
-        if isinstance(cell, str) and cell != _trimmed(cell):
+        if _is_untrimmed(cell):
             parent = parents.get(reader.column(written) or "")
             if parent is not None and not reader.is_absent(cell):
                 trimmed[written] = stored_id(view, cell, parent)
@@ -97,6 +100,10 @@ def _has(view: View, text: str, table: int | None) -> bool:
         key = tables.schema.tables[number].key(text)
         return key in view.erased or tables.key_of(number, text) is not None
     return view.row(text) is not None or hash_id(text) in view.erased
+
+
+def _is_untrimmed(cell: object) -> bool:
+    return isinstance(cell, str) and cell != cell.strip().strip(_INVISIBLE)
 
 
 def _trimmed(text: str) -> str:

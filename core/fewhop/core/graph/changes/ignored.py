@@ -15,8 +15,10 @@ def without_ignored(view: View, change: Change) -> Change:
     if tables := view.tables:
         upserted = dict(change.upsert_rows)
         for name in upserted.keys() & tables.schema.numbers.keys():
-            reader = CellReader(tables.schema, tables.schema.numbers[name])
-            upserted[name] = [reader.without_ignored(row) for row in upserted[name]]
+            number = tables.schema.numbers[name]
+            if tables.schema.tables[number].ignored or tables.schema.task.split:
+                reader = CellReader(tables.schema, number)
+                upserted[name] = [reader.without_ignored(row) for row in upserted[name]]
         return with_fields(change, upsert_rows=upserted)
     if not (schema := view.schema).ignored:
         return change
