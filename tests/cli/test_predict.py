@@ -11,6 +11,7 @@ from fewhop.core import FewhopError, Predictor
 from fewhop.core.inference import bulk
 from fewhop.core.inference.decision import Decision
 from support.apps import App
+from support.processes import fewhop
 from support.replicas import replica_of, write
 
 
@@ -93,3 +94,10 @@ def test_columns_hold_what_predictions_do(options):
 def test_mistake_is_refused_before_any_work(arguments, message):
     with pytest.raises(FewhopError, match=message):
         predict("no-folder", *arguments.split())
+
+
+def test_scores_do_not_replace_the_file_of_ids(trained, tmp_path):
+    (ids := tmp_path / "ids.csv").write_text("id,note\nacct-0001,keep me\n")
+    done = fewhop("predict", trained, "--input", ids, "--out", "ids.csv", cwd=tmp_path, status=2)
+    assert "which is the --input" in done.stderr
+    assert "keep me" in ids.read_text()

@@ -25,7 +25,7 @@ def change(body):
 
 
 def inference(body):
-    kserve_messages.read(body, None, None)
+    kserve_messages.read(body, None)
 
 
 def with_added_columns():

@@ -3,7 +3,6 @@ import shutil
 
 from fewhop.core.files import locked
 
-
 _COPIES = []
 
 

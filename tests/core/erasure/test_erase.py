@@ -8,9 +8,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
@@ -19,6 +17,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica import snapshots
 from fewhop.core.stores.sqlite import SqliteStore
 from support.apps import App
+from support.commands import run
 from support.graphs import Plain
 from support.private import ANN, HER_CLASS, HERS, STRANGER, customers, erase, lift, traces
 from support.processes import eventually, fewhop
@@ -35,14 +34,9 @@ BOB_JOINS = [
     {
         "upsert_nodes": [{"id": BOB, "features": HIS, "label": "his-own-class"}],
         "add_edges": [[BOB, "c004"], [BOB, ANN]],
+        "extend": True,
     },
 ]
-
-
-def run(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.stdout
 
 
 def scores(folder, url=None, asked=ASKED):
@@ -207,7 +201,8 @@ def test_erased_id_comes_back_by_no_way_until_it_is_lifted(shop, tmp_path, reada
     run("graph", "restore", shop, old, "--store", url)
     assert_kept_out(replica_of(shop, url))
     readable_redis.client.flushall()
-    assert_kept_out(replica := replica_of(shop, url))  # seeded from the folder
+    run("graph", "fill", shop, "--again")
+    assert_kept_out(replica := replica_of(shop, url))
     assert traces(SECRETS, readable_redis.directory) == set()
 
     assert lift(shop, url, ANN, "c001") == [ANN]
@@ -298,8 +293,9 @@ def test_redis_files_that_cannot_be_rewritten_are_listed_and_none_is_begun(shop,
     places = [each.place for each in erase(shop, locked.url, ANN).remains]
     assert sum("append-only file" in each and "unknown command" in each for each in places) == 1
     assert not any("RDB dump" in each for each in places)
-    replica_of(shop, (fileless := start_redis("--appendonly", "no")).url)
-    erase(shop, fileless.url, "c001")
+    url = f"{(fileless := start_redis('--appendonly', 'no')).url}?durable=no"
+    run("graph", "fill", shop, "--store", url, "--again")
+    erase(shop, url, "c001")
     assert [path.name for path in fileless.directory.iterdir()] == ["log"]
 
 

@@ -148,3 +148,18 @@ REQUEST = st.fixed_dictionaries(
 @given(REQUEST)
 def test_no_input_gives_500(service, body):
     assert service.http.post("/v1/compare", content=json.dumps(body)).status_code in (200, 404, 422)
+
+
+@pytest.mark.parametrize(
+    ("method", "target", "message"),
+    [
+        ("POST", "/v1/predict?min_graph_version=9", 'unknown parameter "min_graph_version"'),
+        ("POST", "/v1/graph/changes?dry_run=1", "This route takes none"),
+        ("GET", "/v1/graph/nodes/acct-0001?Limit=1", "Choose from: offset, limit"),
+        ("GET", "/v1/graph/nodes/acct-0001?limit=1&limit=2", '"limit" twice'),
+    ],
+)
+def test_query_that_a_route_would_ignore_is_refused(service, method, target, message):
+    reply = service.http.request(method, target, json={} if method == "POST" else None)
+    assert reply.status_code == 422
+    assert message in reply.json()["error"]["message"]

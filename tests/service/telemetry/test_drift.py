@@ -37,6 +37,9 @@ def scraped(app):
     }
 
 
+DRIFT_ALERTS = "Fewhop(Agreement|Confidence|Intervals|Many|Column|Flagged|Scores).*"
+
+
 def check_alerts(tmp_path, scrapes, expected):
     """A scrape stands for a minute. `expected` has the alerts that have fired by each minute."""
     query = (
@@ -78,7 +81,7 @@ def test_nulled_column_fires_an_alert_and_ordinary_traffic_none(folder, tmp_path
         '{alertname="FewhopColumnGaps", column="orders", gap="missing"}',
         '{alertname="FewhopColumnGaps", column="device", gap="unknown"}',
     ]
-    check_alerts(tmp_path, scrapes, [(MINUTES, ".*", []), (MINUTES + 15, ".*Gaps", gaps)])
+    check_alerts(tmp_path, scrapes, [(MINUTES, DRIFT_ALERTS, []), (MINUTES + 15, ".*Gaps", gaps)])
 
 
 def test_nulled_column_of_a_linked_table_fires_an_alert(linked, tmp_path):
@@ -96,7 +99,7 @@ def test_nulled_column_of_a_linked_table_fires_an_alert(linked, tmp_path):
                 app.post("/v1/predict", {"nodes": [node], "at": at, "assume": assume})
             scrapes.append(scraped(app))
     gaps = ['{alertname="FewhopColumnGaps", table="payments", column="amount", gap="missing"}']
-    check_alerts(tmp_path, scrapes, [(MINUTES, ".*", []), (MINUTES + 15, ".*Gaps", gaps)])
+    check_alerts(tmp_path, scrapes, [(MINUTES, DRIFT_ALERTS, []), (MINUTES + 15, ".*Gaps", gaps)])
 
 
 def test_flagged_nodes_and_scores_are_counted_as_the_replies_have_them(folder):

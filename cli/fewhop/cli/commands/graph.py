@@ -172,6 +172,9 @@ def import_(
     replace: Annotated[
         bool, Option("--replace", help="Put DATA in the graph's place, in a new epoch.")
     ] = False,
+    extend: Annotated[
+        bool, Option("--extend", help="Add the columns and classes that the graph lacks.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -179,7 +182,7 @@ def import_(
     from fewhop.training.data.importing import Import
 
     replica = _replica(folder, store)
-    job = Import(replica, data.read(live=replica.view, merging=not replace), replace)
+    job = Import(replica, data.read(live=replica.view, merging=not replace), replace, extend=extend)
     for warning in job.warnings:
         log.warning(warning)
     version = replica.view.version if dry_run else job.run()
@@ -219,4 +222,11 @@ def _releases_of(backup: Path) -> Path:
 
 
 def _replica(folder: Path, url: str | None) -> Replica:
-    return open_for_reading(ModelFolder.at(folder), url)
+    replica = open_for_reading(ModelFolder.at(folder), url)
+    if replica.head is None:
+        log.warning(
+            "%s remembers no store, so this is the graph that it was first trained on. If servers "
+            "use a copy of the folder with a store, name it with --store.",
+            folder,
+        )
+    return replica

@@ -18,6 +18,7 @@ from fewhop.cli.options import At, Folder, Store, time_of
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.errors import quoted
 from fewhop.core.files import staged_privately
+from fewhop.core.graph.changes.ids import stored_id
 from fewhop.core.graph.view import View
 from fewhop.core.inference.bulk import Bulk, Columns
 from fewhop.core.inference.messages import PredictRequest, parsed
@@ -70,6 +71,8 @@ def predict(
         raise FewhopError(f"--out: name a .csv or a .parquet file, not {out}.")
     if out and (out.is_dir() or not out.parent.is_dir()):
         raise FewhopError(f"--out: name a file in a folder that exists, not {out}.")
+    if out and source and out.resolve() == Path(source).resolve():
+        raise FewhopError(f"--out would replace {out}, which is the --input. Name another file.")
     with Predictor.open(folder, store=store, models=[model or DEFAULT]) as predictor:
         view = predictor._replica.view
         timed = bool(view.tables and view.tables.schema.timed)
@@ -104,7 +107,7 @@ def _rows(view: View, ids: Iterable[str], times: Array | int, skip_unknown: bool
     find = partial(tables.key_of, tables.schema.subject) if tables else view.row
 
     def row(node_id: str) -> int:
-        if (found := find(node_id)) is None and not skip_unknown:
+        if (found := find(stored_id(view, node_id))) is None and not skip_unknown:
             raise FewhopError(
                 f"The graph has no node {quoted(node_id)}. Check the id and --store, or add "
                 "--skip-unknown."

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
 from fewhop.core.decisions.journal import Step, steps
-from fewhop.core.files import staged
+from fewhop.core.files import staged_privately
 from fewhop.core.graph.arrays.ids import hash_id
 from fewhop.core.graph.changes.change import Change, with_fields
 from fewhop.core.graph.changes.ids import spellings, usual_id
@@ -235,9 +235,6 @@ def replace_file(file: Path, before: bytes, content: bytes) -> None:
         file.unlink()
     elif content != before:
         used = file.stat()
-        with staged(file) as draft:
+        with staged_privately(file) as draft:
             draft.write_bytes(content)
-            draft.chmod(used.st_mode)
-            if os.geteuid() == 0:  # or the server that owns it could no longer add to it
-                os.chown(draft, used.st_uid, used.st_gid)
             os.utime(draft, ns=(used.st_atime_ns, used.st_mtime_ns))

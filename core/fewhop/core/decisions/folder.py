@@ -21,7 +21,13 @@ from pathlib import Path
 from pydantic import Field
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.files import locked, staged
+from fewhop.core.files import (
+    close_to_others,
+    create_private_file,
+    create_private_folder,
+    locked,
+    staged,
+)
 from fewhop.core.formats import Record
 from fewhop.core.graph.columns.times import SECOND, parse_duration
 
@@ -103,13 +109,15 @@ class LogFolder:
         """The same, made if it is missing, and without the half lines that a crash has left."""
         folder = cls(Path(path).expanduser().resolve())
         try:
-            folder.path.mkdir(0o750, parents=True, exist_ok=True)
+            create_private_folder(folder.path)
             with folder.locked():
-                folder.evidence.mkdir(exist_ok=True)
+                create_private_folder(folder.evidence)
+                close_to_others(folder.evidence)
                 if not folder.header_path.exists():
                     folder.set_header(LogHeader(graph_id=graph_id))
                 os.utime(folder.evidence)  # which fails where a write would
                 for file in folder.files():
+                    close_to_others(file)
                     drop_half_line(file)
         except OSError as error:
             raise FewhopError(
@@ -178,6 +186,7 @@ class LogFolder:
 
 def append(path: Path, content: bytes) -> None:
     """All of it or none, so that a full disk leaves no half line."""
+    create_private_file(path)
     with path.open("ab", buffering=0) as file:
         size, rest = file.tell(), memoryview(content)
         try:

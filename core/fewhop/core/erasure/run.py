@@ -20,9 +20,8 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.arrays.ids import hash_ids
 from fewhop.core.graph.census import Census
 from fewhop.core.graph.columns.vocabulary import alias
-from fewhop.core.graph.erasure import Erasure, ids_among, keys_of
+from fewhop.core.graph.erasure import Erasure, ids_among, keys_of, stored_ids
 from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.linked.relations import plain_id
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
@@ -76,7 +75,7 @@ class Job:
                 store.check_durable()
             self._live = live = self._replicas[0]
             self._schema = live.view.tables.schema if live.view.tables else None
-            self._ids = list(dict.fromkeys(map(plain_id, ids) if self._schema else ids))
+            self._ids = stored_ids(live.view, ids, table)
             self._keys = tuple(keys_of(live.view, self._ids, table))
             known = known_stores(folder)
             reached = {OWN_STORE.name, *(store.name for store in stores)}

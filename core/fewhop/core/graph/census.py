@@ -148,7 +148,7 @@ def _class_counts(snapshot: Snapshot) -> Array:
 
 def _names(snapshot: Snapshot) -> Iterator[str]:
     for schema in _schemas(snapshot).values():
-        yield from (*schema.fields, *schema.edge_columns)
+        yield from (*schema.fields, *schema.edge_columns, *schema.ignored)
     for table in snapshot.tables.schema.tables if snapshot.tables else ():
         yield from filter(None, (table.name, table.id, table.time, *table.links, *table.ignored))
 
@@ -159,6 +159,7 @@ def _with_columns(snapshot: Snapshot, new: dict[int, dict[int, Column]], values:
             columns=tuple(new[table].get(at, each) for at, each in enumerate(schema.columns)),
             added=schema.added,
             edge_columns=schema.edge_columns,
+            ignored=schema.ignored,
         )
         for table, schema in enumerate(_schemas(snapshot).values())
         if table in new

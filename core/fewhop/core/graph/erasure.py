@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.arrays.ids import hash_id
+from fewhop.core.graph.arrays.sorting import distinct
 from fewhop.core.graph.changes.change import Change, with_fields
 from fewhop.core.graph.changes.draft import overlaid
 from fewhop.core.graph.changes.ids import spellings, stored_id
@@ -114,7 +115,7 @@ def linking_rows(tables: Tables, keys: Iterable[int]) -> Array:
             for each in schema.into(tables.cell(handle, TABLE))
             if schema.tables[schema.relations[each].child].id
         )
-    return np.unique(np.concatenate(handles))
+    return distinct(np.concatenate(handles))
 
 
 def screened(view: View, change: Change) -> Change:

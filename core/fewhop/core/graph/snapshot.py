@@ -164,7 +164,8 @@ class Snapshot:
             return self.tables.fingerprint()
         indptr, indices, hashes, features, labels = self.arrays
         kind = "numbers" if self.regression else self.classes
-        digest = xxh3_128(f"{self.schema.model_dump_json(exclude_defaults=True)}{kind}".encode())
+        columns = self.schema.model_dump_json(exclude={"ignored"}, exclude_defaults=True)
+        digest = xxh3_128(f"{columns}{kind}".encode())
         neighbor_sums = np.zeros(len(indices) + 1, np.uint64)
         np.cumsum(hashes[indices], out=neighbor_sums[1:])
         order = np.argsort(hashes)

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 from fewhop.core.errors import quoted
 from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_duration, format_time
+from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_duration, format_time, now
 from fewhop.core.graph.linked.segments import TABLE, TIME
 from fewhop.core.graph.linked.tables import Tables
 
 
 def about_time(tables: Tables, at: int, unit: int) -> Iterator[str]:
     """`unit` is the length of time by which the model measures ages."""
-    if tables.schema.timed and tables.newest != ALWAYS and at - tables.newest > unit:
+    newest = tables.newest_by(max(at, now()))
+    if tables.schema.timed and newest != ALWAYS and at - newest > unit:
         yield (
-            f"The newest stored row is {format_duration(at - tables.newest)} older than at, so "
+            f"The newest stored row is {format_duration(at - newest)} older than at, so "
             "every row's past looks quiet. Send the later rows, or set at."
         )
     if (forgotten := tables.schema.forgotten) is not None and at < forgotten:

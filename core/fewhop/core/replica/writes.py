@@ -19,7 +19,7 @@ from fewhop.core.stores.base import Entry, Receipt, read_only
 REPEAT_SECONDS = 600
 """For how long the same change with no idempotency key is taken for a retry."""
 _ATTEMPTS = 5
-_STORES_FAULT = "store_read_only", "store_away", "damaged"
+_STORES_FAULT = "store_read_only", "store_not_durable", "store_away", "damaged"
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def _append(
         if not replica.store.append(now.position, entry, receipt):
             return None
     except FewhopError as error:
-        if error.code in ("store_empty", "store_read_only"):
+        if error.code in ("store_empty", "store_read_only", "store_not_durable"):
             raise
         raise FewhopError(
             f"{error} The change may or may not have been stored. Sending it again with the same "

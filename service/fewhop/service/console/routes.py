@@ -6,12 +6,13 @@ from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import HTMLResponse
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import sha256
 from fewhop.core.graph.changes.change import Change
+from fewhop.core.graph.changes.ids import stored_id
 from fewhop.core.graph.view import View
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.releases.release import PAGE
 from fewhop.core.releases.report import Report
+from fewhop.core.replica.writes import receipt_name
 from fewhop.service.console import neighborhood, pages, timeline
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
@@ -45,7 +46,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     async def receipt(key: str) -> Response:
         """The version of the change with this idempotency key, for a page that lost its reply."""
         epoch = dispatcher.replica.now.epoch
-        name = sha256(f"{epoch}{key}".encode())
+        name = receipt_name(epoch, key)
         found = await dispatcher.reader.run(dispatcher.replica.store.receipt, name)
         return Json({"graph_version": found.version if found else None, "graph_epoch": epoch})
 
@@ -56,7 +57,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         view = await dispatcher.view(asked.min_graph_version)
         if bool(view.tables) != linked:
             raise FewhopError("The server now has another kind of graph. Load the page again.")
-        return view, id, asked.assume or Change()
+        return view, stored_id(view, id), asked.assume or Change()
 
     @post(app, "/v1/console/neighborhood", neighborhood.Neighborhood, None)
     async def around(exchange: Exchange) -> Response:

@@ -57,7 +57,8 @@ class Admission:
         try:
             self._check_scope(scope, exchange)
             self.enter(exchange)
-            if exchange.method == "POST" and (found := self.shortcut(exchange.path)):
+            direct = exchange.method == "POST" and not scope["query_string"]
+            if direct and (found := self.shortcut(exchange.path)):
                 route, exchange.parameters = found
                 await exchange.answer(await exchange.in_time(route.answer(exchange)))
             else:

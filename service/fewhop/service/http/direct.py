@@ -7,6 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 
 from fewhop.service.http.exchange import SCOPE_KEY, Exchange
+from fewhop.service.http.query import check_query
 from fewhop.service.http.replies import Failure
 
 Endpoint: TypeAlias = Callable[[Exchange], Awaitable[Response]]
@@ -40,6 +41,7 @@ class DirectRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         async def routed(request: Request) -> Response:
+            await check_query(request)
             exchange: Exchange = request.scope[SCOPE_KEY]
             exchange.parameters = request.path_params
             return await self.answer(exchange)

@@ -88,6 +88,8 @@ def failure(exchange: Exchange, error: Exception) -> Response:
         response = Json(Failure(Problem(error.code, str(error))), status)
     if status == 503:
         response.raw_headers.append((b"retry-after", b"1"))
+    elif status == 415:
+        response.raw_headers.append((b"accept-encoding", b"gzip, deflate"))
     elif status == 401:  # a browser that opens a route asks its user only for a password
         page = b"text/html" in exchange.headers.get(b"accept", b"")
         challenge = b'Basic realm="fewhop: any name, and the key"' if page else b"Bearer"

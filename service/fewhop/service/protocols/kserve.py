@@ -7,12 +7,11 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import orjson
 from fastapi import FastAPI, Response
 
+from fewhop.core.decisions.lines import body_of
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.columns.times import format_time
-from fewhop.core.inference.messages import PredictRequest, Reply, TimedReply, ValuePrediction
+from fewhop.core.inference.messages import Reply, TimedReply, ValuePrediction
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Manifest
 from fewhop.service.engine.dispatch import Dispatcher
@@ -92,7 +91,9 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         name = _resolved(served, name)
         reply = await dispatcher.predict(served, view, request, name, exchange.deadline)
         if dispatcher.recorder:
-            dispatcher.recorder.record(exchange.asked(_body(request)), served, view, request, reply)
+            dispatcher.recorder.record(
+                exchange.asked(body_of(request)), served, view, request, reply
+            )
         return _response(reply, manifest, wanted, asked.request.id)
 
     @get("/v2")
@@ -130,12 +131,6 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     async def version_ready(name: str, version: str) -> ModelReady:
         """Whether the model is loaded, and is of that release. If not, 404."""
         return ModelReady(name, bool(_serving(dispatcher, name, version)))
-
-
-def _body(request: PredictRequest) -> bytes:
-    """As /v1/predict takes it."""
-    at = {} if request.at is None else {"at": format_time(request.at)}
-    return orjson.dumps(request.model_dump(exclude_unset=True) | at)
 
 
 def _serving(dispatcher: Dispatcher, name: str, version: str | None) -> LoadedRelease:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.types import Receive, Scope, Send
 
 from fewhop.core.decisions.folder import LogFolder, Retention
@@ -26,6 +26,7 @@ from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.engine.watcher import ReleaseWatcher
 from fewhop.service.http.admission import PROBES, Admission
 from fewhop.service.http.direct import DirectRoute
+from fewhop.service.http.query import check_query
 from fewhop.service.http.replies import handle_errors
 from fewhop.service.keys import Keys
 from fewhop.service.protocols import graph, kserve, models, openapi, predictions, probes
@@ -108,6 +109,7 @@ class Service(FastAPI):
             lifespan=lambda _: dispatcher.running(ReleaseWatcher(catalog, dispatcher).run()),
             docs_url=None,  # the console serves it, with no file from elsewhere
             redoc_url=None,
+            dependencies=[Depends(check_query)],
             telemetry={
                 "auto_configure": settings.trace,
                 "operation_spans": False,

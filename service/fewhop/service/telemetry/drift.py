@@ -15,6 +15,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.changes.draft import Draft, patched
 from fewhop.core.graph.columns.times import parse_time
 from fewhop.core.graph.view import View
+from fewhop.core.inference.cleaning import cleaned_request
 from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
 from fewhop.core.inference.messages import (
     AnyPrediction,
@@ -157,6 +158,7 @@ def _look_at(gaps: Gaps, answered: Answered, place: int) -> None:
             return
         view = patched(view, assumed)
     node = (request.scored(reply) if reply.unknown else request.nodes)[place]
+    (node,) = cleaned_request(view, PredictRequest(nodes=[node])).nodes
     if isinstance(node, InlineNode):
         row = (draft := Draft(view)).put(node.id or "", node.features, "")
         gaps.add(draft.view(), row)

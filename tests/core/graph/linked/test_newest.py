@@ -105,3 +105,8 @@ def test_newest_is_the_latest_row_that_stands_by_now(monkeypatch, tmp_path, step
         assert view.tables.newest == max(past, default=ALWAYS)
     write_snapshot(flattened(view), "0" * 32, tmp_path / "graph.snapshot")
     assert read_snapshot(tmp_path / "graph.snapshot").tables.newest == view.tables.newest
+
+
+def test_question_about_the_future_counts_the_rows_that_are_dated_by_then():
+    tables = holding([*BACKFILL, payment("2205-10-01")]).tables
+    assert not list(about_time(tables, parse_time("2205-10-02"), unit=7 * DAY))

@@ -1,5 +1,7 @@
 """After very many rows are removed, reads give the same bits and do no more than a little work."""
 
+import sys
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -109,3 +111,21 @@ def test_overlay_bytes_count_all_that_a_small_change_lays_over_the_snapshot():
         changed = OverlayWriter().absorb(patched(view, change))
         assert view.overlay_bytes == View.of(flattened(changed)).overlay_bytes == 0
         assert changed.overlay_bytes > least
+
+
+def test_removing_a_plain_graphs_hub_runs_no_python_for_each_neighbour():
+    """Python holds the GIL, so other requests would wait for it."""
+    ids = [f"n{number}" for number in range(3_000)]
+    spokes = Change(
+        upsert_nodes=[{"id": each} for each in ("hub", *ids)],
+        add_edges=[["hub", each] for each in ids],
+    )
+    view = View.of(flattened(patched(View.of(small_dataset()._snapshot), spokes)))
+    removal, calls, profiler = Change(remove_nodes=["hub"]), [], sys.getprofile()
+    assert patched(view, removal).edges == view.edges - len(ids)  # which also compiles
+    sys.setprofile(lambda *call: calls.append(call))
+    try:
+        OverlayWriter().absorb(patched(view, removal))
+    finally:
+        sys.setprofile(profiler)
+    assert len(calls) < len(ids)

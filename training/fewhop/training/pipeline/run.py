@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.files import sha256
+from fewhop.core.files import create_private_folder, sha256
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
@@ -234,7 +234,7 @@ def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings, gi
     chosen = settings.model_dump_json(exclude={"device"})
     run = f"{version('fewhop')}{snapshot.fingerprint}{folder.path}{chosen}"
     path = folder.checkpoints(sha256(os.fsencode(run) + given)[:24])
-    path.mkdir(parents=True, exist_ok=True)
+    create_private_folder(path)
     return path
 
 

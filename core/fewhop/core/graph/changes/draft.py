@@ -17,6 +17,7 @@ from fewhop.core.graph.arrays.layers import (
     State,
     stacked,
 )
+from fewhop.core.graph.arrays.sorting import distinct
 from fewhop.core.graph.changes.attach import FEW_EDGES, NO_FEATURES, UNLABELLED, attachment
 from fewhop.core.graph.changes.change import Change, Upsert
 from fewhop.core.graph.changes.ids import with_stored_ids
@@ -95,6 +96,9 @@ class Draft:
         self._new_rows = dict(view.patch_ids.rows)
         self._edits: list[int] = []
         """A row, its neighbour and whether they are joined, for each edit in turn."""
+        self._cuts: list[Array] = []
+        """The same as int32 [edits, 3], for the edges of each removed node. These come last. A hub
+        has millions, and a list of them would hold the GIL while other requests wait."""
         self._edge_writes: list[tuple[tuple[int, int], list[float]]] = []
         self._records: dict[int, tuple[Array, int, int]] = {}
         if len((patch := view.patch).rows):
@@ -156,8 +160,11 @@ class Draft:
                 self._edits[at + 2] = 0
         for row in rows:
             if row < self._view.rows:
-                for neighbor in self._view.neighbors(row).tolist():
-                    self.set_edge(row, neighbor, False)
+                neighbors = self._view.neighbors(row)
+                cuts = np.zeros((2, len(neighbors), 3), np.int32)
+                cuts[0, :, 0] = cuts[1, :, 1] = row
+                cuts[0, :, 1] = cuts[1, :, 0] = neighbors
+                self._cuts.append(cuts.reshape(-1, 3))
             self._records[row] = NO_FEATURES, -1, State.REMOVED
         self._nodes -= len(rows)
 
@@ -205,12 +212,17 @@ class Draft:
             features[at, : len(stored)] = stored
             if len(stored) < columns:
                 features[at, len(stored) :] = np.nan
-        rows = _sealed(np.array([*places], np.int32))
-        positions = _sealed(np.array([*places.values()], np.int32))
+        rows, positions = np.array([*places], np.int32), np.array([*places.values()], np.int32)
+        all_edits = np.array(edits, np.int32).reshape(-1, 3)
+        if self._cuts:
+            all_edits = np.concatenate([all_edits, *self._cuts])
+            touched = distinct(np.concatenate([rows, all_edits[:, 0]]))
+            spread = np.full(len(touched), -1, np.int32)
+            spread[np.searchsorted(touched, rows)] = positions
+            rows, positions = touched, spread
+        rows, positions = _sealed(rows), _sealed(positions)
         labels = _sealed(np.array(marks, np.int32)).reshape(-1, 2)
-        indptr, indices, growth = splice(
-            self._view, hashes, rows, np.array(edits, np.int32).reshape(-1, 3)
-        )
+        indptr, indices, growth = splice(self._view, hashes, rows, all_edits)
         lists = _sealed(indptr), _sealed(indices)
         return Patch(rows, positions, *lists, hashes, _sealed(features), labels), growth
 

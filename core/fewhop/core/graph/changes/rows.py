@@ -8,6 +8,7 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.arrays.layers import State
+from fewhop.core.graph.arrays.sorting import distinct
 from fewhop.core.graph.changes.change import Change
 from fewhop.core.graph.changes.row_cells import NO_VALUES, CellReader, Cells, Values, padded
 from fewhop.core.graph.changes.row_keys import key_log_rows, place_labels
@@ -71,8 +72,9 @@ def without_rows(tables: Tables, removed: Sequence[tuple[int, int]]) -> Tables:
             if not schema.tables[schema.relations[r].child].id
         )
         emptied += [key] * (table != schema.labels)
-    own = np.unique(tables.find(emptied))
-    if not len(handles := np.union1d(own := own[own >= 0], np.concatenate(gone))):
+    own = distinct(tables.find(emptied))
+    own = own[own >= 0]
+    if not len(handles := distinct(np.concatenate([own, *gone]))):
         return tables
     # Other rows may still link to it. If none does, it counts as gone, and a compaction drops it.
     return tables.patched(

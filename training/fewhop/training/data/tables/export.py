@@ -10,7 +10,7 @@ import orjson
 import pandas as pd
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import staged
+from fewhop.core.files import create_private_folder, staged
 from fewhop.core.graph.arrays.layers import LABEL, STATE
 from fewhop.core.graph.columns.schema import Field, Schema
 from fewhop.core.graph.snapshot import Snapshot, code_numbers
@@ -61,7 +61,7 @@ def new_folder(folder: Path) -> Iterator[Path]:
         raise FewhopError(f"{folder} exists and is not an empty folder. Name a new one.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with staged(folder) as draft:
-        draft.mkdir()
+        create_private_folder(draft)
         yield draft
 
 
