@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from fewhop.client import Client
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
+from fewhop.core.graph.csr.layers import LABEL, STATE
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
+from fewhop.core.schema.task import Split
 from harness import first_view, serving, spread, table
 
 GRAPHS = {  # files are under FEWHOP_DATA_DIR, by the names that their publishers gave them
@@ -52,7 +53,7 @@ PUBLISHED_SAGE |= {"minesweeper": 93.5, "tolokers": 82.4}
 def check_served(folder: ModelFolder, report: Report) -> None:
     view = first_view(folder)
     labels = view.snapshot.arrays.labels
-    rows = np.flatnonzero(labels[:, STATE] == State.TEST)
+    rows = np.flatnonzero(labels[:, STATE] == Split.TEST)
     with serving(folder) as (port, _), Client(f"http://127.0.0.1:{port}") as client:
         for model in report.models.keys() - {"teacher"}:
             right = 0

@@ -9,18 +9,18 @@ from urllib.request import urlopen
 
 import numpy as np
 
-from fewhop.core.graph.columns.times import format_time
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
+from fewhop.core.schema.times import format_time
 from harness import duration, first_view, folder_and_seconds, serving, table
 from wrk import flat_out
 
 ROUNDS, SECONDS, CONNECTIONS, BATCH = 7, 2, 32, 20
 
 
-def requests(view: View, nodes: int) -> list[bytes]:
+def requests(view: GraphView, nodes: int) -> list[bytes]:
     random, more = np.random.default_rng(0), {}
     if tables := view.tables:
-        ids = tables.sample(tables.schema.subject, 20_000, random)
+        ids = tables.sample(tables.schema.entity_table, 20_000, random)
         more = {"at": format_time(tables.newest)} if tables.schema.timed else {}
     else:
         ids = list(map(view.id, random.permutation(view.rows)[:20_000].tolist()))

@@ -17,7 +17,7 @@ def step(dataset: str, layers: int, reversible: bool) -> tuple[float, float]:
     """In a new process: the MiB by which its peak rises, and those that are due to the weights."""
     import torch
 
-    from fewhop.core.encoders.region import RegionEncoder
+    from fewhop.core.encoders.csr.region import RegionEncoder
     from fewhop.training import Dataset
     from fewhop.training.data.scaling import fit_scaling
     from fewhop.training.data.splits import make_splits

@@ -14,7 +14,7 @@ HUBS, OTHERS, TEACHER_REQUESTS = 100, 1_900, 1  # a deep teacher reads one regio
 def main() -> None:
     folder = model_folder(__doc__)
     view, random = first_view(folder), np.random.default_rng(0)
-    hubs = np.argsort(view.degrees(view.live_rows()))[-HUBS:]
+    hubs = np.argsort(view.row_degrees(view.live_rows()))[-HUBS:]
     with serving(folder) as (port, _):
 
         def through_epic(*parts: np.ndarray) -> tuple[float, float]:

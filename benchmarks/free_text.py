@@ -18,9 +18,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from fewhop.core import Predictor
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.task import Split
 from fewhop.training.data.splits import make_splits
 from harness import first_view, medians, race, spread, table
 
@@ -44,17 +45,17 @@ def trained(seed: int, out: Path) -> ModelFolder:
     return folder
 
 
-def rows_of(view: View, state: State) -> np.ndarray:
+def rows_of(view: GraphView, state: Split) -> np.ndarray:
     return np.flatnonzero(view.snapshot.arrays.labels[:, STATE] == state)
 
 
-def baseline(view: View, texts: list[str], neighbors: bool) -> np.ndarray:
+def baseline(view: GraphView, texts: list[str], neighbors: bool) -> np.ndarray:
     """The label that it gives each node."""
     indptr, indices, _, _, labels = view.snapshot.arrays
     mean = diags_array(1 / np.diff(indptr).clip(1)) @ csr_array(
         (np.ones(len(indices)), indices, indptr), (view.rows, view.rows)
     )
-    train, valid = rows_of(view, State.TRAIN), rows_of(view, State.VALID)
+    train, valid = rows_of(view, Split.TRAIN), rows_of(view, Split.VALID)
     trials = []
     for ngrams, sublinear in product((1, 2), (False, True)):
         terms = TfidfVectorizer(ngram_range=(1, ngrams), sublinear_tf=sublinear, min_df=2)
@@ -67,7 +68,7 @@ def baseline(view: View, texts: list[str], neighbors: bool) -> np.ndarray:
     return np.array(view.classes)[best]
 
 
-def accuracy(folders: list[ModelFolder], view: View, texts: list[str]) -> None:
+def accuracy(folders: list[ModelFolder], view: GraphView, texts: list[str]) -> None:
     truth, ours, theirs, names = np.array(list(map(view.label, range(view.rows)))), [], [], []
     linked, alone = (baseline(view, texts, neighbors) for neighbors in (True, False))
     for seed, folder in enumerate(folders):
@@ -93,7 +94,7 @@ def accuracy(folders: list[ModelFolder], view: View, texts: list[str]) -> None:
     )
 
 
-def cost(folder: ModelFolder, view: View, texts: list[str]) -> None:
+def cost(folder: ModelFolder, view: GraphView, texts: list[str]) -> None:
     rounds = np.random.default_rng(0).integers(view.rows, size=(21, 100)).tolist()
     around = [list(map(view.id, view.neighbors(row).tolist())) for row in range(view.rows)]
     with Predictor.open(folder.path, models=["default"]) as predictor:

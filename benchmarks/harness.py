@@ -17,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
 
 DURABLE_REDIS = (
@@ -50,11 +51,11 @@ def _parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def first_view(folder: ModelFolder) -> View:
-    return View.of(read_snapshot(folder.snapshot_path))
+def first_view(folder: ModelFolder) -> GraphView:
+    return view_of(read_snapshot(folder.snapshot_path))
 
 
-def edge_index(view: View) -> np.ndarray:
+def edge_index(view: GraphView) -> np.ndarray:
     """Both directions of each edge, as PyG wants them."""
     indptr, indices, *_ = view.snapshot.arrays
     return np.stack([indices, np.repeat(np.arange(view.rows), np.diff(indptr))])

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from fewhop.core.graph.columns.times import DAY
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.times import DAY
 from harness import first_view, model_folder, post, serving, table
 from linked.copies import with_tables
 from linked.stream import changes

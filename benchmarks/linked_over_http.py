@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from fewhop.core.graph.columns.times import DAY, SECOND, format_time
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.times import DAY, SECOND, format_time
 from harness import duration, first_view, post, race, serving, table
 from linked.features import STACK_TRAVEL, stack_travel
 from linked.point_in_time import Database, load

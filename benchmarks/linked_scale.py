@@ -14,15 +14,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.changes.overlay import OverlayWriter
-from fewhop.core.graph.columns.times import DAY, SECOND, format_time
-from fewhop.core.graph.linked.segments import EXAMPLE, LINKS, TABLE
-from fewhop.core.graph.view import View
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.temporal.segments import EXAMPLE, LINKS, TABLE
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.times import DAY, SECOND, format_time
 from fewhop.training import Dataset
 from fewhop.training.data.linked.payments import generate_payments
 from harness import duration, model_folder, race, table
@@ -33,7 +32,7 @@ ACCOUNTS, ROUNDS, RUN = (10_000, 100_000), 11, 256
 random = np.random.default_rng(0)
 
 
-def with_hubs() -> View:
+def with_hubs() -> GraphView:
     """Each hub is paid by random accounts all through the year, and takes part in nothing else."""
     graph = generate_payments()
     accounts, payments = (graph["tables"][name]["file"] for name in ("accounts", "payments"))
@@ -43,22 +42,21 @@ def with_hubs() -> View:
     added["at"] += pd.to_timedelta(random.integers(3_600, size=len(added)), "s")
     others = payments[~payments[["payer", "payee"]].isin([*HUBS]).any(axis=1)]
     graph["tables"]["payments"]["file"] = pd.concat([others, added], ignore_index=True)
-    return View.of(Dataset.from_graph(graph)._snapshot)
+    return view_of(Dataset.from_graph(graph)._snapshot)
 
 
-def appender(view: View, hub: str) -> Callable[[int], None]:
+def appender(view: GraphView, hub: str) -> Callable[[int], None]:
     """What a write costs a replica, with no store."""
-    writer = OverlayWriter()
 
     def append(at: int) -> None:
         nonlocal view
         row = {"payer": "a2000", "payee": hub, "amount": 9.5, "at": format_time(at)}
-        view = writer.absorb(patched(view, Change(upsert_rows={"payments": [row]})))
+        view = view.apply(Change(upsert_rows={"payments": [row]})).committed()
 
     return append
 
 
-def encode(model: Model, view: View, seeds: Any) -> None:
+def encode(model: Model, view: GraphView, seeds: Any) -> None:
     list(model.encoder.encode(view, np.array(seeds, np.int64), model.scaling))
 
 
@@ -80,7 +78,7 @@ def hubs(models: dict[str, Model]) -> Iterator[list[str]]:
         yield [title, *map(duration, (*fewer, most)), *(f"{most / each:.2f}" for each in fewer)]
 
 
-def with_shared_device() -> tuple[View, str]:
+def with_shared_device() -> tuple[GraphView, str]:
     """An account logs in on a million occasions, all through the year, on a device that others use.
     Also returns one of those others."""
     graph = generate_payments()
@@ -91,16 +89,16 @@ def with_shared_device() -> tuple[View, str]:
     added["at"] += pd.to_timedelta(random.integers(3_600, size=len(added)), "s")
     graph["tables"]["logins"]["file"] = pd.concat([logins, added], ignore_index=True)
     neighbor = logins[logins["device_id"] == device].sort_values("at")["account_id"].iloc[-1]
-    return View.of(Dataset.from_graph(graph)._snapshot), neighbor
+    return view_of(Dataset.from_graph(graph)._snapshot), neighbor
 
 
-def removed(view: View, hub: str) -> tuple[View, float, float]:
+def removed(view: GraphView, hub: str) -> tuple[GraphView, float, float]:
     """Remove a hub in a thread, as a server does. Also returns the seconds that this takes, and the
     longest for which another thread had to wait meanwhile."""
     change = Change(remove_rows={"accounts": [hub]})
     with ThreadPoolExecutor(1) as pool:
         ticks = [time.perf_counter()]
-        removal = pool.submit(lambda: OverlayWriter().absorb(patched(view, change)))
+        removal = pool.submit(lambda: view.apply(change).committed())
         while not removal.done():
             time.sleep(0.001)
             ticks.append(time.perf_counter())
@@ -125,7 +123,7 @@ def removal(scorer: Scorer) -> None:
     print(f"for {duration(longest_wait)} at most.\n")
 
 
-def read(accounts: int) -> tuple[View, float]:
+def read(accounts: int) -> tuple[GraphView, float]:
     """From CSV files, and the seconds that it takes."""
     graph = generate_payments(accounts)
     with tempfile.TemporaryDirectory() as scratch:
@@ -134,7 +132,7 @@ def read(accounts: int) -> tuple[View, float]:
                 source["file"].to_csv(path := Path(scratch, f"{name}.csv"), index=False)
                 source["file"] = path
         start = time.perf_counter()
-        return View.of(Dataset.from_graph(graph)._snapshot), time.perf_counter() - start
+        return view_of(Dataset.from_graph(graph)._snapshot), time.perf_counter() - start
 
 
 def growth(models: dict[str, Model]) -> Iterator[list[str]]:
@@ -144,7 +142,7 @@ def growth(models: dict[str, Model]) -> Iterator[list[str]]:
     yield ["Reading them", *map("{:.1f} s".format, seconds), f"{seconds[1] / seconds[0]:.2f}"]
     for view in views:
         stored = view.tables.segments[0].content.rows[:-1]
-        labels = stored[stored[:, TABLE] == view.tables.schema.labels][:, [LINKS, EXAMPLE]]
+        labels = stored[stored[:, TABLE] == view.tables.schema.label_table][:, [LINKS, EXAMPLE]]
         examples.append(random.choice(labels, (3 * ROUNDS, RUN)))
 
     def run(model: Model, size: int, turn: int) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import redis
 
-from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.view import View
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.replica.startup import open_for_reading
@@ -31,16 +31,16 @@ BATCH, ADDED = 1_000, 100_000
 random = np.random.default_rng(0)
 
 
-def random_ids(view: View, *shape: int) -> Any:
+def random_ids(view: GraphView, *shape: int) -> Any:
     return np.vectorize(view.id)(random.integers(view.rows, size=shape)).tolist()
 
 
-def visibility(view: View, writer: HTTPConnection, reader: HTTPConnection, bare: Any) -> None:
+def visibility(view: GraphView, writer: HTTPConnection, reader: HTTPConnection, bare: Any) -> None:
     numbers = count()
 
     def new_node(neighbors: list[str]) -> dict[str, Any]:
         name = f"new-{next(numbers)}"
-        features = list(view.schema.decode(view.record(0)[0]).values())
+        features = list(view.feature_schema.decode(view.record(0)[0]).values())
         node = {"id": name, "features": features}
         return {"upsert_nodes": [node], "add_edges": [[name, other] for other in neighbors]}
 
@@ -61,7 +61,7 @@ def visibility(view: View, writer: HTTPConnection, reader: HTTPConnection, bare:
     medians("Write, then read elsewhere", race(contestants, rounds), next(iter(contestants)))
 
 
-def throughput(view: View, writer: HTTPConnection, reader: HTTPConnection, bare: Any) -> None:
+def throughput(view: GraphView, writer: HTTPConnection, reader: HTTPConnection, bare: Any) -> None:
     batches = [{"add_edges": edges} for edges in random_ids(view, ADDED // BATCH, BATCH, 2)]
     start = time.perf_counter()
     for batch in batches:
@@ -77,11 +77,11 @@ def throughput(view: View, writer: HTTPConnection, reader: HTTPConnection, bare:
     )
 
 
-def overlay(scorer: Scorer, live: View) -> None:
+def overlay(scorer: Scorer, live: GraphView) -> None:
     """In this process, where the cost of HTTP does not hide the difference."""
     added = live.edges - live.snapshot.edges
     assert added >= ADDED, "the servers compacted the graph"
-    views = {"Compacted": View.of(flattened(live)), f"With {added:,} edges in the overlay": live}
+    views = {"Compacted": view_of(live.compacted()), f"With {added:,} edges in the overlay": live}
     rounds = [[PredictRequest(nodes=[n]) for n in ids] for ids in random_ids(live, 21, 1000)]
     contestants = {name: partial(scorer.predict, view) for name, view in views.items()}
     medians("One prediction", race(contestants, rounds), "Compacted")

@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.changes.overlay import OverlayWriter
-from fewhop.core.graph.columns.schema import Column, Schema
-from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.layouts import CsrSnapshot, view_of
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import Column, FeatureSchema
 from harness import duration, race, table
 
 SIZES = 900, 90_000
@@ -23,14 +20,14 @@ WRITES: dict[str, Callable[[int], dict[str, Any]]] = {
 
 
 def writer(size: int) -> Callable[[Change], None]:
-    names, overlay = tuple(map(str, range(size))), OverlayWriter()
-    schema = Schema(columns=(Column(name="device", kind="category", categories=names),))
+    names = tuple(map(str, range(size)))
+    schema = FeatureSchema(columns=(Column(name="device", kind="category", categories=names),))
     arrays = np.empty((2, 0), np.int32), np.zeros((1, 1)), np.array([[-1, 0]])
-    view = View.of(Snapshot.build(["node"], *arrays, schema, names))
+    view = view_of(CsrSnapshot.build(["node"], *arrays, schema, names))
 
     def write(change: Change) -> None:
         nonlocal view
-        view = overlay.absorb(patched(view, change))
+        view = view.apply(change).committed()
 
     return write
 

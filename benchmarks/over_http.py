@@ -10,7 +10,7 @@ from time import perf_counter
 import numpy as np
 import psutil
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.scorer import Scorer
 from fewhop.service.http.replies import Json
 from fewhop.service.limits import parse_request
@@ -21,11 +21,11 @@ HERE = Path(__file__).parent.resolve()
 ROUNDS, SECONDS, CONNECTIONS, NEIGHBORS = 7, 2, 32, 5
 
 
-def stored_nodes(view: View, random: np.random.Generator) -> Iterator[object]:
+def stored_nodes(view: GraphView, random: np.random.Generator) -> Iterator[object]:
     return map(view.id, random.permutation(view.rows)[:50_000].tolist())
 
 
-def new_nodes(view: View, random: np.random.Generator) -> Iterator[object]:
+def new_nodes(view: GraphView, random: np.random.Generator) -> Iterator[object]:
     """Each has the numeric features of a random stored node, and edges to a few random others."""
     for row, *others in random.integers(view.rows, size=(5_000, 1 + NEIGHBORS)).tolist():
         features = view.record(row)[0].astype(float).round(6).tolist()
@@ -40,7 +40,7 @@ def percentiles(port: int, nodes: Iterable[object], path: str) -> tuple[float, f
     return flat_out(f"http://127.0.0.1:{port}{path}", bodies(nodes), SECONDS)[:2]
 
 
-def parts(scorer: Scorer, view: View, asked: list[bytes], together: int) -> dict[str, float]:
+def parts(scorer: Scorer, view: GraphView, asked: list[bytes], together: int) -> dict[str, float]:
     """The median seconds of each step for one request, taken in this process."""
     model, random, spent = scorer.models[scorer.default], np.random.default_rng(1), []
     for at in range(0, min(len(asked), 200 * together + 3_000) - together, together):

@@ -21,7 +21,7 @@ import onnx
 import onnxruntime
 import orjson
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
 from harness import duration, first_view, listening, model_folder, serving, table
@@ -63,7 +63,7 @@ def random_mlp(inputs: int, classes: int) -> bytes:
 
 
 @contextmanager
-def started(folder: ModelFolder, view: View, scratch: Path) -> Iterator[list[Server]]:
+def started(folder: ModelFolder, view: GraphView, scratch: Path) -> Iterator[list[Server]]:
     scorer = Scorer(folder.current())
     teacher, student = scorer.models["teacher"], scorer.models[scorer.default]
     # No more digits than a data set has, since the peers pay to parse each.

@@ -5,8 +5,8 @@ import numpy as np
 import torch
 from torch_geometric.utils import ppr
 
+from fewhop.core.graph.csr.ppr import push, scratch_for
 from fewhop.core.jit import kernel
-from fewhop.core.sampling.ppr import push, scratch_for
 from harness import duration, edge_index, first_view, model_folder, race, table
 
 ALPHA, SEEDS, ROUNDS = 0.15, 500, 9

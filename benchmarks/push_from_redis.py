@@ -9,14 +9,14 @@ from collections import defaultdict
 import numpy as np
 import redis
 
-from fewhop.core.graph.view import View
-from fewhop.core.sampling.ppr import push, scratch_for
+from fewhop.core.graph.csr.ppr import push, scratch_for
+from fewhop.core.graph.view import GraphView
 from harness import first_view, listening, medians, model_folder, race
 
 ALPHA, EPSILON = 0.15, 1e-4
 
 
-def waves(view: View, degrees: np.ndarray, seed: int) -> list[list[int]]:
+def waves(view: GraphView, degrees: np.ndarray, seed: int) -> list[list[int]]:
     """The nodes whose lists the push first needs in each of its waves."""
     residual, wave, fetched, found = defaultdict(float, {seed: 1.0}), [seed], set(), []
     while wave:

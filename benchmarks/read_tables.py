@@ -32,7 +32,7 @@ import pathlib, sys
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.training import Dataset
 snapshot = Dataset.from_tables("edges.csv", "nodes.csv")._snapshot
-assert snapshot.edges > 0.8 * int(sys.argv[1]) and len(snapshot.schema.columns) == 2
+assert snapshot.edges > 0.8 * int(sys.argv[1]) and len(snapshot.feature_schema.columns) == 2
 write_snapshot(snapshot, "benchmark", pathlib.Path("graph.snapshot"))
 """,
 }

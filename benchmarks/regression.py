@@ -14,9 +14,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import mean_absolute_error, r2_score
 
 from fewhop.client import Client
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.snapshot import Snapshot, code_numbers
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.labels import code_numbers
+from fewhop.core.schema.task import Split
 from fewhop.training import Dataset, train
 from harness import first_view, serving, table
 
@@ -24,7 +26,7 @@ from harness import first_view, serving, table
 def trees(graph: Snapshot, values: np.ndarray, seed: int) -> np.ndarray:
     """On a node's features, and the mean of its neighbours' features and training values."""
     indptr, indices, _, features, labels = graph.arrays
-    training = labels[:, STATE] == State.TRAIN
+    training = labels[:, STATE] == Split.TRAIN
     adjacency = csr_array((np.ones(len(indices)), indices, indptr), (graph.nodes,) * 2)
     known = np.column_stack([features, np.where(training, values, np.nan)])
     with np.errstate(invalid="ignore"):
@@ -37,7 +39,7 @@ def trees(graph: Snapshot, values: np.ndarray, seed: int) -> np.ndarray:
 def figures(folder: ModelFolder, seed: int) -> dict[str, float]:
     view, report = first_view(folder), folder.current().report()
     labels = view.snapshot.arrays.labels
-    values, test = code_numbers(labels[:, LABEL]), np.flatnonzero(labels[:, STATE] == State.TEST)
+    values, test = code_numbers(labels[:, LABEL]), np.flatnonzero(labels[:, STATE] == Split.TEST)
     with serving(folder) as (port, _), Client(f"http://127.0.0.1:{port}") as client:
         predictions = client.predict(map(view.id, test.tolist())).predictions
     value, low, high = np.array([(p.value, *p.interval) for p in predictions], np.float32).T

@@ -17,13 +17,13 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 
-from fewhop.core.graph.arrays.layers import State
-from fewhop.core.graph.columns.times import format_time, parse_time
-from fewhop.core.graph.linked.segments import EXAMPLE, KEY, SPLIT, TABLE, TIME
-from fewhop.core.graph.linked.tables import Tables, placeholders
+from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, SPLIT, TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables, placeholders
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import format_time, parse_time
 from fewhop.training.data.linked.spec import GraphSpec
 from harness import first_view, post, serving, table
 from linked.copies import with_tables
@@ -41,7 +41,7 @@ class Replay:
         if not tables or not tables.schema.timed or tables.schema.task.in_table:
             sys.exit("This needs linked tables with times, and labels in a file of their own.")
         rows, labels = tables.segments[0].content.rows[:-1], tables.schema.tables[-1]
-        test = rows[(rows[:, TABLE] == tables.schema.labels) & (rows[:, SPLIT] == State.TEST)]
+        test = rows[(rows[:, TABLE] == tables.schema.label_table) & (rows[:, SPLIT] == Split.TEST)]
         self.examples = pd.DataFrame(map(tables.decode, tables.find(test[:, KEY]).tolist()))
         self.examples = self.examples.set_axis(test[:, EXAMPLE]).sort_index(kind="stable")
         self.ids = self.examples[next(iter(labels.links))]
@@ -52,7 +52,7 @@ class Replay:
         """The same releases, on a graph of only what was known before the first example."""
         schema, content = self.view.tables.schema, self.view.tables.segments[0].content
         known = content.rows[:-1, TIME] < self.start
-        is_row = content.rows[:-1, TABLE] != schema.labels
+        is_row = content.rows[:-1, TABLE] != schema.label_table
         named = placeholders(content.taken(np.flatnonzero(~known & is_row)))
         tables = Tables.of(schema, [content.taken(np.flatnonzero(known)), named]).flattened()
         return with_tables(self.folder, tables, path)

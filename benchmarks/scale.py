@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 import generated
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
 from harness import duration, first_view, serving, table
 from over_http import ROUNDS, percentiles, stored_nodes
@@ -51,13 +51,13 @@ def gib(size: float) -> str:
     return f"{size / 2**30:.2f} GiB"
 
 
-def described(folder: ModelFolder, view: View, cost: dict[str, float]) -> dict[str, str]:
+def described(folder: ModelFolder, view: GraphView, cost: dict[str, float]) -> dict[str, str]:
     report = folder.current().report()
     unseen = {name: 100 * report.models[name].unseen for name in ("teacher", report.default_model)}
     return {
         "Nodes": f"{view.nodes:,}",
         "Edges": f"{view.edges:,}",
-        "Largest degree": f"{view.degrees(view.live_rows()).max():,}",
+        "Largest degree": f"{view.row_degrees(view.live_rows()).max():,}",
         "Arrays": gib(folder.snapshot_path.stat().st_size),
         "Training, peak memory": gib(cost["peak"]),
         "Training, processor time": f"{cost['seconds'] / 60:.0f} min",

@@ -15,7 +15,7 @@ import httpx
 import numpy as np
 import psutil
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import MANIFEST, Release
@@ -26,7 +26,7 @@ PERIODS, SAMPLES = 10, 10
 WRITE_EVERY = 15
 
 
-def mix(view: View) -> Iterator[bytes]:
+def mix(view: GraphView) -> Iterator[bytes]:
     """Stored, inline and unknown nodes, and writes. Half of the written nodes are removed again."""
     random = np.random.default_rng(0)
     for number in itertools.count(1):
@@ -35,7 +35,7 @@ def mix(view: View) -> Iterator[bytes]:
         if number % 5:
             yield post("/v1/predict", {"nodes": [view.id(row), "nobody"], "skip_unknown": True})
             continue
-        node["features"] = view.schema.decode(view.record(row)[0])
+        node["features"] = view.feature_schema.decode(view.record(row)[0])
         neighbors = list(map(view.id, view.neighbors(row)[:20].tolist()))
         if number % WRITE_EVERY:
             yield post("/v1/predict", {"nodes": [node | {"neighbors": neighbors}]})

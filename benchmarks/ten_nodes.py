@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import k_hop_subgraph
 
-from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.training.nn.gnn import Gnn
@@ -30,7 +30,7 @@ WAYS = {
 
 
 class PygTeacher:
-    def __init__(self, scorer: Scorer, view: View) -> None:
+    def __init__(self, scorer: Scorer, view: GraphView) -> None:
         model, entry = scorer.models["teacher"], scorer.manifest.models["teacher"]
         settings, self.view, self.layers = entry.settings, view, entry.settings["layers"]
         self.temperature = settings["temperature"]

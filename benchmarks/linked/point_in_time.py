@@ -10,7 +10,7 @@ from typing import NamedTuple
 import duckdb
 import pandas as pd
 
-from fewhop.core.graph.columns.times import DAY
+from fewhop.core.schema.times import DAY
 from linked.sources import spec_of
 
 Database = duckdb.DuckDBPyConnection

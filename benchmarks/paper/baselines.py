@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.utils import softmax
 
-from fewhop.core.encoders.embedding import EmbeddingEncoder
-from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.graph.view import GraphView
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.targets import targets_of
 from fewhop.training.engine.types import Teacher
@@ -24,8 +24,8 @@ from fewhop.training.nn.layers import mlp, tensors
 from fewhop.training.nn.losses import cross_entropy, divergence
 from paper.lab import Lab
 
-Scores = Callable[[View, np.ndarray], np.ndarray]
-Logits = Callable[[View, np.ndarray], Tensor]
+Scores = Callable[[GraphView, np.ndarray], np.ndarray]
+Logits = Callable[[GraphView, np.ndarray], Tensor]
 Losses = Callable[[np.random.Generator], Iterator[Tensor]]
 
 
@@ -79,7 +79,7 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
         else None
     )
 
-    def inputs(view: View, rows: np.ndarray) -> Tensor:
+    def inputs(view: GraphView, rows: np.ndarray) -> Tensor:
         parts = [
             lab.setup.scaling.apply(view, rows),
             *([positions(view)[rows]] if positions else []),
@@ -116,13 +116,13 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
 
 def _positions(
     lab: Lab, size: int = 64, window: int = 5, walks: int = 80
-) -> Callable[[View], np.ndarray]:
+) -> Callable[[GraphView], np.ndarray]:
     """DeepWalk, as the matrix that it factorises (Qiu et al., 2018), from random walks.
 
     A node that training did not see takes the mean of the neighbours that it did.
     """
 
-    def adjacency(view: View) -> csr_array:
+    def adjacency(view: GraphView) -> csr_array:
         indptr, indices, *_ = view.snapshot.arrays
         return csr_array((np.ones(len(indices), np.float32), indices, indptr), (view.rows,) * 2)
 
@@ -141,7 +141,7 @@ def _positions(
     known = (left * np.sqrt(values)).astype(np.float32)
 
     @cache
-    def positions(view: View) -> np.ndarray:
+    def positions(view: GraphView) -> np.ndarray:
         near = adjacency(view)[:, seen]
         found = near @ known / np.maximum(near.sum(1), 1)[:, None]
         found[seen] = known
@@ -164,7 +164,7 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
             -(states[source] - states[target]).square().sum(1), target, num_nodes=len(rows)
         )
 
-    def inputs(view: View, rows: np.ndarray) -> dict[str, Tensor]:
+    def inputs(view: GraphView, rows: np.ndarray) -> dict[str, Tensor]:
         return tensors(
             encoder.inputs(view, encoder.unlimited(view, rows), lab.setup.scaling), "cpu"
         )
@@ -183,7 +183,7 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
             gap = (ours * (ours / wanted).log()).sum() / len(rows)
             yield cross_entropy(network.classify(states), labels, False).mean() + weight * gap
 
-        def logits(view: View, rows: np.ndarray) -> Tensor:
+        def logits(view: GraphView, rows: np.ndarray) -> Tensor:
             return network(valid if rows is task.valid else inputs(view, rows))
 
         return _fitted(lab, network, 100, 1, losses, logits)

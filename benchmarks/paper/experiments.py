@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.training.engine.types import Trained
 from fewhop.training.nn.layers import tensors
 from fewhop.training.students.context import train_context
@@ -59,7 +59,7 @@ def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
         "features_alone": lab.student(variants.branch(genn, "features")),
     }
 
-    def last_night(view: View, rows: np.ndarray) -> np.ndarray:
+    def last_night(view: GraphView, rows: np.ndarray) -> np.ndarray:
         new = np.isin(rows, lab.data.unseen)[:, None]
         return np.where(new, plain(view, rows), lab.teacher.scores(lab.task.view, rows))
 
@@ -89,14 +89,16 @@ def _attention(lab: Lab, genn: Trained) -> list[float]:
 
 
 @torch.no_grad()
-def _whole(lab: Lab, trained: Trained, fanout: int | None, view: View, rows: np.ndarray) -> Any:
+def _whole(
+    lab: Lab, trained: Trained, fanout: int | None, view: GraphView, rows: np.ndarray
+) -> Any:
     hops = trained.encoder.unlimited(view, rows, fanout)
     inputs = tensors(trained.encoder.inputs(view, hops, lab.setup.scaling), "cpu")
     return trained.network(inputs).softmax(1).numpy()
 
 
 @torch.no_grad()
-def _in_runs(lab: Lab, trained: Trained, view: View, rows: np.ndarray) -> Any:
+def _in_runs(lab: Lab, trained: Trained, view: GraphView, rows: np.ndarray) -> Any:
     runs = trained.encoder.encode(view, rows, lab.setup.scaling)
     return torch.cat([trained.network(tensors(run, "cpu")) for run in runs]).softmax(1).numpy()
 

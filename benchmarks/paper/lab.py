@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import frozen
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime
+from fewhop.core.schema.columns import FeatureSchema
 from fewhop.training import Dataset
 from fewhop.training.data.scaling import fit_scaling
 from fewhop.training.data.splits import make_splits
@@ -34,13 +34,13 @@ class Lab:
     ) -> None:
         snapshot = load(graph)._snapshot
         if percent < 100:
-            columns = snapshot.schema.columns
+            columns = snapshot.feature_schema.columns
             drawn = np.random.default_rng(seed).permutation(len(columns))
             kept = np.sort(drawn[: round(len(columns) * percent / 100)])
             snapshot = replace(
                 snapshot,
                 arrays=snapshot.arrays._replace(features=frozen(snapshot.arrays.features[:, kept])),
-                schema=Schema(columns=tuple(columns[at] for at in kept)),
+                schema=FeatureSchema(columns=tuple(columns[at] for at in kept)),
             )
         # The papers' teacher is GraphSAGE, which samples, and none of their models has offsets.
         self.given: dict[str, Any] = {"protocol": protocol, "seed": seed, "class_offsets": False}
@@ -70,7 +70,7 @@ class Lab:
         network = to_torchscript(trained, self.data.view, self.setup.scaling)
         return Model(trained.encoder, self.setup.scaling, TorchScriptRuntime(network))
 
-    def answers(self, score: Callable[[View, np.ndarray], np.ndarray]) -> Answers:
+    def answers(self, score: Callable[[GraphView, np.ndarray], np.ndarray]) -> Answers:
         return Answers(self.data, score(self.data.view, self.data.rows))
 
     def student(self, trained: Trained) -> Answers:

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.scorer import Scorer
 from harness import edge_index
 from peer.environments import HERE, python_of
@@ -27,7 +27,7 @@ def check_teacher(scorer: Scorer) -> None:
         sys.exit("This benchmark needs a release from --config benchmarks/peer/sage.toml.")
 
 
-def save_teacher(scorer: Scorer, view: View, path: Path) -> None:
+def save_teacher(scorer: Scorer, view: GraphView, path: Path) -> None:
     """For PyG's own GraphSAGE class, with a few exact scores to check it by."""
     model, entry = scorer.models["teacher"], scorer.manifest.models["teacher"]
     check_teacher(scorer)
@@ -58,7 +58,7 @@ def _renamed(name: str) -> str:
 
 
 @contextmanager
-def sampled_sage(scorer: Scorer, view: View) -> Iterator[Callable[[str, np.ndarray], float]]:
+def sampled_sage(scorer: Scorer, view: GraphView) -> Iterator[Callable[[str, np.ndarray], float]]:
     """Yields `seconds(way, rows)`: what sampling and the network take in PyG, on every core.
 
     The ways are the methods of `sage.Sage`: "plain", "trimmed" and "tuned".

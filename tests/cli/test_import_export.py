@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 
 from fewhop.client import Client
 from fewhop.core import FewhopError
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.view import View
+from fewhop.core.graph.layouts import view_of
 from fewhop.training import Dataset
 from fewhop.training.data.merge import Comparison
 from fewhop.training.data.tables.export import export_tables
@@ -54,27 +52,31 @@ def read_back(snapshot, folder):
 def test_export_is_read_back_whole_and_merges_to_the_same_graph(tmp_path_factory, upserts):
     first = small_dataset(30)._snapshot
     edges = [(upsert["id"], "acct-0001") for upsert in upserts]
-    live = changed(View.of(first), upsert_nodes=upserts, add_edges=edges)
-    dataset = read_back(flattened(live), tmp_path_factory.mktemp("export"))
-    view = View.of(dataset._snapshot)
-    assert (Plain.of(view), view.schema, dataset.warnings) == (Plain.of(live), live.schema, ())
+    live = changed(view_of(first), upsert_nodes=upserts, add_edges=edges)
+    dataset = read_back(live.compacted(), tmp_path_factory.mktemp("export"))
+    view = view_of(dataset._snapshot)
+    assert (Plain.of(view), view.feature_schema, dataset.warnings) == (
+        Plain.of(live),
+        live.feature_schema,
+        (),
+    )
     assert all(view.record(view.row(n))[1][1] == live.record(live.row(n))[1][1] for n in live.ids())
-    assert not list(Comparison(flattened(live), dataset._snapshot, False).changes())
+    assert not list(Comparison(live.compacted(), dataset._snapshot, False).changes())
 
 
 def test_several_labels_are_read_back_whole(tmp_path):
     snapshot = column(tmp_path, ["['a;b', '1']", "[]", "", "['1']"], "label")._snapshot
     again = read_back(snapshot, tmp_path / "export")._snapshot
-    assert Plain.of(View.of(again)) == Plain.of(View.of(snapshot))
+    assert Plain.of(view_of(again)) == Plain.of(view_of(snapshot))
     with pytest.raises(FewhopError, match="not an empty folder"):
         export_tables(snapshot, tmp_path / "export")
 
 
 def test_graph_shows_how_to_read_a_small_import(tmp_path):
-    live = View.of(column(tmp_path, ["US", "NA", "0123"], missing="")._snapshot)
+    live = view_of(column(tmp_path, ["US", "NA", "0123"], missing="")._snapshot)
     (path := tmp_path / "new.csv").write_text("x,account\nNA,p\n123,q\n")
     dataset = Dataset._read(None, path, None, Reading(Options(), live, merging=True))
-    assert (list(View.of(dataset._snapshot).ids()), values(dataset)) == (["p", "q"], ["NA", "123"])
+    assert (list(view_of(dataset._snapshot).ids()), values(dataset)) == (["p", "q"], ["NA", "123"])
     assert '"123" is a new category. Is it meant to be "0123"' in dataset.warnings[-1]
 
 
@@ -140,34 +142,37 @@ def test_import_does_not_take_labels_for_a_feature_or_a_typo_for_a_class(folder,
 
 @pytest.mark.parametrize("names", [("e0", "e1"), ("target", "src", "a", "A", 'x,"y":int')])
 def test_export_keeps_edge_features_whatever_their_names(tmp_path, names):
-    first = View.of(small_dataset(30, names)._snapshot)
+    first = view_of(small_dataset(30, names)._snapshot)
     edges = [("acct-0001", "acct-0002", {names[0]: 0.1, names[1]: None})]
-    live = flattened(changed(first, add_edges=edges))
+    live = changed(first, add_edges=edges).compacted()
     dataset = read_back(live, tmp_path / "export")
     assert (dataset._snapshot.fingerprint, dataset.warnings) == (live.fingerprint, ())
     files = tmp_path / "export/edges.parquet", tmp_path / "export/nodes.parquet"
-    again = Dataset._read(*files, None, Reading(Options(), View.of(live), merging=True))
+    again = Dataset._read(*files, None, Reading(Options(), view_of(live), merging=True))
     assert not list(Comparison(live, again._snapshot, False).changes())
-    assert Dataset.from_tables(*files, ignore=names[0])._snapshot.schema.edge_columns == names[1:]
+    assert (
+        Dataset.from_tables(*files, ignore=names[0])._snapshot.feature_schema.edge_columns
+        == names[1:]
+    )
 
 
 def test_exported_nodes_do_not_give_other_edges_their_columns(tmp_path):
     export_tables(small_dataset(30, ("e0",))._snapshot, tmp_path / "export")
     dataset = read(tmp_path, "from,to\nacct-0001,acct-0002\n", tmp_path / "export/nodes.parquet")
-    assert dataset._snapshot.schema.edge_columns == ()
+    assert dataset._snapshot.feature_schema.edge_columns == ()
 
 
 def test_largest_float32_is_exported_read_back_and_merged(tmp_path):
     largest, first = float(np.finfo(np.float32).max), small_dataset(30, ("e0",))._snapshot
     live = changed(
-        View.of(first),
+        view_of(first),
         upsert_nodes=[{"id": "acct-0001", "features": {"orders": largest, "v": [-largest, 1]}}],
         add_edges=[("acct-0001", "acct-0002", [-largest])],
     )
-    data, view = read_back(flattened(live), tmp_path / "export")._snapshot, View.of(first)
+    data, view = read_back(live.compacted(), tmp_path / "export")._snapshot, view_of(first)
     for change in Comparison(first, data, False).changes():
-        view = patched(view, change)
-    assert Plain.of(View.of(data)) == Plain.of(live) == Plain.of(view)
+        view = view.apply(change)
+    assert Plain.of(view_of(data)) == Plain.of(live) == Plain.of(view)
 
 
 def test_merge_writes_new_edges_and_changed_values(weighted, store_url, tmp_path):
@@ -206,7 +211,7 @@ def test_replace_keeps_the_edge_columns_under_a_running_server(weighted, start_s
     eventually(lambda: client.graph().graph_epoch != epoch)
     client.change(add_edges=[("acct-0001", "acct-0002", {"e0": 1})])
     view = replica_of(weighted).view
-    assert view.schema.edge_columns == ("e0", "e1", "fee")
+    assert view.feature_schema.edge_columns == ("e0", "e1", "fee")
     assert list(Plain.of(view).graph.edges.values()) == [{"e0": 1, "e1": 3, "fee": 2}]
     assert client.predict(["acct-0001"]).predictions
 
@@ -214,7 +219,7 @@ def test_replace_keeps_the_edge_columns_under_a_running_server(weighted, start_s
 def test_replace_by_plain_edges_keeps_the_columns_and_counts_the_lost_values(tmp_path):
     live = read(tmp_path, "source,target,w\na,b,1\nb,c,\n", edge_features="w")._snapshot
     comparison = Comparison(live, read(tmp_path, EDGES)._snapshot, True)
-    assert comparison.data.schema.edge_columns == ("w",)
+    assert comparison.data.feature_schema.edge_columns == ("w",)
     assert np.isnan(comparison.data.edge_features).all()
     assert (comparison.difference.edges_added, comparison.difference.edges_updated) == (1, 1)
 

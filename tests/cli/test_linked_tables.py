@@ -15,11 +15,10 @@ from typer.testing import CliRunner
 
 from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.columns.times import DAY, parse_time
-from fewhop.core.graph.flatten import flattened
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
 from fewhop.core.releases.report import shown
+from fewhop.core.schema.times import DAY, parse_time
 from fewhop.training import Dataset, train
 from fewhop.training.data.holdout import holdout, holdout_size, with_holdout
 from fewhop.training.data.linked import resplit
@@ -70,7 +69,7 @@ def next_year():
 
 
 def live(folder):
-    return flattened(replica_of(folder).view)
+    return replica_of(folder).view.compacted()
 
 
 def test_guide_leads_from_files_to_answers(folder, tmp_path, monkeypatch):
@@ -207,7 +206,7 @@ def test_refresh_learns_later_labels_and_is_judged_on_the_latest(folder, tmp_pat
 def test_refresh_leaves_out_examples_whose_past_was_forgotten(linked):
     view = as_read(linked, keep=200 * DAY)
     for forget, first_day in ((False, "2025-01-02"), (True, "2025-09-22")):
-        kept = flattened(view, forget)
+        kept = view.compacted(forget)
         split = with_holdout(kept, holdout_size(kept, None))
         examples = examples_of(split.tables)
         used = examples.seeds[examples.arrays.labels[:, 0] >= 0, 1]

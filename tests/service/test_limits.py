@@ -7,8 +7,7 @@ import networkx as nx
 import pytest
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.changes.change import plain_row
-from fewhop.core.graph.changes.draft import patched
+from fewhop.core.schema.change import plain_row
 from fewhop.service.limits import json_object, parse_change, parse_request
 from fewhop.service.protocols import kserve_messages
 from support.graphs import plain
@@ -21,7 +20,7 @@ def fields(count):
 
 
 def change(body):
-    patched(VIEW, parse_change(body, VIEW.schema))
+    VIEW.apply(parse_change(body, VIEW.feature_schema))
 
 
 def inference(body):

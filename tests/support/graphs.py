@@ -6,13 +6,12 @@ import networkx as nx
 import numpy as np
 from hypothesis import strategies as st
 
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.columns.schema import Column, Schema
-from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.layouts import CsrSnapshot, view_of
 from fewhop.core.inference.messages import parsed
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import Column, FeatureSchema
+from fewhop.core.schema.task import Split
 
 QUICK = {
     "students": ["genn"],
@@ -58,22 +57,24 @@ class Plain:
 
     @classmethod
     def of(cls, view):
-        plain = cls(edge_columns=view.schema.edge_columns)
+        plain = cls(edge_columns=view.feature_schema.edge_columns)
         for row in view.live_rows().tolist():
             marks, values = view.record(row)[1], _known(view.features(row))
             label = view.classes[marks[LABEL]] if marks[LABEL] >= 0 else None
             assert view.row(view.id(row)) == row
             plain.graph.add_node(view.id(row), features=values, label=label)
-            if marks[STATE] in (State.VALID, State.TEST):
+            if marks[STATE] in (Split.VALID, Split.TEST):
                 plain.held_out.add(view.id(row))
             around = view.neighbors(row)
             stored = view.edge_values(np.full_like(around, row), around)
-            for other, values in zip(around, map(view.schema.decode_edge, stored), strict=True):
+            for other, values in zip(
+                around, map(view.feature_schema.decode_edge, stored), strict=True
+            ):
                 edge, known = (view.id(row), view.id(other)), _known(values)
                 assert plain.graph.get_edge_data(*edge, known) == known  # the same both ways
                 plain.graph.add_edge(*edge, **known)
         assert (view.nodes, view.edges) == (len(plain.graph), plain.graph.number_of_edges())
-        assert view.degrees(view.live_rows()).sum() == 2 * view.edges
+        assert view.row_degrees(view.live_rows()).sum() == 2 * view.edges
         return plain
 
     def __eq__(self, other):
@@ -120,17 +121,15 @@ class Plain:
         columns = [_column(name, [nodes[n]["features"].get(name) for n in ids]) for name in names]
         features = np.array([values for _, values in columns]).reshape(len(names), len(ids)).T
         classes = sorted({nodes[node]["label"] for node in ids} - {None})
-        marks = {None: (-1, State.UNLABELLED)} | {
-            c: (i, State.TRAIN) for i, c in enumerate(classes)
-        }
+        marks = {None: (-1, Split.UNUSED)} | {c: (i, Split.TRAIN) for i, c in enumerate(classes)}
         labels = np.array([marks[nodes[node]["label"]] for node in ids]).reshape(-1, 2)
-        labels[[rows[node] for node in self.held_out], STATE] = State.TEST
-        schema = Schema(columns=tuple(c for c, _ in columns), edge_columns=self.edge_columns)
+        labels[[rows[node] for node in self.held_out], STATE] = Split.TEST
+        schema = FeatureSchema(columns=tuple(c for c, _ in columns), edge_columns=self.edge_columns)
         order, data = random.permutation(len(edges)), self.graph.edges.values()
         values = np.array([[each.get(name, np.nan) for name in self.edge_columns] for each in data])
         values = values.reshape(len(edges), len(self.edge_columns))[order]
-        return View.of(
-            Snapshot.build(ids, edges[order].T, features, labels, schema, classes, 0, values)
+        return view_of(
+            CsrSnapshot.build(ids, edges[order].T, features, labels, schema, classes, 0, values)
         )
 
 
@@ -165,7 +164,7 @@ def rows_of(view, ids):
 
 
 def changed(view, **parts):
-    return patched(view, parsed(Change, {"extend": True} | parts))
+    return view.apply(parsed(Change, {"extend": True} | parts))
 
 
 _NUMBERS = st.integers(-400, 400).map(lambda n: n / 4)

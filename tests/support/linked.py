@@ -5,18 +5,17 @@ from functools import cache
 import numpy as np
 from hypothesis import strategies as st
 
-from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.encoders.history import HistoryEncoder
-from fewhop.core.encoders.tree import TreeEncoder
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.columns.schema import Column, Schema
-from fewhop.core.graph.columns.times import DAY, YEAR_2020, format_time
-from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema, TaskSchema
-from fewhop.core.graph.linked.segments import LINKS, Rows
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.encoders.temporal.history import HistoryEncoder
+from fewhop.core.encoders.temporal.tree import TreeEncoder
+from fewhop.core.graph.layouts import TableSnapshot, view_of
+from fewhop.core.graph.temporal.segments import LINKS, Rows
+from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import Column, FeatureSchema
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.times import DAY, YEAR_2020, format_time
 
 QUICK = {
     "teacher": {"hidden": 8, "epochs": 3, "layers": 2},
@@ -43,7 +42,7 @@ def day(number):
 
 def schema(keep=None):
     def columns(*given):
-        return Schema(columns=given)
+        return FeatureSchema(columns=given)
 
     tables = (
         TableSchema(
@@ -75,12 +74,12 @@ def schema(keep=None):
             features=columns(Column(name="fraud", kind="category")),
         ),
     )
-    return LinkedSchema(tables=tables, task=TaskSchema(label="fraud", known="known"))
+    return StoredSchema(tables=tables, task=StoredTask(label="fraud", known="known"))
 
 
 def empty(keep=None):
     nothing = Rows.of(np.zeros((1, LINKS + 3), np.int64), np.empty((0, 0)))
-    return View.of(Snapshot.of_tables(Tables.of(schema(keep), [nothing])))
+    return view_of(TableSnapshot(Tables.of(schema(keep), [nothing])))
 
 
 def change_of(rows):
@@ -93,15 +92,13 @@ def change_of(rows):
 
 def holding(rows, keep=None):
     """A graph built afresh."""
-    return View.of(Snapshot.of_tables(patched(empty(keep), change_of(rows)).tables.flattened()))
+    return view_of(TableSnapshot(empty(keep).apply(change_of(rows)).tables.flattened()))
 
 
 @cache
 def encoders():
-    tables = empty().tables
-    return HistoryEncoder.fitted(DAY, tables, SCALING), TreeEncoder.fitted(
-        DAY, 4, 4, tables, SCALING
-    )
+    view = empty()
+    return HistoryEncoder.fitted(DAY, view, SCALING), TreeEncoder.fitted(DAY, 4, 4, view, SCALING)
 
 
 def inputs(view, at, ids=ACCOUNTS):

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.runtimes import RuntimeConfig
@@ -18,7 +18,7 @@ from fewhop.training.settings import resolve
 
 
 def first_view(path):
-    return View.of(read_snapshot(ModelFolder(path).snapshot_path))
+    return view_of(read_snapshot(ModelFolder(path).snapshot_path))
 
 
 def assert_runtimes_agree(path):

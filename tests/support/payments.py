@@ -4,15 +4,14 @@ from functools import cache
 
 import numpy as np
 
-from fewhop.core.graph.columns.times import parse_time
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.layouts import TableSnapshot, view_of
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, write_snapshot
-from fewhop.core.graph.view import View
-from fewhop.core.inference.timeline import stored_row
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.timeline import stored_row
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
 from fewhop.core.replica.snapshots import fill
+from fewhop.core.schema.times import parse_time
 
 
 @cache
@@ -37,7 +36,7 @@ def as_read(folder, keep=None, empty=False):
         tables.segments[0].content,
     )
     rows = content.taken(np.empty(0, np.int64)) if empty else content
-    return View.of(Snapshot.of_tables(Tables.of(schema, [rows])))
+    return view_of(TableSnapshot(Tables.of(schema, [rows])))
 
 
 def fill_with(view, folder, url, scratch):

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from fewhop.core.erasure.run import Job
-from fewhop.core.graph.columns.vocabulary import alias
 from fewhop.core.releases.bundle import files_of
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import MANIFEST, Manifest, with_manifest
+from fewhop.core.schema.vocabulary import alias
 
 ANN, STRANGER = "änn-4711", "stranger-0815"
 HERS = {"mail": "änn.example", "tags": "a-tag-of-hers", "bio": "Kept bees in Timbuktu"}

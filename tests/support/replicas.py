@@ -1,12 +1,12 @@
 """Replicas in the test's own process, which move only when they are told to."""
 
-from fewhop.core.graph.changes.change import Change
 from fewhop.core.inference.messages import parsed
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
 from fewhop.core.replica import snapshots, writes
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import prepare_for_serving
+from fewhop.core.schema.change import Change
 
 
 def replica_of(folder, url=None):

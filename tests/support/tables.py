@@ -2,7 +2,7 @@
 
 import csv
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.layouts import view_of
 from fewhop.training import Dataset
 from support.graphs import Plain, small_dataset
 
@@ -23,7 +23,7 @@ def read(folder, edges=EDGES, nodes=NODES, features=None, **options):
 
 
 def graph_of(dataset):
-    return Plain.of(View.of(dataset._snapshot))
+    return Plain.of(view_of(dataset._snapshot))
 
 
 def column(folder, cells, name="x", separator=",", **options):

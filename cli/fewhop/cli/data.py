@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 
 if TYPE_CHECKING:
     from fewhop.training import Dataset
@@ -91,7 +91,7 @@ class Data:
         return {k: v for k, v in asdict(self).items() if v is not None and k != "data_dir"}
 
     def read(
-        self, default: str | None = None, live: View | None = None, merging: bool = False
+        self, default: str | None = None, live: GraphView | None = None, merging: bool = False
     ) -> "Dataset":
         from fewhop.training import Dataset
         from fewhop.training.data.importing import check_same_kind

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli.commands import decisions, erase, evaluate, graph, releases
+from fewhop.cli.commands import decisions, erase, evaluate, graph, graph_tables, releases
 from fewhop.cli.repeats import keep_repeats
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, flag, spelling_options
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -26,6 +26,8 @@ for command in (releases.releases, releases.promote, releases.rollback):
 for judging in (evaluate.evaluate, evaluate.threshold):
     app.command()(judging)
 app.command()(erase.erase)
+graph.app.command()(graph_tables.export)
+graph.app.command("import")(graph_tables.import_)
 app.add_typer(graph.app, name="graph")
 app.add_typer(decisions.app, name="decisions")
 keep_repeats(app)
@@ -45,11 +47,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Distil graph neural networks into fast students, and serve them from a live graph."""
+    context.with_resource(spelling_options(flag))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.columns.times import now, parse_time
+from fewhop.core.schema.times import now, parse_time
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="A model folder.")]
 Store = Annotated[

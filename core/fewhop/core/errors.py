@@ -2,8 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
+from typing import TypeAlias
 
 from pydantic import ValidationError
 
@@ -32,9 +35,40 @@ def quoted(value: object) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def flag(name: str, value: str) -> str:
-    """A flag and a user's value as advice, which can be pasted into a shell."""
-    return f"--{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+def flag(name: str, value: str | None = None) -> str:
+    """Spell an option as a command's flag, with a value that can be pasted into a shell."""
+    spelt = f"--{name.replace('_', '-')}"
+    if value is None:
+        return spelt
+    return f"{spelt}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+
+
+def keyword(name: str, value: str | None = None) -> str:
+    """Spell an option as a keyword argument in Python."""
+    return name if value is None else f"{name}={quoted(value)}"
+
+
+Spelling: TypeAlias = Callable[[str, str | None], str]
+"""A front end's way to write an option's name, and a value for it if there is one."""
+_spelling: ContextVar[Spelling] = ContextVar("spelling", default=keyword)
+
+
+def option(name: str, value: str | None = None) -> str:
+    """Name an option in an error or a warning, as the user's front end spells it.
+
+    So `option("ignore", "age")` is `--ignore age` in a command, and `ignore="age"` in Python.
+    """
+    return _spelling.get()(name, value)
+
+
+@contextmanager
+def spelling_options(spelling: Spelling) -> Iterator[None]:
+    """Have the messages that are made meanwhile name options in the way of one front end."""
+    token = _spelling.set(spelling)
+    try:
+        yield
+    finally:
+        _spelling.reset(token)
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

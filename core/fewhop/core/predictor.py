@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Self, Unpack
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cascade import Cascade
 from fewhop.core.inference.messages import (
     Nodes,
@@ -71,7 +71,7 @@ class Predictor:
                 self._moved.wait_for(lambda: replica.view.version >= wanted, WAIT_SECONDS)
         return self._answer(replica.view_from(wanted), request, model)
 
-    def _answer(self, view: View, request: PredictRequest, model: str | None) -> Reply:
+    def _answer(self, view: GraphView, request: PredictRequest, model: str | None) -> Reply:
         predict = self._scorer.predict
         cascade = Cascade(request, predict(view, request, model))
         second = predict(view, cascade.request, cascade.model) if cascade.request else None

@@ -18,22 +18,21 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.change import Change, plain, plain_features
-from fewhop.core.graph.columns.times import format_time, parse_time
 from fewhop.core.inference.messages import (
     Graph,
     LinkedGraph,
     Nodes,
     PredictOptions,
     Reply,
-    StoredNode,
-    StoredRow,
     TimedReply,
     When,
     Written,
     as_list,
     parsed,
 )
+from fewhop.core.schema.change import Change, plain, plain_features
+from fewhop.core.schema.records import StoredNode, StoredRow
+from fewhop.core.schema.times import format_time, parse_time
 
 Result = TypeVar("Result")
 Outcome: TypeAlias = httpx.Response | httpx.HTTPError | None

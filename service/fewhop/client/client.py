@@ -7,15 +7,8 @@ from typing import Generic, Self, TypeVar, Unpack, cast
 import httpx
 
 from fewhop.client.calls import Call, Calls, ChangeParts, Outcome, Result, base_url, with_key
-from fewhop.core.inference.messages import (
-    Graph,
-    Nodes,
-    PredictOptions,
-    Reply,
-    StoredNode,
-    StoredRow,
-    When,
-)
+from fewhop.core.inference.messages import Graph, Nodes, PredictOptions, Reply, When
+from fewhop.core.schema.records import StoredNode, StoredRow
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 

@@ -8,12 +8,12 @@ import numpy as np
 from jiter import from_json
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.ignored import node_features
-from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS, FeatureWriter
+from fewhop.core.graph.entry import node_features
 from fewhop.core.inference.messages import PredictRequest, parsed
 from fewhop.core.inference.plain import plain_request
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.values import MAX_ADDED_COLUMNS, FeatureWriter
 
 MAX_BODY_BYTES = 16 << 20
 MAX_INFLATED_BYTES = 2 << 20
@@ -58,7 +58,7 @@ def checked_request(fields: dict[str, Any]) -> PredictRequest:
     return parsed(PredictRequest, fields)
 
 
-def parse_change(body: bytes, schema: Schema) -> Change:
+def parse_change(body: bytes, schema: FeatureSchema) -> Change:
     fields = json_object(body)
     _check_size(fields, MAX_CHANGE_ITEMS, "nodes, edges and rows")
     records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
@@ -125,7 +125,7 @@ def _check_size(change: dict[str, Any], limit: int, what: str) -> None:
     check(sum(map(_length, change.values())), limit, what)
 
 
-def _columns_after(upserts: object, schema: Schema) -> int:
+def _columns_after(upserts: object, schema: FeatureSchema) -> int:
     """With those that the change adds. A bad value ends the count, and is refused later."""
     writer, nothing = FeatureWriter(schema), np.empty(0, np.float32)
     with suppress(FewhopError):

@@ -149,7 +149,7 @@ def test_erased_node_leaves_no_byte_and_is_not_recorded_again_until_lifted(folde
             app.http.post("/v1/predict", content=json.dumps(body), headers={"X-Request-Id": name})
         written(app, 7)
         assert trained.encode() in all_bytes(log)
-        assert erasure.erase(log, [GONE, trained]) == 3
+        assert erasure.erase(log, [GONE, trained], app.dispatcher.replica.view.schema) == 3
         # This server's graph still has both, as when it lags, or has decisions waiting.
         app.change(upsert_nodes=[{"id": "later"}], add_edges=[["later", GONE], ["later", NODE]])
         for name, body in mentions.items():
@@ -166,7 +166,7 @@ def test_erased_node_leaves_no_byte_and_is_not_recorded_again_until_lifted(folde
         assert shown(log, "inline").request == {"nodes": [{"neighbors": [NODE]}]}
         with pytest.raises(FewhopError, match="no decision"):
             shown(log, "alone")
-        erasure.lift(log, [GONE])
+        erasure.lift(log, [GONE], app.dispatcher.replica.view.schema)
         ask(app, "lifted", GONE)
     assert shown(log, "lifted").reply["predictions"][0]["id"] == GONE
 
@@ -189,7 +189,7 @@ def test_linked_decision_is_recalled_and_its_rows_are_erased(linked, tmp_path, l
         inference = {"inputs": [tensor], "parameters": {"at": AT}}
         app.post("/v2/models/default/infer", inference, **{"X-Request-Id": "v2"})
         app.change(**paying("a2401", "a1000", 900))
-        schema = app.dispatcher.replica.view.tables.schema
+        schema = app.dispatcher.replica.view.schema
     assert shown(log, "plain").reproduced
     assert (shown(log, "v2").request["at"], shown(log, "v2").reproduced) == (AT, True)
     assert shown(log, "payer").reproduced  # which was as of its own moment

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewhop.core.encoders.budget import BudgetEncoder
-from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.csr.budget import BudgetEncoder
+from fewhop.core.encoders.scaling import Input, Scaling
 from support.graphs import plain, random_graphs, rows_of
 
 SCALING = Scaling((Input(column="x0"),))

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewhop.core.encoders.context import ContextEncoder
-from fewhop.core.encoders.embedding import EmbeddingEncoder
-from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.context import ContextEncoder
+from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
+from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.jit import frozen
+from fewhop.core.schema.task import Split
 from support.graphs import changed, plain, random_graphs, rows_of
 
 SCALING = Scaling((Input(column="x0", fill=7), Input(column="x1", shift=1, scale=2)))
@@ -34,7 +35,7 @@ def marked(view, edit):
     labels = view.snapshot.arrays.labels.copy()
     edit(labels)
     arrays = view.snapshot.arrays._replace(labels=frozen(labels))
-    return View.of(replace(view.snapshot, arrays=arrays))
+    return view_of(replace(view.snapshot, arrays=arrays))
 
 
 def test_context_is_the_weighted_means_over_networkx_pagerank():
@@ -84,7 +85,7 @@ def test_own_label_cannot_reach_a_nodes_input(model, label):
         np.testing.assert_array_equal(context(other, [node]), context(view, [node]))
 
 
-@pytest.mark.parametrize("state", [State.VALID, State.TEST])
+@pytest.mark.parametrize("state", [Split.VALID, Split.TEST])
 def test_held_out_labels_count_as_unknown_until_a_change_writes_them(state):
     model = labelled(plain(nx.karate_club_graph()))
     view, ids = model.view(), list(model.graph)

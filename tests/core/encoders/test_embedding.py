@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from xxhash import xxh3_64_intdigest
 
-from fewhop.core.encoders.embedding import EmbeddingEncoder
+from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
 from support.graphs import changed, plain, random_graphs, rows_of
 
 

@@ -7,13 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewhop.core.encoders.history import _QUICK, _SLOW, _WINDOWS
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.changes.overlay import OverlayWriter
-from fewhop.core.graph.columns.times import DAY, format_time, parse_time
-from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.temporal.history import _QUICK, _SLOW, _WINDOWS
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.times import DAY, format_time, parse_time
 from support.linked import (
     ACCOUNTS,
     SCALING,
@@ -42,14 +39,14 @@ def test_nothing_from_after_a_time_changes_a_bit_of_the_inputs_at_it(past, futur
     expected = inputs(holding(past), day(5))
     view = holding(past + future)
     assert inputs(view, day(5)) == expected
-    view = patched(view, change_of(edits))
+    view = view.apply(change_of(edits))
     assert inputs(view, day(5)) == expected
     later = [row for table, row in future + edits if table == "payments"]
     ids = data.draw(st.lists(st.sampled_from([row["id"] for row in later] or ["none"])))
     unlabelled = [row | {"fraud": None} for table, row in future if table == "fraud"]
-    view = patched(view, Change(upsert_rows={"fraud": unlabelled}, remove_rows={"payments": ids}))
+    view = view.apply(Change(upsert_rows={"fraud": unlabelled}, remove_rows={"payments": ids}))
     assert inputs(view, day(5)) == expected
-    assert inputs(View.of(flattened(view)), day(5)) == expected
+    assert inputs(view_of(view.compacted()), day(5)) == expected
 
 
 @pytest.mark.parametrize(
@@ -95,18 +92,18 @@ STEPS = st.one_of(
 def test_changes_and_compactions_give_the_bits_of_a_graph_built_afresh(
     monkeypatch, steps, random, keep, small
 ):
-    monkeypatch.setattr("fewhop.core.graph.linked.tables._SMALL", small)
-    view, writer, rows, earlier = empty(keep), OverlayWriter(), [], []
+    monkeypatch.setattr("fewhop.core.graph.temporal.tables._SMALL", small)
+    view, rows, earlier = empty(keep), [], []
     for step in steps:
         earlier.append((view, inputs(view, day(6))))
         if step == "compact":
-            view = View.of(flattened(view, forget=True))
+            view = view_of(view.compacted(forget=True))
         elif isinstance(step, tuple):
-            view = writer.absorb(patched(view, Change(remove_rows={step[0]: [step[1]]})))
+            view = view.apply(Change(remove_rows={step[0]: [step[1]]})).committed()
             column = {"accounts": "account", "devices": "device"}.get(step[0])
             rows = [(t, r) for t, r in rows if identity(t, r) != step and r.get(column) != step[1]]
         else:
-            view, rows = writer.absorb(patched(view, change_of(step))), last_of_each(rows + step)
+            view, rows = view.apply(change_of(step)).committed(), last_of_each(rows + step)
     random.shuffle(rows)
     afresh = holding(rows, keep)
     for at in (day(6), day(7.5)) if keep else (day(0), day(3), day(6)):
@@ -122,10 +119,10 @@ def test_rows_older_than_keep_are_not_read_and_a_compaction_drops_them():
     ]
     view = holding(logins, keep=3 * DAY)
     assert inputs(view, day(9)) == inputs(holding(logins[6:]), day(9))
-    left = flattened(view, forget=True).tables
+    left = view.compacted(forget=True).tables
     # So long after the others, the last login may be a stray, and keep counts from the one before.
     assert (left.rows, sorted(left.ids(1))) == (5, ["d5", "d6", "d7", "d8", "d9"])
-    assert flattened(view).tables.rows == 10
+    assert view.compacted().tables.rows == 10
 
 
 @settings(max_examples=15)
@@ -147,9 +144,8 @@ def test_summaries_are_those_of_plain_sql(seed):
         "INSERT INTO payments VALUES (?, ?, ?)",
         [(r["payer"], r["amount"], parse_time(r["at"])) for r in rows],
     )
-    view = patched(
-        holding([("payments", row) for row in rows[:150]]),
-        change_of(("payments", row) for row in rows[150:]),
+    view = holding([("payments", row) for row in rows[:150]]).apply(
+        change_of(("payments", row) for row in rows[150:])
     )
     at = day(random.uniform(3, 30))
 

@@ -3,9 +3,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.sampling.scratch import slots
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.graph.csr.scratch import slots
 from support.graphs import plain, random_graphs, rows_of
 
 SCALING = Scaling(tuple(Input(column=f"x{at}") for at in range(3)))

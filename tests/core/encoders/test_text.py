@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.text import TermVectors, term_table
-from fewhop.core.graph.columns.schema import KEY_SLOTS
-from fewhop.core.graph.view import View
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.schema.columns import KEY_SLOTS
 from fewhop.training import Dataset
 from support.graphs import small_dataset
 from support.texts import posts
@@ -16,13 +16,15 @@ WIDTHS = {"body": 70, "title": 3}
 def view():
     edges, nodes = posts(30)
     nodes["title"] = nodes["body"][::-1].str[-9:].to_numpy()
-    return View.of(Dataset.from_tables(edges, nodes, text=list(WIDTHS))._snapshot)
+    return view_of(Dataset.from_tables(edges, nodes, text=list(WIDTHS))._snapshot)
 
 
 def test_inputs_are_the_weighted_sum_of_the_known_terms_vectors(view):
     random, tables, expected = np.random.default_rng(0), [], []
     for name, width in WIDTHS.items():
-        runs = view.snapshot.arrays.features[:, view.schema.fields[name].positions[KEY_SLOTS:]]
+        runs = view.snapshot.arrays.features[
+            :, view.feature_schema.fields[name].positions[KEY_SLOTS:]
+        ]
         terms, counts = np.divmod(np.nan_to_num(runs).astype(int), 4)
         known = np.unique(terms[terms > 0])[::2]
         vectors = random.standard_normal((len(known), width)) * random.random((len(known), 1))
@@ -35,5 +37,5 @@ def test_inputs_are_the_weighted_sum_of_the_known_terms_vectors(view):
     np.testing.assert_allclose(found[:, 1:], np.hstack(expected), atol=0.03)
     assert found[:, 0].tolist() == view.snapshot.arrays.features[:, 0].tolist()
 
-    without = View.of(small_dataset(30)._snapshot)
+    without = view_of(small_dataset(30)._snapshot)
     assert not scaling.apply(without, without.live_rows())[:, 1:].any()

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from fewhop.core import FewhopError, Predictor
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica import snapshots
@@ -232,7 +232,7 @@ def test_what_format_1_stored_is_erased_and_answers_the_same(kind, tmp_path, cac
         places.append(redis.directory)
         for key, dump in json.loads((stored / "redis.json").read_text()).items():
             redis.client.restore(key, 0, base64.b64decode(dump))
-    first = Plain.of(View.of(read_snapshot(folder / "graph.snapshot"))).graph.nodes
+    first = Plain.of(view_of(read_snapshot(folder / "graph.snapshot"))).graph.nodes
     ids = [n for n, node in first.items() if node["features"].get("device") == "emulator"]
     write(replica := replica_of(oracle), remove_nodes=(ids := [*ids, "né/1"]))
     assert traces(["emulator"], folder / "releases")

@@ -5,9 +5,9 @@ import pytest
 from fewhop.core import Predictor
 from fewhop.core.errors import quoted
 from fewhop.core.graph.census import Census
-from fewhop.core.graph.columns import values
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.redaction import discreet
+from fewhop.core.schema import values
 from support.apps import App
 from support.graphs import Plain
 from support.private import ANN, CLUBS, HERS, STRANGER, erase, traces
@@ -48,7 +48,7 @@ def test_compaction_drops_categories_and_classes_that_no_node_has(shop):
     assert Plain.of(view) == before
     assert view.classes == ("bad", "ok", "z")
     mails = "common.example", "usual.example", "z.example"
-    assert view.schema.fields["mail"].first.categories == mails
+    assert view.feature_schema.fields["mail"].first.categories == mails
 
 
 def test_replica_follows_a_change_that_only_a_compaction_made_room_for(shop, monkeypatch):

@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.census import Census
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.erasure import Erasure, keys_of, screened
-from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.view import View
+from fewhop.core.graph.entry import screened
+from fewhop.core.graph.erasure import Erasure, keys_of
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.schema.change import Change
 from support.apps import App
 from support.linked import (
     ACCOUNTS,
@@ -43,8 +42,8 @@ def test_erasure_leaves_the_tables_that_never_had_the_row(rows, account):
         for table, row in last_of_each(rows)
         if account not in (row.get("id"), row.get("account"))
     ]
-    live, afresh = erased(patched(empty(), change_of(rows)), account), holding(kept)
-    compacted = View.of(snapshot := flattened(live))
+    live, afresh = erased(empty().apply(change_of(rows)), account), holding(kept)
+    compacted = view_of(snapshot := live.compacted())
     assert inputs(live, day(5)) == inputs(compacted, day(5)) == inputs(afresh, day(5))
     assert compacted.size == afresh.size
     for table in range(2):  # a device that only this account used goes too
@@ -67,11 +66,15 @@ def test_erasure_leaves_the_tables_that_never_had_the_row(rows, account):
 def test_row_that_names_an_erased_id_is_refused_however_it_is_spelt(table, row):
     view = erased(empty(), "7")
     with pytest.raises(FewhopError, match=rf'upsert_rows.{table}\[0\]: the id "7" was erased'):
-        screened(view, change_of([(table, row)]))
+        screened(view.schema, view.erased, change_of([(table, row)]))
     other = change_of([("logins", {"account": "a0", "device": "7", "at": AT})])
-    assert screened(view, other) is other
+    assert screened(view.schema, view.erased, other) is other
     removal = Change(remove_rows={"accounts": ["7", "8"], "fraud": ["7"], "devices": ["7"]})
-    assert screened(view, removal).remove_rows == {"accounts": ["8"], "fraud": [], "devices": ["7"]}
+    assert screened(view.schema, view.erased, removal).remove_rows == {
+        "accounts": ["8"],
+        "fraud": [],
+        "devices": ["7"],
+    }
 
 
 def test_many_rows_of_one_account_count_as_one():

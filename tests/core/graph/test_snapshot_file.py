@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.graph.view import View
 from support.graphs import Plain, plain
 
 MODEL = plain(nx.karate_club_graph())
@@ -17,7 +17,7 @@ MODEL = plain(nx.karate_club_graph())
 def test_any_ids_come_back_from_the_file(tmp_path, ids):
     model = Plain().after({"upsert_nodes": [{"id": node} for node in sorted(ids)]})
     write_snapshot(model.view().snapshot, "g", tmp_path / "file")
-    assert Plain.of(View.of(read_snapshot(tmp_path / "file"))) == model
+    assert Plain.of(view_of(read_snapshot(tmp_path / "file"))) == model
 
 
 @given(st.floats(0, 0.999), st.booleans())

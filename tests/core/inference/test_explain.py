@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.arrays.layers import STATE, State
+from fewhop.core.graph.csr.layers import STATE
+from fewhop.core.schema.task import Split
 from support.graphs import Plain
 from support.models import first_view
 
@@ -33,7 +34,7 @@ def test_explanation_names_the_heaviest_nodes_and_only_labels_that_models_see(pr
         for each in neighbors:
             assert each.weight == pytest.approx(ranks[each.id] / left, rel=0.5)
             assert each.direct == graph.has_edge(node, each.id)
-            training = view.record(view.row(each.id))[1][STATE] == State.TRAIN
+            training = view.record(view.row(each.id))[1][STATE] == Split.TRAIN
             assert each.label == (graph.nodes[each.id]["label"] if training else None)
             shown.add(training)
     assert shown == {True, False}

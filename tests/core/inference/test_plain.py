@@ -8,9 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.inference import questions
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import PredictRequest
@@ -33,9 +32,9 @@ def nodes_of(text, features, **more):
 @pytest.fixture(scope="module")
 def served(trained):
     folder = ModelFolder.at(trained)
-    view = View.of(read_snapshot(folder.snapshot_path))
+    view = view_of(read_snapshot(folder.snapshot_path))
     change = {"upsert_nodes": [{"id": "late"}], "add_edges": [["late", KNOWN]]}
-    view = OverlayWriter().absorb(changed(view, **change, remove_nodes=[REMOVED]))
+    view = changed(view, **change, remove_nodes=[REMOVED]).committed()
     return Scorer(folder.current()), view
 
 

@@ -1,7 +1,6 @@
 import networkx as nx
 import pytest
 
-from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
@@ -14,7 +13,7 @@ def test_assumed_removal_of_a_hub_is_paid_for_once_and_holds_for_each_inline_nod
 ):
     scorer = Scorer(ModelFolder.at(trained).current(), ["genn"])
     earlier = {"upsert_nodes": [{"id": "late"}], "add_edges": [["late", "n0"], ["late", "n1"]]}
-    view = OverlayWriter().absorb(changed(plain(nx.wheel_graph(2_000)).view(), **earlier))
+    view = changed(plain(nx.wheel_graph(2_000)).view(), **earlier).committed()
     nodes = ["late", *({"neighbors": ["late", f"n{number}"]} for number in range(1, 51))]
     assume = {"remove_nodes": ["n0"]}
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from fewhop.core import FewhopError
-from fewhop.core.encoders.budget import BudgetEncoder
-from fewhop.core.encoders.context import ContextEncoder
+from fewhop.core.encoders.csr.budget import BudgetEncoder
+from fewhop.core.encoders.csr.context import ContextEncoder
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.messages import PredictRequest, parsed
 from fewhop.core.inference.scorer import Scorer
@@ -40,7 +40,7 @@ def scorer(trained):
 
 @pytest.fixture(scope="module")
 def first(trained):
-    return View.of(read_snapshot(ModelFolder(trained).snapshot_path))
+    return view_of(read_snapshot(ModelFolder(trained).snapshot_path))
 
 
 class Answers:
@@ -132,7 +132,7 @@ def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
 @settings(max_examples=25)
 @given(changes(IDS), st.lists(st.sampled_from(IDS[:6])), st.data())
 def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbors, data):
-    values = [data.draw(edge_features(first.schema.edge_columns)) for _ in neighbors]
+    values = [data.draw(edge_features(first.feature_schema.edge_columns)) for _ in neighbors]
     for upsert in change.get("upsert_nodes", ()):
         node = {"id": upsert["id"], "features": upsert.get("features") or {}}
         edges = [(node["id"], *edge) for edge in zip(neighbors, values, strict=True)]
@@ -147,7 +147,7 @@ def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbo
 @settings(max_examples=25)
 @given(st.data())
 def test_assumed_change_scores_as_it_does_once_made(scorer, first, data):
-    change = data.draw(changes(IDS, first.schema.edge_columns))
+    change = data.draw(changes(IDS, first.feature_schema.edge_columns))
     change["upsert_nodes"] = [*change.get("upsert_nodes", ()), *({"id": node} for node in IDS)]
     nodes = [*IDS, {"id": "7", "features": {"orders": 1}, "neighbors": IDS[:2]}]
     made = Plain.of(first).apply(change).view()

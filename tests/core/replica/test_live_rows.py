@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.columns.times import DAY, parse_time
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.times import DAY, parse_time
 from support.payments import as_read, fill_with, frames, timeline_of
 from support.replicas import compact, replica_of, write
 
@@ -80,7 +80,7 @@ def test_rows_that_a_flushed_store_has_lost_are_rescued(linked, redis, cache):
     with pytest.raises(FewhopError, match="is empty"):
         replica.sync()
     (path,) = (cache / "rescued").glob("*.snapshot")
-    rescued = View.of(read_snapshot(path))
+    rescued = view_of(read_snapshot(path))
     assert (rescued.version, rescued.size) == (1, replica.view.size)
     assert [row["device_id"] for row in timeline_of(rescued, "ghost", "2026-01-01")[0]] == [
         "d-ghost"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from fewhop.core import FewhopError
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
 from fewhop.core.replica import snapshots
@@ -149,11 +149,11 @@ def test_lost_tail_that_is_written_over_is_noticed_and_rescued(trained, redis, t
         True,
     ]
     (rescued,) = (cache / "rescued").iterdir()
-    assert View.of(read_snapshot(rescued)).row("lost") is not None
+    assert view_of(read_snapshot(rescued)).row("lost") is not None
 
 
 def rescued_nodes(cache):
-    views = [View.of(read_snapshot(path)) for path in (cache / "rescued").glob("*.snapshot")]
+    views = [view_of(read_snapshot(path)) for path in (cache / "rescued").glob("*.snapshot")]
     return sorted(node for view in views for node in view.ids() if node.startswith("lost"))
 
 

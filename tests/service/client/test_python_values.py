@@ -14,8 +14,8 @@ import pytest
 
 from fewhop.client.calls import Calls
 from fewhop.core import FewhopError
-from fewhop.core.graph.changes.change import Change
 from fewhop.core.inference.messages import PredictRequest, as_list, parsed
+from fewhop.core.schema.change import Change
 
 CALLS = Calls(httpx.Client(base_url="http://127.0.0.1"), 0, False)
 ROW = {"balance": -35.0, "age": 3.5}

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewhop.core.graph.flatten import flattened
 from support.replicas import replica_of
 
 LOGIN = {"account_id": "fine", "device_id": "d1", "at": "2025-09-01"}
@@ -171,5 +170,5 @@ def test_no_input_gives_500_and_a_restart_reads_all_that_was_taken(linked, start
     answers()
     assert statuses >= {(p, s) for p in ("/v1/predict", "/v1/graph/changes") for s in (200, 422)}
     live, restarted = app.dispatcher.replica.view, replica_of(folder).view
-    assert flattened(restarted).fingerprint == flattened(live).fingerprint
+    assert restarted.compacted().fingerprint == live.compacted().fingerprint
     assert app.http.get("/openapi.json").status_code == 200

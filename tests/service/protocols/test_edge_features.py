@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fewhop.client import Client
 from fewhop.core import FewhopError
-from fewhop.core.graph.columns.schema import Schema
+from fewhop.core.schema.columns import FeatureSchema
 from fewhop.service.limits import parse_change
 from support.graphs import trained_with_edge_features
 from support.processes import Server
@@ -44,7 +44,7 @@ def test_graph_without_edge_features_says_so(service):
 
 
 def test_edge_values_count_towards_the_limit_of_a_change():
-    schema = Schema(columns=(), edge_columns=tuple(map(str, range(1000))))
+    schema = FeatureSchema(columns=(), edge_columns=tuple(map(str, range(1000))))
     with pytest.raises(FewhopError, match="25,001,000 values"):
         parse_change(json.dumps({"add_edges": [[A, B]] * 25_001}).encode(), schema)
 

@@ -38,11 +38,12 @@ def ignore(folder, column):
     snapshot = read_snapshot(path := ModelFolder.at(folder).snapshot_path)
     if tables := snapshot.tables:
         shape = [each.model_copy(update={"ignored": (column,)}) for each in tables.schema.tables]
-        schema = tables.schema.model_copy(update={"tables": tuple(shape)})
-        snapshot = replace(snapshot, tables=replace(tables, schema=schema))
+        schema = type(tables.schema)(tables=shape, task=tables.schema.task)
+        snapshot = replace(snapshot, storage=replace(tables, schema=schema))
     else:
         snapshot = replace(
-            snapshot, schema=snapshot.schema.model_copy(update={"ignored": (column,)})
+            snapshot,
+            feature_schema=snapshot.feature_schema.model_copy(update={"ignored": (column,)}),
         )
     write_snapshot(snapshot, read_header(path).graph_id, path)
 
@@ -259,7 +260,7 @@ def test_erasure_finds_other_spellings_in_an_older_log(tables_folder, log, erase
     store_unchecked(tables_folder, {"remove_rows": {"accounts": [f"{erased} "]}})
     with App(tables_folder, decision_log=log) as app:
         ask(app, "r", "a1500", at=AT)
-        schema = app.dispatcher.replica.view.tables.schema
+        schema = app.dispatcher.replica.view.schema
     payment = f'{{"payer": "a1500", "payee": {spelt}, "at": "{AT}"}}'
     nodes = '"a1500", "zorro "' if erased == "zorro" else '"a1500"'
     log_unchecked(

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 import schemathesis
 
-from fewhop.core.graph.columns.times import DAY, format_time, now, parse_time
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.times import DAY, format_time, now, parse_time
 from fewhop.service.engine import dispatch, watcher
 from support.apps import add_shouting_release
 from support.payments import as_read, fill_with, frames

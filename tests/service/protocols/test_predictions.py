@@ -8,8 +8,9 @@ import numpy as np
 import psutil
 import pytest
 
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
+from fewhop.core.graph.csr.layers import LABEL, STATE
 from fewhop.core.graph.snapshot_file import read_snapshot
+from fewhop.core.schema.task import Split
 from support.processes import eventually
 
 IDS = [f"acct-{number:04d}" for number in range(600)]
@@ -35,7 +36,7 @@ def test_reply_has_the_documented_shape(service):
 @pytest.mark.parametrize("model", ["genn", "teacher"])
 def test_service_gives_the_reports_figure(service, trained, model):
     graph = read_snapshot(trained / "graph.snapshot")
-    rows = np.flatnonzero(graph.arrays.labels[:, STATE] == State.TEST).tolist()
+    rows = np.flatnonzero(graph.arrays.labels[:, STATE] == Split.TEST).tolist()
     predictions = service.predict(*map(graph.ids.id, rows), model=model)["predictions"]
     truth = [graph.classes[code] for code in graph.arrays.labels[rows, LABEL]]
     right = np.mean([p["label"] == label for p, label in zip(predictions, truth, strict=True)])

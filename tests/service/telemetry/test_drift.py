@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from deploy.containers import ROOT, run, tool
-from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.columns.times import format_time
-from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.graph.layouts import CsrSnapshot, view_of
 from fewhop.core.inference.gaps import MISSING, Gaps
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.times import format_time
 from fewhop.service.telemetry import drift
 from fewhop.training.data.splits import EvalData
 from fewhop.training.evaluation.held_out import MAX_COLUMNS, _columns
@@ -125,7 +124,9 @@ def test_columns_past_the_limit_go_together_and_a_gap_in_any_still_shows():
     features[:10, 400] = features[19, 300] = np.nan
     ids, labels = list(map(str, range(20))), np.zeros((20, 2))
     edges, rows = np.empty((2, 0), int), np.arange(19)
-    view = View.of(Snapshot.build(ids, edges, features, labels, Schema.numbered(500), ["a"]))
+    view = view_of(
+        CsrSnapshot.build(ids, edges, features, labels, FeatureSchema.numbered(500), ["a"])
+    )
     scaling = Scaling(tuple(Input(column=f"x{at}") for at in range(500)))
     columns = _columns(EvalData(view, None, None, rows, rows, rows), scaling)
     assert len(columns) == MAX_COLUMNS + 1

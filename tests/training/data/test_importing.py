@@ -6,14 +6,11 @@ import numpy as np
 import pytest
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.columns.times import parse_time
-from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.view import View
+from fewhop.core.graph.temporal.timeline import stored_row
 from fewhop.core.inference.messages import PredictRequest, parsed
-from fewhop.core.inference.timeline import stored_row
 from fewhop.core.replica.replay import applied
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.times import parse_time
 from fewhop.training import Dataset
 from fewhop.training.data.erased import without_erased
 from fewhop.training.data.importing import Import
@@ -47,11 +44,11 @@ def orders(folder, *more, task='known = "reported"'):
 
 
 def view_of(graph):
-    return View.of(Dataset.from_graph(graph)._snapshot)
+    return view_of(Dataset.from_graph(graph)._snapshot)
 
 
 def with_orders(view, *rows):
-    return patched(view, Change(upsert_rows={"orders": list(rows)}))
+    return view.apply(Change(upsert_rows={"orders": list(rows)}))
 
 
 def labels_of(view, order):
@@ -94,7 +91,7 @@ def test_row_that_says_when_a_missing_label_became_known_is_refused_unless_it_is
 @pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", LAST])
 def test_label_at_an_end_of_time_is_exported_and_read_back(tmp_path, task, time):
     row = {"id": "far", "at": time, "fraud": 1, "reported": time}
-    before = flattened(with_orders(view_of(orders(tmp_path, task=task)), row)).tables
+    before = with_orders(view_of(orders(tmp_path, task=task)), row).compacted().tables
     export_linked(before, tmp_path / "out", {})
     after = view_of(tmp_path / "out" / "graph.toml").tables
 
@@ -121,12 +118,12 @@ def test_plain_graph_remembers_its_ignored_columns_through_an_export(tmp_path):
     exported = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet")._snapshot
     change = Change(upsert_nodes=[{"id": "a", "features": {"tax no": "x5", "age": 9}}], extend=True)
     for graph in (snapshot, exported):
-        view = patched(View.of(graph), change)
+        view = view_of(graph).apply(change)
         assert view.features(view.row("a")) == {"age": 9}
     (tmp_path / "more.csv").write_text("id,age,TAX NO\na,7,x6\n")
-    reading = Reading(Options(), View.of(snapshot), merging=True)
+    reading = Reading(Options(), view_of(snapshot), merging=True)
     merged = Dataset._read(None, tmp_path / "more.csv", None, reading)._snapshot
-    assert list(merged.schema.fields) == ["age"]
+    assert list(merged.feature_schema.fields) == ["age"]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +165,7 @@ def test_erased_id_does_not_come_back_from_a_file_in_another_spelling(folder, tm
     dataset = merging(replica, tmp_path / "new.csv", "id,orders\n7.0,1\n8.0,2\n")
     with pytest.raises(FewhopError, match="ids that were erased"):
         Import(replica, dataset, replacing=True)
-    assert list(View.of(without_erased(dataset, replica.view.erased)._snapshot).ids()) == ["8.0"]
+    assert list(view_of(without_erased(dataset, replica.view.erased)._snapshot).ids()) == ["8.0"]
 
 
 def test_merge_adds_equal_batches_of_a_log_and_a_column_to_rows_with_ids(

@@ -8,11 +8,11 @@ from scipy import stats
 from sklearn import metrics
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.arrays.layers import STATE, State
-from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.snapshot import number_codes
+from fewhop.core.graph.csr.layers import STATE
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.schema.labels import number_codes
+from fewhop.core.schema.task import Split
 from fewhop.training import Dataset
 from fewhop.training.data.datasets.summary import summarise
 from fewhop.training.data.regression import RegressionSpec, covered
@@ -38,7 +38,7 @@ def read(tmp_path, cells, **options):
 
 
 def labels_of(snapshot):
-    return list(map(View.of(snapshot).label, range(snapshot.nodes)))
+    return list(map(view_of(snapshot).label, range(snapshot.nodes)))
 
 
 @given(st.lists(FLOATS, min_size=2, max_size=200))
@@ -119,7 +119,9 @@ def test_the_gate_sees_skill_under_a_long_tail():
 def test_any_written_number_is_kept_in_a_snapshot(tmp_path, values):
     empty = small_dataset(40)._snapshot.with_numbers(np.full(40, np.nan), np.ones(40))
     upserts = [{"id": f"n{at}", "label": value} for at, value in enumerate(values)]
-    write_snapshot(flattened(changed(View.of(empty), upsert_nodes=upserts)), "g", tmp_path / "file")
+    write_snapshot(
+        changed(view_of(empty), upsert_nodes=upserts).compacted(), "g", tmp_path / "file"
+    )
     found = labels_of(read_snapshot(tmp_path / "file"))
     assert found[:40] == [None] * 40
     assert np.array(found[40:], np.float32).tolist() == values
@@ -160,7 +162,7 @@ def test_a_column_that_gives_the_number_away_is_named():
 def test_settings_of_the_other_kind_and_too_few_labels_are_refused():
     graph = shops(100)._snapshot
     states = graph.arrays.labels[:, STATE]
-    no_valid = np.where(states == State.VALID, State.TEST, states)
+    no_valid = np.where(states == Split.VALID, Split.TEST, states)
     for snapshot, aims, message in [
         (graph, ["accuracy"], "r2, mae or rmse"),
         (graph, [None, "1"], "for classes"),

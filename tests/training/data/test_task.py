@@ -13,9 +13,10 @@ from sklearn import metrics
 from fewhop.cli.commands.evaluate import evaluate, threshold
 from fewhop.client import Client
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.inference.decision import Decision
+from fewhop.core.schema.task import Split
 from fewhop.training import Dataset, train
 from fewhop.training.data.task import TaskSpec, _ranking, _threshold, fitting_metric
 from support.graphs import QUICK, small_dataset
@@ -24,7 +25,7 @@ from support.tables import write_accounts
 
 
 def part(dataset, state):
-    view, labels = View.of(dataset._snapshot), dataset._snapshot.arrays.labels
+    view, labels = view_of(dataset._snapshot), dataset._snapshot.arrays.labels
     rows = np.flatnonzero(labels[:, STATE] == state)
     return list(map(view.id, rows.tolist())), [view.classes[c] for c in labels[rows, LABEL]]
 
@@ -98,9 +99,9 @@ def test_positive_class_has_its_score_in_the_reply_and_its_precision(tmp_path):
         assert list(given) == [score >= genn.threshold for score in scores]
         return np.equal(labels, "fraud"), scores, given
 
-    truth, _, given = served(State.VALID)
+    truth, _, given = served(Split.VALID)
     assert metrics.precision_score(truth, given) > 0.8
-    truth, scores, given = served(State.TEST)
+    truth, scores, given = served(Split.TEST)
     assert (report.metric, report.positive_class) == ("roc_auc", "fraud")
     assert genn.test == pytest.approx(metrics.roc_auc_score(truth, scores), abs=1e-3)
     assert genn.classes["fraud"].recall == pytest.approx(metrics.recall_score(truth, given))
@@ -114,7 +115,7 @@ def test_several_labels_are_learnt_served_and_written(tmp_path, start_server, ca
     dataset = Dataset.from_tables(edges, nodes, label="status")
     report = train(dataset, out := tmp_path / "out", config=QUICK)
 
-    server, (ids, labels) = start_server(out).ready(), part(dataset, State.TEST)
+    server, (ids, labels) = start_server(out).ready(), part(dataset, Split.TEST)
     assert set(server.predict(ids[0])["predictions"][0]) & {"label", "labels"} == {"labels"}
     with Client(server.url) as client:
         given = [p.labels for p in client.predict(ids, top_k=1).predictions]

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.linear_model import RidgeClassifier
 
-from fewhop.core.graph.columns.schema import KEY_SLOTS
+from fewhop.core.schema.columns import KEY_SLOTS
 from fewhop.training.data.term_vectors import fit_term_table
 
 ROWS, LABELLED = 2_400, 2_000

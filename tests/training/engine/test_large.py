@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from fewhop.core import Predictor
-from fewhop.core.encoders.context import ContextEncoder
-from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.encoders.csr.context import ContextEncoder
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.training import train
 from fewhop.training.data.splits import make_splits
 from fewhop.training.engine.precompute import in_one_run, precompute

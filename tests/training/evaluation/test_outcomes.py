@@ -14,12 +14,13 @@ from fewhop.cli.commands.evaluate import evaluate, threshold
 from fewhop.cli.commands.graph import fill
 from fewhop.cli.commands.releases import rollback
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.arrays.layers import STATE, State
-from fewhop.core.graph.columns.times import format_time
+from fewhop.core.graph.csr.layers import STATE
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import format_time
 from fewhop.training.data.linked.examples import examples_of
 from fewhop.training.evaluation.outcomes.labels import LabelFile, read_late_labels
 from fewhop.training.evaluation.outcomes.sources import Sources
@@ -29,9 +30,9 @@ from support.processes import eventually, fewhop
 from support.replicas import compact
 
 
-def labels_of(folder, state=State.TEST):
+def labels_of(folder, state=Split.TEST):
     snapshot = read_snapshot(folder / "graph.snapshot")
-    view = View.of(examples_of(snapshot.tables) if snapshot.tables else snapshot)
+    view = view_of(examples_of(snapshot.tables) if snapshot.tables else snapshot)
     rows = np.flatnonzero(view.snapshot.arrays.labels[:, STATE] == state).tolist()
     if not (tables := view.tables):
         return pd.DataFrame({"id": map(view.id, rows), "outcome": map(view.label, rows)})
@@ -141,7 +142,7 @@ def test_release_on_its_own_test_labels_gets_its_reports_figures(linked, replaye
         each["promised"] | {"flagged": each["achieved"]["flagged"]}
     )
     assert found["warnings"] == []
-    learnt = labels_of(linked, State.VALID)[:7]
+    learnt = labels_of(linked, Split.VALID)[:7]
     mixed = run(evaluate, linked, saved(pd.concat([learnt, labels_of(linked)]), tmp_path / "m.csv"))
     assert (mixed["overall"], mixed["matched"]) == (found["overall"], found["matched"])
     assert "Left out 7 labels that release 1 was trained" in mixed["warnings"][0]
@@ -150,7 +151,7 @@ def test_release_on_its_own_test_labels_gets_its_reports_figures(linked, replaye
 
 
 def test_logged_decisions_on_labels_that_the_release_learnt_are_left_out(linked, run, tmp_path):
-    examples = pd.concat([labels_of(linked, State.TRAIN)[:3], labels_of(linked)[:4]])
+    examples = pd.concat([labels_of(linked, Split.TRAIN)[:3], labels_of(linked)[:4]])
     with App(shutil.copytree(linked, tmp_path / "model"), decision_log=tmp_path / "log") as app:
         ask(app, examples)
     for columns in (examples, examples.drop(columns="decided_at")):
@@ -173,7 +174,7 @@ def test_releases_classes_say_how_a_cell_of_labels_is_split(
     manifest = ModelFolder.at(linked).release(1).manifest
     manifest = manifest.model_copy(update={"classes": classes, "multilabel": several})
     path = saved(pd.DataFrame({"account_id": ["x", "y"], "fraud": cells}), tmp_path / "l.csv")
-    view = View.of(read_snapshot(linked / "graph.snapshot"))
+    view = view_of(read_snapshot(linked / "graph.snapshot"))
     labels = read_late_labels(LabelFile(path), view, manifest)
     assert (labels.values, labels.warnings) == (wanted, [])
 
@@ -240,7 +241,7 @@ def test_threshold_is_a_release_of_the_same_networks_that_a_rollback_undoes(fold
 
     with pytest.raises(FewhopError, match="--positive-class: fraud, genuine, reseller"):
         threshold(folder, 0.5)
-    valid, test = labels_of(folder, State.VALID), labels_of(folder)
+    valid, test = labels_of(folder, Split.VALID), labels_of(folder)
     before, made = flagged(test), run(threshold, folder, 0.3, positive_class="Fraud")
     first, second = (ModelFolder.at(folder).release(number) for number in (1, 2))
     assert first.read("genn.onnx") == second.read("genn.onnx")

@@ -183,7 +183,7 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
         inputs = tensors(in_one_run(setup, student.encoder, view)(rows), "cpu")
         return student.fitted.calibrated(student.network(inputs)).softmax(1).numpy()
 
-    before, linked = (scores(view), scores(edgeless(view))), view.degrees(rows) > 0
+    before, linked = (scores(view), scores(edgeless(view))), view.row_degrees(rows) > 0
     worse = copy.deepcopy(plain.network).requires_grad_(False)
     for weights in worse[-1].parameters():
         weights.neg_()

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from fewhop.core import FewhopError
-from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.inference.model import Model
 from fewhop.training.engine.types import Trained
 from fewhop.training.export import check_parity, to_onnx

@@ -7,10 +7,11 @@ import torch
 from torch_geometric.utils import from_networkx
 
 from fewhop.core import Predictor
-from fewhop.core.graph.arrays.layers import STATE, State
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import STATE
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
+from fewhop.core.schema.task import Split
 from fewhop.training import Dataset, train
 from fewhop.training.data.splits import make_splits
 from fewhop.training.pipeline import refresh
@@ -24,7 +25,7 @@ CONFIG = {
     "teacher": {"layers": 2, "hidden": 16, "epochs": 20, "labels": True},
     "context": {"hidden": 16, "buckets": 0, "epochs": 10, "batch_size": 64},
 }
-VIEW = View.of(small_dataset()._snapshot)
+VIEW = view_of(small_dataset()._snapshot)
 DATA = make_splits(VIEW.snapshot, "inductive", 0)[1]
 TEST_IDS = [VIEW.id(row) for row in DATA.test.tolist()]
 MODELS = pytest.mark.parametrize("model", ["teacher", "context"])
@@ -82,7 +83,7 @@ def test_teacher_does_not_hand_a_node_its_own_label_to_distil(sampled, tmp_path)
     teacher = CONFIG["teacher"] | {"sampled": sampled, "epochs": 1, "batch_size": 60}
     setup = setup_of(VIEW.snapshot, tmp_path, {"teacher": teacher})
     scored, rows = train_teacher(setup).scores, setup.task.distil
-    at = int(np.flatnonzero(VIEW.snapshot.arrays.labels[rows, STATE] == State.TRAIN)[5])
+    at = int(np.flatnonzero(VIEW.snapshot.arrays.labels[rows, STATE] == Split.TRAIN)[5])
     hidden = refresh.without_labels(setup.task.view, rows[at : at + 1])
     alone = scored(setup.task.view, rows[at : at + 1])
     np.testing.assert_allclose(alone, scored(hidden, rows[at : at + 1]), atol=1e-6)
@@ -98,7 +99,7 @@ def test_refit_learns_every_label_and_reports_the_first_fit(run, tmp_path):
     assert {name: each.test for name, each in report.models.items()} == {
         name: each.test for name, each in first.models.items()
     }
-    labelled = VIEW.snapshot.arrays.labels[:, STATE] != State.UNLABELLED
+    labelled = VIEW.snapshot.arrays.labels[:, STATE] != Split.UNUSED
     assert len(ModelFolder.at(tmp_path / "model").current().hashes(LEARNT)) == labelled.sum()
     truth = DATA.spec.truth(DATA.codes[DATA.test])
     with Predictor.open(tmp_path / "model") as after:

@@ -9,9 +9,10 @@ from typer.testing import CliRunner
 
 from fewhop.cli.main import app
 from fewhop.core import Predictor
-from fewhop.core.graph.arrays.layers import STATE, State
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import STATE
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.task import Split
 from fewhop.training import Dataset, train
 from fewhop.training.data.splits import make_splits
 from fewhop.training.teachers.external import bring
@@ -30,7 +31,7 @@ def run(*words):
 
 @pytest.mark.parametrize("model", ["teacher", "context"])
 def test_the_report_gives_the_figures_of_the_predictions(trained_numbers, model):
-    test = NODES[first_view(trained_numbers).snapshot.arrays.labels[:, STATE] == State.TEST]
+    test = NODES[first_view(trained_numbers).snapshot.arrays.labels[:, STATE] == Split.TEST]
     with Predictor.open(trained_numbers) as predictor:
         found = predictor.predict(test["id"], model).predictions
     value, low, high = np.array([(each.value, *each.interval) for each in found]).T
@@ -64,7 +65,7 @@ def test_numbers_survive_export_and_import(numbers_folder, tmp_path):
     run("graph", "export", numbers_folder, "--out", out := tmp_path / "out")
     assert json.loads(run(*merge, out / "nodes.parquet"))["nodes_updated"] == 0
     graph = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet")._snapshot
-    view = View.of(graph)
+    view = view_of(graph)
     assert [view.label(view.row(each)) for each in NODES["id"]] == [-7.25, 3, *NODES["profit"][2:]]
 
 

@@ -8,9 +8,10 @@ import torch
 from torch_geometric.utils import from_networkx
 
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
+from fewhop.core.graph.csr.layers import LABEL, STATE
 from fewhop.core.jit import frozen
 from fewhop.core.releases import folder as folders
+from fewhop.core.schema.task import Split
 from fewhop.training import Dataset, train
 from fewhop.training.data.splits import make_splits
 from fewhop.training.engine import loop
@@ -81,7 +82,7 @@ def test_interrupted_first_release_leaves_nothing(tmp_path, exists):
 def test_test_labels_do_not_reach_the_weights(trained, tmp_path):
     dataset = small_dataset()
     arrays, labels = dataset._snapshot.arrays, dataset._snapshot.arrays.labels.copy()
-    test = labels[:, STATE] == State.TEST
+    test = labels[:, STATE] == Split.TEST
     labels[test, LABEL] = (labels[test, LABEL] + 1) % 3
     snapshot = replace(dataset._snapshot, arrays=arrays._replace(labels=frozen(labels)))
     report = train(replace(dataset, _snapshot=snapshot), tmp_path / "out", config=QUICK)
@@ -92,7 +93,7 @@ def test_test_labels_do_not_reach_the_weights(trained, tmp_path):
 def test_deep_teacher_and_epic_learn_nothing_from_hidden_nodes_or_test_labels(tmp_path):
     dataset = small_dataset()
     arrays, labels = dataset._snapshot.arrays, dataset._snapshot.arrays.labels.copy()
-    test, features = labels[:, STATE] == State.TEST, arrays.features.copy()
+    test, features = labels[:, STATE] == Split.TEST, arrays.features.copy()
     labels[test, LABEL] = (labels[test, LABEL] + 1) % 3
     features[make_splits(dataset._snapshot, "inductive", 0)[1].unseen] = features[0]
     arrays = arrays._replace(labels=frozen(labels), features=frozen(features))

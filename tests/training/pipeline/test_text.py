@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.columns.terms import MAX_CHARACTERS
+from fewhop.core.schema.terms import MAX_CHARACTERS
 from fewhop.training import Dataset
 from support.apps import App
 from support.replicas import replica_of, write

@@ -8,9 +8,10 @@ import pytest
 import torch
 
 from fewhop.core import Predictor
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.jit import frozen
+from fewhop.core.schema.task import Split
 from fewhop.training import train
 from fewhop.training.data.augment import thinned
 from fewhop.training.data.splits import make_splits
@@ -52,9 +53,14 @@ def test_report_is_what_the_served_model_gives(run):
         gaps = np.abs(np.bincount(bins, sure - hits)).sum() / len(hits)
         assert model.calibration_error == pytest.approx(gaps, abs=1e-4)
 
-        unseen = hits[np.isin(eval_data.test, eval_data.unseen)][view.degrees(eval_data.unseen) > 5]
+        unseen = hits[np.isin(eval_data.test, eval_data.unseen)][
+            view.row_degrees(eval_data.unseen) > 5
+        ]
         assert model.by_degree["6+"].model_dump() == {"nodes": len(unseen), "score": unseen.mean()}
-        alone = [{"features": view.schema.decode(view.record(row)[0])} for row in eval_data.unseen]
+        alone = [
+            {"features": view.feature_schema.decode(view.record(row)[0])}
+            for row in eval_data.unseen
+        ]
         assert model.no_edges == right(alone, eval_data.unseen)[0].mean()
 
         step = model.fallback["teacher"][3]
@@ -75,7 +81,7 @@ def test_no_validation_or_test_label_reaches_the_weights(tmp_path):
     """With one epoch, validation has nothing to choose between."""
     snapshot = small_dataset()._snapshot
     labels = snapshot.arrays.labels.copy()
-    held = np.isin(labels[:, STATE], (State.VALID, State.TEST))
+    held = np.isin(labels[:, STATE], (Split.VALID, Split.TEST))
     labels[held, LABEL] = (labels[held, LABEL] + 1) % 3
     other = replace(snapshot, arrays=snapshot.arrays._replace(labels=frozen(labels)))
     config = QUICK | {"context": {"hidden": 8, "epochs": 1}}
@@ -88,9 +94,9 @@ def test_no_validation_or_test_label_reaches_the_weights(tmp_path):
 def test_thinning_leaves_an_undirected_part_with_some_nodes_alone():
     snapshot = small_dataset(edge_columns=("fee",))._snapshot
     poorer = thinned(snapshot, 0.2, 0.5, np.random.default_rng(0))
-    whole, part = (Plain.of(View.of(each)).graph for each in (snapshot, poorer))
+    whole, part = (Plain.of(view_of(each)).graph for each in (snapshot, poorer))
     assert all(whole.has_edge(*edge) for edge in part.edges)
     alone = [sum(degree == 0 for _, degree in graph.degree) for graph in (whole, part)]
     assert 0.06 < (alone[1] - alone[0]) / len(whole) < 0.2
-    known = [np.sum(each.arrays.labels[:, STATE] == State.TRAIN) for each in (snapshot, poorer)]
+    known = [np.sum(each.arrays.labels[:, STATE] == Split.TRAIN) for each in (snapshot, poorer)]
     assert known[1] / known[0] == pytest.approx(0.5, abs=0.1)

@@ -9,8 +9,8 @@ import torch
 from torch_geometric.nn import APPNP, GCNConv, GENConv, SAGEConv
 
 from fewhop.core import Predictor
-from fewhop.core.encoders.features import Input, Scaling
-from fewhop.core.encoders.region import RegionEncoder
+from fewhop.core.encoders.csr.region import RegionEncoder
+from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.inference.model import Model
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime
 from fewhop.training import train

@@ -14,9 +14,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from fewhop.core.encoders.features import Scaling
+from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
 from fewhop.core.runtimes.base import Runtime
@@ -77,7 +77,7 @@ def _output_names(trained: Trained) -> list[str]:
 def exported(
     name: str,
     trained: Trained,
-    view: View,
+    view: GraphView,
     setup: TrainSetup,
     warn: Callable[[str], None] = log.warning,
 ) -> tuple[dict[str, bytes], Model]:
@@ -105,7 +105,7 @@ def first_line(error: Exception) -> str:
     return str(error.__cause__ or error).strip().partition("\n")[0][:200]
 
 
-def _example(trained: Trained, view: View, scaling: Scaling) -> dict[str, Tensor]:
+def _example(trained: Trained, view: GraphView, scaling: Scaling) -> dict[str, Tensor]:
     """A tracer reads only shapes, and would take a length of 0 or 1 for a constant."""
     inputs = next(trained.encoder.encode(view, view.live_rows()[:2], scaling))
     return {
@@ -115,7 +115,7 @@ def _example(trained: Trained, view: View, scaling: Scaling) -> dict[str, Tensor
 
 
 def to_torchscript(
-    trained: Trained, view: View, scaling: Scaling, multilabel: bool = False
+    trained: Trained, view: GraphView, scaling: Scaling, multilabel: bool = False
 ) -> bytes:
     """Like `to_onnx`. It takes the inputs as one dictionary."""
     network, saved, kept = _Outputs(trained, multilabel).eval(), io.BytesIO(), io.BytesIO()
@@ -129,7 +129,7 @@ def to_torchscript(
     return kept.getvalue()
 
 
-def to_onnx(trained: Trained, view: View, scaling: Scaling, multilabel: bool = False) -> bytes:
+def to_onnx(trained: Trained, view: GraphView, scaling: Scaling, multilabel: bool = False) -> bytes:
     """The network, which must be on the CPU, with scores on top and any length of input."""
     example = _example(trained, view, scaling)
     network = _Positional(trained, multilabel).eval()
@@ -165,13 +165,13 @@ def check_parity(
     name: str,
     trained: Trained,
     model: Model,
-    view: View,
+    view: GraphView,
     multilabel: bool = False,
     traced: Runtime | None = None,
 ) -> None:
     """Compare on single nodes, the least and best connected among them, and on larger batches."""
     rows = np.random.default_rng(0).permutation(view.live_rows())
-    by_degree = rows[np.argsort(view.degrees(rows))]
+    by_degree = rows[np.argsort(view.row_degrees(rows))]
     probes = by_degree[:1], rows[:200], by_degree[-1:], rows[:1], rows[:7]
     # A deep network reads the same large region for any of them, so one batch of many will do.
     for probe in probes[:2] if (trained.layers or 0) > _DEEP else probes:

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fewhop.core.errors import FewhopError, explained
-from fewhop.core.graph.changes.change import Text
+from fewhop.core.graph.csr.selection import MAX_MEMBERS
 from fewhop.core.jit import Array
-from fewhop.core.sampling.selection import MAX_MEMBERS
+from fewhop.core.schema.change import Text
 from fewhop.training.data.splits import MAX_DISTILLED, Protocol
 from fewhop.training.data.task import Metric
 

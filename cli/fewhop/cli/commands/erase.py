@@ -11,8 +11,8 @@ from typer import Argument, Option
 
 from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.columns.schema import as_text
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.columns import as_text
 
 if TYPE_CHECKING:
     from fewhop.core.erasure.run import Outcome

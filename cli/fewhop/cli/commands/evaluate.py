@@ -12,10 +12,10 @@ from typer import Option
 from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.errors import FewhopError, need_extra
 from fewhop.core.files import staged
-from fewhop.core.graph.columns.times import parse_duration
 from fewhop.core.inference.scorer import DEFAULT, Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.times import parse_duration
 
 if TYPE_CHECKING:
     from fewhop.training.evaluation.outcomes.sources import Sources

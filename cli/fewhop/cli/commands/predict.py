@@ -18,8 +18,7 @@ from fewhop.cli.options import At, Folder, Store, time_of
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.errors import quoted
 from fewhop.core.files import staged_privately
-from fewhop.core.graph.changes.ids import stored_id
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.bulk import Bulk, Columns
 from fewhop.core.inference.messages import PredictRequest, parsed
 from fewhop.core.inference.scorer import DEFAULT
@@ -101,13 +100,13 @@ def predict(
             write_csv(parts, sys.stdout, raw)
 
 
-def _rows(view: View, ids: Iterable[str], times: Array | int, skip_unknown: bool) -> Array:
+def _rows(view: GraphView, ids: Iterable[str], times: Array | int, skip_unknown: bool) -> Array:
     """All are looked up before any is scored, so that a wrong one leaves no partial output."""
     tables = view.tables
-    find = partial(tables.key_of, tables.schema.subject) if tables else view.row
+    find = partial(tables.key_of, tables.schema.entity_table) if tables else view.row
 
     def row(node_id: str) -> int:
-        if (found := find(stored_id(view, node_id))) is None and not skip_unknown:
+        if (found := find(view.stored_id(node_id))) is None and not skip_unknown:
             raise FewhopError(
                 f"The graph has no node {quoted(node_id)}. Check the id and --store, or add "
                 "--skip-unknown."

@@ -14,29 +14,29 @@ from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
 from fewhop.core.decisions.journal import Step, steps
 from fewhop.core.files import staged_privately
-from fewhop.core.graph.arrays.ids import hash_id
-from fewhop.core.graph.changes.change import Change, with_fields
-from fewhop.core.graph.changes.ids import spellings, usual_id
-from fewhop.core.graph.changes.row_cells import CellReader
+from fewhop.core.graph.entry import id_columns
 from fewhop.core.graph.erasure import without
-from fewhop.core.graph.linked.relations import LinkedSchema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
 from fewhop.core.replica.replay import change_of, stored_form
+from fewhop.core.schema.change import Change, with_fields
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.ids import spellings, usual_id
+from fewhop.core.schema.row_cells import CellReader
 
 
 def erase(
     path: str | os.PathLike[str],
     ids: Collection[str],
-    schema: LinkedSchema | None = None,
+    schema: GraphSchema,
     table: str | None = None,
 ) -> int:
     """Remove `ids` from the log at `path`, and keep every writer from recording them until `lift`.
 
     Their predictions go. So does each mention of them in other requests and explanations, and in
-    the graphs that are kept as evidence. For linked tables, give their `schema`, and the `table` if
-    it is not the task's. Spell `ids` as the graph does: all other spellings go too. Returns how
+    the graphs that are kept as evidence. Name the ids' `table` if it is not the task's.
+    Spell `ids` as the graph does: all other spellings go too. Returns how
     many predictions went. If it is killed, run it again.
     """
     folder = LogFolder.open(path)
@@ -61,7 +61,7 @@ def erase(
 def lift(
     path: str | os.PathLike[str],
     ids: Collection[str],
-    schema: LinkedSchema | None = None,
+    schema: GraphSchema,
     table: str | None = None,
 ) -> None:
     """Let writers record `ids` again."""
@@ -74,13 +74,14 @@ class Erased:
     without them, as the same object if it had none."""
 
     hashes: frozenset[int]
-    schema: LinkedSchema | None
+    schema: GraphSchema
 
     def has(self, node_id: str | None, table: str | None = None) -> bool:
         """Say whether this is an erased id, in any of its spellings."""
         if node_id is None:
             return False
-        return any(_hash(each, self.schema, table) in self.hashes for each in spellings(node_id))
+        key = self.schema.id_table(table).key
+        return any(key(each) in self.hashes for each in spellings(node_id))
 
     def names_any(self, request: PredictRequest) -> bool:
         """It is quick, since each request is put to it."""
@@ -97,15 +98,11 @@ class Erased:
 
     def change(self, change: Change) -> Change:
         has = self.has
-        if self.schema:
-            upserted, removed = change.upsert_rows.items(), change.remove_rows.items()
-            return with_fields(
-                change,
-                upsert_rows={name: self._rows(name, rows) for name, rows in upserted},
-                remove_rows={name: [i for i in ids if not has(i, name)] for name, ids in removed},
-            )
+        upserted, removed = change.upsert_rows.items(), change.remove_rows.items()
         return with_fields(
             change,
+            upsert_rows={name: self._rows(name, rows) for name, rows in upserted},
+            remove_rows={name: [i for i in ids if not has(i, name)] for name, ids in removed},
             upsert_nodes=[node for node in change.upsert_nodes if not has(node.id)],
             add_edges=[edge for edge in change.add_edges if not any(map(has, edge[:2]))],
             remove_edges=[edge for edge in change.remove_edges if not any(map(has, edge))],
@@ -149,16 +146,13 @@ class Erased:
 
     def _rows(self, name: str, rows: list[Any]) -> list[Any]:
         """A row of a log goes with what it links to. One that has an id loses only the link."""
-        assert self.schema
-        number, kept = self.schema.numbers[name], []
-        table, reader = self.schema.tables[number], CellReader(self.schema, number)
+        table, reader, kept = self.schema.writable[name], CellReader(self.schema, name), []
         for row in rows:
             cells = reader.cells(row, name, 0)
             named = {
                 column: None
-                for column, parent in (*table.links.items(), (table.id, name))
-                if column
-                and not reader.is_absent(cells.get(column))
+                for column, parent in id_columns(self.schema, name).items()
+                if not reader.is_absent(cells.get(column))
                 and self.has(reader.id(cells, column, name, 0), parent)
             }
             if not named:
@@ -178,9 +172,9 @@ class Erased:
         table = neighbor.get("table")
         if neighbor["id"] and self.has(neighbor["id"], table):
             return None
-        if not (self.schema and table):
+        if not table:
             return neighbor
-        links, values = self.schema.tables[self.schema.numbers[table]].links, neighbor["values"]
+        links, values = self.schema.writable[table].links, neighbor["values"]
         named = [column for column, parent in links.items() if self.has(values.get(column), parent)]
         if named and not neighbor["id"]:
             return None
@@ -197,16 +191,9 @@ def _mentions(ids: Collection[str]) -> re.Pattern[bytes]:
     return re.compile(b"|".join(patterns))
 
 
-def _hash(node_id: str, schema: LinkedSchema | None, table: str | None) -> int:
-    """As the graph has it, so that it finds the node in a snapshot."""
-    if not schema:
-        return hash_id(node_id)
-    number = schema.numbers[table] if table else schema.subject
-    return schema.tables[schema.subject if number == schema.labels else number].key(node_id)
-
-
-def _hashes(ids: Iterable[str], schema: LinkedSchema | None, table: str | None) -> set[int]:
-    return {_hash(each, schema, table) for each in ids}
+def _hashes(ids: Iterable[str], schema: GraphSchema, table: str | None) -> set[int]:
+    """Return the keys that the graph has for `ids`, which also find them in a snapshot."""
+    return set(map(schema.id_table(table).key, ids))
 
 
 def _change_header(folder: LogFolder, change: Callable[[set[int]], set[int]]) -> set[int]:

@@ -29,7 +29,7 @@ from fewhop.core.files import (
     staged,
 )
 from fewhop.core.formats import Record
-from fewhop.core.graph.columns.times import SECOND, parse_duration
+from fewhop.core.schema.times import SECOND, parse_duration
 
 SNAPSHOT, CHANGES = "graph.snapshot", "changes"
 _TAIL = 1 << 16

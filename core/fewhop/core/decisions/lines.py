@@ -13,8 +13,8 @@ import orjson
 from pydantic_core import to_json
 
 from fewhop.core.files import damaged
-from fewhop.core.graph.columns.times import format_time
 from fewhop.core.inference.messages import PredictRequest, Reply, TimedReply
+from fewhop.core.schema.times import format_time
 
 Line = dict[str, Any]
 COMPARE, CONSOLE = "/v1/compare", "/v1/console/"

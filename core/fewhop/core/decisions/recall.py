@@ -12,9 +12,9 @@ from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
 from fewhop.core.decisions.journal import leading_to
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cleaning import LoggedRequest
 from fewhop.core.inference.messages import parsed
 from fewhop.core.inference.scorer import Scorer
@@ -69,12 +69,12 @@ class _Evidence:
     def __init__(self, folder: LogFolder) -> None:
         self._folder, self._place = folder, ""
 
-    def of(self, place: str) -> tuple[Scorer, View]:
+    def of(self, place: str) -> tuple[Scorer, GraphView]:
         if place != self._place:
             self._found, self._place = self._rebuilt(place), place
         return self._found
 
-    def _rebuilt(self, place: str) -> tuple[Scorer, View]:
+    def _rebuilt(self, place: str) -> tuple[Scorer, GraphView]:
         digest, key, chain = place.split("/")
         graph = self._folder.graph(key)
         path = leading_to(chain, _read(graph / CHANGES))
@@ -83,9 +83,9 @@ class _Evidence:
                 "The log no longer has the graph or the release of that time, or had no room for "
                 "them."
             )
-        view, overlay = View.of(read_snapshot(graph / SNAPSHOT)), OverlayWriter()
+        view = view_of(read_snapshot(graph / SNAPSHOT))
         for step in path:
-            view = overlay.absorb(applied(view, step.body, graph / CHANGES))
+            view = applied(view, step.body, graph / CHANGES).committed()
         return Scorer(logged_release(self._folder, place)), view
 
 
@@ -127,7 +127,7 @@ def _reply(found: list[lines.Line]) -> dict[str, Any]:
     }
 
 
-def _explain(reply: dict[str, Any], sent: dict[str, Any], scorer: Scorer, view: View) -> bool:
+def _explain(reply: dict[str, Any], sent: dict[str, Any], scorer: Scorer, view: GraphView) -> bool:
     """Fills in the reply's explanations and embeddings. False if the scores came out otherwise."""
     fixed = {"at": reply.get("at"), "fallback": None, "skip_unknown": True}
     request, unknown, same = parsed(LoggedRequest, sent | fixed), set(reply["unknown"]), True

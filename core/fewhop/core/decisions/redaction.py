@@ -10,10 +10,10 @@ from fewhop.core.decisions.erasure import replace_file
 from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.files import NEXT, in_place, replaced
 from fewhop.core.graph.census import Census
-from fewhop.core.graph.columns.vocabulary import alias
 from fewhop.core.releases.bundle import files_of
 from fewhop.core.releases.redaction import redacted_release
 from fewhop.core.releases.release import Release, write_files
+from fewhop.core.schema.vocabulary import alias
 
 Hidden = Mapping[int, Collection[str]]
 """By release, the aliases of classes."""

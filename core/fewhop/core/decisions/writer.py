@@ -28,10 +28,9 @@ from fewhop.core.decisions.journal import CHAIN_LENGTH, START, Step, steps
 from fewhop.core.decisions.redaction import with_aliases
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged
-from fewhop.core.graph.changes.ids import stored_id
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cleaning import cleaned_request
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
@@ -48,7 +47,7 @@ class Decided(NamedTuple):
     asked: lines.Asked
     request: PredictRequest
     reply: Reply
-    view: View
+    view: GraphView
     """On which it was made."""
     scorer: Scorer
     digest: str
@@ -64,10 +63,10 @@ class Decided(NamedTuple):
         if (request := cleaned_request(view, self.request)) is self.request:
             return self
         predictions = [
-            replace(each, id=stored_id(view, each.id)) if each.id else each
+            replace(each, id=view.stored_id(each.id)) if each.id else each
             for each in reply.predictions
         ]
-        unknown = [stored_id(view, each) for each in reply.unknown]
+        unknown = [view.stored_id(each) for each in reply.unknown]
         return self._replace(
             asked=self.asked._replace(body=lines.body_of(request)),
             request=request,
@@ -97,8 +96,7 @@ class LogWriter:
         """`replica` must keep its changes."""
         self.folder = LogFolder.create(path, replica.graph_id)
         self._retention, self._replica = retention, replica
-        tables = replica.view.tables
-        self._erased = Erased(frozenset(), tables.schema if tables else None)
+        self._erased = Erased(frozenset(), replica.view.schema)
         self._header_seen, self._hidden = (0, 0), dict[int, tuple[str, ...]]()
         self._file, self._begun, self._size = self.folder.new_file(), time.monotonic(), 0
         self._pruned, self._unpruned = -float("inf"), 0
@@ -256,7 +254,7 @@ class LogWriter:
 
 def _mapped_file(snapshot: Snapshot) -> mmap.mmap:
     """The whole of the file that it was read from, which may since have been deleted."""
-    owner: Any = snapshot.parts()["tables.rows" if snapshot.tables else "indptr"]
+    owner: Any = next(iter(snapshot.parts().values()))
     while not isinstance(owner, mmap.mmap):
         owner = owner.obj if isinstance(owner, memoryview) else owner.base
     return owner

@@ -7,14 +7,14 @@ encoder whose output changes gets a new version, and the old one stays for the r
 from pydantic import ValidationError
 
 from fewhop.core.encoders.base import Encoder, EncoderSpec
-from fewhop.core.encoders.budget import BudgetEncoder
-from fewhop.core.encoders.context import ContextEncoder
-from fewhop.core.encoders.edge_list import EdgeListEncoder
-from fewhop.core.encoders.embedding import EmbeddingEncoder
-from fewhop.core.encoders.history import HistoryEncoder
-from fewhop.core.encoders.region import RegionEncoder
-from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.encoders.tree import TreeEncoder
+from fewhop.core.encoders.csr.budget import BudgetEncoder
+from fewhop.core.encoders.csr.context import ContextEncoder
+from fewhop.core.encoders.csr.edge_list import EdgeListEncoder
+from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
+from fewhop.core.encoders.csr.region import RegionEncoder
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.encoders.temporal.history import HistoryEncoder
+from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.core.errors import FewhopError, explained
 
 _BOUNDED: list[type[Encoder]] = [EmbeddingEncoder, BudgetEncoder, ContextEncoder]

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fewhop.core.encoders.features import Scaling
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 
 Inputs: TypeAlias = dict[str, Array]
@@ -35,11 +36,11 @@ class Encoder(BaseModel, ABC):
     """Whether one node costs about the same whatever surrounds it."""
 
     @abstractmethod
-    def encode(self, view: View, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
-        """Yield the inputs for successive runs of `rows`, which are distinct and int32.
+    def encode(self, view: GraphView, seeds: Seeds, scaling: Scaling) -> Iterator[Inputs]:
+        """Yield the inputs for successive runs of `seeds`, which are distinct.
 
-        A run is as long as suits one call of the network. How the rows are cut into runs, and
-        which others stand beside a row, does not change what the network gives for it.
+        A run is as long as suits one call of the network. How the seeds are cut into runs, and
+        which others stand beside a seed, does not change what the network gives for it.
         """
 
     def joined(self, runs: Sequence[Inputs]) -> Inputs:

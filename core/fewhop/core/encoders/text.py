@@ -11,9 +11,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fewhop.core.graph.columns.schema import KEY_SLOTS, Field
-from fewhop.core.graph.columns.terms import TERM_BITS
 from fewhop.core.jit import Array, inlined, kernel, prefetch
+from fewhop.core.schema.columns import KEY_SLOTS, Field
+from fewhop.core.schema.terms import TERM_BITS
 
 COUNT_WEIGHTS = np.log(np.arange(1, 5, dtype=np.float32)) + 1
 _SQUARE = 0.25  # of the average input

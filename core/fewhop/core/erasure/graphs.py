@@ -5,14 +5,13 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import cache_directory, locked
-from fewhop.core.graph.erasure import Erasure, ids_among, without
+from fewhop.core.graph.erasure import Erasure, without
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, write_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica import snapshots
 from fewhop.core.replica.compaction import compact_up_to
@@ -36,12 +35,14 @@ def erase_from_first_graph(folder: ModelFolder, erasure: Erasure) -> None:
     with locked(folder.path):
         snapshot = read_snapshot(path := folder.snapshot_path)
         erased = snapshot.erased.union(erasure.erased) - {*erasure.lifted}
-        if ids_among(View.of(snapshot), erasure.erased):
+        if view_of(snapshot).ids_with_keys(erasure.erased):
             snapshot = without(snapshot, erasure.erased)
         elif erased == snapshot.erased:
             return
         # Unless it had one of them it keeps its fingerprint, by which training knows its dataset.
-        write_snapshot(replace(snapshot, erased=erased), folder.graph_id(), path)
+        write_snapshot(
+            snapshot.stamped(version=snapshot.version, erased=erased), folder.graph_id(), path
+        )
 
 
 def caches_of(folder: ModelFolder) -> set[Path]:

@@ -10,13 +10,13 @@ from fewhop.core.erasure.graphs import caches_of
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import locked, sha256
 from fewhop.core.graph.census import Census
-from fewhop.core.graph.columns.vocabulary import alias, is_alias
 from fewhop.core.jit import Array
 from fewhop.core.releases.bundle import files_of, packed, unpacked
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.redaction import hidden_classes, redacted_release
 from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease
 from fewhop.core.releases.release import MANIFEST, NODES, Manifest, Release
+from fewhop.core.schema.vocabulary import alias, is_alias
 from fewhop.core.stores.base import Remnant, Store
 
 _Files = dict[str, bytes]

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-from fewhop.core.errors import flag, listed, quoted
+import numpy as np
+
+from fewhop.core.errors import listed, option, quoted
 from fewhop.core.graph.census import Census
-from fewhop.core.graph.erasure import linking_rows
-from fewhop.core.graph.linked.segments import TABLE, Rows
-from fewhop.core.graph.view import View
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.jit import Array
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores.base import Remnant
 
 
 def in_the_graph(
-    before: View, keys: Sequence[int], ids: Sequence[str], left: Census
+    before: Snapshot, keys: Sequence[int], ids: Sequence[str], left: Census
 ) -> Iterator[Remnant]:
     """What belongs to other nodes too."""
     if values := [each for each in ids if each in left.values]:
@@ -21,20 +22,28 @@ def in_the_graph(
             "or a class.",
             "If that means the erased node, write other values there, and erase again.",
         )
-    if not (tables := before.tables):
-        return
-    by_table: dict[str, list[str]] = {}
-    for handle in linking_rows(tables, keys).tolist():
-        table = tables.schema.tables[tables.cell(handle, TABLE)]
-        row_id = Rows.id(*tables.place(handle))
-        if table.key(row_id) not in keys:
-            by_table.setdefault(table.name, []).append(row_id)
-    for name, rows in by_table.items():
+    for name, rows in _unlinked_rows(before, keys):
         yield Remnant(
             f"Rows of {name} that have lost a link, and keep their other values: "
             f"{listed(map(quoted, sorted(rows)), 100)}.",
-            f"If they must go too, erase them with {flag('table', name)}.",
+            f"If they must go too, erase them with {option('table', name)}.",
         )
+
+
+def _unlinked_rows(before: Snapshot, keys: Sequence[int]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each table, with the ids of its rows that stay though they linked to an erased one."""
+
+    def is_erased(table: str) -> Array:
+        return np.isin(before.table(table).keys, np.array(keys, np.uint64))
+
+    for name, schema in before.schema.tables.items():
+        if schema.id and schema.links:
+            table = before.table(name)
+            linking = np.zeros(len(table), bool)
+            for column, parent in schema.links.items():
+                linking |= np.isin(table.links(column), np.flatnonzero(is_erased(parent)))
+            if ids := table.ids(np.flatnonzero(linking & ~is_erased(name))):
+                yield name, ids
 
 
 def remembered(stores: Sequence[str], decision_logs: Sequence[str]) -> Iterator[Remnant]:

@@ -17,17 +17,18 @@ from fewhop.core.decisions.redaction import redact
 from fewhop.core.erasure import graphs, remnants
 from fewhop.core.erasure.releases import Redaction
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.arrays.ids import hash_ids
-from fewhop.core.graph.census import Census
-from fewhop.core.graph.columns.vocabulary import alias
-from fewhop.core.graph.erasure import Erasure, ids_among, keys_of, stored_ids
-from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.census import Census, common_classes
+from fewhop.core.graph.erasure import Erasure, keys_of, stored_ids
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import OWN_STORE, known_stores
 from fewhop.core.releases.opening import check_filled, open_store, store_url
 from fewhop.core.replica.replica import Replica
+from fewhop.core.schema.ids import hash_ids
+from fewhop.core.schema.vocabulary import alias
 from fewhop.core.stores.base import Remnant, head_of
 
 
@@ -74,7 +75,7 @@ class Job:
                 store.check()
                 store.check_durable()
             self._live = live = self._replicas[0]
-            self._schema = live.view.tables.schema if live.view.tables else None
+            self._schema = live.view.schema
             self._ids = stored_ids(live.view, ids, table)
             self._keys = tuple(keys_of(live.view, self._ids, table))
             known = known_stores(folder)
@@ -93,10 +94,10 @@ class Job:
     def erase(self) -> Outcome:
         folder, live, erasure = self._folder, self._live, Erasure(erased=self._keys)
         before, views = live.view, self._views()
-        found = {each for view in views for each in ids_among(view, self._keys)}
+        found = {each for view in views for each in view.ids_with_keys(self._keys)}
         earlier = {key for view in views for key in view.erased}
-        census = reduce(or_, (Census.of(flattened(erasure.applied(view))) for view in views))
-        classes = {name for view in views for name in _classes(view, self._keys)} - census.values
+        census = reduce(or_, (Census.of(erasure.applied(view).compacted()) for view in views))
+        classes = {name for view in views for name in _classes(view.compacted())} - census.values
 
         hashes = hash_ids(self._ids) if self._keys == tuple(keys_of(before, self._ids)) else None
         redaction = Redaction(census, set(map(alias, classes)), hashes)
@@ -112,7 +113,7 @@ class Job:
             predictions += log.erase(each_log.path, self._ids, self._schema, self._table)
             redact(each_log, census, redaction.aliases)
 
-        remains += remnants.in_the_graph(before, self._keys, self._ids, census)
+        remains += remnants.in_the_graph(before.compacted(), self._keys, self._ids, census)
         remains += remnants.remembered(self._other_stores, self._other_logs)
         remains += remnants.elsewhere(live, sorted(redaction.trained_with), bool(self._logs))
         absent = {
@@ -136,10 +137,10 @@ class Job:
             log.lift(each_log.path, self._ids, self._schema, self._table)
         return [each for each, key in zip(self._ids, self._keys, strict=True) if key in erased]
 
-    def _views(self) -> list[View]:
+    def _views(self) -> list[GraphView]:
         views = [replica.view for replica in self._replicas if replica.head]
         if self._folder.exists:
-            views.append(View.of(read_snapshot(self._folder.snapshot_path)))
+            views.append(view_of(read_snapshot(self._folder.snapshot_path)))
         return views
 
     def _apply(self, erasure: Erasure) -> list[str]:
@@ -155,15 +156,7 @@ class Job:
         return places
 
 
-def _classes(view: View, keys: Sequence[int]) -> Iterator[str]:
-    """Those that the labels of these nodes have."""
-    if tables := view.tables:
-        schema = tables.schema
-        handles = (h for key in keys for h in tables.children(key, len(schema.relations) - 1))
-        labels = [tables.decode(int(handle))[schema.task.label] for handle in handles]
-    else:
-        labels = [
-            view.label(row) for row in map(view.row, ids_among(view, keys)) if row is not None
-        ]
-    for label in labels:
-        yield from label if isinstance(label, list) else [label] * isinstance(label, str)
+def _classes(snapshot: Snapshot) -> Iterator[str]:
+    """Yield the classes that some label has."""
+    for task in snapshot.schema.tasks:
+        yield from common_classes(snapshot.examples(task))

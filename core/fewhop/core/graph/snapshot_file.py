@@ -18,16 +18,19 @@ from xxhash import xxh3_128
 
 from fewhop.core.files import damaged, staged_privately, unreadable
 from fewhop.core.formats import Record
-from fewhop.core.graph.arrays.layers import LABEL, STATE, Base, State
-from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.columns.texts import NO_TEXTS, PARTS, Texts
-from fewhop.core.graph.linked.relations import LinkedSchema
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.graph.snapshot import Label, Snapshot
+from fewhop.core.graph.csr.layers import LABEL, REMOVED, STATE, Base
+from fewhop.core.graph.layouts import CsrSnapshot, TableSnapshot
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.temporal.stored_schema import StoredSchema
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.texts import NO_TEXTS, PARTS, Texts
+from fewhop.core.jit import Array
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.labels import Label
 
 _Type = Annotated[str, Field(pattern=r"^[<|][iuf][148]$")]
 _ALIGNMENT = 64
-_OUTSIDE = "it holds an index that points outside its arrays"
+_ERASED = "erased"
 _CHUNK = 4 << 20
 
 
@@ -54,39 +57,38 @@ class Header(Record):
     graph_id: str
     graph_version: NonNegativeInt
     fingerprint: str
-    nodes: NonNegativeInt
-    edges: NonNegativeInt
-    classes: tuple[Label, ...]
+    nodes: NonNegativeInt = 0
+    edges: NonNegativeInt = 0
+    classes: tuple[Label, ...] = ()
     regression: bool = False
-    feature_schema: Schema
+    feature_schema: FeatureSchema = FeatureSchema(columns=())
+    """This and the four fields above it describe a plain graph."""
     arrays: list[tuple[str, _Type, tuple[NonNegativeInt, ...]]]
     """The name, type and shape of each, in the order of the file."""
-    linked: LinkedSchema | None = None
+    linked: StoredSchema | None = None
     digest: str
     """XXH3-128 of all that follows the header."""
 
 
 def write_snapshot(snapshot: Snapshot, graph_id: str, path: Path) -> None:
+    parts = snapshot.parts()
+    if snapshot.erased:
+        parts[_ERASED] = np.array(sorted(snapshot.erased), np.uint64)
     digest = xxh3_128()
-    for part in _body(snapshot):
-        digest.update(part)
+    for piece in _body(parts):
+        digest.update(piece)
     header = Header(
         graph_id=graph_id,
         graph_version=snapshot.version,
         fingerprint=snapshot.fingerprint,
-        nodes=snapshot.nodes,
-        edges=snapshot.edges,
-        arrays=[(name, array.dtype.str, array.shape) for name, array in snapshot.parts().items()],
-        classes=snapshot.classes,
-        regression=snapshot.regression,
-        feature_schema=snapshot.schema,
-        linked=snapshot.tables.schema if snapshot.tables else None,
+        arrays=[(name, array.dtype.str, array.shape) for name, array in parts.items()],
         digest=digest.hexdigest(),
+        **_layout_fields(snapshot),
     ).dump()
     header += b" " * (-(8 + len(header)) % _ALIGNMENT)
     with staged_privately(path) as draft, draft.open("wb") as file:
         file.write(len(header).to_bytes(8, "little") + header)
-        file.writelines(_body(snapshot))
+        file.writelines(_body(parts))
 
 
 def read_header(path: Path) -> Header:
@@ -117,25 +119,39 @@ def read_snapshot(path: Path) -> Snapshot:
             raise damaged(path, "it is shorter than its header says")
         arrays[name] = np.ndarray(shape, dtype, memory, offset)
         offset += size + -size % _ALIGNMENT
-    erased = frozenset(arrays.pop("erased").tolist() if "erased" in arrays else ())
-    if header.linked:
-        if not (tables := Tables.of_parts(header.linked, arrays)):
-            raise damaged(path, _OUTSIDE)
-        return Snapshot.of_tables(tables, header.graph_version, erased)
-    base = Base(*(arrays.pop(name) for name in Base._fields))
-    snapshot = Snapshot(
-        base,
-        schema=header.feature_schema,
+    erased = frozenset(arrays.pop(_ERASED).tolist() if _ERASED in arrays else ())
+    snapshot = _linked(header.linked, arrays) if header.linked else _plain(header, arrays)
+    if snapshot is None:
+        raise damaged(path, "it holds an index that points outside its arrays")
+    return snapshot.stamped(version=header.graph_version, erased=erased)
+
+
+def _layout_fields(snapshot: Snapshot) -> dict[str, Any]:
+    """Return the fields of the header that only one layout has."""
+    if isinstance(snapshot, TableSnapshot):
+        return {"linked": snapshot.storage.schema}
+    assert isinstance(snapshot, CsrSnapshot)
+    names = "nodes", "edges", "classes", "regression", "feature_schema"
+    return {name: getattr(snapshot, name) for name in names}
+
+
+def _linked(schema: StoredSchema, arrays: dict[str, Any]) -> TableSnapshot | None:
+    tables = Tables.of_parts(schema, arrays)
+    return TableSnapshot(tables) if tables else None
+
+
+def _plain(header: Header, arrays: dict[str, Any]) -> CsrSnapshot | None:
+    snapshot = CsrSnapshot(
+        arrays=Base(*(arrays[name] for name in Base._fields)),
+        id_text=arrays["id_text"],
+        id_offsets=arrays["id_offsets"],
+        feature_schema=header.feature_schema,
         classes=header.classes,
-        version=header.graph_version,
+        edge_features=arrays["edge_features"],
         regression=header.regression,
-        texts=Texts(*map(arrays.pop, PARTS)) if PARTS[0] in arrays else NO_TEXTS,
-        erased=erased,
-        **arrays,
+        texts=Texts(*(arrays[name] for name in PARTS)) if PARTS[0] in arrays else NO_TEXTS,
     )
-    if not _in_bounds(snapshot):
-        raise damaged(path, _OUTSIDE)
-    return snapshot
+    return snapshot if _in_bounds(snapshot) else None
 
 
 @contextmanager
@@ -151,18 +167,18 @@ def _opened(path: Path) -> Iterator[tuple[BinaryIO, bytes]]:
         raise unreadable(path, error) from error
 
 
-def _body(snapshot: Snapshot) -> Iterator[bytes | memoryview]:
-    for array in snapshot.parts().values():
+def _body(parts: dict[str, Array]) -> Iterator[bytes | memoryview]:
+    for array in parts.values():
         yield array.reshape(-1).view(np.uint8).data
         yield bytes(-array.nbytes % _ALIGNMENT)
 
 
-def _in_bounds(snapshot: Snapshot) -> bool:
+def _in_bounds(snapshot: CsrSnapshot) -> bool:
     indptr, indices, _, _, labels = snapshot.arrays
     offsets = [(indptr, len(indices)), (snapshot.id_offsets, len(snapshot.id_text))]
     ranges = [
         (indices, 0, snapshot.nodes),
-        (labels[:, STATE], 0, State.REMOVED),
+        (labels[:, STATE], 0, REMOVED),
     ]
     if not snapshot.regression:
         ranges.append((labels[:, LABEL], -1, len(snapshot.classes)))

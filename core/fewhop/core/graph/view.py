@@ -1,198 +1,178 @@
-"""The graph at one version. A view never changes, so a request holds one from start to end."""
+"""The seam between the two layouts of a graph and all the code that reads or changes one."""
 
-from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from fewhop.core.graph.arrays.edge_values import looked_up
-from fewhop.core.graph.arrays.layers import (
-    LABEL,
-    NO_EDGE_FEATURES,
-    NO_OVERLAY,
-    NO_PATCH,
-    STATE,
-    EdgeLayers,
-    Layers,
-    Overlay,
-    Patch,
-    State,
-    neighbors,
-    record,
-    stacked,
-)
-from fewhop.core.graph.columns.schema import Schema, Value, decimal
-from fewhop.core.graph.columns.vocabulary import Vocabulary
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.graph.snapshot import NO_LABEL, NO_SEEDS, Label, Snapshot, code_numbers
-from fewhop.core.jit import Array, kernel
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph import entry
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.jit import Array
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.ids import spellings, usual_id
+from fewhop.core.schema.records import StoredNode, StoredRow
+
+Layout = TypeVar("Layout", bound="GraphView")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class NewIds:
-    """The ids that one layer adds. An overlay's go on growing, so a view reads only its part."""
+class GraphView(ABC):
+    """The graph at one graph version: a snapshot, and the changes that have come since.
 
-    rows: Mapping[str, int]
-    ids: Sequence[str]
+    A view never changes, so a request holds one from start to end, and any thread may read it.
+    `CsrView` is that of a plain graph, and `TableView` that of linked tables. Where a method takes
+    a `table`, that is by default the entity table, whose rows are asked about.
+    """
 
-
-NO_IDS = NewIds({}, ())
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class View:
     snapshot: Snapshot
-    schema: Schema
-    classes: Vocabulary[Label]
     version: int
-    nodes: int
-    edges: int
-    rows: int
-    """One more than the last row. A removed node keeps its row until the next snapshot."""
-    edge_layers: EdgeLayers
-    overlay: Overlay = NO_OVERLAY
-    patch: Patch = NO_PATCH
-    overlay_ids: NewIds = NO_IDS
-    patch_ids: NewIds = NO_IDS
-    new_texts: tuple[dict[int, str], dict[int, str]] = ({}, {})
-    """The overlay's and the patch's, by key. A key always means the same text."""
-    tables: Tables | None = None
-    seeds: Array = field(default_factory=lambda: NO_SEEDS)
-    erased: frozenset[int] = frozenset()
-    """Both as a snapshot has them. Until the next erasure, this is the snapshot's own object."""
-    layers: Layers = field(init=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "layers", stacked(self.snapshot.arrays, self.overlay, self.patch))
-
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "View":
-        sizes = snapshot.nodes, snapshot.edges, snapshot.nodes
-        values = snapshot.edge_features, NO_EDGE_FEATURES, NO_EDGE_FEATURES
-        classes = Vocabulary(snapshot.classes)
-        view = cls(snapshot, snapshot.schema, classes, snapshot.version, *sizes, values)
-        return replace(view, tables=snapshot.tables, seeds=snapshot.seeds, erased=snapshot.erased)
+    erased: frozenset[int]
+    """The keys of the ids that no change may write."""
 
     @property
+    @abstractmethod
+    def schema(self) -> GraphSchema:
+        """Its tables, links and tasks, with the columns and categories that changes have added."""
+
+    @property
+    @abstractmethod
     def size(self) -> tuple[int, int]:
-        """Its nodes and edges, or its rows and links."""
-        return (self.tables.rows, self.tables.links) if self.tables else (self.nodes, self.edges)
+        """How many nodes and edges it has, or how many rows and links."""
 
     @property
+    @abstractmethod
+    def newest(self) -> int:
+        """The time of its latest row, or ALWAYS if no row has a time."""
+
+    @property
+    @abstractmethod
     def overlay_bytes(self) -> int:
         """The memory of the arrays that changes have laid over the snapshot.
 
         A compaction frees it. It can be far more than the changes themselves took: removing a row
         takes a few bytes to ask for, and a copy of each row that goes with it.
         """
-        if self.tables:
-            return sum(segment.nbytes for segment in self.tables.segments[:-1])
-        arrays = (*self.overlay, *self.edge_layers[1:])
-        return sum(array.nbytes for array in arrays)
 
-    def seeds_of(self, rows: Array) -> Array:
-        """In place of the numbers of examples, a request gives their keys and times themselves."""
-        return rows if rows.ndim == 2 else self.seeds[rows]
+    def as_layout(self, layout: type[Layout]) -> Layout:
+        """Return this view as one of `layout`, for code that can read no other."""
+        if not isinstance(self, layout):
+            kind = "a plain graph" if self.schema.plain else "linked tables"
+            raise FewhopError(f"This cannot be done with {kind}.", "wrong_graph")
+        return self
 
-    def row(self, node_id: str) -> int | None:
-        """The row of a node, or None if this view has no such node."""
-        row = self.reserved_row(node_id)
-        if (
-            row is not None
-            and self.nodes < self.rows
-            and self.record(row)[1][STATE] == State.REMOVED
-        ):
-            return None
-        return row
+    # Finding nodes
 
-    def reserved_row(self, node_id: str) -> int | None:
-        """The row that an id has, or had before its node was removed."""
-        if (row := self.snapshot.ids.row(node_id)) is not None:
-            return row
-        row = self.overlay_ids.rows.get(node_id)
-        if row is not None and row < self.rows - len(self.patch_ids.ids):
-            return row
-        return self.patch_ids.rows.get(node_id)
+    @abstractmethod
+    def node(self, node_id: str, table: str | None = None) -> int | None:
+        """Return the number by which this view knows a stored id, or None if it has no such id."""
 
-    def id(self, row: int) -> str:
-        if row < self.snapshot.nodes:
-            return self.snapshot.ids.id(row)
-        if (at := row - self.rows + len(self.patch_ids.ids)) >= 0:
-            return self.patch_ids.ids[at]
-        return self.overlay_ids.ids[row - self.snapshot.nodes]
+    def stored_id(self, text: str, table: str | None = None) -> str:
+        """Return an id as this graph spells it, or would spell it if it were written."""
+        if len(candidates := spellings(text)) == 1:
+            return text
+        key = self.schema.id_table(table).key
+        for candidate in candidates:
+            # An erased id counts, so that no other spelling brings it back.
+            if self.node(candidate, table) is not None or key(candidate) in self.erased:
+                return self._spelling(candidate)
+        return usual_id(text)
 
-    def ids(self) -> Iterator[str]:
-        return map(self.id, self.live_rows().tolist())
+    def _spelling(self, node_id: str) -> str:
+        """Return the spelling that is stored for an id which the graph has."""
+        return node_id
 
-    def live_rows(self) -> Array:
-        states = np.empty(self.rows, np.int32)
-        _states(self.layers, states)
-        return np.flatnonzero(states != State.REMOVED).astype(np.int32)
+    @abstractmethod
+    def seeds(self, nodes: Sequence[int], at: int | Sequence[int] | Array) -> Seeds:
+        """Return the seeds for numbers that `node` gave, as of one time or of a time for each."""
 
-    def degrees(self, rows: Array) -> Array:
-        if self.tables:
-            return self.tables.count_children(self.seeds[rows])
-        degrees = np.empty(len(rows), np.int64)
-        _degrees(self.layers, rows, degrees)
-        return degrees
+    @abstractmethod
+    def all_seeds(self, at: int) -> Seeds:
+        """Return a seed for each row of the entity table that a model could know of by `at`."""
 
-    def neighbors(self, row: int) -> Array:
-        found = np.empty(self.degrees(np.array([row], np.int32))[0], np.int32)
-        _neighbors(self.layers, row, found)
-        return found
+    @abstractmethod
+    def ids_of(self, seeds: Seeds) -> list[str]:
+        """Return the id of each seed's node."""
 
-    def edge_values(self, first: Array, second: Array) -> Array:
-        """The features of each pair of rows, as float32 [pairs, edge columns].
+    @abstractmethod
+    def ids_with_keys(self, keys: Collection[int]) -> list[str]:
+        """Return the ids, of whichever table, that have any of `keys`."""
 
-        They are NaN where a value is missing or the pair is no edge. Pairs are read fastest where
-        `first` stays the same and `second` follows the order of its neighbours.
+    def ids_in_any_spelling(self, keys: Collection[int]) -> list[str]:
+        """Return the ids of which some spelling has one of `keys`."""
+        return self.ids_with_keys(keys)
+
+    @abstractmethod
+    def sample(
+        self, count: int, random: np.random.Generator, table: str | None = None
+    ) -> list[str]:
+        """Return up to `count` distinct ids, drawn at random."""
+
+    # Reading them
+
+    @abstractmethod
+    def degrees(self, seeds: Seeds) -> Array:
+        """Return how many neighbours each seed has, or how many rows link to it by its time."""
+
+    @abstractmethod
+    def describe(
+        self, node_id: str, page: slice, *, table: str | None = None, at: int | None = None
+    ) -> StoredNode | StoredRow:
+        """Return a stored node with a `page` of what surrounds it, by default as of now."""
+
+    # Changing the graph
+
+    def apply(self, change: Change, prefix: str = "") -> Self:
+        """Return the view that a user's change would leave, at the same graph version.
+
+        It raises if the change is not valid. `prefix` says where the change lies in a request.
         """
-        return looked_up(self.layers, self.edge_layers, self.rows, first, second)
+        return self.overlaid(self.cleaned(change), prefix)
 
-    def record(self, row: int) -> tuple[Array, Array]:
-        """A copy of a node's stored features, and its LABEL and STATE."""
-        features, label = np.empty(len(self.schema.columns), np.float32), np.empty(2, np.int32)
-        _record(self.layers, row, features, label)
-        return features, label
+    def cleaned(self, change: Change) -> Change:
+        """Return a user's change without the ignored columns, and with each id as it is stored."""
+        kept = entry.without_ignored(self.schema, change)
+        return entry.with_stored_ids(self.schema, kept, self.stored_id)
 
-    def features(self, row: int) -> dict[str, Value]:
-        """A node's values, as a change would write them."""
-        layers: Any = *self.new_texts, self.snapshot.texts
-        return self.schema.decode(self.record(row)[0], ChainMap(*layers))
+    @abstractmethod
+    def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:
+        """Do as `apply` does, with a change that has been `cleaned`.
 
-    def label(self, row: int) -> str | list[str] | float | None:
-        marks = self.record(row)[1]
-        if (code := int(marks[LABEL])) == NO_LABEL:
-            return None
-        if self.snapshot.regression:
-            return decimal(code_numbers(marks)[LABEL])
-        return list(label) if isinstance(label := self.classes[code], tuple) else label
+        One that was `accepted` once, as a stored one was, is not asked again whether it meant what
+        it says. So it applies the same way for good, whichever checks there are for new ones.
+        """
 
+    @abstractmethod
+    def erase(self, keys: Collection[int], lifted: Collection[int] = ()) -> Self:
+        """Return the view without the nodes that have `keys`, which no change may write again.
 
-@kernel
-def _states(graph: Layers, out: Array) -> None:
-    for row in range(len(out)):
-        out[row] = record(graph, row)[1][STATE]
+        Those that have the `lifted` keys may be written again.
+        """
 
+    @abstractmethod
+    def committed(self) -> Self:
+        """Return the next graph version, in which what was applied or erased has settled."""
 
-@kernel
-def _degrees(graph: Layers, rows: Array, out: Array) -> None:
-    for at in range(len(rows)):
-        out[at] = len(neighbors(graph, rows[at]))
+    @abstractmethod
+    def compacted(self, forget: bool = False) -> Snapshot:
+        """Return a snapshot of this view, which holds nothing of what was removed.
 
+        With `forget`, it also lacks the rows that are older than their table's `keep`. With that,
+        or after an erasure, its schema names only the categories and classes that some row has.
+        """
 
-@kernel
-def _neighbors(graph: Layers, row: int, out: Array) -> None:
-    found = neighbors(graph, row)
-    for at in range(len(out)):
-        out[at] = found[at]
+    @property
+    def holds_expired_rows(self) -> bool:
+        """Whether a compaction would drop rows because they are older than their table's `keep`."""
+        return False
 
+    @property
+    def _was_erased_from(self) -> bool:
+        """Whether an erasure has come since the snapshot. Each makes a new set of keys."""
+        return self.erased is not self.snapshot.erased
 
-@kernel
-def _record(graph: Layers, row: int, features: Array, label: Array) -> None:
-    stored, marks = record(graph, row)
-    for column in range(len(features)):
-        features[column] = stored[column] if column < len(stored) else np.nan
-    label[0], label[1] = marks[0], marks[1]
+    @property
+    def tables(self) -> Any:  # TRANSITIONAL
+        return None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fewhop.core.encoders.base import Inputs
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
 
@@ -20,13 +20,13 @@ class Batch:
         self.network_seconds = 0.0
         self._model, self._clock = model, clock
         self._room = MAX_BYTES[model.runtime.device] if model.encoder.bounded else 0
-        self._view: View | None = None
+        self._view: GraphView | None = None
         self._places: dict[int | tuple[int, int], int] = {}
         self._encoded = self._bytes = 0
         self._runs: list[Inputs] = []
         self._scores: list[Array] = []
 
-    def add(self, view: View, row: int | tuple[int, int]) -> int:
+    def add(self, view: GraphView, row: int | tuple[int, int]) -> int:
         """Among linked tables, `row` is a key and a time. Returns the node's place in what `finish`
         gives."""
         if view is not self._view:

@@ -8,14 +8,14 @@ import numba
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.columns.times import NEVER, format_time
-from fewhop.core.graph.linked.segments import KEY, TABLE, TIME, Rows
-from fewhop.core.graph.view import View
+from fewhop.core.graph.temporal.segments import KEY, TABLE, TIME, Rows
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.row_warnings import about_time
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.jit import Array
 from fewhop.core.parallel import mapped
+from fewhop.core.schema.times import NEVER, format_time
 
 Columns: TypeAlias = dict[str, Array]
 """Each has an item for each row. Text has the dtype `object`, and an embedding a second axis."""
@@ -27,7 +27,7 @@ class Bulk:
     """With the scorer's default model, at the graph version of `view`."""
 
     scorer: Scorer
-    view: View
+    view: GraphView
     scores: bool = False
     embeddings: bool = False
     times: bool = False
@@ -50,7 +50,7 @@ class Bulk:
         if not (tables := self.view.tables):
             return self.view.live_rows()
         content = (tables.flattened() if tables.segments[1:] else tables).segments[0].content
-        positions = np.flatnonzero(content.rows[:-1, TABLE] == tables.schema.subject)
+        positions = np.flatnonzero(content.rows[:-1, TABLE] == tables.schema.entity_table)
         rows = content.rows[sorted(positions.tolist(), key=content.id)]
         seeds = np.stack([rows[:, KEY], np.full(len(rows), at)], 1)
         return seeds[(rows[:, TIME] <= at) | (tables.count_children(seeds) > 0)]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.graph.columns.schema import decimal
 from fewhop.core.inference.messages import (
     AnyPrediction,
     MultiPrediction,
@@ -15,6 +14,7 @@ from fewhop.core.inference.messages import (
 )
 from fewhop.core.jit import Array, inlined, kernel
 from fewhop.core.releases.release import Manifest, Regression
+from fewhop.core.schema.columns import decimal
 
 _TRIMMED = 0.005
 """A network leaves a little weight on every knot, and one far out would drag the mean along."""

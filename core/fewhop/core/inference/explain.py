@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from fewhop.core.encoders.labels import KNOWN, LabelEncoder
-from fewhop.core.graph.arrays.layers import STATE, State
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.labels import KNOWN, LabelEncoder
+from fewhop.core.graph.csr.layers import STATE
+from fewhop.core.graph.csr.ppr import push, scratch_for, strongest
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import Explanation, Neighbor
 from fewhop.core.inference.model import Model
-from fewhop.core.sampling.ppr import push, scratch_for, strongest
+from fewhop.core.schema.task import Split
 
 NEIGHBORS = 10
 
 
-def explain(model: Model, view: View, row: int) -> Explanation:
+def explain(model: Model, view: GraphView, row: int) -> Explanation:
     attention = {}
     if model.branches:
         weights = model.attention(view, np.array([row], np.int32))[0].tolist()
@@ -22,7 +23,7 @@ def explain(model: Model, view: View, row: int) -> Explanation:
 
 
 def heaviest(
-    view: View, row: int, alpha: float, epsilon: float, known: tuple[State, ...] = KNOWN
+    view: GraphView, row: int, alpha: float, epsilon: float, known: tuple[Split, ...] = KNOWN
 ) -> list[Neighbor]:
     scratch, rows = scratch_for(view.rows, alpha, epsilon), np.empty(NEIGHBORS + 1, np.int32)
     touched = push(view.layers, row, alpha, epsilon, scratch)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewhop.core.graph.linked.segments import KEY, LINKS, TABLE, TIME
-from fewhop.core.graph.linked.tables import Tables, retractions
-from fewhop.core.graph.view import View
+from fewhop.core.graph.temporal.segments import KEY, LINKS, TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables, retractions
+from fewhop.core.graph.temporal.timeline import is_known, latest_rows, written_time
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import Explanation, PastRow
 from fewhop.core.inference.model import Model
-from fewhop.core.inference.timeline import is_known, latest_rows, written_time
 from fewhop.core.jit import Array
 
 SHOWN, ROWS, PEERS = 10, 4, 12
@@ -31,7 +31,7 @@ class _Candidate(NamedTuple):
 
 
 def explain_rows(
-    model: Model, decision: Decision, view: View, seed: tuple[int, int]
+    model: Model, decision: Decision, view: GraphView, seed: tuple[int, int]
 ) -> Explanation:
     tables, seeds = view.tables, np.array([seed])
     assert tables
@@ -39,7 +39,7 @@ def explain_rows(
     effects: list[tuple[float, _Candidate]] = []
     for candidate in _Surroundings(tables, *seed).candidates():
         gone = tables.taken(np.array([candidate.handle, *candidate.labels]))
-        without = model.score(replace(view, tables=tables.patched(retractions(gone))), seeds)[0]
+        without = model.score(replace(view, storage=tables.patched(retractions(gone))), seeds)[0]
         if effect := _effect(decision, scores, without):
             effects.append((effect, candidate))
     effects.sort(key=lambda each: -abs(each[0]))
@@ -69,7 +69,7 @@ class _Surroundings:
             each for each in tables.find([self._key]).tolist() if is_known(tables, each, self._at)
         ]
         direct, peers = [], self._peers(own, None)
-        for back in schema.into(schema.subject):
+        for back in schema.into(schema.entity_table):
             if back != self._labels or schema.timed:  # without times, no model reads its own label
                 rows = self._children(self._key, back)
                 direct += rows[:ROWS]
@@ -85,10 +85,12 @@ class _Surroundings:
         """The keys of the labelled table's rows that `rows` link to, or share a linked row with.
         `back` leads from such a row to that table, or is None where it is of that table."""
         schema, peers = self._schema, []
-        for out in schema.out_of(schema.subject if back is None else schema.relations[back].child):
+        for out in schema.out_of(
+            schema.entity_table if back is None else schema.relations[back].child
+        ):
             linked = dict.fromkeys(self._link(row, out) for row in rows if out != back)
             for parent in [key for key in linked if key][:ROWS]:
-                if schema.relations[out].parent == schema.subject:
+                if schema.relations[out].parent == schema.entity_table:
                     peers.append(parent)
                 peers += (self._link(row, back) for row in self._children(parent, out))
         return peers
@@ -108,7 +110,7 @@ def _described(
     schema, handle = tables.schema, candidate.handle
     number, values = tables.cell(handle, TABLE), tables.decode(handle)
     table, known = schema.tables[number], is_known(tables, handle, at)
-    labelled = [handle] if number == schema.labels else candidate.labels[:1]
+    labelled = [handle] if number == schema.label_table else candidate.labels[:1]
     return PastRow(
         id=values[table.id] if table.id else "",
         weight=abs(effect) / total,

@@ -3,9 +3,9 @@
 from typing import Any
 
 from fewhop.core.errors import quoted
-from fewhop.core.graph.columns.schema import Features, Field, Schema
-from fewhop.core.graph.columns.values import by_name, unknown_name
-from fewhop.core.graph.columns.vocabulary import alias
+from fewhop.core.schema.columns import Features, FeatureSchema, Field
+from fewhop.core.schema.values import by_name, unknown_name
+from fewhop.core.schema.vocabulary import alias
 
 MAX_WARNINGS = 20
 
@@ -13,11 +13,11 @@ MAX_WARNINGS = 20
 class FeatureFilter:
     """For one request. What it leaves out changes no score, and counts against no limit."""
 
-    def __init__(self, release: Schema) -> None:
+    def __init__(self, release: FeatureSchema) -> None:
         self._release = release
         self.warnings: dict[str, None] = {}
 
-    def of(self, features: Features, graph: Schema, place: str, *, extend: bool) -> Features:
+    def of(self, features: Features, graph: FeatureSchema, place: str, *, extend: bool) -> Features:
         """Without `extend`, a column that neither the release nor the graph has is refused."""
         if isinstance(features, list):
             if graph.all_numbers:
@@ -35,7 +35,7 @@ class FeatureFilter:
                 self._warn("column {}", name)
         return kept
 
-    def _is_member(self, name: str, graph: Schema) -> bool:
+    def _is_member(self, name: str, graph: FeatureSchema) -> bool:
         """Whether it is the column of a set's member, which a release need not name."""
         if (position := graph.positions.get(name)) is None:
             return False

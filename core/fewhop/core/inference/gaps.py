@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fewhop.core.encoders.features import Input
-from fewhop.core.graph.columns.schema import Field, Schema, widened
-from fewhop.core.graph.columns.vocabulary import alias
-from fewhop.core.graph.linked.segments import LINKS, TABLE, TIME
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.scaling import Input
+from fewhop.core.graph.temporal.segments import LINKS, TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import ColumnBaseline
+from fewhop.core.schema.columns import FeatureSchema, Field, widened
+from fewhop.core.schema.vocabulary import alias
 
 SEEN, MISSING, UNKNOWN = range(3)
 
@@ -29,9 +29,9 @@ class Gaps:
             self._columns[column.table].append((column, counts))
         self._known = {(each.table or "", each.column, each.category) for each in inputs}
 
-    def add(self, view: View, row: int) -> None:
+    def add(self, view: GraphView, row: int) -> None:
         """A node of a plain graph."""
-        self._add("", view.schema, view.record(row)[0], {})
+        self._add("", view.feature_schema, view.record(row)[0], {})
 
     def add_example(self, tables: Tables, key: int, at: int) -> None:
         """A row, the latest row of each relation into it, and the rows that those link to."""
@@ -47,7 +47,9 @@ class Gaps:
                 table.name, table.features, widened(stored, len(table.features.columns)), links
             )
 
-    def _add(self, table: str, schema: Schema, values: Array, links: Mapping[str, bool]) -> None:
+    def _add(
+        self, table: str, schema: FeatureSchema, values: Array, links: Mapping[str, bool]
+    ) -> None:
         absent, fields = np.isnan(values), schema.fields
 
         def is_missing(name: str) -> bool:
@@ -79,7 +81,7 @@ class Gaps:
 def _around(tables: Tables, key: int, at: int) -> Iterator[int]:
     schema = tables.schema
     handles = [handle for handle in tables.find([key]).tolist() if handle >= 0]
-    for relation in schema.into(schema.subject)[:-1]:
+    for relation in schema.into(schema.entity_table)[:-1]:
         handles += tables.children(key, relation, at, most=1).tolist()
     parents: list[int] = []
     for handle in handles:

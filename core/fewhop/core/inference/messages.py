@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from fewhop.core.errors import FewhopError, explained
-from fewhop.core.graph.changes.change import (
+from fewhop.core.schema.change import (
     Change,
     EdgeValues,
     FeatureValues,
@@ -29,8 +29,8 @@ from fewhop.core.graph.changes.change import (
     Text,
     plain,
 )
-from fewhop.core.graph.columns.schema import Value
-from fewhop.core.graph.columns.times import parse_time
+from fewhop.core.schema.columns import Value
+from fewhop.core.schema.times import parse_time
 
 Time = Annotated[
     int, BeforeValidator(lambda at: parse_time(plain(at)), json_schema_input_type=str | float)
@@ -261,63 +261,6 @@ class LinkedGraph(Graph):
 
     newest: str | None
     """The latest time that a row has had, if any has one."""
-
-
-@dataclass(frozen=True)
-class StoredNode:
-    id: str
-    features: dict[str, Value]
-    label: str | list[str] | float | None
-    degree: int
-    neighbors: list[str]
-    edge_features: list[dict[str, float | None]] | None
-    """Of the edge to each of `neighbors`. None in a graph that has no edge features."""
-    next_offset: int | None
-    """Where the next page of neighbours starts, if there is one."""
-    graph_version: int
-
-
-@dataclass(frozen=True)
-class LinkedRows:
-    """The rows of `table` whose `column` names one row."""
-
-    table: str
-    column: str
-    count: int
-    rows: list[dict[str, Value]]
-    """A page of them, the latest first, as a change would have them."""
-
-
-@dataclass(frozen=True)
-class KnownLabel:
-    label: str | list[str] | float
-    time: str | None
-    """Of the example that it labels."""
-    known: str | None
-    """From when models read it."""
-
-
-@dataclass(frozen=True)
-class StoredRow:
-    """A row of linked tables, with what was known of it at the time `at`."""
-
-    id: str
-    table: str
-    time: str | None
-    """None in a table without times, and for an id that so far only links have named."""
-    features: dict[str, Value]
-    """All are None before the row's own time, and so are its `links`."""
-    links: dict[str, str | None]
-    label: str | list[str] | float | None
-    """The one that became known last."""
-    degree: int
-    """How many rows link to it."""
-    timeline: list[LinkedRows]
-    labels: list[KnownLabel]
-    next_offset: int | None
-    """Where the next page starts, if `labels` or a part of `timeline` has one."""
-    at: str
-    graph_version: int
 
 
 def parsed(kind: type[Parsed], fields: Any) -> Parsed:

@@ -8,9 +8,9 @@ import numpy as np
 
 from fewhop.core.encoders import load_encoder
 from fewhop.core.encoders.base import Encoder, Inputs
-from fewhop.core.encoders.features import Scaling
+from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Release
 from fewhop.core.runtimes import RuntimeConfig
@@ -49,7 +49,7 @@ class Model:
         return replace(model, branches=entry.branches, embedding=entry.embedding)
 
     def score(
-        self, view: View, rows: Array, clock: Callable[[], float] = perf_counter
+        self, view: GraphView, rows: Array, clock: Callable[[], float] = perf_counter
     ) -> tuple[Array, float]:
         """Class scores for `rows` (distinct, int32, not empty), and the seconds in the network."""
         parts, seconds = [], 0.0
@@ -63,12 +63,14 @@ class Model:
         """The same, but each node's scores are followed by its embedding."""
         return replace(self, runtime=_WithEmbedding(self.runtime))
 
-    def attention(self, view: View, rows: Array) -> Array:
+    def attention(self, view: GraphView, rows: Array) -> Array:
         """The weights [rows, branches] of a model that has branches."""
         runs = self.encoder.encode(view, rows, self.scaling)
         return np.concatenate([self.runtime.run(inputs, "attention") for inputs in runs])
 
-    def latency(self, view: View, rows: Array, clock: Callable[[], float] = perf_counter) -> float:
+    def latency(
+        self, view: GraphView, rows: Array, clock: Callable[[], float] = perf_counter
+    ) -> float:
         """The median seconds that one of `rows` takes alone, of as many as a few seconds allow."""
         times: list[float] = []
         for at in range(len(rows)):

@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.attach import attached
-from fewhop.core.graph.changes.change import Parsed
-from fewhop.core.graph.changes.ids import stored_id
-from fewhop.core.graph.changes.ignored import node_features
-from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH, Schema
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.attach import attached
+from fewhop.core.graph.entry import node_features
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.feature_filter import FeatureFilter
 from fewhop.core.inference.messages import InlineNode, PredictRequest
+from fewhop.core.schema.change import Parsed
+from fewhop.core.schema.columns import MAX_TEXT_LENGTH, FeatureSchema
 
-Found: TypeAlias = tuple[View, list[Any], list[Any], list[str]]
+Found: TypeAlias = tuple[GraphView, list[Any], list[Any], list[str]]
 """A view, each node's id and its row there, and the warnings."""
 _PLAIN_FIELDS = frozenset({"id", "features", "neighbors"})
 _NO_NODE, _NO_OPTIONS = vars(InlineNode()), vars(PredictRequest(nodes=[]))
@@ -57,7 +56,9 @@ def _unchecked(kind: type[Parsed], defaults: dict[str, Any], fields: dict[str, A
     return made
 
 
-def plain_rows(asked: Sequence[tuple[View, PredictRequest]], release: Schema) -> Found | None:
+def plain_rows(
+    asked: Sequence[tuple[GraphView, PredictRequest]], release: FeatureSchema
+) -> Found | None:
     """For any number of requests for stored nodes on one plain graph, or one for one new node."""
     view, nodes = None, []
     for own, request in asked:
@@ -73,11 +74,13 @@ def plain_rows(asked: Sequence[tuple[View, PredictRequest]], release: Schema) ->
     return None if None in rows else (view, nodes, rows, [])
 
 
-def _new_row(view: View, node: InlineNode, release: Schema) -> Found | None:
-    kept, given = FeatureFilter(release), node_features(view.schema, node.features)
-    node_id = stored_id(view, node.id) if node.id else ""
+def _new_row(view: GraphView, node: InlineNode, release: FeatureSchema) -> Found | None:
+    kept, given = FeatureFilter(release), node_features(view.feature_schema, node.features)
+    node_id = view.stored_id(node.id) if node.id else ""
     try:
-        features = None if given is None else kept.of(given, view.schema, "", extend=node.extend)
+        features = (
+            None if given is None else kept.of(given, view.feature_schema, "", extend=node.extend)
+        )
         own = attached(view, node_id, features, node.neighbors or [], "")
     except FewhopError:
         return None

@@ -4,13 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.changes.attach import attached
-from fewhop.core.graph.changes.draft import Draft, overlaid, unknown_node
-from fewhop.core.graph.changes.overlay import base_for_drafts
-from fewhop.core.graph.columns.schema import Features, Schema
-from fewhop.core.graph.columns.times import NEVER, format_time, now
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.attach import attached
+from fewhop.core.graph.csr.draft import Draft, unknown_node
+from fewhop.core.graph.csr.overlay import base_for_drafts
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.timeline import unknown_row
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.cleaning import LoggedRequest, cleaned_request
 from fewhop.core.inference.decision import Decision
@@ -28,14 +27,15 @@ from fewhop.core.inference.messages import (
 )
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.row_warnings import about_assumed, about_time
-from fewhop.core.inference.timeline import unknown_row
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Features, FeatureSchema
+from fewhop.core.schema.times import NEVER, format_time, now
 
 _NO_ID = ""  # which no stored node can have
 
 
 class Question:
-    def __init__(self, view: View, request: PredictRequest) -> None:
+    def __init__(self, view: GraphView, request: PredictRequest) -> None:
         self._version, self._accepted = view.version, isinstance(request, LoggedRequest)
         self._request = request if self._accepted else cleaned_request(view, request)
         self._given: list[Any] = request.nodes
@@ -62,7 +62,12 @@ class NodeQuestion(Question):
     """On a plain graph."""
 
     def __init__(
-        self, batch: Batch, model: Model, schema: Schema, view: View, request: PredictRequest
+        self,
+        batch: Batch,
+        model: Model,
+        schema: FeatureSchema,
+        view: GraphView,
+        request: PredictRequest,
     ) -> None:
         super().__init__(view, request)
         request = self._request
@@ -73,7 +78,7 @@ class NodeQuestion(Question):
                 "at: this graph has no times, so it answers only as of now. Leave it out."
             )
         if request.assume:
-            view = overlaid(view, request.assume, "assume.", accepted=self._accepted)
+            view = view.overlaid(request.assume, "assume.", accepted=self._accepted)
             for index, upsert in enumerate(request.assume.upsert_nodes):  # only to warn
                 self._features(upsert.features, view, f"assume.upsert_nodes[{index}]", extend=True)
             if (inline := sum(not isinstance(node, str) for node in request.nodes)) > 1:
@@ -100,8 +105,8 @@ class NodeQuestion(Question):
             self._nodes.append((node_id, place, why))
 
     def _inline(
-        self, view: View, node: InlineNode, given: InlineNode, place: str
-    ) -> tuple[View, int]:
+        self, view: GraphView, node: InlineNode, given: InlineNode, place: str
+    ) -> tuple[GraphView, int]:
         """Return the view with `node` in it, and its row. `given` is the node as it came."""
         node_id, others = node.id or _NO_ID, node.neighbors or []
         features = self._features(node.features, view, place, extend=node.extend or self._accepted)
@@ -126,25 +131,30 @@ class NodeQuestion(Question):
         self._unknown[node_id] = None
 
     def _features(
-        self, given: Features | None, view: View, place: str, *, extend: bool
+        self, given: Features | None, view: GraphView, place: str, *, extend: bool
     ) -> Features | None:
         if given is None:
             return None
-        return self._filter.of(given, view.schema, f"{place}.features", extend=extend)
+        return self._filter.of(given, view.feature_schema, f"{place}.features", extend=extend)
 
 
 class TimedQuestion(Question):
     """On linked tables."""
 
     def __init__(
-        self, batch: Batch, model: Model, decision: Decision, view: View, request: PredictRequest
+        self,
+        batch: Batch,
+        model: Model,
+        decision: Decision,
+        view: GraphView,
+        request: PredictRequest,
     ) -> None:
         super().__init__(view, request)
         stored, self._at = view.tables, now() if request.at is None else request.at
         assert stored
         warnings = [*about_time(stored, self._at, getattr(model.encoder, "unit", NEVER))]
         if assumed := self._request.assume:
-            view = overlaid(view, assumed, "assume.", accepted=self._accepted)
+            view = view.overlaid(assumed, "assume.", accepted=self._accepted)
             assert view.tables
             warnings += about_assumed(stored, view.tables, self._at)
         self._warnings = dict.fromkeys(warnings[:MAX_WARNINGS])
@@ -162,7 +172,7 @@ class TimedQuestion(Question):
 
     def _find(self, tables: Tables) -> list[tuple[str, int]]:
         """The id and the key of each row that is scored."""
-        subject, found, early = tables.schema.subject, [], []
+        subject, found, early = tables.schema.entity_table, [], []
         table = tables.schema.tables[subject]
         for index, node in enumerate(self._request.nodes):
             if not isinstance(node, str):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from fewhop.core.errors import quoted
-from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_duration, format_time, now
-from fewhop.core.graph.linked.segments import TABLE, TIME
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.segments import TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.times import ALWAYS, NEVER, format_duration, format_time, now
 
 
 def about_time(tables: Tables, at: int, unit: int) -> Iterator[str]:
@@ -47,7 +47,7 @@ def about_assumed(stored: Tables, assumed: Tables, at: int) -> Iterator[str]:
                 )
 
 
-def _added(before: Schema, after: Schema) -> Iterator[tuple[str, str]]:
+def _added(before: FeatureSchema, after: FeatureSchema) -> Iterator[tuple[str, str]]:
     """The categories and the members of sets that only `after` has."""
     for name, field in before.fields.items():
         grown = after.fields[name]

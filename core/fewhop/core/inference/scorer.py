@@ -9,10 +9,7 @@ from time import perf_counter
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.arrays.ids import hash_id
-from fewhop.core.graph.changes.change import Change, Upsert
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import (
@@ -26,6 +23,8 @@ from fewhop.core.inference.plain import Found, plain_rows
 from fewhop.core.inference.questions import NodeQuestion, Question, TimedQuestion
 from fewhop.core.releases.release import NODES, TEACHER, Release
 from fewhop.core.runtimes import RuntimeConfig
+from fewhop.core.schema.change import Change, Upsert
+from fewhop.core.schema.ids import hash_id
 
 log = logging.getLogger(__name__)
 DEFAULT = "default"
@@ -78,7 +77,7 @@ class Scorer:
 
     def predict(
         self,
-        view: View,
+        view: GraphView,
         request: PredictRequest,
         name: str | None = None,
         clock: Callable[[], float] = perf_counter,
@@ -91,7 +90,7 @@ class Scorer:
 
     def predict_together(
         self,
-        asked: Sequence[tuple[View, PredictRequest]],
+        asked: Sequence[tuple[GraphView, PredictRequest]],
         name: str,
         clock: Callable[[], float] = perf_counter,
     ) -> list[Reply | FewhopError]:
@@ -132,7 +131,7 @@ class Scorer:
 
     def _predict_plain(
         self,
-        asked: Sequence[tuple[View, PredictRequest]],
+        asked: Sequence[tuple[GraphView, PredictRequest]],
         found: Found,
         name: str,
         clock: Callable[[], float],
@@ -177,20 +176,20 @@ class Scorer:
                 "out, and ask another model again where the interval is too wide."
             )
 
-    def warm(self, view: View) -> None:
+    def warm(self, view: GraphView) -> None:
         """Compile and run every path once."""
         if tables := view.tables:
-            subject = tables.schema.tables[tables.schema.subject].name
-            ids = tables.sample(tables.schema.subject, 1, np.random.default_rng(0))
-            patched(view, Change(upsert_rows=tables.blank_rows(), remove_rows={subject: ids}))
+            subject = tables.schema.tables[tables.schema.entity_table].name
+            ids = tables.sample(tables.schema.entity_table, 1, np.random.default_rng(0))
+            view.apply(Change(upsert_rows=tables.blank_rows(), remove_rows={subject: ids}))
             for name in self.models:
                 self.predict(view, PredictRequest(nodes=[*ids], explain=True), name)
             return
         rows = np.random.default_rng(0).permutation(view.live_rows())[:32]
-        quiet = [view.id(row) for row in rows[np.argsort(view.degrees(rows))[:1]].tolist()]
+        quiet = [view.id(row) for row in rows[np.argsort(view.row_degrees(rows))[:1]].tolist()]
         change = Change(upsert_nodes=[Upsert(id="warm-up")], remove_nodes=quiet)
-        patched(view, change).row("warm-up")
-        texts = {field.name: "warm-up" for field in view.schema.text_fields}
+        view.apply(change).row("warm-up")
+        texts = {field.name: "warm-up" for field in view.feature_schema.text_fields}
         request = PredictRequest(
             nodes=[*quiet, InlineNode(features=texts, neighbors=quiet)], explain=True
         )

@@ -14,8 +14,6 @@ from html import escape, unescape
 from typing import Any
 
 from fewhop.core.graph.census import Census
-from fewhop.core.graph.columns.numbers import GAPS
-from fewhop.core.graph.columns.vocabulary import alias, is_alias
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.releases.baseline import BASELINE, Baseline
 from fewhop.core.releases.release import (
@@ -28,6 +26,8 @@ from fewhop.core.releases.release import (
     Manifest,
     with_manifest,
 )
+from fewhop.core.schema.numbers import GAPS
+from fewhop.core.schema.vocabulary import alias, is_alias
 
 HANDFUL = 5
 """A new release names no value that only this many nodes have, or fewer."""

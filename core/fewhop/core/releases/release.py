@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from fewhop.core.encoders.base import EncoderSpec
-from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.text import TermVectors
 from fewhop.core.files import damaged, read_bytes, sha256
 from fewhop.core.formats import Record
-from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import BASELINE, Baseline
 from fewhop.core.releases.report import Report, optional
+from fewhop.core.schema.columns import FeatureSchema
 
 TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
@@ -122,9 +122,9 @@ class Release:
     def report(self) -> Report:
         return Report.model_validate_json(self.read(REPORT))
 
-    def schema(self) -> Schema:
+    def schema(self) -> FeatureSchema:
         """The part of the graph's schema that this release knows."""
-        return Schema.model_validate_json(self.read(SCHEMA))
+        return FeatureSchema.model_validate_json(self.read(SCHEMA))
 
     def hashes(self, name: str) -> Array | None:
         """Sorted hashes of ids: of the graph's NODES at training, or of those whose labels it
@@ -136,7 +136,7 @@ def hashes_file(hashes: Array) -> bytes:
     return np.sort(hashes).astype("<u8").tobytes()
 
 
-def feature_files(schema: Schema, scaling: Scaling) -> dict[str, bytes]:
+def feature_files(schema: FeatureSchema, scaling: Scaling) -> dict[str, bytes]:
     files = {
         SCHEMA: schema.model_dump_json(exclude_defaults=True).encode(),
         INPUTS: _INPUTS.dump_json(scaling.inputs, exclude_defaults=True),

@@ -8,12 +8,11 @@ from pydantic_core import from_json
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import damaged
 from fewhop.core.formats import Migration, migrated
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import overlaid
-from fewhop.core.graph.changes.overlay import OverlayWriter
 from fewhop.core.graph.erasure import Erasure
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
+from fewhop.core.schema.change import Change
 from fewhop.core.stores.base import Entry, GraphLog, Head, Position
 
 CHANGE_MIGRATIONS: tuple[Migration, ...] = (lambda fields: fields, lambda fields: fields)
@@ -37,7 +36,7 @@ def stored_erasure(erasure: Erasure) -> bytes:
 class Moment:
     """A view, and where in the store's history it stands."""
 
-    view: View
+    view: GraphView
     epoch: str
     position: Position
 
@@ -48,17 +47,16 @@ class Replay:
     def __init__(
         self, snapshot: Snapshot, key: str, epoch: str, position: Position, keep: bool = False
     ) -> None:
-        snapshot.ids.row("")  # builds the table of ids here, and not in a request
-        self.now = Moment(View.of(snapshot), epoch, position)
+        self.now = Moment(view_of(snapshot), epoch, position)
+        self.now.view.node("")  # This builds any index of the ids here, and not in a request.
         self.snapshot_key = key
         self.logged_bytes = 0
         self.entries: list[Entry] | None = [] if keep else None
         """With `keep`, all since the snapshot. Each is here before any view shows its change."""
-        self._overlay = OverlayWriter()
 
-    def advance(self, entry: Entry, changed: View) -> None:
+    def advance(self, entry: Entry, changed: GraphView) -> None:
         """Move on by `entry`, whose change has made `changed` of the present view."""
-        view = self._overlay.absorb(changed)
+        view = changed.committed()
         if self.entries is not None:
             self.entries.append(entry)
         self.now = Moment(view, self.now.epoch, entry.position)
@@ -94,11 +92,11 @@ def change_of(body: bytes, source: object) -> Change:
         raise damaged(source, "it is not the JSON of a change") from error
 
 
-def _applied(view: View, entry: Entry) -> View:
+def _applied(view: GraphView, entry: Entry) -> GraphView:
     return applied(view, entry.body, f"The store's change {entry.position.version}")
 
 
-def applied(view: View, body: bytes, name: object) -> View:
+def applied(view: GraphView, body: bytes, name: object) -> GraphView:
     """`view` as a stored change or erasure leaves it."""
     if body.startswith(_ERASURE):
         try:
@@ -108,6 +106,6 @@ def applied(view: View, body: bytes, name: object) -> View:
         return erasure.applied(view)
     change = change_of(body, name)
     try:
-        return overlaid(view, change, accepted=True)
+        return view.overlaid(change, accepted=True)
     except FewhopError as error:
         raise damaged(name, f"it does not apply ({error})") from error

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import damaged
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import graph_id_of
 from fewhop.core.replica.health import Health
@@ -53,10 +53,10 @@ class Replica:
         return self.replay.now
 
     @property
-    def view(self) -> View:
+    def view(self) -> GraphView:
         return self.replay.now.view
 
-    def view_from(self, version: int) -> View:
+    def view_from(self, version: int) -> GraphView:
         """The present view, for a request that has waited for `version` as long as it may."""
         if (view := self.view).version < version:
             raise FewhopError(

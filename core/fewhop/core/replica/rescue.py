@@ -5,7 +5,6 @@ import threading
 import time
 
 from fewhop.core.files import create_private_folder
-from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.replay import Moment
@@ -47,7 +46,7 @@ class Rescue:
         path = self._folder.cache / RESCUED / f"{name}.snapshot"
         try:
             create_private_folder(path.parent)
-            write_snapshot(flattened(moment.view), self._graph_id, path)
+            write_snapshot(moment.view.compacted(), self._graph_id, path)
         except (OSError, MemoryError) as error:
             if outlook:
                 message = "Graph version %d could not be saved in %s: %s. %s"

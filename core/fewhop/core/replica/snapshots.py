@@ -16,7 +16,6 @@ from fewhop.core.files import (
     locked,
     staged_privately,
 )
-from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, snapshot_key, write_snapshot
 from fewhop.core.releases.folder import ModelFolder
@@ -97,7 +96,7 @@ def compact(
     with _claimed(store, force=force) as owner:
         if not owner or _overtaken(store, moment):
             return False
-        snapshot = flattened(moment.view, forget=True)
+        snapshot = moment.view.compacted(forget=True)
         with _cache(under or cache_directory(), graph_id) as cache:
             # One that was overtaken may hold a node that has been erased since, so it goes nowhere.
             if _overtaken(store, moment):

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 
 from fewhop.core.errors import FewhopError, RepeatedChangeError
 from fewhop.core.files import sha256
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import cleaned, overlaid
-from fewhop.core.graph.changes.ignored import without_ignored
-from fewhop.core.graph.changes.rows import adds_log_rows
-from fewhop.core.graph.erasure import Erasure, screened
-from fewhop.core.graph.view import View
+from fewhop.core.graph.entry import adds_log_rows, screened, without_ignored
+from fewhop.core.graph.erasure import Erasure
+from fewhop.core.graph.view import GraphView
 from fewhop.core.replica.replay import Moment, Replay, stored_erasure, stored_form
 from fewhop.core.replica.replica import Replica
+from fewhop.core.schema.change import Change
 from fewhop.core.stores.base import Entry, Receipt, read_only
 
 REPEAT_SECONDS = 600
@@ -33,10 +31,12 @@ class _Pending:
     is None where there is no key and a repeat does no harm."""
 
     @classmethod
-    def of(cls, view: View, change: Change, key: str | None) -> "_Pending":
-        doubles = view.tables is not None and adds_log_rows(view.tables.schema, change)
+    def of(cls, view: GraphView, change: Change, key: str | None) -> "_Pending":
+        doubles = adds_log_rows(view.schema, change)
         needs_receipt = key is not None or doubles
-        return cls(change, key, _digest(without_ignored(view, change)) if needs_receipt else None)
+        return cls(
+            change, key, _digest(without_ignored(view.schema, change)) if needs_receipt else None
+        )
 
     def receipt(self, now: Moment) -> tuple[str, Receipt] | None:
         """Return the name and the content of its receipt, if it were the next change."""
@@ -52,10 +52,10 @@ class _Pending:
         """A receipt that an earlier fewhop stored is of the change with its ignored columns."""
         return receipt.digest == self.digest or receipt.digest == _digest(self.change)
 
-    def applied(self, view: View) -> tuple[View, bytes]:
+    def applied(self, view: GraphView) -> tuple[GraphView, bytes]:
         """Return `view` as the change leaves it, and what is to be stored of the change."""
-        kept = screened(view, cleaned(view, self.change))
-        return overlaid(view, kept), stored_form(kept)
+        kept = screened(view.schema, view.erased, view.cleaned(self.change))
+        return view.overlaid(kept), stored_form(kept)
 
 
 def write(replica: Replica, change: Change, key: str | None = None) -> int:
@@ -148,7 +148,7 @@ def _attempt(replica: Replica, replay: Replay, pending: _Pending) -> int | None:
 def _append(
     replica: Replica,
     replay: Replay,
-    changed: View,
+    changed: GraphView,
     body: bytes,
     receipt: tuple[str, Receipt] | None,
 ) -> int | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 
@@ -22,7 +22,9 @@ class Curve:
     intervals: list[tuple[float, float]] | None = None
 
 
-def curves(scorer: Scorer, views: Mapping[bool, View], id: str, moments: list[int]) -> list[Curve]:
+def curves(
+    scorer: Scorer, views: Mapping[bool, GraphView], id: str, moments: list[int]
+) -> list[Curve]:
     """Of the positive class, or else of the few that peak highest. `views` are by `tried`."""
     manifest = scorer.manifest
     found = {tried: _predictions(scorer, view, id, moments) for tried, view in views.items()}
@@ -44,7 +46,7 @@ def curves(scorer: Scorer, views: Mapping[bool, View], id: str, moments: list[in
     ]
 
 
-def _predictions(scorer: Scorer, view: View, id: str, moments: list[int]) -> list[Any]:
+def _predictions(scorer: Scorer, view: GraphView, id: str, moments: list[int]) -> list[Any]:
     request = PredictRequest(nodes=[id], top_k=len(scorer.manifest.classes) or 1)
     asked = [(view, request.model_copy(update={"at": at})) for at in moments]
     predictions = []

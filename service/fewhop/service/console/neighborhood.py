@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched, unknown_node
-from fewhop.core.graph.columns.schema import Value
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.draft import unknown_node
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import Value
 
 FIRST_HOP, SECOND_HOP = 24, 72
 """The most nodes that are drawn at each distance."""
@@ -44,12 +44,12 @@ class Neighborhood:
     """A few nodes of different labels that it has no edge to, drawn at random."""
 
 
-def of(view: View, id: str, assume: Change) -> Neighborhood:
+def of(view: GraphView, id: str, assume: Change) -> Neighborhood:
     stored = view.row(id)
     before = np.empty(0, np.int32) if stored is None else view.neighbors(stored)
     # An unknown node is reported as such, and not as the end of an assumed edge.
     if assume.size and (stored is not None or assume.upsert_nodes):
-        view = patched(view, assume, "assume.")
+        view = view.apply(assume, "assume.")
     if (center := view.row(id)) is None:
         raise unknown_node(id, "id", "Check its spelling.")
     around = view.neighbors(center)
@@ -84,7 +84,7 @@ def of(view: View, id: str, assume: Change) -> Neighborhood:
     )
 
 
-def _strangers(view: View, center: int, around: Array) -> list[Dot]:
+def _strangers(view: GraphView, center: int, around: Array) -> list[Dot]:
     by_label: dict[str, Dot] = {}
     for row in random.sample(range(view.rows), min(_STRANGER_DRAWS, view.rows)):
         if len(by_label) == _STRANGERS:
@@ -98,5 +98,5 @@ def _strangers(view: View, center: int, around: Array) -> list[Dot]:
     return [by_label[label] for label in sorted(by_label, key=order)]
 
 
-def _dot(view: View, row: int, parent: int | None = None) -> Dot:
+def _dot(view: GraphView, row: int, parent: int | None = None) -> Dot:
     return Dot(view.id(row), view.label(row), len(view.neighbors(row)), parent)

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from fewhop.core.graph.columns.schema import Value
-from fewhop.core.graph.linked.segments import KEY, LINKS, TIME, Rows
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.segments import KEY, LINKS, TIME, Rows
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.timeline import is_known, latest_rows, written_time
 from fewhop.core.inference import explain_rows
-from fewhop.core.inference.timeline import is_known, latest_rows, written_time
+from fewhop.core.schema.columns import Value
 
 MOST_PEERS = 2 * explain_rows.PEERS
 _SHARED_ROWS = explain_rows.ROWS
@@ -69,7 +69,7 @@ class Peers:
         self._label_relation = len(self._schema.relations) - 1
         self._paths: dict[int, list[_Path]] = defaultdict(list)
         """By the key of each peer."""
-        is_scored = table == self._schema.subject
+        is_scored = table == self._schema.entity_table
         for path in self._paths_to_peers() if is_scored else self._paths_from_other(table):
             peer = self._link(path.handle, path.to_peer)
             has_room = peer in self._paths or len(self._paths) < MOST_PEERS
@@ -98,8 +98,8 @@ class Peers:
 
     def _paths_to_peers(self) -> Iterator[_Path]:
         schema = self._schema
-        yield from self._paths_through(self._own_row(), table=schema.subject, back=None)
-        for back in schema.into(schema.subject):
+        yield from self._paths_through(self._own_row(), table=schema.entity_table, back=None)
+        for back in schema.into(schema.entity_table):
             rows = self._latest(self._key, back)
             yield from self._paths_through(rows, table=schema.relations[back].child, back=back)
 
@@ -113,7 +113,7 @@ class Peers:
                 if parent := self._link(row, link):
                     latest_by_parent.setdefault(parent, row)
             for parent, row in list(latest_by_parent.items())[:_SHARED_ROWS]:
-                if self._schema.relations[link].parent == self._schema.subject:
+                if self._schema.relations[link].parent == self._schema.entity_table:
                     yield _Path(row, to_peer=link, to_shared=None)
                 for sibling in self._latest(parent, link):
                     yield _Path(sibling, to_peer=back, to_shared=link)
@@ -125,10 +125,10 @@ class Peers:
             child = schema.relations[relation].child
             rows_by_table.append((child, self._latest(self._key, relation, 4 * MOST_PEERS)))
         for child, rows in rows_by_table:
-            if child == schema.subject:
+            if child == schema.entity_table:
                 yield from (_Path(row, to_peer=None, to_shared=None) for row in rows)
             for link in schema.out_of(child):
-                if schema.relations[link].parent == schema.subject:
+                if schema.relations[link].parent == schema.entity_table:
                     yield from (_Path(row, to_peer=link, to_shared=None) for row in rows)
 
     def _ties(self, paths: list[_Path]) -> list[Tie]:
@@ -143,14 +143,14 @@ class Peers:
         number = path.to_shared if is_shared else path.to_peer
         time = written_time(self._tables.cell(path.handle, TIME))
         if number is None:
-            table = schema.tables[schema.subject]
+            table = schema.tables[schema.entity_table]
             return Tie(
                 table.name, table.id or "", shared_table=None, shared_id=None, role=None, time=time
             )
         relation = schema.relations[number]
         table = schema.tables[relation.child]
         role = None
-        is_in_doubt = len(table.links) > 2 or relation.child == schema.subject
+        is_in_doubt = len(table.links) > 2 or relation.child == schema.entity_table
         if is_shared and is_in_doubt and path.to_peer is not None:
             role = list(table.links)[schema.relations[path.to_peer].slot]
         return Tie(

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.row_cells import CellReader
-from fewhop.core.graph.columns.schema import Value
-from fewhop.core.graph.columns.times import NEVER
-from fewhop.core.graph.linked.segments import KEY, TABLE, TIME
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.segments import KEY, TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import Value
+from fewhop.core.schema.row_cells import CellReader
+from fewhop.core.schema.times import NEVER
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,9 @@ def check_labels_are_kept(stored: Tables, supposed: Tables, assume: Change) -> N
     The second would take the stored label away.
     """
     schema = stored.schema
-    given = assume.upsert_rows.get(name := schema.tables[schema.labels].name, ())
+    given = assume.upsert_rows.get(name := schema.tables[schema.label_table].name, ())
     tables = [supposed.cell(handle, TABLE) for handle in added_rows(stored, supposed)]
-    if tables.count(schema.labels) < len(given):
+    if tables.count(schema.label_table) < len(given):
         raise FewhopError(
             f"assume.upsert_rows.{name}[{len(given) - 1}]: a label has no value, or two have the "
             "same id and time. Give each a value, and keep one of the two."
@@ -91,7 +91,7 @@ def replaced_labels(stored: Tables, supposed: Tables) -> list[ReplacedLabel]:
     found = []
     for handle in added_rows(stored, supposed):
         (earlier,) = stored.find([supposed.cell(handle, KEY)]).tolist()
-        if supposed.cell(handle, TABLE) == stored.schema.labels and earlier >= 0:
+        if supposed.cell(handle, TABLE) == stored.schema.label_table and earlier >= 0:
             found.append(ReplacedLabel(stored.decode(earlier), supposed.decode(handle)))
     return found
 
@@ -100,7 +100,7 @@ def _ids_in(tables: Tables, change: Change, table: str, column: str) -> Iterator
     """Yield the position and the id of each row with one in `column`, read as a write reads it."""
     if not (rows := change.upsert_rows.get(table)):
         return
-    reader = CellReader(tables.schema, tables.schema.numbers[table])
+    reader = CellReader(tables.schema.graph, table)
     place = f"assume.upsert_rows.{table}"
     for index, row in enumerate(rows):
         if (row_id := reader.link(row.get(column), column, place, index)) is not None:

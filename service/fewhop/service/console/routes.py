@@ -6,13 +6,12 @@ from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import HTMLResponse
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.ids import stored_id
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.releases.release import PAGE
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.writes import receipt_name
+from fewhop.core.schema.change import Change
 from fewhop.service.console import neighborhood, pages, timeline
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
@@ -51,13 +50,13 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         return Json({"graph_version": found.version if found else None, "graph_epoch": epoch})
 
     # The id is in a body since a browser cannot put `.` or `..` in a path, however it is encoded.
-    async def read(asked: PredictRequest, linked: bool) -> tuple[View, str, Change]:
+    async def read(asked: PredictRequest, linked: bool) -> tuple[GraphView, str, Change]:
         if len(asked.nodes) != 1 or not isinstance(id := asked.nodes[0], str):
             raise FewhopError("nodes: must hold one id. Describe a new one under assume.")
         view = await dispatcher.view(asked.min_graph_version)
         if bool(view.tables) != linked:
             raise FewhopError("The server now has another kind of graph. Load the page again.")
-        return view, stored_id(view, id), asked.assume or Change()
+        return view, view.stored_id(id), asked.assume or Change()
 
     @post(app, "/v1/console/neighborhood", neighborhood.Neighborhood, None)
     async def around(exchange: Exchange) -> Response:

@@ -7,24 +7,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.columns.schema import Value
-from fewhop.core.graph.columns.times import (
-    ALWAYS,
-    LAST_TIME,
-    NEVER,
-    SECOND,
-    format_time,
-    now,
-    parse_time,
-)
-from fewhop.core.graph.linked.past import open_list
-from fewhop.core.graph.linked.segments import EXAMPLE, TABLE, TIME
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.graph.view import View
+from fewhop.core.graph.temporal.as_of import open_list
+from fewhop.core.graph.temporal.segments import EXAMPLE, TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.timeline import is_known, latest_rows, unknown_row
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.scorer import Scorer
-from fewhop.core.inference.timeline import is_known, latest_rows, table_with_ids, unknown_row
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import Value
+from fewhop.core.schema.times import ALWAYS, LAST_TIME, NEVER, SECOND, format_time, now, parse_time
 from fewhop.service.console import review
 from fewhop.service.console.curves import Curve, curves
 from fewhop.service.console.peers import Peer, Peers
@@ -91,20 +82,20 @@ class Timeline:
 
 
 def of(
-    scorer: Scorer, view: View, *, table: str | None, id: str, assume: Change, at: int | None
+    scorer: Scorer, view: GraphView, *, table: str | None, id: str, assume: Change, at: int | None
 ) -> Timeline:
     """Return the timeline of a row of `table`, which by default is the task's.
 
     With no `at`, it is as of the latest assumed row, or else the latest example or stored row.
     """
-    supposed = patched(view, assume, "assume.") if assume.size else view
+    supposed = view.apply(assume, "assume.") if assume.size else view
     stored, tables = view.tables, supposed.tables
     assert stored
     assert tables
     review.check_ids_are_new(stored, assume)
     review.check_labels_are_kept(stored, tables, assume)
     schema, added = tables.schema, review.added_rows(stored, tables)
-    number = table_with_ids(schema, table)
+    number = schema.numbers[view.schema.table_with_ids(table).name]
     if (key := tables.key_of(number, id)) is None:
         raise unknown_row(schema.tables[number], id, "id", "Check its spelling.")
 
@@ -115,7 +106,7 @@ def of(
     if schema.timed:
         jumps = row.jumps(own, _MOST_JUMPS) | row.jumps(of_peers, _MOST_PEER_JUMPS)
         moments = sorted({*row.steps, row.at, *jumps})
-    if schema.timed and number == schema.subject:
+    if schema.timed and number == schema.entity_table:
         views = ({False: view} if is_stored else {}) | ({True: supposed} if added else {})
         drawn = curves(scorer, views, id, moments)
     return Timeline(
@@ -175,7 +166,7 @@ class _Row:
         for relation, handle in dict.fromkeys([*self.peers.events(), *last_peers.events()]):
             if start <= self._tables.cell(handle, TIME) <= end:
                 found[relation].append(handle)
-        order = [None, *self._schema.into(self._schema.subject)]
+        order = [None, *self._schema.into(self._schema.entity_table)]
         return {relation: found[relation] for relation in order if relation in found}
 
     def own_lane(self, relation: int | None, handles: list[int]) -> Lane:
@@ -190,7 +181,7 @@ class _Row:
         return Lane(table, column, known, events, spans)
 
     def peer_lane(self, relation: int | None, handles: list[int]) -> Lane:
-        table, column = self._names(relation, self._schema.subject)
+        table, column = self._names(relation, self._schema.entity_table)
         events = list(map(self._event, handles))
         return Lane(table, column, sum(event.known for event in events), events, spans=[])
 
@@ -220,7 +211,7 @@ class _Row:
 
     def _is_read(self, table: int) -> bool:
         """Without times, no model reads a row's own label."""
-        return self._schema.timed or table != self._schema.labels
+        return self._schema.timed or table != self._schema.label_table
 
     def _names(self, relation: int | None, own_table: int) -> tuple[str, str]:
         """Return a relation's table and column, or with none `own_table` and its column of ids."""

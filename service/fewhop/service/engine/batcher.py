@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
 from fewhop.service.engine.executor import BoundedExecutor, full, too_late, waited
@@ -21,7 +21,7 @@ Done = Callable[[Reply | Exception], None]
 
 
 class _Job(NamedTuple):
-    view: View
+    view: GraphView
     request: PredictRequest
     done: Done
     seconds: float
@@ -49,7 +49,7 @@ class DynamicBatcher:
             raise full(self._name, len(self.waiting))
 
     def submit(
-        self, view: View, request: PredictRequest, seconds: float, deadline: float, done: Done
+        self, view: GraphView, request: PredictRequest, seconds: float, deadline: float, done: Done
     ) -> None:
         """`seconds` is what the request would take alone. `done` is called once, and later."""
         self.waiting.append(_Job(view, request, done, seconds, perf_counter(), deadline))
@@ -58,7 +58,7 @@ class DynamicBatcher:
             asyncio.get_running_loop().call_soon(self._next)
 
     async def predict(
-        self, view: View, request: PredictRequest, seconds: float, deadline: float
+        self, view: GraphView, request: PredictRequest, seconds: float, deadline: float
     ) -> Reply:
         self.check_room()
         future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()

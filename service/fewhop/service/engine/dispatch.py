@@ -12,7 +12,7 @@ from time import perf_counter, thread_time
 from typing import Any, TypeVar
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cascade import Cascade
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
@@ -104,7 +104,7 @@ class Dispatcher:
     async def parse(self, parser: Callable[[bytes], Parsed], body: bytes) -> Parsed:
         return parser(body) if len(body) <= SMALL_BYTES else await self.reader.run(parser, body)
 
-    async def view(self, min_version: int | None) -> View:
+    async def view(self, min_version: int | None) -> GraphView:
         view = self.replica.view
         if min_version is None or view.version >= min_version:
             return view
@@ -129,7 +129,7 @@ class Dispatcher:
     def submit(
         self,
         served: LoadedRelease,
-        view: View,
+        view: GraphView,
         request: PredictRequest,
         name: str,
         deadline: float,
@@ -149,7 +149,7 @@ class Dispatcher:
     async def predict(
         self,
         served: LoadedRelease,
-        view: View,
+        view: GraphView,
         request: PredictRequest,
         name: str,
         deadline: float,
@@ -170,7 +170,12 @@ class Dispatcher:
         return reply
 
     async def measure(
-        self, served: LoadedRelease, view: View, request: PredictRequest, name: str, deadline: float
+        self,
+        served: LoadedRelease,
+        view: GraphView,
+        request: PredictRequest,
+        name: str,
+        deadline: float,
     ) -> Reply:
         """In no batch, and by the processor time of its own thread. The wall's would charge the
         teacher, whose priority is lower, for all else that a busy machine does."""
@@ -199,7 +204,7 @@ class Dispatcher:
     def observe(
         self,
         scorer: Scorer,
-        view: View,
+        view: GraphView,
         request: PredictRequest,
         reply: Reply,
         typical: bool = True,
@@ -215,7 +220,7 @@ class Dispatcher:
     async def _fall_back(
         self,
         served: LoadedRelease,
-        view: View,
+        view: GraphView,
         request: PredictRequest,
         first: Reply,
         deadline: float,
@@ -244,7 +249,9 @@ class Dispatcher:
 
     def _write(self, body: bytes, key: str | None) -> int:
         start = perf_counter()
-        version = write(self.replica, parse_change(body, self.replica.view.schema), key)
+        version = write(
+            self.replica, parse_change(body, self.replica.view.schema.entity_table().features), key
+        )
         self.metrics.changes.observe(perf_counter() - start)
         return version
 

@@ -6,7 +6,7 @@ from time import thread_time
 
 import numpy as np
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.bundle import digest_of
@@ -30,7 +30,7 @@ class LoadedRelease:
     batchers: dict[str, DynamicBatcher] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, release: Release, view: View, settings: Settings) -> "LoadedRelease":
+    def load(cls, release: Release, view: GraphView, settings: Settings) -> "LoadedRelease":
         scorer = Scorer(release, settings.models, settings.target)
         scorer.warm(view)
         costs = {name: _cost(model, view) for name, model in scorer.models.items()}
@@ -45,13 +45,14 @@ class LoadedRelease:
         return current.release == self.number and current.digest in ("", self.digest)
 
 
-def _cost(model: Model, view: View) -> float:
+def _cost(model: Model, view: GraphView) -> float:
     """By this thread's own clock. Beside a busy event loop, the wall's would be far too high."""
-    rows = view.live_rows()
     if tables := view.tables:
-        subject = tables.schema.subject
+        subject = tables.schema.entity_table
         ids = tables.sample(subject, _TIMED_NODES, np.random.default_rng(1))
         rows = np.array([(tables.schema.tables[subject].key(each), tables.newest) for each in ids])
+    else:
+        rows = view.live_rows()
     if not model.encoder.bounded or not len(rows):
         return math.inf
     return model.latency(view, np.random.default_rng(1).choice(rows, _TIMED_NODES), thread_time)

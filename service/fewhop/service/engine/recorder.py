@@ -8,7 +8,7 @@ from collections import deque
 from fewhop.core.decisions.lines import Asked
 from fewhop.core.decisions.writer import Decided, LogWriter
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.replica.replica import Replica
 from fewhop.service.engine.loaded_release import LoadedRelease
@@ -50,7 +50,7 @@ class Recorder:
         self,
         asked: Asked,
         served: LoadedRelease,
-        view: View,
+        view: GraphView,
         request: PredictRequest,
         *replies: Reply,
     ) -> None:

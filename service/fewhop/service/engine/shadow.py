@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from time import perf_counter
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
@@ -30,10 +30,12 @@ class Shadow:
         self._metrics, self._loaded = metrics, loaded
         # Not the teacher's executor, where it would delay a request.
         self._executor = BoundedExecutor("shadow", settings, background=True)
-        self._waiting: deque[tuple[Scorer, View, PredictRequest, Reply]] = deque(maxlen=_WAITING)
+        self._waiting: deque[tuple[Scorer, GraphView, PredictRequest, Reply]] = deque(
+            maxlen=_WAITING
+        )
         self._failed = False
 
-    def offer(self, scorer: Scorer, view: View, request: PredictRequest, reply: Reply) -> None:
+    def offer(self, scorer: Scorer, view: GraphView, request: PredictRequest, reply: Reply) -> None:
         if reply.model == TEACHER or TEACHER not in scorer.models or not reply.predictions:
             return
         if len(self._waiting) == _WAITING:
@@ -58,7 +60,9 @@ class Shadow:
         finally:
             self._executor.close(wait=False)
 
-    def _compare(self, scorer: Scorer, view: View, request: PredictRequest, reply: Reply) -> None:
+    def _compare(
+        self, scorer: Scorer, view: GraphView, request: PredictRequest, reply: Reply
+    ) -> None:
         """A few of the request's nodes, on the view that the student had."""
         scored = request.scored(reply)
         places = random.sample(range(len(scored)), min(_NODES, len(scored)))

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -9,12 +10,10 @@ from fastapi import FastAPI, Query, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.draft import unknown_node
-from fewhop.core.graph.changes.ids import stored_id
-from fewhop.core.graph.columns.times import now, parse_time
-from fewhop.core.graph.view import View
-from fewhop.core.inference.messages import Graph, LinkedGraph, StoredNode, StoredRow, Written
-from fewhop.core.inference.timeline import stored_row, table_with_ids, written_time
+from fewhop.core.graph.temporal.timeline import written_time
+from fewhop.core.inference.messages import Graph, LinkedGraph, Written
+from fewhop.core.schema.records import StoredNode, StoredRow
+from fewhop.core.schema.times import parse_time
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
 from fewhop.service.http.exchange import Exchange
@@ -71,13 +70,9 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     ) -> Sample:
         """Distinct ids of stored nodes, drawn at random. There are fewer if some were removed."""
         view = replica.view
-        if tables := view.tables:
-            asked = table_with_ids(tables.schema, table), limit, np.random.default_rng()
-            drawn = await dispatcher.reader.run(tables.sample, *asked)
-            return Sample(random.sample(drawn, len(drawn)), view.version)
-        _refuse_on_plain_graph(table=table)
-        ids = map(view.id, random.sample(range(view.rows), min(limit, view.rows)))
-        return Sample([id for id in ids if view.row(id) is not None], view.version)
+        name = view.schema.table_with_ids(table).name
+        drawn = await dispatcher.reader.run(view.sample, limit, np.random.default_rng(), name)
+        return Sample(random.sample(drawn, len(drawn)), view.version)
 
     @app.get("/v1/graph/nodes/{id:fewhop_id}", responses=errors())
     async def node(
@@ -91,40 +86,13 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         """A stored node and a page of its neighbours, or a row and its timeline as of `at`."""
         view = await dispatcher.view(min_graph_version)
         page = slice(offset, offset + limit)
-        if tables := view.tables:
-            number = table_with_ids(tables.schema, table)
-            asked = number, stored_id(view, id, number), _time(at), page
-            return await dispatcher.reader.run(stored_row, tables, view.version, *asked)
-        _refuse_on_plain_graph(table=table, at=at)
-        return _stored_node(view, stored_id(view, id), page)
+        return await dispatcher.reader.run(
+            partial(view.describe, id, page, table=table, at=_time(at))
+        )
 
 
-def _stored_node(view: View, id: str, page: slice) -> StoredNode:
-    """Its neighbours come in an order that all replicas share."""
-    if (row := view.row(id)) is None:
-        raise unknown_node(id, "id", "An id in a path must be percent-encoded.")
-    around = view.neighbors(row)
-    values = view.edge_values(np.full_like(around[page], row), around[page])
-    return StoredNode(
-        id,
-        view.features(row),
-        view.label(row),
-        len(around),
-        list(map(view.id, around[page].tolist())),
-        list(map(view.schema.decode_edge, values)) if view.schema.edge_columns else None,
-        page.stop if page.start < page.stop < len(around) else None,
-        view.version,
-    )
-
-
-def _time(given: str | None) -> int:
+def _time(given: str | None) -> int | None:
     try:
-        return now() if given is None else parse_time(given)
+        return None if given is None else parse_time(given)
     except ValueError as error:
         raise FewhopError(f"at: {error}. In a query, write the + of a zone as %2B.") from error
-
-
-def _refuse_on_plain_graph(**parameters: str | None) -> None:
-    for name, value in parameters.items():
-        if value is not None:
-            raise FewhopError(f"{name}: this graph has no tables and no times. Leave it out.")

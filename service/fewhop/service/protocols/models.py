@@ -5,11 +5,12 @@ from typing import Literal
 
 from fastapi import FastAPI
 
-from fewhop.core.graph.columns.schema import Field, Kind, Schema
-from fewhop.core.graph.columns.times import SECOND
-from fewhop.core.graph.columns.vocabulary import is_alias
-from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema
+from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.releases.report import ModelReport
+from fewhop.core.schema.columns import FeatureSchema, Field, Kind
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.times import SECOND
+from fewhop.core.schema.vocabulary import is_alias
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors
 
@@ -92,7 +93,9 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             multilabel=manifest.multilabel,
             positive_class=manifest.positive_class,
             metric=report.metric,
-            schema=_features(linked.tables[linked.subject].features if linked else scorer.schema),
+            schema=_features(
+                linked.tables[linked.entity_table].features if linked else scorer.schema
+            ),
             edge_columns=scorer.schema.edge_columns,
             runtime=runtime.name,
             device=runtime.device,
@@ -101,7 +104,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         )
 
 
-def _features(schema: Schema) -> list[Feature]:
+def _features(schema: FeatureSchema) -> list[Feature]:
     return list(map(_feature, schema.fields.values()))
 
 
@@ -116,7 +119,7 @@ def _table(table: TableSchema) -> Table:
     return Table(table.name, table.id, table.time, table.links, columns, keep)
 
 
-def _task(schema: LinkedSchema) -> Task:
+def _task(schema: StoredSchema) -> Task:
     labels, task = schema.tables[-1], schema.task
     ((link, table),) = labels.links.items()
     wait = _seconds(task.known_after)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from pydantic.json_schema import models_json_schema
 
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.columns.times import ALWAYS, format_time, now
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.graph.view import View
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.times import ALWAYS, format_time, now
 from fewhop.service.http.admission import PROBES
 from fewhop.service.http.direct import DirectRoute
 from fewhop.service.protocols.kserve_messages import InferenceRequest
@@ -29,7 +29,7 @@ _DEADLINE = {
 }
 
 
-def example_node(view: View) -> dict[str, Any]:
+def example_node(view: GraphView) -> dict[str, Any]:
     """An inline node with some features of a stored one, and an edge to it and to a neighbour."""
     features, rows = {}, view.live_rows()[:1].tolist()
     if rows:
@@ -43,18 +43,22 @@ def example_question(tables: Tables) -> dict[str, Any]:
     """A request about a stored row, as of the newest one, that assumes its latest event again."""
     schema = tables.schema
     at = format_time(now() if tables.newest == ALWAYS else tables.newest)
-    ids = tables.sample(schema.subject, _EXAMPLE_DRAWS, np.random.default_rng(0))
+    ids = tables.sample(schema.entity_table, _EXAMPLE_DRAWS, np.random.default_rng(0))
     # The tables that a graph lists last are usually those whose rows wait for an answer.
-    relations = sorted(schema.into(schema.subject)[:-1], key=lambda r: -schema.relations[r].child)
+    relations = sorted(
+        schema.into(schema.entity_table)[:-1], key=lambda r: -schema.relations[r].child
+    )
     for relation, row_id in product(relations, ids):
-        for handle in tables.children(schema.tables[schema.subject].key(row_id), relation, most=1):
+        for handle in tables.children(
+            schema.tables[schema.entity_table].key(row_id), relation, most=1
+        ):
             table, row = schema.tables[schema.relations[relation].child], tables.decode(handle)
             row |= {name: new for name, new in ((table.id, "new-row"), (table.time, at)) if name}
             return {"nodes": [row_id], "at": at, "assume": {"upsert_rows": {table.name: [row]}}}
     return {"nodes": ids[:1], "at": at, "assume": {"upsert_rows": {}}}
 
 
-def predict_body(view: View) -> dict[str, Any]:
+def predict_body(view: GraphView) -> dict[str, Any]:
     if view.tables:
         whole = example_question(view.tables)
         stored = {"nodes": whole["nodes"], "at": whole["at"]}
@@ -78,7 +82,7 @@ def predict_body(view: View) -> dict[str, Any]:
     )
 
 
-def change_body(view: View) -> dict[str, Any]:
+def change_body(view: GraphView) -> dict[str, Any]:
     key = {
         "name": "Idempotency-Key",
         "in": "header",
@@ -93,7 +97,7 @@ def change_body(view: View) -> dict[str, Any]:
     return _body(Change, examples) | {"parameters": [key]}
 
 
-def inference_body(view: View) -> dict[str, Any]:
+def inference_body(view: GraphView) -> dict[str, Any]:
     question = example_question(view.tables) if view.tables else None
     ids = question["nodes"] if question else example_node(view)["neighbors"]
     tensor = {"name": "node_ids", "shape": [len(ids)], "datatype": "BYTES", "data": ids}

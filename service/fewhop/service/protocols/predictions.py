@@ -8,11 +8,11 @@ from fastapi import FastAPI, Response
 
 from fewhop.core.decisions.lines import CONSOLE
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.columns.times import now
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.releases.release import TEACHER
+from fewhop.core.schema.times import now
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.http.direct import post
@@ -50,7 +50,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     def done(
         exchange: Exchange,
         served: LoadedRelease,
-        view: View,
+        view: GraphView,
         asked: PredictRequest,
         result: Reply | Exception,
     ) -> None:
@@ -76,7 +76,11 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         return answer(exchange, served, view, asked, reply)
 
     def answer(
-        exchange: Exchange, served: LoadedRelease, view: View, asked: PredictRequest, reply: Reply
+        exchange: Exchange,
+        served: LoadedRelease,
+        view: GraphView,
+        asked: PredictRequest,
+        reply: Reply,
     ) -> Response:
         """Each prediction of these routes passes here, by the short way or the long."""
         if dispatcher.recorder:

@@ -12,9 +12,8 @@ from typing import NamedTuple
 from prometheus_client import Counter, Gauge
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.draft import Draft, patched
-from fewhop.core.graph.columns.times import parse_time
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.draft import Draft
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cleaning import cleaned_request
 from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
 from fewhop.core.inference.messages import (
@@ -27,6 +26,7 @@ from fewhop.core.inference.messages import (
 )
 from fewhop.core.releases.baseline import Baseline, ColumnBaseline
 from fewhop.core.releases.release import Release
+from fewhop.core.schema.times import parse_time
 
 SAMPLED_NODES = 64
 """In each flush, whatever the load."""
@@ -38,7 +38,7 @@ _random = Random()
 
 
 class Answered(NamedTuple):
-    view: View
+    view: GraphView
     request: PredictRequest
     reply: Reply
 
@@ -156,14 +156,14 @@ def _look_at(gaps: Gaps, answered: Answered, place: int) -> None:
     if assumed := request.assume:
         if assumed.size > _MOST_ASSUMED or assumed.remove_nodes or assumed.remove_rows:
             return
-        view = patched(view, assumed)
+        view = view.apply(assumed)
     node = (request.scored(reply) if reply.unknown else request.nodes)[place]
     (node,) = cleaned_request(view, PredictRequest(nodes=[node])).nodes
     if isinstance(node, InlineNode):
         row = (draft := Draft(view)).put(node.id or "", node.features, "")
         gaps.add(draft.view(), row)
     elif view.tables and isinstance(reply, TimedReply):
-        key = view.tables.schema.tables[view.tables.schema.subject].key(node)
+        key = view.tables.schema.tables[view.tables.schema.entity_table].key(node)
         gaps.add_example(view.tables, key, parse_time(reply.at))
     elif (stored := view.row(node)) is not None:
         gaps.add(view, stored)

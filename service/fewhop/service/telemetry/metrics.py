@@ -16,13 +16,13 @@ from prometheus_client import (
     multiprocess,
 )
 
-from fewhop.core.graph.columns.times import SECOND
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest, Reply, ValuePrediction
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.health import STATES
 from fewhop.core.replica.replica import Replica
+from fewhop.core.schema.times import SECOND
 from fewhop.service.telemetry.drift import Answered, Drift, Reference
 from fewhop.service.telemetry.histogram import BufferedHistogram
 
@@ -66,7 +66,7 @@ class Metrics:
         self.swaps = counter("release_swaps", "Times that a worker switched release.")
         self.refused = gauge("release_refused", "1 while the current release is refused.")
 
-        self.recent: deque[tuple[View, PredictRequest, Reply]] = deque(maxlen=_SAMPLED_REPLIES)
+        self.recent: deque[tuple[GraphView, PredictRequest, Reply]] = deque(maxlen=_SAMPLED_REPLIES)
         self._confidence = histogram("confidence", "Of sampled nodes.", "model", buckets=_SCORES)
         meaning = "Of sampled nodes, over the median in the release's report."
         self._widths = histogram("interval_width_ratio", meaning, "model", buckets=_RATIOS)

@@ -10,15 +10,16 @@ from torch_geometric.data import Data
 from torch_geometric.io import read_planetoid_data
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.schema.task import Split
 from fewhop.training import Dataset
 from fewhop.training.data.datasets import ogb_files
 from support.ogb import write_proteins
 
 
 def counts(snapshot):
-    states = np.bincount(snapshot.arrays.labels[:, STATE])[State.TRAIN : State.TEST + 1]
+    states = np.bincount(snapshot.arrays.labels[:, STATE])[Split.TRAIN : Split.TEST + 1]
     return snapshot.nodes, snapshot.edges, len(snapshot.classes), *states.tolist()
 
 
@@ -29,7 +30,7 @@ def test_planetoid_set_is_what_pyg_reads(data_dir, name):
     assert ours.fingerprint == Dataset.from_pyg(theirs)._snapshot.fingerprint
     assert ours.edges == theirs.num_edges // 2
     np.testing.assert_array_equal(ours.arrays.features, theirs.x)
-    test = ours.arrays.labels[:, STATE] == State.TEST
+    test = ours.arrays.labels[:, STATE] == Split.TEST
     labels = [int(ours.classes[code]) for code in ours.arrays.labels[test, LABEL]]
     assert labels == theirs.y[theirs.test_mask].tolist()
 
@@ -53,7 +54,7 @@ def test_proteins_has_edge_features_and_their_means_on_its_nodes(tmp_path, monke
         for name in ("edge", "edge-feat", "node-label")
     )
     dataset = Dataset.load("ogbn-proteins", tmp_path)
-    view = View.of(graph := dataset._snapshot)
+    view = view_of(graph := dataset._snapshot)
     assert (dataset._metric, dataset.warnings, graph.multilabel) == ("roc_auc", (), True)
     assert (graph.edges, *counts(graph)[3:]) == (len(edges), 180, 60, 60)
     np.testing.assert_array_equal(view.edge_values(*edges.T.astype(np.int32)), values)
@@ -93,8 +94,8 @@ def test_pyg_edge_features_are_averaged_over_both_directions():
     edges = torch.tensor([[0, 1, 2], [1, 0, 1]])
     values = torch.tensor([[1, torch.nan], [2, 4], [5, 6]])
     dataset = Dataset.from_pyg(Data(edge_index=edges, edge_attr=values, y=torch.tensor([1, 0, 0])))
-    view = View.of(dataset._snapshot)
-    assert view.schema.edge_columns == ("e0", "e1")
+    view = view_of(dataset._snapshot)
+    assert view.feature_schema.edge_columns == ("e0", "e1")
     assert view.edge_values(*edges.numpy()).tolist() == [[1.5, 4], [1.5, 4], [5, 6]]
     assert dataset.warnings == ("1 edge feature values are NaN, and count as missing.",)
 
@@ -138,7 +139,7 @@ def test_what_a_pyg_graph_or_a_mat_file_holds_besides_is_named(tmp_path):
 def test_pyg_node_with_an_unknown_class_has_no_label():
     y = torch.tensor([[1, 1], [0, 0], [1, torch.nan], [-1, 0], [0, 1]]).repeat(2, 1)
     dataset = Dataset.from_pyg(ring(y=y))
-    labels = list(map(View.of(dataset._snapshot).label, range(5)))
+    labels = list(map(view_of(dataset._snapshot).label, range(5)))
     assert [each if each is None else len(each) for each in labels] == [2, 0, None, None, 1]
     assert "Left out the labels of 4 nodes" in dataset.warnings[0]
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.view import View
+from fewhop.core.graph.layouts import view_of
 from fewhop.training import Dataset
 
 EDGES, X = np.array([[0, 1, 2], [1, 2, 3]]), np.arange(10.0).reshape(5, 2)
@@ -59,8 +59,8 @@ def test_other_ways_to_save_a_graph_give_the_same_graph(load, changes):
     ],
 )
 def test_edge_features_stay_with_their_edges(load, changes, columns):
-    view = View.of(load(**changes))
-    assert view.schema.edge_columns == columns
+    view = view_of(load(**changes))
+    assert view.feature_schema.edge_columns == columns
     np.testing.assert_array_equal(view.edge_values(*EDGES[::-1]), X[:3, : len(columns)])
 
 

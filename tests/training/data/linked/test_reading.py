@@ -7,15 +7,12 @@ import pandas as pd
 import pytest
 
 from fewhop.core import FewhopError
-from fewhop.core.encoders.history import HistoryEncoder
-from fewhop.core.encoders.tree import TreeEncoder
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.changes.overlay import OverlayWriter
-from fewhop.core.graph.columns.times import DAY
-from fewhop.core.graph.flatten import flattened
-from fewhop.core.graph.linked.segments import KEY
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.temporal.history import HistoryEncoder
+from fewhop.core.encoders.temporal.tree import TreeEncoder
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.temporal.segments import KEY
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.times import DAY
 from fewhop.training import Dataset
 from fewhop.training.data.linked.examples import examples_of, narrowed
 from fewhop.training.data.linked.scaling import fit_linked_scaling
@@ -122,10 +119,10 @@ def test_rows_of_files_and_the_same_rows_as_changes_give_the_same_bits(tmp_path)
     whole = read(tmp_path, rows)._snapshot
     early = {name: each[: len(each) // 3] for name, each in rows.items()}
     late = [(name, row) for name, each in rows.items() for row in each[len(early[name]) :]]
-    view, overlay = View.of(read(tmp_path, early)._snapshot), OverlayWriter()
+    view = view_of(read(tmp_path, early)._snapshot)
     for part in np.array_split(np.random.default_rng(0).permutation(len(late)), 9):
         sent = {name: [late[at][1] for at in part if late[at][0] == name] for name in rows}
-        view = overlay.absorb(patched(view, Change(upsert_rows=sent)))
+        view = view.apply(Change(upsert_rows=sent)).committed()
 
     examples = examples_of(whole.tables)
     scaling = fit_linked_scaling(narrowed(*make_splits(examples, "inductive", 0))[0])
@@ -140,7 +137,7 @@ def test_rows_of_files_and_the_same_rows_as_changes_give_the_same_bits(tmp_path)
                 for run in encoder.encode(each, examples.seeds, scaling)
                 for a in run.values()
             ]
-            for each in (View.of(whole), view, View.of(flattened(view)))
+            for each in (view_of(whole), view, view_of(view.compacted()))
         )
         assert streamed == [filed, filed]
 
@@ -150,17 +147,15 @@ def test_text_is_kept_as_written_until_its_row_goes(tmp_path):
         (handle,) = view.tables.find([view.tables.key_of(0, "s1")]).tolist()
         return view.tables.decode(handle)["about"]
 
-    view = View.of(read(tmp_path)._snapshot)
+    view = view_of(read(tmp_path)._snapshot)
     assert about(view) == tables(3)["shops"][1]["about"]
     for row in ({"about": "None"}, {"about": "Ölmühle\n2 ☕"}, {"area": 3}):
-        view = patched(view, Change(upsert_rows={"shops": [{"shop": "s1"} | row]}))
+        view = view.apply(Change(upsert_rows={"shops": [{"shop": "s1"} | row]}))
         assert about(view) == row.get("about", "Ölmühle\n2 ☕")
     named_again = {"reviews": [{"shop": "s1", "at": "2024-01-01"}]}
-    view = patched(
-        patched(view, Change(remove_rows={"shops": ["s1"]})), Change(upsert_rows=named_again)
-    )
+    view = view.apply(Change(remove_rows={"shops": ["s1"]})).apply(Change(upsert_rows=named_again))
     assert about(view) is None
-    assert "Ölmühle".encode() not in flattened(view).parts()["tables.text"].tobytes()
+    assert "Ölmühle".encode() not in view.compacted().parts()["tables.text"].tobytes()
 
 
 def orders(rows, **task):
@@ -186,11 +181,11 @@ def decoded(tables):
 
 def test_id_that_pandas_wrote_as_a_float_is_the_same_id_in_a_change():
     rows = some_orders()
-    view = View.of(orders(rows[:-1], known="paid"))
+    view = view_of(orders(rows[:-1], known="paid"))
     assert "column1" not in view.tables.schema.tables[0].ignored
-    view = patched(view, Change(upsert_rows={"orders": [rows[-1] | {"order": "12.0"}, rows[2]]}))
+    view = view.apply(Change(upsert_rows={"orders": [rows[-1] | {"order": "12.0"}, rows[2]]}))
     assert decoded(view.tables) == decoded(orders(rows, known="paid").tables)
-    assert patched(view, Change(remove_rows={"orders": ["12.0"]})).tables.key_of(0, "12") is None
+    assert view.apply(Change(remove_rows={"orders": ["12.0"]})).tables.key_of(0, "12") is None
 
 
 @pytest.mark.parametrize("task", [{"known": "paid"}, {"known_after": "3d"}])
@@ -199,6 +194,6 @@ def test_id_that_pandas_wrote_as_a_float_is_the_same_id_in_a_change():
 )
 def test_label_in_the_table_follows_when_its_rows_time_is_corrected(task, label):
     rows, corrected = some_orders(), {"order": 11, "at": "2024-11-10"} | label
-    view = patched(View.of(orders(rows, **task)), Change(upsert_rows={"orders": [corrected]}))
+    view = view_of(orders(rows, **task)).apply(Change(upsert_rows={"orders": [corrected]}))
     rows[10] |= corrected
     assert decoded(view.tables) == decoded(orders(rows, **task).tables)

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.columns.numbers import parse_number
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.schema.numbers import parse_number
+from fewhop.core.schema.task import Split
 from fewhop.training.data.datasets.summary import summarise
 from support.tables import column, read, values
 
@@ -115,7 +116,7 @@ def test_grouped_numbers_keep_their_value(cents, marks):
 )
 def test_column_that_cannot_generalise_is_left_out_with_a_warning(tmp_path, name, cell, reason):
     dataset = column(tmp_path, map(cell.format, range(30)), name)
-    assert (dataset._snapshot.schema.columns, len(dataset.warnings)) == ((), 1)
+    assert (dataset._snapshot.feature_schema.columns, len(dataset.warnings)) == ((), 1)
     assert f'left out "{name}"' in dataset.warnings[0]
     assert reason in dataset.warnings[0]
 
@@ -172,7 +173,7 @@ def states(dataset):
 
 def test_split_column_is_followed_and_is_no_feature(tmp_path):
     dataset = column(tmp_path, ["Train", "val", "TEST", ""], "Split")
-    assert (states(dataset), dataset._snapshot.schema.columns) == ("tvx.", ())
+    assert (states(dataset), dataset._snapshot.feature_schema.columns) == ("tvx.", ())
     assert "1 label of nodes that are in no split" in dataset.warnings[0]
     with pytest.raises(FewhopError, match='holds "tset", but a split is'):
         column(tmp_path, ["train", "tset"], "split")
@@ -191,7 +192,7 @@ def test_seeded_split_gives_a_rare_class_to_every_part(tmp_path):
     first, again, other = (column(tmp_path, cells, "label", split_seed=s) for s in (1, 1, 2))
     assert states(first) == states(again) != states(other)
     assert (sorted(states(first)[200:205]), states(first)[-1]) == (list("tttvx"), "t")
-    assert (first._snapshot.arrays.labels[:200] == (0, State.TRAIN)).all(1).sum() == 120
+    assert (first._snapshot.arrays.labels[:200] == (0, Split.TRAIN)).all(1).sum() == 120
     assert first._snapshot.arrays.labels[-1, LABEL] == 2
 
 

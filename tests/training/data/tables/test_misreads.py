@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.columns.values import FeatureWriter
+from fewhop.core.schema.values import FeatureWriter
 from fewhop.training import Dataset
 from support.tables import EDGES, column, graph_of, read, values
 
@@ -113,7 +113,7 @@ def test_year_that_may_come_first_is_asked_for_and_kept_for_requests(tmp_path):
     assert values(column(tmp_path, cells, dates="dmy"))[0] == "2031-01-24"
 
     def request(dataset):
-        schema = dataset._snapshot.schema
+        schema = dataset._snapshot.feature_schema
         return schema.decode(FeatureWriter(schema).write(np.empty(0), {"x": "25/03/14"}, "node"))
 
     assert request(dataset) == {"x": "2025-03-14"}

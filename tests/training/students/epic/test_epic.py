@@ -4,8 +4,8 @@ import pytest
 import torch
 from scipy.special import rel_entr, softmax
 
-from fewhop.core.encoders.budget import BudgetEncoder
-from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.csr.budget import BudgetEncoder
+from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.training.engine.targets import Targets
 from fewhop.training.engine.types import Teacher
 from fewhop.training.nn.layers import tensors

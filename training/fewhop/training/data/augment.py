@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewhop.core.graph.arrays.layers import NO_EDGE_FEATURES, STATE, State
+from fewhop.core.graph.csr.layers import NO_EDGE_FEATURES, STATE
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array, frozen, kernel
+from fewhop.core.schema.task import Split
 
 
 def thinned(
@@ -23,11 +24,11 @@ def thinned(
     tickets = random.random(count)
     _thin(arrays.indptr, arrays.indices, keep, tickets, indptr, indices)
     marks = arrays.labels.copy()
-    marks[random.random(count) < labels, STATE] = State.UNLABELLED
+    marks[random.random(count) < labels, STATE] = Split.UNUSED
     arrays = arrays._replace(indptr=frozen(indptr), indices=frozen(indices[: indptr[-1]]))
-    schema = snapshot.schema.model_copy(update={"edge_columns": ()})
+    schema = snapshot.feature_schema.model_copy(update={"edge_columns": ()})
     arrays = arrays._replace(labels=frozen(marks))
-    return replace(snapshot, arrays=arrays, schema=schema, edge_features=NO_EDGE_FEATURES)
+    return replace(snapshot, arrays=arrays, feature_schema=schema, edge_features=NO_EDGE_FEATURES)
 
 
 @kernel

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewhop.core.graph.arrays.ids import hash_id
 from fewhop.core.graph.erasure import erased_ids, without
+from fewhop.core.schema.ids import hash_id
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.tables.reading import counted
 

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewhop.core.graph.arrays.layers import STATE, State
-from fewhop.core.graph.linked.segments import KEY, SPLIT
+from fewhop.core.graph.csr.layers import STATE
+from fewhop.core.graph.layouts import TableSnapshot
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.temporal.segments import KEY, SPLIT
 from fewhop.core.jit import Array, frozen
+from fewhop.core.schema.task import Split
 from fewhop.training.data.linked.examples import examples_of
 from fewhop.training.data.linked.resplit import label_rows, latest_held_out, usable, with_splits
 from fewhop.training.data.splits import tickets
@@ -41,7 +43,7 @@ def with_holdout(live: Snapshot, size: int = 0) -> Snapshot:
     else:
         rows = label_rows(tables)
         states = _by_lot(rows[:, SPLIT], rows[:, KEY].astype(np.uint64))
-    return Snapshot.of_tables(with_splits(tables, states), live.version)
+    return TableSnapshot(with_splits(tables, states), live.version)
 
 
 def holdout(split: Snapshot, live: Snapshot, learnt: Array | None) -> tuple[Array, Array]:
@@ -50,13 +52,13 @@ def holdout(split: Snapshot, live: Snapshot, learnt: Array | None) -> tuple[Arra
     Any that taught the current release is left out, as one whose label was written again may have.
     """
     nodes = examples_of(split.tables) if split.tables else split
-    rows = np.flatnonzero(nodes.arrays.labels[:, STATE] == State.TEST).astype(np.int32)
+    rows = np.flatnonzero(nodes.arrays.labels[:, STATE] == Split.TEST).astype(np.int32)
     rows = rows if learnt is None else rows[~np.isin(nodes.arrays.hashes[rows], learnt)]
     before = label_rows(live.tables)[:, SPLIT] if live.tables else live.arrays.labels[:, STATE]
-    return rows, before[rows] == State.WRITTEN
+    return rows, before[rows] == Split.WRITTEN
 
 
 def _by_lot(states: Array, hashes: Array) -> Array:
-    percent = np.where(states == State.WRITTEN, tickets(hashes, "holdout") % 100, 100)
+    percent = np.where(states == Split.WRITTEN, tickets(hashes, "holdout") % 100, 100)
     drawn = [percent < HOLDOUT_PERCENT, percent < HOLDOUT_PERCENT + VALID_PERCENT]
-    return np.select(drawn, [State.TEST, State.VALID], states)
+    return np.select(drawn, [Split.TEST, Split.VALID], states)

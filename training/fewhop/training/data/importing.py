@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.arrays.layers import STATE
+from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.erasure import check_lacks
-from fewhop.core.graph.flatten import flattened
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.replica.replica import Replica
@@ -30,7 +29,7 @@ class Import:
         """Without `extend`, data that has a column or a class which the graph lacks is refused."""
         self._replica, self._replacing = replica, replacing
         check_lacks(dataset._snapshot, replica.view.erased)
-        live = flattened(replica.view)
+        live = replica.view.compacted()
         check_same_kind(bool(live.tables), bool(dataset._snapshot.tables))
         kind = TablesComparison if live.tables else Comparison
         self._comparison = comparison = kind(live, dataset._snapshot, replacing)
@@ -57,11 +56,13 @@ class Import:
         if not self._replacing:
             return
         empty = np.asarray(np.isnan(data.arrays.features).all(0))
-        fields = live.schema.fields.values()
+        fields = live.feature_schema.fields.values()
         if lacking := [quoted(field.name) for field in fields if empty[field.positions].all()]:
             self.warnings.append(f"No node will have a value for {listed(lacking)}.")
         gaps = np.asarray(np.isnan(data.edge_features).all(0))
-        if lacking := [quoted(n) for at, n in enumerate(live.schema.edge_columns) if gaps[at]]:
+        if lacking := [
+            quoted(n) for at, n in enumerate(live.feature_schema.edge_columns) if gaps[at]
+        ]:
             self.warnings.append(f"No edge will have a value for {listed(lacking)}.")
         if live.arrays.labels[:, STATE].any() and not data.arrays.labels[:, STATE].any():
             self.warnings.append("No node will have a label. Name their column with --label.")
@@ -75,8 +76,9 @@ class Import:
         if replica.head:
             replica.sync()
         # Versions go on rising, since clients wait for that of their last write.
-        classes = data.classes or tuple(replica.view.classes)
-        data = replace(data, version=replica.view.version + 1, classes=classes)
+        if not data.tables:
+            data = replace(data, classes=data.classes or tuple(replica.view.classes))
+        data = replace(data, version=replica.view.version + 1)
         check_lacks(data := replace(data, erased=replica.view.erased), data.erased)
         with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
             write_snapshot(data, replica.graph_id, path := Path(scratch) / "graph.snapshot")

@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, listed, quoted
-from fewhop.core.graph.arrays.layers import LABEL
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.changes.ids import stored_id
-from fewhop.core.graph.changes.overlay import OverlayWriter
-from fewhop.core.graph.columns.schema import Value, widened
-from fewhop.core.graph.columns.values import LARGEST
-from fewhop.core.graph.snapshot import NO_LABEL, Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import LABEL
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import parsed
 from fewhop.core.jit import Array
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import Value, widened
+from fewhop.core.schema.labels import NO_LABEL, members
+from fewhop.core.schema.values import LARGEST
 from fewhop.training.data.tables.align import aligned
-from fewhop.training.data.task import members
 
 BATCH_ITEMS, BATCH_VALUES = 5_000, 500_000
 
@@ -48,7 +46,9 @@ class Comparison:
             raise FewhopError(
                 "The graph's labels are {}, but the data's are {}. Check --kind.".format(*kinds)
             )
-        new_on_edges = [n for n in data.schema.edge_columns if n not in live.schema.edge_columns]
+        new_on_edges = [
+            n for n in data.feature_schema.edge_columns if n not in live.feature_schema.edge_columns
+        ]
         if new_on_edges and not replacing:
             advice = " ".join(flag("ignore", name) for name in new_on_edges)
             raise FewhopError(
@@ -56,17 +56,17 @@ class Comparison:
                 f"cannot add one. Leave it out with {advice}, or put the "
                 "data in the graph's place with --replace --extend."
             )
-        for field in () if replacing else data.schema.text_fields:
-            if field.name not in live.schema.fields:
+        for field in () if replacing else data.feature_schema.text_fields:
+            if field.name not in live.feature_schema.fields:
                 raise FewhopError(
                     f"The graph has no text column {quoted(field.name)}, and a merge cannot add "
                     "one. Put the data in the graph's place with --replace --extend."
                 )
-        self._live, self.data = live, aligned(data, live.schema)
-        self._view = View.of(self.data)
+        self._live, self.data = live, aligned(data, live.feature_schema)
+        self._view = view_of(self.data)
         self._ids = list(map(data.ids.id, range(data.nodes)))
         if not replacing:
-            self._ids = _stored_ids(View.of(live), self._ids)
+            self._ids = _stored_ids(view_of(live), self._ids)
         found = map(live.ids.row, self._ids)
         self._rows = rows = np.array([-1 if row is None else row for row in found], np.int64)
         self._changed = self._changed_values(replacing)
@@ -94,7 +94,8 @@ class Comparison:
             int((written & existing).sum()),
             (live.nodes - kept_nodes) * replacing,
             (live.edges - kept_edges) * replacing,
-            [name for name in data.schema.fields if name not in live.schema.fields] + new_on_edges,
+            [name for name in data.feature_schema.fields if name not in live.feature_schema.fields]
+            + new_on_edges,
         )
 
     def new_classes(self) -> list[str]:
@@ -108,11 +109,11 @@ class Comparison:
     def changes(self) -> Iterator[Change]:
         """The merge, in changes that are each small enough not to hold up other writers."""
         rows = np.flatnonzero(self._touched)
-        size = batch_size(len(self.data.schema.columns))
+        size = batch_size(len(self.data.feature_schema.columns))
         for start in range(0, len(rows), size):
             upserts = list(map(self._upsert, rows[start : start + size].tolist()))
             yield parsed(Change, {"upsert_nodes": upserts, "extend": True})
-        size = batch_size(len(self.data.schema.edge_columns))
+        size = batch_size(len(self.data.feature_schema.edge_columns))
         for start in range(0, self._edges.shape[1], size):
             pairs = self._edges.T[start : start + size]
             writes = self._edge_writes[start : start + size]
@@ -122,15 +123,15 @@ class Comparison:
 
     def rehearse(self) -> None:
         """Raise now what the merge would raise halfway. Only an upsert can be refused."""
-        view, overlay = View.of(self._live), OverlayWriter()
+        view = view_of(self._live)
         for change in self.changes():
             if not change.upsert_nodes:
                 break
-            view = overlay.absorb(patched(view, change))
+            view = view.apply(change).committed()
 
     def _changed_values(self, replacing: bool) -> Array:
         """For each node and field."""
-        fields, new = self.data.schema.fields.values(), self.data.arrays.features
+        fields, new = self.data.feature_schema.fields.values(), self.data.arrays.features
         changed = np.zeros((len(new), len(fields)), bool)
         for start in range(0, len(new), 4096):
             part = slice(start, start + 4096)
@@ -149,17 +150,20 @@ class Comparison:
     def _edge_values(self, pairs: Array, replacing: bool) -> tuple[Array, Array]:
         """For each of the data's edges and each column, its value and whether that is a change."""
         after = self._view.edge_values(*pairs)
-        before = widened(View.of(self._live).edge_values(*self._rows[pairs]), after.shape[1])
+        before = widened(view_of(self._live).edge_values(*self._rows[pairs]), after.shape[1])
         given, had = ~np.isnan(after), ~np.isnan(before)
         return after, (before != after) & (given | (had & replacing))
 
     def _edge(self, pair: list[int], write: list[float]) -> tuple[Any, ...]:
-        named = zip(self.data.schema.edge_columns, write, strict=True)
+        named = zip(self.data.feature_schema.edge_columns, write, strict=True)
         values = {name: value for name, value in named if not math.isnan(value)}
         return self._ids[pair[0]], self._ids[pair[1]], values or None
 
     def _upsert(self, row: int) -> dict[str, Any]:
-        fields, stored = list(self.data.schema.fields.values()), self.data.arrays.features[row]
+        fields, stored = (
+            list(self.data.feature_schema.fields.values()),
+            self.data.arrays.features[row],
+        )
         upsert: dict[str, Any] = {"id": self._ids[row]}
         if changed := [fields[at] for at in np.flatnonzero(self._changed[row])]:
             upsert["features"] = {
@@ -170,11 +174,11 @@ class Comparison:
         return upsert
 
 
-def _stored_ids(live: View, ids: list[str]) -> list[str]:
+def _stored_ids(live: GraphView, ids: list[str]) -> list[str]:
     """Return `ids` as a change would store them. Raises if two of them would be one node."""
     given: dict[str, str] = {}
     for node_id in ids:
-        if (other := given.setdefault(stored_id(live, node_id), node_id)) != node_id:
+        if (other := given.setdefault(live.stored_id(node_id), node_id)) != node_id:
             raise FewhopError(
                 f"The data has {quoted(other)} and {quoted(node_id)}, which are one id to the "
                 "graph. Spell them alike, or rename one."

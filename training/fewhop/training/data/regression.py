@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.columns.schema import decimal
-from fewhop.core.graph.snapshot import code_numbers
 from fewhop.core.inference.decision import ValueDecision
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Regression
 from fewhop.core.releases.report import ERRORS, REGRESSION_METRICS, Intervals
+from fewhop.core.schema.columns import decimal
+from fewhop.core.schema.labels import code_numbers
 from fewhop.training.data.task import Metric, TaskSpec
 
 KNOTS = 32

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.text import TermVectors
-from fewhop.core.graph.columns.schema import Column, Field
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Column, Field
 from fewhop.training.data.splits import TrainData, hash_shuffle
 from fewhop.training.data.term_vectors import MAX_TEXTS, fit_term_table
 
@@ -13,8 +13,8 @@ MAX_CATEGORY_INPUTS = 256
 
 
 def fit_scaling(task: TrainData) -> Scaling:
-    features, columns = task.view.snapshot.arrays.features, task.view.schema.columns
-    fields, numbers, flags = task.view.schema.fields, [], []
+    features, columns = task.view.snapshot.arrays.features, task.view.feature_schema.columns
+    fields, numbers, flags = task.view.feature_schema.fields, [], []
     for start in range(0, len(columns), 32):  # a band at a time: one column alone is strided
         band = features[task.seen, start : start + 32].T.astype(np.float64, order="C")
         for column, values in zip(columns[start:], band, strict=False):
@@ -28,7 +28,7 @@ def fit_scaling(task: TrainData) -> Scaling:
                 numbers.append(number_input(column, known))
             if 0 < len(known) < len(values) and not later_part:
                 flags.append(Input(column=column.name, missing=True))
-    found = {field.name: _term_table(task, field) for field in task.view.schema.text_fields}
+    found = {field.name: _term_table(task, field) for field in task.view.feature_schema.text_fields}
     tables = {name: table for name, table in found.items() if table is not None}
     terms = TermVectors(tuple(tables.values()))
     widths = zip(tables, terms.widths, strict=True)
@@ -51,7 +51,7 @@ def fit_edge_inputs(task: TrainData) -> tuple[Input, ...]:
     values = task.view.snapshot.edge_features
     return tuple(
         number_input(Column(name=name), each[~np.isnan(each)].astype(np.float64))
-        for name, each in zip(task.view.schema.edge_columns, values.T, strict=True)
+        for name, each in zip(task.view.feature_schema.edge_columns, values.T, strict=True)
     )
 
 

@@ -8,11 +8,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.arrays.ids import hash_id
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array, frozen
+from fewhop.core.schema.ids import hash_id
+from fewhop.core.schema.task import Split
 from fewhop.training.data.regression import RegressionSpec
 from fewhop.training.data.task import Metric, TaskSpec
 
@@ -31,8 +34,8 @@ HUGE_EDGES = 10_000_000
 class TrainData:
     """All that training is given. It holds no test label, and nothing of a hidden node."""
 
-    view: View
-    valid_view: View
+    view: GraphView
+    valid_view: GraphView
     """The same, with the validation nodes or their period, where those are hidden from training."""
     spec: TaskSpec
     codes: Array
@@ -70,7 +73,7 @@ class TrainData:
 class EvalData:
     """What the exported models are scored on."""
 
-    view: View
+    view: GraphView
     spec: TaskSpec
     codes: Array
     valid: Array
@@ -91,26 +94,20 @@ class EvalData:
         return self.unseen if len(self.unseen) and not self.view.tables else self.test
 
     @cached_property
-    def edgeless(self) -> View:
+    def edgeless(self) -> GraphView:
         return edgeless(self.view)
 
 
-def edgeless(view: View) -> View:
-    if tables := view.tables:
-        hidden = frozenset(relation.name for relation in tables.schema.relations)
-        return replace(view, tables=replace(tables, hidden=hidden))
-    snapshot = view.snapshot
-    indptr, indices, *_ = snapshot.arrays
-    arrays = snapshot.arrays._replace(indptr=frozen(np.zeros_like(indptr)), indices=indices[:0])
-    return View.of(replace(snapshot, arrays=arrays, edge_features=snapshot.edge_features[:0]))
+def edgeless(view: GraphView) -> GraphView:
+    return view_of(view.snapshot.without_links())
 
 
-def without_labels(view: View, hidden: Array) -> View:
+def without_labels(view: GraphView, hidden: Array) -> GraphView:
     """Of a view with no changes. No encoder reads the labels in the mask `hidden`."""
     labels = view.snapshot.arrays.labels.copy()
-    labels[hidden, STATE] = State.UNLABELLED
+    labels[hidden, STATE] = Split.UNUSED
     arrays = view.snapshot.arrays._replace(labels=frozen(labels))
-    return View.of(replace(view.snapshot, arrays=arrays))
+    return view_of(replace(view.snapshot, arrays=arrays))
 
 
 def tickets(hashes: Array, seed: object) -> Array:
@@ -135,7 +132,7 @@ def random_split(groups: Array, hashes: Array, salt: str, ends: Sequence[float] 
     first = np.clip(np.round(ends[0] * sizes), 1, np.maximum(sizes - 1, 1))
     second = np.maximum(np.round(ends[1] * sizes), first + 1)
     states = np.zeros(len(groups), np.int32)
-    states[rows] = State.TRAIN + (rank >= first[groups[rows]]) + (rank >= second[groups[rows]]) * 1
+    states[rows] = Split.TRAIN + (rank >= first[groups[rows]]) + (rank >= second[groups[rows]]) * 1
     return states
 
 
@@ -151,7 +148,7 @@ def periods_of(times: Array, labelled: Array, ends: Sequence[float] = SHARES) ->
     )
     first = min(max(first, 1), len(distinct) - 2)
     second = min(max(second, first + 1), len(distinct) - 1)
-    return np.asarray(State.TRAIN + np.searchsorted(distinct[[first - 1, second - 1]], times))
+    return np.asarray(Split.TRAIN + np.searchsorted(distinct[[first - 1, second - 1]], times))
 
 
 def make_splits(
@@ -167,8 +164,8 @@ def make_splits(
     """`periods` has the State of each node's time, where the split is by time."""
     hashes, labels = snapshot.arrays.hashes, snapshot.arrays.labels
     everyone = np.arange(snapshot.nodes, dtype=np.int32)
-    states = np.where(labels[:, STATE] == State.WRITTEN, State.TRAIN, labels[:, STATE])
-    train, valid, test = (everyone[states == s] for s in (State.TRAIN, State.VALID, State.TEST))
+    states = np.where(labels[:, STATE] == Split.WRITTEN, Split.TRAIN, labels[:, STATE])
+    train, valid, test = (everyone[states == s] for s in (Split.TRAIN, Split.VALID, Split.TEST))
     if not (snapshot.classes or snapshot.regression):
         raise FewhopError("No node has a label. Name the column to predict with --label.")
     if not snapshot.regression:
@@ -190,35 +187,37 @@ def make_splits(
 
     hidden = np.zeros(snapshot.nodes, bool)
     if protocol == "inductive" and periods is not None:
-        hidden = periods > State.TRAIN
+        hidden = periods > Split.TRAIN
     elif protocol == "inductive":
         hidden[hash_shuffle(test, hashes, seed)[: round(UNSEEN_SHARE * len(test))]] = True
     elif protocol == "strict":
-        hidden = states != State.TRAIN
-    view = valid_view = View.of(snapshot.without(hidden))
+        hidden = states != Split.TRAIN
+    view = valid_view = view_of(snapshot.without_nodes(Seeds(everyone[hidden])))
     if hidden[valid].any():
         arrivals = periods if protocol == "inductive" and periods is not None else states
-        valid_view = View.of(snapshot.without(hidden & (arrivals != State.VALID)))
+        valid_view = view_of(
+            snapshot.without_nodes(Seeds(everyone[hidden & (arrivals != Split.VALID)]))
+        )
     task = TrainData(
         view,
         valid_view,
         spec,
-        np.where(states == State.TEST, -1, labels[:, LABEL]),
+        np.where(states == Split.TEST, -1, labels[:, LABEL]),
         everyone[~hidden],
         train,
         valid,
     )
     return task, EvalData(
-        View.of(snapshot), spec, labels[:, LABEL], valid, test, test[hidden[test]]
+        view_of(snapshot), spec, labels[:, LABEL], valid, test, test[hidden[test]]
     )
 
 
 def with_every_label(task: TrainData, data: EvalData) -> TrainData:
     """For a refit. Nothing is hidden, and the validation nodes are training nodes too."""
     snapshot, labels = data.view.snapshot, data.view.snapshot.arrays.labels.copy()
-    train = np.flatnonzero(labels[:, STATE] != State.UNLABELLED).astype(np.int32)
-    labels[train, STATE] = State.TRAIN
-    view = View.of(replace(snapshot, arrays=snapshot.arrays._replace(labels=frozen(labels))))
+    train = np.flatnonzero(labels[:, STATE] != Split.UNUSED).astype(np.int32)
+    labels[train, STATE] = Split.TRAIN
+    view = view_of(replace(snapshot, arrays=snapshot.arrays._replace(labels=frozen(labels))))
     seen = train if view.tables and view.tables.schema.timed else view.live_rows()
     return replace(task, view=view, valid_view=view, codes=data.codes, seen=seen, train=train)
 

@@ -10,10 +10,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.snapshot import Label, Snapshot
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.decision import Decision
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import REGRESSION_METRICS, ClassReport
+from fewhop.core.schema.labels import Label, members
 
 Metric: TypeAlias = Literal[
     "accuracy", "roc_auc", "average_precision", "macro_f1", "r2", "mae", "rmse"
@@ -23,10 +24,6 @@ CONFIDENCE = 0.95
 """With which a threshold is to have the precision that was asked for."""
 MANY_VALUES = 20
 """Labels that are numbers, and have more values than this, may not be meant as classes."""
-
-
-def members(label: Label) -> tuple[str, ...]:
-    return (label,) if isinstance(label, str) else label
 
 
 def membership(labels: tuple[Label, ...], names: list[str]) -> Any:
@@ -273,21 +270,3 @@ def without_unknown(flags: Array, names: Sequence[str], warn: Callable[[str], No
         )
     flags[unsure] = np.nan
     return flags
-
-
-def combinations(
-    flags: Array, names: Sequence[str], several: bool = False
-) -> tuple[list[Label], Array]:
-    """The labels in a matrix of 0, 1 and NaN with a column for each class, and each row's code.
-
-    Unless `several` or a row with two classes says otherwise, a node has one label or none.
-    """
-    rows, inverse = np.unique(flags == 1, axis=0, return_inverse=True)
-    found = [tuple(sorted(names[at] for at in np.flatnonzero(row).tolist())) for row in rows]
-    labelled, several = ~np.isnan(flags).all(1), several or max(map(len, found), default=0) > 1
-    labelled &= several or (flags == 1).any(1)
-    labels = {at: found[at] if several else found[at][0] for at in np.unique(inverse[labelled])}
-    order = sorted(labels, key=labels.__getitem__)
-    codes = np.full(len(rows), -1, np.int32)
-    codes[order] = np.arange(len(order))
-    return [labels[at] for at in order], np.where(labelled, codes[inverse], -1)

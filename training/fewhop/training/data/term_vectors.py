@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from fewhop.core.encoders.text import COUNT_WEIGHTS, term_table
-from fewhop.core.graph.columns.schema import KEY_SLOTS
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import KEY_SLOTS
 
 MAX_TERMS, MAX_WIDTH, MAX_TEXTS = 32_768, 256, 30_000
 _MAX_CLASSES = 32

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from fewhop.core.encoders.base import Encoder, Inputs
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.progress import progress
@@ -19,7 +19,7 @@ from fewhop.training.nn.layers import tensors
 from fewhop.training.nn.losses import to_scores
 
 
-def in_one_run(setup: TrainSetup, encoder: Encoder, view: View) -> Callable[[Array], Inputs]:
+def in_one_run(setup: TrainSetup, encoder: Encoder, view: GraphView) -> Callable[[Array], Inputs]:
     return lambda rows: encoder.joined(list(encoder.encode(view, rows, setup.scaling)))
 
 
@@ -42,7 +42,7 @@ def precompute(setup: TrainSetup, encode: Callable[[Array], Inputs], rows: Array
         }
 
 
-def scores_of(setup: TrainSetup, student: Trained, view: View, rows: Array) -> Array:
+def scores_of(setup: TrainSetup, student: Trained, view: GraphView, rows: Array) -> Array:
     """Before it is exported."""
 
     @torch.no_grad()

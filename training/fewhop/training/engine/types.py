@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Encoder
-from fewhop.core.encoders.features import Scaling
+from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.files import sha256
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import TrainData
 from fewhop.training.settings import Section, Settings
@@ -65,7 +65,7 @@ class Trained:
     settings: Section
     layers: int | None = None
     """Of message passing, where the network is a GNN."""
-    unbounded: Callable[[View, Array], Array] | None = None
+    unbounded: Callable[[GraphView, Array], Array] | None = None
     """Its scores if it read every neighbour, where its encoder keeps to a budget."""
     fitted: Fitted = Fitted()
 
@@ -74,19 +74,19 @@ class Trained:
 class Teacher:
     """What students learn from."""
 
-    scores: Callable[[View, Array], Array]
+    scores: Callable[[GraphView, Array], Array]
     """For some rows of a view, as [rows, classes], with NaN where it has none."""
     depth: int
     served: Trained | None
     own: bool
     """Whether it was trained here, and so is known not to have seen the hidden nodes."""
-    embeddings: Callable[[View, Array], Array] | None = None
+    embeddings: Callable[[GraphView, Array], Array] | None = None
     polynomial: Array | None = None
     """Its coefficients in the normalised adjacency, if it is a filter."""
     tutors: list[Array] = field(default_factory=list)
     """The scores of those that it has taught, which a search then need not train again."""
 
-    def remembering(self, view: View, rows: Array, given: Array | None = None) -> "Teacher":
+    def remembering(self, view: GraphView, rows: Array, given: Array | None = None) -> "Teacher":
         """The same, with its scores for these very objects worked out once, or `given`."""
         known = self.scores(view, rows) if given is None else given
         return replace(

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewhop.core.encoders.features import Scaling
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
 from fewhop.core.jit import Array
@@ -115,13 +115,13 @@ def _columns(data: EvalData, scaling: Scaling) -> tuple[ColumnBaseline, ...]:
     return _measured(columns, data.view, rows, scaling)
 
 
-def _read_columns(view: View, scaling: Scaling) -> Iterator[ColumnBaseline]:
+def _read_columns(view: GraphView, scaling: Scaling) -> Iterator[ColumnBaseline]:
     """The links, and the columns that the release has an input for."""
     tables = view.tables.schema.tables[:-1] if view.tables else ()
     read = {(each.table or "", each.column) for each in scaling.inputs}
     for table in tables:
         yield from (ColumnBaseline(table=table.name, name=link) for link in table.links)
-    for name, schema in ({t.name: t.features for t in tables} or {"": view.schema}).items():
+    for name, schema in ({t.name: t.features for t in tables} or {"": view.feature_schema}).items():
         for field in schema.fields.values():
             parts = (schema.columns[at].name for at in field.positions)
             if any((name, each) in read for each in (field.name, *parts)):
@@ -130,7 +130,7 @@ def _read_columns(view: View, scaling: Scaling) -> Iterator[ColumnBaseline]:
 
 
 def _measured(
-    columns: list[ColumnBaseline], view: View, rows: Array, scaling: Scaling
+    columns: list[ColumnBaseline], view: GraphView, rows: Array, scaling: Scaling
 ) -> tuple[ColumnBaseline, ...]:
     """Without the columns of tables that lie too far from an example to be met."""
     gaps = Gaps(columns, scaling.inputs)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewhop.core.graph.columns.times import format_time
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Group
+from fewhop.core.schema.times import format_time
 from fewhop.training.evaluation.scores import Answers
 
 PERIODS, MOST_EXAMPLES = 6, 4_000
@@ -36,7 +36,9 @@ def by_period(answers: Answers) -> dict[str, Group] | None:
     return found
 
 
-def reliance(answers: Answers, score: Callable[[View, Array], Array]) -> dict[str, float] | None:
+def reliance(
+    answers: Answers, score: Callable[[GraphView, Array], Array]
+) -> dict[str, float] | None:
     """How much worse the metric is with each table or relation hidden, the most first."""
     data = answers.data
     if not (tables := data.view.tables):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.errors import listed, quoted
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
@@ -36,7 +36,7 @@ class Answers:
     """The same for `data.newest`, in a graph that has no edges."""
 
     @classmethod
-    def of(cls, data: EvalData, score: Callable[[View, Array], Array]) -> "Answers":
+    def of(cls, data: EvalData, score: Callable[[GraphView, Array], Array]) -> "Answers":
         scores = score(data.view, data.rows)
         alone = np.full_like(scores, np.nan)
         if len(data.newest):
@@ -73,7 +73,7 @@ class Answers:
 
     def summary(self) -> Scores:
         data, rows = self.data, self.data.newest
-        degrees = data.view.degrees(rows)
+        degrees = data.view.row_degrees(rows)
         groups = {
             k: rows[(low <= degrees) & (degrees <= high)] for k, (low, high) in DEGREES.items()
         }

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Inputs
-from fewhop.core.encoders.tree import TreeEncoder
+from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.training.nn.gnn import pool
 from fewhop.training.nn.layers import Bounded, Dropout, Embedder
 

@@ -11,8 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed
-from fewhop.core.graph.arrays.layers import STATE, State
-from fewhop.core.graph.flatten import flattened
+from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.scorer import Scorer
@@ -22,6 +21,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.schema.task import Split
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.holdout import HOLDOUT_PERCENT, holdout, holdout_size, with_holdout
 from fewhop.training.data.linked.resplit import warn_of_forgotten
@@ -69,7 +69,7 @@ def refresh(
         current = catalog.current_release()
         settings, old = _settings(current, overrides), _students(current)
         with closing((replica := open_for_reading(folder, store)).store):
-            live = flattened(replica.view)
+            live = replica.view.compacted()
         name, learnt = f"the live graph at version {live.version}", current.hashes(LEARNT)
         if live.tables:
             warn_of_forgotten(live.tables)
@@ -148,7 +148,7 @@ def _verdicts(scorer: Scorer, model: str, data: EvalData, rows: Array) -> Verdic
     """With a column for each class that the graph has now, if it has classes."""
     decision = Decision.of(scorer.manifest, model)
     # A release that is served with every label would read those of the holdout's other nodes.
-    held_out = np.isin(data.view.snapshot.arrays.labels[:, STATE], (State.VALID, State.TEST))
+    held_out = np.isin(data.view.snapshot.arrays.labels[:, STATE], (Split.VALID, Split.TEST))
     scores = scorer.models[model].score(without_labels(data.view, held_out), rows)[0]
     if decision.knots:
         return Verdicts(scores, decision.chosen(scores))

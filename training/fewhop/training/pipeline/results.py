@@ -8,9 +8,8 @@ import numpy as np
 import safetensors.torch
 
 from fewhop.core.encoders.base import Encoder
-from fewhop.core.encoders.labels import LabelEncoder
-from fewhop.core.graph.arrays.ids import hash_ids
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.labels import LabelEncoder
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
 from fewhop.core.releases.redaction import discreet, nameable, redacted_files
@@ -27,6 +26,7 @@ from fewhop.core.releases.release import (
     write_release,
 )
 from fewhop.core.releases.report import ModelReport, Report
+from fewhop.core.schema.ids import hash_ids
 from fewhop.training.data.splits import EvalData, with_every_label
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
@@ -46,7 +46,7 @@ class Results:
 
     def __init__(self, setup: TrainSetup, data: EvalData, warnings: list[str]) -> None:
         self._setup, self.data, self._warnings = setup, data, warnings
-        self._files = feature_files(data.view.schema, setup.scaling)
+        self._files = feature_files(data.view.feature_schema, setup.scaling)
         self._nameable = nameable(data.view.snapshot, data.spec.classes)
         self._entries: dict[str, ModelEntry] = {}
         self._scores: dict[str, ModelReport] = {}
@@ -81,7 +81,7 @@ class Results:
             self._amend(name, test_unbounded=exact.figure(data.test))
         self._warnings += answers.doubts(name)
 
-    def add_mlp(self, scores: Callable[[View, Array], Array]) -> None:
+    def add_mlp(self, scores: Callable[[GraphView, Array], Array]) -> None:
         found = scores(self.data.view, self.data.rows)
         self._mlp = Answers(self.data, found, found)
 
@@ -146,7 +146,7 @@ class Results:
         report, decision = self.report(dataset, number), self.data.spec.decision
         task, hashes = self._setup.task, self.data.view.snapshot.arrays.hashes
         tables = self.data.view.tables
-        known = hash_ids(list(tables.ids(tables.schema.subject))) if tables else hashes
+        known = hash_ids(list(tables.ids(tables.schema.entity_table))) if tables else hashes
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
         learnt = task.train, task.valid
         if self._setup.settings.refit:
@@ -215,5 +215,5 @@ class Results:
         return model
 
 
-def _scores(model: Model, view: View, rows: Array) -> Array:
+def _scores(model: Model, view: GraphView, rows: Array) -> Array:
     return np.concatenate(list(ahead(lambda part: model.score(view, part)[0], chunks(rows))))

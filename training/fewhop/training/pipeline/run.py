@@ -137,7 +137,7 @@ def trained(
         snapshot, settings.protocol, settings.seed, *aims, periods=dataset._periods
     )
     task = replace(task, spared=spared, most_distilled=settings.distil_nodes)
-    columns = snapshot.schema.features
+    columns = snapshot.feature_schema.features
     sizes = f"{snapshot.nodes:,} nodes, {snapshot.edges:,} edges, {columns:,} columns"
     if tables:
         task, data = narrowed(task, data)
@@ -152,7 +152,7 @@ def trained(
         task, (fit_linked_scaling if tables else fit_scaling)(task), settings, device, Path()
     )
     teacher = None if brought is None else bring(brought, setup, data, warnings)
-    if snapshot.schema.edge_columns and (teacher or with_defaults(setup).conv != "gen"):
+    if snapshot.feature_schema.edge_columns and (teacher or with_defaults(setup).conv != "gen"):
         warnings.append("No model of this run reads the edge features. --teacher revgnn does.")
     for warning in warnings:
         log.warning(warning)

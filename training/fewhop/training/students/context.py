@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewhop.core.encoders.context import ContextEncoder
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.context import ContextEncoder
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.data.augment import thinned
 from fewhop.training.engine.precompute import scores_of
@@ -109,9 +110,9 @@ def _distilled(setup: TrainSetup, scores: Array, settings: Any, title: str) -> T
     shape |= {"classes": task.spec.classes, "knots": task.spec.decision.knots}
     encoder = ContextEncoder(nodes=task.view.nodes, **shape)
 
-    def poorer(random: np.random.Generator) -> View:
+    def poorer(random: np.random.Generator) -> GraphView:
         labels = random.uniform(0, 2 * settings.label_dropout)
-        return View.of(thinned(task.view.snapshot, settings.edge_dropout, labels, random))
+        return view_of(thinned(task.view.snapshot, settings.edge_dropout, labels, random))
 
     sizes = len(scaling.inputs), encoder.width(scaling), task.spec.outputs
     return Distiller(setup, encoder, poorer, settings.reuse).fit(

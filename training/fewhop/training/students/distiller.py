@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fewhop.core.encoders.base import Encoder, Inputs
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.engine import distributed
 from fewhop.training.engine.loop import Schedule, adamw, fit_and_calibrate
@@ -42,7 +42,7 @@ class Distiller:
         self,
         setup: TrainSetup,
         encoder: Encoder,
-        graph: Callable[[np.random.Generator], View],
+        graph: Callable[[np.random.Generator], GraphView],
         reuse: float,
     ) -> None:
         self._setup, self._encoder, self._graph, self._reuse = setup, encoder, graph, reuse

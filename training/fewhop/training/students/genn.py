@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from fewhop.core.encoders.embedding import EmbeddingEncoder
+from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
 from fewhop.training.engine.beam import beam_search
 from fewhop.training.engine.targets import targets_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewhop.core.encoders.history import HistoryEncoder
+from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.examples import time_unit
 from fewhop.training.engine import distributed

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import chunks
@@ -25,14 +25,14 @@ class Plain:
     fitted: Fitted
 
     @torch.no_grad()
-    def __call__(self, view: View, rows: Array) -> Array:
+    def __call__(self, view: GraphView, rows: Array) -> Array:
         """The scores of `rows`."""
         found = torch.cat([_logits(self.setup, self.network, view, part) for part in chunks(rows)])
         multilabel = self.setup.task.spec.decision.multilabel
         return to_scores(self.fitted.calibrated(found), multilabel).cpu().numpy()
 
 
-def _logits(setup: TrainSetup, network: nn.Module, view: View, rows: Array) -> Tensor:
+def _logits(setup: TrainSetup, network: nn.Module, view: GraphView, rows: Array) -> Tensor:
     found: Tensor = network(torch.from_numpy(setup.scaling.apply(view, rows)).to(setup.device))
     return found
 

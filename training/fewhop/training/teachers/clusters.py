@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
+from fewhop.core.graph.csr.hops import Hops
 from fewhop.core.jit import Array, kernel
-from fewhop.core.sampling.hops import Hops
 from fewhop.training.data.splits import TrainData
 from fewhop.training.engine import distributed
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
+from fewhop.core.schema.labels import members
 from fewhop.training.data.tables import headers
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.files import Workspace, translated
@@ -17,14 +18,14 @@ from fewhop.training.data.tables.labels import read_labels
 from fewhop.training.data.tables.nodes import Nodes
 from fewhop.training.data.tables.reading import Options, Reading, counted
 from fewhop.training.data.tables.table import Table, key
-from fewhop.training.data.task import TaskSpec, members, membership
+from fewhop.training.data.task import TaskSpec, membership
 
 _WORD = "(?:p|pr|prob|proba|probs|probability|probabilities|scores?|logits?|pred|class|label)"
 _PREDICTED = "prediction", "predicted", "pred", "predicted_label", "predicted_class", "y_pred"
 _LABELS = "label", "class"  # beside a prediction or a score, these may be the truth
 
 
-def read_scores(source: Any, view: View, spec: TaskSpec, warnings: list[str]) -> Array:
+def read_scores(source: Any, view: GraphView, spec: TaskSpec, warnings: list[str]) -> Array:
     """Scores [rows, classes] or values [rows, 1], with NaN for each node that the table lacks."""
     reading = Reading(Options(), live=view)
 

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn import functional
 
-from fewhop.core.encoders.subgraph import BLOCK, SubgraphEncoder
+from fewhop.core.encoders.csr.subgraph import BLOCK, SubgraphEncoder
 from fewhop.core.jit import Array
 from fewhop.training.engine.types import TrainSetup
 from fewhop.training.nn.gnn import Gnn

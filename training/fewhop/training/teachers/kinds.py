@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fewhop.core.encoders.region import RegionEncoder
-from fewhop.core.encoders.subgraph import SubgraphEncoder
+from fewhop.core.encoders.csr.region import RegionEncoder
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.training.data.scaling import fit_edge_inputs
 from fewhop.training.data.splits import HUGE_EDGES, TrainData
 from fewhop.training.engine import distributed
@@ -79,7 +79,7 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
     if given.historical:
         return _historical(given, task)
     if given.kind == "revgnn":
-        given = given.filled(conv="gen" if task.view.schema.edge_columns else "sage")
+        given = given.filled(conv="gen" if task.view.feature_schema.edge_columns else "sage")
         if given.sampled:
             given = given.filled(batch_size=2_048)
         else:

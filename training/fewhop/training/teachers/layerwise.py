@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewhop.core.encoders.features import Scaling
-from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.engine.parallel import chunks
 from fewhop.training.nn.gnn import Gnn, bagged
@@ -18,7 +18,7 @@ _CHUNK = 4_096
 
 @torch.no_grad()
 def embedded(
-    network: Gnn, encoder: SubgraphEncoder, view: View, rows: Array, scaling: Scaling
+    network: Gnn, encoder: SubgraphEncoder, view: GraphView, rows: Array, scaling: Scaling
 ) -> Iterator[Tensor]:
     """`Gnn.embed` for successive chunks of `rows`. It holds two layers' outputs at a time."""
     device, everyone = next(network.parameters()).device, np.arange(view.rows, dtype=np.int32)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
-from fewhop.core.encoders.edge_list import EdgeListEncoder
+from fewhop.core.encoders.csr.edge_list import EdgeListEncoder
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.export import TOLERANCE, exported, first_line
@@ -58,10 +58,10 @@ class _Classes(nn.Module):
 
 
 @torch.no_grad()
-def adopt(module: nn.Module, setup: TrainSetup, whole: View, warnings: list[str]) -> Teacher:
+def adopt(module: nn.Module, setup: TrainSetup, whole: GraphView, warnings: list[str]) -> Teacher:
     """`module(x, edge_index)` must give each node's logits, log-probabilities or probabilities,
     or for a regression its value."""
-    for column in whole.schema.columns:
+    for column in whole.feature_schema.columns:
         if column.kind in ("category", "date", "text"):
             name = quoted(column.group or column.name)
             raise FewhopError(
@@ -77,7 +77,7 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: View, warnings: list[str]
     network = _Wrapped(module, _head(run(whole), setup)).eval()
     multilabel = setup.task.spec.decision.multilabel
 
-    def scores(view: View, rows: Array) -> Array:
+    def scores(view: GraphView, rows: Array) -> Array:
         return to_scores(network.logits(run(view)[rows]), multilabel).numpy()
 
     layers = [each for each in module.modules() if isinstance(each, MessagePassing)]
@@ -93,7 +93,7 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: View, warnings: list[str]
 
 
 @torch.no_grad()
-def _run(module: nn.Module, view: View) -> Tensor:
+def _run(module: nn.Module, view: GraphView) -> Tensor:
     x = torch.from_numpy(np.nan_to_num(view.snapshot.arrays.features))
     pairs = torch.from_numpy(view.snapshot.pairs()).long()
     try:
@@ -135,11 +135,11 @@ def _head(out: Tensor, setup: TrainSetup) -> nn.Module:
 
 
 def _servable(
-    network: _Wrapped, depth: int, setup: TrainSetup, whole: View, expected: Array
+    network: _Wrapped, depth: int, setup: TrainSetup, whole: GraphView, expected: Array
 ) -> Trained:
     """Finds how many hops give the answers of the whole graph. Degrees take one more."""
     probes = np.random.default_rng(0).permutation(whole.live_rows())[:_PROBES]
-    columns = tuple(column.name for column in whole.schema.columns)
+    columns = tuple(column.name for column in whole.feature_schema.columns)
     widest = max([1, len(columns), *(max(p.shape, default=1) for p in network.parameters())])
     budget = min(max(_VALUES_ON_EDGES // widest, 10_000), 6_000_000)
     multilabel = setup.task.spec.decision.multilabel

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import eigsh
 from torch import Tensor, nn
 
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.engine import distributed
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
@@ -44,7 +44,7 @@ def with_spectral_help(setup: TrainSetup, teacher: Teacher) -> Teacher:
     return teacher.remembering(task.view, task.distil, mixed)
 
 
-def _normalised(view: View) -> csr_array:
+def _normalised(view: GraphView) -> csr_array:
     """D^-½·A·D^-½, with one added to each degree so that stray pairs take no vector."""
     indptr, indices, *_ = view.snapshot.arrays
     adjacency = csr_array((np.ones(len(indices), np.float32), indices, indptr), (view.rows,) * 2)
@@ -52,7 +52,7 @@ def _normalised(view: View) -> csr_array:
     return csr_array(scale @ adjacency @ scale)
 
 
-def _placed(view: View, vectors: Array) -> Tensor:
+def _placed(view: GraphView, vectors: Array) -> Tensor:
     """Each node by its neighbours, which suits one that was hidden from the vectors too."""
     x = torch.from_numpy(np.asarray(_normalised(view) @ vectors, np.float32))
     return nn.functional.normalize(x)

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewhop.core.encoders.region import RegionEncoder
-from fewhop.core.encoders.subgraph import SubgraphEncoder
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.region import RegionEncoder
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.graph.csr.hops import Hops
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
-from fewhop.core.sampling.hops import Hops
 from fewhop.training.data.splits import HUGE_EDGES, without_labels
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import chunks
@@ -43,7 +43,7 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     steady = not (chosen.sampled or chosen.labels)  # each step has the same inputs
 
     @lru_cache(1)  # the whole graph is one batch, in every epoch
-    def inputs_of(view: View, hops: Hops) -> Mapping[str, Tensor]:
+    def inputs_of(view: GraphView, hops: Hops) -> Mapping[str, Tensor]:
         return reused(tensors(encoder.inputs(view, hops, setup.scaling), setup.device))
 
     def reused(inputs: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
@@ -59,11 +59,11 @@ def train_teacher(setup: TrainSetup) -> Teacher:
         by_row["smoothed"] = network.smoothed(whole["x"], Adjacency(whole))
         del whole
 
-    def around(view: View, rows: Array, fanout: int | None = None) -> Mapping[str, Tensor]:
+    def around(view: GraphView, rows: Array, fanout: int | None = None) -> Mapping[str, Tensor]:
         inputs = encoder.inputs(view, encoder.unlimited(view, rows, fanout), setup.scaling)
         return tensors(inputs, next(network.parameters()).device)
 
-    def embedded(view: View, rows: Array) -> Iterator[Tensor]:
+    def embedded(view: GraphView, rows: Array) -> Iterator[Tensor]:
         """A pass hides the labels of its seeds, so those that have one take turns."""
         if not (chosen.labels and (known := encoder.labels(view, rows).any(1)).any()):
             return one_pass(view, rows)
@@ -71,7 +71,7 @@ def train_teacher(setup: TrainSetup) -> Teacher:
         parts = [part for turn in np.unique(turns) for part in one_pass(view, rows[turns == turn])]
         return iter([torch.cat(parts)[np.argsort(np.argsort(turns, kind="stable"))]])
 
-    def one_pass(view: View, rows: Array) -> Iterator[Tensor]:
+    def one_pass(view: GraphView, rows: Array) -> Iterator[Tensor]:
         """Exact, in one part or several."""
         if chosen.sampled and isinstance(network, Gnn):
             return layerwise.embedded(network, encoder, view, rows, setup.scaling)
@@ -102,12 +102,12 @@ def train_teacher(setup: TrainSetup) -> Teacher:
             yield cross_entropy(logits, wanted, multilabel).mean()
 
     @torch.no_grad()
-    def scores(view: View, rows: Array) -> Array:
+    def scores(view: GraphView, rows: Array) -> Array:
         logits = torch.cat(list(map(network.classify, embedded(view, rows))))
         return to_scores(fitted.calibrated(logits), multilabel).cpu().numpy()
 
     @torch.no_grad()
-    def embeddings(view: View, rows: Array) -> Array:
+    def embeddings(view: GraphView, rows: Array) -> Array:
         return np.concatenate([part.cpu().numpy() for part in embedded(view, rows)])
 
     rate, decay = chosen.learning_rate, chosen.weight_decay

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewhop.core.encoders.tree import TreeEncoder
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.temporal.tree import TreeEncoder
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.examples import time_unit
 from fewhop.training.engine.loop import Schedule, adamw, batches, fit_and_calibrate
@@ -39,14 +39,14 @@ def train_typed_teacher(setup: TrainSetup) -> Teacher:
     trained = fit_typed(setup, chosen, task.train, loss, "teacher")
     last: list[Any] = [None, None, None]
 
-    def embeddings(view: View, rows: Array) -> Array:
+    def embeddings(view: GraphView, rows: Array) -> Array:
         if last[0] is not view or last[1] is not rows:  # students ask for them and for the scores
             last[:] = view, rows, _embedded(setup, trained.network, trained.encoder, view, rows)
         found: Array = last[2].cpu().numpy()
         return found
 
     @torch.no_grad()
-    def scores(view: View, rows: Array) -> Array:
+    def scores(view: GraphView, rows: Array) -> Array:
         network: Any = trained.network
         logits = network.classify(
             torch.from_numpy(embeddings(view, rows)).to(network.head.weight.device)
@@ -96,6 +96,8 @@ def fit_typed(
 
 
 @torch.no_grad()
-def _embedded(setup: TrainSetup, network: Any, encoder: Any, view: View, rows: Array) -> Tensor:
+def _embedded(
+    setup: TrainSetup, network: Any, encoder: Any, view: GraphView, rows: Array
+) -> Tensor:
     runs = ahead(in_one_run(setup, encoder, view), chunks(rows, _RUN))
     return torch.cat([network.embed(tensors(run, network.head.weight.device)) for run in runs])

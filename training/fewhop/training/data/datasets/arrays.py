@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewhop.core.errors import listed, quoted
-from fewhop.core.graph.arrays.ids import hash_ids
-from fewhop.core.graph.arrays.layers import State
-from fewhop.core.graph.columns.schema import Schema, as_text
-from fewhop.core.graph.snapshot import NO_LABEL, Label, Snapshot, number_codes
+from fewhop.core.graph.layouts import CsrSnapshot
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import FeatureSchema, as_text
+from fewhop.core.schema.ids import hash_ids
+from fewhop.core.schema.labels import NO_LABEL, Label, combinations, number_codes
+from fewhop.core.schema.task import Split
 from fewhop.training.data.splits import hash_shuffle, random_split
-from fewhop.training.data.task import MANY_VALUES, Kind, combinations, without_unknown
+from fewhop.training.data.task import MANY_VALUES, Kind, without_unknown
 
-_SPLITS = {"training": State.TRAIN, "validation": State.VALID, "test": State.TEST}
+_SPLITS = {"training": Split.TRAIN, "validation": Split.VALID, "test": Split.TEST}
 _SPLIT_OR_FEATURES = re.compile("(?i)train|val|test|split|fold|mask|feat|attr|emb|weight")
 _REGRESSION = 'To predict a number, add --kind regression, or in Python kind="regression"'
 
@@ -28,7 +30,7 @@ class Arrays:
     features: Array | None = None  # [nodes, columns], with NaN for what is missing
     splits: Sequence[Array | None] = (None, None, None)  # training, validation, test: masks or rows
     ids: Sequence[object] | None = None
-    schema: Schema | None = None
+    schema: FeatureSchema | None = None
     edge_features: Array | None = None  # [edges, columns], with NaN for what is missing
     unread: Sequence[str] = ()  # the names of what else the source holds
 
@@ -53,12 +55,14 @@ class Arrays:
         features = _features(self.features, ids, warnings)
         edges = _edges(np.asarray(self.edges), len(ids), warnings)
         states = _states(self.splits, codes, ids, warnings)
-        schema = self.schema or Schema.numbered(features.shape[1])
+        schema = self.schema or FeatureSchema.numbered(features.shape[1])
         values = _edge_features(self.edge_features, edges.shape[1], warnings)
         names = schema.edge_columns or tuple(f"e{index}" for index in range(values.shape[1]))
         schema = schema.model_copy(update={"edge_columns": names})
-        labels = np.stack([np.where(states == State.UNLABELLED, -1, codes), states], axis=1)
-        graph = Snapshot.build(ids, edges, features, labels, schema, classes, edge_features=values)
+        labels = np.stack([np.where(states == Split.UNUSED, -1, codes), states], axis=1)
+        graph = CsrSnapshot.build(
+            ids, edges, features, labels, schema, classes, edge_features=values
+        )
         return replace(graph, regression=kind == "regression"), warnings
 
 
@@ -157,14 +161,14 @@ def _states(
     splits: Sequence[Array | None], codes: Array, ids: list[str], warnings: list[str]
 ) -> Array:
     count, labelled = len(codes), codes != NO_LABEL
-    states = np.full(count, State.UNLABELLED, np.int32)
+    states = np.full(count, Split.UNUSED, np.int32)
     given = {name: np.asarray(s) for name, s in zip(_SPLITS, splits, strict=True) if s is not None}
     for name, split in given.items():
         mask = _mask(split, count, f"the {name} split")
-        if overlap := int((states[mask] != State.UNLABELLED).sum()):
+        if overlap := int((states[mask] != Split.UNUSED).sum()):
             raise ValueError(f"{overlap:,} nodes of the {name} split are in another split too")
         states[mask] = _SPLITS[name]
-    states[~labelled] = State.UNLABELLED
+    states[~labelled] = Split.UNUSED
     if any(split.ndim == 2 and split.shape[1] > 1 for split in given.values()):
         warnings.append("There are several splits. The first one is used.")
 
@@ -172,10 +176,10 @@ def _states(
     if not given:  # drawn by id, so that every release of a graph has the same test nodes
         states = random_split(np.where(labelled, 0, -1), hashes, "split", (0.3, 0.5))
     elif "validation" not in given:
-        order = hash_shuffle(np.flatnonzero(states == State.TRAIN), hashes, "split")
-        states[order[: len(order) // 5]] = State.VALID
+        order = hash_shuffle(np.flatnonzero(states == Split.TRAIN), hashes, "split")
+        states[order[: len(order) // 5]] = Split.VALID
         warnings.append("There is no validation split. A fifth of the training nodes serve as one.")
-    if unused := int((labelled & (states == State.UNLABELLED)).sum()):
+    if unused := int((labelled & (states == Split.UNUSED)).sum()):
         warnings.append(f"{unused:,} labels are in no split, and were left out.")
     return states
 

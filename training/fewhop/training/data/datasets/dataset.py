@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.graph.layouts import TableSnapshot
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.training.data.datasets.arrays import Arrays
@@ -97,7 +98,7 @@ class Dataset:
             (tables,) = read_linked(spec, tasks, reading)
         keys = {"metric", "positive_class", "precision"}
         aims = spec.tasks[tasks[0]].model_dump(include=keys, exclude_none=True) if tasks else {}
-        facts = tuple(reading.warnings), Snapshot.of_tables(tables), aims.get("metric")
+        facts = tuple(reading.warnings), TableSnapshot(tables), aims.get("metric")
         return cls(tables.schema.tables[-1].name, *facts, tuple(reading.roles), _settings=aims)
 
     @classmethod

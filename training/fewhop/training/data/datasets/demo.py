@@ -7,14 +7,14 @@ it all.
 
 import numpy as np
 
-from fewhop.core.graph.columns.schema import Column, Schema
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Column, FeatureSchema
 from fewhop.training.data.datasets.arrays import Arrays
 
 _CLASSES = np.array(["genuine", "reseller", "fraud"])
 _DEVICES = ("android", "desktop", "emulator", "ios")
 _DEVICE_SHARES = np.array([[0.38, 0.2, 0.02, 0.4], [0.25, 0.5, 0.05, 0.2], [0.4, 0.25, 0.2, 0.15]])
-_SCHEMA = Schema(
+_SCHEMA = FeatureSchema(
     columns=(
         Column(name="age_days"),
         Column(name="orders"),

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.changes.change import plain
+from fewhop.core.schema.change import plain
 
 
 def as_rows(graph: Any, on_edges: bool) -> tuple[bytes | None, bytes, dict[str, str]]:

@@ -9,12 +9,14 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.arrays.layers import LABEL, STATE, State
-from fewhop.core.graph.changes.ids import stored_id
-from fewhop.core.graph.columns.schema import decimal
-from fewhop.core.graph.snapshot import NO_LABEL, Snapshot, code_numbers
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import decimal
+from fewhop.core.schema.labels import NO_LABEL, code_numbers
+from fewhop.core.schema.task import Split
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.tables.reading import Role
 from fewhop.training.data.task import class_counts, fitting_metric, membership
@@ -64,7 +66,7 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
     degrees, codes, states = np.diff(indptr), labels[:, LABEL], labels[:, STATE]
     codes = codes[labelled := codes != NO_LABEL]
     counts, states = class_counts(snapshot, codes), states[labelled]
-    training = class_counts(snapshot, codes[np.isin(states, (State.TRAIN, State.WRITTEN))])
+    training = class_counts(snapshot, codes[np.isin(states, (Split.TRAIN, Split.WRITTEN))])
     adjacency = csr_array((np.ones(len(indices), bool), indices, indptr), (snapshot.nodes,) * 2)
     sizes = np.bincount(connected_components(adjacency, connection="strong")[1])
     homophily, by_chance = _homophily(snapshot, list(counts))
@@ -73,8 +75,8 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
         nodes=snapshot.nodes,
         edges=snapshot.edges,
         repeated_edges=dataset._edge_rows and dataset._edge_rows - snapshot.edges,
-        features=snapshot.schema.features,
-        edge_columns=list(snapshot.schema.edge_columns),
+        features=snapshot.feature_schema.features,
+        edge_columns=list(snapshot.feature_schema.edge_columns),
         classes=list(counts),
         class_counts=counts,
         multilabel=snapshot.multilabel,
@@ -83,9 +85,9 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
         else None,
         labelled=len(codes),
         splits={
-            State(state).name.lower(): int(count)
-            for state, count in enumerate(np.bincount(states, minlength=State.WRITTEN))
-            if state != State.UNLABELLED
+            Split(state).name.lower(): int(count)
+            for state, count in enumerate(np.bincount(states, minlength=Split.WRITTEN))
+            if state != Split.UNUSED
         },
         metric=dataset._metric or metric,
         isolated=int((degrees == 0).sum()),
@@ -96,7 +98,7 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
         homophily_by_chance=by_chance,
         columns=list(dataset._roles),
         warnings=list(dataset.warnings),
-        node=None if node is None else _node(View.of(snapshot), node),
+        node=None if node is None else _node(view_of(snapshot), node),
     )
 
 
@@ -123,8 +125,8 @@ def _homophily(snapshot: Snapshot, names: list[str]) -> tuple[float | None, floa
     return share(ends), share(np.random.default_rng(0).choice(np.sort(ends, None), (2, 100_000)))
 
 
-def _node(view: View, node_id: str) -> dict[str, Any]:
-    if (row := view.row(node_id := stored_id(view, node_id))) is None:
+def _node(view: GraphView, node_id: str) -> dict[str, Any]:
+    if (row := view.row(node_id := view.stored_id(node_id))) is None:
         raise FewhopError(
             f"--node: there is no node {quoted(node_id)}. Ids look like {quoted(view.id(0))}."
         )
@@ -132,7 +134,7 @@ def _node(view: View, node_id: str) -> dict[str, Any]:
     return {
         "id": node_id,
         "label": view.label(row),
-        "split": State(marks[STATE]).name.lower() if marks[STATE] else None,
+        "split": Split(marks[STATE]).name.lower() if marks[STATE] else None,
         "neighbors": sorted(map(view.id, view.neighbors(row).tolist())),
         "features": view.features(row),
     }

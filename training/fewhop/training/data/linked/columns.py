@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fewhop.core.graph.columns.times import LAST_TIME, NEVER
-from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, TIME, Rows
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, TIME, Rows
+from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
+from fewhop.core.schema.times import LAST_TIME, NEVER
 from fewhop.training.data.linked.examples import table_rows
 from fewhop.training.data.tables.export import Columns, feature_columns
 
@@ -14,12 +14,12 @@ def table_columns(tables: Tables, number: int) -> tuple[Array, Columns]:
     """The positions of a table's rows, without those that only links name, and their cells."""
     schema, content = tables.schema, tables.segments[0].content
     table, (positions, values) = schema.tables[number], table_rows(tables, number)
-    real = (content.rows[positions, TIME] != NEVER) | (number == schema.labels)
+    real = (content.rows[positions, TIME] != NEVER) | (number == schema.label_table)
     rows = content.rows[positions := positions[real]]
     columns = {table.id: _ids(content, rows[:, KEY])} if table.id else {}
     columns |= {name: _ids(content, rows[:, at]) for at, name in enumerate(table.links, LINKS)}
     times = {table.time: TIME}
-    if number == schema.labels:
+    if number == schema.label_table:
         times = {schema.task.known: TIME, table.time: EXAMPLE}
     for name, at in times.items():
         if name:

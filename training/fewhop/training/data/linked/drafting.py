@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.columns.times import DAY
+from fewhop.core.schema.times import DAY
 from fewhop.training.data.linked.guesses import Guessed, connected, is_code
 from fewhop.training.data.linked.profile import Profile, profiles_of, words_of
 from fewhop.training.data.linked.spec import MAX_TABLES, toml_key, toml_value

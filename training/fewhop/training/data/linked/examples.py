@@ -6,17 +6,26 @@ from dataclasses import replace
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.arrays.layers import State
-from fewhop.core.graph.changes.rows import without_rows
-from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.columns.times import ALWAYS, DAY, format_time
-from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME, VALUES, Rows
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.layouts import CsrSnapshot, view_of
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.temporal.segments import (
+    EXAMPLE,
+    KEY,
+    LINKS,
+    SPLIT,
+    TABLE,
+    TIME,
+    VALUES,
+    Rows,
+)
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.writes import without_rows
 from fewhop.core.jit import Array, frozen
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.labels import combinations
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import ALWAYS, DAY, format_time
 from fewhop.training.data.splits import SHARES, EvalData, TrainData, periods_of
-from fewhop.training.data.task import combinations
 
 _GAPS = 500
 
@@ -30,14 +39,14 @@ def split_by_time(due: Array, known: Array, ends: tuple[float, float] = SHARES) 
             "Add a column split, with train, valid and test.",
             "too_few_labels",
         )
-    late = (states == State.TRAIN) & (known > due[states == State.VALID].min())
-    if late.sum() == (states == State.TRAIN).sum():
+    late = (states == Split.TRAIN) & (known > due[states == Split.VALID].min())
+    if late.sum() == (states == Split.TRAIN).sum():
         raise FewhopError(
-            f"No label was known by {format_time(int(due[states == State.VALID].min()))}, when "
+            f"No label was known by {format_time(int(due[states == Split.VALID].min()))}, when "
             "validation begins. Give labels from a longer span of time, or check known_after.",
             "too_few_labels",
         )
-    return np.where(late, State.UNLABELLED, states)
+    return np.where(late, Split.UNUSED, states)
 
 
 def table_rows(tables: Tables, table: int) -> tuple[Array, Array]:
@@ -56,7 +65,7 @@ def table_rows(tables: Tables, table: int) -> tuple[Array, Array]:
 def examples_of(tables: Tables, version: int = 0) -> Snapshot:
     """In the order of their times. An id is the key of the label."""
     schema, content = tables.schema, tables.segments[0].content
-    positions, values = table_rows(tables, schema.labels)
+    positions, values = table_rows(tables, schema.label_table)
     order = np.argsort(content.rows[positions, EXAMPLE], kind="stable")
     rows = content.rows[positions[order]]
     values = values[order]
@@ -66,10 +75,10 @@ def examples_of(tables: Tables, version: int = 0) -> Snapshot:
     else:
         classes = list(field.first.categories)
         codes = values[:, 0].astype(np.int32) if classes else np.zeros(len(rows), np.int32)
-    labels = np.stack([np.where(rows[:, SPLIT] == State.UNLABELLED, -1, codes), rows[:, SPLIT]], 1)
+    labels = np.stack([np.where(rows[:, SPLIT] == Split.UNUSED, -1, codes), rows[:, SPLIT]], 1)
     ids, nothing = list(map(str, rows[:, KEY].tolist())), np.empty((len(rows), 0))
-    snapshot = Snapshot.build(
-        ids, np.empty((2, 0), int), nothing, labels, Schema(columns=()), classes, version
+    snapshot = CsrSnapshot.build(
+        ids, np.empty((2, 0), int), nothing, labels, FeatureSchema(columns=()), classes, version
     )
     if field.first.kind == "number":
         snapshot = snapshot.with_numbers(values[:, 0], rows[:, SPLIT])
@@ -85,9 +94,9 @@ def narrowed(task: TrainData, data: EvalData) -> tuple[TrainData, EvalData]:
         unseen = data.test[~np.isin(keys[data.test], keys[task.train])]
         return replace(task, seen=task.train), replace(data, unseen=unseen)
     left = without_rows(
-        tables, [(tables.schema.subject, key) for key in keys[data.unseen].tolist()]
+        tables, [(tables.schema.entity_table, key) for key in keys[data.unseen].tolist()]
     )
-    view = View.of(replace(task.view.snapshot, tables=left.flattened()))
+    view = view_of(replace(task.view.snapshot, tables=left.flattened()))
     return replace(task, view=view, valid_view=view), data
 
 
@@ -98,14 +107,14 @@ def time_unit(task: TrainData) -> int:
     schema = tables.schema
     labels = tables.segments[0].content.rows
     labels = labels[:-1][
-        (labels[:-1, TABLE] == schema.labels) & (labels[:-1, SPLIT] == State.TRAIN)
+        (labels[:-1, TABLE] == schema.label_table) & (labels[:-1, SPLIT] == Split.TRAIN)
     ]
     if schema.timed and (delay := int(np.median(labels[:, TIME] - labels[:, EXAMPLE]))) > 1:
         return delay
     gaps = [
         at - time
         for key, at in seeds[:: len(seeds) // _GAPS + 1].tolist()
-        for relation in schema.into(schema.subject)[:-1]
+        for relation in schema.into(schema.entity_table)[:-1]
         for handle in tables.children(key, relation, at - 1, most=1).tolist()
         if (time := _time(*tables.place(handle))) != ALWAYS
     ]

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.arrays.layers import State
-from fewhop.core.graph.columns.times import DAY, SECOND
-from fewhop.core.graph.linked.relations import TableSchema
-from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME
+from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import DAY, SECOND
 from fewhop.training.data.linked.columns import table_columns
 from fewhop.training.data.linked.resplit import (
     label_rows,
@@ -35,8 +35,8 @@ def export_linked(tables: Tables, folder: Path, aims: Mapping[str, Any]) -> None
     """Make `folder`, whole or not at all. `aims` are further keys of the task."""
     tables = _ready_to_train(tables)
     schema, content = tables.schema, tables.segments[0].content
-    task, labelled, subject = schema.task, schema.tables[-1], schema.tables[schema.subject]
-    positions, labels = table_columns(tables, schema.labels)
+    task, labelled, subject = schema.task, schema.tables[-1], schema.tables[schema.entity_table]
+    positions, labels = table_columns(tables, schema.label_table)
     split = task.split or _free("split", [*labels, *subject.features.fields])
     labels[split] = SPLITS[content.rows[positions, SPLIT]], "VARCHAR"
     kind, (link,) = labelled.features.columns[0].kind, labelled.links
@@ -79,7 +79,7 @@ def export_linked(tables: Tables, folder: Path, aims: Mapping[str, Any]) -> None
 
 def _ready_to_train(tables: Tables) -> Tables:
     """Labels that changes wrote would train, though they are later than those that test."""
-    written = (label_rows(tables)[:, SPLIT] == State.WRITTEN).any()
+    written = (label_rows(tables)[:, SPLIT] == Split.WRITTEN).any()
     if tables.schema.timed and (written or tables.schema.forgotten is not None):
         warn_of_forgotten(tables)
         with suppress(FewhopError):  # with too few to split, the rows are still worth having
@@ -93,7 +93,7 @@ def _inside(tables: Tables, positions: Array, rows: Array, labels: Columns) -> C
     schema, content = tables.schema, tables.segments[0].content
     own, theirs = content.rows[rows], content.rows[positions]
     _, kept, places = np.intersect1d(theirs[:, LINKS], own[:, KEY], return_indices=True)
-    shared = schema.timed and schema.tables[-1].time == schema.tables[schema.subject].time
+    shared = schema.timed and schema.tables[-1].time == schema.tables[schema.entity_table].time
     if len(kept) < len(theirs) or (shared and (theirs[kept, EXAMPLE] != own[places, TIME]).any()):
         return {}
     inside = {}

@@ -3,13 +3,15 @@
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.arrays.layers import State
-from fewhop.core.graph.changes.row_keys import place_labels
-from fewhop.core.graph.columns.schema import Column, Schema
-from fewhop.core.graph.columns.times import NEVER
-from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema, TaskSchema
-from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
+from fewhop.core.graph.temporal.keys import place_labels
+from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
+from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Column, FeatureSchema
+from fewhop.core.schema.labels import members
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import NEVER
 from fewhop.training.data.linked.examples import split_by_time
 from fewhop.training.data.linked.sheet import Sheet, keys_of
 from fewhop.training.data.linked.spec import GraphSpec
@@ -19,7 +21,7 @@ from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.labels import read_labels
 from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading, counted
-from fewhop.training.data.task import members, membership
+from fewhop.training.data.task import membership
 
 
 class Labels:
@@ -70,7 +72,7 @@ class Labels:
         self._times, self._known = (
             sheet.times(at[r], kept)[kept] if r in at else None for r in ("time", "known")
         )
-        self.task = TaskSchema(
+        self.task = StoredTask(
             label=names["label"],
             known=names.get("known"),
             known_after=given.known_after,
@@ -94,13 +96,13 @@ class Labels:
     def ids(self) -> list[str]:
         return self._ids.values
 
-    def rows(self, schema: LinkedSchema, births: Array, reading: Reading) -> Rows:
+    def rows(self, schema: StoredSchema, births: Array, reading: Reading) -> Rows:
         """`births` has the key and the time of each row of the labelled table. The time is NEVER
         for one that only links name."""
         codes = self._ids.codes[self._kept]
         rows = np.zeros((len(codes) + 1, LINKS + schema.most_links), np.int64)
         labels = rows[:-1]
-        labels[:, LINKS] = keys_of(schema.tables[schema.subject], self.ids)[codes]
+        labels[:, LINKS] = keys_of(schema.tables[schema.entity_table], self.ids)[codes]
         born = self._born(schema, labels[:, LINKS], births, codes)
         if schema.timed:
             labels[:, EXAMPLE] = born if self._times is None else self._times
@@ -112,26 +114,26 @@ class Labels:
         self._check_order(labels[:, EXAMPLE], born, codes, reading)
         place_labels(schema, rows, self._known)
         once = self._once(labels[:, KEY], codes, reading)
-        splits = State.WRITTEN if reading.merging else self._splits(schema, labels, once, reading)
+        splits = Split.WRITTEN if reading.merging else self._splits(schema, labels, once, reading)
         labels[once, SPLIT] = splits
         place_labels(schema, rows, self._known)  # which now have their splits
         return Rows.of(rows, self._values).taken(once)
 
-    def _born(self, schema: LinkedSchema, keys: Array, births: Array, codes: Array) -> Array:
+    def _born(self, schema: StoredSchema, keys: Array, births: Array, codes: Array) -> Array:
         """The time of each label's row."""
         births = np.append(births[np.lexsort(births.T[::-1])], [[0, NEVER]], axis=0)
         found, times = births[births[:-1, 0].searchsorted(keys)].T
         needed = schema.timed and self._times is None
         if len(absent := np.unique(codes[(found != keys) | (needed & (times == NEVER))])):
             raise FewhopError(
-                f"{self._place}: {schema.tables[schema.subject].name} has no row for "
+                f"{self._place}: {schema.tables[schema.entity_table].name} has no row for "
                 f"{counted(len(absent), 'labelled id')}, such as "
                 f"{listed(quoted(self.ids[at]) for at in absent[:3])}. Add the rows, or remove "
                 "the labels."
             )
         return np.asarray(times)
 
-    def _splits(self, schema: LinkedSchema, labels: Array, once: Array, reading: Reading) -> Array:
+    def _splits(self, schema: StoredSchema, labels: Array, once: Array, reading: Reading) -> Array:
         due, known, keys = labels[once][:, [EXAMPLE, TIME, KEY]].T
         if self._states is None and schema.timed:
             try:
@@ -143,13 +145,13 @@ class Labels:
             groups = self._values[once, 0].astype(int) if classes else np.zeros(len(once), int)
             return random_split(groups, keys.astype(np.uint64), "split 0")
         states = self._states[once]
-        if not (states == State.VALID).any():
+        if not (states == Split.VALID).any():
             raise FewhopError(
                 f"{self._place}.split: no label is for validation. Mark some as valid, or have no "
                 "such column."
             )
-        first_test = due[states == State.TEST].min(initial=NEVER)
-        if later := int((due[states == State.TRAIN] > first_test).sum()):
+        first_test = due[states == Split.TEST].min(initial=NEVER)
+        if later := int((due[states == Split.TRAIN] > first_test).sum()):
             reading.warn(
                 f"{self._place}.split: {counted(later, 'training label')} came after the first "
                 "test label, so the test score is higher than a later period will get. To split "
@@ -200,12 +202,12 @@ def _check_known_have_labels(
         )
 
 
-def _values(sheet: Sheet, position: int, regression: bool) -> tuple[Schema, Array]:
+def _values(sheet: Sheet, position: int, regression: bool) -> tuple[FeatureSchema, Array]:
     """Labels are stored as any other column: as a number, a category or a set."""
     name = sheet.name(position)
     if regression:
         encoded = ColumnReader(sheet.table, position, sheet.reading, None).as_number()
-        return Schema(columns=tuple(encoded.columns)), encoded.values.astype(np.float32)
+        return FeatureSchema(columns=tuple(encoded.columns)), encoded.values.astype(np.float32)
     labels, codes = read_labels(sheet.table, [position], sheet.reading)
     classes = sorted({each for label in labels for each in members(label)})
     if not labels or isinstance(labels[0], str):
@@ -213,6 +215,6 @@ def _values(sheet: Sheet, position: int, regression: bool) -> tuple[Schema, Arra
     else:
         columns = [Column.part(name, "set", each) for each in classes]
         values = membership(tuple(labels), classes)[codes].toarray()
-    return Schema(columns=tuple(columns)), np.where(codes[:, None] < 0, np.nan, values).astype(
-        np.float32
-    )
+    return FeatureSchema(columns=tuple(columns)), np.where(
+        codes[:, None] < 0, np.nan, values
+    ).astype(np.float32)

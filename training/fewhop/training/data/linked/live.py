@@ -1,13 +1,13 @@
 """Fits a graph.toml to the live graph that its tables are to be imported into."""
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.linked.relations import LinkedSchema
+from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.training.data.linked.spec import GraphSpec
 from fewhop.training.data.tables.table import key
 
 
 def fitted(
-    spec: GraphSpec, task: str | None, live: LinkedSchema, merging: bool
+    spec: GraphSpec, task: str | None, live: StoredSchema, merging: bool
 ) -> tuple[GraphSpec, list[str]]:
     """With its tables and links in the live graph's order, and the task to read. A merge may have
     none."""

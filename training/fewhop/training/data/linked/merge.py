@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.changes.change import Change
-from fewhop.core.graph.changes.draft import patched
-from fewhop.core.graph.changes.overlay import OverlayWriter
-from fewhop.core.graph.columns.values import MAX_ADDED_COLUMNS
-from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema
-from fewhop.core.graph.linked.segments import DEPTH_BITS, KEY
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.temporal.segments import DEPTH_BITS, KEY
+from fewhop.core.graph.temporal.stored_schema import StoredSchema
+from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.inference.messages import parsed
 from fewhop.core.jit import Array
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.values import MAX_ADDED_COLUMNS
 from fewhop.training.data.linked.columns import table_columns
 from fewhop.training.data.merge import batch_size, in_range
 
@@ -97,9 +96,9 @@ class TablesComparison:
 
     def rehearse(self) -> None:
         """Raise now what the merge would raise halfway."""
-        view, overlay = View.of(self._snapshot), OverlayWriter()
+        view = view_of(self._snapshot)
         for change in self.changes():
-            view = overlay.absorb(patched(view, change))
+            view = view.apply(change).committed()
 
     def _row(self, position: int) -> dict[str, Any]:
         cells = self._data.decode(position << DEPTH_BITS)
@@ -131,7 +130,7 @@ def _only_in(table: TableSchema, other: TableSchema) -> list[str]:
     return [name for name in table.features.fields if name not in other.features.fields]
 
 
-def _classes(schema: LinkedSchema) -> set[str]:
+def _classes(schema: StoredSchema) -> set[str]:
     return {name for field in schema.tables[-1].features.fields.values() for name in field.choices}
 
 
@@ -162,7 +161,7 @@ def _check_kinds(live: TableSchema, data: TableSchema) -> None:
             )
 
 
-def _check_shape(live: LinkedSchema, data: LinkedSchema, replacing: bool) -> None:
+def _check_shape(live: StoredSchema, data: StoredSchema, replacing: bool) -> None:
     """A release knows tables and links by their positions, so those never change."""
     remedy = "Make them agree, or train into a new folder."
     if replacing and list(live.numbers) != list(data.numbers):
@@ -183,10 +182,10 @@ def _check_shape(live: LinkedSchema, data: LinkedSchema, replacing: bool) -> Non
                 )
 
 
-def _shape(schema: LinkedSchema, number: int) -> dict[str, str | None]:
+def _shape(schema: StoredSchema, number: int) -> dict[str, str | None]:
     table, task = schema.tables[number], schema.task
     links = ", ".join(f"{column} to {parent}" for column, parent in table.links.items())
-    if number != schema.labels:
+    if number != schema.label_table:
         return {"id": table.id, "time": table.time, "links": links}
     kinds = {"number": "a number", "category": "one class", "set": "several classes"}
     kind = kinds[table.features.columns[0].kind]

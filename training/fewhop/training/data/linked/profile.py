@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.columns.numbers import parse_numbers
-from fewhop.core.graph.columns.times import parse_time
 from fewhop.core.jit import Array
+from fewhop.core.schema.numbers import parse_numbers
+from fewhop.core.schema.times import parse_time
 from fewhop.training.data.linked.sheet import Sheet, with_plain_ids
 from fewhop.training.data.linked.spec import Source
 from fewhop.training.data.tables.columns import ColumnReader, LeftOut

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.changes.row_keys import key_log_rows
-from fewhop.core.graph.columns.numbers import GAPS
-from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.columns.texts import texts_by_row
-from fewhop.core.graph.columns.times import ALWAYS, NEVER
-from fewhop.core.graph.linked.relations import LinkedSchema, TableSchema, TaskSchema
-from fewhop.core.graph.linked.segments import KEY, LINKS, NO_STACK, TABLE, TIME, Rows
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.keys import key_log_rows
+from fewhop.core.graph.temporal.segments import KEY, LINKS, NO_STACK, TABLE, TIME, Rows
+from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.texts import texts_by_row
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.numbers import GAPS
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.times import ALWAYS, NEVER
 from fewhop.training.data.linked.labels import Labels
 from fewhop.training.data.linked.sheet import Sheet, keys_of
 from fewhop.training.data.linked.spec import GraphSpec, TaskFile
@@ -77,7 +78,7 @@ def read_linked(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list
     for each in read.values():
         _join(each, read, stored, reading)
     schemas = tuple(each.schema for each in read.values())
-    schema = LinkedSchema(tables=(*schemas, TableSchema(name="")), task=TaskSchema(label=""))
+    schema = StoredSchema(tables=(*schemas, TableSchema(name="")), task=StoredTask(label=""))
     parts = [_rows(each, number, schema) for number, each in enumerate(read.values())]
     parts += (_placeholders(list(each.named), at, schema) for at, each in enumerate(read.values()))
     if not labels:
@@ -95,22 +96,25 @@ def _labelled(
     reading: Reading,
 ) -> Tables:
     """In a merge, a label may also be that of a row that is `stored`."""
-    schema = LinkedSchema(tables=(*schemas, labels.schema), task=labels.task)
-    own, named = parts[schema.subject :: len(schemas)]
+    schema = StoredSchema(tables=(*schemas, labels.schema), task=labels.task)
+    own, named = parts[schema.entity_table :: len(schemas)]
     births = np.concatenate([own.rows[:-1], named.rows[:-1]])[:, [KEY, TIME]]
     if stored:
-        keys = keys_of(schemas[schema.subject], labels.ids)
+        keys = keys_of(schemas[schema.entity_table], labels.ids)
         others = np.flatnonzero((stored.find(keys) >= 0) & ~np.isin(keys, own.rows[:-1, KEY]))
         times = np.fromiter(map(stored.time_of, keys[others].tolist()), np.int64)
         births = np.concatenate([births, np.stack([keys[others], times], 1)])
-        parts = [_placeholders([labels.ids[at] for at in others], schema.subject, schema), *parts]
+        parts = [
+            _placeholders([labels.ids[at] for at in others], schema.entity_table, schema),
+            *parts,
+        ]
     else:
         _warn_of_shape(schema, reading)
     return Tables.of(schema, [*parts, labels.rows(schema, births, reading)])
 
 
-def _warn_of_shape(schema: LinkedSchema, reading: Reading) -> None:
-    reached = {schema.subject}
+def _warn_of_shape(schema: StoredSchema, reading: Reading) -> None:
+    reached = {schema.entity_table}
     for _ in schema.tables:
         for relation in schema.relations:
             if not reached.isdisjoint(ends := (relation.child, relation.parent)):
@@ -119,9 +123,9 @@ def _warn_of_shape(schema: LinkedSchema, reading: Reading) -> None:
         if number not in reached:
             reading.warn(
                 f"tables.{table.name}: no links lead from it to "
-                f"{schema.tables[schema.subject].name}, so no model reads it. Check its links."
+                f"{schema.tables[schema.entity_table].name}, so no model reads it. Check its links."
             )
-        elif schema.timed and table.links and not table.time and number != schema.subject:
+        elif schema.timed and table.links and not table.time and number != schema.entity_table:
             reading.warn(
                 f"tables.{table.name}: it has no time, so every example sees all of its rows, "
                 "even those from later. If they are events, name their column with time."
@@ -193,7 +197,7 @@ def _table(sheet: Sheet, spec: GraphSpec, name: str, ids: list[str], times: Arra
                     sheet.take(found, "left out", detail=f"it belongs to the task {other}")
     with sheet.advising():
         encoded = list(read_features(sheet, sheet.reading))
-    features = Schema(columns=tuple(column for each in encoded for column in each.columns))
+    features = FeatureSchema(columns=tuple(column for each in encoded for column in each.columns))
     names = list(sheet.columns.values())
     for twice in (each for each in features.fields if names.count(each) > 1):
         raise FewhopError(f"{sheet.table.name} has two columns {quoted(twice)}. Rename one.")
@@ -265,7 +269,7 @@ def _report_absent(
     )
 
 
-def _rows(table: _Read, number: int, schema: LinkedSchema) -> Rows:
+def _rows(table: _Read, number: int, schema: StoredSchema) -> Rows:
     rows = np.zeros((len(table.times) + 1, LINKS + schema.most_links), np.int64)
     rows[:-1, TIME], rows[:, TABLE] = table.times, number
     for slot, name in enumerate(table.schema.links.values()):
@@ -283,7 +287,7 @@ def _rows(table: _Read, number: int, schema: LinkedSchema) -> Rows:
     return Rows.of(rows, table.values, table.ids, table.texts)
 
 
-def _placeholders(ids: list[str], number: int, schema: LinkedSchema) -> Rows:
+def _placeholders(ids: list[str], number: int, schema: StoredSchema) -> Rows:
     rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
     rows[:-1, KEY] = keys_of(schema.tables[number], ids)
     rows[:, TIME], rows[:, TABLE] = NEVER, number

@@ -5,11 +5,11 @@ import logging
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.arrays.layers import State
-from fewhop.core.graph.columns.times import ALWAYS, NEVER, format_time, now
-from fewhop.core.graph.linked.segments import EXAMPLE, SPLIT, TABLE, TIME
-from fewhop.core.graph.linked.tables import Tables
+from fewhop.core.graph.temporal.segments import EXAMPLE, SPLIT, TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import ALWAYS, NEVER, format_time, now
 from fewhop.training.data.linked.examples import split_by_time
 from fewhop.training.data.tables.reading import counted
 
@@ -27,7 +27,7 @@ def with_splits(tables: Tables, states: Array) -> Tables:
     rows = content.rows.copy()
     rows[positions, SPLIT] = states
     if not tables.schema.timed:  # where a label that judges is no input
-        rows[positions, TIME] = np.where(np.isin(states, (State.VALID, State.TEST)), NEVER, ALWAYS)
+        rows[positions, TIME] = np.where(np.isin(states, (Split.VALID, Split.TEST)), NEVER, ALWAYS)
     return Tables.of(tables.schema, [content._replace(rows=rows)])
 
 
@@ -66,7 +66,7 @@ def latest_held_out(tables: Tables, chosen: Array, held: int) -> Array:
 
     The latest `held` test, with any others of their time. Half as many before them validate.
     """
-    labels, states = label_rows(tables)[chosen], np.full(len(chosen), State.UNLABELLED)
+    labels, states = label_rows(tables)[chosen], np.full(len(chosen), Split.UNUSED)
     due = labels[:, EXAMPLE]
     if not 0 < held < len(due):
         raise FewhopError(
@@ -83,5 +83,5 @@ def latest_held_out(tables: Tables, chosen: Array, held: int) -> Array:
 
 def _positions(tables: Tables) -> Array:
     rows = tables.segments[0].content.rows
-    positions = np.flatnonzero(rows[:-1, TABLE] == tables.schema.labels)
+    positions = np.flatnonzero(rows[:-1, TABLE] == tables.schema.label_table)
     return positions[np.argsort(rows[positions, EXAMPLE], kind="stable")]

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import kurtosis
 
-from fewhop.core.encoders.features import Input, Scaling
+from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.text import TermVectors
-from fewhop.core.graph.arrays.layers import State
-from fewhop.core.graph.columns.schema import Column
-from fewhop.core.graph.columns.times import ALWAYS, DAY, YEAR_2020
-from fewhop.core.graph.linked.segments import SPLIT, TIME
+from fewhop.core.graph.temporal.segments import SPLIT, TIME
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Column
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import ALWAYS, DAY, YEAR_2020
 from fewhop.training.data.linked.examples import table_rows
 from fewhop.training.data.linked.texts import text_inputs
 from fewhop.training.data.scaling import MAX_CATEGORY_INPUTS, number_input
@@ -30,8 +30,8 @@ def fit_linked_scaling(task: TrainData) -> Scaling:
     terms = []
     for number, table in enumerate(tables.schema.tables):
         positions, values = table_rows(tables, number)
-        times, is_labels = rows[positions, TIME], number == tables.schema.labels
-        seen = rows[positions, SPLIT] == State.TRAIN if is_labels else times <= examples.max()
+        times, is_labels = rows[positions, TIME], number == tables.schema.label_table
+        seen = rows[positions, SPLIT] == Split.TRAIN if is_labels else times <= examples.max()
         # A date is read as its distance from the example, which for scaling is any later one.
         later = np.random.default_rng(0).choice(examples, len(times))
         days = (np.where(times == ALWAYS, later, np.maximum(times, later)) - YEAR_2020) / DAY

@@ -11,8 +11,9 @@ from typing import Literal
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.linked.relations import TableSchema, plain_id
 from fewhop.core.jit import Array
+from fewhop.core.schema.ids import plain_id
+from fewhop.core.schema.tables import TableSchema
 from fewhop.training.data.linked.spec import Source
 from fewhop.training.data.tables import headers
 from fewhop.training.data.tables.files import Workspace

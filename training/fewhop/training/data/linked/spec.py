@@ -13,8 +13,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fewhop.core.errors import FewhopError, explained, listed, quoted
-from fewhop.core.graph.changes.change import Text
-from fewhop.core.graph.columns.times import parse_duration
+from fewhop.core.schema.change import Text
+from fewhop.core.schema.times import parse_duration
 from fewhop.training.data.tables.files import is_path
 from fewhop.training.data.tables.reading import Names, Options, known_encoding, parsed_options
 from fewhop.training.data.task import Kind, Metric

@@ -8,14 +8,15 @@ import numpy as np
 from pydantic import BaseModel
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.arrays.layers import LABEL, State
-from fewhop.core.graph.changes.ids import usual_id
-from fewhop.core.graph.columns.schema import decimal
-from fewhop.core.graph.columns.times import NEVER, format_duration, format_time
-from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME
-from fewhop.core.graph.linked.tables import Tables
-from fewhop.core.inference.timeline import stored_row
+from fewhop.core.graph.csr.layers import LABEL
+from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.timeline import stored_row
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import decimal
+from fewhop.core.schema.ids import usual_id
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import NEVER, format_duration, format_time
 from fewhop.training.data.linked.examples import examples_of, table_rows
 from fewhop.training.data.linked.read import read_linked
 from fewhop.training.data.linked.resplit import label_rows
@@ -104,7 +105,7 @@ def summarise_linked(graph: Graph, task: str | None, node: str | None, at: int) 
         relations={
             relation.name: _relation(tables, *relation[:3])
             for relation in schema.relations
-            if relation.child != schema.labels
+            if relation.child != schema.label_table
         },
         tasks=tasks,
         columns=reading.roles,
@@ -154,13 +155,13 @@ def _task(tables: Tables, given: TaskFile) -> TaskSummary:
     due, states = labels[:, EXAMPLE], labels[:, SPLIT]
     examples = examples_of(tables)
     field, values = schema.tables[-1].features.fields[schema.task.label], None
-    stored = table_rows(tables, schema.labels)[1]
+    stored = table_rows(tables, schema.label_table)[1]
     metric = "r2"
     if examples.regression:
         ends = {"min": stored.min(), "median": np.median(stored), "max": stored.max()}
         classes, values = {}, {name: decimal(value) for name, value in ends.items()}
     else:
-        codes = examples.arrays.labels[states == State.TRAIN, LABEL]
+        codes = examples.arrays.labels[states == Split.TRAIN, LABEL]
         counts = class_counts(examples, codes)
         positive = given.positive_class if given.positive_class in counts else None
         metric = fitting_metric(counts, examples.multilabel, positive)
@@ -178,18 +179,18 @@ def _task(tables: Tables, given: TaskFile) -> TaskSummary:
         known_after=None if delay is None else format_duration(delay),
         splits={
             _split(state): Span(**_span(due[states == state], schema.timed))
-            for state in (State.TRAIN, State.VALID, State.TEST, State.WRITTEN, State.UNLABELLED)
+            for state in (Split.TRAIN, Split.VALID, Split.TEST, Split.WRITTEN, Split.UNUSED)
             if (states == state).any()
         },
     )
 
 
-def _split(state: State) -> str:
-    return "unused" if state == State.UNLABELLED else state.name.lower()
+def _split(state: Split) -> str:
+    return "unused" if state == Split.UNUSED else state.name.lower()
 
 
 def _node(tables: Tables, row_id: str, at: int) -> dict[str, Any]:
-    subject, row_id = tables.schema.subject, usual_id(row_id)
+    subject, row_id = tables.schema.entity_table, usual_id(row_id)
     if tables.key_of(subject, row_id) is None:
         some = listed(map(quoted, tables.sample(subject, 3, np.random.default_rng(0))))
         raise FewhopError(

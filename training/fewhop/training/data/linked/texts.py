@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewhop.core.encoders.features import Input
-from fewhop.core.graph.linked.segments import DEPTH_BITS, TIME
+from fewhop.core.encoders.scaling import Input
+from fewhop.core.graph.temporal.segments import DEPTH_BITS, TIME
 from fewhop.core.jit import Array
 from fewhop.training.data.linked.examples import table_rows
 from fewhop.training.data.splits import TrainData
@@ -34,7 +34,7 @@ def text_inputs(task: TrainData, number: int) -> Iterator[tuple[list[Input], Arr
         terms = fit_term_table(
             values[np.ix_(np.concatenate([taught[own], others]), field.positions)],
             task.wanted(examples[own]) if own.any() else None,
-            OWN_WIDTH if number == tables.schema.subject else WIDTH,
+            OWN_WIDTH if number == tables.schema.entity_table else WIDTH,
         )
         if terms is not None:
             each = Input(table=table.name, column=field.name, curve="terms")
@@ -47,10 +47,10 @@ def _labelled(task: TrainData, number: int) -> tuple[Array, Array]:
     tables, found = task.view.tables, dict[int, int]()
     assert tables
     schema = tables.schema
-    into = [at for at in schema.into(schema.subject) if schema.relations[at].child == number]
+    into = [at for at in schema.into(schema.entity_table) if schema.relations[at].child == number]
     for example in np.random.default_rng(0).permutation(task.train)[:MAX_TEXTS].tolist():
         key, at = task.view.seeds[example].tolist()
-        if number == schema.subject:
+        if number == schema.entity_table:
             handles = tables.find([key] * (tables.time_of(key) <= at)).tolist()
         else:
             handles = [h for each in into for h in tables.children(key, each, at, 1).tolist()]

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.columns.schema import Column, Schema
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array, frozen
+from fewhop.core.schema.columns import Column, FeatureSchema
 
 
-def aligned(snapshot: Snapshot, schema: Schema) -> Snapshot:
+def aligned(snapshot: Snapshot, schema: FeatureSchema) -> Snapshot:
     """The same graph, whose schema is `schema` followed by any new columns and categories."""
-    own, columns = snapshot.schema, list(schema.columns)
+    own, columns = snapshot.feature_schema, list(schema.columns)
     for name, field in own.fields.items():
         known = schema.fields.get(name)
         sized = known and field.first.kind == "vector" and known.members != field.members
@@ -39,7 +39,7 @@ def aligned(snapshot: Snapshot, schema: Schema) -> Snapshot:
             columns[at] = Column(name=name, kind="category", categories=categories)
             codes = [*map(columns[at].codes.__getitem__, field.first.categories), np.nan]
             features[:, at] = np.array(codes)[np.nan_to_num(features[:, at], nan=-1).astype(int)]
-    grown = Schema(
+    grown = FeatureSchema(
         columns=tuple(columns),
         added=schema.added + len(columns) - len(schema.columns),
         edge_columns=tuple(dict.fromkeys(schema.edge_columns + own.edge_columns)),
@@ -50,13 +50,13 @@ def aligned(snapshot: Snapshot, schema: Schema) -> Snapshot:
     return replace(
         snapshot,
         arrays=snapshot.arrays._replace(features=frozen(features)),
-        schema=grown,
+        feature_schema=grown,
         edge_features=_edge_features(snapshot, grown.edge_columns),
     )
 
 
 def _edge_features(snapshot: Snapshot, names: tuple[str, ...]) -> Array:
-    own = snapshot.schema.edge_columns
+    own = snapshot.feature_schema.edge_columns
     if own == names:
         return snapshot.edge_features
     values = np.full((len(snapshot.arrays.indices), len(names)), np.nan, np.float32)

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from fewhop.core.errors import FewhopError, flag
-from fewhop.core.graph.columns.dates import parse_date
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.bulk import Columns
 from fewhop.core.jit import Array
+from fewhop.core.schema.dates import parse_date
 from fewhop.training.data.tables import headers
 from fewhop.training.data.tables.files import Workspace
 from fewhop.training.data.tables.files.typed import identifier
@@ -35,7 +35,7 @@ _GROUP_VALUES = 1 << 21
 class IdListing:
     table: Table
     position: int
-    view: View
+    view: GraphView
 
     def ids(self) -> Iterator[str]:
         """In the order of the rows, repeats included."""
@@ -81,12 +81,15 @@ class IdListing:
 
 
 @contextmanager
-def listed_ids(path: Path, column: str | None, view: View) -> Iterator[IdListing]:
+def listed_ids(path: Path, column: str | None, view: GraphView) -> Iterator[IdListing]:
     """Read anything that --nodes takes."""
     reading = Reading(Options(id=column), view)
     names = []
     if tables := view.tables:
-        names = [*tables.schema.tables[-1].links, tables.schema.tables[tables.schema.subject].id]
+        names = [
+            *tables.schema.tables[-1].links,
+            tables.schema.tables[tables.schema.entity_table].id,
+        ]
 
     def is_header(row: list[str]) -> bool:
         return headers.is_node_header(reading.options, row) or not set(row).isdisjoint(names)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
-from fewhop.core.graph.columns import lists
-from fewhop.core.graph.columns.dates import SHORT_DATE, parse_date
-from fewhop.core.graph.columns.numbers import currencies, parse_numbers
-from fewhop.core.graph.columns.schema import BOOLEANS, MAX_TEXT_LENGTH, Column, Field, Kind
-from fewhop.core.graph.columns.terms import MAX_CHARACTERS
-from fewhop.core.graph.columns.values import MAX_CATEGORIES
 from fewhop.core.jit import Array
+from fewhop.core.schema import lists
+from fewhop.core.schema.columns import BOOLEANS, MAX_TEXT_LENGTH, Column, Field, Kind
+from fewhop.core.schema.dates import SHORT_DATE, parse_date
+from fewhop.core.schema.numbers import currencies, parse_numbers
+from fewhop.core.schema.terms import MAX_CHARACTERS
+from fewhop.core.schema.values import MAX_CATEGORIES
 from fewhop.training.data.tables import free_text
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
 from fewhop.training.data.tables.reading import Reading, counted

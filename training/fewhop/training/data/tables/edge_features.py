@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import MAX_TEXT_LENGTH
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.reading import Reading, Role
 from fewhop.training.data.tables.table import Table, listed_names, no_column
@@ -33,7 +33,7 @@ def settled(table: Table, reading: Reading) -> dict[int, str]:
     """The same for those that an export or the live graph has, as the graph spells them."""
     exported = table.exported.feature_schema.edge_columns if table.exported else ()
     found = dict(enumerate(exported, start=2))
-    names = reading.live.schema.edge_columns if reading.live else ()
+    names = reading.live.feature_schema.edge_columns if reading.live else ()
     for name in names:
         if (at := table.find(name)) is not None:
             written = table.headings[at].name

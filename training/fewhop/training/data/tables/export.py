@@ -11,11 +11,12 @@ import pandas as pd
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import create_private_folder, staged
-from fewhop.core.graph.arrays.layers import LABEL, STATE
-from fewhop.core.graph.columns.schema import Field, Schema
-from fewhop.core.graph.snapshot import Snapshot, code_numbers
-from fewhop.core.graph.view import View
+from fewhop.core.graph.csr.layers import LABEL, STATE
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import FeatureSchema, Field
+from fewhop.core.schema.labels import code_numbers
 from fewhop.training.data.tables.files import Workspace
 from fewhop.training.data.tables.files.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
 from fewhop.training.data.tables.table import Exported, key
@@ -39,19 +40,19 @@ def export_tables(snapshot: Snapshot, folder: Path) -> None:
     """Make `folder`, whole or not at all."""
     labels = snapshot.arrays.labels
     ids = np.array(list(map(snapshot.ids.id, range(snapshot.nodes))), object)
-    taken = set(map(key, snapshot.schema.fields))
+    taken = set(map(key, snapshot.feature_schema.fields))
     own = {
         "id": (ids, "VARCHAR"),
         "label": _labels(snapshot),
         "split": (SPLITS[labels[:, STATE]], "VARCHAR"),
     }
     columns = {_free(name, taken): column for name, column in own.items()}
-    columns |= feature_columns(snapshot.schema, snapshot.arrays.features, snapshot.texts)
-    of_edges = Schema(columns=(), edge_columns=snapshot.schema.edge_columns)
+    columns |= feature_columns(snapshot.feature_schema, snapshot.arrays.features, snapshot.texts)
+    of_edges = FeatureSchema(columns=(), edge_columns=snapshot.feature_schema.edge_columns)
 
     with new_folder(folder) as draft, Workspace() as workspace:
         about = {"multilabel": snapshot.multilabel, "regression": snapshot.regression}
-        write_table(workspace, draft / NODES, columns, snapshot.schema, **about)
+        write_table(workspace, draft / NODES, columns, snapshot.feature_schema, **about)
         write_table(workspace, draft / EDGES, _edge_columns(snapshot, ids), of_edges)
 
 
@@ -65,7 +66,7 @@ def new_folder(folder: Path) -> Iterator[Path]:
         yield draft
 
 
-def feature_columns(schema: Schema, features: Array, texts: Mapping[int, str]) -> Columns:
+def feature_columns(schema: FeatureSchema, features: Array, texts: Mapping[int, str]) -> Columns:
     return {
         name: (_cells(field, features, texts), _TYPES[field.first.kind])
         for name, field in schema.fields.items()
@@ -82,9 +83,9 @@ def _labels(snapshot: Snapshot) -> tuple[Array, str]:
 
 
 def _edge_columns(snapshot: Snapshot, ids: Array) -> Columns:
-    names, pairs = snapshot.schema.edge_columns, snapshot.pairs()
+    names, pairs = snapshot.feature_schema.edge_columns, snapshot.pairs()
     ends = (_free(name, set(map(key, names))) for name in ("source", "target"))
-    values = View.of(snapshot).edge_values(*pairs)
+    values = view_of(snapshot).edge_values(*pairs)
     columns = {name: (ids[rows], "VARCHAR") for name, rows in zip(ends, pairs, strict=True)}
     return columns | {name: (values[:, at].copy(), "FLOAT") for at, name in enumerate(names)}
 
@@ -116,7 +117,7 @@ def _cells(field: Field, features: Array, texts: Mapping[int, str]) -> Array:
 
 
 def write_table(
-    workspace: Workspace, path: Path, columns: Columns, schema: Schema, **labels: bool
+    workspace: Workspace, path: Path, columns: Columns, schema: FeatureSchema, **labels: bool
 ) -> None:
     note = Exported(format=EXPORT_FORMAT, names=list(columns), feature_schema=schema, **labels)
     frame = {f"c{at}": pd.Series(c, dtype=c.dtype) for at, (c, _) in enumerate(columns.values())}

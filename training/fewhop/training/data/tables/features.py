@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
-from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH, Field
+from fewhop.core.schema.columns import MAX_TEXT_LENGTH, Field
 from fewhop.training.data.tables.columns import ColumnReader, Encoded, LeftOut
 from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading, counted
@@ -88,7 +88,7 @@ def described(encoded: Encoded) -> str:
 def _known_fields(table: Table, reading: Reading) -> dict[int, Field]:
     """The columns whose kind is settled already, by position."""
     fields = dict(table.exported.feature_schema.fields) if table.exported else {}
-    fields |= reading.live.schema.fields if reading.live else reading.fields
+    fields |= reading.live.feature_schema.fields if reading.live else reading.fields
     names = {heading.name for heading in table.headings}
     loose = {key(name): field for name, field in fields.items() if key(name) and name not in names}
     return {

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewhop.core.graph.columns.terms import MAX_SLOTS, write_text
 from fewhop.core.jit import Array
+from fewhop.core.schema.terms import MAX_SLOTS, write_text
 
 _FEWEST_SLOTS, _STEP, _SAMPLE = 48, 16, 2_000
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
-from fewhop.core.graph.arrays.ids import hash_ids
-from fewhop.core.graph.arrays.layers import LABEL, State
-from fewhop.core.graph.columns.schema import Schema
-from fewhop.core.graph.columns.texts import Texts
+from fewhop.core.graph.csr.layers import LABEL
+from fewhop.core.graph.layouts import CsrSnapshot
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.texts import Texts
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.ids import hash_ids
+from fewhop.core.schema.task import Split
 from fewhop.training.data.tables import headers, matrices
 from fewhop.training.data.tables.align import aligned
 from fewhop.training.data.tables.columns import Encoded
@@ -75,7 +77,7 @@ def read_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Snap
     _warn_of_leaks(schema, values, bands(codes) if regression else codes, reading)
     ignored = tuple(name for name in dict.fromkeys(reading.ignored) if name not in schema.fields)
     schema = schema.model_copy(update={"edge_columns": edge_columns, "ignored": ignored})
-    snapshot = Snapshot.build(
+    snapshot = CsrSnapshot.build(
         ids, pairs, values, labels, schema, classes, edge_features=edge_values
     )
     snapshot = replace(snapshot, regression=regression, texts=texts)
@@ -141,10 +143,10 @@ def _apply_names(tables: Sequence[Placed], edges: Edges | None, reading: Reading
                 reading.ignored.append(each.nodes.table.headings[found[1]].name)
     if reading.live and reading.merging:
         for each in tables:
-            _leave_out_ignored(each.nodes, reading.live.schema, reading)
+            _leave_out_ignored(each.nodes, reading.live.feature_schema, reading)
 
 
-def _leave_out_ignored(nodes: Nodes, live: Schema, reading: Reading) -> None:
+def _leave_out_ignored(nodes: Nodes, live: FeatureSchema, reading: Reading) -> None:
     """A merge leaves out the same columns as a change loses, unless an option gives one a role."""
     options, table = reading.options, nodes.table
     wanted = {table.find(name) for name in (*options.label, options.split) if name}
@@ -153,7 +155,7 @@ def _leave_out_ignored(nodes: Nodes, live: Schema, reading: Reading) -> None:
             nodes.take(position, "left out", reading, "the live graph leaves it out")
 
 
-def _gathered(parts: Sequence[tuple[Array, Encoded]], nodes: int) -> tuple[Schema, Array]:
+def _gathered(parts: Sequence[tuple[Array, Encoded]], nodes: int) -> tuple[FeatureSchema, Array]:
     columns = [column for _, encoded in parts for column in encoded.columns]
     groups = [encoded.columns[0].group for _, encoded in parts]
     for name, count in Counter([*(c.name for c in columns), *filter(None, groups)]).most_common(1):
@@ -168,10 +170,10 @@ def _gathered(parts: Sequence[tuple[Array, Encoded]], nodes: int) -> tuple[Schem
     for rows, encoded in parts:
         values[rows, start : start + len(encoded.columns)] = encoded.values
         start += len(encoded.columns)
-    return Schema(columns=tuple(columns)), values
+    return FeatureSchema(columns=tuple(columns)), values
 
 
-def _warn_of_leaks(schema: Schema, values: Array, labels: Array, reading: Reading) -> None:
+def _warn_of_leaks(schema: FeatureSchema, values: Array, labels: Array, reading: Reading) -> None:
     for position, column in enumerate(schema.columns):
         ordered = column.kind in ("number", "date")
         if not (column.group or reading.live) and gives_away(values[:, position], labels, ordered):
@@ -189,7 +191,7 @@ def _warn_of_edges(name: str, pairs: Array, reading: Reading) -> None:
 
 
 def _warn_of_timeless_edges(periods: Array, reading: Reading) -> None:
-    untimed = int((periods == State.UNLABELLED).sum())
+    untimed = int((periods == Split.UNUSED).sum())
     reading.warn(
         "The split is by time, but the edges have no times. Each node is scored with edges that it "
         "gained later, so the scores overstate what a new node will get. To train and score on the "

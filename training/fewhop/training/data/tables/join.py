@@ -10,8 +10,8 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.columns.schema import MAX_TEXT_LENGTH
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import MAX_TEXT_LENGTH
 from fewhop.training.data.tables.edges import Edges
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import loosely

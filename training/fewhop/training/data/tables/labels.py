@@ -8,17 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, listed, quoted
-from fewhop.core.graph.changes.draft import MAX_CLASSES
-from fewhop.core.graph.columns import lists
-from fewhop.core.graph.columns.numbers import parse_number
-from fewhop.core.graph.columns.schema import BOOLEANS, MAX_TEXT_LENGTH
-from fewhop.core.graph.snapshot import Label, number_codes
+from fewhop.core.graph.csr.draft import MAX_CLASSES
 from fewhop.core.jit import Array
+from fewhop.core.schema import lists
+from fewhop.core.schema.columns import BOOLEANS, MAX_TEXT_LENGTH
+from fewhop.core.schema.labels import Label, combinations, number_codes
+from fewhop.core.schema.numbers import parse_number
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
 from fewhop.training.data.tables.reading import Reading
 from fewhop.training.data.tables.table import SPACES, Cells, Table
-from fewhop.training.data.task import MANY_VALUES, combinations, without_unknown
+from fewhop.training.data.task import MANY_VALUES, without_unknown
 
 _WHOLE = re.compile(r"(-?\d+)(?:[.,]0+)?")
 _REGRESSION = "To predict a number, add --kind regression."

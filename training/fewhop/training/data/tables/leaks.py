@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fewhop.core.graph.snapshot import code_numbers
 from fewhop.core.jit import Array
+from fewhop.core.schema.labels import code_numbers
 
 _SAMPLE, _ENOUGH_PAIRS = 50_000, 20
 

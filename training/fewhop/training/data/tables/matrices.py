@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.columns import lists
-from fewhop.core.graph.columns.schema import Column
-from fewhop.core.graph.columns.values import LARGEST
 from fewhop.core.jit import Array
+from fewhop.core.schema import lists
+from fewhop.core.schema.columns import Column
+from fewhop.core.schema.values import LARGEST
 from fewhop.training.data.tables.columns import Encoded
 from fewhop.training.data.tables.files import is_path, translated
 from fewhop.training.data.tables.files.text import read_text
@@ -92,7 +92,7 @@ def mapped_features(source: Any, reading: Reading) -> tuple[list[str], Encoded] 
 
 
 def _are_vectors(values: list[list[Any]], reading: Reading) -> bool:
-    if reading.live and (known := reading.live.schema.fields.get(NAME)):
+    if reading.live and (known := reading.live.feature_schema.fields.get(NAME)):
         return known.first.kind == "vector"
     if any(float in map(type, items) for items in values):
         return True

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from fewhop.core.errors import listed, quoted
-from fewhop.core.graph.columns.numbers import GAPS, GAPS_IN_TEXT
+from fewhop.core.schema.numbers import GAPS, GAPS_IN_TEXT
 from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Cells, Table
 

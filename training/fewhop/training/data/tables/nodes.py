@@ -80,7 +80,9 @@ def id_column(table: Table, edges: Edges | None, reading: Reading, first: bool) 
     taken = set(map(table.find, reading.options.label))
     if reading.live:
         taken.update(
-            at for at, h in enumerate(table.headings) if h.name in reading.live.schema.fields
+            at
+            for at, h in enumerate(table.headings)
+            if h.name in reading.live.feature_schema.fields
         )
     candidates = named or [at for at in range(min(len(keys), _CANDIDATES)) if at not in taken]
     shares = {at: _share_known(table, at, edges, reading) for at in candidates}

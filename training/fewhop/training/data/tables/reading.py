@@ -8,10 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from fewhop.core.errors import FewhopError, explained
-from fewhop.core.graph.changes.ids import stored_id
-from fewhop.core.graph.columns.schema import Field
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Field
 from fewhop.training.data.task import Kind
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
@@ -67,7 +66,7 @@ class Role:
 @dataclass
 class Reading:
     options: Options
-    live: View | None = None
+    live: GraphView | None = None
     """The graph that the tables are for, whose columns keep their kinds."""
     merging: bool = False
     """Whether the tables may name its nodes without listing them."""
@@ -85,8 +84,8 @@ class Reading:
     def is_live(self, node_id: str) -> bool:
         """Whether the live graph has such a node, or its task's table such a row."""
         if self.live and (tables := self.live.tables):
-            return tables.key_of(tables.schema.subject, node_id) is not None
-        return bool(self.live and self.live.row(stored_id(self.live, node_id)) is not None)
+            return tables.key_of(tables.schema.entity_table, node_id) is not None
+        return bool(self.live and self.live.row(self.live.stored_id(node_id)) is not None)
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

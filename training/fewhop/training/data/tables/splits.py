@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.arrays.layers import State
 from fewhop.core.jit import Array
+from fewhop.core.schema.task import Split
 from fewhop.training.data.splits import periods_of
 from fewhop.training.data.tables.columns import ColumnReader, LeftOut
 from fewhop.training.data.tables.missing import without_gaps
@@ -15,17 +15,17 @@ from fewhop.training.data.tables.table import Table, key
 
 SPLIT_NAMES = ("split", "set", "subset", "partition", "fold")
 MASK_NAMES = {
-    State.TRAIN: ("train_mask",),
-    State.VALID: ("val_mask", "valid_mask"),
-    State.TEST: ("test_mask",),
+    Split.TRAIN: ("train_mask",),
+    Split.VALID: ("val_mask", "valid_mask"),
+    Split.TEST: ("test_mask",),
 }
 LIKE_A_MASK = re.compile(r"(?:is|in)?(?:train|training)(?:idx|index|set)?|(?:val|valid|test)mask")
 WORDS = {
-    **dict.fromkeys(("train", "training"), State.TRAIN),
-    **dict.fromkeys(("valid", "val", "validation", "validate", "dev"), State.VALID),
-    **dict.fromkeys(("test", "testing", "holdout"), State.TEST),
-    "written": State.WRITTEN,
-    **dict.fromkeys(("unlabelled", "unlabeled", "unused"), State.UNLABELLED),
+    **dict.fromkeys(("train", "training"), Split.TRAIN),
+    **dict.fromkeys(("valid", "val", "validation", "validate", "dev"), Split.VALID),
+    **dict.fromkeys(("test", "testing", "holdout"), Split.TEST),
+    "written": Split.WRITTEN,
+    **dict.fromkeys(("unlabelled", "unlabeled", "unused"), Split.UNUSED),
 }
 
 
@@ -45,7 +45,7 @@ def from_words(table: Table, position: int, reading: Reading) -> Array | None:
         if key(value) not in WORDS:
             raise table.refusal(position, value, "but a split is train, valid or test.")
     states = np.array([WORDS[key(value)] for value in cells.values], np.int32)
-    return cells.spread(states, State.UNLABELLED)
+    return cells.spread(states, Split.UNUSED)
 
 
 def from_times(table: Table, position: int, labelled: Array, reading: Reading) -> Array:
@@ -56,10 +56,10 @@ def from_times(table: Table, position: int, labelled: Array, reading: Reading) -
             f"{table.name}: column {quoted(table.headings[position].name)} has {len(set(known))} "
             "values among the labelled nodes, and a split by time needs three or more."
         )
-    return np.where(np.isnan(times), State.UNLABELLED, periods)
+    return np.where(np.isnan(times), Split.UNUSED, periods)
 
 
-def from_masks(table: Table, masks: dict[State, int], reading: Reading) -> Array:
+def from_masks(table: Table, masks: dict[Split, int], reading: Reading) -> Array:
     states = None
     for state, position in masks.items():
         chosen = ColumnReader(table, position, reading, None).read().values[:, 0] == 1

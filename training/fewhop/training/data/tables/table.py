@@ -13,10 +13,10 @@ from duckdb import DuckDBPyConnection
 from pydantic import BaseModel
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.columns.names import name_key
-from fewhop.core.graph.columns.numbers import decimal_marks
-from fewhop.core.graph.columns.schema import Schema
 from fewhop.core.jit import Array
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.names import name_key
+from fewhop.core.schema.numbers import decimal_marks
 
 SPACES = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _TYPED = re.compile(  # Neo4j's and Neptune's headers
@@ -61,7 +61,7 @@ class Exported(BaseModel):
 
     format: int
     names: list[str]
-    feature_schema: Schema
+    feature_schema: FeatureSchema
     multilabel: bool = False
     regression: bool = False
 

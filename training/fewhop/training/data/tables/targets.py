@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, quoted
-from fewhop.core.graph.arrays.layers import State
-from fewhop.core.graph.snapshot import NO_LABEL, Label
 from fewhop.core.jit import Array
+from fewhop.core.schema.labels import NO_LABEL, Label
+from fewhop.core.schema.task import Split
 from fewhop.training.data.splits import random_split
 from fewhop.training.data.tables import splits
 from fewhop.training.data.tables.headers import LABEL_NAMES
@@ -75,19 +75,19 @@ def read_targets(
     if (states := _stated_splits(tables, labelled, reading)) is None:
         states = random_split(groups, hashes, f"split {seed}")
     if reading.merging:  # a change has no splits
-        states = np.full(len(codes), State.WRITTEN)
-    states = np.where(labelled, states, State.UNLABELLED)
-    if (states == State.TRAIN).any() and not (states == State.VALID).any():
-        training = np.where(states == State.TRAIN, groups, -1)
+        states = np.full(len(codes), Split.WRITTEN)
+    states = np.where(labelled, states, Split.UNUSED)
+    if (states == Split.TRAIN).any() and not (states == Split.VALID).any():
+        training = np.where(states == Split.TRAIN, groups, -1)
         drawn = random_split(training, hashes, f"split {seed}", (0.8, 1))
-        if (drawn == State.VALID).any():
+        if (drawn == Split.VALID).any():
             states = np.where(training >= 0, drawn, states)
             reading.warn(
                 "There is no validation split. A fifth of the training nodes serve as one."
             )
-    if unused := int((labelled & (states == State.UNLABELLED)).sum()):
+    if unused := int((labelled & (states == Split.UNUSED)).sum()):
         reading.warn(f"Left out {counted(unused, 'label')} of nodes that are in no split.")
-    return classes, np.stack([np.where(states == State.UNLABELLED, -1, codes), states], axis=1)
+    return classes, np.stack([np.where(states == Split.UNUSED, -1, codes), states], axis=1)
 
 
 def _label_columns(tables: Sequence[Placed], reading: Reading) -> list[tuple[Placed, int]]:
@@ -101,7 +101,7 @@ def _label_columns(tables: Sequence[Placed], reading: Reading) -> list[tuple[Pla
     if names:
         apart = listed_names(names, (each.nodes.table for each in tables))
         return [require(name, "--label", tables) for name in apart]
-    taken = reading.live.schema.fields if reading.live else {}
+    taken = reading.live.feature_schema.fields if reading.live else {}
     return [
         (each, at)
         for each in tables
@@ -130,7 +130,7 @@ def _stated_splits(tables: Sequence[Placed], labelled: Array, reading: Reading) 
             for at in map(table.find, names)
             if at is not None and at in home.nodes.unread
         }
-        if State.TRAIN in masks:
+        if Split.TRAIN in masks:
             for position in masks.values():
                 home.nodes.take(position, "split", reading)
             states[home.rows] = splits.from_masks(table, masks, reading)

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from fewhop.core.graph.columns.dates import SHORT_DATE
-from fewhop.core.graph.columns.times import DAY, NEVER, parse_time
 from fewhop.core.jit import Array
+from fewhop.core.schema.dates import SHORT_DATE
+from fewhop.core.schema.times import DAY, NEVER, parse_time
 from fewhop.training.data.tables.table import Cells, Table
 
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?[eE]\+\d+")

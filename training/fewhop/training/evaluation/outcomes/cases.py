@@ -13,17 +13,17 @@ from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.recall import logged_release
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.arrays.ids import hash_ids
-from fewhop.core.graph.changes.row_keys import place_labels
-from fewhop.core.graph.columns.times import ALWAYS, NEVER, now, parse_time
-from fewhop.core.graph.linked.relations import LinkedSchema, plain_id
-from fewhop.core.graph.linked.segments import EXAMPLE, KEY, LINKS
-from fewhop.core.graph.view import View
+from fewhop.core.graph.temporal.keys import place_labels
+from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS
+from fewhop.core.graph.temporal.stored_schema import StoredSchema
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.jit import Array
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import LEARNT, Release
+from fewhop.core.schema.ids import hash_ids, plain_id
+from fewhop.core.schema.times import ALWAYS, NEVER, now, parse_time
 from fewhop.training.data.tables.reading import counted
 from fewhop.training.evaluation.outcomes.labels import LateLabels
 
@@ -119,7 +119,7 @@ def logged_cases(
 
 
 def fresh_cases(
-    scorer: Scorer, view: View, labels: LateLabels, warn: Callable[[str], None]
+    scorer: Scorer, view: GraphView, labels: LateLabels, warn: Callable[[str], None]
 ) -> list[Cases]:
     """Of each of the scorer's models, on the graph as `view` has it."""
     rows, times = _rows(view, labels)
@@ -141,7 +141,7 @@ def fresh_cases(
 
 
 def without_learnt(
-    groups: Sequence[Cases], labels: LateLabels, view: View, warn: Callable[[str], None]
+    groups: Sequence[Cases], labels: LateLabels, view: GraphView, warn: Callable[[str], None]
 ) -> list[Cases]:
     """Leave out the labels that a release was trained or tuned on, since it does better on those
     than on new ones. After a refit, the test labels are among them."""
@@ -163,7 +163,7 @@ def without_learnt(
     return kept
 
 
-def _is_learnt(cases: Cases, labels: LateLabels, view: View) -> Array:
+def _is_learnt(cases: Cases, labels: LateLabels, view: GraphView) -> Array:
     if (learnt := cases.release.hashes(LEARNT)) is None:
         return np.zeros(len(cases.labels), bool)
     ids = [labels.ids[at] for at in cases.labels.tolist()]
@@ -236,7 +236,7 @@ def _matrices(answers: list[dict[str, Any]], classes: Sequence[str]) -> tuple[Ar
     return scores, chosen
 
 
-def _rows(view: View, labels: LateLabels) -> tuple[Array, Array | None]:
+def _rows(view: GraphView, labels: LateLabels) -> tuple[Array, Array | None]:
     """As a model takes them, with -1 for an id that the graph lacks, and the examples' times."""
     if not (tables := view.tables):
         if len(set(labels.ids)) < len(labels.ids):
@@ -247,9 +247,9 @@ def _rows(view: View, labels: LateLabels) -> tuple[Array, Array | None]:
         rows = (view.row(each) for each in labels.ids)
         return np.array([-1 if row is None else row for row in rows], np.int32), labels.times
     schema, times = tables.schema, labels.times
-    keys = np.array([tables.key_of(schema.subject, each) or -1 for each in labels.ids])
+    keys = np.array([tables.key_of(schema.entity_table, each) or -1 for each in labels.ids])
     if schema.timed and times is None:
-        if (column := schema.tables[-1].time) != schema.tables[schema.subject].time:
+        if (column := schema.tables[-1].time) != schema.tables[schema.entity_table].time:
             raise FewhopError(
                 f"The labels need the time that each is about, in a column {quoted(column)}. "
                 "Name another with --time."
@@ -259,10 +259,10 @@ def _rows(view: View, labels: LateLabels) -> tuple[Array, Array | None]:
     return np.stack([keys, np.full(len(keys), now()) if times is None else times], 1), times
 
 
-def _example_keys(schema: LinkedSchema, ids: list[str], times: Array | None) -> list[str]:
+def _example_keys(schema: StoredSchema, ids: list[str], times: Array | None) -> list[str]:
     """The ids that training knows examples by."""
     rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
-    rows[:-1, LINKS] = list(map(schema.tables[schema.subject].key, ids))
+    rows[:-1, LINKS] = list(map(schema.tables[schema.entity_table].key, ids))
     rows[:-1, EXAMPLE] = times if schema.timed and times is not None else 0
     place_labels(schema, rows, None)
     return list(map(str, rows[:-1, KEY].tolist()))

@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.columns.times import DAY, format_time
 from fewhop.core.inference.decision import Decision
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Release
 from fewhop.core.releases.report import Bin, ClassReport, optional
+from fewhop.core.schema.times import DAY, format_time
 from fewhop.training.data.regression import COVERAGE, errors, intervals
 from fewhop.training.data.task import Metric, TaskSpec, least_share
 from fewhop.training.evaluation.calibration import calibration_error, reliability

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.columns import lists
-from fewhop.core.graph.columns.schema import BOOLEANS
-from fewhop.core.graph.columns.times import NEVER, format_time, parse_time
-from fewhop.core.graph.linked.relations import plain_id
-from fewhop.core.graph.snapshot import code_numbers
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Manifest
+from fewhop.core.schema import lists
+from fewhop.core.schema.columns import BOOLEANS
+from fewhop.core.schema.ids import plain_id
+from fewhop.core.schema.labels import code_numbers, members
+from fewhop.core.schema.times import NEVER, format_time, parse_time
 from fewhop.training.data.tables import headers
 from fewhop.training.data.tables.files import Workspace
 from fewhop.training.data.tables.labels import read_labels, read_numbers
 from fewhop.training.data.tables.nodes import id_column
 from fewhop.training.data.tables.reading import Options, Reading, counted
 from fewhop.training.data.tables.table import Cells, Table, key, listed_names, no_column
-from fewhop.training.data.task import Kind, members
+from fewhop.training.data.task import Kind
 
 _SEPARATORS = ";|,"
 _TRUTHS = BOOLEANS | {"1": 1, "0": 0}
@@ -47,7 +47,7 @@ class LateLabels:
     warnings: list[str]
 
 
-def read_late_labels(given: LabelFile, view: View, manifest: Manifest) -> LateLabels:
+def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> LateLabels:
     """Anything that --nodes takes. Among linked tables, its columns are by default the task's."""
     schema = view.tables.schema if view.tables else None
     task = schema.tables[-1] if schema else None

@@ -15,9 +15,9 @@ from pydantic_core import from_json
 from fewhop.core.decisions import journal
 from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.changes.overlay import OverlayWriter
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cleaning import LoggedRequest
 from fewhop.core.inference.messages import parsed
 from fewhop.core.inference.scorer import Scorer
@@ -87,14 +87,14 @@ class _History:
 
     def __init__(self, folder: LogFolder, snapshot: str) -> None:
         graph = folder.graph(snapshot)
-        self._first = View.of(read_snapshot(graph / SNAPSHOT))
+        self._first = view_of(read_snapshot(graph / SNAPSHOT))
         self._path = graph / CHANGES
         self._steps: dict[str, journal.Step] = {}
         with suppress(FileNotFoundError):  # no change came after the snapshot
             self._steps = {step.chain: step for step in journal.steps(self._path.read_bytes())}
-        self._chain, self._view, self._overlay = journal.START, self._first, OverlayWriter()
+        self._chain, self._view = journal.START, self._first
 
-    def view_at(self, chain: str) -> View:
+    def view_at(self, chain: str) -> GraphView:
         steps, start = list[journal.Step](), chain
         while start not in (self._chain, journal.START):
             if start not in self._steps or len(steps) > len(self._steps):
@@ -102,14 +102,14 @@ class _History:
             steps.append(self._steps[start])
             start = steps[-1].after
         if start != self._chain:  # a failover leaves two histories
-            self._view, self._overlay = self._first, OverlayWriter()
+            self._view = self._first
         for step in reversed(steps):
-            self._view = self._overlay.absorb(applied(self._view, step.body, self._path))
+            self._view = applied(self._view, step.body, self._path).committed()
         self._chain = chain
         return self._view
 
 
-def _scores(scorer: Scorer, view: View, logged: Logged) -> list[float]:
+def _scores(scorer: Scorer, view: GraphView, logged: Logged) -> list[float]:
     """Ask for the one node as its request did, but with no fallback and for every class."""
     first, classes = logged.first, scorer.manifest.classes
     fixed = {

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fewhop.core.decisions.folder import LogFolder
-from fewhop.core.graph.columns.times import DAY
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
-from fewhop.core.graph.view import View
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import Release
 from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.schema.times import DAY
 from fewhop.training.evaluation.outcomes.cases import (
     Cases,
     fresh_cases,
@@ -40,7 +40,7 @@ class Sources:
         folder = catalog.folder
         log = self.decisions and LogFolder.open(self.decisions, current.manifest.graph_id)
         if log and folder.exists:  # only its shape is needed
-            view = View.of(read_snapshot(folder.snapshot_path))
+            view = view_of(read_snapshot(folder.snapshot_path))
         else:
             with closing((replica := open_for_reading(folder, self.store)).store):
                 view = replica.view

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Inputs
-from fewhop.core.encoders.budget import BudgetEncoder
-from fewhop.core.graph.view import View
+from fewhop.core.encoders.csr.budget import BudgetEncoder
+from fewhop.core.graph.csr.selection import Members
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
-from fewhop.core.sampling.selection import Members
 from fewhop.training.data.splits import HUGE_EDGES
 from fewhop.training.engine.loop import Schedule, adamw, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import ahead, chunks
@@ -162,7 +162,7 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     encoder = distiller.encoder(settings)
 
     @torch.no_grad()
-    def unbounded(view: View, rows: Array) -> Array:
+    def unbounded(view: GraphView, rows: Array) -> Array:
         inputs = tensors(encoder.unbounded(view, rows, setup.scaling), torch.device("cpu"))
         logits = fitted.calibrated(network.cpu()(inputs))
         return to_scores(logits, task.spec.decision.multilabel).numpy()
@@ -175,7 +175,7 @@ class _Encoded:
     """What the serving encoder gives for some seeds, kept in the form that takes least room."""
 
     def __init__(
-        self, setup: TrainSetup, view: View, seeds: Array, like: "_Encoded | None" = None
+        self, setup: TrainSetup, view: GraphView, seeds: Array, like: "_Encoded | None" = None
     ) -> None:
         self._setup, self._view, self._seeds = setup, view, seeds
         self._first: dict[int, Inputs] = {}

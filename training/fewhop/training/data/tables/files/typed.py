@@ -10,7 +10,7 @@ import orjson
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.formats import check_format
-from fewhop.core.graph.changes.change import plain
+from fewhop.core.schema.change import plain
 from fewhop.training.data.tables.files.folders import Part
 from fewhop.training.data.tables.table import Exported, Heading, Table, key
 

@@ -1,0 +1,1 @@
+"""The encoders that read a plain graph."""

@@ -1,0 +1,76 @@
+"""One set of edges for all layers, as a deep network needs: it soon reaches every node."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from fewhop.core.encoders.base import Inputs
+from fewhop.core.encoders.csr.subgraph import BLOCK, SubgraphEncoder
+from fewhop.core.encoders.scaling import CLIP, Input, Scaling
+from fewhop.core.graph.csr.hops import Hops, expand
+from fewhop.core.graph.csr.view import CsrView
+from fewhop.core.jit import Array
+
+_SIGNED_NEIGHBORS = 256
+
+
+class RegionEncoder(SubgraphEncoder):
+    """Gives `x` [nodes, inputs]; `source` and `weight` [blocks, BLOCK] and `target` [blocks]; and
+    `seeds`, the numbers of the nodes asked for. `layers` counts hops. With `edge_inputs`, it also
+    gives `edges` [blocks, BLOCK, edge inputs].
+
+    Past `max_edges`, each node keeps `fanout` neighbours, and the hops that do not fit are cut off.
+    """
+
+    name: ClassVar[str] = "region"
+    version: ClassVar[int] = 1
+
+    edge_inputs: tuple[Input, ...] = ()
+
+    def encode_rows(self, view: CsrView, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
+        if hops := self.exact(view, rows):
+            yield self.inputs(view, hops, scaling)
+            return
+        for row in rows[:, None]:
+            yield self.inputs(view, self.exact(view, row) or self._nearest(view, row), scaling)
+
+    def exact(self, view: CsrView, rows: Array) -> Hops | None:
+        return expand(view, rows, [self.max_edges] * self.layers)
+
+    def inputs(self, view: CsrView, hops: Hops, scaling: Scaling) -> Inputs:
+        starts, source, weight = self.blocks(hops, view)
+        target = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        inputs = {
+            "x": self.features(view, hops.rows, scaling),
+            "source": source,
+            "weight": weight,
+            "target": target,
+            "seeds": np.arange(hops.within[0]),
+        }
+        if self.edge_inputs:
+            edges = self._edges(view, hops.rows[target].repeat(BLOCK), hops.rows[source.ravel()])
+            inputs["edges"] = edges.reshape(*source.shape, len(self.edge_inputs))
+        return inputs
+
+    def features(self, view: CsrView, rows: Array, scaling: Scaling) -> Array:
+        """With a signature, the mean of its neighbours': a node's own would be learnt by heart."""
+        if not self.signature:
+            return super().features(view, rows, scaling)
+        near = SubgraphEncoder(layers=1, weights="mean", signature=self.signature)
+        return near.inputs(view, near.unlimited(view, rows, _SIGNED_NEIGHBORS), scaling)["pooled"]
+
+    def _edges(self, view: CsrView, first: Array, second: Array) -> Array:
+        stored, columns = view.edge_values(first, second), view.feature_schema.edge_columns
+        out = np.empty((len(first), len(self.edge_inputs)), np.float32)
+        for at, item in enumerate(self.edge_inputs):
+            values = stored[:, columns.index(item.column)] if item.column in columns else np.nan
+            with np.errstate(over="ignore", invalid="ignore"):
+                scaled = np.clip((values - np.float32(item.shift)) * item.scale, -CLIP, CLIP)
+            out[:, at] = np.nan_to_num(scaled, nan=item.fill)
+        return out
+
+    def _nearest(self, view: CsrView, row: Array) -> Hops:
+        hops = expand(view, row, [self.max_edges] * self.layers, self.fanout, cut=True)
+        assert hops is not None
+        return hops

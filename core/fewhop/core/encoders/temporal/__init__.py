@@ -1,0 +1,1 @@
+"""The encoders that read linked tables as of a time."""

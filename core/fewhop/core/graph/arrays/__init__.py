@@ -1,1 +1,0 @@
-"""The arrays that kernels read a plain graph from."""

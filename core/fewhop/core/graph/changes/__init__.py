@@ -1,1 +1,0 @@
-"""From a change as users write it to the next view."""

@@ -1,1 +1,0 @@
-"""The kinds of column, and how their raw values become stored numbers."""

@@ -1,0 +1,118 @@
+"""What code outside the storage reads of a graph: seeds, whole tables and a task's examples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fewhop.core.jit import Array
+from fewhop.core.schema.labels import Label
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.task import Task
+from fewhop.core.schema.times import NEVER
+
+NO_ROW = -1
+"""This stands in a column of links where a row links to nothing."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Seeds:
+    """The nodes that an encoder starts from, each as of a time, like PyG's `NodeSamplerInput`."""
+
+    nodes: Array
+    """The number by which a view knows each node, as `GraphView.node` gives it."""
+    times: Array | None = None
+    """int64 microseconds. A layout that cannot go back in time has None."""
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, index: Array | slice) -> "Seeds":
+        return Seeds(self.nodes[index], None if self.times is None else self.times[index])
+
+
+class TableData(ABC):
+    """All the rows of one table. Each part is read only when it is asked for.
+
+    A row is known here by its position, which is the same in every part. An id that so far only a
+    link has named counts as a row too, so that the link has something to point to.
+    """
+
+    schema: TableSchema
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    @abstractmethod
+    def keys(self) -> Array:
+        """The uint64 hash of each row. Where it has an id, that is `schema.key` of the id."""
+
+    @property
+    @abstractmethod
+    def times(self) -> Array:
+        """Each row's time, as int64. It is ALWAYS in a table without times, and NEVER for an id
+        that only a link has named."""
+
+    @property
+    def present(self) -> Array:
+        """A mask of the rows that were written, and not only named by a link."""
+        return np.asarray(self.times != NEVER)
+
+    @abstractmethod
+    def ids(self, positions: Array | None = None) -> list[str]:
+        """Return the ids of the rows at `positions`, or of all. A log's rows have empty ones."""
+
+    @abstractmethod
+    def links(self, column: str) -> Array:
+        """Return, for each row, the position of the row that it links to, or NO_ROW."""
+
+    @abstractmethod
+    def column(self, position: int) -> Array:
+        """Return the float32 that each row stores in one of `schema.features.columns`."""
+
+    @property
+    @abstractmethod
+    def values(self) -> Array:
+        """All stored columns, as float32 [rows, columns]. NaN is a missing value."""
+
+    @property
+    @abstractmethod
+    def texts(self) -> Mapping[int, str]:
+        """The rows' free texts, by the keys that `values` has for them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """A task's examples: what a model is asked about, and what it should answer.
+
+    Every node of a plain graph is an example, with a label or without, and its index here is its
+    position among the nodes. Linked tables have one for each label, in the order of their times.
+    """
+
+    task: Task
+    seeds: Seeds
+    rows: Array
+    """The position of each example's row in the `TableData` of the task's table."""
+    keys: Array
+    """The uint64 by which the graph knows each example. It outlives changes and compactions."""
+    classes: tuple[Label, ...]
+    """The labels that `codes` refer to. A regression has none."""
+    codes: Array
+    """Each label as int32, in the way of `schema.labels`, or NO_LABEL."""
+    split: Array
+    """The `Split` of each example."""
+    known_at: Array | None = None
+    """From when models may read each label, where examples have times."""
+    hash_keys: Callable[[Array], Array] = np.asarray
+    """This makes `hashes` of `keys`."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def hashes(self) -> Array:
+        """The uint64 by which a release lists the examples that it learnt. Draws go by it too."""
+        return self.hash_keys(self.keys)

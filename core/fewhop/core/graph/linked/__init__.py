@@ -1,1 +1,0 @@
-"""Linked tables with times, and their rows as of any moment."""

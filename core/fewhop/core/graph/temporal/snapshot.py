@@ -1,0 +1,99 @@
+"""The snapshot of linked tables."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from fewhop.core.graph.data import Examples, Seeds
+from fewhop.core.graph.pruning import pruned_features
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.temporal.segments import SPLIT, TIME
+from fewhop.core.graph.temporal.table_data import RowData, label_rows, read_examples
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.writes import without_rows
+from fewhop.core.jit import Array, frozen
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import ALWAYS, NEVER
+
+
+@dataclass(frozen=True, eq=False)
+class TableSnapshot(Snapshot):
+    """Linked tables whose rows all lie in one segment. `Snapshot` explains the methods."""
+
+    storage: Tables
+    version: int = 0
+    erased: frozenset[int] = frozenset()
+
+    @property
+    def tables(self) -> Tables:  # TRANSITIONAL
+        return self.storage
+
+    @property
+    def schema(self) -> GraphSchema:
+        return self.storage.schema.graph
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.storage.rows, self.storage.links
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.storage.fingerprint()
+
+    def table(self, name: str) -> RowData:
+        return RowData(self.storage, self.storage.schema.numbers[name])
+
+    def examples(self, task: str | None = None) -> Examples:
+        return read_examples(self.storage, self.schema.task(task))
+
+    def parts(self) -> dict[str, Array]:
+        return self.storage.parts()
+
+    def with_splits(self, split: Array, task: str | None = None) -> Self:
+        chosen = self.schema.task(task)
+        labels, order = label_rows(self.storage, chosen)
+        content, positions = self.storage.segments[0].content, labels.positions[order]
+        rows = content.rows.copy()
+        rows[positions, SPLIT] = split
+        if not chosen.timed:  # Without times, a label that judges a model is never its input.
+            judges = np.isin(split, (Split.VALID, Split.TEST))
+            rows[positions, TIME] = np.where(judges, NEVER, ALWAYS)
+        return replace(self, storage=Tables.of(self.storage.schema, [content._replace(rows=rows)]))
+
+    def without_nodes(self, seeds: Seeds) -> Self:
+        table = self.storage.schema.entity_table
+        left = without_rows(self.storage, [(table, key) for key in seeds.nodes.tolist()])
+        return replace(self, storage=left.flattened())
+
+    def without_links(self) -> Self:
+        hidden = frozenset(relation.name for relation in self.storage.schema.relations)
+        return replace(self, storage=replace(self.storage, hidden=hidden))
+
+    def stamped(self, *, version: int, erased: frozenset[int]) -> Self:
+        return replace(self, version=version, erased=erased)
+
+    def pruned(self, members: bool) -> Self:
+        """Return the same graph, whose schema lacks the categories and classes that no row has."""
+        (segment,) = self.storage.segments
+        schema, values = self.storage.schema, segment.content.values
+
+        def write(table: RowData, position: int, codes: Array) -> None:
+            nonlocal values
+            if values is segment.content.values:
+                values = values.copy()
+            wide, places = table.places(position)
+            values[places] = codes[wide]
+
+        features = {}
+        for number, each in enumerate(schema.tables):
+            table = RowData(self.storage, number)
+            features[number] = pruned_features(
+                each.features, table.column, partial(write, table), members=members
+            )
+        if (pruned := schema.with_features(features)) is schema:
+            return self
+        segment = replace(segment, content=segment.content._replace(values=frozen(values)))
+        return replace(self, storage=Tables.on(pruned, segment))

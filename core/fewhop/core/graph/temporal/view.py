@@ -1,0 +1,139 @@
+"""The view of linked tables."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.temporal.erasure import find_keys, without_keys
+from fewhop.core.graph.temporal.segments import Rows
+from fewhop.core.graph.temporal.snapshot import TableSnapshot
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.timeline import stored_row
+from fewhop.core.graph.temporal.writes import with_rows
+from fewhop.core.graph.view import GraphView
+from fewhop.core.jit import Array
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.ids import plain_id
+from fewhop.core.schema.records import StoredRow
+from fewhop.core.schema.times import now
+
+
+@dataclass(frozen=True, eq=False)
+class TableView(GraphView):
+    """Linked tables, which can be read as of any time. A node's number is the key of its row.
+
+    `GraphView` explains the methods.
+    """
+
+    snapshot: TableSnapshot
+    storage: Tables
+    """The snapshot's segment, under those that changes have added."""
+    version: int
+    erased: frozenset[int]
+
+    @classmethod
+    def of(cls, snapshot: TableSnapshot) -> Self:
+        return cls(snapshot, snapshot.storage, snapshot.version, snapshot.erased)
+
+    @property
+    def tables(self) -> Tables:  # TRANSITIONAL
+        return self.storage
+
+    @property
+    def schema(self) -> GraphSchema:
+        return self.storage.schema.graph
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.storage.rows, self.storage.links
+
+    @property
+    def newest(self) -> int:
+        return self.storage.newest
+
+    @property
+    def overlay_bytes(self) -> int:
+        return sum(segment.nbytes for segment in self.storage.segments[:-1])
+
+    def node(self, node_id: str, table: str | None = None) -> int | None:
+        return self.storage.key_of(self._number(table), node_id)
+
+    def _spelling(self, node_id: str) -> str:
+        return plain_id(node_id)
+
+    def seeds(self, nodes: Sequence[int], at: int | Sequence[int] | Array) -> Seeds:
+        times = np.empty(len(nodes), np.int64)
+        times[:] = at
+        return Seeds(np.array(nodes, np.int64), times)
+
+    def all_seeds(self, at: int) -> Seeds:
+        """They come in the order of their ids. An id counts once a row that is known names it."""
+        table = self._flattened().table(self.schema.task().table)
+        ids = table.ids()
+        order = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
+        seeds = Seeds(table.keys[order].view(np.int64), np.full(len(order), at, np.int64))
+        return seeds[(table.times[order] <= at) | (self.degrees(seeds) > 0)]
+
+    def ids_of(self, seeds: Seeds) -> list[str]:
+        return list(map(self._id, self.storage.find(seeds.nodes).tolist()))
+
+    def ids_with_keys(self, keys: Collection[int]) -> list[str]:
+        return list(map(self._id, find_keys(self.storage, keys).values()))
+
+    def sample(
+        self, count: int, random: np.random.Generator, table: str | None = None
+    ) -> list[str]:
+        return self.storage.sample(self._number(table), count, random)
+
+    def degrees(self, seeds: Seeds) -> Array:
+        assert seeds.times is not None
+        return self.storage.count_children(np.stack([seeds.nodes, seeds.times], axis=1))
+
+    def describe(
+        self, node_id: str, page: slice, *, table: str | None = None, at: int | None = None
+    ) -> StoredRow:
+        name = self.schema.table_with_ids(table).name
+        row_id, at = self.stored_id(node_id, name), now() if at is None else at
+        return stored_row(self.storage, self.version, self._number(name), row_id, at, page)
+
+    def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:
+        for part in ("add_edges", "remove_edges", "remove_nodes", "upsert_nodes"):
+            if getattr(change, part):
+                raise FewhopError(
+                    f"{prefix}{part}: this graph is linked tables. "
+                    "Send upsert_rows and remove_rows."
+                )
+        storage = with_rows(self.storage, change, prefix, accepted=accepted)
+        return type(self)(self.snapshot, storage, self.version, self.erased)
+
+    def erase(self, keys: Collection[int], lifted: Collection[int] = ()) -> Self:
+        erased = frozenset({*self.erased, *keys} - {*lifted})
+        return replace(self, storage=without_keys(self.storage, keys), erased=erased)
+
+    def committed(self) -> Self:
+        return replace(self, storage=self.storage.merged(), version=self.version + 1)
+
+    def compacted(self, forget: bool = False) -> TableSnapshot:
+        snapshot = TableSnapshot(self.storage.flattened(forget), self.version, self.erased)
+        if forget or self._was_erased_from:
+            return snapshot.pruned(members=self._was_erased_from)
+        return snapshot
+
+    @property
+    def holds_expired_rows(self) -> bool:
+        return self.storage.flattened(forget=True).schema.forgotten != self.storage.schema.forgotten
+
+    def _flattened(self) -> TableSnapshot:
+        return self.snapshot if self.storage is self.snapshot.storage else self.compacted()
+
+    def _number(self, table: str | None) -> int:
+        schema = self.storage.schema
+        return schema.entity_table if table is None else schema.numbers[table]
+
+    def _id(self, handle: int) -> str:
+        return Rows.id(*self.storage.place(handle))

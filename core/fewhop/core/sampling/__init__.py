@@ -1,1 +1,0 @@
-"""Picks the nodes around a seed that an encoder reads."""

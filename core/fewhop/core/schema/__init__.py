@@ -1,0 +1,1 @@
+"""What a graph holds and what a change may say: tables, columns, tasks, ids and values."""

@@ -1,0 +1,103 @@
+"""The shape of a whole graph, whichever layout stores it: tables, links and tasks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from fewhop.core.errors import FewhopError, listed, option, quoted
+from fewhop.core.schema.columns import Column, FeatureSchema
+from fewhop.core.schema.tables import Link, PlainTable, TableSchema
+from fewhop.core.schema.task import Task, TaskKindName
+
+NODES, EDGES = "nodes", "edges"
+"""A plain graph has these two tables."""
+SOURCE, TARGET = "source", "target"
+"""An edge has these two links."""
+
+
+@dataclass(frozen=True)
+class GraphSchema:
+    """A graph's tables and tasks, each by its name. It is never stored as it is."""
+
+    tables: Mapping[str, TableSchema]
+    tasks: Mapping[str, Task]
+    plain: bool = False
+    """Whether its users speak of nodes and edges. Otherwise they speak of tables and rows."""
+
+    @classmethod
+    def of_plain_graph(cls, features: FeatureSchema, kind: TaskKindName) -> "GraphSchema":
+        """Describe a plain graph as a table of nodes, a table of edges and one task."""
+        nodes = PlainTable(name=NODES, id="id", features=features, ignored=features.ignored)
+        on_edges = FeatureSchema(columns=tuple(Column(name=name) for name in features.edge_columns))
+        edges = PlainTable(name=EDGES, links={SOURCE: NODES, TARGET: NODES}, features=on_edges)
+        task = Task(
+            name="label",
+            kind=kind,
+            table=NODES,
+            label_rows=PlainTable(name="label", links={"id": NODES}),
+            label="label",
+            in_table=True,
+        )
+        return cls(tables={NODES: nodes, EDGES: edges}, tasks={task.name: task}, plain=True)
+
+    def task(self, name: str | None = None) -> Task:
+        """Return the task of this name, which may be left out where there is only one."""
+        if name is None and len(self.tasks) == 1:
+            return next(iter(self.tasks.values()))
+        if name is None or name not in self.tasks:
+            raise FewhopError(f"{option('task')} must be one of: {listed(self.tasks)}.")
+        return self.tasks[name]
+
+    def entity_table(self, task: str | None = None) -> TableSchema:
+        """Return the table whose rows a task predicts for."""
+        return self.tables[self.task(task).table]
+
+    def table_with_ids(self, name: str | None) -> TableSchema:
+        """Return the table in which a user looks an id up. By default it is the entity table."""
+        if name is None:
+            return self.entity_table()
+        if self.plain:
+            raise FewhopError(f"{option('table')}: this graph has no tables. Leave it out.")
+        choices = [table.name for table in self.tables.values() if table.id]
+        if name not in choices:
+            problem = "{} has no ids" if name in self.writable else "there is no table {}"
+            raise FewhopError(
+                f"{option('table')}: {problem.format(quoted(name))}. "
+                f"Choose from: {listed(choices)}."
+            )
+        return self.tables[name]
+
+    def id_table(self, name: str | None) -> TableSchema:
+        """Return the table whose ids stand under `name` in a change.
+
+        Under a task's name, and under none, they are those of the entity table.
+        """
+        return self.tables[name] if name and name in self.tables else self.entity_table(name)
+
+    def size_in_words(self, nodes: int, edges: int) -> str:
+        """Spell a graph's size in the words that its users have."""
+        if self.plain:
+            return f"{nodes:,} nodes, {edges:,} edges"
+        return f"{nodes:,} rows, {edges:,} links"
+
+    @cached_property
+    def writable(self) -> Mapping[str, TableSchema]:
+        """The columns of the rows that a change may send under each name: a table's or a task's."""
+        return {**self.tables, **{name: task.label_rows for name, task in self.tasks.items()}}
+
+    @cached_property
+    def links(self) -> tuple[Link, ...]:
+        """The links between the tables, in the order of the tables and of their columns."""
+        return tuple(
+            Link(table.name, column, parent)
+            for table in self.tables.values()
+            for column, parent in table.links.items()
+        )
+
+    def links_into(self, table: str) -> list[Link]:
+        """Return the links that name rows of `table`."""
+        return [link for link in self.links if link.parent == table]
+
+    def links_out_of(self, table: str) -> list[Link]:
+        """Return the links that the rows of `table` have."""
+        return [link for link in self.links if link.child == table]

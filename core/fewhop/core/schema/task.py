@@ -1,0 +1,51 @@
+"""A task says what is predicted: for the rows of which table, and from which labels."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, TypeAlias
+
+from fewhop.core.schema.tables import TableSchema
+
+TaskKindName: TypeAlias = Literal["classification", "multilabel", "regression"]
+
+
+class Split(IntEnum):
+    """The split that an example belongs to. Snapshots store these numbers."""
+
+    UNUSED = 0  # It has no label, or one that neither teaches nor judges.
+    TRAIN = 1
+    VALID = 2
+    TEST = 3
+    WRITTEN = 4  # A change wrote its label, and no refresh has given it a split.
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is predicted, and how files and changes spell its labels."""
+
+    name: str
+    kind: TaskKindName
+    table: str
+    """The entity table, whose rows are labelled and asked about."""
+    label_rows: TableSchema
+    """The columns of a row of labels, which a change sends under the task's name."""
+    label: str
+    """The column that holds the label."""
+    known: str | None = None
+    """The column that says when a label became known."""
+    known_after: int | None = None
+    """With no such column, a label is known this many microseconds after its example's time."""
+    split: str | None = None
+    """The column of the user's files that gave the split."""
+    in_table: bool = False
+    """Whether these are columns of the entity table itself."""
+
+    @property
+    def time(self) -> str | None:
+        """The column that holds an example's time."""
+        return self.label_rows.time
+
+    @property
+    def timed(self) -> bool:
+        """Whether an example is a row as of a time. Otherwise it is the row as it stands."""
+        return self.label_rows.time is not None

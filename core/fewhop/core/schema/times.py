@@ -1,0 +1,101 @@
+"""The times of rows: whole microseconds since 1970 began, in UTC."""
+
+import re
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from fewhop.core.errors import quoted
+from fewhop.core.schema.dates import parse_date
+
+ALWAYS, NEVER = -(1 << 62), 1 << 62
+"""The times of a row in a table that has none, and of one that so far only a link has named."""
+SECOND, DAY = 1_000_000, 86_400_000_000
+YEAR_2020 = 18_262 * DAY
+"""From which a column of dates counts its days."""
+
+_NAIVE, _AWARE = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_NUMBER = re.compile(r"\d{1,19}(?:\.\d+)?(?:[eE]\+?\d\d?)?", re.ASCII)
+_FRACTION = re.compile(r":\d\d[.,](\d{1,6})")
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|m|h|d|w|sec|min|second|minute|hour|day|week)s?")
+_UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY, "w": 7 * DAY}
+_EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY  # the years 1 and 10000
+LAST_TIME = _LATEST - 1
+"""The last that can be written. A label about it becomes known later, but is shown with it."""
+
+
+def now() -> int:
+    return time.time_ns() // 1_000
+
+
+def parse_time(value: object, day_first: bool | None = None) -> int:
+    """A date, with or without a time and a zone, or a count since 1970. Raises ValueError."""
+    moment = None
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
+        moment = _written(value, day_first)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        moment = _counted(value)
+    if moment is None or not _EARLIEST <= moment < _LATEST:
+        raise ValueError(
+            "must be a time such as 2025-09-01 10:00:00, or seconds or milliseconds since 1970, "
+            f"not {quoted(value)}"
+        )
+    return moment
+
+
+def format_time(moment: int) -> str:
+    """Write a time in ISO 8601, which `parse_time` reads back exactly.
+
+    One that was computed, and lies outside the years 1 to 9999, is written as the nearest inside.
+    """
+    moment = min(max(moment, _EARLIEST), LAST_TIME)
+    return f"{(_NAIVE + moment * _MICROSECOND).isoformat()}Z"
+
+
+def parse_duration(value: object) -> int:
+    """Such as 30d or 12h. A capital M is refused, since it may mean months."""
+    if value in (0, "0"):
+        return 0
+    match = (
+        _DURATION.fullmatch(value.strip().replace("M", "?").lower())
+        if isinstance(value, str)
+        else None
+    )
+    if not match or match[0].endswith("ms") or float(match[1]) * _UNITS[match[2][0]] > _LATEST:
+        raise ValueError(
+            f'must be a length of time such as "30d", "12h" or "15m", not {quoted(value)}'
+        )
+    return round(float(match[1]) * _UNITS[match[2][0]])
+
+
+def format_duration(length: int) -> str:
+    unit = next((unit for unit in "dhm" if length >= 2 * _UNITS[unit]), "s")
+    return f"{length / _UNITS[unit]:,.0f}{unit}"
+
+
+def _written(text: str, day_first: bool | None) -> int | None:
+    if text[4:5] == "-":
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            return (moment - (_AWARE if moment.tzinfo else _NAIVE)) // _MICROSECOND
+    if (days := parse_date(text.strip(), day_first)) is None:
+        return None
+    fraction = int(found[1].ljust(6, "0")) if (found := _FRACTION.search(text)) else 0
+    return YEAR_2020 + round(days * 86_400) * SECOND + fraction
+
+
+def _counted(value: str | float) -> int | None:
+    """The size of a count tells its unit, since only one puts it between 1973 and 2100."""
+    number = (
+        (int(value) if value.isdecimal() else float(value)) if isinstance(value, str) else value
+    )
+    if 19_000_101 <= number <= 21_001_231 and number == int(number):
+        return _written(re.sub(r"(....)(..)(..)", r"\1-\2-\3", str(int(number))), None)
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if 1e8 * per_second <= number < 4.1e9 * per_second:
+            exact = isinstance(number, int)
+            return int(
+                number * SECOND // per_second if exact else round(number * SECOND / per_second)
+            )
+    return None

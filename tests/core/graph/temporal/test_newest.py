@@ -1,0 +1,109 @@
+"""The newest row, and the history that a compaction keeps, follow the rows that stand."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
+from fewhop.core.inference.row_warnings import about_time
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.times import ALWAYS, DAY, format_time, parse_time
+from support.linked import change_of, day, empty, holding
+
+KEEP = 400 * DAY
+BACKFILL = [
+    ("logins", {"account": f"a{number % 5}", "at": format_time(day(number))})
+    for number in range(300)
+]
+"""Of 2020, and all within `KEEP` of its last row."""
+
+
+def payment(at, payment_id="p"):
+    return "payments", {"id": payment_id, "payer": "a0", "at": at}
+
+
+def written(view, *changes):
+    for change in changes:
+        view = view.apply(change).committed()
+    return view
+
+
+def compacted(view):
+    return view_of(view.compacted(forget=True))
+
+
+@pytest.mark.parametrize("year", [2021, 2024, 2205, 9999])
+@pytest.mark.parametrize("mending", ["corrected", "removed", "left"])
+@pytest.mark.parametrize("compacts_first", [False, True])
+def test_one_mistyped_year_deletes_no_history(year, mending, compacts_first):
+    view = written(holding(BACKFILL, KEEP), change_of([payment(f"{year}-10-01")]))
+    if compacts_first:
+        view = compacted(view)
+    if mending == "corrected":
+        view = written(view, change_of([payment("2020-10-01")]))
+    elif mending == "removed":
+        view = written(view, Change(remove_rows={"payments": ["p"]}))
+    tables = compacted(view).tables
+    assert (tables.rows, tables.schema.forgotten) == (len(BACKFILL) + (mending != "removed"), None)
+
+
+def test_any_number_of_rows_ahead_of_the_clock_delete_no_history():
+    future = [payment("2205-10-01", f"p{number}") for number in range(400)]
+    assert compacted(holding(BACKFILL + future, KEEP)).tables.rows == 700
+
+
+def test_feed_that_resumes_after_a_pause_has_its_old_rows_dropped():
+    later = [payment(format_time(day(1000 + number)), f"p{number}") for number in range(50)]
+    tables = compacted(holding(BACKFILL + later, KEEP)).tables
+    assert (tables.rows, tables.schema.forgotten) == (50, day(1049))
+
+
+def test_history_that_was_dropped_for_rows_since_removed_can_be_sent_again():
+    later = [payment("2024-01-01", f"p{number}") for number in range(50)]
+    view = compacted(holding(BACKFILL + later, KEEP))
+    removal = Change(remove_rows={"payments": [row["id"] for _, row in later]})
+    tables = compacted(written(view, removal, change_of(BACKFILL))).tables
+    assert (tables.rows, tables.schema.forgotten) == (len(BACKFILL), parse_time("2024-01-01"))
+
+
+def test_row_in_the_future_does_not_hide_a_feed_that_has_stopped():
+    view = written(holding(BACKFILL), change_of([payment("9999-12-31")]))
+    for tables in (view.tables, compacted(view).tables):
+        assert tables.newest == day(299)
+        (warning,) = about_time(tables, day(399), unit=DAY)
+        assert "100d older than at" in warning
+
+
+IDS = st.sampled_from("pqrst")
+STEPS = st.one_of(
+    st.tuples(IDS, st.integers(0, 5) | st.just(100_000)),  # the last is in the year 2293
+    st.tuples(IDS, st.none()),
+    st.just("compact"),
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(STEPS, max_size=20))
+def test_newest_is_the_latest_row_that_stands_by_now(monkeypatch, tmp_path, steps):
+    monkeypatch.setattr("fewhop.core.graph.temporal.tables._SMALL", 0)
+    label = {"account": "a0", "at": "2021-01-01", "known": "2021-01-02", "fraud": 1}
+    view, days = written(empty(), change_of([("fraud", label), ("devices", {"id": "d"})])), {}
+    for step in steps:
+        if step == "compact":
+            view = compacted(view)
+        elif step[1] is None:
+            view = written(view, Change(remove_rows={"payments": [step[0]]}))
+            days.pop(step[0], None)
+        else:
+            view = written(view, change_of([payment(format_time(day(step[1])), step[0])]))
+            days[step[0]] = step[1]
+        past = [day(number) for number in days.values() if number < 100_000]
+        assert view.tables.newest == max(past, default=ALWAYS)
+    write_snapshot(view.compacted(), "0" * 32, tmp_path / "graph.snapshot")
+    assert read_snapshot(tmp_path / "graph.snapshot").tables.newest == view.tables.newest
+
+
+def test_question_about_the_future_counts_the_rows_that_are_dated_by_then():
+    tables = holding([*BACKFILL, payment("2205-10-01")]).tables
+    assert not list(about_time(tables, parse_time("2205-10-02"), unit=7 * DAY))
