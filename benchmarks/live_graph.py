@@ -14,7 +14,7 @@ from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
-from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.replica.startup import open_replica
 from harness import (
     DURABLE_REDIS,
     first_view,
@@ -97,7 +97,7 @@ def main() -> None:
             connections = [HTTPConnection("127.0.0.1", at) for at, _ in (first, second)]
             for measure in (visibility, throughput):
                 measure(view, *connections, redis.Redis.from_url(url))
-        live = open_for_reading(folder, url).view
+        live = open_replica(folder, url).view
     overlay(Scorer(folder.current(), ["genn"]), live)
 
 

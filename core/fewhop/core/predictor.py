@@ -22,7 +22,7 @@ from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica
-from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.replica.startup import open_replica
 
 
 class Predictor:
@@ -55,7 +55,7 @@ class Predictor:
         with closing(Catalog.open(place, store)) as catalog:
             release = catalog.current_release()
         scorer = Scorer(release, [models] if isinstance(models, str) else models)
-        return cls(scorer, open_for_reading(place, store))
+        return cls(scorer, open_replica(place, store))
 
     def predict(
         self, nodes: Nodes, model: str | None = None, **options: Unpack[PredictOptions]

@@ -17,7 +17,7 @@ from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Host, Port
 from fewhop.core.errors import FewhopError
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.replica.startup import open_replica
 
 Requests: TypeAlias = dict[str, tuple[str, dict[str, Any]]]
 """By title, a path and a body, to be sent in this order."""
@@ -77,7 +77,7 @@ def demo(
         print(table(report))
         if (data.dataset or "").lower() == "payments":
             requests = _on_payments()
-        elif (view := open_for_reading(folder, None).view).tables:
+        elif (view := open_replica(folder, None).view).tables:
             requests = _on_tables(openapi.example_question(view.tables))
         else:
             requests = _on_nodes(node := openapi.example_node(view), openapi.example_change(node))

@@ -22,7 +22,7 @@ from fewhop.core.stores.base import Store, head_of
 log = logging.getLogger(__name__)
 
 
-def open_for_reading(folder: ModelFolder, url: str | None) -> Replica:
+def open_replica(folder: ModelFolder, url: str | None) -> Replica:
     """Return a replica of the live graph, for a command or a `Predictor`. No store is filled."""
     store = open_store(url := store_url(folder, url), folder)
     check_filled(folder, store, own=not url)

@@ -20,7 +20,7 @@ from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
 from fewhop.core.releases.report import Report
-from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.replica.startup import open_replica
 from fewhop.core.schema.task import Split
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.holdout import HOLDOUT_PERCENT, holdout, holdout_size, with_holdout
@@ -68,7 +68,7 @@ def refresh(
     with closing(Catalog.open(folder, store, Scorer)) as catalog:
         current = catalog.current_release()
         settings, old = _settings(current, overrides), _students(current)
-        with closing((replica := open_for_reading(folder, store)).store):
+        with closing((replica := open_replica(folder, store)).store):
             live = replica.view.compacted()
         name, learnt = f"the live graph at version {live.version}", current.hashes(LEARNT)
         if live.tables:

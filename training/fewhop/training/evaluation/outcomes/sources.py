@@ -10,7 +10,7 @@ from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import Release
-from fewhop.core.replica.startup import open_for_reading
+from fewhop.core.replica.startup import open_replica
 from fewhop.core.schema.times import DAY
 from fewhop.training.evaluation.outcomes.cases import (
     Cases,
@@ -42,7 +42,7 @@ class Sources:
         if log and folder.exists:  # only its shape is needed
             view = view_of(read_snapshot(folder.snapshot_path))
         else:
-            with closing((replica := open_for_reading(folder, self.store)).store):
+            with closing((replica := open_replica(folder, self.store)).store):
                 view = replica.view
         labels = read_late_labels(self.labels, view, current.manifest)
         warnings += labels.warnings
