@@ -3,17 +3,18 @@
 import numpy as np
 
 from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, TIME, Rows
+from fewhop.core.graph.temporal.table_data import RowData
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
 from fewhop.core.schema.times import LAST_TIME, NEVER
-from fewhop.training.data.linked.examples import table_rows
 from fewhop.training.data.tables.export import Columns, feature_columns
 
 
 def table_columns(tables: Tables, number: int) -> tuple[Array, Columns]:
     """The positions of a table's rows, without those that only links name, and their cells."""
     schema, content = tables.schema, tables.segments[0].content
-    table, (positions, values) = schema.tables[number], table_rows(tables, number)
+    data = RowData(tables, number)
+    table, positions, values = data.schema, data.positions, data.values
     real = (content.rows[positions, TIME] != NEVER) | (number == schema.label_table)
     rows = content.rows[positions := positions[real]]
     columns = {table.id: _ids(content, rows[:, KEY])} if table.id else {}

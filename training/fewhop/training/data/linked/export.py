@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.graph.layouts import TableSnapshot
 from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
@@ -17,7 +18,6 @@ from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import DAY, SECOND
 from fewhop.training.data.linked.columns import table_columns
 from fewhop.training.data.linked.resplit import (
-    label_rows,
     latest_held_out,
     usable,
     warn_of_forgotten,
@@ -79,7 +79,7 @@ def export_linked(tables: Tables, folder: Path, aims: Mapping[str, Any]) -> None
 
 def _ready_to_train(tables: Tables) -> Tables:
     """Labels that changes wrote would train, though they are later than those that test."""
-    written = (label_rows(tables)[:, SPLIT] == Split.WRITTEN).any()
+    written = (TableSnapshot(tables).examples().split == Split.WRITTEN).any()
     if tables.schema.timed and (written or tables.schema.forgotten is not None):
         warn_of_forgotten(tables)
         with suppress(FewhopError):  # with too few to split, the rows are still worth having

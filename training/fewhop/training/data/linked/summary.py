@@ -8,21 +8,21 @@ import numpy as np
 from pydantic import BaseModel
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.csr.layers import LABEL
-from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME
+from fewhop.core.graph.data import Examples
+from fewhop.core.graph.layouts import TableSnapshot
+from fewhop.core.graph.temporal.segments import KEY, LINKS, TABLE, TIME
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.temporal.timeline import stored_row
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import decimal
 from fewhop.core.schema.ids import usual_id
+from fewhop.core.schema.labels import code_numbers, members
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import NEVER, format_duration, format_time
-from fewhop.training.data.linked.examples import examples_of, table_rows
 from fewhop.training.data.linked.read import read_linked
-from fewhop.training.data.linked.resplit import label_rows
 from fewhop.training.data.linked.spec import Graph, TaskFile, naming, read_spec
 from fewhop.training.data.tables.reading import Options, Reading, Role
-from fewhop.training.data.task import class_counts, fitting_metric
+from fewhop.training.data.task import fitting_metric
 
 LATEST_ROWS = 5
 
@@ -151,24 +151,19 @@ def _relation(tables: Tables, child: int, slot: int, parent: int) -> RelationSum
 
 
 def _task(tables: Tables, given: TaskFile) -> TaskSummary:
-    schema, labels = tables.schema, label_rows(tables)
-    due, states = labels[:, EXAMPLE], labels[:, SPLIT]
-    examples = examples_of(tables)
-    field, values = schema.tables[-1].features.fields[schema.task.label], None
-    stored = table_rows(tables, schema.label_table)[1]
-    metric = "r2"
-    if examples.regression:
+    schema, examples = tables.schema, TableSnapshot(tables).examples()
+    due, states, kind = examples.seeds.times, examples.split, examples.task.kind
+    metric, values = "r2", None
+    if kind == "regression":
+        stored = code_numbers(examples.codes)
         ends = {"min": stored.min(), "median": np.median(stored), "max": stored.max()}
         classes, values = {}, {name: decimal(value) for name, value in ends.items()}
     else:
-        codes = examples.arrays.labels[states == Split.TRAIN, LABEL]
-        counts = class_counts(examples, codes)
+        counts = _class_counts(examples, examples.codes[states == Split.TRAIN])
         positive = given.positive_class if given.positive_class in counts else None
-        metric = fitting_metric(counts, examples.multilabel, positive)
-        classes = dict(zip(field.members, map(int, stored.sum(0)), strict=True))
-        if not examples.multilabel:
-            classes = Counter(field.first.categories[int(code)] for code in stored[:, 0])
-    delay = int(np.median(labels[:, TIME] - due)) if schema.timed else None
+        metric = fitting_metric(counts, kind == "multilabel", positive)
+        classes = _class_counts(examples, examples.codes)
+    delay = int(np.median(examples.known_at - due)) if schema.timed else None
     return TaskSummary(
         **_span(due, schema.timed),
         table=given.table,
@@ -183,6 +178,14 @@ def _task(tables: Tables, given: TaskFile) -> TaskSummary:
             if (states == state).any()
         },
     )
+
+
+def _class_counts(examples: Examples, codes: Array) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    per_label = np.bincount(codes, minlength=len(examples.classes)).tolist()
+    for label, count in zip(examples.classes, per_label, strict=True):
+        counts.update(dict.fromkeys(members(label), count))
+    return dict(sorted(counts.items()))
 
 
 def _split(state: Split) -> str:
