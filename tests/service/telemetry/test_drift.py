@@ -131,5 +131,5 @@ def test_columns_past_the_limit_go_together_and_a_gap_in_any_still_shows():
     columns = _columns(EvalData(view, None, None, rows, rows, rows), scaling)
     assert len(columns) == MAX_COLUMNS + 1
     assert {each.name: each.missing for each in columns if each.missing} == {"x400": 10 / 19}
-    (gaps := Gaps(columns, scaling.inputs)).add(view, 19)
+    (gaps := Gaps(columns, scaling.inputs)).add(view, view.seeds([19], at=0))
     assert [counts[MISSING] for counts in gaps.counts] == [0] * MAX_COLUMNS + [1]

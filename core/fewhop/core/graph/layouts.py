@@ -9,11 +9,21 @@ from typing import overload
 from fewhop.core.graph.csr.snapshot import CsrSnapshot
 from fewhop.core.graph.csr.view import CsrView
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.temporal.rows import LabelRow, Row, RowsAsOf
 from fewhop.core.graph.temporal.snapshot import TableSnapshot
 from fewhop.core.graph.temporal.view import TableView
 from fewhop.core.graph.view import GraphView
 
-__all__ = ["CsrSnapshot", "CsrView", "TableSnapshot", "TableView", "view_of"]
+__all__ = [
+    "CsrSnapshot",
+    "CsrView",
+    "LabelRow",
+    "Row",
+    "RowsAsOf",
+    "TableSnapshot",
+    "TableView",
+    "view_of",
+]
 
 
 @overload

@@ -1,7 +1,7 @@
 """The seam between the two layouts of a graph and all the code that reads or changes one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import spellings, usual_id
-from fewhop.core.schema.records import StoredNode, StoredRow
+from fewhop.core.schema.records import Record, StoredNode, StoredRow
 
 Layout = TypeVar("Layout", bound="GraphView")
 
@@ -85,6 +85,12 @@ class GraphView(ABC):
         return node_id
 
     @abstractmethod
+    def unknown_id(
+        self, node_id: str, place: str, remedy: str, table: str | None = None
+    ) -> FewhopError:
+        """Return the error for an id that this view lacks, in the words that its users have."""
+
+    @abstractmethod
     def seeds(self, nodes: Sequence[int], at: int | Sequence[int] | Array) -> Seeds:
         """Return the seeds for numbers that `node` gave, as of one time or of a time for each."""
 
@@ -115,6 +121,14 @@ class GraphView(ABC):
     @abstractmethod
     def degrees(self, seeds: Seeds) -> Array:
         """Return how many neighbours each seed has, or how many rows link to it by its time."""
+
+    @abstractmethod
+    def nearest_records(self, seeds: Seeds) -> Iterator[Record]:
+        """Yield the records that say most about each seed in turn, as a sample of a model's inputs.
+
+        In a plain graph that is the node's own. Among linked tables they are the row, the latest
+        row of each link into it, and the rows that those link to.
+        """
 
     @abstractmethod
     def describe(

@@ -1,41 +1,39 @@
-"""What stands behind a prediction: the weight of each branch, and the nodes that counted most."""
+"""What stands behind a prediction on a plain graph: each branch's weight, and the heaviest nodes."""
 
 import numpy as np
 
 from fewhop.core.encoders.csr.labels import KNOWN, LabelEncoder
-from fewhop.core.graph.csr.layers import STATE
-from fewhop.core.graph.csr.ppr import push, scratch_for, strongest
-from fewhop.core.graph.view import GraphView
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.messages import Explanation, Neighbor
 from fewhop.core.inference.model import Model
-from fewhop.core.schema.task import Split
 
 NEIGHBORS = 10
+"""An explanation names up to this many nodes."""
 
 
-def explain(model: Model, view: GraphView, row: int) -> Explanation:
+def explain_node(model: Model, view: CsrView, row: int) -> Explanation:
+    """Explain what `model` predicts for the node in `row`."""
     attention = {}
     if model.branches:
-        weights = model.attention(view, np.array([row], np.int32))[0].tolist()
+        weights = model.attention(view, Seeds(np.array([row], np.int32)))[0].tolist()
         attention = dict(zip(model.branches, weights, strict=True))
-    known = model.encoder.known if isinstance(model.encoder, LabelEncoder) else KNOWN
-    return Explanation(attention, heaviest(view, row, *model.encoder.walk, known))
+    return Explanation(attention, _heaviest_neighbors(model, view, row))
 
 
-def heaviest(
-    view: GraphView, row: int, alpha: float, epsilon: float, known: tuple[Split, ...] = KNOWN
-) -> list[Neighbor]:
-    scratch, rows = scratch_for(view.rows, alpha, epsilon), np.empty(NEIGHBORS + 1, np.int32)
-    touched = push(view.layers, row, alpha, epsilon, scratch)
-    total = float((scratch.estimate[1:touched] + alpha * scratch.residual[1:touched]).sum())
-    count = strongest(touched, alpha, scratch, rows)
-    rows, masses = rows[1:count], scratch.estimate[1:count].tolist()
-    direct = np.isin(rows, view.neighbors(row)).tolist()
-
-    def label(row: int) -> str | list[str] | float | None:
-        return view.label(row) if view.record(row)[1][STATE] in known else None
-
+def _heaviest_neighbors(model: Model, view: CsrView, row: int) -> list[Neighbor]:
+    """Return the nodes that the model's push weighs most, with the labels that it may read."""
+    encoder = model.encoder
+    known_splits = encoder.known if isinstance(encoder, LabelEncoder) else KNOWN
+    alpha, epsilon = encoder.walk
+    heaviest = view.heaviest_around(row, most=NEIGHBORS, alpha=alpha, epsilon=epsilon)
+    are_direct = np.isin([other for other, _ in heaviest], view.neighbors(row)).tolist()
     return [
-        Neighbor(view.id(other), mass / total, near, label(other))
-        for other, mass, near in zip(rows.tolist(), masses, direct, strict=True)
+        Neighbor(
+            id=view.id(other),
+            weight=weight,
+            direct=is_direct,
+            label=view.label(other) if view.split_of(other) in known_splits else None,
+        )
+        for (other, weight), is_direct in zip(heaviest, are_direct, strict=True)
     ]

@@ -13,7 +13,7 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.cleaning import LoggedRequest, cleaned_request
 from fewhop.core.inference.decision import Decision
-from fewhop.core.inference.explain import explain
+from fewhop.core.inference.explain import explain_node
 from fewhop.core.inference.explain_rows import explain_rows
 from fewhop.core.inference.feature_filter import MAX_WARNINGS, FeatureFilter
 from fewhop.core.inference.messages import (
@@ -101,7 +101,7 @@ class NodeQuestion(Question):
                 own, row, node_id, place = view, rows[node], given, places[node]
             else:
                 continue
-            why = explain(model, own, row) if request.explain else None
+            why = explain_node(model, own, row) if request.explain else None
             self._nodes.append((node_id, place, why))
 
     def _inline(

@@ -94,6 +94,12 @@ class GraphSchema:
             for column, parent in table.links.items()
         )
 
+    def label_link(self, task: str | None = None) -> Link:
+        """Return the link from a task's labels to the rows that they label. `links` lacks it."""
+        found = self.task(task)
+        (column,) = found.label_rows.links
+        return Link(found.name, column, found.table)
+
     def links_into(self, table: str) -> list[Link]:
         """Return the links that name rows of `table`."""
         return [link for link in self.links if link.parent == table]

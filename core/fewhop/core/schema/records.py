@@ -1,19 +1,34 @@
 """A stored node or row, as a read of the graph gives it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fewhop.core.schema.columns import Value
+from fewhop.core.schema.columns import Array, Value
+from fewhop.core.schema.tables import TableSchema
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """The values of one node or row, as its table stores them."""
+
+    table: TableSchema
+    values: Array
+    """A float32 for each of `table.features.columns`. NaN is a missing value."""
+    links: Mapping[str, bool]
+    """For each of the table's links, whether this row has it."""
 
 
 @dataclass(frozen=True)
 class StoredNode:
+    """A node of a plain graph, with a page of its neighbours."""
+
     id: str
     features: dict[str, Value]
     label: str | list[str] | float | None
     degree: int
     neighbors: list[str]
     edge_features: list[dict[str, float | None]] | None
-    """Of the edge to each of `neighbors`. None in a graph that has no edge features."""
+    """The values of the edge to each of `neighbors`, or None if the graph's edges have none."""
     next_offset: int | None
     """Where the next page of neighbours starts, if there is one."""
     graph_version: int
@@ -32,11 +47,13 @@ class LinkedRows:
 
 @dataclass(frozen=True)
 class KnownLabel:
+    """One of the labels that a row of linked tables has had."""
+
     label: str | list[str] | float
     time: str | None
-    """Of the example that it labels."""
+    """The time of the example that it labels."""
     known: str | None
-    """From when models read it."""
+    """The time from which models read it."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +68,7 @@ class StoredRow:
     """All are None before the row's own time, and so are its `links`."""
     links: dict[str, str | None]
     label: str | list[str] | float | None
-    """The one that became known last."""
+    """The label that became known last."""
     degree: int
     """How many rows link to it."""
     timeline: list[LinkedRows]

@@ -161,9 +161,9 @@ def _look_at(gaps: Gaps, answered: Answered, place: int) -> None:
     (node,) = cleaned_request(view, PredictRequest(nodes=[node])).nodes
     if isinstance(node, InlineNode):
         row = (draft := Draft(view)).put(node.id or "", node.features, "")
-        gaps.add(draft.view(), row)
+        gaps.add(draft.view(), view.seeds([row], 0))
     elif view.tables and isinstance(reply, TimedReply):
         key = view.tables.schema.tables[view.tables.schema.entity_table].key(node)
-        gaps.add_example(view.tables, key, parse_time(reply.at))
+        gaps.add(view, view.seeds([key], parse_time(reply.at)))
     elif (stored := view.row(node)) is not None:
-        gaps.add(view, stored)
+        gaps.add(view, view.seeds([stored], 0))

@@ -1,6 +1,6 @@
 """The view of a plain graph."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -11,7 +11,9 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.csr.draft import unknown_node, with_change
 from fewhop.core.graph.csr.flatten import flattened, pruned
 from fewhop.core.graph.csr.graph import CsrGraph
+from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.csr.overlay import OverlayWriter
+from fewhop.core.graph.csr.ppr import push, scratch_for, strongest
 from fewhop.core.graph.csr.snapshot import CsrSnapshot
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
@@ -19,7 +21,8 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import hash_id, spellings
-from fewhop.core.schema.records import StoredNode
+from fewhop.core.schema.records import Record, StoredNode
+from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS
 
 
@@ -54,6 +57,11 @@ class CsrView(CsrGraph, GraphView):
     def node(self, node_id: str, table: str | None = None) -> int | None:
         return self.row(node_id)
 
+    def unknown_id(
+        self, node_id: str, place: str, remedy: str, table: str | None = None
+    ) -> FewhopError:
+        return unknown_node(node_id, place, remedy)
+
     def seeds(self, nodes: Sequence[int], at: int | Sequence[int] | Array) -> Seeds:
         return Seeds(np.array(nodes, np.int32))
 
@@ -83,6 +91,11 @@ class CsrView(CsrGraph, GraphView):
 
     def degrees(self, seeds: Seeds) -> Array:
         return self.row_degrees(seeds.nodes)
+
+    def nearest_records(self, seeds: Seeds) -> Iterator[Record]:
+        table = self.schema.entity_table()
+        for row in seeds.nodes.tolist():
+            yield Record(table, values=self.record(row)[0], links={})
 
     def describe(
         self, node_id: str, page: slice, *, table: str | None = None, at: int | None = None
@@ -133,6 +146,28 @@ class CsrView(CsrGraph, GraphView):
         if forget or self._was_erased_from:
             return pruned(snapshot, members=self._was_erased_from)
         return snapshot
+
+    # What only a plain graph has
+
+    def split_of(self, row: int) -> Split:
+        """Return the split that a node's label belongs to."""
+        return Split(self.record(row)[1][STATE])
+
+    def heaviest_around(
+        self, row: int, *, most: int, alpha: float, epsilon: float
+    ) -> list[tuple[int, float]]:
+        """Return the other nodes to which a push from `row` gives most personalized PageRank.
+
+        Each is a row, with its share of all that left the node. The heaviest comes first.
+        """
+        scratch = scratch_for(self.rows, alpha, epsilon)
+        touched = push(self.layers, row, alpha, epsilon, scratch)
+        # The first place of each array is that of `row` itself.
+        total = float((scratch.estimate[1:touched] + alpha * scratch.residual[1:touched]).sum())
+        rows = np.empty(most + 1, np.int32)
+        count = strongest(touched, alpha, scratch, rows)
+        pairs = zip(rows[1:count].tolist(), scratch.estimate[1:count].tolist(), strict=True)
+        return [(other, mass / total) for other, mass in pairs]
 
     def _standing(self, rows: list[int]) -> list[str]:
         """Return the ids of those `rows` whose nodes have not been removed."""

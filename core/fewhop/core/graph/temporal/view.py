@@ -1,6 +1,6 @@
 """The view of linked tables."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,18 +9,19 @@ import numpy as np
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.erasure import find_keys, without_keys
+from fewhop.core.graph.temporal.rows import Row, RowsAsOf, find_row, rows_written_over, without
 from fewhop.core.graph.temporal.segments import Rows
 from fewhop.core.graph.temporal.snapshot import TableSnapshot
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.graph.temporal.timeline import stored_row
+from fewhop.core.graph.temporal.timeline import stored_row, unknown_row
 from fewhop.core.graph.temporal.writes import with_rows
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import plain_id
-from fewhop.core.schema.records import StoredRow
-from fewhop.core.schema.times import now
+from fewhop.core.schema.records import Record, StoredRow
+from fewhop.core.schema.times import NEVER, now
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,11 @@ class TableView(GraphView):
     def _spelling(self, node_id: str) -> str:
         return plain_id(node_id)
 
+    def unknown_id(
+        self, node_id: str, place: str, remedy: str, table: str | None = None
+    ) -> FewhopError:
+        return unknown_row(self.schema.id_table(table), node_id, place, remedy)
+
     def seeds(self, nodes: Sequence[int], at: int | Sequence[int] | Array) -> Seeds:
         times = np.empty(len(nodes), np.int64)
         times[:] = at
@@ -93,6 +99,21 @@ class TableView(GraphView):
     def degrees(self, seeds: Seeds) -> Array:
         assert seeds.times is not None
         return self.storage.count_children(np.stack([seeds.nodes, seeds.times], axis=1))
+
+    def nearest_records(self, seeds: Seeds) -> Iterator[Record]:
+        assert seeds.times is not None
+        links = self.schema.links_into(self.schema.task().table)
+        for node, at in zip(seeds.nodes.tolist(), seeds.times.tolist(), strict=True):
+            past = self.as_of(at, with_expired=True)
+            rows = [self.row(node), *(row for link in links for row in past.latest(node, link, 1))]
+            parents = [
+                self.row(parent)
+                for row in rows
+                if row and row.time <= at
+                for parent in map(row.linked, row.table.links)
+                if parent is not None
+            ]
+            yield from (row.record(at) for row in dict.fromkeys(rows + parents) if row)
 
     def describe(
         self, node_id: str, page: slice, *, table: str | None = None, at: int | None = None
@@ -127,6 +148,41 @@ class TableView(GraphView):
     @property
     def holds_expired_rows(self) -> bool:
         return self.storage.flattened(forget=True).schema.forgotten != self.storage.schema.forgotten
+
+    # What only linked tables have
+
+    def row(self, node: int) -> Row | None:
+        """Return a node's row. For an id that only a link has named, it holds just that id."""
+        return find_row(self.storage, node)
+
+    def time_of(self, node: int) -> int:
+        """Return the time of a node's row, or NEVER if none has been written."""
+        return self.storage.time_of(node)
+
+    def has_row(self, node: int) -> bool:
+        """Say whether a row has been written for the node, and has not been removed."""
+        return self.time_of(node) != NEVER
+
+    def as_of(self, at: int, *, with_expired: bool = False) -> RowsAsOf:
+        """Return a reader of the rows and the labels that link to a node by that time."""
+        return RowsAsOf(self.storage, at, with_expired=with_expired)
+
+    def newest_by(self, at: int) -> int:
+        """Return the time of the latest row that is no later than `at`, or ALWAYS if none is."""
+        return self.storage.newest_by(at)
+
+    @property
+    def forgotten(self) -> int | None:
+        """The latest time from which a compaction has counted back `keep`, and dropped a row."""
+        return self.storage.schema.forgotten
+
+    def rows_written_over(self, earlier: "TableView") -> list[Row]:
+        """Return the rows that a change wrote, where this is what `earlier.apply` gave for it."""
+        return list(rows_written_over(self.storage, earlier.storage))
+
+    def without(self, rows: list[Row]) -> Self:
+        """Return this view without some of its rows. The rows that link to them stay."""
+        return replace(self, storage=without(self.storage, rows))
 
     def _flattened(self) -> TableSnapshot:
         return self.snapshot if self.storage is self.snapshot.storage else self.compacted()

@@ -1,0 +1,154 @@
+"""Reads single rows of linked tables, for code that knows them only by their tables and links.
+
+`TableView` hands these objects out. A row is known here by its node, which is the number that
+`GraphView.node` gives for its id. The rows of logs and of labels have such a number too.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fewhop.core.graph.temporal.as_of import open_list, take_latest
+from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables, retractions
+from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Value, widened
+from fewhop.core.schema.records import Record
+from fewhop.core.schema.tables import Link, TableSchema
+from fewhop.core.schema.times import ALWAYS, NEVER
+
+
+class Row:
+    """One row of one view. Two rows are equal if they are the same node."""
+
+    def __init__(self, storage: Tables, handle: int, fields: list[int]) -> None:
+        self._storage, self._handle, self._fields = storage, handle, fields
+        self.node: int = fields[KEY]
+        self.table: TableSchema = storage.schema.tables[fields[TABLE]]
+        self.time: int = fields[TIME]
+        """From when it is known. That is ALWAYS in a table without times, and NEVER for an id that
+        only a link has named."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Row) and other.node == self.node
+
+    def __hash__(self) -> int:
+        return self.node
+
+    @property
+    def id(self) -> str:
+        """Its id, which is empty for a row of a log and for a label."""
+        content, position = self._storage.place(self._handle)
+        return content.id(position)
+
+    def linked(self, column: str) -> int | None:
+        """Return the node that one of its table's links names, if the row has that link."""
+        return self._fields[LINKS + list(self.table.links).index(column)] or None
+
+    def is_known(self, at: int) -> bool:
+        """Say whether a model reads this row's values at that time."""
+        return _oldest_read(self.table, at) <= self.time <= at
+
+    def cells(self) -> dict[str, Value]:
+        """Return the row as a change would write it."""
+        return self._storage.decode(self._handle)
+
+    def record(self, at: int) -> Record:
+        """Return its stored values as of a time. Before the row's own time, all are missing."""
+        content, position = self._storage.place(self._handle)
+        exists, table = self.time <= at, self.table
+        stored = content.stored(position) if exists else np.empty(0, np.float32)
+        return Record(
+            table=table,
+            values=widened(stored, len(table.features.columns)),
+            links={column: exists and self.linked(column) is not None for column in table.links},
+        )
+
+
+class LabelRow(Row):
+    """One of a task's labels. Its `table` is the task's `label_rows`."""
+
+    @property
+    def label(self) -> Any:
+        """The class, the list of classes or the number."""
+        return self.cells()[self._storage.schema.task.label]
+
+    @property
+    def example_time(self) -> int:
+        """The time of the example that it labels, where examples have times."""
+        return self._fields[EXAMPLE]
+
+
+class RowsAsOf:
+    """The rows that a model could read at one time, found by the links into a node.
+
+    A row that is older than its table's `keep` does not count, whether or not a compaction has
+    dropped it yet, unless `with_expired` is set.
+    """
+
+    def __init__(self, storage: Tables, at: int, *, with_expired: bool = False) -> None:
+        self._storage, self.at, self._with_expired = storage, at, with_expired
+
+    def latest(self, node: int, link: Link, most: int) -> list[Row]:
+        """Return up to `most` of the rows whose `link` names the node, the latest first."""
+        count, cursor = self._open(node, link)
+        handles = np.empty(min(count, most), np.int64)
+        take_latest(self._storage.stack, cursor, handles)
+        return [_row(self._storage, handle) for handle in handles.tolist()]
+
+    def count(self, node: int, link: Link) -> int:
+        """Return how many rows have a `link` that names the node, without reading them."""
+        return self._open(node, link)[0]
+
+    def labels(self, node: int, most: int, task: str | None = None) -> list[LabelRow]:
+        """Return up to `most` of the node's labels, beginning with the last to become known."""
+        rows = self.latest(node, self._storage.schema.graph.label_link(task), most)
+        return [row for row in rows if isinstance(row, LabelRow)]
+
+    def _open(self, node: int, link: Link) -> tuple[int, Array]:
+        """Count the rows, and return that count with a cursor over them."""
+        schema, stack = self._storage.schema, self._storage.stack
+        table = schema.numbers[link.child]
+        child = schema.tables[table]
+        relation = schema.out_of(table)[list(child.links).index(link.column)]
+        since = ALWAYS if self._with_expired else _oldest_read(child, self.at)
+        cursor = np.empty((len(stack), 4), np.int64)
+        return open_list(stack, node, relation, since, self.at, cursor), cursor
+
+
+def find_row(storage: Tables, node: int) -> Row | None:
+    """Return a node's row, which for an id that only a link has named holds nothing but the id."""
+    (handle,) = storage.find([node]).tolist()
+    return None if handle < 0 else _row(storage, handle)
+
+
+def rows_written_over(storage: Tables, earlier: Tables) -> Iterator[Row]:
+    """Yield the rows that a change wrote, where `storage` is `earlier` under that change.
+
+    Those that the same change removed again are left out.
+    """
+    for segment in storage.segments[: -len(earlier.segments)]:
+        for fields in segment.content.rows[:-1].tolist():
+            if fields[TABLE] >= 0 and fields[TIME] != NEVER:
+                row = find_row(storage, fields[KEY])
+                if row is not None and row.time != NEVER:
+                    yield row
+
+
+def without(storage: Tables, rows: list[Row]) -> Tables:
+    """Return `storage` without some of its rows. The rows that link to them stay."""
+    handles = np.array([row._handle for row in rows], np.int64)
+    return storage.patched(retractions(storage.taken(handles)))
+
+
+def _row(storage: Tables, handle: int) -> Row:
+    content, position = storage.place(handle)
+    fields = content.rows[position].tolist()
+    kind = LabelRow if fields[TABLE] == storage.schema.label_table else Row
+    return kind(storage, handle, fields)
+
+
+def _oldest_read(table: TableSchema, at: int) -> int:
+    """Return the time of the oldest row of `table` that a model reads at the time `at`."""
+    return ALWAYS if table.keep is None else at - table.keep
