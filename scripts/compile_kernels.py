@@ -21,7 +21,6 @@ from fewhop.core.graph.temporal.segments import LINKS, Rows
 from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.inference.decision import Decision, ValueDecision
-from fewhop.core.inference.explain import heaviest
 from fewhop.core.releases.release import Regression
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import Column, FeatureSchema
@@ -74,7 +73,7 @@ def main() -> None:
         view.row_degrees(rows)
         view.neighbors(0)
         view.record(0)
-        heaviest(view, 0, 0.15, 1e-3)
+        view.heaviest_around(0, most=10, alpha=0.15, epsilon=1e-3)
         for encoder in ENCODERS:
             list(encoder.encode_rows(view, rows, scaling))
     Decision(("class",)).predictions(["a"], np.ones((1, 1), np.float32), 1, "")

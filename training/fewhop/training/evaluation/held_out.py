@@ -136,9 +136,9 @@ def _measured(
     gaps = Gaps(columns, scaling.inputs)
     for row in rows.tolist():
         if view.tables:
-            gaps.add_example(view.tables, *view.seeds[row].tolist())
+            gaps.add(view, view.seeds[[row]])
         else:
-            gaps.add(view, row)
+            gaps.add(view, view.seeds([row], at=0))
     return tuple(
         column.model_copy(
             update={
