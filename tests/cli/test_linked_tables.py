@@ -18,11 +18,11 @@ from fewhop.core import FewhopError, Predictor
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
 from fewhop.core.releases.report import shown
+from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import DAY, parse_time
 from fewhop.training import Dataset, train
 from fewhop.training.data.holdout import holdout, holdout_size, with_holdout
 from fewhop.training.data.linked import resplit
-from fewhop.training.data.linked.examples import examples_of
 from fewhop.training.data.linked.payments import generate_payments
 from fewhop.training.data.linked.spec import TableSpec, TaskFile
 from support import shops
@@ -194,10 +194,10 @@ def test_refresh_learns_later_labels_and_is_judged_on_the_latest(folder, tmp_pat
 
     assert result["judgement"]["new"] == served()
     assert as_json("refresh", folder, "--students", "history")["outcome"] == "unchanged"
-    examples = examples_of(live(folder).tables)
+    examples = live(folder).examples()
     for number, year in ((1, "2025"), (2, "2026")):
-        learnt = np.isin(examples.arrays.hashes, ModelFolder(folder).release(number).hashes(LEARNT))
-        last = np.datetime64(int(examples.seeds[learnt, 1].max()), "us")
+        learnt = np.isin(examples.hashes, ModelFolder(folder).release(number).hashes(LEARNT))
+        last = np.datetime64(int(examples.seeds.times[learnt].max()), "us")
         assert np.datetime64(f"{year}-03") < last < latest.decided_at.min()
     fewhop("rollback", folder)
     assert result["judgement"]["current"] == served()
@@ -208,10 +208,10 @@ def test_refresh_leaves_out_examples_whose_past_was_forgotten(linked):
     for forget, first_day in ((False, "2025-01-02"), (True, "2025-09-22")):
         kept = view.compacted(forget)
         split = with_holdout(kept, holdout_size(kept, None))
-        examples = examples_of(split.tables)
-        used = examples.seeds[examples.arrays.labels[:, 0] >= 0, 1]
+        examples = split.examples()
+        used = examples.seeds.times[examples.split != Split.UNUSED]
         assert 0 <= used.min() - parse_time(first_day) < 3 * DAY
-        assert examples.seeds[holdout(split, kept, None)[0], 1].max() == used.max()
+        assert examples.seeds.times[holdout(split, kept, None)[0]].max() == used.max()
 
 
 def test_compact_drops_old_rows_even_if_nothing_has_changed(folder, tmp_path):
@@ -281,5 +281,5 @@ def test_classes_in_a_table_without_times_are_learnt_from_peers(tmp_path):
     split = with_holdout(graph)
     rows, written = holdout(split, graph, ModelFolder(folder).current().hashes(LEARNT))
     assert (len(rows) - written.sum(), 15 < written.sum() < 45) == (60, True)
-    held = examples_of(split.tables).seeds[rows, 0].tolist()
+    held = split.examples().seeds.nodes[rows].tolist()
     assert not any(len(split.tables.children(key, 1, until=0)) for key in held)

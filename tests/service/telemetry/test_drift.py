@@ -84,12 +84,11 @@ def test_nulled_column_fires_an_alert_and_ordinary_traffic_none(folder, tmp_path
 
 
 def test_nulled_column_of_a_linked_table_fires_an_alert(linked, tmp_path):
-    from fewhop.training.data.linked.examples import examples_of
-
     scrapes = []
     with App(shutil.copytree(linked, tmp_path / "model"), models=["default"]) as app:
         tables = app.dispatcher.replica.view.tables
-        latest = examples_of(tables).seeds[-500:]
+        seeds = app.dispatcher.replica.view.snapshot.examples().seeds[-500:]
+        latest = np.stack([seeds.nodes, seeds.times], 1)
         for minute in range(MINUTES + 16):
             for key, time in np.random.default_rng(minute).choice(latest, 12).tolist():
                 node, at = tables.decode(tables.find([key])[0])["account_id"], format_time(time + 1)
@@ -128,7 +127,7 @@ def test_columns_past_the_limit_go_together_and_a_gap_in_any_still_shows():
         CsrSnapshot.build(ids, edges, features, labels, FeatureSchema.numbered(500), ["a"])
     )
     scaling = Scaling(tuple(Input(column=f"x{at}") for at in range(500)))
-    columns = _columns(EvalData(view, None, None, rows, rows, rows), scaling)
+    columns = _columns(EvalData(view, None, view.snapshot.examples(), rows, rows, rows), scaling)
     assert len(columns) == MAX_COLUMNS + 1
     assert {each.name: each.missing for each in columns if each.missing} == {"x400": 10 / 19}
     (gaps := Gaps(columns, scaling.inputs)).add(view, view.seeds([19], at=0))

@@ -14,14 +14,13 @@ from fewhop.cli.commands.evaluate import evaluate, threshold
 from fewhop.cli.commands.graph import fill
 from fewhop.cli.commands.releases import rollback
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.labels import code_numbers
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import format_time
-from fewhop.training.data.linked.examples import examples_of
 from fewhop.training.evaluation.outcomes.labels import LabelFile, read_late_labels
 from fewhop.training.evaluation.outcomes.sources import Sources
 from fewhop.training.evaluation.outcomes.threshold import refitted
@@ -32,14 +31,17 @@ from support.replicas import compact
 
 def labels_of(folder, state=Split.TEST):
     snapshot = read_snapshot(folder / "graph.snapshot")
-    view = view_of(examples_of(snapshot.tables) if snapshot.tables else snapshot)
-    rows = np.flatnonzero(view.snapshot.arrays.labels[:, STATE] == state).tolist()
-    if not (tables := view.tables):
-        return pd.DataFrame({"id": map(view.id, rows), "outcome": map(view.label, rows)})
-    keys, times = view.seeds[rows].T.tolist()
-    ids = [tables.decode(handle)["account_id"] for handle in tables.find(keys).tolist()]
-    columns = {"account_id": ids, "decided_at": map(format_time, times)}
-    return pd.DataFrame(columns | {"fraud": [int(view.label(row)) for row in rows]})
+    examples = snapshot.examples()
+    chosen = examples.split == state
+    ids, codes = (
+        snapshot.table(examples.task.table).ids(examples.rows[chosen]),
+        examples.codes[chosen],
+    )
+    labels = [examples.classes[c] for c in codes] if examples.classes else code_numbers(codes)
+    if not examples.task.timed:
+        return pd.DataFrame({"id": ids, "outcome": labels})
+    times = map(format_time, examples.seeds.times[chosen].tolist())
+    return pd.DataFrame({"account_id": ids, "decided_at": times, "fraud": map(int, labels)})
 
 
 def saved(frame, path):

@@ -173,7 +173,7 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
     quick = {"hidden": 8, "epochs": 2, "learning_rate": 1e-6}
     config = {"genn": quick, "context": quick, "epic": quick | {"layers": 1, "search_seconds": 0}}
     setup = setup_of(small_dataset()._snapshot, tmp_path, config)
-    plain, view, rows = train_plain(setup), setup.task.view, setup.task.valid
+    plain, view, rows = train_plain(setup), setup.data.view, setup.data.valid
     student = distil(setup, Teacher(plain, 2, None, own=True))
     plain = replace(plain, fitted=replace(plain.fitted, offsets=(0.1, 0, -0.2)))
     student = replace(student, fitted=replace(student.fitted, offsets=(0, 0.02, 0.01)))
@@ -211,5 +211,5 @@ def test_constant_features_leave_a_student_its_own_answer_for_a_node_with_no_edg
     )
     student = train_epic(setup, Teacher(plain, 2, None, own=True))
     own = student.network.lone
-    mend_cold_start(setup, "epic", student, Mock(return_value=setup.task.wanted(setup.task.valid)))
+    mend_cold_start(setup, "epic", student, Mock(return_value=setup.data.wanted(setup.data.valid)))
     assert student.network.lone is own

@@ -82,14 +82,14 @@ def test_gate_of_a_refresh_reads_no_label_of_its_holdout(run):
 def test_teacher_does_not_hand_a_node_its_own_label_to_distil(sampled, tmp_path):
     teacher = CONFIG["teacher"] | {"sampled": sampled, "epochs": 1, "batch_size": 60}
     setup = setup_of(VIEW.snapshot, tmp_path, {"teacher": teacher})
-    scored, rows = train_teacher(setup).scores, setup.task.distil
+    scored, rows = train_teacher(setup).scores, setup.data.distil
     at = int(np.flatnonzero(VIEW.snapshot.arrays.labels[rows, STATE] == Split.TRAIN)[5])
-    hidden = refresh.without_labels(setup.task.view, rows[at : at + 1])
-    alone = scored(setup.task.view, rows[at : at + 1])
+    hidden = refresh.without_labels(setup.data.view, rows[at : at + 1])
+    alone = scored(setup.data.view, rows[at : at + 1])
     np.testing.assert_allclose(alone, scored(hidden, rows[at : at + 1]), atol=1e-6)
-    unlabelled = np.flatnonzero(~np.isin(rows, setup.task.train))
-    together = scored(setup.task.view, rows)[unlabelled]
-    np.testing.assert_allclose(together, scored(setup.task.view, rows[unlabelled]), atol=1e-6)
+    unlabelled = np.flatnonzero(~np.isin(rows, setup.data.train))
+    together = scored(setup.data.view, rows)[unlabelled]
+    np.testing.assert_allclose(together, scored(setup.data.view, rows[unlabelled]), atol=1e-6)
 
 
 def test_refit_learns_every_label_and_reports_the_first_fit(run, tmp_path):
@@ -111,7 +111,7 @@ def test_students_of_a_graph_with_no_features_learn_what_its_teacher_missed(tmp_
     data = from_networkx(nx.planted_partition_graph(4, 60, 0.2, 0.02, seed=0))
     data.y = torch.arange(240) // 60
     setup = setup_of(Dataset.from_pyg(data)._snapshot, tmp_path, {"teacher": {"epochs": 1}})
-    teacher, (view, rows) = train_teacher(setup), (setup.task.view, setup.task.distil)
+    teacher, (view, rows) = train_teacher(setup), (setup.data.view, setup.data.distil)
     weak, helped = (
         np.mean(each.scores(view, rows).argmax(1) == rows // 60)
         for each in (teacher, with_spectral_help(setup, teacher))

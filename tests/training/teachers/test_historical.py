@@ -18,7 +18,7 @@ def test_batches_with_filled_histories_add_up_to_the_whole_graphs_gradient(
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # so it is all float32
     given = {"kind": kind, "historical": True, "hidden": 8, "dropout": 0, "batch_norm": False}
     setup = setup_of(small_dataset()._snapshot, tmp_path, {"teacher": given | {"layers": 3}})
-    task, (encoder, network) = setup.task, kinds.build(kinds.with_defaults(setup), setup)
+    task, (encoder, network) = setup.data, kinds.build(kinds.with_defaults(setup), setup)
     network.eval()
     batched = historical.Historical(network, encoder, setup, 4)
     unions = list(batched._clusters.unions(np.random.default_rng(0)))

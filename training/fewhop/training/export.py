@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.errors import FewhopError
+from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
@@ -82,7 +83,7 @@ def exported(
     warn: Callable[[str], None] = log.warning,
 ) -> tuple[dict[str, bytes], Model]:
     """A file for each runtime that can run it, and the model as it is served by default."""
-    multilabel = setup.task.spec.decision.multilabel
+    multilabel = setup.data.spec.decision.multilabel
     trained.network.cpu()
     files = {"onnx": to_onnx(trained, view, setup.scaling, multilabel)}
     model = Model.of(trained.encoder, setup.scaling, files["onnx"])
@@ -96,7 +97,7 @@ def exported(
         reason = "its trace gives other scores." if differs else first_line(error)
         warn(f'"{name}" has only an ONNX file, and no --runtime torchscript: {reason}')
     if "hidden" in _output_names(trained):
-        inputs = next(model.encoder.encode(view, view.live_rows()[:1], model.scaling))
+        inputs = next(model.encoder.encode(view, _seeds(view)[:1], model.scaling))
         model = replace(model, embedding=model.runtime.run(inputs, "hidden").shape[1])
     return files, replace(model, branches=branch_names(trained))
 
@@ -105,9 +106,13 @@ def first_line(error: Exception) -> str:
     return str(error.__cause__ or error).strip().partition("\n")[0][:200]
 
 
+def _seeds(view: GraphView) -> Seeds:
+    return view.snapshot.examples().seeds
+
+
 def _example(trained: Trained, view: GraphView, scaling: Scaling) -> dict[str, Tensor]:
     """A tracer reads only shapes, and would take a length of 0 or 1 for a constant."""
-    inputs = next(trained.encoder.encode(view, view.live_rows()[:2], scaling))
+    inputs = next(trained.encoder.encode(view, _seeds(view)[:2], scaling))
     return {
         name: torch.from_numpy(np.zeros((len(a) + 2, *a.shape[1:]), a.dtype))
         for name, a in inputs.items()
@@ -170,9 +175,10 @@ def check_parity(
     traced: Runtime | None = None,
 ) -> None:
     """Compare on single nodes, the least and best connected among them, and on larger batches."""
-    rows = np.random.default_rng(0).permutation(view.live_rows())
-    by_degree = rows[np.argsort(view.row_degrees(rows))]
-    probes = by_degree[:1], rows[:200], by_degree[-1:], rows[:1], rows[:7]
+    seeds = _seeds(view)
+    seeds = seeds[np.random.default_rng(0).permutation(len(seeds))]
+    by_degree = seeds[np.argsort(view.degrees(seeds))]
+    probes = by_degree[:1], seeds[:200], by_degree[-1:], seeds[:1], seeds[:7]
     # A deep network reads the same large region for any of them, so one batch of many will do.
     for probe in probes[:2] if (trained.layers or 0) > _DEEP else probes:
         for inputs in islice(model.encoder.encode(view, probe, model.scaling), _MOST_RUNS):

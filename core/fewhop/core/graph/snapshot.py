@@ -1,6 +1,7 @@
 """A snapshot is a whole graph at one graph version, as arrays that never change."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from fewhop.core.graph.data import Examples, Seeds, TableData
@@ -42,6 +43,20 @@ class Snapshot(ABC):
         """Return the examples of a task, which need not be named if it is the only one."""
 
     @abstractmethod
+    def example_hashes(
+        self, ids: Sequence[str], times: Array | None, task: str | None = None
+    ) -> Array:
+        """Return the `Examples.hashes` of examples about these ids, whether it has them or not.
+
+        A task whose examples have times needs one for each id.
+        """
+
+    @property
+    def forgotten(self) -> int | None:
+        """The latest time from which a compaction has counted back `keep`, and dropped a row."""
+        return None
+
+    @abstractmethod
     def parts(self) -> dict[str, Array]:
         """Return all of its arrays, by the names that a file stores them under."""
 
@@ -59,6 +74,13 @@ class Snapshot(ABC):
     @abstractmethod
     def without_links(self) -> Self:
         """Return a graph in which encoders find each node alone, to measure what links add."""
+
+    def ablations(self) -> Mapping[str, Self]:
+        """Return copies of the graph in each of which encoders pass over one part, by its name.
+
+        A part is a table, a column of links or a task's labels. They show what a model relies on.
+        """
+        return {}
 
     @abstractmethod
     def stamped(self, *, version: int, erased: frozenset[int]) -> Self:

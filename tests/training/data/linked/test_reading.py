@@ -14,8 +14,8 @@ from fewhop.core.graph.temporal.segments import KEY
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.times import DAY
 from fewhop.training import Dataset
-from fewhop.training.data.linked.examples import examples_of, narrowed
-from fewhop.training.data.linked.scaling import fit_linked_scaling
+from fewhop.training.data.linked.scaling import LinkedRules
+from fewhop.training.data.scaling import fit_scaling
 from fewhop.training.data.splits import make_splits
 from support.shops import GRAPH, tables, write
 
@@ -124,12 +124,12 @@ def test_rows_of_files_and_the_same_rows_as_changes_give_the_same_bits(tmp_path)
         sent = {name: [late[at][1] for at in part if late[at][0] == name] for name in rows}
         view = view.apply(Change(upsert_rows=sent)).committed()
 
-    examples = examples_of(whole.tables)
-    scaling = fit_linked_scaling(narrowed(*make_splits(examples, "inductive", 0))[0])
+    examples = whole.snapshot.examples()
+    scaling = fit_scaling(make_splits(whole.snapshot, "inductive", 0)[0], LinkedRules())
     assert {"about", "body"} <= {each.column for each in scaling.inputs}
     for encoder in (
-        HistoryEncoder.fitted(DAY, whole.tables, scaling),
-        TreeEncoder.fitted(DAY, 3, 4, whole.tables, scaling),
+        HistoryEncoder.fitted(DAY, whole, scaling),
+        TreeEncoder.fitted(DAY, 3, 4, whole, scaling),
     ):
         filed, *streamed = (
             [

@@ -1,4 +1,13 @@
-"""Chooses a release's inputs from the feature values that training sees."""
+"""Chooses a release's inputs, and their scales, from the values that training sees.
+
+`fit_scaling` walks the tables and their columns. What a column becomes is left to `InputRules`,
+since a plain graph and linked tables were each tuned on benchmarks of their own.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,56 +15,149 @@ from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.text import TermVectors
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import Column, Field
+from fewhop.core.schema.tables import TableSchema
 from fewhop.training.data.splits import TrainData, hash_shuffle
-from fewhop.training.data.term_vectors import MAX_TEXTS, fit_term_table
+from fewhop.training.data.term_vectors import MAX_TEXTS, MAX_WIDTH, fit_term_table
 
 MAX_CATEGORY_INPUTS = 256
+_BAND = 32
+"""So many columns are copied at a time, since one column alone is strided."""
 
 
-def fit_scaling(task: TrainData) -> Scaling:
-    features, columns = task.view.snapshot.arrays.features, task.view.feature_schema.columns
-    fields, numbers, flags = task.view.feature_schema.fields, [], []
-    for start in range(0, len(columns), 32):  # a band at a time: one column alone is strided
-        band = features[task.seen, start : start + 32].T.astype(np.float64, order="C")
-        for column, values in zip(columns[start:], band, strict=False):
-            known = values[~np.isnan(values)]
-            if column.kind == "category":
-                flags += _categories(column, known)
-                continue
-            # A vector, a set or a text is missing as a whole, so one flag tells.
-            later_part = column.group and fields[column.group].first.name != column.name
-            if column.kind != "text":
-                numbers.append(number_input(column, known))
-            if 0 < len(known) < len(values) and not later_part:
-                flags.append(Input(column=column.name, missing=True))
-    found = {field.name: _term_table(task, field) for field in task.view.feature_schema.text_fields}
-    tables = {name: table for name, table in found.items() if table is not None}
-    terms = TermVectors(tuple(tables.values()))
-    widths = zip(tables, terms.widths, strict=True)
-    texts = [Input(column=name) for name, width in widths for _ in range(width)]
-    return Scaling((*numbers, *flags, *texts), terms)
+@dataclass(frozen=True)
+class Sample:
+    """The rows of one table that scales are fitted on."""
+
+    schema: TableSchema
+    values: Array
+    """The stored columns of all of the table's rows."""
+    seen: Array
+    """The positions of the rows that training sees."""
+    days: Array | None = None
+    """For each of those, a day on which an example reads it, if examples have times."""
+    is_labels: bool = False
 
 
-def _term_table(task: TrainData, field: Field) -> Array | None:
-    _, _, hashes, features, _ = task.view.snapshot.arrays
-    written = task.seen[~np.isnan(features[task.seen, field.positions[0]])]
-    labelled, others = (
-        hash_shuffle(part(written, task.train), hashes, "terms")[:MAX_TEXTS]
-        for part in (np.intersect1d, np.setdiff1d)
-    )
-    runs = features[np.ix_(np.concatenate([labelled, others]), field.positions)]
-    return fit_term_table(runs, task.wanted(labelled) if len(labelled) else None)
+class Ranked(NamedTuple):
+    """An input, and its place among those of its table. The least rank comes first."""
+
+    rank: float
+    input: Input
 
 
-def fit_edge_inputs(task: TrainData) -> tuple[Input, ...]:
-    values = task.view.snapshot.edge_features
+class TextSample(NamedTuple):
+    """The rows that the terms of one text column are fitted on."""
+
+    labelled: Array
+    """The positions of the rows that tell about a training example."""
+    examples: Array
+    """The example that each of those tells about."""
+    others: Array
+    width: int
+    """How many dimensions the terms' vectors may have."""
+
+
+class InputRules(ABC):
+    """Says which rows the scales are fitted on, and which inputs each column gets."""
+
+    most_inputs: int | None = None
+    """A table has at most so many, beside those of its texts."""
+
+    @abstractmethod
+    def samples(self, data: TrainData) -> Iterator[Sample]:
+        """Yield a sample of each table that encoders read."""
+
+    @abstractmethod
+    def inputs(self, sample: Sample, column: Column, values: Array) -> Iterator[Ranked]:
+        """Yield the inputs of a column, which has these float64 `values` in the sample's rows."""
+
+    @abstractmethod
+    def texts(self, data: TrainData, sample: Sample) -> Iterator[tuple[Input, Field, TextSample]]:
+        """Yield each text column, with the input that stands for one dimension of its vectors."""
+
+
+class PlainRules(InputRules):
+    """The inputs of a plain graph's nodes: numbers and then flags, each in their columns' order."""
+
+    _NUMBERS, _FLAGS = 0, 1
+
+    def samples(self, data: TrainData) -> Iterator[Sample]:
+        nodes = data.view.snapshot.table(data.examples.task.table)
+        yield Sample(nodes.schema, nodes.values, data.examples.rows[data.seen])
+
+    def inputs(self, sample: Sample, column: Column, values: Array) -> Iterator[Ranked]:
+        known = values[~np.isnan(values)]
+        if column.kind == "category":
+            # Among many nodes, a value that only one has teaches nothing about others.
+            codes, _ = commonest_categories(known, 2 if len(known) > MAX_CATEGORY_INPUTS else 1)
+            for code in np.sort(codes):
+                flag = Input(column=column.name, category=column.categories[code])
+                yield Ranked(self._FLAGS, flag)
+            return
+        if column.kind != "text":
+            yield Ranked(self._NUMBERS, number_input(column, known))
+        # A vector, a set or a text is missing as a whole, so one flag tells.
+        fields = sample.schema.features.fields
+        is_later_part = column.group and fields[column.group].first.name != column.name
+        if 0 < len(known) < len(values) and not is_later_part:
+            yield Ranked(self._FLAGS, Input(column=column.name, missing=True))
+
+    def texts(self, data: TrainData, sample: Sample) -> Iterator[tuple[Input, Field, TextSample]]:
+        hashes = data.examples.hashes
+        for field in sample.schema.features.text_fields:
+            written = data.seen[~np.isnan(sample.values[sample.seen, field.positions[0]])]
+            train = hash_shuffle(np.intersect1d(written, data.train), hashes, "terms")[:MAX_TEXTS]
+            others = hash_shuffle(np.setdiff1d(written, data.train), hashes, "terms")[:MAX_TEXTS]
+            rows = data.examples.rows
+            texts = TextSample(rows[train], examples=train, others=rows[others], width=MAX_WIDTH)
+            yield Input(column=field.name), field, texts
+
+
+def fit_scaling(data: TrainData, rules: InputRules | None = None) -> Scaling:
+    """Choose the inputs of each table, by default under the rules of a plain graph."""
+    rules = rules or PlainRules()
+    inputs: list[Input] = []
+    term_tables: list[Array] = []
+    for sample in rules.samples(data):
+        ranked = [
+            each
+            for column, values in _columns(sample)
+            for each in rules.inputs(sample, column, values)
+        ]
+        ranked.sort(key=lambda each: each.rank)
+        own = [each.input for each in ranked[: rules.most_inputs]]
+        for text_input, field, texts in rules.texts(data, sample):
+            rows = np.concatenate([texts.labelled, texts.others])
+            targets = data.wanted(texts.examples) if len(texts.examples) else None
+            runs = sample.values[np.ix_(rows, field.positions)]
+            if (terms := fit_term_table(runs, targets, texts.width)) is not None:
+                own += [text_input] * terms["vector"].shape[1]
+                term_tables.append(terms)
+        table = sample.schema.name_in_release
+        inputs += [each.model_copy(update={"table": table}) for each in own]
+    return Scaling(tuple(inputs), TermVectors(tuple(term_tables)))
+
+
+def _columns(sample: Sample) -> Iterator[tuple[Column, Array]]:
+    """Yield each column with its float64 values in the rows that training sees."""
+    columns = sample.schema.features.columns
+    for start in range(0, len(columns), _BAND):
+        band = sample.values[sample.seen, start : start + _BAND].T.astype(np.float64, order="C")
+        yield from zip(columns[start:], band, strict=False)
+
+
+def fit_edge_inputs(data: TrainData) -> tuple[Input, ...]:
+    """Return an input for each column of a plain graph's edges."""
+    view = data.csr_view
+    columns = zip(view.feature_schema.edge_columns, view.snapshot.edge_features.T, strict=True)
     return tuple(
-        number_input(Column(name=name), each[~np.isnan(each)].astype(np.float64))
-        for name, each in zip(task.view.feature_schema.edge_columns, values.T, strict=True)
+        number_input(Column(name=name), values[~np.isnan(values)].astype(np.float64))
+        for name, values in columns
     )
 
 
 def number_input(column: Column, known: Array) -> Input:
+    """Return the input that brings a column with these `known` values to a size of about 1."""
     if len(known) == 0 or np.ptp(known) < 1e-30:
         return Input(column=column.name, scale=0)  # nothing was learnt, so no value may matter
     if column.kind == "set":
@@ -67,9 +169,9 @@ def number_input(column: Column, known: Array) -> Input:
     return Input(column=column.name, shift=known.mean(), scale=1 / known.std())
 
 
-def _categories(column: Column, known: Array) -> list[Input]:
+def commonest_categories(known: Array, fewest: float) -> tuple[Array, Array]:
+    """Return the codes that occur `fewest` times or more, commonest first, and their counts."""
     codes, counts = np.unique(known.astype(np.int64), return_counts=True)
-    if len(known) > MAX_CATEGORY_INPUTS:  # one node's own value then teaches nothing of others
-        codes, counts = codes[counts > 1], counts[counts > 1]
-    commonest = np.sort(codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORY_INPUTS]])
-    return [Input(column=column.name, category=column.categories[code]) for code in commonest]
+    order = np.argsort(-counts, kind="stable")[:MAX_CATEGORY_INPUTS]
+    order = order[counts[order] >= fewest]
+    return codes[order], counts[order]

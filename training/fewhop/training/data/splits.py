@@ -1,4 +1,8 @@
-"""What a training run may see of a graph, and the nodes that it is judged on."""
+"""Splits a task's examples into what a training run may see and what it is judged on.
+
+An example is known here by its position in `Examples`. In a plain graph every node is an example,
+so that is also the node's row.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,24 +11,26 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError
-from fewhop.core.graph.csr.layers import LABEL, STATE
-from fewhop.core.graph.data import Seeds
-from fewhop.core.graph.layouts import view_of
+from fewhop.core.errors import FewhopError, option
+from fewhop.core.graph.data import NO_ROW, Examples, Seeds
+from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
-from fewhop.core.jit import Array, frozen
+from fewhop.core.jit import Array
 from fewhop.core.schema.ids import hash_id
+from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.task import Split
 from fewhop.training.data.regression import RegressionSpec
 from fewhop.training.data.task import Metric, TaskSpec
 
 Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
 SHARES = 0.6, 0.8
-"""Of the labels: where those for training end, and where those for validation do."""
+"""The training labels end at the first of these shares, and the validation labels at the second."""
 UNSEEN_SHARE = 0.2
+"""The inductive protocol hides this share of the test nodes from training."""
 MAX_HELD_OUT = 10_000
-"""For accuracy. The other metrics and thresholds rest on rare nodes, and get ten times as many."""
+"""Accuracy is validated on at most so many examples. The other metrics and thresholds rest on rare
+ones, and get ten times as many."""
 MAX_DISTILLED = 500_000
 HUGE_EDGES = 10_000_000
 """Past this, a pass over the whole graph takes minutes, and is made only where it is needed."""
@@ -35,110 +41,146 @@ class TrainData:
     """All that training is given. It holds no test label, and nothing of a hidden node."""
 
     view: GraphView
+    """The graph without the hidden nodes."""
     valid_view: GraphView
     """The same, with the validation nodes or their period, where those are hidden from training."""
     spec: TaskSpec
-    codes: Array
-    """Each training and validation node's label, as the graph stores it; otherwise -1."""
+    examples: Examples
+    """Only those for training and validation have a label. Their `rows` are those of `view`."""
     seen: Array
+    """The examples that training may ask about, with a label or without."""
     train: Array
     valid: Array
-    """A student memorises the teacher on the nodes it is distilled on, so these are left out."""
     spared: Array | None = None
-    """And so are these, on which the students will be compared with another release's."""
+    """The examples on which the students will be compared with another release's."""
     most_distilled: int = MAX_DISTILLED
+
+    @property
+    def seeds(self) -> Seeds:
+        """The seed of each example, which is what an encoder takes."""
+        return self.examples.seeds
+
+    @property
+    def codes(self) -> Array:
+        """The code of each example's label, or NO_LABEL."""
+        return self.examples.codes
+
+    @property
+    def csr_view(self) -> CsrView:
+        """The `view`, for a model that can only read a plain graph."""
+        return self.view.as_layout(CsrView)
 
     @cached_property
     def distil(self) -> Array:
-        """Of too many, a sample, in which the training nodes have first claim to half the room."""
-        rows = np.union1d(np.setdiff1d(self.seen, self.valid), self.train)
-        rows = rows if self.spared is None else np.setdiff1d(rows, self.spared)
-        if len(rows) <= self.most_distilled:
-            return rows
-        rows = hash_shuffle(rows, self.view.snapshot.arrays.hashes, "distil")
-        labelled = np.isin(rows, self.train)
-        first = labelled & (labelled.cumsum() <= self.most_distilled // 2)
-        return np.sort(np.concatenate([rows[first], rows[~first]])[: self.most_distilled])
+        """The examples on which students learn from the teacher.
 
-    def wanted(self, rows: Array) -> Array:
-        """What a network should give for `rows`, as float32 [rows, outputs]."""
-        return self.spec.wanted(self.codes[rows])
+        A student memorises the teacher on these, so the `valid` and `spared` ones are left out.
+        If there are too many, it is a sample, of which up to half are training examples.
+        """
+        chosen = np.union1d(np.setdiff1d(self.seen, self.valid), self.train)
+        if self.spared is not None:
+            chosen = np.setdiff1d(chosen, self.spared)
+        if len(chosen) <= self.most_distilled:
+            return chosen
+        chosen = hash_shuffle(chosen, self.examples.hashes, "distil")
+        labelled = np.isin(chosen, self.train)
+        first = labelled & (labelled.cumsum() <= self.most_distilled // 2)
+        return np.sort(np.concatenate([chosen[first], chosen[~first]])[: self.most_distilled])
+
+    def wanted(self, examples: Array) -> Array:
+        """Return the scores that a network should give, as float32 [examples, outputs]."""
+        return self.spec.wanted(self.codes[examples])
 
     def valid_score(self, scores: Array) -> float:
-        """The metric of scores for the validation nodes."""
+        """Return the metric that these scores of the validation examples earn."""
         return self.spec.score(scores, self.spec.truth(self.codes[self.valid])) or 0.0
 
 
 @dataclass(frozen=True)
 class EvalData:
-    """What the exported models are scored on."""
+    """What the exported models are scored on: the whole graph, and every label."""
 
     view: GraphView
     spec: TaskSpec
-    codes: Array
+    examples: Examples
     valid: Array
     test: Array
     unseen: Array
+    """The test examples of whose nodes training has met nothing, or no label if they have times."""
+
+    @property
+    def seeds(self) -> Seeds:
+        """The seed of each example, which is what an encoder takes."""
+        return self.examples.seeds
+
+    def truth(self, examples: Array) -> Array:
+        """Return the labels of these examples, in the form that the metrics take."""
+        return self.spec.truth(self.examples.codes[examples])
 
     @cached_property
-    def rows(self) -> Array:
+    def scored(self) -> Array:
+        """The examples that each model is asked about: those for validation and for the test."""
         return np.union1d(self.valid, self.test)
 
     @property
     def judged(self) -> Array:
+        """The test examples, or the validation examples if there are none."""
         return self.test if len(self.test) else self.valid
 
     @property
     def newest(self) -> Array:
-        """The nodes that stand best for those that will arrive."""
-        return self.unseen if len(self.unseen) and not self.view.tables else self.test
+        """The examples that stand best for those that will arrive.
+
+        A plain graph is asked about new nodes. Linked tables are asked about old rows as well.
+        """
+        return self.unseen if len(self.unseen) and self.view.schema.plain else self.test
 
     @cached_property
     def edgeless(self) -> GraphView:
+        """The same graph, in which each node stands alone."""
         return edgeless(self.view)
 
 
 def edgeless(view: GraphView) -> GraphView:
+    """Return a view that has no changes as it would be if each node stood alone."""
     return view_of(view.snapshot.without_links())
 
 
-def without_labels(view: GraphView, hidden: Array) -> GraphView:
-    """Of a view with no changes. No encoder reads the labels in the mask `hidden`."""
-    labels = view.snapshot.arrays.labels.copy()
-    labels[hidden, STATE] = Split.UNUSED
-    arrays = view.snapshot.arrays._replace(labels=frozen(labels))
-    return view_of(replace(view.snapshot, arrays=arrays))
-
-
-def tickets(hashes: Array, seed: object) -> Array:
-    """A random number for each id, which follows from its hash and `seed` alone."""
+def seeded_hash(hashes: Array, seed: object) -> Array:
+    """Return a random uint64 for each hash, which follows from that hash and `seed` alone."""
     drawn: Array = hashes ^ np.uint64(hash_id(str(seed)))
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's finaliser
         drawn = (drawn ^ (drawn >> np.uint64(31))) * np.uint64(factor)
     return drawn
 
 
-def hash_shuffle(rows: Array, hashes: Array, seed: object) -> Array:
-    return rows[np.argsort(tickets(hashes[rows], seed))]
+def hash_shuffle(positions: Array, hashes: Array, seed: object) -> Array:
+    """Shuffle positions in `hashes`, to an order that does not depend on how they came."""
+    return positions[np.argsort(seeded_hash(hashes[positions], seed))]
 
 
 def random_split(groups: Array, hashes: Array, salt: str, ends: Sequence[float] = SHARES) -> Array:
-    """States for the nodes whose group is not -1. Each group is divided in the same shares, and
-    its first node trains, so that a rare class is learnt and judged."""
+    """Draw a `Split` for each example whose group is not -1.
+
+    Each group is divided in the same shares, and its first example trains, so that a rare class is
+    both learnt and judged.
+    """
     rows = hash_shuffle(np.flatnonzero(groups >= 0), hashes, salt)
     rows = rows[np.argsort(groups[rows], kind="stable")]
     sizes = np.bincount(groups[rows], minlength=1)
     rank = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[groups[rows]]
     first = np.clip(np.round(ends[0] * sizes), 1, np.maximum(sizes - 1, 1))
     second = np.maximum(np.round(ends[1] * sizes), first + 1)
-    states = np.zeros(len(groups), np.int32)
-    states[rows] = Split.TRAIN + (rank >= first[groups[rows]]) + (rank >= second[groups[rows]]) * 1
-    return states
+    split = np.full(len(groups), Split.UNUSED, np.int32)
+    early = [rank < first[groups[rows]], rank < second[groups[rows]]]
+    split[rows] = np.select(early, [Split.TRAIN, Split.VALID], Split.TEST)
+    return split
 
 
 def periods_of(times: Array, labelled: Array, ends: Sequence[float] = SHARES) -> Array | None:
-    """The State of each of `times`, given those of the labels. None if they are too few.
+    """Return the `Split` in whose period each of `times` lies, or None if there can be no three.
 
+    The periods follow from `labelled`, the times of the labels.
     Labels of one moment stay together, no split is empty, and a period ends with its last label.
     """
     if len(distinct := np.unique(labelled)) < 3:
@@ -161,65 +203,122 @@ def make_splits(
     *,
     periods: Array | None = None,
 ) -> tuple[TrainData, EvalData]:
-    """`periods` has the State of each node's time, where the split is by time."""
-    hashes, labels = snapshot.arrays.hashes, snapshot.arrays.labels
-    everyone = np.arange(snapshot.nodes, dtype=np.int32)
-    states = np.where(labels[:, STATE] == Split.WRITTEN, Split.TRAIN, labels[:, STATE])
-    train, valid, test = (everyone[states == s] for s in (Split.TRAIN, Split.VALID, Split.TEST))
-    if not (snapshot.classes or snapshot.regression):
-        raise FewhopError("No node has a label. Name the column to predict with --label.")
-    if not snapshot.regression:
-        spec = TaskSpec.of(snapshot, labels[train, LABEL], metric, positive, precision)
-    elif positive is None and precision is None:
-        spec = RegressionSpec.of_codes(labels[train, LABEL], metric)
+    """Return what training may see of a graph, and what its models are then scored on.
+
+    Where a plain graph is split by time, `periods` has the `Split` in whose period each node came.
+    """
+    examples = snapshot.examples()
+    split = np.where(examples.split == Split.WRITTEN, Split.TRAIN, examples.split)
+    train, valid, test = (
+        _positions(split == each) for each in (Split.TRAIN, Split.VALID, Split.TEST)
+    )
+    spec = _spec(examples, train, valid, metric, positive, precision)
+    most = MAX_HELD_OUT if spec.metric == "accuracy" and positive is None else 10 * MAX_HELD_OUT
+    valid = np.sort(hash_shuffle(valid, examples.hashes, "valid")[:most])
+    _check_can_judge(spec, spec.truth(examples.codes[valid]))
+
+    whole = view_of(snapshot)
+    if examples.task.timed:
+        # An example reads nothing from after its time, so no node needs to be hidden.
+        view, valid_view, seen = whole, whole, train
+        nodes = examples.seeds.nodes
+        unseen = test[~np.isin(nodes[test], nodes[train])]
     else:
+        hidden, hidden_from_valid = _hidden(examples, split, protocol, seed, periods)
+        view = valid_view = view_of(snapshot.without_nodes(examples.seeds[hidden]))
+        if hidden[valid].any():
+            valid_view = view_of(snapshot.without_nodes(examples.seeds[hidden_from_valid]))
+        seen, unseen = _positions(~hidden), test[hidden[test]]
+
+    is_given = (split == Split.TRAIN) | (split == Split.VALID)
+    given = replace(
+        examples,
+        codes=np.where(is_given, examples.codes, NO_LABEL),
+        rows=_rows_in(view.snapshot, examples),
+    )
+    return (
+        TrainData(view, valid_view, spec, given, seen=seen, train=train, valid=valid),
+        EvalData(whole, spec, examples, valid=valid, test=test, unseen=unseen),
+    )
+
+
+def labelled(examples: Examples) -> Array:
+    """Return the examples that are in some split. A refit learns from all of them."""
+    return _positions(examples.split != Split.UNUSED)
+
+
+def with_every_label(data: TrainData, eval_data: EvalData) -> TrainData:
+    """Return the data for a refit, in which nothing is hidden and every label trains."""
+    examples = eval_data.examples
+    is_used = examples.split != Split.UNUSED
+    view = view_of(
+        eval_data.view.snapshot.with_splits(np.where(is_used, Split.TRAIN, Split.UNUSED))
+    )
+    train = labelled(examples)
+    return replace(
+        data,
+        view=view,
+        valid_view=view,
+        examples=replace(examples, codes=np.where(is_used, examples.codes, NO_LABEL)),
+        seen=train if examples.task.timed else np.arange(len(examples), dtype=np.int32),
+        train=train,
+    )
+
+
+def _positions(mask: Array) -> Array:
+    return np.flatnonzero(mask).astype(np.int32)
+
+
+def _hidden(
+    examples: Examples, split: Array, protocol: Protocol, seed: int, periods: Array | None
+) -> tuple[Array, Array]:
+    """Return masks of the examples whose nodes are hidden from training, and from validation."""
+    if protocol == "strict":
+        hidden = split != Split.TRAIN
+        return hidden, hidden & (split != Split.VALID)
+    if protocol == "inductive" and periods is not None:
+        return periods > Split.TRAIN, periods > Split.VALID
+    hidden = np.zeros(len(examples), bool)
+    if protocol == "inductive":
+        test = hash_shuffle(_positions(split == Split.TEST), examples.hashes, seed)
+        hidden[test[: round(UNSEEN_SHARE * len(test))]] = True
+    return hidden, hidden
+
+
+def _rows_in(part: Snapshot, examples: Examples) -> Array:
+    """Return the row of each example in a graph from which some were taken, or NO_ROW."""
+    left = part.examples(examples.task.name)
+    if len(left) == len(examples):
+        return left.rows
+    rows = np.full(len(examples), NO_ROW, left.rows.dtype)
+    _, ours, theirs = np.intersect1d(examples.keys, left.keys, return_indices=True)
+    rows[ours] = left.rows[theirs]
+    return rows
+
+
+def _spec(
+    examples: Examples,
+    train: Array,
+    valid: Array,
+    metric: Metric | None,
+    positive: str | None,
+    precision: float | None,
+) -> TaskSpec:
+    if examples.task.kind == "regression":
+        if positive is None and precision is None:
+            return RegressionSpec.of_codes(examples.codes[train], metric)
         raise FewhopError("--positive-class and --precision are for classes, not for numbers.")
-    if not snapshot.regression and (spec.outputs < 2 or len(valid) == 0):
+    if not examples.classes:
+        raise FewhopError("No node has a label. Name the column to predict with --label.")
+    spec = TaskSpec.of(examples, examples.codes[train], metric, positive, precision)
+    if spec.outputs < 2 or len(valid) == 0:
         raise FewhopError(
             "Training needs labelled nodes of at least two classes, and a validation node. There "
             f"are {len(train):,} training nodes of {spec.outputs} classes, and {len(valid):,} "
             "validation nodes. Label more nodes, or change the split.",
             "too_few_labels",
         )
-    most = MAX_HELD_OUT * (1 if spec.metric == "accuracy" and positive is None else 10)
-    valid = np.sort(hash_shuffle(valid, hashes, "valid")[:most])
-    _check_can_judge(spec, spec.truth(labels[valid, LABEL]))
-
-    hidden = np.zeros(snapshot.nodes, bool)
-    if protocol == "inductive" and periods is not None:
-        hidden = periods > Split.TRAIN
-    elif protocol == "inductive":
-        hidden[hash_shuffle(test, hashes, seed)[: round(UNSEEN_SHARE * len(test))]] = True
-    elif protocol == "strict":
-        hidden = states != Split.TRAIN
-    view = valid_view = view_of(snapshot.without_nodes(Seeds(everyone[hidden])))
-    if hidden[valid].any():
-        arrivals = periods if protocol == "inductive" and periods is not None else states
-        valid_view = view_of(
-            snapshot.without_nodes(Seeds(everyone[hidden & (arrivals != Split.VALID)]))
-        )
-    task = TrainData(
-        view,
-        valid_view,
-        spec,
-        np.where(states == Split.TEST, -1, labels[:, LABEL]),
-        everyone[~hidden],
-        train,
-        valid,
-    )
-    return task, EvalData(
-        view_of(snapshot), spec, labels[:, LABEL], valid, test, test[hidden[test]]
-    )
-
-
-def with_every_label(task: TrainData, data: EvalData) -> TrainData:
-    """For a refit. Nothing is hidden, and the validation nodes are training nodes too."""
-    snapshot, labels = data.view.snapshot, data.view.snapshot.arrays.labels.copy()
-    train = np.flatnonzero(labels[:, STATE] != Split.UNUSED).astype(np.int32)
-    labels[train, STATE] = Split.TRAIN
-    view = view_of(replace(snapshot, arrays=snapshot.arrays._replace(labels=frozen(labels))))
-    seen = train if view.tables and view.tables.schema.timed else view.live_rows()
-    return replace(task, view=view, valid_view=view, codes=data.codes, seen=seen, train=train)
+    return spec
 
 
 def _check_can_judge(spec: TaskSpec, truth: Array) -> None:
@@ -229,6 +328,6 @@ def _check_can_judge(spec: TaskSpec, truth: Array) -> None:
         lack, aim = ("a class", " or threshold") if spec.classes else ("differing labels", "")
         raise FewhopError(
             f"The {len(truth):,} validation nodes lack {lack}, so they give no {spec.metric}{aim} "
-            "to choose by. Label more nodes, or change the split or --metric.",
+            f"to choose by. Label more nodes, or change the split or {option('metric')}.",
             "too_few_labels",
         )

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.data import Examples
 from fewhop.core.inference.decision import Decision
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import REGRESSION_METRICS, ClassReport
@@ -34,11 +34,11 @@ def membership(labels: tuple[Label, ...], names: list[str]) -> Any:
     return csr_array((np.ones(len(columns), bool), columns, starts), (len(labels) + 1, len(names)))
 
 
-def class_counts(snapshot: Snapshot, codes: Array) -> dict[str, int]:
-    if snapshot.regression:
+def class_counts(examples: Examples, codes: Array) -> dict[str, int]:
+    if not examples.classes:
         return {}
-    names = sorted({name for label in snapshot.classes for name in members(label)})
-    counts = membership(snapshot.classes, names)[codes].sum(0)
+    names = sorted({name for label in examples.classes for name in members(label)})
+    counts = membership(examples.classes, names)[codes].sum(0)
     return dict(zip(names, map(int, counts), strict=True))
 
 
@@ -75,7 +75,7 @@ class TaskSpec:
     @classmethod
     def of(
         cls,
-        snapshot: Snapshot,
+        examples: Examples,
         training_codes: Array,
         metric: Metric | None = None,
         positive: str | None = None,
@@ -83,7 +83,10 @@ class TaskSpec:
     ) -> "TaskSpec":
         if metric in REGRESSION_METRICS:
             raise FewhopError(f"--metric {metric} is for numbers. Add --kind regression.")
-        counts, multilabel = class_counts(snapshot, training_codes), snapshot.multilabel
+        counts, multilabel = (
+            class_counts(examples, training_codes),
+            examples.task.kind == "multilabel",
+        )
         learnt = [name for name, count in counts.items() if count]
         if positive is not None:
             positive = positive_among(positive, learnt, multilabel)
@@ -97,7 +100,7 @@ class TaskSpec:
             metric or fitting_metric(counts, multilabel, positive),
             precision,
             learnt.index(min(learnt, key=counts.__getitem__)) if binary else None,
-            membership(snapshot.classes, names),
+            membership(examples.classes, names),
         )
 
     @property

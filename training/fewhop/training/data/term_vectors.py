@@ -38,13 +38,13 @@ def fit_term_table(
     telling = np.empty((len(kept), 0))
     if targets is not None:
         telling = _telling(matrix[: len(targets)], targets, random)
-    latent = _leading(matrix, max(width - telling.shape[1], width // 2), random)
+    latent = _truncated_svd(matrix, max(width - telling.shape[1], width // 2), random)
     # As loud as the loudest of the others, in the average text.
     telling *= (matrix @ latent).std(0).max() / np.maximum((matrix @ telling).std(0), 1e-9)
     return term_table(terms[kept], idf[:, None] * np.hstack([latent, telling]))
 
 
-def _leading(matrix: csr_array, width: int, random: np.random.Generator) -> Array:
+def _truncated_svd(matrix: csr_array, width: int, random: np.random.Generator) -> Array:
     """Right singular vectors, by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
     basis = random.standard_normal((matrix.shape[1], min(width + 16, *matrix.shape)), np.float32)
     for _ in range(4):

@@ -17,13 +17,13 @@ _STIFFNESS = 4.0
 
 
 @torch.no_grad()
-def fit_temperature(task: TrainData, logits: Tensor) -> float:
+def fit_temperature(data: TrainData, logits: Tensor) -> float:
     """The T for which logits / T give the validation labels the most likelihood (Guo et al., 2017).
 
     As in Platt scaling, n labels are trusted to about 1 in n, so a few prove no certainty.
     """
-    multilabel, logits = task.spec.decision.multilabel, logits.cpu().double()
-    wanted = torch.from_numpy(task.wanted(task.valid)).double()
+    multilabel, logits = data.spec.decision.multilabel, logits.cpu().double()
+    wanted = torch.from_numpy(data.wanted(data.valid)).double()
     prior = 0.5 if multilabel else wanted.sum(1, keepdim=True) / wanted.shape[1]
     wanted += (prior - wanted) * 2 / (len(wanted) + 2)
 
@@ -33,17 +33,17 @@ def fit_temperature(task: TrainData, logits: Tensor) -> float:
     return round(math.exp(minimize_scalar(loss, bounds=(-_WIDEST, _WIDEST)).x), 3)
 
 
-def fit_offsets(task: TrainData, logits: Tensor) -> tuple[float, ...]:
+def fit_offsets(data: TrainData, logits: Tensor) -> tuple[float, ...]:
     """What to add to each class's logit, where the mix of classes has moved since training's
     labels, as it does under a split by time (Alexandari et al., 2020). `logits` are tempered.
 
     None are given unless the gain in likelihood pays for them, by Schwarz's criterion. Nor for a
     metric other than accuracy, which has a threshold or counts each class alike.
     """
-    decision = task.spec.decision
-    if task.spec.metric != "accuracy" or decision.multilabel or decision.positive is not None:
+    decision = data.spec.decision
+    if data.spec.metric != "accuracy" or decision.multilabel or decision.positive is not None:
         return ()
-    wanted = torch.from_numpy(task.wanted(task.valid)).double()
+    wanted = torch.from_numpy(data.wanted(data.valid)).double()
     logits, counts = logits.cpu().double(), wanted.sum(1, keepdim=True)
 
     def loss(given: Array) -> tuple[float, Array]:

@@ -59,7 +59,7 @@ def fit_and_calibrate(
     valid: Callable[[], Tensor],
 ) -> Fitted:
     """`fit` by the task's metric. `valid` gives the logits of the validation nodes."""
-    multilabel = setup.task.spec.decision.multilabel
+    multilabel = setup.data.spec.decision.multilabel
 
     def in_time(random: np.random.Generator) -> Iterator[Tensor]:
         for loss in losses(random):
@@ -68,7 +68,7 @@ def fit_and_calibrate(
             yield loss
 
     def validate() -> float:
-        return setup.task.valid_score(to_scores(valid(), multilabel).cpu().numpy())
+        return setup.data.valid_score(to_scores(valid(), multilabel).cpu().numpy())
 
     if first := setup.first:
         schedule = replace(schedule, stop=first.epoch)
@@ -78,9 +78,9 @@ def fit_and_calibrate(
 
     @torch.no_grad()
     def calibrated() -> Fitted:
-        temperature = fit_temperature(setup.task, logits := valid())
+        temperature = fit_temperature(setup.data, logits := valid())
         wanted = setup.settings.class_offsets
-        offsets = fit_offsets(setup.task, logits / temperature) if wanted else ()
+        offsets = fit_offsets(setup.data, logits / temperature) if wanted else ()
         return Fitted(valid_score, temperature, epoch, offsets)
 
     return distributed.broadcast(calibrated)

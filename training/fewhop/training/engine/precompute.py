@@ -20,7 +20,13 @@ from fewhop.training.nn.losses import to_scores
 
 
 def in_one_run(setup: TrainSetup, encoder: Encoder, view: GraphView) -> Callable[[Array], Inputs]:
-    return lambda rows: encoder.joined(list(encoder.encode(view, rows, setup.scaling)))
+    """Return a function that encodes some examples, as one batch for the network."""
+
+    def encode(examples: Array) -> Inputs:
+        seeds = setup.data.seeds[examples]
+        return encoder.joined(list(encoder.encode(view, seeds, setup.scaling)))
+
+    return encode
 
 
 def precompute(setup: TrainSetup, encode: Callable[[Array], Inputs], rows: Array) -> Inputs:
@@ -47,9 +53,9 @@ def scores_of(setup: TrainSetup, student: Trained, view: GraphView, rows: Array)
 
     @torch.no_grad()
     def of(part: Array) -> Array:
-        runs = student.encoder.encode(view, part, setup.scaling)
+        runs = student.encoder.encode(view, setup.data.seeds[part], setup.scaling)
         logits = torch.cat([student.network(tensors(run, setup.device)) for run in runs])
-        scores = to_scores(student.fitted.calibrated(logits), setup.task.spec.decision.multilabel)
+        scores = to_scores(student.fitted.calibrated(logits), setup.data.spec.decision.multilabel)
         return scores.cpu().numpy()
 
     return np.concatenate(list(ahead(of, chunks(rows))))

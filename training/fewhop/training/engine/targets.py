@@ -29,11 +29,11 @@ class Targets:
 
 def targets_of(setup: TrainSetup, scores: Array, rows: Array) -> Targets:
     """`scores` are the teacher's for `rows`, with NaN where it has none."""
-    task = setup.task
-    labelled = np.isin(rows, task.train)
+    data = setup.data
+    labelled = np.isin(rows, data.train)
     taught = ~np.isnan(scores[:, 0])
     parts = (
-        task.wanted(rows),
+        data.wanted(rows),
         labelled / labelled.mean(),
         np.nan_to_num(scores),
         taught / taught.mean(),
@@ -41,4 +41,4 @@ def targets_of(setup: TrainSetup, scores: Array, rows: Array) -> Targets:
     labels, label_weights, wanted, weights = (
         torch.tensor(p, dtype=torch.float32, device=setup.device) for p in parts
     )
-    return Targets(labels, label_weights, wanted, weights, task.spec.decision.multilabel)
+    return Targets(labels, label_weights, wanted, weights, data.spec.decision.multilabel)

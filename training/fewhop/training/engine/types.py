@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ _SIGNATURE_VALUES = 1 << 25
 class TrainSetup:
     """What the training of any one model starts from."""
 
-    task: TrainData
+    data: TrainData
     scaling: Scaling
     settings: Settings
     device: torch.device
@@ -94,10 +95,16 @@ class Teacher:
         )
 
 
+class Distil(Protocol):
+    """Trains one kind of student."""
+
+    def __call__(self, setup: TrainSetup, teacher: Teacher) -> Trained: ...
+
+
 def signature_for(setup: TrainSetup) -> int:
     """Where all nodes have the same inputs, a mean over neighbours tells none from another, and a
     GNN reads this many signs of their ids instead. Otherwise 0."""
-    task = setup.task
-    if np.ptp(setup.scaling.apply(task.view, task.train), axis=0).any():
+    data = setup.data
+    if np.ptp(setup.scaling.apply(data.view, data.train), axis=0).any():
         return 0
-    return min(max(_SIGNATURE_VALUES // len(task.seen), 256), 2_048)
+    return min(max(_SIGNATURE_VALUES // len(data.seen), 256), 2_048)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
@@ -44,7 +45,7 @@ def held_out_files(
     spec, focus = data.spec, data.spec.focus
     flagging: tuple[str, ...] = () if focus is None else (spec.classes[focus],)
     if spec.classes and focus is None:
-        counts = spec.truth(data.codes[data.valid]).sum(0)[: spec.outputs]
+        counts = data.truth(data.valid).sum(0)[: spec.outputs]
         usual = None if spec.decision.multilabel else spec.classes[counts.argmax()]
         flagging = tuple(name for name in spec.classes if name != usual)
     baseline = Baseline(
@@ -55,7 +56,7 @@ def held_out_files(
         columns=_columns(data, scaling),
     )
     files = {BASELINE: baseline.dump()}
-    if spec.classes and (focus is not None or len(data.rows) * spec.outputs <= _MOST_SCORES):
+    if spec.classes and (focus is not None or len(data.scored) * spec.outputs <= _MOST_SCORES):
         arrays = {
             f"{name}.{part}.{what}": array
             for name, (_, each) in models.items()
@@ -103,42 +104,43 @@ def model_baseline(decision: Decision, scores: Array, flagging: Sequence[str]) -
 
 def _columns(data: EvalData, scaling: Scaling) -> tuple[ColumnBaseline, ...]:
     """Past the limit, those that are never missing go together, so a gap in any still shows."""
-    rows = np.random.default_rng(0).permutation(data.rows)[:_EXAMPLES]
+    seeds = data.seeds[np.random.default_rng(0).permutation(data.scored)[:_EXAMPLES]]
     columns = list(_read_columns(data.view, scaling))
     if len(columns) > MAX_COLUMNS:
-        found = _measured(columns, data.view, rows[: _EXAMPLES // 10], scaling)
+        found = _measured(columns, data.view, seeds[: _EXAMPLES // 10], scaling)
         columns = sorted(found, key=lambda each: (not each.missing, each.unknown is None))
         columns, rest = columns[:MAX_COLUMNS], columns[MAX_COLUMNS:]
         for table in dict.fromkeys(each.table for each in rest):
             others = tuple(each.name for each in rest if each.table == table)
             columns.append(ColumnBaseline(table=table, name=OTHERS, others=others))
-    return _measured(columns, data.view, rows, scaling)
+    return _measured(columns, data.view, seeds, scaling)
 
 
 def _read_columns(view: GraphView, scaling: Scaling) -> Iterator[ColumnBaseline]:
-    """The links, and the columns that the release has an input for."""
-    tables = view.tables.schema.tables[:-1] if view.tables else ()
+    """Yield the links, and the columns that the release has an input for."""
+    entity_table = view.schema.entity_table()
+    tables = {
+        table.name_in_release or "": table
+        for table in view.schema.tables.values()
+        if table.name_in_release or table is entity_table
+    }
     read = {(each.table or "", each.column) for each in scaling.inputs}
-    for table in tables:
-        yield from (ColumnBaseline(table=table.name, name=link) for link in table.links)
-    for name, schema in ({t.name: t.features for t in tables} or {"": view.feature_schema}).items():
-        for field in schema.fields.values():
-            parts = (schema.columns[at].name for at in field.positions)
+    for name, table in tables.items():
+        yield from (ColumnBaseline(table=name, name=link) for link in table.links)
+    for name, table in tables.items():
+        for field in table.features.fields.values():
+            parts = (table.features.columns[position].name for position in field.positions)
             if any((name, each) in read for each in (field.name, *parts)):
                 unknown = 0.0 if field.first.kind in ("category", "set") else None
                 yield ColumnBaseline(table=name, name=field.name, unknown=unknown)
 
 
 def _measured(
-    columns: list[ColumnBaseline], view: GraphView, rows: Array, scaling: Scaling
+    columns: list[ColumnBaseline], view: GraphView, seeds: Seeds, scaling: Scaling
 ) -> tuple[ColumnBaseline, ...]:
     """Without the columns of tables that lie too far from an example to be met."""
     gaps = Gaps(columns, scaling.inputs)
-    for row in rows.tolist():
-        if view.tables:
-            gaps.add(view, view.seeds[[row]])
-        else:
-            gaps.add(view, view.seeds([row], at=0))
+    gaps.add(view, seeds)
     return tuple(
         column.model_copy(
             update={

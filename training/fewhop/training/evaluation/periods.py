@@ -1,58 +1,51 @@
-"""What the report adds for linked tables: scores over time, and what a model leans on."""
-
-from collections.abc import Callable
-from dataclasses import replace
+"""How a model's score moves over time, and which parts of the graph it relies on."""
 
 import numpy as np
 
-from fewhop.core.graph.view import GraphView
-from fewhop.core.jit import Array
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.releases.report import Group
 from fewhop.core.schema.times import format_time
-from fewhop.training.evaluation.scores import Answers
+from fewhop.training.evaluation.scores import Answers, Score
 
 PERIODS, MOST_EXAMPLES = 6, 4_000
+_DAY_LENGTH = len("2020-01-01")
 
 
 def by_period(answers: Answers) -> dict[str, Group] | None:
-    """Of about as many test examples each, named by their first and last day."""
-    view, rows = answers.data.view, answers.data.judged
-    if not (view.tables and view.tables.schema.timed):
+    """Score periods of about as many test examples each, named by their first and last day.
+
+    Returns None if examples have no times.
+    """
+    data = answers.data
+    if not data.examples.task.timed:
         return None
-    times = view.seeds[rows, 1]
+    times = data.seeds[data.judged].times
+    assert times is not None
     starts = np.unique(np.sort(times)[np.arange(PERIODS) * len(times) // PERIODS])
-    periods, found = starts.searchsorted(times, "right") - 1, {}
-    days = len({format_time(start)[:10] for start in starts.tolist()}) == len(starts)
+    periods = starts.searchsorted(times, "right") - 1
+    days = {format_time(start)[:_DAY_LENGTH] for start in starts.tolist()}
+    length = _DAY_LENGTH if len(days) == len(starts) else None
+    groups = {}
     for period in range(len(starts)):
         own = periods == period
-        first, last = (
-            format_time(int(end))[: 10 if days else None]
-            for end in (times[own].min(), times[own].max())
-        )
-        name = first if first == last else f"{first} to {last}"
-        found[name] = Group(
-            nodes=own.sum(), score=answers.figure(rows[own]), intervals=answers.intervals(rows[own])
-        )
-    return found
+        first = format_time(int(times[own].min()))[:length]
+        last = format_time(int(times[own].max()))[:length]
+        groups[first if first == last else f"{first} to {last}"] = answers.group(data.judged[own])
+    return groups
 
 
-def reliance(
-    answers: Answers, score: Callable[[GraphView, Array], Array]
-) -> dict[str, float] | None:
-    """How much worse the metric is with each table or relation hidden, the most first."""
+def reliance(answers: Answers, score: Score) -> dict[str, float] | None:
+    """Measure how much worse the metric is with each table or link hidden, the most first.
+
+    Returns None if the graph has no such parts.
+    """
     data = answers.data
-    if not (tables := data.view.tables):
+    ablations = data.view.snapshot.ablations()
+    examples = np.sort(np.random.default_rng(0).permutation(data.judged)[:MOST_EXAMPLES])
+    if not ablations or (whole := answers.score(examples)) is None:
         return None
-    rows = np.sort(np.random.default_rng(0).permutation(data.judged)[:MOST_EXAMPLES])
-    if (whole := answers.score(rows)) is None:
-        return None
-    found, truth = {}, answers.on(rows)[1]
-    several = [
-        r.name for r in tables.schema.relations if len(tables.schema.tables[r.child].links) > 1
-    ]
-    for name in (*tables.schema.numbers, *several):
-        view = replace(data.view, tables=replace(tables, hidden=frozenset([name])))
-        found[name] = (
-            whole - (data.spec.score(score(view, rows), truth, answers.decision) or 0)
-        ) * data.spec.unit
-    return dict(sorted(found.items(), key=lambda item: -item[1]))
+    truth, losses = data.truth(examples), {}
+    for name, snapshot in ablations.items():
+        without = data.spec.score(score(view_of(snapshot), examples), truth, answers.decision)
+        losses[name] = (whole - (without or 0)) * data.spec.unit
+    return dict(sorted(losses.items(), key=lambda item: -item[1]))

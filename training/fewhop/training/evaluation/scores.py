@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.errors import listed, quoted
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.model import Model
@@ -24,11 +25,13 @@ from fewhop.training.export import check_agreement
 
 DEGREES = {"0": (0, 0), "1": (1, 1), "2-5": (2, 5), "6+": (6, np.inf)}
 HANDED_SHARES = 0.05, 0.1, 0.2, 0.35, 0.5
+Score: TypeAlias = Callable[[GraphView, Array], Array]
+"""This gives a model's scores for some examples, in a view of the graph."""
 
 
 @dataclass(frozen=True)
 class Answers:
-    """One model's scores for `data.rows`."""
+    """One model's scores for `data.scored`."""
 
     data: EvalData
     scores: Array
@@ -36,18 +39,18 @@ class Answers:
     """The same for `data.newest`, in a graph that has no edges."""
 
     @classmethod
-    def of(cls, data: EvalData, score: Callable[[GraphView, Array], Array]) -> "Answers":
-        scores = score(data.view, data.rows)
+    def of(cls, data: EvalData, score: Score) -> "Answers":
+        scores = score(data.view, data.scored)
         alone = np.full_like(scores, np.nan)
         if len(data.newest):
-            alone[np.searchsorted(data.rows, data.newest)] = score(data.edgeless, data.newest)
+            alone[np.searchsorted(data.scored, data.newest)] = score(data.edgeless, data.newest)
         return cls(data, scores, alone)
 
     def on(self, rows: Array) -> tuple[Array, Array]:
         """The scores and the true labels of those of `rows` that have scores."""
-        scores = self.scores[np.searchsorted(self.data.rows, rows)]
+        scores = self.scores[np.searchsorted(self.data.scored, rows)]
         known = ~np.isnan(scores[:, 0])
-        return scores[known], self.data.spec.truth(self.data.codes[rows[known]])
+        return scores[known], self.data.truth(rows[known])
 
     @cached_property
     def decision(self) -> Decision:
@@ -67,13 +70,16 @@ class Answers:
         decision, (scores, truth) = decision or self.decision, self.on(rows)
         return intervals(decision.chosen(scores), truth) if decision.knots else None
 
+    def group(self, rows: Array) -> Group:
+        return Group(nodes=len(rows), score=self.figure(rows), intervals=self.intervals(rows))
+
     def verdicts(self, rows: Array) -> Verdicts:
-        scores = self.scores[np.searchsorted(self.data.rows, rows)]
+        scores = self.scores[np.searchsorted(self.data.scored, rows)]
         return Verdicts(scores, self.decision.chosen(scores))
 
     def summary(self) -> Scores:
         data, rows = self.data, self.data.newest
-        degrees = data.view.row_degrees(rows)
+        degrees = data.view.degrees(data.seeds[rows])
         groups = {
             k: rows[(low <= degrees) & (degrees <= high)] for k, (low, high) in DEGREES.items()
         }
@@ -86,10 +92,7 @@ class Answers:
             valid=self.figure(data.valid) or 0.0,
             test=self.figure(data.test),
             unseen=self.figure(data.unseen),
-            by_degree={
-                k: Group(nodes=len(each), score=self.figure(each), intervals=self.intervals(each))
-                for k, each in groups.items()
-            },
+            by_degree={name: self.group(each) for name, each in groups.items()},
             no_edges=alone,
             no_edges_intervals=alone_intervals,
         )
@@ -116,7 +119,7 @@ class Answers:
         data, sure = self.data, self.decision.confidence
         ours, theirs = self.verdicts(data.judged), other.verdicts(data.judged)
         limits = np.quantile(sure(self.on(data.valid)[0]), HANDED_SHARES).round(3).tolist()
-        truth, found = data.spec.truth(data.codes[data.judged]), []
+        truth, found = data.truth(data.judged), []
         for below in dict.fromkeys([0.0, *limits, 1.0]):
             unsure = (sure(ours.scores).astype(float) < below)[:, None]
             mixed = Verdicts(*(np.where(unsure, b, a) for a, b in zip(ours, theirs, strict=True)))
@@ -154,7 +157,7 @@ class Answers:
         ]
 
     def _agreement(self, teacher: "Answers") -> float | None:
-        at = np.searchsorted(self.data.rows, self.data.test)
+        at = np.searchsorted(self.data.scored, self.data.test)
         at = at[~np.isnan(teacher.scores[at, 0])]
         ours, theirs = (each.decision.chosen(each.scores[at]) for each in (self, teacher))
         return float(self.decision.agreeing(ours, theirs).mean()) if len(at) else None
@@ -163,12 +166,13 @@ class Answers:
 def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) -> None:
     """Its answers came from one pass over the graph, so they are compared with a served sample."""
     data, encoder = answers.data, model.encoder
-    probes = sample(data, 100 if data.view.edges <= HUGE_EDGES else 10)
+    probes = sample(data, 100 if data.view.size[1] <= HUGE_EDGES else 10)
     exact = np.ones(len(probes), bool)
     if isinstance(encoder, SubgraphEncoder):
-        exact = np.array([encoder.exact(data.view, row) is not None for row in probes[:, None]])
+        view = data.view.as_layout(CsrView)
+        exact = np.array([encoder.exact(view, row) is not None for row in probes[:, None]])
     if exact.any():
-        served = model.score(data.view, probes[exact])[0]
+        served = model.score(data.view, data.seeds[probes[exact]])[0]
         check_agreement("teacher", served, answers.on(probes[exact])[0])
     if not exact.all():
         warnings.append(
@@ -178,4 +182,4 @@ def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) ->
 
 
 def sample(data: EvalData, count: int = 100) -> Array:
-    return np.random.default_rng(0).permutation(data.rows)[:count]
+    return np.random.default_rng(0).permutation(data.scored)[:count]

@@ -109,6 +109,6 @@ def _best_name(students: Mapping[str, Answers]) -> str:
 
 def _gap(first: Answers, second: Answers) -> Gap:
     data = first.data
-    truth = data.spec.truth(data.codes[data.valid])
+    truth = data.truth(data.valid)
     found = gap(data.spec, first.verdicts(data.valid), second.verdicts(data.valid), truth)
     return found or Gap(0, 0)

@@ -29,12 +29,12 @@ class Blurred(nn.Module):
         return (shares @ self.blur).clamp(min=1e-12).log()
 
 
-def fit_blur(task: TrainData, values: Array) -> Blurred:
+def fit_blur(data: TrainData, values: Array) -> Blurred:
     """The one that suits the teacher's errors. `values` are by row, with NaN where it has none."""
-    spec, known = task.spec, np.flatnonzero(~np.isnan(values[:, 0]))
+    spec, known = data.spec, np.flatnonzero(~np.isnan(values[:, 0]))
     assert isinstance(spec, RegressionSpec)
-    rows = np.intersect1d(known, task.valid)
-    rows = rows if len(rows) else np.intersect1d(known, task.train)
-    given, wanted = torch.from_numpy(values[rows]), torch.from_numpy(task.wanted(rows))
+    rows = np.intersect1d(known, data.valid)
+    rows = rows if len(rows) else np.intersect1d(known, data.train)
+    given, wanted = torch.from_numpy(values[rows]), torch.from_numpy(data.wanted(rows))
     choices = (Blurred(spec, steps) for steps in _STEPS)
     return max(choices, key=lambda blurred: float((blurred(given) * wanted).sum()))

@@ -1,44 +1,138 @@
-"""Which teacher and students suit which kind of graph."""
+"""What a training run does differently on a plain graph and on linked tables.
 
-from collections.abc import Callable
-from typing import TypeAlias
+`recipe_for` chooses once, and the rest of the pipeline is the same for both.
+"""
 
-from fewhop.core.errors import FewhopError, listed
-from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from fewhop.core.errors import FewhopError, listed, option
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.training.data.linked.scaling import LinkedRules
+from fewhop.training.data.scaling import InputRules, PlainRules
+from fewhop.training.data.splits import EvalData
+from fewhop.training.engine.types import Distil, Teacher, TrainSetup
+from fewhop.training.evaluation.report import wording
 from fewhop.training.settings import Settings
 from fewhop.training.students.context import train_context
 from fewhop.training.students.epic.model import train_epic
 from fewhop.training.students.epic.typed import train_typed_epic
 from fewhop.training.students.genn import train_genn
 from fewhop.training.students.history import train_history
+from fewhop.training.students.mlp import Plain, train_plain
 from fewhop.training.teachers.depth import best_teacher
+from fewhop.training.teachers.kinds import with_defaults
+from fewhop.training.teachers.spectral import with_spectral_help
 from fewhop.training.teachers.typed import train_typed_teacher
 
-Students: TypeAlias = dict[str, Callable[..., Trained]]
-STUDENTS: Students = {"genn": train_genn, "epic": train_epic, "context": train_context}
-LINKED_STUDENTS: Students = {"epic": train_typed_epic, "history": train_history}
+
+class Recipe(ABC):
+    """The inputs, the teacher and the students that suit one layout of graph."""
+
+    input_rules: ClassVar[InputRules]
+    words: ClassVar[wording.Wording]
+    all_students: ClassVar[Mapping[str, Distil]]
+    _unfit: ClassVar[str]
+    """This says why another student cannot be trained, after its name."""
+
+    def students(self, settings: Settings) -> dict[str, Distil]:
+        """Return the students that the settings ask for, which by default are all."""
+        names: list[str] = list(settings.students or self.all_students)
+        for name in names:
+            if name not in self.all_students:
+                reason = self._unfit.format(graph=option("graph"))
+                raise FewhopError(
+                    f"{option('students')}: {name} {reason}. "
+                    f"Choose from: {listed(self.all_students)}."
+                )
+        return {name: self.all_students[name] for name in names}
+
+    def check(self, settings: Settings, brings_teacher: bool) -> None:
+        """Refuse settings that do not suit such a graph, before any time is spent on it."""
+        self.students(settings)
+
+    @abstractmethod
+    def size_in_words(self, data: EvalData) -> str:
+        """Describe the dataset's size for the log."""
+
+    def warnings(self, setup: TrainSetup, brings_teacher: bool) -> list[str]:
+        """Return what a user should know about this run's models before they are trained."""
+        return []
+
+    @abstractmethod
+    def train_teacher(self, setup: TrainSetup) -> Teacher:
+        """Train the teacher that the settings describe."""
+
+    def assisted(self, setup: TrainSetup, teacher: Teacher) -> Teacher:
+        """Return the teacher with anything else that students should learn from."""
+        return teacher
+
+    def train_baseline(self, setup: TrainSetup) -> Plain | None:
+        """Train an MLP on the features alone, if there is one to compare the students with."""
+        return None
 
 
-def recipes(
-    settings: Settings, linked: bool, brought: bool
-) -> tuple[Callable[[TrainSetup], Teacher], Students]:
-    """Refuses what cannot read such a graph."""
-    students = LINKED_STUDENTS if linked else STUDENTS
-    names: list[str] = list(settings.students or students)
-    if unfit := [name for name in names if name not in students]:
-        reason = (
-            "cannot read linked tables"
-            if linked
-            else "needs linked tables, which --graph describes"
-        )
-        raise FewhopError(f"--students: {unfit[0]} {reason}. Choose from: {listed(students)}.")
-    if linked and (brought or settings.teacher.kind != "sage"):
-        raise FewhopError(
-            "The teacher of linked tables is sage, which alone knows their types and times. "
-            "Leave the teacher out."
-        )
-    if linked and settings.protocol == "strict":
-        raise FewhopError(
-            "--protocol strict is for plain graphs. Linked tables are split as their task says."
-        )
-    return train_typed_teacher if linked else best_teacher, {name: students[name] for name in names}
+class PlainRecipe(Recipe):
+    """Any of the teachers, with GENN, EPIC and the context student."""
+
+    input_rules = PlainRules()
+    words = wording.NODES
+    all_students: ClassVar = {"genn": train_genn, "epic": train_epic, "context": train_context}
+    _unfit = "needs linked tables, which {graph} describes"
+
+    def size_in_words(self, data: EvalData) -> str:
+        schema = data.view.schema
+        columns = schema.entity_table().features.features
+        return f"{schema.size_in_words(*data.view.size)}, {columns:,} columns"
+
+    def warnings(self, setup: TrainSetup, brings_teacher: bool) -> list[str]:
+        if not setup.data.csr_view.feature_schema.edge_columns:
+            return []
+        if not brings_teacher and with_defaults(setup).conv == "gen":
+            return []
+        return [
+            f"No model of this run reads the edge features. {option('teacher', 'revgnn')} does."
+        ]
+
+    def train_teacher(self, setup: TrainSetup) -> Teacher:
+        return best_teacher(setup)
+
+    def assisted(self, setup: TrainSetup, teacher: Teacher) -> Teacher:
+        return with_spectral_help(setup, teacher)
+
+    def train_baseline(self, setup: TrainSetup) -> Plain | None:
+        return train_plain(setup) if setup.scaling.inputs and len(setup.data.train) > 2 else None
+
+
+class LinkedRecipe(Recipe):
+    """A typed GraphSAGE as the teacher, with EPIC and the history student."""
+
+    input_rules = LinkedRules()
+    words = wording.ROWS
+    all_students: ClassVar = {"epic": train_typed_epic, "history": train_history}
+    _unfit = "cannot read linked tables"
+
+    def check(self, settings: Settings, brings_teacher: bool) -> None:
+        super().check(settings, brings_teacher)
+        if brings_teacher or settings.teacher.kind != "sage":
+            raise FewhopError(
+                "The teacher of linked tables is sage, which alone knows their types and times. "
+                "Leave the teacher out."
+            )
+        if settings.protocol == "strict":
+            raise FewhopError(
+                f"{option('protocol', 'strict')} is for plain graphs. Linked tables are split as "
+                "their task says."
+            )
+
+    def size_in_words(self, data: EvalData) -> str:
+        return f"{data.view.schema.size_in_words(*data.view.size)}, {len(data.examples):,} examples"
+
+    def train_teacher(self, setup: TrainSetup) -> Teacher:
+        return train_typed_teacher(setup)
+
+
+def recipe_for(schema: GraphSchema) -> Recipe:
+    """Return the recipe for a graph of this shape."""
+    return PlainRecipe() if schema.plain else LinkedRecipe()

@@ -1,13 +1,11 @@
 """Trains a run's models again on every label, with all that validation chose the first time."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 
 from fewhop.training.data.splits import EvalData, with_every_label
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
-from fewhop.training.pipeline.recipes import Students
-from fewhop.training.teachers.spectral import with_spectral_help
+from fewhop.training.pipeline.recipes import Recipe
 
 log = logging.getLogger(__name__)
 _NO_SEARCH: dict[str, dict[str, float]] = {
@@ -18,27 +16,27 @@ _NO_SEARCH: dict[str, dict[str, float]] = {
 
 def refitted(
     setup: TrainSetup,
-    data: EvalData,
+    eval_data: EvalData,
+    recipe: Recipe,
     teacher: Teacher,
     students: dict[str, Trained],
-    teach: Callable[[TrainSetup], Teacher],
-    distil: Students,
 ) -> dict[str, Trained]:
-    """By name. A teacher that was brought stays as it is."""
-    task, again = with_every_label(setup.task, data), {}
+    """Return the models by name, trained again. A teacher that was brought stays as it is."""
+    data = with_every_label(setup.data, eval_data)
 
-    def like(name: str, first: Trained) -> TrainSetup:
+    def setup_like(name: str, first: Trained) -> TrainSetup:
         log.info("Refitting %s", name)
         chosen = first.settings.model_copy(update=_NO_SEARCH.get(name))
         settings = setup.settings.model_copy(update={name: chosen})
-        return replace(setup.within("refit"), task=task, settings=settings, first=first.fitted)
+        return replace(setup.within("refit"), data=data, settings=settings, first=first.fitted)
 
+    models = {}
     if teacher.own and teacher.served:
-        teacher = teach(like("teacher", teacher.served))
+        teacher = recipe.train_teacher(setup_like("teacher", teacher.served))
         assert teacher.served
-        again["teacher"] = teacher.served
-    teacher = replace(teacher, tutors=[]).remembering(task.view, task.distil)
-    teacher = with_spectral_help(replace(setup, task=task), teacher)
+        models["teacher"] = teacher.served
+    teacher = replace(teacher, tutors=[]).remembering(data.view, data.distil)
+    teacher = recipe.assisted(replace(setup, data=data), teacher)
     for name, student in students.items():
-        again[name] = distil[name](like(name, student), teacher)
-    return again
+        models[name] = recipe.all_students[name](setup_like(name, student), teacher)
+    return models

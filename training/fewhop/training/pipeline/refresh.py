@@ -4,14 +4,13 @@ import json
 import logging
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed
-from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.scorer import Scorer
@@ -21,15 +20,15 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.startup import open_replica
-from fewhop.core.schema.task import Split
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.holdout import HOLDOUT_PERCENT, holdout, holdout_size, with_holdout
 from fewhop.training.data.linked.resplit import warn_of_forgotten
-from fewhop.training.data.splits import EvalData, without_labels
+from fewhop.training.data.splits import EvalData
 from fewhop.training.engine import distributed
 from fewhop.training.evaluation.paired import Verdicts
 from fewhop.training.evaluation.promotion import Judgement, check_promotion
-from fewhop.training.pipeline.run import trained
+from fewhop.training.pipeline.results import reading_all_labels
+from fewhop.training.pipeline.run import train_models
 from fewhop.training.settings import Settings, merged, resolve
 
 log = logging.getLogger(__name__)
@@ -71,8 +70,7 @@ def refresh(
         with closing((replica := open_replica(folder, store)).store):
             live = replica.view.compacted()
         name, learnt = f"the live graph at version {live.version}", current.hashes(LEARNT)
-        if live.tables:
-            warn_of_forgotten(live.tables)
+        warn_of_forgotten(live)
         facts = current.manifest.release, live.version, 0, 0
         try:
             dataset = Dataset(name, (), with_holdout(live, holdout_size(live, learnt)))
@@ -84,10 +82,12 @@ def refresh(
                 return Refreshed("unchanged", Judgement("no_worse", reason), *facts)
             _check_enough(len(rows))
             teacher = current.manifest.models.get(TEACHER)
-            if not (live.tables or (teacher and "kind" in teacher.settings)):
+            if not (teacher and "kind" in teacher.settings):
                 log.warning("The current release had a teacher of yours. This one trains its own.")
-            with trained(dataset, folder, settings, None, rows[written])() as results:
-                number = catalog.add(partial(results.write, dataset.name))
+            run = train_models(dataset, folder, settings, spared=rows[written])
+            results = run.scored()
+            number = catalog.add(partial(results.write, dataset.name))
+            run.remove_checkpoints()
         except FewhopError as error:
             if error.code != "too_few_labels":
                 raise
@@ -134,7 +134,7 @@ def _judged(
         log.warning("The new release lacks %s, which callers may name.", listed(sorted(dropped)))
     students = {name: (ours[name], theirs[name]) for name in ours if name in theirs}
     defaults = ours[new.default], theirs[old.default]
-    truth = data.spec.truth(data.codes[rows])
+    truth = data.truth(rows)
     return check_promotion(data.spec, defaults, students, truth, written, margin)
 
 
@@ -148,8 +148,9 @@ def _verdicts(scorer: Scorer, model: str, data: EvalData, rows: Array) -> Verdic
     """With a column for each class that the graph has now, if it has classes."""
     decision = Decision.of(scorer.manifest, model)
     # A release that is served with every label would read those of the holdout's other nodes.
-    held_out = np.isin(data.view.snapshot.arrays.labels[:, STATE], (Split.VALID, Split.TEST))
-    scores = scorer.models[model].score(without_labels(data.view, held_out), rows)[0]
+    served = scorer.models[model]
+    fair = replace(served, encoder=reading_all_labels(served.encoder, False))
+    scores = fair.score(data.view, data.seeds[rows])[0]
     if decision.knots:
         return Verdicts(scores, decision.chosen(scores))
     places = {name: at for at, name in enumerate(decision.classes)}

@@ -1,7 +1,6 @@
 """Gathers a run's models, exported and scored, into a release."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import safetensors.torch
 
 from fewhop.core.encoders.base import Encoder
 from fewhop.core.encoders.csr.labels import LabelEncoder
+from fewhop.core.graph.data import TableData
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
@@ -26,14 +26,16 @@ from fewhop.core.releases.release import (
     write_release,
 )
 from fewhop.core.releases.report import ModelReport, Report
+from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.ids import hash_ids
-from fewhop.training.data.splits import EvalData, with_every_label
+from fewhop.training.data.splits import EvalData, labelled
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.evaluation.held_out import held_out_files
 from fewhop.training.evaluation.periods import by_period, reliance
 from fewhop.training.evaluation.report.page import page
-from fewhop.training.evaluation.scores import Answers, check_served_teacher, sample
+from fewhop.training.evaluation.report.wording import Wording
+from fewhop.training.evaluation.scores import Answers, Score, check_served_teacher, sample
 from fewhop.training.evaluation.selection import cautions, default_student
 from fewhop.training.export import exported
 
@@ -44,9 +46,12 @@ _ATTENTION_NODES = 500
 class Results:
     """Add the teacher, then the others, and `finish`."""
 
-    def __init__(self, setup: TrainSetup, data: EvalData, warnings: list[str]) -> None:
+    def __init__(
+        self, setup: TrainSetup, data: EvalData, warnings: list[str], wording: Wording
+    ) -> None:
         self._setup, self.data, self._warnings = setup, data, warnings
-        self._files = feature_files(data.view.feature_schema, setup.scaling)
+        self._wording = wording
+        self._files = feature_files(_release_schema(data.view), setup.scaling)
         self._nameable = nameable(data.view.snapshot, data.spec.classes)
         self._entries: dict[str, ModelEntry] = {}
         self._scores: dict[str, ModelReport] = {}
@@ -59,11 +64,11 @@ class Results:
 
     def add_teacher(self, teacher: Teacher) -> None:
         data, served, milliseconds = self.data, teacher.served, None
-        answers = Answers(data, teacher.scores(data.view, data.rows))
+        answers = Answers(data, teacher.scores(data.view, data.scored))
         if served:
             model = self._export(TEACHER, served)
             check_served_teacher(model, answers, self._warnings)
-            milliseconds = round(1000 * model.latency(data.view, sample(data)), 4)
+            milliseconds = round(1000 * model.latency(data.view, data.seeds[sample(data)]), 4)
         if data.spec.score(*answers.on(data.valid)) is not None:
             self._answers[TEACHER] = answers
             layers = served.layers if served else None
@@ -73,16 +78,16 @@ class Results:
 
     def add_student(self, name: str, student: Trained) -> None:
         data, model = self.data, self._export(name, student)
-        answers = self._answers[name] = Answers.of(data, partial(_scores, model))
+        answers = self._answers[name] = Answers.of(data, self._scorer(model))
         teacher = self._answers.get(TEACHER)
         self._scores[name] = answers.report(teacher, latency_ms=None, layers=student.layers)
         if student.unbounded and len(data.test):
-            exact = Answers(data, student.unbounded(data.view, data.rows))
+            exact = Answers(data, student.unbounded(data.view, data.scored))
             self._amend(name, test_unbounded=exact.figure(data.test))
         self._warnings += answers.doubts(name)
 
     def add_mlp(self, scores: Callable[[GraphView, Array], Array]) -> None:
-        found = scores(self.data.view, self.data.rows)
+        found = scores(self.data.view, self.data.scored)
         self._mlp = Answers(self.data, found, found)
 
     def finish(self) -> None:
@@ -90,14 +95,12 @@ class Results:
         students = {name: each for name, each in self._answers.items() if name != TEACHER}
         view, random = self.data.view, np.random.default_rng(0)
         rounds = [  # in turns, so that a busy moment slows them alike
-            [self._models[name].latency(view, rows) for name in students]
-            for rows in random.choice(self.data.rows, (_ROUNDS, 40))
+            [self._models[name].latency(view, self.data.seeds[rows]) for name in students]
+            for rows in random.choice(self.data.scored, (_ROUNDS, 40))
         ]
         seconds = dict(zip(students, np.median(rounds, axis=0).tolist(), strict=True))
         self.default, self._default_reason = default_student(students, seconds)
-        self._reliance = reliance(
-            students[self.default], partial(_scores, self._models[self.default])
-        )
+        self._reliance = reliance(students[self.default], self._scorer(self._models[self.default]))
         for name, answers in self._answers.items():
             self._amend(name, by_period=by_period(answers))
         self._warnings += cautions(students, self._answers.get(TEACHER), self._mlp)
@@ -106,7 +109,7 @@ class Results:
                 other
                 for other in self._answers
                 if other in self._models and seconds.get(other, np.inf) > seconds[name]
-                if not view.snapshot.regression  # which has no confidence to hand over by
+                if self.data.spec.classes  # which has no confidence to hand over by
             ]
             fallback = {other: answers.handed_to(self._answers[other]) for other in slower}
             self._amend(name, latency_ms=round(1000 * seconds[name], 4), fallback=fallback or None)
@@ -116,7 +119,7 @@ class Results:
         self._export(name, refitted)
 
     def report(self, dataset: str, release: int) -> Report:
-        data, task, settings = self.data, self._setup.task, self._setup.settings
+        data, task, settings = self.data, self._setup.data, self._setup.settings
         rows = {
             "train": task.train,
             "valid": data.valid,
@@ -133,9 +136,7 @@ class Results:
             mlp=self._mlp.summary() if self._mlp else None,
             dataset=dataset,
             reliance=self._reliance,
-            protocol="temporal"
-            if (tables := data.view.tables) and tables.schema.timed
-            else settings.protocol,
+            protocol="temporal" if data.examples.task.timed else settings.protocol,
             served="refitted" if settings.refit else "all labels" if self._reads_more() else None,
             seed=settings.seed,
             nodes={name: len(each) for name, each in rows.items()},
@@ -144,19 +145,17 @@ class Results:
 
     def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
         report, decision = self.report(dataset, number), self.data.spec.decision
-        task, hashes = self._setup.task, self.data.view.snapshot.arrays.hashes
-        tables = self.data.view.tables
-        known = hash_ids(list(tables.ids(tables.schema.entity_table))) if tables else hashes
+        task, examples = self._setup.data, self.data.examples
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
-        learnt = task.train, task.valid
+        learnt = np.union1d(task.train, task.valid)
         if self._setup.settings.refit:
-            learnt = with_every_label(task, self.data).train, task.valid
+            learnt = labelled(examples)
         files = {
             REPORT: report.model_dump_json(indent=1).encode(),
-            PAGE: page(report, self._answers, self._attention()).encode(),
+            PAGE: page(report, self._answers, self._attention(), self._wording).encode(),
             SETTINGS: given.encode(),
-            NODES: hashes_file(known),
-            LEARNT: hashes_file(hashes[np.union1d(*learnt)]),
+            NODES: hashes_file(_id_hashes(self.data.view.snapshot.table(examples.task.table))),
+            LEARNT: hashes_file(examples.hashes[learnt]),
         }
         served = {name: self._answers[name] for name in self._entries}
         held_out = {name: (each.decision, each.held_out) for name, each in served.items()}
@@ -177,17 +176,15 @@ class Results:
 
     def _as_served(self, encoder: Encoder) -> Encoder:
         everything = self._setup.settings.known_labels == "all" or self._setup.settings.refit
-        if everything and isinstance(encoder, LabelEncoder) and encoder.label_width:
-            return encoder.model_validate(encoder.model_dump() | {"all_labels": True})
-        return encoder
+        return reading_all_labels(encoder, everything)
 
     def _reads_more(self) -> bool:
         return any(self._as_served(m.encoder) is not m.encoder for m in self._models.values())
 
     def _attention(self) -> dict[str, dict[str, Array]]:
-        rows = sample(self.data, _ATTENTION_NODES)
+        seeds = self.data.seeds[sample(self.data, _ATTENTION_NODES)]
         return {
-            name: dict(zip(model.branches, model.attention(self.data.view, rows).T, strict=True))
+            name: dict(zip(model.branches, model.attention(self.data.view, seeds).T, strict=True))
             for name, model in self._models.items()
             if model.branches
         }
@@ -214,6 +211,31 @@ class Results:
         self._models[name] = model
         return model
 
+    def _scorer(self, model: Model) -> Score:
+        def score(view: GraphView, examples: Array) -> Array:
+            parts = (self.data.seeds[part] for part in chunks(examples))
+            return np.concatenate(list(ahead(lambda seeds: model.score(view, seeds)[0], parts)))
 
-def _scores(model: Model, view: GraphView, rows: Array) -> Array:
-    return np.concatenate(list(ahead(lambda part: model.score(view, part)[0], chunks(rows))))
+        return score
+
+
+def reading_all_labels(encoder: Encoder, wanted: bool) -> Encoder:
+    """Return an encoder that reads the validation and test labels of other nodes, or that does not.
+
+    It is the very same one if nothing needs to change.
+    """
+    if isinstance(encoder, LabelEncoder) and encoder.label_width and encoder.all_labels != wanted:
+        return encoder.model_validate(encoder.model_dump() | {"all_labels": wanted})
+    return encoder
+
+
+def _release_schema(view: GraphView) -> FeatureSchema:
+    """Return the columns that a release knows by their names alone, with no table."""
+    table = view.schema.entity_table()
+    return FeatureSchema(columns=()) if table.name_in_release else table.features
+
+
+def _id_hashes(table: TableData) -> Array:
+    """Return the hashes by which a release lists the ids that the graph had."""
+    parts = chunks(np.arange(len(table)), 65_536)
+    return np.concatenate([hash_ids(table.ids(part)) for part in parts])

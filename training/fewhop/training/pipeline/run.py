@@ -3,9 +3,8 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 import torch
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.files import create_private_folder, sha256
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
@@ -21,22 +20,18 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report, shown
 from fewhop.training.data.datasets.dataset import Dataset
 from fewhop.training.data.erased import without_erased
-from fewhop.training.data.linked.examples import examples_of, narrowed
-from fewhop.training.data.linked.scaling import fit_linked_scaling
 from fewhop.training.data.scaling import fit_scaling
 from fewhop.training.data.splits import EvalData, make_splits
 from fewhop.training.engine import distributed
 from fewhop.training.engine.tuning import tuned
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
-from fewhop.training.pipeline.recipes import Students, recipes
+from fewhop.training.pipeline.recipes import Recipe, recipe_for
 from fewhop.training.pipeline.refit import refitted
 from fewhop.training.pipeline.results import Results
 from fewhop.training.settings import Settings, merged, read_config, resolve, with_epochs
 from fewhop.training.students.cold_start import lone_without_offsets, mend_cold_start
-from fewhop.training.students.mlp import Plain, train_plain
+from fewhop.training.students.mlp import Plain
 from fewhop.training.teachers.external import bring
-from fewhop.training.teachers.kinds import with_defaults
-from fewhop.training.teachers.spectral import with_spectral_help
 
 log = logging.getLogger(__name__)
 
@@ -105,126 +100,159 @@ def train(
 def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any) -> Report:
     dataset = without_erased(dataset, folder.erased())
     folder.check_accepts(dataset._snapshot)
-    finish = trained(dataset, folder, settings, brought)
+    run = train_models(dataset, folder, settings, brought)
 
     def released() -> Report:
-        with finish() as results:
-            number = folder.add_release(dataset._snapshot, partial(results.write, dataset.name))
+        results = run.scored()
+        number = folder.add_release(dataset._snapshot, partial(results.write, dataset.name))
+        run.remove_checkpoints()
         return results.report(dataset.name, number)
 
     return distributed.broadcast(released)
 
 
-def trained(
+@dataclass(frozen=True)
+class TrainedRun:
+    """The models of one run, which are trained but not yet exported."""
+
+    setup: TrainSetup
+    eval_data: EvalData
+    recipe: Recipe
+    warnings: list[str]
+    teacher: Teacher
+    students: dict[str, Trained]
+    baseline: Plain | None
+    refits: dict[str, Trained]
+    """The models that are served in place of those, if the run was asked to refit."""
+
+    def scored(self) -> Results:
+        """Export the models, and score them as they will be served."""
+        log.info("Exporting and scoring")
+        already_logged = len(self.warnings)
+        results = Results(self.setup, self.eval_data, self.warnings, self.recipe.words)
+        results.add_teacher(self.teacher)
+        for name, student in self.students.items():
+            if self.baseline:
+                mend_cold_start(self.setup, name, student, self.baseline)
+            results.add_student(name, student)
+        if self.baseline:
+            results.add_mlp(self.baseline)
+        results.finish()
+        for name, model in self.refits.items():
+            if self.baseline and name in self.students:
+                model.network.lone = lone_without_offsets(self.students[name])
+            results.serve_instead(name, model)
+        for warning in self.warnings[already_logged:]:
+            log.warning(warning)
+        return results
+
+    def remove_checkpoints(self) -> None:
+        """Call this once the release is written. Until then, the run can be resumed."""
+        shutil.rmtree(self.setup.checkpoints, ignore_errors=True)
+
+
+def train_models(
     dataset: Dataset,
     folder: ModelFolder,
     settings: Settings,
-    brought: Any,
+    brought: Any = None,
     spared: Array | None = None,
-) -> Callable[[], AbstractContextManager[Results]]:
-    """Train. What it returns exports and scores, and keeps the checkpoints until it ends well."""
-    snapshot, warnings = dataset._snapshot, list(dataset.warnings)
-    recipe = recipes(settings, snapshot.tables is not None, brought is not None)
-    distributed.join(device := _device(settings.device))
+) -> TrainedRun:
+    """Split the dataset, fit the scales, train the teacher and distil the students.
+
+    `brought` is the user's own teacher, if there is one: a module, or a table of its predictions.
+    No student is distilled on the `spared` examples.
+    """
+    snapshot = dataset._snapshot
+    recipe = recipe_for(snapshot.schema)
+    recipe.check(settings, brings_teacher=brought is not None)
+    device = _device(settings.device)
+    _join_processes(device, snapshot, settings)
+
+    data, eval_data = make_splits(
+        snapshot,
+        protocol=settings.protocol,
+        seed=settings.seed,
+        metric=settings.metric or dataset._metric,
+        positive=settings.positive_class,
+        precision=settings.precision,
+        periods=dataset._periods,
+    )
+    data = replace(data, spared=spared, most_distilled=settings.distil_nodes)
+    labels = f"{data.spec.outputs:,} classes" if data.spec.classes else "numbers as labels"
+    log.info(f"{dataset.name}: {recipe.size_in_words(eval_data)}, {labels}")
+    setup = TrainSetup(data, fit_scaling(data, recipe.input_rules), settings, device, Path())
+
+    warnings = _warnings_on_data(dataset, setup)
+    teacher = None if brought is None else bring(brought, setup, eval_data, warnings)
+    warnings += recipe.warnings(setup, brings_teacher=teacher is not None)
+    for warning in warnings:
+        log.warning(warning)
+
+    taught = teacher.scores(data.view, data.distil).tobytes() if teacher else b""
+    checkpoints = _checkpoints(snapshot, folder, settings, taught + data.seen.tobytes())
+    setup = replace(setup, checkpoints=checkpoints)
+    with torch.random.fork_rng(devices=[]):
+        teacher, students = _teacher_and_students(setup, recipe, teacher)
+        refits = refitted(setup, eval_data, recipe, teacher, students) if settings.refit else {}
+        baseline = recipe.train_baseline(setup)
+    return TrainedRun(
+        setup=setup,
+        eval_data=eval_data,
+        recipe=recipe,
+        warnings=warnings,
+        teacher=teacher,
+        students=students,
+        baseline=baseline,
+        refits=refits,
+    )
+
+
+def _join_processes(device: torch.device, snapshot: Snapshot, settings: Settings) -> None:
+    """Under torchrun, meet the other processes and check that all are making the same run."""
+    distributed.join(device)
     if distributed.launched():
         ours = snapshot.fingerprint, settings.model_dump_json(exclude={"device"})
         if not distributed.for_all(ours == distributed.broadcast(lambda: ours)):
             raise FewhopError("torchrun's processes have different graphs or settings.")
-    aims = settings.metric or dataset._metric, settings.positive_class, settings.precision
-    if tables := snapshot.tables:
-        snapshot = examples_of(tables, snapshot.version)
-    task, data = make_splits(
-        snapshot, settings.protocol, settings.seed, *aims, periods=dataset._periods
-    )
-    task = replace(task, spared=spared, most_distilled=settings.distil_nodes)
-    columns = snapshot.feature_schema.features
-    sizes = f"{snapshot.nodes:,} nodes, {snapshot.edges:,} edges, {columns:,} columns"
-    if tables:
-        task, data = narrowed(task, data)
-        sizes = f"{tables.rows:,} rows, {tables.links:,} links, {snapshot.nodes:,} examples"
-    labels = "numbers as labels" if snapshot.regression else f"{task.spec.outputs:,} classes"
-    log.info(f"{dataset.name}: {sizes}, {labels}")
-    if dataset._periods is not None and settings.protocol == "transductive":
-        warnings.append("--protocol transductive lets training see nodes from after its labels.")
-    if unlearnt := task.spec.names[len(task.spec.classes) :]:
+
+
+def _warnings_on_data(dataset: Dataset, setup: TrainSetup) -> list[str]:
+    warnings, spec = list(dataset.warnings), setup.data.spec
+    if dataset._periods is not None and setup.settings.protocol == "transductive":
+        warnings.append(
+            f"{option('protocol', 'transductive')} lets training see nodes from after its labels."
+        )
+    if unlearnt := spec.names[len(spec.classes) :]:
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
-    setup = TrainSetup(
-        task, (fit_linked_scaling if tables else fit_scaling)(task), settings, device, Path()
-    )
-    teacher = None if brought is None else bring(brought, setup, data, warnings)
-    if snapshot.feature_schema.edge_columns and (teacher or with_defaults(setup).conv != "gen"):
-        warnings.append("No model of this run reads the edge features. --teacher revgnn does.")
-    for warning in warnings:
-        log.warning(warning)
-
-    taught = teacher.scores(task.view, task.distil).tobytes() if teacher else b""
-    given = taught + task.seen.tobytes()
-    setup = replace(setup, checkpoints=_checkpoints(snapshot, folder, settings, given))
-    with torch.random.fork_rng(devices=[]):
-        teacher, students = _models(setup, teacher, *recipe)
-        again = refitted(setup, data, teacher, students, *recipe) if settings.refit else {}
-        featured = columns and setup.scaling.inputs
-        mlp = train_plain(setup) if featured and len(task.train) > 2 else None
-    return partial(_scored, setup, data, warnings, teacher, students, mlp, again)
+    return warnings
 
 
-@contextmanager
-def _scored(
-    setup: TrainSetup,
-    data: EvalData,
-    warnings: list[str],
-    teacher: Teacher,
-    students: dict[str, Trained],
-    mlp: Plain | None,
-    again: dict[str, Trained],
-) -> Iterator[Results]:
-    log.info("Exporting and scoring")
-    said = len(warnings)
-    results = Results(setup, data, warnings)
-    results.add_teacher(teacher)
-    for name, student in students.items():
-        if mlp:
-            mend_cold_start(setup, name, student, mlp)
-        results.add_student(name, student)
-    if mlp:
-        results.add_mlp(mlp)
-    results.finish()
-    for name, model in again.items():
-        if mlp and name in students:
-            model.network.lone = lone_without_offsets(students[name])
-        results.serve_instead(name, model)
-    for warning in warnings[said:]:
-        log.warning(warning)
-    yield results
-    shutil.rmtree(setup.checkpoints, ignore_errors=True)
-
-
-def _models(
-    setup: TrainSetup,
-    teacher: Teacher | None,
-    teach: Callable[[TrainSetup], Teacher],
-    wanted: Students,
+def _teacher_and_students(
+    setup: TrainSetup, recipe: Recipe, teacher: Teacher | None
 ) -> tuple[Teacher, dict[str, Trained]]:
-    seconds = setup.settings.tune_seconds / (len(wanted) + (teacher is None))
+    """Train the teacher unless one is given, and distil each student from it."""
+    wanted = recipe.students(setup.settings)
+    to_train = len(wanted) if teacher else len(wanted) + 1
+    seconds = setup.settings.tune_seconds / to_train
     if teacher is None:
         log.info("Training the teacher")
-        teacher = tuned("teacher", setup, teach, lambda found: found.served, seconds)
+        teacher = tuned("teacher", setup, recipe.train_teacher, lambda found: found.served, seconds)
         _announce(setup, "teacher", teacher.served)
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
-    shape = teacher.served.settings.model_dump_json() if teacher.served else ""
-    setup = setup.within(shape)
-    teacher = with_spectral_help(setup, teacher.remembering(setup.task.view, setup.task.distil))
-    students = dict[str, Trained]()
-    for name, fit in wanted.items():
+    setup = setup.within(teacher.served.settings.model_dump_json() if teacher.served else "")
+    teacher = recipe.assisted(setup, teacher.remembering(setup.data.view, setup.data.distil))
+    students: dict[str, Trained] = {}
+    for name, distil in wanted.items():
         log.info("Distilling %s", name)
-        distil = partial(fit, teacher=teacher)
-        students[name] = tuned(name, setup, distil, lambda found: found, seconds)
+        from_teacher = partial(distil, teacher=teacher)
+        students[name] = tuned(name, setup, from_teacher, lambda found: found, seconds)
         _announce(setup, name, students[name])
     return teacher, students
 
 
 def _announce(setup: TrainSetup, name: str, model: Trained | None) -> None:
-    spec = setup.task.spec
+    spec = setup.data.spec
     figure = shown(spec.metric, spec.figure(model.fitted.valid_score) if model else None)
     log.info(f"{name}: {spec.metric} of about {figure} on the validation nodes")
 

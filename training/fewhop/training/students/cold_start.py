@@ -22,11 +22,11 @@ def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain
     """
     if signature_for(setup):  # the features say nothing, and a GNN reads others in their place
         return
-    task, network = setup.task, student.network
-    spec, truth = task.spec, task.spec.truth(task.codes[task.valid])
+    data, network = setup.data, student.network
+    spec, truth = data.spec, data.spec.truth(data.codes[data.valid])
     # Either one's scores would be held to the threshold that suits the student's usual nodes.
-    decision = spec.fitted(scores_of(setup, student, task.valid_view, task.valid), truth)
-    alone = edgeless(task.valid_view), task.valid
+    decision = spec.fitted(scores_of(setup, student, data.valid_view, data.valid), truth)
+    alone = edgeless(data.valid_view), data.valid
     own, other = (
         spec.score(scores, truth, decision) or 0.0
         for scores in (scores_of(setup, student, *alone), plain(*alone))

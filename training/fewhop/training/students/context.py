@@ -90,7 +90,7 @@ class FusedContext(_OnContext):
 
 def train_context(setup: TrainSetup, teacher: Teacher) -> Trained:
     """From the mean of the teacher and of any tutors: wider ones of its kind, that are not kept."""
-    settings, rows = _with_defaults(setup), (setup.task.view, setup.task.distil)
+    settings, rows = _with_defaults(setup), (setup.data.view, setup.data.distil)
     scores, tutors = teacher.scores(*rows), teacher.tutors
     for turn in range(len(tutors) + 1, settings.tutors + 1):
         seeded = setup.settings.model_copy(update={"seed": setup.settings.seed + turn})
@@ -105,19 +105,19 @@ def train_context(setup: TrainSetup, teacher: Teacher) -> Trained:
 
 
 def _distilled(setup: TrainSetup, scores: Array, settings: Any, title: str) -> Trained:
-    task, scaling = setup.task, setup.scaling
+    data, scaling = setup.data, setup.scaling
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "reach"})
-    shape |= {"classes": task.spec.classes, "knots": task.spec.decision.knots}
-    encoder = ContextEncoder(nodes=task.view.nodes, **shape)
+    shape |= {"classes": data.spec.classes, "knots": data.spec.decision.knots}
+    encoder = ContextEncoder(nodes=data.view.nodes, **shape)
 
     def poorer(random: np.random.Generator) -> GraphView:
         labels = random.uniform(0, 2 * settings.label_dropout)
-        return view_of(thinned(task.view.snapshot, settings.edge_dropout, labels, random))
+        return view_of(thinned(data.view.snapshot, settings.edge_dropout, labels, random))
 
-    sizes = len(scaling.inputs), encoder.width(scaling), task.spec.outputs
+    sizes = len(scaling.inputs), encoder.width(scaling), data.spec.outputs
     return Distiller(setup, encoder, poorer, settings.reuse).fit(
         partial(FusedContext if settings.fused else Context, *sizes, settings),
-        targets_of(setup, scores, task.distil),
+        targets_of(setup, scores, data.distil),
         settings,
         title,
         setup.checkpoints / "context.pt",
@@ -125,10 +125,10 @@ def _distilled(setup: TrainSetup, scores: Array, settings: Any, title: str) -> T
 
 
 def _with_defaults(setup: TrainSetup, tutor: bool = False) -> Any:
-    given, count, width = setup.settings.context, len(setup.task.distil), 4 * setup.scaling.width
+    given, count, width = setup.settings.context, len(setup.data.distil), 4 * setup.scaling.width
     if tutor:
         given = ContextSettings(epochs=given.epochs, learning_rate=given.learning_rate, fused=False)
-    if setup.task.spec.decision.knots and "lambdas" not in given.model_fields_set:
+    if setup.data.spec.decision.knots and "lambdas" not in given.model_fields_set:
         given = given.model_copy(update={"lambdas": (_VALUES_WEIGHT, *given.lambdas[1:])})
     if signature_for(setup):  # with no features, where a node is says the most
         given = given.filled(buckets=512, epsilon=1e-4)
@@ -139,7 +139,7 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> Any:
         given = given.model_copy(update={"fused": True, "lambdas": (labels, *given.lambdas[1:])})
         given = given.filled(epsilon=2e-4, reach=64, buckets=256, dropout=0.3)
         given = given.filled(hidden=256 if width > _WIDE else 512)
-    if count > _LARGE and 4 * len(setup.task.train) > len(setup.task.seen):
+    if count > _LARGE and 4 * len(setup.data.train) > len(setup.data.seen):
         given = given.filled(buckets=0)  # so many labels say where a node is
     if count > _LARGE:  # there are nodes enough for a narrow network to learn from a wide one
         given = given.filled(fused=True, reuse=1 if width > _WIDE else 4)

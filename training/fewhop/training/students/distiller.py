@@ -24,7 +24,7 @@ from fewhop.training.settings import BranchSettings
 
 
 def batch_size(setup: TrainSetup) -> int:
-    return int(np.clip(len(setup.task.distil) // 32, 128, 1024))
+    return int(np.clip(len(setup.data.distil) // 32, 128, 1024))
 
 
 def most_epochs(width: int) -> int:
@@ -47,9 +47,9 @@ class Distiller:
     ) -> None:
         self._setup, self._encoder, self._graph, self._reuse = setup, encoder, graph, reuse
         self._draw: tuple[int, int] | None = None
-        self._encode = in_one_run(setup, encoder, setup.task.valid_view)
+        self._encode = in_one_run(setup, encoder, setup.data.valid_view)
         self._precomputed: Inputs = {}
-        self._valid = cache(partial(precompute, setup, self._encode, setup.task.valid))
+        self._valid = cache(partial(precompute, setup, self._encode, setup.data.valid))
 
     def fit(
         self,
@@ -59,7 +59,7 @@ class Distiller:
         title: str,
         checkpoint: Path | None,
     ) -> Trained:
-        setup, rows = self._setup, self._setup.task.distil
+        setup, rows = self._setup, self._setup.data.distil
         torch.manual_seed(setup.settings.seed)
         network = build().to(setup.device)
         steps = max(len(rows) // (settings.batch_size or len(rows)), 1)
@@ -72,7 +72,7 @@ class Distiller:
                 yield branch_loss(network, tensors(inputs, setup.device), wanted, settings)
 
         def valid() -> Tensor:
-            runs = _picked(self._valid(), chunks(np.arange(len(setup.task.valid))))
+            runs = _picked(self._valid(), chunks(np.arange(len(setup.data.valid))))
             return torch.cat([network(tensors(run, setup.device)) for run in runs])
 
         assert settings.epochs

@@ -50,7 +50,7 @@ class Genn(Branches):
 
 def train_genn(setup: TrainSetup, teacher: Teacher) -> Trained:
     settings, fit = genn_distiller(setup, teacher)
-    shape = setup.scaling.width, setup.task.spec.outputs, min(teacher.depth, MAX_DEPTH)
+    shape = setup.scaling.width, setup.data.spec.outputs, min(teacher.depth, MAX_DEPTH)
     build = partial(Genn, *shape, settings)
 
     def score(lambdas: tuple[float, ...]) -> float:
@@ -72,11 +72,11 @@ def genn_distiller(
     setup: TrainSetup, teacher: Teacher
 ) -> tuple[GennSettings, Callable[..., Trained]]:
     """The settings, and `Distiller.fit` with its targets given."""
-    task, settings = setup.task, setup.settings.genn.filled(batch_size=batch_size(setup))
+    data, settings = setup.data, setup.settings.genn.filled(batch_size=batch_size(setup))
     settings = settings.filled(epochs=most_epochs(setup.scaling.width))
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "residual", "own_id"})
-    encoder = EmbeddingEncoder(nodes=task.view.nodes, **shape)
-    targets = targets_of(setup, teacher.scores(task.view, task.distil), task.distil)
+    encoder = EmbeddingEncoder(nodes=data.view.nodes, **shape)
+    targets = targets_of(setup, teacher.scores(data.view, data.distil), data.distil)
     return settings, partial(
-        Distiller(setup, encoder, lambda _: task.view, math.inf).fit, targets=targets
+        Distiller(setup, encoder, lambda _: data.view, math.inf).fit, targets=targets
     )

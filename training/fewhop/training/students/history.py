@@ -62,19 +62,18 @@ class History(Embedder):
 def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
     """Most summaries say nothing about any one task. A group lasso on the first layer (Yuan and
     Lin, 2006) lets it pass them over, which keeps what it learns true of later periods too."""
-    task, given, rows = setup.task, setup.settings.history, setup.task.distil
-    assert task.view.tables
-    encoder = HistoryEncoder.fitted(time_unit(task), task.view.tables, setup.scaling)
+    data, given, rows = setup.data, setup.settings.history, setup.data.distil
+    encoder = HistoryEncoder.fitted(time_unit(data), data.view, setup.scaling)
     x, valid = (
         precompute(setup, in_one_run(setup, encoder, view), each)["history"]
-        for view, each in ((task.view, rows), (task.valid_view, task.valid))
+        for view, each in ((data.view, rows), (data.valid_view, data.valid))
     )
-    sample, prior = x[:: len(x) // 20_000 + 1], task.wanted(task.train).mean(0)
+    sample, prior = x[:: len(x) // 20_000 + 1], data.wanted(data.train).mean(0)
     # A flag that is seldom set needs a large weight to say anything, and so pays less for it.
     prices = torch.from_numpy(np.minimum(3 * sample.std(0), 1)).to(setup.device)
     evenly = np.ones(len(rows))
-    if task.spec.metric == "macro_f1" and not task.spec.decision.multilabel:  # classes count alike
-        evenly += task.wanted(rows) @ (1 / (len(prior) * prior + 1e-9) - 1)
+    if data.spec.metric == "macro_f1" and not data.spec.decision.multilabel:  # classes count alike
+        evenly += data.wanted(rows) @ (1 / (len(prior) * prior + 1e-9) - 1)
         prior = np.full_like(prior, 1 / len(prior))
     size = given.batch_size or min(len(rows), 256)
     steps = math.ceil(
@@ -107,14 +106,14 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
         )
         return Trained(network, encoder, chosen, fitted=fitted)
 
-    usual, taught = _SPARSITY / len(task.train) ** 0.5, teacher.scores(task.view, rows)
+    usual, taught = _SPARSITY / len(data.train) ** 0.5, teacher.scores(data.view, rows)
     sparsities = [usual, usual / 8] + [16 * usual] * bool(encoder.pooled)  # the last is linear
     sparsities = sparsities if given.sparsity is None else [given.sparsity]
     alone = given.model_copy(update={"teacher_share": 0.0})
     targets = targets_of(setup, taught, rows)
     tutor = _best(fit(alone.filled(sparsity=each), targets) for each in sparsities)
     # Two models err in different ways, so their mean teaches better than the teacher does.
-    targets = targets_of(setup, (taught + scores_of(setup, tutor, task.view, rows)) / 2, rows)
+    targets = targets_of(setup, (taught + scores_of(setup, tutor, data.view, rows)) / 2, rows)
     shares = _SHARES if given.teacher_share is None else [given.teacher_share]
     trials = (tutor.settings.model_copy(update={"teacher_share": share}) for share in shares)
     best = _best(fit(each, targets) if vars(each)["teacher_share"] else tutor for each in trials)

@@ -28,7 +28,7 @@ class Plain:
     def __call__(self, view: GraphView, rows: Array) -> Array:
         """The scores of `rows`."""
         found = torch.cat([_logits(self.setup, self.network, view, part) for part in chunks(rows)])
-        multilabel = self.setup.task.spec.decision.multilabel
+        multilabel = self.setup.data.spec.decision.multilabel
         return to_scores(self.fitted.calibrated(found), multilabel).cpu().numpy()
 
 
@@ -38,19 +38,19 @@ def _logits(setup: TrainSetup, network: nn.Module, view: GraphView, rows: Array)
 
 
 def train_plain(setup: TrainSetup) -> Plain:
-    task, width, multilabel = setup.task, setup.scaling.width, setup.task.spec.decision.multilabel
+    data, width, multilabel = setup.data, setup.scaling.width, setup.data.spec.decision.multilabel
     torch.manual_seed(setup.settings.seed)
     hidden, dropout = ([64], 0.5) if width > _WIDE else ([256, 256], 0.2)
-    network = mlp([width, *hidden, task.spec.outputs], dropout)
+    network = mlp([width, *hidden, data.spec.outputs], dropout)
     if setup.scaling.terms.widths:
-        network = Mlp(Dropout(TEXT_DROPOUT), *mlp([width, 256, task.spec.outputs], 0.5))
+        network = Mlp(Dropout(TEXT_DROPOUT), *mlp([width, 256, data.spec.outputs], 0.5))
     network.to(setup.device)
-    steps = max(len(task.train) // 512, 1)
+    steps = max(len(data.train) // 512, 1)
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
-        for rows in batches(task.train, steps, random):
-            wanted = torch.from_numpy(task.wanted(rows)).to(setup.device)
-            yield cross_entropy(_logits(setup, network, task.view, rows), wanted, multilabel).mean()
+        for rows in batches(data.train, steps, random):
+            wanted = torch.from_numpy(data.wanted(rows)).to(setup.device)
+            yield cross_entropy(_logits(setup, network, data.view, rows), wanted, multilabel).mean()
 
     epochs = int(np.clip(_STEPS // steps, 2, 50))
     fitted = fit_and_calibrate(
@@ -59,6 +59,6 @@ def train_plain(setup: TrainSetup) -> Plain:
         torch.optim.AdamW(network.parameters(), 0.01, weight_decay=0.1),
         Schedule("mlp", epochs, steps, 20, setup.settings.seed, setup.checkpoints / "mlp.pt"),
         losses,
-        lambda: _logits(setup, network, task.valid_view, task.valid),
+        lambda: _logits(setup, network, data.valid_view, data.valid),
     )
     return Plain(setup, network, fitted)

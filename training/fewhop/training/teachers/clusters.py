@@ -16,11 +16,11 @@ _ROUNDS = 5
 class Clusters:
     """Groups of nodes that keep most of their edges among themselves."""
 
-    def __init__(self, task: TrainData, batches: int, mixed: int, seed: int) -> None:
+    def __init__(self, data: TrainData, batches: int, mixed: int, seed: int) -> None:
         """A batch has at least `mixed` groups: more lose edges, and fewer skew its classes."""
-        indptr, indices, *_ = task.view.snapshot.arrays
-        nodes = task.view.rows
-        self._task, self._batches = task, batches
+        indptr, indices, *_ = data.view.snapshot.arrays
+        nodes = data.view.rows
+        self._data, self._batches = data, batches
         self._matrix = csr_array((np.ones(len(indices), bool), indices, indptr), (nodes, nodes))
         largest = max((nodes + len(indices)) // (batches * mixed), 1)
         self._groups = _grouped(self._matrix.astype(np.int32), largest, np.random.default_rng(seed))
@@ -33,15 +33,15 @@ class Clusters:
 
     def unions(self, random: np.random.Generator) -> Iterator[tuple[Array, int]]:
         """The rows of random unions of groups, and how many of the first are training nodes."""
-        task = self._task
-        lots = random.permutation(len(self._groups))[self._groups[task.seen]]
-        unions = np.array_split(task.seen[np.argsort(lots, kind="stable")], self._batches)
-        unions = [rows for rows in unions if np.isin(rows, task.train).any()]
+        data = self._data
+        lots = random.permutation(len(self._groups))[self._groups[data.seen]]
+        unions = np.array_split(data.seen[np.argsort(lots, kind="stable")], self._batches)
+        unions = [rows for rows in unions if np.isin(rows, data.train).any()]
         # Processes take whole batches, and as many each.
         for turn in range(
             distributed.rank(), len(unions) + -len(unions) % distributed.size(), distributed.size()
         ):
-            training = np.isin(rows := unions[turn % len(unions)], task.train)
+            training = np.isin(rows := unions[turn % len(unions)], data.train)
             yield np.concatenate([rows[training], rows[~training]]), int(training.sum())
 
 

@@ -31,22 +31,22 @@ def _other_shape(setup: TrainSetup) -> dict[str, int] | None:
     given = setup.settings.teacher
     if given.kind not in LAYERS or given.layers or with_defaults(setup).sampled:
         return None
-    if len(setup.task.train) < FEW_LABELS:
+    if len(setup.data.train) < FEW_LABELS:
         return {"layers": 2}
     # Where neighbours tend to differ in class, it takes more hops to make sense of them.
-    deep = not signature_for(setup) and homophily(setup.task) < LOW_HOMOPHILY
+    deep = not signature_for(setup) and homophily(setup.data) < LOW_HOMOPHILY
     return {"layers": 5, "hidden": 64} if deep else None
 
 
-def homophily(task: TrainData) -> float:
+def homophily(data: TrainData) -> float:
     """Among training nodes, how labels correlate along edges: 0 by chance, and 1 if always alike.
 
     For single labels it is the adjusted homophily of Platonov et al. (2023).
     """
-    pairs = task.view.snapshot.pairs()
-    pairs = pairs[:, np.isin(pairs, task.train).all(0)][:, :200_000]
+    pairs = data.view.snapshot.pairs()
+    pairs = pairs[:, np.isin(pairs, data.train).all(0)][:, :200_000]
     if pairs.shape[1] == 0:
         return 0.0
-    ends = np.stack([task.wanted(rows) for rows in pairs])
+    ends = np.stack([data.wanted(rows) for rows in pairs])
     ends -= ends.mean((0, 1))
     return float((ends[0] * ends[1]).mean() / max(np.square(ends).mean(), 1e-12))

@@ -17,28 +17,28 @@ _DEPTH = 3
 _ENOUGH_LABELS = 50
 
 
-def bring(source: Any, setup: TrainSetup, data: EvalData, warnings: list[str]) -> Teacher:
+def bring(source: Any, setup: TrainSetup, eval_data: EvalData, warnings: list[str]) -> Teacher:
     """`source` is a module, or a table of predictions."""
     if isinstance(source, nn.Module):
-        teacher = adopt(source, setup, data.view, warnings)
+        teacher = adopt(source, setup, eval_data.view, warnings)
     else:
-        scores = read_scores(source, data.view, setup.task.spec, warnings)
-        if setup.task.spec.decision.knots:
-            scores = fit_blur(setup.task, scores)(torch.from_numpy(scores)).exp().numpy()
+        scores = read_scores(source, eval_data.view, setup.data.spec, warnings)
+        if setup.data.spec.decision.knots:
+            scores = fit_blur(setup.data, scores)(torch.from_numpy(scores)).exp().numpy()
         teacher = Teacher(lambda _, rows: scores[rows], _DEPTH, None, own=False)
         warnings.append("A table of scores cannot be served, so the release has students only.")
-    _check_teaches(teacher, setup.task, warnings)
+    _check_teaches(teacher, setup.data, warnings)
     return teacher
 
 
-def _check_teaches(teacher: Teacher, task: TrainData, warnings: list[str]) -> None:
-    if np.isnan(teacher.scores(task.view, task.distil)).all():
+def _check_teaches(teacher: Teacher, data: TrainData, warnings: list[str]) -> None:
+    if np.isnan(teacher.scores(data.view, data.distil)).all():
         raise FewhopError(
             "No student can be trained: the teacher has scores only for validation and hidden "
             "nodes, which students are judged on. Give scores for the other nodes too."
         )
-    rows = np.union1d(task.train, task.valid)
-    scores, wanted = teacher.scores(task.valid_view, rows), task.wanted(rows)
+    rows = np.union1d(data.train, data.valid)
+    scores, wanted = teacher.scores(data.valid_view, rows), data.wanted(rows)
     known = ~np.isnan(scores[:, 0])
     if known.sum() >= _ENOUGH_LABELS:
         scores, wanted = scores[known], wanted[known]

@@ -30,7 +30,7 @@ class Historical:
     def __init__(
         self, network: Gnn, encoder: SubgraphEncoder, setup: TrainSetup, batches: int
     ) -> None:
-        view, device = setup.task.view, setup.device
+        view, device = setup.data.view, setup.device
         self._network, self._setup, self._primed = network, setup, False
         native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
         self._type = torch.bfloat16 if native else torch.float32
@@ -47,7 +47,7 @@ class Historical:
             for width in network.widths[1:-1]
         ]
         """For each hidden layer: its outputs, and the gradients of what was pooled from them."""
-        self._clusters = Clusters(setup.task, batches, _MIXED, setup.settings.seed)
+        self._clusters = Clusters(setup.data, batches, _MIXED, setup.settings.seed)
 
     def prime(self, epoch: int) -> None:
         """The histories are too large for a checkpoint, so a run that resumes fills them again."""
@@ -58,8 +58,8 @@ class Historical:
         self._primed = True
 
     def losses(self, random: np.random.Generator) -> Iterator[Tensor]:
-        task, device, network = self._setup.task, self._setup.device, self._network
-        multilabel = task.spec.decision.multilabel
+        data, device, network = self._setup.data, self._setup.device, self._network
+        multilabel = data.spec.decision.multilabel
         for rows, labelled in self._clusters.unions(random):
             at = torch.from_numpy(rows).to(device, torch.int64)
             edges = [self._edges(matrix, rows) for matrix in self._matrices]
@@ -71,7 +71,7 @@ class Historical:
                     x = between(layer(x, pooled))
                     pooled = _Pooled.apply(x, at, history, edges)  # type: ignore[no-untyped-call]
                 logits = network.layers[-1](x, pooled)[:labelled].float()
-            wanted = torch.from_numpy(task.wanted(rows[:labelled])).to(device)
+            wanted = torch.from_numpy(data.wanted(rows[:labelled])).to(device)
             loss = cross_entropy(logits, wanted, multilabel)
             yield (loss if multilabel else (loss + _SOFTENING).log()).mean()
 

@@ -31,11 +31,11 @@ _HISTORICAL_WORK, _EDGES_PER_NODE = 42_000_000, 12
 
 def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
     """`chosen` has been through `with_defaults`."""
-    inputs, classes = chosen.signature or setup.scaling.width, setup.task.spec.outputs
+    inputs, classes = chosen.signature or setup.scaling.width, setup.data.spec.outputs
     shape = chosen.model_dump(include={"layers", "signature"}) | {"weights": "symmetric"}
     if chosen.kind in LAYERS:
         if chosen.labels:
-            shape |= {"classes": setup.task.spec.classes, "knots": setup.task.spec.decision.knots}
+            shape |= {"classes": setup.data.spec.classes, "knots": setup.data.spec.decision.knots}
         encoder = SubgraphEncoder.model_validate(shape | {"weights": LAYERS[chosen.kind].weights})
         widths = [inputs + encoder.label_width, *[chosen.hidden] * (chosen.layers - 1), classes]
         network = Gnn(chosen.kind, widths, chosen.dropout, chosen.batch_norm)
@@ -47,7 +47,7 @@ def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
     sizes = (inputs, -(-chosen.hidden // HEADS) * HEADS, classes), chosen.layers, chosen.dropout
     if chosen.kind == "revgnn":
         weights = "symmetric" if chosen.conv == "gcn" else "mean"
-        edges = fit_edge_inputs(setup.task) if chosen.conv == "gen" else ()
+        edges = fit_edge_inputs(setup.data) if chosen.conv == "gen" else ()
         smoothing = SMOOTHING * chosen.sampled
         shape |= {"layers": 2 * chosen.layers + smoothing, "weights": weights, "edge_inputs": edges}
         return RegionEncoder(**shape), RevGnn(chosen.conv, *sizes, len(edges), smoothing)
@@ -56,30 +56,30 @@ def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
     return RegionEncoder(**shape), Filter(*sizes, chosen.teleport * (chosen.kind == "appnp"))
 
 
-def steps_per_epoch(chosen: Any, task: TrainData) -> int:
+def steps_per_epoch(chosen: Any, data: TrainData) -> int:
     if not chosen.sampled:
         return 1
     if chosen.kind in LAYERS and not chosen.historical:
-        return int(max(len(task.train) // chosen.batch_size, 1))
-    return -(-cluster_batches(chosen, task) // distributed.size())
+        return int(max(len(data.train) // chosen.batch_size, 1))
+    return -(-cluster_batches(chosen, data) // distributed.size())
 
 
-def cluster_batches(chosen: Any, task: TrainData) -> int:
-    return int(max(len(task.seen) // chosen.batch_size, task.view.edges // FULL_BATCH_EDGES, 1))
+def cluster_batches(chosen: Any, data: TrainData) -> int:
+    return int(max(len(data.seen) // chosen.batch_size, data.view.edges // FULL_BATCH_EDGES, 1))
 
 
 def with_defaults(setup: TrainSetup) -> TeacherSettings:
-    given, task = setup.settings.teacher, setup.task
-    large = len(task.seen) > FULL_BATCH_NODES or task.view.edges > FULL_BATCH_EDGES
+    given, data = setup.settings.teacher, setup.data
+    large = len(data.seen) > FULL_BATCH_NODES or data.view.edges > FULL_BATCH_EDGES
     given = given.filled(sampled=large or bool(given.historical), signature=signature_for(setup))
     # Neighbours' values say much that their features do not. Their classes add little to a student.
-    numbers = task.view.snapshot.regression and task.view.edges <= HUGE_EDGES
+    numbers = data.view.snapshot.regression and data.view.edges <= HUGE_EDGES
     given = given.filled(labels=numbers and given.kind in LAYERS and not given.historical)
     given = given.filled(historical=large and _suits_histories(given, setup))
     if given.historical:
-        return _historical(given, task)
+        return _historical(given, data)
     if given.kind == "revgnn":
-        given = given.filled(conv="gen" if task.view.feature_schema.edge_columns else "sage")
+        given = given.filled(conv="gen" if data.view.feature_schema.edge_columns else "sage")
         if given.sampled:
             given = given.filled(batch_size=2_048)
         else:
@@ -88,39 +88,39 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
         given = given.filled(layers=given.default_layers, batch_norm=False, batch_size=8_192)
         if given.sampled:
             given = given.filled(hidden=128)
-    if len(task.train) < FEW_LABELS:  # which lie far apart, so a third hop helps
+    if len(data.train) < FEW_LABELS:  # which lie far apart, so a third hop helps
         given = given.filled(layers=3)
-    if len(task.train) < max(FEW_LABELS, LABELS_PER_TEXT_INPUT * sum(setup.scaling.terms.widths)):
+    if len(data.train) < max(FEW_LABELS, LABELS_PER_TEXT_INPUT * sum(setup.scaling.terms.widths)):
         given = given.filled(batch_norm=False, dropout=0.6, weight_decay=5e-3)
     given = given.filled(batch_norm=True, dropout=0.3, weight_decay=0.0, batch_size=1_024)
     if not given.sampled:
         return given.filled(layers=2, hidden=128, epochs=200, patience=60, learning_rate=0.01)
     given = given.filled(
-        epochs=min(max(round(SAMPLED_STEPS / steps_per_epoch(given, task)), 5), 200)
+        epochs=min(max(round(SAMPLED_STEPS / steps_per_epoch(given, data)), 5), 200)
     )
     patience = max((given.epochs or 0) // 2, 5)
-    return given.filled(layers=_layers(task), hidden=256, patience=patience, learning_rate=0.006)
+    return given.filled(layers=_layers(data), hidden=256, patience=patience, learning_rate=0.006)
 
 
 def _suits_histories(given: TeacherSettings, setup: TrainSetup) -> bool:
     """Not where the settings were made for sampling, since these three then mean other things.
     Nor among several processes, each of which would renew only a part of its histories."""
-    task, tuned = setup.task, given.model_fields_set & {"fanout", "batch_size", "weight_decay"}
+    data, tuned = setup.data, given.model_fields_set & {"fanout", "batch_size", "weight_decay"}
     if tuned or given.labels or not given.sampled or given.kind not in LAYERS:
         return False
     channels = (given.hidden or _HISTORICAL_HIDDEN) * ((given.layers or 3) - 1) // 2
-    values = task.view.rows * max(given.signature or setup.scaling.width, channels)
-    fits = values <= _HISTORICAL_VALUES and task.view.edges <= HUGE_EDGES
-    return fits and len(task.train) >= FEW_LABELS and distributed.size() == 1
+    values = data.view.rows * max(given.signature or setup.scaling.width, channels)
+    fits = values <= _HISTORICAL_VALUES and data.view.edges <= HUGE_EDGES
+    return fits and len(data.train) >= FEW_LABELS and distributed.size() == 1
 
 
-def _historical(given: TeacherSettings, task: TrainData) -> TeacherSettings:
+def _historical(given: TeacherSettings, data: TrainData) -> TeacherSettings:
     if "kind" not in given.model_fields_set:  # which heeds hubs less, and gains a point by it
         given = given.model_copy(update={"kind": "gcn"})
-    work = len(task.seen) + task.view.edges // _EDGES_PER_NODE
+    work = len(data.seen) + data.view.edges // _EDGES_PER_NODE
     given = given.filled(epochs=min(max(_HISTORICAL_WORK // work, 40), 160))
     return given.filled(
-        layers=_layers(task),
+        layers=_layers(data),
         hidden=_HISTORICAL_HIDDEN,
         batch_norm=True,
         dropout=0.5,
@@ -131,5 +131,5 @@ def _historical(given: TeacherSettings, task: TrainData) -> TeacherSettings:
     )
 
 
-def _layers(task: TrainData) -> int:
-    return 2 if 2 * task.view.edges > DENSE_DEGREE * len(task.seen) else 3
+def _layers(data: TrainData) -> int:
+    return 2 if 2 * data.view.edges > DENSE_DEGREE * len(data.seen) else 3

@@ -75,7 +75,7 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: GraphView, warnings: list
             vars(layer)["cached"] = False
     run = lru_cache(2)(lambda view: _run(module, view))
     network = _Wrapped(module, _head(run(whole), setup)).eval()
-    multilabel = setup.task.spec.decision.multilabel
+    multilabel = setup.data.spec.decision.multilabel
 
     def scores(view: GraphView, rows: Array) -> Array:
         return to_scores(network.logits(run(view)[rows]), multilabel).numpy()
@@ -112,11 +112,11 @@ def _run(module: nn.Module, view: GraphView) -> Tensor:
 
 def _head(out: Tensor, setup: TrainSetup) -> nn.Module:
     """Output i is for the class named i, or if the classes have other names, the i-th as text."""
-    spec, out = setup.task.spec, out.reshape(len(out), -1)
+    spec, out = setup.data.spec, out.reshape(len(out), -1)
     if spec.decision.knots:
         if out.shape[1] != 1:
             raise FewhopError(f"The teacher must give one number for each node. {_REMEDY}")
-        return fit_blur(setup.task, out.numpy())
+        return fit_blur(setup.data, out.numpy())
     names = sorted(spec.names)
     numbered = all(map(str.isdecimal, names))
     order = {name: int(name) if numbered else at for at, name in enumerate(names)}
@@ -142,7 +142,7 @@ def _servable(
     columns = tuple(column.name for column in whole.feature_schema.columns)
     widest = max([1, len(columns), *(max(p.shape, default=1) for p in network.parameters())])
     budget = min(max(_VALUES_ON_EDGES // widest, 10_000), 6_000_000)
-    multilabel = setup.task.spec.decision.multilabel
+    multilabel = setup.data.spec.decision.multilabel
     for hops in (depth, depth + 1):
         encoder = EdgeListEncoder(layers=hops, columns=columns, max_edges=budget)
         gaps = []

@@ -28,20 +28,20 @@ _EPOCHS, _STEPS = 30, 10
 
 def with_spectral_help(setup: TrainSetup, teacher: Teacher) -> Teacher:
     """Its scores to distil on, mixed with those of a linear model as validation chooses."""
-    task, count = setup.task, min(len(setup.task.seen) // _NODES_PER_VECTOR, _MOST_VECTORS)
-    small = task.view.rows <= FULL_BATCH_NODES and 0 < task.view.edges <= FULL_BATCH_EDGES
+    data, count = setup.data, min(len(setup.data.seen) // _NODES_PER_VECTOR, _MOST_VECTORS)
+    small = data.view.rows <= FULL_BATCH_NODES and 0 < data.view.edges <= FULL_BATCH_EDGES
     if not (teacher.own and small and count > 1 and signature_for(setup)):
         return teacher
-    start = np.random.default_rng(0).random(task.view.rows, np.float32)
+    start = np.random.default_rng(0).random(data.view.rows, np.float32)
     vectors = distributed.broadcast(
-        lambda: eigsh(_normalised(task.view), count, which="LA", v0=start, tol=1e-2)[1]
+        lambda: eigsh(_normalised(data.view), count, which="LA", v0=start, tol=1e-2)[1]
     )
-    spectral, valid = _linear(setup, _placed(task.view, vectors), _placed(task.valid_view, vectors))
-    own = teacher.scores(task.valid_view, task.valid)
-    share = max((0.0, 0.5, 1.0), key=lambda s: task.valid_score(s * valid + (1 - s) * own))
+    spectral, valid = _linear(setup, _placed(data.view, vectors), _placed(data.valid_view, vectors))
+    own = teacher.scores(data.valid_view, data.valid)
+    share = max((0.0, 0.5, 1.0), key=lambda s: data.valid_score(s * valid + (1 - s) * own))
     log.info(f"Students learn {share:.0%} from a spectral embedding, and the rest from the teacher")
-    mixed = share * spectral + (1 - share) * teacher.scores(task.view, task.distil)
-    return teacher.remembering(task.view, task.distil, mixed)
+    mixed = share * spectral + (1 - share) * teacher.scores(data.view, data.distil)
+    return teacher.remembering(data.view, data.distil, mixed)
 
 
 def _normalised(view: GraphView) -> csr_array:
@@ -60,20 +60,20 @@ def _placed(view: GraphView, vectors: Array) -> Tensor:
 
 def _linear(setup: TrainSetup, x: Tensor, valid: Tensor) -> tuple[Array, Array]:
     """The scores of the nodes to distil on, and of the validation nodes."""
-    task, multilabel = setup.task, setup.task.spec.decision.multilabel
-    x, valid = x.to(setup.device), valid[task.valid].to(setup.device)
+    data, multilabel = setup.data, setup.data.spec.decision.multilabel
+    x, valid = x.to(setup.device), valid[data.valid].to(setup.device)
     torch.manual_seed(setup.settings.seed)
-    network = nn.Linear(x.shape[1], task.spec.outputs)
-    prior = torch.from_numpy(task.wanted(task.train).mean(0)).clamp(1e-4, 1 - 1e-4)
+    network = nn.Linear(x.shape[1], data.spec.outputs)
+    prior = torch.from_numpy(data.wanted(data.train).mean(0)).clamp(1e-4, 1 - 1e-4)
     network.bias.data = prior.logit() if multilabel else prior.log()
     network.to(setup.device)
-    steps = min(_STEPS, len(task.train))
+    steps = min(_STEPS, len(data.train))
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
-        for rows in batches(task.train, steps, random):
-            wanted = torch.from_numpy(task.wanted(rows)).to(setup.device)
+        for rows in batches(data.train, steps, random):
+            wanted = torch.from_numpy(data.wanted(rows)).to(setup.device)
             loss = cross_entropy(network(x[rows]), wanted, multilabel).mean()
-            yield loss + network.weight.square().sum() / (20 * len(task.train))
+            yield loss + network.weight.square().sum() / (20 * len(data.train))
 
     schedule = Schedule("spectral", _EPOCHS, steps, _EPOCHS, setup.settings.seed, None)
     optimizer = torch.optim.Adam(network.parameters(), 0.2)
@@ -81,6 +81,6 @@ def _linear(setup: TrainSetup, x: Tensor, valid: Tensor) -> tuple[Array, Array]:
     with torch.no_grad():
         first, second = (
             to_scores(fitted.calibrated(network(each)), multilabel).cpu().numpy()
-            for each in (x[task.distil], valid)
+            for each in (x[data.distil], valid)
         )
     return first, second

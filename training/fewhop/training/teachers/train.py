@@ -12,9 +12,11 @@ from torch import Tensor
 from fewhop.core.encoders.csr.region import RegionEncoder
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.graph.csr.hops import Hops
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
-from fewhop.training.data.splits import HUGE_EDGES, without_labels
+from fewhop.training.data.augment import without_labels
+from fewhop.training.data.splits import HUGE_EDGES
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import chunks
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
@@ -35,7 +37,7 @@ _CHECKS, _HISTORICAL_CHECKS = 50, 8
 
 
 def train_teacher(setup: TrainSetup) -> Teacher:
-    task, multilabel = setup.task, setup.task.spec.decision.multilabel
+    data, multilabel = setup.data, setup.data.spec.decision.multilabel
     chosen: Any = with_defaults(setup)  # none of the fields that it reads is None now
     torch.manual_seed(setup.settings.seed)
     encoder, network = build(chosen, setup)
@@ -54,8 +56,8 @@ def train_teacher(setup: TrainSetup) -> Teacher:
 
     by_row = {}
     if isinstance(network, RevGnn) and network.smoothing:
-        everyone = np.arange(task.view.rows, dtype=np.int32)
-        whole = inputs_of(task.view, encoder.unlimited(task.view, everyone))
+        everyone = np.arange(data.view.rows, dtype=np.int32)
+        whole = inputs_of(data.view, encoder.unlimited(data.view, everyone))
         by_row["smoothed"] = network.smoothed(whole["x"], Adjacency(whole))
         del whole
 
@@ -77,25 +79,26 @@ def train_teacher(setup: TrainSetup) -> Teacher:
             return layerwise.embedded(network, encoder, view, rows, setup.scaling)
         return iter([network.embed(around(view, rows))])
 
-    valid_inputs = cache(lambda: reused(around(task.valid_view, task.valid)))
+    valid_inputs = cache(lambda: reused(around(data.valid_view, data.valid)))
 
     def valid() -> Tensor:
         if not (chosen.sampled and isinstance(network, Gnn)):
             logits: Tensor = network(valid_inputs())
             return logits
-        if task.view.edges > HUGE_EDGES:
-            parts = (around(task.valid_view, rows, chosen.fanout) for rows in chunks(task.valid))
+        if data.view.edges > HUGE_EDGES:
+            parts = (around(data.valid_view, rows, chosen.fanout) for rows in chunks(data.valid))
             return torch.cat(list(map(network, parts)))
-        return torch.cat(list(map(network.classify, embedded(task.valid_view, task.valid))))
+        return torch.cat(list(map(network.classify, embedded(data.valid_view, data.valid))))
 
     def losses(
         epoch: Callable[[np.random.Generator], Iterator[Hops]], random: np.random.Generator
     ) -> Iterator[Tensor]:
         for hops in epoch(random):
-            view = task.view
+            view = data.view
             if chosen.labels and chosen.sampled:  # new nodes have fewer labels around them
-                view = without_labels(view, random.random(view.rows) < random.uniform(0, 0.6))
-            wanted = torch.from_numpy(task.wanted(hops.rows[: hops.within[0]])).to(setup.device)
+                hidden = random.random(view.rows) < random.uniform(0, 0.6)
+                view = view_of(without_labels(view.snapshot, hidden))
+            wanted = torch.from_numpy(data.wanted(hops.rows[: hops.within[0]])).to(setup.device)
             rows = torch.from_numpy(hops.rows).to(setup.device)
             batch = {name: values.index_select(0, rows) for name, values in by_row.items()}
             logits = network({**inputs_of(view, hops), **batch})
@@ -113,7 +116,7 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     rate, decay = chosen.learning_rate, chosen.weight_decay
     adam = torch.optim.AdamW if chosen.historical else torch.optim.Adam
     optimizer = adam(network.parameters(), rate, weight_decay=decay, fused=True)
-    plan = chosen.epochs, steps_per_epoch(chosen, task), chosen.patience, setup.settings.seed
+    plan = chosen.epochs, steps_per_epoch(chosen, data), chosen.patience, setup.settings.seed
     checks = _HISTORICAL_CHECKS if chosen.historical else _CHECKS
     schedule = Schedule(
         "teacher", *plan, setup.checkpoints / "teacher.pt", checks=checks, steady=steady
@@ -121,7 +124,7 @@ def train_teacher(setup: TrainSetup) -> Teacher:
     steps: Callable[[np.random.Generator], Iterator[Tensor]]
     if chosen.historical:
         assert isinstance(network, Gnn)
-        batched = Historical(network, encoder, setup, cluster_batches(chosen, task))
+        batched = Historical(network, encoder, setup, cluster_batches(chosen, data))
         steps, schedule = batched.losses, replace(schedule, before_epoch=batched.prime)
     else:
         steps = partial(losses, _batches(chosen, encoder, setup))
@@ -142,19 +145,19 @@ def train_teacher(setup: TrainSetup) -> Teacher:
 def _batches(
     chosen: Any, encoder: SubgraphEncoder, setup: TrainSetup
 ) -> Callable[[np.random.Generator], Iterator[Hops]]:
-    task, steps = setup.task, steps_per_epoch(chosen, setup.task)
+    data, steps = setup.data, steps_per_epoch(chosen, setup.data)
     if chosen.labels and not chosen.sampled:  # half of the labels are inputs (Shi et al., 2021)
-        half = max(len(task.train) // 2, 2)
+        half = max(len(data.train) // 2, 2)
         return lambda random: iter(
-            [encoder.unlimited(task.view, random.permutation(task.train)[:half])]
+            [encoder.unlimited(data.view, random.permutation(data.train)[:half])]
         )
     if not chosen.sampled:
-        whole = cache(lambda: encoder.unlimited(task.view, task.train))
+        whole = cache(lambda: encoder.unlimited(data.view, data.train))
         return lambda _: iter([whole()])
     if isinstance(encoder, RegionEncoder):
         mixed = 150 if chosen.kind == "revgnn" else 12  # smoothing makes up for the lost edges
-        return Clusters(task, cluster_batches(chosen, task), mixed, setup.settings.seed).epoch
+        return Clusters(data, cluster_batches(chosen, data), mixed, setup.settings.seed).epoch
     return lambda random: (
-        encoder.unlimited(task.view, rows, chosen.fanout, int(random.integers(2**63)))
-        for rows in batches(task.train, steps, random)
+        encoder.unlimited(data.view, rows, chosen.fanout, int(random.integers(2**63)))
+        for rows in batches(data.train, steps, random)
     )

@@ -25,18 +25,17 @@ _RUN, _SAMPLE = 256, 2_048
 
 
 def train_typed_teacher(setup: TrainSetup) -> Teacher:
-    task, given = setup.task, setup.settings.teacher
-    multilabel = task.spec.decision.multilabel
-    assert task.view.tables
+    data, given = setup.data, setup.settings.teacher
+    multilabel = data.spec.decision.multilabel
     # Without times, what tells most is the other labelled rows, which lie two links away or four.
-    given = given.filled(layers=3 if task.view.tables.schema.timed else 5, hidden=64, dropout=0.2)
-    chosen = with_schedule(given.filled(learning_rate=0.004, weight_decay=0.05), len(task.train))
+    given = given.filled(layers=3 if data.examples.task.timed else 5, hidden=64, dropout=0.2)
+    chosen = with_schedule(given.filled(learning_rate=0.004, weight_decay=0.05), len(data.train))
 
     def loss(network: TypedGnn, embedding: Tensor, batch: Array) -> Tensor:
-        wanted = torch.from_numpy(task.wanted(task.train[batch])).to(setup.device)
+        wanted = torch.from_numpy(data.wanted(data.train[batch])).to(setup.device)
         return cross_entropy(network.classify(embedding), wanted, multilabel).mean()
 
-    trained = fit_typed(setup, chosen, task.train, loss, "teacher")
+    trained = fit_typed(setup, chosen, data.train, loss, "teacher")
     last: list[Any] = [None, None, None]
 
     def embeddings(view: GraphView, rows: Array) -> Array:
@@ -69,15 +68,14 @@ def fit_typed(
     title: str,
 ) -> Trained:
     """`loss` is given the network, the embeddings of a batch, and its positions in `rows`."""
-    task = setup.task
-    assert task.view.tables
+    data = setup.data
     encoder = TreeEncoder.fitted(
-        time_unit(task), chosen.layers, chosen.fanout, task.view.tables, setup.scaling
+        time_unit(data), chosen.layers, chosen.fanout, data.view, setup.scaling
     )
     torch.manual_seed(setup.settings.seed)
-    steps, encode = max(len(rows) // chosen.batch_size, 1), in_one_run(setup, encoder, task.view)
+    steps, encode = max(len(rows) // chosen.batch_size, 1), in_one_run(setup, encoder, data.view)
     sample = encode(rows[:: len(rows) // _SAMPLE + 1])
-    network = TypedGnn(encoder, sample, chosen.hidden, task.spec.outputs, chosen.dropout)
+    network = TypedGnn(encoder, sample, chosen.hidden, data.spec.outputs, chosen.dropout)
     network.to(setup.device)
     del sample
 
@@ -87,7 +85,7 @@ def fit_typed(
             yield loss(network, network.embed(tensors(inputs, setup.device)), part)
 
     def valid() -> Tensor:
-        return network.classify(_embedded(setup, network, encoder, task.valid_view, task.valid))
+        return network.classify(_embedded(setup, network, encoder, data.valid_view, data.valid))
 
     plan = chosen.epochs, steps, chosen.patience, setup.settings.seed
     schedule = Schedule(title, *plan, setup.checkpoints / f"{title}.pt")

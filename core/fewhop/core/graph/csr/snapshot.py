@@ -129,6 +129,11 @@ class CsrSnapshot(Snapshot):
             split=self.arrays.labels[:, STATE],
         )
 
+    def example_hashes(
+        self, ids: Sequence[str], times: Array | None, task: str | None = None
+    ) -> Array:
+        return hash_ids(ids)
+
     @cached_property
     def ids(self) -> IdTable:
         return IdTable(self.id_text, self.id_offsets, self.arrays.hashes)
@@ -137,8 +142,21 @@ class CsrSnapshot(Snapshot):
         others = {name: getattr(self, name) for name in ("id_text", "id_offsets", "edge_features")}
         return self.arrays._asdict() | others | self.texts.parts()
 
+    def adjacency(self) -> tuple[Array, Array]:
+        """Return the `indptr` and `indices` of the adjacency matrix, as SciPy names them."""
+        return self.arrays.indptr, self.arrays.indices
+
+    def with_adjacency(self, indptr: Array, indices: Array) -> Self:
+        """Return the same nodes with these edges, which have no features."""
+        return replace(
+            self,
+            arrays=self.arrays._replace(indptr=frozen(indptr), indices=frozen(indices)),
+            feature_schema=self.feature_schema.model_copy(update={"edge_columns": ()}),
+            edge_features=NO_EDGE_FEATURES,
+        )
+
     def pairs(self) -> Array:
-        """Each edge once, as [2, edges] of rows, the lower first."""
+        """Return each edge once, as [2, edges] of rows, the lower first."""
         indptr, indices, *_ = self.arrays
         sources = np.repeat(np.arange(self.nodes, dtype=np.int32), np.diff(indptr))
         once = sources < indices

@@ -1,5 +1,6 @@
 """The snapshot of linked tables."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -9,7 +10,8 @@ import numpy as np
 from fewhop.core.graph.data import Examples, Seeds
 from fewhop.core.graph.pruning import pruned_features
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.temporal.segments import SPLIT, TIME
+from fewhop.core.graph.temporal.keys import place_labels
+from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME
 from fewhop.core.graph.temporal.table_data import RowData, label_rows, read_examples
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.temporal.writes import without_rows
@@ -49,6 +51,21 @@ class TableSnapshot(Snapshot):
     def examples(self, task: str | None = None) -> Examples:
         return read_examples(self.storage, self.schema.task(task))
 
+    def example_hashes(
+        self, ids: Sequence[str], times: Array | None, task: str | None = None
+    ) -> Array:
+        schema = self.storage.schema
+        rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
+        rows[:-1, LINKS] = list(map(self.schema.entity_table(task).key, ids))
+        if self.schema.task(task).timed and times is not None:
+            rows[:-1, EXAMPLE] = times
+        place_labels(schema, rows, None)
+        return self.examples(task).hash_keys(rows[:-1, KEY])
+
+    @property
+    def forgotten(self) -> int | None:
+        return self.storage.schema.forgotten
+
     def parts(self) -> dict[str, Array]:
         return self.storage.parts()
 
@@ -69,8 +86,16 @@ class TableSnapshot(Snapshot):
         return replace(self, storage=left.flattened())
 
     def without_links(self) -> Self:
-        hidden = frozenset(relation.name for relation in self.storage.schema.relations)
-        return replace(self, storage=replace(self.storage, hidden=hidden))
+        return self._hiding(relation.name for relation in self.storage.schema.relations)
+
+    def ablations(self) -> Mapping[str, Self]:
+        schema = self.schema
+        # To hide a table's only column of links would be to hide the table once more.
+        links = [link.name for link in schema.links if len(schema.tables[link.child].links) > 1]
+        return {name: self._hiding([name]) for name in [*schema.tables, *schema.tasks, *links]}
+
+    def _hiding(self, names: Iterable[str]) -> Self:
+        return replace(self, storage=replace(self.storage, hidden=frozenset(names)))
 
     def stamped(self, *, version: int, erased: frozenset[int]) -> Self:
         return replace(self, version=version, erased=erased)

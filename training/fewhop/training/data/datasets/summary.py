@@ -65,8 +65,10 @@ def summarise(dataset: Dataset, node: str | None = None) -> Summary:
     indptr, indices, _, _, labels = snapshot.arrays
     degrees, codes, states = np.diff(indptr), labels[:, LABEL], labels[:, STATE]
     codes = codes[labelled := codes != NO_LABEL]
-    counts, states = class_counts(snapshot, codes), states[labelled]
-    training = class_counts(snapshot, codes[np.isin(states, (Split.TRAIN, Split.WRITTEN))])
+    counts, states = class_counts(snapshot.examples(), codes), states[labelled]
+    training = class_counts(
+        snapshot.examples(), codes[np.isin(states, (Split.TRAIN, Split.WRITTEN))]
+    )
     adjacency = csr_array((np.ones(len(indices), bool), indices, indptr), (snapshot.nodes,) * 2)
     sizes = np.bincount(connected_components(adjacency, connection="strong")[1])
     homophily, by_chance = _homophily(snapshot, list(counts))

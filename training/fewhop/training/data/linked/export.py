@@ -21,7 +21,6 @@ from fewhop.training.data.linked.resplit import (
     latest_held_out,
     usable,
     warn_of_forgotten,
-    with_splits,
 )
 from fewhop.training.data.linked.spec import toml_key, toml_value
 from fewhop.training.data.tables.export import SPLITS, Columns, new_folder, write_table
@@ -81,10 +80,11 @@ def _ready_to_train(tables: Tables) -> Tables:
     """Labels that changes wrote would train, though they are later than those that test."""
     written = (TableSnapshot(tables).examples().split == Split.WRITTEN).any()
     if tables.schema.timed and (written or tables.schema.forgotten is not None):
-        warn_of_forgotten(tables)
+        warn_of_forgotten(snapshot := TableSnapshot(tables))
         with suppress(FewhopError):  # with too few to split, the rows are still worth having
-            chosen = usable(tables)
-            return with_splits(tables, latest_held_out(tables, chosen, int(chosen.sum()) // 5))
+            chosen = usable(snapshot)
+            split = latest_held_out(snapshot.examples(), chosen, int(chosen.sum()) // 5)
+            return snapshot.with_splits(split).storage
     return tables
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +14,14 @@ from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.recall import logged_release
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.temporal.keys import place_labels
-from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS
-from fewhop.core.graph.temporal.stored_schema import StoredSchema
+from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.jit import Array
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import LEARNT, Release
-from fewhop.core.schema.ids import hash_ids, plain_id
+from fewhop.core.schema.ids import plain_id
 from fewhop.core.schema.times import ALWAYS, NEVER, now, parse_time
 from fewhop.training.data.tables.reading import counted
 from fewhop.training.evaluation.outcomes.labels import LateLabels
@@ -122,17 +121,19 @@ def fresh_cases(
     scorer: Scorer, view: GraphView, labels: LateLabels, warn: Callable[[str], None]
 ) -> list[Cases]:
     """Of each of the scorer's models, on the graph as `view` has it."""
-    rows, times = _rows(view, labels)
-    if not len(kept := np.flatnonzero(rows.reshape(len(rows), -1)[:, 0] >= 0)):
+    kept, seeds, times = _seeds(view, labels)
+    if not len(kept):
         raise FewhopError(
             f"The graph has none of the labels' ids, such as {quoted(labels.ids[0])}. Check --id "
             "and --store."
         )
-    if lacking := len(rows) - len(kept):
-        warn(f"Left out {lacking:,} of {len(rows):,} labels, since the graph lacks their ids.")
-    found, times = [], None if times is None else times[kept]
+    if lacking := len(labels.ids) - len(kept):
+        warn(
+            f"Left out {lacking:,} of {len(labels.ids):,} labels, since the graph lacks their ids."
+        )
+    found = []
     for name, model in scorer.models.items():
-        parts = np.split(rows[kept], range(_PART, len(kept), _PART))
+        parts = (seeds[start : start + _PART] for start in range(0, len(seeds), _PART))
         scores = np.concatenate([model.score(view, part)[0] for part in parts])
         chosen = (decision := Decision.of(scorer.manifest, name)).chosen(scores)
         scores = scores[:, : len(decision.classes)]
@@ -168,8 +169,7 @@ def _is_learnt(cases: Cases, labels: LateLabels, view: GraphView) -> Array:
         return np.zeros(len(cases.labels), bool)
     ids = [labels.ids[at] for at in cases.labels.tolist()]
     times = cases.times if labels.times is None else labels.times[cases.labels]
-    examples = _example_keys(view.tables.schema, ids, times) if view.tables else ids
-    return np.isin(hash_ids(examples), learnt)
+    return np.isin(view.snapshot.example_hashes(ids, times), learnt)
 
 
 def _predictions(folder: LogFolder) -> Iterator[tuple[lines.Line, int, lines.Line]]:
@@ -236,33 +236,34 @@ def _matrices(answers: list[dict[str, Any]], classes: Sequence[str]) -> tuple[Ar
     return scores, chosen
 
 
-def _rows(view: GraphView, labels: LateLabels) -> tuple[Array, Array | None]:
-    """As a model takes them, with -1 for an id that the graph lacks, and the examples' times."""
-    if not (tables := view.tables):
-        if len(set(labels.ids)) < len(labels.ids):
+def _seeds(view: GraphView, labels: LateLabels) -> tuple[Array, Seeds, Array | None]:
+    """Return the positions of the labels whose ids the graph has, their seeds and their times."""
+    task = view.schema.task()
+    if not task.timed and len(set(labels.ids)) < len(labels.ids):
+        raise FewhopError(
+            "An id has several labels, but this graph has no times, so it answers only as of "
+            "now. Keep the latest, or add --decisions."
+        )
+    nodes = [view.node(each) for each in labels.ids]
+    is_known, times = np.array([node is not None for node in nodes]), labels.times
+    if task.timed and times is None:
+        if task.time != view.schema.entity_table().time:
             raise FewhopError(
-                "An id has several labels, but this graph has no times, so it answers only as of "
-                "now. Keep the latest, or add --decisions."
-            )
-        rows = (view.row(each) for each in labels.ids)
-        return np.array([-1 if row is None else row for row in rows], np.int32), labels.times
-    schema, times = tables.schema, labels.times
-    keys = np.array([tables.key_of(schema.entity_table, each) or -1 for each in labels.ids])
-    if schema.timed and times is None:
-        if (column := schema.tables[-1].time) != schema.tables[schema.entity_table].time:
-            raise FewhopError(
-                f"The labels need the time that each is about, in a column {quoted(column)}. "
+                f"The labels need the time that each is about, in a column {quoted(task.time)}. "
                 "Name another with --time."
             )
-        times = np.array([tables.time_of(key) if key > 0 else NEVER for key in keys.tolist()])
-        keys[(times == NEVER) | (times == ALWAYS)] = -1
-    return np.stack([keys, np.full(len(keys), now()) if times is None else times], 1), times
+        times = _times_of_rows(view, labels.ids)
+        is_known &= (times != NEVER) & (times != ALWAYS)
+    kept = np.flatnonzero(is_known)
+    times = None if times is None else times[kept]
+    found = [node for node in compress(nodes, is_known) if node is not None]
+    return kept, view.seeds(found, now() if times is None else times), times
 
 
-def _example_keys(schema: StoredSchema, ids: list[str], times: Array | None) -> list[str]:
-    """The ids that training knows examples by."""
-    rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
-    rows[:-1, LINKS] = list(map(schema.tables[schema.entity_table].key, ids))
-    rows[:-1, EXAMPLE] = times if schema.timed and times is not None else 0
-    place_labels(schema, rows, None)
-    return list(map(str, rows[:-1, KEY].tolist()))
+def _times_of_rows(view: GraphView, ids: list[str]) -> Array:
+    """Return the time of the entity table's row for each id, or NEVER if it has none."""
+    table = view.compacted().table(view.schema.task().table)
+    keys = np.array(list(map(table.schema.key, ids)), np.uint64)
+    wanted = np.isin(table.keys, keys)
+    times = dict(zip(table.keys[wanted].tolist(), table.times[wanted].tolist(), strict=True))
+    return np.array([times.get(key, NEVER) for key in keys.tolist()], np.int64)

@@ -49,12 +49,12 @@ class LateLabels:
 
 def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> LateLabels:
     """Anything that --nodes takes. Among linked tables, its columns are by default the task's."""
-    schema = view.tables.schema if view.tables else None
-    task = schema.tables[-1] if schema else None
+    task = None if view.schema.plain else view.schema.task()
+    id_columns = list(task.label_rows.links) if task else []
     kind: Kind = "regression" if manifest.regression else "classification"
     options = Options(id=given.id, label=given.label, kind=kind)
-    reading = Reading(options, None if schema else view)
-    usual = {key(schema.task.label), *map(key, task.links)} if schema and task else set()
+    reading = Reading(options, None if task else view)
+    usual = {key(task.label), *map(key, id_columns)} if task else set()
 
     def is_header(row: list[str]) -> bool:
         return headers.is_node_header(options, row) or not usual.isdisjoint(map(key, row))
@@ -63,21 +63,21 @@ def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> L
         table = workspace.open(given.path, "the labels", is_header, reading)
         headers.settle(table, is_header(table.first_row or []), 1, [], reading)
         find = partial(_column, table)
-        at_id = find("--id", given.id, *(task.links if task else ()))
+        at_id = find("--id", given.id, *id_columns)
         at_id = id_column(table, None, reading, True) if at_id is None else at_id
         at_time = find("--time", given.time, task.time if task else None)
         named = [find("--label", name) for name in listed_names(given.label, [table])]
         if not (at_labels := [at for at in named if at is not None]):
-            default = schema.task.label if schema else None
+            default = task.label if task else None
             at_labels = _label_columns(table, default, {at_id, at_time}, manifest)
         values = _values(table, at_labels, reading, manifest)
         kept = np.array([value is not None for value in values], bool)
         ids = _filled(table, at_id, kept, "id")
-        if schema or all(plain_id(each) != each for each in ids.values):
+        if task or all(plain_id(each) != each for each in ids.values):
             ids = ids.mapped(map(plain_id, ids.values))
         times = None
         if at_time is not None:
-            times = _times(table, at_time, kept, task.day_first if task else None)[kept]
+            times = _times(table, at_time, kept, task.label_rows.day_first if task else None)[kept]
     if not kept.any():
         raise FewhopError(f"{table.name} holds no label. Check --label.")
     found = LateLabels(

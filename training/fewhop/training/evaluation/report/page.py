@@ -19,29 +19,32 @@ from fewhop.core.releases.report import (
 )
 from fewhop.training.evaluation.report.html import document, grid, table, warnings
 from fewhop.training.evaluation.report.plots import plots
+from fewhop.training.evaluation.report.wording import Wording
 from fewhop.training.evaluation.scores import DEGREES, Answers
 
 MOST_CLASSES = 40
 
 
 def page(
-    report: Report, answers: Mapping[str, Answers], attention: Mapping[str, Mapping[str, Array]]
+    report: Report,
+    answers: Mapping[str, Answers],
+    attention: Mapping[str, Mapping[str, Array]],
+    wording: Wording,
 ) -> str:
     counts = ", ".join(f"{count:,} {name}" for name, count in report.nodes.items())
     default = answers[report.default_model]
-    linked = default.data.view.tables is not None
     if default.decision.knots:
-        last = f"<h2>Intervals</h2>{_intervals(report, linked)}"
+        last = f"<h2>Intervals</h2>{_intervals(report, wording)}"
     else:
         last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}"
     body = f"""<p>The default student is <b>{report.default_model}</b>.
 {escape(report.default_reason or "")}</p>
 <p>Scores are {report.metric}, under the {report.protocol} protocol.
-{"Examples" if linked else "Nodes"}: {counts}. {SERVED.get(report.served or "", "")}</p>
+{wording.examples.capitalize()}: {counts}. {SERVED.get(report.served or "", "")}</p>
 {warnings(report.warnings)}
 <h2>Models</h2>{_models(report)}
 {_periods(report)}
-{_cold_start(report, linked)}
+{_cold_start(report, wording)}
 {_reliance(report)}
 {grid(plots(report, answers, attention))}
 {last}"""
@@ -111,11 +114,11 @@ def _reliance(report: Report) -> str:
     )
 
 
-def _degrees(linked: bool) -> list[str]:
-    return ["past rows", *DEGREES, "no past"] if linked else ["degree", *DEGREES, "no edges"]
+def _degrees(wording: Wording) -> list[str]:
+    return [wording.degree, *DEGREES, wording.alone]
 
 
-def _cold_start(report: Report, linked: bool) -> str:
+def _cold_start(report: Report, wording: Wording) -> str:
     models: dict[str, Scores | None] = {**report.models, "plain MLP": report.mlp}
     score = partial(shown, report.metric)
     rows = [
@@ -125,17 +128,11 @@ def _cold_start(report: Report, linked: bool) -> str:
     ]
     counts = [g.nodes for g in (report.models[report.default_model].by_degree or {}).values()]
     sizes = [f"{count:,}" for count in (*counts, sum(counts))]
-    heading = (
-        "<h2>Rows with little or no past</h2><p>The test examples by how many rows linked to their "
-        "row by then, and then all of them with every other row hidden.</p>"
-        if linked
-        else f"<h2>Cold start</h2><p>The {'unseen' if report.nodes['unseen'] else 'test'} nodes by "
-        "degree, and then all of them with their edges taken away.</p>"
-    )
-    return heading + table(_degrees(linked), [["examples" if linked else "nodes", *sizes], *rows])
+    heading = wording.cold_start.format(which="unseen" if report.nodes["unseen"] else "test")
+    return heading + table(_degrees(wording), [[wording.examples, *sizes], *rows])
 
 
-def _intervals(report: Report, linked: bool) -> str:
+def _intervals(report: Report, wording: Wording) -> str:
     def cell(found: Intervals | None) -> str:
         return f"{found.coverage:.1%} ({amount(found.width)})" if found else _percent(None)
 
@@ -146,7 +143,7 @@ def _intervals(report: Report, linked: bool) -> str:
     ]
     return (
         "<p>For the same groups as above: the share of labels that lie in their 90% "
-        f"interval, and its median width.</p>{table(_degrees(linked), rows)}"
+        f"interval, and its median width.</p>{table(_degrees(wording), rows)}"
     )
 
 

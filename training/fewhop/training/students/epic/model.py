@@ -124,7 +124,7 @@ def taught(logits: Tensor, targets: Targets, settings: Any) -> Tensor:
 
 
 def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
-    task, given = setup.task, setup.settings.epic
+    data, given = setup.data, setup.settings.epic
     distiller = _Distiller(setup, teacher)
     if teacher.depth <= _FEW_LAYERS and given.search_seconds is None:
         given = given.filled(layers=min(given.max_layers or _FEW_LAYERS, max(teacher.depth - 1, 1)))
@@ -136,13 +136,13 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     if given.layers or teacher.depth <= _FEW_LAYERS:
         given = given.filled(max_layers=given.layers or max(teacher.depth - 1, 1))
     elif not given.max_layers:
-        found = bound(task.view.snapshot, teacher.depth, teacher.polynomial, task.seen)
+        found = bound(data.view.snapshot, teacher.depth, teacher.polynomial, data.seen)
         given = given.filled(max_layers=min(found.max_student_layers(given.bound_ratio), 64))
     if distiller.embeddings is None:
         if given.embedding_weight:
             log.warning("epic: this teacher gives no embedding, so embedding_weight is 0.")
         given = given.model_copy(update={"embedding_weight": 0.0})
-    count = len(task.distil)
+    count = len(data.distil)
     read = count * given.nodes * distiller.width
     most = min(most_epochs(distiller.width), 20 if count > _MANY else 30)
     given = given.filled(
@@ -165,9 +165,9 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     def unbounded(view: GraphView, rows: Array) -> Array:
         inputs = tensors(encoder.unbounded(view, rows, setup.scaling), torch.device("cpu"))
         logits = fitted.calibrated(network.cpu()(inputs))
-        return to_scores(logits, task.spec.decision.multilabel).numpy()
+        return to_scores(logits, data.spec.decision.multilabel).numpy()
 
-    exact = unbounded if task.view.edges <= HUGE_EDGES else None
+    exact = unbounded if data.view.edges <= HUGE_EDGES else None
     return Trained(network, encoder, settings, settings.layers, exact, fitted=fitted)
 
 
@@ -211,20 +211,20 @@ class _Distiller:
     """Everything that stays the same from one trial of the settings to the next."""
 
     def __init__(self, setup: TrainSetup, teacher: Teacher) -> None:
-        task, rows = setup.task, setup.task.distil
+        data, rows = setup.data, setup.data.distil
         self._setup, self._signature = setup, signature_for(setup)
         self.width = self._signature or setup.scaling.width
-        self._targets = targets_of(setup, teacher.scores(task.view, rows), rows)
+        self._targets = targets_of(setup, teacher.scores(data.view, rows), rows)
         self.embeddings = None
         if teacher.embeddings:
-            found = teacher.embeddings(task.view, rows)
+            found = teacher.embeddings(data.view, rows)
             if found.shape[1] > _WIDEST_EMBEDDING:  # a random projection keeps its distances
                 shape = found.shape[1], _WIDEST_EMBEDDING
                 found = found @ np.random.default_rng(0).standard_normal(shape, np.float32)
             # In units of their own size, so that one μ suits any teacher.
             self.embeddings = torch.from_numpy(found / (found.std() + 1e-9)).to(setup.device)
-        self._train = _Encoded(setup, task.view, rows)
-        self._valid = _Encoded(setup, task.valid_view, task.valid, self._train)
+        self._train = _Encoded(setup, data.view, rows)
+        self._valid = _Encoded(setup, data.valid_view, data.valid, self._train)
 
     def encoder(self, settings: Any) -> BudgetEncoder:
         # One layer has one member, so the whole budget goes on its neighbours.
@@ -242,12 +242,12 @@ class _Distiller:
     def fit(
         self, settings: Any, title: str, checkpoint: Path | None, most_steps: int | None = None
     ) -> tuple[Epic, Fitted]:
-        setup, task, count = self._setup, self._setup.task, len(self._targets.labels)
+        setup, data, count = self._setup, self._setup.data, len(self._targets.labels)
         for encoded in (self._train, self._valid):
             encoded.use(self.encoder(settings))
         torch.manual_seed(setup.settings.seed)
         embedding = settings.hidden if self.embeddings is None else self.embeddings.shape[1]
-        network = Epic(self.width, embedding, task.spec.outputs, settings).to(setup.device)
+        network = Epic(self.width, embedding, data.spec.outputs, settings).to(setup.device)
         parts = max(count // settings.batch_size, 1)
         epochs, steps = settings.epochs, parts
         if most_steps:  # one short cycle, which is judged once
@@ -261,7 +261,7 @@ class _Distiller:
                 yield epic_loss(network, inputs, targets, wanted, settings)
 
         def valid() -> Tensor:
-            runs = np.array_split(np.arange(len(task.valid)), len(task.valid) // _RUN + 1)
+            runs = np.array_split(np.arange(len(data.valid)), len(data.valid) // _RUN + 1)
             return torch.cat([network(self._valid.inputs(run)) for run in runs])
 
         optimizer = adamw(network, settings)

@@ -14,17 +14,17 @@ _FANOUT = 4
 
 
 def train_typed_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
-    task, given = setup.task, setup.settings.epic
+    data, given = setup.data, setup.settings.epic
     assert teacher.embeddings
-    embeddings = torch.from_numpy(teacher.embeddings(task.view, task.distil)).to(setup.device)
-    targets = targets_of(setup, teacher.scores(task.view, task.distil), task.distil)
+    embeddings = torch.from_numpy(teacher.embeddings(data.view, data.distil)).to(setup.device)
+    targets = targets_of(setup, teacher.scores(data.view, data.distil), data.distil)
     given = given.filled(layers=max((teacher.depth + 1) // 2, 1), hidden=embeddings.shape[1])
     given = given.filled(
         scores_weight=1.0, embedding_weight=float(given.hidden == embeddings.shape[1])
     )
     if "fanout" not in given.model_fields_set:
         given = given.model_copy(update={"fanout": _FANOUT})
-    chosen = with_schedule(given, len(task.distil))
+    chosen = with_schedule(given, len(data.distil))
 
     def loss(network: TypedGnn, embedding: Tensor, batch: Array) -> Tensor:
         total = taught(network.classify(embedding), targets.of(batch), chosen)
@@ -33,4 +33,4 @@ def train_typed_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
         weighed: Tensor = total + chosen.embedding_weight * gap
         return weighed
 
-    return fit_typed(setup, chosen, task.distil, loss, "epic")
+    return fit_typed(setup, chosen, data.distil, loss, "epic")
