@@ -7,6 +7,7 @@ from typing import Literal, get_args, get_origin
 from unittest.mock import MagicMock
 
 from fastapi import FastAPI
+from python_reference import PythonReference
 from typer.main import get_command
 
 from fewhop.cli.data import Data
@@ -20,7 +21,7 @@ OPTION_COLUMNS = "Option", "Default", "Variable", "Meaning"
 
 
 def pages() -> dict[str, str]:
-    parts = {"commands.md": commands(), "routes.md": routes()}
+    parts = {"commands.md": commands(), "routes.md": routes(), "python.md": python()}
     return {name: "\n\n".join([NOTICE, *page]) + "\n" for name, page in parts.items()}
 
 
@@ -58,6 +59,10 @@ def routes() -> list[str]:
         "The `/v2` routes are [the Open Inference Protocol](../../guides/kserve.md).",
         _table(("Route", "Query", "Does"), map(_route, operations())),
     ]
+
+
+def python() -> list[str]:
+    return [paragraph for paragraph in PythonReference(_table).paragraphs() if paragraph]
 
 
 def operations() -> list[tuple[str, str, dict]]:

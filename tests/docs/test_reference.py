@@ -19,7 +19,9 @@ REFERENCE = ROOT / "docs/reference"
 
 @pytest.fixture(scope="module")
 def generator():
-    return runpy.run_path(str(ROOT / "scripts/reference.py"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "scripts")
+        return runpy.run_path(str(ROOT / "scripts/reference.py"))
 
 
 @pytest.fixture
@@ -41,6 +43,16 @@ def test_generator_finds_every_route_of_a_real_service(generator, app):
     paths = app.get("/openapi.json")["paths"]
     served = {(path, method) for path in paths for method in paths[path]}
     assert {(path, method) for path, method, _ in generator["operations"]()} == served
+
+
+def test_python_reference_has_every_name_that_the_manual_imports_or_calls():
+    manual = "".join(path.read_text() for path in (ROOT / "docs/guides").glob("*.md"))
+    imports = re.findall(r"^from fewhop\S* import (.*)", manual, re.MULTILINE)
+    names = {name for line in imports for name in line.split(", ")}
+    for owner, method in re.findall(r"\b(Dataset|[Pp]redictor|client)\.(\w+)\(", manual):
+        names.add(f"{owner.capitalize()}.{method}")
+    assert {"Client", "Client.change", "Dataset.from_graph", "train"} <= names
+    assert names <= set(re.findall(r"^###+ (.*)", page("generated/python.md"), re.MULTILINE))
 
 
 def test_every_metric_is_listed(app):
