@@ -41,8 +41,7 @@ class Census:
         sets = {
             (table.name_in_release, field.name)
             for table in tables
-            for field in table.features.fields.values()
-            if field.first.kind == "set"
+            for field in table.features.set_fields
         }
         return cls(frozenset(values), frozenset(names), frozenset(sets))
 
@@ -66,23 +65,29 @@ def common_classes(examples: Examples, fewest: int = 1) -> list[str]:
 
 
 def _common_values(table: TableData, entity_tables: set[str], fewest: int) -> Iterator[str]:
-    columns = table.schema.features.columns
-    worded = [index for index, column in enumerate(columns) if column.kind in ("category", "set")]
-    owners = list(_owners(table, entity_tables)) if worded and fewest > 1 else []
-    for position in worded:
-        column, stored = columns[position], table.column(position)
-        names: Sequence[str]
-        if column.kind == "set":
-            names, has = [column.member], stored == 1
-            codes = np.zeros(np.count_nonzero(has), np.int64)
-        else:
-            names, has = column.categories, ~np.isnan(stored)
-            codes = stored[has].astype(np.int64)
+    """Yield the categories and the members of sets that at least `fewest` owners have."""
+    owners: list[Array] | None = None if fewest > 1 else []
+    for names, has, codes in _words(table):
+        if owners is None:
+            owners = list(_owners(table, entity_tables))
         enough = np.bincount(codes, minlength=len(names)) >= fewest
         for owner in owners:
             once_for_each_owner, _ = _distinct_pairs(codes, owner[has])
             enough &= np.bincount(once_for_each_owner, minlength=len(names)) >= fewest
         yield from compress(names, enough)
+
+
+def _words(table: TableData) -> Iterator[tuple[Sequence[str], Array, Array]]:
+    """For each stored column of words, yield those, a mask of the rows with one, and its code."""
+    for field in table.schema.features.fields.values():
+        if field.kind.has_categories:
+            stored = table.column(field.position)
+            has = ~np.isnan(stored)
+            yield field.first.categories, has, stored[has].astype(np.int64)
+        elif field.kind.has_members:
+            for member, position in zip(field.members, field.positions.tolist(), strict=True):
+                has = table.column(position) == 1
+                yield [member], has, np.zeros(np.count_nonzero(has), np.int64)
 
 
 def _owners(table: TableData, entity_tables: set[str]) -> Iterator[Array]:

@@ -24,20 +24,21 @@ def pruned_features(
     a list of values goes by position.
     """
     changed: dict[int, Column] = {}
-    for position, column in enumerate(schema.columns):
-        if column.kind == "set" and members and not (read(position) == 1).any():
-            changed[position] = Column.part(column.group or "", "set", alias(f"column {position}"))
-        elif column.kind == "category" and (pruned := _pruned_categories(column, read(position))):
-            changed[position], codes = pruned
-            write(position, codes)
+    for field in schema.fields.values():
+        if field.kind.has_members and members:
+            for position in field.positions.tolist():
+                if not (read(position) == 1).any():
+                    nameless = alias(f"column {position}")
+                    changed[position] = Column.part(field.name, field.first.kind, nameless)
+        elif field.kind.has_categories:
+            pruned = _pruned_categories(field.first, read(field.position))
+            if pruned is not None:
+                changed[field.position], codes = pruned
+                write(field.position, codes)
     if not changed:
         return schema
-    return FeatureSchema(
-        columns=tuple(changed.get(index, column) for index, column in enumerate(schema.columns)),
-        added=schema.added,
-        edge_columns=schema.edge_columns,
-        ignored=schema.ignored,
-    )
+    columns = (changed.get(position, column) for position, column in enumerate(schema.columns))
+    return schema.replaced(columns=tuple(columns))
 
 
 def _pruned_categories(column: Column, stored: Array) -> tuple[Column, Array] | None:

@@ -4,13 +4,14 @@ Every value is one float32: a number as it is, a boolean as 0 or 1, a category a
 the column's list, a date as days, and NaN for what is missing. A vector takes one for each
 element, a set a 0 or 1 for each member, and a text a fixed run that `terms` describes. A column
 keeps its position for good. So does a category, until a compaction drops those that no node has.
+Each kind has a module in `kinds`, which reads, stores and decodes its values.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Annotated, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +25,11 @@ from pydantic import (
 )
 
 from fewhop.core.errors import quoted
-from fewhop.core.schema.dates import format_date
 from fewhop.core.schema.names import is_among
 from fewhop.core.schema.vocabulary import Vocabulary, alias, is_alias
+
+if TYPE_CHECKING:
+    from fewhop.core.schema.kinds.base import ColumnKind
 
 Array: TypeAlias = NDArray[Any]  # not from jit, since the client imports this without Numba
 Kind: TypeAlias = Literal["number", "boolean", "category", "date", "vector", "set", "text"]
@@ -34,13 +37,15 @@ Value: TypeAlias = float | bool | str | list[float | None] | list[str] | None
 Features: TypeAlias = list[Any] | dict[str, Any]
 BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
 MAX_TEXT_LENGTH = 512
-"""Of an id, a label, a category or a name."""
+"""An id, a label, a category or a name has at most this many characters."""
 KEY_SLOTS = 3
 """A text's run begins with its key, in parts of 24 bits and the lowest first."""
+_ABOUT_REQUESTS = "ignored", "decimal", "missing"
+"""These fields of a `FeatureSchema` say how a request is read, and not what the graph holds."""
 
 
 def as_text(value: object) -> str:
-    """An id, label or category as text. An integer means its decimal text."""
+    """Return an id, a label or a category as text. An integer means its decimal text."""
     if not isinstance(value, str):
         if isinstance(value, bool) or not isinstance(value, Integral):
             raise ValueError(f"must be text or an integer, not {quoted(value)}")
@@ -61,7 +66,7 @@ class Column(BaseModel):
         Vocabulary()
     )
     day_first: bool | None = None
-    """How a date such as 01/02/2024 is read."""
+    """This says how a date such as 01/02/2024 is read."""
     year_first: bool = False
     """Whether 24/01/31 is a day of 2024."""
     group: str | None = None
@@ -69,10 +74,12 @@ class Column(BaseModel):
 
     @classmethod
     def part(cls, group: str, kind: Kind, member: object) -> "Column":
+        """Make the column of one member, element or slot of the field named `group`."""
         return cls(name=f"{group}[{member}]", kind=kind, group=group)
 
     @property
     def codes(self) -> Mapping[str, int]:
+        """The position of each category."""
         return cast(Vocabulary[str], self.categories).codes
 
     @property
@@ -81,12 +88,13 @@ class Column(BaseModel):
         return self.name[len(self.group or "") + 1 : -1]
 
     def code(self, name: str) -> int | None:
-        """Of the category that has this name or alias."""
+        """Return the code of the category that has this name or alias, if there is one."""
         if (code := self.codes.get(name)) is None and is_alias(name):
             return cast(Vocabulary[str], self.categories).code_of_alias(name)
         return code
 
     def with_categories(self, new: Iterable[str]) -> "Column":
+        """Return the column with `new` categories after its own."""
         categories = cast(Vocabulary[str], self.categories).extended(new)
         return self.model_copy(update={"categories": categories})
 
@@ -98,32 +106,40 @@ class Field:
     name: str
     first: Column
     positions: Array
+    """The position of each of its stored columns."""
     members: tuple[str, ...]
+    """The name of each of them within the field."""
+
+    @cached_property
+    def kind(self) -> "ColumnKind":
+        """The object that reads, stores and decodes its values."""
+        from fewhop.core.schema.kinds import KINDS  # They need this module, and Numba.
+
+        return KINDS[self.first.kind]
+
+    @cached_property
+    def position(self) -> int:
+        """The position of its first stored column."""
+        return int(self.positions[0])
 
     @property
     def choices(self) -> Sequence[str]:
         """The members of a set, or the categories of a category."""
-        return self.members if self.first.kind == "set" else self.first.categories
+        return self.members if self.kind.has_members else self.first.categories
 
     def decode(self, row: Array, texts: Mapping[int, str] | None = None) -> Value:
-        kind, stored = self.first.kind, row[self.positions]
-        if np.isnan(stored).all():
-            return None
-        if kind == "text":
-            key = sum(int(stored[at]) << 24 * at for at in range(KEY_SLOTS))
-            return None if texts is None else texts[key]
-        if kind == "set":
-            return sorted(self.members[at] for at in np.flatnonzero(stored == 1))
-        if kind == "vector":
-            return [None if np.isnan(value) else decimal(value) for value in stored]
-        if kind == "category":
-            return self.first.categories[int(stored[0])]
-        if kind == "date":
-            return format_date(stored[0])
-        return bool(stored[0]) if kind == "boolean" else decimal(stored[0])
+        """Return its value in a whole stored row. Without `texts`, a text is None."""
+        stored = row[self.positions]
+        return None if np.isnan(stored).all() else self.kind.decode(stored, self, texts)
+
+    def exported(self, rows: Array, texts: Mapping[int, str]) -> tuple[Array, str]:
+        """Return its cell in each of many stored rows, and the DuckDB type to cast those to."""
+        return self.kind.exported(rows[:, self.positions], self, texts), self.kind.sql_type
 
 
 class FeatureSchema(BaseModel):
+    """The feature columns of one table, in the order in which its rows store them."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     columns: tuple[Column, ...]
@@ -133,48 +149,68 @@ class FeatureSchema(BaseModel):
     """The numbers that each edge has, the same in both directions. No change adds one."""
     ignored: tuple[str, ...] = ()
     """The columns of a plain graph's files that training left out. A change loses them on entry."""
+    decimal: Literal[".", ","] = "."
+    """The decimal mark of a plain graph's files. A linked table has its own, in `TableSchema`."""
+    missing: tuple[str, ...] = ()
+    """These spelt a missing value in a plain graph's files, beside the usual words."""
 
     @model_serializer(mode="wrap")
     def _stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A graph with no edge features or no ignored columns does not mention them."""
-        optional = "edge_columns", "ignored"
-        return {name: value for name, value in dump(self).items() if value or name not in optional}
+        """Leave out the later fields where they are not set, as fingerprints do not have them."""
+        fields: dict[str, Any] = dump(self)
+        for name in ("edge_columns", *_ABOUT_REQUESTS):
+            if getattr(self, name) == FeatureSchema.model_fields[name].default:
+                fields.pop(name, None)
+        return fields
+
+    def fingerprinted(self) -> str:
+        """Return the text that a plain graph's fingerprint covers, which may never change."""
+        return self.model_dump_json(exclude=set(_ABOUT_REQUESTS), exclude_defaults=True)
 
     @classmethod
     def numbered(cls, width: int) -> "FeatureSchema":
+        """Make the schema of a matrix, whose columns are the numbers x0, x1 and so on."""
         return cls(columns=tuple(Column(name=f"x{index}") for index in range(width)))
 
     @cached_property
     def positions(self) -> Mapping[str, int]:
+        """The position of each stored column, by its name."""
         return {column.name: position for position, column in enumerate(self.columns)}
 
     @cached_property
     def aliased_positions(self) -> Mapping[str, int]:
-        """Of the members of sets, by the names that have their aliases in them."""
+        """The position of each member of a set, by the column name that has the member's alias."""
         return {
-            f"{column.group}[{alias(column.member)}]": position
-            for position, column in enumerate(self.columns)
-            if column.kind == "set"
+            f"{field.name}[{alias(member)}]": position
+            for field in self.set_fields
+            for member, position in zip(field.members, field.positions.tolist(), strict=True)
         }
 
     @cached_property
     def fields(self) -> Mapping[str, Field]:
+        """The columns as users know them, by name."""
         grouped: dict[str, list[int]] = {}
         for position, column in enumerate(self.columns):
             grouped.setdefault(column.group or column.name, []).append(position)
         return {
             name: Field(
-                name,
-                self.columns[positions[0]],
-                np.array(positions),
-                tuple(self.columns[at].member for at in positions),
+                name=name,
+                first=self.columns[positions[0]],
+                positions=np.array(positions),
+                members=tuple(self.columns[position].member for position in positions),
             )
             for name, positions in grouped.items()
         }
 
     @cached_property
     def text_fields(self) -> list[Field]:
-        return [field for field in self.fields.values() if field.first.kind == "text"]
+        """The fields that hold free text."""
+        return [field for field in self.fields.values() if field.kind.has_terms]
+
+    @cached_property
+    def set_fields(self) -> list[Field]:
+        """The fields that gain a stored column with each new member."""
+        return [field for field in self.fields.values() if field.kind.has_members]
 
     @property
     def features(self) -> int:
@@ -183,7 +219,8 @@ class FeatureSchema(BaseModel):
 
     @cached_property
     def all_numbers(self) -> bool:
-        return all(column.kind in ("number", "vector") for column in self.columns)
+        """Whether a list of numbers can be stored just as it is sent."""
+        return all(field.kind.stores_numbers_as_sent for field in self.fields.values())
 
     def ignores(self, name: str) -> bool:
         """Say whether `name` is an ignored column of the nodes, however it is spelt."""
@@ -191,17 +228,20 @@ class FeatureSchema(BaseModel):
             return name in self.ignored  # as when an import replaced the graph, and left it out
         return is_among(name, self.ignored)
 
+    def replaced(self, **fields: Any) -> "FeatureSchema":
+        """Return the schema with other `fields`. Unlike `model_copy`, it keeps nothing cached."""
+        own = {name: getattr(self, name) for name in FeatureSchema.model_fields}
+        return FeatureSchema(**(own | fields))
+
     def with_columns(self, new: Sequence[Column]) -> "FeatureSchema":
         """Return the schema with these columns added after its own."""
-        return FeatureSchema(
-            columns=(*self.columns, *new),
-            added=self.added + len(new),
-            edge_columns=self.edge_columns,
-            ignored=self.ignored,
-        )
+        return self.replaced(columns=(*self.columns, *new), added=self.added + len(new))
 
     def with_categories(self, new: Mapping[int, Iterable[str]]) -> "FeatureSchema":
-        """With more of them in the columns at these positions. What is cached is carried over."""
+        """Return the schema with more categories in the columns at these positions.
+
+        What is cached is carried over, so a change that adds a category pays for no other column.
+        """
         columns, fields = list(self.columns), dict(self.fields)
         for position, categories in new.items():
             column = columns[position] = columns[position].with_categories(categories)
@@ -209,21 +249,23 @@ class FeatureSchema(BaseModel):
         return self.model_copy(update={"columns": tuple(columns), "fields": fields})
 
     def decode(self, stored: Array, texts: Mapping[int, str] | None = None) -> dict[str, Value]:
+        """Return the values of one stored row, by name."""
         row = widened(stored, len(self.columns))
         return {name: field.decode(row, texts) for name, field in self.fields.items()}
 
     def decode_edge(self, stored: Array) -> dict[str, float | None]:
+        """Return the values of one edge, by name."""
         values = (None if np.isnan(value) else decimal(value) for value in stored)
         return dict(zip(self.edge_columns, values, strict=True))
 
 
 def widened(features: Array, width: int) -> Array:
-    """A copy of one or more rows, with missing values in the columns that were added since."""
+    """Copy one or more rows, with missing values in the columns that were added since."""
     wide = np.full((*features.shape[:-1], width), np.nan, np.float32)
     wide[..., : features.shape[-1]] = features
     return wide
 
 
 def decimal(stored: np.float32) -> float:
-    """The shortest decimal that is this float32: 0.1, not 0.10000000149."""
+    """Return the shortest decimal that is this float32: 0.1, not 0.10000000149."""
     return float(str(stored))

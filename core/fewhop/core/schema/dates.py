@@ -14,6 +14,9 @@ _MONTH_NUMBERS = {
     for length in (3, 4, len(name))
 }
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_PLAIN_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[-+]\d\d:\d\d)?)?", re.ASCII
+)
 _ZONE_NAME = re.compile(r"(?:(?<=[-+]\d\d:\d\d)|(?<=Z))\[[\w/+-]+\]$")  # after Neo4j's offsets
 _MARKS = str.maketrans("\u00a0\u202f年月", "  //", "日")
 _SPELT = re.compile(
@@ -24,11 +27,16 @@ _SPELT = re.compile(
     re.ASCII,
 )
 SHORT_DATE = re.compile(r"(\d\d)[-/.]\s?\d\d?[-/.]\s?(\d\d?)(?!\d)", re.ASCII)
-"""One in which the year may come first, though it has two digits."""
+"""In such a date the year may come first, though it has two digits."""
+
+
+def is_iso(text: str) -> bool:
+    """Say whether `text` has a usual form of ISO 8601, which can be read in only one way."""
+    return _PLAIN_ISO.fullmatch(text) is not None
 
 
 def parse_date(text: str, day_first: bool | None, year_first: bool = False) -> float | None:
-    """Days since 2020 began, or None if `text` is no date. A time with no zone is in UTC.
+    """Return the days since 2020 began, or None if `text` is no date. With no zone, it is in UTC.
 
     `day_first` says how to read 01/02/2024. If it is None, only a date that has one reading counts.
     `year_first` reads 24/01/31 as a day of 2024.
@@ -48,8 +56,20 @@ def parse_date(text: str, day_first: bool | None, year_first: bool = False) -> f
     return readings.pop() if len(readings) == 1 else None
 
 
+def spell_date(days: float) -> str | None:
+    """Return the ISO 8601 text that `parse_date` reads as exactly `days`.
+
+    There is none for a time that its zone has pushed outside the years 1 to 9999.
+    """
+    try:
+        moment = _ORIGIN + timedelta(seconds=round(days * 86_400))
+    except OverflowError:
+        return None
+    return moment.isoformat().replace("+00:00", "Z").removesuffix("T00:00:00Z")
+
+
 def format_date(stored: np.float32) -> str:
-    """The shortest ISO 8601 text that is stored as this number."""
+    """Return the shortest ISO 8601 text that is stored as this number."""
     for seconds, precision in ((86_400, "days"), (60, "minutes"), (1, "seconds")):
         ticks = round(float(stored) * 86_400 / seconds)
         with suppress(OverflowError):  # the last hours of 9999 are rounded past its end

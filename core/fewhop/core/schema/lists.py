@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|[iI]nf(?
 
 
 def bracketed(text: str) -> list[Any] | None:
-    """The items of a list in brackets: numbers, text, and None for a gap."""
+    """Return the items of a list in brackets, which are numbers, text, and None for a gap."""
     if text in ("set()", "character(0)"):
         return []
     if match := SPARSE.fullmatch(text):
@@ -42,36 +42,47 @@ def bracketed(text: str) -> list[Any] | None:
 
 
 def separated_numbers(text: str) -> list[Any] | None:
-    """Two or more numbers with no brackets around them."""
+    """Return the items of a cell that has two or more numbers, and no brackets around them."""
     parts = re.split(r"\s*[;|,]\s*|\s+", text)
     return _numbers(parts) if len(parts) > 1 else None
 
 
 def items_of(text: str) -> list[Any] | None:
-    """Of a cell that is known to hold a list, with or without brackets."""
+    """Return the items of a cell that is known to hold a list, with or without brackets."""
     if (found := bracketed(text)) is not None:
         return found
     return separated_numbers(text) or bracketed(f"[{text.replace(';', ',')}]")
 
 
+def items_in_any_notation(text: str) -> list[Any] | None:
+    """Do as `items_of` does, where a bar may separate the items too."""
+    found = bracketed(text)
+    return items_of(text.replace("|", ";")) if found is None else found
+
+
 def members_of(items: Sequence[Any]) -> list[str]:
-    """The items as text. pandas writes 3.0 for 3 where it likes."""
+    """Return the distinct items as text, in order. pandas writes 3.0 for 3 where it likes."""
     whole = (int(i) if isinstance(i, float) and i.is_integer() else i for i in items)
     return sorted({str(item) for item in whole if item not in (None, "")})
 
 
 def all_numbers(lists: Sequence[list[Any]]) -> bool:
+    """Say whether the lists hold only numbers and gaps."""
     return all(set(map(type, items)) <= {int, float, type(None)} for items in lists)
 
 
 def all_distinct_integers(lists: Sequence[list[Any]]) -> bool:
+    """Say whether the lists hold only integers, and none of them twice, as sets of codes do."""
     return all(set(map(type, items)) <= {int} and len({*items}) == len(items) for items in lists)
 
 
 def encode_sets(
     name: str, lists: Sequence[list[Any]], counts: Array
 ) -> tuple[list[Column], Array, int]:
-    """Columns, a row of 0 and 1 for each list, and how many rare members were left out."""
+    """Store lists as sets, where `counts` says how many rows have each.
+
+    Returns the columns, a row of 0 and 1 for each list, and how many rare members were left out.
+    """
     sets = list(map(members_of, lists))
     totals: dict[str, int] = {}
     for members, count in zip(sets, counts.tolist(), strict=True):
@@ -80,7 +91,7 @@ def encode_sets(
     room = min(MAX_MEMBERS, max(MAX_SET_VALUES // max(int(counts.sum()), 1), 64))
     fitting = (member for member in totals if len(member) <= MAX_TEXT_LENGTH)
     kept = sorted(sorted(fitting, key=lambda member: (-totals[member], member))[:room])
-    positions = {member: at for at, member in enumerate(kept)}
+    positions = {member: position for position, member in enumerate(kept)}
     values = np.zeros((len(sets), len(kept)), np.float32)
     for row, members in zip(values, sets, strict=True):
         row[[positions[member] for member in members if member in positions]] = 1
@@ -89,8 +100,11 @@ def encode_sets(
 
 def _dense(size: int, positions: list[Any], values: list[Any]) -> list[Any] | None:
     given = dict(zip(positions, values, strict=False))
-    fits = len(positions) == len(values) == len(given) and all(at in range(size) for at in given)
-    return [given.get(at, 0.0) for at in range(size)] if fits and 0 < size <= MAX_MEMBERS else None
+    if not (len(positions) == len(values) == len(given) and 0 < size <= MAX_MEMBERS):
+        return None
+    if not all(position in range(size) for position in given):
+        return None
+    return [given.get(position, 0.0) for position in range(size)]
 
 
 def _numbers(parts: list[str]) -> list[Any] | None:

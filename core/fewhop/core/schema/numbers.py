@@ -1,19 +1,25 @@
 """Numbers as spreadsheets write them: with either decimal mark, in groups, as money or per cent."""
 
+import math
 import re
-from collections.abc import Iterable
+import struct
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Array
 
+LARGEST = float(np.finfo(np.float32).max)
 GAPS_IN_TEXT = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", r"\N", "<NA>", "#N/A", "NaT", "?"}
 GAPS = {word.lower() for word in GAPS_IN_TEXT} | {
     *("none", "nil", "n.a.", "missing", "-", "--", "–", "—", ".", "(null)", "[null]"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
     *("0000-00-00", "0000-00-00 00:00:00"),
 }
-"""How the usual tools spell a missing value: in any column, and where no word can be a value."""
+"""The usual tools spell a missing value in these ways. Only GAPS_IN_TEXT hold in a column of
+words, where "none" may be a value."""
+_NUMBER_TYPES = {float, int}
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _CURRENCY = re.compile(r"[$€£¥₹₩₽]")
 _SPACES = " \u00a0\u202f'’"
@@ -29,7 +35,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 def parse_number(text: str, mark: str) -> float:
-    """NaN if `text` is no number with that decimal mark."""
+    """Return the number that `text` is with that decimal mark, or NaN if it is none."""
     if mark == "." and _PLAIN.fullmatch(text):
         return float(text)
     text, money = _CURRENCY.subn("", text, count=1)
@@ -48,11 +54,12 @@ def parse_number(text: str, mark: str) -> float:
 
 
 def parse_numbers(values: list[str], mark: str) -> Array:
+    """Return `parse_number` of each text, as float64."""
     return np.array([parse_number(value, mark) for value in values], np.float64)
 
 
 def decimal_marks(values: Iterable[str]) -> set[str]:
-    """The marks that these cells show beyond doubt, as 2,5 does and 2,500 does not."""
+    """Return the marks that these cells show beyond doubt, as 2,5 does and 2,500 does not."""
     marks = set()
     for value in values:
         fitting = [mark for mark in ".," if not np.isnan(parse_number(value, mark))]
@@ -62,4 +69,27 @@ def decimal_marks(values: Iterable[str]) -> set[str]:
 
 
 def currencies(values: Iterable[str]) -> set[str]:
+    """Return the currency symbols that these cells have."""
     return set(_CURRENCY.findall("".join(values)))
+
+
+def are_finite_numbers(values: Sequence[Any]) -> bool:
+    """Say, quickly, whether a list surely has only finite numbers or booleans."""
+    try:
+        return math.isfinite(sum(values))
+    except (TypeError, OverflowError):
+        return False
+
+
+def packed_numbers(values: Sequence[Any]) -> Array | None:
+    """Return a list of numbers as float32, all at once, or None if any needs a closer look."""
+    types = [*map(type, values)]
+    is_uniform = types == types[:1] * len(types)  # This is much quicker than to hash each type.
+    if not _NUMBER_TYPES.issuperset(types[:1] if is_uniform else types):
+        return None
+    try:
+        if math.hypot(*values) <= LARGEST:  # Then each is in range, and none is NaN.
+            return np.frombuffer(struct.pack(f"{len(values)}f", *values), np.float32)
+    except OverflowError:
+        pass
+    return None

@@ -54,10 +54,10 @@ def test_cells_are_read_as_their_writer_meant(tmp_path, cells, expected):
 @pytest.mark.parametrize(
     ("cells", "message", "options", "expected"),
     [
-        (["1,234", "2,500"], "--decimal", {"decimal": ","}, [1.234, 2.5]),
-        (["1,234", "2,500"], "--decimal", {"decimal": "."}, [1234, 2500]),
-        (["01/02/2024", ""], "--dates", {"dates": "dmy"}, ["2024-02-01", None]),
-        (["01/02/2024", ""], "--dates", {"dates": "mdy"}, ["2024-01-02", None]),
+        (["1,234", "2,500"], "decimal=", {"decimal": ","}, [1.234, 2.5]),
+        (["1,234", "2,500"], "decimal=", {"decimal": "."}, [1234, 2500]),
+        (["01/02/2024", ""], "dates=", {"dates": "dmy"}, ["2024-02-01", None]),
+        (["01/02/2024", ""], "dates=", {"dates": "mdy"}, ["2024-01-02", None]),
         (["1", "2", "forty"], 'row 4: .*"x" holds "forty"', {"missing": "forty"}, [1, 2, None]),
         (["1", "2", "3+"], "other 2 values are numbers", {"categories": "x"}, ["1", "2", "3+"]),
         (["1", "2", "Inf"], '"Inf"', {"ignore": "x"}, [None] * 3),

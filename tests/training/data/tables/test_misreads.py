@@ -12,12 +12,14 @@ import polars as pl
 import pytest
 
 from fewhop.core import FewhopError
+from fewhop.core.errors import flag, spelling_options
 from fewhop.core.schema.values import FeatureWriter
 from fewhop.training import Dataset
 from support.tables import EDGES, column, graph_of, read, values
 
 
 @pytest.mark.parametrize("name", ["job title", "it's $(x)", "-1 day", "a,b"])
+@spelling_options(flag)
 def test_advice_can_be_pasted_into_a_shell(tmp_path, name):
     (warning,) = column(tmp_path, [f"role{at}" for at in range(30)], name).warnings
     advice = re.findall(r"add (--.*?)\.(?= To keep|$)", warning)
@@ -106,7 +108,7 @@ def test_gap_among_ticks_means_no(tmp_path):
 def test_year_that_may_come_first_is_asked_for_and_kept_for_requests(tmp_path):
     cells = ["24/01/31", "24/02/15", "23/12/01"]
     for dates in (cells, [cell.replace("/", ".") for cell in cells]):
-        with pytest.raises(FewhopError, match="--dates ymd"):
+        with pytest.raises(FewhopError, match='dates="ymd"'):
             column(tmp_path, dates)
     dataset = column(tmp_path, cells, dates="ymd")
     assert values(dataset) == ["2024-01-31", "2024-02-15", "2023-12-01"]
@@ -126,7 +128,7 @@ def test_year_is_found_where_the_column_shows_it(tmp_path):
     assert values(column(tmp_path, ["31/12/99", "01/02/03"])) == ["1999-12-31", "2003-02-01"]
     usual = column(tmp_path, ["31/01/24", "15/02/24"])
     assert values(usual) == ["2024-01-31", "2024-02-15"]
-    assert "--dates ymd" in usual.warnings[0]
+    assert 'dates="ymd"' in usual.warnings[0]
 
 
 @pytest.mark.parametrize("gap", [pd.NA, pd.NaT, np.float32("nan")])

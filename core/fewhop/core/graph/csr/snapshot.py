@@ -198,7 +198,7 @@ class CsrSnapshot(Snapshot):
     def fingerprint(self) -> str:
         indptr, indices, hashes, features, labels = self.arrays
         kind = "numbers" if self.regression else self.classes
-        columns = self.feature_schema.model_dump_json(exclude={"ignored"}, exclude_defaults=True)
+        columns = self.feature_schema.fingerprinted()
         digest = xxh3_128(f"{columns}{kind}".encode())
         neighbor_sums = np.zeros(len(indices) + 1, np.uint64)
         np.cumsum(hashes[indices], out=neighbor_sums[1:])
