@@ -224,12 +224,12 @@ def test_replace_by_plain_edges_keeps_the_columns_and_counts_the_lost_values(tmp
     assert (comparison.difference.edges_added, comparison.difference.edges_updated) == (1, 1)
 
 
-@pytest.mark.parametrize("command", [["backup", "file"], ["export", "--out", "out"], ["compact"]])
+@pytest.mark.parametrize("command", [["export", "--out", "out"], ["compact"]])
 def test_command_on_a_folder_that_was_never_served_points_to_store(folder, tmp_path, command):
     def run(place):
         (place := tmp_path / place).mkdir()
         return fewhop("graph", command[0], folder, *command[1:], cwd=place).stderr
 
-    assert "name it with --store" in run("empty")
+    assert "name their store with --store" in run("empty")
     replica_of(folder)
     assert "--store" not in run("filled")

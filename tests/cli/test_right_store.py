@@ -141,15 +141,143 @@ def test_folders_old_release_does_not_stand_in_for_those_that_were_lost(folder, 
     replica_of(folder, redis.url)
     run("threshold", folder, "--precision", 0.5, "--positive-class", "fraud")
     run("graph", "backup", folder, tmp_path / "saved")
-    (tmp_path / "saved.releases").unlink()  # as a rescued graph has none
+    (tmp_path / "saved.releases").unlink()
     redis.client.flushall()
     run("graph", "restore", folder, tmp_path / "saved")
     for start in (App, Predictor.open):
         with pytest.raises(FewhopError, match="holds no release"):
             start(folder)
+    with pytest.raises(FewhopError, match="holds no release, so no server can start"):
+        run("graph", "fill", folder)
     run("promote", folder, 2)
+    assert "already holds" in run("graph", "fill", folder)
     with App(folder) as server:
         assert server.predict("acct-0001")["release"] == 2
+
+
+def test_fill_fails_on_a_store_that_lacks_part_of_its_graph(folder, redis):
+    write(replica_of(folder, redis.url), **NEW)
+    redis.client.delete("{fewhop}:changes")
+    with pytest.raises(FewhopError, match="changes or chunks are missing"):
+        run("graph", "fill", folder)
+
+
+def test_rescue_has_the_releases_that_only_the_store_had(folder, redis, tmp_path, cache):
+    nowhere, store = tmp_path / "nowhere", ("--store", redis.url)
+    replica = replica_of(folder, redis.url)
+    run("threshold", nowhere, "--precision", 0.5, "--positive-class", "fraud", *store)
+    shutil.rmtree(cache / "releases")  # It was made on another machine.
+    replica.rescue.watch_releases(replica.now.epoch)
+    redis.client.flushall()
+    run("graph", "fill", folder, "--again")  # The first release is back before the replica looks.
+    replica.rescue.watch_releases(replica.now.epoch)
+    replica.sync()
+
+    redis.client.flushall()
+    (rescued,) = (cache / "rescued").glob("*.snapshot")
+    shutil.rmtree(cache / "releases")
+    assert "Release 2 is current" in run("graph", "restore", folder, rescued)
+    with App(nowhere, store=redis.url) as server:
+        assert server.predict("acct-0001")["release"] == 2
+    assert "Release 1 is current" in run("rollback", folder)
+
+
+def test_only_serving_filling_and_restoring_replace_a_remembered_url(
+    folder, redis, tmp_path, caplog
+):
+    def remembered():
+        (store,) = json.loads((folder / "stores.json").read_text())["stores"]
+        return store["url"]
+
+    first, lossy = f"{redis.url}?replicas=0", f"{redis.url}?durable=no"
+    replica_of(folder, first)
+    for url in (lossy, redis.url):
+        run("releases", folder, "--store", url)
+        run("graph", "compact", folder, "--store", url)
+        Predictor.open(folder, store=url).close()
+    run("graph", "backup", folder, tmp_path / "saved", "--store", lossy)
+    assert remembered() == first
+
+    run("graph", "fill", folder, "--store", lossy)
+    assert (remembered(), "durable=no" in caplog.text) == (lossy, False)
+    run("releases", folder)
+    assert f"remembers its store as {lossy}" in caplog.text
+    run("graph", "restore", folder, tmp_path / "saved", "--replace", "--store", first)
+    assert remembered() == first
+    replica_of(folder, redis.url)
+    assert remembered() == redis.url
+
+
+def test_copy_of_a_folder_reaches_the_live_store_only_when_it_is_told_to(folder, redis, tmp_path):
+    live = replica_of(folder, redis.url)
+    trial = shutil.copytree(folder, tmp_path / "trial")
+    run("graph", "backup", trial, tmp_path / "saved", "--store", redis.url)
+    restore = "graph", "restore", trial, tmp_path / "saved", "--replace"
+    for command in (*commands(trial, tmp_path), restore, ("graph", "fill", trial)):
+        with pytest.raises(FewhopError, match=f"was copied or moved from {folder}"):
+            run(*command)
+    for start in (App, Predictor.open):
+        with pytest.raises(FewhopError, match="was copied or moved"):
+            start(trial)
+    assert f"(of the folder at {folder})" in run("graph", "stores", trial)
+
+    run("graph", "stores", trial, "--forget", redis.url)
+    run(*restore)
+    run("erase", trial, "acct-0001")
+    assert replica_of(trial).view.node("acct-0001") is None
+    assert live.store.head() == live.head
+
+    moved = folder.rename(tmp_path / "moved")
+    run("graph", "stores", moved, "--keep", redis.url)
+    assert redis.url in run("graph", "compact", moved)
+
+
+def test_folder_that_a_container_serves_at_another_path_works_at_both(folder, redis, tmp_path):
+    with App(folder, store=redis.url, decision_log=tmp_path / "log") as server:
+        server.predict("acct-0001")
+    mounted = folder.rename(tmp_path / "models")
+    outcome = json.loads(run("erase", mounted, "acct-0001", "--store", redis.url, "--json"))
+    assert (outcome["store"], outcome["decisions"]) == (redis.url, 1)
+    replica_of(mounted, redis.url)
+    assert redis.url in run("graph", "compact", mounted)
+    assert redis.url in run("graph", "compact", mounted.rename(folder))
+
+
+def test_copy_of_a_folder_has_its_own_store_and_leaves_the_live_log_alone(folder, tmp_path):
+    with App(folder, decision_log=(log := tmp_path / "log")) as server:
+        server.change(**NEW)
+        server.predict("new")
+    trial = shutil.copytree(folder, tmp_path / "trial")
+    assert f"version 1 is in the snapshot of {trial}/store" in run("graph", "compact", trial)
+    with pytest.raises(FewhopError, match=f"which uses {log}"):
+        run("erase", trial, "new")
+    run("graph", "stores", trial, "--forget", log)
+    run("erase", trial, "new")
+    assert any(b'"new"' in path.read_bytes() for path in log.glob("*.jsonl"))
+    assert replica_of(folder).view.node("new") is not None
+
+
+def test_folder_that_knows_no_store_says_first_that_it_reached_no_server(folder, tmp_path, caplog):
+    reached_none = "No store was reached, and so no server"
+    with pytest.raises(FewhopError, match=reached_none):
+        run("graph", "backup", folder, tmp_path / "backup")
+    assert not (tmp_path / "backup").exists()
+    assert run("erase", folder, "acct-0001").startswith(reached_none)
+    assert run("erase", folder, "acct-0001", "--lift").startswith(reached_none)
+    assert json.loads(run("erase", folder, "acct-0002", "--json"))["store"] is None
+    for command in (
+        ("threshold", folder, "--precision", 0.5, "--positive-class", "fraud"),
+        ("rollback", folder),
+        ("promote", folder, 2),
+    ):
+        caplog.clear()
+        run(*command)
+        assert caplog.messages[0].startswith(reached_none)
+        assert caplog.text.count(reached_none) == 1
+
+    replica_of(folder)
+    caplog.clear()
+    assert reached_none not in run("rollback", folder) + run("erase", folder, "x") + caplog.text
 
 
 def test_new_address_is_not_filled_with_the_first_days_graph(folder, start_redis):

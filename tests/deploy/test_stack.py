@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shutil
+import time
 
 import pytest
 import redis
@@ -56,6 +57,12 @@ def test_stack_as_it_comes_is_filled_once_and_recovers_from_the_rescued_volume(t
         student = stack.start("student").ready()
         version = student.change(upsert_nodes=[{"id": "answered"}])
         assert "already holds" in stack.run("fill")
+        # As with a nightly refresh, which has no folder, only the store gets this release.
+        stack.run(
+            "fill", "threshold", "/nowhere", "--precision", "0.5", "--positive-class", "fraud"
+        )
+        eventually(lambda: student.predict("answered")["release"] == 2)
+        time.sleep(1)  # A replica looks at the store's releases four times a second.
 
         with redis.Redis("127.0.0.1", stack.ports["redis"], protocol=2) as store:
             store.flushall()
@@ -66,7 +73,9 @@ def test_stack_as_it_comes_is_filled_once_and_recovers_from_the_rescued_volume(t
 
         path = f"/var/cache/fewhop/rescued/{rescued.name}"
         stack.run("fill", "graph", "restore", "/models", path)
-        assert stack.start("student").ready().predict("answered")["graph_version"] == version
+        assert "already holds" in stack.run("fill")
+        reply = stack.start("student").ready().predict("answered")
+        assert (reply["graph_version"], reply["release"]) == (version, 2)
 
 
 def test_redis_has_the_settings_that_servers_ask_for_and_survives_a_crash(stack):

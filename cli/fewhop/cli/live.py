@@ -1,9 +1,10 @@
-"""How a command reads the live graph."""
+"""How a command reaches the live graph."""
 
 import logging
 from pathlib import Path
 
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import no_store_reached
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import open_replica
 
@@ -11,11 +12,10 @@ log = logging.getLogger(__name__)
 
 
 def live_replica(folder: Path, url: str | None) -> Replica:
+    """Return a replica of the live graph, or of the folder's first graph with a warning."""
     replica = open_replica(ModelFolder.at(folder), url)
     if replica.head is None:
         log.warning(
-            "%s remembers no store, so this is the graph that it was first trained on. If servers "
-            "use a copy of the folder with a store, name it with --store.",
-            folder,
+            "%s This is the graph that the folder began with.", no_store_reached(replica.folder)
         )
     return replica

@@ -13,22 +13,26 @@ from pathlib import Path
 from fewhop.core.errors import FewhopError
 
 NEXT = ".next"
+"""A finished folder waits under this suffix until it can take the place of another."""
 
 
 def cache_directory() -> Path:
-    """Where downloads, checkpoints and other files that can be made again are kept."""
+    """Return the folder for downloads, checkpoints and other files that can be made again."""
     return Path(os.environ.get("FEWHOP_CACHE_DIR") or Path.home() / ".cache" / "fewhop")
 
 
 def damaged(source: object, reason: str) -> FewhopError:
+    """Return the error for a file or a store that does not hold what was written to it."""
     return FewhopError(f"{source} is damaged: {reason}. Restore it from a backup.", "damaged")
 
 
 def sha256(content: bytes) -> str:
+    """Return the SHA-256 of `content`, in hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return a stored file's content, or raise FewhopError."""
     try:
         return path.read_bytes()
     except OSError as error:
@@ -36,6 +40,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def unreadable(path: Path, error: OSError) -> FewhopError:
+    """Return the error for a stored file that cannot be opened."""
     if isinstance(error, FileNotFoundError):
         return FewhopError(f"{path} is missing. Restore it from a backup.", "damaged")
     return FewhopError(f"{path} cannot be read: {error.strerror}.", "damaged")
@@ -59,7 +64,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def staged_privately(path: Path) -> Iterator[Path]:
-    """`staged`, for a file of users' data. The draft exists already, and is private.
+    """Do as `staged` does, for a file of users' data. The draft exists already, and is private.
 
     In place of another file it takes that one's owner and group and their rights, so that whoever
     serves the file can still read it.
@@ -105,7 +110,7 @@ def _private_mode(path: Path) -> int:
 
 @contextmanager
 def replaced(path: Path) -> Iterator[Path]:
-    """`staged`, for a folder that exists. The caller keeps other writers out.
+    """Do as `staged` does, for a folder that exists. The caller keeps other writers out.
 
     No rename replaces a folder, so this takes two. If it is killed between them, the new folder
     waits under the name `path` + NEXT, and `in_place` finishes the work.
@@ -122,6 +127,7 @@ def replaced(path: Path) -> Iterator[Path]:
 
 
 def in_place(path: Path) -> Path:
+    """Return `path`, having finished its replacement if that was cut short."""
     if not path.exists():
         with suppress(OSError):
             Path(f"{path}{NEXT}").rename(path)

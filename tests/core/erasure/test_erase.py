@@ -14,7 +14,7 @@ from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.replica import snapshots
+from fewhop.core.replica import compaction
 from fewhop.core.stores.sqlite import SqliteStore
 from support.apps import App
 from support.commands import run
@@ -58,6 +58,7 @@ def test_no_byte_is_left_while_servers_run_and_others_get_the_same_answers(
         write(replica_of(shop), **BOB_JOINS[1])  # from the days before Redis
         url = (redis := request.getfixturevalue("readable_redis")).url
         places.append(redis.directory)
+        run("graph", "fill", shop, "--store", url, "--again")
     given = ["--store", url] if url else []
     server = start_server(shop, *given, "--decision-log", log).ready()
     places.append(log)
@@ -66,6 +67,7 @@ def test_no_byte_is_left_while_servers_run_and_others_get_the_same_answers(
         server.predict(ANN, BOB, "c001", "c004", explain=True)
         server.predict("c005", {"neighbors": [ANN, "c006"]}, model="context")
         compact(replica := replica_of(shop, url))
+    replica.rescue.watch_releases(replica.now.epoch)
     replica.rescue.keep(replica.now)
     (checkpoints := ModelFolder.at(shop).checkpoints("run")).mkdir(parents=True)
     (others := ModelFolder.at(tmp_path).checkpoints("run")).mkdir()
@@ -112,8 +114,14 @@ def test_no_byte_is_left_while_servers_run_and_others_get_the_same_answers(
 
     assert traces(SECRETS, *places) == set()
     assert (checkpoints.exists(), others.exists()) == (False, True)
-    (rescued,) = (cache / "rescued").iterdir()
-    assert read_snapshot(rescued).nodes == 121
+    (rescued,) = (cache / "rescued").glob("*.snapshot")
+    assert read_snapshot(rescued).size[0] == 121
+    if url:  # The releases beside it were redacted, and still restore.
+        restored = f"sqlite:///{tmp_path}/restored.sqlite"
+        run("graph", "restore", tmp_path / "no-folder", rescued, "--store", restored)
+        assert scores(tmp_path / "no-folder", restored) == pytest.approx(
+            scores(merely_removed), abs=1e-6
+        )
     assert "ERROR" not in server.log.upper()
 
 
@@ -126,6 +134,7 @@ def test_erasure_that_is_killed_at_any_step_leaves_all_working_and_can_be_run_ag
 
     replica = replica_of(shop, url_in(shop))
     write(replica, **BOB_JOINS[1])
+    replica.rescue.watch_releases(replica.now.epoch)
     replica.rescue.keep(replica.now)
     replica.store.close()
     erase(whole := shutil.copytree(shop, tmp_path / "whole"), url_in(whole), ANN, BOB)
@@ -156,8 +165,8 @@ def test_erasure_that_is_killed_at_any_step_leaves_all_working_and_can_be_run_ag
         status = killed(place, steps)
         assert status in (0, 9)
         seen = shutil.copytree(place, tmp_path / f"seen-{steps}")
-        for url in (None, url_in(seen)):
-            assert Catalog.open(ModelFolder.at(seen), url).current_release().scaling().inputs
+        assert ModelFolder.at(seen).current().scaling().inputs
+        assert Catalog.open(ModelFolder.at(seen), url_in(seen)).current_release().scaling().inputs
         assert replica_of(seen, url_in(seen)).view.row("c001") is not None
         erase(place, url_in(place), ANN, BOB)
         assert traces(SECRETS, place) == set(), steps
@@ -170,8 +179,9 @@ def test_erasure_that_is_killed_at_any_step_leaves_all_working_and_can_be_run_ag
 
 def test_erased_id_comes_back_by_no_way_until_it_is_lifted(shop, tmp_path, readable_redis):
     url = readable_redis.url
-    run("graph", "backup", shop, old := tmp_path / "old.snapshot")
     lagging = replica_of(shop, url)
+    run("graph", "backup", shop, old := tmp_path / "old.snapshot")
+    Path(f"{old}.releases").unlink()
     assert erase(shop, url, ANN, "not-yet-here").unknown == ["not-yet-here"]
     assert erase(shop, url, ANN).erased_before == [ANN]
     (tmp_path / "late.csv").write_text(f"id,mail\nc001,usual.example\n{ANN},x\n", "utf-8")
@@ -265,13 +275,13 @@ def test_folder_that_cannot_be_written_is_listed_and_the_store_is_erased(
 
 def test_redis_saves_no_trimmed_change_beside_a_later_one(shop, readable_redis, monkeypatch):
     write(replica := replica_of(shop, readable_redis.url), **BOB_JOINS[1])
-    compacted = snapshots.compact
+    compacted = compaction.compact
 
     def overtaken(*given, **named):
         write(replica, upsert_nodes=[{"id": "meanwhile"}])
         return compacted(*given, **named)
 
-    monkeypatch.setattr(snapshots, "compact", overtaken)
+    monkeypatch.setattr(compaction, "compact", overtaken)
     erase(shop, readable_redis.url, BOB)
     assert traces([HIS["bio"]], readable_redis.directory) == set()
     readable_redis.kill()
@@ -311,6 +321,7 @@ def test_command_lists_what_remains_and_refuses_mistakes_before_it_writes(shop, 
     assert (shop / "graph.snapshot").read_bytes() == before
     done = fewhop("erase", shop, ANN, "usual.example")
     assert 'The graph has no "usual.example"' in done.stderr
+    assert "\n1 id erased from:" in done.stdout
     for left in (
         "weights of release 1",
         "Backups",

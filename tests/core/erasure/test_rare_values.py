@@ -9,6 +9,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.redaction import discreet
 from fewhop.core.schema import values
 from support.apps import App
+from support.commands import run
 from support.graphs import Plain
 from support.private import ANN, CLUBS, HERS, STRANGER, erase, traces
 from support.replicas import compact, replica_of, write
@@ -75,3 +76,12 @@ def test_warning_keeps_all_but_the_cells_that_it_quotes(warning, cell):
     found = discreet(warning.format(quoted(cell)), Census(frozenset({"usual"})))
     assert found == warning.format("(withheld)")
     assert discreet(found, Census(frozenset({"usual"}))) == found
+
+
+def test_compaction_after_an_import_drops_the_categories_that_no_node_has(shop, tmp_path, cache):
+    secret = {"id": "c001", "features": {"tax_no": "TAX-0815"}}
+    write(replica_of(shop), upsert_nodes=[secret], extend=True)
+    data = run("graph", "export", shop, "--out", tmp_path / "export").split()[-4:]
+    run("graph", "import", shop, *data, "--replace", "--ignore", "tax_no")
+    run("graph", "compact", shop)
+    assert traces(["TAX-0815"], shop, cache) == set()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
@@ -111,15 +111,15 @@ def test_large_log_is_compacted_by_default(trained, store_url):
 def test_slow_compaction_keeps_its_claim_and_is_overdue_meanwhile(trained, store_url, monkeypatch):
     for module in (sqlite, redis_store):
         monkeypatch.setattr(module, "CLAIM_SECONDS", 1)
-    monkeypatch.setattr(snapshots, "RENEW_SECONDS", 0.1, raising=False)
-    flattened, attempts = snapshots.flattened, []
+    monkeypatch.setattr(snapshots, "RENEW_SECONDS", 0.1)
+    compacted, attempts = CsrView.compacted, []
 
     def slowly(*arguments, **options):
         attempts.append(1)
         time.sleep(2.5)  # far longer than a claim lasts
-        return flattened(*arguments, **options)
+        return compacted(*arguments, **options)
 
-    monkeypatch.setattr(snapshots, "flattened", slowly)
+    monkeypatch.setattr(CsrView, "compacted", slowly)
     replicas = [replica_of(trained, store_url) for _ in range(2)]
     add(replicas[0], "new")
     followers = [Follower(replica, compact_after=1) for replica in replicas]

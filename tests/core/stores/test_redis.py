@@ -48,7 +48,11 @@ def test_redis_that_could_lose_changes_is_refused_unless_its_url_accepts_that(
             replica_of(trained, url)
     assert redis.client.dbsize() == 0
     assert write(replica_of(trained, f"{redis.url}?durable=no"), upsert_nodes=[{"id": "a"}]) == 1
-    assert replica_of(trained, f"{redis.url}?replicas=1").view.version == 1
+    if setting[0] == "maxmemory-policy":  # A replica evicts along with its primary.
+        with pytest.raises(FewhopError, match=rf"{cause}.* Or add \?durable=no"):
+            replica_of(trained, f"{redis.url}?replicas=1")
+    else:
+        assert replica_of(trained, f"{redis.url}?replicas=1").view.version == 1
     with pytest.raises(FewhopError, match=cause):  # though it is filled by now
         replica_of(trained, redis.url)
 

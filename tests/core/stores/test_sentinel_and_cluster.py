@@ -99,7 +99,7 @@ def test_replicas_leave_a_deposed_primary_that_still_takes_writes(sentinels, tra
         with suppress(redis.ResponseError):  # until it has seen that a replica is sound
             return sentinels.sentinels[0].client.sentinel_failover("graph")
 
-    with under_writes(trained, sentinels.url) as (replicas, answered):
+    with under_writes(trained, f"{sentinels.url}&replicas=0") as (replicas, answered):
         # Its replicas lose it, so that what it answers from now on is lost.
         old.client.execute_command("ACL", "SETUSER", "default", "-psync", "-sync")
         old.client.client_kill_filter(_type="replica")
@@ -108,7 +108,18 @@ def test_replicas_leave_a_deposed_primary_that_still_takes_writes(sentinels, tra
         eventually(failed_over)
         eventually(lambda: all(r.health.resets or r.health.reloads for r in replicas))
     assert replicas[2].view.version < len(answered)
-    assert "add ?replicas=1" in caplog.text
+    assert "is saved as" in caplog.text
+
+
+@pytest.mark.parametrize("sentinels", [1], indirect=True)
+def test_primary_that_has_lost_its_replicas_answers_no_change_by_default(sentinels, trained):
+    replica, old = replica_of(trained, sentinels.url), sentinels.primary()
+    add(replica, "copied")
+    old.client.execute_command("ACL", "SETUSER", "default", "-psync", "-sync")
+    old.client.client_kill_filter(_type="replica")
+    for writer in (replica, replica, replica_of(trained, sentinels.url)):
+        with pytest.raises(FewhopError, match="only 0 of the 1 Redis replicas"):
+            write(writer, upsert_nodes=[{"id": "would be lost"}])
 
 
 def test_change_is_not_answered_until_replicas_have_it_not_even_when_sent_again(

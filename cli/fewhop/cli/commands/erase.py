@@ -12,10 +12,11 @@ from typer import Argument, Option
 from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.opening import no_store_reached
 from fewhop.core.schema.columns import as_text
 
 if TYPE_CHECKING:
-    from fewhop.core.erasure.run import Outcome
+    from fewhop.core.erasure.run import Job, Outcome
 
 log = logging.getLogger(__name__)
 
@@ -56,18 +57,29 @@ def erase(
             raise FewhopError(
                 f"The id {quoted(each)} is not one that a node can have: {error}."
             ) from error
-    with closing(Job(ModelFolder.at(folder), store, ids, table, decisions)) as job:
+    place = ModelFolder.at(folder)
+    with closing(Job(place, store, ids, table, decisions)) as job:
+        if not job.reaches_a_store:
+            say = log.warning if as_json else print
+            say(no_store_reached(place))
         if lift:
-            lifted = job.lift()
-            if others := [quoted(each) for each in ids if each not in lifted]:
-                log.warning("Not erased, so there was nothing to lift: %s.", listed(others))
-            print(
-                json.dumps({"lifted": lifted})
-                if as_json
-                else f"Lifted {_count(len(lifted), 'erasure')}."
-            )
-            return
-        outcome = job.erase()
+            _lift(job, ids, as_json)
+        else:
+            _erase(job, as_json)
+
+
+def _lift(job: "Job", ids: list[str], as_json: bool) -> None:
+    lifted = job.lift()
+    if others := [quoted(each) for each in ids if each not in lifted]:
+        log.warning("Not erased, so there was nothing to lift: %s.", listed(others))
+    if as_json:
+        print(json.dumps({"lifted": lifted}))
+    else:
+        print(f"Lifted {_count(len(lifted), 'erasure')}.")
+
+
+def _erase(job: "Job", as_json: bool) -> None:
+    outcome = job.erase()
     if outcome.unknown:
         log.warning(
             "The graph has no %s. Check the spelling. Writes are refused anyway, until --lift.",
@@ -77,8 +89,10 @@ def erase(
 
 
 def _described(outcome: "Outcome") -> list[str]:
-    count = len(outcome.erased) + len(outcome.erased_before) + len(outcome.unknown)
-    lines = [f"{_count(count, 'id')} erased from:", *(f"  {place}" for place in outcome.places)]
+    lines = [f"{_count(len(outcome.erased), 'id')} erased from:"]
+    lines += [f"  {place}" for place in outcome.places]
+    if outcome.erased_before:
+        lines.append(f"An earlier erasure keeps {_count(len(outcome.erased_before), 'id')} out.")
     if outcome.decisions is not None:
         lines.append(f"The decision log lost {_count(outcome.decisions, 'prediction')}.")
     if numbers := outcome.rewritten_releases:
@@ -90,4 +104,4 @@ def _described(outcome: "Outcome") -> list[str]:
 
 
 def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -115,6 +115,7 @@ def threshold(
     if labels:
         sources = _sources(labels, decisions, id_column, label, time, within, store)
     with closing(Catalog.open(ModelFolder.at(folder), store, Scorer)) as catalog:
+        catalog.warn_if_unserved()
         found = refitted(catalog, precision, positive_class, sources)
         for warning in found.warnings:
             log.warning("%s", warning)

@@ -12,14 +12,19 @@ from fewhop.cli.options import Folder, Store
 from fewhop.core.erasure.graphs import restore_graph
 from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
-from fewhop.core.releases.backup import bring_release, restore_releases, save_releases
+from fewhop.core.releases.backup import (
+    bring_release,
+    releases_beside,
+    restore_releases,
+    save_releases,
+)
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.known_stores import forget, known_stores, remember_store
-from fewhop.core.releases.opening import known_as, open_store, store_url
+from fewhop.core.releases.known_stores import KnownPlace, forget, keep, known_stores, remember_store
+from fewhop.core.releases.opening import known_as, no_store_reached, open_store, store_url
 from fewhop.core.replica import snapshots
 from fewhop.core.replica.compaction import compact_up_to
 from fewhop.core.replica.replica import Replica
-from fewhop.core.replica.startup import fill_once
+from fewhop.core.replica.startup import fill_once, open_replica
 from fewhop.core.replica.writes import write
 from fewhop.core.schema.change import Change
 
@@ -39,10 +44,12 @@ def fill(
 ) -> None:
     """Put the graph that the folder began with, and its current release, in a new store.
 
-    A store that has the graph is left as it is. One that has lost it waits for a restore.
+    A store that has the graph is left as it is. One that has lost it waits for a restore. The
+    command fails unless a server can start on the store.
     """
     place = ModelFolder.at(folder)
-    with closing(open_store(url := store_url(place, store), place)) as target:
+    url = store_url(place, store)
+    with closing(open_store(url, place)) as target:
         filled = fill_once(place, target, url, again=again)
     print(f"{target.name} {'now' if filled else 'already'} holds the graph.")
 
@@ -54,15 +61,21 @@ def stores(
         str | None,
         Option("--forget", metavar="NAME", help="Drop one from the list. Its data stays."),
     ] = None,
+    used: Annotated[
+        str | None,
+        Option("--keep", metavar="NAME", help="Go on using one after the folder was moved."),
+    ] = None,
 ) -> None:
     """List the stores and decision logs that the model folder remembers."""
     place = ModelFolder.at(folder)
     place.check_exists()
     if unused is not None:
         forget(place, unused)
+    if used is not None:
+        keep(place, used)
     known = known_stores(place)
-    lines = [f"Store: {name}" for name in known.names]
-    lines += [f"Decision log: {path}" for path in known.decision_logs]
+    lines = [f"Store: {_described(each, place)}" for each in known.stores]
+    lines += [f"Decision log: {_described(each, place)}" for each in known.decision_logs]
     print("\n".join(lines) or f"{folder} remembers no store, so it uses its own.")
 
 
@@ -73,11 +86,11 @@ def compact(folder: Folder, store: Store = None) -> None:
     Removed nodes are then gone from the store, and so are rows older than their table's keep.
     """
     replica = live_replica(folder, store)
-    if _holds_old_rows(replica):
+    if _needs_new_snapshot(replica):
         if replica.head is None:
             snapshots.fill(replica.store, replica.folder.snapshot_path)
             replica.sync()
-        write(replica, Change())  # servers take up a snapshot only if it has a later version
+        write(replica, Change())  # Servers take up a snapshot only if it has a later version.
     wanted = replica.now
     if replica.head:
         compact_up_to(replica, wanted)
@@ -91,16 +104,23 @@ def backup(folder: Folder, file: File, store: Store = None) -> None:
 
     Releases that are in the store go beside it, to FILE.releases.
     """
-    for path in (file, _releases_of(file)):
+    releases_file = releases_beside(file)
+    for path in (file, releases_file):
         if path.exists() or not path.parent.is_dir():
             raise FewhopError(f"{path} exists, or its folder does not. Name a new file.")
-    replica = live_replica(folder, store)
-    write_snapshot((view := replica.view).compacted(), replica.graph_id, file)
-    print(
-        f"Wrote graph version {view.version} ({view.schema.size_in_words(*view.size)}) to {file}."
-    )
-    if numbers := save_releases(replica.store, _releases_of(file)):
-        print(f"Wrote releases {listed(map(str, numbers))} to {_releases_of(file)}.")
+    replica = open_replica(ModelFolder.at(folder), store)
+    if replica.head is None:
+        raise FewhopError(
+            f"{no_store_reached(replica.folder)} Nothing was written. To back up a folder that has "
+            "never been served, copy it.",
+            "store_needed",
+        )
+    view = replica.view
+    write_snapshot(view.compacted(), replica.graph_id, file)
+    size = view.schema.size_in_words(*view.size)
+    print(f"Wrote graph version {view.version} ({size}) to {file}.")
+    if numbers := save_releases(replica.store, releases_file):
+        print(f"Wrote releases {listed(map(str, numbers))} to {releases_file}.")
 
 
 @app.command()
@@ -112,7 +132,7 @@ def restore(
         bool, Option("--replace", help="Discard what the store holds of this graph.")
     ] = False,
 ) -> None:
-    """Fill the store from a backup, in a new epoch. Running servers follow.
+    """Fill the store from a backup or a rescued graph, in a new epoch. Running servers follow.
 
     A store that has lost its releases gets those in FILE.releases.
     """
@@ -124,26 +144,38 @@ def restore(
     target.check_durable()
     if store and (replace or target.head() is None):
         # Before the graph, so that a server which starts meanwhile never finds that alone.
-        current = restore_releases(target, header.graph_id, _releases_of(file))
-        if current := current or bring_release(place, target):
+        releases_file = releases_beside(file)
+        current = restore_releases(target, header.graph_id, releases_file)
+        current = current or bring_release(place, target)
+        if current:
             print(f"Release {current} is current.")
         else:
             log.warning(
-                "%s holds no release, and there is no %s. Give it one with: fewhop promote",
-                *(target.name, _releases_of(file)),
+                "%s holds no release, and there is no %s. No server can start on it until you "
+                "give it one with: fewhop promote",
+                target.name,
+                releases_file,
             )
     if not restore_graph(place, target, file, replace=replace):
         raise FewhopError(f"{target.name} is not empty. To discard what it holds, add --replace.")
-    remember_store(place, known_as(target, own=not store))
+    remember_store(place, known_as(target, own=not store), replace=True)
     print(f"{target.name} now holds graph version {header.graph_version}.")
 
 
-def _holds_old_rows(replica: Replica) -> bool:
-    """Whether it has no change to fold, and yet rows that are past their `keep`."""
+def _needs_new_snapshot(replica: Replica) -> bool:
+    """Say whether there is no change to fold, and yet a compaction would drop something.
+
+    That is rows which are past their `keep`, or categories which no row has, as after an import.
+    """
     view, head = replica.view, replica.head
-    has_changes = head and head.snapshot.position.version < view.version
-    return not has_changes and view.holds_expired_rows
+    if head and head.snapshot.position.version < view.version:
+        return False
+    if view.holds_expired_rows:
+        return True
+    return head is not None and view.compacted(forget=True).schema != view.schema
 
 
-def _releases_of(backup: Path) -> Path:
-    return Path(f"{backup}.releases")
+def _described(known: KnownPlace, folder: ModelFolder) -> str:
+    if known.is_inherited(folder):
+        return f"{known.name} (of the folder at {known.folder_paths[0]})"
+    return known.name

@@ -15,7 +15,7 @@ from fewhop.core.decisions.folder import CHANGES, SNAPSHOT, LogFolder
 from fewhop.core.decisions.journal import Step, steps
 from fewhop.core.files import staged_privately
 from fewhop.core.graph.entry import id_columns
-from fewhop.core.graph.erasure import without
+from fewhop.core.graph.erasure import find_ids, without
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
@@ -35,12 +35,11 @@ def erase(
     """Remove `ids` from the log at `path`, and keep every writer from recording them until `lift`.
 
     Their predictions go. So does each mention of them in other requests and explanations, and in
-    the graphs that are kept as evidence. Name the ids' `table` if it is not the task's.
-    Spell `ids` as the graph does: all other spellings go too. Returns how
-    many predictions went. If it is killed, run it again.
+    the graphs that are kept as evidence, however it is spelt. Name the ids' `table` if it is not
+    the task's. Returns how many predictions went. If it is killed, run it again.
     """
     folder = LogFolder.open(path)
-    hashes = _hashes(ids, schema, table)
+    hashes = _hashes(map(usual_id, ids), schema, table)
     header = _change_header(folder, lambda before: before | hashes)
     erased = Erased(frozenset(header), schema)
     suspect, gone = _mentions(ids).search, 0
@@ -65,13 +64,17 @@ def lift(
     table: str | None = None,
 ) -> None:
     """Let writers record `ids` again."""
-    _change_header(LogFolder.open(path), lambda before: before - _hashes(ids, schema, table))
+    hashes = _hashes((each for given in ids for each in spellings(given)), schema, table)
+    _change_header(LogFolder.open(path), lambda before: before - hashes)
 
 
 @dataclass(frozen=True)
 class Erased:
-    """The erased ids, known only by their hashes. A method that is named for a thing gives it
-    without them, as the same object if it had none."""
+    """The erased ids, which are known only by their hashes.
+
+    A method that is named for a thing returns that thing without them, as the same object if it
+    had none.
+    """
 
     hashes: frozenset[int]
     schema: GraphSchema
@@ -84,7 +87,7 @@ class Erased:
         return any(key(each) in self.hashes for each in spellings(node_id))
 
     def names_any(self, request: PredictRequest) -> bool:
-        """It is quick, since each request is put to it."""
+        """Say whether a request mentions an erased id. It is quick, since each one is put to it."""
         for node in request.nodes:
             if self._node(node) is not node:
                 return True
@@ -114,7 +117,7 @@ class Erased:
         return step if kept is change else step._replace(body=stored_form(kept))
 
     def reply(self, content: bytes, source: Path) -> bytes:
-        """The lines of one reply."""
+        """Return the lines of one reply without the erased ids. `source` is their file."""
         found = lines.decoded(content, source)
         first, kept = found[0], [line for line in found if not self.has(line["id"])]
         explained = [self._explain_without(line) for line in kept if line.get("explanation")]
@@ -130,7 +133,7 @@ class Erased:
         return lines.rewritten(first, kept)
 
     def snapshot(self, snapshot: Snapshot) -> Snapshot:
-        """One that has their keys has been through this already."""
+        """Return a snapshot without the erased nodes. One that keeps them out has none."""
         return snapshot if self.hashes <= snapshot.erased else without(snapshot, self.hashes)
 
     def _node(self, node: str | InlineNode) -> str | InlineNode | None:
@@ -140,9 +143,9 @@ class Erased:
             return None
         if not any(map(self.has, neighbors := node.neighbors or [])):
             return node
-        places = [at for at, neighbor in enumerate(neighbors) if not self.has(neighbor)]
-        values = node.edge_features and [node.edge_features[at] for at in places]
-        return with_fields(node, neighbors=[neighbors[at] for at in places], edge_features=values)
+        kept = [index for index, neighbor in enumerate(neighbors) if not self.has(neighbor)]
+        values = node.edge_features and [node.edge_features[index] for index in kept]
+        return with_fields(node, neighbors=[neighbors[i] for i in kept], edge_features=values)
 
     def _rows(self, name: str, rows: list[Any]) -> list[Any]:
         """A row of a log goes with what it links to. One that has an id loses only the link."""
@@ -211,13 +214,15 @@ def _erase_from_graph(graph: Path, erased: Erased, graph_id: str) -> None:
         replace_file(
             journal, content, b"".join(erased.step(step).line() for step in steps(content))
         )
-    if (kept := erased.snapshot(snapshot := read_snapshot(graph / SNAPSHOT))) is not snapshot:
-        write_snapshot(kept, graph_id, graph / SNAPSHOT)
+    snapshot = read_snapshot(graph / SNAPSHOT)
+    # It may keep an id out, and still have a node under another spelling of that id.
+    if not erased.hashes <= snapshot.erased or find_ids(snapshot, erased.hashes):
+        write_snapshot(without(snapshot, erased.hashes), graph_id, graph / SNAPSHOT)
     os.utime(graph, ns=(used.st_atime_ns, used.st_mtime_ns))
 
 
 def replace_file(file: Path, before: bytes, content: bytes) -> None:
-    """It keeps its age."""
+    """Put `content` in place of `before` in a file, which keeps its age. Empty files go."""
     if not content:
         file.unlink()
     elif content != before:

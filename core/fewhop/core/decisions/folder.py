@@ -20,7 +20,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.files import (
     close_to_others,
     create_private_file,
@@ -38,6 +38,8 @@ _LEAST_SIZE = 100_000
 
 
 class LogHeader(Record):
+    """The content of `evidence/log.json`."""
+
     graph_id: str
     erased: tuple[int, ...] = ()
     """Hashes of the ids that no writer may record."""
@@ -47,49 +49,55 @@ class LogHeader(Record):
 
 @dataclass(frozen=True)
 class Retention:
+    """How much a decision log keeps, and for how long."""
+
     size: int = 10 * 10**9
-    """In bytes, of the whole folder."""
+    """The most bytes that the whole folder may take."""
     seconds: float = 90 * 86_400
 
     @classmethod
     def of(cls, size: str, age: str) -> "Retention":
-        """As a user writes them."""
-        found = _SIZE.fullmatch(size.strip().lower())
-        count = found and float(found[1]) * (1024 if found[3] else 1000) ** "-kmgt".index(found[2])
-        if not count or count < _LEAST_SIZE:
+        """Read the limits as a user writes them, such as "10GB" and "90d"."""
+        count = _parse_size(size)
+        if count is None or count < _LEAST_SIZE:
             raise FewhopError(
-                f"--decision-log-size must be 100KB or more, such as 500MB or 10GB, not "
+                f"{option('decision_log_size')} must be 100KB or more, such as 500MB or 10GB, not "
                 f"{quoted(size)}."
             )
+        age_option = option("decision_log_age")
         try:
             seconds = parse_duration(age) / SECOND
         except ValueError as error:
-            raise FewhopError(f"--decision-log-age {error}.") from error
+            raise FewhopError(f"{age_option} {error}.") from error
         if seconds < 1:
-            raise FewhopError(f"--decision-log-age must be a second or more, not {quoted(age)}.")
+            raise FewhopError(f"{age_option} must be a second or more, not {quoted(age)}.")
         return cls(round(count), seconds)
 
     @property
     def graphs_size(self) -> int:
-        """A graph that is compacted often must not crowd the decisions out."""
+        """The share of `size` for graphs, so that they cannot crowd the decisions out."""
         return self.size // 2
 
     @property
     def file_size(self) -> int:
+        """The size at which a writer begins a new file."""
         return min(64 << 20, self.size // 16)
 
     @property
     def file_seconds(self) -> float:
+        """The age at which a writer begins a new file."""
         return min(3_600, self.seconds / 8)
 
 
 @dataclass(frozen=True)
 class LogFolder:
+    """The folder of one decision log."""
+
     path: Path
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], graph_id: str | None = None) -> "LogFolder":
-        """A log that exists, and is of that graph if one is given."""
+        """Open a log that exists. With a `graph_id`, it must be that graph's."""
         folder = cls(Path(path).expanduser().resolve())
         if not folder.header_path.exists():
             raise FewhopError(
@@ -106,7 +114,7 @@ class LogFolder:
 
     @classmethod
     def create(cls, path: str | os.PathLike[str], graph_id: str) -> "LogFolder":
-        """The same, made if it is missing, and without the half lines that a crash has left."""
+        """Open a log, or make it if it is missing, and drop the half lines that a crash left."""
         folder = cls(Path(path).expanduser().resolve())
         try:
             create_private_folder(folder.path)
@@ -122,7 +130,7 @@ class LogFolder:
         except OSError as error:
             raise FewhopError(
                 f"The decision log cannot be written to {folder.path}: {error.strerror}. "
-                "Choose another --decision-log."
+                f"Choose another {option('decision_log')}."
             ) from error
         return cls.open(path, graph_id)
 
@@ -142,7 +150,7 @@ class LogFolder:
             draft.write_bytes(header.dump())
 
     def files(self) -> list[Path]:
-        """Of decisions, by the time at which each was begun."""
+        """Return the files of decisions, in the order in which they were begun."""
         return sorted(self.path.glob("decisions-*.jsonl"))
 
     def new_file(self) -> Path:
@@ -185,7 +193,7 @@ class LogFolder:
 
 
 def append(path: Path, content: bytes) -> None:
-    """All of it or none, so that a full disk leaves no half line."""
+    """Add all of `content` to a file or none of it, so that a full disk leaves no half line."""
     create_private_file(path)
     with path.open("ab", buffering=0) as file:
         size, rest = file.tell(), memoryview(content)
@@ -200,6 +208,7 @@ def append(path: Path, content: bytes) -> None:
 
 
 def drop_half_line(path: Path) -> None:
+    """Cut a file off after its last whole line."""
     with path.open("rb") as file:
         size = end = file.seek(0, os.SEEK_END)
         while end:
@@ -208,6 +217,16 @@ def drop_half_line(path: Path) -> None:
                 break
     if end < size:
         os.truncate(path, end)
+
+
+def _parse_size(text: str) -> float | None:
+    """Return the bytes that a size such as 500MB or 2GiB stands for, or None if it is none."""
+    found = _SIZE.fullmatch(text.strip().lower())
+    if not found:
+        return None
+    number, prefix, binary = found.groups()
+    base = 1024 if binary else 1000
+    return float(number) * float(base ** ("kmgt".index(prefix) + 1))
 
 
 def _size(item: Path) -> int:

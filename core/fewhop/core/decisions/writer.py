@@ -26,7 +26,7 @@ from fewhop.core.decisions.folder import (
 )
 from fewhop.core.decisions.journal import CHAIN_LENGTH, START, Step, steps
 from fewhop.core.decisions.redaction import with_aliases
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.files import staged
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
@@ -44,14 +44,16 @@ _RETRY_SECONDS = 30
 
 
 class Decided(NamedTuple):
+    """A reply that waits to be logged, with all that it was made from."""
+
     asked: lines.Asked
     request: PredictRequest
     reply: Reply
     view: GraphView
-    """On which it was made."""
+    """The graph on which it was made."""
     scorer: Scorer
     digest: str
-    """Of that scorer's release."""
+    """The digest of that scorer's release."""
 
     @property
     def snapshot(self) -> Snapshot:
@@ -90,12 +92,17 @@ class _History:
 
 
 class LogWriter:
-    """One thread at a time may call it. Its methods wait for the disk, and raise if that fails."""
+    """Writes one process's decisions.
+
+    One thread at a time may call it. Its methods wait for the disk, and raise if that fails.
+    """
 
     def __init__(self, path: Path, retention: Retention, replica: Replica) -> None:
         """`replica` must keep its changes."""
         self.folder = LogFolder.create(path, replica.graph_id)
         self._retention, self._replica = retention, replica
+        # The thread that writes does not know how the front end spells options.
+        self._size_option = option("decision_log_size")
         self._erased = Erased(frozenset(), replica.view.schema)
         self._header_seen, self._hidden = (0, 0), dict[int, tuple[str, ...]]()
         self._file, self._begun, self._size = self.folder.new_file(), time.monotonic(), 0
@@ -106,7 +113,7 @@ class LogWriter:
         self._follow()
 
     def write(self, batch: Sequence[Decided]) -> tuple[int, Exception | None]:
-        """All of it or none. Returns how many predictions lack their evidence, and a reason."""
+        """Log all of a batch or none. Returns how many predictions lack evidence, and a reason."""
         self._follow()
         batch = [decided.cleaned() for decided in batch]
         places: dict[tuple[Snapshot, int, str], str] = {}
@@ -114,10 +121,12 @@ class LogWriter:
         content, lacking, reason = [], 0, None
         for decided in batch:  # before taking the lock, which all workers share
             reply, snapshot, digest = decided.reply, decided.snapshot, decided.digest
-            if not (place := places.get(at := (snapshot, reply.graph_version, digest))):
+            made_on = snapshot, reply.graph_version, digest
+            place = places.get(made_on)
+            if place is None:
                 history = self._histories[snapshot]
                 chain = history.chain(reply.graph_version - snapshot.version)
-                place = places[at] = f"{digest[:_KEY_LENGTH]}/{history.key}/{chain}"
+                place = places[made_on] = f"{digest[:_KEY_LENGTH]}/{history.key}/{chain}"
                 other = latest.setdefault((snapshot, digest), decided)
                 if other.reply.graph_version < reply.graph_version:
                     latest[snapshot, digest] = decided
@@ -135,7 +144,7 @@ class LogWriter:
         return lacking, reason
 
     def upkeep(self) -> None:
-        """Call it often. It keeps the log within its limits."""
+        """Keep the log within its limits. Call it often."""
         retention, now = self._retention, time.monotonic()
         due = self._pruned + min(_PRUNE_SECONDS, retention.file_seconds)
         if now >= due or self._unpruned >= retention.file_size:
@@ -144,7 +153,7 @@ class LogWriter:
                 self.folder.prune(retention)
 
     def _follow(self) -> None:
-        """Any thread may call this one."""
+        """Begin a history for the replica's snapshot, if that is new. Any thread may call this."""
         replay = self._replica.replay
         if (snapshot := replay.now.view.snapshot) not in self._histories:
             assert replay.entries is not None
@@ -153,7 +162,7 @@ class LogWriter:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """With the lock, and with the erasures up to now."""
+        """Hold the log's lock, and take up the erasures that have come meanwhile."""
         if not self.folder.header_path.exists():  # someone cleared it to make room
             LogFolder.create(self.folder.path, self._replica.graph_id)
         with self.folder.locked():
@@ -213,7 +222,7 @@ class LogWriter:
         if len(content := _mapped_file(snapshot)) > self._retention.graphs_size:
             raise FewhopError(
                 f"The graph takes {len(content):,} bytes, which is more than half of "
-                "--decision-log-size. Raise that."
+                f"{self._size_option}. Raise that."
             )
         with staged(graph) as draft:
             draft.mkdir()
@@ -225,7 +234,7 @@ class LogWriter:
         self._unpruned += len(content)
 
     def _keep_changes(self, history: _History, count: int, graph: Path) -> None:
-        """The first `count`, but for those that another worker has written."""
+        """Keep the first `count` changes, but for those that another worker has written."""
         if not count:
             return
         (path := graph / CHANGES).touch()
@@ -239,21 +248,23 @@ class LogWriter:
             tail = file.read()
         history.seen.update(step.chain for step in steps(tail))
         new = [
-            Step(chain, history.chain(at), history.entries[at].body)
-            for at in range(history.written, count)
-            if (chain := history.chain(at + 1)) not in history.seen
+            Step(history.chain(index + 1), history.chain(index), history.entries[index].body)
+            for index in range(history.written, count)
+            if history.chain(index + 1) not in history.seen
         ]
         kept = map(self._erased.step, new) if self._erased.hashes else new
-        self._add(path, content := b"".join(step.line() for step in kept))
+        content = b"".join(step.line() for step in kept)
+        self._add(path, content)
         history.written = max(history.written, count)
-        start = (tail := tail + content).rfind(b"\n", 0, -1) + 1
+        tail += content
+        start = tail.rfind(b"\n", 0, -1) + 1
         history.last = offset + start, tail[start : start + CHAIN_LENGTH]
         if content:
             _sync(path)
 
 
 def _mapped_file(snapshot: Snapshot) -> mmap.mmap:
-    """The whole of the file that it was read from, which may since have been deleted."""
+    """Return the whole file that a snapshot was read from, which may since have been deleted."""
     owner: Any = next(iter(snapshot.parts().values()))
     while not isinstance(owner, mmap.mmap):
         owner = owner.obj if isinstance(owner, memoryview) else owner.base

@@ -21,46 +21,51 @@ from fewhop.core.replica.writes import write_erasure
 from fewhop.core.stores.base import Remnant, Store
 
 _UNOWNED = re.compile(r"[0-9a-f]{24}")
-"""An earlier fewhop did not say which model folder its checkpoints were for."""
+"""Checkpoints with such a name do not say which model folder they are for."""
 
 
 def erase_from_store(replica: Replica, erasure: Erasure) -> None:
-    """Afterwards no key or row of the store holds the nodes, though its files may."""
+    """Apply an erasure to a store. Afterwards only the store's files may still hold the nodes."""
     moment = write_erasure(replica, erasure)
     if erasure.erased:
         compact_up_to(replica, moment)
 
 
 def erase_from_first_graph(folder: ModelFolder, erasure: Erasure) -> None:
+    """Apply an erasure to the snapshot in a model folder."""
     with locked(folder.path):
-        snapshot = read_snapshot(path := folder.snapshot_path)
-        erased = snapshot.erased.union(erasure.erased) - {*erasure.lifted}
-        if view_of(snapshot).ids_with_keys(erasure.erased):
-            snapshot = without(snapshot, erasure.erased)
-        elif erased == snapshot.erased:
+        snapshot = read_snapshot(folder.snapshot_path)
+        view = view_of(snapshot)
+        erased = snapshot.erased.union(erasure.erased).difference(erasure.lifted)
+        if view.ids_with_keys(erasure.erased):
+            snapshot = erasure.applied(view).compacted()
+        elif erased != snapshot.erased:
+            # This keeps its fingerprint, by which training knows the folder's dataset.
+            snapshot = snapshot.stamped(version=snapshot.version, erased=erased)
+        else:
             return
-        # Unless it had one of them it keeps its fingerprint, by which training knows its dataset.
-        write_snapshot(
-            snapshot.stamped(version=snapshot.version, erased=erased), folder.graph_id(), path
-        )
+        write_snapshot(snapshot, folder.graph_id(), folder.snapshot_path)
 
 
 def caches_of(folder: ModelFolder) -> set[Path]:
-    """A server that cannot write to the usual one has its own in the folder."""
+    """Return the usual cache, and the one in the folder of a server that cannot write to that."""
     return {cache_directory(), folder.path / ".cache" if folder.writable else folder.cache}
 
 
 def erase_from_caches(
-    folder: ModelFolder, graph_id: str, erasure: Erasure, in_use: Collection[str]
+    folder: ModelFolder, graph_id: str, keys: Collection[int], in_use: Collection[str]
 ) -> Iterator[Remnant]:
-    """`in_use` has the keys of the snapshots that the stores hold by now."""
+    """Take the nodes with `keys` out of this machine's caches, and yield what could not be done.
+
+    Cached snapshots are deleted, but for those whose keys are `in_use` in a store by now.
+    """
     for cache in caches_of(folder):
         snapshots.sweep(cache, graph_id, in_use)
         for draft in (cache / RESCUED).glob(f".{graph_id}-*.tmp"):
             draft.unlink(missing_ok=True)
         for path in sorted((cache / RESCUED).glob(f"{graph_id}-*.snapshot")):
-            try:  # it may be the last copy of the other nodes
-                write_snapshot(without(read_snapshot(path), erasure.erased), graph_id, path)
+            try:  # It is rewritten, since it may be the last copy of the other nodes.
+                write_snapshot(without(read_snapshot(path), keys), graph_id, path)
             except FewhopError as error:
                 yield Remnant(f"A rescued graph that cannot be read. {error}", "Or delete it.")
     own = folder.checkpoints("")
@@ -70,17 +75,21 @@ def erase_from_caches(
 
 
 def restore_graph(folder: ModelFolder, store: Store, backup: Path, *, replace: bool) -> bool:
-    """`snapshots.fill` from a backup, which may be older than an erasure."""
-    if not (erased := _erased(folder, store)):
+    """Fill a store from a backup, without the nodes that have been erased since it was made.
+
+    Without `replace`, it returns False if the store holds the graph already.
+    """
+    erased = _erased(folder, store)
+    if not erased:
         return snapshots.fill(store, backup, replace=replace)
     with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
-        kept, path = without(read_snapshot(backup), erased), Path(scratch) / "graph.snapshot"
-        write_snapshot(kept, read_header(backup).graph_id, path)
+        path = Path(scratch) / "graph.snapshot"
+        write_snapshot(without(read_snapshot(backup), erased), read_header(backup).graph_id, path)
         return snapshots.fill(store, path, replace=replace)
 
 
 def _erased(folder: ModelFolder, store: Store) -> frozenset[int]:
-    """The store knows best, since an erasure may have been made or lifted on another machine."""
+    """Return the erased keys. The store knows best, since another machine may have changed them."""
     with suppress(FewhopError):
         return Replica(folder, store).view.erased
     return folder.erased()

@@ -11,11 +11,13 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.files import locked, sha256
 from fewhop.core.graph.census import Census
 from fewhop.core.jit import Array
+from fewhop.core.releases.backup import SavedRelease, read_index, read_releases, write_releases
 from fewhop.core.releases.bundle import files_of, packed, unpacked
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.redaction import hidden_classes, redacted_release
 from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease
 from fewhop.core.releases.release import MANIFEST, NODES, Manifest, Release
+from fewhop.core.replica.rescue import RESCUED
 from fewhop.core.schema.vocabulary import alias, is_alias
 from fewhop.core.stores.base import Remnant, Store
 
@@ -24,17 +26,28 @@ _UNREADABLE = "damaged", "newer_format", "wrong_graph"
 
 
 class Redaction:
+    """Takes the erased nodes' ids and values out of every release, whose scores stay the same."""
+
     def __init__(self, census: Census, hidden: Set[str], hashes: Array | None) -> None:
-        """As for `redacted_release`. `hashes` are those of the ids, if releases list their kind."""
+        """Prepare a redaction.
+
+        Args:
+            census: What the graph still has after the erasure, which releases may go on naming.
+            hidden: The aliases of the classes that only the erased nodes had.
+            hashes: The hashes of the ids, if they are of the table whose rows releases list.
+        """
         self._census, self._hidden, self._hashes = census, set(hidden), hashes
         self.rewritten: set[int] = set()
+        """The numbers of the releases that had to change."""
         self.aliases: dict[int, set[str]] = {}
-        """Of each release that has any among its classes by now."""
+        """For each release that has any by now, the aliases among its classes."""
         self.trained_with: set[int] = set()
         """The releases whose graph had one of the nodes, or that do not say."""
 
     def run(self, folder: ModelFolder, store: Store, graph_id: str) -> Iterator[Remnant]:
-        registry, in_folder = ReleaseRegistry(store), folder.numbers() if folder.writable else []
+        """Redact the releases in the store, the folder and the caches. Yields those it cannot."""
+        registry = ReleaseRegistry(store)
+        in_folder = folder.numbers() if folder.writable else []
         index = registry.index()
         for number in sorted({*in_folder, *(index.numbers if index else ())}):
             stored = None
@@ -49,13 +62,33 @@ class Redaction:
             except FewhopError as error:
                 yield _unreadable(error, f"Or delete releases/{number} from the model folder.")
         for cache in caches_of(folder):
-            if (copies := cache / "releases" / graph_id).is_dir():
-                with locked(copies):
-                    for path in copies.iterdir():
-                        if path.name.startswith(".") or not self._is_clean(path):
-                            shutil.rmtree(path)
+            self._in_cache(cache / "releases" / graph_id)
+            for path in sorted((cache / RESCUED).glob(f"{graph_id}-*.releases")):
+                try:
+                    self._in_rescue(path)
+                except FewhopError as error:
+                    yield _unreadable(error, "Or delete it.")
+
+    def _in_cache(self, copies: Path) -> None:
+        """Delete the copies that name an erased value, since they can be fetched again."""
+        if copies.is_dir():
+            with locked(copies):
+                for path in copies.iterdir():
+                    if path.name.startswith(".") or not self._is_clean(path):
+                        shutil.rmtree(path)
+
+    def _in_rescue(self, path: Path) -> None:
+        """Rewrite the releases beside a rescued graph, which may be their last copies."""
+
+        def redacted(saved: SavedRelease) -> SavedRelease:
+            files = dict(unpacked(saved.bundle, saved.digest, str(path)))
+            new = self._redacted(saved.number, files)
+            return SavedRelease(saved.number, sha256(new[MANIFEST]), packed(new)) if new else saved
+
+        write_releases(path, read_index(path), map(redacted, read_releases(path)))
 
     def _in_store(self, registry: ReleaseRegistry, number: int, entry: StoredRelease) -> _Files:
+        """Redact a stored release, and return the files that the store has of it now."""
         source = f"Release {number} in {registry.store.name}"
         files = dict(unpacked(registry.download(number, entry), entry.digest, source))
         if not (new := self._redacted(number, files)):
@@ -72,8 +105,13 @@ class Redaction:
         return new
 
     def _in_folder(self, folder: ModelFolder, number: int, stored: _Files | None) -> None:
-        """It takes the store's, so that the two stay one release wherever erasures were run."""
-        files = files_of(release := folder.release(number))
+        """Redact a release in the folder.
+
+        It takes the `stored` files if those are of the same release, so that the two stay alike
+        wherever erasures were run.
+        """
+        release = folder.release(number)
+        files = files_of(release)
         new = self._redacted(number, files)
         if stored and release.manifest.is_like(Manifest.parse(stored[MANIFEST], MANIFEST)):
             new = stored
@@ -82,12 +120,13 @@ class Redaction:
             self.rewritten.add(number)
 
     def _redacted(self, number: int, files: _Files) -> _Files | None:
-        # What an earlier erasure hid, or one that was killed, is hidden in the other copies too.
+        """Return a release's files once they are redacted, or None if they need no change."""
         manifest = Manifest.parse(files[MANIFEST], MANIFEST)
-        self._hidden.update(aliases := set(filter(is_alias, manifest.classes)))
-        if aliases := aliases.union(
-            map(alias, hidden_classes(manifest, self._census, self._hidden))
-        ):
+        aliases = set(filter(is_alias, manifest.classes))
+        # What an earlier erasure hid, or one that was killed, is hidden in the other copies too.
+        self._hidden |= aliases
+        aliases.update(map(alias, hidden_classes(manifest, self._census, self._hidden)))
+        if aliases:
             self.aliases.setdefault(number, set()).update(aliases)
         ours, known = self._hashes, files.get(NODES)
         if ours is None or known is None or np.isin(ours, np.frombuffer(known, "<u8")).any():

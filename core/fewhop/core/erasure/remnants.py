@@ -8,14 +8,14 @@ from fewhop.core.errors import listed, option, quoted
 from fewhop.core.graph.census import Census
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
-from fewhop.core.replica.replica import Replica
+from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.stores.base import Remnant
 
 
 def in_the_graph(
     before: Snapshot, keys: Sequence[int], ids: Sequence[str], left: Census
 ) -> Iterator[Remnant]:
-    """What belongs to other nodes too."""
+    """Yield what stays in the graph because it belongs to other nodes too."""
     if values := [each for each in ids if each in left.values]:
         yield Remnant(
             f"Other nodes have {listed(map(quoted, values), 5)} as a category, a member of a set "
@@ -49,30 +49,31 @@ def _unlinked_rows(before: Snapshot, keys: Sequence[int]) -> Iterator[tuple[str,
 def remembered(stores: Sequence[str], decision_logs: Sequence[str]) -> Iterator[Remnant]:
     """Name the places that the model folder remembers, and that this erasure did not reach."""
     for name in stores:
-        yield Remnant(f"The store {name}.", "Erase again, and name it with --store.")
+        yield Remnant(f"The store {name}.", f"Erase again, and name it with {option('store')}.")
     for path in decision_logs:
         yield Remnant(
             f"The decision log {path}, which is not on this machine or has moved.",
-            "Erase again where it is, and name it with --decisions.",
+            f"Erase again where it is, and name it with {option('decisions')}.",
         )
 
 
-def elsewhere(live: Replica, trained_with: Sequence[int], logged: bool) -> Iterator[Remnant]:
-    if live.head is None:
+def elsewhere(folder: ModelFolder, trained_with: Sequence[int], logged: bool) -> Iterator[Remnant]:
+    """Yield the other places that may hold the nodes.
+
+    `trained_with` has the releases that may have learnt from them, and `logged` says whether the
+    erasure reached a decision log.
+    """
+    if not folder.exists:
+        yield Remnant(f"The model folder. {folder.path} is none.", "Erase again, and name it.")
+    elif not folder.writable:
         yield Remnant(
-            f"The servers' store, if they have one. {live.store.name} is empty.",
-            "Erase again, and name it with --store.",
-        )
-    if not live.folder.exists:
-        yield Remnant(f"The model folder. {live.folder.path} is none.", "Erase again, and name it.")
-    elif not live.folder.writable:
-        yield Remnant(
-            f"The model folder {live.folder.path}, which cannot be written to.",
+            f"The model folder {folder.path}, which cannot be written to.",
             "Erase again where it can, and copy it here.",
         )
     if not logged:
         yield Remnant(
-            "A decision log, if there is one.", "Erase again, and name it with --decisions."
+            "A decision log, if there is one.",
+            f"Erase again, and name it with {option('decisions')}.",
         )
     if trained_with:
         yield Remnant(

@@ -4,41 +4,46 @@ Each step can be killed and done again, and no file remembers the ids in between
 first, since only the graph as it was tells which classes were these nodes' alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 from pathlib import Path
 
-from fewhop.core.decisions import erasure as log
+from fewhop.core.decisions import erasure as logged
 from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.redaction import redact
 from fewhop.core.erasure import graphs, remnants
 from fewhop.core.erasure.releases import Redaction
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.census import Census, common_classes
-from fewhop.core.graph.erasure import Erasure, keys_of, stored_ids
+from fewhop.core.graph.erasure import Erasure, find_ids, keys_of
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.known_stores import OWN_STORE, known_stores
-from fewhop.core.releases.opening import check_filled, open_store, store_url
+from fewhop.core.releases.known_stores import OWN_STORE, KnownPlace, KnownStores, known_stores
+from fewhop.core.releases.opening import check_filled, copied_or_moved, open_store, store_url
 from fewhop.core.replica.replica import Replica
-from fewhop.core.schema.ids import hash_ids
+from fewhop.core.schema.ids import hash_ids, spellings, usual_id
 from fewhop.core.schema.vocabulary import alias
-from fewhop.core.stores.base import Remnant, head_of
+from fewhop.core.stores.base import Remnant, Store, head_of
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What an erasure did. `fewhop erase --json` prints this."""
+
+    store: str | None
+    """The store that it reached. With None it reached none, and so no server."""
     erased: list[str]
-    """The ids that a graph had."""
+    """The ids that a graph had, each as that graph spelt it."""
     erased_before: list[str]
+    """Those that an earlier erasure keeps out already."""
     unknown: list[str]
-    """Those that none had. They are kept out all the same."""
+    """Those that no graph had. They are kept out all the same."""
     places: list[str]
     rewritten_releases: list[int]
     decisions: int | None
@@ -47,7 +52,11 @@ class Outcome:
 
 
 class Job:
-    """Making one checks everything, and writes nothing. Close it."""
+    """Erases some ids, or lifts their erasure.
+
+    Making one checks everything, and writes nothing. It keeps other erasures of the folder out
+    until it is closed.
+    """
 
     def __init__(
         self,
@@ -57,95 +66,133 @@ class Job:
         table: str | None = None,
         decisions: Path | None = None,
     ) -> None:
-        self._folder, self._table = folder, table
+        """`decisions` names a decision log, beside those that the folder remembers."""
+        self._folder, self._table, self._given_ids = folder, table, list(dict.fromkeys(ids))
         with ExitStack() as stack:
             if folder.writable:
                 stack.enter_context(folder.erasing())
-            stores = [open_store(url := store_url(folder, url), folder)]
-            check_filled(folder, stores[0], own=not url)
-            # The folder's own holds the graph up to the day when the servers moved to another.
-            if (
-                folder.writable
-                and (own := folder.store_path).exists()
-                and stores[0].name != str(own)
-            ):
-                stores.append(open_store(None, folder))
-            self._replicas = [Replica(folder, stack.enter_context(closing(s))) for s in stores]
+            stores = [stack.enter_context(closing(each)) for each in _stores_of(folder, url)]
+            self._replicas = [Replica(folder, store) for store in stores]
             for store in stores:
                 store.check()
                 store.check_durable()
-            self._live = live = self._replicas[0]
-            self._schema = live.view.schema
-            self._ids = stored_ids(live.view, ids, table)
-            self._keys = tuple(keys_of(live.view, self._ids, table))
+            self._live = self._replicas[0]
+            self._schema = self._live.view.schema
+            self._ids = list(dict.fromkeys(map(usual_id, ids)))
+            self._keys = keys_of(self._live.view, self._ids, table)
             known = known_stores(folder)
             reached = {OWN_STORE.name, *(store.name for store in stores)}
             self._other_stores = [name for name in known.names if name not in reached]
-            logs = [LogFolder.open(decisions, live.graph_id)] if decisions else []
-            self._other_logs = []
-            for path in known.decision_logs:
-                try:
-                    logs.append(LogFolder.open(path, live.graph_id))
-                except FewhopError:
-                    self._other_logs.append(path)
-            self._logs = list(dict.fromkeys(logs))
+            self._logs, self._other_logs = self._find_logs(known, decisions)
             self.close = stack.pop_all().close
 
     def erase(self) -> Outcome:
-        folder, live, erasure = self._folder, self._live, Erasure(erased=self._keys)
+        """Remove the nodes from every place within reach, and keep their ids out."""
+        folder, live = self._folder, self._live
         before, views = live.view, self._views()
-        found = {each for view in views for each in view.ids_with_keys(self._keys)}
-        earlier = {key for view in views for key in view.erased}
-        census = reduce(or_, (Census.of(erasure.applied(view).compacted()) for view in views))
-        classes = {name for view in views for name in _classes(view.compacted())} - census.values
+        found: dict[int, str] = {}
+        classes: set[str] = set()
+        for view in views:
+            snapshot = view.compacted()
+            found |= find_ids(snapshot, self._keys)
+            classes.update(_classes(snapshot))
+        erasure = Erasure.of(self._keys, stored_keys=found)
+        all_spellings = list(dict.fromkeys((*self._ids, *found.values())))
+        left = reduce(or_, (Census.of(erasure.applied(view).compacted()) for view in views))
 
-        hashes = hash_ids(self._ids) if self._keys == tuple(keys_of(before, self._ids)) else None
-        redaction = Redaction(census, set(map(alias, classes)), hashes)
+        redaction = Redaction(
+            census=left,
+            hidden=set(map(alias, classes - left.values)),
+            hashes=hash_ids(all_spellings) if self._is_of_entity_table() else None,
+        )
         remains = list(redaction.run(folder, live.store, live.graph_id))
         places = self._apply(erasure)
-        heads = filter(None, (replica.store.head() for replica in self._replicas))
-        in_use = [head.snapshot.key for head in heads]
-        remains += graphs.erase_from_caches(folder, live.graph_id, erasure, in_use)
-        for replica in self._replicas:
-            remains += replica.store.scrub()
+        remains += self._clear_files()
         predictions = 0
-        for each_log in self._logs:
-            predictions += log.erase(each_log.path, self._ids, self._schema, self._table)
-            redact(each_log, census, redaction.aliases)
+        for log in self._logs:
+            predictions += logged.erase(log.path, self._ids, self._schema, self._table)
+            redact(log, left, redaction.aliases)
 
-        remains += remnants.in_the_graph(before.compacted(), self._keys, self._ids, census)
+        remains += remnants.in_the_graph(before.compacted(), erasure.erased, all_spellings, left)
         remains += remnants.remembered(self._other_stores, self._other_logs)
-        remains += remnants.elsewhere(live, sorted(redaction.trained_with), bool(self._logs))
-        absent = {
-            each: key for each, key in zip(self._ids, self._keys, strict=True) if each not in found
-        }
+        remains += remnants.elsewhere(folder, sorted(redaction.trained_with), bool(self._logs))
+        earlier = {key for view in views for key in view.erased}
+        had = {usual_id(each) for each in found.values()}
+        absent = [each for each in self._ids if each not in had]
+        order = {each: index for index, each in enumerate(self._ids)}
         return Outcome(
-            [each for each in self._ids if each in found],
-            [each for each, key in absent.items() if key in earlier],
-            [each for each, key in absent.items() if key not in earlier],
-            [*places, str(folder.cache), *(str(each.path) for each in self._logs)],
-            sorted(redaction.rewritten),
-            predictions if self._logs else None,
-            remains,
+            store=live.store.name if live.head else None,
+            erased=sorted(found.values(), key=lambda each: (order.get(usual_id(each), 0), each)),
+            erased_before=[each for each in absent if self._is_among(each, earlier)],
+            unknown=[each for each in absent if not self._is_among(each, earlier)],
+            places=[*places, str(folder.cache), *(str(log.path) for log in self._logs)],
+            rewritten_releases=sorted(redaction.rewritten),
+            decisions=predictions if self._logs else None,
+            remains=remains,
         )
 
+    @property
+    def reaches_a_store(self) -> bool:
+        """Whether there is a store that holds the graph, and not only the folder's first graph."""
+        return self._live.head is not None
+
     def lift(self) -> list[str]:
-        """Returns the ids that had been erased. Nothing of them comes back."""
+        """Take writes to the ids again, and return those that had been erased."""
         erased = {key for view in self._views() for key in view.erased}
-        self._apply(Erasure(lifted=self._keys))
-        for each_log in self._logs:
-            log.lift(each_log.path, self._ids, self._schema, self._table)
-        return [each for each, key in zip(self._ids, self._keys, strict=True) if key in erased]
+        keys = {key for each in self._given_ids for key in self._keys_in_any_spelling(each)}
+        self._apply(Erasure(lifted=tuple(sorted(keys))))
+        for log in self._logs:
+            logged.lift(log.path, self._given_ids, self._schema, self._table)
+        return [each for each in self._given_ids if self._is_among(each, erased)]
+
+    def _keys_in_any_spelling(self, node_id: str) -> set[int]:
+        """Return the keys under which an erasure of this id may be stored."""
+        return set(map(self._schema.table_with_ids(self._table).key, spellings(node_id)))
+
+    def _is_among(self, node_id: str, keys: Set[int]) -> bool:
+        return not keys.isdisjoint(self._keys_in_any_spelling(node_id))
+
+    def _is_of_entity_table(self) -> bool:
+        return self._table in (None, self._schema.entity_table().name)
+
+    def _find_logs(
+        self, known: KnownStores, named: Path | None
+    ) -> tuple[list[LogFolder], list[str]]:
+        """Return the decision logs to erase from, and the paths of those that are out of reach."""
+        graph_id, unreachable = self._live.graph_id, []
+        logs = [LogFolder.open(named, graph_id)] if named else []
+        for place in known.decision_logs:
+            try:
+                log = LogFolder.open(place.name, graph_id)
+            except FewhopError:
+                unreachable.append(place.name)
+                continue
+            if log in logs:
+                continue
+            if not self._is_of_these_servers(place, known):
+                for_once = f"To erase from that log, name it with {option('decisions', 'DIR')}."
+                raise copied_or_moved(self._folder, place, for_once)
+            logs.append(log)
+        return logs, unreachable
+
+    def _is_of_these_servers(self, log: KnownPlace, known: KnownStores) -> bool:
+        """Say whether a log is this folder's, or that of a folder which uses the same store."""
+        if not log.is_inherited(self._folder):
+            return True
+        store = known.store(self._live.store.name)
+        return store is not None and not set(store.folder_paths).isdisjoint(log.folder_paths)
 
     def _views(self) -> list[GraphView]:
+        """Return each graph that may have the nodes: the stores', and the folder's first."""
         views = [replica.view for replica in self._replicas if replica.head]
         if self._folder.exists:
             views.append(view_of(read_snapshot(self._folder.snapshot_path)))
         return views
 
     def _apply(self, erasure: Erasure) -> list[str]:
-        """To the folder first, so that a store which is empty now can only be filled from that."""
+        """Apply an erasure to the folder's first graph and the stores. Returns their names."""
         places = []
+        # The folder comes first, so that a store which is empty now can only be filled from that.
         if self._folder.writable:
             graphs.erase_from_first_graph(self._folder, erasure)
             places.append(str(self._folder.path))
@@ -154,6 +201,25 @@ class Job:
                 graphs.erase_from_store(replica, erasure)
                 places.append(replica.store.name)
         return places
+
+    def _clear_files(self) -> Iterator[Remnant]:
+        """Take the nodes out of the caches and the stores' own files. Yields what stays."""
+        heads = [replica.store.head() for replica in self._replicas]
+        in_use = [head.snapshot.key for head in heads if head]
+        yield from graphs.erase_from_caches(self._folder, self._live.graph_id, self._keys, in_use)
+        for replica in self._replicas:
+            yield from replica.store.scrub()
+
+
+def _stores_of(folder: ModelFolder, url: str | None) -> Iterator[Store]:
+    """Yield the servers' store, and then the folder's own if that is another."""
+    url = store_url(folder, url)
+    store = open_store(url, folder)
+    yield store
+    check_filled(folder, store, own=not url)
+    # The folder's own store holds the graph up to the day when the servers moved to another.
+    if folder.writable and folder.store_path.exists() and store.name != str(folder.store_path):
+        yield open_store(None, folder)
 
 
 def _classes(snapshot: Snapshot) -> Iterator[str]:

@@ -126,6 +126,12 @@ def read_snapshot(path: Path) -> Snapshot:
     return snapshot.stamped(version=header.graph_version, erased=erased)
 
 
+def read_erased(path: Path) -> frozenset[int]:
+    """Return the keys of the ids that a snapshot keeps out. With none, only its header is read."""
+    names = [name for name, _, _ in read_header(path).arrays]
+    return read_snapshot(path).erased if _ERASED in names else frozenset()
+
+
 def _layout_fields(snapshot: Snapshot) -> dict[str, Any]:
     """Return the fields of the header that only one layout has."""
     if isinstance(snapshot, TableSnapshot):

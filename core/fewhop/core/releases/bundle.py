@@ -13,18 +13,19 @@ _NAME = re.compile(r"[^./\\\0][^/\\\0]{0,199}")
 
 
 def digest_of(release: Release) -> str:
-    """Names a release's content, since the manifest has the checksum of every other file."""
+    """Return the SHA-256 of a release's manifest, which has the checksum of every other file."""
     return sha256(read_bytes(release.path / MANIFEST))
 
 
 def verified(release: Release) -> Release:
+    """Return `release`, having checked each of its files against its checksum."""
     for name in _names(release.manifest, release.path):
         release.read(name)
     return release
 
 
 def write_renumbered(release: Release, path: Path, number: int, graph_id: str) -> None:
-    """A `Writer` of the same models under another number."""
+    """Write the same models to `path`, as the release with another number."""
     files = {name: release.read(name) for name in _names(release.manifest, release.path)}
     report = release.report().model_copy(update={"release": number})
     files[REPORT] = report.model_dump_json(indent=1).encode()
@@ -33,12 +34,13 @@ def write_renumbered(release: Release, path: Path, number: int, graph_id: str) -
 
 
 def files_of(release: Release) -> dict[str, bytes]:
-    """By name, its manifest first."""
+    """Return the content of each of a release's files by its name, with the manifest first."""
     files = {MANIFEST: read_bytes(release.path / MANIFEST)}
     return files | {name: release.read(name) for name in _names(release.manifest, release.path)}
 
 
 def packed(files: Mapping[str, bytes]) -> bytes:
+    """Return a release's files as one archive, which is not compressed."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in files.items():
@@ -54,21 +56,26 @@ def unpack(bundle: bytes, digest: str, path: Path, source: str) -> None:
 
 
 def check(bundle: bytes, digest: str, source: str) -> None:
+    """Raise unless an archive is the release with this digest. `source` names it in the error."""
     for _ in unpacked(bundle, digest, source):
         pass
 
 
 def unpacked(bundle: bytes, digest: str, source: str) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the content of each file in an archive, once it is checked."""
+
     def read(name: str, checksum: str) -> bytes:
         entry = archive.getinfo(name)
-        # What is compressed could be of any size.
-        if entry.compress_type or sha256(content := archive.read(entry)) != checksum:
+        # What is compressed could be of any size, so it is not even read.
+        content = None if entry.compress_type else archive.read(entry)
+        if content is None or sha256(content) != checksum:
             raise damaged(source, f"its {name} does not match its checksum")
         return content
 
     try:
         with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
-            manifest = Manifest.parse(content := read(MANIFEST, digest), source)
+            content = read(MANIFEST, digest)
+            manifest = Manifest.parse(content, source)
             yield MANIFEST, content
             for name in _names(manifest, source):
                 yield name, read(name, manifest.checksums[name])

@@ -7,40 +7,79 @@ from contextlib import suppress
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import create_private_folder, locked, staged
-from fewhop.core.releases.bundle import digest_of, verified
-from fewhop.core.releases.registry import KEPT
+from fewhop.core.files import create_private_folder, damaged, locked, staged
+from fewhop.core.releases.bundle import digest_of, unpack, verified
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.registry import KEPT, ReleaseRegistry, StoredRelease
 from fewhop.core.releases.release import Release
 
+_MOST_COPIES = 2 * KEPT
 
-def copy_of(directory: Path, digest: str, make: Callable[[Path], object]) -> Release:
-    """The release with this digest in `directory`. `make` writes it if it is missing or damaged."""
-    path = directory / digest[:32]
-    if release := _sound(path, digest):
+
+class ReleaseCache:
+    """The cached releases of one graph, each in a folder that is named for its digest."""
+
+    def __init__(self, folder: ModelFolder, graph_id: str) -> None:
+        self._folder, self._graph_id = folder, graph_id
+        self._directory = folder.cache / "releases" / graph_id
+
+    def find(self, number: int, digest: str) -> Release | None:
+        """Return a sound copy of a release from the model folder or the cache, if either has it."""
+        with suppress(FewhopError):
+            release = self._folder.release(number)
+            if digest_of(release) == digest:
+                return verified(release)
+        return self._cached(digest)
+
+    def download(self, registry: ReleaseRegistry, number: int, entry: StoredRelease) -> Release:
+        """Return the cached copy of a stored release, which is fetched if there is none."""
+        source = f"Release {number} in {registry.store.name}"
+
+        def write(path: Path) -> None:
+            unpack(registry.download(number, entry), entry.digest, path, source)
+
+        release = self.add(entry.digest, write)
+        if release.manifest.release != number or release.manifest.graph_id != self._graph_id:
+            raise damaged(source, "its manifest names another release or graph")
         return release
-    try:
-        create_private_folder(directory)
-        with locked(directory):
-            if release := _sound(path, digest):
-                return release
-            by_use = sorted(directory.iterdir(), key=lambda other: other.stat().st_mtime)
-            for old in {path, *directory.glob(".*.tmp"), *by_use[: 1 - 2 * KEPT]}:
-                shutil.rmtree(old, ignore_errors=True)
-            with staged(path) as draft:
-                make(draft)
-    except OSError as error:
-        raise FewhopError(
-            f"A release cannot be written to {directory}: {error.strerror}. "
-            "Point FEWHOP_CACHE_DIR at a folder that can be written to.",
-            "no_cache",
-        ) from error
-    return Release.open(path)
 
-
-def _sound(path: Path, digest: str) -> Release | None:
-    with suppress(FewhopError):
-        if digest_of(release := verified(Release.open(path))) == digest:
-            with suppress(OSError):
-                os.utime(path)
+    def add(self, digest: str, write: Callable[[Path], object]) -> Release:
+        """Return the cached release with this digest. `write` makes it if there is none."""
+        if release := self._cached(digest):
             return release
-    return None
+        path = self._path(digest)
+        try:
+            create_private_folder(self._directory)
+            with locked(self._directory):
+                if release := self._cached(digest):  # Another process has just written it.
+                    return release
+                self._make_room_for(path)
+                with staged(path) as draft:
+                    write(draft)
+        except OSError as error:
+            raise FewhopError(
+                f"A release cannot be written to {self._directory}: {error.strerror}. "
+                "Point FEWHOP_CACHE_DIR at a folder that can be written to.",
+                "no_cache",
+            ) from error
+        return Release.open(path)
+
+    def _path(self, digest: str) -> Path:
+        return self._directory / digest[:32]
+
+    def _cached(self, digest: str) -> Release | None:
+        path = self._path(digest)
+        with suppress(FewhopError):
+            release = verified(Release.open(path))
+            if digest_of(release) == digest:
+                with suppress(OSError):
+                    os.utime(path)  # This marks it as recently used.
+                return release
+        return None
+
+    def _make_room_for(self, path: Path) -> None:
+        """Delete what is at `path`, abandoned drafts, and the copies that were used longest ago."""
+        by_last_use = sorted(self._directory.iterdir(), key=lambda each: each.stat().st_mtime)
+        least_used = by_last_use[: -(_MOST_COPIES - 1)]
+        for old in {path, *self._directory.glob(".*.tmp"), *least_used}:
+            shutil.rmtree(old, ignore_errors=True)

@@ -4,52 +4,71 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Self, TypeAlias
 
 from fewhop.core.errors import FewhopError, listed
-from fewhop.core.files import damaged
-from fewhop.core.releases.bundle import digest_of, files_of, packed, unpack, verified
-from fewhop.core.releases.cache import copy_of
+from fewhop.core.releases.bundle import digest_of, files_of, packed, verified
+from fewhop.core.releases.cache import ReleaseCache
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.folder import ModelFolder, Writer
 from fewhop.core.releases.known_stores import known_stores, remember_store
-from fewhop.core.releases.opening import check_filled, graph_id_of, known_as, open_store, store_url
+from fewhop.core.releases.opening import (
+    check_filled,
+    graph_id_of,
+    known_as,
+    no_store_reached,
+    open_store,
+    store_url,
+)
 from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease
 from fewhop.core.releases.release import Release
 from fewhop.core.stores.base import ReleaseStore, Store, head_of, wrong_graph
 
 log = logging.getLogger(__name__)
-Loader = Callable[[Release], object]
-"""Raises for a release that cannot be served. Whoever promotes or rolls back gives one."""
+Loader: TypeAlias = Callable[[Release], object]
+"""Such a function tries a release out, and raises if a server could not serve it."""
 
 
 class Catalog:
-    """With a store, that says which release is current and what each number means, and the folder
-    may be missing. Until the store has a release, and with no store, the folder says.
+    """Finds, adds, promotes and rolls back releases, wherever they are kept.
 
-    Any thread may call it. Every method raises FewhopError.
+    A store that a URL names holds the releases and says which is current, and the model folder may
+    then be missing. With no `store`, and until the store has a release, the folder does both.
+
+    Any thread may call it. Every method can raise FewhopError.
     """
 
-    def __init__(self, folder: ModelFolder, store: Store | None, load: Loader = id) -> None:
-        self.folder, self.store, self._load = folder, store, load
-        self._registry = store and ReleaseRegistry(store)
-        self._graph_id = ""
+    def __init__(
+        self, folder: ModelFolder, store: Store | None, load: Loader | None = None
+    ) -> None:
+        """With `load`, a release becomes current only once that has accepted it."""
+        self.folder = folder
+        self.store = store
+        self._load = load
+        self._registry = ReleaseRegistry(store) if store else None
+        self._graph_id = ""  # It is read with the first index.
         self._had_index = False
+        self._has_warned = False
 
     @classmethod
-    def open(cls, folder: ModelFolder, url: str | None, load: Loader = id) -> "Catalog":
-        """Open the releases that servers use. `url` is the value of --store."""
+    def open(cls, folder: ModelFolder, url: str | None, load: Loader | None = None) -> Self:
+        """Open the releases that servers use. With no `url`, the folder says where they are."""
         url = store_url(folder, url)
         return cls(folder, open_store(url, folder) if url else None, load)
 
     def close(self) -> None:
+        """Close the connection to the store."""
         if self.store:
             self.store.close()
 
+    # Reading
+
     def current(self) -> Current:
-        """One small read."""
-        if not (index := self._index()):
+        """Return which release is current, with its digest. It costs one small read."""
+        index = self._index()
+        if index is None:
             state = self.folder.state()
             return state.model_copy(update={"digest": self.folder.digest(state.release)})
         entry = index.get(index.current.release)
@@ -61,179 +80,238 @@ class Catalog:
         Promotions in a store do not reach the folder. So the folder's current release cannot stand
         in for those that a store has lost.
         """
-        store, known = self.store, known_stores(self.folder).names
-        if store and store.name in known and not self._index() and store.head():
-            raise _lost(store)
+        store = self.store
+        is_known = store is not None and store.name in known_stores(self.folder).names
+        if store and is_known and self._index() is None and store.head():
+            raise _no_release(store)
         return self.fetch(self.current().release)
 
     def numbers(self) -> list[int]:
+        """Return the numbers of the releases in the store or the folder, in order."""
         return sorted({*self.stored_numbers(), *self.folder.numbers()})
 
     def stored_numbers(self) -> list[int]:
-        return index.numbers if (index := self._index()) else []
+        """Return the numbers of the releases in the store, in order."""
+        index = self._index()
+        return index.numbers if index else []
 
     def fetch(self, number: int) -> Release:
-        """The store's release of that number if it has one, and otherwise the folder's."""
+        """Return the store's release of this number if it has one, and otherwise the folder's."""
         index = self._index()
-        if not (self._registry and index):
+        if self._registry is None or index is None:
             return self.folder.release(number)
-        if not (entry := index.get(number)):
+        entry = index.get(number)
+        if entry is None:
             if number in self.folder.numbers():
                 return self.folder.release(number)
             raise FewhopError(
                 f"Neither {self._registry.store.name} nor {self.folder.path} has a release "
                 f"{number}. They have: {listed(map(str, self.numbers()))}."
             )
-        with suppress(FewhopError):  # the store's copy stands in for a damaged one too
-            if digest_of(own := self.folder.release(number)) == entry.digest:
+        # The folder's copy saves a download, unless it is missing, damaged or another release.
+        with suppress(FewhopError):
+            own = self.folder.release(number)
+            if digest_of(own) == entry.digest:
                 return verified(own)
             log.warning(
                 "%s is not release %d of %s, which is used in its place.",
-                *(own.path, number, self._registry.store.name),
+                own.path,
+                number,
+                self._registry.store.name,
             )
-        return self._downloaded(self._registry, number, entry)
+        return self._cache().download(self._registry, number, entry)
 
     def differs(self, number: int) -> bool:
-        """Whether the folder and the store each have a release of their own by this number."""
-        if (index := self._index()) and (entry := index.get(number)):
+        """Say whether the folder and the store each have a release of their own by this number."""
+        index = self._index()
+        entry = index.get(number) if index else None
+        if entry:
             with suppress(FewhopError):
                 return digest_of(self.folder.release(number)) != entry.digest
         return False
 
+    # Adding releases
+
     def seed(self) -> bool:
-        """Give a store that has no release the folder's current one. False if it has some."""
-        if not self._registry or self._index():
+        """Give the folder's current release to a store that has none. Returns whether it did."""
+        if self._registry is None or self._index():
             return False
         current = self.folder.state()
-        entry = _uploaded(self._registry, self.folder.release(current.release))
+        entry = _upload(self._registry, self.folder.release(current.release))
         first = Index(
             graph_id=self._graph_id,
             current=current,
             last=max(self.folder.numbers()),
             releases={str(current.release): entry},
         )
-        return self._checked(self._registry.update(lambda index: index or first)) is first
+        # Another process may have seeded the store meanwhile, and its index then stays.
+        stored = self._registry.update(lambda index: index or first)
+        return self._checked(stored) is first
 
     def add(self, write: Writer) -> int:
-        """Add the next release, whole or not at all. It does not become current."""
-        if not (registry := self._registry):
+        """Add the next release, whole or not at all, and return its number. It is not promoted."""
+        registry = self._registry
+        if registry is None:
             return self.folder.add(write)
-        self._check_served()
+        self._check_store_is_filled()
         self.seed()
 
-        def reserve(taken: int) -> int:
-            return self._update(registry, lambda i: i.but(last=max(i.last, taken) + 1)).last
+        def reserve_number(last_in_folder: int) -> int:
+            def reserved(index: Index) -> Index:
+                return index.but(last=max(index.last, last_in_folder) + 1)
+
+            return self._update(registry, reserved).last
 
         if self.folder.writable:
-            release = self.folder.release(number := self.folder.add(write, reserve))
+            number = self.folder.add(write, reserve_number)
+            release = self.folder.release(number)
         else:
-            number = reserve(max(self.folder.numbers(), default=0))
-            with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
-                write(path := Path(scratch) / "release", number, self._graph_id)
-                digest = digest_of(Release.open(path))
-                release = copy_of(self._copies, digest, lambda to: shutil.copytree(path, to))
-        entry = _uploaded(registry, release)
-        self._update(registry, lambda index: self._with(index, number, entry))
+            number = reserve_number(max(self.folder.numbers(), default=0))
+            release = self._write_to_cache(write, number)
+        entry = _upload(registry, release)
+        self._update(registry, lambda index: self._with_release(index, number, entry))
         return number
+
+    def reject(self, number: int) -> None:
+        """Mark a release as one that a refresh did not promote. The folder keeps only a few."""
+
+        def in_use() -> tuple[int, ...]:
+            current = self.current()
+            return (current.release, *current.previous)
+
+        if self.folder.writable and (deleted := self.folder.reject(number, in_use)):
+            numbers = listed(map(str, deleted))
+            log.info("Deleted from %s, as rejected earlier: release %s.", self.folder.path, numbers)
+
+    # Changing the current release
 
     def promote(
         self, number: int, *, by_hand: bool, expected: int | None = None, stored: bool = False
     ) -> None:
         """Make a release current, if it loads.
 
-        After a rollback only `by_hand` does (code "held"). With `expected`, that release must still
-        be current (code "conflict"). Where `differs`, `stored` must say that the store's is meant.
+        Args:
+            number: The release.
+            by_hand: Whether a person asked. Only that ends a rollback's hold (code "held").
+            expected: The release that must still be current (code "conflict").
+            stored: Whether the store's release is meant, where the folder has another by this
+                number (code "ambiguous_release").
         """
-        self._check_served()
+        self.warn_if_unserved()
+        self._check_store_is_filled()
         if not stored and self.differs(number):
             raise self._ambiguous(number)
-        self._switch(number, lambda now: now.promoted(number, by_hand=by_hand, expected=expected))
-
-    def reject(self, number: int) -> None:
-        """Of the releases that were rejected and never promoted, the folder keeps only a few."""
-
-        def in_use() -> tuple[int, ...]:
-            return (now := self.current()).release, *now.previous
-
-        if self.folder.writable and (deleted := self.folder.reject(number, in_use)):
-            numbers = listed(map(str, deleted))
-            log.info("Deleted from %s, as rejected earlier: release %s.", self.folder.path, numbers)
+        self._switch(
+            number, lambda current: current.promoted(number, by_hand=by_hand, expected=expected)
+        )
 
     def rollback(self) -> int:
         """Go back to the release that was current before, and hold it. Returns its number."""
-        self._check_served()
+        self.warn_if_unserved()
+        self._check_store_is_filled()
         seen = self.current()
         number = seen.rolled_back().release
         # Two people who react to one alarm must not go back twice.
-        self._switch(number, lambda now: now.rolled_back(expected=seen.release))
+        self._switch(number, lambda current: current.rolled_back(expected=seen.release))
         return number
 
+    def warn_if_unserved(self) -> None:
+        """Say, once, if a change of the current release would reach no store and so no server.
+
+        Promoting and rolling back do so by themselves. Call it sooner to say this first.
+        """
+        if self.store or self._has_warned or not self.folder.exists:
+            return
+        with closing(open_store(None, self.folder)) as own:
+            if own.head() is None:
+                self._has_warned = True
+                log.warning("%s", no_store_reached(self.folder))
+
     def _switch(self, number: int, move: Callable[[Current], Current]) -> None:
-        move(self.current())  # a refusal need not wait for the loading
+        """Make release `number` current. `move` makes the new record of the old one, or refuses."""
+        move(self.current())  # A refusal need not wait for the release to load.
         self.folder.keep(number)
-        self._load(release := verified(self.fetch(number)))
-        if not (registry := self._registry):
+        release = verified(self.fetch(number))
+        if self._load:
+            self._load(release)
+        if self._registry is None:
             self.folder.switch(move)
             return
         self.seed()
-        entry = self._update(registry, lambda index: index).get(number)
-        # A copy in the folder or the cache does not show that other servers can get it.
-        if not (entry and entry.digest == digest_of(release) and registry.has(entry)):
-            entry = _uploaded(registry, release)
-        self._update(registry, lambda i: self._with(i.but(current=move(i.current)), number, entry))
+        entry = self._ensure_stored(self._registry, number, release)
 
-    def _check_served(self) -> None:
-        """A release in a store that has no graph would reach no server."""
-        if self.store:
-            check_filled(self.folder, self.store, own=False)
+        def switched(index: Index) -> Index:
+            return self._with_release(index.but(current=move(index.current)), number, entry)
 
-    def _with(self, index: Index, number: int, entry: StoredRelease) -> Index:
-        if (there := index.get(number)) and there.digest != entry.digest:
-            raise self._ambiguous(number)
-        return index.adding(number, entry)
+        self._update(self._registry, switched)
 
-    def _update(self, registry: ReleaseRegistry, change: Callable[[Index], Index]) -> Index:
-        def checked(index: Index | None) -> Index:
-            if not index:
-                raise _lost(registry.store)
-            return change(self._checked(index))
+    def _ensure_stored(
+        self, registry: ReleaseRegistry, number: int, release: Release
+    ) -> StoredRelease:
+        """Upload a release, unless the store has a sound copy that other servers can fetch."""
+        index = self._index()
+        entry = index.get(number) if index else None
+        if entry and entry.digest == digest_of(release) and registry.has(entry):
+            return entry
+        return _upload(registry, release)
 
-        return registry.update(checked)
+    # The store's index
 
     def _index(self) -> Index | None:
-        if not (self._registry and (store := self.store)):
+        """Return the store's index, or None where the folder says which release is current."""
+        if self.store is None or self._registry is None:
             return None
         if not self._graph_id:
-            if head_of(store, graph_id := graph_id_of(self.folder, store)) and store.index():
-                remember_store(self.folder, known_as(store, own=False))
+            graph_id = graph_id_of(self.folder, self.store)
+            if head_of(self.store, graph_id) and self.store.index():
+                remember_store(self.folder, known_as(self.store, own=False))
             self._graph_id = graph_id
         if index := self._registry.index():
             return self._checked(index)
         # A server must not take a flush for a return to the release in its folder.
         if self._had_index or not self.folder.exists:
-            raise _lost(store)
+            raise _no_release(self.store)
         return None
 
     def _checked(self, index: Index) -> Index:
+        """Return `index`, if it is that of this graph."""
         if self.store and index.graph_id != self._graph_id:
             raise wrong_graph(self.store, index.graph_id, self._graph_id)
         self._had_index = True
         return index
 
-    @property
-    def _copies(self) -> Path:
-        return self.folder.cache / "releases" / self._graph_id
+    def _update(self, registry: ReleaseRegistry, change: Callable[[Index], Index]) -> Index:
+        """Change an index that must be there already."""
 
-    def _downloaded(self, registry: ReleaseRegistry, number: int, entry: StoredRelease) -> Release:
-        source = f"Release {number} in {registry.store.name}"
+        def checked_change(index: Index | None) -> Index:
+            if index is None:
+                raise _no_release(registry.store)
+            return change(self._checked(index))
 
-        def download(path: Path) -> None:
-            unpack(registry.download(number, entry), entry.digest, path, source)
+        return registry.update(checked_change)
 
-        release = copy_of(self._copies, entry.digest, download)
-        if (release.manifest.release, release.manifest.graph_id) != (number, self._graph_id):
-            raise damaged(source, "its manifest names another release or graph")
-        return release
+    def _with_release(self, index: Index, number: int, entry: StoredRelease) -> Index:
+        """Return `index` with the release in it, unless another release has that number."""
+        existing = index.get(number)
+        if existing and existing.digest != entry.digest:
+            raise self._ambiguous(number)
+        return index.adding(number, entry)
+
+    def _check_store_is_filled(self) -> None:
+        """Raise if the store has no graph, since a release there would reach no server."""
+        if self.store:
+            check_filled(self.folder, self.store, own=False)
+
+    def _cache(self) -> ReleaseCache:
+        return ReleaseCache(self.folder, self._graph_id)
+
+    def _write_to_cache(self, write: Writer, number: int) -> Release:
+        """Write a new release where the model folder is missing or read-only."""
+        with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
+            path = Path(scratch) / "release"
+            write(path, number, self._graph_id)
+            digest = digest_of(Release.open(path))
+            return self._cache().add(digest, lambda target: shutil.copytree(path, target))
 
     def _ambiguous(self, number: int) -> FewhopError:
         return FewhopError(
@@ -244,13 +322,13 @@ class Catalog:
         )
 
 
-def _uploaded(registry: ReleaseRegistry, release: Release) -> StoredRelease:
+def _upload(registry: ReleaseRegistry, release: Release) -> StoredRelease:
     return registry.upload(packed(files_of(release)), digest_of(release))
 
 
-def _lost(store: ReleaseStore) -> FewhopError:
+def _no_release(store: ReleaseStore) -> FewhopError:
     return FewhopError(
-        f"{store.name} holds no release. Give it one from a model folder with fewhop promote, or "
-        "from a backup with fewhop graph restore.",
+        f"{store.name} holds no release, so no server can start on it. Give it one from a model "
+        "folder with fewhop promote, or from a backup with fewhop graph restore --replace.",
         "no_release",
     )

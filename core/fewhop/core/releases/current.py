@@ -6,20 +6,23 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.formats import Record
 
 ROLLBACKS = 5
-"""How many times in a row one can roll back."""
+"""One can roll back this many times in a row."""
 
 
 class Current(Record):
+    """The record of which release is current, in a model folder or in a store's index."""
+
     release: PositiveInt
     held: bool = False
     """Whether it was rolled back to, so that only a promotion by hand replaces it."""
     previous: tuple[PositiveInt, ...] = ()
-    """What was current before, the latest last."""
+    """The releases that were current before, the latest last."""
     digest: str = ""
     """The SHA-256 of its manifest, as a catalog gives it. An erasure can rewrite a release, and a
     store that was emptied and filled again can give an old number to another. This shows both."""
 
     def promoted(self, number: int, *, by_hand: bool, expected: int | None) -> "Current":
+        """Return the record after a promotion. `Catalog.promote` explains the arguments."""
         if self.held and not by_hand:
             raise FewhopError(
                 f"Release {self.release} is held since a rollback, so release {number} was not "
@@ -32,6 +35,7 @@ class Current(Record):
         return Current(release=number, previous=(*self.previous, self.release)[-ROLLBACKS:])
 
     def rolled_back(self, expected: int | None = None) -> "Current":
+        """Return the record after a rollback, if the release `expected` is still current."""
         self._expect(expected)
         if not self.previous:
             raise FewhopError(

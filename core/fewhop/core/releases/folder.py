@@ -1,4 +1,15 @@
-"""A model folder: the releases, which of them is current, and the graph that they began with."""
+"""A model folder: the releases, which of them is current, and the graph that they began with.
+
+    graph.snapshot         the first graph, whose header has the graph's permanent id
+    current.json           which release is current, unless a store says
+    releases/N/            release N
+    releases/N.rejected    marks a release that a refresh did not promote
+    stores.json            the stores and decision logs that hold the live graph
+    store.sqlite           the folder's own store, once it has been served
+
+Whoever writes here holds the folder's lock, and renames a finished draft into place. So readers
+need no lock, and a process may be killed at any moment.
+"""
 
 import os
 import shutil
@@ -7,52 +18,62 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from fewhop.core.errors import FewhopError, flag, listed
 from fewhop.core.files import NEXT, cache_directory, in_place, locked, replaced, sha256, staged
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.snapshot_file import read_header, read_snapshot, write_snapshot
+from fewhop.core.graph.snapshot_file import read_erased, read_header, write_snapshot
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.release import MANIFEST, Release, write_files
 
 REJECTED_KEPT = 3
+"""A folder keeps this many rejected releases."""
 Writer: TypeAlias = Callable[[Path, int, str], None]
-"""Writes a release, given the folder to make, the release's number and the graph's id."""
-
-
-def _next(number: int) -> int:
-    return number + 1
-
-
-def _nearest(path: Path) -> Path:
-    # Unlike Path.exists, this does not raise for a folder that may not be entered.
-    return next(p for p in (path, *path.absolute().parents) if os.access(p, os.F_OK))
-
-
-def _can_make(path: Path) -> bool:
-    return (nearest := _nearest(path)).is_dir() and os.access(nearest, os.W_OK)
+"""Such a function writes a release, given the folder to make, its number and the graph's id."""
+Numbering: TypeAlias = Callable[[int], int]
+"""Such a function numbers a new release, given the highest number in the folder."""
 
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """The place of a model folder. It need not exist, since a store can hold all that it would."""
+
     path: Path
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> "ModelFolder":
+    def at(cls, path: str | os.PathLike[str]) -> Self:
+        """Return the folder at a path as a user gives it."""
         return cls(Path(path).expanduser().resolve())
+
+    # Where things are
 
     @property
     def store_path(self) -> Path:
+        """The folder's own store."""
         return self.path / "store.sqlite"
 
     @property
     def snapshot_path(self) -> Path:
+        """The graph that the first release was trained on."""
         return self.path / "graph.snapshot"
 
     @property
     def known_stores_path(self) -> Path:
+        """The record of where the live graph is."""
         return self.path / "stores.json"
+
+    @property
+    def cache(self) -> Path:
+        """Where copies from a store go: the usual cache, or here if only this can be written to."""
+        usual = cache_directory()
+        if not _can_create(usual) and _can_create(self.path):
+            return self.path / ".cache"
+        return usual
+
+    def checkpoints(self, run: str) -> Path:
+        """Return where a training run for this folder keeps its checkpoints."""
+        return cache_directory() / "checkpoints" / f"{sha256(os.fsencode(self.path))[:8]}-{run}"
 
     @property
     def _releases(self) -> Path:
@@ -62,64 +83,64 @@ class ModelFolder:
     def _current(self) -> Path:
         return self.path / "current.json"
 
+    def _release_path(self, number: int) -> Path:
+        return self._releases / str(number)
+
+    def _rejection_mark(self, number: int) -> Path:
+        return self._releases / f"{number}.rejected"
+
+    # Reading
+
     @property
     def exists(self) -> bool:
-        """With a store that has a graph and a release, it need not."""
+        """Whether there is a model folder at this path."""
         return self._releases.is_dir()
 
     @property
     def writable(self) -> bool:
+        """Whether it exists, and this process may write to it."""
         return self.exists and os.access(self._releases, os.W_OK)
 
-    @property
-    def cache(self) -> Path:
-        """For what comes from a store: the cache, or this folder if only it can be written to."""
-        usual = cache_directory()
-        return self.path / ".cache" if not _can_make(usual) and _can_make(self.path) else usual
+    def check_exists(self) -> None:
+        """Raise unless there is a model folder at this path."""
+        if not self.exists:
+            raise FewhopError(
+                f"{self.path} is not a model folder. "
+                f"Make one with: fewhop train --dataset demo {flag('out', str(self.path))}"
+            )
+
+    def check_writable(self) -> None:
+        """Raise unless the folder can be written to, or made if it is missing."""
+        if not _can_create(self.path):
+            raise FewhopError(
+                f"{_nearest_existing(self.path)} is not a folder that can be written to. "
+                "Choose another."
+            )
 
     def graph_id(self) -> str:
+        """Return the id that ties the graph's releases, stores and backups to this folder."""
         self.check_exists()
         return read_header(self.snapshot_path).graph_id
 
-    def checkpoints(self, run: str) -> Path:
-        """Where a training run for this folder keeps them."""
-        return cache_directory() / "checkpoints" / f"{sha256(os.fsencode(self.path))[:8]}-{run}"
-
     def erased(self) -> frozenset[int]:
-        """The keys of the nodes that were erased through this folder."""
-        path = self.snapshot_path
-        arrays = read_header(path).arrays if os.access(path, os.F_OK) else ()
-        return read_snapshot(path).erased if any(a[0] == "erased" for a in arrays) else frozenset()
+        """Return the keys of the ids that were erased through this folder."""
+        if not os.access(self.snapshot_path, os.F_OK):
+            return frozenset()
+        return read_erased(self.snapshot_path)
 
     def numbers(self) -> list[int]:
+        """Return the numbers of the releases here, in order."""
         names = {path.name.removesuffix(NEXT) for path in self._releases.glob("*")}
         return sorted(int(name) for name in names if name.isdecimal())
 
-    def digest(self, number: int) -> str:
-        """Of a release's manifest, or nothing if that cannot be read."""
-        with suppress(OSError):
-            return sha256((self._releases / str(number) / MANIFEST).read_bytes())
-        return ""
-
-    def current(self) -> Release:
-        return self.release(self.state().release)
-
-    def state(self) -> Current:
-        self.check_exists()
-        return Current.read(self._current)
-
-    def switch(self, move: Callable[[Current], Current]) -> None:
-        """Change which release is current, with no other process in between."""
-        self.check_writable()
-        with locked(self.path):
-            self._set(move(self.state()))
-
     def release(self, number: int) -> Release:
+        """Open the release of this number."""
         graph_id = self.graph_id()
-        if number not in (numbers := self.numbers()):
+        numbers = self.numbers()
+        if number not in numbers:
             found = listed(map(str, numbers)) or "none"
             raise FewhopError(f"{self.path} has no release {number}. It has: {found}.")
-        release = Release.open(in_place(self._releases / str(number)))
+        release = Release.open(in_place(self._release_path(number)))
         if release.manifest.graph_id != graph_id:
             raise FewhopError(
                 f"{release.path} was trained on another graph than {self.snapshot_path}. "
@@ -127,6 +148,23 @@ class ModelFolder:
                 "wrong_graph",
             )
         return release
+
+    def digest(self, number: int) -> str:
+        """Return the SHA-256 of a release's manifest, or "" if that cannot be read."""
+        with suppress(OSError):
+            return sha256((self._release_path(number) / MANIFEST).read_bytes())
+        return ""
+
+    def state(self) -> Current:
+        """Return the folder's record of which release is current, and which were before."""
+        self.check_exists()
+        return Current.read(self._current)
+
+    def current(self) -> Release:
+        """Open the folder's current release. `Catalog` finds the one that servers use."""
+        return self.release(self.state().release)
+
+    # Adding releases
 
     def check_accepts(self, snapshot: Snapshot) -> None:
         """Raise unless a release trained on `snapshot` can be added here."""
@@ -138,15 +176,16 @@ class ModelFolder:
                     "from this dataset's. Train into a new folder.",
                     "wrong_graph",
                 )
-        elif any(
-            not p.name.startswith(".") and p.name != "lost+found" for p in self.path.glob("*")
-        ):
+        elif not _is_empty(self.path):
             raise FewhopError(
                 f"{self.path} is neither empty nor a model folder. Train into a new folder."
             )
 
     def add_release(self, snapshot: Snapshot, write: Writer) -> int:
-        """Add the next release, whole or not at all. The first one becomes current."""
+        """Add a release that was trained on `snapshot`, whole or not at all. Returns its number.
+
+        The first one makes the folder, and becomes current.
+        """
         if not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with locked(self.path.parent):
@@ -158,40 +197,79 @@ class ModelFolder:
             self.check_accepts(snapshot)
             if self.snapshot_path.exists():
                 return self._add(write)
-            try:  # a folder that was there empty may be a mount point, which no rename replaces
-                write_snapshot(snapshot, uuid.uuid4().hex, self.snapshot_path)
-                return self._add(write)
-            except BaseException:
-                self._current.unlink(missing_ok=True)
-                shutil.rmtree(self._releases, ignore_errors=True)
-                self.snapshot_path.unlink(missing_ok=True)
-                raise
+            return self._fill_empty_folder(snapshot, write)
 
-    def add(self, write: Writer, following: Callable[[int], int] = _next) -> int:
-        """The same for a release of the live graph. `following` numbers it, given the last here."""
+    def add(self, write: Writer, numbering: Numbering | None = None) -> int:
+        """Add a release that was trained on the live graph, and return its number.
+
+        That is the next in the folder, unless `numbering` gives another.
+        """
         self.check_exists()
         self.check_writable()
         with locked(self.path):
-            return self._add(write, following)
+            return self._add(write, numbering)
+
+    def _fill_empty_folder(self, snapshot: Snapshot, write: Writer) -> int:
+        """Write the graph and the first release in place, since the folder may be a mount point."""
+        try:
+            write_snapshot(snapshot, uuid.uuid4().hex, self.snapshot_path)
+            return self._add(write)
+        except BaseException:
+            self._current.unlink(missing_ok=True)
+            shutil.rmtree(self._releases, ignore_errors=True)
+            self.snapshot_path.unlink(missing_ok=True)
+            raise
+
+    def _add(self, write: Writer, numbering: Numbering | None = None) -> int:
+        """Write the next release. The caller holds the lock."""
+        self._releases.mkdir(exist_ok=True)
+        for abandoned in self._releases.glob(".*.tmp"):
+            shutil.rmtree(abandoned)
+        highest = max(self.numbers(), default=0)
+        number = numbering(highest) if numbering else highest + 1
+        # A rejected release that was deleted by hand has left its mark behind.
+        self._rejection_mark(number).unlink(missing_ok=True)
+        with staged(self._release_path(number)) as draft:
+            write(draft, number, self.graph_id())
+        if not self._current.exists():
+            self._write_state(Current(release=number))
+        return number
+
+    # Changing them
+
+    def switch(self, move: Callable[[Current], Current]) -> None:
+        """Change which release is current, with no other process in between."""
+        self.check_writable()
+        with locked(self.path):
+            self._write_state(move(self.state()))
 
     def reject(self, number: int, in_use: Callable[[], Collection[int]]) -> list[int]:
-        """Mark a release as rejected, and delete all but the newest that are. Returns those."""
+        """Mark a release as rejected, and delete the oldest that are. Returns the deleted ones.
+
+        `in_use` gives the releases that must stay, which another machine may have promoted.
+        """
         with locked(self.path):
-            self._mark(number).touch()
-            for used in in_use():  # perhaps promoted from another machine
-                self._mark(used).unlink(missing_ok=True)
-            deleted = [n for n in self.numbers() if self._mark(n).exists()][:-REJECTED_KEPT]
+            self._rejection_mark(number).touch()
+            for used in in_use():
+                self._rejection_mark(used).unlink(missing_ok=True)
+            rejected = [each for each in self.numbers() if self._rejection_mark(each).exists()]
+            deleted = rejected[:-REJECTED_KEPT]
             for old in deleted:
-                # Renamed first, so that nobody finds half a release.
-                shutil.rmtree((self._releases / str(old)).rename(self._releases / f".{old}.tmp"))
-                self._mark(old).unlink()
+                # It is renamed first, so that nobody finds half a release.
+                shutil.rmtree(self._release_path(old).rename(self._releases / f".{old}.tmp"))
+                self._rejection_mark(old).unlink()
         return deleted
 
     def keep(self, number: int) -> None:
-        """Undo `reject`."""
-        if self.writable and self._mark(number).exists():
+        """Take the mark off a rejected release, so that it is not deleted."""
+        if self.writable and self._rejection_mark(number).exists():
             with locked(self.path):
-                self._mark(number).unlink(missing_ok=True)
+                self._rejection_mark(number).unlink(missing_ok=True)
+
+    def rewrite(self, number: int, files: Mapping[str, bytes]) -> None:
+        """Put `files` in a release's place. Whenever this is killed, one of the two is whole."""
+        with locked(self.path), replaced(self._release_path(number)) as draft:
+            write_files(draft, files)
 
     @contextmanager
     def erasing(self) -> Iterator[None]:
@@ -199,46 +277,31 @@ class ModelFolder:
         with locked(self._releases):
             with locked(self.path):
                 for number in self.numbers():
-                    in_place(self._releases / str(number))
-                for draft in (*self._releases.glob(".*.tmp"), *self._releases.glob(f"*{NEXT}")):
-                    shutil.rmtree(draft)
+                    in_place(self._release_path(number))
+                for pattern in (".*.tmp", f"*{NEXT}"):
+                    for draft in list(self._releases.glob(pattern)):
+                        shutil.rmtree(draft)
                 for draft in self.path.glob(f".{self.snapshot_path.name}.*.tmp"):
                     draft.unlink()
             yield
 
-    def rewrite(self, number: int, files: Mapping[str, bytes]) -> None:
-        """Put `files` in a release's place. Whenever this is killed, one of the two is whole."""
-        with locked(self.path), replaced(self._releases / str(number)) as draft:
-            write_files(draft, files)
-
-    def _mark(self, number: int) -> Path:
-        return self._releases / f"{number}.rejected"
-
-    def _add(self, write: Writer, following: Callable[[int], int] = _next) -> int:
-        self._releases.mkdir(exist_ok=True)
-        for abandoned in self._releases.glob(".*.tmp"):
-            shutil.rmtree(abandoned)
-        number = following(max(self.numbers(), default=0))
-        self._mark(number).unlink(missing_ok=True)  # of one that was deleted by hand
-        with staged(self._releases / str(number)) as draft:
-            write(draft, number, self.graph_id())
-        if not self._current.exists():
-            self._set(Current(release=number))
-        return number
-
-    def _set(self, current: Current) -> None:
+    def _write_state(self, current: Current) -> None:
         with staged(self._current) as draft:
             draft.write_bytes(current.dump())
 
-    def check_writable(self) -> None:
-        if not _can_make(self.path):
-            raise FewhopError(
-                f"{_nearest(self.path)} is not a folder that can be written to. Choose another."
-            )
 
-    def check_exists(self) -> None:
-        if not self.exists:
-            raise FewhopError(
-                f"{self.path} is not a model folder. "
-                f"Make one with: fewhop train --dataset demo {flag('out', str(self.path))}"
-            )
+def _nearest_existing(path: Path) -> Path:
+    """Return `path` if it exists, or else the closest of its parents that does."""
+    # Unlike Path.exists, os.access does not raise for a folder that may not be entered.
+    return next(each for each in (path, *path.absolute().parents) if os.access(each, os.F_OK))
+
+
+def _can_create(path: Path) -> bool:
+    """Say whether `path` is a folder that can be written to, or could be made as one."""
+    nearest = _nearest_existing(path)
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def _is_empty(path: Path) -> bool:
+    """Say whether a folder has only hidden files, and what a new file system comes with."""
+    return all(each.name.startswith(".") or each.name == "lost+found" for each in path.glob("*"))

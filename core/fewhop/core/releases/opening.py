@@ -1,42 +1,94 @@
-"""Finds the store and the graph that go with a model folder."""
+"""Finds the store and the graph that go with a model folder.
 
+Throughout, a `url` of None stands for the folder's own store, which is a SQLite file inside it.
+"""
+
+import logging
 import shlex
+from functools import cache
 from pathlib import Path
 
-from fewhop.core.errors import FewhopError, listed
+from fewhop.core.errors import FewhopError, listed, option
 from fewhop.core.files import damaged
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.known_stores import OWN_STORE, KnownStore, known_stores, remember_store
+from fewhop.core.releases.known_stores import (
+    OWN_STORE,
+    KnownPlace,
+    KnownStore,
+    known_stores,
+    remember_store,
+)
 from fewhop.core.stores.base import GraphLog, Store, head_of
 from fewhop.core.stores.redis import RedisStore
-from fewhop.core.stores.redis_url import SCHEME
+from fewhop.core.stores.redis_url import SCHEME, RedisUrl
 from fewhop.core.stores.sqlite import SqliteStore
+
+log = logging.getLogger(__name__)
 
 
 def store_url(folder: ModelFolder, url: str | None) -> str | None:
-    """Return `url`, or else that of the store which the folder remembers. None is its own store.
+    """Return `url`, or else the URL of the store that the folder remembers.
 
-    Raises where the folder cannot tell which store is meant, or lacks the password.
+    It raises where the folder cannot tell which store is meant, or lacks the password.
     """
     if url:
         return url
     known = known_stores(folder)
+    for store in known.stores:
+        if store.is_inherited(folder):
+            raise copied_or_moved(folder, store, f"Name a store with {option('store', 'URL')}.")
     if len(known.stores) > 1:
         raise FewhopError(
             f"The graph of {folder.path} is in several stores: {listed(known.names)}. Name one "
-            "with --store, or drop those that are no longer used with: "
+            f"with {option('store', 'URL')}, or drop those that are no longer used with: "
             f"fewhop graph stores {shlex.quote(str(folder.path))} --forget NAME",
             "store_needed",
         )
-    if not known.stores or (store := known.stores[0]) == OWN_STORE:
+    if known.stores in ((), (OWN_STORE,)):
         return None
+    store = known.stores[0]
     if store.url is None:
         raise FewhopError(
             f"The graph of {folder.path} is in {store.name}, whose password the folder does not "
-            "keep. Give the whole URL in FEWHOP_STORE, or with --store.",
+            f"keep. Give the whole URL with {option('store', 'URL')}. A command also takes it "
+            "from FEWHOP_STORE.",
             "store_needed",
         )
+    _warn_once_if_not_durable(folder.path, store.url)
     return store.url
+
+
+def open_store(url: str | None, folder: ModelFolder) -> Store:
+    """Return the store at `url`. Nothing is read or written yet."""
+    if not url:
+        return SqliteStore(folder.store_path)
+    scheme, _, rest = url.strip().partition("://")
+    if SCHEME.fullmatch(scheme.lower()):
+        return RedisStore(f"{scheme.lower()}://{rest}")
+    if scheme.lower() == "sqlite" and rest.startswith("/") and rest.strip("/"):
+        return SqliteStore(Path(rest[1:]).expanduser().resolve())
+    # The message leaves the URL out, since it may hold a password.
+    raise FewhopError(
+        "The store must be redis://HOST:PORT/DB, redis+sentinel://HOST:PORT,.../NAME, "
+        "redis+cluster://HOST:PORT,... (each with rediss for TLS), sqlite:///RELATIVE/PATH or "
+        "sqlite:////ABSOLUTE/PATH."
+    )
+
+
+def graph_id_of(folder: ModelFolder, store: GraphLog) -> str:
+    """Return the id of the model folder's graph, or of the store's if there is no model folder."""
+    if folder.exists or store.name == str(folder.store_path):
+        return folder.graph_id()
+    head = store.head()
+    if head is None:
+        raise FewhopError(
+            f"{store.name} is empty, and {folder.path} is not a model folder. Fill the store from "
+            "a model folder with fewhop graph fill, or from a backup with fewhop graph restore.",
+            "store_empty",
+        )
+    if not head.graph_id.isalnum():  # It becomes part of a path.
+        raise damaged(store.name, "its graph has an id that fewhop never gives")
+    return head.graph_id
 
 
 def known_as(store: GraphLog, *, own: bool) -> KnownStore:
@@ -48,11 +100,12 @@ def check_filled(folder: ModelFolder, store: GraphLog, *, own: bool) -> None:
     """Raise unless the store holds the folder's graph, and have the folder remember it if it does.
 
     The folder's own store may be empty until it is first filled, since the folder's first graph is
-    then still the live one.
+    then all that there is.
     """
+    entry = known_as(store, own=own)
     if head_of(store, graph_id_of(folder, store)):
-        remember_store(folder, known_as(store, own=own))
-    elif known_as(store, own=own).name in known_stores(folder).names:
+        remember_store(folder, entry)
+    elif entry.name in known_stores(folder).names:
         raise lost_graph(folder, store)
     elif not own:
         raise FewhopError(
@@ -62,7 +115,17 @@ def check_filled(folder: ModelFolder, store: GraphLog, *, own: bool) -> None:
         )
 
 
+def no_store_reached(folder: ModelFolder) -> str:
+    """Return what to tell a user whose folder knows no store, and has none of its own yet."""
+    return (
+        f"No store was reached, and so no server: {folder.path} remembers none, and its own is "
+        f"empty. If servers use another copy of the folder, name their store with "
+        f"{option('store', 'URL')}, or work on that copy."
+    )
+
+
 def lost_graph(folder: ModelFolder, store: GraphLog) -> FewhopError:
+    """Return the error for a store that the folder remembers, and that is empty now."""
     return FewhopError(
         f"{store.name} held the graph of {folder.path}, and is empty now. Fill it from a backup or "
         "a rescued graph with fewhop graph restore. To start afresh from the graph that the "
@@ -71,32 +134,29 @@ def lost_graph(folder: ModelFolder, store: GraphLog) -> FewhopError:
     )
 
 
-def open_store(url: str | None, folder: ModelFolder) -> Store:
-    """The store at `url`, or else the model folder's own. Nothing is read or written yet."""
-    if not url:
-        return SqliteStore(folder.store_path)
-    scheme, _, rest = url.strip().partition("://")
-    if SCHEME.fullmatch(scheme.lower()):
-        return RedisStore(f"{scheme.lower()}://{rest}")
-    if scheme.lower() == "sqlite" and rest.startswith("/") and rest.strip("/"):
-        return SqliteStore(Path(rest[1:]).expanduser().resolve())
-    raise FewhopError(  # without the URL, which may hold a password
-        "The store must be redis://HOST:PORT/DB, redis+sentinel://HOST:PORT,.../NAME, "
-        "redis+cluster://HOST:PORT,... (each with rediss for TLS), sqlite:///RELATIVE/PATH or "
-        "sqlite:////ABSOLUTE/PATH."
+def copied_or_moved(folder: ModelFolder, place: KnownPlace, for_once: str) -> FewhopError:
+    """Return the error for a store or a decision log that the folder knew at another path.
+
+    `for_once` is a sentence that says how to go on without settling whose it is.
+    """
+    command = f"fewhop graph stores {shlex.quote(str(folder.path))}"
+    name = shlex.quote(place.name)
+    return FewhopError(
+        f"{folder.path} was copied or moved from {place.folder_paths[0]}, which uses {place.name}. "
+        f"{for_once} Or say once what this folder is for.\n"
+        f"To work on the same live data: {command} --keep {name}\n"
+        f"To leave that data alone:      {command} --forget {name}",
+        "store_needed",
     )
 
 
-def graph_id_of(folder: ModelFolder, store: GraphLog) -> str:
-    """The model folder's graph, or the store's where there is no model folder."""
-    if folder.exists or store.name == str(folder.store_path):
-        return folder.graph_id()
-    if not (head := store.head()):
-        raise FewhopError(
-            f"{store.name} is empty, and {folder.path} is not a model folder. Fill the store from "
-            "a model folder with fewhop graph fill, or from a backup with fewhop graph restore.",
-            "store_empty",
+@cache
+def _warn_once_if_not_durable(folder: Path, url: str) -> None:
+    """Say that a remembered URL accepts losses, since nothing that the user typed shows it."""
+    if SCHEME.match(url) and not RedisUrl.parse(url).durable:
+        log.warning(
+            "%s remembers its store as %s, so answered changes may be lost. To end that, serve it "
+            "once with a URL that has no durable=no.",
+            folder,
+            url,
         )
-    if not head.graph_id.isalnum():  # it becomes part of a path
-        raise damaged(store.name, "its graph has an id that fewhop never gives")
-    return head.graph_id

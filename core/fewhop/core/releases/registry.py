@@ -20,64 +20,84 @@ _Name = Annotated[str, Field(pattern=r"^[0-9A-Za-z]{1,64}$")]  # these become pa
 
 
 class StoredRelease(BaseModel):
+    """Says where a store keeps a release's archive."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     digest: _Name
+    """The SHA-256 of the release's manifest."""
     key: _Name
+    """The random name that its parts are stored under."""
     chunks: PositiveInt
 
 
 class Index(Record):
+    """The list of a store's releases, which also says which of them is current."""
+
     graph_id: _Name
     current: Current
     last: PositiveInt
     """The highest number that has been given out. None is given twice."""
     releases: dict[str, StoredRelease]
-    """By number."""
+    """Each release, by its number."""
 
     @property
     def numbers(self) -> list[int]:
+        """The numbers of the releases, in order."""
         return sorted(int(number) for number in self.releases if number.isdecimal())
 
+    def entries(self) -> list[tuple[int, StoredRelease]]:
+        """Return each release after its number, in order."""
+        return [(number, self.releases[str(number)]) for number in self.numbers]
+
     def get(self, number: int) -> StoredRelease | None:
+        """Return the release of this number, if the store has it."""
         return self.releases.get(str(number))
 
     def but(self, **fields: object) -> "Index":
+        """Return a copy with other values in these fields."""
         return self.model_copy(update=fields)
 
     def adding(self, number: int, entry: StoredRelease) -> "Index":
-        first = {number, self.current.release, *self.current.previous}
-        ranked = sorted({*self.numbers, number}, key=lambda n: (n in first, n))
+        """Return a copy that has this release. Past KEPT, the oldest that is not needed goes."""
+        needed = {number, self.current.release, *self.current.previous}
+        ranked = sorted({*self.numbers, number}, key=lambda n: (n in needed, n))
         releases = self.releases | {str(number): entry}
         kept = {str(n): releases[str(n)] for n in sorted(ranked[-KEPT:])}
         return self.but(releases=kept, last=max(self.last, number))
 
 
 class ReleaseRegistry:
+    """Reads and writes releases in a store, which itself sees only bytes."""
+
     def __init__(self, store: ReleaseStore) -> None:
         self.store = store
 
     def index(self) -> Index | None:
+        """Return the index, or None if the store has no release."""
         return self._parsed(self.store.index())
 
     def upload(self, bundle: bytes, digest: str) -> StoredRelease:
-        """Nobody sees it until the index names it, and it is dropped unless that happens soon."""
+        """Stage a release's archive. It is dropped unless the index names it soon."""
         key, starts = uuid.uuid4().hex, range(0, len(bundle), CHUNK_BYTES)
         for number, start in enumerate(starts):
             self.store.put_part(key, number, bundle[start : start + CHUNK_BYTES])
         return StoredRelease(digest=digest, key=key, chunks=len(starts))
 
     def download(self, number: object, entry: StoredRelease) -> bytes:
-        """The archive of a release, checked against its checksums."""
+        """Return the archive of a release, checked against its checksums."""
         source, parts = f"Release {number} in {self.store.name}", []
-        for at in range(entry.chunks):
-            if (part := self.store.part(entry.key, at)) is None:
+        for index in range(entry.chunks):
+            part = self.store.part(entry.key, index)
+            if part is None:
                 raise damaged(source, "a part of it is missing")
             parts.append(part)
-        check(bundle := b"".join(parts), entry.digest, source)
+        bundle = b"".join(parts)
+        check(bundle, entry.digest, source)
         return bundle
 
     def has(self, entry: StoredRelease) -> bool:
+        """Say whether the store's copy of a release is whole and sound."""
         try:
             return bool(self.download("", entry))
         except FewhopError as error:
@@ -94,7 +114,9 @@ class ReleaseRegistry:
     def update(self, change: Callable[[Index | None], Index]) -> Index:
         """Replace the index, calling `change` again whenever someone else got there first."""
         for _ in range(_ATTEMPTS):
-            new = change(old := self._parsed(stored := self.store.index()))
+            stored = self.store.index()
+            old = self._parsed(stored)
+            new = change(old)
             if new == old or self.swap(stored, old, new):
                 return new
             if self.store.index() == stored:

@@ -8,6 +8,7 @@ from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.snapshots import compact
 
 MIN_LOG_BYTES = 16 << 20
+"""Changes that take less than this are never worth a compaction, however small the graph is."""
 BYTES_PER_CHANGE = 1024
 """Replaying a change at all costs about as much as replaying this many more bytes of one."""
 
@@ -49,4 +50,4 @@ def compact_up_to(replica: Replica, moment: Moment) -> None:
             return
         if not compact_now(replica, force=force):
             time.sleep(0.1)
-        force = False  # or two commands would take over from each other for ever
+        force = False  # Or two commands would take over from each other for ever.

@@ -1,4 +1,9 @@
-"""A replica: the graph as this process knows it, kept in step with the store."""
+"""A replica: the graph as this process knows it, kept in step with the store.
+
+It loads the store's snapshot, and replays the changes that came after it. Requests read the result
+from memory, so the store is never on their path. `Follower` keeps a replica up to date, and
+`writes.write` sends a change through one.
+"""
 
 import logging
 import threading
@@ -6,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import damaged
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
@@ -15,50 +19,69 @@ from fewhop.core.replica.health import Health
 from fewhop.core.replica.replay import Moment, Replay
 from fewhop.core.replica.rescue import Rescue
 from fewhop.core.replica.snapshots import fetch
-from fewhop.core.stores.base import Entry, Head, Position, Store, head_of
+from fewhop.core.stores.base import Entry, Head, Position, Store, head_of, incomplete
 
 log = logging.getLogger(__name__)
 LOCK_SECONDS = 10
+"""A thread waits this long for its turn to advance the replica."""
 WAIT_SECONDS = 2
-"""How long a request waits for its `min_graph_version`."""
+"""A request waits this long for its `min_graph_version`."""
 
 
 class Replica:
-    """Reading `now` takes no lock and never touches the store."""
+    """One process's copy of the live graph.
+
+    Any thread may read `view` or `now`, which takes no lock and never touches the store. One
+    thread at a time may advance it, inside `at_head` or `as_it_stands`.
+    """
+
+    head: Head | None
+    """The store's state when it was last read, or None if it was empty."""
+    listeners: list[Callable[[], None]]
+    """These are called, on any thread, whenever the replica may have advanced."""
+    writing: threading.Lock
+    """A writer takes this first, so that none waits for the store's turn while blocking another."""
 
     def __init__(self, folder: ModelFolder, store: Store, keep_changes: bool = False) -> None:
-        """Load what the store holds, or the folder's first graph, with no epoch, if it is empty."""
-        self.folder, self.store, self.graph_id = folder, store, graph_id_of(folder, store)
-        self._keep_changes = keep_changes
+        """Load what the store holds, or the folder's first graph if the store is empty.
+
+        With `keep_changes`, the changes since the snapshot stay in memory for a decision log.
+        """
+        self.folder = folder
+        self.store = store
+        self.graph_id = graph_id_of(folder, store)
         self.health = Health(store.name, store.writable)
-        self.listeners: list[Callable[[], None]] = []
-        """Called, on any thread, after `now` may have moved."""
+        self.rescue = Rescue(folder, store, self.graph_id)
+        self.listeners = []
         self.writing = threading.Lock()
-        """Held by a writer, so that none waits for the store's turn while it blocks another."""
-        self._lock = threading.Lock()
-        self.rescue = Rescue(folder, self.graph_id)
+        self._advancing = threading.Lock()
+        self._keep_changes = keep_changes
         self.head = head_of(store, self.graph_id)
-        """As last seen."""
         if self.head:
             self.replay = self._load(self.head)
-        elif not folder.exists:
-            raise self._empty()
+        elif folder.exists:
+            self.replay = self._load_first_graph()
+            self.health.problem = self._store_is_empty()
         else:
-            first = read_snapshot(folder.snapshot_path)
-            self.replay = Replay(first, "", "", Position(0, ""), keep_changes)
-            self.health.problem = self._empty()
+            raise self._store_is_empty()
 
     @property
     def now(self) -> Moment:
+        """The present view, with its place in the store's history."""
         return self.replay.now
 
     @property
     def view(self) -> GraphView:
+        """The graph as it stands. A request takes this once, and keeps it to its end."""
         return self.replay.now.view
 
     def view_from(self, version: int) -> GraphView:
-        """The present view, for a request that has waited for `version` as long as it may."""
-        if (view := self.view).version < version:
+        """Return the present view, or raise if it is still older than graph version `version`.
+
+        The caller has waited for that version already, for up to WAIT_SECONDS.
+        """
+        view = self.view
+        if view.version < version:
             raise FewhopError(
                 f"min_graph_version is {version}, but after {WAIT_SECONDS} seconds this replica is "
                 f"at {view.version}. Try again, or check that the version came from this store.",
@@ -67,8 +90,20 @@ class Replica:
         return view
 
     @contextmanager
+    def as_it_stands(self) -> Iterator[Replay]:
+        """Keep the other threads from advancing the replica, and yield what advances it."""
+        if not self._advancing.acquire(timeout=LOCK_SECONDS):
+            raise FewhopError("The replica is busy with other changes.", "overloaded")
+        try:
+            yield self.replay
+        finally:
+            self._advancing.release()
+            for listener in self.listeners:
+                listener()
+
+    @contextmanager
     def at_head(self) -> Iterator[Replay]:
-        """Catch up with the store, and keep the other threads from advancing meanwhile."""
+        """Do as `as_it_stands` does, but first catch up with the store."""
         with self.as_it_stands():
             try:
                 self._catch_up()
@@ -78,20 +113,22 @@ class Replica:
             yield self.replay
 
     def sync(self) -> None:
+        """Catch up with the store."""
         with self.at_head():
             pass
 
     def offer(self, entries: list[Entry]) -> bool:
-        """Apply entries that were read without the lock. False if they do not follow on."""
+        """Apply entries that were read without the lock. Returns False if they do not follow on."""
         with self.as_it_stands():
             try:
                 return self.replay.follow(entries)
-            except FewhopError:  # catching up meets it again, and may get past it
+            except FewhopError:  # Catching up meets the same entry again, and may get past it.
                 return False
 
     def rebase(self) -> None:
         """Move to the store's newest snapshot, and so shed the overlay. Writes go on meanwhile."""
-        if not (head := head_of(self.store, self.graph_id)):
+        head = head_of(self.store, self.graph_id)
+        if head is None:
             return
         fresh = self._load(head)
         with self.at_head():
@@ -99,42 +136,21 @@ class Replica:
                 self.replay = fresh
 
     def report(self, problem: FewhopError) -> None:
-        if self.health.fail(problem) and problem.code != "store_away":
+        """Note a problem with the store, and rescue the graph if the store may have lost it."""
+        is_new = self.health.fail(problem)
+        if is_new and problem.code != "store_away":
             self.rescue.keep(self.now)
-
-    @contextmanager
-    def as_it_stands(self) -> Iterator[Replay]:
-        """`at_head`, without catching up."""
-        if not self._lock.acquire(timeout=LOCK_SECONDS):
-            raise FewhopError("The replica is busy with other changes.", "overloaded")
-        try:
-            yield self.replay
-        finally:
-            self._lock.release()
-            for listener in self.listeners:
-                listener()
 
     def _catch_up(self) -> None:
         head = self.head = head_of(self.store, self.graph_id)
         if head is None:
-            raise self._empty()
-        if not self._reach(head):
-            fresh, old = self._load(head), self.now
-            compacted = fresh.now.view.snapshot.version > old.position.version
-            if old.epoch and not (compacted and fresh.now.epoch == old.epoch):
-                self.health.reset(old, fresh.now)
-                self.rescue.keep(old)
-            elif old.epoch:
-                log.warning(
-                    "%s was compacted past this replica's version %d, so it was loaded afresh. "
-                    "Whether it still had the changes up to there could not be checked.",
-                    *(self.store.name, old.position.version),
-                )
-            self.replay = fresh
-            self.health.reloads += 1
+            raise self._store_is_empty()
+        if not self._advance_to(head):
+            self._reload(head)
         self.health.recover()
 
-    def _reach(self, head: Head) -> bool:
+    def _advance_to(self, head: Head) -> bool:
+        """Apply the changes up to `head`. Returns False if none lead there from here."""
         try:
             return self.replay.reach(self.store, head)
         except FewhopError as error:
@@ -144,23 +160,55 @@ class Replica:
         self.replay = self._load(head)
         return True
 
+    def _reload(self, head: Head) -> None:
+        """Start again from the store's snapshot, and rescue any history that the store has lost."""
+        fresh, old = self._load(head), self.now
+        followed_a_store = bool(old.epoch)
+        was_left_behind = (
+            fresh.now.epoch == old.epoch and fresh.now.view.snapshot.version > old.position.version
+        )
+        if was_left_behind:
+            log.warning(
+                "%s was compacted past this replica's version %d, so it was loaded afresh. "
+                "Whether it still had the changes up to there could not be checked.",
+                self.store.name,
+                old.position.version,
+            )
+        elif followed_a_store:
+            self.health.reset(old, fresh.now)
+            self.rescue.keep(old)
+        self.replay = fresh
+        self.health.reloads += 1
+
     def _load(self, head: Head) -> Replay:
+        """Fetch the snapshot of `head`, and replay the changes after it.
+
+        If the store is compacted or replaced meanwhile, this starts again from its new head.
+        """
         while True:
-            if head.whole and (snapshot := fetch(self.store, head, self.folder)):
-                key, start = head.snapshot.key, head.snapshot.position
-                replay = Replay(snapshot, key, head.epoch, start, self._keep_changes)
+            snapshot = fetch(self.store, head, self.folder) if head.whole else None
+            if snapshot is not None:
+                stored = head.snapshot
+                replay = Replay(
+                    snapshot, stored.key, head.epoch, stored.position, keep=self._keep_changes
+                )
                 if replay.reach(self.store, head):
                     return replay
             latest = head_of(self.store, self.graph_id)
             if latest is None:
-                raise self._empty()
-            if (latest.epoch, latest.snapshot) == (head.epoch, head.snapshot) and (
-                head.whole or not latest.whole
-            ):
-                raise damaged(self.store.name, "changes or chunks are missing from it")
-            head = latest  # it was compacted or replaced meanwhile
+                raise self._store_is_empty()
+            was_replaced = latest.epoch != head.epoch or latest.snapshot != head.snapshot
+            was_mended = latest.whole and not head.whole
+            if not (was_replaced or was_mended):
+                raise incomplete(self.store)
+            head = latest
 
-    def _empty(self) -> FewhopError:
+    def _load_first_graph(self) -> Replay:
+        """Load the folder's own snapshot. It is in no store, so it has no key, epoch or chain."""
+        snapshot = read_snapshot(self.folder.snapshot_path)
+        return Replay(snapshot, key="", epoch="", position=Position(0, ""), keep=self._keep_changes)
+
+    def _store_is_empty(self) -> FewhopError:
         return FewhopError(
             f"{self.store.name} is empty. Fill it from a backup with: fewhop graph restore",
             "store_empty",

@@ -35,7 +35,10 @@ RENEW_SECONDS = CLAIM_SECONDS / 5
 
 
 def fetch(store: GraphLog, head: Head, folder: ModelFolder) -> Snapshot | None:
-    """The snapshot of `head`, or None if the store has moved on to another."""
+    """Return the snapshot of `head`, or None if the store has moved on to another.
+
+    It is mapped from the model folder if that has the same file, and otherwise from the cache.
+    """
     key = head.snapshot.key
     if not key.isalnum():
         raise damaged(store.name, "its snapshot has a name that fewhop never gives")
@@ -43,19 +46,15 @@ def fetch(store: GraphLog, head: Head, folder: ModelFolder) -> Snapshot | None:
         return read_snapshot(folder.snapshot_path)
     with _cache(folder.cache, head.graph_id) as cache:
         path = cache / f"{key}.snapshot"
-        with suppress(FewhopError):  # a copy that is missing or damaged is fetched
+        with suppress(FewhopError):  # A copy that is missing or damaged is downloaded.
             return read_snapshot(path)
-        with staged_privately(path) as draft, draft.open("wb") as file:
-            for index in range(head.snapshot.chunks):
-                if (chunk := store.chunk(key, index)) is None:
-                    break
-                file.write(chunk)
+        if not _download(store, head.snapshot, path):
+            path.unlink()
+            return None
         try:
             snapshot = read_snapshot(path)
         except FewhopError as error:
             path.unlink()
-            if chunk is None:
-                return None
             if error.code == "damaged":
                 raise damaged(store.name, "its snapshot does not match its checksum") from error
             raise
@@ -64,24 +63,27 @@ def fetch(store: GraphLog, head: Head, folder: ModelFolder) -> Snapshot | None:
 
 
 def fill(store: GraphLog, path: Path, *, replace: bool = False) -> bool:
-    """Start a new epoch from the snapshot at `path`. False if the store holds the graph already.
+    """Start a new epoch from the snapshot file at `path`.
 
-    Of several processes that fill one store together, one does and the others wait for it.
+    Without `replace`, it returns False if the store holds the graph already. Of several processes
+    that fill one store together, one does and the others wait for it.
     """
     header = read_header(path)
     store.check_durable()
     while True:
-        if _holds(store, header.graph_id, replace) and not replace:
+        if replace:
+            _check_replaceable(store, header.graph_id)
+        elif head_of(store, header.graph_id):
             return False
         with _claimed(store, force=replace) as owner:
             if owner and (replace or store.head() is None):
-                read_snapshot(path)  # nothing damaged goes in
+                read_snapshot(path)  # This raises, so that nothing damaged goes in.
                 epoch = uuid.uuid4().hex
-                start = Position(header.graph_version, epoch)
-                stored = _upload(store, owner, path, start)
-                head = stored and Head(header.graph_id, epoch, start, stored)
-                if head and store.begin(owner, head, replace=replace):
-                    return True
+                start = Position(header.graph_version, chain=epoch)
+                if stored := _upload(store, owner, path, start):
+                    head = Head(header.graph_id, epoch, position=start, snapshot=stored)
+                    if store.begin(owner, head, replace=replace):
+                        return True
         time.sleep(0.1)
 
 
@@ -90,8 +92,8 @@ def compact(
 ) -> bool:
     """Fold the changes up to `moment` into the store's snapshot, while later ones go on arriving.
 
-    False if another process is at it, or has got further. `force` takes over from the former.
-    `under` is the cache, where that is not the usual one.
+    Returns False if another process is at it, or has got further. `force` takes over from one that
+    is at it. `under` is the cache, where that is not the usual one.
     """
     with _claimed(store, force=force) as owner:
         if not owner or _overtaken(store, moment):
@@ -101,10 +103,12 @@ def compact(
             # One that was overtaken may hold a node that has been erased since, so it goes nowhere.
             if _overtaken(store, moment):
                 return False
-            write_snapshot(snapshot, graph_id, path := cache / "next.snapshot")
-            late = _overtaken(store, moment)
-            stored = None if late else _upload(store, owner, path, moment.position)
-            if not (stored and store.fold(owner, stored)):
+            path = cache / "next.snapshot"
+            write_snapshot(snapshot, graph_id, path)
+            stored = None
+            if not _overtaken(store, moment):
+                stored = _upload(store, owner, path, moment.position)
+            if stored is None or not store.fold(owner, stored):
                 path.unlink()
                 log.warning("Another process took over the compaction of %s.", store.name)
                 return False
@@ -130,13 +134,13 @@ def _overtaken(store: GraphLog, moment: Moment) -> bool:
     return folded > wanted or (folded == wanted and head.whole)
 
 
-def _holds(store: GraphLog, graph_id: str, replace: bool) -> bool:
+def _check_replaceable(store: GraphLog, graph_id: str) -> None:
+    """Raise if the store holds another graph. One that is damaged may be replaced."""
     try:
-        return head_of(store, graph_id) is not None
+        head_of(store, graph_id)
     except FewhopError as error:
-        if replace and error.code == "damaged":
-            return True
-        raise
+        if error.code != "damaged":
+            raise
 
 
 @contextmanager
@@ -149,7 +153,7 @@ def _claimed(store: GraphLog, *, force: bool) -> Iterator[str | None]:
 
     def keep_renewing() -> None:
         while not done.wait(RENEW_SECONDS):
-            with suppress(FewhopError):  # the store may be back before the claim lapses
+            with suppress(FewhopError):  # The store may be back before the claim lapses.
                 store.renew(owner)
 
     threading.Thread(target=keep_renewing, name="fewhop-claim", daemon=True).start()
@@ -157,11 +161,23 @@ def _claimed(store: GraphLog, *, force: bool) -> Iterator[str | None]:
         yield owner
     finally:
         done.set()
-        with suppress(FewhopError):  # it lapses by itself
+        with suppress(FewhopError):  # It lapses by itself.
             store.abandon(owner)
 
 
+def _download(store: GraphLog, stored: StoredSnapshot, path: Path) -> bool:
+    """Write a stored snapshot to `path`. Returns False if the store dropped it meanwhile."""
+    with staged_privately(path) as draft, draft.open("wb") as file:
+        for index in range(stored.chunks):
+            chunk = store.chunk(stored.key, index)
+            if chunk is None:
+                return False
+            file.write(chunk)
+    return True
+
+
 def _upload(store: GraphLog, owner: str, path: Path, position: Position) -> StoredSnapshot | None:
+    """Stage a snapshot file in the store. Returns None if the claim is lost meanwhile."""
     count = 0
     with path.open("rb") as file:
         while chunk := file.read(CHUNK_BYTES):
@@ -173,6 +189,7 @@ def _upload(store: GraphLog, owner: str, path: Path, position: Position) -> Stor
 
 @contextmanager
 def _cache(under: Path, graph_id: str) -> Iterator[Path]:
+    """Yield the folder of a graph's cached snapshots, and keep other processes out of it."""
     directory = under / "snapshots" / graph_id
     try:
         create_private_folder(directory)
@@ -187,7 +204,10 @@ def _cache(under: Path, graph_id: str) -> Iterator[Path]:
 
 
 def _keep_only(path: Path) -> None:
-    """Older snapshots hold removed nodes. A process that has one mapped is not disturbed."""
+    """Delete the other snapshots beside `path`, since they hold nodes that have been removed.
+
+    A process that has one mapped is not disturbed.
+    """
     for other in path.parent.iterdir():
         if other != path:
             other.unlink()

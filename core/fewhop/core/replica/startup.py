@@ -1,9 +1,14 @@
-"""How a process comes by its replica, and how a store first gets its graph."""
+"""How a process comes by its replica, and how a store first gets its graph.
+
+A store is filled once. One that is empty later has lost its graph, and filling it again would put
+the first day's graph in place of every change since. So it waits for a restore.
+"""
 
 import logging
 from contextlib import closing
 
-from fewhop.core.errors import FewhopError, listed
+from fewhop.core.errors import FewhopError, listed, option
+from fewhop.core.releases.bundle import verified
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import OWN_STORE, KnownStores, known_stores, remember_store
@@ -15,16 +20,20 @@ from fewhop.core.releases.opening import (
     open_store,
     store_url,
 )
+from fewhop.core.replica import snapshots
 from fewhop.core.replica.replica import Replica
-from fewhop.core.replica.snapshots import fill
-from fewhop.core.stores.base import Store, head_of
+from fewhop.core.stores.base import Store, head_of, incomplete
 
 log = logging.getLogger(__name__)
 
 
 def open_replica(folder: ModelFolder, url: str | None) -> Replica:
-    """Return a replica of the live graph, for a command or a `Predictor`. No store is filled."""
-    store = open_store(url := store_url(folder, url), folder)
+    """Return a replica of the live graph, through which a command or a `Predictor` reads or writes.
+
+    With no `url`, the store is the one that the folder remembers. No store is filled here.
+    """
+    url = store_url(folder, url)
+    store = open_store(url, folder)
     check_filled(folder, store, own=not url)
     return Replica(folder, store)
 
@@ -34,23 +43,26 @@ def prepare_for_serving(folder: ModelFolder, url: str | None, *, seed: bool) -> 
 
     Call it once for each start of a service, and not for each worker.
     """
-    with closing(open_store(url := store_url(folder, url), folder)) as store:
+    url = store_url(folder, url)
+    with closing(open_store(url, folder)) as store:
         if not seed and store.head() is None:
             raise FewhopError(
-                f"{store.name} is empty, and --no-seed forbids filling it. Fill it with fewhop "
-                "graph fill, or from a backup with fewhop graph restore.",
+                f"{store.name} is empty, and {_no_seed()} forbids filling it. Fill it with "
+                "fewhop graph fill, or from a backup with fewhop graph restore.",
                 "store_empty",
             )
         try:
-            fill_once(folder, store, url)
+            _fill_if_empty(folder, store, url, again=False)
         except FewhopError as error:
             if url or error.code != "store_read_only":
                 raise
+            # A read-only folder is served as it is, from its first graph.
             log.warning("%s Until then, changes are refused.", error)
             return
         if _takes_writes(store) and url:
             store.check_durable()
             _give_first_release(store, folder)
+        remember_store(folder, known_as(store, own=not url), replace=True)
         for warning in store.warnings():
             log.warning(warning)
 
@@ -58,18 +70,41 @@ def prepare_for_serving(folder: ModelFolder, url: str | None, *, seed: bool) -> 
 def fill_once(folder: ModelFolder, store: Store, url: str | None, *, again: bool = False) -> bool:
     """Put the folder's first graph in an empty store. Returns False if the store has the graph.
 
-    Unless `again` is set, this is refused wherever the graph may have moved on since.
+    Unless `again` is set, this is refused wherever the graph may have moved on since. It also
+    raises for a store that has the graph, if no server could start on it.
     """
-    known = known_stores(folder)  # before the head, since another server may be filling the store
-    filled = False
-    if head_of(store, graph_id_of(folder, store)) is None:
-        if not again:
-            _check_first_fill(folder, store, url, known)
-        if url:  # first, so that a server with no folder never finds the graph without a release
-            store.check()
-            store.check_durable()
-            Catalog(folder, store).seed()
-        filled = fill(store, folder.snapshot_path)
+    filled = _fill_if_empty(folder, store, url, again=again)
+    head = store.head()
+    if head and not head.whole:
+        raise incomplete(store)
+    store.check_durable()
+    catalog = Catalog(folder, store if url else None)
+    verified(catalog.current_release())
+    catalog.seed()
+    remember_store(folder, known_as(store, own=not url), replace=True)
+    return filled
+
+
+def _no_seed() -> str:
+    """Spell the option that keeps a server from filling a store. Only its flag is a negation."""
+    flag = option("no_seed")
+    return flag if flag.startswith("-") else "seed=False"
+
+
+def _fill_if_empty(folder: ModelFolder, store: Store, url: str | None, *, again: bool) -> bool:
+    """Fill the store, and have the folder remember that. Returns False if it has the graph."""
+    # The record is read before the head, since another server may be filling the store just now.
+    known = known_stores(folder)
+    if head_of(store, graph_id_of(folder, store)):
+        return False
+    if not again:
+        _check_first_fill(folder, store, url, known)
+    if url:
+        # The release goes first, so that a server with no folder never finds the graph alone.
+        store.check()
+        store.check_durable()
+        Catalog(folder, store).seed()
+    filled = snapshots.fill(store, folder.snapshot_path)
     remember_store(folder, known_as(store, own=not url))
     if filled and url:
         log.info("%s was empty, and now holds the graph that the folder began with.", store.name)
@@ -79,13 +114,15 @@ def fill_once(folder: ModelFolder, store: Store, url: str | None, *, again: bool
 def _check_first_fill(
     folder: ModelFolder, store: Store, url: str | None, known: KnownStores
 ) -> None:
+    """Raise unless the folder can tell that its first graph is still the live one."""
     if known_as(store, own=not url).name in known.names:
         raise lost_graph(folder, store)
     if not url:
         return
     elsewhere = [each.name for each in known.stores if each != OWN_STORE]
     with closing(open_store(None, folder)) as own:
-        if (head := own.head()) and head.position.version:
+        head = own.head()
+        if head and head.position.version:
             elsewhere.append(own.name)
     if elsewhere:
         raise FewhopError(
@@ -104,6 +141,7 @@ def _check_first_fill(
 
 
 def _takes_writes(store: Store) -> bool:
+    """Check the store. One that only refuses writes is no reason not to serve predictions."""
     try:
         store.check()
     except FewhopError as error:
@@ -115,6 +153,7 @@ def _takes_writes(store: Store) -> bool:
 
 
 def _give_first_release(store: Store, folder: ModelFolder) -> None:
+    """Give the folder's current release to a store that has the graph, and never had a release."""
     try:
         if Catalog(folder, store).seed():
             log.warning("%s had no release, and now holds the folder's current one.", store.name)

@@ -30,7 +30,7 @@ from fewhop.core.stores.base import (
     Store,
     StoredSnapshot,
 )
-from fewhop.core.stores.redis_durability import Durability
+from fewhop.core.stores.redis_durability import Durability, needed_settings
 from fewhop.core.stores.redis_files import rewrite_files
 from fewhop.core.stores.redis_primary import primary_of
 from fewhop.core.stores.redis_url import RedisUrl
@@ -42,11 +42,18 @@ _REFUSALS = "NOREPLICAS", "MISCONF", "OOM ", "READONLY"
 
 
 class RedisStore(Store):
+    """A store that the servers of many machines share. `Store` explains the methods.
+
+    Each write is one Lua script of `redis_scripts`, which Redis runs as a single step.
+    """
+
     def __init__(self, url: str) -> None:
         self._url = RedisUrl.parse(url)
         self.name, self._primary = self._url.name, primary_of(self._url)
         self.public_url = None if self._url.has_password else url
-        self._needs_own_durability = self._url.durable and not self._url.replicas
+        self._needed_settings = needed_settings(self._url)
+        # A Sentinel's whole purpose is to promote a replica, so its primary is known to have one.
+        self._can_fail_over = self._url.kind == "sentinel"
         self._token = uuid.uuid4().hex
         self._seen: tuple[float, Durability] | None = None
 
@@ -70,9 +77,7 @@ class RedisStore(Store):
         streams = self._call(lambda client: client.xread(start, count=64, block=block))
         try:
             return [
-                Entry(Position(int(at.split(b"-")[0]), fields[b"chain"].decode()), fields[b"body"])
-                for _, entries in streams
-                for at, fields in entries
+                _entry(stream_id, fields) for _, entries in streams for stream_id, fields in entries
             ]
         except (KeyError, ValueError) as error:
             raise damaged(self.name, f"another program wrote to {lua.CHANGES_KEY}") from error
@@ -83,8 +88,9 @@ class RedisStore(Store):
         values = [after.chain, position.version, position.chain, entry.body, self._writer()]
         keys: tuple[str, ...] = lua.KEYS
         if receipt:
-            keys += (lua.RECEIPT_PREFIX + receipt[0],)
-            values += [f"{receipt[1].version} {receipt[1].digest}", receipt[1].seconds]
+            key, answer = receipt
+            keys += (lua.RECEIPT_PREFIX + key,)
+            values += [f"{answer.version} {answer.digest}", answer.seconds]
         return bool(self._run(lua.APPEND, *values, keys=keys, copied=True))
 
     def receipt(self, key: str) -> Receipt | None:
@@ -168,7 +174,7 @@ class RedisStore(Store):
                 raise redis.ReadOnlyError(first)
             if {"HSET", "XADD", "SET"} <= failed.keys():
                 raise redis.ReadOnlyError("this user may only read")
-            if self._url.replicas:
+            if self._replicas():
                 client.wait(0, 1)
             return failed
 
@@ -181,19 +187,29 @@ class RedisStore(Store):
             )
 
     def check_durable(self) -> None:
-        if self._needs_own_durability and (risks := self._durability().risks):
-            raise FewhopError(
-                f"Redis at {self.name} could lose changes that it has answered: "
-                f"{'; '.join(risks)}. Change those settings. Or add ?replicas=1 to the URL if a "
-                "Redis replica is to keep the changes, or ?durable=no if losing them is fine.",
-                "store_not_durable",
-            )
+        if not self._needed_settings:
+            return
+        seen = self._durability()
+        wrong = [setting for setting in self._needed_settings if seen.breaks(setting)]
+        if not wrong:
+            return
+        if all(setting.replica_helps for setting in wrong):
+            options = "?replicas=1 to the URL if a Redis replica is to keep the changes, or "
+            options += "?durable=no"
+        else:
+            options = "?durable=no to the URL"
+        raise FewhopError(
+            f"Redis at {self.name} could lose changes that it has answered: "
+            f"{'; '.join(map(seen.risk, wrong))}. Change those settings. Or add {options} if "
+            "losing them is fine.",
+            "store_not_durable",
+        )
 
     def warnings(self) -> list[str]:
-        hidden = self._durability().hidden if self._needs_own_durability else {}
         return [
-            f"Redis at {self.name} does not show its {name}. Check that it is {needed}."
-            for name, needed in hidden.items()
+            f"Redis at {self.name} does not show its {each.name}. Check that it is {each.needed}."
+            for each in self._needed_settings
+            if self._durability().hides(each)
         ]
 
     def scrub(self) -> list[Remnant]:
@@ -214,11 +230,20 @@ class RedisStore(Store):
     def _replicas(self) -> int:
         """Return how many Redis replicas must have a write before it is answered.
 
-        Unless the URL says, that is one if there are any, since a failover could promote it.
+        Unless the URL says, that is one if there are any, since a failover could promote it. Where
+        failovers are automatic, it stays one when the primary has lost its replicas: that is how a
+        primary looks which is about to be deposed, and whose last writes will be lost.
         """
         if self._url.replicas is not None:
             return self._url.replicas
-        return min(self._durability().replicas, 1) if self._url.durable else 0
+        if not self._url.durable:
+            return 0
+        if self._can_fail_over:
+            return 1
+        has_replica = self._durability().replicas > 0
+        if has_replica and self._url.kind == "cluster":
+            self._can_fail_over = True
+        return 1 if has_replica else 0
 
     def _writer(self) -> str:
         return f"{self._token}:{threading.get_ident()}"
@@ -249,7 +274,7 @@ class RedisStore(Store):
                     f"A write reached the primary of {self.name}, but only {copies} of the "
                     f"{replicas} Redis replicas that must confirm it, so a failover "
                     "could lose it. Check them, and send it again, a change with the same "
-                    "idempotency key.",
+                    "idempotency key. To wait for none, put replicas=0 in the store's URL.",
                     "store_read_only",
                 )
             return reply
@@ -283,6 +308,12 @@ class RedisStore(Store):
 @cache
 def _sha(source: str) -> str:
     return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+def _entry(stream_id: bytes, fields: dict[bytes, bytes]) -> Entry:
+    """Read an item of the Stream, whose id is the graph version and "-0"."""
+    version = int(stream_id.partition(b"-")[0])
+    return Entry(Position(version, fields[b"chain"].decode()), fields[b"body"])
 
 
 def _described(snapshot: StoredSnapshot) -> tuple[str, int, int, str]:

@@ -45,6 +45,8 @@ _RELEASE_TABLES = (
 
 
 class SqliteStore(Store):
+    """The default store. `Store` explains the methods, and each write is one transaction."""
+
     def __init__(self, path: Path) -> None:
         self.name, self.public_url = str(path), f"sqlite:///{path}"
         self._file = SqliteFile(path, _TABLES, FORMAT)
