@@ -310,6 +310,7 @@ def test_redis_files_that_cannot_be_rewritten_are_listed_and_none_is_begun(shop,
 
 
 def test_command_lists_what_remains_and_refuses_mistakes_before_it_writes(shop, tmp_path):
+    replica_of(shop)
     before = (shop / "graph.snapshot").read_bytes()
     for mistake, message in {
         ("",): "not one that a node can have",
@@ -321,7 +322,7 @@ def test_command_lists_what_remains_and_refuses_mistakes_before_it_writes(shop, 
     assert (shop / "graph.snapshot").read_bytes() == before
     done = fewhop("erase", shop, ANN, "usual.example")
     assert 'The graph has no "usual.example"' in done.stderr
-    assert "\n1 id erased from:" in done.stdout
+    assert done.stdout.startswith("1 id erased from:")
     for left in (
         "weights of release 1",
         "Backups",
