@@ -77,9 +77,13 @@ def schema(keep=None):
     return StoredSchema(tables=tables, task=StoredTask(label="fraud", known="known"))
 
 
-def empty(keep=None):
+def without_rows(stored_schema):
     nothing = Rows.of(np.zeros((1, LINKS + 3), np.int64), np.empty((0, 0)))
-    return view_of(TableSnapshot(Tables.of(schema(keep), [nothing])))
+    return view_of(TableSnapshot(Tables.of(stored_schema, [nothing])))
+
+
+def empty(keep=None):
+    return without_rows(schema(keep))
 
 
 def change_of(rows):
@@ -92,7 +96,7 @@ def change_of(rows):
 
 def holding(rows, keep=None):
     """A graph built afresh."""
-    return view_of(TableSnapshot(empty(keep).apply(change_of(rows)).tables.flattened()))
+    return view_of(TableSnapshot(empty(keep).apply(change_of(rows)).storage.flattened()))
 
 
 @cache
@@ -101,9 +105,14 @@ def encoders():
     return HistoryEncoder.fitted(DAY, view, SCALING), TreeEncoder.fitted(DAY, 4, 4, view, SCALING)
 
 
+def seeds_of(view, ids, at):
+    """Accounts as of a time, whether or not the view has them."""
+    return view.seeds([view.schema.tables["accounts"].key(each) for each in ids], at)
+
+
 def inputs(view, at, ids=ACCOUNTS):
     """The bits that each encoder gives."""
-    seeds = np.array([(view.tables.schema.tables[0].key(each), at) for each in ids])
+    seeds = seeds_of(view, ids, at)
     return [
         {name: (array.shape, array.tobytes()) for name, array in run.items()}
         for encoder in encoders()

@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewhop.core.encoders.temporal.history import _QUICK, _SLOW, _WINDOWS
+from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.encoders.temporal.history import HistoryEncoder
+from fewhop.core.errors import FewhopError
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.schema.change import Change
+from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import DAY, format_time, parse_time
 from support.linked import (
     ACCOUNTS,
@@ -23,6 +26,9 @@ from support.linked import (
     inputs,
     last_of_each,
     rows_between,
+    schema,
+    seeds_of,
+    without_rows,
 )
 
 PAST, FUTURE = (st.lists(rows_between(*days), min_size=8, max_size=40) for days in ((0, 5), (6, 9)))
@@ -119,10 +125,9 @@ def test_rows_older_than_keep_are_not_read_and_a_compaction_drops_them():
     ]
     view = holding(logins, keep=3 * DAY)
     assert inputs(view, day(9)) == inputs(holding(logins[6:]), day(9))
-    left = view.compacted(forget=True).tables
-    # So long after the others, the last login may be a stray, and keep counts from the one before.
-    assert (left.rows, sorted(left.ids(1))) == (5, ["d5", "d6", "d7", "d8", "d9"])
-    assert view.compacted().tables.rows == 10
+    left = view.compacted(forget=True).storage
+    assert (left.rows, sorted(left.ids(1))) == (4, ["d6", "d7", "d8", "d9"])
+    assert view.compacted().storage.rows == 10
 
 
 @settings(max_examples=15)
@@ -162,14 +167,15 @@ def test_summaries_are_those_of_plain_sql(seed):
     latest = "WHERE k < 32"
     means = [
         ask(f"sum({value} * power({decay}, k)) / sum(power({decay}, k))", latest)
-        for decay in (_SLOW, _QUICK)
+        for decay in (0.93, 0.6)
         for value in ("age(at)", "amount", "0")
     ]
-    counts = [ask("count(*)", f"WHERE at >= :at - {int(w * DAY)}") for w in (1e4, *_WINDOWS)]
+    days = 1e4, 1 / 512, 1 / 32, 1 / 4, 1, 3, 12
+    counts = [ask("count(*)", f"WHERE at >= :at - {int(window * DAY)}") for window in days]
     first, *windows = np.log1p(counts) / 2
     expected = [first, age(ask("min(at)")), 2 - age(ask("max(at)")), *windows, *means]
     expected += [ask("min(amount)", latest), ask("max(amount)", latest)]
-    seeds = np.array([[view.tables.schema.tables[0].key("a0"), at]])
+    seeds = seeds_of(view, ["a0"], at)
     found = next(encoders()[0].encode(view, seeds, SCALING))["history"][0]
     start = np.flatnonzero(found)[0]  # nothing before the payments has a row
     np.testing.assert_allclose(found[start : start + len(expected)], expected, atol=1e-5)
@@ -203,9 +209,10 @@ def test_known_label_of_a_peer_on_a_shared_device_is_an_input():
 @given(PAST)
 def test_runs_that_are_joined_hang_together_as_one(rows):
     view, tree = holding(rows), encoders()[1]
-    seeds = np.array([(view.tables.schema.tables[0].key(each), day(4)) for each in ACCOUNTS])
+    seeds = seeds_of(view, ACCOUNTS, day(4))
     whole = next(tree.encode(view, seeds, SCALING))
-    joined = tree.joined([next(tree.encode(view, seed[None], SCALING)) for seed in seeds])
+    alone = (seeds_of(view, [each], day(4)) for each in ACCOUNTS)
+    joined = tree.joined([next(tree.encode(view, seed, SCALING)) for seed in alone])
 
     def pooled(run, path):
         total = run[f"x_{path}"].sum(1, dtype=float)
@@ -214,3 +221,66 @@ def test_runs_that_are_joined_hang_together_as_one(rows):
         return total
 
     np.testing.assert_allclose(pooled(joined, 0), pooled(whole, 0))
+
+
+def reshaped(edit):
+    """A graph with a payment, whose list of tables `edit` has changed."""
+    stored = schema()
+    view = without_rows(type(stored)(tables=edit(*stored.tables), task=stored.task))
+    return view.apply(change_of([("payments", {"id": "p", "payer": "a0", "at": "2020-01-01"})]))
+
+
+REFUNDS = TableSchema(name="refunds", time="at", links={"account": "accounts"})
+SHAPES = {
+    "one more table": lambda *tables: (*tables[:-1], REFUNDS, tables[-1]),
+    "one table less": lambda accounts, _, __, payments, fraud: (accounts, payments, fraud),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("number", [0, 1], ids=["history", "tree"])
+def test_encoder_refuses_tables_of_another_shape_than_it_was_fitted_to(number, shape):
+    view, encoder = reshaped(SHAPES[shape]), encoders()[number]
+    next(encoder.encode(empty(), seeds_of(view, ["a0"], day(1)), SCALING))
+    for _ in range(2):
+        with pytest.raises(FewhopError, match="trained on other tables or links") as refusal:
+            next(encoder.encode(view, seeds_of(view, ["a0"], day(1)), SCALING))
+        assert refusal.value.code == "wrong_graph"
+
+
+def test_tree_refuses_tables_whose_relations_have_other_numbers():
+    view = reshaped(lambda first, second, third, fourth, last: (first, second, fourth, third, last))
+    with pytest.raises(FewhopError, match=r"links are .*payments\.payer"):
+        next(encoders()[1].encode(view, seeds_of(view, ["a0"], day(1)), SCALING))
+
+
+def test_fit_is_checked_once_and_not_for_each_request(monkeypatch):
+    view, checks, fits = empty(), [], HistoryEncoder._fits
+    monkeypatch.setattr(HistoryEncoder, "_fits", lambda *given: checks.append(1) or fits(*given))
+    scaling = Scaling((Input(table="payments", column="amount"),))
+    encoder = HistoryEncoder.fitted(DAY, view, scaling)
+    for number in range(3):
+        row = {"account": "a0", "way": f"way {number}", "at": "2020-01-01"}
+        view = view.apply(change_of([("logins", row)])).committed()
+        next(encoder.encode(view, seeds_of(view, ["a0"], day(1)), scaling))
+    assert len(checks) == 1
+
+
+def test_pooled_values_are_the_direction_of_a_seeds_inputs_and_of_its_peers():
+    tags = [f"t{number}" for number in range(41)]
+    scaling = Scaling(tuple(Input(table="accounts", column=f"tags[{tag}]") for tag in tags))
+    view = holding(
+        [
+            ("accounts", {"id": "a0", "at": "2020-01-01", "tags": tags[:4]}),
+            ("accounts", {"id": "a1", "at": "2020-01-01", "tags": tags[4:]}),
+            ("logins", {"account": "a0", "device": "d1", "at": "2020-01-01"}),
+            ("logins", {"account": "a1", "device": "d1", "at": "2020-01-01"}),
+        ]
+    )
+    encoder = HistoryEncoder.fitted(DAY, view, scaling)
+    (found,) = next(encoder.encode(view, seeds_of(view, ["a0"], day(1)), scaling))["history"]
+    own = np.repeat([1, 0], [4, 37])
+    expected = own / np.sqrt(4) + np.ones(41) / np.sqrt(41)
+    assert encoder.pooled == 41
+    np.testing.assert_allclose(found[:41], expected / np.linalg.norm(expected), atol=1e-6)
+    np.testing.assert_array_equal(found[43:84], own)

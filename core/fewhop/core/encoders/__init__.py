@@ -17,13 +17,23 @@ from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.core.errors import FewhopError, explained
 
-_BOUNDED: list[type[Encoder]] = [EmbeddingEncoder, BudgetEncoder, ContextEncoder]
-_EXACT: list[type[Encoder]] = [SubgraphEncoder, EdgeListEncoder, RegionEncoder]
-_LINKED: list[type[Encoder]] = [HistoryEncoder, TreeEncoder]
-_ENCODERS = {(kind.name, kind.version): kind for kind in _BOUNDED + _EXACT + _LINKED}
+_ENCODERS: dict[tuple[str, int], type[Encoder]] = {
+    (kind.name, kind.version): kind
+    for kind in (
+        BudgetEncoder,
+        ContextEncoder,
+        EdgeListEncoder,
+        EmbeddingEncoder,
+        HistoryEncoder,
+        RegionEncoder,
+        SubgraphEncoder,
+        TreeEncoder,
+    )
+}
 
 
 def load_encoder(spec: EncoderSpec) -> Encoder:
+    """Return the encoder that a manifest names, with its parameters."""
     kind = _ENCODERS.get((spec.name, spec.version))
     if kind is None:
         raise FewhopError(

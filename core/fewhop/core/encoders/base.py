@@ -1,8 +1,8 @@
-"""The encoder seam."""
+"""What every encoder is: a pure function from seeds in a view to a network's named inputs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -13,6 +13,16 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 
 Inputs: TypeAlias = dict[str, Array]
+"""The arrays for one call of a network, by the names of its inputs."""
+
+
+class Walk(NamedTuple):
+    """The parameters of a personalized PageRank by forward push."""
+
+    alpha: float
+    """The probability that the walk returns to its seed at each step."""
+    epsilon: float
+    """The residual, for each edge of a node, below which the node is not pushed."""
 
 
 class EncoderSpec(BaseModel):
@@ -32,6 +42,8 @@ class Encoder(BaseModel, ABC):
 
     name: ClassVar[str]
     version: ClassVar[int]
+    layout: ClassVar[type[GraphView]]
+    """The kind of view that it reads. Given another, `encode` raises."""
     bounded: ClassVar[bool]
     """Whether one node costs about the same whatever surrounds it."""
 
@@ -44,13 +56,19 @@ class Encoder(BaseModel, ABC):
         """
 
     def joined(self, runs: Sequence[Inputs]) -> Inputs:
-        """One run for the rows of several, in their order. Only for a bounded encoder."""
+        """Return one run for the seeds of several, in their order. The encoder must be bounded."""
         return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
     @property
-    def walk(self) -> tuple[float, float]:
-        """The α and ε of its push. For one that has none, a push that stands in to explain it."""
-        return getattr(self, "alpha", 0.15), getattr(self, "epsilon", 1e-3)
+    def walk(self) -> Walk:
+        """The push that it runs. For an encoder that runs none, a usual one explains it."""
+        return Walk(alpha=0.15, epsilon=1e-3)
+
+    @property
+    def time_unit(self) -> int | None:
+        """The microseconds by which it measures ages and windows, or None if it reads no times."""
+        return None
 
     def spec(self) -> EncoderSpec:
+        """Return what a manifest stores, from which `load_encoder` makes this encoder again."""
         return EncoderSpec(name=self.name, version=self.version, parameters=self.model_dump())

@@ -62,9 +62,9 @@ def entries_read(monkeypatch, children):
     """How many entries of lists are looked at to find a device's first login and its latest ones,
     once a hub's are gone. The kernels run uncompiled, on arrays that count their reads."""
     days = np.random.default_rng(0).random(children + 5).tolist()
-    tables = without(holding(logins(["a0"] * 5 + ["hub"] * children, days)), "hub").tables
+    tables = without(holding(logins(["a0"] * 5 + ["hub"] * children, days)), "hub").storage
     device, relation = tables.schema.tables[1].key("d1"), tables.schema.into(1)[0]
-    cursor, handles, reads = np.empty((len(tables.stack), 4), np.int64), np.empty(8, np.int64), []
+    cursor, handles, reads = as_of.new_cursor(tables.stack), np.empty(8, np.int64), []
     as_of.open_list(tables.stack, device, relation, day(0), day(1), cursor)
 
     class Counted:
@@ -79,8 +79,8 @@ def entries_read(monkeypatch, children):
         for name, function in vars(as_of).copy().items():
             if hasattr(function, "py_func") and function.__module__ == as_of.__name__:
                 patch.setattr(as_of, name, function.py_func)
-        patch.setattr(as_of, "_entries", lambda _, depth: Counted(depth))
-        patch.setattr(as_of, "rows_in", lambda _, depth: tables.segments[depth].content.rows, False)
+        patch.setattr(as_of, "entries_in", lambda _, depth: Counted(depth))
+        patch.setattr(as_of, "rows_in", lambda _, depth: tables.segments[depth].content.rows)
         patch.setattr(as_of, "field", lambda _, handle, column: tables.cell(handle, column))
         patch.setattr(as_of, "values_of", lambda *_: None)
         patch.setattr(as_of, "prefetch", lambda *_: None)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import ClassVar
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.scaling import Scaling
@@ -13,6 +14,8 @@ from fewhop.core.jit import Array
 
 class CsrEncoder(Encoder):
     """An encoder that reads a `CsrView`, in which a seed is a row."""
+
+    layout: ClassVar[type[GraphView]] = CsrView
 
     def encode(self, view: GraphView, seeds: Seeds, scaling: Scaling) -> Iterator[Inputs]:
         seeds = seeds if isinstance(seeds, Seeds) else Seeds(seeds)  # TRANSITIONAL

@@ -2,31 +2,71 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.encoders.temporal.plan import plan_for
+from fewhop.core.encoders.temporal.summaries import PastFields, past_of
+from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.data import Seeds
-from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.stored_schema import StoredSchema
+from fewhop.core.graph.temporal.tables import SEED_KEY, SEED_TIME
 from fewhop.core.graph.temporal.view import TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 
-SEED_KEY, SEED_TIME = range(2)
-"""Kernels take their seeds as an int64 matrix with these columns."""
+_SEEDS_PER_RUN = 256
 
 
 class TableEncoder(Encoder):
-    """An encoder that reads a `TableView`, in which a seed is a row's key and a time."""
+    """An encoder that reads a `TableView`, in which a seed is a row's key and a time.
+
+    Its kernels walk the live graph's relations, and write into arrays whose widths a release has
+    stored. They check no bounds, so `encode` first makes sure that the two agree.
+    """
+
+    layout: ClassVar[type[GraphView]] = TableView
+    bounded: ClassVar[bool] = True
+
+    unit: int = Field(ge=1)
+    """The microseconds by which ages and windows are measured."""
+
+    @property
+    def time_unit(self) -> int:
+        return self.unit
 
     def encode(self, view: GraphView, seeds: Seeds, scaling: Scaling) -> Iterator[Inputs]:
         seeds = seeds if isinstance(seeds, Seeds) else Seeds(*seeds.T)  # TRANSITIONAL
+        tables = view.as_layout(TableView).storage
+        plan = plan_for(tables, scaling)
+        past = past_of(tables, plan)
+        if id(self) not in plan.fitting:
+            if not self._fits(tables.schema, past):
+                raise self._misfit(tables.schema)
+            plan.fitting[id(self)] = self
         assert seeds.times is not None
         matrix = np.empty((len(seeds), 2), np.int64)
         matrix[:, SEED_KEY], matrix[:, SEED_TIME] = seeds.nodes, seeds.times
-        return self.encode_rows(view.as_layout(TableView).storage, matrix, scaling)
+        for start in range(0, len(matrix), _SEEDS_PER_RUN):
+            yield self._inputs(past, matrix[start : start + _SEEDS_PER_RUN])
 
     @abstractmethod
-    def encode_rows(self, tables: Tables, seeds: Array, scaling: Scaling) -> Iterator[Inputs]:
-        """Do as `encode` does, for seeds as kernels take them."""
+    def _inputs(self, past: PastFields, seeds: Array) -> Inputs:
+        """Return the inputs for one run of `seeds` [seeds, 2], as kernels take them."""
+
+    @abstractmethod
+    def _fits(self, schema: StoredSchema, past: PastFields) -> bool:
+        """Say whether its kernels would fill exactly the arrays that `_inputs` makes for them."""
+
+    def _misfit(self, schema: StoredSchema) -> FewhopError:
+        links = listed([relation.name for relation in schema.relations])
+        return FewhopError(
+            f'The inputs of this release\'s "{self.name}" encoder do not fit the graph, whose '
+            f"links are {links}. It was trained on other tables or links. Serve it with the graph "
+            "that it was trained on, or train a release on this one.",
+            "wrong_graph",
+        )

@@ -1,4 +1,4 @@
-"""A table's TextRecipe as one array of int32, which rides at the end of another.
+"""A table's `TextRecipe` as one array of int32, which lies at the end of `Plan.columns`.
 
 The kernels of linked tables pass all of their arrays to each helper, thousands of times in a
 request. Three more would slow every graph, with or without a text.
@@ -12,27 +12,31 @@ import numpy as np
 from fewhop.core.encoders.text import TextRecipe, embed_texts
 from fewhop.core.jit import Array, array_at, helper
 
-_SHAPES = 4
+_NUM_COLUMNS, _COLUMN_WIDTH, _NUM_TERMS, _VECTOR_WIDTH, _HEADER = range(5)
+"""A packed recipe starts with these lengths. The bytes of its three arrays follow."""
+_TERM_WIDTH = 2
+_INT32_BYTES = 4
 _int64 = cast(Callable[[int], int], np.int64)
 
 
 def packed(recipe: TextRecipe) -> Array:
+    """Return the recipe as one array, which `embed_packed` reads."""
     columns, terms, vectors = recipe
-    parts = np.array([*columns.shape, *vectors.shape], np.int32), columns, terms, vectors
-    whole = b"".join(part.tobytes() for part in parts)
-    return np.frombuffer(whole + bytes(-len(whole) % 4), np.int32)
+    header = np.array(columns.shape + vectors.shape, np.int32)
+    whole = b"".join(part.tobytes() for part in (header, columns, terms, vectors))
+    padding = bytes(-len(whole) % _INT32_BYTES)
+    return np.frombuffer(whole + padding, np.int32)
 
 
 @helper
 def embed_packed(stored: Array, recipe: Array, fills: Array, inputs: Array) -> None:
-    """As `embed_texts`. `recipe` may go on past its end."""
-    count, header = _int64(recipe[0]), _int64(recipe[1])
-    known, width = _int64(recipe[2]), _int64(recipe[3])
-    columns = _int64(recipe.ctypes.data) + 4 * _SHAPES
-    terms = columns + 4 * count * header
-    parts = (
-        array_at(columns, (count, header), np.int32),
-        array_at(terms, (known, _int64(2)), np.int32),
-        array_at(terms + 8 * known, (known, width), np.int8),
-    )
-    embed_texts(stored, parts, fills, inputs)
+    """Do as `embed_texts` does, with the packed recipe at the start of `recipe`."""
+    num_columns, column_width = _int64(recipe[_NUM_COLUMNS]), _int64(recipe[_COLUMN_WIDTH])
+    num_terms, vector_width = _int64(recipe[_NUM_TERMS]), _int64(recipe[_VECTOR_WIDTH])
+    columns_address = _int64(recipe.ctypes.data) + _INT32_BYTES * _HEADER
+    terms_address = columns_address + _INT32_BYTES * num_columns * column_width
+    vectors_address = terms_address + _INT32_BYTES * num_terms * _TERM_WIDTH
+    columns = array_at(columns_address, (num_columns, column_width), np.int32)
+    terms = array_at(terms_address, (num_terms, _int64(_TERM_WIDTH)), np.int32)
+    vectors = array_at(vectors_address, (num_terms, vector_width), np.int8)
+    embed_texts(stored, (columns, terms, vectors), fills, inputs)

@@ -1,206 +1,297 @@
 """What both encoders of linked tables read of a row as of a time: its inputs, and its recent past.
 
-Kernels here add to `out` from a position on, and return the next one. So how wide an input is
-follows from running them once on a row that does not exist.
+Their outputs are made of three measures and two blocks. For a seed whose time is t:
+
+    age(s)        log(1 + 512·(t - s)/unit) / 6. It is 0 at t, and about 1 a unit before.
+    freshness(s)  2 - age(s), so that the 0 which stands for no row reads as very long ago.
+    log_count(n)  log(1 + n) / 2.
+
+A *row block* with n inputs has 2 + n positions, which are all 0 for a row that is not known by t:
+
+    0       1, for a row that is known
+    1       its age
+    2...    its first n inputs
+
+A *children block* for a row has a part for each relation into its table, in the schema's order.
+A part has 4 + n positions, where n is the child table's tiny number of inputs, or for labels the
+brief one. `TablePlan` explains those.
+
+    0       the log_count of the rows that link to it
+    1       the log_count of those within the last unit
+    2       the freshness of the latest
+    3       the mean age of the latest 8, of which each counts 0.8 times as much as the next
+    4...    the same mean of their first n inputs
+
+A kernel whose name starts with `add` adds `weight` times its block to `out[offset:]`, and returns
+the offset after the block. For a row that does not exist it writes nothing. So running the kernels
+once on no row measures how wide an output is.
 """
 
-from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fewhop.core.encoders.scaling import CLIP, MISSING, NUMBER, Input, Scaling
-from fewhop.core.encoders.temporal.packed_text import embed_packed, packed
-from fewhop.core.encoders.text import TermVectors
-from fewhop.core.graph.temporal.as_of import count_since, open_list, take_latest, values_of
-from fewhop.core.graph.temporal.segments import END, LINKS, TIME, field, find
-from fewhop.core.graph.temporal.stored_schema import StoredSchema
-from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.encoders.scaling import CLIP, MISSING, NUMBER
+from fewhop.core.encoders.temporal.packed_text import embed_packed
+from fewhop.core.encoders.temporal.plan import (
+    AGE_CURVE,
+    CHILD,
+    CURVE,
+    FILL,
+    FIRST_INPUT,
+    FIRST_TEXT_INPUT,
+    FOREVER,
+    HIDDEN,
+    KEEP,
+    NO_CURVE,
+    NUM_BRIEF,
+    NUM_TINY,
+    PARENT,
+    REACH,
+    SCALE,
+    SHIFT,
+    SLOT,
+    TEST,
+    TEXT_RECIPE,
+    Plan,
+)
+from fewhop.core.graph.temporal.as_of import count_since, new_cursor, open_list, take_latest
+from fewhop.core.graph.temporal.segments import (
+    LINKS,
+    NO_HANDLE,
+    NO_KEY,
+    TIME,
+    field,
+    find,
+    values_of,
+)
+from fewhop.core.graph.temporal.tables import SEED_KEY, SEED_TIME, Tables
 from fewhop.core.jit import Array, helper, inlined
 from fewhop.core.schema.times import ALWAYS, DAY, YEAR_2020
 
-FIRST, ALL, WIDE, BRIEF, TINY, NUMBERS, KEEP, TEXT, PACKED = range(9)
-"""The columns of `Past.tables`: where its inputs start, how many each kind of summary takes, and
-how far back it is read; its first input of a text, and where `Past.columns` has their recipe.
-A table's inputs come in the order of their likely use."""
-_MOST = 2_048, 40, 10
-CHILD, SLOT, PARENT, REACH = range(4)
-"""The columns of `Past.relations`."""
-SUMMARY_ROWS = 8
-_CURVES = None, "log", "age", "terms"
-_TICKS = 512
+AGE, INPUTS = range(2)
+"""`read_row` leaves a row's age at this position of `Past.row`, and its inputs from that one on."""
+ROW_KNOWN, ROW_AGE, ROW_INPUTS = range(3)
+"""These are the positions of a row block."""
+_COUNT, _COUNT_IN_UNIT, _FRESHNESS, _MEAN_AGE, _MEAN_INPUTS = range(5)
+"""These are the positions of one part of a children block."""
 
-When: TypeAlias = tuple[int, int, int]
-"""The time, the unit that windows are multiples of, and the key of the row asked about."""
-Plan: TypeAlias = tuple[Array, Array, Array, Array]
+_MEAN_ROWS = 8
+_DECAY, _ONE_LESS_DECAY = 0.8, 0.2  # 1 - 0.8 would round to another float than 0.2.
+_TICKS_PER_UNIT = 512
+
+
+class Seed(NamedTuple):
+    """The row that is asked about, the time as of which, and the encoder's unit of time."""
+
+    key: int
+    time: int
+    unit: int
 
 
 class Past(NamedTuple):
+    """All that one thread's kernels read: the rows, the arrays of a `Plan`, and room to work."""
+
     stack: Array
     tables: Array
     relations: Array
-    columns: Array  # int32 [inputs], and then each table's packed TextRecipe
-    recipe: Array  # float32 [5, inputs]: as a Recipe has them, and then the curve
+    columns: Array
+    recipe: Array
     cursor: Array
-    handles: Array  # int64 [SUMMARY_ROWS], which a summary overwrites
-    row: Array  # float32: the age and the inputs of the row last read, and as much again to spare
+    """The cursor that `open_children` sets."""
+    handles: Array
+    """Room for the handles of a few rows, which `add_children` overwrites."""
+    row: Array
+    """The row that was last read, as float32. The second half is spare."""
 
 
-def past_of(tables: Tables, scaling: Scaling) -> tuple[Array, ...]:
-    """The fields of a Past, for one thread."""
-    plan = _plan(tables.first_schema, tables.hidden, scaling)
-    plan = plan if plan[1] else _plan(tables.schema, tables.hidden, scaling)
-    buffer = np.empty(4 * len(tables.stack) + SUMMARY_ROWS, np.int64)
-    cursor, handles = buffer[SUMMARY_ROWS:].reshape(-1, 4), buffer[:SUMMARY_ROWS]
-    return tables.stack, *plan[0], cursor, handles, np.empty(2 * scaling.width + 2, np.float32)
+PastFields: TypeAlias = tuple[Array, ...]
+"""A `Past` as a kernel's argument. Numba takes a plain tuple several times as fast."""
 
 
-def most_inputs(tables: Tables, scaling: Scaling) -> int:
-    """No summary is wider."""
-    return (len(tables.schema.relations) + 2) * 4 * (scaling.width + 16)
+def past_of(tables: Tables, plan: Plan) -> PastFields:
+    """Return the fields of a `Past`, for one thread."""
+    handles = np.empty(_MEAN_ROWS, np.int64)
+    row = np.empty(2 * (INPUTS + plan.recipe.shape[1]), np.float32)
+    cursor = new_cursor(tables.stack)
+    return (
+        tables.stack,
+        plan.tables,
+        plan.relations,
+        plan.columns,
+        plan.recipe,
+        cursor,
+        handles,
+        row,
+    )
 
 
-def _plan(schema: StoredSchema, hidden: frozenset[str], scaling: Scaling) -> tuple[Plan, bool]:
-    """And whether it found every input, and so holds for all the schemas that grow from this."""
-    for known, without, found in scaling.linked_plans:
-        if known is schema and without == hidden:
-            return found
-    rows, recipes, complete, first = [], [], True, 0
-    vectors, tails = iter(scaling.terms.tables), list[Array]()
-    for table in schema.tables:
-        own: tuple[Input, ...] = tuple(i for i in scaling.inputs if i.table == table.name)
-        texts = {i.column for i in own if i.curve == "terms"}
-        terms = TermVectors(tuple(islice(vectors, len(texts))))
-        _, (columns, recipe, _, of_texts), whole = Scaling(own, terms).plan(table.features)
-        plain = own[: len(columns)]
-        columns = np.pad(columns, (0, len(own) - len(plain)))
-        recipes.append((columns, np.vstack([recipe, [_CURVES.index(i.curve) for i in own]])))
-        numbers = sum(i.category is None and not i.missing and "[" not in i.column for i in plain)
-        keep = -1 if table.name in hidden else END if table.keep is None else table.keep
-        sizes = len(own), *(min(len(own), most) for most in _MOST), min(numbers, 16)
-        rows.append([first, *sizes, keep, len(plain), len(scaling.inputs) + sum(map(len, tails))])
-        tails += [packed(of_texts)] if texts else []
-        complete, first = complete and whole, first + len(own)
-    relations = [
-        (*r[:3], -1 if r.name in hidden else rows[r.child][KEEP]) for r in schema.relations
-    ]
-    columns, recipe = (np.concatenate(part, axis=-1) for part in zip(*recipes, strict=True))
-    columns = np.concatenate([columns, *tails])
-    plan = np.array(rows), np.array(relations), columns, recipe.astype(np.float32, order="C")
-    scaling.linked_plans = ((schema, hidden, (plan, complete)), *scaling.linked_plans[:3])
-    return plan, complete
+def no_seed() -> Array:
+    """Return one seed that is no row, on which a kernel only measures its output."""
+    seeds = np.zeros((1, 2), np.int64)
+    seeds[0, SEED_KEY] = NO_KEY
+    return seeds
 
 
 @inlined
-def age(time: int, when: When) -> np.float32:
-    """On a scale of logarithms, on which a unit is about 1."""
-    ticks = np.float32((when[0] - time) * (_TICKS / when[1]) if time != ALWAYS else 0)
+def seed_of(seeds: Array, index: int, unit: int) -> Seed:
+    return Seed(seeds[index, SEED_KEY], seeds[index, SEED_TIME], unit)
+
+
+# Where the labels lie, as `StoredSchema` has it
+
+
+@inlined
+def label_relation(past: Past) -> int:
+    return len(past.relations) - 1
+
+
+@inlined
+def label_table(past: Past) -> int:
+    table: int = past.relations[label_relation(past), CHILD]
+    return table
+
+
+@inlined
+def entity_table(past: Past) -> int:
+    table: int = past.relations[label_relation(past), PARENT]
+    return table
+
+
+# The measures, which the module's docstring defines
+
+
+@inlined
+def age(time: int, seed: Seed) -> np.float32:
+    """Return the age of a time. That of a row in a table without times is 0."""
+    ticks = np.float32((seed.time - time) * (_TICKS_PER_UNIT / seed.unit) if time != ALWAYS else 0)
     return np.float32(np.log1p(ticks) / np.float32(6))
 
 
 @inlined
-def counted(count: int) -> np.float32:
+def freshness(its_age: np.float32) -> np.float32:
+    return 2 - its_age
+
+
+@inlined
+def log_count(count: int) -> np.float32:
     return np.float32(np.log1p(np.float32(count)) / np.float32(2) if count else 0)
 
 
+# Reading as of the seed's time
+
+
 @helper
-def known_row(past: Past, key: int, table: int, when: When) -> int:
-    """The handle of a row, or -1 where all that is known of it by then is that others link to
-    it."""
-    handle = find(past.stack, key) if key else -1
-    if handle < 0:
-        return -1
-    return (
-        handle
-        if _since(past.tables[table, KEEP], when) <= field(past.stack, handle, TIME) <= when[0]
-        else -1
-    )
+def known_row(past: Past, key: int, table: int, seed: Seed) -> int:
+    """Return the handle of a row, or NO_HANDLE if it is not written yet or is past its `keep`."""
+    handle = find(past.stack, key) if key != NO_KEY else NO_HANDLE
+    if handle == NO_HANDLE:
+        return NO_HANDLE
+    since = _read_since(past.tables[table, KEEP], seed)
+    return handle if since <= field(past.stack, handle, TIME) <= seed.time else NO_HANDLE
 
 
 @inlined
 def link_of(past: Past, handle: int, relation: int) -> int:
-    followed = handle >= 0 and past.relations[relation, REACH] >= 0
-    return field(past.stack, handle, LINKS + past.relations[relation, SLOT]) if followed else 0
+    """Return the key that a row links to in `relation`, or NO_KEY."""
+    is_followed = handle != NO_HANDLE and past.relations[relation, REACH] != HIDDEN
+    column = LINKS + past.relations[relation, SLOT]
+    return field(past.stack, handle, column) if is_followed else NO_KEY
 
 
 @helper
-def open_children(past: Past, key: int, relation: int, when: When) -> int:
-    """Count them, and unless there are none, set the cursor to them."""
+def open_children(past: Past, key: int, relation: int, seed: Seed) -> int:
+    """Count the rows that link to `key` in `relation`. If there are any, set the cursor to them."""
     reach = past.relations[relation, REACH]
-    if key == 0 or reach < 0:
+    if key == NO_KEY or reach == HIDDEN:
         return 0
-    # A label that has no time would be known at the time of its own example.
-    own = relation == len(past.relations) - 1 and key == when[2]
-    since = max(_since(reach, when), ALWAYS + own)
-    return open_list(past.stack, key, relation, since, when[0], past.cursor)
+    since = max(_read_since(reach, seed), ALWAYS)
+    if relation == label_relation(past) and key == seed.key:
+        # A label that has no time is always known, so the seed's own would leak into its inputs.
+        since = max(since, ALWAYS + 1)
+    return open_list(past.stack, key, relation, since, seed.time, past.cursor)
 
 
 @helper
-def read_row(past: Past, handle: int, table: int, count: int, when: When) -> None:
-    """Put a row's age and its first `count` inputs in `past.row`."""
-    stored, out, recipe = values_of(past.stack, handle), past.row, past.recipe
-    out[0], clip = age(field(past.stack, handle, TIME), when), np.float32(CLIP)
-    for index in range(min(count, past.tables[table, TEXT])):
-        at = past.tables[table, FIRST] + index
-        value = stored[past.columns[at]] if past.columns[at] < len(stored) else np.float32(np.nan)
-        if recipe[0, at] == MISSING:
-            value = np.float32(value != value)
-        elif value != value:
-            value = recipe[3, at]
-        elif recipe[0, at] != NUMBER:
-            value = np.float32(value == recipe[0, at])
+def read_row(past: Past, handle: int, table: int, num_inputs: int, seed: Seed) -> None:
+    """Put a row's age and its first `num_inputs` inputs in `past.row`, scaled as `Input` says."""
+    stored, recipe, clip = values_of(past.stack, handle), past.recipe, np.float32(CLIP)
+    first_input, first_text = past.tables[table, FIRST_INPUT], past.tables[table, FIRST_TEXT_INPUT]
+    past.row[AGE] = age(field(past.stack, handle, TIME), seed)
+    for index in range(min(num_inputs, first_text)):
+        item = first_input + index
+        column = past.columns[item]
+        value = stored[column] if column < len(stored) else np.float32(np.nan)
+        if recipe[TEST, item] == MISSING:
+            value = np.float32(np.isnan(value))
+        elif np.isnan(value):
+            value = recipe[FILL, item]
+        elif recipe[TEST, item] != NUMBER:
+            value = np.float32(value == recipe[TEST, item])
         else:
-            if recipe[4, at] == 2:
-                value = np.float32((when[0] - YEAR_2020) / DAY - value)
-            if recipe[4, at] > 0:
+            if recipe[CURVE, item] == AGE_CURVE:  # A date is stored as its days since 2020.
+                value = np.float32((seed.time - YEAR_2020) / DAY - value)
+            if recipe[CURVE, item] != NO_CURVE:
                 value = np.copysign(np.log1p(abs(value)), value)
-            value = min(max((value - recipe[1, at]) * recipe[2, at], -clip), clip)
-        out[index + 1] = value
-    if count > past.tables[table, TEXT]:
-        first, start = past.tables[table, FIRST], past.tables[table, PACKED]
-        embed_packed(stored, past.columns[start:], recipe[3, first:], out[1:])
+            value = min(max((value - recipe[SHIFT, item]) * recipe[SCALE, item], -clip), clip)
+        past.row[INPUTS + index] = value
+    if num_inputs > first_text:
+        text_recipe = past.columns[past.tables[table, TEXT_RECIPE] :]
+        embed_packed(stored, text_recipe, recipe[FILL, first_input:], past.row[INPUTS:])
+
+
+@inlined
+def _read_since(keep: int, seed: Seed) -> int:
+    """Return the earliest time that is read. For HIDDEN it is after the seed's, so none is."""
+    return ALWAYS if keep == FOREVER else seed.time - keep
+
+
+# The blocks
 
 
 @helper
 def add_row(
-    past: Past, handle: int, table: int, count: int, when: When, weight: float, out: Array, at: int
+    past: Past,
+    handle: int,
+    table: int,
+    num_inputs: int,
+    seed: Seed,
+    weight: float,
+    out: Array,
+    offset: int,
 ) -> int:
-    """Whether the row is known, its age, and `count` inputs."""
-    if handle >= 0:
-        read_row(past, handle, table, count, when)
-        out[at] += weight
-        for index in range(count + 1):
-            out[at + 1 + index] += weight * past.row[index]
-    return at + 2 + count
+    """Add the row block of a row of `table`, which may be NO_HANDLE."""
+    if handle != NO_HANDLE:
+        read_row(past, handle, table, num_inputs, seed)
+        out[offset + ROW_KNOWN] += weight
+        for index in range(INPUTS + num_inputs):
+            out[offset + ROW_AGE + index] += weight * past.row[index]
+    return offset + ROW_INPUTS + num_inputs
 
 
 @helper
 def add_children(
-    past: Past, key: int, table: int, when: When, weight: float, out: Array, at: int
+    past: Past, key: int, table: int, seed: Seed, weight: float, out: Array, offset: int
 ) -> int:
-    """For each relation into a row: how many rows there are, in all and lately; how fresh the
-    latest is; and a mean of the latest few."""
+    """Add the children block of the row of `table` that has this key, which may be NO_KEY."""
     for relation in range(len(past.relations)):
         if past.relations[relation, PARENT] != table:
             continue
         child = past.relations[relation, CHILD]
-        width = past.tables[child, BRIEF if relation == len(past.relations) - 1 else TINY]
-        count = open_children(past, key, relation, when)
+        num_inputs = past.tables[child, NUM_BRIEF if relation == label_relation(past) else NUM_TINY]
+        count = open_children(past, key, relation, seed)
         if count:
-            out[at] += weight * counted(count)
-            out[at + 1] += weight * counted(count_since(past.stack, past.cursor, when[0] - when[1]))
-            count = take_latest(past.stack, past.cursor, past.handles)
-            share = weight * 0.2 / (1 - 0.8**count)
-            for rank in range(count):
-                read_row(past, past.handles[rank], child, width, when)
-                out[at + 2] += weight * (2 - past.row[0]) * (rank == 0)
-                for index in range(width + 1):
-                    out[at + 3 + index] += share * past.row[index]
-                share *= 0.8
-        at += 4 + width
-    return at
-
-
-@inlined
-def _since(keep: int, when: When) -> int:
-    return ALWAYS if keep == END else when[0] - keep
+            in_unit = count_since(past.stack, past.cursor, seed.time - seed.unit)
+            out[offset + _COUNT] += weight * log_count(count)
+            out[offset + _COUNT_IN_UNIT] += weight * log_count(in_unit)
+            taken = take_latest(past.stack, past.cursor, past.handles)
+            share = weight * _ONE_LESS_DECAY / (1 - _DECAY**taken)
+            for rank in range(taken):
+                read_row(past, past.handles[rank], child, num_inputs, seed)
+                if rank == 0:
+                    out[offset + _FRESHNESS] += weight * freshness(past.row[AGE])
+                for index in range(INPUTS + num_inputs):
+                    out[offset + _MEAN_AGE + index] += share * past.row[index]
+                share *= _DECAY
+        offset += _MEAN_INPUTS + num_inputs
+    return offset

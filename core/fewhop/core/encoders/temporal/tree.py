@@ -1,7 +1,10 @@
-"""The tree of the latest rows around a row as of a time, for a GNN with a weight for each
-relation."""
+"""The tree of the latest rows around a seed, for a GNN that has weights for each relation.
 
-from collections.abc import Iterator, Sequence
+This is temporal neighbour sampling with the "last" strategy, as relational deep learning has it
+(Fey et al., 2024): at each hop the latest rows are taken, and none from after the seed's time.
+"""
+
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -10,61 +13,78 @@ from pydantic import Field
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.encoders.temporal.base import TableEncoder
-from fewhop.core.encoders.temporal.history import HistoryEncoder
-from fewhop.core.encoders.temporal.summaries import (
-    ALL,
+from fewhop.core.encoders.temporal.history import history_of, history_width
+from fewhop.core.encoders.temporal.plan import (
     CHILD,
+    NUM_INPUTS,
+    NUM_TINY,
+    NUM_WIDE,
     PARENT,
-    TINY,
-    WIDE,
+    plan_for,
+)
+from fewhop.core.encoders.temporal.summaries import (
     Past,
+    PastFields,
     add_children,
     add_row,
+    entity_table,
     known_row,
+    label_relation,
     link_of,
-    most_inputs,
+    no_seed,
     open_children,
     past_of,
+    seed_of,
 )
 from fewhop.core.graph.temporal.as_of import take_latest
-from fewhop.core.graph.temporal.segments import KEY, field
+from fewhop.core.graph.temporal.segments import KEY, NO_HANDLE, NO_KEY, field
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
-from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.temporal.view import TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array, kernel
 
 MAX_PATHS = 32
-_RUN = 256
-_KEY, _HANDLE, _SEED, _ABOVE = range(4)
+_FANOUT_DIVISOR = 4
+"""Beyond the first hop, the fan-out is divided by this."""
+_NONE = -1
+"""The first path has this for the path above it, and for its relation."""
+_KEY, _HANDLE, _SEED, _ABOVE, _NODE_WIDTH = range(5)
+"""The nodes of a path are an int64 matrix with these columns: a row's key and handle, the index of
+its seed, and that of the node which it hangs from."""
 
 
 class Path(NamedTuple):
-    """The rows that one sequence of relations leads to. The first path is the seeds themselves."""
+    """A metapath: the rows that one sequence of relations leads to. The first is the seeds."""
 
     table: int
     above: int
-    """The path that it extends."""
+    """The number of the path that it extends."""
     relation: int
     fanout: int
     """How many of the rows that link to each of those it takes, or 0 to follow their own link."""
     width: int
+    """How many positions its `x` has."""
 
 
 class TreeEncoder(TableEncoder):
-    """Gives for each path p: `x_p` [rows, width]; and but for the seeds, `above_p`, the number of
-    the row that each hangs from, and `weight_p`, its share in that row's mean. Their first row
-    weighs nothing, so that no input is empty.
+    """Gives, for the path of each number p:
 
-    `x` has a row's age and inputs, and the means of its neighbours' for each relation. Those means
-    have no parameters and cover most of the rows, so the first layer's are taken here.
+        x_p        float32 [nodes, width]
+        above_p    int64 [nodes]      the node of the path above that each hangs from
+        weight_p   float32 [nodes]    its share in that node's mean
+
+    The first path has only `x_0`, with a node for each seed. The first node of each other path is
+    padding that weighs nothing, so that no input is empty.
+
+    A node's `x` is made of the blocks that the module `summaries` defines. It has the node's row
+    block, with all inputs for a seed and otherwise the wide ones, then its children block, and then
+    a row block with tiny inputs for each row that it links to. That is the first layer's
+    aggregation. It has no parameters and covers most of the rows, so it is done here.
     """
 
     name: ClassVar[str] = "tree"
     version: ClassVar[int] = 1
-    bounded: ClassVar[bool] = True
 
-    unit: int = Field(ge=1)
     paths: tuple[Path, ...]
     history: int = Field(default=0, ge=0)
     """The width of the seeds' `history`, which it gives as the history encoder does. Counts over
@@ -74,27 +94,12 @@ class TreeEncoder(TableEncoder):
     def fitted(
         cls, unit: int, layers: int, fanout: int, view: GraphView, scaling: Scaling
     ) -> "TreeEncoder":
+        """Return the encoder for a GNN of so many `layers` on the view's tables."""
         tables = view.as_layout(TableView).storage
-        past = past_of(tables, scaling)
-        room = np.zeros((1, 2 * most_inputs(tables, scaling)), np.float32)
-        nobody, seeds = np.array([[0, -1, 0, 0]]), np.zeros((1, 2), np.int64)
-        paths = (
-            path._replace(
-                width=_summarise(past, seeds, unit, path.table, path.above < 0, nobody, room)
-            )
-            for path in _paths(tables.schema, layers, fanout)
-        )
-        history = HistoryEncoder.fitted(unit, view, scaling).width
-        return cls(unit=unit, paths=tuple(paths), history=history)
-
-    def encode_rows(self, tables: Tables, seeds: Array, scaling: Scaling) -> Iterator[Inputs]:
-        for start in range(0, len(seeds), _RUN):
-            run = seeds[start : start + _RUN]
-            inputs = self._inputs(past_of(tables, scaling), run)
-            if self.history:
-                summaries = HistoryEncoder(unit=self.unit, width=self.history)
-                inputs |= next(summaries.encode_rows(tables, run, scaling))
-            yield inputs
+        past = past_of(tables, plan_for(tables, scaling))
+        paths = _paths(tables.schema, layers, fanout)
+        measured = tuple(path._replace(width=_width(past, path)) for path in paths)
+        return cls(unit=unit, paths=measured, history=history_width(past))
 
     def joined(self, runs: Sequence[Inputs]) -> Inputs:
         inputs = super().joined(runs)
@@ -103,57 +108,97 @@ class TreeEncoder(TableEncoder):
             inputs[f"above_{number}"] += starts.repeat([len(run[f"x_{number}"]) for run in runs])
         return inputs
 
-    def _inputs(self, past: tuple[Array, ...], seeds: Array) -> Inputs:
+    def _inputs(self, past: PastFields, seeds: Array) -> Inputs:
         inputs: Inputs = {}
-        found: list[Array] = []
-        for number, (table, above, relation, fanout, width) in enumerate(self.paths):
-            if number:
-                room = 1 + len(found[above]) * max(fanout, 1)
-                nodes, weights = np.empty((room, 4), np.int64), np.empty(room, np.float32)
-                latest = np.empty(fanout, np.int64)
-                count = _extend(
-                    past, seeds, self.unit, relation, found[above], latest, nodes, weights
-                )
-                nodes = nodes[:count]
-                inputs[f"above_{number}"] = nodes[:, _ABOVE].copy()
-                inputs[f"weight_{number}"] = weights[:count]
+        nodes_by_path: list[Array] = []
+        for number, path in enumerate(self.paths):
+            if number == 0:
+                nodes = np.empty((len(seeds), _NODE_WIDTH), np.int64)
+                _plant(past, seeds, self.unit, nodes)
             else:
-                _plant(past, seeds, self.unit, nodes := np.empty((len(seeds), 4), np.int64))
-            inputs[f"x_{number}"] = x = np.zeros((len(nodes), width), np.float32)
-            _summarise(past, seeds, self.unit, table, number == 0, nodes, x)
-            found.append(nodes)
+                nodes, weights = self._sample(past, seeds, path, nodes_by_path[path.above])
+                inputs[f"above_{number}"] = nodes[:, _ABOVE].copy()
+                inputs[f"weight_{number}"] = weights
+            x = inputs[f"x_{number}"] = np.zeros((len(nodes), path.width), np.float32)
+            _summarise(past, seeds, self.unit, path.table, number == 0, nodes, x)
+            nodes_by_path.append(nodes)
+        if self.history:
+            inputs["history"] = history_of(past, seeds, self.unit, self.history)
         return inputs
+
+    def _sample(
+        self, past: PastFields, seeds: Array, path: Path, above: Array
+    ) -> tuple[Array, Array]:
+        """Return the nodes that `path` leads to from the nodes `above`, and their weights."""
+        most = 1 + len(above) * max(path.fanout, 1)
+        nodes, weights = np.empty((most, _NODE_WIDTH), np.int64), np.empty(most, np.float32)
+        latest = np.empty(path.fanout, np.int64)
+        count = _extend(past, seeds, self.unit, path.relation, above, latest, nodes, weights)
+        return nodes[:count], weights[:count]
+
+    def _fits(self, schema: StoredSchema, past: PastFields) -> bool:
+        return (
+            all(self._is_in(schema, number) for number in range(len(self.paths)))
+            and all(path.width == _width(past, path) for path in self.paths)
+            and self.history in (0, history_width(past))
+        )
+
+    def _is_in(self, schema: StoredSchema, number: int) -> bool:
+        """Say whether `schema` has the relation of a path, and between the same two tables."""
+        path = self.paths[number]
+        if number == 0:
+            return path.table == schema.entity_table
+        if not (0 <= path.above < number and 0 <= path.relation < len(schema.relations)):
+            return False
+        relation, table_above = schema.relations[path.relation], self.paths[path.above].table
+        if path.fanout:
+            return relation.child == path.table and relation.parent == table_above
+        return relation.parent == path.table and relation.child == table_above
 
 
 def _paths(schema: StoredSchema, layers: int, fanout: int) -> list[Path]:
-    """Breadth first. Rows further away get a quarter of the fan-out, and their labels no path."""
-    paths, start = [Path(schema.entity_table, -1, -1, 0, 0)], 0
+    """List the paths of up to `layers - 1` relations, breadth first, with their widths left 0.
+
+    No path follows a link straight back to where it came from, and only the seeds' labels get one.
+    """
+    paths = [Path(schema.entity_table, above=_NONE, relation=_NONE, fanout=0, width=0)]
+    level_start = 0
     for hop in range(layers - 1):
-        level, start = list(enumerate(paths))[start:], len(paths)
-        for number, path in level:
-            for at, (child, _, parent, _) in enumerate(schema.relations):
-                if child == path.table and not (path.fanout and at == path.relation):
-                    paths.append(Path(parent, number, at, 0, 0))
+        hop_fanout = fanout if hop == 0 else max(fanout // _FANOUT_DIVISOR, 1)
+        level, level_start = range(level_start, len(paths)), len(paths)
+        for above in level:
+            path = paths[above]
+            for relation, (child, _, parent, _) in enumerate(schema.relations):
+                leads_back = path.fanout > 0 and relation == path.relation
+                if child == path.table and not leads_back:
+                    paths.append(Path(parent, above, relation, fanout=0, width=0))
                 if parent == path.table and (hop == 0 or child != schema.label_table):
-                    paths.append(Path(child, number, at, max(fanout // 4, 1) if hop else fanout, 0))
+                    paths.append(Path(child, above, relation, hop_fanout, width=0))
     return paths[:MAX_PATHS]
 
 
+def _width(past: PastFields, path: Path) -> int:
+    """Return how many positions the `x` of a path has, by summarising a node that is no row."""
+    nodes = np.zeros((1, _NODE_WIDTH), np.int64)
+    nodes[0, _KEY], nodes[0, _HANDLE] = NO_KEY, NO_HANDLE
+    no_room = np.zeros((1, 0), np.float32)
+    return _summarise(past, no_seed(), 1, path.table, path.above == _NONE, nodes, no_room)
+
+
 @kernel
-def _plant(fields: tuple[Array, ...], seeds: Array, unit: int, nodes: Array) -> None:
+def _plant(fields: PastFields, seeds: Array, unit: int, nodes: Array) -> None:
+    """Fill in the `nodes` of the first path, which has one for each seed."""
     past = Past(*fields)
-    for seed in range(len(seeds)):
-        key = seeds[seed, 0]
-        nodes[seed, _KEY] = key
-        nodes[seed, _HANDLE] = known_row(
-            past, key, past.relations[-1, PARENT], (seeds[seed, 1], unit, key)
-        )
-        nodes[seed, _SEED] = seed
+    for index in range(len(seeds)):
+        seed = seed_of(seeds, index, unit)
+        nodes[index, _KEY] = seed.key
+        nodes[index, _HANDLE] = known_row(past, seed.key, entity_table(past), seed)
+        nodes[index, _SEED] = index
 
 
 @kernel
 def _extend(
-    fields: tuple[Array, ...],
+    fields: PastFields,
     seeds: Array,
     unit: int,
     relation: int,
@@ -162,47 +207,52 @@ def _extend(
     nodes: Array,
     weights: Array,
 ) -> int:
-    past, count = Past(*fields), 1
-    nodes[0, _KEY], nodes[0, _HANDLE] = 0, -1
+    """Fill in the `nodes` that `relation` leads to from those `above`, and return their number.
+
+    `latest` is room for as many handles as the path's fan-out. If it is empty, each node's own link
+    is followed. The seed never stands in its own tree a second time.
+    """
+    past = Past(*fields)
+    nodes[0, _KEY], nodes[0, _HANDLE] = NO_KEY, NO_HANDLE
     nodes[0, _SEED], nodes[0, _ABOVE], weights[0] = 0, 0, 0
-    for at in range(len(above)):
-        seed, first = above[at, _SEED], count
-        when = seeds[seed, 1], unit, seeds[seed, 0]
+    count = 1
+    for index in range(len(above)):
+        seed, first = seed_of(seeds, above[index, _SEED], unit), count
         if len(latest) == 0:
-            key = link_of(past, above[at, _HANDLE], relation)
-            nodes[count, _KEY] = key
-            nodes[count, _HANDLE] = known_row(past, key, past.relations[relation, PARENT], when)
-            count += key != 0 and key != when[2]
-        elif open_children(past, above[at, _KEY], relation, when):
-            for handle in latest[: take_latest(past.stack, past.cursor, latest)]:
-                nodes[count, _KEY], nodes[count, _HANDLE] = field(past.stack, handle, KEY), handle
-                count += nodes[count, _KEY] != when[2]
+            key = link_of(past, above[index, _HANDLE], relation)
+            if key not in (NO_KEY, seed.key):
+                nodes[count, _KEY] = key
+                nodes[count, _HANDLE] = known_row(past, key, past.relations[relation, PARENT], seed)
+                count += 1
+        elif open_children(past, above[index, _KEY], relation, seed):
+            taken = take_latest(past.stack, past.cursor, latest)
+            for handle in latest[:taken]:
+                key = field(past.stack, handle, KEY)
+                if key != seed.key:
+                    nodes[count, _KEY], nodes[count, _HANDLE] = key, handle
+                    count += 1
         for new in range(first, count):
-            nodes[new, _SEED], nodes[new, _ABOVE], weights[new] = seed, at, 1 / (count - first)
+            nodes[new, _SEED], nodes[new, _ABOVE] = above[index, _SEED], index
+            weights[new] = 1 / (count - first)
     return count
 
 
 @kernel
 def _summarise(
-    fields: tuple[Array, ...],
-    seeds: Array,
-    unit: int,
-    table: int,
-    whole: bool,
-    nodes: Array,
-    x: Array,
+    fields: PastFields, seeds: Array, unit: int, table: int, are_seeds: bool, nodes: Array, x: Array
 ) -> int:
-    past, at = Past(*fields), 0
-    for number in range(len(nodes)):
-        key, handle, seed, _ = nodes[number]
-        when, out = (seeds[seed, 1], unit, seeds[seed, 0]), x[number]
-        at = add_row(
-            past, handle, table, past.tables[table, ALL if whole else WIDE], when, 1.0, out, 0
-        )
-        at = add_children(past, key, table, when, 1.0, out, at)
-        for relation in range(len(past.relations) - 1):
-            if past.relations[relation, CHILD] == table:
+    """Add each node's blocks to its line of `x`, and return how wide they are together."""
+    past, offset = Past(*fields), 0
+    num_inputs = past.tables[table, NUM_INPUTS if are_seeds else NUM_WIDE]
+    for index in range(len(nodes)):
+        key, handle = nodes[index, _KEY], nodes[index, _HANDLE]
+        seed, out = seed_of(seeds, nodes[index, _SEED], unit), x[index]
+        offset = add_row(past, handle, table, num_inputs, seed, 1.0, out, 0)
+        offset = add_children(past, key, table, seed, 1.0, out, offset)
+        for relation in range(len(past.relations)):
+            if past.relations[relation, CHILD] == table and relation != label_relation(past):
                 parent = past.relations[relation, PARENT]
-                linked = known_row(past, link_of(past, handle, relation), parent, when)
-                at = add_row(past, linked, parent, past.tables[parent, TINY], when, 1.0, out, at)
-    return at
+                linked = known_row(past, link_of(past, handle, relation), parent, seed)
+                num_tiny = past.tables[parent, NUM_TINY]
+                offset = add_row(past, linked, parent, num_tiny, seed, 1.0, out, offset)
+    return offset

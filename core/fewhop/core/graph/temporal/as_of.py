@@ -1,8 +1,7 @@
-"""Kernels that read the rows which link to a parent, as of a time and in a time that hardly grows
-with their number.
+"""Point-in-time reads of the rows that link to a parent, whose cost hardly grows with their number.
 
-A cursor is int64 [segments, 4]: where in each segment's entries the rows start and end, and then
-where the retractions do.
+`open_list` sets a cursor to those rows, and the other kernels read from the cursor. It has a line
+for each segment, with the range of that segment's entries for the rows, and for the retractions.
 
 Entries are ordered by time and then by key, and a retraction has the time and the key of the row
 that it cancels. So the rows that stand before any point are the entries before it, less the
@@ -13,58 +12,82 @@ passes over all of them at once.
 import numpy as np
 
 from fewhop.core.graph.temporal.segments import (
-    DEPTH_BITS,
+    DEPTH_MASK,
+    ENTRY_POSITION,
+    ENTRY_TIME,
     KEY,
-    VALUES,
+    LIST_KEY,
+    LIST_START,
+    NO_HANDLE,
+    entries_in,
     field,
     find,
+    handle_of,
     list_key,
+    lists_in,
     rows_in,
     seek,
+    values_of,
 )
-from fewhop.core.jit import Array, array_at, helper, inlined, kernel, prefetch
+from fewhop.core.jit import Array, helper, inlined, kernel, prefetch
 
+_START, _END, _RETRACTED_START, _RETRACTED_END, _CURSOR_WIDTH = range(5)
+"""These are the columns of a cursor."""
 _PASSED_SINGLY = 3
 """To pass this many removed rows one by one is quicker than to search for where they end."""
+
+
+def new_cursor(stack: Array) -> Array:
+    """Return room for a cursor on `stack`, which `open_list` then sets."""
+    return np.empty((len(stack), _CURSOR_WIDTH), np.int64)
 
 
 @kernel
 def open_list(
     stack: Array, parent: int, relation: int, since: int, until: int, cursor: Array
 ) -> int:
-    """Set `cursor` to the children from `since` to `until`, both included, and count them."""
+    """Set `cursor` to the rows that link to the key `parent` in `relation`, and count them.
+
+    They are those with times from `since` to `until`, both included.
+    """
     count = 0
     for depth in range(len(stack)):
-        lists = array_at(stack[depth, 1], (stack[depth, 6], 2), np.int64)
-        at = seek(lists, list_key(parent, relation, 0))
+        lists = lists_in(stack, depth)
+        index = seek(lists, list_key(parent, relation, 0))
         for retracted in range(2):
             start, end = 0, 0
-            if lists[at, 0] == list_key(parent, relation, retracted):
-                end = _from(stack, depth, lists[at, 1], lists[at + 1, 1], until + 1)
-                start = _from(stack, depth, lists[at, 1], end, since)
-                at += 1
-            cursor[depth, 2 * retracted], cursor[depth, 2 * retracted + 1] = start, end
-            count += (end - start) * (1 - 2 * retracted)
+            if lists[index, LIST_KEY] == list_key(parent, relation, retracted):
+                start, end = lists[index, LIST_START], lists[index + 1, LIST_START]
+                end = _first_since(stack, depth, start, end, until + 1)
+                start = _first_since(stack, depth, start, end, since)
+                index += 1
+            if retracted:
+                cursor[depth, _RETRACTED_START], cursor[depth, _RETRACTED_END] = start, end
+                count -= end - start
+            else:
+                cursor[depth, _START], cursor[depth, _END] = start, end
+                count += end - start
     return count
 
 
 @helper
 def count_since(stack: Array, cursor: Array, since: int) -> int:
+    """Count the cursor's rows whose time is `since` or later."""
     count = 0
     for depth in range(len(stack)):
-        start, end, first, last = cursor[depth]
-        count += end - _from(stack, depth, start, end, since)
-        count -= last - _from(stack, depth, first, last, since)
+        start, end, retracted_start, retracted_end = cursor[depth]
+        count += end - _first_since(stack, depth, start, end, since)
+        count -= retracted_end - _first_since(stack, depth, retracted_start, retracted_end, since)
     return count
 
 
 @helper
 def earliest(stack: Array, cursor: Array, until: int) -> int:
-    """The time of the first of the cursor's rows, or `until` if there is none."""
+    """Return the time of the first of the cursor's rows, or `until` if there is none."""
     low = until
     for depth in range(len(stack)):
-        if cursor[depth, 0] < cursor[depth, 1]:
-            low = min(low, _entries(stack, depth)[cursor[depth, 0], 0])
+        if cursor[depth, _START] < cursor[depth, _END]:
+            low = min(low, entries_in(stack, depth)[cursor[depth, _START], ENTRY_TIME])
     if not _has_retractions(cursor):
         return low
     total = count_since(stack, cursor, low)
@@ -83,56 +106,48 @@ def earliest(stack: Array, cursor: Array, until: int) -> int:
 
 @kernel
 def take_latest(stack: Array, cursor: Array, out: Array) -> int:
-    """Put the handles of the latest rows in `out`, the latest first. It uses the cursor up."""
-    count, passed, doubtful = 0, 0, _has_retractions(cursor)
+    """Put the handles of the cursor's latest rows in `out`, the latest first, and count them.
+
+    Of rows with one time, that with the larger key is the later. The cursor is used up.
+    """
+    count, passed = 0, 0
+    any_removed = _has_retractions(cursor)
     while count < len(out):
-        best, time = -1, 0
+        latest, latest_time = NO_HANDLE, 0
         for depth in range(len(stack)):
-            if cursor[depth, 0] < cursor[depth, 1]:
-                its_time, position = _entries(stack, depth)[cursor[depth, 1] - 1]
-                handle = position << DEPTH_BITS | depth
-                tied = best >= 0 and its_time == time
+            if cursor[depth, _START] < cursor[depth, _END]:
+                time, position = entries_in(stack, depth)[cursor[depth, _END] - 1]
+                handle = handle_of(position, depth)
                 if (
-                    best < 0
-                    or its_time > time
-                    or (tied and field(stack, handle, KEY) > field(stack, best, KEY))
+                    latest == NO_HANDLE
+                    or time > latest_time
+                    or (
+                        time == latest_time
+                        and field(stack, handle, KEY) > field(stack, latest, KEY)
+                    )
                 ):
-                    best, time = handle, its_time
-        if best < 0:
+                    latest, latest_time = handle, time
+        if latest == NO_HANDLE:
             break
-        depth = best & ((1 << DEPTH_BITS) - 1)
-        if not doubtful or _stands(stack, best):
-            out[count] = best
+        depth = latest & DEPTH_MASK
+        if not any_removed or _stands(stack, latest):
+            out[count] = latest
             count, passed = count + 1, 0
-            cursor[depth, 1] -= 1
+            cursor[depth, _END] -= 1
         elif passed < _PASSED_SINGLY:
             passed += 1
-            cursor[depth, 1] -= 1
+            cursor[depth, _END] -= 1
         else:
             _skip_removed(stack, cursor, depth)
-    for handle in out[:count]:  # rows lie by key, so each is a miss of the cache, and these overlap
+    # Rows lie by key, so reading each misses the cache. Asked for together, the misses overlap.
+    for handle in out[:count]:
         prefetch(values_of(stack, handle), 0)
     return count
 
 
-@inlined
-def values_of(stack: Array, handle: int) -> Array:
-    depth, at = handle & ((1 << DEPTH_BITS) - 1), handle >> DEPTH_BITS
-    rows = rows_in(stack, depth)
-    return array_at(
-        stack[depth, 3] + 4 * rows[at, VALUES],
-        (rows[at + 1, VALUES] - rows[at, VALUES],),
-        np.float32,
-    )
-
-
-@inlined
-def _entries(stack: Array, depth: int) -> Array:
-    return array_at(stack[depth, 2], (1 << 40, 2), np.int64)  # a cursor knows where they end
-
-
 @helper
 def _stands(stack: Array, handle: int) -> bool:
+    """Say whether this copy of a row has been neither removed nor replaced."""
     return find(stack, field(stack, handle, KEY)) == handle
 
 
@@ -140,15 +155,18 @@ def _stands(stack: Array, handle: int) -> bool:
 def _has_retractions(cursor: Array) -> bool:
     found = False
     for depth in range(len(cursor)):
-        found |= cursor[depth, 2] < cursor[depth, 3]
+        found |= cursor[depth, _RETRACTED_START] < cursor[depth, _RETRACTED_END]
     return found
 
 
 @helper
 def _skip_removed(stack: Array, cursor: Array, depth: int) -> None:
-    """Move the cursor back past its latest row, which lies at `depth` and has been removed, and
-    past all the rows of that segment before it, up to where one of any segment stands."""
-    start, high = cursor[depth, 0], cursor[depth, 1] - 1
+    """Move the cursor's end back past a run of removed rows.
+
+    Its latest row lies at `depth` and has been removed. The run is that row, and those of the same
+    segment before it, up to where a row of any segment stands.
+    """
+    start, high = cursor[depth, _START], cursor[depth, _END] - 1
     standing = _standing_before(stack, cursor, depth, high)
     # The step grows until it passes a row that stands, and from then on this is a bisection.
     low, step = start, 1
@@ -160,39 +178,42 @@ def _skip_removed(stack: Array, cursor: Array, depth: int) -> None:
             low = probe + 1
     time, key = _time_and_key(stack, depth, high)
     for other in range(len(stack)):
-        for side in (0, 2):
-            first, last = cursor[other, side], cursor[other, side + 1]
-            cursor[other, side + 1] = _from_row(stack, other, first, last, time, key)
+        start, end, retracted_start, retracted_end = cursor[other]
+        cursor[other, _END] = _first_from_row(stack, other, start, end, time, key)
+        cursor[other, _RETRACTED_END] = _first_from_row(
+            stack, other, retracted_start, retracted_end, time, key
+        )
 
 
 @helper
 def _standing_before(stack: Array, cursor: Array, depth: int, entry: int) -> int:
-    """How many of the cursor's rows come before this entry, and have not been removed."""
+    """Count the cursor's rows that come before an entry at `depth`, and have not been removed."""
     time, key = _time_and_key(stack, depth, entry)
     count = 0
     for other in range(len(stack)):
-        start, end, first, last = cursor[other]
-        count += (
-            entry if other == depth else _from_row(stack, other, start, end, time, key)
-        ) - start
-        count -= _from_row(stack, other, first, last, time, key) - first
+        start, end, retracted_start, retracted_end = cursor[other]
+        end = entry if other == depth else _first_from_row(stack, other, start, end, time, key)
+        retracted_end = _first_from_row(stack, other, retracted_start, retracted_end, time, key)
+        count += (end - start) - (retracted_end - retracted_start)
     return count
 
 
 @inlined
 def _time_and_key(stack: Array, depth: int, entry: int) -> tuple[int, int]:
-    time, position = _entries(stack, depth)[entry]
+    time, position = entries_in(stack, depth)[entry]
     return time, rows_in(stack, depth)[position, KEY]
 
 
 @helper
-def _from_row(stack: Array, depth: int, low: int, high: int, time: int, key: int) -> int:
-    """The first entry from `low` to `high` that is not before the row of this time and key."""
-    entries, rows = _entries(stack, depth), rows_in(stack, depth)
+def _first_from_row(stack: Array, depth: int, low: int, high: int, time: int, key: int) -> int:
+    """Return the first entry in [low, high) that is not before the row of this time and key."""
+    entries, rows = entries_in(stack, depth), rows_in(stack, depth)
     while low < high:
         middle = (low + high) >> 1
-        its_time = entries[middle, 0]
-        if its_time < time or (its_time == time and rows[entries[middle, 1], KEY] < key):
+        its_time = entries[middle, ENTRY_TIME]
+        if its_time < time or (
+            its_time == time and rows[entries[middle, ENTRY_POSITION], KEY] < key
+        ):
             low = middle + 1
         else:
             high = middle
@@ -200,16 +221,16 @@ def _from_row(stack: Array, depth: int, low: int, high: int, time: int, key: int
 
 
 @helper
-def _from(stack: Array, depth: int, low: int, high: int, time: int) -> int:
-    """The first entry from `low` to `high` that is not before `time`."""
-    entries = _entries(stack, depth)
-    if low == high or entries[low, 0] >= time:
+def _first_since(stack: Array, depth: int, low: int, high: int, time: int) -> int:
+    """Return the first entry in [low, high) that is not before `time`, or else `high`."""
+    entries = entries_in(stack, depth)
+    if low == high or entries[low, ENTRY_TIME] >= time:
         return low
-    if entries[high - 1, 0] < time:
+    if entries[high - 1, ENTRY_TIME] < time:
         return high
     while low < high:
         middle = (low + high) >> 1
-        if entries[middle, 0] < time:
+        if entries[middle, ENTRY_TIME] < time:
             low = middle + 1
         else:
             high = middle

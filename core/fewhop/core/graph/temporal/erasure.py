@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fewhop.core.graph.sorting import distinct
-from fewhop.core.graph.temporal.segments import LINKS, MAX_KEY, TABLE
+from fewhop.core.graph.temporal.segments import LINKS, MAX_KEY, NO_HANDLE, NO_KEY, TABLE
 from fewhop.core.graph.temporal.tables import Tables, retractions
 from fewhop.core.graph.temporal.writes import without_rows
 from fewhop.core.jit import Array
@@ -15,7 +15,8 @@ def find_keys(tables: Tables, keys: Iterable[int]) -> dict[int, int]:
     """Return the handle for each key that has a row, even one that only a link has named."""
     wanted = [key for key in keys if 0 < key <= MAX_KEY]
     handles = tables.find(wanted).tolist()
-    return {key: handle for key, handle in zip(wanted, handles, strict=True) if handle >= 0}
+    pairs = zip(wanted, handles, strict=True)
+    return {key: handle for key, handle in pairs if handle != NO_HANDLE}
 
 
 def without_keys(tables: Tables, keys: Iterable[int]) -> Tables:
@@ -23,12 +24,13 @@ def without_keys(tables: Tables, keys: Iterable[int]) -> Tables:
     found = find_keys(tables, keys)
     removed = [(tables.cell(handle, TABLE), key) for key, handle in found.items()]
     tables = without_rows(tables, removed)
-    if not len(handles := _linking_rows(tables, found)):
+    handles = _linking_rows(tables, found)
+    if not len(handles):
         return tables
     unlinked = tables.taken(handles)
     for part in unlinked:
         links = part.rows[:, LINKS:]
-        links[np.isin(links, [*found])] = 0
+        links[np.isin(links, list(found))] = NO_KEY
     return tables.patched([*retractions(tables.taken(handles)), *unlinked])
 
 

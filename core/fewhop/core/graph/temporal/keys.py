@@ -1,10 +1,24 @@
-"""Keys for the rows that have no id, which follow from their content alone. Stored formats depend
-on them."""
+"""Keys for the rows that have no id, which are hashes of their content.
+
+Stored formats depend on them. In this module, `rows` has the spare last line that `Rows` explains.
+"""
+
+import math
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME, find
+from fewhop.core.graph.temporal.segments import (
+    EXAMPLE,
+    KEY,
+    LINKS,
+    NO_HANDLE,
+    NO_KEY,
+    SPLIT,
+    TABLE,
+    TIME,
+    find,
+)
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.jit import Array, inlined, kernel
 from fewhop.core.schema.columns import FeatureSchema
@@ -16,50 +30,56 @@ from fewhop.core.schema.times import ALWAYS, NEVER
 def key_log_rows(
     table: TableSchema, features: FeatureSchema, rows: Array, values: Array, stack: Array
 ) -> None:
-    """Fill in KEY, for all `rows` but the last. Copies of one row get the keys that follow its own,
-    after those that `stack` has."""
-    bits = (values + np.float32(0)).view(np.int32).astype(np.int64)  # -0 becomes 0
-    known, salts = values == values, []
-    for at, column in enumerate(features.columns):
-        salts.append(_hash(column.name))
-        if column.kind == "category":  # whose code depends on what came first
-            codes = values[:, at].tolist()
-            hashes = {
-                code: _hash(column.categories[int(code)]) for code in set(codes) if code == code
-            }
-            bits[:, at] = [hashes.get(code, 0) for code in codes]
-        elif column.kind == "set":  # and so does whether a member has a column yet
-            known[:, at] = values[:, at] == 1
-    _key_contents(rows, table.salt >> 1, len(table.links), np.array(salts, np.int64), bits, known)
+    """Fill in the KEY of rows of a log, from their times, links and `values` [rows, columns].
+
+    A log may hold one row several times. Its copies get the keys that follow its own, after those
+    that `stack` has already.
+    """
+    bits = (values + np.float32(0)).view(np.int32).astype(np.int64)  # The sum turns -0 into 0.
+    counted = ~np.isnan(values)
+    for position, column in enumerate(features.columns):
+        if column.kind == "category":  # Its code depends on which came first, so its text counts.
+            codes = values[:, position].tolist()
+            known = (code for code in set(codes) if not math.isnan(code))
+            hashes = {code: _hash(column.categories[int(code)]) for code in known}
+            bits[:, position] = [hashes.get(code, 0) for code in codes]
+        elif column.kind == "set":  # A member that a row lacks may or may not have a column yet.
+            counted[:, position] = values[:, position] == 1
+    salts = np.array([_hash(column.name) for column in features.columns], np.int64)
+    _hash_contents(rows, table.salt >> 1, len(table.links), salts, bits, counted)
     _number_copies(stack, rows, rows[:-1, KEY].argsort())
 
 
 def place_labels(schema: StoredSchema, rows: Array, known: Array | None) -> None:
     """Fill in the KEY, TABLE and TIME of labels that have their link, EXAMPLE and SPLIT.
 
-    A label is an input only after its example's time, so no example sees its own. Without times,
-    validation and test labels are never inputs, and encoders pass over a row's own.
+    A label's key is a hash of its link and its example's time, so an example has one label. Its
+    TIME is that from which it is an input: `known`, or else the task's delay after its example. It
+    is always after its example, so no example sees its own. Without times, validation and test
+    labels are never inputs, and encoders pass over a row's own.
     """
     rows[:, TABLE], rows[:, TIME] = schema.label_table, rows[:, EXAMPLE]
-    nothing = np.empty((len(rows), 0), np.int64)
-    _key_contents(rows, schema.tables[-1].salt >> 1, 1, nothing[0], nothing, nothing == 0)
+    no_salts, no_bits = np.empty(0, np.int64), np.empty((len(rows), 0), np.int64)
+    salt, num_links = schema.labels.salt >> 1, len(schema.labels.links)
+    _hash_contents(rows, salt, num_links, no_salts, no_bits, no_bits.astype(bool))
     labels = rows[:-1]
     if schema.timed:
-        times = labels[:, EXAMPLE] + (schema.task.known_after or 0) if known is None else known
-        labels[:, TIME] = np.maximum(times, labels[:, EXAMPLE] + 1)
+        if known is None:
+            known = labels[:, EXAMPLE] + (schema.task.known_after or 0)
+        labels[:, TIME] = np.maximum(known, labels[:, EXAMPLE] + 1)
     else:
-        labels[:, TIME] = np.where(
-            np.isin(labels[:, SPLIT], (Split.VALID, Split.TEST)), NEVER, ALWAYS
-        )
+        held_out = np.isin(labels[:, SPLIT], (Split.VALID, Split.TEST))
+        labels[:, TIME] = np.where(held_out, NEVER, ALWAYS)
 
 
 def _hash(text: str) -> int:
+    """Return a hash of 63 bits, which fits an int64."""
     return xxh3_64_intdigest(text.encode()) >> 1
 
 
 @inlined
 def _mixed(first: np.uint64, second: int) -> np.uint64:
-    """SplitMix64's finaliser, of their sum."""
+    """Return the output of SplitMix64 for the state `first + second`."""
     bits = first + np.uint64(second) + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -67,27 +87,33 @@ def _mixed(first: np.uint64, second: int) -> np.uint64:
 
 
 @kernel
-def _key_contents(
-    rows: Array, salt: int, links: int, salts: Array, bits: Array, known: Array
+def _hash_contents(
+    rows: Array, table_salt: int, num_links: int, column_salts: Array, bits: Array, counted: Array
 ) -> None:
-    for at in range(len(rows) - 1):
-        key = _mixed(np.uint64(salt), rows[at, TIME])
-        for slot in range(links):
-            key = _mixed(key, rows[at, LINKS + slot])
-        for column in range(len(salts)):  # a sum, so their order does not matter
-            if known[at, column]:
-                key += _mixed(np.uint64(salts[column]), bits[at, column])
-        rows[at, KEY] = np.int64(_mixed(key, 0) >> np.uint64(2)) + 1
+    """Set each KEY to a hash of the row's time, its links, and its `bits` that are `counted`."""
+    for position in range(len(rows) - 1):
+        key = _mixed(np.uint64(table_salt), rows[position, TIME])
+        for slot in range(num_links):
+            key = _mixed(key, rows[position, LINKS + slot])
+        for column in range(len(column_salts)):  # This is a sum, so their order does not matter.
+            if counted[position, column]:
+                key += _mixed(np.uint64(column_salts[column]), bits[position, column])
+        rows[position, KEY] = np.int64(_mixed(key, 0) >> np.uint64(2)) + 1  # from 1 to MAX_KEY
 
 
 @kernel
 def _number_copies(stack: Array, rows: Array, order: Array) -> None:
-    before, copies = 0, 0
-    for at in order:
-        key = rows[at, KEY]
-        if key != before:
-            copies, step = 0, 1  # those that there are have no gaps, so their count is searched for
+    """Add to each KEY how many copies of the row came before it. `order` sorts the keys."""
+    previous_key, copies = NO_KEY, 0
+    for position in order:
+        key = rows[position, KEY]
+        if key != previous_key:
+            # The keys of the stored copies have no gaps, so a galloping search counts them.
+            copies, step = 0, 1
             while step:
-                found = find(stack, key + copies + step - 1) >= 0
-                copies, step = (copies + step, 2 * step) if found else (copies, step // 2)
-        rows[at, KEY], before, copies = key + copies, key, copies + 1
+                if find(stack, key + copies + step - 1) != NO_HANDLE:
+                    copies, step = copies + step, 2 * step
+                else:
+                    step //= 2
+        rows[position, KEY] = key + copies
+        previous_key, copies = key, copies + 1

@@ -4,9 +4,11 @@ The snapshot is the bottom segment, and each change puts a small one on top. So 
 same however many rows share its link, and a view is just the segments that it was made of.
 
 A row is found by its key, and the topmost segment that has the key decides. To replace or remove a
-row, a segment holds a retraction: a copy of it that counts as minus one. The rows that link to a
-parent are listed by time and then by key, so a count up to any time is a binary search in each
-segment, and nothing depends on the order in which rows arrived.
+row, a segment holds a retraction: a copy of it that counts as minus one, like a tombstone. The rows
+that link to a parent are listed by time and then by key, so a count up to any time is a binary
+search in each segment, and nothing depends on the order in which rows arrived.
+
+A handle says where one copy of a row lies: in which segment, and at which position in it.
 """
 
 from collections.abc import Sequence
@@ -20,46 +22,88 @@ from fewhop.core.schema.terms import text_key
 from fewhop.core.schema.times import ALWAYS, NEVER
 
 KEY, TIME, TABLE, VALUES, ID, LINKS = range(6)
-"""The columns of `rows`. TABLE is inverted in a retraction, and a link is a key, or 0 for none."""
+"""These are the columns of `Rows.rows`. TABLE is the table's number, whose bits a retraction
+inverts. From LINKS on, each column holds the key of a row that this one links to, or NO_KEY."""
 EXAMPLE, SPLIT = LINKS + 1, LINKS + 2
-"""In a label's row: the time of its example, and its Split."""
+"""A label has one link, and after it the time of its example and its `Split`."""
+LIST_KEY, LIST_START = range(2)
+"""These are the columns of `Segment.lists`."""
+ENTRY_TIME, ENTRY_POSITION = range(2)
+"""These are the columns of `Segment.entries`."""
+
+NO_KEY = 0
 MAX_KEY = 1 << 62
 """Keys run from 1 to this."""
 END = np.iinfo(np.int64).max
+"""This ends a column of sorted keys, so that a search need not check for the end."""
+NO_HANDLE = -1
 DEPTH_BITS = 6
-"""A row's handle is its position, and then this many bits that say in which segment."""
+"""A handle is a row's position, followed by this many bits for the depth of its segment."""
+DEPTH_MASK = (1 << DEPTH_BITS) - 1
 TEXT_MARK = b"\xff"
-"""UTF-8 has no such byte."""
-TIMES, NUM_TIMES, RETRACTED_TIMES, NUM_RETRACTED_TIMES = range(7, 11)
-"""The columns of a stack that give the address and the length of a segment's sorted times."""
-NO_STACK = frozen(np.empty((0, NUM_RETRACTED_TIMES + 1), np.int64))
+"""This stands before each text of a row. UTF-8 has no such byte."""
+
+# A stack is an int64 matrix with a line for each segment, the newest first, and these columns.
+(
+    _ROWS_ADDRESS,
+    _NUM_ROWS,
+    _ROW_WIDTH,
+    _LISTS_ADDRESS,
+    _NUM_LISTS,
+    _ENTRIES_ADDRESS,
+    _NUM_ENTRIES,
+    _VALUES_ADDRESS,
+    _TIMES_ADDRESS,
+    _NUM_TIMES,
+    _RETRACTED_TIMES_ADDRESS,
+    _NUM_RETRACTED_TIMES,
+    _STACK_WIDTH,
+) = range(13)
+NO_STACK = frozen(np.empty((0, _STACK_WIDTH), np.int64))
+
+_FLOAT32_BYTES = 4
+_GUESSES = 3
+_FEW_KEYS = 16
+"""Among so few keys, `seek` makes no guess."""
 
 
 class Rows(NamedTuple):
-    """Each row's VALUES and ID say where its own start, and the next row's where they end."""
+    """Rows of any tables, in three flat arrays.
 
-    rows: Array  # int64 [rows + 1, LINKS + most links], of which the last only ends the others
-    values: Array  # float32 [any]: as a schema stores them, but perhaps without its newest columns
-    text: Array  # uint8 [any]: each row's id, and then each of its texts after TEXT_MARK
+    A row's VALUES and ID are offsets into `values` and `text`, and the next row's say where its own
+    end. So `rows` has a last line that is no row, and only ends the one before it.
+    """
+
+    rows: Array
+    """The rows' fixed columns, as int64 [rows + 1, LINKS + most links]."""
+    values: Array
+    """Each row's features as float32. It lacks the columns that came after it was written."""
+    text: Array
+    """Each row's id in UTF-8, and then each of its texts after TEXT_MARK."""
 
     @classmethod
     def of(
         cls, rows: Array, values: Array, ids: Sequence[str] = (), texts: Sequence[list[str]] = ()
     ) -> "Rows":
-        """`rows` has a spare last one, and `values` is [rows, any]. A log has no `ids`."""
+        """Pack `values` [rows, columns], `ids` and `texts`, and write their offsets into `rows`.
+
+        `rows` must have the spare last line. A log has no `ids`.
+        """
         encoded = [each.encode() for each in ids]
         if texts:
             pairs = zip(encoded or [b""] * len(texts), texts, strict=True)
             encoded = [TEXT_MARK.join([own, *map(str.encode, more)]) for own, more in pairs]
-        _lay_out(rows, values.shape[1], np.array([*map(len, encoded)], np.int64))
+        _write_offsets(rows, values.shape[1], np.array(list(map(len, encoded)), np.int64))
         text = np.frombuffer(b"".join(encoded), np.uint8)
         return cls(rows, values.astype(np.float32, copy=False).ravel(), text)
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Return the rows of all `parts`, one after the other."""
         if len(parts) == 1:
             return parts[0]
-        rows = np.concatenate([*(part.rows[:-1] for part in parts), parts[-1].rows[-1:]])
+        last_line = parts[-1].rows[-1:]
+        rows = np.concatenate([*(part.rows[:-1] for part in parts), last_line])
         start = 0
         for part in parts[:-1]:
             start += len(part.rows) - 1
@@ -69,65 +113,80 @@ class Rows(NamedTuple):
 
     @classmethod
     def settled(cls, parts: Sequence["Rows"]) -> "Rows":
-        """By key, what is left of `parts`, which are in the order in which they happened."""
+        """Return what is left of `parts` once retractions have cancelled rows, sorted by key.
+
+        The parts must be in the order in which they were written.
+        """
         content = cls.joined(parts)
         order = content.rows[:-1, KEY].argsort(kind="stable")
-        return content.taken(order[: _settle(frozen(content.rows), order)])
+        count = _settle(frozen(content.rows), order)
+        return content.taken(order[:count])
 
     def taken(self, positions: Array) -> "Rows":
-        given = frozen(self.rows), frozen(self.values), frozen(self.text)
+        """Return a copy of the rows at `positions`."""
+        old_rows = frozen(self.rows)
         rows = np.zeros((len(positions) + 1, self.rows.shape[1]), np.int64)
-        values, text = _take_rows(given[0], positions, rows)
-        out = Rows(rows, np.empty(values, np.float32), np.empty(text, np.uint8))
-        _take_runs(*given, positions, *out)
-        return out
+        num_values, num_bytes = _copy_rows(old_rows, positions, rows)
+        values, text = np.empty(num_values, np.float32), np.empty(num_bytes, np.uint8)
+        _copy_values_and_text(
+            old_rows, frozen(self.values), frozen(self.text), positions, rows, values, text
+        )
+        return Rows(rows, values, text)
 
     def id(self, position: int) -> str:
-        return self._written(position).partition(TEXT_MARK)[0].decode()
+        """Return a row's id, which in a log is empty."""
+        return self._id_and_texts(position).partition(TEXT_MARK)[0].decode()
 
     def texts(self, position: int) -> dict[int, str]:
-        """By the keys that the row's values have."""
-        _, *texts = self._written(position).split(TEXT_MARK)
+        """Return a row's free texts, by the keys that its values have for them."""
+        _, *texts = self._id_and_texts(position).split(TEXT_MARK)
         return {text_key(each): each.decode() for each in texts}
 
-    def _written(self, position: int) -> bytes:
+    def stored(self, position: int) -> Array:
+        """Return a row's features as they are stored."""
+        return self.values[self.rows[position, VALUES] : self.rows[position + 1, VALUES]]
+
+    def _id_and_texts(self, position: int) -> bytes:
         start, end = self.rows[position : position + 2, ID].tolist()
         return self.text[start:end].tobytes()
-
-    def stored(self, position: int) -> Array:
-        return self.values[self.rows[position, VALUES] : self.rows[position + 1, VALUES]]
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
+    """Sorted rows, with an index from each parent to the rows that link to it."""
+
     content: Rows
-    """By key, a retraction before the row that takes its place. The last key is END."""
+    """The rows by key, with a retraction before the row that replaces it. The last key is END."""
     lists: Array
-    """int64 [lists + 1, 2]: the `list_key` in ascending order, and where its entries start."""
+    """For each `list_key` in ascending order, where its entries start, as int64 [lists + 1, 2]."""
     entries: Array
-    """int64 [links, 2]: the time and the position of a row that has the link."""
+    """The time and the position of each row of each list, as int64 [links, 2]."""
     times: Array
-    """int64: in ascending order, those of the rows that have one and are not labels."""
+    """The times of the rows that have one and are not labels, as int64 in ascending order."""
     retracted_times: Array
-    """The same for the retractions. Neither is stored in a snapshot."""
+    """The same for the retractions. A snapshot stores neither."""
 
     @classmethod
-    def of(cls, parts: Sequence[Rows], first_relations: Array) -> "Segment":
-        """`parts` are as `Rows.settled` takes them, and `first_relations` as Tables has it."""
+    def of(cls, parts: Sequence[Rows], first_relations: Array, label_table: int) -> "Segment":
+        """Settle `parts` and index what is left. `Tables` explains `first_relations`."""
         content = Rows.settled(parts)
-        links = np.empty((3, (len(content.rows) - 1) * (content.rows.shape[1] - LINKS)), np.int64)
-        count = _links(content.rows, first_relations, links)
+        most_links = (len(content.rows) - 1) * (content.rows.shape[1] - LINKS)
+        links = np.empty((_LINK_FIELDS, most_links), np.int64)
+        count = _gather_links(content.rows, first_relations, links)
+        # The sort is stable and rows lie by key, so the entries of one time are ordered by key.
+        order = np.lexsort(links[: _LINK_LIST + 1, :count])
         lists, entries = np.empty((count + 1, 2), np.int64), np.empty((count, 2), np.int64)
-        lists = lists[: _list(links, np.lexsort(links[1::-1, :count]), lists, entries)].copy()
+        num_lists = _build_lists(links, order, lists, entries)
+        lists = lists[:num_lists].copy()
         for array in (*content, lists, entries):
             array.setflags(False)  # type: ignore[call-arg]
-        return cls.with_times(content, lists, entries, labels=len(first_relations) - 2)
+        return cls.with_times(content, lists, entries, label_table)
 
     @classmethod
-    def with_times(cls, content: Rows, lists: Array, entries: Array, labels: int) -> "Segment":
-        """Complete a segment from the parts that a snapshot stores. `labels` is their table."""
+    def with_times(cls, content: Rows, lists: Array, entries: Array, label_table: int) -> "Segment":
+        """Complete a segment from the parts that a snapshot stores."""
         room = np.empty(len(content.rows) - 1, np.int64)
-        added, retracted = _gather_times(content.rows, labels, room)
+        added, retracted = _gather_times(content.rows, label_table, room)
         times, retracted_times = room[:added], room[len(room) - retracted :]
         times.sort()
         retracted_times.sort()
@@ -138,56 +197,109 @@ class Segment:
 
     @property
     def nbytes(self) -> int:
+        """The memory that its arrays take."""
         arrays = (*self.content, self.lists, self.entries, self.times, self.retracted_times)
         return sum(array.nbytes for array in arrays)
 
     def onto(self, below: Array) -> Array:
-        """A stack has a line of addresses and sizes for each segment, the newest first. Kernels get
-        it in place of the arrays, so that their types never depend on how many segments there are.
-        Whoever holds a stack must hold its segments too."""
+        """Return the stack that has this segment on top of the stack `below`.
+
+        A stack holds the addresses and lengths of its segments' arrays. Kernels get it in place of
+        the arrays, so that their types never depend on how many segments there are. Whoever holds a
+        stack must hold its segments too.
+        """
         rows, values, _ = self.content
-        stack = np.empty((len(below) + 1, below.shape[1]), np.int64)
-        _stack(
+        stack = np.empty((len(below) + 1, _STACK_WIDTH), np.int64)
+        _write_stack(
             rows, self.lists, self.entries, values, self.times, self.retracted_times, below, stack
         )
         stack.setflags(False)  # type: ignore[call-arg]
         return stack
 
 
+# Reading a stack, in kernels
+
+
 @inlined
 def list_key(parent: int, relation: int, retracted: int) -> int:
+    """Return the key of the list of a parent's children in one relation.
+
+    With `retracted` as 1 and not 0, it is that of their retractions, which is the next list.
+    """
     return parent + 2 * relation + retracted
 
 
 @inlined
+def handle_of(position: int, depth: int) -> int:
+    return position << DEPTH_BITS | depth
+
+
+@inlined
 def rows_in(stack: Array, depth: int) -> Array:
-    return array_at(stack[depth, 0], (stack[depth, 4], stack[depth, 5]), np.int64)
+    shape = stack[depth, _NUM_ROWS], stack[depth, _ROW_WIDTH]
+    return array_at(stack[depth, _ROWS_ADDRESS], shape, np.int64)
+
+
+@inlined
+def lists_in(stack: Array, depth: int) -> Array:
+    return array_at(stack[depth, _LISTS_ADDRESS], (stack[depth, _NUM_LISTS], 2), np.int64)
+
+
+@inlined
+def entries_in(stack: Array, depth: int) -> Array:
+    return array_at(stack[depth, _ENTRIES_ADDRESS], (stack[depth, _NUM_ENTRIES], 2), np.int64)
+
+
+@inlined
+def times_in(stack: Array, depth: int) -> Array:
+    return array_at(stack[depth, _TIMES_ADDRESS], (stack[depth, _NUM_TIMES],), np.int64)
+
+
+@inlined
+def retracted_times_in(stack: Array, depth: int) -> Array:
+    length = stack[depth, _NUM_RETRACTED_TIMES]
+    return array_at(stack[depth, _RETRACTED_TIMES_ADDRESS], (length,), np.int64)
 
 
 @inlined
 def field(stack: Array, handle: int, column: int) -> int:
-    value: int = rows_in(stack, handle & ((1 << DEPTH_BITS) - 1))[handle >> DEPTH_BITS, column]
+    """Return one of a row's fixed columns, such as its KEY or its TIME."""
+    value: int = rows_in(stack, handle & DEPTH_MASK)[handle >> DEPTH_BITS, column]
     return value
+
+
+@inlined
+def values_of(stack: Array, handle: int) -> Array:
+    """Return a row's features as they are stored."""
+    depth, position = handle & DEPTH_MASK, handle >> DEPTH_BITS
+    rows = rows_in(stack, depth)
+    start, end = rows[position, VALUES], rows[position + 1, VALUES]
+    address = stack[depth, _VALUES_ADDRESS] + _FLOAT32_BYTES * start
+    return array_at(address, (end - start,), np.float32)
 
 
 @helper
 def seek(matrix: Array, key: int) -> int:
-    """The first row whose first column is not below `key`. Keys are spread evenly up to 2⁶², so
-    guesses by proportion come within a few rows, where bisection would miss the cache each time."""
-    last, at = len(matrix) - 1, 0
-    if last > 16:
-        density, known = last / 2.0**62, 0
-        for _ in range(3):
-            at = min(max(at + int((key - known) * density), 0), last - 1)
-            known = matrix[at, 0]
-    low, high, step = at, at, 1
-    while matrix[high, 0] < key:
+    """Return the first line of `matrix` whose KEY is not below `key`. The last one must be END.
+
+    This is an interpolation search. Keys are hashes, spread evenly up to MAX_KEY, so guesses by
+    proportion come within a few lines, where bisection would miss the cache at each step.
+    """
+    last, guess = len(matrix) - 1, 0
+    if last > _FEW_KEYS:
+        density, key_at_guess = last / float(MAX_KEY), 0
+        for _ in range(_GUESSES):
+            guess = min(max(guess + int((key - key_at_guess) * density), 0), last - 1)
+            key_at_guess = matrix[guess, KEY]
+    # Widen a range around the guess until it holds the answer, and then bisect it.
+    low, high, step = guess, guess, 1
+    while matrix[high, KEY] < key:
         low, high, step = high + 1, min(high + step, last), 2 * step
-    while low > 0 and matrix[low - 1, 0] >= key:
+    while low > 0 and matrix[low - 1, KEY] >= key:
         low, high, step = max(low - step, 0), low - 1, 2 * step
     while low < high:
         middle = (low + high) >> 1
-        if matrix[middle, 0] < key:
+        if matrix[middle, KEY] < key:
             low = middle + 1
         else:
             high = middle
@@ -196,18 +308,25 @@ def seek(matrix: Array, key: int) -> int:
 
 @kernel
 def find(stack: Array, key: int) -> int:
-    """The handle of the row with this key, or -1."""
+    """Return the handle of the row that has this key, or NO_HANDLE."""
     for depth in range(len(stack)):
         rows = rows_in(stack, depth)
-        at = seek(rows, key)
-        if rows[at, KEY] == key:
-            at += rows[at + 1, KEY] == key
-            return at << DEPTH_BITS | depth if rows[at, TABLE] >= 0 else -1
-    return -1
+        position = seek(rows, key)
+        if rows[position, KEY] == key:
+            if rows[position + 1, KEY] == key:  # The first was a retraction, and this replaces it.
+                position += 1
+            return handle_of(position, depth) if rows[position, TABLE] >= 0 else NO_HANDLE
+    return NO_HANDLE
+
+
+# Building a segment
+
+_LINK_TIME, _LINK_LIST, _LINK_POSITION, _LINK_FIELDS = range(4)
+"""These are the lines of the matrix in which links wait to be sorted, by list and then by time."""
 
 
 @kernel
-def _stack(
+def _write_stack(
     rows: Array,
     lists: Array,
     entries: Array,
@@ -217,24 +336,28 @@ def _stack(
     below: Array,
     out: Array,
 ) -> None:
-    out[0, 0], out[0, 1] = rows.ctypes.data, lists.ctypes.data
-    out[0, 2], out[0, 3] = entries.ctypes.data, values.ctypes.data
-    out[0, 4], out[0, 5], out[0, 6] = rows.shape[0], rows.shape[1], len(lists)
-    out[0, TIMES], out[0, NUM_TIMES] = times.ctypes.data, len(times)
-    out[0, RETRACTED_TIMES] = retracted_times.ctypes.data
-    out[0, NUM_RETRACTED_TIMES] = len(retracted_times)
+    top = out[0]
+    top[_ROWS_ADDRESS], top[_NUM_ROWS], top[_ROW_WIDTH] = rows.ctypes.data, len(rows), rows.shape[1]
+    top[_LISTS_ADDRESS], top[_NUM_LISTS] = lists.ctypes.data, len(lists)
+    top[_ENTRIES_ADDRESS], top[_NUM_ENTRIES] = entries.ctypes.data, len(entries)
+    top[_VALUES_ADDRESS] = values.ctypes.data
+    top[_TIMES_ADDRESS], top[_NUM_TIMES] = times.ctypes.data, len(times)
+    top[_RETRACTED_TIMES_ADDRESS] = retracted_times.ctypes.data
+    top[_NUM_RETRACTED_TIMES] = len(retracted_times)
     for depth in range(len(below)):
-        for column in range(below.shape[1]):
+        for column in range(_STACK_WIDTH):
             out[depth + 1, column] = below[depth, column]
 
 
 @kernel
-def _gather_times(rows: Array, labels: int, out: Array) -> tuple[int, int]:
-    """Fill `out` with the times of rows from its start, and those of retractions from its end.
-    Returns how many there are of each."""
+def _gather_times(rows: Array, label_table: int, out: Array) -> tuple[int, int]:
+    """Fill `out` with the times of rows from its start, and with those of retractions from its end.
+
+    Returns how many there are of each.
+    """
     added, retracted = 0, 0
     for row in rows[:-1]:
-        if row[TIME] in (ALWAYS, NEVER) or row[TABLE] in (labels, ~labels):
+        if row[TIME] in (ALWAYS, NEVER) or row[TABLE] in (label_table, ~label_table):
             continue
         if row[TABLE] >= 0:
             out[added] = row[TIME]
@@ -247,74 +370,97 @@ def _gather_times(rows: Array, labels: int, out: Array) -> tuple[int, int]:
 
 @kernel
 def _settle(rows: Array, order: Array) -> int:
-    """Of each key's history, keep a retraction that it starts with, and a row that it ends with."""
-    count, before = 0, -1
-    for at in range(len(order)):
-        key, retracted = rows[order[at], KEY], rows[order[at], TABLE] < 0
-        last = at + 1 == len(order) or rows[order[at + 1], KEY] != key
-        if key != before if retracted else last:
-            order[count] = order[at]
+    """Move the positions that still count to the start of `order`, and return how many they are.
+
+    `order` lists each key's copies as they were written. A retraction counts if it is the first,
+    since it cancels a row of a lower segment. A row counts if it is the last.
+    """
+    count, previous_key = 0, -1
+    for index in range(len(order)):
+        position = order[index]
+        key, retracted = rows[position, KEY], rows[position, TABLE] < 0
+        is_first = key != previous_key
+        is_last = index + 1 == len(order) or rows[order[index + 1], KEY] != key
+        if is_first if retracted else is_last:
+            order[count] = position
             count += 1
-        before = key
+        previous_key = key
     return count
 
 
 @kernel
-def _lay_out(rows: Array, width: int, id_lengths: Array) -> None:
-    text = 0
-    for at in range(len(rows)):
-        rows[at, VALUES], rows[at, ID] = at * width, text
-        text += id_lengths[at] if at < len(id_lengths) else 0
+def _write_offsets(rows: Array, num_columns: int, text_lengths: Array) -> None:
+    """Fill in each row's VALUES and ID. With no `text_lengths`, no row has an id or a text."""
+    text_offset = 0
+    for position in range(len(rows)):
+        rows[position, VALUES], rows[position, ID] = position * num_columns, text_offset
+        if position < len(text_lengths):
+            text_offset += text_lengths[position]
 
 
 @kernel
-def _take_rows(rows: Array, positions: Array, out: Array) -> tuple[int, int]:
-    values, text = 0, 0
-    for at in range(len(positions)):
-        row, following = rows[positions[at]], rows[positions[at] + 1]
+def _copy_rows(rows: Array, positions: Array, out: Array) -> tuple[int, int]:
+    """Copy the fixed columns, with new offsets. Returns how many values and bytes go along."""
+    num_values, num_bytes = 0, 0
+    for index in range(len(positions)):
+        row, following = rows[positions[index]], rows[positions[index] + 1]
         for column in range(len(row)):
-            out[at, column] = row[column]
-        out[at, VALUES], out[at, ID] = values, text
-        values, text = values + following[VALUES] - row[VALUES], text + following[ID] - row[ID]
-    out[-1, KEY], out[-1, VALUES], out[-1, ID] = END, values, text
-    return values, text
+            out[index, column] = row[column]
+        out[index, VALUES], out[index, ID] = num_values, num_bytes
+        num_values += following[VALUES] - row[VALUES]
+        num_bytes += following[ID] - row[ID]
+    last_line = out[-1]
+    last_line[KEY], last_line[VALUES], last_line[ID] = END, num_values, num_bytes
+    return num_values, num_bytes
 
 
 @kernel
-def _take_runs(
-    rows: Array, values: Array, text: Array, positions: Array, out: Array, kept: Array, ids: Array
+def _copy_values_and_text(
+    old_rows: Array,
+    old_values: Array,
+    old_text: Array,
+    positions: Array,
+    rows: Array,
+    values: Array,
+    text: Array,
 ) -> None:
-    for at in range(len(positions)):
-        row = rows[positions[at]]
-        for step in range(out[at + 1, VALUES] - out[at, VALUES]):
-            kept[out[at, VALUES] + step] = values[row[VALUES] + step]
-        for step in range(out[at + 1, ID] - out[at, ID]):
-            ids[out[at, ID] + step] = text[row[ID] + step]
+    """Fill `values` and `text` for the `rows` that `_copy_rows` has made."""
+    for index in range(len(positions)):
+        old = old_rows[positions[index]]
+        for step in range(rows[index + 1, VALUES] - rows[index, VALUES]):
+            values[rows[index, VALUES] + step] = old_values[old[VALUES] + step]
+        for step in range(rows[index + 1, ID] - rows[index, ID]):
+            text[rows[index, ID] + step] = old_text[old[ID] + step]
 
 
 @kernel
-def _links(rows: Array, first_relations: Array, out: Array) -> int:
+def _gather_links(rows: Array, first_relations: Array, out: Array) -> int:
+    """Write each link of each row into `out` [_LINK_FIELDS, any], and return how many they are."""
     count = 0
-    for at in range(len(rows) - 1):
-        retracted = int(rows[at, TABLE] < 0)
-        table = ~rows[at, TABLE] if retracted else rows[at, TABLE]
+    for position in range(len(rows) - 1):
+        retracted = int(rows[position, TABLE] < 0)
+        table = ~rows[position, TABLE] if retracted else rows[position, TABLE]
         for relation in range(first_relations[table], first_relations[table + 1]):
-            parent = rows[at, LINKS + relation - first_relations[table]]
-            if parent:
-                out[0, count] = list_key(parent, relation, retracted)
-                out[1, count], out[2, count] = rows[at, TIME], at
+            parent = rows[position, LINKS + relation - first_relations[table]]
+            if parent != NO_KEY:
+                out[_LINK_TIME, count] = rows[position, TIME]
+                out[_LINK_LIST, count] = list_key(parent, relation, retracted)
+                out[_LINK_POSITION, count] = position
                 count += 1
     return count
 
 
 @kernel
-def _list(links: Array, order: Array, lists: Array, entries: Array) -> int:
-    keys, times, positions, count = links[0], links[1], links[2], 0
-    for at in range(len(order)):
-        link = order[at]
-        if count == 0 or lists[count - 1, 0] != keys[link]:
-            lists[count, 0], lists[count, 1] = keys[link], at
+def _build_lists(links: Array, order: Array, lists: Array, entries: Array) -> int:
+    """Fill `lists` and `entries` from `links` in their `order`. Returns the length of `lists`."""
+    count = 0
+    for entry in range(len(order)):
+        link = order[entry]
+        key = links[_LINK_LIST, link]
+        if count == 0 or lists[count - 1, LIST_KEY] != key:
+            lists[count, LIST_KEY], lists[count, LIST_START] = key, entry
             count += 1
-        entries[at, 0], entries[at, 1] = times[link], positions[link]
-    lists[count, 0], lists[count, 1] = END, len(order)
+        entries[entry, ENTRY_TIME] = links[_LINK_TIME, link]
+        entries[entry, ENTRY_POSITION] = links[_LINK_POSITION, link]
+    lists[count, LIST_KEY], lists[count, LIST_START] = END, len(order)
     return count + 1

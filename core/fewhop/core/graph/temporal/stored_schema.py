@@ -26,10 +26,12 @@ _TABLE_FIELDS = {
     *("keep", "day_first", "decimal", "missing"),
 }
 _TASK_FIELDS = {"label", "known", "known_after", "split", "in_table"}
+_LABEL_SLOTS = 3
+"""A label has one link, and keeps its example's time and its split in the places of two more."""
 
 
 class StoredTask(BaseModel):
-    """Its labels are the last table, in which a row's time is that from which it is known."""
+    """The columns of a task. In its table of labels, a row's time is when it became known."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -42,15 +44,18 @@ class StoredTask(BaseModel):
 
 
 class Relation(NamedTuple):
-    """A table and a column of links. Tables are given by their positions."""
+    """A foreign key of the table `child` into the table `parent`, which go by their numbers."""
 
     child: int
     slot: int
+    """The position of its column among the child's links."""
     parent: int
     name: str
 
 
 class StoredSchema(BaseModel):
+    """The tables, whose positions are their numbers in every row, and the task."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     tables: tuple[TableSchema, ...]
@@ -61,7 +66,7 @@ class StoredSchema(BaseModel):
     @cached_property
     def graph(self) -> GraphSchema:
         """The same schema, as code outside this layout reads it."""
-        *tables, labels = self.tables
+        labels = self.labels
         label = labels.features.fields.get(self.task.label)
         task = Task(
             name=labels.name,
@@ -74,7 +79,8 @@ class StoredSchema(BaseModel):
             split=self.task.split,
             in_table=self.task.in_table,
         )
-        return GraphSchema(tables={table.name: table for table in tables}, tasks={task.name: task})
+        tables = {table.name: table for table in self.tables if table is not labels}
+        return GraphSchema(tables=tables, tasks={task.name: task})
 
     def fingerprinted(self) -> bytes:
         """Return the text that a graph's fingerprint covers.
@@ -91,11 +97,12 @@ class StoredSchema(BaseModel):
 
     @cached_property
     def numbers(self) -> Mapping[str, int]:
+        """The number of each table, by its name. The labels have the name of their task."""
         return {table.name: number for number, table in enumerate(self.tables)}
 
     @cached_property
     def relations(self) -> tuple[Relation, ...]:
-        """In the order of the tables, so the last is that of the labels."""
+        """All foreign keys, in the order of the tables. A relation's position is its number."""
         return tuple(
             Relation(child, slot, self.numbers[parent], f"{table.name}.{column}")
             for child, table in enumerate(self.tables)
@@ -104,32 +111,47 @@ class StoredSchema(BaseModel):
 
     @property
     def label_table(self) -> int:
+        """The number of the table that holds the labels."""
         return len(self.tables) - 1
 
     @property
+    def label_relation(self) -> int:
+        """The number of the relation from each label to the row that it labels."""
+        return len(self.relations) - 1
+
+    @property
+    def labels(self) -> TableSchema:
+        """The table that holds the labels."""
+        return self.tables[self.label_table]
+
+    @property
     def entity_table(self) -> int:
-        """The table whose rows are labelled and asked about."""
-        return self.relations[-1].parent
+        """The number of the table whose rows are labelled and asked about."""
+        return self.relations[self.label_relation].parent
 
     @property
     def timed(self) -> bool:
-        return self.tables[-1].time is not None
+        """Whether examples have times."""
+        return self.labels.time is not None
 
     @cached_property
     def most_links(self) -> int:
-        """A label keeps its example's time and its split in the places of two more links."""
-        return max(3, *(len(table.links) for table in self.tables))
+        """How many columns each row has for links, whichever table it is of."""
+        return max(_LABEL_SLOTS, *(len(table.links) for table in self.tables))
 
     def into(self, table: int) -> list[int]:
-        return [at for at, relation in enumerate(self.relations) if relation.parent == table]
+        """Return the numbers of the relations that link to rows of `table`."""
+        return [number for number, each in enumerate(self.relations) if each.parent == table]
 
     def out_of(self, table: int) -> list[int]:
-        return [at for at, relation in enumerate(self.relations) if relation.child == table]
+        """Return the numbers of the relations that the rows of `table` have."""
+        return [number for number, each in enumerate(self.relations) if each.child == table]
 
     def with_features(self, features: Mapping[int, FeatureSchema]) -> "StoredSchema":
-        if all(self.tables[at].features is schema for at, schema in features.items()):
+        """Return the schema in which some tables, given by number, have other feature columns."""
+        if all(self.tables[number].features is own for number, own in features.items()):
             return self
         tables = list(self.tables)
-        for at, schema in features.items():
-            tables[at] = tables[at].model_copy(update={"features": schema})
+        for number, own in features.items():
+            tables[number] = tables[number].model_copy(update={"features": own})
         return StoredSchema(tables=tuple(tables), task=self.task, forgotten=self.forgotten)
