@@ -2,9 +2,9 @@
 
 For the first seed, each student's reported accuracy is checked against a running service. A run
 whose folder exists is only read, so the same command goes on from where it was stopped.
+With --write, the rows of the graphs that were not named stay as they are.
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
+from arguments import parser_of
 from fewhop.client import Client
-from fewhop.core.graph.csr.layers import LABEL, STATE
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
 from fewhop.core.schema.task import Split
-from harness import first_view, serving, spread, table
+from harness import plain_view, rows_in, serving, spread
+from pages import Page
 
 GRAPHS = {  # files are under FEWHOP_DATA_DIR, by the names that their publishers gave them
     **{
@@ -48,18 +49,19 @@ PUBLISHED_SAGE = {
     "ogbn-arxiv": 70.6,
 }
 PUBLISHED_SAGE |= {"minesweeper": 93.5, "tolokers": 82.4}
+DEEP = ["--teacher", "revgnn", "--students", "epic"]
+COMMAND = "python benchmarks/accuracy.py GRAPH... --seeds N"
 
 
 def check_served(folder: ModelFolder, report: Report) -> None:
-    view = first_view(folder)
-    labels = view.snapshot.arrays.labels
-    rows = np.flatnonzero(labels[:, STATE] == Split.TEST)
+    view = plain_view(folder)
+    examples, rows = view.snapshot.examples(), rows_in(view, Split.TEST)
     with serving(folder) as (port, _), Client(f"http://127.0.0.1:{port}") as client:
         for model in report.models.keys() - {"teacher"}:
             right = 0
             for part in np.array_split(rows, len(rows) // 1000 + 1):
                 predictions = client.predict(map(view.id, part.tolist()), model).predictions
-                truth = (view.classes[code] for code in labels[part, LABEL])
+                truth = (examples.classes[code] for code in examples.codes[part])
                 right += sum(p.label == label for p, label in zip(predictions, truth, strict=True))
             assert right / len(rows) == report.models[model].test
 
@@ -82,39 +84,101 @@ def run(graph: str, seed: int, out: Path, options: list[str]) -> Report:
     return report
 
 
-def row(graph: str, reports: list[Report]) -> list[str]:
-    def cell(scores: list) -> str:
-        if None in scores:
-            return "–"
-        if reports[0].metric == "mae":
-            return spread(scores, 2)
-        return spread([100 * score for score in scores])
+def scores(reports: list[Report], part: str, model: str | None = None) -> str:
+    """Spell the score on `part` over the seeds, of `model` or else of each default student."""
+    found = [getattr(each.models[model or each.default_model], part) for each in reports]
+    if None in found:
+        return "–"
+    if reports[0].metric == "mae":
+        return spread(found, 2)
+    return spread([100 * score for score in found])
 
-    defaults = [report.models[report.default_model] for report in reports]
-    teachers = [report.models["teacher"] for report in reports]
+
+def defaults(reports: list[Report]) -> str:
+    """Count the seeds in which each student was the default."""
     names = [report.default_model for report in reports]
+    return ", ".join(f"{name} {names.count(name)}" for name in sorted(set(names)))
+
+
+def plain_row(graph: str, reports: list[Report]) -> list[str]:
+    published = f" [{PUBLISHED_SAGE[graph]}]" if graph in PUBLISHED_SAGE else ""
     return [
-        *(graph, reports[0].metric, str(len(reports))),
-        *(cell([each.test for each in models]) for models in (teachers, defaults)),
-        cell([each.unseen for each in teachers])
-        + (f" [{PUBLISHED_SAGE[graph]}]" if graph in PUBLISHED_SAGE else ""),
-        cell([each.unseen for each in defaults]),
-        ", ".join(f"{name} {names.count(name)}" for name in sorted(set(names))),
+        graph,
+        reports[0].metric,
+        str(len(reports)),
+        scores(reports, "test", "teacher"),
+        scores(reports, "test"),
+        scores(reports, "unseen", "teacher") + published,
+        scores(reports, "unseen"),
+        defaults(reports),
     ]
 
 
+def linked_row(task: str, reports: list[Report]) -> list[str]:
+    tests = scores(reports, "test", "teacher"), scores(reports, "test")
+    return [task, reports[0].metric, str(len(reports)), *tests, defaults(reports)]
+
+
+def deep_row(graph: str, reports: list[Report]) -> list[str]:
+    layers = sorted({report.models["epic"].layers for report in reports})
+    return [
+        graph,
+        str(len(reports)),
+        scores(reports, "test", "teacher"),
+        scores(reports, "test", "epic"),
+        scores(reports, "unseen", "teacher"),
+        scores(reports, "unseen", "epic"),
+        " or ".join(map(str, layers)),
+    ]
+
+
+def show(page: Page, reports: dict[str, list[Report]]) -> None:
+    tests, unseen = ["Teacher, test", "Default, test"], ["Teacher, unseen", "Default, unseen"]
+    page.rows(
+        "plain-accuracy",
+        ["Graph", "Metric", "Seeds", *tests, *unseen, "The default"],
+        [plain_row(graph, found) for graph, found in reports.items() if graph in GRAPHS],
+        command=COMMAND,
+    )
+    page.rows(
+        "linked-accuracy",
+        ["Task", "Metric", "Seeds", *tests, "The default"],
+        [linked_row(task, found) for task, found in reports.items() if task in LINKED],
+        command=COMMAND,
+    )
+
+
+def show_deep(page: Page, reports: dict[str, list[Report]]) -> None:
+    models = ["Teacher, test", "EPIC, test", "Teacher, unseen", "EPIC, unseen"]
+    page.rows(
+        "deep-accuracy",
+        ["Graph", "Seeds", *models, "EPIC's layers"],
+        [deep_row(graph, found) for graph, found in reports.items()],
+        command=f"{COMMAND} --deep",
+    )
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to train.")
+    parser = parser_of(__doc__)
+    parser.epilog = "Other options go to train."
     parser.add_argument("graphs", nargs="+", choices=GRAPHS | LINKED)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--deep", action="store_true", help="distil EPIC from RevGNN, in OUT/deep")
     parser.add_argument("--out", type=Path, default="models", help="where GRAPH-SEED goes")
     given, options = parser.parse_known_args()
-    reports = {graph: [] for graph in given.graphs}
+    if options and given.page.path:
+        parser.error(f"the manual's figures are from the defaults. Leave out {options[0]}.")
+    out = given.out
+    if given.deep:
+        out, options = out / "deep", [*DEEP, *options]
+    reports: dict[str, list[Report]] = {graph: [] for graph in given.graphs}
     for seed in range(given.seeds):
         for graph, found in reports.items():
-            found.append(run(graph, seed, given.out, options))
-    heads = "Teacher, test", "Default, test", "Teacher, unseen", "Default, unseen", "The default"
-    table(["Graph", "Metric", "Seeds", *heads], (row(*each) for each in reports.items()))
+            found.append(run(graph, seed, out, options))
+    if given.deep:
+        show_deep(given.page, reports)
+    else:
+        show(given.page, reports)
 
 
 if __name__ == "__main__":

@@ -15,11 +15,13 @@ import duckdb
 import numpy as np
 import psutil
 
+from arguments import folder_parser
 from fewhop.cli.commands.predict import predict
 from fewhop.client import Client
 from fewhop.core import Predictor
 from fewhop.core.releases.folder import ModelFolder
-from harness import first_view, model_folder, serving, table
+from harness import plain_view, scratch_copy, serving
+from pages import Page
 
 
 def measured(work: Callable[[], object]) -> tuple[float, int]:
@@ -47,9 +49,9 @@ def gap_to_http(folder: ModelFolder, path: Path) -> float:
     return np.abs(sample[[f"score_{name}" for name in names]].to_numpy() - served).max()
 
 
-def main() -> None:
-    folder, rows = model_folder(__doc__), []
-    ids, manifest = list(first_view(folder).ids()), folder.current().manifest
+def compare(page: Page, folder: ModelFolder) -> None:
+    rows = []
+    ids, manifest = list(plain_view(folder).ids()), folder.current().manifest
     tenth = ids[: len(ids) // 10]
     cases = {"A tenth, --scores": (tenth, False), "All, --scores": (None, False)}
     if manifest.models[manifest.default_model].embedding:
@@ -63,15 +65,22 @@ def main() -> None:
             seconds, peak = measured(partial(command, some, embeddings=embeddings))
             rows.append((name, len(some or ids) / (seconds - start_up), f"{peak >> 20} MiB"))
         with Predictor.open(folder.path, models=["default"]) as predictor:
-            batches = (tenth[at : at + 1_000] for at in range(0, len(tenth), 1_000))
+            batches = (tenth[start : start + 1_000] for start in range(0, len(tenth), 1_000))
             ask = partial(predictor.predict, top_k=len(manifest.classes))
             peer = len(tenth) / measured(lambda: all(map(ask, batches)))[0]
         rows.append(("Predictor.predict", peer, "–"))
-        table(
+        page.table(
+            "batch-scoring",
             ["Scoring", "Nodes a second", "Ratio", "Memory"],
             ([name, f"{rate:,.0f}", f"{rate / peer:.1f}", memory] for name, rate, memory in rows),
         )
         print(f"The largest gap to a score over HTTP is {gap_to_http(folder, out):.1g}.")
+
+
+def main() -> None:
+    given = folder_parser(__doc__).parse_args()
+    with scratch_copy(given.folder) as folder:
+        compare(given.page, folder)
 
 
 if __name__ == "__main__":

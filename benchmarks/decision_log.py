@@ -9,21 +9,19 @@ from urllib.request import urlopen
 
 import numpy as np
 
+from arguments import folder_parser
 from fewhop.core.graph.view import GraphView
 from fewhop.core.schema.times import format_time
-from harness import duration, first_view, folder_and_seconds, serving, table
+from harness import first_view, serving
 from wrk import flat_out
 
 ROUNDS, SECONDS, CONNECTIONS, BATCH = 7, 2, 32, 20
 
 
 def requests(view: GraphView, nodes: int) -> list[bytes]:
-    random, more = np.random.default_rng(0), {}
-    if tables := view.tables:
-        ids = tables.sample(tables.schema.entity_table, 20_000, random)
-        more = {"at": format_time(tables.newest)} if tables.schema.timed else {}
-    else:
-        ids = list(map(view.id, random.permutation(view.rows)[:20_000].tolist()))
+    random = np.random.default_rng(0)
+    ids = view.sample(20_000, random)
+    more = {"at": format_time(view.newest)} if view.schema.task().timed else {}
     drawn = random.choice(ids, (20_000 // nodes, nodes)).tolist()
     return [json.dumps({"nodes": each, **more}).encode() for each in drawn]
 
@@ -35,7 +33,8 @@ def outcomes(port: int) -> dict[str, float]:
 
 
 def main() -> None:
-    folder, seconds = folder_and_seconds(__doc__, SECONDS)
+    given = folder_parser(__doc__, SECONDS).parse_args()
+    folder, seconds = given.folder, given.seconds
     view, options = first_view(folder), ("--models", "default")
     cases = {"One node": requests(view, 1), f"{BATCH} nodes": requests(view, BATCH)}
     with (
@@ -52,15 +51,15 @@ def main() -> None:
             found[case, turn, side] = median, tail, flat_out(url, asked, seconds, CONNECTIONS).rate
         counts = outcomes(logging)
         size = sum(path.stat().st_size for path in Path(scratch).glob("*.jsonl"))
-    rows, figures = [], ("Median", "p99", f"Requests a second at {CONNECTIONS} connections")
-    for (name, rounds), (at, figure) in product(zip(cases, found, strict=True), enumerate(figures)):
-        shown = duration if at < 2 else "{:,.0f}".format
-        ratio = np.median(rounds[:, 1, at] / rounds[:, 0, at])
-        rows.append([name, figure, *map(shown, np.median(rounds[..., at], 0)), f"{ratio:.2f}"])
-    table(["Request", "Figure", "No log", "With the log", "Ratio"], rows)
     logged, lost = counts["logged"], counts["dropped"] + counts["no_evidence"]
-    print(f"{logged:,.0f} predictions were logged, at {size / logged:.0f} bytes each.")
     assert not lost, f"{lost:,.0f} were dropped, or lack their evidence."
+    ratios = np.median(found[:, :, 1] / found[:, :, 0], axis=1)
+    given.page.table(
+        "decision-log",
+        ["With the log, as a ratio", "Median", "p99", f"Rate at {CONNECTIONS} connections"],
+        ([name, *map("{:.2f}".format, each)] for name, each in zip(cases, ratios, strict=True)),
+        note=f"A logged prediction takes about {round(size / logged, -2):,.0f} bytes.",
+    )
 
 
 if __name__ == "__main__":

@@ -2,12 +2,11 @@
 
 # What still grows with depth is the weights, and Adam's copies of them.
 
-import argparse
 import multiprocessing
 import resource
 import sys
 
-from harness import table
+from arguments import parser_of
 
 DEPTHS, ORDINARY = (28, 112, 1001), (28, 112)
 MIB = 2**20 if sys.platform == "darwin" else 2**10
@@ -43,19 +42,19 @@ def step(dataset: str, layers: int, reversible: bool) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("dataset", nargs="?", default="demo")
-    dataset, rows = parser.parse_args().dataset, []
+    given, rows = parser.parse_args(), []
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for layers in DEPTHS:
-            rise, weights = pool.apply(step, (dataset, layers, True))
-            cells = [f"{value:,.0f} MiB" for value in (rise, weights, rise - weights)]
+            rise, weights = pool.apply(step, (given.dataset, layers, True))
+            ordinary = "Not run"
             if layers in ORDINARY:
-                peer = pool.apply(step, (dataset, layers, False))[0]
-                cells += [f"{peer:,.0f} MiB", f"{peer / rise:.0f}"]
-            rows.append([f"{layers:,}", *cells, "", ""][:6])
-    header = "Weights, gradients and Adam's state", "The rest", "Ordinary", "Ratio"
-    table(["Layers", "Reversible", *header], rows)
+                ordinary = f"{pool.apply(step, (given.dataset, layers, False))[0]:,.0f} MiB"
+            rows.append([f"{layers:,}", f"{rise:,.0f} MiB", f"{weights:,.0f} MiB", ordinary])
+    of_that = "Of that, weights, gradients and Adam's state"
+    header = ["Layers", "Reversible", of_that, "Ordinary backpropagation"]
+    given.page.table("deep-memory", header, rows)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ little further. The first wave is the dataset. The others are written through th
 only after the refresh and without labels, so that both releases meet it unseen.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -18,13 +17,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from arguments import parser_of
 from fewhop.client import Client
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import Dataset, train
-from harness import serving, spread, table
+from harness import serving_in_place, spread
 
 WAVES, NODES, CLASSES, WIDTH, COMMUNITY = 4, 3_000, 5, 12, 30
-COLUMNS = [f"x{at}" for at in range(WIDTH)]
+COLUMNS = [f"x{column}" for column in range(WIDTH)]
 MODELS = "teacher", "genn", "context"
 
 
@@ -90,7 +90,10 @@ def run(scratch: Path, seed: int) -> tuple[dict[str, list[float]], dict[str, dic
     )
     report = train(dataset, folder.path, students="genn,context", seed=seed)
     refresh = "refresh", folder.path, "--store", store, "--json"
-    with serving(folder, store=store) as (port, _), Client(f"http://127.0.0.1:{port}") as client:
+    with (
+        serving_in_place(folder, store=store) as (port, _),
+        Client(f"http://127.0.0.1:{port}") as client,
+    ):
         for written, added in later:
             client.change(upsert_nodes=written, add_edges=added)
         verdicts = {"With the later labels": verdict(*fewhop(*refresh))}
@@ -126,21 +129,23 @@ def summary(verdicts: list[dict]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="each has a graph of its own")
-    runs = []
-    for seed in range(parser.parse_args().seeds):
+    given, runs = parser.parse_args(), []
+    for seed in range(given.seeds):
         with tempfile.TemporaryDirectory() as scratch:
             runs.append(run(Path(scratch), seed))
     accuracies, verdicts = zip(*runs, strict=True)
-    table(
-        ["Unseen nodes", "The default", *MODELS],
+    given.page.table(
+        "drift",
+        ["Accuracy on unseen nodes", "The default", *(f"`{model}`" for model in MODELS)],
         (
             [name, *map(spread, zip(*(each[name] for each in accuracies), strict=True))]
             for name in accuracies[0]
         ),
     )
-    table(
+    given.page.table(
+        "refresh-gate",
         ["Refresh", "Holdout", "Current", "New", "Outcome (seeds)"],
         ([name, *summary([each[name] for each in verdicts])] for name in verdicts[0]),
     )

@@ -22,6 +22,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.runtimes import RuntimeConfig
 from fewhop.training import Dataset, train
 from harness import first_view, serving
+from pages import Page
 
 RUNS = {
     "sage": ("demo", {}),
@@ -101,7 +102,7 @@ def main() -> None:
             if results[-1]:
                 results += [passes(f"{name}, {title}", check) for title, check in checks.items()]
         if results[0]:
-            by_batch_size(ModelFolder.at(Path(scratch, "sage")))
+            by_batch_size(Page(), ModelFolder.at(Path(scratch, "sage")))
     sys.exit(not all(results))
 
 

@@ -4,9 +4,7 @@ That is LightGBM on hand-made features, each of which reads only the rows and la
 at its example's time. imdb has no times, and gets a linear model on keywords.
 """
 
-import argparse
 import json
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -17,7 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, mean_absolute_error, roc_auc_score
 from sklearn.preprocessing import normalize
 
-from harness import spread, table
+from arguments import parser_of
+from harness import spread
 from linked import features
 from linked.point_in_time import frozen, load
 from linked.sources import DATA
@@ -30,34 +29,47 @@ TASKS = {
     "bitcoin_otc": ("bitcoin_otc", "distrusted", features.bitcoin_otc),
     "stack_travel": ("stack_travel", "engagement", features.stack_travel),
 }
+PUBLISHED_ON_F1 = [
+    ["RDL, the GNN of RelBench", "Frozen", "72.6", "4.02"],
+    ["RelGNN", "Frozen", "75.3", "3.80"],
+    [
+        "KumoRFM, pretrained, with no training on the task",
+        "Live, without the test period's labels",
+        "82.4",
+        "2.75",
+    ],
+    ["KumoRFM-2, likewise", "Live, with earlier labels computed from the rows", "84.6", "–"],
+]
 
 
-def boosted(name: str) -> Iterator[list[str]]:
+def boosted(name: str) -> tuple[list[str], str | None]:
+    """Return a task's row of the table, and for f1 also its mean test score on frozen tables."""
     graph, task, make = TASKS[name]
     inputs = make(database := load(graph, task)).to_numpy(np.float32)
     examples = database.sql("FROM examples ORDER BY n").df()
     settings = tuned(inputs, examples)
     models = [fit(inputs, examples, settings | {"seed": seed}) for seed in range(SEEDS)]
     metric, score, scale, digits = (
-        ("MAE", mean_absolute_error, 1, 2)
+        ("mae", mean_absolute_error, 1, 2)
         if task == "position"
-        else ("ROC-AUC", roc_auc_score, 100, 1)
+        else ("roc_auc", roc_auc_score, 100, 1)
     )
 
-    def cell(inputs: np.ndarray, split: str) -> str:
+    def scores(inputs: np.ndarray, split: str) -> list[float]:
         part = examples["split"] == split
         guesses = (model.predict(inputs[part], num_threads=1) for model in models)
-        return spread([scale * score(examples["target"][part], each) for each in guesses], digits)
+        return [scale * score(examples["target"][part], each) for each in guesses]
 
-    valid = cell(inputs, "val")
-    yield [name, f"LightGBM on {inputs.shape[1]} features", metric, valid, cell(inputs, "test")]
-    if graph == "f1":
-        stale = make(frozen(load(graph, task))).to_numpy(np.float32)
-        yield [name, "The same, on frozen tables", metric, valid, cell(stale, "test")]
+    cells = [spread(scores(inputs, split), digits) for split in ("val", "test")]
+    row = [name, f"LightGBM on {inputs.shape[1]} features", metric, *cells]
+    if graph != "f1":
+        return row, None
+    stale = make(frozen(load(graph, task))).to_numpy(np.float32)
+    return row, f"{np.mean(scores(stale, 'test')):.{digits}f}"
 
 
-def linear() -> Iterator[list[str]]:
-    """A film's peers share its director, or one of its actors."""
+def linear() -> list[str]:
+    """Return imdb's row of the table. A film's peers share its director, or one of its actors."""
     films, cast = (pd.read_csv(DATA / "imdb" / f"{name}.csv") for name in ("movies", "cast"))
     assert (films["movie_id"] == films.index).all()
     train, genre = (films["split"] == "train").to_numpy(), films["genre"].to_numpy()
@@ -77,9 +89,14 @@ def linear() -> Iterator[list[str]]:
                 100 * f1_score(genre[part], guess[part], average="macro")
                 for part in (films["split"] == "val", films["split"] == "test")
             ]
-    for unit in ("phrases", "words"):
-        best = max((s for key, s in found.items() if key[0] == unit), key=lambda s: s[0])
-        yield ["imdb", f"Linear, on keywords as {unit}", "Macro-F1", *map("{:.1f}".format, best)]
+    best = max(found, key=lambda settings: found[settings][0])
+    unit = best[0]
+    return [
+        "imdb",
+        f"Linear, on keywords as {unit}",
+        "macro_f1",
+        *map("{:.1f}".format, found[best]),
+    ]
 
 
 def _peers(films: np.ndarray, people: np.ndarray) -> sparse.csr_array:
@@ -89,15 +106,22 @@ def _peers(films: np.ndarray, people: np.ndarray) -> sparse.csr_array:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     names = [*TASKS, "imdb"]
     parser.add_argument("--tasks", nargs="+", choices=names, default=names)
-    rows = (
-        row
-        for name in parser.parse_args().tasks
-        for row in (linear() if name == "imdb" else boosted(name))
-    )
-    table(["Task", "Model", "Metric", "Valid", "Test"], list(rows))
+    given, rows, on_frozen = parser.parse_args(), [], {}
+    for name in given.tasks:
+        row, on_frozen[name] = (linear(), None) if name == "imdb" else boosted(name)
+        rows.append(row)
+    header = ["Task", "Model", "Metric", "Valid", "Test"]
+    given.page.rows("hand-made", header, rows, command="python benchmarks/hand_made.py")
+    if {"f1-dnf", "f1-position"} <= on_frozen.keys():
+        scores = on_frozen["f1-dnf"], on_frozen["f1-position"]
+        given.page.table(
+            "published-f1",
+            ["Model", "Regime", "f1-dnf", "f1-position"],
+            [["Our LightGBM on hand-made features", "Frozen", *scores], *PUBLISHED_ON_F1],
+        )
 
 
 if __name__ == "__main__":

@@ -11,21 +11,25 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from fewhop.core.graph.temporal.tables import Tables
+from arguments import folder_parser
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.schema.times import DAY
-from harness import first_view, model_folder, post, serving, table
-from linked.copies import with_tables
+from fewhop.training import Dataset
+from fewhop.training.data.linked.payments import generate_payments
+from harness import first_view, post, serving
+from linked.copies import with_graph
 from linked.stream import changes
+from pages import print_table
 
 ROWS, STEPS = 1_500_000, 5
 
 
-def keeping(tables: Tables, keep: int) -> Tables:
-    """As if graph.toml had set it for each log."""
-    *own, labels = tables.schema.tables
-    own = [each if each.id else each.model_copy(update={"keep": keep}) for each in own]
-    return Tables.on(tables.schema.model_copy(update={"tables": (*own, labels)}), *tables.segments)
+def keeping(keep: str) -> Snapshot:
+    """Return the generated graph, with `keep` set for each log."""
+    graph = generate_payments()
+    for log in ("logins", "payments"):
+        graph["tables"][log]["keep"] = keep
+    return Dataset.from_graph(graph)._snapshot
 
 
 def peaks(folder: ModelFolder, bodies: list[bytes], store: Path) -> list[list[str]]:
@@ -43,17 +47,20 @@ def peaks(folder: ModelFolder, bodies: list[bytes], store: Path) -> list[list[st
 
 
 def main() -> None:
-    folder = model_folder(__doc__)
-    tables = first_view(folder).tables
-    bodies = list(changes(tables, ROWS))
+    given = folder_parser(__doc__).parse_args()
+    bodies = list(changes(first_view(given.folder), ROWS))
+    sent, memory = [f"{ROWS * step // STEPS:,}" for step in range(1, STEPS + 1)], []
     with tempfile.TemporaryDirectory() as scratch:
-        kept = with_tables(folder, keeping(tables, DAY), Path(scratch, "kept"))
-        for title, each in (('With keep = "1d", rows sent', kept), ("With no keep", folder)):
-            steps = peaks(each, bodies, Path(tempfile.mkdtemp(dir=scratch), "store.sqlite"))
-            table(
-                [title, "Most rows held", "Most resident memory", "The store's file"],
-                ([f"{ROWS * n // STEPS:,}", *cells] for n, cells in enumerate(steps, 1)),
+        kept = with_graph(given.folder, keeping("1d"), Path(scratch, "kept"))
+        for title, folder in {'With keep = "1d"': kept, "With no keep": given.folder}.items():
+            steps = peaks(folder, bodies, Path(tempfile.mkdtemp(dir=scratch), "store.sqlite"))
+            print_table(
+                [f"{title}, rows sent", "Most rows held", "Most memory", "The store's file"],
+                ([rows, *cells] for rows, cells in zip(sent, steps, strict=True)),
             )
+            memory.append([resident for _, resident, _ in steps])
+    header = ["Rows sent", "Memory with `keep`", "Without"]
+    given.page.table("linked-memory", header, zip(sent, *memory, strict=True))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """One `history` prediction on stack_travel over HTTP, beside `context` on ogbn-arxiv, and beside
 hand-made features from indexed SQL with LightGBM. Needs wrk and lightgbm."""
 
-import argparse
 import json
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -12,27 +11,30 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from fewhop.core.graph.temporal.tables import Tables
+from arguments import parser_of
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.schema.times import DAY, SECOND, format_time
-from harness import duration, first_view, post, race, serving, table
+from harness import duration, first_view, plain_view, post, race, serving
 from linked.features import STACK_TRAVEL, stack_travel
 from linked.point_in_time import Database, load
 from linked.trees import fit
 from over_http import bodies, stored_nodes
+from pages import Page
 from wrk import flat_out
 
 ROUNDS, SECONDS, SAMPLE = 5, 2, 15_000
 random = np.random.default_rng(0)
 
 
-def questions(tables: Tables, examples: pd.DataFrame, assume: bool) -> Iterator[bytes]:
+def questions(view: GraphView, examples: pd.DataFrame, assume: bool) -> Iterator[bytes]:
     """With `assume`, the user has just commented on a random post."""
-    posts = tables.sample(tables.schema.numbers["posts"], 5_000, random)
+    posts = view.sample(5_000, random, "posts")
     for user, days in zip(examples["id"].tolist(), examples["t"], strict=True):
-        body = {"nodes": [user], "at": format_time(at := round(days * DAY))}
+        at = round(days * DAY)
+        body = {"nodes": [user], "at": format_time(at)}
         if assume:
             post, time = posts[random.integers(len(posts))], format_time(at - SECOND)
             comment = {"Id": "new", "CreationDate": time, "PostId": post, "UserId": user}
@@ -67,7 +69,7 @@ def hand_made(database: Database) -> Callable[[tuple[int, float]], object]:
     return lambda example: trees.predict(np.array([features(example)], np.float32), num_threads=1)
 
 
-def in_process(folder: ModelFolder, database: Database, test: pd.DataFrame) -> None:
+def in_process(page: Page, folder: ModelFolder, database: Database, test: pd.DataFrame) -> None:
     view, scorer = first_view(folder), Scorer(folder.current(), ["history"])
 
     def ours(example: tuple[int, float]) -> None:
@@ -80,43 +82,47 @@ def in_process(folder: ModelFolder, database: Database, test: pd.DataFrame) -> N
     for name, each in seconds.items():
         median, tail = np.percentile(each, [50, 99])
         rows.append([name, duration(median), f"{median / peer:.2f}", duration(tail)])
-    table(["In the process, with no HTTP", "Median", "Ratio", "p99"], rows)
+    page.table(
+        "linked-against-sql", ["In the process, with no HTTP", "Median", "Ratio", "p99"], rows
+    )
 
 
-def served(folder: ModelFolder, plain_folder: ModelFolder, test: pd.DataFrame) -> None:
-    tables, nodes = first_view(folder).tables, stored_nodes(first_view(plain_folder), random)
+def served(page: Page, folder: ModelFolder, plain_folder: ModelFolder, test: pd.DataFrame) -> None:
+    view, nodes = first_view(folder), stored_nodes(plain_view(plain_folder), random)
     with (
         serving(plain_folder, "--models", "context") as plain,
         serving(folder, "--models", "history") as linked,
     ):
         cases = {
             "`context` on ogbn-arxiv": (plain, bodies(nodes)),
-            "`history` on stack_travel": (linked, [*questions(tables, test, assume=False)]),
-            "The same, with one assumed row": (linked, [*questions(tables, test, assume=True)]),
+            "`history` on stack_travel": (linked, [*questions(view, test, assume=False)]),
+            "The same, with one assumed row": (linked, [*questions(view, test, assume=True)]),
         }
         for (port, _), asked in cases.values():
             post(HTTPConnection("127.0.0.1", port), "/v1/predict", asked[0])  # until it is ready
         found = np.empty((ROUNDS, len(cases), 3))
-        for turn, (at, ((port, pid), asked)) in product(range(ROUNDS), enumerate(cases.values())):
+        for turn, (case, ((port, pid), asked)) in product(range(ROUNDS), enumerate(cases.values())):
             before = sum(psutil.Process(pid).cpu_times()[:2])
             median, tail, rate = flat_out(f"http://127.0.0.1:{port}/v1/predict", asked, SECONDS)
             used = sum(psutil.Process(pid).cpu_times()[:2]) - before
-            found[turn, at] = median, tail, used / (rate * SECONDS)
-    middle, rows = np.median(found, axis=0), []
-    for name, figures, ratios in zip(cases, middle, middle / middle[0], strict=True):
-        pairs = zip(map(duration, figures), map("{:.2f}".format, ratios), strict=True)
-        rows.append([name, *(cell for pair in pairs for cell in pair)])
-    table(["Over HTTP", "Median", "Ratio", "p99", "Ratio", "Processor time", "Ratio"], rows)
+            found[turn, case] = median, tail, used / (rate * SECONDS)
+    (plain_median, _, _), *figures = np.median(found, axis=0)
+    rows = [
+        [name, duration(median), duration(tail), duration(used), f"{median / plain_median:.2f}"]
+        for name, (median, tail, used) in zip(list(cases)[1:], figures, strict=True)
+    ]
+    header = ["One request", "Median", "p99", "Processor time", "Median, as a ratio to `context`"]
+    page.table("linked-request", header, rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("stack_travel", type=ModelFolder.at, help="its model folder")
     parser.add_argument("ogbn_arxiv", type=ModelFolder.at, help="its model folder")
     given, database = parser.parse_args(), load("stack_travel", "engagement")
     test = database.sql("FROM examples WHERE split = 'test' ORDER BY hash(n)").df()
-    served(given.stack_travel, given.ogbn_arxiv, test)
-    in_process(given.stack_travel, database, test)
+    served(given.page, given.stack_travel, given.ogbn_arxiv, test)
+    in_process(given.page, given.stack_travel, database, test)
 
 
 if __name__ == "__main__":

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from arguments import folder_parser
+from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import view_of
-from fewhop.core.graph.temporal.segments import EXAMPLE, LINKS, TABLE
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.model import Model
@@ -24,7 +24,8 @@ from fewhop.core.schema.change import Change
 from fewhop.core.schema.times import DAY, SECOND, format_time
 from fewhop.training import Dataset
 from fewhop.training.data.linked.payments import generate_payments
-from harness import duration, model_folder, race, table
+from harness import duration, race
+from pages import Page
 
 HUBS = {"a1000": 10, "a1001": 1_000, "a1002": 1_000_000}
 LARGEST = max(HUBS, key=HUBS.get)
@@ -56,16 +57,17 @@ def appender(view: GraphView, hub: str) -> Callable[[int], None]:
     return append
 
 
-def encode(model: Model, view: GraphView, seeds: Any) -> None:
-    list(model.encoder.encode(view, np.array(seeds, np.int64), model.scaling))
+def encode(model: Model, view: GraphView, seeds: Seeds) -> None:
+    list(model.encoder.encode(view, seeds, model.scaling))
 
 
 def hubs(models: dict[str, Model]) -> Iterator[list[str]]:
     view = with_hubs()
-    newest, accounts = view.tables.newest, view.tables.schema.tables[0]
+    newest = view.newest
 
     def encoder(model: Model, hub: str) -> Callable[[int], None]:
-        return lambda at: encode(model, view, [(accounts.key(hub), at)])
+        nodes = [view.node(hub)]
+        return lambda at: encode(model, view, view.seeds(nodes, at))
 
     later = newest + SECOND * np.arange(ROUNDS * 100).reshape(ROUNDS, -1)
     earlier = newest - random.integers(100 * DAY, size=later.shape)
@@ -105,11 +107,11 @@ def removed(view: GraphView, hub: str) -> tuple[GraphView, float, float]:
     return removal.result(), ticks[-1] - ticks[0], max(np.diff(ticks), default=0)
 
 
-def removal(scorer: Scorer) -> None:
+def removal(page: Page, scorer: Scorer) -> None:
     before, neighbor = with_shared_device()
     scorer.warm(before)
     after, seconds, longest_wait = removed(before, LARGEST)
-    request = PredictRequest(nodes=[neighbor], at=format_time(before.tables.newest))
+    request = PredictRequest(nodes=[neighbor], at=format_time(before.newest))
     rows = []
     for name in scorer.models:
         contestants = {
@@ -118,9 +120,13 @@ def removal(scorer: Scorer) -> None:
         }
         early, late = map(np.median, race(contestants, [[request] * 20] * ROUNDS).values())
         rows.append([f"`{name}`", duration(early), duration(late), f"{late / early:.2f}"])
-    table(["A neighbour's prediction", "Before the removal", "After it", "Ratio"], rows)
-    print(f"The removal took {duration(seconds)}. Another thread waited", end=" ")
-    print(f"for {duration(longest_wait)} at most.\n")
+    page.table(
+        "hub-removal",
+        ["A neighbour's prediction", "Before the removal", "After it", "Ratio"],
+        rows,
+        note=f"The removal took {seconds:.1f} s. "
+        f"Another thread waited for {1000 * longest_wait:.0f} ms at most.",
+    )
 
 
 def read(accounts: int) -> tuple[GraphView, float]:
@@ -137,13 +143,12 @@ def read(accounts: int) -> tuple[GraphView, float]:
 
 def growth(models: dict[str, Model]) -> Iterator[list[str]]:
     views, seconds = zip(*map(read, ACCOUNTS), strict=True)
-    rows, examples = [view.tables.rows for view in views], []
+    rows, examples = [view.size[0] for view in views], []
     yield ["Rows", *map("{:,}".format, rows), f"{rows[1] / rows[0]:.2f}"]
     yield ["Reading them", *map("{:.1f} s".format, seconds), f"{seconds[1] / seconds[0]:.2f}"]
     for view in views:
-        stored = view.tables.segments[0].content.rows[:-1]
-        labels = stored[stored[:, TABLE] == view.tables.schema.label_table][:, [LINKS, EXAMPLE]]
-        examples.append(random.choice(labels, (3 * ROUNDS, RUN)))
+        seeds = view.snapshot.examples().seeds
+        examples.append([seeds[run] for run in random.integers(len(seeds), size=(3 * ROUNDS, RUN))])
 
     def run(model: Model, size: int, turn: int) -> None:
         encode(model, views[size], examples[size][turn])
@@ -157,12 +162,14 @@ def growth(models: dict[str, Model]) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    scorer = Scorer(model_folder(__doc__).current())
-    models = scorer.models
+    given = folder_parser(__doc__).parse_args()
+    page, scorer = given.page, Scorer(given.folder.current())
     counts = [f"{count:,}" for count in HUBS.values()]
-    table(["Children", *counts, *(f"Ratio to {each}" for each in counts[:-1])], list(hubs(models)))
-    removal(scorer)
-    table(["Accounts", *map("{:,}".format, ACCOUNTS), "Ratio"], list(growth(models)))
+    ratios = [f"Ratio to {count}" for count in counts[:-1]]
+    page.table("hubs", ["Children", *counts, *ratios], hubs(scorer.models))
+    removal(page, scorer)
+    sizes = [f"{count:,}" for count in ACCOUNTS]
+    page.table("linked-size", ["Accounts", *sizes, "Ratio"], growth(scorer.models))
 
 
 if __name__ == "__main__":

@@ -14,16 +14,8 @@ from http.client import HTTPConnection
 
 import numpy as np
 
-from harness import (
-    DURABLE_REDIS,
-    duration,
-    first_view,
-    listening,
-    model_folder,
-    post,
-    serving,
-    table,
-)
+from arguments import folder_parser
+from harness import DURABLE_REDIS, duration, first_view, listening, post, serving
 from linked.stream import BATCH, changes
 
 ROWS = 600_000
@@ -55,9 +47,9 @@ def timed(write: Callable[[bytes], object], bodies: list[bytes]) -> np.ndarray:
 
 
 def main() -> None:
-    folder, seconds = model_folder(__doc__), {}
-    tables = first_view(folder).tables
-    bodies = list(changes(tables, ROWS))
+    given, seconds = folder_parser(__doc__).parse_args(), {}
+    view = first_view(given.folder)
+    bodies = list(changes(view, ROWS))
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(sqlite3.connect(f"{scratch}/rows")) as db,
@@ -69,19 +61,20 @@ def main() -> None:
     with listening("redis-server", *DURABLE_REDIS) as (redis, _):
         stores = {"SQLite": "sqlite:///store.sqlite", "Redis": f"redis://127.0.0.1:{redis}"}
         for name, url in stores.items():
-            with serving(folder, "--models", "history", store=url) as (port, _):
+            with serving(given.folder, "--models", "history", store=url) as (port, _):
                 server = HTTPConnection("127.0.0.1", port)
                 write = partial(post, server, "/v1/graph/changes")
                 write({})  # which waits for the server to be ready
                 seconds[f"fewhop on {name}"] = timed(write, bodies)
                 server.request("GET", "/v1/graph")
-                assert json.load(server.getresponse())["nodes"] == tables.rows + ROWS
+                assert json.load(server.getresponse())["nodes"] == view.size[0] + ROWS
     peer, rows = next(iter(seconds.values())).sum(), []
     for name, each in seconds.items():
         batches = map(duration, (np.median(each), each.max()))
         rows.append([name, f"{ROWS / each.sum():,.0f}", f"{each.sum() / peer:.2f}", *batches])
     title = f"{ROWS:,} rows in batches of {BATCH:,}"
-    table([title, "Rows a second", "Ratio of times", "Median batch", "Slowest"], rows)
+    header = [title, "Rows a second", "Ratio of times", "Median batch", "Slowest"]
+    given.page.table("linked-writes", header, rows)
 
 
 if __name__ == "__main__":

@@ -10,32 +10,34 @@ from typing import Any
 import numpy as np
 import redis
 
-from fewhop.core.graph.layouts import view_of
-from fewhop.core.graph.view import GraphView
+from arguments import folder_parser
+from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.replica.startup import open_replica
 from harness import (
     DURABLE_REDIS,
-    first_view,
     listening,
     medians,
-    model_folder,
+    plain_view,
     post,
     race,
-    serving,
-    table,
+    scratch_copy,
+    serving_in_place,
 )
+from pages import Page
 
 BATCH, ADDED = 1_000, 100_000
 random = np.random.default_rng(0)
 
 
-def random_ids(view: GraphView, *shape: int) -> Any:
+def random_ids(view: CsrView, *shape: int) -> Any:
     return np.vectorize(view.id)(random.integers(view.rows, size=shape)).tolist()
 
 
-def visibility(view: GraphView, writer: HTTPConnection, reader: HTTPConnection, bare: Any) -> None:
+def visibility(
+    page: Page, view: CsrView, writer: HTTPConnection, reader: HTTPConnection, bare: Any
+) -> None:
     numbers = count()
 
     def new_node(neighbors: list[str]) -> dict[str, Any]:
@@ -58,10 +60,12 @@ def visibility(view: GraphView, writer: HTTPConnection, reader: HTTPConnection, 
         [({"add_edges": [ids[:2]]}, new_node(ids[2:])) for ids in random_ids(view, 50, 7)]
         for _ in range(21)
     ]
-    medians("Write, then read elsewhere", race(contestants, rounds), next(iter(contestants)))
+    page.table("write-then-read", *medians("Write, then read elsewhere", race(contestants, rounds)))
 
 
-def throughput(view: GraphView, writer: HTTPConnection, reader: HTTPConnection, bare: Any) -> None:
+def throughput(
+    page: Page, view: CsrView, writer: HTTPConnection, reader: HTTPConnection, bare: Any
+) -> None:
     batches = [{"add_edges": edges} for edges in random_ids(view, ADDED // BATCH, BATCH, 2)]
     start = time.perf_counter()
     for batch in batches:
@@ -71,34 +75,43 @@ def throughput(view: GraphView, writer: HTTPConnection, reader: HTTPConnection, 
         version = post(writer, "/v1/graph/changes", batch)["graph_version"]
     post(reader, "/v1/predict", {"nodes": [], "min_graph_version": version})
     seconds = {"Bare XADD": middle - start, "On both servers": time.perf_counter() - middle}
-    table(
+    page.table(
+        "write-rate",
         [f"Batches of {BATCH:,} edges", "Edges a second", "Ratio of times"],
         ([name, f"{ADDED / s:,.0f}", f"{s / (middle - start):.1f}"] for name, s in seconds.items()),
     )
 
 
-def overlay(scorer: Scorer, live: GraphView) -> None:
+def overlay(page: Page, scorer: Scorer, live: CsrView) -> None:
     """In this process, where the cost of HTTP does not hide the difference."""
     added = live.edges - live.snapshot.edges
     assert added >= ADDED, "the servers compacted the graph"
-    views = {"Compacted": view_of(live.compacted()), f"With {added:,} edges in the overlay": live}
+    views = {"compacted": view_of(live.compacted()), "live": live}
     rounds = [[PredictRequest(nodes=[n]) for n in ids] for ids in random_ids(live, 21, 1000)]
     contestants = {name: partial(scorer.predict, view) for name, view in views.items()}
-    medians("One prediction", race(contestants, rounds), "Compacted")
+    compacted, overlaid = map(np.median, race(contestants, rounds).values())
+    page.table(
+        "before-compaction",
+        ["Edges written since the snapshot", "A prediction's median, as a ratio to none"],
+        [[f"{added:,}", f"{overlaid / compacted:.2f}"]],
+    )
 
 
 def main() -> None:
-    folder = model_folder(__doc__)
-    view = first_view(folder)
-    with listening("redis-server", *DURABLE_REDIS) as (port, _):
+    given = folder_parser(__doc__).parse_args()
+    view = plain_view(given.folder)
+    with (
+        scratch_copy(given.folder) as folder,
+        listening("redis-server", *DURABLE_REDIS) as (port, _),
+    ):
         url = f"redis://127.0.0.1:{port}"
-        server = partial(serving, folder, "--models", "genn", store=url)
+        server = partial(serving_in_place, folder, "--models", "genn", store=url)
         with server() as first, server() as second:
-            connections = [HTTPConnection("127.0.0.1", at) for at, _ in (first, second)]
+            connections = [HTTPConnection("127.0.0.1", each) for each, _ in (first, second)]
             for measure in (visibility, throughput):
-                measure(view, *connections, redis.Redis.from_url(url))
-        live = open_replica(folder, url).view
-    overlay(Scorer(folder.current(), ["genn"]), live)
+                measure(given.page, view, *connections, redis.Redis.from_url(url))
+        live = open_replica(folder, url).view.as_layout(CsrView)
+    overlay(given.page, Scorer(given.folder.current(), ["genn"]), live)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from arguments import parser_of
 from fewhop.core.graph.layouts import CsrSnapshot, view_of
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import Column, FeatureSchema
-from harness import duration, race, table
+from harness import duration, race
 
 SIZES = 900, 90_000
 WRITES: dict[str, Callable[[int], dict[str, Any]]] = {
@@ -33,6 +34,7 @@ def writer(size: int) -> Callable[[Change], None]:
 
 
 def main() -> None:
+    given = parser_of(__doc__).parse_args()
     rows, numbers = [], count()
     for name, upsert in WRITES.items():
         changes = (Change(upsert_nodes=[{"id": "node", **upsert(n)}], extend=True) for n in numbers)
@@ -40,7 +42,8 @@ def main() -> None:
         seconds = race({str(size): writer(size) for size in SIZES}, rounds)
         few, many = (float(np.median(each)) for each in seconds.values())
         rows.append([name, duration(few), duration(many), f"{many / few:.1f}"])
-    table(["Median of a write with", *(f"Among {size:,}" for size in SIZES), "Ratio"], rows)
+    header = ["Median of a write with", *(f"Among {size:,}" for size in SIZES), "Ratio"]
+    given.page.table("many-categories", header, rows)
 
 
 if __name__ == "__main__":

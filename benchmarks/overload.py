@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 
-from harness import duration, first_view, folder_and_seconds, serving, table
+from arguments import folder_parser
+from harness import duration, plain_view, serving
 from over_http import CONNECTIONS, bodies, new_nodes, stored_nodes
+from pages import print_table
 from wrk import flat_out, paced
 
 ROUNDS, OVERLOAD, MANY = 3, 3, 10
@@ -29,11 +31,13 @@ def overloaded(url: str, asked: list[bytes], seconds: int, connections: int) -> 
 
 
 def main() -> None:
-    folder, seconds = folder_and_seconds(__doc__, 2)
-    view, random = first_view(folder), np.random.default_rng(0)
+    given = folder_parser(__doc__, seconds=2).parse_args()
+    folder, seconds = given.folder, given.seconds
+    view, random = plain_view(folder), np.random.default_rng(0)
     ids = list(stored_nodes(view, random))
     stored = bodies(ids)
-    many = [json.dumps({"nodes": ids[at : at + MANY]}).encode() for at in range(0, len(ids), MANY)]
+    batches = (ids[start : start + MANY] for start in range(0, len(ids), MANY))
+    many = [json.dumps({"nodes": batch}).encode() for batch in batches]
     with serving(folder) as (port, pid), ThreadPoolExecutor() as pool:
         student = f"http://127.0.0.1:{port}/v1/predict"
         teacher = f"http://127.0.0.1:{port}/v1/models/teacher/predict"
@@ -49,7 +53,8 @@ def main() -> None:
         found = dict(zip(cases, np.median(rounds, axis=0), strict=True))
         # Its queue takes seconds to fill, and its nodes differ widely in cost.
         slow = found["The teacher"] = overloaded(teacher, stored, 5 * seconds, _TEACHER_CONNECTIONS)
-        table(
+        given.page.table(
+            "overload",
             ["Request", "Capacity", "Offered", "Answered", "p99 of a 200", "p99 of a 503"],
             (
                 [name, f"{rate:,.0f}/s", f"{sent:.1f} ×", f"{answered:.0%}", *map(duration, tails)]
@@ -67,7 +72,7 @@ def main() -> None:
             medians.append((alone, flat_out(student, stored, seconds).median))
             flood.result()
     alone, beside = np.median(medians, axis=0)
-    table(
+    print_table(
         ["The student's median alone", "Beside a saturated teacher", "Ratio"],
         [[duration(alone), duration(beside), f"{beside / alone:.2f}"]],
     )

@@ -5,7 +5,6 @@ where it was stopped. Several may run at once on different graphs. It ends by pr
 folder holds, and `--seeds 0` does only that.
 """
 
-import argparse
 import json
 import sys
 import warnings
@@ -15,15 +14,16 @@ from pathlib import Path
 
 import torch
 
+from arguments import parser_of
 from fewhop.core.files import staged
 from paper.experiments import EXPERIMENTS
 from paper.figures import draw
 from paper.published import GRAPHS
-from paper.tables import print_tables
+from paper.tables import show_tables
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__, page="papers.md")
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
     parser.add_argument("--seeds", type=int, default=10)
@@ -42,7 +42,7 @@ def main() -> None:
     for result in sorted(given.out.glob("*.json")):
         name, graph, *_ = result.name.split(".")
         runs[name, graph].append(json.loads(result.read_text()))
-    print_tables(runs)
+    show_tables(given.page, runs)
     if given.plot:
         draw(runs, given.plot)
 

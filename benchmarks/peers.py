@@ -21,10 +21,12 @@ import onnx
 import onnxruntime
 import orjson
 
-from fewhop.core.graph.view import GraphView
+from arguments import folder_parser
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
-from harness import duration, first_view, listening, model_folder, serving, table
+from harness import duration, listening, plain_view, serving
 from peer.environments import python_of
 from peer.sampled import FANOUT, save_teacher
 from wrk import Speed, flat_out
@@ -63,7 +65,7 @@ def random_mlp(inputs: int, classes: int) -> bytes:
 
 
 @contextmanager
-def started(folder: ModelFolder, view: GraphView, scratch: Path) -> Iterator[list[Server]]:
+def started(folder: ModelFolder, view: CsrView, scratch: Path) -> Iterator[list[Server]]:
     scorer = Scorer(folder.current())
     teacher, student = scorer.models["teacher"], scorer.models[scorer.default]
     # No more digits than a data set has, since the peers pay to parse each.
@@ -82,13 +84,13 @@ def started(folder: ModelFolder, view: GraphView, scratch: Path) -> Iterator[lis
 
     def as_student(rows: np.ndarray, replies: list[Any]) -> bool:
         found = [reply["predictions"][0]["confidence"] for reply in replies]
-        return np.allclose(found, student.score(view, rows)[0].max(1), atol=1e-4)
+        return np.allclose(found, student.score(view, Seeds(rows))[0].max(1), atol=1e-4)
 
     def as_mlp(rows: np.ndarray, scores: list[Any]) -> bool:
         return np.allclose(scores, mlp.run(None, {"x": x[rows]})[0], atol=1e-5)
 
     def near_teacher(rows: np.ndarray, replies: list[Any]) -> bool:
-        same = np.concatenate(replies).argmax(1) == teacher.score(view, rows)[0].argmax(1)
+        same = np.concatenate(replies).argmax(1) == teacher.score(view, Seeds(rows))[0].argmax(1)
         return same.mean() > 0.85
 
     def tensor(row: int) -> object:
@@ -156,28 +158,32 @@ def measure(server: Server, rows: np.ndarray, connections: int) -> Speed:
 
 
 def main() -> None:
-    folder = model_folder(__doc__)
-    view, random = first_view(folder), np.random.default_rng(0)
+    given = folder_parser(__doc__).parse_args()
+    folder = given.folder
+    view, random = plain_view(folder), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch, started(folder, view, Path(scratch)) as servers:
         for server in servers:
             check(server, random.permutation(view.live_rows())[:200])
         found = np.empty((ROUNDS, len(CONNECTIONS), len(servers), 3))
-        for turn, at in np.ndindex(found.shape[:2]):
+        for turn, level in np.ndindex(found.shape[:2]):
             rows = random.permutation(view.live_rows())[:NODES]
-            found[turn, at] = [measure(server, rows, CONNECTIONS[at]) for server in servers]
+            found[turn, level] = [measure(server, rows, CONNECTIONS[level]) for server in servers]
     medians, tails, rates = np.median(found, axis=0).T
-    columns = []
-    for values, shown in (
-        (medians[:, 0], duration),
-        (tails[:, 0], duration),
-        (rates.max(1), "{:,.0f}".format),
-    ):
-        columns += [map(shown, values), [f"{value / values[0]:.2f}" for value in values]]
-    best = (str(CONNECTIONS[at]) for at in rates.argmax(1))
-    table(
-        ["One node", "Median", "Ratio", "p99", "Ratio", "Requests/s", "Ratio", "At connections"],
-        zip((server.name for server in servers), *columns, best, strict=True),
-    )
+    medians, tails, rates = medians[:, 0], tails[:, 0], rates.max(1)
+    rows = [
+        [
+            server.name,
+            duration(medians[index]),
+            f"{medians[index] / medians[0]:.2f}",
+            duration(tails[index]),
+            f"{rates[index]:,.0f}/s",
+            f"{rates[0] / rates[index]:.1f}",
+        ]
+        for index, server in enumerate(servers)
+    ]
+    header = ["One node", "Median", "Ratio to fewhop's", "p99", "Rate", "fewhop's, as a ratio"]
+    print(f"{', '.join(rows[0])}\n")  # The manual gives fewhop's own time once, by over_http.py.
+    given.page.table("other-servers", header, rows[1:])
 
 
 if __name__ == "__main__":

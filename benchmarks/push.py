@@ -5,9 +5,10 @@ import numpy as np
 import torch
 from torch_geometric.utils import ppr
 
+from arguments import folder_parser
 from fewhop.core.graph.csr.ppr import push, scratch_for
 from fewhop.core.jit import kernel
-from harness import duration, edge_index, first_view, model_folder, race, table
+from harness import duration, edge_index, plain_view, race
 
 ALPHA, SEEDS, ROUNDS = 0.15, 500, 9
 
@@ -17,12 +18,13 @@ def push_each(graph, seeds, epsilon, scratch, rows, estimates, counts) -> None:
     """Like get_ppr's kernel, it takes many seeds in one call, and keeps what each gives."""
     for index in range(len(seeds)):
         counts[index] = touched = push(graph, seeds[index], ALPHA, epsilon, scratch)
-        for at in range(touched):
-            rows[index, at], estimates[index, at] = scratch.rows[at], scratch.estimate[at]
+        for slot in range(touched):
+            rows[index, slot], estimates[index, slot] = scratch.rows[slot], scratch.estimate[slot]
 
 
 def main() -> None:
-    view = first_view(model_folder(__doc__))
+    given = folder_parser(__doc__).parse_args()
+    view = plain_view(given.folder)
     numba.set_num_threads(1)
     # get_ppr sorts the whole graph on each call. That is left out: only its kernel is timed.
     ppr.get_ppr(torch.from_numpy(edge_index(view)), target=torch.tensor([0]))
@@ -51,7 +53,7 @@ def main() -> None:
         return [f"{epsilon:.0e}", duration(fast), duration(slow), f"{slow / fast:.1f}", masses]
 
     header = ["ε", "fewhop", "`get_ppr`", "Ratio", "Mass that each settles"]
-    table(header, [compare(epsilon) for epsilon in (1e-3, 1e-4, 1e-5)])
+    given.page.table("push", header, [compare(epsilon) for epsilon in (1e-3, 1e-4, 1e-5)])
 
 
 if __name__ == "__main__":

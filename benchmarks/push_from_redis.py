@@ -9,14 +9,15 @@ from collections import defaultdict
 import numpy as np
 import redis
 
+from arguments import folder_parser
 from fewhop.core.graph.csr.ppr import push, scratch_for
-from fewhop.core.graph.view import GraphView
-from harness import first_view, listening, medians, model_folder, race
+from fewhop.core.graph.layouts import CsrView
+from harness import listening, medians, plain_view, race
 
 ALPHA, EPSILON = 0.15, 1e-4
 
 
-def waves(view: GraphView, degrees: np.ndarray, seed: int) -> list[list[int]]:
+def waves(view: CsrView, degrees: np.ndarray, seed: int) -> list[list[int]]:
     """The nodes whose lists the push first needs in each of its waves."""
     residual, wave, fetched, found = defaultdict(float, {seed: 1.0}), [seed], set(), []
     while wave:
@@ -31,7 +32,8 @@ def waves(view: GraphView, degrees: np.ndarray, seed: int) -> list[list[int]]:
 
 
 def main() -> None:
-    view = first_view(model_folder(__doc__))
+    given = folder_parser(__doc__).parse_args()
+    view = plain_view(given.folder)
     indptr, indices, *_ = view.snapshot.arrays
     degrees = np.diff(indptr).astype(np.int32)
     lists = np.split(np.stack([indices, degrees[indices]], axis=1), indptr[1:-1])
@@ -51,7 +53,7 @@ def main() -> None:
             ),
             "Its lists, a wave at a time": lambda s: [client.mget(wave) for wave in needs[s]],
         }
-        medians("One push", race(contestants, seeds), next(iter(contestants)))
+        given.page.table("push-from-redis", *medians("One push", race(contestants, seeds)))
 
 
 if __name__ == "__main__":

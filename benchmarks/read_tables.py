@@ -1,13 +1,12 @@
 """Reads generated CSV files with text ids into a snapshot, at three sizes, beside pandas."""
 
-import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import time
 
-from harness import table
+from arguments import parser_of
 
 # In processes of their own, since a child's peak memory starts from its parent's.
 GENERATE = """
@@ -32,7 +31,8 @@ import pathlib, sys
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.training import Dataset
 snapshot = Dataset.from_tables("edges.csv", "nodes.csv")._snapshot
-assert snapshot.edges > 0.8 * int(sys.argv[1]) and len(snapshot.feature_schema.columns) == 2
+assert snapshot.size[1] > 0.8 * int(sys.argv[1])
+assert len(snapshot.schema.entity_table().features.columns) == 2
 write_snapshot(snapshot, "benchmark", pathlib.Path("graph.snapshot"))
 """,
 }
@@ -49,10 +49,10 @@ def measure(program: str, edges: int, folder: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("--edges", type=int, default=10_000_000)
-    largest, rows = parser.parse_args().edges, []
-    for edges in (1_000, largest // 10, largest):  # the first shows what starting costs
+    given, rows = parser.parse_args(), []
+    for edges in (1_000, given.edges // 10, given.edges):  # the first shows what starting costs
         with tempfile.TemporaryDirectory() as folder:
             measure(GENERATE, edges, folder)
             found = {name: measure(code, edges, folder) for name, code in CONTESTANTS.items()}
@@ -60,7 +60,8 @@ def main() -> None:
         for name, (seconds, size) in found.items():
             took = f"{seconds:.1f} s", f"{seconds / peer_seconds:.2f}"
             rows.append([f"{edges:,}", name, *took, f"{size:.2f} GiB", f"{size / peer_size:.2f}"])
-    table(["Edges", "Reader", "Time", "Ratio", "Peak memory", "Ratio"], rows)
+    header = ["Edges", "Reader", "Time", "Ratio", "Peak memory", "Ratio"]
+    given.page.table("reading-tables", header, rows)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ The default student's figures come from a running service, and must be those of 
 whose folder exists is only read.
 """
 
-import argparse
 import os
 from pathlib import Path
 
@@ -13,21 +12,22 @@ from scipy.sparse import csr_array
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import mean_absolute_error, r2_score
 
+from arguments import parser_of
 from fewhop.client import Client
-from fewhop.core.graph.csr.layers import LABEL, STATE
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.graph import NODES
 from fewhop.core.schema.labels import code_numbers
 from fewhop.core.schema.task import Split
 from fewhop.training import Dataset, train
-from harness import first_view, serving, table
+from harness import edge_index, plain_view, rows_in, serving
 
 
-def trees(graph: Snapshot, values: np.ndarray, seed: int) -> np.ndarray:
+def trees(view: CsrView, values: np.ndarray, seed: int) -> np.ndarray:
     """On a node's features, and the mean of its neighbours' features and training values."""
-    indptr, indices, _, features, labels = graph.arrays
-    training = labels[:, STATE] == Split.TRAIN
-    adjacency = csr_array((np.ones(len(indices)), indices, indptr), (graph.nodes,) * 2)
+    features, edges = view.snapshot.table(NODES).values, edge_index(view)
+    training = view.snapshot.examples().split == Split.TRAIN
+    adjacency = csr_array((np.ones(edges.shape[1]), tuple(edges)), (view.rows, view.rows))
     known = np.column_stack([features, np.where(training, values, np.nan)])
     with np.errstate(invalid="ignore"):
         around = adjacency @ np.nan_to_num(known) / (adjacency @ np.isfinite(known).astype(float))
@@ -37,9 +37,8 @@ def trees(graph: Snapshot, values: np.ndarray, seed: int) -> np.ndarray:
 
 
 def figures(folder: ModelFolder, seed: int) -> dict[str, float]:
-    view, report = first_view(folder), folder.current().report()
-    labels = view.snapshot.arrays.labels
-    values, test = code_numbers(labels[:, LABEL]), np.flatnonzero(labels[:, STATE] == Split.TEST)
+    view, report = plain_view(folder), folder.current().report()
+    values, test = code_numbers(view.snapshot.examples().codes), rows_in(view, Split.TEST)
     with serving(folder) as (port, _), Client(f"http://127.0.0.1:{port}") as client:
         predictions = client.predict(map(view.id, test.tolist())).predictions
     value, low, high = np.array([(p.value, *p.interval) for p in predictions], np.float32).T
@@ -49,7 +48,7 @@ def figures(folder: ModelFolder, seed: int) -> dict[str, float]:
     return {
         "R², default student": r2,
         "R², default student, unseen nodes": student.unseen,
-        "R², boosted trees": r2_score(truth, trees(view.snapshot, values, seed)[test]),
+        "R², boosted trees": r2_score(truth, trees(view, values, seed)[test]),
         "R², teacher": report.models["teacher"].test,
         "R², plain MLP": report.mlp.test,
         "MAE, default student": mean_absolute_error(truth, value),
@@ -61,7 +60,7 @@ def figures(folder: ModelFolder, seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default="models", help="where us_county-SEED goes")
     given, runs = parser.parse_args(), []
@@ -73,7 +72,8 @@ def main() -> None:
             train(dataset, folder.path, seed=seed, known_labels="training")
         runs.append(figures(folder, seed))
     rows = ((name, [run[name] for run in runs]) for name in runs[0])
-    table(
+    given.page.table(
+        "regression",
         ["Test nodes", "Mean", "Least", "Most"],
         ([name, *(f"{f(found):.3f}" for f in (np.mean, min, max))] for name, found in rows),
     )

@@ -5,7 +5,6 @@ in the order of their times, as their files have them, and each test example is 
 time. Options that are not listed here go to `fewhop serve`. Each model that it loads is asked.
 """
 
-import argparse
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,17 +16,20 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 
-from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, SPLIT, TABLE, TIME
-from fewhop.core.graph.temporal.tables import Tables, placeholders
+from arguments import folder_parser
+from fewhop.core.graph.layouts import TableView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.labels import code_numbers
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import format_time, parse_time
 from fewhop.training.data.linked.spec import GraphSpec
-from harness import first_view, post, serving, table
-from linked.copies import with_tables
+from harness import first_view, post, serving
+from linked.copies import known_before, with_graph
 from linked.sources import as_written, spec_of
+from pages import print_table
 
 TOLERANCE, BATCH = 1e-4, 1_000
 
@@ -36,26 +38,19 @@ class Replay:
     """A model folder's test period, and the files that it was trained on."""
 
     def __init__(self, folder: ModelFolder, spec: GraphSpec) -> None:
-        self.folder, self.view = folder, first_view(folder)
-        tables = self.view.tables
-        if not tables or not tables.schema.timed or tables.schema.task.in_table:
+        self.folder, self.view = folder, first_view(folder).as_layout(TableView)
+        self.task = self.view.schema.task()
+        if not self.task.timed or self.task.in_table:
             sys.exit("This needs linked tables with times, and labels in a file of their own.")
-        rows, labels = tables.segments[0].content.rows[:-1], tables.schema.tables[-1]
-        test = rows[(rows[:, TABLE] == tables.schema.label_table) & (rows[:, SPLIT] == Split.TEST)]
-        self.examples = pd.DataFrame(map(tables.decode, tables.find(test[:, KEY]).tolist()))
-        self.examples = self.examples.set_axis(test[:, EXAMPLE]).sort_index(kind="stable")
-        self.ids = self.examples[next(iter(labels.links))]
+        self.examples = _test_examples(self.view)
+        self.ids = self.examples[self.view.schema.label_link().column]
         self.start = int(self.examples.index[0])
-        self.events = sorted(_events(tables, spec, self.start), key=lambda event: event[0])
+        events = _events(self.view.schema, spec, self.start)
+        self.events = sorted(events, key=lambda event: event[0])
 
     def write_past(self, path: Path) -> ModelFolder:
         """The same releases, on a graph of only what was known before the first example."""
-        schema, content = self.view.tables.schema, self.view.tables.segments[0].content
-        known = content.rows[:-1, TIME] < self.start
-        is_row = content.rows[:-1, TABLE] != schema.label_table
-        named = placeholders(content.taken(np.flatnonzero(~known & is_row)))
-        tables = Tables.of(schema, [content.taken(np.flatnonzero(known)), named]).flattened()
-        return with_tables(self.folder, tables, path)
+        return with_graph(self.folder, known_before(self.view.snapshot, self.start), path)
 
     def questions(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for at, ids in self.ids.groupby(level=0):
@@ -86,16 +81,34 @@ class Replay:
 
     def metric(self, scores: pd.DataFrame) -> float:
         """ROC-AUC of two classes, or the mean absolute error of numbers."""
-        truth = self.examples[self.view.tables.schema.task.label]
+        truth = self.examples[self.task.label]
         if self.folder.current().manifest.regression:
             return mean_absolute_error(truth, scores["value"])
         return roc_auc_score(truth == scores.columns[0], scores.iloc[:, 0])
 
 
-def _events(tables: Tables, spec: GraphSpec, start: int) -> Iterator[tuple[int, str, Any]]:
+def _test_examples(view: TableView) -> pd.DataFrame:
+    """Return the test examples as rows of labels, indexed by their times and in that order."""
+    examples, task = view.snapshot.examples(), view.schema.task()
+    test = np.flatnonzero(examples.split == Split.TEST)
+    seeds, codes = examples.seeds[test], examples.codes[test]
+    columns = {
+        view.schema.label_link().column: view.ids_of(seeds),
+        task.time: list(map(format_time, seeds.times.tolist())),
+    }
+    if task.known:
+        columns[task.known] = list(map(format_time, examples.known_at[test].tolist()))
+    if examples.classes:
+        columns[task.label] = [examples.classes[code] for code in codes]
+    else:
+        columns[task.label] = code_numbers(codes)
+    return pd.DataFrame(columns, index=seeds.times)
+
+
+def _events(schema: GraphSchema, spec: GraphSpec, start: int) -> Iterator[tuple[int, str, Any]]:
     """The time from which each row is known, its table and the row, from `start` on."""
-    task, files = tables.schema.task, spec.tables | spec.tasks
-    for each in filter(lambda each: each.time, tables.schema.tables):
+    task, files = schema.task(), spec.tables | spec.tasks
+    for each in filter(lambda each: each.time, schema.writable.values()):
         for row in as_written(files[each.name].file).to_dict("records"):
             time = parse_time(row[each.time], each.day_first)
             if each.name in spec.tasks:
@@ -115,13 +128,12 @@ def largest_gap(first: pd.DataFrame, second: pd.DataFrame) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("folder", help="a model folder, which is only read")
+    parser = folder_parser(__doc__)
     parser.add_argument("graph", help="payments, a folder under FEWHOP_DATA_DIR, or a graph.toml")
     parser.add_argument("--models", help="NAME,... By default, all.")
     parser.add_argument("--labels", type=Path, help="write the test examples' labels to this CSV")
     given, options = parser.parse_known_args()
-    replay = Replay(ModelFolder.at(given.folder), spec_of(given.graph))
+    replay = Replay(given.folder, spec_of(given.graph))
     report = replay.folder.current().report()
     models = given.models.split(",") if given.models else list(report.models)
     if given.labels:
@@ -133,14 +145,21 @@ def main() -> None:
             live = replay.live(HTTPConnection("127.0.0.1", port), models)
     gaps = {name: largest_gap(live[name], replay.whole(name)) for name in models}
     sent = sum(time <= replay.examples.index[-1] for time, *_ in replay.events)
-    print(f"{sent:,} rows were sent, and {len(replay.examples):,} examples were asked for.\n")
     scored = {name: (replay.metric(live[name]), report.models[name].test) for name in models}
-    table(
+    print_table(
         ["Model", "Largest difference", "Live score", f"The report's {report.metric}"],
         ([name, f"{gaps[name]:.1e}", *map("{:.4f}".format, scored[name])] for name in models),
     )
     if not all(gap <= TOLERANCE for gap in gaps.values()):
         sys.exit(f"A difference is above {TOLERANCE}.")
+    counts = [f"{count:,}" for count in (sent, len(replay.examples), len(models))]
+    given.page.rows(
+        "replay",
+        ["Set", "Task", "Rows and labels sent", "Examples", "Models", "Largest difference"],
+        [[given.graph, replay.task.name, *counts, f"{max(gaps.values()):.1g}"]],
+        command="python benchmarks/replay.py FOLDER SET",
+        keys=2,
+    )
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 Both get the defaults. A graph that the folder has a release for is not trained again. Needs wrk.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -19,10 +18,12 @@ import numpy as np
 import psutil
 
 import generated
-from fewhop.core.graph.view import GraphView
+from arguments import parser_of
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.releases.folder import ModelFolder
-from harness import duration, first_view, serving, table
+from harness import plain_view, scratch_copy, serving_in_place
 from over_http import ROUNDS, percentiles, stored_nodes
+from pages import print_table
 
 SHARES = {"tenth": 0.1, "whole": 1.0}
 ROUTE = "/v1/models/context/predict"  # by name, since the two may not have the same default
@@ -51,13 +52,12 @@ def gib(size: float) -> str:
     return f"{size / 2**30:.2f} GiB"
 
 
-def described(folder: ModelFolder, view: GraphView, cost: dict[str, float]) -> dict[str, str]:
+def described(folder: ModelFolder, view: CsrView, cost: dict[str, float]) -> dict[str, str]:
     report = folder.current().report()
     unseen = {name: 100 * report.models[name].unseen for name in ("teacher", report.default_model)}
     return {
         "Nodes": f"{view.nodes:,}",
         "Edges": f"{view.edges:,}",
-        "Largest degree": f"{view.row_degrees(view.live_rows()).max():,}",
         "Arrays": gib(folder.snapshot_path.stat().st_size),
         "Training, peak memory": gib(cost["peak"]),
         "Training, processor time": f"{cost['seconds'] / 60:.0f} min",
@@ -66,19 +66,21 @@ def described(folder: ModelFolder, view: GraphView, cost: dict[str, float]) -> d
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("--out", type=Path, default="models/scale")
-    out, random = parser.parse_args().out, np.random.default_rng(0)
+    given = parser.parse_args()
+    out, random = given.out, np.random.default_rng(0)
     out.mkdir(parents=True, exist_ok=True)
     costs = [trained(out / name, share) for name, share in SHARES.items()]
     folders = [ModelFolder.at(out / name) for name in SHARES]
-    views = list(map(first_view, folders))
+    views = list(map(plain_view, folders))
     columns, servers = list(map(described, folders, views, costs)), []
     with ExitStack() as stack:
         for folder, column in zip(folders, columns, strict=True):
+            copy = stack.enter_context(scratch_copy(folder))
             start = time.monotonic()
-            servers.append(stack.enter_context(serving(folder)))
-            column["Ready, with all models"] = f"{time.monotonic() - start:.1f} s"
+            servers.append(stack.enter_context(serving_in_place(copy)))
+            column["Ready, from an empty store"] = f"{time.monotonic() - start:.1f} s"
         rounds = [
             [
                 percentiles(port, stored_nodes(view, random), ROUTE)
@@ -92,14 +94,15 @@ def main() -> None:
         ratio = used.rss / folder.snapshot_path.stat().st_size
         column["Serving, resident memory"] = f"{gib(used.rss)}, {ratio:.2f} × the arrays"
         column["Of that, the worker's own"] = gib(used.rss - used.shared)
-        column["Median"] = f"{duration(median)}, {median / times[0, 0]:.2f} ×"
-        column["p99"] = duration(tail)
-    table(["", *SHARES], ([name, *(column[name] for column in columns)] for name in columns[0]))
+        column["A request's median, as a ratio"] = f"{median / times[0, 0]:.2f}"
+        column["Its p99, as a ratio"] = f"{tail / times[0, 1]:.1f}"
+    rows = ([name, *(column[name] for column in columns)] for name in columns[0])
+    given.page.table("scale", ["Graph", *SHARES], rows)
 
     view, edges = views[1], views[1].snapshot.arrays.indices.nbytes
     rest = folders[1].snapshot_path.stat().st_size - edges - view.snapshot.arrays.features.nbytes
     own = np.diff([used.rss - used.shared for used in memory])[0] / (view.nodes - views[0].nodes)
-    table(
+    print_table(
         ["Bytes for an edge", "For a node, besides features", "And in each worker"],
         [[f"{edges / view.edges:.0f}", f"{rest / view.nodes:.0f}", f"{own:.0f}"]],
     )

@@ -3,30 +3,31 @@
 The model folder is copied, and the store is a scratch Redis. Needs redis-server and Linux.
 """
 
-import argparse
 import itertools
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 import numpy as np
 import psutil
 
-from fewhop.core.graph.view import GraphView
+from arguments import folder_parser
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import MANIFEST, Release
-from harness import DURABLE_REDIS, duration, first_view, listening, serving, table
+from harness import DURABLE_REDIS, duration, listening, plain_view, scratch_copy, serving_in_place
+from pages import print_table
 from traffic import post, send
 
 PERIODS, SAMPLES = 10, 10
 WRITE_EVERY = 15
 
 
-def mix(view: GraphView) -> Iterator[bytes]:
+def mix(view: CsrView) -> Iterator[bytes]:
     """Stored, inline and unknown nodes, and writes. Half of the written nodes are removed again."""
     random = np.random.default_rng(0)
     for number in itertools.count(1):
@@ -56,15 +57,26 @@ def add_copy(catalog: Catalog, release: Release) -> int:
     return catalog.add(write)
 
 
-def soak(folder: ModelFolder, url: str, seconds: float, rate: float) -> Iterator[list[str]]:
+class Period(NamedTuple):
+    """What happened in a tenth of the run, and how things stood at its end."""
+
+    release: int
+    graph_version: int
+    answered: int
+    failed: int
+    median: float
+    private_mib: float
+
+
+def soak(folder: ModelFolder, url: str, seconds: float, rate: float) -> Iterator[Period]:
     changes = seconds * rate / WRITE_EVERY / PERIODS
     options = "--shadow", "0.003", "--compact-after", str(max(round(0.8 * changes), 1))
     with (
-        serving(folder, *options, store=url) as (port, pid),
+        serving_in_place(folder, *options, store=url) as (port, pid),
         closing(Catalog.open(folder, url)) as catalog,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http,
     ):
-        server, requests = psutil.Process(pid), mix(first_view(folder))
+        server, requests = psutil.Process(pid), mix(plain_view(folder))
         numbers = catalog.current().release, add_copy(catalog, catalog.current_release())
         for period in range(1, PERIODS + 1):
             catalog.promote(numbers[period % 2], by_hand=True)
@@ -75,29 +87,40 @@ def soak(folder: ModelFolder, url: str, seconds: float, rate: float) -> Iterator
                 failed += outcome.counts.total() - outcome.counts[200]
                 memory = server.memory_info()
                 private.append((memory.rss - memory.shared) / 2**20)
-            graph = http.get("/v1/graph").json()
-            yield [
-                f"{period * seconds / PERIODS / 60:g}",
-                str(http.get("/v1/models").json()["release"]),
-                *(f"{n:,}" for n in (graph["graph_version"], graph["nodes"], len(times), failed)),
-                duration(float(np.median(times))),
-                f"{np.median(private):.0f} MiB",
-                f"{memory.shared >> 20} MiB",
-            ]
+            yield Period(
+                release=http.get("/v1/models").json()["release"],
+                graph_version=http.get("/v1/graph").json()["graph_version"],
+                answered=len(times),
+                failed=failed,
+                median=float(np.median(times)),
+                private_mib=float(np.median(private)),
+            )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="a model folder, which is only read")
+    parser = folder_parser(__doc__)
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--rate", type=float, default=150, help="requests a second (150)")
-    asked = parser.parse_args()
+    given = parser.parse_args()
     redis = "redis-server", *DURABLE_REDIS
-    with tempfile.TemporaryDirectory() as scratch, listening(*redis) as (port, _):
-        folder = ModelFolder.at(shutil.copytree(asked.folder, Path(scratch) / "model"))
-        rows = list(soak(folder, f"redis://127.0.0.1:{port}/0", 60 * asked.minutes, asked.rate))
-    header = ["Minute", "Release", "Graph version", "Nodes", "Answered", "Failed", "Median"]
-    table([*header, "Private memory", "Mapped files"], rows)
+    with scratch_copy(given.folder) as folder, listening(*redis) as (port, _):
+        periods = list(soak(folder, f"redis://127.0.0.1:{port}/0", 60 * given.minutes, given.rate))
+
+    rows = []
+    for each in periods:
+        counts = each.release, each.graph_version, each.answered, each.failed
+        rows.append([*map(str, counts), duration(each.median), f"{each.private_mib:.0f} MiB"])
+    header = ["Release", "Graph version", "Answered", "Failed", "Median", "Private memory"]
+    print_table(header, rows)
+
+    memory = [period.private_mib for period in periods]
+    sizes = [f"{size:.0f} MiB" for size in (min(memory), max(memory), memory[-1])]
+    failed = sum(period.failed for period in periods)
+    given.page.table(
+        "soak",
+        ["Minutes", "Rate", "Failed", "Private memory, least", "Most", "At the end"],
+        [[f"{given.minutes:g}", f"{given.rate:g}/s", f"{failed:,}", *sizes]],
+    )
 
 
 if __name__ == "__main__":

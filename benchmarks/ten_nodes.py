@@ -13,12 +13,14 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import k_hop_subgraph
 
+from arguments import folder_parser
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
-from fewhop.core.graph.view import GraphView
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.training.nn.gnn import Gnn
-from harness import edge_index, first_view, medians, model_folder, race
+from harness import edge_index, medians, plain_view, race
 from peer.sampled import FANOUT, check_teacher, sampled_sage
 
 ROUNDS, BATCHES = 7, 5
@@ -30,7 +32,7 @@ WAYS = {
 
 
 class PygTeacher:
-    def __init__(self, scorer: Scorer, view: GraphView) -> None:
+    def __init__(self, scorer: Scorer, view: CsrView) -> None:
         model, entry = scorer.models["teacher"], scorer.manifest.models["teacher"]
         settings, self.view, self.layers = entry.settings, view, entry.settings["layers"]
         self.temperature = settings["temperature"]
@@ -46,13 +48,13 @@ class PygTeacher:
     def plain(self, rows: np.ndarray) -> Tensor:
         """With PyG alone: k_hop_subgraph, and then the network on that subgraph."""
         seeds = torch.from_numpy(rows).long()
-        nodes, edges, at, _ = k_hop_subgraph(
+        nodes, edges, positions, _ = k_hop_subgraph(
             seeds, self.layers, self.edge_index, relabel_nodes=True
         )
         x, between = self.x[nodes], [*self.network.between, lambda x: x]
         for layer, after in zip(self.network.layers, between, strict=True):
             x = after(layer.conv(x, edges) + (layer.skip(x) if hasattr(layer, "skip") else 0))
-        return (x[at] / self.temperature).softmax(1)
+        return (x[positions] / self.temperature).softmax(1)
 
     def trimmed(self, rows: np.ndarray, fanout: int | None = None) -> Tensor:
         """As a careful team would: a compiled sampler (fewhop's, in place of NeighborLoader),
@@ -75,15 +77,15 @@ class PygTeacher:
 @torch.inference_mode()
 def main() -> None:
     warnings.filterwarnings("ignore", "Sparse")
-    folder = model_folder(__doc__)
-    scorer, view = Scorer(folder.current()), first_view(folder)
+    given = folder_parser(__doc__).parse_args()
+    scorer, view = Scorer(given.folder.current()), plain_view(given.folder)
     check_teacher(scorer)
     teacher, random = PygTeacher(scorer, view), np.random.default_rng(0)
     rounds = random.permutation(view.live_rows())[: ROUNDS * BATCHES * 10].reshape(
         ROUNDS, BATCHES, 10
     )
 
-    served = scorer.models["teacher"].score(view, rounds[0, 0])[0]
+    served = scorer.models["teacher"].score(view, Seeds(rounds[0, 0]))[0]
     for exact in (teacher.plain, teacher.trimmed):
         np.testing.assert_allclose(exact(rounds[0, 0]), served, atol=1e-4)
 
@@ -93,7 +95,6 @@ def main() -> None:
 
     contestants = {
         f"`{scorer.default}`, from ids to the reply": partial(fewhop, scorer.default),
-        "Exact teacher in PyG, on `k_hop_subgraph`": teacher.plain,
         "Exact teacher in PyG, sparse and trimmed": teacher.trimmed,
         "Exact teacher as fewhop serves it": partial(fewhop, "teacher"),
         "Sampled SAGE, by hand and on fewhop's sampler": partial(teacher.trimmed, fanout=FANOUT),
@@ -105,7 +106,7 @@ def main() -> None:
     for way, words in WAYS.items():  # without the pipe to that process
         del found[way]
         found[f"Sampled SAGE in PyG, {words}"] = inside[way][BATCHES:]
-    medians("Ten nodes", found, next(iter(contestants)))
+    given.page.table("ten-nodes", *medians("Ten nodes", found))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import shlex
 import shutil
 import signal
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import duration, serving
+from benchmarks.pages import DOCS, Page
 from fewhop.core.errors import FewhopError
 from fewhop.core.releases.folder import ModelFolder
 from loadtest import report
@@ -27,6 +29,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--models", metavar="NAME,...", help="by default, all")
     parser.add_argument("--seconds", type=float, default=5, help="the shortest step (5)")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--write", action="store_true", help="also put the results in the manual")
     asked = parser.parse_args()
     if not 1 <= asked.seconds < math.inf:
         parser.error("--seconds must be 1 or more.")
@@ -66,7 +69,7 @@ def curve_of(target: Target, model: str, shortest: float) -> Curve:
     return search(measure, guess, shortest)
 
 
-def run(folder: ModelFolder, names: str | None, shortest: float, out: Path) -> None:
+def run(folder: ModelFolder, names: str | None, shortest: float, out: Path) -> dict[str, Curve]:
     release, cores = folder.current(), own_cores()
     known, dataset = release.manifest.models, release.report().dataset
     models = list(dict.fromkeys(map(str.strip, names.split(",")) if names else known))
@@ -89,6 +92,14 @@ def run(folder: ModelFolder, names: str | None, shortest: float, out: Path) -> N
         report.print_mix(shares)
     print((out / "report.md").read_text(encoding="utf-8"), end="")
     say(f"Wrote report.md and latency.png in {out}")
+    return curves
+
+
+def write_to_manual(curves: dict[str, Curve], out: Path) -> None:
+    given = [argument for argument in sys.argv[1:] if argument != "--write"]
+    command = shlex.join(["python", "-m", "loadtest", *given])
+    report.write_rates(Page(DOCS / "benchmarks.md"), curves, command)
+    shutil.copyfile(out / "latency.png", DOCS / "images/latency.png")
 
 
 def say(progress: str) -> None:
@@ -106,7 +117,9 @@ def main() -> None:
         asked.out.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             folder = ModelFolder.at(asked.folder or stack.enter_context(demo_folder()))
-            run(folder, asked.models, asked.seconds, asked.out)
+            curves = run(folder, asked.models, asked.seconds, asked.out)
+        if asked.write:
+            write_to_manual(curves, asked.out)
     except (FewhopError, OSError) as error:
         say(str(error))
         sys.exit(2)

@@ -6,10 +6,17 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from benchmarks.harness import duration, table
+from benchmarks.harness import duration
+from benchmarks.pages import Page, print_table
 from loadtest.generators import Share
 from loadtest.search import BUSY, MAY_LAG, MAY_LOSE, Curve
 
+_SUSTAINED = (
+    "Highest sustained rate",
+    "Ratio to the teacher",
+    "p50 at that rate",
+    "p99 at that rate",
+)
 _CAVEATS = {
     "load generator": "k6 ran out of processor time, so the server may sustain more.",
     "not reached": "the search ended before any rate failed, so the server may sustain more.",
@@ -19,26 +26,39 @@ _CAVEATS = {
 
 
 def print_rates(curves: Mapping[str, Curve]) -> None:
-    teacher = curves["teacher"].best if "teacher" in curves else None
-
-    def row(model: str, curve: Curve) -> list[str]:
-        light = [model, duration(curve.light.p50), duration(curve.light.p99)]
-        if not (best := curve.best):
-            return [*light, "none", "", "", "", curve.limit]
-        ratio = _number(best.rate / teacher.rate) if teacher else ""
-        loaded = [duration(best.p50), duration(best.p99)]
-        return [*light, f"{_number(best.rate)}/s", ratio, *loaded, curve.limit]
-
-    header = ["Model", "p50, light load", "p99, light load", "Highest sustained rate"]
-    header += ["Ratio to the teacher", "p50 at that rate", "p99 at that rate", "Limit"]
-    table(header, (row(*item) for item in curves.items()))
+    header = ["Model", "p50, light load", "p99, light load", *_SUSTAINED, "Limit"]
+    rows = []
+    for model, curve in curves.items():
+        light = duration(curve.light.p50), duration(curve.light.p99)
+        rows.append([model, *light, *_sustained(curves, model), curve.limit])
+    print_table(header, rows)
     print(
         f"A rate is sustained if at most {MAY_LOSE:.0%} of requests fail or are dropped, and p99 "
         f"exceeds the light load's by at most {MAY_LAG:.0%} of the step's length.\n"
     )
-    for model, curve in curves.items():
-        if curve.limit in _CAVEATS:
-            print(f"For {model}, {_CAVEATS[curve.limit]}\n")
+    for caveat in _caveats(curves):
+        print(f"{caveat}\n")
+
+
+def write_rates(page: Page, curves: Mapping[str, Curve], command: str) -> None:
+    """Put the sustained rates in the manual."""
+    rows = [[model, *_sustained(curves, model)] for model in curves]
+    note = " ".join(_caveats(curves))
+    page.table("load", ["Model", *_SUSTAINED], rows, note=note, command=command)
+
+
+def _sustained(curves: Mapping[str, Curve], model: str) -> list[str]:
+    """Return a model's cells for the columns `_SUSTAINED`."""
+    if not (best := curves[model].best):
+        return ["none", "", "", ""]
+    teacher = curves["teacher"].best if "teacher" in curves else None
+    ratio = _number(best.rate / teacher.rate) if teacher else ""
+    return [f"{_number(best.rate)}/s", ratio, duration(best.p50), duration(best.p99)]
+
+
+def _caveats(curves: Mapping[str, Curve]) -> list[str]:
+    limits = {model: curve.limit for model, curve in curves.items()}
+    return [f"For {model}, {_CAVEATS[by]}" for model, by in limits.items() if by in _CAVEATS]
 
 
 def print_steps(curves: Mapping[str, Curve]) -> None:
@@ -58,7 +78,7 @@ def print_steps(curves: Mapping[str, Curve]) -> None:
         for model, curve in curves.items()
         for step in sorted(curve.steps, key=lambda step: step.rate)
     )
-    table([*header, "Server busy", "k6 busy", "Sustained"], rows)
+    print_table([*header, "Server busy", "k6 busy", "Sustained"], rows)
 
 
 def print_mix(shares: Iterable[Share]) -> None:
@@ -74,7 +94,7 @@ def print_mix(shares: Iterable[Share]) -> None:
         ]
         for share in shares
     )
-    table(["Model", "Request", "Sent", "Failed", "Rate", "Mean", "Longest"], rows)
+    print_table(["Model", "Request", "Sent", "Failed", "Rate", "Mean", "Longest"], rows)
 
 
 def plot(curves: Mapping[str, Curve], title: str, path: Path) -> None:

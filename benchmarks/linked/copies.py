@@ -1,16 +1,34 @@
 """Model folders that serve another graph than the one that they were trained on."""
 
-import shutil
 from pathlib import Path
 
+import numpy as np
+
 from fewhop.core.graph.layouts import TableSnapshot
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
-from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.segments import TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables, placeholders
 from fewhop.core.releases.folder import ModelFolder
+from harness import fresh_copy
 
 
-def with_tables(folder: ModelFolder, tables: Tables, path: Path) -> ModelFolder:
-    copy = ModelFolder(path)
-    shutil.copytree(folder.path, path, ignore=shutil.ignore_patterns("store.sqlite*"))
-    write_snapshot(TableSnapshot(tables), folder.graph_id(), copy.snapshot_path)
+def with_graph(folder: ModelFolder, snapshot: Snapshot, path: Path) -> ModelFolder:
+    """Copy a folder's releases to `path`, with `snapshot` as the graph that they began with."""
+    copy = fresh_copy(folder, path)
+    copy.snapshot_path.unlink()
+    write_snapshot(snapshot, folder.graph_id(), copy.snapshot_path)
     return copy
+
+
+def known_before(snapshot: TableSnapshot, time: int) -> TableSnapshot:
+    """Return the graph of only the rows and labels that were known before `time`.
+
+    No change can take a row out of a log, so this has to work on the storage itself.
+    """
+    schema, content = snapshot.storage.schema, snapshot.storage.segments[0].content
+    known = content.rows[:-1, TIME] < time
+    is_row = content.rows[:-1, TABLE] != schema.label_table
+    named = placeholders(content.taken(np.flatnonzero(~known & is_row)))
+    parts = [content.taken(np.flatnonzero(known)), named]
+    return TableSnapshot(Tables.of(schema, parts).flattened())

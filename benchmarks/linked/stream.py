@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.view import GraphView
 from fewhop.core.schema.times import SECOND, format_time, now
 
 BATCH = 1_000
 
 
-def changes(tables: Tables, rows: int) -> Iterator[bytes]:
+def changes(view: GraphView, rows: int) -> Iterator[bytes]:
     """The rows are a second apart, and end now. Each device is new, and is soon used no more."""
     random, start = np.random.default_rng(0), now() - rows * SECOND
-    accounts = np.array(tables.sample(tables.schema.entity_table, tables.rows, random))
+    accounts = np.array(view.sample(view.size[0], random))
     for first in range(0, rows, BATCH):
         pairs, logins, payments = random.choice(accounts, (BATCH, 2)).tolist(), [], []
         amounts = random.lognormal(3.6, 1, BATCH).round(2).tolist()

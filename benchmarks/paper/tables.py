@@ -1,11 +1,12 @@
-"""Prints what has been run as Markdown. A published figure stands in brackets after ours."""
+"""Makes tables of what has been run. A published figure stands in brackets after ours."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from harness import spread, table
+from harness import spread
+from pages import Page
 from paper import published
 from paper.published import GRAPHS
 
@@ -19,65 +20,63 @@ def _cell(runs: list[dict[str, Any]], name: str, theirs: float | None = None) ->
 
 
 def _by_graph(
-    title: str,
     runs: Runs,
     experiment: str,
     columns: Mapping[str, str],
     theirs: Mapping[str, Mapping[str, float]],
-) -> None:
-    print(f"### {title}\n")
+) -> tuple[list[str], list[list[str]]]:
+    """Return the header and the rows of a table that has a row for each graph."""
     rows = [
         [graph, str(len(found)), *(_cell(found, k, theirs.get(graph, {}).get(k)) for k in columns)]
         for graph in GRAPHS
         if (found := runs.get((experiment, graph), [])) or graph in theirs
     ]
-    table(["Graph", "Seeds", *columns.values()], rows)
+    return ["Graph", "Seeds", *columns.values()], rows
 
 
-def print_tables(runs: Runs) -> None:
-    models = {"embedding": "InstantEmbedding", "mlp": "MLP", "teacher": "SAGE", "glnn": "GLNN"}
-    students = {"genn": "GENN", "context": "context"}
-    for number, protocol in enumerate(("transductive", "inductive"), 2):
-        title = f"GENN, Table {number}: {protocol}"
-        theirs = {
-            k: v | {"as_published": v["genn"], "genn": None}
-            for k, v in published.MAIN[protocol].items()
-        }
-        columns = models | {"as_published": "GENN as published"} | students
-        _by_graph(title, runs, protocol, columns, theirs)
+def show_tables(page: Page, runs: Runs) -> None:
+    page.table("genn-transductive", *_main_result(runs, "transductive"))
+    page.table("genn-inductive", *_main_result(runs, "inductive"))
     alone = {f"{name}_alone": name for name in ("topology", "features")}
-    _by_graph("Each of GENN's branches alone, on unseen nodes", runs, "inductive", alone, {})
-    on_all = {"stored_on_all": "Stored, and an MLP"} | {
-        f"{k}_on_all": v for k, v in students.items()
-    }
-    _by_graph("Last night's predictions, on all test nodes", runs, "inductive", on_all, {})
-    _few_features(runs)
-    _speed(runs)
-    _losses(runs)
+    page.table("genn-branches", *_by_graph(runs, "inductive", alone, {}))
+    on_all = {"stored_on_all": "Stored, and an MLP"}
+    on_all |= {"genn_on_all": "GENN", "context_on_all": "context"}
+    page.table("stored-predictions", *_by_graph(runs, "inductive", on_all, {}))
+    _few_features(page, runs)
+    _speed(page, runs)
+    _losses(page, runs)
     fusions = {"joined": "MLP", "genn": "Attention"}
-    _by_graph("GENN, Table 8: the fusion", runs, "fusion", fusions, published.FUSION)
+    page.table("genn-fusion", *_by_graph(runs, "fusion", fusions, published.FUSION))
     arxiv = {"ogbn-arxiv": published.EPIC}
     others = {"teacher": "RevGNN", "lsp": "LSP", "glnn": "GLNN", "nosmog": "NOSMOG"}
     columns = others | {"epic": "EPIC", "speedup": "Speed-up"}
-    _by_graph("EPIC, Tables 1 and 2: 28 layers to 3, strict", runs, "epic", columns, arxiv)
+    page.table("epic-baselines", *_by_graph(runs, "epic", columns, arxiv))
     columns = {"no_distillation": "Labels alone", "scores": "With scores"}
     columns |= {"epic": "And embeddings", "by_fanout": "By fan-out", "unbounded": "With no budget"}
-    _by_graph("EPIC, Table 3: the losses", runs, "epic", columns, arxiv)
+    page.table("epic-losses", *_by_graph(runs, "epic", columns, arxiv))
 
 
-def _few_features(runs: Runs) -> None:
-    print("### GENN, Tables 4 and 5: few features, or none\n")
+def _main_result(runs: Runs, protocol: str) -> tuple[list[str], list[list[str]]]:
+    columns = {"embedding": "InstantEmbedding", "mlp": "MLP", "teacher": "SAGE", "glnn": "GLNN"}
+    columns |= {"as_published": "GENN as published", "genn": "GENN", "context": "context"}
+    theirs = {
+        graph: figures | {"as_published": figures["genn"], "genn": None}
+        for graph, figures in published.MAIN[protocol].items()
+    }
+    return _by_graph(runs, protocol, columns, theirs)
+
+
+def _few_features(page: Page, runs: Runs) -> None:
     rows = [
         [graph, f"{percent}%", str(len(found := runs.get((f"features-{percent}", graph), [])))]
         + [_cell(found, name, theirs[graph][name]) for name in ("teacher", "genn")]
         for graph in GRAPHS
         for percent, theirs in published.FEW_FEATURES.items()
     ]
-    table(["Graph", "Features", "Seeds", "SAGE", "GENN"], rows)
+    page.table("genn-few-features", ["Graph", "Features", "Seeds", "SAGE", "GENN"], rows)
 
 
-def _speed(runs: Runs) -> None:
-    print("### GENN, Table 6: ten nodes\n")
+def _speed(page: Page, runs: Runs) -> None:
     rows = []
     for graph in GRAPHS:
         found = runs.get(("speed", graph), [])
@@ -89,11 +88,10 @@ def _speed(runs: Runs) -> None:
             ratio += f" [{theirs['SAGE'][1] / time:.1f}]" if time else ""
             cells = _cell(found, name, accuracy), _cell(found, f"{name} ms", time), ratio
             rows.append([graph, name, str(len(found)), *cells])
-    table(["Graph", "Model", "Seeds", "Unseen", "ms", "Speed-up"], rows)
+    page.table("genn-speed", ["Graph", "Model", "Seeds", "Unseen", "ms", "Speed-up"], rows)
 
 
-def _losses(runs: Runs) -> None:
-    print("### GENN, Table 7: the losses\n")
+def _losses(page: Page, runs: Runs) -> None:
     rows = [
         [graph, f"{percent}%", str(len(found))]
         + [_cell(found, k, v if graph == "ogbn-arxiv" else None) for k, v in theirs.items()]
@@ -102,4 +100,4 @@ def _losses(runs: Runs) -> None:
         if (found := runs.get((f"losses-{percent}", graph), [])) or graph == "ogbn-arxiv"
     ]
     parts = "All", "No labels", "No KL, topology", "No KL, features", "No KL"
-    table(["Graph", "Features", "Seeds", *parts], rows)
+    page.table("genn-losses", ["Graph", "Features", "Seeds", *parts], rows)

@@ -13,7 +13,8 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from fewhop.core.graph.view import GraphView
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.scorer import Scorer
 from harness import edge_index
 from peer.environments import HERE, python_of
@@ -27,7 +28,7 @@ def check_teacher(scorer: Scorer) -> None:
         sys.exit("This benchmark needs a release from --config benchmarks/peer/sage.toml.")
 
 
-def save_teacher(scorer: Scorer, view: GraphView, path: Path) -> None:
+def save_teacher(scorer: Scorer, view: CsrView, path: Path) -> None:
     """For PyG's own GraphSAGE class, with a few exact scores to check it by."""
     model, entry = scorer.models["teacher"], scorer.manifest.models["teacher"]
     check_teacher(scorer)
@@ -47,7 +48,7 @@ def save_teacher(scorer: Scorer, view: GraphView, path: Path) -> None:
         "edge_index": torch.from_numpy(edge_index(view)),
         "fanout": FANOUT,
         "rows": rows.tolist(),
-        "scores": torch.from_numpy(model.score(view, rows)[0]),
+        "scores": torch.from_numpy(model.score(view, Seeds(rows))[0]),
     }
     torch.save(saved, path)
 
@@ -58,7 +59,7 @@ def _renamed(name: str) -> str:
 
 
 @contextmanager
-def sampled_sage(scorer: Scorer, view: GraphView) -> Iterator[Callable[[str, np.ndarray], float]]:
+def sampled_sage(scorer: Scorer, view: CsrView) -> Iterator[Callable[[str, np.ndarray], float]]:
     """Yields `seconds(way, rows)`: what sampling and the network take in PyG, on every core.
 
     The ways are the methods of `sage.Sage`: "plain", "trimmed" and "tuned".

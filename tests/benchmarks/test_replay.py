@@ -18,7 +18,7 @@ def test_server_that_is_sent_rows_as_they_happen_answers_as_the_whole_tables_do(
 ):
     replay = Replay(ModelFolder.at(linked), read_spec(generate_payments(1500)))
     past = replay.write_past(tmp_path / "past")
-    assert first_view(past).tables.newest < replay.start < replay.view.tables.newest
+    assert first_view(past).newest < replay.start < replay.view.newest
     server = start_server(past.path, "--models", "history,epic", "--compact-after", "50").ready()
     live = replay.live(HTTPConnection(server.url.removeprefix("http://")), ["history", "epic"])
     report = replay.folder.current().report()
