@@ -7,7 +7,7 @@ from fewhop.core.errors import quoted
 from fewhop.core.graph.census import Census
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.redaction import discreet
-from fewhop.core.schema import values
+from fewhop.core.schema import additions
 from support.apps import App
 from support.commands import run
 from support.graphs import Plain
@@ -53,7 +53,7 @@ def test_compaction_drops_categories_and_classes_that_no_node_has(shop):
 
 
 def test_replica_follows_a_change_that_only_a_compaction_made_room_for(shop, monkeypatch):
-    monkeypatch.setattr(values, "MAX_CATEGORIES", 3)
+    monkeypatch.setattr(additions, "MAX_CATEGORIES", 3)
     write(writer := replica_of(shop), remove_nodes=[ANN])
     behind = replica_of(shop)
     compact(writer)

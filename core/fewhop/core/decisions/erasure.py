@@ -19,11 +19,11 @@ from fewhop.core.graph.erasure import find_ids, without
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
-from fewhop.core.replica.replay import change_of, stored_form
+from fewhop.core.replica.replay import change_of, rewritten_form
 from fewhop.core.schema.change import Change, with_fields
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import spellings, usual_id
-from fewhop.core.schema.row_cells import CellReader
+from fewhop.core.schema.parsing import CellParser, parse_id
 
 
 def erase(
@@ -114,7 +114,7 @@ class Erased:
 
     def step(self, step: Step) -> Step:
         kept = self.change(change := change_of(step.body, "A change in the decision log"))
-        return step if kept is change else step._replace(body=stored_form(kept))
+        return step if kept is change else step._replace(body=rewritten_form(kept))
 
     def reply(self, content: bytes, source: Path) -> bytes:
         """Return the lines of one reply without the erased ids. `source` is their file."""
@@ -149,14 +149,13 @@ class Erased:
 
     def _rows(self, name: str, rows: list[Any]) -> list[Any]:
         """A row of a log goes with what it links to. One that has an id loses only the link."""
-        table, reader, kept = self.schema.writable[name], CellReader(self.schema, name), []
+        table, parser, kept = self.schema.writable[name], CellParser.of_rows(self.schema, name), []
         for row in rows:
-            cells = reader.cells(row, name, 0)
+            cells = parser.named(row, name)
             named = {
                 column: None
                 for column, parent in id_columns(self.schema, name).items()
-                if not reader.is_absent(cells.get(column))
-                and self.has(reader.id(cells, column, name, 0), parent)
+                if self.has(parse_id(table, cells.get(column)), parent)
             }
             if not named:
                 kept.append(row)

@@ -4,61 +4,108 @@ None of this is done again when a stored change is replayed. Each function retur
 if it has nothing to alter, and leaves what it cannot understand for the layout to refuse.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
-from itertools import chain
 from typing import Any, TypeAlias
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.schema.change import Change, with_fields
-from fewhop.core.schema.columns import Features, FeatureSchema
+from fewhop.core.schema.change import Change, ParsedChange, Upsert, with_fields
+from fewhop.core.schema.columns import Features, FeatureSchema, as_text
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import is_untrimmed
-from fewhop.core.schema.names import is_among
-from fewhop.core.schema.row_cells import CellReader, Cells
+from fewhop.core.schema.kinds.category import parse_category
+from fewhop.core.schema.kinds.number import parse_quantity
+from fewhop.core.schema.kinds.set import parse_members
+from fewhop.core.schema.labels import Label
+from fewhop.core.schema.parsing import CellParser, Cells
 
 StoredId: TypeAlias = Callable[[str, str | None], str]
 """Such a function takes an id and its table, and returns the id as the graph spells it."""
 HOW_TO_LIFT = "If that was a mistake, run: fewhop erase FOLDER ID --lift"
 
 
+def parsed_change(
+    schema: GraphSchema, change: Change, *, classes: Mapping[Label, int], prefix: str = ""
+) -> Change:
+    """Return `change` with its cells parsed, and without the columns that training left out.
+
+    `classes` are the labels that nodes may have, and `prefix` is the change's place in a request.
+    """
+    if isinstance(change, ParsedChange):
+        return without_ignored(schema, change)
+    features = schema.entity_table().features
+    if change.upsert_nodes:
+        parser, upserts = CellParser.of_nodes(features), []
+        for index, node in enumerate(change.upsert_nodes):
+            place = f"{prefix}upsert_nodes[{index}].features"
+            values = node.features and parser.parse_features(node.features, place)
+            label = None if node.label is None else _parsed_label(schema, classes, node.label)
+            upserts.append(with_fields(node, features=values, label=label))
+        change = with_fields(change, upsert_nodes=upserts)
+    if any(len(edge) > 2 for edge in change.add_edges):
+        parser, edges = CellParser.of_edges(features), list(change.add_edges)
+        for index, edge in enumerate(edges):
+            if len(edge) > 2:
+                values = parser.parse_features(edge[2], f"{prefix}add_edges[{index}]")
+                edges[index] = edge[0], edge[1], values
+        change = with_fields(change, add_edges=edges)
+    return with_parsed_rows(schema, change, prefix)
+
+
+def with_parsed_rows(schema: GraphSchema, change: Change, prefix: str = "") -> Change:
+    """Do as `parsed_change` does, to the rows alone."""
+    upserted = dict(change.upsert_rows)
+    for name, rows in change.upsert_rows.items():
+        if name in schema.writable:
+            parser, place = CellParser.of_rows(schema, name), f"{prefix}upsert_rows.{name}"
+            upserted[name] = [
+                parser.parse(row, f"{place}[{index}]") for index, row in enumerate(rows)
+            ]
+    return with_fields(change, upsert_rows=upserted)
+
+
+def node_features(
+    schema: FeatureSchema, features: Features | None, place: str = "features"
+) -> Features | None:
+    """Return an inline node's features parsed, and without the ignored columns."""
+    return features and CellParser.of_nodes(schema).parse_features(features, place)
+
+
+def edge_features(
+    schema: FeatureSchema, features: Features | None, place: str = "edge_features"
+) -> Features | None:
+    """Return the features of an inline node's edge parsed, and without the ignored columns."""
+    return features and CellParser.of_edges(schema).parse_features(features, place)
+
+
 def without_ignored(schema: GraphSchema, change: Change) -> Change:
-    """Return `change` without the columns that training left out."""
-    if change.upsert_rows:
-        has_split_column = any(task.split for task in schema.tasks.values())
-        upserted = dict(change.upsert_rows)
-        for name in upserted.keys() & schema.writable.keys():
-            if schema.writable[name].ignored or has_split_column:
-                reader = CellReader(schema, name)
-                upserted[name] = [reader.without_ignored(row) for row in upserted[name]]
-        return with_fields(change, upsert_rows=upserted)
-    if not (features := schema.entity_table().features).ignored:
-        return change
-    upserts = [
-        with_fields(node, features=node_features(features, node.features))
-        for node in change.upsert_nodes
-    ]
-    edges = [
-        (first, second, *(edge_features(features, each) for each in values))
-        for first, second, *values in change.add_edges
-    ]
-    return with_fields(change, upsert_nodes=upserts, add_edges=edges)
+    """Return `change` just as it was sent, but for the columns that training left out."""
+    upserted = dict(change.upsert_rows)
+    for name in upserted.keys() & schema.writable.keys():
+        upserted[name] = list(map(CellParser.of_rows(schema, name).without_ignored, upserted[name]))
+    features = schema.entity_table().features
+    of_nodes, of_edges = CellParser.of_nodes(features), CellParser.of_edges(features)
 
+    def node(upsert: Upsert) -> Upsert:
+        if not isinstance(upsert.features, dict):
+            return upsert
+        return with_fields(upsert, features=of_nodes.without_ignored(upsert.features))
 
-def node_features(schema: FeatureSchema, features: Features | None) -> Features | None:
-    """Return a node's features without the ignored columns."""
-    return _without(features, schema.ignores) if schema.ignored else features
+    def edge(given: tuple[Any, ...]) -> tuple[Any, ...]:
+        if len(given) < 3 or not isinstance(given[2], dict):
+            return given
+        return given[0], given[1], of_edges.without_ignored(given[2])
 
-
-def edge_features(schema: FeatureSchema, features: Features | None) -> Features | None:
-    """Return an edge's features without the ignored columns."""
-    return _without(
-        features, lambda name: name not in schema.edge_columns and is_among(name, schema.ignored)
+    return with_fields(
+        change,
+        upsert_rows=upserted,
+        upsert_nodes=list(map(node, change.upsert_nodes)),
+        add_edges=list(map(edge, change.add_edges)),
     )
 
 
 def with_stored_ids(schema: GraphSchema, change: Change, stored_id: StoredId) -> Change:
-    """Return `change` with each id as the graph spells it."""
+    """Return `change`, which has been parsed, with each id as the graph spells it."""
     if change.upsert_rows or change.remove_rows:
         return _with_stored_row_ids(schema, change, stored_id)
 
@@ -118,35 +165,38 @@ def id_columns(schema: GraphSchema, name: str) -> dict[str, str]:
     return {**table.links, table.id: name} if table.id else table.links
 
 
-def _without(features: Features | None, is_ignored: Callable[[str], bool]) -> Features | None:
-    if not isinstance(features, dict):
-        return features
-    kept: dict[str, Any] = {name: value for name, value in features.items() if not is_ignored(name)}
-    return features if len(kept) == len(features) else kept
+def _parsed_label(schema: GraphSchema, classes: Mapping[Label, int], label: Any) -> Any:
+    """Parse a node's label as a row's is parsed: as a number, as a set or as a category."""
+    kind, notation = schema.task().kind, schema.entity_table().features
+    if kind == "regression":
+        return parse_quantity(label, notation)
+    if kind == "classification":
+        return parse_category(label, classes, notation)
+    members = parse_members(label, notation)
+    if not isinstance(members, list):
+        return members
+    try:
+        return tuple(sorted(set(map(as_text, members))))
+    except ValueError:
+        return label
 
 
 def _with_stored_row_ids(schema: GraphSchema, change: Change, stored_id: StoredId) -> Change:
-    """Only spaces need mending in a row's cells, since its key is the same for 7 and 7.0."""
+    """Parsing has taken the spaces from a row's ids, which leaves only invisible characters."""
     upserted, removed = dict(change.upsert_rows), dict(change.remove_rows)
     for name in upserted.keys() & schema.writable.keys():
-        if any(map(is_untrimmed, chain.from_iterable(map(dict.values, upserted[name])))):
-            reader, tables = CellReader(schema, name), id_columns(schema, name)
-            upserted[name] = [_trimmed(row, reader, tables, stored_id) for row in upserted[name]]
+        tables = id_columns(schema, name)
+        upserted[name] = [_with_trimmed_ids(row, tables, stored_id) for row in upserted[name]]
     for name in removed.keys() & schema.writable.keys():
         removed[name] = [stored_id(each, schema.id_table(name).name) for each in removed[name]]
     return with_fields(change, upsert_rows=upserted, remove_rows=removed)
 
 
-def _trimmed(
-    row: Cells, reader: CellReader, tables: Mapping[str, str], stored_id: StoredId
-) -> Cells:
-    trimmed = {}
-    for written, cell in row.items():
-        if is_untrimmed(cell):
-            table = tables.get(reader.column(written) or "")
-            if table is not None and not reader.is_absent(cell):
-                trimmed[written] = stored_id(cell, table)
-    return {**row, **trimmed} if trimmed else row
+def _with_trimmed_ids(row: Cells, tables: Mapping[str, str], stored_id: StoredId) -> Cells:
+    for column, table in tables.items():
+        if is_untrimmed(row.get(column)):
+            row = row | {column: stored_id(row[column], table)}
+    return row
 
 
 def _written_ids(schema: GraphSchema, change: Change) -> Iterator[tuple[str, str, str | None]]:
@@ -157,16 +207,8 @@ def _written_ids(schema: GraphSchema, change: Change) -> Iterator[tuple[str, str
         for end in edge[:2]:
             yield f"add_edges[{index}]", end, None
     for name, rows in change.upsert_rows.items():
-        if name in schema.writable:
-            yield from _ids_in_rows(schema, name, rows)
-
-
-def _ids_in_rows(
-    schema: GraphSchema, name: str, rows: Sequence[Cells]
-) -> Iterator[tuple[str, str, str]]:
-    reader, tables = CellReader(schema, name), id_columns(schema, name)
-    for index, row in enumerate(rows):
-        for column, table in tables.items():
-            with suppress(FewhopError):
-                row_id = reader.id(reader.cells(row, "", index), column, "", index)
-                yield f"upsert_rows.{name}[{index}]", row_id, table
+        tables = id_columns(schema, name) if name in schema.writable else {}
+        for index, row in enumerate(rows):
+            for column, table in tables.items():
+                with suppress(ValueError):  # The row has no id there, or one that is refused later.
+                    yield f"upsert_rows.{name}[{index}]", as_text(row.get(column)), table

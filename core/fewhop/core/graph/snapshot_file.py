@@ -51,8 +51,13 @@ def _name_arrays(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def _allow_notation(fields: dict[str, Any]) -> dict[str, Any]:
+    """In format 3, `feature_schema` may have `ignored`, `decimal` and `missing` too."""
+    return fields
+
+
 class Header(Record):
-    MIGRATIONS = (_name_arrays,)
+    MIGRATIONS = (_name_arrays, _allow_notation)
 
     graph_id: str
     graph_version: NonNegativeInt

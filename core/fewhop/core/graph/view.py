@@ -1,7 +1,7 @@
 """The seam between the two layouts of a graph and all the code that reads or changes one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import spellings, usual_id
+from fewhop.core.schema.labels import Label
 from fewhop.core.schema.records import Record, StoredNode, StoredRow
 
 Layout = TypeVar("Layout", bound="GraphView")
@@ -143,12 +144,17 @@ class GraphView(ABC):
 
         It raises if the change is not valid. `prefix` says where the change lies in a request.
         """
-        return self.overlaid(self.cleaned(change), prefix)
+        return self.overlaid(self.cleaned(change, prefix), prefix)
 
-    def cleaned(self, change: Change) -> Change:
-        """Return a user's change without the ignored columns, and with each id as it is stored."""
-        kept = entry.without_ignored(self.schema, change)
-        return entry.with_stored_ids(self.schema, kept, self.stored_id)
+    def cleaned(self, change: Change, prefix: str = "") -> Change:
+        """Return a user's change with its cells parsed, and with each id as it is stored."""
+        parsed = entry.parsed_change(self.schema, change, classes=self._class_codes, prefix=prefix)
+        return entry.with_stored_ids(self.schema, parsed, self.stored_id)
+
+    @property
+    def _class_codes(self) -> Mapping[Label, int]:
+        """The labels that `upsert_nodes` may give. Those of rows are in the schema."""
+        return {}
 
     @abstractmethod
     def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:

@@ -11,14 +11,20 @@ MAX_WARNINGS = 20
 
 
 class FeatureFilter:
-    """For one request. What it leaves out changes no score, and counts against no limit."""
+    """Filters the nodes of one request, and collects its warnings.
+
+    What it leaves out changes no score, and counts against no limit.
+    """
 
     def __init__(self, release: FeatureSchema) -> None:
         self._release = release
         self.warnings: dict[str, None] = {}
 
     def of(self, features: Features, graph: FeatureSchema, place: str, *, extend: bool) -> Features:
-        """Without `extend`, a column that neither the release nor the graph has is refused."""
+        """Return those of a node's parsed `features` that the release knows.
+
+        Without `extend`, a column that neither the release nor the `graph` has is refused.
+        """
         if isinstance(features, list):
             if graph.all_numbers:
                 return features
@@ -26,7 +32,7 @@ class FeatureFilter:
         fields, kept = self._release.fields, {}
         for name, value in features.items():
             if name in fields:
-                kept[name] = self._value(fields[name], value)
+                kept[name] = self._known_part(fields[name], value)
             elif name in self._release.positions or self._is_member(name, graph):
                 kept[name] = value
             elif not (extend or name in graph.fields or name in graph.positions):
@@ -36,34 +42,35 @@ class FeatureFilter:
         return kept
 
     def _is_member(self, name: str, graph: FeatureSchema) -> bool:
-        """Whether it is the column of a set's member, which a release need not name."""
-        if (position := graph.positions.get(name)) is None:
+        """Say whether `name` is the column of a set's member, which a release need not name."""
+        if name not in graph.positions:
             return False
-        return (column := graph.columns[position]).kind == "set" and (
-            column.group in self._release.fields
-        )
+        group = graph.columns[graph.positions[name]].group
+        if group is None or group not in self._release.fields:
+            return False
+        return graph.fields[group].kind.has_members
 
-    def _value(self, field: Field, value: Any) -> Any:
-        if field.first.kind == "category" and type(value) in (str, int):
-            return value if self._knows(field, value) else None
-        if field.first.kind == "set" and isinstance(value, list):
-            return [
-                member
-                for member in value
-                if type(member) not in (str, int)  # which the writer refuses
-                or self._knows(field, member)
-            ]
+    def _known_part(self, field: Field, value: Any) -> Any:
+        """Return a value without the category or the members that the release lacks."""
+        if field.kind.has_categories:
+            return value if self._keeps(field, value) else None
+        if field.kind.has_members and isinstance(value, list):
+            return [member for member in value if self._keeps(field, member)]
         return value
 
-    def _knows(self, field: Field, value: object) -> bool:
-        def has(name: str) -> bool:
-            if field.first.kind == "set":
-                return f"{field.name}[{name}]" in self._release.positions
-            return name in field.first.codes
+    def _keeps(self, field: Field, word: object) -> bool:
+        """Say whether to keep a category or a member. What is no word is kept, to be refused."""
+        if type(word) not in (str, int):
+            return True
+        if self._has(field, str(word)) or self._has(field, alias(str(word))):
+            return True
+        self._warn("{} in the column {}", word, field.name)
+        return False
 
-        if not (known := has(str(value)) or has(alias(str(value)))):
-            self._warn("{} in the column {}", value, field.name)
-        return known
+    def _has(self, field: Field, word: str) -> bool:
+        if field.kind.has_members:
+            return f"{field.name}[{word}]" in self._release.positions
+        return word in field.first.codes
 
     def _warn(self, what: str, *values: object) -> None:
         if len(self.warnings) < MAX_WARNINGS:

@@ -7,29 +7,42 @@ from pydantic_core import from_json
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import damaged
-from fewhop.core.formats import Migration, migrated
+from fewhop.core.formats import check_format
 from fewhop.core.graph.erasure import Erasure
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
-from fewhop.core.schema.change import Change
+from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.stores.base import Entry, GraphLog, Head, Position
 
-CHANGE_MIGRATIONS: tuple[Migration, ...] = (lambda fields: fields, lambda fields: fields)
-"""Format 2 added erasures, and format 3 rows that may add a column. Any other change is still
-written as 1, which an older fewhop reads."""
+CHANGE_FORMAT = 3
+"""Format 1 is a change as it was sent, format 2 an erasure, and format 3 a change as it was parsed.
+
+The nodes of format 1 were never parsed, so they are taken as they stand too. Its rows are parsed
+again, by `temporal.writes.with_rows`.
+"""
 _ERASURE = b'{"format":2,"change":{},"erasure":'
 
 
 def stored_form(change: Change) -> bytes:
-    """Return the bytes that a store keeps of a change. A null that was sent stays, and clears."""
-    number = 3 if change.extend and change.upsert_rows else 1
-    fields = change.model_dump_json(exclude_unset=True, exclude={"extend"} if number == 1 else None)
-    return f'{{"format":{number},"change":{fields}}}'.encode()
+    """Return the bytes that a store keeps of a change that has been cleaned."""
+    return _encoded(change, CHANGE_FORMAT)
+
+
+def rewritten_form(change: Change) -> bytes:
+    """Return the bytes of a change that `change_of` gave, in the format that it was stored in."""
+    return _encoded(change, CHANGE_FORMAT if isinstance(change, ParsedChange) else 1)
 
 
 def stored_erasure(erasure: Erasure) -> bytes:
+    """Return the bytes that a store keeps of an erasure."""
     return b"%b%b}" % (_ERASURE, erasure.model_dump_json().encode())
+
+
+def _encoded(change: Change, number: int) -> bytes:
+    # A null that was sent stays, since it clears its field.
+    fields = change.model_dump_json(exclude_unset=True, exclude={"extend"})
+    return f'{{"format":{number},"change":{fields}}}'.encode()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +55,10 @@ class Moment:
 
 
 class Replay:
-    """One thread at a time may advance it. Any thread may read `now`."""
+    """A view that follows a store's log from one snapshot on.
+
+    One thread at a time may advance it. Any thread may read `now`.
+    """
 
     def __init__(
         self, snapshot: Snapshot, key: str, epoch: str, position: Position, keep: bool = False
@@ -52,7 +68,7 @@ class Replay:
         self.snapshot_key = key
         self.logged_bytes = 0
         self.entries: list[Entry] | None = [] if keep else None
-        """With `keep`, all since the snapshot. Each is here before any view shows its change."""
+        """With `keep`, it has each entry since the snapshot, before any view shows its change."""
 
     def advance(self, entry: Entry, changed: GraphView) -> None:
         """Move on by `entry`, whose change has made `changed` of the present view."""
@@ -63,41 +79,42 @@ class Replay:
         self.logged_bytes += len(entry.body)
 
     def follow(self, entries: Iterable[Entry]) -> bool:
-        """Apply the entries that are new. False if one does not continue this history."""
+        """Apply the entries that are new. Returns False if one does not continue this history."""
         for entry in entries:
             if entry.position.version > self.now.position.version:
                 if entry.position != self.now.position.after(entry.body):
                     return False
-                self.advance(entry, _applied(self.now.view, entry))
+                name = f"The store's change {entry.position.version}"
+                self.advance(entry, applied(self.now.view, entry.body, name))
         return True
 
     def reach(self, store: GraphLog, head: Head) -> bool:
-        """Catch up with `head`, which was read after the last advance. False if no changes lead
-        there: they were compacted away, or the store has another history."""
+        """Catch up with `head`, which was read after the last advance.
+
+        Returns False if no changes lead there: they were compacted away, or the store has another
+        history.
+        """
         while self.now.position.version < head.position.version:
             entries = store.changes(self.now.position.version)
-            wanted = [e for e in entries if e.position.version <= head.position.version]
+            wanted = [each for each in entries if each.position.version <= head.position.version]
             if not wanted or not self.follow(wanted):
                 return False
         return self.now.position == head.position
 
 
 def change_of(body: bytes, source: object) -> Change:
-    """The reverse of `stored_form`."""
+    """Return the change that a store keeps as `body`. `source` names it in an error."""
     try:
         stored = from_json(body)
-        fields = migrated(stored["change"], stored["format"], CHANGE_MIGRATIONS, source)
-        return Change.model_validate(fields)
+        check_format(stored["format"], CHANGE_FORMAT, source)
+        is_parsed = stored["format"] == CHANGE_FORMAT
+        return (ParsedChange if is_parsed else Change).model_validate(stored["change"])
     except (ValueError, LookupError, TypeError) as error:
         raise damaged(source, "it is not the JSON of a change") from error
 
 
-def _applied(view: GraphView, entry: Entry) -> GraphView:
-    return applied(view, entry.body, f"The store's change {entry.position.version}")
-
-
 def applied(view: GraphView, body: bytes, name: object) -> GraphView:
-    """`view` as a stored change or erasure leaves it."""
+    """Return `view` as a stored change or erasure leaves it. `name` names that in an error."""
     if body.startswith(_ERASURE):
         try:
             erasure = Erasure.model_validate_json(body[len(_ERASURE) : -1])

@@ -3,6 +3,7 @@
 import json
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 from fewhop.core.errors import FewhopError, RepeatedChangeError
 from fewhop.core.files import sha256
@@ -17,6 +18,9 @@ from fewhop.core.stores.base import Entry, Receipt, read_only
 REPEAT_SECONDS = 600
 """For how long the same change with no idempotency key is taken for a retry."""
 _ATTEMPTS = 5
+_PADDING: dict[str, list[Any]] = {
+    name: [] for name in ("upsert_nodes", "add_edges", "remove_edges", "remove_nodes")
+}
 _STORES_FAULT = "store_read_only", "store_not_durable", "store_away", "damaged"
 
 
@@ -27,16 +31,16 @@ class _Pending:
     change: Change
     key: str | None
     digest: str | None
-    """Of the change without its ignored columns, whose values could be guessed from a digest. It
-    is None where there is no key and a repeat does no harm."""
+    """The digest of the change as it was sent, since how it is parsed depends on the graph. It
+    leaves out the ignored columns, whose values could be guessed from it. It is None where there
+    is no key and a repeat does no harm."""
 
     @classmethod
     def of(cls, view: GraphView, change: Change, key: str | None) -> "_Pending":
-        doubles = adds_log_rows(view.schema, change)
-        needs_receipt = key is not None or doubles
-        return cls(
-            change, key, _digest(without_ignored(view.schema, change)) if needs_receipt else None
-        )
+        if key is None and not adds_log_rows(view.schema, change):
+            return cls(change, key, digest=None)
+        kept = without_ignored(view.schema, change)
+        return cls(change, key, digest=_digest(kept.model_dump(exclude_unset=True)))
 
     def receipt(self, now: Moment) -> tuple[str, Receipt] | None:
         """Return the name and the content of its receipt, if it were the next change."""
@@ -49,8 +53,13 @@ class _Pending:
         return receipt_name(now.epoch, self.key), Receipt(version, self.digest)
 
     def matches(self, receipt: Receipt) -> bool:
-        """A receipt that an earlier fewhop stored is of the change with its ignored columns."""
-        return receipt.digest == self.digest or receipt.digest == _digest(self.change)
+        """Say whether `receipt` is that of this very change."""
+        if receipt.digest == self.digest:
+            return True
+        # An earlier fewhop's is of the change with its ignored columns, and with the empty parts
+        # that its Python client added.
+        fields = self.change.model_dump(exclude_unset=True)
+        return receipt.digest in (_digest(fields), _digest(_PADDING | fields))
 
     def applied(self, view: GraphView) -> tuple[GraphView, bytes]:
         """Return `view` as the change leaves it, and what is to be stored of the change."""
@@ -82,7 +91,7 @@ def receipt_name(epoch: str, key: str) -> str:
 
 
 def write_erasure(replica: Replica, erasure: Erasure) -> Moment:
-    """The same for an erasure. The log holds what came before it until the next compaction."""
+    """Store an erasure. The log holds what came before it until the next compaction."""
     for _ in range(_ATTEMPTS):
         with replica.writing, replica.store.turn(), replica.at_head() as replay:
             changed = erasure.applied(replay.now.view)
@@ -122,9 +131,13 @@ def _append_optimistically(replica: Replica, pending: _Pending) -> int | None:
 
 
 def _attempt(replica: Replica, replay: Replay, pending: _Pending) -> int | None:
-    receipt = pending.receipt(now := replay.now)
-    if not receipt or not (first := replica.store.receipt(receipt[0])):
-        return _append(replica, replay, *pending.applied(now.view), receipt)
+    """Append the change at the head, or answer its retry. Returns None if the head has moved."""
+    now = replay.now
+    receipt = pending.receipt(now)
+    first = replica.store.receipt(receipt[0]) if receipt else None
+    if first is None:
+        changed, body = pending.applied(now.view)
+        return _append(replica, replay, changed, body, receipt)
     if not pending.matches(first):
         raise FewhopError(
             f"This idempotency key was used for another change, at graph version "
@@ -152,6 +165,7 @@ def _append(
     body: bytes,
     receipt: tuple[str, Receipt] | None,
 ) -> int | None:
+    """Store `body`, and move the replica on to `changed`. Returns None if the head has moved."""
     now = replay.now
     entry = Entry(now.position.after(body), body)
     try:
@@ -170,6 +184,5 @@ def _append(
     return entry.position.version
 
 
-def _digest(change: Change) -> str:
-    fields = change.model_dump(exclude_unset=True)
+def _digest(fields: dict[str, Any]) -> str:
     return sha256(json.dumps(fields, sort_keys=True).encode())[:32]

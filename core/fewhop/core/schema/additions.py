@@ -9,6 +9,7 @@ from fewhop.core.schema.columns import Array, Column, FeatureSchema, Field
 
 MAX_ADDED_COLUMNS = 1_024
 MAX_CATEGORIES = 100_000
+MAX_CLASSES = 100_000
 
 
 class Additions:

@@ -1,4 +1,7 @@
-"""A change as users write it: one atomic batch of node and edge writes."""
+"""A change as users write it: one atomic batch of writes to nodes and edges, or to rows.
+
+Only its shape is checked here. Its cells are read against the graph's schema, in `schema.parsing`.
+"""
 
 from collections.abc import Mapping, Sized
 from datetime import date, timedelta
@@ -26,36 +29,39 @@ _JSON_SCALARS = {float, int, str, bool, type(None)}
 _FIELDS_SEEN = 64
 MAX_LABEL_CLASSES = 10_000
 MAX_CELL_DEPTH = 32
-"""Far below what JSON parsers take, so that the store's copy of a row can be read back."""
+"""This is far below what JSON parsers take, so that a row can always be read back."""
 
 
 def _as_features(value: Any) -> Features:
-    """Only the shape is checked here. The values are checked against the graph's schema."""
     if not isinstance(value := plain_features(value), list | dict):
         raise ValueError(f"must be a list or an object by column name, not {quoted(value)}")
     return value
 
 
 def plain_features(value: Any) -> Any:
-    """A node's or an edge's values as JSON would bring them, by name if they have names."""
+    """Return a node's or an edge's values as JSON would bring them, by name if they have names."""
     if type(value) not in (list, dict):
-        value = named if (named := _named(value)) is not None else plain(value)
+        named = _named(value)
+        value = plain(value) if named is None else named
     if isinstance(value, list):
         return value if _JSON_SCALARS.issuperset(map(type, value)) else list(map(plain, value))
     if isinstance(value, dict):
-        if {str}.issuperset(map(type, value)) and _JSON_SCALARS.issuperset(
-            map(type, value.values())
-        ):
+        has_text_names = {str}.issuperset(map(type, value))
+        if has_text_names and _JSON_SCALARS.issuperset(map(type, value.values())):
             return value
         return {
-            name if type(name) is str else as_text(name): plain(each)
+            name if type(name) is str else as_text(name): _plain_feature(each)
             for name, each in value.items()
         }
     return value
 
 
+def _plain_feature(cell: Any) -> Any:
+    return _plain_cell(cell, depth=0) if isinstance(cell, Mapping) else plain(cell)
+
+
 def _named(row: Any) -> dict[Any, Any] | None:
-    """A mapping, a pandas Series, a named tuple or a NumPy record, if its names tell anything."""
+    """Make a dict of a mapping, a Series, a named tuple or a record, if its names tell anything."""
     if hasattr(type(row), "columns"):
         raise ValueError("must be one row, not a table. Pass the row as a dict")
     if isinstance(row, set | frozenset):
@@ -78,7 +84,7 @@ def _named(row: Any) -> dict[Any, Any] | None:
 
 
 def plain(value: Any) -> Any:
-    """What a Python caller may pass for one value, as JSON would bring it."""
+    """Return what a Python caller may pass for one value, as JSON would bring it."""
     if type(value) in _JSON_SCALARS:
         return value
     if type(value).__name__ in ("NAType", "NaTType"):  # of pandas, which a server lacks
@@ -110,21 +116,21 @@ def _item(value: Any) -> Any:
     return value if isinstance(value, list) else plain(value)
 
 
-def _as_label(value: object) -> str | tuple[str, ...] | float:
+def _as_label(value: object) -> str | tuple[str, ...] | float | bool | None:
     """An integer becomes text, and the graph decides whether that is a class or a number."""
-    if isinstance(value, float | np.floating):
-        if not np.isfinite(value):
-            raise ValueError(f"is {value}. Send null to clear a label")
-        return float(value)
-    if isinstance(value, list | tuple):
+    value = plain(value)
+    if value is None or isinstance(value, float | bool):
+        return value
+    if isinstance(value, list):
         if len(value) > MAX_LABEL_CLASSES:
             raise ValueError(f"has {len(value):,} classes, and the limit is {MAX_LABEL_CLASSES:,}")
-        return tuple(sorted(set(map(as_text, value))))
-    return as_text(value)
+        classes = [each for each in value if each not in (None, "") and each == each]
+        return tuple(sorted(set(map(_as_id, classes))))
+    return "" if value == "" else as_text(value)
 
 
 def rows_of(rows: Any) -> Any:
-    """A pandas, Polars or Arrow table as a list of its rows."""
+    """Return a pandas, Polars or Arrow table as a list of its rows."""
     for method in ("to_dicts", "to_pylist"):
         if hasattr(rows, method):
             return getattr(rows, method)()
@@ -139,7 +145,7 @@ def rows_of(rows: Any) -> Any:
 
 
 def plain_row(row: Any) -> dict[str, Any]:
-    """Only the shape is checked here. NaN is how a data frame spells a missing cell."""
+    """Return a row as JSON would bring it. NaN is how a data frame spells a missing cell."""
     if type(row) is not dict and not isinstance(row := plain_features(row), dict):
         raise ValueError(f"must be an object by column name, not {quoted(row)}")
     if not _JSON_SCALARS.issuperset(map(type, row.values())):
@@ -187,13 +193,13 @@ def _as_added_edge(value: object) -> tuple[Any, ...]:
 
 
 _Id = str | int
-_Numbers = list[float | None] | dict[str, float | None]
+_Numbers = list[float | str | None] | dict[str, float | str | None]
 _Value = float | bool | str | list[float | str | None] | None
 Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | int)]
 Id = Annotated[str, BeforeValidator(_as_id, json_schema_input_type=_Id)]
 Labels = Annotated[
-    str | tuple[str, ...] | float,
-    BeforeValidator(_as_label, json_schema_input_type=str | float | list[str | int]),
+    str | tuple[str, ...] | float | bool | None,
+    BeforeValidator(_as_label, json_schema_input_type=str | float | bool | list[str | int]),
 ]
 Edge = Annotated[tuple[str, str], BeforeValidator(_as_edge, json_schema_input_type=tuple[_Id, _Id])]
 AddedEdge = Annotated[
@@ -218,7 +224,7 @@ class Message(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _few_unknown(cls, given: Any) -> Any:
-        """pydantic would spend a kilobyte on its complaint about each."""
+        """Drop all but a few unknown fields, since pydantic spends a kilobyte on each complaint."""
         if type(given) is not dict or len(given) <= _FIELDS_SEEN:
             return given
         names = *islice(given, _FIELDS_SEEN), *cls.model_fields
@@ -253,7 +259,7 @@ class Change(Message):
     upsert_rows: dict[str, Annotated[list[Row], FailFast(), BeforeValidator(rows_of)]] = Field(
         default_factory=dict
     )
-    """For linked tables, in place of the parts above: by table, and labels by their task."""
+    """Linked tables take rows in place of the parts above, by table, and labels by their task."""
     remove_rows: dict[str, Annotated[list[Id], FailFast()]] = Field(default_factory=dict)
     extend: Annotated[
         StrictBool, Field(description="Add the columns and classes that the graph lacks.")
@@ -261,6 +267,14 @@ class Change(Message):
 
     @property
     def size(self) -> int:
+        """How many nodes, edges and rows it names."""
         parts: list[Sized] = [self.upsert_nodes, self.add_edges, self.remove_edges]
         parts += self.remove_nodes, *self.upsert_rows.values(), *self.remove_rows.values()
         return sum(map(len, parts))
+
+
+class ParsedChange(Change):
+    """A change whose cells are taken as they stand: exact names, and values that are no guess.
+
+    A store keeps changes in this form, and an import makes them of files that it has read.
+    """

@@ -10,7 +10,7 @@ from fewhop.core.graph.temporal.segments import KEY, TABLE, TIME
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import Value
-from fewhop.core.schema.row_cells import CellReader
+from fewhop.core.schema.parsing import parse_id
 from fewhop.core.schema.times import NEVER
 
 
@@ -100,8 +100,6 @@ def _ids_in(tables: Tables, change: Change, table: str, column: str) -> Iterator
     """Yield the position and the id of each row with one in `column`, read as a write reads it."""
     if not (rows := change.upsert_rows.get(table)):
         return
-    reader = CellReader(tables.schema.graph, table)
-    place = f"assume.upsert_rows.{table}"
     for index, row in enumerate(rows):
-        if (row_id := reader.link(row.get(column), column, place, index)) is not None:
+        if (row_id := parse_id(tables.schema.graph.writable[table], row.get(column))) is not None:
             yield index, row_id

@@ -90,10 +90,11 @@ def test_list_of_features_keeps_working_after_a_column_is_added():
     [
         ([1], "has 1 features, but the graph has 2"),
         ([1, 2, 3], "has 3 features"),
-        ([1, float("nan")], 'column "x1" is NaN'),
+        ([1, float("inf")], 'column "x1" must be a finite number'),
         ([1e39, 1], 'column "x0" must be a finite number'),
         ([10**400, 1], 'column "x0" must be a finite number'),
-        ({"x0": "3"}, 'must be a number, not "3"'),
+        ({"x0": "three"}, 'must be a number, not "three"'),
+        ({"x0": 1, "X0": 2}, '"X0" is there twice'),
         ({"x0": True}, "must be a number, not true"),
         ({"x0": [1]}, "not a list"),
         ({f"c{at}": 1 for at in range(1100)}, "only 1,024 columns"),

@@ -119,10 +119,9 @@ def test_removed_edge_comes_back_without_its_values(removal):
     [
         ([1], "has 1 edge features, but the graph has 2"),
         ({"weight": 1}, '"weight" does not exist. Choose from: e0, e1'),
-        ([1, float("nan")], '"e1" is NaN'),
         ([float("inf"), 1], '"e0" must be a finite number'),
         ([10**400, 1], '"e0" must be a finite number'),
-        ({"e0": "3"}, 'must be a number, not "3"'),
+        ({"e0": "three"}, 'must be a number, not "three"'),
         ({"e0": True}, "must be a number, not true"),
         ([[1], 2], "not a list"),
         (0.5, "its features must be a list or an object by column name, not 0.5"),

@@ -14,7 +14,7 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import parsed
 from fewhop.core.jit import Array
-from fewhop.core.schema.change import Change
+from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.schema.columns import Value, widened
 from fewhop.core.schema.labels import NO_LABEL, members
 from fewhop.core.schema.values import LARGEST
@@ -112,7 +112,7 @@ class Comparison:
         size = batch_size(len(self.data.feature_schema.columns))
         for start in range(0, len(rows), size):
             upserts = list(map(self._upsert, rows[start : start + size].tolist()))
-            yield parsed(Change, {"upsert_nodes": upserts, "extend": True})
+            yield parsed(ParsedChange, {"upsert_nodes": upserts, "extend": True})
         size = batch_size(len(self.data.feature_schema.edge_columns))
         for start in range(0, self._edges.shape[1], size):
             pairs = self._edges.T[start : start + size]

@@ -1,16 +1,15 @@
 """Turns writes into a patch on a view. Inline nodes and stored changes both come through here."""
 
-import math
 from dataclasses import replace
-from functools import cached_property
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.csr.attach import FEW_EDGES, NO_FEATURES, UNLABELLED, attachment
+from fewhop.core.graph.csr.attach import FEW_EDGES, NO_FEATURES, attachment, sealed
 from fewhop.core.graph.csr.edge_values import overwrite
 from fewhop.core.graph.csr.graph import Graph, NewIds
+from fewhop.core.graph.csr.labels import LabelCoder
 from fewhop.core.graph.csr.layers import LABEL, REMOVED, STATE, EdgeLayers, Patch, stacked
 from fewhop.core.graph.csr.splice import splice
 from fewhop.core.graph.sorting import distinct
@@ -18,17 +17,27 @@ from fewhop.core.jit import Array, frozen
 from fewhop.core.schema.change import Change, Upsert
 from fewhop.core.schema.columns import Features
 from fewhop.core.schema.ids import hash_ids
-from fewhop.core.schema.labels import Label, members, number_codes
+from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.task import Split
-from fewhop.core.schema.values import FeatureWriter, edge_write, unknown_name
+from fewhop.core.schema.values import FeatureWriter, edge_write
 
-MAX_CLASSES = 100_000
+_NO_RECORD = -1
+"""A patch has this for a row of which only the edges have changed."""
+_ROW, _NEIGHBOR, _JOINED = range(3)
+"""These are the columns of the edits that `splice` takes."""
 
 
-def unknown_node(node_id: str, place: str, remedy: str) -> FewhopError:
-    return FewhopError(
-        f"{place}: the graph has no node {quoted(node_id)}. {remedy}", "unknown_node"
-    )
+class _Record(NamedTuple):
+    """What a node has beside its edges."""
+
+    features: Array
+    label: int
+    state: int
+    """The `Split` of its label, or REMOVED."""
+
+
+_BLANK = _Record(NO_FEATURES, NO_LABEL, Split.UNUSED)
+_TOMBSTONE = _Record(NO_FEATURES, NO_LABEL, REMOVED)
 
 
 def with_change(view: Graph, change: Change, prefix: str, *, accepted: bool) -> Graph:
@@ -39,8 +48,8 @@ def with_change(view: Graph, change: Change, prefix: str, *, accepted: bool) -> 
     for index, edge in enumerate(change.add_edges):
         first, second = draft.row(edge[0]), draft.row(edge[1])
         if first is None or second is None:
-            place = f"{prefix}add_edges[{index}]"
-            raise unknown_node(edge[first is not None], place, "Add it under upsert_nodes.")
+            absent = edge[0] if first is None else edge[1]
+            raise unknown_node(absent, f"{prefix}add_edges[{index}]", "Add it under upsert_nodes.")
         draft.set_edge(first, second, True)
         if len(edge) > 2:
             draft.write_edge(first, second, edge[2], f"{prefix}add_edges[{index}]")
@@ -52,203 +61,193 @@ def with_change(view: Graph, change: Change, prefix: str, *, accepted: bool) -> 
     return draft.view()
 
 
-def _sealed(array: Array) -> Array:
-    """`frozen` in a tenth of its time, for an array that no one else holds."""
-    array.setflags(False)  # type: ignore[call-arg]
-    return array
+def unknown_node(node_id: str, place: str, remedy: str) -> FewhopError:
+    """Make the error for an id that a plain graph lacks."""
+    return FewhopError(
+        f"{place}: the graph has no node {quoted(node_id)}. {remedy}", "unknown_node"
+    )
 
 
 class Draft(Generic[Graph]):
-    """Writes on top of a view, which stays as it is. A patch that it has is carried over."""
+    """Collects writes on top of a view, which stays as it is. A patch that it has is carried over.
+
+    A node goes by its row. A method's `place` says where its values lie in a request.
+    """
 
     def __init__(self, view: Graph, *, extend: bool = True) -> None:
         """Without `extend`, it refuses a column or a class that `view` lacks."""
-        self._view, self._extend = view, extend
-        self._nodes = view.nodes
+        self._view, self._nodes = view, view.nodes
         self._writer = FeatureWriter(view.feature_schema, extend=extend)
-        self._new_classes: dict[Label, int] = {}
+        self._labels = LabelCoder(view, extend=extend)
         self._new_rows = dict(view.patch_ids.rows)
-        self._edits: list[int] = []
-        """A row, its neighbour and whether they are joined, for each edit in turn."""
+        self._records: dict[int, _Record] = {}
+        self._edges: list[tuple[int, int, bool]] = []
+        """Two rows, and whether they are to be joined, for each edit in turn."""
         self._cuts: list[Array] = []
-        """The same as int32 [edits, 3], for the edges of each removed node. These come last. A hub
-        has millions, and a list of them would hold the GIL while other requests wait."""
+        """The edits that take away each removed node's edges, as int32 [edits, 3]. A hub has
+        millions, and a list of them would hold the GIL while other requests wait."""
         self._edge_writes: list[tuple[tuple[int, int], list[float]]] = []
-        self._records: dict[int, tuple[Array, int, int]] = {}
-        if len((patch := view.patch).rows):
-            for row, at in zip(patch.rows.tolist(), patch.records.tolist(), strict=True):
-                if at >= 0:
-                    self._records[row] = patch.features[at], *patch.labels[at].tolist()
+        patch = view.patch
+        if len(patch.rows):
+            for row, index in zip(patch.rows.tolist(), patch.records.tolist(), strict=True):
+                if index != _NO_RECORD:
+                    marks = patch.labels[index].tolist()
+                    self._records[row] = _Record(patch.features[index], marks[LABEL], marks[STATE])
 
     def row(self, node_id: str) -> int | None:
+        """Return the row of a node that the graph has, after the writes so far."""
         row = self._reserved_row(node_id)
         if row in self._records:
-            return None if self._records[row][2] == REMOVED else row
-        return row if self._view.nodes == self._view.rows else self._view.row(node_id)
+            return None if self._records[row].state == REMOVED else row
+        has_removed_nodes = self._view.nodes != self._view.rows
+        return self._view.row(node_id) if has_removed_nodes else row
 
     def put(self, node_id: str, features: Features | None, place: str) -> int:
-        """Add a node if it is new, write `features` over its own, and return its row."""
-        if (row := self.row(node_id)) is None:
-            if (row := self._reserved_row(node_id)) is None:
-                row = self._view.rows - len(self._view.patch_ids.ids) + len(self._new_rows)
-                self._new_rows[node_id] = row
-            self._records[row] = NO_FEATURES, -1, Split.UNUSED
+        """Add a node if it is new, write parsed `features` over its own, and return its row."""
+        row = self.row(node_id)
+        if row is None:
+            row, record = self._new_row(node_id), _BLANK
             self._nodes += 1
-        elif row not in self._records:
+        elif row in self._records:
+            record = self._records[row]
+        else:
             stored, marks = self._view.record(row)
-            self._records[row] = stored, marks[LABEL], marks[STATE]
+            record = _Record(stored, marks[LABEL], marks[STATE])
         if features is not None:
-            stored, label, state = self._records[row]
-            stored = self._writer.write(stored, features, f"{place}.features")
-            self._records[row] = stored, label, state
+            stored = self._writer.write(record.features, features, f"{place}.features")
+            record = _Record(stored, record.label, record.state)
+        self._records[row] = record
         return row
 
     def upsert(self, node: Upsert, place: str) -> None:
+        """Write one of a change's nodes. A field that was sent as null is cleared."""
         row = self.put(node.id, node.features, place)
         stored, label, state = self._records[row]
         if node.features is None and "features" in node.model_fields_set:
             stored = NO_FEATURES
         if node.label is not None:
-            # A label that is only repeated stays in its split.
-            encode = _number_code if self._view.snapshot.regression else self._class_code
-            if (code := encode(node.label, place)) != label:
+            code = self._labels.code(node.label, f"{place}.label")
+            if code != label:  # A label that is only repeated stays in its split.
                 label, state = code, Split.WRITTEN
         elif "label" in node.model_fields_set:
-            label, state = -1, Split.UNUSED
-        self._records[row] = stored, label, state
+            label, state = NO_LABEL, Split.UNUSED
+        self._records[row] = _Record(stored, label, state)
 
     def set_edge(self, first: int, second: int, present: bool) -> None:
+        """Add or remove the edge between two rows. A node has none to itself."""
         if first != second:
-            self._edits += first, second, int(present), second, first, int(present)
+            self._edges.append((first, second, present))
 
     def write_edge(self, first: int, second: int, features: Features, place: str) -> None:
-        """Write `features` over those of an edge that has been set."""
+        """Write parsed `features` over those of an edge that has been set."""
         write = edge_write(self._view.feature_schema.edge_columns, features, place)
         self._edge_writes.append(((first, second), write))
 
     def remove(self, rows: set[int]) -> None:
+        """Remove nodes, with their edges. This must come after all other writes."""
         if not rows:
             return
-        for at in range(0, len(self._edits), 3):
-            if not rows.isdisjoint(self._edits[at : at + 2]):
-                self._edits[at + 2] = 0
+        self._edges = [
+            (first, second, present and first not in rows and second not in rows)
+            for first, second, present in self._edges
+        ]
         for row in rows:
             if row < self._view.rows:
                 neighbors = self._view.neighbors(row)
-                cuts = np.zeros((2, len(neighbors), 3), np.int32)
-                cuts[0, :, 0] = cuts[1, :, 1] = row
-                cuts[0, :, 1] = cuts[1, :, 0] = neighbors
+                outward, inward = cuts = np.zeros((2, len(neighbors), 3), np.int32)
+                outward[:, _ROW] = inward[:, _NEIGHBOR] = row
+                outward[:, _NEIGHBOR] = inward[:, _ROW] = neighbors
                 self._cuts.append(cuts.reshape(-1, 3))
-            self._records[row] = NO_FEATURES, -1, REMOVED
+            self._records[row] = _TOMBSTONE
         self._nodes -= len(rows)
 
     def view(self) -> Graph:
+        """Return the view with all that was written, as its patch."""
         view, schema = self._view, self._writer.schema()
         ids = NewIds(self._new_rows, list(self._new_rows))
         if self._only_attaches():
-            stored, others = self._records[view.rows][0], {*self._edits[1::6]}
+            stored = self._records[view.rows].features
+            others = {second for _, second, _ in self._edges}
             patch = attachment(view, ids.ids[0], stored, len(schema.columns), others)
-            growth = 2 * len(others)
+            added_edges = len(others)
         else:
-            patch, growth = self._patch(_sealed(hash_ids(ids.ids)), len(schema.columns))
+            patch, added_edges = self._patch(sealed(hash_ids(ids.ids)), len(schema.columns))
+        committed_texts, patch_texts = view.new_texts
         return replace(
             view,
             patch=patch,
             patch_ids=ids,
             feature_schema=schema,
-            classes=view.classes.extended(self._new_classes) if self._new_classes else view.classes,
+            classes=self._labels.classes(),
             nodes=self._nodes,
-            edges=view.edges + growth // 2,
+            edges=view.edges + added_edges,
             rows=view.rows - len(view.patch_ids.ids) + len(ids.ids),
-            new_texts=(view.new_texts[0], view.new_texts[1] | self._writer.texts),
+            new_texts=(committed_texts, patch_texts | self._writer.additions.texts),
             edge_layers=self._edge_layers(patch) if schema.edge_columns else view.edge_layers,
         )
 
     def _only_attaches(self) -> bool:
-        row, firsts = self._view.rows, self._edits[::6]
+        """Say whether all that was written is one new node with no label, and a few edges of it."""
+        new_row = self._view.rows
+        if [*self._records] != [new_row] or len(self._view.patch.rows):
+            return False
+        record = self._records[new_row]
         return (
-            [*self._records] == [row]
-            and not len(self._view.patch.rows)
-            and self._records[row][1:] == UNLABELLED
-            and firsts.count(row) == len(firsts) <= FEW_EDGES
-            and all(self._edits[2::6])
+            (record.label, record.state) == (NO_LABEL, Split.UNUSED)
+            and len(self._edges) <= FEW_EDGES
+            and all(first == new_row and present for first, _, present in self._edges)
         )
 
-    def _patch(self, hashes: Array, columns: int) -> tuple[Patch, int]:
-        """Build the patch. Returns it, and how many neighbours it adds."""
-        records, edits = self._records, self._edits
-        places = dict.fromkeys(sorted({*self._view.patch.rows.tolist(), *records, *edits[::3]}), -1)
-        features = np.empty((len(records), columns), np.float32)
+    def _patch(self, hashes: Array, width: int) -> tuple[Patch, int]:
+        """Build the patch. Returns it, and how many edges it adds."""
+        edits = self._edits()
+        with_records = np.array([*self._records], np.int32)
+        rows = distinct(np.concatenate([self._view.patch.rows, with_records, edits[:, _ROW]]))
+        records = np.full(len(rows), _NO_RECORD, np.int32)
+        records[rows.searchsorted(with_records)] = np.arange(len(with_records))
+
+        features = np.full((len(self._records), width), np.nan, np.float32)
         marks: list[int] = []
-        for at, (row, (stored, label, state)) in enumerate(records.items()):
-            places[row] = at
-            marks += label, state
-            features[at, : len(stored)] = stored
-            if len(stored) < columns:
-                features[at, len(stored) :] = np.nan
-        rows, positions = np.array([*places], np.int32), np.array([*places.values()], np.int32)
-        all_edits = np.array(edits, np.int32).reshape(-1, 3)
-        if self._cuts:
-            all_edits = np.concatenate([all_edits, *self._cuts])
-            touched = distinct(np.concatenate([rows, all_edits[:, 0]]))
-            spread = np.full(len(touched), -1, np.int32)
-            spread[np.searchsorted(touched, rows)] = positions
-            rows, positions = touched, spread
-        rows, positions = _sealed(rows), _sealed(positions)
-        labels = _sealed(np.array(marks, np.int32)).reshape(-1, 2)
-        indptr, indices, growth = splice(self._view, hashes, rows, all_edits)
-        lists = _sealed(indptr), _sealed(indices)
-        return Patch(rows, positions, *lists, hashes, _sealed(features), labels), growth
+        for index, record in enumerate(self._records.values()):
+            features[index, : len(record.features)] = record.features
+            marks += record.label, record.state
+
+        indptr, indices, added_neighbors = splice(self._view, hashes, sealed(rows), edits)
+        patch = Patch(
+            rows=rows,
+            records=sealed(records),
+            indptr=sealed(indptr),
+            indices=sealed(indices),
+            hashes=hashes,
+            features=sealed(features),
+            labels=sealed(np.array(marks, np.int32)).reshape(-1, 2),
+        )
+        return patch, added_neighbors // 2
+
+    def _edits(self) -> Array:
+        """Return each edit from both of its ends, as int32 [edits, 3]. The cuts come last."""
+        numbers: list[int] = []
+        for first, second, present in self._edges:
+            numbers += first, second, present, second, first, present
+        edits = np.array(numbers, np.int32).reshape(-1, 3)
+        return np.concatenate([edits, *self._cuts]) if self._cuts else edits
 
     def _edge_layers(self, patch: Patch) -> EdgeLayers:
-        """Each edge of `patch` has the values that it had in the view, and then what is written."""
+        """Give each edge of `patch` the values that it had in the view, and then those written."""
         view = self._view
         values = view.edge_values(np.repeat(patch.rows, np.diff(patch.indptr)), patch.indices)
         overwrite(stacked(view.snapshot.arrays, view.overlay, patch), self._edge_writes, values)
-        return *view.edge_layers[:2], frozen(values)
+        of_snapshot, of_overlay, _ = view.edge_layers
+        return of_snapshot, of_overlay, frozen(values)
+
+    def _new_row(self, node_id: str) -> int:
+        """Return the row for a node that the graph lacks. A removed one gets its own back."""
+        row = self._reserved_row(node_id)
+        if row is None:
+            row = self._view.rows - len(self._view.patch_ids.ids) + len(self._new_rows)
+            self._new_rows[node_id] = row
+        return row
 
     def _reserved_row(self, node_id: str) -> int | None:
         row = self._new_rows.get(node_id)
         return self._view.reserved_row(node_id) if row is None else row
-
-    def _class_code(self, label: Label | float, place: str) -> int:
-        if isinstance(label, float):
-            raise FewhopError(
-                f"{place}.label: this graph has classes, so it must be text or an integer, "
-                f"not {label}."
-            )
-        if self._view.snapshot.multilabel:
-            label = members(label)
-        elif isinstance(label, tuple):
-            raise FewhopError(f"{place}.label: a node of this graph has one class, not a list.")
-        known, new = self._view.classes, self._new_classes
-        if (code := known.codes.get(label)) is None:
-            if not (self._extend or label in new):
-                self._check_classes(label, place)
-            code = new.setdefault(label, len(known) + len(new))
-            if code >= MAX_CLASSES:
-                raise FewhopError(f"{place}.label: the graph has reached {MAX_CLASSES:,} classes.")
-        return code
-
-    def _check_classes(self, label: Label, place: str) -> None:
-        """Where nodes have several, a new combination of the graph's classes is no new class."""
-        for name in members(label):
-            if name not in self._class_names:
-                raise unknown_name("class", name, sorted(self._class_names), f"{place}.label")
-
-    @cached_property
-    def _class_names(self) -> set[str]:
-        return {name for label in self._view.classes for name in members(label)}
-
-
-def _number_code(label: Label | float, place: str) -> int:
-    try:
-        with np.errstate(over="ignore"):
-            value = np.array(math.nan if isinstance(label, tuple) else float(label), np.float32)
-        if np.isfinite(value):
-            return int(number_codes(value))
-    except ValueError:
-        pass
-    raise FewhopError(
-        f"{place}.label: this graph's labels are numbers within ±3.4e38, not {quoted(label)}."
-    )

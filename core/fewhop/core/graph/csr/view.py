@@ -1,6 +1,6 @@
 """The view of a plain graph."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -21,6 +21,7 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import hash_id, spellings
+from fewhop.core.schema.labels import Label
 from fewhop.core.schema.records import Record, StoredNode
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS
@@ -122,6 +123,10 @@ class CsrView(CsrGraph, GraphView):
             next_offset=page.stop if page.start < page.stop < len(neighbors) else None,
             graph_version=self.version,
         )
+
+    @property
+    def _class_codes(self) -> Mapping[Label, int]:
+        return self.classes.codes
 
     def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:
         for part in ("remove_rows", "upsert_rows"):

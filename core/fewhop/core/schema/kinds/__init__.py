@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fewhop.core.schema.columns import Column, Kind
+from fewhop.core.schema.columns import Kind
 from fewhop.core.schema.kinds.base import ColumnKind
 from fewhop.core.schema.kinds.boolean import BOOLEAN
 from fewhop.core.schema.kinds.category import CATEGORY
@@ -26,14 +26,9 @@ def kind_in_file(column: FileColumn) -> ColumnKind:
     return next(kind for kind in KINDS.values() if kind.recognises(column))
 
 
-def columns_for(name: str, value: object) -> list[Column]:
-    """Return the stored columns of a new field, whose kind is set by its first value.
-
-    There are none for a value that tells nothing, which is null or an empty list.
-    """
+def kind_of_value(value: object) -> ColumnKind | None:
+    """Return the kind of a new column whose first value this is. Null and [] tell nothing."""
     if value is None or value == []:
-        return []
-    for kind in KINDS.values():
-        if columns := kind.columns_for(name, value):
-            return columns
-    return [Column(name=name)]  # No kind takes such a value, and a number says so best.
+        return None
+    # A value that no kind takes is refused as no number.
+    return next((kind for kind in KINDS.values() if kind.takes(value)), NUMBER)

@@ -75,9 +75,13 @@ class ColumnKind(ABC):
         """Return the number to store for a value that `parse_part` gave. Raises ValueError."""
         raise NotImplementedError
 
-    def columns_for(self, name: str, value: Any) -> list[Column]:
-        """Return the columns of a new field if this first value makes it one of this kind."""
-        return []
+    def takes(self, value: Any) -> bool:
+        """Say whether a new column with this first value is of this kind, if of none before it."""
+        return False
+
+    def new_columns(self, name: str, value: Any) -> list[Column]:
+        """Return the stored columns of a new field whose first value this is."""
+        return [Column(name=name, kind=self.name)]
 
     # From a file
 

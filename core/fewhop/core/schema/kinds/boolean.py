@@ -28,8 +28,8 @@ class BooleanKind(ScalarKind):
     def encode(self, value: Any, field: Field, additions: Additions) -> float:
         return checked_flag(value)
 
-    def columns_for(self, name: str, value: Any) -> list[Column]:
-        return [Column(name=name, kind="boolean")] if isinstance(value, bool) else []
+    def takes(self, value: Any) -> bool:
+        return isinstance(value, bool)
 
     def recognises(self, column: FileColumn) -> bool:
         words = {value.lower() for value in column.cells.values[:TRIAL_VALUES]}

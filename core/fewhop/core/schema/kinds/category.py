@@ -54,8 +54,8 @@ class CategoryKind(ScalarKind):
         code = field.first.codes.get(category)
         return additions.category_code(field, category) if code is None else code
 
-    def columns_for(self, name: str, value: Any) -> list[Column]:
-        return [Column(name=name, kind="category")] if isinstance(value, str) else []
+    def takes(self, value: Any) -> bool:
+        return isinstance(value, str)
 
     def recognises(self, column: FileColumn) -> bool:
         return True
@@ -129,7 +129,8 @@ def parse_category(cell: Any, categories: Mapping[Any, int], notation: Notation)
         return None
     if isinstance(cell, bool):
         return text.lower()
-    return cell if isinstance(cell, int) else text  # As text, it might be a word for a gap.
+    # An integer stays one, since as text it would be a gap if the table's files had -1 for that.
+    return cell if isinstance(cell, int) else text
 
 
 def _respelt(text: str, categories: Mapping[str, int]) -> str | None:

@@ -41,10 +41,9 @@ class DateKind(ScalarKind):
             raise ValueError(f"must be a date such as 2024-12-31, not {quoted(value)}")
         return days
 
-    def columns_for(self, name: str, value: Any) -> list[Column]:
-        has_year = isinstance(value, str) and value[:4].isdecimal()
-        is_date = has_year and parse_date(value, None) is not None
-        return [Column(name=name, kind="date")] if is_date else []
+    def takes(self, value: Any) -> bool:
+        begins_with_year = isinstance(value, str) and value[:4].isdecimal()
+        return begins_with_year and parse_date(value, None) is not None
 
     def recognises(self, column: FileColumn) -> bool:
         return column.mostly(

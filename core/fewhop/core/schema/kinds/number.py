@@ -38,9 +38,6 @@ class NumberKind(ScalarKind):
     def encode(self, value: Any, field: Field, additions: Additions) -> float:
         return checked_number(value)
 
-    def columns_for(self, name: str, value: Any) -> list[Column]:
-        return [Column(name=name)] if isinstance(value, Real) else []
-
     def recognises(self, column: FileColumn) -> bool:
         if column.holds_lists or column.is_named_as_codes or not column.mostly(is_number):
             return False

@@ -51,10 +51,11 @@ class SetKind(ColumnKind):
     def encode_part(self, value: Any, column: Column) -> float:
         return math.nan if value is None else checked_flag(value)
 
-    def columns_for(self, name: str, value: Any) -> list[Column]:
-        if isinstance(value, list) and isinstance(value[0], str):
-            return [Column.part(name, "set", as_text(value[0]))]
-        return []
+    def takes(self, value: Any) -> bool:
+        return isinstance(value, list) and isinstance(value[0], str)
+
+    def new_columns(self, name: str, value: Any) -> list[Column]:
+        return [Column.part(name, "set", as_text(value[0]))]
 
     def recognises(self, column: FileColumn) -> bool:
         if column.holds_sparse_vectors:

@@ -52,9 +52,10 @@ class VectorKind(ColumnKind):
     def encode_part(self, value: Any, column: Column) -> float:
         return math.nan if value is None else checked_number(value)
 
-    def columns_for(self, name: str, value: Any) -> list[Column]:
-        if not isinstance(value, list):
-            return []
+    def takes(self, value: Any) -> bool:
+        return isinstance(value, list)
+
+    def new_columns(self, name: str, value: Any) -> list[Column]:
         length = min(len(value), MAX_ADDED_COLUMNS + 1)  # One more than that is refused as well.
         return [Column.part(name, "vector", index) for index in range(length)]
 

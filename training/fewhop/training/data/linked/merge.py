@@ -15,7 +15,7 @@ from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.inference.messages import parsed
 from fewhop.core.jit import Array
-from fewhop.core.schema.change import Change
+from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.values import MAX_ADDED_COLUMNS
 from fewhop.training.data.linked.columns import table_columns
@@ -92,7 +92,7 @@ class TablesComparison:
             size = batch_size(len(columns) + MAX_ADDED_COLUMNS * grows)
             for start in range(0, len(positions), size):
                 rows = list(map(self._row, positions[start : start + size].tolist()))
-                yield parsed(Change, {"upsert_rows": {table.name: rows}, "extend": extend})
+                yield parsed(ParsedChange, {"upsert_rows": {table.name: rows}, "extend": extend})
 
     def rehearse(self) -> None:
         """Raise now what the merge would raise halfway."""

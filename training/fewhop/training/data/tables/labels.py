@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewhop.core.errors import FewhopError, flag, listed, quoted
-from fewhop.core.graph.csr.draft import MAX_CLASSES
 from fewhop.core.jit import Array
 from fewhop.core.schema import lists
+from fewhop.core.schema.additions import MAX_CLASSES
 from fewhop.core.schema.columns import BOOLEANS, MAX_TEXT_LENGTH
 from fewhop.core.schema.labels import Label, combinations, number_codes
 from fewhop.core.schema.numbers import parse_number

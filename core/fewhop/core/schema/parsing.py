@@ -1,0 +1,244 @@
+"""The one rule for the cells of a request, whether they are a node's, an edge's or a row's.
+
+To parse them is to give each the exact name of its column, and a value in the spelling that needs
+no guessing, as its kind's `parse` says. The columns that training left out are dropped. A cell that
+means nothing is left as it is, for `schema.values` to refuse.
+
+The rows in stored changes of format 1 are parsed again each time that they are replayed. So this
+rule may come to accept more, but before it reads any cell of a row otherwise, they need a copy.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, lru_cache, partial
+from typing import Any, TypeAlias
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
+from fewhop.core.schema.columns import Column, Features, FeatureSchema, Field
+from fewhop.core.schema.dates import is_iso
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.ids import plain_id
+from fewhop.core.schema.kinds import KINDS, kind_of_value
+from fewhop.core.schema.kinds.base import Notation, as_written, is_blank, trimmed
+from fewhop.core.schema.kinds.text import parse_text
+from fewhop.core.schema.names import is_among
+from fewhop.core.schema.numbers import are_finite_numbers
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.times import format_time, parse_time
+from fewhop.core.schema.values import by_name
+
+Cells: TypeAlias = dict[str, Any]
+ParseCell: TypeAlias = Callable[[Any], Any]
+
+
+class CellParser:
+    """Parses the cells that one change has for one table, and remembers the columns that are new.
+
+    The `place` that its methods take says where the cells lie in a request, for a message.
+    """
+
+    def __init__(
+        self,
+        features: FeatureSchema,
+        notation: Notation,
+        ignored: tuple[str, ...] = (),
+        others: Mapping[str, ParseCell] | None = None,
+    ) -> None:
+        """`others` parses the columns that are no features: ids, links, times and labels."""
+        self._features, self._notation, self._ignored = features, notation, ignored
+        self._others = others or {}
+        self._fields: Mapping[str, Field] = features.fields
+        if ignored and not self._fields.keys().isdisjoint(ignored):
+            # An import that replaces a graph may leave out a column that it has.
+            self._fields = {name: f for name, f in self._fields.items() if name not in ignored}
+        self._new_names: dict[str, str] = {}
+        self._new_columns: dict[str, Column] = {}
+
+    @classmethod
+    def of_nodes(cls, schema: FeatureSchema) -> "CellParser":
+        """Make the parser of a plain graph's nodes."""
+        return cls(schema, schema, schema.ignored)
+
+    @classmethod
+    def of_edges(cls, schema: FeatureSchema) -> "CellParser":
+        """Make the parser of a plain graph's edges, given the schema of its nodes."""
+        ignored = tuple(name for name in schema.ignored if name not in schema.edge_columns)
+        return cls(_numbers_named(schema.edge_columns), schema, ignored)
+
+    @classmethod
+    def of_rows(cls, schema: GraphSchema, name: str) -> "CellParser":
+        """Make the parser of the rows that are sent under the name of a table or of a task."""
+        table = schema.writable[name]
+        others: dict[str, ParseCell] = {}
+        unused = table.ignored
+        for task in schema.tasks.values():
+            if name == task.name or (name == task.table and task.in_table):
+                labels = task.label_rows
+                for column in filter(None, (task.time, task.known)):
+                    others[column] = partial(_parse_time, labels)
+                for field in labels.features.fields.values():
+                    others[field.name] = partial(_parse_field, field, labels)
+                unused += (task.split,) if task.split else ()
+        if table.time:
+            others[table.time] = partial(_parse_time, table)
+        for column in filter(None, (table.id, *table.links)):
+            others[column] = partial(parse_id, table)
+        fields = table.features.fields
+        ignored = tuple(each for each in unused if each not in others and each not in fields)
+        return cls(table.features, table, ignored, others)
+
+    def parse(self, given: Cells, place: str) -> Cells:
+        """Return the parsed cells. They are the same object if they need no mending."""
+        fields, others, notation = self._fields, self._others, self._notation
+        parsed = {}
+        for name, cell in given.items():
+            if name in fields:
+                field = fields[name]
+                parsed[name] = field.kind.parse(cell, field.first, notation)
+            elif name in others:
+                parsed[name] = others[name](cell)
+            else:  # Few requests have a name that is not exact, so only now are names looked into.
+                named = self.named(given, place)
+                parsed = {name: self._value(name, cell) for name, cell in named.items()}
+                break
+        return given if parsed == given else parsed
+
+    def parse_features(self, given: Features, place: str) -> Features:
+        """Do as `parse` does for a node or an edge, whose cells may also come as a list."""
+        if isinstance(given, dict):
+            return self.parse(given, place)
+        if self._features.all_numbers and are_finite_numbers(given):
+            return given
+        try:
+            named = by_name(self._features, given, place)
+        except FewhopError:
+            return given  # The columns that its change adds may yet make it fit.
+        parsed = {name: self._value(name, cell) for name, cell in named.items()}
+        return given if parsed == named else parsed
+
+    def named(self, given: Cells, place: str) -> Cells:
+        """Return the cells as they are, but under exact names and without the ignored columns.
+
+        Letter case and the spaces around a name do not matter. As in a file, a nested record has a
+        column for each of its fields, such as `address.city`.
+        """
+        found: Cells = {}
+        for written, cell in self._spread(self.without_ignored(given)):
+            name = self._column(written)
+            if name is None:
+                name = self._new_names.setdefault(_loosely(written), written.strip())
+            elif name in self._ignored:
+                continue
+            if name in found:
+                raise FewhopError(f"{place}: column {quoted(written)} is there twice.")
+            found[name] = cell
+        return found
+
+    def without_ignored(self, given: Cells, prefix: str = "") -> Cells:
+        """Return a row, or a record in it under `prefix`, as it is but for the ignored columns."""
+        if not self._ignored:
+            return given
+        kept = {}
+        for key, cell in given.items():
+            written = prefix + key
+            name = self._column(written)
+            if name is not None and name not in self._ignored:
+                kept[key] = cell
+            elif not is_among(written, self._ignored):
+                is_record = isinstance(cell, dict)
+                kept[key] = self.without_ignored(cell, f"{written}.") if is_record else cell
+        return kept
+
+    def _column(self, written: str) -> str | None:
+        """Return the table's own name for a column, if it has or ignores the column."""
+        if written in self._fields or written in self._others:
+            return written
+        if written in self._features.positions or written in self._ignored:
+            return written
+        return self._loose_names.get(_loosely(written))
+
+    @cached_property
+    def _loose_names(self) -> dict[str, str]:
+        """Where two columns differ only in their letter case, this has the earlier."""
+        names = [*self._others, *self._fields, *self._ignored]
+        return {name.casefold(): name for name in reversed(names)}
+
+    @cached_property
+    def _records(self) -> dict[str, list[str]]:
+        """The columns that lie within each nested record, by its loose name."""
+        records: dict[str, list[str]] = {}
+        for loose, name in self._loose_names.items():
+            while "." in loose:
+                loose = loose.rpartition(".")[0]
+                records.setdefault(loose, []).append(name)
+        return records
+
+    def _spread(self, given: Cells, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """Yield each cell with its name as written. Null for a record is null for all within it."""
+        for key, cell in given.items():
+            written, within = prefix + key, None
+            if (cell is None or isinstance(cell, dict)) and self._column(written) is None:
+                within = self._records.get(_loosely(written))
+            if within is None:
+                yield written, cell
+            elif cell is None:
+                yield from dict.fromkeys(within).items()
+            else:
+                yield from self._spread(cell, f"{written}.")
+
+    def _value(self, name: str, cell: Any) -> Any:
+        """Parse one cell that has its exact name."""
+        features = self._features
+        if name in features.fields:
+            return _parse_field(features.fields[name], self._notation, cell)
+        if name in self._others:
+            return self._others[name](cell)
+        if name in features.positions:
+            part = features.columns[features.positions[name]]
+            return KINDS[part.kind].parse_part(cell, self._notation)
+        return self._new_value(name, cell)
+
+    def _new_value(self, name: str, cell: Any) -> Any:
+        """Parse a cell of a column that the table lacks. Its first value sets its kind."""
+        if name not in self._new_columns:
+            cell = parse_text(cell, self._notation)
+            kind = kind_of_value(cell)
+            if kind is None or len(self._new_columns) > MAX_ADDED_COLUMNS:
+                return cell
+            self._new_columns[name] = Column(name="new", kind=kind.name)
+        column = self._new_columns[name]
+        return KINDS[column.kind].parse(cell, column, self._notation)
+
+
+def parse_id(table: TableSchema, cell: Any) -> Any:
+    """Return the text of an id or a link in a row of `table`, or None if the cell is blank."""
+    if is_blank(cell, table):
+        return None
+    cell = as_written(cell)
+    if isinstance(cell, str):
+        return plain_id(cell)
+    return str(cell) if type(cell) is int else cell
+
+
+def _parse_time(table: TableSchema, cell: Any) -> Any:
+    if isinstance(cell, str) and is_iso(cell) and cell not in table.missing:
+        return cell
+    if trimmed(cell, table) is None:
+        return None
+    try:
+        return format_time(parse_time(cell, table.day_first))
+    except ValueError:
+        return cell
+
+
+def _parse_field(field: Field, notation: Notation, cell: Any) -> Any:
+    return field.kind.parse(cell, field.first, notation)
+
+
+@lru_cache(maxsize=16)
+def _numbers_named(names: tuple[str, ...]) -> FeatureSchema:
+    return FeatureSchema(columns=tuple(Column(name=name) for name in names))
+
+
+def _loosely(name: str) -> str:
+    return name.strip().casefold()
