@@ -23,11 +23,11 @@ def step(dataset: str, layers: int, reversible: bool) -> tuple[float, float]:
     from fewhop.training.nn.layers import tensors
     from fewhop.training.teachers.revgnn import RevGnn
 
-    task, _ = make_splits(Dataset.load(dataset)._snapshot, "transductive", 0)
+    data, _ = make_splits(Dataset.load(dataset)._snapshot, "transductive", 0)
     encoder = RegionEncoder(layers=1, weights="mean")
-    hops = encoder.unlimited(task.view, task.seen)
-    inputs = tensors(encoder.inputs(task.view, hops, fit_scaling(task)), torch.device("cpu"))
-    widths = inputs["x"].shape[1], 64, len(task.spec.classes)
+    hops = encoder.unlimited(data.csr_view, data.seen)
+    inputs = tensors(encoder.inputs(data.csr_view, hops, fit_scaling(data)), torch.device("cpu"))
+    widths = inputs["x"].shape[1], 64, len(data.spec.classes)
     torch.optim.Adam([torch.zeros(1)]).step()  # which imports much
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     network = RevGnn("sage", widths, layers, 0.3)

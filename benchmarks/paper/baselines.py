@@ -15,6 +15,7 @@ from torch_geometric.utils import softmax
 
 from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.graph.view import GraphView
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.targets import targets_of
@@ -22,6 +23,7 @@ from fewhop.training.engine.types import Teacher
 from fewhop.training.nn.gnn import Gnn
 from fewhop.training.nn.layers import mlp, tensors
 from fewhop.training.nn.losses import cross_entropy, divergence
+from harness import edge_index
 from paper.lab import Lab
 
 Scores = Callable[[GraphView, np.ndarray], np.ndarray]
@@ -42,22 +44,24 @@ def _best(candidates: Iterator[Candidate]) -> Scores:
 def _fitted(
     lab: Lab, network: nn.Module, epochs: int, steps: int, losses: Losses, logits: Logits
 ) -> Candidate:
-    task, optimizer = lab.task, torch.optim.AdamW(network.parameters(), 0.005, weight_decay=0.05)
+    data, optimizer = lab.data, torch.optim.AdamW(network.parameters(), 0.005, weight_decay=0.05)
     schedule = Schedule("baseline", epochs, steps, 40, lab.setup.settings.seed, None)
     fitted = fit_and_calibrate(
-        lab.setup, network, optimizer, schedule, losses, lambda: logits(task.valid_view, task.valid)
+        lab.setup, network, optimizer, schedule, losses, lambda: logits(data.valid_view, data.valid)
     )
-    return Candidate(fitted.valid_score, lambda *at: logits(*at).detach().softmax(1).numpy())
+    return Candidate(
+        fitted.valid_score, lambda view, rows: logits(view, rows).detach().softmax(1).numpy()
+    )
 
 
 def instant_embedding(lab: Lab) -> Scores:
     """The embedding alone, under a linear classifier."""
-    task, embed = lab.task, EmbeddingEncoder(nodes=lab.task.view.nodes).embed
-    x, labels = embed(task.view, task.train), task.wanted(task.train).argmax(1)
+    data, embed = lab.data, EmbeddingEncoder(nodes=lab.data.csr_view.nodes).embed
+    x, labels = embed(data.csr_view, data.train), data.wanted(data.train).argmax(1)
 
     def trained(strength: float) -> Candidate:
         classify = LogisticRegression(C=strength, max_iter=200).fit(x, labels).predict_proba
-        valid_score = task.valid_score(classify(embed(task.valid_view, task.valid)))
+        valid_score = data.valid_score(classify(embed(data.valid_view, data.valid)))
         return Candidate(valid_score, lambda view, rows: classify(embed(view, rows)))
 
     return _best(map(trained, (1.0, 10.0)))
@@ -69,12 +73,12 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
     NOSMOG (Tian et al., 2023) adds positions, a loss on the Gram matrix of the hidden states, and
     one step of adversarial noise on the inputs.
     """
-    task, rows = lab.task, lab.task.distil
-    targets = targets_of(lab.setup, teacher.scores(task.view, rows), rows)
+    data, rows = lab.data, lab.data.distil
+    targets = targets_of(lab.setup, teacher.scores(data.view, rows), rows)
     size = int(np.clip(len(rows) // 32, 128, 1024))
     steps, positions = max(len(rows) // size, 1), _positions(lab) if nosmog else None
     states = (
-        functional.normalize(torch.from_numpy(teacher.embeddings(task.view, rows)))
+        functional.normalize(torch.from_numpy(teacher.embeddings(data.view, rows)))
         if nosmog
         else None
     )
@@ -86,11 +90,11 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
         ]
         return torch.from_numpy(np.hstack(parts))
 
-    x = inputs(task.view, rows)
+    x = inputs(data.view, rows)
 
     def trained(dropout: float) -> Candidate:
         torch.manual_seed(lab.setup.settings.seed)
-        network = mlp([x.shape[1], 256, 256, len(task.spec.classes)], dropout)
+        network = mlp([x.shape[1], 256, 256, len(data.spec.classes)], dropout)
 
         def taught(logits: Tensor, batch: np.ndarray) -> Tensor:
             wanted = targets.of(batch)
@@ -109,7 +113,9 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
                 yield loss
 
         epochs = max(min(30, 4_000 // steps), 400 // steps // 4)
-        return _fitted(lab, network, epochs, steps, losses, lambda *at: network(inputs(*at)))
+        return _fitted(
+            lab, network, epochs, steps, losses, lambda view, rows: network(inputs(view, rows))
+        )
 
     return _best(map(trained, (0.1, 0.4)))
 
@@ -123,18 +129,19 @@ def _positions(
     """
 
     def adjacency(view: GraphView) -> csr_array:
-        indptr, indices, *_ = view.snapshot.arrays
-        return csr_array((np.ones(len(indices), np.float32), indices, indptr), (view.rows,) * 2)
+        edges, (nodes, _) = edge_index(view.as_layout(CsrView)), view.size
+        return csr_array((np.ones(edges.shape[1], np.float32), tuple(edges)), (nodes, nodes))
 
-    seen = lab.task.seen
-    edges = adjacency(lab.task.view)[seen][:, seen]
+    seen = lab.data.seen
+    edges = adjacency(lab.data.view)[seen][:, seen]
     degrees = np.maximum(edges.sum(1), 1)
     random, count, starts = np.random.default_rng(0), len(seen), np.flatnonzero(edges.sum(1))
-    at = starts = starts.repeat(walks)
+    walkers = starts = starts.repeat(walks)
     visits = csr_array((count, count), dtype=np.float32)
     for _ in range(window):
-        at = edges.indices[edges.indptr[at] + random.integers(degrees[at].astype(int))]
-        visits += csr_array((np.ones(len(at), np.float32), (starts, at)), (count, count))
+        step = random.integers(degrees[walkers].astype(int))
+        walkers = edges.indices[edges.indptr[walkers] + step]
+        visits += csr_array((np.ones(len(walkers), np.float32), (starts, walkers)), (count, count))
     matrix = csr_array(visits / degrees[None, :]) * (edges.sum() / window / walks)
     matrix.data = np.log(np.maximum(matrix.data, 1))
     left, values, _ = randomized_svd(matrix, min(size, len(seen) - 1), random_state=0)
@@ -153,10 +160,9 @@ def _positions(
 def lsp(lab: Lab, teacher: Teacher) -> Scores:
     """A 4-layer GCN that also learns the teacher's softmax over the similarities of each node to
     its neighbours (Yang et al., 2020). For the strict protocol, where each node has a label."""
-    task, rows = lab.task, lab.task.train
+    data, rows = lab.data, lab.data.train
     encoder = SubgraphEncoder(layers=4, weights="symmetric")
-    pairs = np.searchsorted(rows, task.view.snapshot.pairs())
-    source, target = torch.from_numpy(np.hstack([pairs, pairs[::-1]]))
+    source, target = torch.from_numpy(np.searchsorted(rows, edge_index(data.csr_view)))
 
     def structure(states: Tensor) -> Tensor:
         states = functional.normalize(states)
@@ -169,13 +175,13 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
             encoder.inputs(view, encoder.unlimited(view, rows), lab.setup.scaling), "cpu"
         )
 
-    whole, valid = inputs(task.view, rows), inputs(task.valid_view, task.valid)
-    wanted = structure(torch.from_numpy(teacher.embeddings(task.view, rows)))
-    labels = torch.from_numpy(task.wanted(rows))
+    whole, valid = inputs(data.view, rows), inputs(data.valid_view, data.valid)
+    wanted = structure(torch.from_numpy(teacher.embeddings(data.view, rows)))
+    labels = torch.from_numpy(data.wanted(rows))
 
     def trained(weight: float) -> Candidate:
         torch.manual_seed(lab.setup.settings.seed)
-        widths = [lab.setup.scaling.width, 64, 64, 64, len(task.spec.classes)]
+        widths = [lab.setup.scaling.width, 64, 64, 64, len(data.spec.classes)]
         network = Gnn("gcn", widths, 0.5, False)
 
         def losses(_: np.random.Generator) -> Iterator[Tensor]:
@@ -184,7 +190,7 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
             yield cross_entropy(network.classify(states), labels, False).mean() + weight * gap
 
         def logits(view: GraphView, rows: np.ndarray) -> Tensor:
-            return network(valid if rows is task.valid else inputs(view, rows))
+            return network(valid if rows is data.valid else inputs(view, rows))
 
         return _fitted(lab, network, 100, 1, losses, logits)
 

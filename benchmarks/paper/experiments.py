@@ -59,15 +59,15 @@ def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
         "features_alone": lab.student(variants.branch(genn, "features")),
     }
 
-    def last_night(view: GraphView, rows: np.ndarray) -> np.ndarray:
-        new = np.isin(rows, lab.data.unseen)[:, None]
-        return np.where(new, plain(view, rows), lab.teacher.scores(lab.task.view, rows))
+    def stored_ahead(view: GraphView, rows: np.ndarray) -> np.ndarray:
+        new = np.isin(rows, lab.eval_data.unseen)[:, None]
+        return np.where(new, plain(view, rows), lab.teacher.scores(lab.data.view, rows))
 
     on_all = {name: answers[name] for name in ("genn", "context")}
-    on_all["stored"] = lab.answers(last_night)
+    on_all["stored"] = lab.answers(stored_ahead)
     return (
         {name: lab.accuracy(each) for name, each in answers.items()}
-        | {f"{name}_on_all": 100 * each.score(lab.data.test) for name, each in on_all.items()}
+        | {f"{name}_on_all": 100 * each.score(lab.eval_data.test) for name, each in on_all.items()}
         | {"attention": _attention(lab, genn)}
     )
 
@@ -85,7 +85,8 @@ def few_features(percent: int, place: Path, graph: str, seed: int) -> Figures:
 
 def _attention(lab: Lab, genn: Trained) -> list[float]:
     rows = np.random.default_rng(0).permutation(lab.rows)[:200]
-    return lab.served(genn).attention(lab.data.view, rows)[:, 1].astype(float).round(3).tolist()
+    weights = lab.served(genn).attention(lab.eval_data.view, lab.data.seeds[rows])
+    return weights[:, 1].astype(float).round(3).tolist()
 
 
 @torch.no_grad()
@@ -99,7 +100,7 @@ def _whole(
 
 @torch.no_grad()
 def _in_runs(lab: Lab, trained: Trained, view: GraphView, rows: np.ndarray) -> Any:
-    runs = trained.encoder.encode(view, rows, lab.setup.scaling)
+    runs = trained.encoder.encode(view, lab.data.seeds[rows], lab.setup.scaling)
     return torch.cat([trained.network(tensors(run, "cpu")) for run in runs]).softmax(1).numpy()
 
 
@@ -118,8 +119,8 @@ def speed(place: Path, graph: str, seed: int) -> Figures:
     models["Sampled SAGE"] = partial(_whole, lab, sage, 15)
     for name, train in {"GENN": train_genn, "context": train_context}.items():
         models[name] = partial(_in_runs, lab, train(lab.setup, lab.teacher))
-    rounds = np.random.default_rng(seed).permutation(lab.data.test)[:120].reshape(6, 2, 10)
-    seconds = race({name: partial(run, lab.data.view) for name, run in models.items()}, rounds)
+    rounds = np.random.default_rng(seed).permutation(lab.eval_data.test)[:120].reshape(6, 2, 10)
+    seconds = race({name: partial(run, lab.eval_data.view) for name, run in models.items()}, rounds)
     return {name: lab.accuracy(lab.answers(run)) for name, run in models.items()} | {
         f"{name} ms": 1000 * float(np.median(each)) for name, each in seconds.items()
     }
@@ -138,7 +139,7 @@ def fusion(place: Path, graph: str, seed: int) -> Figures:
     """GENN's Table 8."""
     lab = Lab(place, graph, "transductive", seed)
     settings, fit = genn_distiller(lab.setup, lab.teacher)
-    shape = lab.setup.scaling.width, len(lab.task.spec.classes), min(lab.teacher.depth, MAX_DEPTH)
+    shape = lab.setup.scaling.width, len(lab.data.spec.classes), min(lab.teacher.depth, MAX_DEPTH)
     joined = fit(
         partial(variants.Joined, *shape, settings),
         settings=settings,

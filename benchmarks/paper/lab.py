@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import frozen
@@ -32,7 +33,7 @@ class Lab:
     def __init__(
         self, place: Path, graph: str, protocol: str, seed: int, percent: int = 100
     ) -> None:
-        snapshot = load(graph)._snapshot
+        snapshot = view_of(load(graph)._snapshot).as_layout(CsrView).snapshot
         if percent < 100:
             columns = snapshot.feature_schema.columns
             drawn = np.random.default_rng(seed).permutation(len(columns))
@@ -40,18 +41,18 @@ class Lab:
             snapshot = replace(
                 snapshot,
                 arrays=snapshot.arrays._replace(features=frozen(snapshot.arrays.features[:, kept])),
-                schema=FeatureSchema(columns=tuple(columns[at] for at in kept)),
+                feature_schema=FeatureSchema(columns=tuple(columns[index] for index in kept)),
             )
         # The papers' teacher is GraphSAGE, which samples, and none of their models has offsets.
         self.given: dict[str, Any] = {"protocol": protocol, "seed": seed, "class_offsets": False}
         self.given["teacher"] = {"kind": "sage", "historical": False}
         settings = resolve(self.given, {})
-        self.task, self.data = make_splits(snapshot, settings.protocol, seed, "accuracy")
-        self.rows = self.data.newest
+        self.data, self.eval_data = make_splits(snapshot, settings.protocol, seed, "accuracy")
+        self.rows = self.eval_data.newest
         place = place / f"{graph}-{protocol}-{percent}-{seed}"
         place.mkdir(parents=True, exist_ok=True)
         self.setup = TrainSetup(
-            self.task, fit_scaling(self.task), settings, torch.device("cpu"), place
+            self.data, fit_scaling(self.data), settings, torch.device("cpu"), place
         )
 
     def varied(self, **sections: Any) -> TrainSetup:
@@ -62,20 +63,22 @@ class Lab:
     @cached_property
     def teacher(self) -> Teacher:
         found = best_teacher(self.setup)
-        known = cache(lambda view: found.scores(view, np.arange(view.rows, dtype=np.int32)))
+        known = cache(
+            lambda view: found.scores(view, np.arange(len(self.data.seeds), dtype=np.int32))
+        )
         return replace(found, scores=lambda view, rows: known(view)[rows])
 
     def served(self, trained: Trained) -> Model:
         """As exported. A trace takes a tenth of the time that ONNX does, and answers alike."""
-        network = to_torchscript(trained, self.data.view, self.setup.scaling)
+        network = to_torchscript(trained, self.eval_data.view, self.setup.scaling)
         return Model(trained.encoder, self.setup.scaling, TorchScriptRuntime(network))
 
     def answers(self, score: Callable[[GraphView, np.ndarray], np.ndarray]) -> Answers:
-        return Answers(self.data, score(self.data.view, self.data.rows))
+        return Answers(self.eval_data, score(self.eval_data.view, self.eval_data.scored))
 
     def student(self, trained: Trained) -> Answers:
         model = self.served(trained)
-        return self.answers(lambda view, rows: model.score(view, rows)[0])
+        return self.answers(lambda view, rows: model.score(view, self.data.seeds[rows])[0])
 
     def accuracy(self, answers: Answers) -> float:
         """In percent, on the unseen nodes, or on the test nodes where none is hidden."""
