@@ -22,6 +22,7 @@ import onnxruntime
 import orjson
 
 from arguments import folder_parser
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.scorer import Scorer
@@ -69,7 +70,7 @@ def started(folder: ModelFolder, view: CsrView, scratch: Path) -> Iterator[list[
     scorer = Scorer(folder.current())
     teacher, student = scorer.models["teacher"], scorer.models[scorer.default]
     # No more digits than a data set has, since the peers pay to parse each.
-    x = teacher.scaling.apply(view, view.live_rows()).round(6)
+    x = node_inputs(teacher.scaling, view, view.live_rows()).round(6)
     (scratch / "mlp").write_bytes(random_mlp(x.shape[1], len(scorer.manifest.classes)))
     mlp = onnxruntime.InferenceSession(scratch / "mlp")
     save_teacher(scorer, view, scratch / "sage")

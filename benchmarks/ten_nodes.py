@@ -14,6 +14,7 @@ from torch import Tensor
 from torch_geometric.utils import k_hop_subgraph
 
 from arguments import folder_parser
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import CsrView
@@ -42,7 +43,7 @@ class PygTeacher:
         self.network.load_state_dict(
             safetensors.torch.load(scorer.release.read(entry.files["weights"]))
         )
-        self.x = torch.from_numpy(model.scaling.apply(view, view.live_rows()))
+        self.x = torch.from_numpy(node_inputs(model.scaling, view, view.live_rows()))
         self.edge_index = torch.from_numpy(edge_index(view))
 
     def plain(self, rows: np.ndarray) -> Tensor:

@@ -14,6 +14,7 @@ from torch.nn import functional
 from torch_geometric.utils import softmax
 
 from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.graph.layouts import CsrView
 from fewhop.core.graph.view import GraphView
@@ -85,7 +86,7 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
 
     def inputs(view: GraphView, rows: np.ndarray) -> Tensor:
         parts = [
-            lab.setup.scaling.apply(view, rows),
+            node_inputs(lab.setup.scaling, view, rows),
             *([positions(view)[rows]] if positions else []),
         ]
         return torch.from_numpy(np.hstack(parts))

@@ -13,6 +13,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.scorer import Scorer
@@ -44,7 +45,7 @@ def save_teacher(scorer: Scorer, view: CsrView, path: Path) -> None:
         },
         "weights": {_renamed(name): tensor for name, tensor in weights.items()},
         "temperature": entry.settings["temperature"],
-        "x": torch.from_numpy(model.scaling.apply(view, view.live_rows())),
+        "x": torch.from_numpy(node_inputs(model.scaling, view, view.live_rows())),
         "edge_index": torch.from_numpy(edge_index(view)),
         "fanout": FANOUT,
         "rows": rows.tolist(),

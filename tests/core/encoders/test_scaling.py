@@ -1,5 +1,6 @@
 import networkx as nx
 
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Input, Scaling
 from support.graphs import changed, plain, rows_of
 
@@ -15,7 +16,7 @@ SCALING = Scaling(
 def inputs(*features):
     nodes = [{"id": at, "features": values} for at, values in enumerate(features)]
     view = changed(plain(nx.empty_graph(1)).view(), upsert_nodes=nodes)
-    return SCALING.apply(view, rows_of(view, map(str, range(len(nodes))))).tolist()
+    return node_inputs(SCALING, view, rows_of(view, map(str, range(len(nodes))))).tolist()
 
 
 def test_values_are_scaled_filled_and_expanded():

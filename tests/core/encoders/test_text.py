@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.text import TermVectors, term_table
 from fewhop.core.graph.layouts import view_of
@@ -33,9 +34,9 @@ def test_inputs_are_the_weighted_sum_of_the_known_terms_vectors(view):
         expected.append(sums / np.maximum(2 * np.sqrt((sums**2).mean(1, keepdims=True)), 1e-9))
     inputs = [Input(column=name) for name, width in WIDTHS.items() for _ in range(width)]
     scaling = Scaling((Input(column="age"), *inputs), TermVectors(tuple(tables)))
-    found = scaling.apply(view, view.live_rows())
+    found = node_inputs(scaling, view, view.live_rows())
     np.testing.assert_allclose(found[:, 1:], np.hstack(expected), atol=0.03)
     assert found[:, 0].tolist() == view.snapshot.arrays.features[:, 0].tolist()
 
     without = view_of(small_dataset(30)._snapshot)
-    assert not scaling.apply(without, without.live_rows())[:, 1:].any()
+    assert not node_inputs(scaling, without, without.live_rows())[:, 1:].any()

@@ -5,6 +5,7 @@ import torch
 from scipy.special import rel_entr, softmax
 
 from fewhop.core.encoders.csr.budget import BudgetEncoder
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.training.engine.targets import Targets
 from fewhop.training.engine.types import Teacher
@@ -26,7 +27,7 @@ INPUTS = tensors(next(ENCODER.encode(VIEW, VIEW.live_rows(), SCALING)), torch.de
 @torch.no_grad()
 def test_student_within_its_budget_is_the_whole_graph_network_in_pyg():
     network, pairs = Epic(3, 5, 4, SETTINGS).eval(), torch.from_numpy(VIEW.snapshot.pairs()).long()
-    outputs = [torch.from_numpy(SCALING.apply(VIEW, VIEW.live_rows()))]
+    outputs = [torch.from_numpy(node_inputs(SCALING, VIEW, VIEW.live_rows()))]
     for at, (layer, after) in enumerate(zip(network.layers, network.after, strict=True)):
         out = after(by_pyg(layer, outputs[-1], torch.cat([pairs, pairs.flip(0)], 1)))
         outputs.append(out + outputs[-1] if at else out)
@@ -39,7 +40,7 @@ def test_student_within_its_budget_is_the_whole_graph_network_in_pyg():
 @torch.no_grad()
 def test_node_with_no_edges_is_left_to_the_features():
     network, alone = Epic(3, 5, 4, SETTINGS).eval(), VIEW.degrees(VIEW.live_rows()) == 0
-    own = network.lone(torch.from_numpy(SCALING.apply(VIEW, VIEW.live_rows())))
+    own = network.lone(torch.from_numpy(node_inputs(SCALING, VIEW, VIEW.live_rows())))
     assert torch.isclose(network(INPUTS), own).all(1).tolist() == alone.tolist()
     assert alone.any()
 
@@ -55,7 +56,7 @@ def test_loss_has_the_papers_three_terms(student_first):
         pair = (scores, teacher.numpy())[:: 1 if student_first else -1]
         return -np.log(scores[range(30), labels]).mean() + 0.7 * rel_entr(*pair).sum(1).mean()
 
-    embedding, own = network.embed(INPUTS), SCALING.apply(VIEW, VIEW.live_rows())
+    embedding, own = network.embed(INPUTS), node_inputs(SCALING, VIEW, VIEW.live_rows())
     expected = taught(network.classify(embedding)) + 1.9 * ((embedding - wanted) ** 2).mean().item()
     expected += taught(network.lone(torch.from_numpy(own)))  # for nodes with no edges
     settings = SETTINGS.model_copy(update={"student_first": student_first})

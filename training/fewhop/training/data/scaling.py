@@ -1,7 +1,8 @@
 """Chooses a release's inputs, and their scales, from the values that training sees.
 
-`fit_scaling` walks the tables and their columns. What a column becomes is left to `InputRules`,
-since a plain graph and linked tables were each tuned on benchmarks of their own.
+`fit_scaling` walks the tables and their columns. Each kind of column fits its own inputs, and
+`InputRules` asks it for those of a plain graph or of linked tables, which were each tuned on
+benchmarks of their own.
 """
 
 from abc import ABC, abstractmethod
@@ -15,11 +16,12 @@ from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.text import TermVectors
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import Column, Field
+from fewhop.core.schema.kinds import KINDS
+from fewhop.core.schema.kinds.fitting import RankedInput, standardised
 from fewhop.core.schema.tables import TableSchema
 from fewhop.training.data.splits import TrainData, hash_shuffle
 from fewhop.training.data.term_vectors import MAX_TEXTS, MAX_WIDTH, fit_term_table
 
-MAX_CATEGORY_INPUTS = 256
 _BAND = 32
 """So many columns are copied at a time, since one column alone is strided."""
 
@@ -36,13 +38,6 @@ class Sample:
     days: Array | None = None
     """For each of those, a day on which an example reads it, if examples have times."""
     is_labels: bool = False
-
-
-class Ranked(NamedTuple):
-    """An input, and its place among those of its table. The least rank comes first."""
-
-    rank: float
-    input: Input
 
 
 class TextSample(NamedTuple):
@@ -68,7 +63,7 @@ class InputRules(ABC):
         """Yield a sample of each table that encoders read."""
 
     @abstractmethod
-    def inputs(self, sample: Sample, column: Column, values: Array) -> Iterator[Ranked]:
+    def inputs(self, sample: Sample, column: Column, values: Array) -> Iterator[RankedInput]:
         """Yield the inputs of a column, which has these float64 `values` in the sample's rows."""
 
     @abstractmethod
@@ -85,27 +80,20 @@ class PlainRules(InputRules):
         nodes = data.view.snapshot.table(data.examples.task.table)
         yield Sample(nodes.schema, nodes.values, data.examples.rows[data.seen])
 
-    def inputs(self, sample: Sample, column: Column, values: Array) -> Iterator[Ranked]:
-        known = values[~np.isnan(values)]
-        if column.kind == "category":
-            # Among many nodes, a value that only one has teaches nothing about others.
-            codes, _ = commonest_categories(known, 2 if len(known) > MAX_CATEGORY_INPUTS else 1)
-            for code in np.sort(codes):
-                flag = Input(column=column.name, category=column.categories[code])
-                yield Ranked(self._FLAGS, flag)
-            return
-        if column.kind != "text":
-            yield Ranked(self._NUMBERS, number_input(column, known))
-        # A vector, a set or a text is missing as a whole, so one flag tells.
-        fields = sample.schema.features.fields
-        is_later_part = column.group and fields[column.group].first.name != column.name
-        if 0 < len(known) < len(values) and not is_later_part:
-            yield Ranked(self._FLAGS, Input(column=column.name, missing=True))
+    def inputs(self, sample: Sample, column: Column, values: Array) -> Iterator[RankedInput]:
+        kind, known = KINDS[column.kind], values[~np.isnan(values)]
+        for each in kind.node_inputs(column, known):
+            yield RankedInput(self._NUMBERS if each.category is None else self._FLAGS, each)
+        # A vector, a set or a text is missing as a whole, so one flag tells. A category needs none.
+        field = sample.schema.features.fields[column.group or column.name]
+        is_first = field.first.name == column.name
+        if 0 < len(known) < len(values) and is_first and not kind.has_categories:
+            yield RankedInput(self._FLAGS, Input(column=column.name, missing=True))
 
     def texts(self, data: TrainData, sample: Sample) -> Iterator[tuple[Input, Field, TextSample]]:
         hashes = data.examples.hashes
         for field in sample.schema.features.text_fields:
-            written = data.seen[~np.isnan(sample.values[sample.seen, field.positions[0]])]
+            written = data.seen[~np.isnan(sample.values[sample.seen, field.position])]
             train = hash_shuffle(np.intersect1d(written, data.train), hashes, "terms")[:MAX_TEXTS]
             others = hash_shuffle(np.setdiff1d(written, data.train), hashes, "terms")[:MAX_TEXTS]
             rows = data.examples.rows
@@ -151,27 +139,5 @@ def fit_edge_inputs(data: TrainData) -> tuple[Input, ...]:
     view = data.csr_view
     columns = zip(view.feature_schema.edge_columns, view.snapshot.edge_features.T, strict=True)
     return tuple(
-        number_input(Column(name=name), values[~np.isnan(values)].astype(np.float64))
-        for name, values in columns
+        standardised(name, values[~np.isnan(values)].astype(np.float64)) for name, values in columns
     )
-
-
-def number_input(column: Column, known: Array) -> Input:
-    """Return the input that brings a column with these `known` values to a size of about 1."""
-    if len(known) == 0 or np.ptp(known) < 1e-30:
-        return Input(column=column.name, scale=0)  # nothing was learnt, so no value may matter
-    if column.kind == "set":
-        return Input(column=column.name)
-    if known.min() == 0 and np.count_nonzero(known) < len(known) / 2:
-        # Counts of words and the like. Standardising would make the rarest ones the loudest.
-        scale = 1 / np.sqrt(np.mean(known[known > 0] ** 2))
-        return Input(column=column.name, scale=scale, fill=known.mean() * scale)
-    return Input(column=column.name, shift=known.mean(), scale=1 / known.std())
-
-
-def commonest_categories(known: Array, fewest: float) -> tuple[Array, Array]:
-    """Return the codes that occur `fewest` times or more, commonest first, and their counts."""
-    codes, counts = np.unique(known.astype(np.int64), return_counts=True)
-    order = np.argsort(-counts, kind="stable")[:MAX_CATEGORY_INPUTS]
-    order = order[counts[order] >= fewest]
-    return codes[order], counts[order]

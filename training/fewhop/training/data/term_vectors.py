@@ -19,9 +19,9 @@ _MAX_CLASSES = 32
 def fit_term_table(
     runs: Array, targets: Array | None = None, width: int = MAX_WIDTH
 ) -> Array | None:
-    """From stored texts [rows, slots]. The first rows may have `targets` [labelled, any].
+    """Fit a `term_table` to stored texts, which are [rows, slots].
 
-    None if no two texts have a term in common.
+    The first rows may have `targets` [labelled, any]. It is None if no two texts share a term.
     """
     slots = np.nan_to_num(runs[:, KEY_SLOTS:]).astype(np.int32)
     rows, slots = np.nonzero(slots)[0], slots[slots > 0]
@@ -35,17 +35,17 @@ def fit_term_table(
     matrix = (diags_array(1 / np.maximum(_norms(matrix, 1), 1e-9)) @ matrix).tocsr()
 
     random = np.random.default_rng(0)
-    telling = np.empty((len(kept), 0))
+    by_class = np.empty((len(kept), 0))
     if targets is not None:
-        telling = _telling(matrix[: len(targets)], targets, random)
-    latent = _truncated_svd(matrix, max(width - telling.shape[1], width // 2), random)
-    # As loud as the loudest of the others, in the average text.
-    telling *= (matrix @ latent).std(0).max() / np.maximum((matrix @ telling).std(0), 1e-9)
-    return term_table(terms[kept], idf[:, None] * np.hstack([latent, telling]))
+        by_class = _class_dimensions(matrix[: len(targets)], targets, random)
+    latent = _truncated_svd(matrix, max(width - by_class.shape[1], width // 2), random)
+    # Over the texts, each of these gets the spread of the widest latent dimension.
+    by_class *= (matrix @ latent).std(0).max() / np.maximum((matrix @ by_class).std(0), 1e-9)
+    return term_table(terms[kept], idf[:, None] * np.hstack([latent, by_class]))
 
 
 def _truncated_svd(matrix: csr_array, width: int, random: np.random.Generator) -> Array:
-    """Right singular vectors, by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
+    """Return the leading right singular vectors, by subspace iteration (Halko et al., 2011)."""
     basis = random.standard_normal((matrix.shape[1], min(width + 16, *matrix.shape)), np.float32)
     for _ in range(4):
         basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
@@ -54,8 +54,8 @@ def _truncated_svd(matrix: csr_array, width: int, random: np.random.Generator) -
     return vectors
 
 
-def _telling(matrix: csr_array, targets: Array, random: np.random.Generator) -> Array:
-    """Each term's correlation with a target, less the most that any has with shuffled targets.
+def _class_dimensions(matrix: csr_array, targets: Array, random: np.random.Generator) -> Array:
+    """Return each term's correlation with each target, less the most that shuffled targets give.
 
     Without that margin a text would give away its own label, and only in training.
     """

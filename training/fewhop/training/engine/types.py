@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Encoder
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.files import sha256
 from fewhop.core.graph.view import GraphView
@@ -105,6 +106,6 @@ def signature_for(setup: TrainSetup) -> int:
     """Where all nodes have the same inputs, a mean over neighbours tells none from another, and a
     GNN reads this many signs of their ids instead. Otherwise 0."""
     data = setup.data
-    if np.ptp(setup.scaling.apply(data.view, data.train), axis=0).any():
+    if np.ptp(node_inputs(setup.scaling, data.csr_view, data.train), axis=0).any():
         return 0
     return min(max(_SIGNATURE_VALUES // len(data.seen), 256), 2_048)

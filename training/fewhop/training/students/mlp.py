@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewhop.core.encoders.csr.node_inputs import node_inputs
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
@@ -33,7 +35,8 @@ class Plain:
 
 
 def _logits(setup: TrainSetup, network: nn.Module, view: GraphView, rows: Array) -> Tensor:
-    found: Tensor = network(torch.from_numpy(setup.scaling.apply(view, rows)).to(setup.device))
+    inputs = node_inputs(setup.scaling, view.as_layout(CsrView), rows)
+    found: Tensor = network(torch.from_numpy(inputs).to(setup.device))
     return found
 
 

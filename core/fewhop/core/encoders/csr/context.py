@@ -9,7 +9,8 @@ from pydantic import Field
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.csr.embedding import hash_masses
 from fewhop.core.encoders.csr.labels import LabelEncoder, Slots, count_label
-from fewhop.core.encoders.scaling import Recipe, Scaling, scale_values
+from fewhop.core.encoders.csr.node_inputs import node_recipe, scale_values
+from fewhop.core.encoders.scaling import Recipe, Scaling
 from fewhop.core.graph.csr.hops import sample_start
 from fewhop.core.graph.csr.layers import Layers, neighbors, record
 from fewhop.core.graph.csr.ppr import Scratch, push, scratch_for, strongest
@@ -61,7 +62,7 @@ class ContextEncoder(LabelEncoder):
             rows,
             (self.alpha, self.epsilon, self.nodes, self.buckets),
             scratch_for(view.rows, self.alpha, self.epsilon),
-            scaling.recipe(view),
+            node_recipe(scaling, view),
             self.slots.of(view.classes),
             np.empty(self.reach + 1, np.int32),
             np.empty((3, len(scaling.inputs)), np.float32),

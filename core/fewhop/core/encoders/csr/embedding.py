@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.csr.base import CsrEncoder
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.graph.csr.layers import Layers, node_hash, prefetch_hash
 from fewhop.core.graph.csr.ppr import Scratch, push, scratch_for
@@ -38,7 +39,7 @@ class EmbeddingEncoder(CsrEncoder):
     def encode_rows(self, view: CsrView, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         for start in range(0, len(rows), _RUN):
             run = rows[start : start + _RUN]
-            yield {"embedding": self.embed(view, run), "features": scaling.apply(view, run)}
+            yield {"embedding": self.embed(view, run), "features": node_inputs(scaling, view, run)}
 
     def embed(self, view: CsrView, rows: Array) -> Array:
         out = np.zeros((len(rows), self.buckets), np.float32)

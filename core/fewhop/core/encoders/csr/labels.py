@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fewhop.core.encoders.csr.base import CsrEncoder
-from fewhop.core.encoders.scaling import scale_label
+from fewhop.core.encoders.csr.node_inputs import scale_label
 from fewhop.core.graph.csr.layers import LABEL, STATE, Layers, record
 from fewhop.core.graph.csr.view import CsrView
 from fewhop.core.jit import Array, inlined, kernel

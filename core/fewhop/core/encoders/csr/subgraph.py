@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.csr.labels import LabelEncoder
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.graph.csr.hops import Hops, expand
 from fewhop.core.graph.csr.layers import Layers, node_hash
@@ -90,7 +91,7 @@ class SubgraphEncoder(LabelEncoder):
 
     def features(self, view: CsrView, rows: Array, scaling: Scaling) -> Array:
         if not self.signature:
-            return scaling.apply(view, rows)
+            return node_inputs(scaling, view, rows)
         _sign(view.layers, rows, signs := np.empty((len(rows), self.signature), np.float32))
         return signs
 

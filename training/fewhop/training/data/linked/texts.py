@@ -24,7 +24,7 @@ def text_samples(data: TrainData, sample: Sample) -> Iterator[tuple[Field, TextS
     labelled, examples = _labelled(data, data.view.snapshot.table(sample.schema.name))
     width = OWN_WIDTH if sample.schema.name == data.examples.task.table else WIDTH
     for field in sample.schema.features.text_fields:
-        written = ~np.isnan(sample.values[:, field.positions[0]])
+        written = ~np.isnan(sample.values[:, field.position])
         others = random.permutation(np.setdiff1d(sample.seen[written[sample.seen]], labelled))
         own = written[labelled]
         yield field, TextSample(labelled[own], examples[own], others[:MAX_TEXTS], width)
