@@ -46,9 +46,9 @@ def test_erasure_leaves_the_tables_that_never_had_the_row(rows, account):
     compacted = view_of(snapshot := live.compacted())
     assert inputs(live, day(5)) == inputs(compacted, day(5)) == inputs(afresh, day(5))
     assert compacted.size == afresh.size
-    for table in range(2):  # a device that only this account used goes too
-        assert set(compacted.tables.ids(table)) == set(afresh.tables.ids(table))
-    named = snapshot.tables.schema.model_dump_json()
+    for table in ("accounts", "devices"):  # a device that only this account used goes too
+        assert set(snapshot.table(table).ids()) == set(afresh.compacted().table(table).ids())
+    named = "".join(table.model_dump_json() for table in snapshot.schema.writable.values())
     for value in ("web", "app", "fax", "new", "odd"):
         had = any(value == row.get("way") or value in row.get("tags", ()) for _, row in kept)
         assert (f'"{value}"' in named or f"[{value}]" in named) == had
@@ -92,8 +92,7 @@ def test_account_leaves_no_byte_in_linked_tables(kind, linked, tmp_path, cache, 
         url = (redis := request.getfixturevalue("readable_redis")).url
         places.append(redis.directory)
     replica = replica_of(folder, url)
-    schema = replica.view.tables.schema
-    accounts, logins = (schema.tables[schema.numbers[name]] for name in ("accounts", "logins"))
+    accounts, logins = (replica.view.schema.tables[name] for name in ("accounts", "logins"))
     column = next(each.name for each in accounts.features.columns if each.kind == "category")
     late = {accounts.id: "late-cömer", accounts.time: AT, column: "only-his"}
     login = dict(zip(logins.links, ("late-cömer", "his-device"), strict=True)) | {logins.time: AT}
@@ -109,7 +108,7 @@ def test_account_leaves_no_byte_in_linked_tables(kind, linked, tmp_path, cache, 
     assert traces(secrets, log, *places) == set()
     with pytest.raises(FewhopError, match="was erased"):
         write(replica, upsert_rows={"logins": [login]})
-    (device,) = replica.view.tables.sample(schema.numbers["devices"], 1, np.random.default_rng(0))
+    (device,) = replica.view.sample(1, np.random.default_rng(0), "devices")
     assert erase(folder, url, device, table="devices").erased == [device]
     with pytest.raises(FewhopError, match="Choose from: accounts"):
         erase(folder, url, "x", table="logins")

@@ -3,7 +3,6 @@
 import random
 from itertools import pairwise
 
-import numpy as np
 import pytest
 
 from fewhop.core import FewhopError
@@ -20,8 +19,9 @@ LOGIN = {"account_id": "ghost", "device_id": "d-ghost", "at": "2025-12-30"}
 
 
 def bits(scorer, view, times):
-    key = view.tables.schema.tables[0].key
-    seeds = np.array([(key(each), parse_time(at)) for each in IDS for at in times])
+    key = view.schema.entity_table().key
+    nodes = [key(each) for each in IDS for _ in times]
+    seeds = view.seeds(nodes, [parse_time(at) for _ in IDS for at in times])
     return [
         {name: array.tobytes() for name, array in run.items()}
         for model in scorer.models.values()

@@ -37,8 +37,9 @@ def releases(folder: Folder, store: Store = None, as_json: Json = False) -> None
             "only in the folder": catalog.store and not row["in_store"],
             "the folder has another by this number": row["differs"],
         }
-        mark = ", ".join(name for name, applies in marks.items() if applies)
-        print(f"{row['release']}{f' ({mark})' if mark else ''}: {_scores(row)}")
+        remarks = ", ".join(name for name, applies in marks.items() if applies)
+        title = f"{row['release']} ({remarks})" if remarks else row["release"]
+        print(f"{title}: {_scores(row)}")
 
 
 def promote(

@@ -102,7 +102,7 @@ class LogFolder:
         if not folder.header_path.exists():
             raise FewhopError(
                 f"{folder.path} is not a decision log. Name the folder that fewhop serve was "
-                "given as --decision-log."
+                f"given as {option('decision_log')}."
             )
         if graph_id not in (None, folder.header().graph_id):
             raise FewhopError(

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 CHAIN_LENGTH = 16
 START = "-" * CHAIN_LENGTH
-"""Stands for the snapshot itself."""
+"""This stands for the snapshot itself."""
 
 
 class Step(NamedTuple):
+    """One change, which leads from the point `after` in the history to the point `chain`."""
+
     chain: str
     after: str
     body: bytes
@@ -23,14 +25,14 @@ class Step(NamedTuple):
 
 
 def steps(content: bytes) -> Iterator[Step]:
-    """A writer may be amid the last line."""
+    """Yield the steps in a file's content, but for a last line that is still being written."""
     for line in content.split(b"\n")[:-1]:
         chain, after, body = line.split(b" ", 2)
         yield Step(chain.decode(), after.decode(), body)
 
 
 def leading_to(chain: str, content: bytes) -> list[Step] | None:
-    """The steps from the snapshot to `chain`, or None if any is missing."""
+    """Return the steps from the snapshot to `chain`, or None if any is missing."""
     known, path = {step.chain: step for step in steps(content)}, []
     while chain != START:
         if not (step := known.pop(chain, None)):

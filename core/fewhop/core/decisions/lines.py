@@ -29,16 +29,18 @@ _PLAIN_END = b',"explanation":null,"embedding":null}'
 
 
 class Asked(NamedTuple):
+    """A request, as the log records it."""
+
     id: bytes
     route: str
     body: bytes
-    """As `POST /v1/predict` takes it."""
+    """The body, as `POST /v1/predict` takes it."""
     time: float
-    """Of the answer, in seconds since 1970."""
+    """When it was answered, in seconds since 1970."""
 
 
 def encoded(asked: Asked, reply: Reply, evidence: str) -> bytes:
-    """The lines of a reply. `evidence` says where its release and its graph are kept."""
+    """Return the lines of a reply. `evidence` says where its release and its graph are kept."""
     shared = {
         "request_id": asked.id.decode(),
         "time": datetime.fromtimestamp(asked.time, UTC),
@@ -78,12 +80,12 @@ def body_of(request: PredictRequest) -> bytes:
 
 
 def opening(request_id: str) -> bytes:
-    """What each line of that request begins with."""
+    """Return the bytes that each line of this request begins with."""
     return b"%b%b," % (_START, orjson.dumps(request_id))
 
 
 def replies(content: bytes) -> Iterator[bytes]:
-    """A file's content, in the lines of one reply at a time. A writer may be amid the last line."""
+    """Yield the lines of one reply at a time, but for a last line that is still being written."""
     lines: list[bytes] = []
     for line in content[: content.rfind(b"\n") + 1].splitlines(keepends=True):
         if lines and _FIRST in line:
@@ -95,6 +97,7 @@ def replies(content: bytes) -> Iterator[bytes]:
 
 
 def decoded(content: bytes, source: Path) -> list[Line]:
+    """Parse some lines of the file `source`."""
     try:
         return list(map(orjson.loads, content.splitlines()))
     except orjson.JSONDecodeError as error:
@@ -102,7 +105,7 @@ def decoded(content: bytes, source: Path) -> list[Line]:
 
 
 def rewritten(first: Line, kept: list[Line]) -> bytes:
-    """A reply of which only some lines are `kept`. `first` has the columns of the whole reply."""
+    """Encode the lines that are `kept` of a reply. `first` has the columns of the whole reply."""
     own = {*PREDICTION, "explanation"}
     whole = {name: cell for name, cell in first.items() if name not in own}
     lines = [kept[0] | whole, *kept[1:]] if kept else []

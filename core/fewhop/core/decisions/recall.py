@@ -27,19 +27,21 @@ _TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class Recalled:
+    """One logged request, with its reply."""
+
     request_id: str
     time: str
     route: str
     request: dict[str, Any]
     reply: dict[str, Any]
-    """As it was sent, with an explanation for each prediction. For a comparison, its `results`."""
+    """The reply as it was sent, with an explanation added to each prediction that had none."""
     reproduced: bool
     """Whether the release and the graph that the log has kept give the same scores again."""
     notes: list[str] = field(default_factory=list)
 
 
 def recall(folder: LogFolder, request_id: str) -> list[Recalled]:
-    """The latest few requests that had this id, the latest first. A caller may reuse an id."""
+    """Return the latest few requests with this id, the latest first. A caller may reuse an id."""
     opening, by_time = lines.opening(request_id), dict[str, list[list[lines.Line]]]()
     for file in folder.files():
         if opening in (content := _read(file)):
@@ -60,11 +62,12 @@ def recall(folder: LogFolder, request_id: str) -> list[Recalled]:
 
 
 def logged_release(folder: LogFolder, evidence: str) -> Release:
+    """Open the release that a line's `evidence` names."""
     return Release.open(folder.release(evidence.partition("/")[0]))
 
 
 class _Evidence:
-    """Holds on to the last that it has rebuilt."""
+    """Rebuilds the release and the graph that a decision was made on, and keeps the last pair."""
 
     def __init__(self, folder: LogFolder) -> None:
         self._folder, self._place = folder, ""
@@ -104,8 +107,15 @@ def _recalled(replies: list[list[lines.Line]], evidence: _Evidence) -> Recalled:
         except FewhopError as error:
             notes.append(f"Only the explanations that the reply itself had are given. {error}")
     whole = {"results": results} if first["route"] == lines.COMPARE else reply
-    about = first["request_id"], first["time"], first["route"]
-    return Recalled(*about, request, whole, not notes, list(dict.fromkeys(notes)))
+    return Recalled(
+        request_id=first["request_id"],
+        time=first["time"],
+        route=first["route"],
+        request=request,
+        reply=whole,
+        reproduced=not notes,
+        notes=list(dict.fromkeys(notes)),
+    )
 
 
 def _reply(found: list[lines.Line]) -> dict[str, Any]:
@@ -128,7 +138,7 @@ def _reply(found: list[lines.Line]) -> dict[str, Any]:
 
 
 def _explain(reply: dict[str, Any], sent: dict[str, Any], scorer: Scorer, view: GraphView) -> bool:
-    """Fills in the reply's explanations and embeddings. False if the scores came out otherwise."""
+    """Fill in the reply's explanations and embeddings. Returns whether the scores are the same."""
     fixed = {"at": reply.get("at"), "fallback": None, "skip_unknown": True}
     request, unknown, same = parsed(LoggedRequest, sent | fixed), set(reply["unknown"]), True
     nodes = [node for node in request.nodes if not (isinstance(node, str) and node in unknown)]

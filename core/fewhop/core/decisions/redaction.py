@@ -16,11 +16,11 @@ from fewhop.core.releases.release import Release, write_files
 from fewhop.core.schema.vocabulary import alias
 
 Hidden = Mapping[int, Collection[str]]
-"""By release, the aliases of classes."""
+"""For each release, the aliases of the classes that have lost their names."""
 
 
 def redact(folder: LogFolder, census: Census, hidden: Hidden) -> None:
-    """Afterwards its releases name only what `census` has. If it is killed, run it again."""
+    """Have a log name only what `census` has. If it is killed, run it again."""
     with folder.locked():
         before = (header := folder.header()).hidden_classes
         hidden = {n: tuple({*before.get(n, ()), *hidden.get(n, ())}) for n in {*before, *hidden}}
@@ -41,7 +41,7 @@ def redact(folder: LogFolder, census: Census, hidden: Hidden) -> None:
 
 
 def with_aliases(content: bytes, hidden: Hidden, source: Path) -> bytes:
-    """The same lines, with those classes under their aliases."""
+    """Return the same lines, with the hidden classes under their aliases."""
 
     def shown(name: str) -> str:
         return alias(name) if alias(name) in aliases else name

@@ -46,12 +46,12 @@ _CLASS = re.compile(r"(?<=<bdi>).*?(?=</bdi>)", re.DOTALL)
 
 
 def nameable(snapshot: Snapshot, classes: Iterable[str]) -> Census:
-    """What a new release may name. It has to name the `classes` that it predicts."""
+    """Return what a new release may name. It has to name the `classes` that it predicts."""
     return Census.of(snapshot, HANDFUL + 1) | Census(frozenset(classes))
 
 
 def discreet(warning: str, census: Census) -> str:
-    """Without what it quotes of the user's cells, but for the values that `census` has."""
+    """Return a warning without the cells that it quotes, but for the values that `census` has."""
 
     def shown(found: re.Match[str]) -> str:
         with suppress(ValueError):
@@ -63,7 +63,7 @@ def discreet(warning: str, census: Census) -> str:
 
 
 def redacted_files(files: Mapping[str, bytes], census: Census) -> dict[str, bytes]:
-    """A release's files, naming only what `census` has. Those that did so keep their bytes."""
+    """Return a release's files, naming only what `census` has. Those that did keep their bytes."""
     files = dict(files)
 
     def edit(name: str, change: Callable[[Any], object], **style: Any) -> None:
@@ -84,7 +84,7 @@ def redacted_files(files: Mapping[str, bytes], census: Census) -> dict[str, byte
 def redacted_release(
     files: Mapping[str, bytes], census: Census, hidden: Set[str]
 ) -> dict[str, bytes] | None:
-    """The same for one that has its manifest, or None if it needs no change.
+    """Return the redacted files of a release with its manifest, or None if it needs no change.
 
     It goes on naming the classes that it predicts, but for those whose aliases are `hidden`.
     """
@@ -109,11 +109,12 @@ def redacted_release(
 
 
 def hidden_classes(manifest: Manifest, census: Census, hidden: Set[str]) -> set[str]:
+    """Return the classes of a release whose aliases are `hidden`, and that no node has."""
     return {name for name in manifest.classes if alias(name) in hidden} - census.values
 
 
 def _is_plain(text: str, census: Census) -> bool:
-    """Whether it says nothing of any one node."""
+    """Say whether a quoted text tells nothing of any one node."""
     no_value = text.strip().lower() in GAPS or not any(map(str.isalnum, text))
     return no_value or text in census.values or text in census.names
 

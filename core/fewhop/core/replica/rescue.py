@@ -6,8 +6,8 @@ A rescue has the form of a backup: a snapshot of the graph, with the store's rel
 import logging
 import threading
 import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import create_private_folder
@@ -25,7 +25,8 @@ RESCUED = "rescued"
 """The folder in the cache. The name of each file there begins with the id of its graph."""
 
 
-class _Lost(NamedTuple):
+@dataclass(frozen=True)
+class _Lost:
     """What a store held when this process last saw it whole."""
 
     moment: Moment

@@ -17,7 +17,7 @@ _FILES = {
 
 
 def if_allowed(command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Managed services and ACLs often refuse CONFIG, and some INFO."""
+    """Return a command's reply, or nothing if it is refused, as CONFIG and INFO often are."""
     try:
         return command()
     except redis.ResponseError:
@@ -25,7 +25,7 @@ def if_allowed(command: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 def rewrite_files(client: Any, name: str) -> list[Remnant]:
-    """Wait until it has. Returns the files that it would not rewrite, and its replicas."""
+    """Have Redis rewrite its files, and wait. Returns those it would not, and its replicas'."""
     info, remnants = if_allowed(client.info), []
     for command in _needed(client, info):
         if reason := _failure(client, command):
@@ -33,15 +33,18 @@ def rewrite_files(client: Any, name: str) -> list[Remnant]:
             remnants.append(
                 Remnant(file, f"Have an administrator run {command}, or ask the provider to.")
             )
-    replicas = [info.get(f"slave{at}", {}) for at in range(info.get("connected_slaves", 0))]
+    replicas = [info.get(f"slave{index}", {}) for index in range(info.get("connected_slaves", 0))]
     known = ", ".join(f"{each.get('ip')}:{each.get('port')}" for each in replicas)
     place = f"The files of Redis replicas: {known}." if known else "The files of any Redis replica."
     return [*remnants, Remnant(place, "Run BGREWRITEAOF and then BGSAVE on each.")]
 
 
 def _needed(client: Any, info: dict[str, Any]) -> list[str]:
-    """Nothing shows a dump from before a restart, so one is written wherever that is harmless. A
-    Redis that keeps no files gets none: it would load that old graph at its next start."""
+    """Return the commands that rewrite the files which this Redis may have.
+
+    Nothing shows a dump from before a restart, so one is written wherever that is harmless. A Redis
+    that keeps no files gets none, since it would load that old graph at its next start.
+    """
     if info.get("aof_enabled", True):
         return list(_FILES)
     schedule = if_allowed(lambda: client.config_get("save")).get("save", "unknown")
@@ -50,9 +53,10 @@ def _needed(client: Any, info: dict[str, Any]) -> list[str]:
 
 
 def _failure(client: Any, command: str) -> str | None:
+    """Run one of those commands to its end. Returns why it failed, if it did."""
     while True:
         try:
-            _when_idle(client)  # one that is under way began with the data as it was
+            _when_idle(client)  # A rewrite that is under way began with the data as it was.
             client.execute_command(command)
             status = _when_idle(client).get(_FILES[command][1])
         except redis.ResponseError as error:
@@ -64,6 +68,7 @@ def _failure(client: Any, command: str) -> str | None:
 
 
 def _when_idle(client: Any) -> dict[str, Any]:
+    """Wait until Redis writes no file, and return what INFO then says of its files."""
     while True:
         info: dict[str, Any] = client.info("persistence")
         if not any(map(info.get, _BUSY)):

@@ -28,7 +28,7 @@ _GONE = (redis.ConnectionError, redis.TimeoutError, ClusterDownError, OSError)
 
 
 class Primary:
-    """Whichever server the URL's address leads to. Its methods raise the driver's exceptions."""
+    """Runs commands on the server that the URL's address leads to. It raises redis-py's errors."""
 
     def __init__(self, url: RedisUrl, period: float) -> None:
         self._url, self._period = url, period
@@ -68,8 +68,10 @@ class Primary:
             self._renew()
 
     def _renew(self) -> None:
-        """Only a new connection shows where a name or a proxy leads now."""
-        pool = (client := self._connect(address := self._located())).connection_pool
+        """Connect afresh, since only that shows where a name or a proxy leads now."""
+        address = self._located()
+        client = self._connect(address)
+        pool = client.connection_pool
         for connection in [pool.get_connection() for _ in ("follower", "writer")]:
             pool.release(connection)
         self._known = address, client
@@ -92,19 +94,19 @@ class Primary:
 
 
 class _Moving(Primary, ABC):
-    """One whose address others tell."""
+    """A primary whose address is learnt from other servers, its guides."""
 
     def __init__(self, url: RedisUrl, **login: Any) -> None:
         super().__init__(url, CHECK_SECONDS)
         timeouts = {"socket_timeout": ASK_SECONDS, "socket_connect_timeout": ASK_SECONDS}
         self._asking = {k: url.options.get(k, seconds) for k, seconds in timeouts.items()} | login
         self._guides = {address: url.client(address, **self._asking) for address in url.addresses}
-        """Those who know where the primary is, the last one to answer first."""
+        """A client for each server that knows where the primary is, the last to answer first."""
 
     def call(self, command: Callable[[Any], T]) -> T:
         try:
             return super().call(command)
-        except MovedError as moved:  # so it was not run
+        except MovedError as moved:  # The command was not run.
             self._go((moved.host or (self._known or self._find())[0][0], moved.port))
             return super().call(command)
 
@@ -114,7 +116,8 @@ class _Moving(Primary, ABC):
             client.close()
 
     @abstractmethod
-    def _ask(self, guide: Address) -> Address: ...
+    def _ask(self, guide: Address) -> Address:
+        """Return the primary's address, as one guide knows it."""
 
     def _renew(self) -> None:
         self._go(self._located())
@@ -138,6 +141,8 @@ class _Moving(Primary, ABC):
 
 
 class _Watched(_Moving):
+    """The primary that Sentinels watch."""
+
     def __init__(self, url: RedisUrl) -> None:
         super().__init__(url, db=0, **url.sentinel_login)
 
@@ -159,6 +164,8 @@ class _Watched(_Moving):
 
 
 class _Clustered(_Moving):
+    """The primary that has the store's slot in a Cluster."""
+
     def _ask(self, guide: Address) -> Address:
         ranges = self._guides[guide].execute_command("CLUSTER", "SLOTS")
         # A node leaves out the host of those that are reached by the same one as itself.
@@ -177,20 +184,22 @@ class _Clustered(_Moving):
 
 
 def _from_a_replica(error: Exception) -> bool:
-    """Such a write was not run. Before Redis 7, a script's error has no class of its own."""
+    """Say whether a Redis replica refused a write, which was then not run."""
+    # Before Redis 7, a script's error has no class of its own.
     return isinstance(error, redis.ReadOnlyError) or "-READONLY" in str(error)
 
 
 def _insist_on_primary(connection: Any) -> None:
-    """A replica would answer reads with an older graph. Unlike ROLE, no ACL forbids HELLO."""
+    """Refuse a new connection to a Redis replica, which would answer with an older graph."""
     connection.on_connect()
-    connection.send_command("HELLO")
+    connection.send_command("HELLO")  # Unlike ROLE, no ACL forbids this.
     reply = connection.read_response()
     if reply[reply.index(b"role") + 1] != b"master":
         raise redis.ConnectionError("its Sentinels name a server that is not the primary just now")
 
 
 def primary_of(url: RedisUrl) -> Primary:
+    """Return what finds the primary for this kind of URL."""
     if url.kind == "sentinel":
         return _Watched(url)
     return _Clustered(url) if url.kind == "cluster" else Primary(url, RENEW_SECONDS)

@@ -28,8 +28,10 @@ _FORMS = {
 
 @dataclass(frozen=True)
 class RedisUrl:
+    """A Redis store's URL, taken apart."""
+
     name: str
-    """Safe to show."""
+    """The URL without its login and its query, which is safe to show."""
     kind: str
     """Either "sentinel", "cluster", or empty."""
     addresses: tuple[Address, ...]
@@ -49,6 +51,7 @@ class RedisUrl:
 
     @classmethod
     def parse(cls, url: str) -> "RedisUrl":
+        """Read a URL. The error for a wrong one does not quote it, since it may hold a password."""
         kind = url.partition("://")[0].partition("+")[2]
         try:
             parsed = _parsed(url, kind)
@@ -63,7 +66,7 @@ class RedisUrl:
         return parsed
 
     def client(self, address: Address, **overrides: Any) -> Any:
-        """A client that has not connected yet."""
+        """Return a client for one server, which has not connected yet."""
         options: dict[str, Any] = {
             "host": address[0],
             "port": address[1],
@@ -113,7 +116,7 @@ def _parsed(url: str, kind: str) -> RedisUrl:
 
 
 def _split(rest: str) -> tuple[str, str, str]:
-    """Not by urlsplit, which refuses several IPv6 addresses."""
+    """Return the authority, the path and the query. urlsplit refuses several IPv6 addresses."""
     # An @ further on is the sign of a password that was not encoded, and would be shown as a host.
     if not (match := re.fullmatch(r"([^/?#]*)([^?#@]*)(\?[^#@]*)?", rest)):
         raise ValueError

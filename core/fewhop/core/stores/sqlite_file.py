@@ -16,6 +16,8 @@ TIMEOUT_SECONDS = 10
 
 
 class SqliteFile:
+    """One database file, with a connection for each thread. It raises only FewhopError."""
+
     def __init__(self, path: Path, tables: str, format_number: int) -> None:
         self.path, self._tables, self._format = path, tables, format_number
         self._local, self._written = threading.local(), False
@@ -39,7 +41,7 @@ class SqliteFile:
                 )
 
     def query(self, statement: str, *values: object) -> list[sqlite3.Row]:
-        """The rows of one statement. A missing file has none."""
+        """Run one statement, and return its rows. A missing file has none."""
         with self._translated():
             database = self._connection()
             return database.execute(statement, values).fetchall() if database else []
