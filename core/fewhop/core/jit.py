@@ -1,4 +1,7 @@
-"""How kernels are compiled. They check no bounds, so indices are validated where they enter."""
+"""How kernels are compiled. They check no bounds, so indices are validated where they enter.
+
+With `NUMBA_BOUNDSCHECK=1` in the environment, an index past an array's end raises IndexError.
+"""
 
 import inspect
 import sys
@@ -26,13 +29,16 @@ def kernel(function: Function) -> Function:
     """
     # The name is that of its cache file. Numba itself misses a change to a helper in another file,
     # and unpickles a stale file, whose classes may have moved, before it checks the file's age.
+    # It would also load a kernel that checks no bounds where one that does is asked for.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
+    if numba.config.BOUNDSCHECK:
+        function.__qualname__ += "_checked"
     return cast(Function, numba.njit(function, **_OPTIONS, cache=True))
 
 
 @cache
 def _source_digest(name: str) -> str:
-    """Of a module, and of each module of ours that it takes a function or class from."""
+    """Hash a module's source, and that of each of ours that it takes a function or class from."""
     module = sys.modules[name]
     used = {str(getattr(value, "__module__", "")) for value in vars(module).values()} - {name}
     others = (_source_digest(other) for other in sorted(used) if other.startswith("fewhop."))
@@ -40,11 +46,18 @@ def _source_digest(name: str) -> str:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels may call. Python must not: it has no wrapper for that,
-    which would take as long to compile as the function does."""
+    """Compile a function that only kernels may call.
+
+    Python must not: it has no wrapper for that, which would take as long to compile as it does.
+    """
     compiled = numba.njit(function, **_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    usual = compiled.get_call_template  # which would compile it again for each constant argument
-    compiled.get_call_template = lambda given, named: usual((*map(types.unliteral, given),), named)
+    usual_template = compiled.get_call_template
+
+    def call_template(positional: Any, named: Any) -> Any:
+        """Numba would compile the function again for each constant that is passed to it."""
+        return usual_template(tuple(map(types.unliteral, positional)), named)
+
+    compiled.get_call_template = call_template
     return cast(Function, compiled)
 
 
@@ -54,13 +67,13 @@ def inlined(function: Function) -> Function:
 
 
 unsigned = cast(Callable[[int], int], np.uint32)
-"""In a kernel, an index that skips Numba's check for negative ones."""
+"""In a kernel, this makes an index that skips Numba's check for negative ones."""
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
 def frozen(array: Array) -> Array:
-    """A read-only view. Numba compiles again for writable arrays, so graphs hold only these."""
+    """Return a read-only view. Graphs hold only these, or Numba would compile for both kinds."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
@@ -73,7 +86,8 @@ def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])  # read, keep, data
+        for_reading, keep_in_all_caches, as_data = word(0), word(3), word(1)
+        builder.call(function, [address, for_reading, keep_in_all_caches, as_data])
 
     return types.void(array, types.intp), generate
 
@@ -99,4 +113,4 @@ def _array_at(_context: Any, address: Any, shape: Any, kind: Any) -> Any:
 
 
 array_at: Callable[[int, tuple[int, ...], type], Array] = intrinsic(_array_at)
-"""In a kernel, the vector or matrix at an address. `numba.carray` would need reference counts."""
+"""In a kernel, return the vector or matrix at an address. `numba.carray` counts references."""

@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 
 def mapped(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `map`, with few results waiting at any time."""
+    """Yield `work` of each item in order, as `map` does. Few results wait at any time."""
     if threads == 1:
         yield from map(work, items)
         return

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Literal, TypeAlias, get_args
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.runtimes.base import Runtime
 from fewhop.core.runtimes.onnx import OnnxRuntime
 
@@ -24,15 +24,20 @@ class RuntimeConfig:
             ("runtime", self.runtime, RuntimeName),
             ("device", self.device, Device),
         ):
-            if name not in (names := get_args(kind)):
+            names = get_args(kind)
+            if name not in names:
                 raise FewhopError(f"There is no {what} {quoted(name)}. Choose {listed(names)}.")
 
     def load(self, network: bytes, *, keep_memory: bool) -> Runtime:
-        """The device must not be `auto`."""
+        """Load an exported network. The device must have been chosen, and not be `auto`.
+
+        `keep_memory` holds on to buffers between calls, which suits inputs of a bounded size.
+        """
         if self.runtime == "onnx":
             return OnnxRuntime(network, self.device, keep_memory=keep_memory)
         if not find_spec("torch"):
-            raise FewhopError("--runtime torchscript needs torch. Install it, or use onnx.")
+            asked = option("runtime", "torchscript")
+            raise FewhopError(f"{asked} needs torch. Install it, or use onnx.")
         from fewhop.core.runtimes import torchscript
 
         torchscript.use_one_thread()

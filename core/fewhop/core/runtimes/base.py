@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from fewhop.core.encoders.base import Inputs
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.jit import Array
 
 
@@ -14,13 +14,19 @@ class Runtime(ABC):
     device: str
 
     def run(self, inputs: Inputs, output: str = "scores") -> Array:
+        """Run the network, and return one of its `outputs`."""
         return self.outputs(inputs, [output])[0]
 
     @abstractmethod
     def outputs(self, inputs: Inputs, names: list[str]) -> list[Array]:
-        """As float32, from one run: `scores` [nodes, classes], and where the network has them,
-        `attention` [nodes, branches] and `hidden` [nodes, any], which is the embedding."""
+        """Run the network once, and return the outputs of these `names` as float32.
+
+        Each network has `scores` [seeds, classes]. Some also have `attention` [seeds, branches],
+        and `hidden` [seeds, any], which is the embedding.
+        """
 
 
 def no_cuda(reason: str) -> FewhopError:
-    return FewhopError(f"CUDA was asked for, but {reason}. Or use --device cpu.", "no_device")
+    """Return the error for a GPU that cannot be used. `reason` should end with what to do."""
+    on_cpu = option("device", "cpu")
+    return FewhopError(f"CUDA was asked for, but {reason}. Or use {on_cpu}.", "no_device")

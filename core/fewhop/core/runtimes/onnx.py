@@ -13,20 +13,22 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loa
 import onnxruntime
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_ERRORS_ONLY = 3
 
 
 class OnnxRuntime(Runtime):
+    """An ONNX network, which runs on the thread that calls it."""
+
     name = "onnx"
 
     def __init__(self, network: bytes, device: str = "cpu", *, keep_memory: bool) -> None:
-        """`keep_memory` holds on to buffers between calls, which suits inputs of a bounded size."""
         self.device = device
         options = onnxruntime.SessionOptions()
         # A pool's spinning threads starve the event loop. To use more cores, add workers.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_cpu_mem_arena = options.enable_mem_pattern = keep_memory
         # For one node, INT8 weights, I/O binding and huge pages gain nothing on the CPU.
-        options.log_severity_level = 3
+        options.log_severity_level = _ERRORS_ONLY
         providers = [_cuda(), _CPU] if device == "cuda" else [_CPU]
         try:
             self._session = onnxruntime.InferenceSession(network, options, providers=providers)
@@ -40,12 +42,12 @@ class OnnxRuntime(Runtime):
     def outputs(self, inputs: Inputs, names: list[str]) -> list[Array]:
         if self.device == "cuda":
             return self.run_bound(inputs, names)
-        # Not by the wrapper, whose checks the library repeats, and which adds a tenth to a student.
+        # This skips the Python wrapper. It repeats the library's checks, and costs a student 10%.
         found: list[Array] = self._session._sess.run(names, inputs, None)
         return found
 
     def run_bound(self, inputs: Inputs, names: list[str]) -> list[Array]:
-        """With I/O binding, each array is copied once, to the device of the step that reads it."""
+        """Run with I/O binding, which copies each array once, to the device that reads it."""
         binding = self._session.io_binding()
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
@@ -57,10 +59,11 @@ class OnnxRuntime(Runtime):
 
 
 def _cuda() -> tuple[str, dict[str, Any]]:
+    """Return the CUDA provider with its options, or raise if this build has none."""
     if _CUDA not in onnxruntime.get_available_providers():
         raise no_cuda(
             "this ONNX Runtime is the CPU build. Uninstall onnxruntime and onnxruntime-gpu, which "
             "overwrite each other, and then install onnxruntime-gpu[cuda,cudnn]"
         )
-    onnxruntime.preload_dlls()  # those that pip installed
-    return _CUDA, {"use_tf32": 0}  # which would move scores by more than export allows
+    onnxruntime.preload_dlls()  # These are the CUDA libraries that pip installed.
+    return _CUDA, {"use_tf32": 0}  # TF32 would move scores by more than export allows.

@@ -12,9 +12,12 @@ from fewhop.core.jit import Array
 from fewhop.core.runtimes.base import Runtime, no_cuda
 
 _PLACES = {"scores": 0, "attention": 1, "hidden": -1}
+"""A module returns a tuple, in which each output has this position."""
 
 
 class TorchScriptRuntime(Runtime):
+    """A traced torch module."""
+
     name = "torchscript"
 
     def __init__(self, network: bytes, device: str = "cpu") -> None:
@@ -38,12 +41,12 @@ class TorchScriptRuntime(Runtime):
 
 
 def redirect(graph: Any, device: str) -> None:
-    """Wherever a trace makes a tensor, it names the device that it was traced on."""
+    """Make a trace create its tensors on `device`, and not on the one that it was traced on."""
     for node in graph.findAllNodes("prim::Constant"):
         if node.output().type().kind() == "DeviceObjType":
             node.s_("value", device)
 
 
 def use_one_thread() -> None:
-    """For the whole process, for the reason that ONNX Runtime gets one."""
+    """Keep torch to one thread in this process, since a pool's would starve the event loop."""
     torch.set_num_threads(1)

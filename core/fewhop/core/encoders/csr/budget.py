@@ -6,25 +6,27 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fewhop.core.encoders.base import Inputs
+from fewhop.core.encoders.base import Inputs, Walk
 from fewhop.core.encoders.csr.base import CsrEncoder
-from fewhop.core.encoders.csr.subgraph import SubgraphEncoder, layer_inputs
+from fewhop.core.encoders.csr.subgraph import Blocks, SubgraphEncoder, layer_inputs
 from fewhop.core.encoders.scaling import Scaling
-from fewhop.core.graph.csr.hops import Hops
 from fewhop.core.graph.csr.ppr import scratch_for
-from fewhop.core.graph.csr.selection import MAX_MEMBERS, Members, choose
+from fewhop.core.graph.csr.selection import BY_FAN_OUT, MAX_MEMBERS, Members, choose
 from fewhop.core.graph.csr.view import CsrView
 from fewhop.core.jit import Array
 
-_RUN = 32
+_SEEDS_PER_RUN = 32
 
 
 class BudgetEncoder(CsrEncoder):
-    """Each seed has at most `nodes` members, and layers after the first pass messages among those.
-    The first reads the mean of `fanout` neighbours of each member, from anywhere.
+    """Gives the inputs of EPIC's student, in which each seed has at most `nodes` members.
 
-    Gives the inputs of the subgraph encoder, in which `x` and `pooled` have each node once;
-    `members`, the row of those for each member of each seed; and `seeds`.
+    The first layer reads the mean of `fanout` neighbours of each member, from anywhere. Later
+    layers pass messages only among a seed's own members. The inputs are the subgraph encoder's,
+    but that `x` and `pooled` have each node once, however many seeds it is a member of, and:
+
+        members    int64 [members of all seeds]    the line of `x` for each, by distance
+        seeds      int64 [seeds]                   the numbers of the seeds among the members
     """
 
     name: ClassVar[str] = "budget"
@@ -35,69 +37,86 @@ class BudgetEncoder(CsrEncoder):
     nodes: int = Field(default=32, ge=2, le=MAX_MEMBERS)
     fanout: int = Field(default=16, ge=1)
     selection: Literal["push", "fanout"] = "push"
+    """Members are the nodes of the most personalized PageRank, or else a breadth-first sample."""
     alpha: float = Field(default=0.15, ge=0.01, lt=1)
     epsilon: float = Field(default=1e-3, ge=1e-7, le=0.1)
     signature: int = Field(default=0, ge=0, le=65_536)
+    """As in the subgraph encoder."""
+
+    @property
+    def walk(self) -> Walk:
+        return Walk(self.alpha, self.epsilon)
 
     def encode_rows(self, view: CsrView, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
-        for start in range(0, len(rows), _RUN):
-            distinct, inputs = self.structure(self.members(view, rows[start : start + _RUN]))
+        for start in range(0, len(rows), _SEEDS_PER_RUN):
+            members = self.members(view, rows[start : start + _SEEDS_PER_RUN])
+            distinct, inputs = self.structure(members)
             yield self.first_layer(view, distinct, scaling) | inputs
 
     def joined(self, runs: Sequence[Inputs]) -> Inputs:
-        """Members are numbered again by distance, so that each layer still reads a prefix."""
-        names = [*(f"rows_{layer}" for layer in range(self.layers - 1, 0, -1)), "members"]
-        within = np.array([[len(run[name]) for name in names] for run in runs])
-        hop = np.concatenate([np.searchsorted(w, np.arange(w[-1]), "right") for w in within])
-        order = np.argsort(hop, kind="stable")
-        number, starts = np.argsort(order), np.cumsum([0, *within[:, -1]])
+        """Join runs, and number their members by distance again, so each layer reads a prefix."""
 
-        def stacked(name: str, offsets: Array | None = None) -> Array:
-            if offsets is None:
-                return np.concatenate([run[name] for run in runs])
-            return np.concatenate([run[name] + at for run, at in zip(runs, offsets, strict=False)])
+        def stacked(name: str) -> Array:
+            return np.concatenate([run[name] for run in runs])
 
-        members = stacked("members", np.cumsum([0, *(len(run["x"]) for run in runs)]))
-        inputs = {"x": stacked("x"), "pooled": stacked("pooled"), "members": members[order]}
-        totals = within.sum(0).tolist()
-        if self.layers > 1:
-            target = number[stacked("target_1", starts)]
-            blocks = np.argsort(target, kind="stable")
-            source = number[stacked("source_1", starts)][blocks].astype(np.int32)
-            firsts = np.searchsorted(target[blocks], np.arange(totals[-2] + 1))
-            inputs |= layer_inputs((firsts, source, stacked("weight_1")[blocks]), totals[:-1])
-        return inputs | {"seeds": np.arange(totals[0])}
+        def renumbered(name: str, sizes: Sequence[int]) -> Array:
+            """Stack an input whose numbers count, in each run, up to that run's size."""
+            offsets = np.cumsum([0, *sizes[:-1]])
+            pairs = zip(runs, offsets, strict=True)
+            return np.concatenate([run[name] + offset for run, offset in pairs])
+
+        # Find how many members each run has within each distance, and so the distance of each.
+        prefixes = [*(f"rows_{layer}" for layer in range(self.layers - 1, 0, -1)), "members"]
+        within = np.array([[len(run[name]) for name in prefixes] for run in runs])
+        distances = [np.searchsorted(counts, np.arange(counts[-1]), "right") for counts in within]
+        by_distance = np.argsort(np.concatenate(distances), kind="stable")
+        new_numbers, total_within = np.argsort(by_distance), within.sum(0).tolist()
+
+        members = renumbered("members", [len(run["x"]) for run in runs])
+        inputs = {"x": stacked("x"), "pooled": stacked("pooled"), "members": members[by_distance]}
+        if self.layers > 1:  # The blocks of the second layer include those of all later ones.
+            num_members = [len(run["members"]) for run in runs]
+            target = new_numbers[renumbered("target_1", num_members)]
+            source = new_numbers[renumbered("source_1", num_members)]
+            by_target, computed = np.argsort(target, kind="stable"), total_within[:-1]
+            blocks = Blocks(
+                starts=np.searchsorted(target[by_target], np.arange(computed[-1] + 1)),
+                source=source[by_target].astype(np.int32),
+                weight=stacked("weight_1")[by_target],
+            )
+            inputs |= layer_inputs(blocks, computed)
+        return inputs | {"seeds": np.arange(total_within[0])}
 
     def members(self, view: CsrView, rows: Array) -> Members:
+        """Choose the members of each of `rows`."""
         shape = len(rows), self.nodes
-        found = Members(np.empty(shape, np.int32), np.empty(shape, np.int8), np.empty(shape, "u8"))
+        chosen, distances = np.empty(shape, np.int32), np.empty(shape, np.int8)
+        links = np.empty(shape, np.uint64)
         scratch = scratch_for(view.rows, self.alpha, self.epsilon)
-        epsilon = self.epsilon if self.selection == "push" else 0.0
-        choose(view.layers, rows, self.layers - 1, self.alpha, epsilon, scratch, *found)
-        return found
+        depth, epsilon = self.layers - 1, self.epsilon if self.selection == "push" else BY_FAN_OUT
+        choose(view.layers, rows, depth, self.alpha, epsilon, scratch, chosen, distances, links)
+        return Members(chosen, distances, links)
 
     def structure(self, members: Members) -> tuple[Array, Inputs]:
-        """The distinct nodes, and all inputs but those of the first layer."""
+        """Return the rows of the distinct members, and all inputs but `x` and `pooled`."""
         hops = members.hops(self.layers - 1)
-        distinct, places = hops.rows, np.arange(len(hops.rows))
         if len(members.rows) > 1:
-            distinct, places = np.unique(hops.rows, return_inverse=True)
-        return distinct, {"members": places, **self._later_layers(hops)}
+            distinct, lines = np.unique(hops.rows, return_inverse=True)
+        else:
+            distinct, lines = hops.rows, np.arange(len(hops.rows))
+        later_layers = layer_inputs(self._subgraph_encoder(1).blocks(hops), hops.within[:-1])
+        return distinct, {"members": lines, **later_layers, "seeds": np.arange(hops.within[0])}
 
     def first_layer(self, view: CsrView, rows: Array, scaling: Scaling) -> Inputs:
-        """For distinct nodes. It is the same whichever seed a node is a member of."""
-        encoder = self._exact(1)
+        """Return `x` and `pooled` for distinct `rows`. They do not depend on any seed."""
+        encoder = self._subgraph_encoder(1)
         return encoder.inputs(view, encoder.unlimited(view, rows, self.fanout), scaling)
 
     def unbounded(self, view: CsrView, rows: Array, scaling: Scaling) -> Inputs:
-        """The same inputs with every neighbour, to measure what the budget costs."""
-        encoder = self._exact(self.layers)
+        """Return the same inputs with every neighbour, to measure what the budget costs."""
+        encoder = self._subgraph_encoder(self.layers)
         inputs = encoder.inputs(view, encoder.unlimited(view, rows), scaling)
         return inputs | {"members": np.arange(len(inputs["x"])), "seeds": np.arange(len(rows))}
 
-    def _later_layers(self, hops: Hops) -> Inputs:
-        seeds = {"seeds": np.arange(hops.within[0])}
-        return layer_inputs(self._exact(1).blocks(hops), hops.within[:-1]) | seeds
-
-    def _exact(self, layers: int) -> SubgraphEncoder:
+    def _subgraph_encoder(self, layers: int) -> SubgraphEncoder:
         return SubgraphEncoder(layers=layers, weights="mean", signature=self.signature)

@@ -14,20 +14,24 @@ from fewhop.core.jit import Array, kernel
 
 
 class EdgeListEncoder(SubgraphEncoder):
-    """Gives `x` [nodes, columns], the values as they are stored with 0 for a missing one; `source`
-    and `target` [edges]; and `seeds`, the numbers of the nodes asked for."""
+    """Gives the subgraph within `layers` hops of the seeds, as PyG's `x` and `edge_index`.
+
+    x         float32 [nodes, columns]   the values as they are stored, with 0 for a missing one
+    source    int64 [edges]              the node that each edge comes from
+    target    int64 [edges]              the node that it goes to
+    seeds     int64 [seeds]              the numbers of the seeds
+    """
 
     name: ClassVar[str] = "edge-list"
     version: ClassVar[int] = 1
 
-    weights: Literal["mean", "symmetric"] = "mean"  # not used: the network weighs its edges
+    weights: Literal["mean", "symmetric"] = "mean"
+    """This is not used, since the network weighs its edges itself."""
     columns: tuple[str, ...]
 
     def inputs(self, view: CsrView, hops: Hops, scaling: Scaling) -> Inputs:
-        absent = len(view.feature_schema.columns)
-        columns = np.array(
-            [view.feature_schema.positions.get(c, absent) for c in self.columns], np.int32
-        )
+        positions, absent = view.feature_schema.positions, len(view.feature_schema.columns)
+        columns = np.array([positions.get(name, absent) for name in self.columns], np.int32)
         x = np.empty((len(hops.rows), len(columns)), np.float32)
         _gather(view.layers, hops.rows, columns, x)
         return {
@@ -40,8 +44,9 @@ class EdgeListEncoder(SubgraphEncoder):
 
 @kernel
 def _gather(graph: Layers, rows: Array, columns: Array, out: Array) -> None:
-    for at in range(len(rows)):
-        stored = record(graph, rows[at])[0]
+    """Copy the stored `columns` of each of `rows` into `out`, with 0 for a missing value."""
+    for node in range(len(rows)):
+        stored, _ = record(graph, rows[node])
         for index in range(len(columns)):
             value = stored[columns[index]] if columns[index] < len(stored) else np.float32(0)
-            out[at, index] = value if value == value else 0
+            out[node, index] = 0 if np.isnan(value) else value

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fewhop.core.encoders.base import Inputs
+from fewhop.core.encoders.base import Inputs, Walk
 from fewhop.core.encoders.csr.base import CsrEncoder
 from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Scaling
@@ -15,11 +15,16 @@ from fewhop.core.graph.csr.ppr import Scratch, push, scratch_for
 from fewhop.core.graph.csr.view import CsrView
 from fewhop.core.jit import Array, inlined, kernel, unsigned
 
-_RUN = 64
+_SEEDS_PER_RUN = 64
+_MANTISSA_BITS, _MANTISSA_MASK, _EXPONENT_BIAS = 23, 0x007FFFFF, 127
+"""These describe the bits of a float32."""
 
 
 class EmbeddingEncoder(CsrEncoder):
-    """Gives `embedding` [nodes, buckets] and `features` [nodes, inputs]."""
+    """Gives GENN's inputs: `embedding` [seeds, buckets], and `features` [seeds, inputs].
+
+    `hash_masses` has the embedding's formula. The features are the seed's own, scaled.
+    """
 
     name: ClassVar[str] = "embedding"
     version: ClassVar[int] = 1
@@ -36,16 +41,24 @@ class EmbeddingEncoder(CsrEncoder):
     """Whether the node itself counts. A network learns nodes by heart from that, and then finds
     only noise there for a new one."""
 
+    @property
+    def walk(self) -> Walk:
+        return Walk(self.alpha, self.epsilon)
+
     def encode_rows(self, view: CsrView, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
-        for start in range(0, len(rows), _RUN):
-            run = rows[start : start + _RUN]
+        for start in range(0, len(rows), _SEEDS_PER_RUN):
+            run = rows[start : start + _SEEDS_PER_RUN]
             yield {"embedding": self.embed(view, run), "features": node_inputs(scaling, view, run)}
 
     def embed(self, view: CsrView, rows: Array) -> Array:
+        """Return the embedding of each of `rows`, as float32 [rows, buckets]."""
+        alpha, epsilon = self.alpha, self.epsilon
+        residual_share = alpha if self.residual else 0.0
+        scratch = scratch_for(view.rows, alpha, epsilon)
         out = np.zeros((len(rows), self.buckets), np.float32)
-        scratch = scratch_for(view.rows, self.alpha, self.epsilon)
-        form = self.alpha if self.residual else 0.0, self.nodes, self.own_id
-        _embed(view.layers, rows, self.alpha, self.epsilon, form, scratch, out)
+        _embed(
+            view.layers, rows, alpha, epsilon, residual_share, self.nodes, self.own_id, scratch, out
+        )
         return out
 
 
@@ -55,53 +68,69 @@ def _embed(
     seeds: Array,
     alpha: float,
     epsilon: float,
-    form: tuple[float, int, bool],
+    residual_share: float,
+    num_nodes: int,
+    own_id: bool,
     scratch: Scratch,
     out: Array,
 ) -> None:
     for index in range(len(seeds)):
         touched = push(graph, seeds[index], alpha, epsilon, scratch)
-        hash_masses(graph, touched, form, scratch, out[index])
+        hash_masses(graph, touched, residual_share, num_nodes, own_id, scratch, out[index])
 
 
 @kernel
 def hash_masses(
-    graph: Layers, touched: int, form: tuple[float, int, bool], scratch: Scratch, w: Array
+    graph: Layers,
+    touched: int,
+    residual_share: float,
+    num_nodes: int,
+    own_id: bool,
+    scratch: Scratch,
+    out: Array,
 ) -> None:
-    """Add sign(v)·max(log(n·π(v)), 0) to w[bucket(v)] for each v, and scale w to length 1.
+    """After a push, make `out` [buckets] the InstantEmbedding of Postăvaru et al. (2020).
 
-    From Postăvaru et al. (2020), with π(v) taken as p(v) + credit·r(v). The sign is the lowest
-    bit of the hash of v's id, and the bucket comes from the 32 above it. The top bits would not do:
-    they order neighbours, so all of a hub's sample would fall into a few buckets.
+    With n as `num_nodes`, for each touched node v, and for the seed only with `own_id`:
+
+        π(v) = p(v) + residual_share·r(v)
+        out[bucket(v)] += sign(v)·max(log(n·π(v)), 0)
+
+    Then `out` is scaled to length 1. The sign is the lowest bit of the hash of v's id, and the
+    bucket comes from the 32 above it. The top bits would not do: they order neighbours, so all of a
+    hub's sample would fall into a few buckets. This overwrites `scratch.threshold`.
     """
-    credit, nodes, own_id = form
-    buckets, logs = np.uint64(len(w)), scratch.threshold  # which the push is done with
-    masses, residuals = scratch.estimate, scratch.residual
+    num_buckets, logs = np.uint64(len(out)), scratch.threshold
+    estimate, residual = scratch.estimate, scratch.residual
     for row in scratch.rows[:touched]:
         prefetch_hash(graph, row)
-    for at in range(touched):
-        mass = np.float32(nodes) * (masses[at] + np.float32(credit) * residuals[at])
-        logs[at] = _log(max(mass, np.float32(1)))
-    for at in range(0 if own_id else 1, touched):
-        bits = node_hash(graph, unsigned(scratch.rows[at]))
+    for node in range(touched):
+        mass = estimate[node] + np.float32(residual_share) * residual[node]
+        logs[node] = _log(max(np.float32(num_nodes) * mass, np.float32(1)))
+    for node in range(0 if own_id else 1, touched):
+        bits = node_hash(graph, unsigned(scratch.rows[node]))
         sign = np.float32(1) - np.float32(2) * np.float32(bits & np.uint64(1))
-        share = (bits >> np.uint64(1)) & np.uint64(0xFFFFFFFF)
-        w[(share * buckets) >> np.uint64(32)] += sign * logs[at]
+        fraction = (bits >> np.uint64(1)) & np.uint64(0xFFFFFFFF)
+        out[(fraction * num_buckets) >> np.uint64(32)] += sign * logs[node]
     squares = 0.0
-    for value in w:
+    for value in out:
         squares += value * value
     scale = np.float32(1 / np.sqrt(squares) if squares > 0 else 0)
-    for bucket in range(len(w)):
-        w[bucket] *= scale
+    for bucket in range(len(out)):
+        out[bucket] *= scale
 
 
 @inlined
 def _log(x: np.float32) -> np.float32:
-    """log(x) for x ≥ 1, to within 2e-6. Unlike the C library's, a loop over it vectorises."""
+    """Return log(x) for x ≥ 1, to within 2e-6. Unlike the C library's, a loop over it vectorises.
+
+    With x = m·2^e and t = (m − 1)/(m + 1), it is e·log(2) + 2·artanh(t), the latter by its series.
+    """
     bits = np.float32(x).view(np.int32)
-    mantissa = np.int32((bits & 0x007FFFFF) | 0x3F800000).view(np.float32)
+    exponent = (bits >> _MANTISSA_BITS) - _EXPONENT_BIAS
+    mantissa = np.int32((bits & _MANTISSA_MASK) | _EXPONENT_BIAS << _MANTISSA_BITS).view(np.float32)
     t = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
-    s = t * t  # log(m) = 2·artanh(t), by its series
-    series = np.float32(2 / 5) + s * (np.float32(2 / 7) + s * np.float32(2 / 9))
-    series = np.float32(2) + s * (np.float32(2 / 3) + s * series)
-    return np.float32((bits >> 23) - 127) * np.float32(np.log(2)) + t * series
+    square = t * t
+    series = np.float32(2 / 5) + square * (np.float32(2 / 7) + square * np.float32(2 / 9))
+    series = np.float32(2) + square * (np.float32(2 / 3) + square * series)
+    return np.float32(exponent) * np.float32(np.log(2)) + t * series

@@ -1,7 +1,12 @@
-"""The known labels of other nodes, as inputs."""
+"""The known labels of other nodes, as inputs.
+
+Labels are added up in a *tally*. Where they are classes, it has a position for each class of the
+release, and a last one for the nodes whose label is not known. Where they are numbers, it has SUM,
+SUM_OF_SQUARES and KNOWN_WEIGHT, of the labels as `scale_label` gives them.
+"""
 
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from pydantic import Field
@@ -11,18 +16,35 @@ from fewhop.core.encoders.csr.node_inputs import scale_label
 from fewhop.core.graph.csr.layers import LABEL, STATE, Layers, record
 from fewhop.core.graph.csr.view import CsrView
 from fewhop.core.jit import Array, inlined, kernel
-from fewhop.core.schema.labels import Label
+from fewhop.core.schema.labels import Label, members
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.vocabulary import Vocabulary
 
 KNOWN = Split.TRAIN, Split.WRITTEN
-Slots: TypeAlias = tuple[Array, Array, Array, int]
-"""For each label, where its run of slots starts; the slots; the knots of a regression; and a bit
-for each State whose labels are known."""
+"""The labels of these splits are inputs. The others would leak into a model's evaluation."""
+SUM, SUM_OF_SQUARES, KNOWN_WEIGHT, NUMBER_TALLY_WIDTH = range(4)
+_PLANS_KEPT = 4
+
+
+class LabelPlan(NamedTuple):
+    """Tells kernels where in a tally each of a graph's labels counts."""
+
+    starts: Array
+    """For each label's code, where its run of `positions` starts, as int32 [labels + 1]."""
+    positions: Array
+    """The position in a tally of each class of each label, as int32."""
+    knots: Array
+    """The knots of a regression, as float64. Where labels are classes it is empty."""
+    known_splits: int
+    """A bit for each `Split` whose labels are known."""
+
+
+LabelPlanFields: TypeAlias = tuple[Array, Array, Array, int]
+"""A `LabelPlan` as a kernel's argument. Numba takes a plain tuple several times as fast."""
 
 
 class LabelEncoder(CsrEncoder):
-    """With neither `classes` nor `knots`, it reads no labels."""
+    """An encoder that can read other nodes' labels. With no `classes` or `knots`, it reads none."""
 
     classes: tuple[str, ...] = Field(default=(), exclude_if=lambda classes: not classes)
     knots: tuple[float, ...] = Field(default=(), exclude_if=lambda knots: not knots)
@@ -31,82 +53,102 @@ class LabelEncoder(CsrEncoder):
 
     @property
     def known(self) -> tuple[Split, ...]:
-        return *KNOWN, *(Split.VALID, Split.TEST) * self.all_labels
+        """The splits whose labels it reads."""
+        return (*KNOWN, Split.VALID, Split.TEST) if self.all_labels else KNOWN
 
     @property
     def label_width(self) -> int:
-        """Of one node's label: a flag for each class, or a number, its square and a flag."""
-        return 3 if self.knots else len(self.classes)
+        """How many inputs one node's label makes: a flag for each class, or a number's tally."""
+        return NUMBER_TALLY_WIDTH if self.knots else len(self.classes)
 
     def labels(self, view: CsrView, rows: Array) -> Array:
-        """As [rows, label_width], with 0 for a label that is not known."""
-        out = np.zeros((len(rows), self.label_width + 1), np.float32)
-        _each_label(view.layers, rows, self.slots.of(view.classes), out)
-        return out[:, :-1]
+        """Return each row's label as float32 [rows, label_width], with 0 where it is not known."""
+        tallies = np.zeros((len(rows), self.label_width + 1), np.float32)
+        _tally_each(view.layers, rows, self.label_plan(view), tallies)
+        return tallies[:, : self.label_width]
+
+    def label_plan(self, view: CsrView) -> LabelPlanFields:
+        """Return the plan by which kernels tally the labels of this view."""
+        return self._label_plans.of(view.classes)
 
     @cached_property
-    def slots(self) -> "_Slots":
-        return _Slots(self.classes, self.knots, sum(1 << state for state in self.known))
+    def _label_plans(self) -> "_LabelPlans":
+        return _LabelPlans(self.classes, self.knots, self.known)
 
 
-class _Slots:
-    """Where each of a graph's labels counts in a summary. The graph may gain classes."""
+class _LabelPlans:
+    """One encoder's plans for the labels that it has met lately. A graph may gain labels."""
 
-    def __init__(self, classes: tuple[str, ...], knots: tuple[float, ...], states: int) -> None:
-        self._knots, self._states = np.array(knots, np.float64), states
-        self._positions = {name: at for at, name in enumerate(classes)}
-        self._recent: tuple[tuple[Vocabulary[Label], Slots], ...] = ()
-
-    def of(self, labels: Vocabulary[Label]) -> Slots:
-        for known, table in self._recent:
-            if known is labels:
-                return table
-        # Only the labels that are new are looked at, and the table that they extend stays here.
-        recent = sorted(self._recent, key=lambda entry: not labels.starts_with(entry[0]))
-        starts, slots = np.zeros(1, np.int32), np.empty(0, np.int32)
-        if recent and labels.starts_with(recent[0][0]):
-            starts, slots, *_ = recent[0][1]
-        positions = self._positions
-        runs = [
-            [
-                positions[c]
-                for c in ((label,) if isinstance(label, str) else label)
-                if c in positions
-            ]
-            for label in map(labels.__getitem__, range(len(starts) - 1, len(labels)))
-        ]
-        table = (
-            np.append(starts, starts[-1] + np.cumsum([*map(len, runs)], dtype=np.int32)),
-            np.append(slots, np.array([slot for run in runs for slot in run], np.int32)),
-            self._knots,
-            self._states,
+    def __init__(
+        self, classes: tuple[str, ...], knots: tuple[float, ...], known: tuple[Split, ...]
+    ) -> None:
+        self._positions = {name: position for position, name in enumerate(classes)}
+        self._empty: LabelPlanFields = LabelPlan(
+            starts=np.zeros(1, np.int32),
+            positions=np.empty(0, np.int32),
+            knots=np.array(knots, np.float64),
+            known_splits=sum(1 << split for split in known),
         )
-        self._recent = ((labels, table), *recent[:3])
-        return table
+        self._recent: tuple[tuple[Vocabulary[Label], LabelPlanFields], ...] = ()
+
+    def of(self, labels: Vocabulary[Label]) -> LabelPlanFields:
+        for met, plan in self._recent:
+            if met is labels:
+                return plan
+        # Extend the plan of labels that these have grown from, and keep that one for the next time.
+        ancestors = [(met, plan) for met, plan in self._recent if labels.starts_with(met)]
+        others = [(met, plan) for met, plan in self._recent if not labels.starts_with(met)]
+        _, earlier = ancestors[0] if ancestors else (None, self._empty)
+        plan = self._extended(earlier, labels)
+        self._recent = ((labels, plan), *ancestors, *others)[:_PLANS_KEPT]
+        return plan
+
+    def _extended(self, plan: LabelPlanFields, labels: Vocabulary[Label]) -> LabelPlanFields:
+        """Return `plan` with the labels that it lacks. Only those are looked at."""
+        starts, positions, knots, known_splits = plan
+        runs = [
+            [self._positions[name] for name in members(labels[code]) if name in self._positions]
+            for code in range(len(starts) - 1, len(labels))
+        ]
+        new_starts = starts[-1] + np.cumsum(list(map(len, runs)), dtype=np.int32)
+        new_positions = np.array([position for run in runs for position in run], np.int32)
+        return (
+            np.append(starts, new_starts),
+            np.append(positions, new_positions),
+            knots,
+            known_splits,
+        )
 
 
 @kernel
-def _each_label(graph: Layers, rows: Array, slots: Slots, out: Array) -> None:
-    for at in range(len(rows)):
-        count_label(record(graph, rows[at])[1], np.float32(1), slots, out[at])
+def _tally_each(graph: Layers, rows: Array, plan: LabelPlanFields, tallies: Array) -> None:
+    for index in range(len(rows)):
+        _, label = record(graph, rows[index])
+        add_label(label, np.float32(1), plan, tallies[index])
 
 
 @inlined
-def count_label(label: Array, weight: np.float32, slots: Slots, shares: Array) -> None:
-    """A class that the release lacks counts as unknown."""
-    starts, positions, knots, states = slots
-    known = states >> label[STATE] & 1
+def is_regression(plan: LabelPlanFields) -> bool:
+    return len(LabelPlan(*plan).knots) > 0
+
+
+@inlined
+def add_label(label: Array, weight: np.float32, plan: LabelPlanFields, tally: Array) -> None:
+    """Add a node's LABEL and STATE to a tally. A class that the release lacks counts as unknown."""
+    starts, positions, knots, known_splits = plan
+    is_known = known_splits >> label[STATE] & 1
     if len(knots):
-        if known:
+        if is_known:
             value = scale_label(label[LABEL], knots)
-            shares[0] += weight * value
-            shares[1] += weight * value * value
-            shares[2] += weight
+            tally[SUM] += weight * value
+            tally[SUM_OF_SQUARES] += weight * value * value
+            tally[KNOWN_WEIGHT] += weight
         return
-    first, last = 0, 0
-    if known:
-        first, last = starts[label[LABEL]], starts[label[LABEL] + 1]
-    for at in range(first, last):
-        shares[positions[at]] += weight
-    if first == last:
-        shares[-1] += weight
+    start, end = 0, 0
+    if is_known:
+        start, end = starts[label[LABEL]], starts[label[LABEL] + 1]
+    for index in range(start, end):
+        tally[positions[index]] += weight
+    if start == end:
+        unknown = len(tally) - 1
+        tally[unknown] += weight

@@ -13,12 +13,18 @@ from fewhop.core.graph.csr.view import CsrView
 from fewhop.core.jit import Array
 
 _SIGNED_NEIGHBORS = 256
+"""A node's inputs are the mean signature of up to this many neighbours."""
 
 
 class RegionEncoder(SubgraphEncoder):
-    """Gives `x` [nodes, inputs]; `source` and `weight` [blocks, BLOCK] and `target` [blocks]; and
-    `seeds`, the numbers of the nodes asked for. `layers` counts hops. With `edge_inputs`, it also
-    gives `edges` [blocks, BLOCK, edge inputs].
+    """Gives the subgraph within `layers` hops of the seeds, with one set of edges for all layers.
+
+        x         float32 [nodes, inputs]               each node's inputs
+        source    int32 [blocks, BLOCK]                 the node that each edge comes from
+        weight    float32 [blocks, BLOCK]               its weight
+        target    int64 [blocks]                        the node that each block's edges go to
+        seeds     int64 [seeds]                         the numbers of the seeds
+        edges     float32 [blocks, BLOCK, edge inputs]  each edge's inputs, with `edge_inputs`
 
     Past `max_edges`, each node keeps `fanout` neighbours, and the hops that do not fit are cut off.
     """
@@ -29,11 +35,13 @@ class RegionEncoder(SubgraphEncoder):
     edge_inputs: tuple[Input, ...] = ()
 
     def encode_rows(self, view: CsrView, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
-        if hops := self.exact(view, rows):
+        hops = self.exact(view, rows)
+        if hops is not None:
             yield self.inputs(view, hops, scaling)
             return
-        for row in rows[:, None]:
-            yield self.inputs(view, self.exact(view, row) or self._nearest(view, row), scaling)
+        for index in range(len(rows)):
+            one = rows[index : index + 1]
+            yield self.inputs(view, self.exact(view, one) or self._nearest(view, one), scaling)
 
     def exact(self, view: CsrView, rows: Array) -> Hops | None:
         return expand(view, rows, [self.max_edges] * self.layers)
@@ -54,23 +62,28 @@ class RegionEncoder(SubgraphEncoder):
         return inputs
 
     def features(self, view: CsrView, rows: Array, scaling: Scaling) -> Array:
-        """With a signature, the mean of its neighbours': a node's own would be learnt by heart."""
+        """Return the scaled features of `rows`, or else the mean of their neighbours' signatures.
+
+        A node's own signature would be learnt by heart.
+        """
         if not self.signature:
             return super().features(view, rows, scaling)
         near = SubgraphEncoder(layers=1, weights="mean", signature=self.signature)
         return near.inputs(view, near.unlimited(view, rows, _SIGNED_NEIGHBORS), scaling)["pooled"]
 
     def _edges(self, view: CsrView, first: Array, second: Array) -> Array:
+        """Return the scaled features of the edge between each pair of rows."""
         stored, columns = view.edge_values(first, second), view.feature_schema.edge_columns
         out = np.empty((len(first), len(self.edge_inputs)), np.float32)
-        for at, item in enumerate(self.edge_inputs):
+        for index, item in enumerate(self.edge_inputs):
             values = stored[:, columns.index(item.column)] if item.column in columns else np.nan
             with np.errstate(over="ignore", invalid="ignore"):
                 scaled = np.clip((values - np.float32(item.shift)) * item.scale, -CLIP, CLIP)
-            out[:, at] = np.nan_to_num(scaled, nan=item.fill)
+            out[:, index] = np.nan_to_num(scaled, nan=item.fill)
         return out
 
-    def _nearest(self, view: CsrView, row: Array) -> Hops:
-        hops = expand(view, row, [self.max_edges] * self.layers, self.fanout, cut=True)
+    def _nearest(self, view: CsrView, rows: Array) -> Hops:
+        """Return a sampled subgraph, of as many hops as fit."""
+        hops = expand(view, rows, [self.max_edges] * self.layers, self.fanout, cut=True)
         assert hops is not None
         return hops

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.encoders.scaling import FILL, Input, Scaling
 from fewhop.core.encoders.temporal.packed_text import packed
 from fewhop.core.encoders.text import TermVectors
 from fewhop.core.graph.temporal.segments import END
@@ -60,8 +60,8 @@ FOREVER, HIDDEN = END, -1
 
 CHILD, SLOT, PARENT, REACH = range(4)
 """These are the columns of `Plan.relations`. REACH is the child table's KEEP, or HIDDEN."""
-TEST, SHIFT, SCALE, FILL, CURVE = range(5)
-"""These are the lines of `Plan.recipe`. TEST is a category's code, NUMBER or MISSING."""
+CURVE = FILL + 1
+"""`Plan.recipe` has the lines of a `Recipe`'s table, and then this one."""
 NO_CURVE, LOG_CURVE, AGE_CURVE, TERMS_CURVE = range(4)
 _CURVES = {None: NO_CURVE, "log": LOG_CURVE, "age": AGE_CURVE, "terms": TERMS_CURVE}
 

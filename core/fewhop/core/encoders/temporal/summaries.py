@@ -31,13 +31,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fewhop.core.encoders.scaling import CLIP, MISSING, NUMBER
+from fewhop.core.encoders.scaling import CLIP, FILL, MISSING, NUMBER, SCALE, SHIFT, TEST
 from fewhop.core.encoders.temporal.packed_text import embed_packed
 from fewhop.core.encoders.temporal.plan import (
     AGE_CURVE,
     CHILD,
     CURVE,
-    FILL,
     FIRST_INPUT,
     FIRST_TEXT_INPUT,
     FOREVER,
@@ -48,10 +47,7 @@ from fewhop.core.encoders.temporal.plan import (
     NUM_TINY,
     PARENT,
     REACH,
-    SCALE,
-    SHIFT,
     SLOT,
-    TEST,
     TEXT_RECIPE,
     Plan,
 )

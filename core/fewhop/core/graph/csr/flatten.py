@@ -9,7 +9,9 @@ import numpy as np
 from fewhop.core.graph.csr.graph import CsrGraph
 from fewhop.core.graph.csr.layers import (
     LABEL,
+    LABEL_WIDTH,
     NO_EDGE_FEATURES,
+    STATE,
     Base,
     Layers,
     neighbors,
@@ -26,31 +28,32 @@ from fewhop.core.schema.labels import NO_LABEL, Label
 def flattened(view: CsrGraph) -> CsrSnapshot:
     """Copy the nodes that stand into one layer, in the order of their rows."""
     old, rows = view.snapshot, view.live_rows()
-    numbers = np.full(view.rows, -1, np.int32)
-    numbers[rows] = np.arange(len(rows))
+    new_rows = np.full(view.rows, -1, np.int32)
+    new_rows[rows] = np.arange(len(rows))
     arrays = Base(
-        np.concatenate([[0], np.cumsum(view.row_degrees(rows))]),
-        np.empty(2 * view.edges, np.int32),
-        np.empty(len(rows), np.uint64),
-        np.empty((len(rows), len(view.feature_schema.columns)), np.float32),
-        np.empty((len(rows), 2), np.int32),
+        indptr=np.concatenate([[0], np.cumsum(view.row_degrees(rows))]),
+        indices=np.empty(2 * view.edges, np.int32),
+        hashes=np.empty(len(rows), np.uint64),
+        features=np.empty((len(rows), len(view.feature_schema.columns)), np.float32),
+        labels=np.empty((len(rows), LABEL_WIDTH), np.int32),
     )
     assert arrays.indptr[-1] == len(arrays.indices)
-    _copy(view.layers, rows, numbers, arrays)
-    values = NO_EDGE_FEATURES
+    _copy(view.layers, rows, new_rows, arrays)
+    edge_features = NO_EDGE_FEATURES
     if view.feature_schema.edge_columns:
-        values = view.edge_values(np.repeat(rows, np.diff(arrays.indptr)), rows[arrays.indices])
+        sources = np.repeat(rows, np.diff(arrays.indptr))
+        edge_features = view.edge_values(sources, rows[arrays.indices])
 
-    kept, lengths = numbers[: old.nodes] >= 0, np.diff(old.id_offsets)
-    text, offsets = pack_ids([view.id(row) for row in rows[rows >= old.nodes].tolist()])
+    is_kept, old_lengths = new_rows[: old.nodes] >= 0, np.diff(old.id_offsets)
+    added_text, added_offsets = pack_ids([view.id(row) for row in rows[rows >= old.nodes].tolist()])
     return CsrSnapshot(
-        Base(*map(frozen, arrays)),
-        np.concatenate([old.id_text[np.repeat(kept, lengths)], text]),
-        np.concatenate([[0], lengths[kept], np.diff(offsets)]).cumsum(),
-        view.feature_schema,
-        tuple(view.classes),
-        view.version,
-        frozen(values),
+        arrays=Base(*map(frozen, arrays)),
+        id_text=np.concatenate([old.id_text[np.repeat(is_kept, old_lengths)], added_text]),
+        id_offsets=np.concatenate([[0], old_lengths[is_kept], np.diff(added_offsets)]).cumsum(),
+        feature_schema=view.feature_schema,
+        classes=tuple(view.classes),
+        version=view.version,
+        edge_features=frozen(edge_features),
         regression=old.regression,
         texts=old.texts.compacted(view.feature_schema, arrays.features, ChainMap(*view.new_texts)),
         erased=view.erased,
@@ -75,6 +78,7 @@ def pruned(snapshot: CsrSnapshot, members: bool) -> CsrSnapshot:
 
 
 def _with_used_classes(snapshot: CsrSnapshot) -> CsrSnapshot:
+    """Return the same graph without the classes that no node has, and with new codes."""
     if not snapshot.classes:
         return snapshot
     codes = snapshot.arrays.labels[:, LABEL]
@@ -82,7 +86,7 @@ def _with_used_classes(snapshot: CsrSnapshot) -> CsrSnapshot:
     if kept.all():
         return snapshot
     labels = snapshot.arrays.labels.copy()
-    labels[:, LABEL] = np.append(np.cumsum(kept) - 1, NO_LABEL)[codes]
+    labels[:, LABEL] = np.where(codes == NO_LABEL, NO_LABEL, np.cumsum(kept)[codes] - 1)
     classes: tuple[Label, ...] = tuple(compress(snapshot.classes, kept))
     if snapshot.multilabel and not classes:
         classes = ((),)  # The empty combination still tells that nodes may have several.
@@ -92,13 +96,14 @@ def _with_used_classes(snapshot: CsrSnapshot) -> CsrSnapshot:
 
 
 @kernel
-def _copy(graph: Layers, rows: Array, numbers: Array, out: Base) -> None:
-    for at in range(len(rows)):
-        around = neighbors(graph, rows[at])
+def _copy(graph: Layers, rows: Array, new_rows: Array, out: Base) -> None:
+    """Copy `rows` into `out`, whose `indptr` is filled in. `new_rows` says where each row goes."""
+    for index in range(len(rows)):
+        around = neighbors(graph, rows[index])
         for step in range(len(around)):
-            out.indices[out.indptr[at] + step] = numbers[around[step]]
-        out.hashes[at] = node_hash(graph, rows[at])
-        stored, marks = record(graph, rows[at])
+            out.indices[out.indptr[index] + step] = new_rows[around[step]]
+        out.hashes[index] = node_hash(graph, rows[index])
+        stored, label = record(graph, rows[index])
         for column in range(out.features.shape[1]):
-            out.features[at, column] = stored[column] if column < len(stored) else np.nan
-        out.labels[at, 0], out.labels[at, 1] = marks[0], marks[1]
+            out.features[index, column] = stored[column] if column < len(stored) else np.nan
+        out.labels[index, LABEL], out.labels[index, STATE] = label[LABEL], label[STATE]

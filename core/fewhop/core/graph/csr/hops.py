@@ -16,10 +16,14 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 class Hops:
     """A subgraph whose nodes are numbered by distance, so each layer of a GNN reads a prefix."""
 
-    rows: Array  # int32 [nodes]: the seeds, then the nodes one hop away, and so on
-    within: list[int]  # how many nodes lie within 0, 1, ... hops
-    indptr: Array  # int64 [within[-2] + 1]: the nodes of the last hop have no edges of their own
-    indices: Array  # int32 [edges]: positions in `rows`
+    rows: Array
+    """The row of each node as int32: the seeds, then the nodes one hop away, and so on."""
+    within: list[int]
+    """How many nodes lie within 0, 1, 2 and more hops."""
+    indptr: Array
+    """Where each node's edges start, as int64. The nodes of the last hop have none of their own."""
+    indices: Array
+    """The number of the node at the far end of each edge, as int32."""
 
 
 def expand(
@@ -32,43 +36,53 @@ def expand(
 ) -> Hops | None:
     """Take one hop for each budget, or return None once the edges so far outnumber that hop's.
 
-    With `fanout`, a node keeps that many neighbours at most. Which ones depends on the ids and
-    `salt` alone, not on the seeds or the node's distance from them. With `cut`, the hops that fit
-    are returned in place of None.
+    With `fanout`, a node keeps that many neighbours at most, as in GraphSAGE's neighbour sampling.
+    Which ones depends on the ids and `salt` alone, not on the seeds or the node's distance from
+    them. With `cut`, the hops that fit are returned in place of None.
     """
     numbering = slots(view.rows)
-    found, counts, edges = [seeds], [np.zeros(1, np.int64)], 0
-    indices: list[Array] = []
-    within = [len(seeds)]
+    rows_by_hop, within, num_edges = [seeds], [len(seeds)], 0
+    degrees_by_hop = [np.zeros(1, np.int64)]  # This 0 becomes the start of `indptr`.
+    indices_by_hop: list[Array] = []
     try:
         numbering[seeds] = np.arange(1, len(seeds) + 1)
         for budget in budgets:
-            if len(frontier := found[-1]) == 0:
+            frontier = rows_by_hop[-1]
+            if len(frontier) == 0:
                 break
-            count = np.minimum(view.row_degrees(frontier), fanout or view.rows)
-            size = int(count.sum())
-            if (edges := edges + size) > budget:
-                if cut and indices:
+            degrees = np.minimum(view.row_degrees(frontier), fanout or view.rows)
+            hop_edges = int(degrees.sum())
+            num_edges += hop_edges
+            if num_edges > budget:
+                if cut and indices_by_hop:
                     break
                 return None
-            ends, new = np.empty(size, np.int32), np.empty(min(size, view.rows), np.int32)
-            added = _hop(view.layers, frontier, count, salt, numbering, within[-1], ends, new)
-            found.append(new[:added])
+            indices = np.empty(hop_edges, np.int32)
+            new = np.empty(min(hop_edges, view.rows), np.int32)
+            added = _hop(view.layers, frontier, degrees, salt, numbering, within[-1], indices, new)
+            rows_by_hop.append(new[:added])
             within.append(within[-1] + added)
-            counts.append(count)
-            indices.append(ends)
+            degrees_by_hop.append(degrees)
+            indices_by_hop.append(indices)
     finally:
-        for part in found:
-            numbering[part] = 0
-    within += within[-1:] * (len(budgets) + 1 - len(within))
+        for rows in rows_by_hop:
+            numbering[rows] = 0
+    while len(within) <= len(budgets):  # The hops that were not taken add no nodes.
+        within.append(within[-1])
     return Hops(
-        np.concatenate(found), within, np.concatenate(counts).cumsum(), np.concatenate(indices)
+        rows=np.concatenate(rows_by_hop),
+        within=within,
+        indptr=np.concatenate(degrees_by_hop).cumsum(),
+        indices=np.concatenate(indices_by_hop),
     )
 
 
 @kernel
 def sample_start(graph: Layers, row: int, degree: int, salt: int) -> int:
-    """Neighbours are in the order of their hashes, so any run of them is a fair sample."""
+    """Return where a sample of a node's neighbours starts, from its id's hash and `salt`.
+
+    Neighbours are in the order of their hashes, so any run of them is a fair sample.
+    """
     mixed = (node_hash(graph, row) ^ np.uint64(salt)) * _GOLDEN_RATIO
     return int(np.int64(mixed >> np.uint64(32))) % max(degree, 1)
 
@@ -77,26 +91,30 @@ def sample_start(graph: Layers, row: int, degree: int, salt: int) -> int:
 def _hop(
     graph: Layers,
     frontier: Array,
-    counts: Array,
+    degrees: Array,
     salt: int,
     numbering: Array,
-    known: int,
-    ends: Array,
+    num_known: int,
+    indices: Array,
     new: Array,
 ) -> int:
-    """Write the position of each edge's far end, and return how many nodes are `new`."""
+    """Follow as many edges from each row of `frontier` as `degrees` says.
+
+    It writes the number of each edge's far end into `indices`, and the rows that had none yet into
+    `new`. Returns how many those are. `numbering` holds one more than each known node's number.
+    """
     edge, added = 0, 0
-    for at in range(len(frontier)):
-        around, step = neighbors(graph, frontier[at]), 0
-        if counts[at] < len(around):
-            step = sample_start(graph, frontier[at], len(around), salt)
-        for _ in range(counts[at]):
+    for index in range(len(frontier)):
+        around, step = neighbors(graph, frontier[index]), 0
+        if degrees[index] < len(around):
+            step = sample_start(graph, frontier[index], len(around), salt)
+        for _ in range(degrees[index]):
             row = around[step]
             step = step + 1 if step + 1 < len(around) else 0
             if numbering[row] == 0:
                 new[added] = row
                 added += 1
-                numbering[row] = known + added
-            ends[edge] = numbering[row] - 1
+                numbering[row] = num_known + added
+            indices[edge] = numbering[row] - 1
             edge += 1
     return added

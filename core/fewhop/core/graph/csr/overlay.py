@@ -14,13 +14,19 @@ import numpy as np
 
 from fewhop.core.graph.csr.graph import NO_IDS, CsrGraph, Graph, NewIds
 from fewhop.core.graph.csr.layers import (
+    BASE,
     DEGREE,
+    ENTRY_WIDTH,
+    LABEL_WIDTH,
     NO_EDGE_FEATURES,
     NO_PATCH,
+    OVERLAY,
     PAGE_BITS,
     PAGE_ROWS,
+    PATCH,
     RECORD,
     START,
+    UNCHANGED,
     Overlay,
     Patch,
 )
@@ -30,14 +36,20 @@ from fewhop.core.schema.columns import widened
 _SPARE_BYTES = 1 << 18
 _ROW_BYTES = 1_000
 """Carrying one row of a patch over takes as long as copying this much."""
-_UNCHANGED_PAGE = np.full((1, PAGE_ROWS, 3), -1, np.int32)
+_UNCHANGED_PAGE = np.full((1, PAGE_ROWS, ENTRY_WIDTH), UNCHANGED, np.int32)
+"""This is the first page, so that a 0 in the directory stands for rows that no change touched."""
 
 
 def base_for_drafts(view: Graph, drafts: int) -> Graph:
-    """The same graph. Each draft would copy its patch, so that may move into a private overlay."""
+    """Return the same graph, in the form on which so many `drafts` are quickest to make.
+
+    Each draft carries the view's patch over. Where that would cost more than to copy the overlay
+    once, the patch moves into a private copy of the overlay.
+    """
     patch = view.patch
-    each = _ROW_BYTES * len(patch.rows) + patch.indices.nbytes + patch.features.nbytes
-    if (drafts - 1) * each <= _SPARE_BYTES + sum(array.nbytes for array in view.overlay):
+    patch_cost = _ROW_BYTES * len(patch.rows) + patch.indices.nbytes + patch.features.nbytes
+    overlay_cost = _SPARE_BYTES + sum(array.nbytes for array in view.overlay)
+    if (drafts - 1) * patch_cost <= overlay_cost:
         return view
     return OverlayWriter.beneath(view).absorb(view)
 
@@ -46,8 +58,9 @@ class _Arena:
     """An array with room to grow, in which what has been written never moves."""
 
     def __init__(self, content: Array, wanted: int = 0) -> None:
-        item = max(content.itemsize * int(np.prod(content.shape[1:])), 1)
-        capacity = 2 * (len(content) + wanted) + _SPARE_BYTES // item
+        """Start with a copy of `content`, and with room for at least `wanted` more items."""
+        item_bytes = max(content.itemsize * int(np.prod(content.shape[1:])), 1)
+        capacity = 2 * (len(content) + wanted) + _SPARE_BYTES // item_bytes
         self._array = np.empty((capacity, *content.shape[1:]), content.dtype)
         self.used = self._array[:0]
         self.append(content)
@@ -56,6 +69,7 @@ class _Arena:
         return len(self.used) + more <= len(self._array)
 
     def append(self, values: Array) -> int:
+        """Add `values`, which must fit, and return where they start."""
         start = len(self.used)
         self.used = self._array[: start + len(values)]
         self.used[start:] = values
@@ -72,7 +86,7 @@ class OverlayWriter:
         self._edge_features: _Arena | None = None
         self._hashes = _Arena(np.empty(0, np.uint64))
         self._features = _Arena(np.empty((0, 0), np.float32))
-        self._labels = _Arena(np.empty((0, 2), np.int32))
+        self._labels = _Arena(np.empty((0, LABEL_WIDTH), np.int32))
         self._rows: dict[str, int] = {}
         self._ids: list[str] = []
         self._texts: dict[int, str] = {}
@@ -81,16 +95,19 @@ class OverlayWriter:
 
     @classmethod
     def beneath(cls, view: CsrGraph) -> "OverlayWriter":
-        """A writer with its own copy of the view's overlay."""
+        """Return a writer with its own copy of the view's overlay."""
         writer, overlay = cls(), view.overlay
         if len(overlay.entries):
             writer._directory = overlay.directory
-            writer._pages = _Arena(overlay.entries.reshape(-1, PAGE_ROWS, 3))
-            arenas = map(_Arena, overlay[2:])
-            writer._indices, writer._hashes, writer._features, writer._labels = arenas
+            writer._pages = _Arena(overlay.entries.reshape(-1, PAGE_ROWS, ENTRY_WIDTH))
+            writer._indices = _Arena(overlay.indices)
+            writer._hashes = _Arena(overlay.hashes)
+            writer._features = _Arena(overlay.features)
+            writer._labels = _Arena(overlay.labels)
             if view.feature_schema.edge_columns:
-                writer._edge_features = _Arena(view.edge_layers[1])
-            writer._texts = dict(view.new_texts[0])
+                writer._edge_features = _Arena(view.edge_layers[OVERLAY])
+            overlay_texts, _ = view.new_texts
+            writer._texts = dict(overlay_texts)
             writer._ids = list(view.overlay_ids.ids[: len(overlay.hashes)])
             writer._rows = dict(zip(writer._ids, count(view.snapshot.nodes)))
         return writer
@@ -107,39 +124,39 @@ class OverlayWriter:
 
     def absorb(self, view: Graph) -> Graph:
         """Return the same graph with its patch moved into the overlay, which is this writer's."""
-        patch = view.patch
-        pages = np.unique(patch.rows >> PAGE_BITS)
-        edge_layers = view.edge_layers
+        patch, edge_layers = view.patch, view.edge_layers
         if view.feature_schema.edge_columns and not self._edge_features:
-            self._edge_features = _Arena(edge_layers[0][:0])
+            self._edge_features = _Arena(edge_layers[BASE][:0])
+        pages = np.unique(patch.rows >> PAGE_BITS)
         self._make_room(patch, len(pages))
-        directory = np.zeros((view.rows >> PAGE_BITS) + 1, np.int32)
-        directory[: len(self._directory)] = self._directory
-        first = self._pages.append(self._pages.used[directory[pages] >> PAGE_BITS])
-        directory[pages] = np.arange(first, first + len(pages)) << PAGE_BITS
-        self._directory = directory
+        self._copy_pages(pages, view.rows)
 
-        entries = self._pages.used.reshape(-1, 3)
-        at = directory[patch.rows >> PAGE_BITS] + (patch.rows & (PAGE_ROWS - 1))
-        entries[at, START] = self._indices.append(patch.indices) + patch.indptr[:-1]
-        entries[at, DEGREE] = patch.indptr[1:] - patch.indptr[:-1]
+        entries = self._entries()
+        own = self._directory[patch.rows >> PAGE_BITS] + (patch.rows & (PAGE_ROWS - 1))
+        entries[own, START] = self._indices.append(patch.indices) + patch.indptr[:-1]
+        entries[own, DEGREE] = patch.indptr[1:] - patch.indptr[:-1]
         if self._edge_features:
-            self._edge_features.append(edge_layers[2])
-            edge_layers = edge_layers[0], frozen(self._edge_features.used), NO_EDGE_FEATURES
+            self._edge_features.append(edge_layers[PATCH])
+            edge_layers = edge_layers[BASE], frozen(self._edge_features.used), NO_EDGE_FEATURES
         if len(patch.labels):
-            written = patch.records >= 0
-            entries[at[written], RECORD] = (
-                self._labels.append(patch.labels) + patch.records[written]
-            )
+            has_record = patch.records != UNCHANGED
+            first_record = self._labels.append(patch.labels)
             self._features.append(patch.features)
+            entries[own[has_record], RECORD] = first_record + patch.records[has_record]
         self._hashes.append(patch.hashes)
         self._ids += view.patch_ids.ids
         self._rows.update(view.patch_ids.rows)
-        self._texts.update(view.new_texts[1])
+        _, patch_texts = view.new_texts
+        self._texts.update(patch_texts)
 
-        arenas = self._indices, self._hashes, self._features, self._labels
-        overlay = Overlay(frozen(directory), frozen(entries), *(frozen(a.used) for a in arenas))
-        self._latest = overlay
+        overlay = self._latest = Overlay(
+            directory=frozen(self._directory),
+            entries=frozen(entries),
+            indices=frozen(self._indices.used),
+            hashes=frozen(self._hashes.used),
+            features=frozen(self._features.used),
+            labels=frozen(self._labels.used),
+        )
         return replace(
             view,
             overlay=overlay,
@@ -150,34 +167,62 @@ class OverlayWriter:
             edge_layers=edge_layers,
         )
 
-    def _make_room(self, patch: Patch, pages: int) -> None:
+    def _entries(self) -> Array:
+        return self._pages.used.reshape(-1, ENTRY_WIDTH)
+
+    def _copy_pages(self, pages: Array, num_rows: int) -> None:
+        """Point a new directory at fresh copies of `pages`, which no view reads yet."""
+        directory = np.zeros((num_rows >> PAGE_BITS) + 1, np.int32)
+        directory[: len(self._directory)] = self._directory
+        first = self._pages.append(self._pages.used[directory[pages] >> PAGE_BITS])
+        directory[pages] = np.arange(first, first + len(pages)) << PAGE_BITS
+        self._directory = directory
+
+    def _make_room(self, patch: Patch, num_pages: int) -> None:
+        """Move what is in use to new arenas, wherever `patch` would not fit into the old ones."""
         if not self._hashes.fits(len(patch.hashes)):
             self._hashes = _Arena(self._hashes.used, len(patch.hashes))
-        records, width = patch.features.shape
-        lists_fit = self._indices.fits(len(patch.indices))
-        lists_fit &= not self._edge_features or self._edge_features.fits(len(patch.indices))
-        records_fit = self._features.fits(records) and self._labels.fits(records)
-        records_fit &= self._features.used.shape[1] == width
-        if lists_fit and records_fit and self._pages.fits(pages):
+        num_records, num_columns = patch.features.shape
+        lists_fit = self._indices.fits(len(patch.indices)) and (
+            not self._edge_features or self._edge_features.fits(len(patch.indices))
+        )
+        records_fit = (
+            self._features.fits(num_records)
+            and self._labels.fits(num_records)
+            and self._features.used.shape[1] == num_columns
+        )
+        if lists_fit and records_fit and self._pages.fits(num_pages):
             return
+        self._move_pages(
+            num_pages
+        )  # The other two rewrite entries, which earlier views still read.
+        if not lists_fit:
+            self._move_lists(len(patch.indices))
+        if not records_fit:
+            self._move_records(num_records, num_columns)
+
+    def _move_pages(self, wanted: int) -> None:
         changed = np.flatnonzero(self._directory)
         kept = np.concatenate([[0], self._directory[changed] >> PAGE_BITS])
-        self._pages = _Arena(self._pages.used[kept], pages)
+        self._pages = _Arena(self._pages.used[kept], wanted)
         self._directory = np.zeros_like(self._directory)
         self._directory[changed] = np.arange(1, len(kept)) << PAGE_BITS
-        entries = self._pages.used.reshape(-1, 3)
-        if not lists_fit:
-            at = np.flatnonzero(entries[:, START] >= 0)
-            degrees = entries[at, DEGREE]
-            starts = np.cumsum(degrees) - degrees
-            sources = np.repeat(entries[at, START] - starts, degrees) + np.arange(degrees.sum())
-            self._indices = _Arena(self._indices.used[sources], len(patch.indices))
-            if self._edge_features:
-                self._edge_features = _Arena(self._edge_features.used[sources], len(patch.indices))
-            entries[at, START] = starts
-        if not records_fit:
-            at = np.flatnonzero(entries[:, RECORD] >= 0)
-            sources = entries[at, RECORD]
-            self._features = _Arena(widened(self._features.used[sources], width), records)
-            self._labels = _Arena(self._labels.used[sources], records)
-            entries[at, RECORD] = np.arange(len(at))
+
+    def _move_lists(self, wanted: int) -> None:
+        entries = self._entries()
+        listed = np.flatnonzero(entries[:, START] != UNCHANGED)
+        degrees = entries[listed, DEGREE]
+        starts = np.cumsum(degrees) - degrees
+        sources = np.repeat(entries[listed, START] - starts, degrees) + np.arange(degrees.sum())
+        self._indices = _Arena(self._indices.used[sources], wanted)
+        if self._edge_features:
+            self._edge_features = _Arena(self._edge_features.used[sources], wanted)
+        entries[listed, START] = starts
+
+    def _move_records(self, wanted: int, num_columns: int) -> None:
+        entries = self._entries()
+        recorded = np.flatnonzero(entries[:, RECORD] != UNCHANGED)
+        sources = entries[recorded, RECORD]
+        self._features = _Arena(widened(self._features.used[sources], num_columns), wanted)
+        self._labels = _Arena(self._labels.used[sources], wanted)
+        entries[recorded, RECORD] = np.arange(len(recorded))

@@ -13,28 +13,35 @@ from fewhop.core.jit import Array, kernel, prefetch, unsigned
 HUB_SHARE = 0.1
 """A seed of more than 1/ε neighbours takes its first step over HUB_SHARE/ε of them."""
 
-_AHEAD = 16
+_PREFETCH_DISTANCE = 16
+_MARGIN, _SPARE = 1.2, 16
+"""Buffers are that many times their bound and this much more, for a hub's step and for rounding."""
 _local = threading.local()
 
 
 class Scratch(NamedTuple):
-    slots: Array  # int32 [rows]: one more than a node's place in the four arrays below
+    """One thread's buffers for a push, which also hold its result.
+
+    The nodes that it touches are numbered as it reaches them, from 0 for the seed.
+    """
+
+    slots: Array  # int32 [rows]: one more than a node's number, or 0 if it has none
     rows: Array  # int32 [touched]
     estimate: Array  # float32 [touched]: p
     residual: Array  # float32 [touched]: r
     threshold: Array  # float32 [touched]: ε times the degree
-    wave: Array  # int32 [edges]: the nodes to push next
+    wave: Array  # int32 [edges]: the numbers of the nodes to push next
     ends: Array  # int32 [edges]: the far end of each edge of the wave
     shares: Array  # float32 [edges]: the mass that crosses it
 
 
 def scratch_for(rows: int, alpha: float, epsilon: float) -> Scratch:
-    """This thread's buffers, large enough for any push with these parameters."""
-    # A push of u takes at least α·ε·d(u) from a total mass of 1, and the nodes of one wave hold
-    # at least ε·d(u) each. The margins cover a hub's first step and rounding.
+    """Return this thread's buffers, large enough for any push on a graph of so many `rows`."""
+    # A push of u takes at least α·ε·d(u) from a total mass of 1, which bounds the nodes touched.
+    # Each node of one wave holds at least ε·d(u), which bounds the edges of a wave.
     numbering = slots(rows)
-    touched = min(int(1.2 / (alpha * epsilon)), len(numbering)) + 16
-    edges = int(1.2 / epsilon) + 16 + _AHEAD
+    touched = min(int(_MARGIN / (alpha * epsilon)), len(numbering)) + _SPARE
+    edges = int(_MARGIN / epsilon) + _SPARE + _PREFETCH_DISTANCE
     scratch: Scratch | None = getattr(_local, "scratch", None)
     if scratch is not None:
         if (
@@ -44,9 +51,16 @@ def scratch_for(rows: int, alpha: float, epsilon: float) -> Scratch:
         ):
             return scratch
         touched, edges = max(touched, len(scratch.rows)), max(edges, len(scratch.ends))
-    by_node = np.empty(touched, np.int32), *np.empty((3, touched), np.float32)
-    by_edge = *np.empty((2, edges), np.int32), np.empty(edges, np.float32)
-    scratch = _local.scratch = Scratch(numbering, *by_node, *by_edge)
+    scratch = _local.scratch = Scratch(
+        slots=numbering,
+        rows=np.empty(touched, np.int32),
+        estimate=np.empty(touched, np.float32),
+        residual=np.empty(touched, np.float32),
+        threshold=np.empty(touched, np.float32),
+        wave=np.empty(edges, np.int32),
+        ends=np.empty(edges, np.int32),
+        shares=np.empty(edges, np.float32),
+    )
     return scratch
 
 
@@ -54,69 +68,79 @@ def scratch_for(rows: int, alpha: float, epsilon: float) -> Scratch:
 def push(graph: Layers, seed: int, alpha: float, epsilon: float, scratch: Scratch) -> int:
     """Approximate the personalized PageRank π of `seed` (Andersen, Chung and Lang, 2006).
 
+    The seed starts with a residual of 1. While a node u has r(u) ≥ ε·d(u), it is pushed:
+
+        p(u) += α·r(u),    r(v) += (1 − α)·r(u)/d(u) for each neighbour v,    r(u) = 0
+
     Returns how many nodes it touched, and leaves their rows, estimates p and residuals r at the
     start of `scratch`, the seed first. Unless the seed has more than 1/ε neighbours,
-    0 ≤ π(v) − p(v) ≤ ε·d(v) for every v. Reads O(1/(α·ε)) edges on any graph.
+    0 ≤ π(v) − p(v) ≤ ε·d(v) for every v. It reads O(1/(α·ε)) edges on any graph.
 
     Nodes are pushed a wave at a time, in flat loops with no branch on the data: the time goes on
-    cache misses, and those overlap only while the processor can see ahead.
+    cache misses, and those overlap only while the processor can see ahead. That is why a loop may
+    write a value in any case, and then advance by a condition that counts as 0 or 1.
     """
     slots, rows, estimate, residual, threshold, wave, ends, shares = scratch
-    keep, limit = np.float32(alpha), np.float32(epsilon)
+    teleport, tolerance = np.float32(alpha), np.float32(epsilon)
+
+    # Push the seed.
     first = neighbors(graph, seed)
-    rows[0], residual[0], threshold[0] = seed, 0, limit * np.float32(len(first))
+    rows[0], residual[0], threshold[0] = seed, 0, tolerance * np.float32(len(first))
     if len(first) == 0:
         estimate[0] = 1
         return 1
-    slots[seed], estimate[0], touched = 1, keep, 1
-
-    edges, start = len(first), 0
+    slots[seed], estimate[0], touched = 1, teleport, 1
+    num_edges, start = len(first), 0
     if threshold[0] > 1:
-        # The neighbours that follow the seed's own hash: a new edge changes one of them at most.
-        edges = max(int(HUB_SHARE / epsilon), 1)
+        # Take the neighbours that follow the seed's own hash. A new edge changes one at most.
+        num_edges = max(int(HUB_SHARE / epsilon), 1)
         start = first_not_below(graph, first, node_hash(graph, seed))
-    for edge in range(edges):
+    for edge in range(num_edges):
         ends[edge] = first[(start + edge) % len(first)]
-        shares[edge] = (1 - keep) / edges
+        shares[edge] = (1 - teleport) / num_edges
 
-    while edges > 0:
-        known = touched
-        for edge in range(edges):
+    while num_edges > 0:
+        # Number the nodes that the wave's edges reach, and turn `ends` from rows into numbers.
+        first_new = touched
+        for edge in range(num_edges):
             row = unsigned(ends[edge])
             slot = slots[row]
-            prefetch(slots, ends[unsigned(edge + _AHEAD)])
+            prefetch(slots, ends[unsigned(edge + _PREFETCH_DISTANCE)])
             rows[unsigned(touched)] = row
             touched += slot == 0
             slot = touched if slot == 0 else slot
             slots[row], ends[edge] = slot, slot - 1
-        for at in range(unsigned(known), unsigned(touched)):
-            prefetch_span(graph, rows[at])
-            estimate[at], residual[at] = 0, 0
-        for at in range(unsigned(known), unsigned(touched)):
-            threshold[at] = limit * np.float32(span(graph, unsigned(rows[at]))[2])
+        for node in range(unsigned(first_new), unsigned(touched)):
+            prefetch_span(graph, rows[node])
+            estimate[node], residual[node] = 0, 0
+        for node in range(unsigned(first_new), unsigned(touched)):
+            _, _, degree = span(graph, unsigned(rows[node]))
+            threshold[node] = tolerance * np.float32(degree)
 
-        waiting = 0
-        for edge in range(edges):
-            at = unsigned(ends[edge])
-            before = residual[at]
-            after, bar = before + shares[edge], threshold[at]
-            residual[at], wave[unsigned(waiting)] = after, at
-            waiting += (before < bar) & (after >= bar)
+        # Add each edge's mass. The nodes that it lifts over their thresholds are the next wave.
+        wave_size = 0
+        for edge in range(num_edges):
+            node = unsigned(ends[edge])
+            before = residual[node]
+            after, limit = before + shares[edge], threshold[node]
+            residual[node], wave[unsigned(wave_size)] = after, node
+            wave_size += (before < limit) & (after >= limit)
 
-        for turn in range(waiting):
+        # Push them, which lists the edges for the next round.
+        for turn in range(wave_size):
             indices, start, _ = span(graph, unsigned(rows[unsigned(wave[turn])]))
             prefetch(indices, start)
-        edges = 0
-        for turn in range(waiting):
-            at = unsigned(wave[turn])
-            indices, start, degree = span(graph, unsigned(rows[at]))
-            share = (np.float32(1) - keep) * residual[at] / np.float32(degree)
-            estimate[at] += keep * residual[at]
-            residual[at] = 0
+        num_edges = 0
+        for turn in range(wave_size):
+            node = unsigned(wave[turn])
+            indices, start, degree = span(graph, unsigned(rows[node]))
+            share = (np.float32(1) - teleport) * residual[node] / np.float32(degree)
+            estimate[node] += teleport * residual[node]
+            residual[node] = 0
             for step in range(degree):
-                to = np.uint64(edges + step)
-                ends[to], shares[to] = indices[np.uint64(start + step)], share
-            edges += degree
+                new_edge = np.uint64(num_edges + step)
+                ends[new_edge], shares[new_edge] = indices[np.uint64(start + step)], share
+            num_edges += degree
 
     for row in rows[:touched]:
         slots[unsigned(row)] = 0
@@ -125,20 +149,21 @@ def push(graph: Layers, seed: int, alpha: float, epsilon: float, scratch: Scratc
 
 @kernel
 def strongest(touched: int, alpha: float, scratch: Scratch, out: Array) -> int:
-    """After a push, put the nodes with the largest p + α·r in `out`, behind the seed's place.
+    """After a push, put the rows with the largest mass p + α·r in `out[1:]`, the largest first.
 
-    Of equal ones the first touched wins. Their masses replace the start of `scratch.estimate`.
-    Returns how much of `out` is in use.
+    `out[0]` is left for the seed. Of equal masses, the node that was touched first wins. The masses
+    replace `scratch.estimate` at the same positions. Returns how much of `out` is in use.
     """
     masses, count = scratch.estimate, 1
-    for at in range(1, touched):
-        mass = masses[at] + np.float32(alpha) * scratch.residual[at]
+    for node in range(1, touched):
+        mass = masses[node] + np.float32(alpha) * scratch.residual[node]
         if count == len(out) and mass <= masses[count - 1]:
             continue
         count = min(count + 1, len(out))
-        place = count - 1  # never past `at`, so the start of `masses` is free to hold the best
+        # This insertion sort never writes past `node`, so it spoils no estimate that is still due.
+        place = count - 1
         while place > 1 and masses[place - 1] < mass:
             masses[place], out[place] = masses[place - 1], out[place - 1]
             place -= 1
-        masses[place], out[place] = mass, scratch.rows[at]
+        masses[place], out[place] = mass, scratch.rows[node]
     return count

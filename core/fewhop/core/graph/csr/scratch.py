@@ -10,11 +10,12 @@ _local = threading.local()
 
 
 def slots(rows: int) -> Array:
-    """Zeros, int32 [at least `rows`], in which an encoder numbers the nodes that it reaches.
+    """Return at least `rows` zeros of int32, in which an encoder numbers the nodes it reaches.
 
     The encoder zeroes again what it wrote, so a call costs nothing for the rest of the graph.
     """
     array: Array | None = getattr(_local, "slots", None)
     if array is None or len(array) < rows:
-        array = _local.slots = np.zeros(rows + rows // 4 + 1024, np.int32)
+        room_to_grow = rows // 4 + 1024
+        array = _local.slots = np.zeros(rows + room_to_grow, np.int32)
     return array

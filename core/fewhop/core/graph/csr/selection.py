@@ -1,4 +1,7 @@
-"""Chooses a few nodes around each seed, and finds the edges among them, in bounded time."""
+"""Chooses a few nodes around each seed, and finds the edges among them, in bounded time.
+
+A seed and the nodes chosen for it are its *members*, and the result is their induced subgraph.
+"""
 
 from typing import NamedTuple
 
@@ -8,27 +11,36 @@ from fewhop.core.graph.csr.hops import Hops, sample_start
 from fewhop.core.graph.csr.layers import Layers, neighbors, node_hash
 from fewhop.core.graph.csr.ppr import Scratch, push, strongest
 from fewhop.core.graph.csr.splice import first_not_below
-from fewhop.core.jit import Array, kernel
+from fewhop.core.jit import Array, inlined, kernel
 
 MAX_MEMBERS = 64
-_SCAN = 8  # a list this many times as long as the members is searched, and not read
+"""A member's links are the bits of one uint64."""
+BY_FAN_OUT = 0.0
+"""Given this for ε, `choose` runs no push."""
+_UNUSED = -1
+_LONGEST_SCAN = 8
+"""A list of neighbours that is more times as long as the members is searched, and not read."""
 
 
 class Members(NamedTuple):
-    """Each is [seeds, budget], with the seed first."""
+    """The members of each seed. Each array is [seeds, budget], with the seed first."""
 
-    rows: Array  # int32
-    distances: Array  # int8: hops from the seed among the members, or -1 for a place not used
-    links: Array  # uint64: a bit for each member that is a neighbour; 0 at the last distance
+    rows: Array
+    """The row of each member, as int32."""
+    distances: Array
+    """Its hops from the seed by way of other members as int8, or -1 for a place that is unused."""
+    links: Array
+    """A uint64 with a bit for each member that is its neighbour. At the last distance it is 0."""
 
     def hops(self, depth: int) -> Hops:
-        """The seeds' subgraphs side by side, so a node stands once in each that it is in."""
-        count = np.count_nonzero(self.distances >= 0)
+        """Return the seeds' subgraphs side by side, so a node stands once in each that it is in."""
+        count = np.count_nonzero(self.distances != _UNUSED)
         rows, indptr = np.empty(count, np.int32), np.zeros(count + 1, np.int64)
         indices = np.empty(int(np.bitwise_count(self.links).sum()), np.int32)
-        within, places = np.empty(depth + 1, np.int64), np.empty_like(self.rows)
-        _lay_out(*self, places, rows, within, indptr, indices)
-        return Hops(rows, within.tolist(), indptr[: within[max(depth - 1, 0)] + 1], indices)
+        within, numbers = np.empty(depth + 1, np.int64), np.empty_like(self.rows)
+        _lay_out(self.rows, self.distances, self.links, numbers, rows, within, indptr, indices)
+        with_edges = within[max(depth - 1, 0)]
+        return Hops(rows, within.tolist(), indptr[: with_edges + 1], indices)
 
 
 @kernel
@@ -43,67 +55,77 @@ def choose(
     distances: Array,
     links: Array,
 ) -> None:
-    """By a push, or by fan-out if `epsilon` is 0."""
-    for at in range(len(seeds)):
-        rows[at, 0], count = seeds[at], 1
-        if depth > 0 and epsilon > 0:
-            count = strongest(
-                push(graph, seeds[at], alpha, epsilon, scratch), alpha, scratch, rows[at]
-            )
+    """Fill in `rows`, `distances` and `links` as `Members` has them, up to `depth` hops away.
+
+    The members are the nodes with the most personalized PageRank, or with BY_FAN_OUT a sample.
+    """
+    for index in range(len(seeds)):
+        members, count = rows[index], 1
+        members[0] = seeds[index]
+        if depth > 0 and epsilon == BY_FAN_OUT:
+            count = _fan_out(graph, depth, scratch.slots, members)
         elif depth > 0:
-            count = _fan_out(graph, depth, scratch.slots, rows[at])
-        _link(graph, depth, scratch.slots, rows[at, :count], distances[at], links[at])
+            touched = push(graph, seeds[index], alpha, epsilon, scratch)
+            count = strongest(touched, alpha, scratch, members)
+        _link(graph, depth, scratch.slots, members[:count], distances[index], links[index])
 
 
 @kernel
-def _fan_out(graph: Layers, depth: int, slots: Array, out: Array) -> int:
-    """Each hop gets an even share of what is left of the budget, and each node of its share."""
-    start, count = 0, 1
-    slots[out[0]] = 1
+def _fan_out(graph: Layers, depth: int, slots: Array, members: Array) -> int:
+    """Fill `members` breadth first from the seed at its start, and return how many there are.
+
+    Each hop gets an even share of the places that are left, and each node of its hop's.
+    """
+    hop_start, count = 0, 1
+    slots[members[0]] = 1
     for hop in range(depth):
-        end = count
-        limit = count - (count - len(out)) // (depth - hop)
-        for at in range(start, end):
-            around, share = neighbors(graph, out[at]), -((count - limit) // (end - at))
-            first, stop = sample_start(graph, out[at], len(around), 0), count + share
-            for step in range(min(len(around), share + count)):
+        hop_end = count
+        hop_limit = count + _divided_up(len(members) - count, depth - hop)
+        for index in range(hop_start, hop_end):
+            around = neighbors(graph, members[index])
+            limit = count + _divided_up(hop_limit - count, hop_end - index)
+            first = sample_start(graph, members[index], len(around), 0)
+            # At most `count` of the neighbours are members already, so `limit` steps are enough.
+            for step in range(min(len(around), limit)):
                 row = around[(first + step) % len(around)]
-                if slots[row] == 0 and count < stop:
-                    out[count], slots[row] = row, 1
+                if slots[row] == 0 and count < limit:
+                    members[count], slots[row] = row, 1
                     count += 1
-        start = end
-    for row in out[:count]:
+        hop_start = hop_end
+    for row in members[:count]:
         slots[row] = 0
     return count
 
 
 @kernel
 def _link(
-    graph: Layers, depth: int, slots: Array, rows: Array, distances: Array, links: Array
+    graph: Layers, depth: int, slots: Array, members: Array, distances: Array, links: Array
 ) -> None:
-    for at in range(len(distances)):
-        distances[at], links[at] = -1 if at else 0, 0
-    for at in range(len(rows)):
-        slots[rows[at]] = at + 1
+    """Fill in one seed's `distances` and `links`, by a breadth-first search among its `members`."""
+    for member in range(len(distances)):
+        distances[member], links[member] = _UNUSED, 0
+    distances[0] = 0
+    for member in range(len(members)):
+        slots[members[member]] = member + 1
     for distance in range(depth):
-        for at in range(len(rows)):
-            if distances[at] != distance:
+        for member in range(len(members)):
+            if distances[member] != distance:
                 continue
-            around, bits = neighbors(graph, rows[at]), np.uint64(0)
-            if len(around) <= _SCAN * len(rows):
+            around, bits = neighbors(graph, members[member]), np.uint64(0)
+            if len(around) <= _LONGEST_SCAN * len(members):
                 for row in around:
                     if slots[row]:
-                        bits |= np.uint64(1) << np.uint64(slots[row] - 1)
+                        bits |= _bit(slots[row] - 1)
             else:
-                for other in range(len(rows)):
-                    place = first_not_below(graph, around, node_hash(graph, rows[other]))
-                    if place < len(around) and around[place] == rows[other]:
-                        bits |= np.uint64(1) << np.uint64(other)
-            links[at] = bits
-            for other in range(len(rows)):
-                if (bits >> np.uint64(other)) & np.uint64(1) and distances[other] < 0:
+                for other in range(len(members)):
+                    place = first_not_below(graph, around, node_hash(graph, members[other]))
+                    if place < len(around) and around[place] == members[other]:
+                        bits |= _bit(other)
+            links[member] = bits
+            for other in range(len(members)):
+                if bits & _bit(other) and distances[other] == _UNUSED:
                     distances[other] = distance + 1
-    for row in rows:
+    for row in members:
         slots[row] = 0
 
 
@@ -112,26 +134,39 @@ def _lay_out(
     members: Array,
     distances: Array,
     links: Array,
-    places: Array,
+    numbers: Array,
     rows: Array,
     within: Array,
     indptr: Array,
     indices: Array,
 ) -> None:
-    count, edges = 0, 0
+    """Turn the arrays of `Members` into those of `Hops`. `numbers` is room to number members."""
+    num_seeds, budget = members.shape
+    count, num_edges = 0, 0
     for distance in range(len(within)):
-        for seed in range(len(members)):
-            for at in range(members.shape[1]):
-                if distances[seed, at] == distance:
-                    rows[count], places[seed, at] = members[seed, at], count
+        for seed in range(num_seeds):
+            for member in range(budget):
+                if distances[seed, member] == distance:
+                    rows[count], numbers[seed, member] = members[seed, member], count
                     count += 1
         within[distance] = count
     for distance in range(len(within) - 1):
-        for seed in range(len(members)):
-            for at in range(members.shape[1]):
-                if distances[seed, at] == distance:
-                    for other in range(members.shape[1]):
-                        if (links[seed, at] >> np.uint64(other)) & np.uint64(1):
-                            indices[edges] = places[seed, other]
-                            edges += 1
-                    indptr[places[seed, at] + 1] = edges
+        for seed in range(num_seeds):
+            for member in range(budget):
+                if distances[seed, member] == distance:
+                    for other in range(budget):
+                        if links[seed, member] & _bit(other):
+                            indices[num_edges] = numbers[seed, other]
+                            num_edges += 1
+                    indptr[numbers[seed, member] + 1] = num_edges
+
+
+@inlined
+def _bit(member: int) -> np.uint64:
+    return np.uint64(1) << np.uint64(member)
+
+
+@inlined
+def _divided_up(amount: int, parts: int) -> int:
+    """Divide, and round up."""
+    return -(-amount // parts)
