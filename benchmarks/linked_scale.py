@@ -20,6 +20,7 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.warm_up import warm_up
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.times import DAY, SECOND, format_time
 from fewhop.training import Dataset
@@ -109,7 +110,7 @@ def removed(view: GraphView, hub: str) -> tuple[GraphView, float, float]:
 
 def removal(page: Page, scorer: Scorer) -> None:
     before, neighbor = with_shared_device()
-    scorer.warm(before)
+    warm_up(scorer, before)
     after, seconds, longest_wait = removed(before, LARGEST)
     request = PredictRequest(nodes=[neighbor], at=format_time(before.newest))
     rows = []

@@ -5,13 +5,12 @@ import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Self, Unpack
+from typing import Self
 
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cascade import Cascade
 from fewhop.core.inference.messages import (
     Nodes,
-    PredictOptions,
     PredictRequest,
     Reply,
     as_list,
@@ -57,12 +56,11 @@ class Predictor:
         scorer = Scorer(release, [models] if isinstance(models, str) else models)
         return cls(scorer, open_replica(place, store))
 
-    def predict(
-        self, nodes: Nodes, model: str | None = None, **options: Unpack[PredictOptions]
-    ) -> Reply:
+    def predict(self, nodes: Nodes, model: str | None = None, **options: object) -> Reply:
         """Classify stored nodes, given by id, and new ones, given as `id`, `features`, `neighbors`.
 
-        The arguments and the reply are those of `POST /v1/predict`. Raises FewhopError.
+        The `options` are the other fields of a request to `POST /v1/predict`, and the reply is
+        that route's too. Raises FewhopError.
         """
         request = parsed(PredictRequest, {"nodes": as_list(nodes, "nodes"), **options})
         replica, wanted = self._replica, request.min_graph_version or 0

@@ -22,7 +22,6 @@ from fewhop.core.inference.messages import (
     Graph,
     LinkedGraph,
     Nodes,
-    PredictOptions,
     Reply,
     TimedReply,
     When,
@@ -67,7 +66,7 @@ class Calls:
         """The epoch and version of the last change."""
         self._lock = threading.Lock()
 
-    def predict(self, nodes: Nodes, model: str | None, options: PredictOptions) -> Call[Reply]:
+    def predict(self, nodes: Nodes, model: str | None, options: Mapping[str, Any]) -> Call[Reply]:
         path = "/v1/predict" if model is None else f"/v1/models/{_segment(model)}/predict"
         body = {"nodes": as_list(nodes, "nodes"), **options, **_time(options.get("at"))}
         version = options.get("min_graph_version")
@@ -94,8 +93,8 @@ class Calls:
         return found
 
     def change(self, key: str | None, parts: ChangeParts) -> Call[int]:
-        """Every attempt carries the same key, so the change is applied once."""
-        body = {name: [] for name in _LISTS} | {
+        """Send a change. Every attempt carries the same key, so the change is applied once."""
+        body = {
             name: as_list(part, name) if name in _LISTS else part for name, part in parts.items()
         }
         headers = {b"idempotency-key": (uuid.uuid4().hex if key is None else key).encode()}
@@ -186,12 +185,12 @@ def with_key(key: str | None) -> dict[str, str]:
 
 
 def _segment(text: object) -> str:
-    """With its dots encoded too, or the id .. would climb out of the path."""
+    """Encode a part of a path. Its dots are encoded too, or the id .. would climb out of it."""
     return quote(str(text), safe="").replace(".", "%2E")
 
 
 def _time(at: When) -> dict[str, Any]:
-    """As `Predictor` reads it. JSON would make a time of pandas's NaT."""
+    """Return the field `at`, as `Predictor` reads it. JSON would make a time of pandas's NaT."""
     try:
         return {} if at is None else {"at": format_time(parse_time(plain(at)))}
     except ValueError as error:
@@ -206,7 +205,7 @@ def _json(body: object) -> bytes:
 
 
 def _sendable(value: Any, field: str = "") -> Any:
-    """With features as `Predictor` reads them, where JSON alone would lose their names."""
+    """Return `value` with its features as `Predictor` reads them. JSON would lose their names."""
     if field == "features":
         return plain_features(value)
     if field in ("upsert_rows", "remove_rows"):

@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar, Unpack, cast
 import httpx
 
 from fewhop.client.calls import Call, Calls, ChangeParts, Outcome, Result, base_url, with_key
-from fewhop.core.inference.messages import Graph, Nodes, PredictOptions, Reply, When
+from fewhop.core.inference.messages import Graph, Nodes, Reply, When
 from fewhop.core.schema.records import StoredNode, StoredRow
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
@@ -32,7 +32,9 @@ class _Connected(Generic[Http]):
 
 
 class Client(_Connected[httpx.Client]):
-    """Raises FewhopError, with the service's own code and message. Any thread may use it.
+    """Calls a running service. Any thread may use it.
+
+    A call that fails raises FewhopError, with the service's own code and message.
 
     `api_key` is by default FEWHOP_API_KEY, or else FEWHOP_READ_KEY.
 
@@ -42,10 +44,8 @@ class Client(_Connected[httpx.Client]):
 
     _pool = httpx.Client
 
-    def predict(
-        self, nodes: Nodes, model: str | None = None, **options: Unpack[PredictOptions]
-    ) -> Reply:
-        """The same as `Predictor.predict`."""
+    def predict(self, nodes: Nodes, model: str | None = None, **options: object) -> Reply:
+        """Ask for predictions. The arguments and the reply are those of `Predictor.predict`."""
         return self._run(self._calls.predict(nodes, model, options))
 
     def change(self, *, idempotency_key: str | None = None, **parts: Unpack[ChangeParts]) -> int:
@@ -56,10 +56,11 @@ class Client(_Connected[httpx.Client]):
         return self._run(self._calls.change(idempotency_key, parts))
 
     def graph(self) -> Graph:
+        """Return the graph's version and size."""
         return self._run(self._calls.graph())
 
     def node(self, id: str | int, *, offset: int = 0, limit: int = 100) -> StoredNode:
-        """A stored node, and a page of its neighbours."""
+        """Return a stored node, and a page of its neighbours."""
         return self._run(self._calls.node(id, offset, limit))
 
     def row(
@@ -71,10 +72,11 @@ class Client(_Connected[httpx.Client]):
         offset: int = 0,
         limit: int = 100,
     ) -> StoredRow:
-        """A row of linked tables, by default of the task's, and its timeline as of `at`."""
+        """Return a row, by default of the task's table, and its timeline as of `at`."""
         return self._run(self._calls.row(id, table, at, offset, limit))
 
     def close(self) -> None:
+        """Close its connections."""
         self._http.close()
 
     def __enter__(self) -> Self:
@@ -100,13 +102,11 @@ class Client(_Connected[httpx.Client]):
 
 
 class AsyncClient(_Connected[httpx.AsyncClient]):
-    """The same as `Client`, for asyncio."""
+    """It has the same calls as `Client`, for asyncio."""
 
     _pool = httpx.AsyncClient
 
-    async def predict(
-        self, nodes: Nodes, model: str | None = None, **options: Unpack[PredictOptions]
-    ) -> Reply:
+    async def predict(self, nodes: Nodes, model: str | None = None, **options: object) -> Reply:
         return await self._run(self._calls.predict(nodes, model, options))
 
     async def change(

@@ -10,7 +10,7 @@ from functools import lru_cache
 from hmac import compare_digest
 from urllib.parse import urlsplit
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, option, quoted
 
 Headers = Mapping[bytes, bytes]
 _KEY = re.compile(r"[!-~]+")
@@ -35,10 +35,13 @@ class Keys:
     ) -> None:
         self._hosts = tuple(map(_pattern, hosts.split(","))) if hosts else ()
         self._no_key = no_key
-        self._writing = _split(api_key, "--api-key or FEWHOP_API_KEY", may_be_empty=no_key)
-        reading = _split(read_key, "--read-key or FEWHOP_READ_KEY", may_be_empty=no_key)
+        self._writing = _split(api_key, "api_key", may_be_empty=no_key)
+        reading = _split(read_key, "read_key", may_be_empty=no_key)
         if {*reading} & {*self._writing}:
-            raise FewhopError("--read-key is the same as --api-key, so it could write. Change it.")
+            raise FewhopError(
+                f"{option('read_key')} is the same as {option('api_key')}, so it could write. "
+                "Change it."
+            )
         self._all = reading + self._writing
         self.required = bool(self._all)
 
@@ -76,8 +79,8 @@ class Keys:
             if not _is_own(host, self._hosts):
                 raise FewhopError(
                     f"This service has no key, and is not known as {quoted(host.decode('latin-1'))}"
-                    ". Any site can point its own name here, so name it in --allowed-hosts, or "
-                    "serve with --api-key.",
+                    f". Any site can point its own name here, so name it in "
+                    f"{option('allowed_hosts')}, or serve with {option('api_key')}.",
                     "unknown_host",
                 )
         elif (given := _presented(headers)) is None:
@@ -89,7 +92,7 @@ class Keys:
             raise FewhopError("This service does not know that key. Check it.", "unauthorized")
 
     def check_write(self, headers: Headers) -> None:
-        """For a request that `check_read` has passed."""
+        """Raise unless a request that has passed `check_read` may also change the graph."""
         if self.required and not _among(_presented(headers) or b"", self._writing):
             raise FewhopError("That key can only read. Use the API key for a change.", "forbidden")
         # Any page can make a browser POST here, even with a password that the browser remembers.
@@ -103,18 +106,20 @@ class Keys:
             )
 
 
-def _split(keys: str | None, option: str, *, may_be_empty: bool) -> list[bytes]:
+def _split(keys: str | None, name: str, *, may_be_empty: bool) -> list[bytes]:
+    """Return the keys that the setting of this `name` joins by commas."""
+    setting = f"{option(name)} or FEWHOP_{name.upper()}"
     if keys is None or (may_be_empty and not keys.strip()):
         return []
     if not keys.strip():
         raise FewhopError(
-            f"{option} is set, but empty. Make a key with: openssl rand -hex 32. "
-            "To do without this key, unset it, or serve with --no-key."
+            f"{setting} is set, but empty. Make a key with: openssl rand -hex 32. "
+            f"To do without this key, unset it, or serve with {option('no_key')}."
         )
     parts = [part.strip() for part in keys.split(",")]
     if not all(map(_KEY.fullmatch, parts)):
         raise FewhopError(
-            f"Each key in {option} must be printable ASCII with no space, and not empty. "
+            f"Each key in {setting} must be printable ASCII with no space, and not empty. "
             "Make one with: openssl rand -hex 32"
         )
     return [part.encode() for part in parts]
@@ -153,8 +158,8 @@ def _among(given: bytes, keys: list[bytes]) -> bool:
 def _pattern(name: str) -> str:
     if not _HOST.fullmatch(pattern := name.strip().lower()):
         raise FewhopError(
-            f"--allowed-hosts takes names with no scheme or port, such as api.example.com or "
-            f"*.example.com, not {quoted(name)}."
+            f"{option('allowed_hosts')} takes names with no scheme or port, such as "
+            f"api.example.com or *.example.com, not {quoted(name)}."
         )
     return pattern
 

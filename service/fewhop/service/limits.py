@@ -9,21 +9,22 @@ from jiter import from_json
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.entry import node_features
+from fewhop.core.inference.from_json import request_from_json
 from fewhop.core.inference.messages import PredictRequest, parsed
-from fewhop.core.inference.plain import plain_request
+from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import FeatureSchema
-from fewhop.core.schema.values import MAX_ADDED_COLUMNS, FeatureWriter
+from fewhop.core.schema.values import FeatureWriter
 
 MAX_BODY_BYTES = 16 << 20
 MAX_INFLATED_BYTES = 2 << 20
 MAX_HELD_BYTES = 128 << 20
-"""In the large bodies of all requests that a worker has not answered yet."""
+"""The large bodies of all requests that a worker has yet to answer may take this much."""
 MAX_HEADER_SIZE = 65_536
 SMALL_BYTES = 64 << 10
 """A body of this size is held without being counted, and parsed on the event loop."""
 ARRIVAL_SECONDS = 28
-"""For a whole request, and for a new connection's first byte."""
+"""A whole request has this long to arrive, and so has a new connection's first byte."""
 MAX_NODES = 1_000
 MAX_NEIGHBORS = 100_000
 MAX_ASSUMED_ITEMS = 1_000
@@ -34,31 +35,39 @@ MAX_TABLES = 1_000
 MAX_STRING_BYTES = 4 << 20
 MAX_KEY_LENGTH = 255
 MAX_PAGE = 10_000
+_TINY_BYTES = 2 * min(MAX_NODES, MAX_NEIGHBORS, MAX_ASSUMED_ITEMS, MAX_TABLES)
+"""An item and its comma take two bytes at least, so a body this short is past no limit."""
 _PARSED_BYTES = {b"{": 190, b"[": 64, b":": 40, b",": 16}
-"""About what Python needs for an object, a list, a field and any item."""
+"""Python needs about this much for an object, a list, a field and any item."""
 _FRACTION_BYTES, _NEGATIVE_BYTES, _WIDE_TEXT_BYTES = 24, 32, 72
-"""And for the values that take more than ten times their own length. Wide text is not ASCII."""
+"""These values take more than ten times their own length. Wide text is text beyond ASCII."""
 _ASCII = bytes(range(128))
 _NO_STRUCTURE = bytes(set(range(256)) - set(b"{}:"))
 
 
 def parse_request(body: bytes) -> PredictRequest:
+    """Return the request for predictions that a body holds. Raises FewhopError."""
     fields = json_object(body)
-    plain = len(body) <= SMALL_BYTES and plain_request(fields)  # too few bytes for MAX_NEIGHBORS
-    return plain if plain and len(plain.nodes) <= MAX_NODES else checked_request(fields)
+    return request_from_json(fields) if len(body) <= _TINY_BYTES else checked_request(fields)
 
 
 def checked_request(fields: dict[str, Any]) -> PredictRequest:
-    if isinstance(nodes := fields.get("nodes"), list):
+    """Return the request that has these fields of JSON, if it is within the limits."""
+    nodes, assumed = fields.get("nodes"), fields.get("assume")
+    if isinstance(nodes, list):
         check(len(nodes), MAX_NODES, "nodes")
-        neighbors = sum(_length(node.get("neighbors")) for node in nodes if isinstance(node, dict))
+        neighbors = 0
+        for node in nodes:
+            if isinstance(node, dict):
+                neighbors += _length(node.get("neighbors"))
         check(neighbors, MAX_NEIGHBORS, "neighbours")
-    if isinstance(assumed := fields.get("assume"), dict):
+    if isinstance(assumed, dict):
         _check_size(assumed, MAX_ASSUMED_ITEMS, "items under assume")
-    return parsed(PredictRequest, fields)
+    return request_from_json(fields)
 
 
 def parse_change(body: bytes, schema: FeatureSchema) -> Change:
+    """Return the change that a body holds, if it is within the limits for nodes of `schema`."""
     fields = json_object(body)
     _check_size(fields, MAX_CHANGE_ITEMS, "nodes, edges and rows")
     records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
@@ -72,6 +81,7 @@ def parse_change(body: bytes, schema: FeatureSchema) -> Change:
 
 
 def json_object(body: bytes) -> dict[str, Any]:
+    """Parse a body that must be one JSON object, and that must not take too much memory."""
     if len(body) > SMALL_BYTES:
         _check_shape(body)
     if len(body) > MAX_STRING_BYTES:
@@ -90,7 +100,7 @@ def json_object(body: bytes) -> dict[str, Any]:
 
 
 def _check_shape(body: bytes) -> None:
-    """Parsed, a body of tiny lists or distinct fields would take up to 40 times its size."""
+    """Refuse a body of tiny lists or distinct fields, which parsed takes 40 times its size."""
     if b":" * (MAX_FIELDS + 1) in body.translate(None, _NO_STRUCTURE):
         raise FewhopError(
             f"An object in the request has more than {MAX_FIELDS:,} fields. Send fewer.",
@@ -109,16 +119,16 @@ def _check_shape(body: bytes) -> None:
 
 
 def _check_strings(body: bytes) -> None:
-    """One emoji makes each copy of a string four times its size."""
+    """Refuse a very long string. One emoji makes each copy of it four times its size."""
     body = body.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")  # so each quote opens or closes one
-    for at in range(MAX_STRING_BYTES, len(body), MAX_STRING_BYTES):
-        if body.count(b'"', 0, at) % 2:
-            length = body.find(b'"', at) - body.rfind(b'"', 0, at) - 1
+    for offset in range(MAX_STRING_BYTES, len(body), MAX_STRING_BYTES):
+        if body.count(b'"', 0, offset) % 2:
+            length = body.find(b'"', offset) - body.rfind(b'"', 0, offset) - 1
             check(length, MAX_STRING_BYTES, "bytes in one string")
 
 
 def _check_size(change: dict[str, Any], limit: int, what: str) -> None:
-    """pydantic stops at a list's first fault, but would complain of every table."""
+    """Refuse a change of too many items, or tables. pydantic would complain of every table."""
     for part in ("upsert_rows", "remove_rows"):
         if isinstance(tables := change.get(part), dict):
             check(len(tables), MAX_TABLES, f"tables under {part}")
@@ -126,7 +136,7 @@ def _check_size(change: dict[str, Any], limit: int, what: str) -> None:
 
 
 def _columns_after(upserts: object, schema: FeatureSchema) -> int:
-    """With those that the change adds. A bad value ends the count, and is refused later."""
+    """Count the columns, with those that are added. A bad value ends it, and is refused later."""
     writer, nothing = FeatureWriter(schema), np.empty(0, np.float32)
     with suppress(FewhopError):
         for node in upserts if isinstance(upserts, list) else ():
@@ -136,12 +146,14 @@ def _columns_after(upserts: object, schema: FeatureSchema) -> int:
 
 
 def _length(value: object) -> int:
-    """Rows come by table."""
-    parts = value.values() if isinstance(value, dict) else [value]
-    return sum(len(part) for part in parts if isinstance(part, list))
+    """Count the items of a list, or of an object's lists, since rows come by table."""
+    if isinstance(value, dict):
+        return sum(len(part) for part in value.values() if isinstance(part, list))
+    return len(value) if isinstance(value, list) else 0
 
 
 def check(count: int, limit: int, what: str) -> None:
+    """Refuse a request that has more than `limit` of something."""
     if count > limit:
         raise FewhopError(
             f"The request has {count:,} {what}, and the limit is {limit:,}. Send it in parts.",

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.schema.task import Split
 from support.graphs import Plain
 from support.models import first_view
@@ -21,6 +20,7 @@ def predictor(trained):
 
 def test_explanation_names_the_heaviest_nodes_and_only_labels_that_models_see(predictor, trained):
     view = first_view(trained)
+    splits = view.snapshot.examples().split
     graph, shown = Plain.of(view).graph, set()
     for node in [node for node in IDS if graph.degree(node)][:8]:
         plain, found = (predictor.predict([node], explain=e).predictions[0] for e in (False, True))
@@ -34,7 +34,7 @@ def test_explanation_names_the_heaviest_nodes_and_only_labels_that_models_see(pr
         for each in neighbors:
             assert each.weight == pytest.approx(ranks[each.id] / left, rel=0.5)
             assert each.direct == graph.has_edge(node, each.id)
-            training = view.record(view.row(each.id))[1][STATE] == Split.TRAIN
+            training = splits[view.node(each.id)] == Split.TRAIN
             assert each.label == (graph.nodes[each.id]["label"] if training else None)
             shown.add(training)
     assert shown == {True, False}

@@ -24,6 +24,11 @@ def test_assumed_removal_of_a_hub_is_paid_for_once_and_holds_for_each_inline_nod
 
     alone = [pytest.approx(scores(node)[0], abs=1e-5) for node in nodes[:4]]
     add, copied = Batch.add, []
-    monkeypatch.setattr(Batch, "add", lambda *a: copied.append(len(a[1].patch.rows)) or add(*a))
+
+    def counted(batch, view, nodes, at):
+        copied.append(len(view.patch.rows))
+        return add(batch, view, nodes, at)
+
+    monkeypatch.setattr(Batch, "add", counted)
     assert scores(*nodes)[:4] == alone
     assert copied == [0] + [3] * 50

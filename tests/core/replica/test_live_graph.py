@@ -65,7 +65,8 @@ def answers(scorer, view, nodes, **options):
     request = parsed(PredictRequest, {"nodes": nodes, "skip_unknown": True, **options})
     with patch.object(Batch, "add", autospec=True, side_effect=Batch.add) as add:
         replies = [scorer.predict(view, request, name) for name in scorer.models]
-    places = [call.args[1:] for call in add.call_args_list[-len(replies[0].predictions) :]]
+    added = [(call.args[1], row) for call in add.call_args_list for row in call.args[2]]
+    places = added[-len(replies[0].predictions) :]
     return Answers([[(p.id, p.scores) for p in r.predictions] for r in replies], scorer, places)
 
 

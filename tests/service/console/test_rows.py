@@ -1,5 +1,6 @@
 """The console on linked tables. Each test writes only to accounts of its own."""
 
+import re
 from urllib.parse import urlencode
 
 import pandas as pd
@@ -152,6 +153,23 @@ def test_label_at_either_end_of_time_is_drawn(server, at, asked):
     body = {"nodes": ["a2001"], "at": asked, "assume": {"upsert_rows": {"fraud": [label]}}}
     labels = server.post("/v1/console/timeline", body)["lanes"][-1]["rows"]
     assert [row["time"][:10] for row in labels if row["tried"]] == [at[:10]]
+
+
+def test_label_dated_ahead_of_the_clock_moves_neither_the_opening_time_nor_the_axis(page, server):
+    account, slider = "a2310", page.get_by_role("slider")
+
+    def opened():
+        page.goto("about:blank")
+        visit_row(page, server, node=account)
+        expect(slider).to_have_attribute("aria-valuenow", re.compile(r"\d"))
+        return [slider.get_attribute(f"aria-value{name}") for name in ("min", "now", "max")]
+
+    before, drawn = opened(), page.locator("#chart .event").count()
+    label = {"account_id": account, "fraud": 1, "decided_at": "9999-01-01"}
+    server.change(upsert_rows={"fraud": [label | {"reported_at": "9999-01-02"}]})
+    assert opened() == before
+    expect(page.locator("#chart .event")).to_have_count(drawn)
+    expect(page.locator("#events")).to_contain_text("9999-01-02")
 
 
 def test_footer_on_a_phone_follows_the_positive_class_whatever_the_answer(page, server):

@@ -7,7 +7,7 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -19,9 +19,9 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.startup import open_replica
 
-Requests: TypeAlias = dict[str, tuple[str, dict[str, Any]]]
-"""By title, a path and a body, to be sent in this order."""
-_PREDICT, _COMPARE, _CHANGE = "/v1/predict", "/v1/compare", "/v1/graph/changes"
+if TYPE_CHECKING:
+    from fewhop.service.protocols.examples import Tour
+
 _NO_SEARCH = {"epic": {"search_seconds": 0}}
 # The generated graph is so small that only a deep teacher is slow on it.
 _DEEP = {
@@ -57,13 +57,13 @@ def demo(
         else "Nothing is kept: the models, and what you store, are deleted when the demo stops. "
         "To keep them, run it with --out FOLDER."
     )
-    from fewhop.service.keys import Keys
-    from fewhop.service.protocols import openapi
+    from fewhop.service.protocols.examples import example_requests
     from fewhop.service.server import run
     from fewhop.service.settings import Settings
 
-    keys = Keys.from_options(no_key=no_key)
-    url = run.url_of(listener := run.bind(host, port, keys))
+    settings = Settings(no_key=no_key)
+    listener = run.bind(host, port, settings.keys)
+    url = run.url_of(listener)
     from fewhop.training import train
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is cleared away
@@ -77,10 +77,8 @@ def demo(
         print(table(report))
         if (data.dataset or "").lower() == "payments":
             requests = _on_payments()
-        elif (view := open_replica(folder, None).view).tables:
-            requests = _on_tables(openapi.example_question(view.tables))
         else:
-            requests = _on_nodes(node := openapi.example_node(view), openapi.example_change(node))
+            requests = example_requests(open_replica(folder, None).view).tour
 
         def invite() -> None:
             for title, (path, body) in requests.items():
@@ -89,53 +87,35 @@ def demo(
             print(f"\nThe console is at {url}, and all routes are at {url}/docs.")
             print(f"{fate}\nPress Ctrl+C to stop.", flush=True)
 
-        run.serve(run.Worker(folder, listener, Settings(keys=keys)), when_warm=invite)
+        run.serve(run.Worker(folder, listener, settings), when_warm=invite)
 
 
 def _key_option() -> str:
-    """The option with which curl sends the first key, if there is one. The shell fills it in."""
+    """Return the option with which curl sends the first key, if any. The shell fills it in."""
     for variable in ("FEWHOP_API_KEY", "FEWHOP_READ_KEY"):
         if os.environ.get(variable, "").strip():
             return f' -H "Authorization: Bearer ${{{variable}%%,*}}"'
     return ""
 
 
-def _on_nodes(node: dict[str, Any], change: dict[str, Any]) -> Requests:
-    return {
-        "A stored node": (_PREDICT, {"nodes": node["neighbors"][:1]}),
-        "A node that was never stored": (_PREDICT, {"nodes": [node]}),
-        "Teacher and student side by side": (_COMPARE, {"nodes": node["neighbors"]}),
-        "Store that node": (_CHANGE, change),
-    }
-
-
-def _on_tables(question: dict[str, Any]) -> Requests:
-    stored = {name: value for name, value in question.items() if name != "assume"}
-    return {
-        "A row, from what is known of it": (_PREDICT, stored),
-        "The same, with one more row that is not stored": (_PREDICT, question),
-        "Teacher and student side by side": (_COMPARE, stored),
-        "Store that row": (_CHANGE, question["assume"]),
-        "Ask again, and for the rows that weighed most": (_PREDICT, stored | {"explain": True}),
-    }
-
-
-def _on_payments() -> Requests:
+def _on_payments() -> "Tour":
+    """Return the requests that tell the story of one payment in the payments demo."""
+    from fewhop.service.protocols.examples import CHANGE, PREDICT
     from fewhop.training.data.linked.payments import next_rows
 
     login, payment = next_rows()
     before = {"nodes": [payment["payer"]], "at": "2026-01-01 00:00"}
     after, waiting = before | {"at": payment["at"]}, {"upsert_rows": {"payments": [payment]}}
     return {
-        "The newest account, as of midnight": (_PREDICT, before),
+        "The newest account, as of midnight": (PREDICT, before),
         "Its first payment waits. Score it with that, and write nothing": (
-            _PREDICT,
+            PREDICT,
             after | {"assume": waiting},
         ),
         "Send in the payment, and a login on a device that a ring has used": (
-            _CHANGE,
+            CHANGE,
             {"upsert_rows": {"logins": [login], "payments": [payment]}},
         ),
-        "Ask again, and for the rows that weighed most": (_PREDICT, after | {"explain": True}),
-        "As of midnight the answer is what it was, since those rows came later": (_PREDICT, before),
+        "Ask again, and for the rows that weighed most": (PREDICT, after | {"explain": True}),
+        "As of midnight the answer is what it was, since those rows came later": (PREDICT, before),
     }

@@ -4,7 +4,6 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +17,7 @@ from fewhop.cli.options import At, Folder, Store, time_of
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.errors import quoted
 from fewhop.core.files import staged_privately
+from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.bulk import Bulk, Columns
 from fewhop.core.inference.messages import PredictRequest, parsed
@@ -25,6 +25,7 @@ from fewhop.core.inference.scorer import DEFAULT
 from fewhop.core.jit import Array
 
 log = logging.getLogger(__name__)
+_UNKNOWN = -1
 
 
 def predict(
@@ -61,66 +62,79 @@ def predict(
     """Print id,label,confidence as CSV, or for numbers id,value,low,high, at one graph version."""
     if ids and source:
         raise FewhopError("Give ids or --input, not both.")
-    for name in ("id",) * bool(column) + ("time",) * bool(time_column) if not source else ():
-        raise FewhopError(f"--{name} names a column of --input. Give that, or leave --{name} out.")
+    if not source and (column or time_column):
+        name = "--id" if column else "--time"
+        raise FewhopError(f"{name} names a column of --input. Give that, or leave {name} out.")
     if time_column and at is not None:
         raise FewhopError("Give --at or --time, not both.")
     moment = time_of(at)
-    if out and out.suffix.lower() not in (".csv", ".parquet"):
-        raise FewhopError(f"--out: name a .csv or a .parquet file, not {out}.")
-    if out and (out.is_dir() or not out.parent.is_dir()):
-        raise FewhopError(f"--out: name a file in a folder that exists, not {out}.")
-    if out and source and out.resolve() == Path(source).resolve():
-        raise FewhopError(f"--out would replace {out}, which is the --input. Name another file.")
+    if out:
+        _check_out(out, source)
     with Predictor.open(folder, store=store, models=[model or DEFAULT]) as predictor:
         view = predictor._replica.view
-        timed = bool(view.tables and view.tables.schema.timed)
+        timed = view.schema.task().timed
         if not timed and (at is not None or time_column):
             raise FewhopError("This graph has no times. Leave out --at and --time.")
-        bulk = Bulk(predictor._scorer, view, scores, embeddings, timed and bool(out))
+        bulk = Bulk(
+            predictor._scorer, view, scores=scores, embeddings=embeddings, times=timed and bool(out)
+        )
         if source:
             from fewhop.training.data.tables.batches import listed_ids
 
             with listed_ids(source, column, view) as listing:
                 times = listing.times(time_column) if timed and at is None else None
-                rows = _rows(view, listing.ids(), moment if times is None else times, skip_unknown)
+                seeds = _seeds(
+                    view, listing.ids(), moment if times is None else times, skip_unknown
+                )
             bulk = replace(bulk, times=bulk.times or times is not None)
         elif ids:
             given = parsed(PredictRequest, {"nodes": ids}).nodes
-            rows = _rows(view, map(str, given), moment, skip_unknown)
+            seeds = _seeds(view, map(str, given), moment, skip_unknown)
         else:
-            rows = bulk.everyone(moment)
-        for warning in bulk.doubts(rows):
+            seeds = view.all_seeds(moment)
+        for warning in bulk.warnings(seeds):
             log.warning(warning)
-        parts = _with_progress(bulk.parts(rows), len(rows), bool(out) or not sys.stdout.isatty())
+        shows_progress = bool(out) or not sys.stdout.isatty()
+        parts = _with_progress(bulk.parts(seeds), len(seeds), shows_progress)
         if out:
             _save((part | _repeated(bulk.origin, len(part["id"])) for part in parts), out, raw)
-            log.info("Wrote %s rows to %s", f"{len(rows):,}", out)
+            log.info("Wrote %s rows to %s", f"{len(seeds):,}", out)
         else:
             write_csv(parts, sys.stdout, raw)
 
 
-def _rows(view: GraphView, ids: Iterable[str], times: Array | int, skip_unknown: bool) -> Array:
-    """All are looked up before any is scored, so that a wrong one leaves no partial output."""
-    tables = view.tables
-    find = partial(tables.key_of, tables.schema.entity_table) if tables else view.row
+def _check_out(out: Path, source: Path | None) -> None:
+    """Refuse a file that cannot or must not be written, before any work is done."""
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise FewhopError(f"--out: name a .csv or a .parquet file, not {out}.")
+    if out.is_dir() or not out.parent.is_dir():
+        raise FewhopError(f"--out: name a file in a folder that exists, not {out}.")
+    if source and out.resolve() == Path(source).resolve():
+        raise FewhopError(f"--out would replace {out}, which is the --input. Name another file.")
 
-    def row(node_id: str) -> int:
-        if (found := find(view.stored_id(node_id))) is None and not skip_unknown:
+
+def _seeds(view: GraphView, ids: Iterable[str], times: Array | int, skip_unknown: bool) -> Seeds:
+    """Look all the ids up before any is scored, so that a wrong one leaves no partial output."""
+
+    def node_of(node_id: str) -> int:
+        node = view.node(node_id)
+        if node is None:
+            node = view.node(view.stored_id(node_id))
+        if node is None and not skip_unknown:
             raise FewhopError(
                 f"The graph has no node {quoted(node_id)}. Check the id and --store, or add "
                 "--skip-unknown."
             )
-        return -1 if found is None else found
+        return _UNKNOWN if node is None else node
 
-    rows: Array = np.fromiter(map(row, ids), np.int64 if tables else np.int32)
-    if unknown := np.count_nonzero(rows < 0):
-        log.warning(f"Left out {unknown:,} of {len(rows):,} ids, which the graph lacks.")
-    seeds = np.stack(np.broadcast_arrays(rows, times), 1) if tables else rows
-    return seeds[rows >= 0]
+    nodes = np.fromiter(map(node_of, ids), np.int64)
+    if unknown := np.count_nonzero(nodes == _UNKNOWN):
+        log.warning(f"Left out {unknown:,} of {len(nodes):,} ids, which the graph lacks.")
+    return view.seeds(nodes, times)[nodes != _UNKNOWN]
 
 
 def _with_progress(parts: Iterable[Columns], total: int, wanted: bool) -> Iterator[Columns]:
+    """Yield the parts, and show a bar if that is `wanted` and there is a terminal for it."""
     console, columns = Console(stderr=True), (*Progress.get_default_columns(), MofNCompleteColumn())
     hidden = not (wanted and console.is_terminal)
     with Progress(
@@ -133,7 +147,11 @@ def _with_progress(parts: Iterable[Columns], total: int, wanted: bool) -> Iterat
 
 
 def _repeated(values: dict[str, str | int], count: int) -> Columns:
-    return {k: np.full(count, v, "O" if isinstance(v, str) else "i8") for k, v in values.items()}
+    """Return a column of `count` rows for each of `values`."""
+    return {
+        name: np.full(count, value, object if isinstance(value, str) else np.int64)
+        for name, value in values.items()
+    }
 
 
 def _save(parts: Iterable[Columns], out: Path, raw: bool) -> None:

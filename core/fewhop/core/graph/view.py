@@ -15,7 +15,7 @@ from fewhop.core.schema.change import Change
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import spellings, usual_id
 from fewhop.core.schema.labels import Label
-from fewhop.core.schema.records import Record, StoredNode, StoredRow
+from fewhop.core.schema.records import StoredNode, StoredRow, ValueRecord
 
 Layout = TypeVar("Layout", bound="GraphView")
 
@@ -92,7 +92,7 @@ class GraphView(ABC):
         """Return the error for an id that this view lacks, in the words that its users have."""
 
     @abstractmethod
-    def seeds(self, nodes: Sequence[int], at: int | Sequence[int] | Array) -> Seeds:
+    def seeds(self, nodes: Sequence[int] | Array, at: int | Sequence[int] | Array) -> Seeds:
         """Return the seeds for numbers that `node` gave, as of one time or of a time for each."""
 
     @abstractmethod
@@ -124,7 +124,7 @@ class GraphView(ABC):
         """Return how many neighbours each seed has, or how many rows link to it by its time."""
 
     @abstractmethod
-    def nearest_records(self, seeds: Seeds) -> Iterator[Record]:
+    def nearest_records(self, seeds: Seeds) -> Iterator[ValueRecord]:
         """Yield the records that say most about each seed in turn, as a sample of a model's inputs.
 
         In a plain graph that is the node's own. Among linked tables they are the row, the latest

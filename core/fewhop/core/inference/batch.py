@@ -1,4 +1,4 @@
-"""Scores the nodes of one or more requests in few calls of the encoder and the network."""
+"""Scores the seeds of one or more requests in few calls of the encoder and the network."""
 
 from collections.abc import Callable
 
@@ -10,54 +10,73 @@ from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
 
 MAX_BYTES = {"cpu": 128 << 10, "cuda": 32 << 20}
-"""The inputs that one call of the network is worth gathering, on each device."""
+"""It pays to gather this much input for one call of the network, on each device."""
 
 
 class Batch:
-    """Nodes that follow each other on one view are encoded together. Only that view is held."""
+    """Seeds are added a few at a time, and `finish` gives the scores of all.
+
+    Those that follow each other on one view are encoded together. They are encoded as soon as
+    another view comes, so that a request with many inline nodes never holds a view for each.
+    """
 
     def __init__(self, model: Model, clock: Callable[[], float]) -> None:
         self.network_seconds = 0.0
         self._model, self._clock = model, clock
-        self._room = MAX_BYTES[model.runtime.device] if model.encoder.bounded else 0
+        self._encoded = 0
+        """How many seeds have been encoded."""
         self._view: GraphView | None = None
-        self._places: dict[int | tuple[int, int], int] = {}
-        self._encoded = self._bytes = 0
-        self._runs: list[Inputs] = []
+        self._waiting: dict[tuple[int, int], int] = {}
+        """For each node and time that waits to be encoded on that view, its row of the scores."""
+        self._inputs: list[Inputs] = []
+        """These have been encoded, and wait for the network."""
+        self._input_bytes = 0
         self._scores: list[Array] = []
 
-    def add(self, view: GraphView, row: int | tuple[int, int]) -> int:
-        """Among linked tables, `row` is a key and a time. Returns the node's place in what `finish`
-        gives."""
+    def add(self, view: GraphView, nodes: list[int], at: int) -> list[int]:
+        """Add nodes of `view` as of a time. Returns the index that each one's scores will have."""
         if view is not self._view:
-            self._encode()
+            if self._waiting:
+                self._encode()
             self._view = view
-        return self._places.setdefault(row, self._encoded + len(self._places))
+        waiting, indices = self._waiting, []
+        for node in nodes:
+            indices.append(waiting.setdefault((node, at), self._encoded + len(waiting)))
+        return indices
 
     def finish(self) -> Array:
-        """The scores, as [places, classes]."""
-        self._encode()
-        self._run()
-        parts = self._scores or [np.empty(0)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        """Return the scores of all that was added, as [seeds, outputs]."""
+        if self._waiting:
+            self._encode()
+        if self._inputs:
+            self._run()
+        if len(self._scores) == 1:
+            return self._scores[0]
+        return np.concatenate(self._scores) if self._scores else np.empty((0, 0), np.float32)
 
     def _encode(self) -> None:
-        if self._view is None:
-            return
-        model = self._model
-        rows = np.array([*self._places], np.int64 if self._view.tables else np.int32)
-        for run in model.encoder.encode(self._view, rows, model.scaling):
-            self._runs.append(run)
-            for array in run.values():
-                self._bytes += array.nbytes
-            if self._bytes >= self._room:
+        """Turn the seeds that wait into the network's inputs."""
+        model, view = self._model, self._view
+        assert view is not None
+        nodes, times = zip(*self._waiting, strict=True)
+        self._encoded += len(nodes)
+        self._waiting = {}
+        for inputs in model.encoder.encode(view, view.seeds(nodes, times), model.scaling):
+            if self._inputs and not self._has_room():
                 self._run()
-        self._view, self._places, self._encoded = None, {}, self._encoded + len(rows)
+            self._inputs.append(inputs)
+            if not model.encoder.bounded:  # Its inputs cannot be joined, and may be very large.
+                self._run()
+
+    def _has_room(self) -> bool:
+        """Count the latest inputs in, and say whether more should join them before a call."""
+        self._input_bytes += sum(array.nbytes for array in self._inputs[-1].values())
+        return self._input_bytes < MAX_BYTES[self._model.runtime.device]
 
     def _run(self) -> None:
-        if runs := self._runs:
-            model, start = self._model, self._clock()
-            inputs = runs[0] if len(runs) == 1 else model.encoder.joined(runs)
-            self._scores.append(model.runtime.run(inputs))
-            self._runs, self._bytes = [], 0
-            self.network_seconds += self._clock() - start
+        """Call the network once, for all the inputs that wait."""
+        model, waiting, start = self._model, self._inputs, self._clock()
+        inputs = waiting[0] if len(waiting) == 1 else model.encoder.joined(waiting)
+        self._scores.append(model.runtime.run(inputs))
+        self._inputs, self._input_bytes = [], 0
+        self.network_seconds += self._clock() - start

@@ -1,4 +1,4 @@
-"""What stands behind a prediction on a plain graph: each branch's weight, and the heaviest nodes."""
+"""What stands behind a prediction on a plain graph: its branches, and the heaviest nodes."""
 
 import numpy as np
 

@@ -14,7 +14,7 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import ColumnBaseline
 from fewhop.core.schema.columns import Field
-from fewhop.core.schema.records import Record
+from fewhop.core.schema.records import ValueRecord
 from fewhop.core.schema.vocabulary import alias
 
 SEEN, MISSING, UNKNOWN = range(3)
@@ -37,7 +37,7 @@ class Gaps:
         for record in view.nearest_records(seeds):
             self._add_record(record)
 
-    def _add_record(self, record: Record) -> None:
+    def _add_record(self, record: ValueRecord) -> None:
         table, fields = record.table.name_in_release or "", record.table.features.fields
         absent = np.isnan(record.values)
 
@@ -55,8 +55,8 @@ class Gaps:
             elif is_missing(column.name):
                 counts[MISSING] += 1
             elif column.unknown is not None and column.name in fields:
-                if not self._knows(table, fields[column.name], record.values):
-                    counts[UNKNOWN] += 1
+                is_known = self._knows(table, fields[column.name], record.values)
+                counts[UNKNOWN] += 0 if is_known else 1
 
     def _knows(self, table: str, field: Field, values: Array) -> bool:
         """Say whether the release has an input for a category, or for each member of a set."""

@@ -1,9 +1,12 @@
-"""What a prediction takes and gives, in Python and over HTTP alike."""
+"""What a prediction takes and gives, in Python and over HTTP alike.
+
+The parts of a reply are not frozen, since that would make each take three times as long to build.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any, NoReturn, Self, TypeAlias, TypedDict
+from typing import Annotated, Any, NoReturn, Self, TypeAlias
 
 from pydantic import (
     BeforeValidator,
@@ -50,8 +53,10 @@ class InlineNode(Message):
 
     @model_validator(mode="after")
     def _one_for_each_neighbor(self) -> Self:
-        given, wanted = self.edge_features, len(self.neighbors or ())
-        if given is not None and len(given) != wanted:
+        given = self.edge_features
+        if given is None:
+            return self
+        if len(given) != (wanted := len(self.neighbors or ())):
             raise ValueError(
                 f"edge_features has {len(given):,} items, but neighbors has {wanted:,}. "
                 "Send one for each neighbour (null where it has none)"
@@ -63,6 +68,7 @@ Node = Annotated[
     Annotated[Id, Tag("[id]")] | Annotated[InlineNode, Tag("[object]")],
     Discriminator(lambda node: "[object]" if isinstance(node, dict | InlineNode) else "[id]"),
 ]
+"""A node in a request is the id of a stored one, or an inline node."""
 
 
 class Fallback(Message):
@@ -75,6 +81,8 @@ class Fallback(Message):
 
 
 class PredictRequest(Message):
+    """The nodes to predict for, and the request's options."""
+
     nodes: Annotated[list[Node], FailFast()]
     top_k: Annotated[StrictInt, Field(ge=1, description="How many classes `scores` holds.")] = 5
     explain: Annotated[StrictBool, Field(description="Give each prediction an `explanation`.")] = (
@@ -99,35 +107,26 @@ class PredictRequest(Message):
     ] = None
 
     def again(self, reply: "Reply", **fields: Any) -> "PredictRequest":
-        """With other `fields`, and as of the time that `reply` was."""
-        at = parse_time(reply.at) if isinstance(reply, TimedReply) else None
-        return self.model_copy(update={"at": at, "fallback": None, "embedding": False, **fields})
+        """Return a request that follows `reply` up, as of the same time and with other `fields`."""
+        update = {"at": reply.as_of(), "fallback": None, "embedding": False, **fields}
+        return self.model_copy(update=update)
 
     def scored(self, reply: "Reply") -> list[str | InlineNode]:
-        """The node behind each of the reply's predictions."""
+        """Return the node behind each of the reply's predictions."""
         unknown = set(reply.unknown)
         return [node for node in self.nodes if not (isinstance(node, str) and node in unknown)]
 
 
 Nodes: TypeAlias = Iterable[str | int | Mapping[str, Any]]
+"""A Python caller may give the nodes of a request in these forms."""
 When: TypeAlias = str | float | date | None
-
-
-class PredictOptions(TypedDict, total=False):
-    """The other fields of a request, as Python callers pass them."""
-
-    top_k: int
-    explain: bool
-    embedding: bool
-    skip_unknown: bool
-    min_graph_version: int | None
-    assume: Mapping[str, Any] | None
-    fallback: Mapping[str, Any] | None
-    at: When
+"""A Python caller may give a time in these forms."""
 
 
 @dataclass(frozen=True)
 class Neighbor:
+    """A node that weighed on a prediction."""
+
     id: str
     weight: float
     """Its share of the personalized PageRank that left the node."""
@@ -153,22 +152,26 @@ class PastRow(Neighbor):
 
 @dataclass(frozen=True)
 class Explanation:
+    """What stands behind one prediction."""
+
     attention: dict[str, float]
     """The weight of each branch. It is empty for a network that has none."""
     neighbors: Sequence[PastRow | Neighbor]
-    """The heaviest first."""
+    """The nodes or rows that weighed most, the heaviest first."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prediction:
+    """What a release gives that was trained on one class to a node."""
+
     id: str | None
-    """None for an inline node that was sent without one."""
+    """It is None for an inline node that was sent without one."""
     label: str
     confidence: float
     scores: dict[str, float]
     """The `top_k` classes, the likeliest first, and always the label and the positive class."""
     model: str
-    """The one that answered for this node."""
+    """The model that answered for this node."""
     explanation: Explanation | None = None
     embedding: list[float] | None = None
 
@@ -177,17 +180,17 @@ class Prediction:
         return [self.label]
 
 
-@dataclass(frozen=True)
+@dataclass
 class MultiPrediction:
     """What a release gives that was trained on several labels to a node."""
 
     id: str | None
     labels: list[str]
     confidence: float
-    """In the least certain of the decisions, for or against each class."""
+    """The confidence in the least certain of the decisions, for or against each class."""
     scores: dict[str, float]
     model: str
-    """The one that answered for this node."""
+    """The model that answered for this node."""
     explanation: Explanation | None = None
     embedding: list[float] | None = None
 
@@ -196,7 +199,7 @@ class MultiPrediction:
         raise AttributeError("This release gives a node several labels. Read `labels`.")
 
 
-@dataclass(frozen=True)
+@dataclass
 class ValuePrediction:
     """What a release gives that was trained on numbers."""
 
@@ -205,7 +208,7 @@ class ValuePrediction:
     interval: tuple[float, float]
     """Such intervals held the labels of 90% of the validation nodes."""
     model: str
-    """The one that answered for this node."""
+    """The model that answered for this node."""
     explanation: Explanation | None = None
     embedding: list[float] | None = None
 
@@ -216,54 +219,76 @@ class ValuePrediction:
 AnyPrediction: TypeAlias = Prediction | MultiPrediction | ValuePrediction
 
 
-@dataclass(frozen=True)
+@dataclass
 class Timing:
+    """The milliseconds that a request's batch took: to encode, in the network, and in all."""
+
     encode: float
     network: float
     total: float
 
+    @classmethod
+    def of_seconds(cls, encode: float, network: float, total: float) -> Self:
+        """Keep four decimals of each millisecond. `round` would go by way of decimal text."""
+        return cls(encode * 1e7 // 1 / 1e4, network * 1e7 // 1 / 1e4, total * 1e7 // 1 / 1e4)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Reply:
+    """The answer to a request, with the model, the release and the graph version that gave it."""
+
     model: str
     release: int
     graph_version: int
     predictions: list[AnyPrediction]
     timing_ms: Timing
     unknown: list[str]
+    """The ids that `skip_unknown` left out."""
     warnings: list[str]
 
+    def as_of(self) -> int | None:
+        """Return the time as of which it was answered, if its graph has times."""
+        return None
 
-@dataclass(frozen=True)
+
+@dataclass
 class TimedReply(Reply):
-    """From linked tables."""
+    """A reply from linked tables, which also says as of when it was answered."""
 
     at: str
+
+    def as_of(self) -> int:
+        return parse_time(self.at)
 
 
 @dataclass(frozen=True)
 class Written:
+    """The answer to a change that has been stored."""
+
     graph_version: int
 
 
 @dataclass(frozen=True)
 class Graph:
+    """The version and the size of the graph, as one replica has it."""
+
     graph_version: int
     graph_epoch: str
-    """Changes when versions start again."""
+    """It changes when versions start again."""
     nodes: int
     edges: int
 
 
 @dataclass(frozen=True)
 class LinkedGraph(Graph):
-    """Of linked tables, whose nodes are the rows and whose edges are the links."""
+    """The same for linked tables, whose nodes are the rows and whose edges are the links."""
 
     newest: str | None
     """The latest time that a row has had, if any has one."""
 
 
-def parsed(kind: type[Parsed], fields: Any) -> Parsed:
+def parsed(kind: type[Parsed], fields: object) -> Parsed:
+    """Validate `fields` as a message. Raises a FewhopError that names the first fault."""
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
@@ -271,7 +296,7 @@ def parsed(kind: type[Parsed], fields: Any) -> Parsed:
 
 
 def as_list(items: Any, name: str) -> Any:
-    """A Python caller's array, tensor, range or other iterable as a list."""
+    """Return a Python caller's array, tensor, range or other iterable as a list."""
     if hasattr(type(items), "columns"):  # pandas would give the names of its columns
         raise FewhopError(f"{name}: must be a list, not a table. Pass a column, or a list of rows.")
     if isinstance(items, str | bytes | dict) or not hasattr(items, "__iter__"):

@@ -1,38 +1,44 @@
-"""A release's models, loaded, and how a request on a view becomes a reply."""
+"""A release's models, loaded, and the steps by which a request on a view becomes a reply."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
+from fewhop.core.graph.layouts import CsrView, TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.batch import Batch
 from fewhop.core.inference.decision import Decision
-from fewhop.core.inference.messages import (
-    InlineNode,
-    PredictRequest,
-    Reply,
-    Timing,
-)
+from fewhop.core.inference.messages import PredictRequest, Reply, Timing
 from fewhop.core.inference.model import Model
-from fewhop.core.inference.plain import Found, plain_rows
-from fewhop.core.inference.questions import NodeQuestion, Question, TimedQuestion
+from fewhop.core.inference.node_question import NodeQuestion
+from fewhop.core.inference.question import Question, ReleasedModel
+from fewhop.core.inference.row_question import RowQuestion
+from fewhop.core.jit import Array
 from fewhop.core.releases.release import NODES, TEACHER, Release
 from fewhop.core.runtimes import RuntimeConfig
-from fewhop.core.schema.change import Change, Upsert
 from fewhop.core.schema.ids import hash_id
 
 log = logging.getLogger(__name__)
 DEFAULT = "default"
-"""Among the names of the models to load, the release's default student."""
+"""Among the names of the models to load, this stands for the release's default student."""
+QUESTIONS: Mapping[type[GraphView], type[Question[Any]]] = {
+    CsrView: NodeQuestion,
+    TableView: RowQuestion,
+}
+"""This is the one place where the way of a request depends on the layout of the graph."""
+_RANKED_TOGETHER = 3
+"""From this many nodes on, it is quicker to rank the classes of all in one call of a kernel."""
+_LONGEST_RANKING = 32
+"""That kernel sorts by insertion, so it is slow for a `top_k` beyond this."""
 
 
 class Scorer:
-    """Any thread may call it."""
+    """Answers requests with the models of one release. Any thread may call it."""
 
     def __init__(
         self,
@@ -40,7 +46,7 @@ class Scorer:
         names: Iterable[str] | None = None,
         target: RuntimeConfig | None = None,
     ) -> None:
-        """Load the models `names`, or all of them."""
+        """Load the models that have these `names`, or else all of them."""
         manifest = self.manifest = release.manifest
         self.release, self.schema = release, release.schema()
         names = [manifest.default_model if name == DEFAULT else name for name in names or ()]
@@ -49,31 +55,18 @@ class Scorer:
             self._check_served(name)
             _check_among(name, manifest.models, f"Release {manifest.release} has")
         self.models = _loaded(release, names, target or RuntimeConfig())
-        self._decisions = {name: Decision.of(manifest, name) for name in names}
         self.default = manifest.default_model if manifest.default_model in names else names[0]
-        self._nodes = release.hashes(NODES)
-
-    def is_new(self, node_id: str) -> bool:
-        """Whether the graph lacked this node when the release was trained."""
-        if self._nodes is None:
-            return False
-        wanted = np.uint64(hash_id(node_id))
-        return wanted not in self._nodes[(at := self._nodes.searchsorted(wanted)) : at + 1]
-
-    def resolve(self, name: str | None) -> str:
-        if name is None:
-            return self.default
-        self._check_served(name)
-        _check_among(name, self.models, "Loaded here is")
-        return name
-
-    def _check_served(self, name: str) -> None:
-        if name == TEACHER and name not in self.manifest.models:
-            raise FewhopError(
-                f"Release {self.manifest.release} was distilled from a teacher that fewhop cannot "
-                f"serve. Choose one of: {listed(self.manifest.models)}.",
-                "unknown_model",
+        self._released = {
+            name: ReleasedModel(
+                name=name,
+                release=manifest.release,
+                model=model,
+                decision=Decision.of(manifest, name),
+                schema=self.schema,
             )
+            for name, model in self.models.items()
+        }
+        self._node_hashes = release.hashes(NODES)
 
     def predict(
         self,
@@ -82,7 +75,7 @@ class Scorer:
         name: str | None = None,
         clock: Callable[[], float] = perf_counter,
     ) -> Reply:
-        """With one model. For the request's `fallback`, see `Cascade`."""
+        """Answer one request with one model. `Cascade` sees to the request's `fallback`."""
         (reply,) = self.predict_together([(view, request)], self.resolve(name), clock)
         if isinstance(reply, FewhopError):
             raise reply
@@ -94,67 +87,76 @@ class Scorer:
         name: str,
         clock: Callable[[], float] = perf_counter,
     ) -> list[Reply | FewhopError]:
-        """As one batch, whose timings are each reply's. A request that is refused spoils none."""
-        start, model = clock(), self.models[name]
-        if model.runtime.device == "cpu" and (found := plain_rows(asked, self.schema)):
-            return self._predict_plain(asked, found, name, clock, start)
-        embeds = model.embedding and any(request.embedding for _, request in asked)
-        batch = Batch(model.with_embedding() if embeds else model, clock)
-        questions: list[Question | FewhopError] = []
-        for view, request in asked:
-            try:
-                if request.fallback:
-                    self._check_fallback(request.fallback.model)
-                if request.embedding:
-                    self.check_embeds(name)
-                if view.tables:
-                    questions.append(
-                        TimedQuestion(batch, model, self._decisions[name], view, request)
-                    )
-                else:
-                    questions.append(NodeQuestion(batch, model, self.schema, view, request))
-            except FewhopError as error:
-                questions.append(error)
-        scores, scored = batch.finish(), clock()
-        hidden = None
-        if embeds and len(scores):
-            scores, hidden = np.hsplit(scores, [self.manifest.outputs])
-        for question in questions:
-            if isinstance(question, Question):
-                question.decide(self._decisions[name], scores, hidden, name)
-        network, release = batch.network_seconds, self.manifest.release
-        timing = _timing(scored - start - network, network, clock() - start)
-        return [
-            question.reply(name, release, timing) if isinstance(question, Question) else question
-            for question in questions
-        ]
+        """Answer requests as one batch, whose timings then stand in each reply.
 
-    def _predict_plain(
-        self,
-        asked: Sequence[tuple[GraphView, PredictRequest]],
-        found: Found,
-        name: str,
-        clock: Callable[[], float],
-        start: float,
-    ) -> list[Reply | FewhopError]:
-        """With no questions, which for one node would take as long as the network."""
-        view, ids, rows, warnings = found
-        distinct = dict.fromkeys(rows)
-        scores, network = self.models[name].score(view, np.array([*distinct], np.int32), clock)
-        if len(distinct) < len(rows):
-            places = dict(zip(distinct, count()))
-            scores = scores[[places[row] for row in rows]]
-        scored = clock()
-        predictions = self._decisions[name].predictions(ids, scores, asked[0][1].top_k, name)
-        timing = _timing(scored - start - network, network, clock() - start)
-        replies: list[Reply | FewhopError] = []
-        release, at = self.manifest.release, 0
+        A request that is refused gets its error in place of a reply, and spoils no other.
+        """
+        start = clock()
+        released = self._released[name]
+        model = released.model
         for _, request in asked:
-            part = predictions[at : (at := at + len(request.nodes))]
-            replies.append(Reply(name, release, view.version, part, timing, [], warnings[:]))
+            if request.embedding and model.embedding:
+                model = model.with_embedding()
+                break
+        batch = Batch(model, clock)
+
+        # Clean each request, lay what it assumes over its view, and find its seeds.
+        questions: list[Question[Any]] = []
+        refusals: list[tuple[int, FewhopError]] = []
+        for position, (view, request) in enumerate(asked):
+            try:
+                if request.fallback or request.embedding:
+                    self._check_options(request, name)
+                question = QUESTIONS[type(view)](released, view, request)
+                if request.assume:
+                    question.assume(request.assume)
+                question.find_seeds(batch)
+                questions.append(question)
+            except FewhopError as error:
+                refusals.append((position, error))
+
+        # Encode the seeds, and run the network.
+        outputs = batch.finish()
+        scored = clock()
+
+        # Decide on each node's prediction.
+        scores, embeddings = outputs, None
+        if model is not released.model:
+            scores, embeddings = np.hsplit(outputs, [self.manifest.outputs])
+        if len(scores) >= _RANKED_TOGETHER:
+            _decide_together(released, questions, scores)
+        else:
+            for question in questions:
+                question.decide(scores)
+
+        # Reply.
+        network = batch.network_seconds
+        timing = Timing.of_seconds(scored - start - network, network, clock() - start)
+        replies: list[Reply | FewhopError] = []
+        for question in questions:
+            replies.append(question.reply(timing, embeddings))
+        for position, refusal in refusals:
+            replies.insert(position, refusal)
         return replies
 
+    def resolve(self, name: str | None) -> str:
+        """Return the name of the loaded model that a caller means. Raises if there is none."""
+        if name is None:
+            return self.default
+        self._check_served(name)
+        _check_among(name, self.models, "Loaded here is")
+        return name
+
+    def is_new(self, node_id: str) -> bool:
+        """Say whether the graph lacked this node when the release was trained."""
+        if self._node_hashes is None:
+            return False
+        wanted = np.uint64(hash_id(node_id))
+        index = self._node_hashes.searchsorted(wanted)
+        return wanted not in self._node_hashes[index : index + 1]
+
     def check_embeds(self, name: str) -> None:
+        """Raise unless this model gives embeddings."""
         models, release = self.manifest.models, self.manifest.release
         if models[name].embedding:
             return
@@ -168,45 +170,49 @@ class Scorer:
             "new one with fewhop refresh or fewhop train, and promote that."
         )
 
-    def _check_fallback(self, name: str) -> None:
-        self.resolve(name)  # a wrong name must not wait for the first unsure node
-        if self.manifest.regression:
+    def _check_options(self, request: PredictRequest, name: str) -> None:
+        """Raise if the request asks for what this release cannot give."""
+        if request.fallback:
+            self.resolve(request.fallback.model)  # A wrong name must not wait for an unsure node.
+            if self.manifest.regression:
+                raise FewhopError(
+                    "fallback: this release predicts numbers, which have no confidence. Leave it "
+                    "out, and ask another model again where the interval is too wide."
+                )
+        if request.embedding:
+            self.check_embeds(name)
+
+    def _check_served(self, name: str) -> None:
+        if name == TEACHER and name not in self.manifest.models:
             raise FewhopError(
-                "fallback: this release predicts numbers, which have no confidence. Leave it "
-                "out, and ask another model again where the interval is too wide."
+                f"Release {self.manifest.release} was distilled from a teacher that fewhop cannot "
+                f"serve. Choose one of: {listed(self.manifest.models)}.",
+                "unknown_model",
             )
 
-    def warm(self, view: GraphView) -> None:
-        """Compile and run every path once."""
-        if tables := view.tables:
-            subject = tables.schema.tables[tables.schema.entity_table].name
-            ids = tables.sample(tables.schema.entity_table, 1, np.random.default_rng(0))
-            view.apply(Change(upsert_rows=tables.blank_rows(), remove_rows={subject: ids}))
-            for name in self.models:
-                self.predict(view, PredictRequest(nodes=[*ids], explain=True), name)
-            return
-        rows = np.random.default_rng(0).permutation(view.live_rows())[:32]
-        quiet = [view.id(row) for row in rows[np.argsort(view.row_degrees(rows))[:1]].tolist()]
-        change = Change(upsert_nodes=[Upsert(id="warm-up")], remove_nodes=quiet)
-        view.apply(change).row("warm-up")
-        texts = {field.name: "warm-up" for field in view.feature_schema.text_fields}
-        request = PredictRequest(
-            nodes=[*quiet, InlineNode(features=texts, neighbors=quiet)], explain=True
-        )
-        # A deep teacher may read the whole graph for any stored node, so it gets a pair apart.
-        apart = Change(upsert_nodes=[Upsert(id="warm-up")])
-        pair = PredictRequest(nodes=[InlineNode(neighbors=["warm-up"])], assume=apart, explain=True)
-        for name, model in self.models.items():
-            self.predict(view, request if model.encoder.bounded else pair, name)
-            self.predict(view, PredictRequest(nodes=[InlineNode()]), name)
 
-
-def _timing(encode: float, network: float, total: float) -> Timing:
-    """From seconds. `round` would go by way of decimal text."""
-    return Timing(encode * 1e7 // 1 / 1e4, network * 1e7 // 1 / 1e4, total * 1e7 // 1 / 1e4)
+def _decide_together(
+    released: ReleasedModel, questions: list[Question[Any]], scores: Array
+) -> None:
+    """Do as `Question.decide` does, in one call for all questions that have the same `top_k`."""
+    by_top_k: dict[int, list[Question[Any]]] = {}
+    for question in questions:
+        if question.request.top_k > _LONGEST_RANKING:
+            question.decide(scores)
+        elif question.ids:
+            by_top_k.setdefault(question.request.top_k, []).append(question)
+    for top_k, alike in by_top_k.items():
+        ids = [node_id for question in alike for node_id in question.ids]
+        indices = [index for question in alike for index in question.indices]
+        found = released.decision.predictions(ids, scores.take(indices, 0), top_k, released.name)
+        start = 0
+        for question in alike:
+            question.predictions = found[start : start + len(question.ids)]
+            start += len(question.ids)
 
 
 def _loaded(release: Release, names: list[str], target: RuntimeConfig) -> dict[str, Model]:
+    """Load the models. The device `auto` means CUDA if that starts, and else the CPU."""
     if target.device != "auto":
         scaling = release.scaling()
         return {name: Model.load(release, name, scaling, target) for name in names}
@@ -215,7 +221,7 @@ def _loaded(release: Release, names: list[str], target: RuntimeConfig) -> dict[s
     except FewhopError as error:
         if error.code != "no_device":
             raise
-        log.info("--device auto takes the CPU. %s", error)
+        log.info("%s takes the CPU. %s", option("device", "auto"), error)
     return _loaded(release, names, replace(target, device="cpu"))
 
 

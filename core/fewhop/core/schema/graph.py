@@ -50,7 +50,12 @@ class GraphSchema:
 
     def entity_table(self, task: str | None = None) -> TableSchema:
         """Return the table whose rows a task predicts for."""
-        return self.tables[self.task(task).table]
+        return self._only_entity_table if task is None else self.tables[self.task(task).table]
+
+    @cached_property
+    def _only_entity_table(self) -> TableSchema:
+        """Each request asks for this, so it is looked up once."""
+        return self.tables[self.task().table]
 
     def table_with_ids(self, name: str | None) -> TableSchema:
         """Return the table in which a user looks an id up. By default it is the entity table."""

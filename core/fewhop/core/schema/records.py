@@ -5,10 +5,16 @@ from dataclasses import dataclass
 
 from fewhop.core.schema.columns import Array, Value
 from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.times import ALWAYS, NEVER, format_time
+
+
+def written_time(time: int) -> str | None:
+    """Return a row's time as a reply has it, which is None for a row that has no time."""
+    return None if time in (ALWAYS, NEVER) else format_time(time)
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class ValueRecord:
     """The values of one node or row, as its table stores them."""
 
     table: TableSchema

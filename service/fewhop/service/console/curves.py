@@ -25,7 +25,10 @@ class Curve:
 def curves(
     scorer: Scorer, views: Mapping[bool, GraphView], id: str, moments: list[int]
 ) -> list[Curve]:
-    """Of the positive class, or else of the few that peak highest. `views` are by `tried`."""
+    """Return the curve of the positive class, or else those of the few that peak highest.
+
+    `views` go by whether they have the assumed change.
+    """
     manifest = scorer.manifest
     found = {tried: _predictions(scorer, view, id, moments) for tried, view in views.items()}
     if manifest.regression:

@@ -6,8 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from fewhop.core.graph.csr.draft import unknown_node
-from fewhop.core.graph.view import GraphView
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import Value
@@ -20,6 +19,8 @@ _STRANGERS, _STRANGER_DRAWS = 4, 200
 
 @dataclass(frozen=True)
 class Dot:
+    """One node, as it is drawn."""
+
     id: str
     label: str | list[str] | float | None
     degree: int
@@ -29,6 +30,8 @@ class Dot:
 
 @dataclass(frozen=True)
 class Neighborhood:
+    """All that the console shows of one node of a plain graph."""
+
     nodes: list[Dot]
     """The node itself, then some of its neighbours (`removed` too), then some of theirs."""
     edges: list[tuple[int, int]]
@@ -44,14 +47,15 @@ class Neighborhood:
     """A few nodes of different labels that it has no edge to, drawn at random."""
 
 
-def of(view: GraphView, id: str, assume: Change) -> Neighborhood:
+def of(view: CsrView, id: str, assume: Change) -> Neighborhood:
+    """Return what surrounds a node, once `assume` has been laid over the view."""
     stored = view.row(id)
     before = np.empty(0, np.int32) if stored is None else view.neighbors(stored)
     # An unknown node is reported as such, and not as the end of an assumed edge.
     if assume.size and (stored is not None or assume.upsert_nodes):
         view = view.apply(assume, "assume.")
     if (center := view.row(id)) is None:
-        raise unknown_node(id, "id", "Check its spelling.")
+        raise view.unknown_id(id, "id", "Check its spelling.")
     around = view.neighbors(center)
     # What the change touches comes first, so that a hub's cap does not hide it.
     assumed = around[~np.isin(around, before)].tolist()
@@ -74,17 +78,17 @@ def of(view: GraphView, id: str, assume: Change) -> Neighborhood:
         if other > place
     ]
     return Neighborhood(
-        [_dot(view, row, parent) for row, parent in parents.items()],
-        edges,
-        view.features(center),
-        stored is not None,
-        list(map(view.id, assumed)),
-        list(map(view.id, removed)),
-        _strangers(view, center, np.union1d(around, before)),
+        nodes=[_dot(view, row, parent) for row, parent in parents.items()],
+        edges=edges,
+        features=view.features(center),
+        stored=stored is not None,
+        assumed=list(map(view.id, assumed)),
+        removed=list(map(view.id, removed)),
+        strangers=_strangers(view, center, np.union1d(around, before)),
     )
 
 
-def _strangers(view: GraphView, center: int, around: Array) -> list[Dot]:
+def _strangers(view: CsrView, center: int, around: Array) -> list[Dot]:
     by_label: dict[str, Dot] = {}
     for row in random.sample(range(view.rows), min(_STRANGER_DRAWS, view.rows)):
         if len(by_label) == _STRANGERS:
@@ -94,9 +98,9 @@ def _strangers(view: GraphView, center: int, around: Array) -> list[Dot]:
             continue
         if view.row(view.id(row)) == row:  # or it was removed
             by_label[str(label)] = _dot(view, row)
-    order = float if view.snapshot.regression else str
+    order = float if view.schema.task().kind == "regression" else str
     return [by_label[label] for label in sorted(by_label, key=order)]
 
 
-def _dot(view: GraphView, row: int, parent: int | None = None) -> Dot:
+def _dot(view: CsrView, row: int, parent: int | None = None) -> Dot:
     return Dot(view.id(row), view.label(row), len(view.neighbors(row)), parent)

@@ -6,7 +6,8 @@ from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import HTMLResponse
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.view import GraphView
+from fewhop.core.graph.layouts import CsrView, TableView
+from fewhop.core.graph.view import Layout
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.releases.release import PAGE
 from fewhop.core.releases.report import Report
@@ -38,7 +39,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
 
     @app.get("/v1/console/release", include_in_schema=False)
     async def number() -> Response:
-        """Which an open page polls, since /v1/models may run to megabytes."""
+        """The release's number. An open page polls it, since /v1/models may run to megabytes."""
         return Json({"release": dispatcher.served.number})
 
     @app.get("/v1/console/receipts/{key}", include_in_schema=False)
@@ -50,24 +51,25 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         return Json({"graph_version": found.version if found else None, "graph_epoch": epoch})
 
     # The id is in a body since a browser cannot put `.` or `..` in a path, however it is encoded.
-    async def read(asked: PredictRequest, linked: bool) -> tuple[GraphView, str, Change]:
+    async def read(asked: PredictRequest, layout: type[Layout]) -> tuple[Layout, str, Change]:
+        """Return the view, the one id and the assumed change that a page asks about."""
         if len(asked.nodes) != 1 or not isinstance(id := asked.nodes[0], str):
             raise FewhopError("nodes: must hold one id. Describe a new one under assume.")
         view = await dispatcher.view(asked.min_graph_version)
-        if bool(view.tables) != linked:
+        if not isinstance(view, layout):
             raise FewhopError("The server now has another kind of graph. Load the page again.")
         return view, view.stored_id(id), asked.assume or Change()
 
     @post(app, "/v1/console/neighborhood", neighborhood.Neighborhood, None)
     async def around(exchange: Exchange) -> Response:
         asked = await dispatcher.parse(parse_request, await exchange.body())
-        view, id, assume = await read(asked, linked=False)
+        view, id, assume = await read(asked, CsrView)
         return Json(await dispatcher.reader.run(neighborhood.of, view, id, assume))
 
     @post(app, "/v1/console/timeline", timeline.Timeline, None)
     async def over_time(exchange: Exchange) -> Response:
         table, asked = await dispatcher.parse(_parse_with_table, await exchange.body())
-        view, id, assume = await read(asked, linked=True)
+        view, id, assume = await read(asked, TableView)
         scorer = dispatcher.served.scorer
         work = partial(timeline.of, scorer, view, table=table, id=id, assume=assume, at=asked.at)
         return Json(await dispatcher.reader.run(work))

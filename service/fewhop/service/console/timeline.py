@@ -2,19 +2,18 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import TypeAlias
 
-import numpy as np
-
-from fewhop.core.graph.temporal.as_of import open_list
-from fewhop.core.graph.temporal.segments import EXAMPLE, TABLE, TIME
-from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.graph.temporal.timeline import is_known, latest_rows, unknown_row
+from fewhop.core.graph.layouts import LabelRow, Row, TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import Value
+from fewhop.core.schema.records import written_time
+from fewhop.core.schema.tables import Link, TableSchema
 from fewhop.core.schema.times import ALWAYS, LAST_TIME, NEVER, SECOND, format_time, now, parse_time
 from fewhop.service.console import review
 from fewhop.service.console.curves import Curve, curves
@@ -24,15 +23,19 @@ LANE_ROWS = 60
 """A lane holds about so many rows on each side of the moment."""
 _STEPS = 96
 _MOST_JUMPS, _MOST_PEER_JUMPS = 48, 24
-"""At how many rows of the row's own, and of its peers, the curves are exact."""
+"""The curves are exact at this many rows of the row's own, and at this many of its peers."""
 _LEAST_SPAN = 3_600 * SECOND
 _FIRST_TIME = parse_time("0001-01-01")
+_RowsByLink: TypeAlias = dict[Link | None, list[Row]]
+"""Rows, by the link from them to a row or to its peer. Under None is that row or peer itself."""
 
 
 @dataclass(frozen=True)
 class Event:
+    """One row, as a lane draws it."""
+
     time: str | None
-    """From which it is known."""
+    """The time from which it is known."""
     values: dict[str, Value]
     known: bool
     """Whether models may read it at the moment."""
@@ -42,9 +45,11 @@ class Event:
 
 @dataclass(frozen=True)
 class Lane:
+    """The rows of one table that name a row, or its peers, in one column."""
+
     table: str
     column: str
-    """The one that holds the id asked about, or in a lane of peers the peer's."""
+    """The column that holds the id asked about, or in a lane of peers the peer's."""
     known: int
     """How many rows it has at the moment. A lane of peers counts only those in `rows`."""
     rows: list[Event]
@@ -62,13 +67,15 @@ class Unread:
 
 @dataclass(frozen=True)
 class Timeline:
+    """All that the console shows of one row as of one time, which is called the moment."""
+
     at: str | None
-    """None for tables without times, which have no `moments` and no `curves` either."""
+    """It is None for tables without times, which have no `moments` and no `curves` either."""
     graph_version: int
     stored: bool
     """Whether the graph knows the id without the assumed change."""
     lanes: list[Lane]
-    """The row itself, then each relation into it, and last its labels."""
+    """The row itself, then each link into it, and last its labels."""
     peers: list[Peer]
     peer_lanes: list[Lane]
     """The peers' rows on what they share with this row, and last their labels."""
@@ -76,189 +83,200 @@ class Timeline:
     unknown_links: list[review.UnknownLink]
     replaced_labels: list[review.ReplacedLabel]
     moments: list[float]
-    """At which the curves have a point. These and the spans are milliseconds since 1970."""
+    """The times of the curves' points. These and the spans are milliseconds since 1970."""
     curves: list[Curve]
     """Only a row of the task's table has any."""
 
 
 def of(
-    scorer: Scorer, view: GraphView, *, table: str | None, id: str, assume: Change, at: int | None
+    scorer: Scorer, view: TableView, *, table: str | None, id: str, assume: Change, at: int | None
 ) -> Timeline:
     """Return the timeline of a row of `table`, which by default is the task's.
 
     With no `at`, it is as of the latest assumed row, or else the latest example or stored row.
     """
     supposed = view.apply(assume, "assume.") if assume.size else view
-    stored, tables = view.tables, supposed.tables
-    assert stored
-    assert tables
-    review.check_ids_are_new(stored, assume)
-    review.check_labels_are_kept(stored, tables, assume)
-    schema, added = tables.schema, review.added_rows(stored, tables)
-    number = schema.numbers[view.schema.table_with_ids(table).name]
-    if (key := tables.key_of(number, id)) is None:
-        raise unknown_row(schema.tables[number], id, "id", "Check its spelling.")
+    tried = supposed.rows_written_over(view)
+    review.check_ids_are_new(view, assume)
+    review.check_labels_are_kept(view.schema, assume, tried)
+    task, own_table = view.schema.task(), supposed.schema.table_with_ids(table)
+    node = supposed.node(id, own_table.name)
+    if node is None:
+        raise supposed.unknown_id(id, "id", "Check its spelling.", own_table.name)
 
-    row = _Row(tables, table=number, key=key, added=added, at=at)
-    own, of_peers = row.own_handles(), row.peer_handles()
-    is_stored = stored.key_of(number, id) is not None
+    drawing = _Drawing(supposed, table=own_table, node=node, tried=tried, at=at)
+    own, of_peers = drawing.own_rows(), drawing.peer_rows()
+    is_stored = view.node(id, own_table.name) is not None
     moments, drawn = [], []
-    if schema.timed:
-        jumps = row.jumps(own, _MOST_JUMPS) | row.jumps(of_peers, _MOST_PEER_JUMPS)
-        moments = sorted({*row.steps, row.at, *jumps})
-    if schema.timed and number == schema.entity_table:
-        views = ({False: view} if is_stored else {}) | ({True: supposed} if added else {})
+    if task.timed:
+        jumps = drawing.jumps(own, _MOST_JUMPS) | drawing.jumps(of_peers, _MOST_PEER_JUMPS)
+        moments = sorted({*drawing.steps, drawing.at, *jumps})
+    if task.timed and own_table.name == task.table:
+        views: dict[bool, GraphView] = {False: view} if is_stored else {}
+        if tried:
+            views[True] = supposed
         drawn = curves(scorer, views, id, moments)
     return Timeline(
-        at=format_time(row.at) if schema.timed else None,
+        at=format_time(drawing.at) if task.timed else None,
         graph_version=view.version,
         stored=is_stored,
-        lanes=[row.own_lane(relation, handles) for relation, handles in own.items()],
-        peers=row.peers.described(),
-        peer_lanes=[row.peer_lane(relation, handles) for relation, handles in of_peers.items()],
-        unread=row.unread(),
-        unknown_links=review.unknown_links(stored, tables, assume),
-        replaced_labels=review.replaced_labels(stored, tables),
+        lanes=[drawing.own_lane(link, rows) for link, rows in own.items()],
+        peers=drawing.peers.described(),
+        peer_lanes=[drawing.peer_lane(link, rows) for link, rows in of_peers.items()],
+        unread=[
+            Unread(row.table.name, format_time(row.time)) for row in tried if row.time > drawing.at
+        ],
+        unknown_links=review.unknown_links(view, supposed, assume),
+        replaced_labels=review.replaced_labels(view, tried),
         moments=[moment / 1_000 for moment in moments],
         curves=drawn,
     )
 
 
-class _Row:
-    """One row at one moment, and the rows that are drawn for it.
+class _Drawing:
+    """The axis, the moment and the rows that are drawn for one node.
 
-    Those are held as handles, by the relation that leads from them to the row or to its peer. The
-    relation is None for the row or the peer itself.
+    A stored time that is ahead of the clock sets neither the axis nor the moment. One row dated
+    9999 would squeeze all the others into a corner.
     """
 
     def __init__(
-        self, tables: Tables, *, table: int, key: int, added: list[int], at: int | None
+        self, view: TableView, *, table: TableSchema, node: int, tried: list[Row], at: int | None
     ) -> None:
-        self._tables, self._schema, self._table, self._key = tables, tables.schema, table, key
-        self._added = added
-        self._linking = {each: _Linking(tables, key, each) for each in self._schema.into(table)}
-        ends = [end for rows in self._linking.values() for end in rows.ends]
-        ends = _real([tables.time_of(key), *ends])
-        if not self._schema.timed:
-            at = now()
+        self._view, self._table, self._node, self._tried = view, table, node, set(tried)
+        self._timed, clock = view.schema.task().timed, now()
+        self._linking = {link: _Linking(view, node, link) for link in self._links_into(table)}
+        ends = [view.time_of(node)]
+        for rows in self._linking.values():
+            ends += rows.first_and_last(until=clock)
+        ends = [time for time in _real(ends) if time <= clock]
+        if not self._timed:
+            at = clock
         elif at is None:
-            at = max(self._times(added) or self._latest_example() or ends or [now()])
+            at = max(_times(tried) or self._latest_example(clock) or ends or [clock])
         self.at = at
-        self.steps = _steps(ends or [at], at)
-        self.peers = Peers(tables, table, key, at)
+        ahead = [time for time in _times(filter(self._is_own, tried)) if time > clock]
+        self.steps = _steps(ends + ahead or [at], at)
+        self.peers = Peers(view, table.name, node, at)
 
-    def own_handles(self) -> dict[int | None, list[int]]:
-        has_row = self._tables.time_of(self._key) != NEVER
-        found: dict[int | None, list[int]] = {
-            None: self._tables.find([self._key]).tolist() if has_row else []
-        }
-        for relation, rows in self._linking.items():
-            found[relation] = rows.around(self.at)
+    def own_rows(self) -> _RowsByLink:
+        """Return the node's row, and those that link to it near the moment."""
+        row = self._view.row_of(self._node)
+        found: _RowsByLink = {None: [row] if row and row.time != NEVER else []}
+        for link, rows in self._linking.items():
+            found[link] = rows.around(self.at)
         return found
 
-    def peer_handles(self) -> dict[int | None, list[int]]:
-        """Those within the axis, of the peers that it has at the moment and at the axis's end."""
-        if not self._schema.timed:
+    def peer_rows(self) -> _RowsByLink:
+        """Return the rows on the axis, of the node's peers at the moment and at the axis's end."""
+        if not self._timed:
             return {}
         start, end = self.steps[0], self.steps[-1]
-        last_peers = Peers(self._tables, self._table, self._key, end)
+        last_peers = Peers(self._view, self._table.name, self._node, end)
         found = defaultdict(list)
-        for relation, handle in dict.fromkeys([*self.peers.events(), *last_peers.events()]):
-            if start <= self._tables.cell(handle, TIME) <= end:
-                found[relation].append(handle)
-        order = [None, *self._schema.into(self._schema.entity_table)]
-        return {relation: found[relation] for relation in order if relation in found}
+        for link, row in dict.fromkeys([*self.peers.events(), *last_peers.events()]):
+            if start <= row.time <= end:
+                found[link].append(row)
+        order = [None, *self._links_into(self._view.schema.entity_table())]
+        return {link: found[link] for link in order if link in found}
 
-    def own_lane(self, relation: int | None, handles: list[int]) -> Lane:
-        table, column = self._names(relation, self._table)
-        events = list(map(self._event, handles))
-        if relation is None:
-            return Lane(table, column, sum(event.known for event in events), events, spans=[])
-        rows, known = self._linking[relation], 0
-        if self._is_read(self._schema.relations[relation].child):
-            known, _ = latest_rows(self._tables, self._key, relation, self.at, 0)
-        spans = rows.spans(self.steps) if len(handles) < rows.total else []
-        return Lane(table, column, known, events, spans)
+    def own_lane(self, link: Link | None, rows: list[Row]) -> Lane:
+        """Return the lane for one entry of `own_rows`."""
+        lane = self._lane(link, rows, self._table)
+        if link is None:
+            return lane
+        # Without times, no model reads a row's own label.
+        is_read = self._timed or link != self._view.schema.label_link()
+        linking = self._linking[link]
+        return replace(
+            lane,
+            known=self._view.as_of(self.at).count(self._node, link) if is_read else 0,
+            spans=linking.spans(self.steps) if len(rows) < linking.total else [],
+        )
 
-    def peer_lane(self, relation: int | None, handles: list[int]) -> Lane:
-        table, column = self._names(relation, self._schema.entity_table)
-        events = list(map(self._event, handles))
-        return Lane(table, column, sum(event.known for event in events), events, spans=[])
+    def peer_lane(self, link: Link | None, rows: list[Row]) -> Lane:
+        """Return the lane for one entry of `peer_rows`."""
+        return self._lane(link, rows, self._view.schema.entity_table())
 
-    def unread(self) -> list[Unread]:
-        found = []
-        for handle in self._added:
-            if (time := self._tables.cell(handle, TIME)) > self.at:
-                table = self._schema.tables[self._tables.cell(handle, TABLE)]
-                found.append(Unread(table.name, format_time(time)))
-        return found
-
-    def jumps(self, lanes: dict[int | None, list[int]], most: int) -> set[int]:
+    def jumps(self, lanes: _RowsByLink, most: int) -> set[int]:
         """Return both sides of the times of the rows that are nearest to the moment."""
-        times = self._times([handle for handles in lanes.values() for handle in handles])
+        times = _times(chain.from_iterable(lanes.values()))
         inside = {time for time in times if self.steps[0] < time <= self.steps[-1]}
         nearest = sorted(inside, key=lambda time: abs(time - self.at))[:most]
         return {*nearest, *(time - 1 for time in nearest)}
 
-    def _event(self, handle: int) -> Event:
-        tables, times = self._tables, self._times([handle])
+    def _lane(self, link: Link | None, rows: list[Row], parent: TableSchema) -> Lane:
+        """Return a lane of the `rows` whose `link` names a row of `parent`, or that are such."""
+        table, column = (link.child, link.column) if link else (parent.name, parent.id or "")
+        events = list(map(self._event, rows))
+        return Lane(table, column, sum(event.known for event in events), events, spans=[])
+
+    def _event(self, row: Row) -> Event:
+        is_read = self._timed or not isinstance(row, LabelRow)
         return Event(
-            time=format_time(times[0]) if times else None,
-            values=tables.decode(handle),
-            known=self._is_read(tables.cell(handle, TABLE)) and is_known(tables, handle, self.at),
-            tried=handle in self._added,
+            time=written_time(row.time),
+            values=row.cells(),
+            known=is_read and row.is_known(self.at),
+            tried=row in self._tried,
         )
 
-    def _is_read(self, table: int) -> bool:
-        """Without times, no model reads a row's own label."""
-        return self._schema.timed or table != self._schema.label_table
+    def _links_into(self, table: TableSchema) -> list[Link]:
+        """Return the links that name rows of `table`, and last that of its labels."""
+        schema = self._view.schema
+        return [link for link in (*schema.links, schema.label_link()) if link.parent == table.name]
 
-    def _names(self, relation: int | None, own_table: int) -> tuple[str, str]:
-        """Return a relation's table and column, or with none `own_table` and its column of ids."""
-        if relation is None:
-            table = self._schema.tables[own_table]
-            return table.name, table.id or ""
-        child, slot, *_ = self._schema.relations[relation]
-        table = self._schema.tables[child]
-        return table.name, list(table.links)[slot]
+    def _is_own(self, row: Row) -> bool:
+        """Say whether `row` is the node's, or links to it."""
+        return self._node in (row.node, *map(row.linked, row.table.links))
 
-    def _latest_example(self) -> list[int]:
-        labels = self._tables.children(self._key, len(self._schema.relations) - 1, most=1)
-        return [self._tables.cell(handle, EXAMPLE) for handle in labels.tolist()]
-
-    def _times(self, handles: list[int]) -> list[int]:
-        return _real([self._tables.cell(handle, TIME) for handle in handles])
+    def _latest_example(self, clock: int) -> list[int]:
+        """Return the time of the latest example that has a label and has come, if there is one."""
+        labels = self._view.as_of(NEVER, with_expired=True).labels(self._node, LANE_ROWS)
+        return [label.example_time for label in labels if label.example_time <= clock][:1]
 
 
 class _Linking:
-    """The rows of one relation that link to one row. Nothing here reads them all."""
+    """The rows whose `link` names one node. Nothing here reads them all."""
 
-    def __init__(self, tables: Tables, key: int, relation: int) -> None:
-        self._tables, self._list = tables, (key, relation)
-        self._cursor = np.empty((len(tables.stack), 4), np.int64)
-        self.total = self.count(NEVER)
-        self.ends = [self._time_of(1), self._time_of(self.total)] if self.total else []
+    def __init__(self, view: TableView, node: int, link: Link) -> None:
+        self._view, self._node, self._link = view, node, link
+        self.total = self._count(NEVER)
 
-    def count(self, until: int) -> int:
-        return open_list(self._tables.stack, *self._list, ALWAYS, until, self._cursor)
+    def first_and_last(self, until: int) -> list[int]:
+        """Return the times of the first and the last row by then, if there is any."""
+        count = self._count(until)
+        return [self._time_of(1), self._time_of(count)] if count else []
 
-    def around(self, at: int) -> list[int]:
-        """The handles of those that are nearest to `at`."""
-        before, children = self.count(at), self._tables.children
+    def around(self, at: int) -> list[Row]:
+        """Return the rows that are nearest to `at`, on both sides of it."""
+        before = self._count(at)
+        found = self._latest(at, LANE_ROWS)
         last = self._time_of(min(before + LANE_ROWS, self.total))
-        found = children(*self._list, at, LANE_ROWS).tolist()
-        for end in (last - 1, last) if last > at else ():  # very many may have the last one's time
-            found += children(*self._list, end, min(self.count(end) - before, LANE_ROWS)).tolist()
+        if last > at:
+            for end in (last - 1, last):  # Very many rows may have the last one's time.
+                found += self._latest(end, min(self._count(end) - before, LANE_ROWS))
         return list(dict.fromkeys(found))
 
     def spans(self, steps: list[int]) -> list[tuple[float, float]]:
-        counted = pairwise((step / 1_000, self.count(step)) for step in steps)
+        """Return the stretches between two steps that have any row, in milliseconds."""
+        counted = pairwise((step / 1_000, self._count(step)) for step in steps)
         return [(start, end) for (start, before), (end, after) in counted if after > before]
 
+    def _count(self, until: int) -> int:
+        return self._view.as_of(until, with_expired=True).count(self._node, self._link)
+
+    def _latest(self, until: int, most: int) -> list[Row]:
+        return self._view.as_of(until, with_expired=True).latest(self._node, self._link, most)
+
     def _time_of(self, nth: int) -> int:
-        """Counting from 1."""
-        later = bisect_left(range(_FIRST_TIME, NEVER), nth, key=self.count)
-        return _FIRST_TIME + later if later or self.count(ALWAYS) < nth else ALWAYS
+        """Return the time of the nth row, counting from 1, by bisecting over all times."""
+        later = bisect_left(range(_FIRST_TIME, NEVER), nth, key=self._count)
+        return _FIRST_TIME + later if later or self._count(ALWAYS) < nth else ALWAYS
+
+
+def _times(rows: Iterable[Row]) -> list[int]:
+    """Return the times of those rows that have one."""
+    return _real([row.time for row in rows])
 
 
 def _real(times: list[int]) -> list[int]:

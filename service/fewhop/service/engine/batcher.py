@@ -3,8 +3,9 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from time import perf_counter
-from typing import NamedTuple
+from typing import TypeAlias
 
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest, Reply
@@ -17,49 +18,58 @@ TURN_SECONDS = 0.04
 """The most work that a batch on the event loop may be expected to take. Between two batches the
 loop reads its sockets and refuses what has no room. With less, refusals come sooner, but under
 overload they take most of the loop's time."""
-Done = Callable[[Reply | Exception], None]
+Done: TypeAlias = Callable[[Reply | Exception], None]
+"""Such a function is given a request's reply, or else the reason why it has none."""
 
 
-class _Job(NamedTuple):
+@dataclass(slots=True)
+class _Waiting:
+    """A request in the queue. Its two times are those of `perf_counter`."""
+
     view: GraphView
     request: PredictRequest
     done: Done
-    seconds: float
+    expected_seconds: float
     queued: float
     deadline: float
 
 
 class DynamicBatcher:
-    """A batch is what one turn of the event loop brought, or what came during the last batch.
+    """The queue of one model. Use it from the event loop alone.
 
-    It runs on the loop, or on `executor` if there is one. Use it from the loop alone.
+    A batch is what one turn of the loop brought, or what came during the last batch. It runs on the
+    loop, or on `executor` if there is one.
     """
 
     def __init__(
         self, scorer: Scorer, name: str, settings: Settings, executor: BoundedExecutor | None
     ) -> None:
         self.executor = executor
-        self.waiting: deque[_Job] = deque()
+        self.waiting: deque[_Waiting] = deque()
         self._scorer, self._name, self._settings = scorer, name, settings
-        self._busy = False
+        self._is_busy = False
+        """Whether a batch is running, or has been scheduled."""
         self._task: asyncio.Task[None] | None = None
+        """The loop itself holds only a weak reference to a task."""
 
     def check_room(self) -> None:
+        """Raise if the queue is full."""
         if len(self.waiting) >= self._settings.max_queue:
             raise full(self._name, len(self.waiting))
 
     def submit(
         self, view: GraphView, request: PredictRequest, seconds: float, deadline: float, done: Done
     ) -> None:
-        """`seconds` is what the request would take alone. `done` is called once, and later."""
-        self.waiting.append(_Job(view, request, done, seconds, perf_counter(), deadline))
-        if not self._busy:
-            self._busy = True
-            asyncio.get_running_loop().call_soon(self._next)
+        """Queue a request that would take `seconds` alone. `done` is called once, and later."""
+        self.waiting.append(_Waiting(view, request, done, seconds, perf_counter(), deadline))
+        if not self._is_busy:
+            self._is_busy = True
+            asyncio.get_running_loop().call_soon(self._run_next_batch)
 
     async def predict(
         self, view: GraphView, request: PredictRequest, seconds: float, deadline: float
     ) -> Reply:
+        """Queue a request as `submit` does, and wait for its reply."""
         self.check_room()
         future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
 
@@ -74,44 +84,49 @@ class DynamicBatcher:
         self.submit(view, request, seconds, deadline, done)
         return await future
 
-    def _next(self) -> None:
-        jobs = self._take()
+    def _run_next_batch(self) -> None:
+        batch = self._take_batch()
         if self.executor:
-            self._task = asyncio.create_task(self._off_loop(self.executor, jobs))
+            self._task = asyncio.create_task(self._run_off_loop(self.executor, batch))
         else:
-            self._deliver(jobs, self._score(jobs))
+            self._deliver(batch, self._score(batch))
 
-    def _take(self) -> list[_Job]:
-        jobs: list[_Job] = []
-        now, max_wait, share = perf_counter(), self._settings.max_wait, 0.0
-        while self.waiting and share < 1:
-            job = self.waiting.popleft()
-            if job.deadline <= now:
-                job.done(too_late())
-            elif now - job.queued > max_wait:
-                job.done(waited(self._name, max_wait))
+    def _take_batch(self) -> list[_Waiting]:
+        """Take requests off the queue until a batch is full. Refuse those that waited too long."""
+        batch: list[_Waiting] = []
+        now, max_wait, filled = perf_counter(), self._settings.max_wait, 0.0
+        while self.waiting and filled < 1:
+            each = self.waiting.popleft()
+            if each.deadline <= now:
+                each.done(too_late())
+            elif now - each.queued > max_wait:
+                each.done(waited(self._name, max_wait))
             else:
-                jobs.append(job)
-                nodes = len(job.request.nodes)
-                share += nodes / MAX_NODES if self.executor else job.seconds / TURN_SECONDS
-        return jobs
+                batch.append(each)
+                if self.executor:
+                    filled += len(each.request.nodes) / MAX_NODES
+                else:
+                    filled += each.expected_seconds / TURN_SECONDS
+        return batch
 
-    async def _off_loop(self, executor: BoundedExecutor, jobs: list[_Job]) -> None:
+    async def _run_off_loop(self, executor: BoundedExecutor, batch: list[_Waiting]) -> None:
         try:
-            results = await executor.run(self._score, jobs)
-        except Exception as error:  # which each of these requests reports
-            results = [error] * len(jobs)
-        self._deliver(jobs, results)
+            results = await executor.run(self._score, batch)
+        except Exception as error:  # Each of these requests reports it.
+            results = [error] * len(batch)
+        self._deliver(batch, results)
 
-    def _score(self, jobs: list[_Job]) -> Sequence[Reply | Exception]:
+    def _score(self, batch: list[_Waiting]) -> Sequence[Reply | Exception]:
+        asked = [(each.view, each.request) for each in batch]
         try:
-            return self._scorer.predict_together([job[:2] for job in jobs], self._name)
-        except Exception as error:  # a bug, for which only the request that meets it should pay
-            return [error] if len(jobs) == 1 else [self._score([job])[0] for job in jobs]
+            return self._scorer.predict_together(asked, self._name)
+        except Exception as error:  # It is a bug, and only the request that meets it should pay.
+            return [error] if len(batch) == 1 else [self._score([each])[0] for each in batch]
 
-    def _deliver(self, jobs: list[_Job], results: Sequence[Reply | Exception]) -> None:
-        self._busy = bool(self.waiting)
-        if self._busy:
-            asyncio.get_running_loop().call_soon(self._next)
-        for job, result in zip(jobs, results, strict=True):
-            job.done(result)
+    def _deliver(self, batch: list[_Waiting], results: Sequence[Reply | Exception]) -> None:
+        """Schedule the next batch if any request waits, and hand this one's results out."""
+        self._is_busy = bool(self.waiting)
+        if self._is_busy:
+            asyncio.get_running_loop().call_soon(self._run_next_batch)
+        for each, result in zip(batch, results, strict=True):
+            each.done(result)

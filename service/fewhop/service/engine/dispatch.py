@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from random import random
 from time import perf_counter, thread_time
@@ -15,7 +15,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cascade import Cascade
 from fewhop.core.inference.messages import PredictRequest, Reply
-from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.scorer import QUESTIONS
 from fewhop.core.releases.release import TEACHER
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica
@@ -35,41 +35,86 @@ Parsed = TypeVar("Parsed")
 ON_LOOP_SECONDS = 0.0025
 """A hop to a thread costs as much as a student does, so a request that is quicker stays put."""
 GATHERING_DEVICES = {"cuda"}
-"""Where a call costs about the same for one node as for hundreds."""
+"""On these devices a call costs about the same for one node as for hundreds."""
 FLUSH_SECONDS = 0.25
+"""The metrics are brought up to date this often."""
 _SECONDS_PER_EDGE = 5e-6
+_EDGES_PER_ROW = 3
+"""An assumed row has links and values, and costs about as much as this many edges."""
 _FALLBACK_SHARE = 0.9
-"""Of the time to a deadline. The rest is for sending the first model's answer."""
+"""A fallback may take this share of the time that is left. The rest is for sending an answer."""
 _LOADED_SHARE = 0.7
-"""Of the event loop's time. Past it, nothing is shadowed."""
+"""While the event loop is busy for more than this share of its time, nothing is shadowed."""
+
+
+@dataclass(slots=True)
+class Job:
+    """A request, with the release, the model and the view that are to answer it."""
+
+    served: LoadedRelease
+    model: str
+    view: GraphView
+    request: PredictRequest
+    deadline: float
+    """When the caller stops waiting, by `perf_counter`."""
+    typical: bool = True
+    """Nodes are not typical if another model was unsure of them, or if a person is trying them in
+    the console. Their scores would look like drift."""
+
+    def expected_seconds(self) -> float:
+        """Estimate how long the request would take alone."""
+        request = self.request
+        nodes, edges = len(request.nodes) or 1, 0
+        for node in request.nodes:
+            if not isinstance(node, str):  # An inline node counts twice.
+                nodes += 1
+                edges += len(node.neighbors or ())
+        if request.explain:
+            nodes *= QUESTIONS[type(self.view)].EXPLANATION_COST
+        if assumed := request.assume:
+            if assumed.remove_nodes or assumed.remove_rows:  # Any of them may be a hub.
+                return math.inf
+            edges += assumed.size * (_EDGES_PER_ROW if assumed.upsert_rows else 1)
+        return nodes * self.served.seconds_per_node[self.model] + edges * _SECONDS_PER_EDGE
 
 
 class Dispatcher:
+    """What the routes share: the release, the replica, the queues and the metrics.
+
+    Quick work runs on the event loop, in batches. Each other kind has a thread of its own, so that
+    a slow teacher, a large change or a long read holds up no student. Use it from the loop alone.
+    """
+
     served: LoadedRelease
-    """Read it once for each request."""
+    """The release being served. It may be switched, so read it once for each request."""
 
     def __init__(self, served: LoadedRelease, replica: Replica, settings: Settings) -> None:
         self.replica, self.settings, self.metrics = replica, settings, Metrics()
         self.draining = False
         """Whether the process was told to stop, and serves only until its callers have noticed."""
         self.reader = BoundedExecutor("reading", settings)
+        """This thread parses large bodies, and reads the graph for the routes that show it."""
         self._writer = BoundedExecutor("changes", settings)
         self._executors: dict[str, BoundedExecutor] = {}
         self._shadow = Shadow(settings, self.metrics, self._is_loaded)
         self.recorder = Recorder(replica, settings, self.metrics) if settings.decision_log else None
-        self._moved, self._waiters = asyncio.Event(), 0
+        self._moved = asyncio.Event()
+        """It is set when the replica gets another view, while any request waits for that."""
+        self._waiters = 0
         self._loop_share = 0.0
         self.switch(served)
 
     def switch(self, served: LoadedRelease) -> None:
-        """The old release is freed when its last request ends. Call it on the loop."""
-        for name, model in (models := served.scorer.models).items():
+        """Serve another release. The old one is freed when its last request ends."""
+        models = served.scorer.models
+        for name, model in models.items():
             if name not in self._executors:
                 background = name == TEACHER and len(models) > 1
                 self._executors[name] = BoundedExecutor(name, self.settings, background=background)
             if model.encoder.bounded:
-                away = self._executors[name] if model.runtime.device in GATHERING_DEVICES else None
-                served.batchers[name] = DynamicBatcher(served.scorer, name, self.settings, away)
+                gathers = model.runtime.device in GATHERING_DEVICES
+                executor = self._executors[name] if gathers else None
+                served.batchers[name] = DynamicBatcher(served.scorer, name, self.settings, executor)
         if self.settings.shadow and TEACHER not in models:
             log.warning("No teacher of release %d is loaded, so none shadows.", served.number)
         self._shadow.drop_all()
@@ -78,6 +123,7 @@ class Dispatcher:
 
     @asynccontextmanager
     async def running(self, *others: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+        """Follow the store and keep the metrics, beside `others`, for as long as the app lives."""
         loop = asyncio.get_running_loop()
 
         def moved() -> None:
@@ -88,7 +134,9 @@ class Dispatcher:
         follower = Follower(self.replica, self.settings.compact_after)
         if self.recorder:
             self.recorder.start()
-        tasks = list(map(loop.create_task, (self._sample(), self._shadow.run(), *others)))
+        tasks = list(
+            map(loop.create_task, (self._keep_metrics_fresh(), self._shadow.run(), *others))
+        )
         try:
             yield
         finally:
@@ -102,9 +150,11 @@ class Dispatcher:
             self.replica.store.close()
 
     async def parse(self, parser: Callable[[bytes], Parsed], body: bytes) -> Parsed:
+        """Parse a small body at once, and a large one on the reader's thread."""
         return parser(body) if len(body) <= SMALL_BYTES else await self.reader.run(parser, body)
 
     async def view(self, min_version: int | None) -> GraphView:
+        """Return the latest view, after a short wait for `min_version`. Raises if that fails."""
         view = self.replica.view
         if min_version is None or view.version >= min_version:
             return view
@@ -120,122 +170,90 @@ class Dispatcher:
         return self.replica.view_from(min_version)
 
     def choose(self, name: str | None) -> tuple[LoadedRelease, str]:
-        """The release and the model for a request. Call it first, so that a refusal is cheap."""
+        """Return the release and the model for a request. Raises if its queue has no room.
+
+        Call it before parsing, so that a refusal is cheap.
+        """
         served = self.served
         name = served.scorer.resolve(name)
-        (served.batchers.get(name) or self._executors[name]).check_room()
+        queue = served.batchers.get(name) or self._executors[name]
+        queue.check_room()
         return served, name
 
-    def submit(
-        self,
-        served: LoadedRelease,
-        view: GraphView,
-        request: PredictRequest,
-        name: str,
-        deadline: float,
-        done: Done,
-    ) -> bool:
-        """`predict` with no task, for a request that needs only a place in this turn's batch.
-        The caller is to `observe` its reply."""
-        batcher = served.batchers.get(name)
-        seconds = _expected_seconds(request, served.seconds_per_node[name], view.tables)
-        if not batcher or batcher.executor or seconds > ON_LOOP_SECONDS or request.fallback:
-            return False
-        if view.version < (request.min_graph_version or 0):
-            return False
-        batcher.submit(view, request, seconds, deadline, done)
-        return True
-
-    async def predict(
-        self,
-        served: LoadedRelease,
-        view: GraphView,
-        request: PredictRequest,
-        name: str,
-        deadline: float,
-        typical: bool = True,
-    ) -> Reply:
-        """Nodes are not `typical` if another model was unsure of them, or if a person is trying
-        them in the console. Their scores would look like drift."""
-        scorer, batcher = served.scorer, served.batchers.get(name)
-        seconds = _expected_seconds(request, served.seconds_per_node[name], view.tables)
+    async def predict(self, job: Job) -> Reply:
+        """Answer a request: in the next batch if it is quick, and else on its model's thread."""
+        batcher, seconds = job.served.batchers.get(job.model), job.expected_seconds()
         if batcher and (batcher.executor or seconds <= ON_LOOP_SECONDS):
-            reply = await batcher.predict(view, request, seconds, deadline)
+            reply = await batcher.predict(job.view, job.request, seconds, job.deadline)
         else:
-            executor = self._executors[name]
-            reply = await executor.run(scorer.predict, view, request, name, deadline=deadline)
-        self.observe(scorer, view, request, reply, typical)
-        if request.fallback:
-            return await self._fall_back(served, view, request, reply, deadline)
+            work = partial(job.served.scorer.predict, job.view, job.request, job.model)
+            reply = await self._executors[job.model].run(work, deadline=job.deadline)
+        self.observe(job, reply)
+        if job.request.fallback:
+            return await self._fall_back(job, reply)
         return reply
 
-    async def measure(
-        self,
-        served: LoadedRelease,
-        view: GraphView,
-        request: PredictRequest,
-        name: str,
-        deadline: float,
-    ) -> Reply:
-        """In no batch, and by the processor time of its own thread. The wall's would charge the
-        teacher, whose priority is lower, for all else that a busy machine does."""
-        scorer = served.scorer
-        clock = thread_time if scorer.models[name].runtime.device == "cpu" else perf_counter
-        work = partial(scorer.predict, view, request, name, clock)
-        if (
-            _expected_seconds(request, served.seconds_per_node[name], view.tables)
-            <= ON_LOOP_SECONDS
-        ):
+    def try_submit(self, job: Job, done: Done) -> bool:
+        """Put a request into the next batch on the loop, if it needs nothing else of `predict`.
+
+        Returns whether it did. If so, `done` gets the reply, and is to `observe` it.
+        """
+        batcher, request = job.served.batchers.get(job.model), job.request
+        if not batcher or batcher.executor or request.fallback:
+            return False
+        seconds = job.expected_seconds()
+        if seconds > ON_LOOP_SECONDS or job.view.version < (request.min_graph_version or 0):
+            return False
+        batcher.submit(job.view, request, seconds, job.deadline, done)
+        return True
+
+    async def measure(self, job: Job) -> Reply:
+        """Answer a request in no batch, and time it by the processor time of its own thread.
+
+        The wall's clock would charge the teacher, whose priority is lower, for all else that a busy
+        machine does.
+        """
+        scorer = job.served.scorer
+        clock = thread_time if scorer.models[job.model].runtime.device == "cpu" else perf_counter
+        work = partial(scorer.predict, job.view, job.request, job.model, clock)
+        if job.expected_seconds() <= ON_LOOP_SECONDS:
             reply = work()
         else:
-            reply = await self._executors[name].run(work, deadline=deadline)
-        self.observe(scorer, view, request, reply)
+            reply = await self._executors[job.model].run(work, deadline=job.deadline)
+        self.observe(job, reply)
         return reply
 
     async def write(self, body: bytes, key: str | None, deadline: float) -> int:
+        """Parse and store a change on the writer's thread. Returns its graph version."""
         return await self._writer.run(self._write, body, key, deadline=deadline)
 
     def flush_metrics(self) -> None:
+        """Bring the metrics up to date, with the length of each queue."""
         queues = {executor.name: executor.waiting for executor in self._all_executors()}
         for name, batcher in self.served.batchers.items():
             queues[name] += len(batcher.waiting)
         self.metrics.flush(self.served.scorer, self.replica, queues)
 
-    def observe(
-        self,
-        scorer: Scorer,
-        view: GraphView,
-        request: PredictRequest,
-        reply: Reply,
-        typical: bool = True,
-    ) -> None:
+    def observe(self, job: Job, reply: Reply) -> None:
+        """Count a reply in the metrics, and offer it to the shadow and to tracing."""
         self.metrics.observe(reply)
-        if typical:
-            self.metrics.recent.append((view, request, reply))
+        if job.typical:
+            self.metrics.recent.append((job.view, job.request, reply))
         if random() < self.settings.shadow:
-            self._shadow.offer(scorer, view, request, reply)
+            self._shadow.offer(job.served.scorer, job.view, job.request, reply)
         if self.settings.trace:
             tracing.record(reply)
 
-    async def _fall_back(
-        self,
-        served: LoadedRelease,
-        view: GraphView,
-        request: PredictRequest,
-        first: Reply,
-        deadline: float,
-    ) -> Reply:
-        """Where the second model has no room or time, the first one's answer stands."""
-        cascade = Cascade(request, first)
+    async def _fall_back(self, job: Job, first: Reply) -> Reply:
+        """Put the unsure nodes to the second model. If it has no room or time, `first` stands."""
+        cascade = Cascade(job.request, first)
         if not cascade.request:
             return first
-        name, left = cascade.model, deadline - perf_counter()
+        name, left = cascade.model, job.deadline - perf_counter()
+        second = replace(job, model=name, request=cascade.request, typical=False)
         try:
             async with asyncio.timeout(None if left == math.inf else _FALLBACK_SHARE * left):
-                second = await self.predict(
-                    served, view, cascade.request, name, deadline, typical=False
-                )
-            return cascade.merged(second)
+                return cascade.merged(await self.predict(second))
         except TimeoutError:
             pass
         except FewhopError as error:
@@ -249,9 +267,8 @@ class Dispatcher:
 
     def _write(self, body: bytes, key: str | None) -> int:
         start = perf_counter()
-        version = write(
-            self.replica, parse_change(body, self.replica.view.schema.entity_table().features), key
-        )
+        change = parse_change(body, self.replica.view.schema.entity_table().features)
+        version = write(self.replica, change, key)
         self.metrics.changes.observe(perf_counter() - start)
         return version
 
@@ -263,24 +280,10 @@ class Dispatcher:
             executor.waiting for executor in self._executors.values()
         )
 
-    async def _sample(self) -> None:
-        """A scrape reaches one worker, so each keeps its own figures fresh."""
+    async def _keep_metrics_fresh(self) -> None:
+        """Flush the metrics for ever, since a scrape reaches only one of the workers."""
         while True:
             start, used = perf_counter(), thread_time()
             self.flush_metrics()
             await asyncio.sleep(FLUSH_SECONDS)
             self._loop_share = (thread_time() - used) / (perf_counter() - start)
-
-
-def _expected_seconds(request: PredictRequest, seconds_per_node: float, linked: object) -> float:
-    nodes, edges = len(request.nodes) or 1, 0
-    for node in request.nodes:
-        if not isinstance(node, str):
-            nodes, edges = nodes + 1, edges + len(node.neighbors or ())
-    if request.explain:  # which takes a run of the network more, or one for each past row
-        nodes *= 100 if linked else 3
-    if request.assume:
-        if request.assume.remove_nodes or request.assume.remove_rows:  # each may be a hub
-            return math.inf
-        edges += request.assume.size * (3 if linked else 1)  # a row has links and values
-    return nodes * seconds_per_node + edges * _SECONDS_PER_EDGE

@@ -17,19 +17,23 @@ from fewhop.service.settings import Settings
 
 Result = TypeVar("Result")
 _MARGIN = 0.75
-"""Of its patience, how much a request may be expected to use. So few are refused after a wait."""
+"""A request is refused at once if it is expected to wait for more than this share of its time.
+So few are refused after a wait."""
 _SMOOTHING = 1 / 16
+"""The weight of the latest job in the moving average of their durations."""
 _NICENESS = 10
-"""Any more, and a thread that is put aside while it holds the GIL stalls the loop for long."""
+"""With any more, a thread that is put aside while it holds the GIL stalls the loop for long."""
 
 
 def full(name: str, waiting: int) -> FewhopError:
+    """Return the error for a request that finds no room in a queue."""
     return FewhopError(
         f"The queue for {name} is full, with {waiting} waiting. Try again.", "overloaded"
     )
 
 
 def waited(name: str, seconds: float) -> FewhopError:
+    """Return the error for a request that has stood in a queue for too long."""
     return FewhopError(
         f"The request waited {seconds:.3g} seconds in the queue for {name}. Try again.",
         "overloaded",
@@ -37,6 +41,7 @@ def waited(name: str, seconds: float) -> FewhopError:
 
 
 def too_late() -> FewhopError:
+    """Return the error for a request that cannot be answered by its deadline."""
     return FewhopError(
         "The answer would come after the request's deadline. Try again, or allow more time. "
         "A change may be stored all the same, so send it again with its idempotency key.",
@@ -55,6 +60,7 @@ class BoundedExecutor:
         self._pool = ThreadPoolExecutor(1, f"fewhop-{name}", _give_way if background else None)
 
     def check_room(self) -> None:
+        """Raise if the queue is full, or holds more work than a request may wait for."""
         ahead = self.waiting * self._usual_seconds
         if self.waiting >= self._room or ahead > _MARGIN * self._max_wait:
             raise full(self.name, self.waiting)
@@ -62,7 +68,10 @@ class BoundedExecutor:
     async def run(
         self, work: Callable[..., Result], *arguments: Any, deadline: float = math.inf
     ) -> Result:
-        """Refuses at once what is unlikely to start in time, and later what did not start."""
+        """Run `work` on the thread, and return its result.
+
+        What is unlikely to start in time is refused at once, and what did not start is later.
+        """
         self.check_room()
         left = deadline - perf_counter()
         if self.waiting and (self.waiting + 1) * self._usual_seconds > _MARGIN * left:
@@ -76,15 +85,16 @@ class BoundedExecutor:
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            raise (
-                too_late() if left < self._max_wait else waited(self.name, self._max_wait)
-            ) from None
+            if left < self._max_wait:
+                raise too_late() from None
+            raise waited(self.name, self._max_wait) from None
         finally:
             self.waiting -= 1
             timer.cancel()
             job.clear()  # the pool keeps a cancelled job until its turn
 
     def close(self, wait: bool = True) -> None:
+        """Drop the work that has not begun, and end the thread."""
         self._pool.shutdown(wait, cancel_futures=True)
 
     def _timed(self, job: list[partial[Result]]) -> Result:

@@ -9,6 +9,7 @@ import numpy as np
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.warm_up import warm_up
 from fewhop.core.releases.bundle import digest_of
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.release import Release
@@ -22,37 +23,49 @@ _TIMED_NODES = 32
 
 @dataclass(frozen=True)
 class LoadedRelease:
+    """A release's scorer, with what the service keeps for as long as it serves that release."""
+
     scorer: Scorer
     report: Report
     digest: str
     seconds_per_node: dict[str, float]
+    """What one stored node costs each model. It decides where a request runs."""
     reference: Reference | None
     batchers: dict[str, DynamicBatcher] = field(default_factory=dict)
+    """Each model whose cost is bounded has one."""
 
     @classmethod
     def load(cls, release: Release, view: GraphView, settings: Settings) -> "LoadedRelease":
-        scorer = Scorer(release, settings.models, settings.target)
-        scorer.warm(view)
-        costs = {name: _cost(model, view) for name, model in scorer.models.items()}
-        return cls(scorer, release.report(), digest_of(release), costs, Reference.of(release))
+        """Load the models that `settings` names, and warm and time them on `view`."""
+        scorer = Scorer(release, settings.model_names, settings.target)
+        warm_up(scorer, view)
+        return cls(
+            scorer=scorer,
+            report=release.report(),
+            digest=digest_of(release),
+            seconds_per_node={
+                name: _seconds_per_node(model, view) for name, model in scorer.models.items()
+            },
+            reference=Reference.of(release),
+        )
 
     @property
     def number(self) -> int:
+        """The release's number."""
         return self.scorer.manifest.release
 
     def matches(self, current: Current) -> bool:
-        """A store that was restored may mean another release by the same number."""
+        """Say whether this is `current`. A restored store may mean another by the same number."""
         return current.release == self.number and current.digest in ("", self.digest)
 
 
-def _cost(model: Model, view: GraphView) -> float:
-    """By this thread's own clock. Beside a busy event loop, the wall's would be far too high."""
-    if tables := view.tables:
-        subject = tables.schema.entity_table
-        ids = tables.sample(subject, _TIMED_NODES, np.random.default_rng(1))
-        rows = np.array([(tables.schema.tables[subject].key(each), tables.newest) for each in ids])
-    else:
-        rows = view.live_rows()
-    if not model.encoder.bounded or not len(rows):
+def _seconds_per_node(model: Model, view: GraphView) -> float:
+    """Time a model on some stored nodes. One whose cost is not bounded counts as endless.
+
+    It goes by this thread's own clock. Beside a busy event loop, the wall's would be far too high.
+    """
+    ids = view.sample(_TIMED_NODES, np.random.default_rng(1)) if model.encoder.bounded else []
+    nodes = [node for node in map(view.node, ids) if node is not None]
+    if not nodes:
         return math.inf
-    return model.latency(view, np.random.default_rng(1).choice(rows, _TIMED_NODES), thread_time)
+    return model.latency(view, view.seeds(nodes, view.newest), thread_time)

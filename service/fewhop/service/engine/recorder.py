@@ -4,6 +4,8 @@ import logging
 import threading
 import time
 from collections import deque
+from contextvars import copy_context
+from pathlib import Path
 
 from fewhop.core.decisions.lines import Asked
 from fewhop.core.decisions.writer import Decided, LogWriter
@@ -25,22 +27,27 @@ _COMPLAINT_SECONDS = 60
 
 
 class Recorder:
+    """A queue of decisions that is bounded in bytes, and the thread that empties it."""
+
     def __init__(self, replica: Replica, settings: Settings, metrics: Metrics) -> None:
         assert settings.decision_log
-        self._writer = LogWriter(settings.decision_log, settings.retention, replica)
+        self._writer = LogWriter(Path(settings.decision_log), settings.retention, replica)
         self._outcomes = metrics.decisions
         self._waiting: deque[Decided] = deque()
         # Each of these has one thread that raises it, so they need no lock.
         self._held = self._freed = 0
         self._complained = -float("inf")
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="fewhop-decisions", daemon=True)
+        # The context says how the thread's messages spell an option.
+        self._thread = threading.Thread(
+            target=copy_context().run, args=[self._run], name="fewhop-decisions", daemon=True
+        )
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
-        """Writes what still waits, unless the disk takes too long."""
+        """Write what still waits, unless the disk takes too long."""
         self._stopped.set()
         self._thread.join(_STOP_SECONDS)
         if self._thread.is_alive():
@@ -54,7 +61,7 @@ class Recorder:
         request: PredictRequest,
         *replies: Reply,
     ) -> None:
-        """Call it from the event loop alone. A comparison has several replies."""
+        """Queue a request's replies, of which a comparison has several. Call it on the loop."""
         for reply in replies:
             if self._held - self._freed > MAX_HELD_BYTES:
                 self._outcomes["dropped"].inc(len(reply.predictions))
@@ -96,7 +103,7 @@ class Recorder:
 
 
 def _bytes(decided: Decided) -> int:
-    """A body is held both as it came and parsed."""
+    """Estimate a decision's memory. Its body is held both as it came and parsed."""
     request = decided.request
     rich = request.explain or request.embedding or request.top_k > 10
     each = _RICH_PREDICTION_BYTES if rich else _PREDICTION_BYTES

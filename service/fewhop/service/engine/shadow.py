@@ -18,13 +18,13 @@ from fewhop.service.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 BUSY_SHARE = 0.1
-"""Of a core, the most that it takes."""
+"""It takes no more than this share of a core."""
 _NODES, _WAITING = 4, 32
 _IDLE_SECONDS = 0.25
 
 
 class Shadow:
-    """Use it from the event loop alone."""
+    """A short queue of answered requests for the teacher. Use it from the event loop alone."""
 
     def __init__(self, settings: Settings, metrics: Metrics, loaded: Callable[[], bool]) -> None:
         self._metrics, self._loaded = metrics, loaded
@@ -63,7 +63,7 @@ class Shadow:
     def _compare(
         self, scorer: Scorer, view: GraphView, request: PredictRequest, reply: Reply
     ) -> None:
-        """A few of the request's nodes, on the view that the student had."""
+        """Put a few of the request's nodes to the teacher, on the view that the student had."""
         scored = request.scored(reply)
         places = random.sample(range(len(scored)), min(_NODES, len(scored)))
         nodes = [scored[place] for place in places]

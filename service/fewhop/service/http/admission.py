@@ -22,6 +22,8 @@ PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"
 _ALWAYS_ADMITTED = PROBES | {"/metrics"}
 _PLAIN_PATH = re.compile(r"[\w/.-]+", re.ASCII)
 _MOST_HEADS, _LONGEST_HEAD = 1_024, 1_024
+_NOT_POSTS = ""
+"""Each path that takes a POST is counted as a queue. All other requests share this one."""
 
 
 class Head(NamedTuple):
@@ -30,26 +32,32 @@ class Head(NamedTuple):
     path: str
     headers: dict[bytes, bytes]
     length: int
+    """The length of the body."""
     keep_alive: bool
     route: DirectRoute
     parameters: dict[str, str]
+    """The parameters in the path."""
 
 
 class Admission:
-    """The short way calls `enter` and `leave` itself. The long way calls this as an ASGI app,
-    which answers `shortcuts` and hands any other request to `app`."""
+    """Lets requests in or refuses them, and counts how each ended.
+
+    The short way calls `enter` and `leave` itself. The long way calls this as an ASGI app, which
+    answers the routes among `shortcuts` and hands any other request to `app`.
+    """
 
     def __init__(
         self, app: ASGIApp, shortcuts: list[DirectRoute], settings: Settings, metrics: Metrics
     ) -> None:
         self.shortcut = lru_cache(64)(self._shortcut)
         self.heads: dict[bytes, Head] = {}
-        """By their bytes. Most clients send the same few again and again."""
+        """The heads that have been parsed, by their bytes. Most clients repeat the same few."""
         self._app, self._shortcuts = app, shortcuts
         self._settings, self._metrics = settings, metrics
         self._turn: dict[str, int] = {}
         """How many requests this turn of the event loop has brought, by path."""
-        self._began = 0.0
+        self._turn_began = 0.0
+        """When that turn began, by `perf_counter`."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = AsgiExchange(scope, receive, send)
@@ -57,8 +65,9 @@ class Admission:
         try:
             self._check_scope(scope, exchange)
             self.enter(exchange)
-            direct = exchange.method == "POST" and not scope["query_string"]
-            if direct and (found := self.shortcut(exchange.path)):
+            may_be_direct = exchange.method == "POST" and not scope["query_string"]
+            found = self.shortcut(exchange.path) if may_be_direct else None
+            if found:
                 route, exchange.parameters = found
                 await exchange.answer(await exchange.in_time(route.answer(exchange)))
             else:
@@ -75,48 +84,52 @@ class Admission:
             logs.request_id.reset(token)
 
     def remember(self, sent: bytes, head: Head) -> None:
+        """Keep a parsed head, so that the next request with the same bytes needs no parser."""
         if len(sent) <= _LONGEST_HEAD and b"x-request-id" not in head.headers:
             if len(self.heads) >= _MOST_HEADS:
                 self.heads.clear()
             self.heads[sent] = head
 
     def enter(self, exchange: Exchange) -> None:
-        """Raises if the request is to be refused.
+        """Raise if the request lacks a key, finds no room, or has already missed its deadline.
 
         In each turn the loop reads all sockets, and runs the requests that they brought. Those
         arrived by the time that the first of them ran, and what it schedules runs after the last.
         """
         path, settings, turn = exchange.path, self._settings, self._turn
         if not turn:
-            self._began, turn[""] = perf_counter(), 0
+            self._turn_began = perf_counter()
+            turn[_NOT_POSTS] = 0
             asyncio.get_running_loop().call_soon(turn.clear)
-        exchange.arrived = self._began
-        if not (_is_public(path) if settings.keys.required else path in PROBES):
+        exchange.arrived = self._turn_began
+        is_open = _is_public(path) if settings.keys.required else path in PROBES
+        if not is_open:
             settings.keys.check_read(exchange.headers)
         if path in _ALWAYS_ADMITTED:
             return
-        queue = path if exchange.method == "POST" else ""
-        turn[queue] = place = turn.get(queue, 0) + 1
-        if place > settings.max_queue:
+        queue = path if exchange.method == "POST" else _NOT_POSTS
+        turn[queue] = turn.get(queue, 0) + 1
+        if turn[queue] > settings.max_queue:
             raise full("this route", settings.max_queue)
-        if (now := perf_counter()) - self._began > settings.max_wait:
+        now = perf_counter()
+        if now - exchange.arrived > settings.max_wait:
             raise waited("this route", settings.max_wait)
-        if (allowed := exchange.headers.get(b"deadline-ms")) is not None:
-            if not (allowed.isdigit() and len(allowed) < 10):
-                raise FewhopError("Deadline-Ms must be a whole number of at most nine digits.")
-            exchange.deadline = self._began + int(allowed) / 1000
+        allowed = exchange.headers.get(b"deadline-ms")
+        if allowed is not None:
+            exchange.deadline = exchange.arrived + _deadline_seconds(allowed)
             if exchange.deadline <= now:
                 raise too_late()
 
     def leave(self, exchange: Exchange) -> None:
+        """Count and log a request that has been answered or refused."""
         seconds = perf_counter() - exchange.arrived
         if exchange.code:
             self._metrics.refusals[exchange.code] += 1
         elif exchange.route:
             self._metrics.requests[exchange.route].add(seconds)
-        if self._settings.access_log and (path := exchange.path) not in _ALWAYS_ADMITTED:
+        if self._settings.access_log and exchange.path not in _ALWAYS_ADMITTED:
             with logs.about(exchange.id):
-                logs.access(exchange.method, path, exchange.status, exchange.code, seconds)
+                logs.access(exchange.method, exchange.path, exchange.status, exchange.code, seconds)
 
     def _check_scope(self, scope: Scope, exchange: Exchange) -> None:
         """Raise for the faults that no request on the short way can have."""
@@ -130,12 +143,20 @@ class Admission:
             self._settings.keys.check_address(server[0])
 
     def _shortcut(self, path: str) -> tuple[DirectRoute, dict[str, str]] | None:
-        """The route and the parameters of a path that has no escape and no query."""
+        """Return the route and the parameters of a path that has no escape and no query."""
         for route in self._shortcuts if _PLAIN_PATH.fullmatch(path) else ():
             if found := route.path_regex.fullmatch(path):
                 return route, found.groupdict()
         return None
 
 
+def _deadline_seconds(header: bytes) -> float:
+    """Read the header Deadline-Ms."""
+    if not (header.isdigit() and len(header) < 10):
+        raise FewhopError("Deadline-Ms must be a whole number of at most nine digits.")
+    return int(header) / 1000
+
+
 def _is_public(path: str) -> bool:
+    """Say whether a path needs no key. The console's pages ask for one themselves."""
     return path in PROBES or path in ("/", "/docs", "/report") or path.startswith("/console/")

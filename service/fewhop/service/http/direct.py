@@ -12,12 +12,14 @@ from fewhop.service.http.replies import Failure
 
 Endpoint: TypeAlias = Callable[[Exchange], Awaitable[Response]]
 Quick: TypeAlias = Callable[[Exchange], bool]
-"""Takes a request on the short way with no task, and will `finish` it. False leaves it be."""
+"""Such a function may take over a request on the short way, to `finish` it with no asyncio task.
+If it returns False, the route's endpoint gets the request after all."""
 Documented: TypeAlias = Callable[[], dict[str, Any]]
-"""Gives OpenAPI a route's body and parameters, which follow the release and the graph."""
+"""Such a function gives OpenAPI a route's body and parameters, which follow what is served."""
 
 
 def errors(shape: type = Failure) -> dict[int | str, dict[str, Any]]:
+    """Describe for OpenAPI how a route fails, given the `shape` of its errors."""
     return {
         "4XX": {"model": shape, "description": "The request or its key is at fault."},
         503: {
@@ -29,13 +31,14 @@ def errors(shape: type = Failure) -> dict[int | str, dict[str, Any]]:
 
 
 class DirectRoute(APIRoute):
-    """Skips FastAPI's dependencies and its check of the reply, which cost as much as a model."""
+    """A route without FastAPI's dependencies and check of replies, which cost what a model does."""
 
     run: Endpoint
     quick: Quick
     documented: Documented
 
     def answer(self, exchange: Exchange) -> Awaitable[Response]:
+        """Run the endpoint, for a request on the long way."""
         exchange.route = self.path
         return self.run(exchange)
 
@@ -57,7 +60,7 @@ def post(
     failure: type = Failure,
     quick: Quick = lambda _: False,
 ) -> Callable[[Endpoint], Endpoint]:
-    """A decorator like `app.post`. With nothing `documented`, OpenAPI leaves the route out."""
+    """Add a direct route, as `app.post` adds another. OpenAPI has it only if it is `documented`."""
 
     def add(endpoint: Endpoint) -> Endpoint:
         route = DirectRoute(
@@ -70,7 +73,9 @@ def post(
             responses=errors(failure),
             include_in_schema=documented is not None,
         )
-        route.run, route.quick, route.documented = endpoint, quick, documented or dict
+        route.run = endpoint
+        route.quick = quick
+        route.documented = documented or dict
         app.router.routes.append(route)
         return endpoint
 

@@ -31,7 +31,7 @@ _numbers: Iterator[int]
 
 
 def _draw_numbers() -> None:
-    """Request ids count up from a random start, which is far cheaper than a UUID for each."""
+    """Have request ids count up from a random start, which is far cheaper than a UUID for each."""
     global _numbers
     _numbers = itertools.count(secrets.randbits(63) | 1 << 62)
 
@@ -41,12 +41,7 @@ os.register_at_fork(after_in_child=_draw_numbers)
 
 
 class Exchange:
-    """A request whose body has arrived."""
-
-    __slots__ = (
-        *("arrived", "code", "content", "deadline", "headers", "id"),
-        *("method", "parameters", "path", "route", "status"),
-    )
+    """One request, as admission and the endpoints see it on both the short way and the long."""
 
     def __init__(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
         self.method, self.path, self.headers = method, path, headers
@@ -55,25 +50,27 @@ class Exchange:
         self.route: str | None = None
         """The template of its path, if it has a direct route."""
         self.parameters: dict[str, str] = {}
-        """Those in the path."""
+        """The parameters in the path."""
         given = headers.get(b"x-request-id")
         self.id = given if given and _SAFE_ID.fullmatch(given) else b"%x" % next(_numbers)
+        """Its X-Request-Id, which is the caller's own if that is safe to log."""
         self.arrived = perf_counter()
         self.deadline = math.inf
         """When the caller stops waiting, by `perf_counter`."""
         self.status = 0
         self.code: str | None = None
-        """Of the error that it was answered with."""
+        """The code of the error that it was answered with, if any."""
 
     async def body(self) -> bytes:
+        """Return the body. On the long way, this is what reads it."""
         return self.content
 
     def asked(self, body: bytes | None = None) -> Asked:
-        """For the decision log. `body` stands in for one that is not what /v1/predict takes."""
+        """Describe it for the decision log. Give `body` if its own is not one for /v1/predict."""
         return Asked(self.id, self.path, body or self.content, time())
 
     def in_time(self, work: Awaitable[Result]) -> Awaitable[Result]:
-        """Gives `work` up at the deadline. What a thread has begun runs on, unheard."""
+        """Give `work` up at the deadline. What a thread has begun runs on, unheard."""
         return work if self.deadline == math.inf else _by(self.deadline, work)
 
     def finish(self, outcome: Response | Exception) -> None:
@@ -84,20 +81,21 @@ class Exchange:
 class AsgiExchange(Exchange):
     """A request on the long way, or under another server."""
 
-    __slots__ = ("_held", "_receive", "_send")
     held_by_all = 0
     """The bytes in the large bodies of this process's unanswered requests."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
-        if (root := scope.get("root_path")) and path.startswith(f"{root}/"):
+        root = scope.get("root_path")
+        if root and path.startswith(f"{root}/"):
             path = path.removeprefix(root)
         super().__init__(scope["method"], path, dict(scope["headers"]))
         self._receive, self._send, self._held = receive, send, 0
 
     async def body(self) -> bytes:
         compressed = is_compressed(self.headers)
-        if (declared := self.headers.get(b"content-length", b"")[:20]).isdigit():
+        declared = self.headers.get(b"content-length", b"")[:20]
+        if declared.isdigit():
             check(int(declared), MAX_BODY_BYTES, "bytes")
         parts, more = io.BytesIO(), True
         try:
@@ -115,21 +113,24 @@ class AsgiExchange(Exchange):
         return self.content
 
     async def answer(self, response: Response) -> None:
+        """Send a whole response."""
         status, headers = response.status_code, response.raw_headers
         await self.send({"type": "http.response.start", "status": status, "headers": headers})
         await self.send({"type": "http.response.body", "body": response.body})
 
     async def send(self, message: Message) -> None:
-        """For an ASGI app that answers in its place."""
+        """Send a part of a response, with the request's id. An ASGI app is given this to call."""
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [*message.get("headers", ()), (b"x-request-id", self.id)]
         await self._send(message)
 
     def close(self) -> None:
+        """Stop counting its body among those that are held."""
         AsgiExchange.held_by_all -= self._held
 
     def _hold(self, part: bytes) -> bytes:
+        """Count a part of the body, and return it. Raises if there is no room for it."""
         self._held += len(part)
         AsgiExchange.held_by_all += len(part)
         check(self._held, MAX_BODY_BYTES, "bytes or more")
@@ -139,6 +140,7 @@ class AsgiExchange(Exchange):
 
 
 def too_slow() -> FewhopError:
+    """Return the error for a request that did not arrive in time."""
     return FewhopError(
         f"The request took more than {ARRIVAL_SECONDS} seconds to arrive. Send it in parts.",
         "slow_body",
@@ -146,6 +148,7 @@ def too_slow() -> FewhopError:
 
 
 def cut_short() -> FewhopError:
+    """Return the error for a request whose caller stopped sending it."""
     return FewhopError("The request was cut short. Send it again, whole.", "disconnected")
 
 

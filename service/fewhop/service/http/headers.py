@@ -29,7 +29,7 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 def header_fault(
     lines: HeaderLines, headers: Mapping[bytes, bytes], http_version: str
 ) -> FewhopError | None:
-    """The error that a request gets for its headers, if any. `headers` is `lines` by name."""
+    """Return the error that a request gets for its headers, if any. `headers` has them by name."""
     if len(headers) < len(lines):
         names = [name for name, _ in lines]
         for name in _SINGLE:
@@ -54,12 +54,13 @@ def check_head_size(target: bytes, lines: HeaderLines) -> None:
 
 
 def head_too_large() -> FewhopError:
+    """Return the error for headers that are past the limit."""
     message = f"The headers are past the limit of {MAX_HEADER_SIZE:,} bytes. Send fewer."
     return FewhopError(message, "headers_too_large")
 
 
 def is_compressed(headers: Mapping[bytes, bytes]) -> bool:
-    """Whether the body needs `inflated`. Raises if it is in a coding that fewhop cannot undo."""
+    """Say whether the body needs `inflated`. Raises if fewhop cannot undo its coding."""
     transfer = headers.get(b"transfer-encoding", b"")
     if _codings(transfer) not in ([], [b"chunked"]):
         raise FewhopError(
@@ -99,7 +100,7 @@ def _badly_compressed() -> FewhopError:
 
 
 def _codings(value: bytes) -> list[bytes]:
-    """The names in a list of codings, in lower case, without those that change nothing."""
+    """Return the names in a list of codings, in lower case, but not those that change nothing."""
     names = (name.strip() for name in value.lower().split(b","))
     return [name for name in names if name not in (b"", b"identity")]
 

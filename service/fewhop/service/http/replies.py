@@ -41,6 +41,8 @@ _INTERNAL = "The service failed. Its log has the cause, under this reply's X-Req
 
 @dataclass(frozen=True)
 class Problem:
+    """An error's code, for programs, and its message, for people."""
+
     code: str
     message: str
 
@@ -50,11 +52,13 @@ class Repeat(Problem):
     """The problem whose code is `repeated_change`."""
 
     graph_version: int
-    """The one that the change got when it first came."""
+    """The version that the change got when it first came."""
 
 
 @dataclass(frozen=True)
 class Failure:
+    """The body of a reply to a request that was refused, or that failed."""
+
     error: Repeat | Problem
 
 
@@ -66,8 +70,12 @@ class InferenceFailure:
 
 
 class Json(Response):
+    """A response of dataclasses or plain values. It sets only what Starlette needs to send it."""
+
     def __init__(self, content: object, status: int = 200) -> None:
-        self.body, self.status_code, self.background = orjson.dumps(content), status, None
+        self.body = orjson.dumps(content)
+        self.status_code = status
+        self.background = None
         self.raw_headers = [
             (b"content-type", b"application/json"),
             (b"content-length", b"%d" % len(self.body)),
@@ -75,6 +83,7 @@ class Json(Response):
 
 
 def failure(exchange: Exchange, error: Exception) -> Response:
+    """Return the response for an error. One that is not fewhop's own is a bug, and is logged."""
     if not isinstance(error, FewhopError):
         with logs.about(exchange.id):
             log.error("A request to %s failed.", exchange.path, exc_info=error)
@@ -98,7 +107,7 @@ def failure(exchange: Exchange, error: Exception) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    """For the requests that pass through FastAPI's router."""
+    """Give the same shape to the errors of the requests that pass through FastAPI's router."""
 
     @app.exception_handler(Exception)
     async def bug(request: Request, error: Exception) -> Response:

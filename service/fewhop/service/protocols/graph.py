@@ -10,9 +10,8 @@ from fastapi import FastAPI, Query, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.temporal.timeline import written_time
 from fewhop.core.inference.messages import Graph, LinkedGraph, Written
-from fewhop.core.schema.records import StoredNode, StoredRow
+from fewhop.core.schema.records import StoredNode, StoredRow, written_time
 from fewhop.core.schema.times import parse_time
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
@@ -39,6 +38,7 @@ class Sample:
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    """Add the routes under /v1/graph."""
     replica = dispatcher.replica
 
     @post(app, "/v1/graph/changes", Written, lambda: openapi.change_body(replica.view))
@@ -49,9 +49,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         if given is not None and not 0 < len(given) <= MAX_KEY_LENGTH:
             raise FewhopError(f"Idempotency-Key must have 1 to {MAX_KEY_LENGTH} characters.")
         key = given.decode("latin-1") if given else None
-        response = Json(
-            Written(await dispatcher.write(await exchange.body(), key, exchange.deadline))
-        )
+        version = await dispatcher.write(await exchange.body(), key, exchange.deadline)
+        response = Json(Written(version))
         response.headers["Graph-Epoch"] = replica.now.epoch
         return response
 
@@ -60,9 +59,13 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         """The graph as this replica has it."""
         await dispatcher.view(min_graph_version)
         moment = replica.now
-        facts = moment.view.version, moment.epoch, *moment.view.size
-        tables = moment.view.tables
-        return LinkedGraph(*facts, written_time(tables.newest)) if tables else Graph(*facts)
+        view, (nodes, edges) = moment.view, moment.view.size
+        found = Graph(
+            graph_version=view.version, graph_epoch=moment.epoch, nodes=nodes, edges=edges
+        )
+        if view.schema.plain:
+            return found
+        return LinkedGraph(**vars(found), newest=written_time(view.newest))
 
     @app.get("/v1/graph/sample", responses=errors())
     async def sample(

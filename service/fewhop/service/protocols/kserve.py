@@ -14,7 +14,7 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.inference.messages import Reply, TimedReply, ValuePrediction
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Manifest
-from fewhop.service.engine.dispatch import Dispatcher
+from fewhop.service.engine.dispatch import Dispatcher, Job
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.http.direct import errors, post
 from fewhop.service.http.exchange import Exchange
@@ -57,6 +57,7 @@ class ModelReady:
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    """Add the routes under /v2."""
     get = partial(app.get, responses=errors(InferenceFailure))
 
     def documented(*more: dict[str, Any]) -> dict[str, Any]:
@@ -88,8 +89,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         if timeout := asked.parameters.timeout:
             exchange.deadline = min(exchange.deadline, perf_counter() + timeout / 1e6)
         view = await dispatcher.view(asked.parameters.min_graph_version)
-        name = _resolved(served, name)
-        reply = await dispatcher.predict(served, view, request, name, exchange.deadline)
+        job = Job(served, _resolved(served, name), view, request, exchange.deadline)
+        reply = await dispatcher.predict(job)
         if dispatcher.recorder:
             dispatcher.recorder.record(
                 exchange.asked(body_of(request)), served, view, request, reply

@@ -42,6 +42,12 @@ _MISSING_EXTENSIONS = {
 """By the parameter that calls for one of Triton's extensions, what to do instead."""
 
 
+def _as_in_predict(name: str, *remarks: str) -> Any:
+    """Describe a parameter that is passed on to `PredictRequest`, which declares the option."""
+    description = PredictRequest.model_fields[name].description or ""
+    return Field(description=" ".join([description, *remarks]))
+
+
 class RequestPart(BaseModel):
     """A part of a request. It refuses a name that it lacks, which might have changed the answer."""
 
@@ -86,12 +92,10 @@ class WantedOutput(RequestPart):
 
 class InferenceParameters(RequestPart):
     binary_data_output: StrictBool = False
-    min_graph_version: Count | None = None
+    min_graph_version: Annotated[Count | None, _as_in_predict("min_graph_version")] = None
     timeout: Annotated[Count, Field(description="Microseconds to wait in a queue.")] = 0
-    at: Annotated[Any, Field(description="For linked tables: answer as of this time.")] = None
-    assume: Annotated[
-        Any, Field(description="A change that holds for this request alone, as JSON text.")
-    ] = None
+    at: Annotated[Any, _as_in_predict("at")] = None
+    assume: Annotated[Any, _as_in_predict("assume", "It may be JSON text.")] = None
     priority: Annotated[Count, Field(description="Queues have one level, which all share.")] = 0
     content_type: ContentType = None
 
@@ -124,12 +128,14 @@ class InferenceReply(BaseModel):
 
 @dataclass(frozen=True)
 class Asked:
+    """A request in this protocol, and the same as a `question` that the scorer takes."""
+
     request: InferenceRequest
     parameters: InferenceParameters
     question: PredictRequest
 
     def outputs(self, names: list[str], *optional: str) -> dict[str, bool]:
-        """Those that are wanted, by default all `names`, and whether each is wanted in binary."""
+        """Return the wanted outputs, by default all `names`, and whether each is to be binary."""
         usual, wanted = self.parameters.binary_data_output, {}
         for output in self.request.outputs or ():
             if output.name not in (known := [*names, *optional]):
@@ -163,7 +169,7 @@ def read(body: bytes, json_length: bytes | None) -> Asked:
 def write(
     fields: dict[str, Any], tensors: dict[str, list[str] | Array], wanted: dict[str, bool]
 ) -> tuple[bytes, bytes | None]:
-    """A reply's JSON part, and its binary part if it has one. A list is text; an array, FP32."""
+    """Return a reply's JSON part, and any binary part. A list is text, and an array is FP32."""
     outputs, parts = [], []
     for name, binary in wanted.items():
         text = isinstance(tensor := tensors[name], list)
@@ -214,17 +220,17 @@ def _ids(tensor: Input, binary: bytes) -> list[Any]:
 
 
 def _unpacked(binary: bytes, datatype: str) -> list[Any]:
-    """Stops just past the limit on nodes, which no shape that was let through can match."""
+    """Read ids up to just past the limit on nodes, which no accepted shape can match."""
     ids: list[Any] = []
     try:
         if datatype != "BYTES":
             return list(np.frombuffer(binary, _INTEGERS[datatype])[: MAX_NODES + 1].tolist())
-        at = 0
-        while at < len(binary) and len(ids) <= MAX_NODES:
-            (length,) = _LENGTH.unpack_from(binary, at)
-            (text,) = struct.unpack_from(f"{length}s", binary, at + _LENGTH.size)
+        offset = 0
+        while offset < len(binary) and len(ids) <= MAX_NODES:
+            (length,) = _LENGTH.unpack_from(binary, offset)
+            (text,) = struct.unpack_from(f"{length}s", binary, offset + _LENGTH.size)
             ids.append(text.decode())
-            at += _LENGTH.size + length
+            offset += _LENGTH.size + length
     except (ValueError, struct.error) as error:
         raise FewhopError(
             f"inputs[0]: its binary data is not {datatype}. Text must be UTF-8, each after its "

@@ -5,9 +5,9 @@ from typing import Literal
 
 from fastapi import FastAPI
 
-from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.releases.report import ModelReport
 from fewhop.core.schema.columns import FeatureSchema, Field, Kind
+from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import SECOND
 from fewhop.core.schema.vocabulary import is_alias
@@ -20,9 +20,9 @@ class Feature:
     name: str
     kind: Kind
     categories: tuple[str, ...]
-    """Of a category, or the members of a set."""
+    """The values of a category, or the members of a set."""
     length: int | None
-    """Of a vector."""
+    """The length of a vector."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Task:
 
     name: str
     table: str
-    """Whose rows are asked about."""
+    """The table whose rows are asked about."""
     id: str
     time: str | None
     label: str
@@ -62,27 +62,34 @@ class Models:
     kind: Literal["classification", "regression"]
     classes: tuple[str, ...]
     knots: tuple[float, ...]
-    """Of a regression: values from the least training label to the greatest."""
+    """For a regression, values from the least training label to the greatest."""
     multilabel: bool
     positive_class: str | None
     metric: str
     schema: list[Feature]
-    """Of a node, or of a row of the task's table."""
+    """The columns of a node, or of a row of the task's table."""
     edge_columns: tuple[str, ...]
     runtime: str
     device: str
     tables: list[Table] | None
-    """Of linked tables, as the live graph has them."""
+    """The linked tables, as the live graph has them."""
     task: Task | None
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    """Add the route /v1/models."""
+
     @app.get("/v1/models", responses=errors())
     async def models() -> Models:
         """The release, its models with their scores, and what they read and give."""
         scorer, report = dispatcher.served.scorer, dispatcher.served.report
         manifest, runtime = scorer.manifest, scorer.models[scorer.default].runtime
-        linked = tables.schema if (tables := dispatcher.replica.view.tables) else None
+        graph = dispatcher.replica.view.schema
+        if graph.plain:
+            features, tables, task = scorer.schema, None, None
+        else:
+            features = graph.entity_table().features
+            tables, task = list(map(_table, graph.tables.values())), _task(graph)
         return Models(
             release=manifest.release,
             default_model=scorer.default,
@@ -93,14 +100,12 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             multilabel=manifest.multilabel,
             positive_class=manifest.positive_class,
             metric=report.metric,
-            schema=_features(
-                linked.tables[linked.entity_table].features if linked else scorer.schema
-            ),
+            schema=_features(features),
             edge_columns=scorer.schema.edge_columns,
             runtime=runtime.name,
             device=runtime.device,
-            tables=list(map(_table, linked.tables[:-1])) if linked else None,
-            task=_task(linked) if linked else None,
+            tables=tables,
+            task=task,
         )
 
 
@@ -115,15 +120,28 @@ def _feature(field: Field) -> Feature:
 
 
 def _table(table: TableSchema) -> Table:
-    columns, keep = _features(table.features), _seconds(table.keep)
-    return Table(table.name, table.id, table.time, table.links, columns, keep)
+    return Table(
+        name=table.name,
+        id=table.id,
+        time=table.time,
+        links=table.links,
+        columns=_features(table.features),
+        keep_seconds=_seconds(table.keep),
+    )
 
 
-def _task(schema: StoredSchema) -> Task:
-    labels, task = schema.tables[-1], schema.task
-    ((link, table),) = labels.links.items()
-    wait = _seconds(task.known_after)
-    return Task(labels.name, table, link, labels.time, task.label, task.known, wait, task.in_table)
+def _task(schema: GraphSchema) -> Task:
+    task = schema.task()
+    return Task(
+        name=task.name,
+        table=task.table,
+        id=schema.label_link().column,
+        time=task.time,
+        label=task.label,
+        known=task.known,
+        known_after_seconds=_seconds(task.known_after),
+        in_table=task.in_table,
+    )
 
 
 def _seconds(length: int | None) -> float | None:

@@ -1,20 +1,21 @@
-"""Predictions, by one model or by each side by side."""
+"""Predictions, by one model or by each side by side.
+
+A route here only translates. It parses the body, has the `Dispatcher` run `Scorer.predict_together`
+in the right place, and writes the reply as JSON. `fewhop.core.inference` has the steps between.
+"""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Response
 
 from fewhop.core.decisions.lines import CONSOLE
-from fewhop.core.errors import FewhopError
-from fewhop.core.graph.view import GraphView
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.inference.decision import agrees
-from fewhop.core.inference.messages import PredictRequest, Reply
+from fewhop.core.inference.messages import Reply
+from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.release import TEACHER
-from fewhop.core.schema.times import now
-from fewhop.service.engine.dispatch import Dispatcher
-from fewhop.service.engine.loaded_release import LoadedRelease
+from fewhop.service.engine.dispatch import Dispatcher, Job
 from fewhop.service.http.direct import post
 from fewhop.service.http.exchange import Exchange
 from fewhop.service.http.replies import Json
@@ -24,6 +25,8 @@ from fewhop.service.protocols import openapi
 
 @dataclass(frozen=True)
 class Comparison:
+    """Each model's reply to one request, and how it compares with the teacher's."""
+
     results: dict[str, Reply]
     agreement: dict[str, float]
     """The share of nodes to which each model gives the teacher's label, or a value that is off
@@ -33,95 +36,93 @@ class Comparison:
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
+    """Add the routes that predict."""
+
     def documented() -> dict[str, Any]:
         return openapi.predict_body(dispatcher.replica.view)
 
-    def with_name() -> dict[str, Any]:
-        return documented() | {
-            "parameters": [openapi.in_path("name", dispatcher.served.scorer.models)]
-        }
+    def documented_with_name() -> dict[str, Any]:
+        name = openapi.in_path("name", dispatcher.served.scorer.models)
+        return documented() | {"parameters": [name]}
 
-    def quick(exchange: Exchange) -> bool:
+    def respond(exchange: Exchange, job: Job, reply: Reply) -> Response:
+        """Hand a reply to the decision log, if there is one, and write it as JSON."""
+        if dispatcher.recorder:
+            dispatcher.recorder.record(exchange.asked(), job.served, job.view, job.request, reply)
+        return Json(reply)
+
+    def predict_with_no_task(exchange: Exchange) -> bool:
+        """Do as `predict` does, if the request needs only a place in the next batch.
+
+        An asyncio task would add a tenth to such a request. Returns False for any other.
+        """
         served, name = dispatcher.choose(exchange.parameters.get("name"))
-        asked, view = parse_request(exchange.content), dispatcher.replica.view
-        then = partial(done, exchange, served, view, asked)
-        return dispatcher.submit(served, view, asked, name, exchange.deadline, then)
+        request = parse_request(exchange.content)
+        job = Job(served, name, dispatcher.replica.view, request, exchange.deadline)
 
-    def done(
-        exchange: Exchange,
-        served: LoadedRelease,
-        view: GraphView,
-        asked: PredictRequest,
-        result: Reply | Exception,
-    ) -> None:
-        if isinstance(result, Exception):
-            return exchange.finish(result)
-        try:
-            response = answer(exchange, served, view, asked, result)
-        except Exception as error:
-            return exchange.finish(error)
-        exchange.finish(response)
-        return dispatcher.observe(served.scorer, view, asked, result)  # once the reply has gone
+        def done(result: Reply | Exception) -> None:
+            if isinstance(result, Exception):
+                exchange.finish(result)
+                return
+            try:
+                response = respond(exchange, job, result)
+            except Exception as error:
+                exchange.finish(error)
+            else:
+                exchange.finish(response)
+                dispatcher.observe(job, result)  # The caller need not wait for this.
+
+        return dispatcher.try_submit(job, done)
 
     @post(app, CONSOLE + "models/{name}/predict", Reply, None)
-    @post(app, "/v1/models/{name}/predict", Reply, with_name, quick=quick)
-    @post(app, "/v1/predict", Reply, documented, quick=quick)
+    @post(app, "/v1/models/{name}/predict", Reply, documented_with_name, quick=predict_with_no_task)
+    @post(app, "/v1/predict", Reply, documented, quick=predict_with_no_task)
     async def predict(exchange: Exchange) -> Response:
         """Predict with the default student, or a named model. `teacher` is the teacher."""
         served, name = dispatcher.choose(exchange.parameters.get("name"))
-        asked = await dispatcher.parse(parse_request, await exchange.body())
-        view = await dispatcher.view(asked.min_graph_version)
+        request = await dispatcher.parse(parse_request, await exchange.body())
+        view = await dispatcher.view(request.min_graph_version)
         typical = not exchange.path.startswith(CONSOLE)
-        reply = await dispatcher.predict(served, view, asked, name, exchange.deadline, typical)
-        return answer(exchange, served, view, asked, reply)
-
-    def answer(
-        exchange: Exchange,
-        served: LoadedRelease,
-        view: GraphView,
-        asked: PredictRequest,
-        reply: Reply,
-    ) -> Response:
-        """Each prediction of these routes passes here, by the short way or the long."""
-        if dispatcher.recorder:
-            dispatcher.recorder.record(exchange.asked(), served, view, asked, reply)
-        return Json(reply)
+        job = Job(served, name, view, request, exchange.deadline, typical=typical)
+        return respond(exchange, job, await dispatcher.predict(job))
 
     @post(app, "/v1/compare", Comparison, documented)
     async def compare(exchange: Exchange) -> Response:
         """Run one request through each model in turn, at one graph version."""
         served = dispatcher.served
-        scorer = served.scorer
-        if TEACHER not in scorer.manifest.models:
-            scorer.resolve(TEACHER)  # which says why
-        if TEACHER not in scorer.models:
-            raise FewhopError(
-                "There is no teacher here to compare with. Name it in --models.", "unknown_model"
-            )
-        asked = await dispatcher.parse(parse_request, await exchange.body())
-        if asked.fallback:
+        _check_has_teacher(served.scorer)
+        request = await dispatcher.parse(parse_request, await exchange.body())
+        if request.fallback:
             raise FewhopError("fallback: a comparison runs each model by itself. Leave it out.")
-        view = await dispatcher.view(asked.min_graph_version)
-        if view.tables and asked.at is None:
-            asked = asked.model_copy(update={"at": now()})
+        view = await dispatcher.view(request.min_graph_version)
+        results = {}
         # The teacher goes last, since it leaves the processor's caches cold.
-        names = sorted(scorer.models, key=lambda name: name == TEACHER)
-        results = {
-            name: await dispatcher.measure(served, view, asked, name, exchange.deadline)
-            for name in names
-        }
+        for name in sorted(served.scorer.models, key=lambda name: name == TEACHER):
+            reply = await dispatcher.measure(Job(served, name, view, request, exchange.deadline))
+            results[name] = reply
+            if reply.as_of() != request.at:  # The others answer as of the same time as the first.
+                request = request.model_copy(update={"at": reply.as_of()})
         if dispatcher.recorder:
-            dispatcher.recorder.record(exchange.asked(), served, view, asked, *results.values())
+            dispatcher.recorder.record(exchange.asked(), served, view, request, *results.values())
         return Json(_compared(results))
+
+
+def _check_has_teacher(scorer: Scorer) -> None:
+    if TEACHER not in scorer.manifest.models:
+        scorer.resolve(TEACHER)  # It raises, and says why.
+    if TEACHER not in scorer.models:
+        raise FewhopError(
+            f"There is no teacher here to compare with. Name it in {option('models')}.",
+            "unknown_model",
+        )
 
 
 def _compared(results: dict[str, Reply]) -> Comparison:
     teacher = results[TEACHER]
-
-    def agreement(other: Reply) -> float:
-        pairs = zip(teacher.predictions, other.predictions, strict=True)
-        same = [agrees(ours, theirs) for theirs, ours in pairs]
-        return sum(same) / len(same) if same else 1.0
-
-    speedup = {n: teacher.timing_ms.total / reply.timing_ms.total for n, reply in results.items()}
-    return Comparison(results, {n: agreement(reply) for n, reply in results.items()}, speedup)
+    agreement, speedup = {}, {}
+    for name, reply in results.items():
+        pairs = zip(reply.predictions, teacher.predictions, strict=True)
+        same = [agrees(own, teachers) for own, teachers in pairs]
+        agreement[name] = sum(same) / len(same) if same else 1.0
+        speedup[name] = teacher.timing_ms.total / reply.timing_ms.total
+    return Comparison(results=results, agreement=agreement, speedup=speedup)

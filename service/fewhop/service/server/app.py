@@ -1,8 +1,8 @@
 """Puts the service together."""
 
 import os
-from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from starlette.types import Receive, Scope, Send
 
-from fewhop.core.decisions.folder import LogFolder, Retention
+from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
@@ -19,7 +19,6 @@ from fewhop.core.releases.known_stores import remember_decision_log
 from fewhop.core.releases.opening import open_store, store_url
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import prepare_for_serving
-from fewhop.core.runtimes import Device, RuntimeConfig, RuntimeName
 from fewhop.service.console import routes as console
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.engine.loaded_release import LoadedRelease
@@ -28,76 +27,42 @@ from fewhop.service.http.admission import PROBES, Admission
 from fewhop.service.http.direct import DirectRoute
 from fewhop.service.http.query import check_query
 from fewhop.service.http.replies import handle_errors
-from fewhop.service.keys import Keys
 from fewhop.service.protocols import graph, kserve, models, openapi, predictions, probes
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import tracing
 
 
-def create_app(
-    folder: str | os.PathLike[str],
-    *,
-    store: str | None = None,
-    models: Sequence[str] | None = None,
-    seed: bool = True,
-    compact_after: int | None = None,
-    runtime: RuntimeName = "onnx",
-    device: Device = "cpu",
-    api_key: str | None = None,
-    read_key: str | None = None,
-    no_key: bool = False,
-    allowed_hosts: str | None = None,
-    max_queue: int = Settings.max_queue,
-    max_wait: float = Settings.max_wait,
-    shadow: float = Settings.shadow,
-    access_log: bool = False,
-    trace: bool = False,
-    decision_log: str | os.PathLike[str] | None = None,
-    decision_log_size: str = "10GB",
-    decision_log_age: str = "90d",
-) -> FastAPI:
-    """The service for a model folder's current release, loaded and warm, for any ASGI server.
+def create_app(folder: str | os.PathLike[str], **options: Any) -> FastAPI:
+    """Return the service for a model folder's current release, warm, for any ASGI server.
 
-    The arguments are those of `fewhop serve`, and the keys and hosts default to its variables. The
-    server must run the app's lifespan, in which it follows the store and promotions. With no key,
-    requests to an address beyond loopback are refused, unless `no_key` is true.
-    Raises FewhopError.
+    The `options` are those of `fewhop serve`, which `fewhop.service.settings.Settings` lists. The
+    keys and hosts default to that command's variables. With no key, requests to an address beyond
+    loopback are refused, unless `no_key` is true. The server must run the app's lifespan, in which
+    it follows the store and promotions. Raises FewhopError.
     """
-    keys = Keys.from_options(api_key=api_key, read_key=read_key, hosts=allowed_hosts, no_key=no_key)
-    place = ModelFolder.at(folder)
-    store = store_url(place, store)
-    settings = Settings(
-        store=store,
-        models=models,
-        compact_after=compact_after,
-        target=RuntimeConfig(runtime, device),
-        keys=keys,
-        max_queue=max_queue,
-        max_wait=max_wait,
-        shadow=shadow,
-        access_log=access_log,
-        trace=trace,
-        decision_log=None if decision_log is None else Path(decision_log),
-        retention=Retention.of(decision_log_size, decision_log_age),
-    )
-    prepare(place, settings, seed=seed)
-    return Service(Replica(place, open_store(store, place), bool(decision_log)), settings)
+    settings, place = Settings(**options), ModelFolder.at(folder)
+    settings = replace(settings, store=store_url(place, settings.store))
+    prepare(place, settings)
+    replica = Replica(place, open_store(settings.store, place), bool(settings.decision_log))
+    return Service(replica, settings)
 
 
-def prepare(folder: ModelFolder, settings: Settings, *, seed: bool) -> None:
-    """Once for each start of a service, before any worker."""
+def prepare(folder: ModelFolder, settings: Settings) -> None:
+    """Check the release and fill the store. Call it once for each start, before any worker."""
     if settings.trace:
         tracing.check_set_up()
     # A damaged release or a missing device must not fill a store.
     with closing(Catalog.open(folder, settings.store)) as catalog:
-        scorer = Scorer(catalog.current_release(), settings.models, settings.target)
+        scorer = Scorer(catalog.current_release(), settings.model_names, settings.target)
     if settings.decision_log:
-        log = LogFolder.create(settings.decision_log, scorer.manifest.graph_id)
+        log = LogFolder.create(Path(settings.decision_log), scorer.manifest.graph_id)
         remember_decision_log(folder, log.path)
-    prepare_for_serving(folder, settings.store, seed=seed)
+    prepare_for_serving(folder, settings.store, seed=settings.seed)
 
 
 class Service(FastAPI):
+    """The app of one process: its routes, and the dispatcher that does their work."""
+
     def __init__(self, replica: Replica, settings: Settings) -> None:
         catalog = Catalog(replica.folder, replica.store if settings.store else None)
         served = LoadedRelease.load(catalog.current_release(), replica.view, settings)
@@ -137,7 +102,7 @@ class Service(FastAPI):
 
     @cached_property
     def admission(self) -> Admission:
-        """Made at the first request, as Starlette's stack is, since middleware may be added."""
+        """The outermost layer. It is made at the first request, since middleware may be added."""
         settings = self.dispatcher.settings
         shortcuts = [] if settings.trace or self.user_middleware else self._direct
         return Admission(super().__call__, shortcuts, settings, self.dispatcher.metrics)

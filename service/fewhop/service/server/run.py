@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -20,7 +20,8 @@ import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, flag, keyword, spelling_options
+from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
 from fewhop.core.replica.replica import Replica
@@ -32,6 +33,14 @@ from fewhop.service.telemetry import logs
 from fewhop.service.telemetry.metrics import SHARED_DIRECTORY
 
 log = logging.getLogger(__name__)
+_NAMES_IN_REQUESTS = {"table", "task", *PredictRequest.model_fields}
+_UNTIL_EXIT = ExitStack()
+"""A worker process never leaves the contexts that it enters here."""
+
+
+def _spelt(name: str, value: str | None) -> str:
+    """Spell an option as a flag of `fewhop serve`, unless it is one that a request gives."""
+    return keyword(name, value) if name in _NAMES_IN_REQUESTS else flag(name, value)
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Worker:
     settings: Settings = field(default_factory=Settings)
 
     def load(self, patient: bool = False) -> Service:
+        """Make the app and begin to listen. If `patient`, wait for a fault to be mended."""
         app = self._service(patient)
         process.tune()
         try:
@@ -58,6 +68,8 @@ class Worker:
         return app
 
     def __call__(self) -> Service:
+        """Make the app of a worker process. uvicorn's tasks inherit the context of this call."""
+        _UNTIL_EXIT.enter_context(spelling_options(_spelt))
         threading.Thread(target=_stop_with_parent, daemon=True).start()
         handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)  # uvicorn's would let it wait
         try:
@@ -71,7 +83,7 @@ class Worker:
         return _unready_at_sigterm(app)
 
     def _service(self, patient: bool) -> Service:
-        """Never the first day's graph in place of one that the store has lost."""
+        """Make the app, but never on the folder's first graph where the store has lost its own."""
         store, said = open_store(self.settings.store, self.folder), ""
         while True:
             try:
@@ -82,7 +94,8 @@ class Worker:
             except FewhopError as error:
                 if not patient:
                     raise
-                if said != (said := error.code):
+                if error.code != said:
+                    said = error.code
                     log.error("A new worker waits, and the others go on. %s", error)
                 time.sleep(0.5)
 
@@ -97,7 +110,7 @@ class _Supervisor(Multiprocess):
 
 
 def _unready_at_sigterm(app: Service) -> Service:
-    """Call it once uvicorn has set its own handler."""
+    """Have SIGTERM fail the app's readiness probe. Call it once uvicorn has set its handler."""
     stop = signal.getsignal(signal.SIGTERM)
 
     def drain(number: int, frame: FrameType | None) -> None:
@@ -110,7 +123,7 @@ def _unready_at_sigterm(app: Service) -> Service:
 
 
 def _stop_with_parent() -> None:
-    """A worker whose supervisor was killed would hold the port for good."""
+    """Stop this worker once its supervisor has gone, or it would hold the port for good."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os.kill(os.getpid(), signal.SIGTERM)
@@ -124,7 +137,7 @@ def _cannot_listen(host: str, port: int, error: Exception) -> FewhopError:
 
 
 def bind(host: str, port: int, keys: Keys) -> socket.socket:
-    """A socket that listens only once a worker is warm. Until then connections are refused.
+    """Return a socket that refuses connections until a worker is warm and listens on it.
 
     Raises if the address cannot be had, or needs a key that `keys` lacks.
     """
@@ -143,6 +156,7 @@ def bind(host: str, port: int, keys: Keys) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
+    """Return the address of a bound socket, as a URL."""
     host, port = listener.getsockname()[:2]
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
@@ -151,7 +165,6 @@ def serve(
     worker: Worker,
     *,
     workers: int = 1,
-    seed: bool = True,
     drain: int = 0,
     log_format: logs.LogFormat = "text",
     when_warm: Callable[[], None] = lambda: None,
@@ -173,8 +186,8 @@ def serve(
         "timeout_worker_healthcheck": 60,
     }
     config = uvicorn.Config(worker, workers=workers, **options)
-    prepare(worker.folder, worker.settings, seed=seed)
-    with closing(listener), suppress(KeyboardInterrupt):
+    prepare(worker.folder, worker.settings)
+    with closing(listener), suppress(KeyboardInterrupt), spelling_options(_spelt):
         if workers == 1:
             app = worker.load()
             when_warm()

@@ -8,36 +8,39 @@ from contextlib import suppress
 from random import Random
 from time import thread_time
 from typing import NamedTuple
+from uuid import uuid4
 
 from prometheus_client import Counter, Gauge
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.csr.draft import Draft
 from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.cleaning import cleaned_request
 from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
 from fewhop.core.inference.messages import (
     AnyPrediction,
     InlineNode,
     PredictRequest,
     Reply,
-    TimedReply,
     ValuePrediction,
 )
 from fewhop.core.releases.baseline import Baseline, ColumnBaseline
 from fewhop.core.releases.release import Release
-from fewhop.core.schema.times import parse_time
+from fewhop.core.schema.change import Change, Upsert
+from fewhop.core.schema.times import ALWAYS
 
 SAMPLED_NODES = 64
-"""In each flush, whatever the load."""
+"""Each flush samples this many nodes, whatever the load."""
 BUDGET_SECONDS = 0.0005
-"""Of the event loop's time in each flush. The values of further nodes are not looked at."""
+"""Each flush may take this long over the nodes' values. Further nodes are not looked at."""
 _MOST_ASSUMED = 16
 _NAME_LENGTH = 100
+_NO_ID = uuid4().hex
+"""An inline node that came without an id is given this one, which no stored node has."""
 _random = Random()
 
 
 class Answered(NamedTuple):
+    """A request, with the view that it was answered on and its reply."""
+
     view: GraphView
     request: PredictRequest
     reply: Reply
@@ -52,7 +55,7 @@ class Reference(NamedTuple):
 
     @classmethod
     def of(cls, release: Release) -> "Reference | None":
-        """None for a release from before these figures were kept."""
+        """Return a release's figures, or None if it is from before they were kept."""
         if not (baseline := release.baseline()):
             return None
         gaps = Gaps(baseline.columns, release.inputs())
@@ -60,7 +63,10 @@ class Reference(NamedTuple):
 
 
 class Drift:
-    """Use it from the event loop alone. Its series follow from the release, never from requests."""
+    """The metrics about drift. Use it from the event loop alone.
+
+    Its series follow from the release, and never from requests.
+    """
 
     def __init__(self, counter: Callable[..., Counter], gauge: Callable[..., Gauge]) -> None:
         column = "table", "column"
@@ -75,7 +81,7 @@ class Drift:
         self._set: list[Gauge] = []
 
     def follow(self, reference: Reference | None, models: Sequence[str]) -> None:
-        """Each counter starts at 0, or `rate` would miss its first rise."""
+        """Compare with another release. Each counter starts at 0, or `rate` would miss a rise."""
         while self._set:  # several workers' series cannot be removed, and NaN raises no alert
             self._set.pop().set(math.nan)
         self._reference = reference
@@ -85,8 +91,8 @@ class Drift:
         for name in reference.baseline.models.keys() & models:
             model = reference.baseline.models[name]
             usual.append((self._flagged, self._usual_flagged, (name,), model.flagged))
-            for at, share in enumerate(model.shares):
-                usual.append((self._bins, self._usual_bins, (name, str(at)), share))
+            for index, share in enumerate(model.shares):
+                usual.append((self._bins, self._usual_bins, (name, str(index)), share))
         for column in reference.baseline.columns:
             self._values.labels(*_labels(column))
             for gap, known in (("missing", column.missing), ("unknown", column.unknown)):
@@ -98,16 +104,17 @@ class Drift:
                 self._set[-1].set(value)
 
     def sample(self, answers: Sequence[Answered]) -> None:
-        """Of the release that is followed."""
+        """Count a sample of the nodes in some answers of the release that is followed."""
         if not (self._reference and answers):
             return
         quota = max(SAMPLED_NODES // len(answers), 1)
         drawn: list[tuple[Answered, int]] = []
         for each in answers:
             count = len(each.reply.predictions)
-            drawn += ((each, at) for at in _random.sample(range(count), min(quota, count)))
+            drawn += ((each, index) for index in _random.sample(range(count), min(quota, count)))
         _random.shuffle(drawn)
-        self._count_scores(self._reference, [each.reply.predictions[at] for each, at in drawn])
+        predictions = [each.reply.predictions[index] for each, index in drawn]
+        self._count_scores(self._reference, predictions)
         self._count_gaps(self._reference, drawn)
 
     def _count_scores(self, reference: Reference, predictions: list[AnyPrediction]) -> None:
@@ -125,24 +132,24 @@ class Drift:
             bins[each.model, bisect_right(usual.edges, score)] += 1
             if usual.flagged is not None:
                 flagged[each.model] += not flagging.isdisjoint(each.labels)
-        for (name, at), count in bins.items():
-            self._bins.labels(name, at).inc(count)
+        for (name, index), count in bins.items():
+            self._bins.labels(name, index).inc(count)
         for name, count in flagged.items():
             self._flagged.labels(name).inc(count)
 
     def _count_gaps(self, reference: Reference, drawn: list[tuple[Answered, int]]) -> None:
         end = thread_time() + BUDGET_SECONDS
-        for answered, place in drawn:
+        for answered, position in drawn:
             with suppress(FewhopError):  # such as a value that the release had no need to read
-                _look_at(reference.gaps, answered, place)
+                _look_at(reference.gaps, answered, position)
             if thread_time() > end:
                 break
         for column, counts in zip(reference.baseline.columns, reference.gaps.counts, strict=True):
             if counts[SEEN]:
                 self._values.labels(*_labels(column)).inc(counts[SEEN])
-            for gap, at in (("missing", MISSING), ("unknown", UNKNOWN)):
-                if counts[at]:
-                    self._gaps.labels(*_labels(column), gap).inc(counts[at])
+            for gap, index in (("missing", MISSING), ("unknown", UNKNOWN)):
+                if counts[index]:
+                    self._gaps.labels(*_labels(column), gap).inc(counts[index])
             counts[:] = 0, 0, 0
 
 
@@ -150,20 +157,18 @@ def _labels(column: ColumnBaseline) -> tuple[str, str]:
     return column.table[:_NAME_LENGTH], column.name[:_NAME_LENGTH]
 
 
-def _look_at(gaps: Gaps, answered: Answered, place: int) -> None:
-    """The node as the request had it. Its edges are left out, since they have no columns here."""
+def _look_at(gaps: Gaps, answered: Answered, position: int) -> None:
+    """Count the gaps of the node behind one of a reply's predictions, as the request had it."""
     view, request, reply = answered
     if assumed := request.assume:
         if assumed.size > _MOST_ASSUMED or assumed.remove_nodes or assumed.remove_rows:
             return
         view = view.apply(assumed)
-    node = (request.scored(reply) if reply.unknown else request.nodes)[place]
-    (node,) = cleaned_request(view, PredictRequest(nodes=[node])).nodes
-    if isinstance(node, InlineNode):
-        row = (draft := Draft(view)).put(node.id or "", node.features, "")
-        gaps.add(draft.view(), view.seeds([row], 0))
-    elif view.tables and isinstance(reply, TimedReply):
-        key = view.tables.schema.tables[view.tables.schema.entity_table].key(node)
-        gaps.add(view, view.seeds([key], parse_time(reply.at)))
-    elif (stored := view.row(node)) is not None:
-        gaps.add(view, view.seeds([stored], 0))
+    node = (request.scored(reply) if reply.unknown else request.nodes)[position]
+    if isinstance(node, InlineNode):  # Its edges are left out, since they have no columns here.
+        written = {} if node.features is None else {"features": node.features}
+        upsert = Upsert(id=node.id or _NO_ID, **written)
+        view, node = view.apply(Change(upsert_nodes=[upsert], extend=True)), upsert.id
+    number, at = view.node(view.stored_id(node)), reply.as_of()
+    if number is not None:
+        gaps.add(view, view.seeds([number], ALWAYS if at is None else at))

@@ -39,7 +39,9 @@ _choice = Random().choice  # which leaves the sequence of a program that embeds 
 
 
 class Metrics:
-    """With several workers, counts are summed, and a gauge shows the worker that is worst off.
+    """All the metrics of one process.
+
+    With several workers, counts are summed, and a gauge shows the worker that is worst off.
 
     What each request adds is kept apart until `flush`. Use those parts from the event loop alone.
     """
@@ -97,10 +99,11 @@ class Metrics:
         self._counted = 0, 0
 
     def add_route(self, path: str) -> None:
+        """Begin to time the requests to a route."""
         self.requests[path] = BufferedHistogram(self._answering.labels(path))
 
     def follow(self, scorer: Scorer, report: Report, reference: Reference | None) -> None:
-        """Each series starts at 0, or `rate` would miss its first rise."""
+        """Turn to another release. Each series starts at 0, or `rate` would miss its first rise."""
         self._release.set(scorer.manifest.release)
         self.recent.clear()
         self._drift.follow(reference, list(scorer.models))
@@ -120,6 +123,7 @@ class Metrics:
                     self.shadowed.labels(name, outcome)
 
     def observe(self, reply: Reply) -> None:
+        """Count a reply's nodes and timings."""
         (encode, network, total), timing = self._stages[reply.model], reply.timing_ms
         encode.add(timing.encode / 1000)
         network.add(timing.network / 1000)
@@ -127,6 +131,7 @@ class Metrics:
         self._nodes[reply.model] += len(reply.predictions)
 
     def flush(self, scorer: Scorer, replica: Replica, queues: Mapping[str, int]) -> None:
+        """Hand what has been counted to Prometheus's client, and read the gauges afresh."""
         for histograms in (self.requests.values(), *self._stages.values()):
             for histogram in histograms:
                 histogram.flush()
@@ -140,6 +145,7 @@ class Metrics:
         self._sample_replica(replica)
 
     def render(self) -> bytes:
+        """Return the text of /metrics, for all workers together."""
         if not (directory := os.environ.get(SHARED_DIRECTORY)):
             return generate_latest(self._registry)
         for path in Path(directory).glob("gauge_livemin_*.db"):
@@ -152,7 +158,7 @@ class Metrics:
         return generate_latest(registry)
 
     def _sample_replies(self, scorer: Scorer) -> None:
-        """One node from each of the latest few, so that the cost does not grow with the load."""
+        """Look at only the latest few replies, so that the cost does not grow with the load."""
         release = scorer.manifest.release
         answers = [Answered(*each) for each in self.recent if each[2].release == release]
         self.recent.clear()
@@ -171,7 +177,7 @@ class Metrics:
     def _sample_replica(self, replica: Replica) -> None:
         view, head, health = replica.view, replica.head, replica.health
         self._version.set(view.version)
-        self._newest.set(max(view.tables.newest / SECOND, 0) if view.tables else 0)
+        self._newest.set(max(view.newest / SECOND, 0))
         self._logged.set(view.version - view.snapshot.version)
         self._behind.set(max(head.position.version - view.version, 0) if head else 0)
         self._overdue.set(health.compaction_overdue_seconds)

@@ -134,9 +134,9 @@ def test_history_that_was_dropped_for_rows_since_removed_can_be_sent_again():
 
 def test_row_in_the_future_does_not_hide_a_feed_that_has_stopped():
     view = written(holding(BACKFILL), change_of([payment("9999-12-31")]))
-    for tables in (view.storage, compacted(view).storage):
-        assert tables.newest == day(299)
-        (warning,) = about_time(tables, day(399), unit=DAY)
+    for each in (view, compacted(view)):
+        assert each.newest == day(299)
+        (warning,) = about_time(each, day(399), unit=DAY)
         assert "100d older than at" in warning
 
 
@@ -170,5 +170,5 @@ def test_newest_is_the_latest_row_that_stands_by_now(monkeypatch, tmp_path, step
 
 
 def test_question_about_the_future_counts_the_rows_that_are_dated_by_then():
-    tables = holding([*BACKFILL, payment("2205-10-01")]).storage
-    assert not list(about_time(tables, parse_time("2205-10-02"), unit=7 * DAY))
+    view = holding([*BACKFILL, payment("2205-10-01")])
+    assert not list(about_time(view, parse_time("2205-10-02"), unit=7 * DAY))

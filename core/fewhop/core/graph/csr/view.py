@@ -1,6 +1,6 @@
 """The view of a plain graph."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -8,21 +8,23 @@ from typing import Self
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.csr.draft import unknown_node, with_change
+from fewhop.core.graph.csr.attach import attached
+from fewhop.core.graph.csr.draft import Draft, unknown_node, with_change
 from fewhop.core.graph.csr.flatten import flattened, pruned
 from fewhop.core.graph.csr.graph import CsrGraph
 from fewhop.core.graph.csr.layers import STATE
-from fewhop.core.graph.csr.overlay import OverlayWriter
+from fewhop.core.graph.csr.overlay import OverlayWriter, base_for_drafts
 from fewhop.core.graph.csr.ppr import push, scratch_for, strongest
 from fewhop.core.graph.csr.snapshot import CsrSnapshot
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
+from fewhop.core.schema.columns import Features
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import hash_id, spellings
 from fewhop.core.schema.labels import Label
-from fewhop.core.schema.records import Record, StoredNode
+from fewhop.core.schema.records import StoredNode, ValueRecord
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS
 
@@ -63,7 +65,7 @@ class CsrView(CsrGraph, GraphView):
     ) -> FewhopError:
         return unknown_node(node_id, place, remedy)
 
-    def seeds(self, nodes: Sequence[int], at: int | Sequence[int] | Array) -> Seeds:
+    def seeds(self, nodes: Sequence[int] | Array, at: int | Sequence[int] | Array) -> Seeds:
         return Seeds(np.array(nodes, np.int32))
 
     def all_seeds(self, at: int) -> Seeds:
@@ -93,10 +95,10 @@ class CsrView(CsrGraph, GraphView):
     def degrees(self, seeds: Seeds) -> Array:
         return self.row_degrees(seeds.nodes)
 
-    def nearest_records(self, seeds: Seeds) -> Iterator[Record]:
+    def nearest_records(self, seeds: Seeds) -> Iterator[ValueRecord]:
         table = self.schema.entity_table()
         for row in seeds.nodes.tolist():
-            yield Record(table, values=self.record(row)[0], links={})
+            yield ValueRecord(table, values=self.record(row)[0], links={})
 
     def describe(
         self, node_id: str, page: slice, *, table: str | None = None, at: int | None = None
@@ -153,6 +155,46 @@ class CsrView(CsrGraph, GraphView):
         return snapshot
 
     # What only a plain graph has
+
+    def with_node(
+        self,
+        node_id: str,
+        features: Features | None,
+        *,
+        neighbors: list[str],
+        edge_features: list[Features | None] | None,
+        place: str,
+        respell: Callable[[str], str],
+        on_unknown: Callable[[str, str], None],
+    ) -> tuple[Self, int]:
+        """Return a private view in which one node has been added or updated, and that node's row.
+
+        The node gets an edge to each of `neighbors`. One that is not found as it is spelt is tried
+        as `respell` gives it. If that fails too, `on_unknown` is called with the id and its place.
+        """
+        if not edge_features:
+            # A new node with a few bare edges is the usual case, and one kernel sees to it.
+            view = attached(self, node_id, features, neighbors, f"{place}.features")
+            if view is not None:
+                return view, self.rows
+        draft = Draft(self)
+        row = draft.put(node_id, features, place)
+        for index, neighbor in enumerate(neighbors):
+            other = draft.row(neighbor)
+            if other is None:
+                other = draft.row(respell(neighbor))
+            if other is None:
+                on_unknown(neighbor, f"{place}.neighbors[{index}]")
+                continue
+            draft.set_edge(row, other, True)
+            values = edge_features[index] if edge_features else None
+            if values is not None:
+                draft.write_edge(row, other, values, f"{place}.edge_features[{index}]")
+        return draft.view(), row
+
+    def ready_for_nodes(self, count: int) -> Self:
+        """Return the same graph, in the form in which `count` calls of `with_node` cost least."""
+        return base_for_drafts(self, count) if count > 1 else self
 
     def split_of(self, row: int) -> Split:
         """Return the split that a node's label belongs to."""

@@ -4,17 +4,16 @@
 `GraphView.node` gives for its id. The rows of logs and of labels have such a number too.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fewhop.core.graph.temporal.as_of import open_list, take_latest
+from fewhop.core.graph.temporal.as_of import new_cursor, open_list, take_latest
 from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, TABLE, TIME
 from fewhop.core.graph.temporal.tables import Tables, retractions
 from fewhop.core.jit import Array
-from fewhop.core.schema.columns import Value, widened
-from fewhop.core.schema.records import Record
+from fewhop.core.schema.columns import widened
+from fewhop.core.schema.records import ValueRecord
 from fewhop.core.schema.tables import Link, TableSchema
 from fewhop.core.schema.times import ALWAYS, NEVER
 
@@ -50,16 +49,16 @@ class Row:
         """Say whether a model reads this row's values at that time."""
         return _oldest_read(self.table, at) <= self.time <= at
 
-    def cells(self) -> dict[str, Value]:
+    def cells(self) -> dict[str, Any]:
         """Return the row as a change would write it."""
         return self._storage.decode(self._handle)
 
-    def record(self, at: int) -> Record:
+    def record(self, at: int) -> ValueRecord:
         """Return its stored values as of a time. Before the row's own time, all are missing."""
         content, position = self._storage.place(self._handle)
         exists, table = self.time <= at, self.table
         stored = content.stored(position) if exists else np.empty(0, np.float32)
-        return Record(
+        return ValueRecord(
             table=table,
             values=widened(stored, len(table.features.columns)),
             links={column: exists and self.linked(column) is not None for column in table.links},
@@ -113,7 +112,7 @@ class RowsAsOf:
         child = schema.tables[table]
         relation = schema.out_of(table)[list(child.links).index(link.column)]
         since = ALWAYS if self._with_expired else _oldest_read(child, self.at)
-        cursor = np.empty((len(stack), 4), np.int64)
+        cursor = new_cursor(stack)
         return open_list(stack, node, relation, since, self.at, cursor), cursor
 
 
@@ -123,17 +122,19 @@ def find_row(storage: Tables, node: int) -> Row | None:
     return None if handle < 0 else _row(storage, handle)
 
 
-def rows_written_over(storage: Tables, earlier: Tables) -> Iterator[Row]:
-    """Yield the rows that a change wrote, where `storage` is `earlier` under that change.
+def rows_written_over(storage: Tables, earlier: Tables) -> list[Row]:
+    """Return the rows that a change wrote, where `storage` is `earlier` under that change.
 
     Those that the same change removed again are left out.
     """
-    for segment in storage.segments[: -len(earlier.segments)]:
-        for fields in segment.content.rows[:-1].tolist():
-            if fields[TABLE] >= 0 and fields[TIME] != NEVER:
-                row = find_row(storage, fields[KEY])
-                if row is not None and row.time != NEVER:
-                    yield row
+    keys = [
+        fields[KEY]
+        for segment in storage.segments[: -len(earlier.segments)]
+        for fields in segment.content.rows[:-1].tolist()
+        if fields[TABLE] >= 0 and fields[TIME] != NEVER
+    ]
+    rows = [_row(storage, handle) for handle in storage.find(keys).tolist() if handle >= 0]
+    return [row for row in rows if row.time != NEVER]
 
 
 def without(storage: Tables, rows: list[Row]) -> Tables:

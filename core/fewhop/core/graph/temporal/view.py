@@ -20,7 +20,7 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import plain_id
-from fewhop.core.schema.records import Record, StoredRow
+from fewhop.core.schema.records import StoredRow, ValueRecord
 from fewhop.core.schema.times import NEVER, now
 
 
@@ -72,9 +72,12 @@ class TableView(GraphView):
     ) -> FewhopError:
         return unknown_row(self.schema.id_table(table), node_id, place, remedy)
 
-    def seeds(self, nodes: Sequence[int], at: int | Sequence[int] | Array) -> Seeds:
-        times = np.empty(len(nodes), np.int64)
-        times[:] = at
+    def seeds(self, nodes: Sequence[int] | Array, at: int | Sequence[int] | Array) -> Seeds:
+        times = (
+            np.full(len(nodes), at, np.int64)
+            if isinstance(at, int | np.integer)
+            else np.array(at, np.int64)
+        )
         return Seeds(np.array(nodes, np.int64), times)
 
     def all_seeds(self, at: int) -> Seeds:
@@ -100,14 +103,17 @@ class TableView(GraphView):
         assert seeds.times is not None
         return self.storage.count_children(np.stack([seeds.nodes, seeds.times], axis=1))
 
-    def nearest_records(self, seeds: Seeds) -> Iterator[Record]:
+    def nearest_records(self, seeds: Seeds) -> Iterator[ValueRecord]:
         assert seeds.times is not None
         links = self.schema.links_into(self.schema.task().table)
         for node, at in zip(seeds.nodes.tolist(), seeds.times.tolist(), strict=True):
             past = self.as_of(at, with_expired=True)
-            rows = [self.row(node), *(row for link in links for row in past.latest(node, link, 1))]
+            rows = [
+                self.row_of(node),
+                *(row for link in links for row in past.latest(node, link, 1)),
+            ]
             parents = [
-                self.row(parent)
+                self.row_of(parent)
                 for row in rows
                 if row and row.time <= at
                 for parent in map(row.linked, row.table.links)
@@ -151,7 +157,7 @@ class TableView(GraphView):
 
     # What only linked tables have
 
-    def row(self, node: int) -> Row | None:
+    def row_of(self, node: int) -> Row | None:
         """Return a node's row. For an id that only a link has named, it holds just that id."""
         return find_row(self.storage, node)
 
@@ -159,9 +165,9 @@ class TableView(GraphView):
         """Return the time of a node's row, or NEVER if none has been written."""
         return self.storage.time_of(node)
 
-    def has_row(self, node: int) -> bool:
-        """Say whether a row has been written for the node, and has not been removed."""
-        return self.time_of(node) != NEVER
+    def has_row(self, row_id: str, table: str) -> bool:
+        """Say whether a row with this id is stored. It is not enough that a link names the id."""
+        return self.time_of(self.schema.tables[table].key(row_id)) != NEVER
 
     def as_of(self, at: int, *, with_expired: bool = False) -> RowsAsOf:
         """Return a reader of the rows and the labels that link to a node by that time."""
@@ -178,7 +184,7 @@ class TableView(GraphView):
 
     def rows_written_over(self, earlier: "TableView") -> list[Row]:
         """Return the rows that a change wrote, where this is what `earlier.apply` gave for it."""
-        return list(rows_written_over(self.storage, earlier.storage))
+        return rows_written_over(self.storage, earlier.storage)
 
     def without(self, rows: list[Row]) -> Self:
         """Return this view without some of its rows. The rows that link to them stay."""

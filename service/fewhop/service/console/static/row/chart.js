@@ -100,7 +100,8 @@ function draw() {
       !dragging && svg("text", { class: at > width - 70 ? "tag" : null, x: at + (at > width - 70 ? -9 : 9), y: Math.min(Math.max(y(points[nearest]) - 6, 12), TOP + PLOT - 6) }, figure(points[nearest])))));
   };
 
-  const marks = eventsOf(lanes, around.at).filter(({ time }) => time);
+  // The axis leaves out a row that is dated ahead of the clock. The list below still has it.
+  const marks = eventsOf(lanes, around.at).filter(({ time }) => time && Date.parse(time) <= end);
   const events = marks.filter(({ lane }) => !isOfPeers(lane));
   canvas.setAttribute("height", bottom + AXIS);
   fill(canvas,

@@ -1,0 +1,111 @@
+"""Requests that work on the graph being served, for OpenAPI's examples and for the demo."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fewhop.core.graph.layouts import CsrView, TableView
+from fewhop.core.graph.view import GraphView
+from fewhop.core.schema.times import ALWAYS, NEVER, format_time, now
+
+Body: TypeAlias = dict[str, Any]
+Tour: TypeAlias = dict[str, tuple[str, Body]]
+"""Each request has a title, a path and a body. They are to be sent in this order."""
+PREDICT, COMPARE, CHANGE = "/v1/predict", "/v1/compare", "/v1/graph/changes"
+_COLUMNS, _DRAWS = 6, 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExampleRequests:
+    """Bodies for each route, by their titles."""
+
+    predictions: dict[str, Body]
+    changes: dict[str, Body]
+    stored_ids: list[str]
+    assumptions: dict[str, Body]
+    """Options for a request about `stored_ids`, for a protocol that takes nothing but ids."""
+    tour: Tour
+
+
+def example_requests(view: GraphView) -> ExampleRequests:
+    """Return examples that name nodes or rows which `view` has."""
+    if isinstance(view, CsrView):
+        return _on_nodes(view)
+    return _on_rows(view.as_layout(TableView))
+
+
+def _on_nodes(view: CsrView) -> ExampleRequests:
+    """They use a new node with some features of a stored one, joined to it and to a neighbour."""
+    features, rows = {}, view.all_seeds(ALWAYS).nodes[:1].tolist()
+    if rows:
+        features = dict(list(view.features(rows[0]).items())[:_COLUMNS])
+        rows += view.neighbors(rows[0])[:1].tolist()
+    ids = list(map(view.id, rows))
+    node = {"id": "new-node", "features": features}
+    inline = {"nodes": [node | {"neighbors": ids}]}
+    change = {"upsert_nodes": [node], "add_edges": [[node["id"], other] for other in ids]}
+    return ExampleRequests(
+        predictions={
+            "Stored nodes": {"nodes": ids, "top_k": 3},
+            "A node that is not stored": inline,
+            "As if a change had been made": {"nodes": ids, "assume": change},
+        },
+        changes={"Add a node": change},
+        stored_ids=ids,
+        assumptions={},
+        tour={
+            "A stored node": (PREDICT, {"nodes": ids[:1]}),
+            "A node that was never stored": (PREDICT, inline),
+            "Teacher and student side by side": (COMPARE, {"nodes": ids}),
+            "Store that node": (CHANGE, change),
+        },
+    )
+
+
+def _on_rows(view: TableView) -> ExampleRequests:
+    """They ask about a stored row as of the newest one, and assume its latest event again."""
+    at = format_time(now() if view.newest == ALWAYS else view.newest)
+    ids, rows = _repeated_event(view, at)
+    stored, change = {"nodes": ids, "at": at}, {"upsert_rows": rows}
+    assuming, explained = stored | {"assume": change}, stored | {"explain": True}
+    return ExampleRequests(
+        predictions={
+            "A row, as of a time": stored,
+            "With a row that is not stored": assuming,
+            "With the rows that weighed most": explained,
+        },
+        changes={"Add a row": change},
+        stored_ids=ids,
+        assumptions={"With a row that is not stored": {"at": at, "assume": change}},
+        tour={
+            "A row, from what is known of it": (PREDICT, stored),
+            "The same, with one more row that is not stored": (PREDICT, assuming),
+            "Teacher and student side by side": (COMPARE, stored),
+            "Store that row": (CHANGE, change),
+            "Ask again, and for the rows that weighed most": (PREDICT, explained),
+        },
+    )
+
+
+def _repeated_event(view: TableView, at: str) -> tuple[list[str], dict[str, list[Body]]]:
+    """Find a row that another links to, and date a copy of that other one `at`.
+
+    Returns the first row's id in a list, and the copy under the name of its table.
+    """
+    entity_table, tables = view.schema.entity_table(), list(view.schema.tables)
+    ids = view.sample(_DRAWS, np.random.default_rng(0))
+    # The tables that a graph lists last are usually those whose rows wait for an answer.
+    links = view.schema.links_into(entity_table.name)
+    links.sort(key=lambda link: -tables.index(link.child))
+    everything = view.as_of(NEVER, with_expired=True)
+    for link, row_id in product(links, ids):
+        for event in everything.latest(entity_table.key(row_id), link, 1):
+            cells = event.cells()
+            if event.table.id:
+                cells[event.table.id] = "new-row"
+            if event.table.time:
+                cells[event.table.time] = at
+            return [row_id], {link.child: [cells]}
+    return ids[:1], {}
