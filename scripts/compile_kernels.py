@@ -20,8 +20,9 @@ from fewhop.core.graph.layouts import CsrSnapshot, TableSnapshot, view_of
 from fewhop.core.graph.temporal.segments import LINKS, Rows
 from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.inference.decision import Decision, ValueDecision
-from fewhop.core.releases.release import Regression
+from fewhop.core.inference.tasks.classification import ClassDecision
+from fewhop.core.inference.tasks.regression import ValueDecision
+from fewhop.core.releases.release import Distribution
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import Column, FeatureSchema
 from fewhop.core.schema.tables import TableSchema
@@ -76,8 +77,8 @@ def main() -> None:
         view.heaviest_around(0, most=10, alpha=0.15, epsilon=1e-3)
         for encoder in ENCODERS:
             list(encoder.encode_rows(view, rows, scaling))
-    Decision(("class",)).predictions(["a"], np.ones((1, 1), np.float32), 1, "")
-    ValueDecision((), regression=Regression(knots=(0, 1), point="mean")).chosen(np.eye(2))
+    ClassDecision(("class",)).predictions(["a"], np.ones((1, 1), np.float32), 1, "")
+    ValueDecision(Distribution(knots=(0, 1), point="mean")).chosen(np.eye(2))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.inference import bulk
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.tasks.classification import ClassDecision
+from fewhop.core.inference.tasks.multilabel import MultilabelDecision
 from support.apps import App
 from support.processes import fewhop
 from support.replicas import replica_of, write
@@ -76,7 +77,9 @@ def test_no_rows_still_give_the_columns(folder, tmp_path):
     [{}, {"threshold": 0.2, "positive_class": "b"}, {"threshold": 0.3, "multilabel": True}],
 )
 def test_columns_hold_what_predictions_do(options):
-    decision = Decision(("a", "b", "c"), **options)
+    options = dict(options)
+    kind = MultilabelDecision if options.pop("multilabel", False) else ClassDecision
+    decision = kind(("a", "b", "c"), **options)
     scores = np.random.default_rng(0).dirichlet(np.ones(3), 50).astype(np.float32)
     expected = [decision.prediction(None, row, 1, "") for row in scores]
     found = zip(*decision.columns(scores).values(), strict=True)

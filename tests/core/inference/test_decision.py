@@ -2,14 +2,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.tasks.classification import ClassDecision
 
 LEVELS = st.sampled_from([0.0, 0.1, 0.3, 0.7, 1.0])  # so that scores tie, and meet the threshold
 
 
 @given(st.lists(LEVELS, min_size=2, max_size=4), LEVELS, st.sampled_from("ab"))
 def test_reply_has_the_label_that_the_report_counts(scores, threshold, positive):
-    decision = Decision(tuple("abcd"[: len(scores)]), False, positive, threshold)
+    decision = ClassDecision(tuple("abcd"[: len(scores)]), positive, threshold)
     scores = np.array(scores, np.float32)
     found, counted = decision.prediction("id", scores, 1, "model"), decision.columns(scores[None])
     assert (found.label, found.confidence) == (counted["label"][0], counted["confidence"][0])

@@ -11,11 +11,11 @@ from fewhop.core import FewhopError
 from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
+from fewhop.core.inference.tasks.regression import Regression, covered
 from fewhop.core.schema.labels import number_codes
 from fewhop.core.schema.task import Split
 from fewhop.training import Dataset
 from fewhop.training.data.datasets.summary import summarise
-from fewhop.training.data.regression import RegressionSpec, covered
 from fewhop.training.data.splits import make_splits
 from fewhop.training.evaluation.paired import Verdicts
 from fewhop.training.evaluation.promotion import check_promotion
@@ -26,7 +26,7 @@ FLOATS = st.floats(allow_nan=False, allow_infinity=False, width=32)
 
 
 def spec_of(values, metric=None):
-    return RegressionSpec.of_codes(number_codes(np.array(values)), metric)
+    return Regression.of_codes(number_codes(np.array(values)), metric)
 
 
 def read(tmp_path, cells, **options):

@@ -13,21 +13,22 @@ from sklearn import metrics
 from fewhop.cli.commands.evaluate import evaluate, threshold
 from fewhop.client import Client
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.graph.csr.layers import LABEL, STATE
-from fewhop.core.graph.layouts import view_of
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.tasks.classification import Classification
+from fewhop.core.inference.tasks.metrics import average_precision, roc_auc
+from fewhop.core.inference.tasks.multilabel import Multilabel, MultilabelDecision
+from fewhop.core.inference.tasks.thresholds import fit_threshold
 from fewhop.core.schema.task import Split
 from fewhop.training import Dataset, train
-from fewhop.training.data.task import TaskSpec, _ranking, _threshold, fitting_metric
 from support.graphs import QUICK, small_dataset
 from support.processes import fewhop
 from support.tables import write_accounts
 
 
 def part(dataset, state):
-    view, labels = view_of(dataset._snapshot), dataset._snapshot.arrays.labels
-    rows = np.flatnonzero(labels[:, STATE] == state)
-    return list(map(view.id, rows.tolist())), [view.classes[c] for c in labels[rows, LABEL]]
+    examples = dataset._snapshot.examples()
+    rows = np.flatnonzero(examples.split == state)
+    ids = dataset._snapshot.table("nodes").ids(rows)
+    return ids, [examples.classes[code] for code in examples.codes[rows]]
 
 
 @pytest.mark.parametrize(
@@ -42,15 +43,15 @@ def part(dataset, state):
     ],
 )
 def test_uneven_classes_are_not_judged_by_accuracy(sizes, metric):
-    assert fitting_metric(dict(enumerate(sizes)), False, None) == metric
+    assert Classification.default_metric(dict(enumerate(sizes)), None) == metric
 
 
 @given(st.lists(st.tuples(st.integers(0, 8), st.booleans())))
 def test_rankings_are_scikit_learns_with_ties(pairs):
     scores, truth = np.array([*pairs, (4, True), (5, False)]).T
-    for metric in ("roc_auc", "average_precision"):
-        expected = getattr(metrics, f"{metric}_score")(truth, scores)
-        assert _ranking(metric, scores / 8, truth == 1) == pytest.approx(expected)
+    for metric in (roc_auc, average_precision):
+        expected = getattr(metrics, f"{metric.__name__}_score")(truth, scores)
+        assert metric(scores / 8, truth == 1) == pytest.approx(expected)
 
 
 @given(
@@ -69,7 +70,9 @@ def test_no_other_threshold_does_better(pairs, precision):
         least = binomtest(hits, given, alternative="greater").proportion_ci(0.95, "wilson").low
         return (1, hits) if least >= precision else (0, least)
 
-    assert quality(_threshold(scores, truth, precision)) == pytest.approx(max(map(quality, scores)))
+    assert quality(fit_threshold(scores, truth, precision)) == pytest.approx(
+        max(map(quality, scores))
+    )
 
 
 def test_threshold_keeps_its_precision_on_new_nodes_in_spite_of_few_labels():
@@ -78,7 +81,7 @@ def test_threshold_keeps_its_precision_on_new_nodes_in_spite_of_few_labels():
     everyone = random.beta(0.25, 1, 200_000)
     for _ in range(200):
         scores = random.beta(0.25, 1, 1_000).astype(np.float32)
-        threshold = _threshold(scores, random.random(1_000) < scores, 0.7)
+        threshold = fit_threshold(scores, random.random(1_000) < scores, 0.7)
         kept.append(everyone[everyone >= threshold].mean() >= 0.7)
     assert 0.9 <= np.mean(kept) < 1
 
@@ -147,7 +150,7 @@ def test_several_labels_are_learnt_served_and_written(tmp_path, start_server, ca
     ("options", "message"),
     [
         ({"positive_class": "spam"}, "Choose one of: fraud, genuine, reseller"),
-        ({"precision": 0.9}, "Name it with --positive-class"),
+        ({"precision": 0.9}, "Name it with positive_class"),
         ({"positive_class": "fraud", "precision": 90}, "precision: "),
         ({"metric": "luck"}, "metric: "),
     ],
@@ -159,9 +162,7 @@ def test_bad_goal_is_refused_before_training(tmp_path, options, message):
 
 def test_each_of_several_labels_gets_the_threshold_that_suits_it():
     """The rare class is ranked perfectly, but all its scores are below the common one's."""
-    spec = TaskSpec(
-        Decision(("common", "rare"), True), ("common", "rare"), "macro_f1", None, None, None
-    )
+    spec = Multilabel(MultilabelDecision(("common", "rare")), "macro_f1", names=("common", "rare"))
     truth = np.array([[1, 0], [1, 0], [1, 1], [0, 0], [0, 0], [0, 0]], bool)
     scores = np.array([[0.9, 0.8, 0.7, 0.4, 0.3, 0.2], [0.01, 0.02, 0.1, 0.03, 0, 0]], "f").T
     decision = spec.fitted(scores, truth)

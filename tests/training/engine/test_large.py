@@ -46,7 +46,7 @@ def test_teacher_gives_in_chunks_what_it_gives_at_once(kind, signature, monkeypa
 
 def test_precomputed_inputs_are_what_the_encoder_gives_and_leave_no_file(tmp_path):
     setup = setup_of(small_dataset(2500)._snapshot, tmp_path, {})
-    encoder = ContextEncoder(nodes=2500, classes=setup.data.spec.classes, buckets=8)
+    encoder = ContextEncoder(nodes=2500, classes=setup.data.kind.classes, buckets=8)
     encode, rows = in_one_run(setup, encoder, setup.data.view), setup.data.seen[::-1].copy()
     np.testing.assert_equal(precompute(setup, encode, rows), encode(rows))
     assert not list(setup.checkpoints.iterdir())

@@ -45,8 +45,8 @@ def parts():
 
 def answers(eval_data, wrong):
     """Right on all but a slice of the validation nodes."""
-    scores = eval_data.spec.truth(eval_data.codes[eval_data.rows]).astype(np.float32)
-    at = np.searchsorted(eval_data.rows, eval_data.valid[wrong])
+    scores = eval_data.kind.truth(eval_data.examples.codes[eval_data.scored]).astype(np.float32)
+    at = np.searchsorted(eval_data.scored, eval_data.valid[wrong])
     scores[at] = np.roll(scores[at], 1, axis=1)
     return Answers(eval_data, scores)
 
@@ -67,13 +67,13 @@ def test_offsets_undo_a_moved_mix_of_classes_and_are_left_out_where_it_has_not_m
     right, moved = 2 * x + wanted.mean(0).log(), torch.tensor([1.5, 0, -1.5])
     assert fit_offsets(task, right) == ()
     assert fit_offsets(task, right + moved) == pytest.approx((-moved).tolist(), abs=0.35)
-    ranked = replace(task, spec=replace(task.spec, metric="macro_f1"))
+    ranked = replace(task, kind=replace(task.kind, metric="macro_f1"))
     assert fit_offsets(ranked, right + moved) == ()
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
 def test_paired_error_is_how_the_gap_varies_between_samples(parts, metric):
-    spec, random = replace(parts[1].spec, metric=metric), np.random.default_rng(0)
+    spec, random = replace(parts[1].kind, metric=metric), np.random.default_rng(0)
 
     def sample():
         truth = np.eye(3, dtype=bool)[random.integers(3, size=500)]

@@ -101,7 +101,7 @@ def test_refit_learns_every_label_and_reports_the_first_fit(run, tmp_path):
     }
     labelled = VIEW.snapshot.arrays.labels[:, STATE] != Split.UNUSED
     assert len(ModelFolder.at(tmp_path / "model").current().hashes(LEARNT)) == labelled.sum()
-    truth = DATA.spec.truth(DATA.codes[DATA.test])
+    truth = DATA.kind.truth(DATA.examples.codes[DATA.test])
     with Predictor.open(tmp_path / "model") as after:
         old, new = (np.log(scores(p, TEST_IDS, "context")[truth]).mean() for p in (before, after))
     assert new > old

@@ -102,7 +102,7 @@ def test_a_teacher_that_gives_numbers_teaches_those_numbers(tmp_path, kind):
     table = shop_tables(300)[1].assign(prediction=values.numpy())
     teacher = bring(table if kind == "table" else Sized(), setup, data, warnings)
     scores = teacher.scores(data.view, data.view.live_rows())
-    np.testing.assert_allclose(scores @ data.spec.knots, values, atol=0.01)
+    np.testing.assert_allclose(scores @ data.kind.knots, values, atol=0.01)
     assert (teacher.served is not None) == (kind == "module"), warnings
 
 

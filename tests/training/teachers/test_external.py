@@ -97,7 +97,7 @@ def scores_of(folder, text, positive=None):
         read(folder, nodes=nodes)._snapshot, "inductive", 0, positive=positive
     )
     (folder / "scores.csv").write_text(text)
-    return read_scores(folder / "scores.csv", eval_data.view, task.spec, [])
+    return read_scores(folder / "scores.csv", eval_data.view, task.kind, [])
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def scores_of_b(folder, text):
         read(folder, nodes=NODES)._snapshot, "inductive", 0, positive="bad"
     )
     (folder / "scores.csv").write_text(text)
-    scores = read_scores(folder / "scores.csv", eval_data.view, task.spec, warnings := [])
+    scores = read_scores(folder / "scores.csv", eval_data.view, task.kind, warnings := [])
     return scores[1], warnings
 
 

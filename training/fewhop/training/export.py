@@ -19,6 +19,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
+from fewhop.core.inference.tasks.base import Activation
 from fewhop.core.jit import Array
 from fewhop.core.runtimes.base import Runtime
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime
@@ -37,9 +38,9 @@ _MOST_RUNS = 3
 class _Outputs(nn.Module):
     """Calibrated scores, and then the attention and the embedding where the network has them."""
 
-    def __init__(self, trained: Trained, multilabel: bool) -> None:
+    def __init__(self, trained: Trained, activation: Activation) -> None:
         super().__init__()
-        self.network, self.multilabel = trained.network, multilabel
+        self.network, self.activation = trained.network, activation
         self.fitted = trained.fitted
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
@@ -56,7 +57,7 @@ class _Outputs(nn.Module):
             others.append(torch.cat(hidden, 1) if len(hidden) > 1 else hidden[0])
         else:
             logits = network(inputs)
-        return to_scores(self.fitted.calibrated(logits), self.multilabel), *others
+        return to_scores(self.fitted.calibrated(logits), self.activation), *others
 
 
 class _Positional(_Outputs):
@@ -83,16 +84,16 @@ def exported(
     warn: Callable[[str], None] = log.warning,
 ) -> tuple[dict[str, bytes], Model]:
     """A file for each runtime that can run it, and the model as it is served by default."""
-    multilabel = setup.data.spec.decision.multilabel
+    activation = setup.data.kind.activation
     trained.network.cpu()
-    files = {"onnx": to_onnx(trained, view, setup.scaling, multilabel)}
+    files = {"onnx": to_onnx(trained, view, setup.scaling, activation)}
     model = Model.of(trained.encoder, setup.scaling, files["onnx"])
     try:
-        traced = to_torchscript(trained, view, setup.scaling, multilabel)
-        check_parity(name, trained, model, view, multilabel, TorchScriptRuntime(traced))
+        traced = to_torchscript(trained, view, setup.scaling, activation)
+        check_parity(name, trained, model, view, activation, TorchScriptRuntime(traced))
         files["torchscript"] = traced
     except Exception as error:  # the tracer's have no narrower base
-        check_parity(name, trained, model, view, multilabel)  # which raises if ONNX was at fault
+        check_parity(name, trained, model, view, activation)  # which raises if ONNX was at fault
         differs = isinstance(error, FewhopError) and error.code == "export_mismatch"
         reason = "its trace gives other scores." if differs else first_line(error)
         warn(f'"{name}" has only an ONNX file, and no --runtime torchscript: {reason}')
@@ -120,10 +121,10 @@ def _example(trained: Trained, view: GraphView, scaling: Scaling) -> dict[str, T
 
 
 def to_torchscript(
-    trained: Trained, view: GraphView, scaling: Scaling, multilabel: bool = False
+    trained: Trained, view: GraphView, scaling: Scaling, activation: Activation = "softmax"
 ) -> bytes:
     """Like `to_onnx`. It takes the inputs as one dictionary."""
-    network, saved, kept = _Outputs(trained, multilabel).eval(), io.BytesIO(), io.BytesIO()
+    network, saved, kept = _Outputs(trained, activation).eval(), io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(network, (_example(trained, view, scaling),), check_trace=False)
         torch.jit.save(torch.jit.freeze(traced), saved)
@@ -134,10 +135,12 @@ def to_torchscript(
     return kept.getvalue()
 
 
-def to_onnx(trained: Trained, view: GraphView, scaling: Scaling, multilabel: bool = False) -> bytes:
+def to_onnx(
+    trained: Trained, view: GraphView, scaling: Scaling, activation: Activation = "softmax"
+) -> bytes:
     """The network, which must be on the CPU, with scores on top and any length of input."""
     example = _example(trained, view, scaling)
-    network = _Positional(trained, multilabel).eval()
+    network = _Positional(trained, activation).eval()
     network.names = list(example)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
@@ -171,7 +174,7 @@ def check_parity(
     trained: Trained,
     model: Model,
     view: GraphView,
-    multilabel: bool = False,
+    activation: Activation = "softmax",
     traced: Runtime | None = None,
 ) -> None:
     """Compare on single nodes, the least and best connected among them, and on larger batches."""
@@ -185,7 +188,7 @@ def check_parity(
             logits = trained.network(tensors(inputs, torch.device("cpu")))
             logits = trained.fitted.calibrated(logits)
             served = model.runtime.run(inputs)
-            check_agreement(name, served, to_scores(logits, multilabel).numpy())
+            check_agreement(name, served, to_scores(logits, activation).numpy())
             if traced:
                 check_agreement(f"{name}.torchscript", traced.run(inputs), served)
 

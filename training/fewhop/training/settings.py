@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from fewhop.core.errors import FewhopError, explained
 from fewhop.core.graph.csr.selection import MAX_MEMBERS
 from fewhop.core.jit import Array
+from fewhop.core.releases.report import Metric
 from fewhop.core.schema.change import Text
 from fewhop.training.data.splits import MAX_DISTILLED, Protocol
-from fewhop.training.data.task import Metric
 
 MAX_LAYERS, MAX_PLAIN_LAYERS = 2_000, 64
 Count = Annotated[int, Field(ge=1)]

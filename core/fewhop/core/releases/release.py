@@ -19,6 +19,7 @@ from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import BASELINE, Baseline
 from fewhop.core.releases.report import Report, optional
 from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.task import TaskKindName
 
 TEACHER = "teacher"
 MANIFEST, INPUTS, SCHEMA, REPORT = "manifest.json", "inputs.json", "schema.json", "report.json"
@@ -48,7 +49,7 @@ class ModelEntry(BaseModel):
     """The width of the network's `hidden`, if it has that output."""
 
 
-class Regression(BaseModel):
+class Distribution(BaseModel):
     """A network scores each of the `knots`, which gives a distribution of the label."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -66,11 +67,18 @@ class Manifest(Record):
     classes: tuple[str, ...]
     multilabel: bool = False
     positive_class: str | None = None
-    regression: Regression | None = optional()
+    regression: Distribution | None = optional()
     default_model: str
     models: dict[str, ModelEntry]
     checksums: dict[str, str]
     """The SHA-256 of each other file."""
+
+    @property
+    def kind(self) -> TaskKindName:
+        """The kind of its task."""
+        if self.regression:
+            return "regression"
+        return "multilabel" if self.multilabel else "classification"
 
     @property
     def outputs(self) -> int:

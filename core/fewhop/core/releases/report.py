@@ -1,9 +1,12 @@
 """What a training run measured. Scores are fractions, but for errors in the label's units."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+Metric: TypeAlias = Literal[
+    "accuracy", "roc_auc", "average_precision", "macro_f1", "r2", "mae", "rmse"
+]
 ERRORS = "mae", "rmse"
 """The metrics of which less is better."""
 REGRESSION_METRICS = "r2", *ERRORS
@@ -16,6 +19,7 @@ SERVED = {
 
 
 def shown(metric: str, score: float | None) -> str:
+    """Spell a figure as its metric is usually written."""
     if score is None:
         return "-"
     if metric == "r2":
@@ -24,11 +28,12 @@ def shown(metric: str, score: float | None) -> str:
 
 
 def amount(value: float) -> str:
-    """In the label's units."""
+    """Spell a value that is in the label's units."""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
 def optional() -> Any:
+    """Declare a field that is left out of the JSON where it is None."""
     return Field(default=None, exclude_if=lambda value: value is None)
 
 

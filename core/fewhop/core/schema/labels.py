@@ -21,6 +21,29 @@ def members(label: Label) -> tuple[str, ...]:
     return (label,) if isinstance(label, str) else label
 
 
+def class_mask(labels: Sequence[Label], names: Sequence[str], codes: Array) -> Array:
+    """Return which of the classes `names` each code's label has, as a mask [codes, names]."""
+    columns = {name: column for column, name in enumerate(names)}
+    distinct, rows = np.unique(codes, return_inverse=True)
+    mask = np.zeros((len(distinct), len(names)), bool)
+    for row, code in enumerate(distinct.tolist()):
+        for name in () if code == NO_LABEL else members(labels[code]):
+            mask[row, columns[name]] = True
+    return mask[rows]
+
+
+def class_counts(labels: Sequence[Label], codes: Array) -> dict[str, int]:
+    """Count the codes that have each class of `labels`, in the order of the classes' names."""
+    if not labels:
+        return {}
+    counts = dict.fromkeys(sorted({name for label in labels for name in members(label)}), 0)
+    sizes = np.bincount(codes[codes != NO_LABEL], minlength=len(labels))
+    for label, size in zip(labels, sizes.tolist(), strict=True):
+        for name in members(label):
+            counts[name] += size
+    return counts
+
+
 def number_codes(values: Array) -> Array:
     """Return the codes of numbers. NaN gives NO_LABEL, whose bits are those of a NaN too."""
     bits = np.asarray(values, np.float32).view(np.int32)

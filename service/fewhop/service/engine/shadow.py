@@ -8,9 +8,9 @@ from collections.abc import Callable
 from time import perf_counter
 
 from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks import agrees
 from fewhop.core.releases.release import TEACHER
 from fewhop.service.engine.executor import BoundedExecutor
 from fewhop.service.settings import Settings

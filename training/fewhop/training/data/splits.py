@@ -11,17 +11,17 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.data import NO_ROW, Examples, Seeds
 from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.tasks import KINDS
+from fewhop.core.inference.tasks.base import Goal, TaskKind
 from fewhop.core.jit import Array
+from fewhop.core.releases.report import Metric
 from fewhop.core.schema.ids import hash_id
 from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.task import Split
-from fewhop.training.data.regression import RegressionSpec
-from fewhop.training.data.task import Metric, TaskSpec
 
 Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
 SHARES = 0.6, 0.8
@@ -44,7 +44,7 @@ class TrainData:
     """The graph without the hidden nodes."""
     valid_view: GraphView
     """The same, with the validation nodes or their period, where those are hidden from training."""
-    spec: TaskSpec
+    kind: TaskKind
     examples: Examples
     """Only those for training and validation have a label. Their `rows` are those of `view`."""
     seen: Array
@@ -54,6 +54,8 @@ class TrainData:
     spared: Array | None = None
     """The examples on which the students will be compared with another release's."""
     most_distilled: int = MAX_DISTILLED
+    all_labels: bool = False
+    """Whether encoders may read the validation and test labels of other nodes, as in a refit."""
 
     @property
     def seeds(self) -> Seeds:
@@ -89,11 +91,11 @@ class TrainData:
 
     def wanted(self, examples: Array) -> Array:
         """Return the scores that a network should give, as float32 [examples, outputs]."""
-        return self.spec.wanted(self.codes[examples])
+        return self.kind.wanted(self.codes[examples])
 
     def valid_score(self, scores: Array) -> float:
         """Return the metric that these scores of the validation examples earn."""
-        return self.spec.score(scores, self.spec.truth(self.codes[self.valid])) or 0.0
+        return self.kind.score(scores, self.kind.truth(self.codes[self.valid])) or 0.0
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class EvalData:
     """What the exported models are scored on: the whole graph, and every label."""
 
     view: GraphView
-    spec: TaskSpec
+    kind: TaskKind
     examples: Examples
     valid: Array
     test: Array
@@ -115,7 +117,7 @@ class EvalData:
 
     def truth(self, examples: Array) -> Array:
         """Return the labels of these examples, in the form that the metrics take."""
-        return self.spec.truth(self.examples.codes[examples])
+        return self.kind.truth(self.examples.codes[examples])
 
     @cached_property
     def scored(self) -> Array:
@@ -212,10 +214,10 @@ def make_splits(
     train, valid, test = (
         _positions(split == each) for each in (Split.TRAIN, Split.VALID, Split.TEST)
     )
-    spec = _spec(examples, train, valid, metric, positive, precision)
-    most = MAX_HELD_OUT if spec.metric == "accuracy" and positive is None else 10 * MAX_HELD_OUT
+    kind = KINDS[examples.task.kind].of(examples, train, Goal(metric, positive, precision))
+    most = MAX_HELD_OUT if kind.metric == "accuracy" and positive is None else 10 * MAX_HELD_OUT
     valid = np.sort(hash_shuffle(valid, examples.hashes, "valid")[:most])
-    _check_can_judge(spec, spec.truth(examples.codes[valid]))
+    kind.check_validation(kind.truth(examples.codes[valid]))
 
     whole = view_of(snapshot)
     if examples.task.timed:
@@ -237,8 +239,8 @@ def make_splits(
         rows=_rows_in(view.snapshot, examples),
     )
     return (
-        TrainData(view, valid_view, spec, given, seen=seen, train=train, valid=valid),
-        EvalData(whole, spec, examples, valid=valid, test=test, unseen=unseen),
+        TrainData(view, valid_view, kind, given, seen=seen, train=train, valid=valid),
+        EvalData(whole, kind, examples, valid=valid, test=test, unseen=unseen),
     )
 
 
@@ -251,14 +253,12 @@ def with_every_label(data: TrainData, eval_data: EvalData) -> TrainData:
     """Return the data for a refit, in which nothing is hidden and every label trains."""
     examples = eval_data.examples
     is_used = examples.split != Split.UNUSED
-    view = view_of(
-        eval_data.view.snapshot.with_splits(np.where(is_used, Split.TRAIN, Split.UNUSED))
-    )
     train = labelled(examples)
     return replace(
         data,
-        view=view,
-        valid_view=view,
+        view=eval_data.view,
+        valid_view=eval_data.view,
+        all_labels=True,
         examples=replace(examples, codes=np.where(is_used, examples.codes, NO_LABEL)),
         seen=train if examples.task.timed else np.arange(len(examples), dtype=np.int32),
         train=train,
@@ -294,40 +294,3 @@ def _rows_in(part: Snapshot, examples: Examples) -> Array:
     _, ours, theirs = np.intersect1d(examples.keys, left.keys, return_indices=True)
     rows[ours] = left.rows[theirs]
     return rows
-
-
-def _spec(
-    examples: Examples,
-    train: Array,
-    valid: Array,
-    metric: Metric | None,
-    positive: str | None,
-    precision: float | None,
-) -> TaskSpec:
-    if examples.task.kind == "regression":
-        if positive is None and precision is None:
-            return RegressionSpec.of_codes(examples.codes[train], metric)
-        raise FewhopError("--positive-class and --precision are for classes, not for numbers.")
-    if not examples.classes:
-        raise FewhopError("No node has a label. Name the column to predict with --label.")
-    spec = TaskSpec.of(examples, examples.codes[train], metric, positive, precision)
-    if spec.outputs < 2 or len(valid) == 0:
-        raise FewhopError(
-            "Training needs labelled nodes of at least two classes, and a validation node. There "
-            f"are {len(train):,} training nodes of {spec.outputs} classes, and {len(valid):,} "
-            "validation nodes. Label more nodes, or change the split.",
-            "too_few_labels",
-        )
-    return spec
-
-
-def _check_can_judge(spec: TaskSpec, truth: Array) -> None:
-    positive = spec.decision.positive
-    undefined = spec.score(np.zeros((len(truth), spec.outputs)), truth) is None
-    if undefined or (positive is not None and not truth[:, positive].any()):
-        lack, aim = ("a class", " or threshold") if spec.classes else ("differing labels", "")
-        raise FewhopError(
-            f"The {len(truth):,} validation nodes lack {lack}, so they give no {spec.metric}{aim} "
-            f"to choose by. Label more nodes, or change the split or {option('metric')}.",
-            "too_few_labels",
-        )

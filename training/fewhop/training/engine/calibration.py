@@ -22,13 +22,13 @@ def fit_temperature(data: TrainData, logits: Tensor) -> float:
 
     As in Platt scaling, n labels are trusted to about 1 in n, so a few prove no certainty.
     """
-    multilabel, logits = data.spec.decision.multilabel, logits.cpu().double()
+    activation, logits = data.kind.activation, logits.cpu().double()
     wanted = torch.from_numpy(data.wanted(data.valid)).double()
-    prior = 0.5 if multilabel else wanted.sum(1, keepdim=True) / wanted.shape[1]
+    prior = 0.5 if activation == "sigmoid" else wanted.sum(1, keepdim=True) / wanted.shape[1]
     wanted += (prior - wanted) * 2 / (len(wanted) + 2)
 
     def loss(exponent: float) -> float:
-        return float(cross_entropy(logits / math.exp(exponent), wanted, multilabel).mean())
+        return float(cross_entropy(logits / math.exp(exponent), wanted, activation).mean())
 
     return round(math.exp(minimize_scalar(loss, bounds=(-_WIDEST, _WIDEST)).x), 3)
 
@@ -37,11 +37,9 @@ def fit_offsets(data: TrainData, logits: Tensor) -> tuple[float, ...]:
     """What to add to each class's logit, where the mix of classes has moved since training's
     labels, as it does under a split by time (Alexandari et al., 2020). `logits` are tempered.
 
-    None are given unless the gain in likelihood pays for them, by Schwarz's criterion. Nor for a
-    metric other than accuracy, which has a threshold or counts each class alike.
+    None are given unless the gain in likelihood pays for them, by Schwarz's criterion.
     """
-    decision = data.spec.decision
-    if data.spec.metric != "accuracy" or decision.multilabel or decision.positive is not None:
+    if not data.kind.fits_offsets:
         return ()
     wanted = torch.from_numpy(data.wanted(data.valid)).double()
     logits, counts = logits.cpu().double(), wanted.sum(1, keepdim=True)

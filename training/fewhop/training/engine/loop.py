@@ -59,7 +59,7 @@ def fit_and_calibrate(
     valid: Callable[[], Tensor],
 ) -> Fitted:
     """`fit` by the task's metric. `valid` gives the logits of the validation nodes."""
-    multilabel = setup.data.spec.decision.multilabel
+    activation = setup.data.kind.activation
 
     def in_time(random: np.random.Generator) -> Iterator[Tensor]:
         for loss in losses(random):
@@ -68,7 +68,7 @@ def fit_and_calibrate(
             yield loss
 
     def validate() -> float:
-        return setup.data.valid_score(to_scores(valid(), multilabel).cpu().numpy())
+        return setup.data.valid_score(to_scores(valid(), activation).cpu().numpy())
 
     if first := setup.first:
         schedule = replace(schedule, stop=first.epoch)

@@ -55,7 +55,7 @@ def scores_of(setup: TrainSetup, student: Trained, view: GraphView, rows: Array)
     def of(part: Array) -> Array:
         runs = student.encoder.encode(view, setup.data.seeds[part], setup.scaling)
         logits = torch.cat([student.network(tensors(run, setup.device)) for run in runs])
-        scores = to_scores(student.fitted.calibrated(logits), setup.data.spec.decision.multilabel)
+        scores = to_scores(student.fitted.calibrated(logits), setup.data.kind.activation)
         return scores.cpu().numpy()
 
     return np.concatenate(list(ahead(of, chunks(rows))))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewhop.core.inference.tasks.base import Activation
 from fewhop.core.jit import Array
 from fewhop.training.engine.types import TrainSetup
 
@@ -19,12 +20,12 @@ class Targets:
     label_weights: Tensor  # [nodes]
     teacher: Tensor  # [nodes, classes]
     teacher_weights: Tensor  # [nodes]
-    multilabel: bool
+    activation: Activation
 
     def of(self, batch: Array) -> "Targets":
         parts = self.labels, self.label_weights, self.teacher, self.teacher_weights
         labels, label_weights, teacher, teacher_weights = (part[batch] for part in parts)
-        return Targets(labels, label_weights, teacher, teacher_weights, self.multilabel)
+        return Targets(labels, label_weights, teacher, teacher_weights, self.activation)
 
 
 def targets_of(setup: TrainSetup, scores: Array, rows: Array) -> Targets:
@@ -41,4 +42,4 @@ def targets_of(setup: TrainSetup, scores: Array, rows: Array) -> Targets:
     labels, label_weights, wanted, weights = (
         torch.tensor(p, dtype=torch.float32, device=setup.device) for p in parts
     )
-    return Targets(labels, label_weights, wanted, weights, data.spec.decision.multilabel)
+    return Targets(labels, label_weights, wanted, weights, data.kind.activation)

@@ -12,6 +12,8 @@ from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
+from fewhop.core.inference.tasks.base import Scored
+from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import BASELINE, OTHERS, Baseline, ColumnBaseline, ModelBaseline
 from fewhop.core.releases.release import Release
@@ -21,11 +23,6 @@ HELD_OUT = "held-out.npz"
 MAX_COLUMNS, BINS = 64, 10
 """Each of them becomes a few series of metrics."""
 _MOST_SCORES, _EXAMPLES = 500_000, 1_000
-
-
-class Scored(NamedTuple):
-    scores: Array
-    truth: Array
 
 
 class HeldOut(NamedTuple):
@@ -42,12 +39,7 @@ class HeldOut(NamedTuple):
 def held_out_files(
     data: EvalData, scaling: Scaling, models: Mapping[str, tuple[Decision, HeldOut]]
 ) -> dict[str, bytes]:
-    spec, focus = data.spec, data.spec.focus
-    flagging: tuple[str, ...] = () if focus is None else (spec.classes[focus],)
-    if spec.classes and focus is None:
-        counts = data.truth(data.valid).sum(0)[: spec.outputs]
-        usual = None if spec.decision.multilabel else spec.classes[counts.argmax()]
-        flagging = tuple(name for name in spec.classes if name != usual)
+    flagging = data.kind.flagging(data.truth(data.valid))
     baseline = Baseline(
         flagging=flagging,
         models={
@@ -56,7 +48,7 @@ def held_out_files(
         columns=_columns(data, scaling),
     )
     files = {BASELINE: baseline.dump()}
-    if spec.classes and (focus is not None or len(data.scored) * spec.outputs <= _MOST_SCORES):
+    if _keeps_scores(data):
         arrays = {
             f"{name}.{part}.{what}": array
             for name, (_, each) in models.items()
@@ -66,6 +58,14 @@ def held_out_files(
         np.savez_compressed(content := io.BytesIO(), allow_pickle=False, **arrays)
         files[HELD_OUT] = content.getvalue()
     return files
+
+
+def _keeps_scores(data: EvalData) -> bool:
+    """Only classes have a threshold to move. With many of them, the scores take too much room."""
+    kind = data.kind
+    if not isinstance(kind, Classification):
+        return False
+    return kind.focus is not None or len(data.scored) * kind.outputs <= _MOST_SCORES
 
 
 def read_held_out(release: Release) -> dict[str, HeldOut]:
@@ -82,14 +82,10 @@ def read_held_out(release: Release) -> dict[str, HeldOut]:
 
 
 def model_baseline(decision: Decision, scores: Array, flagging: Sequence[str]) -> ModelBaseline:
-    chosen, flagged = decision.chosen(scores), None
-    if decision.knots:
-        values = chosen[:, 0]
-    elif decision.positive is None:
-        values = decision.confidence(scores)
-    else:
-        values = scores[:, decision.positive]
+    """Return how a model's answers were distributed, and the share of nodes that they flagged."""
+    values, flagged = decision.tracked(scores), None
     if flagging:
+        chosen = decision.chosen(scores)
         flagged = float(chosen[:, np.isin(decision.classes, flagging)].any(1).mean())
     # Halfway between two scores, so that rounding does not move a common one to another bin.
     distinct = np.unique(values).astype(float)

@@ -1,12 +1,12 @@
-"""Compares two models on the same nodes, so that how hard the nodes are cancels out."""
+"""Compares two models on the same examples, so that how hard the examples are cancels out."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fewhop.core.inference.tasks.base import TaskKind
 from fewhop.core.jit import Array
-from fewhop.training.data.task import TaskSpec
 
 _DRAWS = 100
 _MOST_VALUES = 100_000
@@ -18,11 +18,13 @@ class Verdicts(NamedTuple):
     scores: Array
     chosen: Array
 
-    def at(self, nodes: Array) -> "Verdicts":
-        return Verdicts(self.scores[nodes], self.chosen[nodes])
+    def taken(self, index: Array) -> "Verdicts":
+        """Return those of some of the examples."""
+        return Verdicts(self.scores[index], self.chosen[index])
 
-    def score(self, spec: TaskSpec, truth: Array) -> float | None:
-        return spec.judge(self.scores, self.chosen, truth)
+    def score(self, kind: TaskKind, truth: Array) -> float | None:
+        """Return the score that they earn against these labels."""
+        return kind.judge(self.scores, self.chosen, truth)
 
 
 @dataclass(frozen=True)
@@ -33,21 +35,25 @@ class Gap:
     error: float
 
 
-def gap(spec: TaskSpec, first: Verdicts, second: Verdicts, truth: Array) -> Gap | None:
-    """By a paired bootstrap, which suits any metric. None where these nodes do not define it."""
+def gap(kind: TaskKind, first: Verdicts, second: Verdicts, truth: Array) -> Gap | None:
+    """Measure the gap by a paired bootstrap, which suits any metric.
 
-    def difference(at: Array) -> float | None:
-        ours, theirs = (v.at(at).score(spec, truth[at]) for v in (first, second))
+    Returns None if these examples do not define the metric.
+    """
+
+    def difference(index: Array) -> float | None:
+        ours, theirs = (each.taken(index).score(kind, truth[index]) for each in (first, second))
         return None if ours is None or theirs is None else ours - theirs
 
     count, random = len(truth), np.random.default_rng(0)
-    if (size := difference(np.arange(count))) is None:
+    size = difference(np.arange(count))
+    if size is None:
         return None
-    if spec.metric == "accuracy":  # a mean over nodes needs no draws
-        ours, theirs = (spec.right(each.chosen, truth).astype(float) for each in (first, second))
+    ours, theirs = kind.each_score(first.chosen, truth), kind.each_score(second.chosen, truth)
+    if ours is not None and theirs is not None:  # A mean over examples needs no draws.
         return Gap(size, float((ours - theirs).std() / np.sqrt(count)))
     # A smaller draw is quicker, and its deviation is larger by the root of the ratio.
     drawn = min(count, max(_MOST_VALUES // truth.shape[1], 1_000))
     draws = (difference(random.integers(count, size=drawn)) for _ in range(_DRAWS))
-    found = [each for each in draws if each is not None]
-    return Gap(size, float(np.std(found) * np.sqrt(drawn / count)))
+    defined = [each for each in draws if each is not None]
+    return Gap(size, float(np.std(defined) * np.sqrt(drawn / count)))

@@ -46,6 +46,6 @@ def reliance(answers: Answers, score: Score) -> dict[str, float] | None:
         return None
     truth, losses = data.truth(examples), {}
     for name, snapshot in ablations.items():
-        without = data.spec.score(score(view_of(snapshot), examples), truth, answers.decision)
-        losses[name] = (whole - (without or 0)) * data.spec.unit
+        without = data.kind.score(score(view_of(snapshot), examples), truth, answers.decision)
+        losses[name] = (whole - (without or 0)) * data.kind.unit
     return dict(sorted(losses.items(), key=lambda item: -item[1]))

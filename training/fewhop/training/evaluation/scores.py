@@ -3,24 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
-from fewhop.core.errors import listed, quoted
 from fewhop.core.graph.layouts import CsrView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.model import Model
+from fewhop.core.inference.tasks.base import Scored
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Group, Handed, Intervals, ModelReport, Scores
-from fewhop.training.data.regression import COVERAGE, errors, intervals
 from fewhop.training.data.splits import HUGE_EDGES, EvalData
-from fewhop.training.evaluation.calibration import calibration_error, reliability
-from fewhop.training.evaluation.held_out import HeldOut, Scored
+from fewhop.training.evaluation.held_out import HeldOut
 from fewhop.training.evaluation.paired import Verdicts
-from fewhop.training.evaluation.precision import Flagged, precision_doubts
 from fewhop.training.export import check_agreement
 
 DEGREES = {"0": (0, 0), "1": (1, 1), "2-5": (2, 5), "6+": (6, np.inf)}
@@ -31,149 +28,148 @@ Score: TypeAlias = Callable[[GraphView, Array], Array]
 
 @dataclass(frozen=True)
 class Answers:
-    """One model's scores for `data.scored`."""
+    """One model's scores for the examples `data.scored`, and the figures that follow from them."""
 
     data: EvalData
     scores: Array
+    """A teacher that was brought has NaN for the examples that it lacks."""
     no_edges: Array | None = None
-    """The same for `data.newest`, in a graph that has no edges."""
+    """The same in a graph that has no edges, with NaN outside `data.newest`."""
 
     @classmethod
     def of(cls, data: EvalData, score: Score) -> "Answers":
+        """Ask a model about the examples, with their edges and without."""
         scores = score(data.view, data.scored)
         alone = np.full_like(scores, np.nan)
         if len(data.newest):
             alone[np.searchsorted(data.scored, data.newest)] = score(data.edgeless, data.newest)
         return cls(data, scores, alone)
 
-    def on(self, rows: Array) -> tuple[Array, Array]:
-        """The scores and the true labels of those of `rows` that have scores."""
-        scores = self.scores[np.searchsorted(self.data.scored, rows)]
+    def on(self, examples: Array) -> Scored:
+        """Return the scores and the labels of those of the examples that have scores."""
+        scores = self._scores_of(examples)
         known = ~np.isnan(scores[:, 0])
-        return scores[known], self.data.truth(rows[known])
+        return Scored(scores[known], self.data.truth(examples[known]))
 
     @cached_property
     def decision(self) -> Decision:
-        return self.data.spec.fitted(*self.on(self.data.valid))
+        """The decision that the model is served with, fitted on the validation examples."""
+        return self.data.kind.fitted(*self.on(self.data.valid))
 
     @property
     def held_out(self) -> HeldOut:
-        return HeldOut(Scored(*self.on(self.data.valid)), Scored(*self.on(self.data.test)))
+        """What the release keeps of these answers."""
+        return HeldOut(valid=self.on(self.data.valid), test=self.on(self.data.test))
 
-    def score(self, rows: Array) -> float | None:
-        return self.data.spec.score(*self.on(rows), self.decision)
+    def score(self, examples: Array) -> float | None:
+        """Return the metric on these examples, on the scale on which more is better."""
+        return self.data.kind.score(*self.on(examples), self.decision)
 
-    def figure(self, rows: Array) -> float | None:
-        return self.data.spec.figure(self.score(rows))
+    def figure(self, examples: Array) -> float | None:
+        """Return the metric on these examples, as the report gives it."""
+        return self.data.kind.figure(self.score(examples))
 
-    def intervals(self, rows: Array, decision: Decision | None = None) -> Intervals | None:
-        decision, (scores, truth) = decision or self.decision, self.on(rows)
-        return intervals(decision.chosen(scores), truth) if decision.knots else None
+    def intervals(self, examples: Array, decision: Decision | None = None) -> Intervals | None:
+        """Return how well its intervals hold these labels, if its answers have intervals."""
+        scores, truth = self.on(examples)
+        return self.data.kind.intervals((decision or self.decision).chosen(scores), truth)
 
-    def group(self, rows: Array) -> Group:
-        return Group(nodes=len(rows), score=self.figure(rows), intervals=self.intervals(rows))
+    def group(self, examples: Array) -> Group:
+        """Return the figures of one group of examples."""
+        return Group(
+            nodes=len(examples), score=self.figure(examples), intervals=self.intervals(examples)
+        )
 
-    def verdicts(self, rows: Array) -> Verdicts:
-        scores = self.scores[np.searchsorted(self.data.scored, rows)]
+    def verdicts(self, examples: Array) -> Verdicts:
+        """Return its scores and answers for these examples, to compare with another model's."""
+        scores = self._scores_of(examples)
         return Verdicts(scores, self.decision.chosen(scores))
 
     def summary(self) -> Scores:
-        data, rows = self.data, self.data.newest
-        degrees = data.view.degrees(data.seeds[rows])
-        groups = {
-            k: rows[(low <= degrees) & (degrees <= high)] for k, (low, high) in DEGREES.items()
-        }
-        alone = alone_intervals = None
+        """Return the metric on each split, by degree, and with no edges."""
+        data, newest = self.data, self.data.newest
+        degrees = data.view.degrees(data.seeds[newest])
+        alone, alone_intervals = None, None
         if self.no_edges is not None:
             edgeless = Answers(data, self.no_edges)
-            alone = data.spec.figure(data.spec.score(*edgeless.on(rows), self.decision))
-            alone_intervals = edgeless.intervals(rows, self.decision)
+            alone = data.kind.figure(data.kind.score(*edgeless.on(newest), self.decision))
+            alone_intervals = edgeless.intervals(newest, self.decision)
         return Scores(
             valid=self.figure(data.valid) or 0.0,
             test=self.figure(data.test),
             unseen=self.figure(data.unseen),
-            by_degree={name: self.group(each) for name, each in groups.items()},
+            by_degree={
+                name: self.group(newest[(low <= degrees) & (degrees <= high)])
+                for name, (low, high) in DEGREES.items()
+            },
             no_edges=alone,
             no_edges_intervals=alone_intervals,
         )
 
-    def report(self, teacher: "Answers | None", **fields: Any) -> ModelReport:
-        spec, decision, judged = self.data.spec, self.decision, self.on(self.data.judged)
-        fields |= dict(self.summary(), agreement=self._agreement(teacher) if teacher else None)
-        if decision.knots:
-            if found := self.intervals(self.data.judged):
-                fields |= {"coverage": found.coverage, "interval_width": found.width}
-            return ModelReport(metrics=errors(decision.chosen(judged[0]), judged[1]), **fields)
-        bins = reliability(*judged, decision)
-        plain = spec.metric == "accuracy" and decision.threshold is None
+    def report(
+        self,
+        teacher: "Answers | None",
+        latency_ms: float | None = None,
+        layers: int | None = None,
+    ) -> ModelReport:
+        """Return the model's part of the report."""
         return ModelReport(
-            threshold=decision.threshold,
-            calibration_error=calibration_error(bins) if bins else None,
-            calibration=bins,
-            classes=None if plain else spec.by_class(*judged, decision),
-            **fields,
+            agreement=self._agreement(teacher) if teacher else None,
+            latency_ms=latency_ms,
+            layers=layers,
+            **dict(self.summary()),
+            **self.data.kind.report_fields(self.decision, self.on(self.data.judged)),
         )
 
     def handed_to(self, other: "Answers") -> list[Handed]:
-        """With limits that hand over set shares of the validation nodes, and then none and all."""
-        data, sure = self.data, self.decision.confidence
+        """Score the cascade in which `other` takes the examples that this model is unsure of.
+
+        Its limits hand over set shares of the validation examples, and then none and all.
+        """
+        data = self.data
         ours, theirs = self.verdicts(data.judged), other.verdicts(data.judged)
-        limits = np.quantile(sure(self.on(data.valid)[0]), HANDED_SHARES).round(3).tolist()
-        truth, found = data.truth(data.judged), []
+        on_valid = self.decision.confidence(self.on(data.valid).scores)
+        limits = np.quantile(on_valid, HANDED_SHARES).round(3).tolist()
+        confidence = self.decision.confidence(ours.scores).astype(float)
+        truth, steps = data.truth(data.judged), []
         for below in dict.fromkeys([0.0, *limits, 1.0]):
-            unsure = (sure(ours.scores).astype(float) < below)[:, None]
-            mixed = Verdicts(*(np.where(unsure, b, a) for a, b in zip(ours, theirs, strict=True)))
-            found.append(
-                Handed(below=below, share=unsure.mean(), score=mixed.score(data.spec, truth))
+            unsure = (confidence < below)[:, None]
+            mixed = Verdicts(
+                scores=np.where(unsure, theirs.scores, ours.scores),
+                chosen=np.where(unsure, theirs.chosen, ours.chosen),
             )
-        return found
+            score = mixed.score(data.kind, truth)
+            steps.append(Handed(below=below, share=unsure.mean(), score=score))
+        return steps
 
-    def doubts(self, name: str) -> list[str]:
-        """What a user should know before relying on this model."""
-        spec, decision = self.data.spec, self.decision
-        if decision.knots:
-            return self._doubts_about_intervals(name)
-        scores, truth = self.on(self.data.valid)
-        chosen, truth = decision.chosen(scores), truth[:, : len(spec.classes)]
-        if spec.precision is not None:
-            valid, test = (Flagged.of(decision, *each, spec.focus) for each in self.held_out)
-            if found := precision_doubts(name, spec.precision, valid, test):
-                return found
-        missed = np.flatnonzero((truth.sum(0) >= 10) & ~chosen.any(0))
-        if len(missed) == 0:
-            return []
-        classes = listed((quoted(spec.classes[at]) for at in missed), 5)
-        remedy = " To fit a threshold for a rare class, add --positive-class."
-        helps = decision.positive is None and not decision.multilabel
-        return [f"{name} gives no validation node the class {classes}." + remedy * helps]
+    def warnings(self, name: str) -> list[str]:
+        """Return what a user should know before relying on this model."""
+        valid, test = self.held_out
+        return self.data.kind.warnings(name, self.decision, valid, test)
 
-    def _doubts_about_intervals(self, name: str) -> list[str]:
-        found = self.intervals(self.data.valid)
-        if found is None or found.coverage >= COVERAGE:
-            return []
-        return [
-            f"The intervals of {name} hold only {found.coverage:.0%} of the validation labels. "
-            "They stay within the range of the training labels, so check for a trend over time."
-        ]
+    def _scores_of(self, examples: Array) -> Array:
+        return self.scores[np.searchsorted(self.data.scored, examples)]
 
     def _agreement(self, teacher: "Answers") -> float | None:
-        at = np.searchsorted(self.data.scored, self.data.test)
-        at = at[~np.isnan(teacher.scores[at, 0])]
-        ours, theirs = (each.decision.chosen(each.scores[at]) for each in (self, teacher))
-        return float(self.decision.agreeing(ours, theirs).mean()) if len(at) else None
+        test = self.data.test[~np.isnan(teacher._scores_of(self.data.test)[:, 0])]
+        if len(test) == 0:
+            return None
+        ours, theirs = self.verdicts(test).chosen, teacher.verdicts(test).chosen
+        return float(self.decision.agreeing(ours, theirs).mean())
 
 
 def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) -> None:
-    """Its answers came from one pass over the graph, so they are compared with a served sample."""
+    """Compare the teacher's answers from one pass over the graph with a sample of served ones."""
     data, encoder = answers.data, model.encoder
-    probes = sample(data, 100 if data.view.size[1] <= HUGE_EDGES else 10)
+    _, edges = data.view.size
+    probes = sample(data, 100 if edges <= HUGE_EDGES else 10)
     exact = np.ones(len(probes), bool)
     if isinstance(encoder, SubgraphEncoder):
         view = data.view.as_layout(CsrView)
         exact = np.array([encoder.exact(view, row) is not None for row in probes[:, None]])
     if exact.any():
         served = model.score(data.view, data.seeds[probes[exact]])[0]
-        check_agreement("teacher", served, answers.on(probes[exact])[0])
+        check_agreement("teacher", served, answers.on(probes[exact]).scores)
     if not exact.all():
         warnings.append(
             f"About {1 - exact.mean():.0%} of nodes are over the teacher's budget of edges, and "
@@ -182,4 +178,5 @@ def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) ->
 
 
 def sample(data: EvalData, count: int = 100) -> Array:
+    """Return some of the scored examples, which are the same in every run."""
     return np.random.default_rng(0).permutation(data.scored)[:count]

@@ -72,7 +72,7 @@ def _fastest_of_the_best(students: Mapping[str, Answers], seconds: Mapping[str, 
 def _compared(students: Mapping[str, Answers], first: str, second: str) -> str:
     data = students[first].data
     ours, theirs = (
-        shown(data.spec.metric, students[n].figure(data.valid)) for n in (first, second)
+        shown(data.kind.metric, students[n].figure(data.valid)) for n in (first, second)
     )
     return f"{first} scores {ours} and {second} {theirs}"
 
@@ -80,8 +80,9 @@ def _compared(students: Mapping[str, Answers], first: str, second: str) -> str:
 def cautions(
     students: Mapping[str, Answers], teacher: Answers | None, mlp: Answers | None
 ) -> list[str]:
+    """Warn if the students are far behind the teacher, or no better than a plain MLP."""
     best, found = students[_best_name(students)], []
-    valid, metric = best.data.valid, best.data.spec.metric
+    valid, metric = best.data.valid, best.data.kind.metric
 
     def against(other: Answers) -> str:
         theirs, ours = (shown(metric, each.figure(valid)) for each in (other, best))
@@ -90,11 +91,10 @@ def cautions(
     if teacher and len(teacher.on(valid)[0]) == len(valid):
         behind = _gap(teacher, best)
         if behind.size > max(NEAR, 2 * behind.error):
-            handing = ", or hand unsure nodes to the teacher with a request's fallback"
-            found.append(
-                f"No student comes near the teacher: it has {against(teacher)}. "
-                f"Try --tune{'' if best.decision.knots else handing}."
-            )
+            remedy = "Try --tune"
+            if best.data.kind.has_confidence:
+                remedy += ", or hand unsure nodes to the teacher with a request's fallback"
+            found.append(f"No student comes near the teacher: it has {against(teacher)}. {remedy}.")
     if mlp and (ahead := _gap(best, mlp)).size <= ahead.error:
         found.append(
             f"A plain MLP on the features alone does as well as any student: {against(mlp)}. "
@@ -110,5 +110,5 @@ def _best_name(students: Mapping[str, Answers]) -> str:
 def _gap(first: Answers, second: Answers) -> Gap:
     data = first.data
     truth = data.truth(data.valid)
-    found = gap(data.spec, first.verdicts(data.valid), second.verdicts(data.valid), truth)
+    found = gap(data.kind, first.verdicts(data.valid), second.verdicts(data.valid), truth)
     return found or Gap(0, 0)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
-from fewhop.training.data.regression import RegressionSpec
 from fewhop.training.data.splits import TrainData
 
 _STEPS = [2**power for power in range(10)]
@@ -17,10 +17,10 @@ class Blurred(nn.Module):
     knots: Tensor
     blur: Tensor
 
-    def __init__(self, spec: RegressionSpec, steps: int) -> None:
+    def __init__(self, kind: Regression, steps: int) -> None:
         super().__init__()
-        self.register_buffer("knots", torch.tensor(spec.knots, dtype=torch.float32))
-        self.register_buffer("blur", torch.tensor(spec.blur(steps), dtype=torch.float32))
+        self.register_buffer("knots", torch.tensor(kind.knots, dtype=torch.float32))
+        self.register_buffer("blur", torch.tensor(kind.blur(steps), dtype=torch.float32))
 
     def forward(self, values: Tensor) -> Tensor:
         past = ((values - self.knots[:-1]) / (self.knots[1:] - self.knots[:-1])).clamp(0, 1)
@@ -31,10 +31,10 @@ class Blurred(nn.Module):
 
 def fit_blur(data: TrainData, values: Array) -> Blurred:
     """The one that suits the teacher's errors. `values` are by row, with NaN where it has none."""
-    spec, known = data.spec, np.flatnonzero(~np.isnan(values[:, 0]))
-    assert isinstance(spec, RegressionSpec)
+    kind, known = data.kind, np.flatnonzero(~np.isnan(values[:, 0]))
+    assert isinstance(kind, Regression)
     rows = np.intersect1d(known, data.valid)
     rows = rows if len(rows) else np.intersect1d(known, data.train)
     given, wanted = torch.from_numpy(values[rows]), torch.from_numpy(data.wanted(rows))
-    choices = (Blurred(spec, steps) for steps in _STEPS)
+    choices = (Blurred(kind, steps) for steps in _STEPS)
     return max(choices, key=lambda blurred: float((blurred(given) * wanted).sum()))

@@ -1,31 +1,45 @@
-"""Logits as scores and losses: one choice among the classes, or a yes or no for each."""
+"""Logits as scores and losses, under the activation that the kind of task names.
+
+A softmax makes one choice among the outputs, and a sigmoid a yes or no for each. Logits, scores
+and targets are all [nodes, outputs].
+"""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-
-def to_scores(logits: Tensor, multilabel: bool) -> Tensor:
-    return logits.sigmoid() if multilabel else logits.softmax(1)
+from fewhop.core.inference.tasks.base import Activation
 
 
-def cross_entropy(logits: Tensor, wanted: Tensor, multilabel: bool) -> Tensor:
-    """For each node, −Σ wanted·log(score). `wanted` is [nodes, classes]: 0 and 1, or scores."""
-    if multilabel:
+def to_scores(logits: Tensor, activation: Activation) -> Tensor:
+    """Return the probabilities that the logits stand for."""
+    return logits.sigmoid() if activation == "sigmoid" else logits.softmax(1)
+
+
+def to_logits(scores: Tensor, activation: Activation) -> Tensor:
+    """Return logits that give these scores."""
+    return scores.logit() if activation == "sigmoid" else scores.log()
+
+
+def cross_entropy(logits: Tensor, wanted: Tensor, activation: Activation) -> Tensor:
+    """Return −Σ wanted·log(score) for each node. `wanted` holds 0 and 1, or scores."""
+    if activation == "sigmoid":
         return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none").sum(1)
     return -(wanted * logits.log_softmax(1)).sum(1)
 
 
-def divergence(logits: Tensor, teacher: Tensor, multilabel: bool) -> Tensor:
-    """For each node, KL(teacher ‖ the scores of `logits`)."""
-    entropy = torch.special.entr(teacher) + multilabel * torch.special.entr((1 - teacher).relu())
-    gap: Tensor = cross_entropy(logits, teacher, multilabel) - entropy.sum(1)
+def divergence(logits: Tensor, teacher: Tensor, activation: Activation) -> Tensor:
+    """Return KL(teacher ‖ the scores of `logits`) for each node."""
+    entropy = torch.special.entr(teacher)
+    if activation == "sigmoid":
+        entropy = entropy + torch.special.entr((1 - teacher).relu())
+    gap: Tensor = cross_entropy(logits, teacher, activation) - entropy.sum(1)
     return gap
 
 
-def reverse_divergence(logits: Tensor, teacher: Tensor, multilabel: bool) -> Tensor:
-    """For each node, KL(the scores of `logits` ‖ teacher)."""
-    if multilabel:
+def reverse_divergence(logits: Tensor, teacher: Tensor, activation: Activation) -> Tensor:
+    """Return KL(the scores of `logits` ‖ teacher) for each node."""
+    if activation == "sigmoid":
         logs = functional.logsigmoid(torch.cat([logits, -logits], 1))
         teacher = torch.cat([teacher, 1 - teacher], 1)
     else:

@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks import decision_of
 from fewhop.core.jit import Array
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
@@ -135,7 +133,7 @@ def _judged(
     students = {name: (ours[name], theirs[name]) for name in ours if name in theirs}
     defaults = ours[new.default], theirs[old.default]
     truth = data.truth(rows)
-    return check_promotion(data.spec, defaults, students, truth, written, margin)
+    return check_promotion(data.kind, defaults, students, truth, written, margin)
 
 
 def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
@@ -146,19 +144,13 @@ def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
 
 def _verdicts(scorer: Scorer, model: str, data: EvalData, rows: Array) -> Verdicts:
     """With a column for each class that the graph has now, if it has classes."""
-    decision = Decision.of(scorer.manifest, model)
+    decision = decision_of(scorer.manifest, model)
     # A release that is served with every label would read those of the holdout's other nodes.
     served = scorer.models[model]
     fair = replace(served, encoder=reading_all_labels(served.encoder, False))
     scores = fair.score(data.view, data.seeds[rows])[0]
-    if decision.knots:
-        return Verdicts(scores, decision.chosen(scores))
-    places = {name: at for at, name in enumerate(decision.classes)}
-    columns = [places.get(name, -1) for name in data.spec.names]
-    wide = [
-        np.pad(each, ((0, 0), (0, 1)))[:, columns] for each in (scores, decision.chosen(scores))
-    ]
-    return Verdicts(*wide)
+    chosen = decision.chosen(scores)
+    return Verdicts(data.kind.aligned(decision, scores), data.kind.aligned(decision, chosen))
 
 
 def _promoted(catalog: Catalog, number: int, expected: int) -> Outcome:

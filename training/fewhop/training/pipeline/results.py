@@ -52,7 +52,7 @@ class Results:
         self._setup, self.data, self._warnings = setup, data, warnings
         self._wording = wording
         self._files = feature_files(_release_schema(data.view), setup.scaling)
-        self._nameable = nameable(data.view.snapshot, data.spec.classes)
+        self._nameable = nameable(data.view.snapshot, data.kind.classes)
         self._entries: dict[str, ModelEntry] = {}
         self._scores: dict[str, ModelReport] = {}
         self._answers: dict[str, Answers] = {}
@@ -69,7 +69,7 @@ class Results:
             model = self._export(TEACHER, served)
             check_served_teacher(model, answers, self._warnings)
             milliseconds = round(1000 * model.latency(data.view, data.seeds[sample(data)]), 4)
-        if data.spec.score(*answers.on(data.valid)) is not None:
+        if data.kind.score(*answers.on(data.valid)) is not None:
             self._answers[TEACHER] = answers
             layers = served.layers if served else None
             self._scores[TEACHER] = answers.report(None, latency_ms=milliseconds, layers=layers)
@@ -84,7 +84,7 @@ class Results:
         if student.unbounded and len(data.test):
             exact = Answers(data, student.unbounded(data.view, data.scored))
             self._amend(name, test_unbounded=exact.figure(data.test))
-        self._warnings += answers.doubts(name)
+        self._warnings += answers.warnings(name)
 
     def add_mlp(self, scores: Callable[[GraphView, Array], Array]) -> None:
         found = scores(self.data.view, self.data.scored)
@@ -109,7 +109,7 @@ class Results:
                 other
                 for other in self._answers
                 if other in self._models and seconds.get(other, np.inf) > seconds[name]
-                if self.data.spec.classes  # which has no confidence to hand over by
+                if self.data.kind.has_confidence
             ]
             fallback = {other: answers.handed_to(self._answers[other]) for other in slower}
             self._amend(name, latency_ms=round(1000 * seconds[name], 4), fallback=fallback or None)
@@ -128,8 +128,8 @@ class Results:
         }
         return Report(
             release=release,
-            metric=task.spec.metric,
-            positive_class=task.spec.decision.positive_class,
+            metric=task.kind.metric,
+            positive_class=task.kind.decision.positive_class,
             default_model=self.default,
             default_reason=self._default_reason,
             models=self._scores,
@@ -144,7 +144,7 @@ class Results:
         )
 
     def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
-        report, decision = self.report(dataset, number), self.data.spec.decision
+        report, decision = self.report(dataset, number), self.data.kind.decision
         task, examples = self._setup.data, self.data.examples
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
         learnt = np.union1d(task.train, task.valid)

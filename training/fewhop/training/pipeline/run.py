@@ -179,8 +179,7 @@ def train_models(
         periods=dataset._periods,
     )
     data = replace(data, spared=spared, most_distilled=settings.distil_nodes)
-    labels = f"{data.spec.outputs:,} classes" if data.spec.classes else "numbers as labels"
-    log.info(f"{dataset.name}: {recipe.size_in_words(eval_data)}, {labels}")
+    log.info(f"{dataset.name}: {recipe.size_in_words(eval_data)}, {data.kind.description}")
     setup = TrainSetup(data, fit_scaling(data, recipe.input_rules), settings, device, Path())
 
     warnings = _warnings_on_data(dataset, setup)
@@ -218,12 +217,12 @@ def _join_processes(device: torch.device, snapshot: Snapshot, settings: Settings
 
 
 def _warnings_on_data(dataset: Dataset, setup: TrainSetup) -> list[str]:
-    warnings, spec = list(dataset.warnings), setup.data.spec
+    warnings, kind = list(dataset.warnings), setup.data.kind
     if dataset._periods is not None and setup.settings.protocol == "transductive":
         warnings.append(
             f"{option('protocol', 'transductive')} lets training see nodes from after its labels."
         )
-    if unlearnt := spec.names[len(spec.classes) :]:
+    if unlearnt := kind.unlearnt:
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
     return warnings
 
@@ -252,9 +251,9 @@ def _teacher_and_students(
 
 
 def _announce(setup: TrainSetup, name: str, model: Trained | None) -> None:
-    spec = setup.data.spec
-    figure = shown(spec.metric, spec.figure(model.fitted.valid_score) if model else None)
-    log.info(f"{name}: {spec.metric} of about {figure} on the validation nodes")
+    kind = setup.data.kind
+    figure = shown(kind.metric, kind.figure(model.fitted.valid_score) if model else None)
+    log.info(f"{name}: {kind.metric} of about {figure} on the validation nodes")
 
 
 def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings, given: bytes) -> Path:

@@ -23,12 +23,12 @@ def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain
     if signature_for(setup):  # the features say nothing, and a GNN reads others in their place
         return
     data, network = setup.data, student.network
-    spec, truth = data.spec, data.spec.truth(data.codes[data.valid])
+    kind, truth = data.kind, data.kind.truth(data.codes[data.valid])
     # Either one's scores would be held to the threshold that suits the student's usual nodes.
-    decision = spec.fitted(scores_of(setup, student, data.valid_view, data.valid), truth)
+    decision = kind.fitted(scores_of(setup, student, data.valid_view, data.valid), truth)
     alone = edgeless(data.valid_view), data.valid
     own, other = (
-        spec.score(scores, truth, decision) or 0.0
+        kind.score(scores, truth, decision) or 0.0
         for scores in (scores_of(setup, student, *alone), plain(*alone))
     )
     if own < other:

@@ -107,14 +107,14 @@ def train_context(setup: TrainSetup, teacher: Teacher) -> Trained:
 def _distilled(setup: TrainSetup, scores: Array, settings: Any, title: str) -> Trained:
     data, scaling = setup.data, setup.scaling
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "reach"})
-    shape |= {"classes": data.spec.classes, "knots": data.spec.decision.knots}
-    encoder = ContextEncoder(nodes=data.view.nodes, **shape)
+    shape |= {"classes": data.kind.classes, "knots": data.kind.decision.knots}
+    encoder = ContextEncoder(nodes=data.view.nodes, all_labels=data.all_labels, **shape)
 
     def poorer(random: np.random.Generator) -> GraphView:
         labels = random.uniform(0, 2 * settings.label_dropout)
         return view_of(thinned(data.view.snapshot, settings.edge_dropout, labels, random))
 
-    sizes = len(scaling.inputs), encoder.width(scaling), data.spec.outputs
+    sizes = len(scaling.inputs), encoder.width(scaling), data.kind.outputs
     return Distiller(setup, encoder, poorer, settings.reuse).fit(
         partial(FusedContext if settings.fused else Context, *sizes, settings),
         targets_of(setup, scores, data.distil),
@@ -128,7 +128,7 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> Any:
     given, count, width = setup.settings.context, len(setup.data.distil), 4 * setup.scaling.width
     if tutor:
         given = ContextSettings(epochs=given.epochs, learning_rate=given.learning_rate, fused=False)
-    if setup.data.spec.decision.knots and "lambdas" not in given.model_fields_set:
+    if setup.data.kind.decision.knots and "lambdas" not in given.model_fields_set:
         given = given.model_copy(update={"lambdas": (_VALUES_WEIGHT, *given.lambdas[1:])})
     if signature_for(setup):  # with no features, where a node is says the most
         given = given.filled(buckets=512, epsilon=1e-4)

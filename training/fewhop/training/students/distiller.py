@@ -107,9 +107,9 @@ def branch_loss(
     """λ₁·CE(mixed, label), plus λ·KL(teacher ‖ branch) for each branch, as in the GENN paper,
     plus `mixed_kl`·KL(teacher ‖ mixed)."""
     mixed, branches = network.parts(inputs)
-    entropy = cross_entropy(mixed, targets.labels, targets.multilabel) * targets.label_weights
+    entropy = cross_entropy(mixed, targets.labels, targets.activation) * targets.label_weights
     weights = dict(zip(("topology", "features", "context"), settings.lambdas[1:], strict=False))
-    gaps = settings.mixed_kl * divergence(mixed, targets.teacher, targets.multilabel)
+    gaps = settings.mixed_kl * divergence(mixed, targets.teacher, targets.activation)
     for name, logits in branches.items():
-        gaps = gaps + weights[name] * divergence(logits, targets.teacher, targets.multilabel)
+        gaps = gaps + weights[name] * divergence(logits, targets.teacher, targets.activation)
     return (settings.lambdas[0] * entropy + gaps * targets.teacher_weights).mean()

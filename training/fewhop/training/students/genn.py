@@ -50,7 +50,7 @@ class Genn(Branches):
 
 def train_genn(setup: TrainSetup, teacher: Teacher) -> Trained:
     settings, fit = genn_distiller(setup, teacher)
-    shape = setup.scaling.width, setup.data.spec.outputs, min(teacher.depth, MAX_DEPTH)
+    shape = setup.scaling.width, setup.data.kind.outputs, min(teacher.depth, MAX_DEPTH)
     build = partial(Genn, *shape, settings)
 
     def score(lambdas: tuple[float, ...]) -> float:

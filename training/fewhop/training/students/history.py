@@ -72,7 +72,7 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
     # A flag that is seldom set needs a large weight to say anything, and so pays less for it.
     prices = torch.from_numpy(np.minimum(3 * sample.std(0), 1)).to(setup.device)
     evenly = np.ones(len(rows))
-    if data.spec.metric == "macro_f1" and not data.spec.decision.multilabel:  # classes count alike
+    if data.kind.balances_classes:
         evenly += data.wanted(rows) @ (1 / (len(prior) * prior + 1e-9) - 1)
         prior = np.full_like(prior, 1 / len(prior))
     size = given.batch_size or min(len(rows), 256)
@@ -96,7 +96,7 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
                 batch = distributed.share(drawn, 1)
                 logits, wanted = network(inputs(x[batch])), targets.of(batch)
                 mixed = torch.lerp(wanted.labels, wanted.teacher, share / weights[batch, None])
-                loss = cross_entropy(logits, mixed, wanted.multilabel).mean()
+                loss = cross_entropy(logits, mixed, wanted.activation).mean()
                 yield loss + chosen.sparsity * network.first.weight.norm(dim=0) @ prices
 
         # One cycle, judged once: the best of many epochs on a few hundred examples is mostly luck.

@@ -30,8 +30,8 @@ class Plain:
     def __call__(self, view: GraphView, rows: Array) -> Array:
         """The scores of `rows`."""
         found = torch.cat([_logits(self.setup, self.network, view, part) for part in chunks(rows)])
-        multilabel = self.setup.data.spec.decision.multilabel
-        return to_scores(self.fitted.calibrated(found), multilabel).cpu().numpy()
+        activation = self.setup.data.kind.activation
+        return to_scores(self.fitted.calibrated(found), activation).cpu().numpy()
 
 
 def _logits(setup: TrainSetup, network: nn.Module, view: GraphView, rows: Array) -> Tensor:
@@ -41,19 +41,19 @@ def _logits(setup: TrainSetup, network: nn.Module, view: GraphView, rows: Array)
 
 
 def train_plain(setup: TrainSetup) -> Plain:
-    data, width, multilabel = setup.data, setup.scaling.width, setup.data.spec.decision.multilabel
+    data, width, activation = setup.data, setup.scaling.width, setup.data.kind.activation
     torch.manual_seed(setup.settings.seed)
     hidden, dropout = ([64], 0.5) if width > _WIDE else ([256, 256], 0.2)
-    network = mlp([width, *hidden, data.spec.outputs], dropout)
+    network = mlp([width, *hidden, data.kind.outputs], dropout)
     if setup.scaling.terms.widths:
-        network = Mlp(Dropout(TEXT_DROPOUT), *mlp([width, 256, data.spec.outputs], 0.5))
+        network = Mlp(Dropout(TEXT_DROPOUT), *mlp([width, 256, data.kind.outputs], 0.5))
     network.to(setup.device)
     steps = max(len(data.train) // 512, 1)
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
         for rows in batches(data.train, steps, random):
             wanted = torch.from_numpy(data.wanted(rows)).to(setup.device)
-            yield cross_entropy(_logits(setup, network, data.view, rows), wanted, multilabel).mean()
+            yield cross_entropy(_logits(setup, network, data.view, rows), wanted, activation).mean()
 
     epochs = int(np.clip(_STEPS // steps, 2, 50))
     fitted = fit_and_calibrate(

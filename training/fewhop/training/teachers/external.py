@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.inference.tasks.regression import Regression
 from fewhop.training.data.splits import EvalData, TrainData
 from fewhop.training.engine.types import Teacher, TrainSetup
 from fewhop.training.nn.blur import fit_blur
@@ -22,8 +23,8 @@ def bring(source: Any, setup: TrainSetup, eval_data: EvalData, warnings: list[st
     if isinstance(source, nn.Module):
         teacher = adopt(source, setup, eval_data.view, warnings)
     else:
-        scores = read_scores(source, eval_data.view, setup.data.spec, warnings)
-        if setup.data.spec.decision.knots:
+        scores = read_scores(source, eval_data.view, setup.data.kind, warnings)
+        if isinstance(setup.data.kind, Regression):
             scores = fit_blur(setup.data, scores)(torch.from_numpy(scores)).exp().numpy()
         teacher = Teacher(lambda _, rows: scores[rows], _DEPTH, None, own=False)
         warnings.append("A table of scores cannot be served, so the release has students only.")

@@ -9,8 +9,10 @@ from scipy.special import expit, softmax
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.tasks.base import TaskKind
+from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.jit import Array
-from fewhop.core.schema.labels import members
+from fewhop.core.schema.labels import class_mask, members
 from fewhop.training.data.tables import headers
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.files import Workspace, translated
@@ -18,19 +20,18 @@ from fewhop.training.data.tables.labels import read_labels
 from fewhop.training.data.tables.nodes import Nodes
 from fewhop.training.data.tables.reading import Options, Reading, counted
 from fewhop.training.data.tables.table import Table, key
-from fewhop.training.data.task import TaskSpec, membership
 
 _WORD = "(?:p|pr|prob|proba|probs|probability|probabilities|scores?|logits?|pred|class|label)"
 _PREDICTED = "prediction", "predicted", "pred", "predicted_label", "predicted_class", "y_pred"
 _LABELS = "label", "class"  # beside a prediction or a score, these may be the truth
 
 
-def read_scores(source: Any, view: GraphView, spec: TaskSpec, warnings: list[str]) -> Array:
+def read_scores(source: Any, view: GraphView, kind: TaskKind, warnings: list[str]) -> Array:
     """Scores [rows, classes] or values [rows, 1], with NaN for each node that the table lacks."""
     reading = Reading(Options(), live=view)
 
     def known(row: list[str]) -> bool:
-        names_classes = bool(spec.classes) and set(spec.classes) <= set(row[1:])
+        names_classes = bool(kind.classes) and set(kind.classes) <= set(row[1:])
         return headers.is_node_header(reading.options, row) or names_classes
 
     with Workspace() as workspace, translated("The teacher's scores"):
@@ -44,8 +45,8 @@ def read_scores(source: Any, view: GraphView, spec: TaskSpec, warnings: list[str
                 f"{table.name} and the graph share no id. One has {listed(map(quoted, ids[:3]))}, "
                 f"and the other {quoted(view.id(0))}."
             )
-        columns = _Columns(table, nodes.unread, spec, reading)
-        found = columns.scores() if spec.classes else columns.values()
+        columns = _Columns(table, nodes.unread, reading)
+        found = columns.scores(kind) if isinstance(kind, Classification) else columns.values()
     unused = [table.headings[at] for at in nodes.unread if at not in columns.used]
     if names := [quoted(each.name) for each in unused if each.declared != "index"]:
         used = listed(quoted(table.headings[at].name) for at in sorted(columns.used))
@@ -65,22 +66,20 @@ def read_scores(source: Any, view: GraphView, spec: TaskSpec, warnings: list[str
 class _Columns:
     table: Table
     unread: list[int]
-    spec: TaskSpec
     reading: Reading
     used: set[int] = field(default_factory=set)
 
-    def scores(self) -> Array:
-        spec = self.spec
-        found = {name: self._column_of(name) for name in spec.names}
-        given = [name for name in spec.names if found[name] is not None]
-        if set(spec.classes) <= set(given):
+    def scores(self, kind: Classification) -> Array:
+        found = {name: self._column_of(name) for name in kind.names}
+        given = [name for name in kind.names if found[name] is not None]
+        if set(kind.classes) <= set(given):
             values = np.hstack([self._numbers(found[name]) for name in given])
-            return self._normalised(values, list(range(len(spec.classes))))
-        if spec.rarer is not None and len(given) == 1 and given[0] in spec.classes:
-            return self._one_sided(found[given[0]], spec.classes.index(given[0]))
-        if not given and (scores := self._from_unnamed()) is not None:
+            return self._normalised(kind, values, list(range(len(kind.classes))))
+        if kind.rarer is not None and len(given) == 1 and given[0] in kind.classes:
+            return self._one_sided(found[given[0]], kind.classes.index(given[0]))
+        if not given and (scores := self._from_unnamed(kind)) is not None:
             return scores
-        lacking = [quoted(name) for name in spec.classes if name not in given]
+        lacking = [quoted(name) for name in kind.classes if name not in given]
         raise FewhopError(
             f"{self.table.columns()}, and no column for the class {listed(lacking, 5)}. Give a "
             "column of scores for each class, named as the class, or a column label. One column "
@@ -97,24 +96,24 @@ class _Columns:
         self.used.add(position := (named or others)[0])
         return ColumnReader(table, position, self.reading, None).as_number().values
 
-    def _from_unnamed(self) -> Array | None:
+    def _from_unnamed(self, kind: Classification) -> Array | None:
         """From a column that names no class: a list, the score of one of two, or else a label."""
-        spec, table = self.spec, self.table
+        table = self.table
         predicted, labels = (
             [at for at in map(table.find, names) if at is not None and at in self.unread]
             for names in (_PREDICTED, _LABELS)
         )
-        fractions = [at for at in predicted if self._holds_scores(at)]
+        fractions = [at for at in predicted if self._holds_scores(kind, at)]
         predicted = [at for at in predicted if at not in fractions]
         plain = [at for at in self.unread if re.fullmatch(_WORD, key(table.headings[at].name))]
         scored = [at for at in plain + fractions if at not in predicted + labels]
-        positive = spec.decision.positive
-        if positive is None and spec.classes in (("0", "1"), ("false", "true")):
+        positive = kind.decision.positive
+        if positive is None and kind.classes in (("0", "1"), ("false", "true")):
             positive = 1
         for at in scored:
             width = ColumnReader(table, at, self.reading, None).as_numbers().values.shape[1]
-            if width > 1 and set(spec.names) == set(map(str, range(width))):
-                return self._normalised(self._numbers(at), list(map(int, spec.classes)))
+            if width > 1 and set(kind.names) == set(map(str, range(width))):
+                return self._normalised(kind, self._numbers(at), list(map(int, kind.classes)))
             if width > 1 or predicted:
                 continue
             if labels:
@@ -123,13 +122,13 @@ class _Columns:
                     f"{table.name}: if {score} is how sure the model is of {label}, name it "
                     f"confidence. If {label} is the truth, remove it."
                 )
-            if spec.rarer is not None and positive is not None:
+            if kind.rarer is not None and positive is not None:
                 return self._one_sided(at, positive)
-        return next(map(self._from_labels, predicted + labels), None)
+        return self._from_labels(kind, (predicted + labels)[0]) if predicted or labels else None
 
-    def _holds_scores(self, position: int) -> bool:
+    def _holds_scores(self, kind: Classification, position: int) -> bool:
         """Unlike the class 1.0, the score 0.93 has a fraction."""
-        values = set(self.table.cells(position).values) - set(self.spec.names)
+        values = set(self.table.cells(position).values) - set(kind.names)
         return any(re.fullmatch(r"-?\d*[.,]0*[1-9]\d*", value) for value in values)
 
     def _column_of(self, name: str) -> Any:
@@ -146,11 +145,11 @@ class _Columns:
         self.used.add(position)
         return ColumnReader(self.table, position, self.reading, None).as_numbers().values
 
-    def _normalised(self, values: Array, learnt: list[int]) -> Array:
+    def _normalised(self, kind: Classification, values: Array, learnt: list[int]) -> Array:
         """The scores of the columns `learnt`, from probabilities, or else from logits."""
         known = values[~np.isnan(values).any(1)]
         within = bool(((known >= 0) & (known <= 1)).all())
-        if self.spec.decision.multilabel:
+        if kind.activation == "sigmoid":
             return np.asarray((values if within else expit(values))[:, learnt])
         sums = known.sum(1)
         if (known >= 0).all() and any(np.allclose(sums, total, rtol=0.05) for total in (1, 100)):
@@ -170,20 +169,20 @@ class _Columns:
             values = expit(values)
         return np.stack([values, 1 - values][:: -1 if side else 1], 1)
 
-    def _from_labels(self, position: int) -> Array:
+    def _from_labels(self, kind: Classification, position: int) -> Array:
         """With any confidence on the label, and the rest spread evenly."""
-        spec, table = self.spec, self.table
+        table = self.table
         self.used.add(position)
         labels, codes = read_labels(table, [position], self.reading)
-        for name in sorted({n for label in labels for n in members(label)} - set(spec.names)):
-            raise table.refusal(position, name, f"which is none of: {listed(spec.names)}.")
-        chosen = membership(tuple(labels), list(spec.names))[codes].toarray()
-        chosen, sure = chosen[:, : len(spec.classes)], np.ones((len(codes), 1))
-        if spec.decision.multilabel:
+        for name in sorted({n for label in labels for n in members(label)} - set(kind.names)):
+            raise table.refusal(position, name, f"which is none of: {listed(kind.names)}.")
+        chosen = class_mask(labels, kind.names, codes)
+        chosen, sure = chosen[:, : len(kind.classes)], np.ones((len(codes), 1))
+        if kind.activation == "sigmoid":
             return np.where(codes[:, None] >= 0, chosen, np.nan)
         if (at := table.find("confidence")) is not None:
             sure = self._numbers(at)
             if np.nanmin(sure) < 0 or np.nanmax(sure) > 1:
                 raise FewhopError(f"{table.name}: each confidence must lie from 0 to 1.")
-        scores = np.where(chosen, sure, (1 - sure) / (len(spec.classes) - 1))
+        scores = np.where(chosen, sure, (1 - sure) / (len(kind.classes) - 1))
         return np.where(chosen.any(1, keepdims=True), scores, np.nan)

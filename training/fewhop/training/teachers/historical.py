@@ -59,7 +59,7 @@ class Historical:
 
     def losses(self, random: np.random.Generator) -> Iterator[Tensor]:
         data, device, network = self._setup.data, self._setup.device, self._network
-        multilabel = data.spec.decision.multilabel
+        activation = data.kind.activation
         for rows, labelled in self._clusters.unions(random):
             at = torch.from_numpy(rows).to(device, torch.int64)
             edges = [self._edges(matrix, rows) for matrix in self._matrices]
@@ -72,8 +72,8 @@ class Historical:
                     pooled = _Pooled.apply(x, at, history, edges)  # type: ignore[no-untyped-call]
                 logits = network.layers[-1](x, pooled)[:labelled].float()
             wanted = torch.from_numpy(data.wanted(rows[:labelled])).to(device)
-            loss = cross_entropy(logits, wanted, multilabel)
-            yield (loss if multilabel else (loss + _SOFTENING).log()).mean()
+            loss = cross_entropy(logits, wanted, activation)
+            yield (loss if activation == "sigmoid" else (loss + _SOFTENING).log()).mean()
 
     def _edges(self, matrix: csr_array, rows: Array) -> tuple[Tensor, Tensor, Tensor]:
         part, device = matrix[rows], self._setup.device

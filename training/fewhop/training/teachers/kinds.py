@@ -4,6 +4,7 @@ from typing import Any
 
 from fewhop.core.encoders.csr.region import RegionEncoder
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.inference.tasks.regression import Regression
 from fewhop.training.data.scaling import fit_edge_inputs
 from fewhop.training.data.splits import HUGE_EDGES, TrainData
 from fewhop.training.engine import distributed
@@ -31,11 +32,12 @@ _HISTORICAL_WORK, _EDGES_PER_NODE = 42_000_000, 12
 
 def build(chosen: Any, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
     """`chosen` has been through `with_defaults`."""
-    inputs, classes = chosen.signature or setup.scaling.width, setup.data.spec.outputs
+    inputs, classes = chosen.signature or setup.scaling.width, setup.data.kind.outputs
     shape = chosen.model_dump(include={"layers", "signature"}) | {"weights": "symmetric"}
     if chosen.kind in LAYERS:
         if chosen.labels:
-            shape |= {"classes": setup.data.spec.classes, "knots": setup.data.spec.decision.knots}
+            shape |= {"classes": setup.data.kind.classes, "knots": setup.data.kind.decision.knots}
+            shape["all_labels"] = setup.data.all_labels
         encoder = SubgraphEncoder.model_validate(shape | {"weights": LAYERS[chosen.kind].weights})
         widths = [inputs + encoder.label_width, *[chosen.hidden] * (chosen.layers - 1), classes]
         network = Gnn(chosen.kind, widths, chosen.dropout, chosen.batch_norm)
@@ -73,7 +75,7 @@ def with_defaults(setup: TrainSetup) -> TeacherSettings:
     large = len(data.seen) > FULL_BATCH_NODES or data.view.edges > FULL_BATCH_EDGES
     given = given.filled(sampled=large or bool(given.historical), signature=signature_for(setup))
     # Neighbours' values say much that their features do not. Their classes add little to a student.
-    numbers = data.view.snapshot.regression and data.view.edges <= HUGE_EDGES
+    numbers = isinstance(data.kind, Regression) and data.view.edges <= HUGE_EDGES
     given = given.filled(labels=numbers and given.kind in LAYERS and not given.historical)
     given = given.filled(historical=large and _suits_histories(given, setup))
     if given.historical:

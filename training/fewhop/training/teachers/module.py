@@ -12,6 +12,7 @@ from torch_geometric.nn import MessagePassing
 from fewhop.core.encoders.csr.edge_list import EdgeListEncoder
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.jit import Array
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.export import TOLERANCE, exported, first_line
@@ -75,10 +76,10 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: GraphView, warnings: list
             vars(layer)["cached"] = False
     run = lru_cache(2)(lambda view: _run(module, view))
     network = _Wrapped(module, _head(run(whole), setup)).eval()
-    multilabel = setup.data.spec.decision.multilabel
+    activation = setup.data.kind.activation
 
     def scores(view: GraphView, rows: Array) -> Array:
-        return to_scores(network.logits(run(view)[rows]), multilabel).numpy()
+        return to_scores(network.logits(run(view)[rows]), activation).numpy()
 
     layers = [each for each in module.modules() if isinstance(each, MessagePassing)]
     depth = max(sum(getattr(layer, "K", 1) for layer in layers), 1)
@@ -112,15 +113,15 @@ def _run(module: nn.Module, view: GraphView) -> Tensor:
 
 def _head(out: Tensor, setup: TrainSetup) -> nn.Module:
     """Output i is for the class named i, or if the classes have other names, the i-th as text."""
-    spec, out = setup.data.spec, out.reshape(len(out), -1)
-    if spec.decision.knots:
+    kind, out = setup.data.kind, out.reshape(len(out), -1)
+    if not isinstance(kind, Classification):
         if out.shape[1] != 1:
             raise FewhopError(f"The teacher must give one number for each node. {_REMEDY}")
         return fit_blur(setup.data, out.numpy())
-    names = sorted(spec.names)
+    names = sorted(kind.names)
     numbered = all(map(str.isdecimal, names))
     order = {name: int(name) if numbered else at for at, name in enumerate(names)}
-    one_sided = spec.decision.multilabel or out.shape[1] == 1
+    one_sided = kind.activation == "sigmoid" or out.shape[1] == 1
     if max(out.shape[1], 2) != max(order.values()) + 1:
         raise FewhopError(
             f"The teacher gives {out.shape[1]:,} values for each node, but the dataset has "
@@ -131,7 +132,7 @@ def _head(out: Tensor, setup: TrainSetup) -> nn.Module:
         form = (
             "sigmoid" if one_sided else "softmax" if (out.sum(1) - 1).abs().max() < 1e-3 else form
         )
-    return _Classes([order[name] for name in spec.classes], form)
+    return _Classes([order[name] for name in kind.classes], form)
 
 
 def _servable(
@@ -142,14 +143,14 @@ def _servable(
     columns = tuple(column.name for column in whole.feature_schema.columns)
     widest = max([1, len(columns), *(max(p.shape, default=1) for p in network.parameters())])
     budget = min(max(_VALUES_ON_EDGES // widest, 10_000), 6_000_000)
-    multilabel = setup.data.spec.decision.multilabel
+    activation = setup.data.kind.activation
     for hops in (depth, depth + 1):
         encoder = EdgeListEncoder(layers=hops, columns=columns, max_edges=budget)
         gaps = []
         for row in probes[:, None]:
             if found := encoder.exact(whole, row):
                 logits = network(tensors(encoder.inputs(whole, found, setup.scaling), _CPU))
-                gaps.append(to_scores(logits, multilabel).numpy() - expected[row])
+                gaps.append(to_scores(logits, activation).numpy() - expected[row])
         if not gaps:
             raise ValueError(f"a node's {hops} hops have more than {budget:,} edges.")
         if np.abs(gaps).max() <= TOLERANCE:

@@ -18,7 +18,7 @@ from fewhop.core.jit import Array
 from fewhop.training.engine import distributed
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.types import Teacher, TrainSetup, signature_for
-from fewhop.training.nn.losses import cross_entropy, to_scores
+from fewhop.training.nn.losses import cross_entropy, to_logits, to_scores
 from fewhop.training.teachers.kinds import FULL_BATCH_EDGES, FULL_BATCH_NODES
 
 log = logging.getLogger(__name__)
@@ -60,19 +60,19 @@ def _placed(view: GraphView, vectors: Array) -> Tensor:
 
 def _linear(setup: TrainSetup, x: Tensor, valid: Tensor) -> tuple[Array, Array]:
     """The scores of the nodes to distil on, and of the validation nodes."""
-    data, multilabel = setup.data, setup.data.spec.decision.multilabel
+    data, activation = setup.data, setup.data.kind.activation
     x, valid = x.to(setup.device), valid[data.valid].to(setup.device)
     torch.manual_seed(setup.settings.seed)
-    network = nn.Linear(x.shape[1], data.spec.outputs)
+    network = nn.Linear(x.shape[1], data.kind.outputs)
     prior = torch.from_numpy(data.wanted(data.train).mean(0)).clamp(1e-4, 1 - 1e-4)
-    network.bias.data = prior.logit() if multilabel else prior.log()
+    network.bias.data = to_logits(prior, activation)
     network.to(setup.device)
     steps = min(_STEPS, len(data.train))
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
         for rows in batches(data.train, steps, random):
             wanted = torch.from_numpy(data.wanted(rows)).to(setup.device)
-            loss = cross_entropy(network(x[rows]), wanted, multilabel).mean()
+            loss = cross_entropy(network(x[rows]), wanted, activation).mean()
             yield loss + network.weight.square().sum() / (20 * len(data.train))
 
     schedule = Schedule("spectral", _EPOCHS, steps, _EPOCHS, setup.settings.seed, None)
@@ -80,7 +80,7 @@ def _linear(setup: TrainSetup, x: Tensor, valid: Tensor) -> tuple[Array, Array]:
     fitted = fit_and_calibrate(setup, network, optimizer, schedule, losses, lambda: network(valid))
     with torch.no_grad():
         first, second = (
-            to_scores(fitted.calibrated(network(each)), multilabel).cpu().numpy()
+            to_scores(fitted.calibrated(network(each)), activation).cpu().numpy()
             for each in (x[data.distil], valid)
         )
     return first, second

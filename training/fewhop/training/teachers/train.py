@@ -37,7 +37,7 @@ _CHECKS, _HISTORICAL_CHECKS = 50, 8
 
 
 def train_teacher(setup: TrainSetup) -> Teacher:
-    data, multilabel = setup.data, setup.data.spec.decision.multilabel
+    data, activation = setup.data, setup.data.kind.activation
     chosen: Any = with_defaults(setup)  # none of the fields that it reads is None now
     torch.manual_seed(setup.settings.seed)
     encoder, network = build(chosen, setup)
@@ -102,12 +102,12 @@ def train_teacher(setup: TrainSetup) -> Teacher:
             rows = torch.from_numpy(hops.rows).to(setup.device)
             batch = {name: values.index_select(0, rows) for name, values in by_row.items()}
             logits = network({**inputs_of(view, hops), **batch})
-            yield cross_entropy(logits, wanted, multilabel).mean()
+            yield cross_entropy(logits, wanted, activation).mean()
 
     @torch.no_grad()
     def scores(view: GraphView, rows: Array) -> Array:
         logits = torch.cat(list(map(network.classify, embedded(view, rows))))
-        return to_scores(fitted.calibrated(logits), multilabel).cpu().numpy()
+        return to_scores(fitted.calibrated(logits), activation).cpu().numpy()
 
     @torch.no_grad()
     def embeddings(view: GraphView, rows: Array) -> Array:

@@ -26,14 +26,14 @@ _RUN, _SAMPLE = 256, 2_048
 
 def train_typed_teacher(setup: TrainSetup) -> Teacher:
     data, given = setup.data, setup.settings.teacher
-    multilabel = data.spec.decision.multilabel
+    activation = data.kind.activation
     # Without times, what tells most is the other labelled rows, which lie two links away or four.
     given = given.filled(layers=3 if data.examples.task.timed else 5, hidden=64, dropout=0.2)
     chosen = with_schedule(given.filled(learning_rate=0.004, weight_decay=0.05), len(data.train))
 
     def loss(network: TypedGnn, embedding: Tensor, batch: Array) -> Tensor:
         wanted = torch.from_numpy(data.wanted(data.train[batch])).to(setup.device)
-        return cross_entropy(network.classify(embedding), wanted, multilabel).mean()
+        return cross_entropy(network.classify(embedding), wanted, activation).mean()
 
     trained = fit_typed(setup, chosen, data.train, loss, "teacher")
     last: list[Any] = [None, None, None]
@@ -50,7 +50,7 @@ def train_typed_teacher(setup: TrainSetup) -> Teacher:
         logits = network.classify(
             torch.from_numpy(embeddings(view, rows)).to(network.head.weight.device)
         )
-        return to_scores(trained.fitted.calibrated(logits), multilabel).cpu().numpy()
+        return to_scores(trained.fitted.calibrated(logits), activation).cpu().numpy()
 
     return Teacher(scores, chosen.layers, trained, own=True, embeddings=embeddings)
 
@@ -75,7 +75,7 @@ def fit_typed(
     torch.manual_seed(setup.settings.seed)
     steps, encode = max(len(rows) // chosen.batch_size, 1), in_one_run(setup, encoder, data.view)
     sample = encode(rows[:: len(rows) // _SAMPLE + 1])
-    network = TypedGnn(encoder, sample, chosen.hidden, data.spec.outputs, chosen.dropout)
+    network = TypedGnn(encoder, sample, chosen.hidden, data.kind.outputs, chosen.dropout)
     network.to(setup.device)
     del sample
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.tasks.classification import ClassDecision
+from fewhop.core.inference.tasks.thresholds import Flagged
 from fewhop.core.jit import Array
-from fewhop.training.evaluation.precision import Flagged
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,13 @@ class LoggedCascade:
     def name(self) -> str:
         return f"{self.asked} with {self.fallback}"
 
-    def fallback_scores(self, decisions: Mapping[str, Decision]) -> Array:
+    def fallback_scores(self, decisions: Mapping[str, ClassDecision]) -> Array:
         """Scores from which the fallback's threshold alone gives all the answers: its own, and 1
         or 0 where the model that was asked has decided."""
         decided = decisions[self.asked].chosen(self.scores)
         return np.where(self.handed[:, None], self.scores, decided).astype(np.float32)
 
-    def flagged(self, decisions: Mapping[str, Decision]) -> Flagged:
+    def flagged(self, decisions: Mapping[str, ClassDecision]) -> Flagged:
         """What the two flag together, if each decides as `decisions` has it."""
         last = decisions[self.fallback]
-        return Flagged.of(last, self.fallback_scores(decisions), self.truth, last.positive)
+        return last.flagged(self.fallback_scores(decisions), self.truth, last.positive)

@@ -16,8 +16,8 @@ from fewhop.core.decisions.recall import logged_release
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks import decision_of
 from fewhop.core.jit import Array
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import LEARNT, Release
@@ -135,7 +135,7 @@ def fresh_cases(
     for name, model in scorer.models.items():
         parts = (seeds[start : start + _PART] for start in range(0, len(seeds), _PART))
         scores = np.concatenate([model.score(view, part)[0] for part in parts])
-        chosen = (decision := Decision.of(scorer.manifest, name)).chosen(scores)
+        chosen = (decision := decision_of(scorer.manifest, name)).chosen(scores)
         scores = scores[:, : len(decision.classes)]
         found.append(Cases(scorer.release, name, scores, chosen, kept, times))
     return found

@@ -9,14 +9,15 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.tasks import KINDS
+from fewhop.core.inference.tasks.classification import ClassDecision, Classification
+from fewhop.core.inference.tasks.metrics import calibration_error
+from fewhop.core.inference.tasks.regression import COVERAGE, errors, intervals
+from fewhop.core.inference.tasks.thresholds import wilson_lower_bound
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Release
-from fewhop.core.releases.report import Bin, ClassReport, optional
+from fewhop.core.releases.report import Bin, ClassReport, Metric, optional
 from fewhop.core.schema.times import DAY, format_time
-from fewhop.training.data.regression import COVERAGE, errors, intervals
-from fewhop.training.data.task import Metric, TaskSpec, least_share
-from fewhop.training.evaluation.calibration import calibration_error, reliability
 from fewhop.training.evaluation.outcomes.cases import Cases
 from fewhop.training.evaluation.outcomes.labels import LateLabels
 
@@ -71,10 +72,15 @@ class Evaluation(BaseModel):
 
 
 @dataclass(frozen=True, eq=False)
-class _Given(Decision):
+class _Given(ClassDecision):
     """Answers that were given already, at whatever thresholds held then."""
 
     given: Array = field(kw_only=True)
+    like: ClassDecision = field(kw_only=True)
+    """A decision of the release's kind."""
+
+    def calibration_of(self, scores: Array, chosen: Array, truth: Array) -> list[Bin]:
+        return self.like.calibration_of(scores, chosen, truth)
 
     def chosen(self, scores: Array) -> Array:
         return self.given
@@ -85,8 +91,9 @@ class Judge:
 
     def __init__(self, release: Release, labels: LateLabels, groups: Sequence[Cases]) -> None:
         manifest, report = release.manifest, release.report()
-        self.metric, self._multilabel = cast(Metric, report.metric), manifest.multilabel
-        self.numbers = manifest.regression is not None
+        self.metric, kind = cast(Metric, report.metric), KINDS[manifest.kind]
+        self.numbers = not issubclass(kind, Classification)
+        self._kind = kind if issubclass(kind, Classification) else Classification
         others = (name for each in groups for name in each.release.manifest.classes)
         self.classes = tuple(dict.fromkeys([*manifest.classes, *others]))
         self.focus: str | None = manifest.positive_class
@@ -105,17 +112,19 @@ class Judge:
     def focus_at(self) -> int | None:
         return None if self.focus is None else self.classes.index(self.focus)
 
-    def pooled(self, groups: Sequence[Cases]) -> tuple[Decision, Array, Array]:
+    def pooled(self, groups: Sequence[Cases]) -> tuple[ClassDecision, Array, Array]:
         """What was decided, the scores, and the truth."""
         scores, chosen = (
             np.concatenate([self._aligned(each, getattr(each, part)) for each in groups])
             for part in ("scores", "chosen")
         )
         truth = self._truth[np.concatenate([each.labels for each in groups])]
-        return _Given(self.classes, self._multilabel, self.focus, given=chosen), scores, truth
+        like = self._kind.decision_type(self.classes)
+        return _Given(self.classes, self.focus, given=chosen, like=like), scores, truth
 
-    def spec(self, decision: Decision, precision: float | None = None) -> TaskSpec:
-        return TaskSpec(decision, self._names, self.metric, precision, None, None)
+    def kind(self, decision: ClassDecision) -> Classification:
+        """Return what scores the `pooled` answers, if they are classes."""
+        return self._kind(decision, self.metric, self._names)
 
     def figures(self, groups: Sequence[Cases]) -> Figures:
         decision, scores, truth = self.pooled(groups)
@@ -125,13 +134,13 @@ class Judge:
             assert held
             spread: dict[str, Any] = {"coverage": held.coverage, "interval_width": held.width}
             return Figures(nodes=len(truth), score=found[self.metric], metrics=found, **spread)
-        spec, at = self.spec(decision), self.focus_at
+        kind, at = self.kind(decision), self.focus_at
         return Figures(
             nodes=len(truth),
-            score=spec.judge(scores, chosen, truth),
-            **self._rates(spec.by_class(scores, truth, decision)),
+            score=kind.judge(scores, chosen, truth),
+            **self._rates(kind.by_class(scores, truth, decision)),
             flagged=None if at is None else int(chosen[:, at].sum()),
-            calibration_error=calibration_error(reliability(scores, truth, decision)),
+            calibration_error=calibration_error(decision.reliability(scores, truth)),
         )
 
     def promised(self, release: Release, name: str) -> Figures:
@@ -204,8 +213,8 @@ def evaluation(
         )
     if not judge.numbers:
         decision, scores, truth = judge.pooled(main)
-        facts["classes"] = judge.spec(decision).by_class(scores, truth, decision)
-        facts["calibration"] = reliability(scores, truth, decision)
+        facts["classes"] = judge.kind(decision).by_class(scores, truth, decision)
+        facts["calibration"] = decision.reliability(scores, truth)
     return Evaluation(
         metric=judge.metric,
         positive_class=judge.focus,
@@ -238,7 +247,7 @@ def _check_promise(each: OfRelease, warn: Callable[[str], None]) -> None:
     for what, share, count, promised in shares:
         if share is None or not count or promised is None:
             continue
-        if 1 - least_share(round((1 - share) * count), count) < promised:
+        if 1 - wilson_lower_bound(round((1 - share) * count), count) < promised:
             warn(f"{who} has {what} of {share:.1%}, and {promised:.1%} was promised.")
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from fewhop.training.evaluation.calibration import reliability
 from fewhop.training.evaluation.outcomes import tables
 from fewhop.training.evaluation.outcomes.cases import Cases
 from fewhop.training.evaluation.outcomes.figures import Evaluation, Judge
@@ -32,7 +31,7 @@ def page(found: Evaluation, judge: Judge, main: Sequence[Cases]) -> str:
     else:
         curves = {_name(each): judge.pooled([each]) for each in main[-_MOST_CURVES:]}
         plots.precision_and_recall(curves, judge.focus_at)
-        plots.calibration({name: reliability(s, t, d) for name, (d, s, t) in curves.items()})
+        plots.calibration({name: d.reliability(s, t) for name, (d, s, t) in curves.items()})
     weeks = f"<h2>By week</h2>{_table(tables.by_week(found))}" if found.by_week else ""
     body = f"""<p>{escape(tables.summary(found))} What was promised is from each release's
 report, on its test nodes.</p>{warnings(found.warnings)}

@@ -15,45 +15,44 @@ from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.encoders import load_encoder
 from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.census import Census
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.tasks import KINDS
+from fewhop.core.inference.tasks.base import Scored
+from fewhop.core.inference.tasks.classification import ClassDecision, Classification
+from fewhop.core.inference.tasks.metrics import RANKINGS, calibration_error
+from fewhop.core.inference.tasks.multilabel import Multilabel, MultilabelDecision
+from fewhop.core.inference.tasks.thresholds import Flagged, is_precision_warning, precision_warnings
 from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import BASELINE
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.redaction import discreet
 from fewhop.core.releases.release import PAGE, REPORT, SETTINGS, Release, write_release
-from fewhop.core.releases.report import ModelReport, shown
-from fewhop.training.data.task import Metric, TaskSpec, least_share, positive_among
-from fewhop.training.evaluation.calibration import calibration_error, reliability
-from fewhop.training.evaluation.held_out import HeldOut, Scored, model_baseline, read_held_out
+from fewhop.core.releases.report import Metric, ModelReport, shown
+from fewhop.training.evaluation.held_out import HeldOut, model_baseline, read_held_out
 from fewhop.training.evaluation.outcomes.cascades import LoggedCascade
 from fewhop.training.evaluation.outcomes.cases import Cases
 from fewhop.training.evaluation.outcomes.figures import Judge
 from fewhop.training.evaluation.outcomes.rescoring import with_own_scores
 from fewhop.training.evaluation.outcomes.sources import Sources
 from fewhop.training.evaluation.outcomes.tables import Rows
-from fewhop.training.evaluation.precision import Flagged, is_precision_doubt, precision_doubts
 from fewhop.training.evaluation.report import html
 
 _OWN_SECTION = re.compile(r'<section id="threshold">.*?</section>', re.DOTALL)
-_RANKINGS = "roc_auc", "average_precision"
 _LOGGED = "logged decisions"
-_BEFORE_REFIT = (
-    "The thresholds are fitted on scores from before the refit, so the served models may have "
-    "another precision. Fit them on labels that came later, with --labels."
-)
+_BEFORE_REFIT = "The thresholds are fitted on scores from before the refit"
+"""A stored report may have this warning, which new thresholds make untrue."""
 
 
 class Fit(NamedTuple):
     """Of one model."""
 
-    decision: Decision
+    decision: ClassDecision
     source: str
     """What its threshold was fitted on, in words."""
     fitted: Scored
     held_out: HeldOut | None
 
     def flagged(self, scored: Scored) -> Flagged:
-        return Flagged.of(self.decision, *scored, self.decision.positive)
+        return self.decision.flagged(*scored, self.decision.positive)
 
     @property
     def test(self) -> Scored | None:
@@ -132,7 +131,11 @@ class Refitted:
             else model
             for name, model in report.models.items()
         }
-        warnings = [w for w in report.warnings if not is_precision_doubt(w) and w != _BEFORE_REFIT]
+        warnings = [
+            w
+            for w in report.warnings
+            if not is_precision_warning(w) and not w.startswith(_BEFORE_REFIT)
+        ]
         changed: dict[str, Any] = {
             "release": number,
             "positive_class": self.positive_class,
@@ -166,13 +169,14 @@ def refitted(
     nodes."""
     current = catalog.current_release()
     manifest, warnings = current.manifest, list[str]()
-    if manifest.regression:
+    kind = KINDS[manifest.kind]
+    if not issubclass(kind, Classification):
         raise FewhopError(
             f"Release {manifest.release} predicts numbers, which have no threshold. Compare each "
             "value, or the ends of its interval, with your own limit."
         )
-    positive = _positive_class(current, positive)
-    plain = Decision(manifest.classes, manifest.multilabel, positive)
+    positive = _positive_class(current, kind, positive)
+    plain = kind.decision_type(manifest.classes, positive)
     held_out = read_held_out(current)
     scored = {name: ("validation nodes", each.valid) for name, each in held_out.items()}
     cascades: list[LoggedCascade] = []
@@ -185,7 +189,11 @@ def refitted(
             "labels to fit the threshold on, with --labels."
         )
     if not sources and current.report().served == "refitted":
-        warnings.append(_BEFORE_REFIT)
+        raise FewhopError(
+            f"Release {manifest.release} was refitted on all labels, and keeps only the scores "
+            "from before that, on which a threshold would have another precision. Give labels "
+            "that came later, with --labels."
+        )
     fits: dict[str, Fit] = {}
     for name in manifest.models:
         if name not in scored:
@@ -194,7 +202,7 @@ def refitted(
             warnings.append(f"There are no scores of {name} to fit on, so {outcome}.")
             continue
         source, fitted = scored[name]
-        decision = _spec(plain, fitted, "accuracy", precision).fitted(*fitted)
+        decision = _scoring(plain, fitted, "accuracy", precision).fitted(*fitted)
         fit = fits[name] = Fit(decision, source, fitted, held_out.get(name))
         if not fit.flagged(fitted).wanted:
             raise FewhopError(
@@ -207,40 +215,40 @@ def refitted(
         fits[cascade.fallback] = fits[cascade.fallback]._replace(decision=decision)
     for name, fit in fits.items():
         test = fit.test and fit.flagged(fit.test)
-        warnings += precision_doubts(name, precision, fit.flagged(fit.fitted), test, fit.source)
+        warnings += precision_warnings(name, precision, fit.flagged(fit.fitted), test, fit.source)
     for cascade in cascades:
         flagged = cascade.flagged(_decisions(fits))
-        warnings += precision_doubts(cascade.name, precision, flagged, None, _LOGGED)
+        warnings += precision_warnings(cascade.name, precision, flagged, None, _LOGGED)
     return Refitted(current, precision, positive, fits, cascades, warnings)
 
 
-def _decisions(fits: Mapping[str, Fit]) -> dict[str, Decision]:
+def _decisions(fits: Mapping[str, Fit]) -> dict[str, ClassDecision]:
     return {name: fit.decision for name, fit in fits.items()}
 
 
 def _fallback_decision(
-    cascade: LoggedCascade, decisions: dict[str, Decision], precision: float
-) -> Decision:
+    cascade: LoggedCascade, decisions: dict[str, ClassDecision], precision: float
+) -> ClassDecision:
     """The fallback's decision, with a higher threshold if the two models need that to meet the
     precision together. The nodes that it is handed are harder than those it was fitted on."""
 
-    def is_enough(decision: Decision) -> bool:
+    def is_enough(decision: ClassDecision) -> bool:
         flagged = cascade.flagged(decisions | {cascade.fallback: decision})
-        return bool(least_share(flagged.hits, max(flagged.given, 1)) >= precision)
+        return flagged.least_precision >= precision
 
     own = decisions[cascade.fallback]
     together = Scored(cascade.fallback_scores(decisions), cascade.truth)
-    joint = _spec(own, together, "accuracy", precision).fitted(*together)
+    joint = _scoring(own, together, "accuracy", precision).fitted(*together)
     assert own.threshold is not None
     assert joint.threshold is not None
     is_needed = joint.threshold > own.threshold and not is_enough(own)
     return joint if is_needed and is_enough(joint) else own
 
 
-def _positive_class(release: Release, given: str | None) -> str | None:
+def _positive_class(release: Release, kind: type[Classification], given: str | None) -> str | None:
     manifest = release.manifest
     if given is not None:
-        return positive_among(given, list(manifest.classes), manifest.multilabel)
+        return kind.positive_among(given, manifest.classes)
     if manifest.multilabel or manifest.positive_class is not None:
         return manifest.positive_class
     if len(manifest.classes) == 2 and (baseline := release.baseline()):
@@ -313,18 +321,21 @@ def _network(release: Release, model: str) -> str | None:
     return release.manifest.checksums[entry.files["onnx"]] if entry else None
 
 
-def _spec(decision: Decision, scored: Scored, metric: str, precision: float | None) -> TaskSpec:
-    """The truth may have more columns, for classes that the release has not learnt."""
+def _scoring(
+    decision: ClassDecision, scored: Scored, metric: str, precision: float | None
+) -> Classification:
+    """Return the kind that scores a decision. The truth may have columns for unlearnt classes."""
     unlearnt = [""] * (scored.truth.shape[1] - len(decision.classes))
     names = *decision.classes, *unlearnt
-    return TaskSpec(decision, names, cast(Metric, metric), precision, None, None)
+    kind = Multilabel if isinstance(decision, MultilabelDecision) else Classification
+    return kind(decision, cast(Metric, metric), names, precision)
 
 
 def _model_report(model: ModelReport, fit: Fit, metric: str) -> ModelReport:
     """What hung on the old threshold is worked out again, or else left out."""
     decision, judged = fit.decision, fit.test or fit.fitted
-    spec, bins = _spec(decision, judged, metric, None), reliability(*judged, decision)
-    classes = spec.by_class(*judged, decision)
+    kind, bins = _scoring(decision, judged, metric, None), decision.reliability(*judged)
+    classes = kind.by_class(*judged, decision)
     fields: dict[str, Any] = {
         "threshold": decision.threshold,
         "classes": {name: classes[name] for name in decision.classes},
@@ -332,9 +343,9 @@ def _model_report(model: ModelReport, fit: Fit, metric: str) -> ModelReport:
         "calibration_error": calibration_error(bins),
         "fallback": None,
     }
-    if metric not in _RANKINGS:
+    if metric not in RANKINGS:
         valid = fit.held_out.valid if fit.held_out else fit.fitted
         fields |= dict.fromkeys(("unseen", "by_degree", "by_period", "no_edges", "test_unbounded"))
-        fields["valid"] = _spec(decision, valid, metric, None).score(*valid, decision) or 0.0
-        fields["test"] = spec.score(*judged, decision) if fit.test else None
+        fields["valid"] = _scoring(decision, valid, metric, None).score(*valid, decision) or 0.0
+        fields["test"] = kind.score(*judged, decision) if fit.test else None
     return model.model_copy(update=fields)

@@ -11,12 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.tasks.classification import ClassDecision
+from fewhop.core.inference.tasks.regression import covered
+from fewhop.core.inference.tasks.thresholds import threshold_curve
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Bin
-from fewhop.training.data.regression import covered
-from fewhop.training.data.task import cuts_of
-from fewhop.training.evaluation.precision import Flagged, focused
 
 _POINTS, _DOTS = 300, 1_000
 INK = "#1c2230"
@@ -56,18 +55,20 @@ class Plots(dict[str, str]):
                 self[title] = svg.replace(INK, "currentColor")
 
     def precision_and_recall(
-        self, curves: Mapping[str, tuple[Decision, Array, Array]], focus: int | None
+        self, curves: Mapping[str, tuple[ClassDecision, Array, Array]], focus: int | None
     ) -> None:
         """Each is a decision, its scores and the truth. A dot shows where it stands. With no class
         in `focus`, all classes are taken together."""
         with self.add("Precision against recall", "recall", "precision") as axes:
             for name, (decision, scores, truth) in curves.items():
-                if (wanted := focused(decision, truth, focus)).any():
-                    _, given, hits = cuts_of(focused(decision, scores, focus), wanted)
+                if (wanted := decision.focused(truth, focus)).any():
+                    _, given, hits = threshold_curve(decision.focused(scores, focus), wanted)
                     # Evenly in recall, each at its highest precision.
-                    at = np.unique(hits.searchsorted(np.linspace(1, hits[-1], _POINTS)))
-                    (line,) = axes.plot(hits[at] / hits[-1], hits[at] / given[at], label=name)
-                    if (now := Flagged.of(decision, scores, truth, focus)).given:
+                    shown = np.unique(hits.searchsorted(np.linspace(1, hits[-1], _POINTS)))
+                    (line,) = axes.plot(
+                        hits[shown] / hits[-1], hits[shown] / given[shown], label=name
+                    )
+                    if (now := decision.flagged(scores, truth, focus)).given:
                         axes.plot(
                             now.hits / now.wanted, now.hits / now.given, "o", color=line.get_color()
                         )
@@ -84,8 +85,8 @@ class Plots(dict[str, str]):
 
 
 def against_labels(axes: Axes, chosen: Array, truth: Array, color: str) -> None:
-    at = np.random.default_rng(0).permutation(len(truth))[:_DOTS]
-    values, labels, inside = chosen[at, 0], truth[at, 0], covered(chosen, truth)[at]
+    shown = np.random.default_rng(0).permutation(len(truth))[:_DOTS]
+    values, labels, inside = chosen[shown, 0], truth[shown, 0], covered(chosen, truth)[shown]
     axes.plot(*[[values.min(), values.max()]] * 2, color="grey", linestyle=":")
     for part, shade, name in ((inside, color, "within its interval"), (~inside, INK, "outside")):
         axes.plot(values[part], labels[part], ".", markersize=2, color=shade, label=name)

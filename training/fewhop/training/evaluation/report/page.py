@@ -7,6 +7,8 @@ from itertools import starmap
 
 import numpy as np
 
+from fewhop.core.inference.tasks.classification import Classification
+from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import (
     REGRESSION_METRICS,
@@ -33,10 +35,11 @@ def page(
 ) -> str:
     counts = ", ".join(f"{count:,} {name}" for name, count in report.nodes.items())
     default = answers[report.default_model]
-    if default.decision.knots:
+    kind, last = default.data.kind, ""
+    if isinstance(kind, Regression):
         last = f"<h2>Intervals</h2>{_intervals(report, wording)}"
-    else:
-        last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default)}"
+    elif isinstance(kind, Classification):
+        last = f"<h2>Confusion matrix of {report.default_model}</h2>{_confusion(default, kind)}"
     body = f"""<p>The default student is <b>{report.default_model}</b>.
 {escape(report.default_reason or "")}</p>
 <p>Scores are {report.metric}, under the {report.protocol} protocol.
@@ -147,14 +150,13 @@ def _intervals(report: Report, wording: Wording) -> str:
     )
 
 
-def _confusion(answers: Answers) -> str:
-    spec = answers.data.spec
+def _confusion(answers: Answers, kind: Classification) -> str:
     scores, truth = answers.on(answers.data.judged)
     chosen = answers.decision.chosen(scores)
     chosen = np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1])))
     shown = np.sort(np.argsort(-truth.sum(0), kind="stable")[:MOST_CLASSES])
     counts = truth[:, shown].T.astype(np.float32) @ chosen[:, shown].astype(np.float32)
-    names = [f"<bdi>{escape(spec.names[at])}</bdi>" for at in shown]
+    names = [f"<bdi>{escape(kind.names[at])}</bdi>" for at in shown]
 
     def cell(count: float, nodes: int) -> str:
         shade = f"background:rgb(31 119 180/{0.7 * count / max(nodes, 1):.2f})"
@@ -164,7 +166,7 @@ def _confusion(answers: Answers) -> str:
         f"<tr><th>{name}</th>{''.join(cell(count, nodes) for count in row)}</tr>"
         for name, row, nodes in zip(names, counts.tolist(), truth.sum(0)[shown], strict=True)
     )
-    cut = f" These are the commonest {len(shown)}." * (len(shown) < len(spec.names))
+    cut = f" These are the commonest {len(shown)}." if len(shown) < len(kind.names) else ""
     return (
         f"<p>A row is the true class, and a column the one given.{cut}</p>"
         f'<div class="scroll"><table class="confusion"><thead><tr><th></th>'

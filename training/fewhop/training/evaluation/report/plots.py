@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
+from fewhop.core.inference.tasks.classification import ClassDecision, Classification
+from fewhop.core.inference.tasks.regression import COVERAGE, Regression, covered
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import Report
-from fewhop.training.data.regression import COVERAGE, covered
 from fewhop.training.evaluation.report.drawing import INK, Plots, against_labels
 from fewhop.training.evaluation.scores import Answers
 
@@ -21,7 +22,8 @@ def plots(
     found, name = Plots(), report.default_model
     colors = {model: f"C{at}" for at, model in enumerate(report.models)}
     default = answers[name]
-    numbers, judged = bool(default.decision.knots), default.data.judged
+    kind, judged = default.data.kind, default.data.judged
+    numbers = isinstance(kind, Regression)
     with found.add("Score against latency", "one node, ms", report.metric, not numbers) as axes:
         _against_latency(axes, report, colors)
     if numbers:
@@ -31,11 +33,15 @@ def plots(
             against_labels(axes, chosen, truth, colors[name])
         with found.add(f"Coverage of {name}", "width of the interval", "labels within it") as axes:
             _coverage(axes, chosen, truth, colors[name])
-    else:
+    elif isinstance(kind, Classification):
         found.calibration({model: each.calibration or () for model, each in report.models.items()})
-        spec = default.data.spec
-        curves = {model: (answers[model].decision, *answers[model].on(judged)) for model in colors}
-        found.precision_and_recall(curves, spec.focus)
+        curves = {}
+        for model in colors:
+            decision = answers[model].decision
+            assert isinstance(decision, ClassDecision)
+            scores, truth = answers[model].on(judged)
+            curves[model] = decision, scores, truth
+        found.precision_and_recall(curves, kind.focus)
     title = f"Handing over the nodes that {name} is least sure of"
     with found.add(title, "nodes handed over", report.metric) as axes:
         axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -117,8 +117,8 @@ def epic_loss(
 
 def taught(logits: Tensor, targets: Targets, settings: Any) -> Tensor:
     gap = reverse_divergence if settings.student_first else divergence
-    loss = cross_entropy(logits, targets.labels, targets.multilabel) * targets.label_weights
-    gaps = gap(logits, targets.teacher, targets.multilabel) * targets.teacher_weights
+    loss = cross_entropy(logits, targets.labels, targets.activation) * targets.label_weights
+    gaps = gap(logits, targets.teacher, targets.activation) * targets.teacher_weights
     mean: Tensor = (loss + settings.scores_weight * gaps).mean()
     return mean
 
@@ -165,7 +165,7 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     def unbounded(view: GraphView, rows: Array) -> Array:
         inputs = tensors(encoder.unbounded(view, rows, setup.scaling), torch.device("cpu"))
         logits = fitted.calibrated(network.cpu()(inputs))
-        return to_scores(logits, data.spec.decision.multilabel).numpy()
+        return to_scores(logits, data.kind.activation).numpy()
 
     exact = unbounded if data.view.edges <= HUGE_EDGES else None
     return Trained(network, encoder, settings, settings.layers, exact, fitted=fitted)
@@ -247,7 +247,7 @@ class _Distiller:
             encoded.use(self.encoder(settings))
         torch.manual_seed(setup.settings.seed)
         embedding = settings.hidden if self.embeddings is None else self.embeddings.shape[1]
-        network = Epic(self.width, embedding, data.spec.outputs, settings).to(setup.device)
+        network = Epic(self.width, embedding, data.kind.outputs, settings).to(setup.device)
         parts = max(count // settings.batch_size, 1)
         epochs, steps = settings.epochs, parts
         if most_steps:  # one short cycle, which is judged once
