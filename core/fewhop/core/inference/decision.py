@@ -15,6 +15,8 @@ class Decision(ABC):
 
     classes: tuple[str, ...]
     """The classes that the outputs stand for, if they stand for classes."""
+    positive_class: str | None = None
+    """The class that the user wants to catch, if there is one."""
 
     @property
     def knots(self) -> tuple[float, ...]:
