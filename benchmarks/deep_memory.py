@@ -27,7 +27,7 @@ def step(dataset: str, layers: int, reversible: bool) -> tuple[float, float]:
     encoder = RegionEncoder(layers=1, weights="mean")
     hops = encoder.unlimited(data.csr_view, data.seen)
     inputs = tensors(encoder.inputs(data.csr_view, hops, fit_scaling(data)), torch.device("cpu"))
-    widths = inputs["x"].shape[1], 64, len(data.spec.classes)
+    widths = inputs["x"].shape[1], 64, len(data.kind.classes)
     torch.optim.Adam([torch.zeros(1)]).step()  # which imports much
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     network = RevGnn("sage", widths, layers, 0.3)

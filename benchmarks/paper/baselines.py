@@ -95,7 +95,7 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
 
     def trained(dropout: float) -> Candidate:
         torch.manual_seed(lab.setup.settings.seed)
-        network = mlp([x.shape[1], 256, 256, len(data.spec.classes)], dropout)
+        network = mlp([x.shape[1], 256, 256, len(data.kind.classes)], dropout)
 
         def taught(logits: Tensor, batch: np.ndarray) -> Tensor:
             wanted = targets.of(batch)
@@ -182,7 +182,7 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
 
     def trained(weight: float) -> Candidate:
         torch.manual_seed(lab.setup.settings.seed)
-        widths = [lab.setup.scaling.width, 64, 64, 64, len(data.spec.classes)]
+        widths = [lab.setup.scaling.width, 64, 64, 64, len(data.kind.classes)]
         network = Gnn("gcn", widths, 0.5, False)
 
         def losses(_: np.random.Generator) -> Iterator[Tensor]:

@@ -139,7 +139,7 @@ def fusion(place: Path, graph: str, seed: int) -> Figures:
     """GENN's Table 8."""
     lab = Lab(place, graph, "transductive", seed)
     settings, fit = genn_distiller(lab.setup, lab.teacher)
-    shape = lab.setup.scaling.width, len(lab.data.spec.classes), min(lab.teacher.depth, MAX_DEPTH)
+    shape = lab.setup.scaling.width, len(lab.data.kind.classes), min(lab.teacher.depth, MAX_DEPTH)
     joined = fit(
         partial(variants.Joined, *shape, settings),
         settings=settings,

@@ -11,10 +11,10 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.inference.cleaning import LoggedRequest, cleaned_request
-from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.from_json import request_from_json
 from fewhop.core.inference.messages import PredictRequest, parsed
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks.classification import ClassDecision
 from fewhop.core.releases.folder import ModelFolder
 from support.graphs import changed
 
@@ -106,6 +106,6 @@ def test_requests_of_one_batch_keep_their_own_options_and_places(served):
 
 @given(st.lists(st.sampled_from([0, 0.25, 0.5]), min_size=8, max_size=8), st.integers(1, 5))
 def test_ranking_a_batch_breaks_ties_as_ranking_one_node_does(values, top_k):
-    decision, scores = Decision(tuple("abcd")), np.array(values, np.float32).reshape(2, 4)
+    decision, scores = ClassDecision(tuple("abcd")), np.array(values, np.float32).reshape(2, 4)
     alone = [decision.prediction(None, row, top_k, "m") for row in scores]
     assert repr(decision.predictions([None, None], scores, top_k, "m")) == repr(alone)

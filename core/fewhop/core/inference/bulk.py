@@ -11,9 +11,9 @@ from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import TableView
 from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.row_warnings import about_time
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks import decision_of
 from fewhop.core.jit import Array
 from fewhop.core.parallel import mapped
 from fewhop.core.schema.times import format_time
@@ -69,7 +69,7 @@ class Bulk:
         manifest = self.scorer.manifest
         scores, embeddings = np.hsplit(self._outputs(seeds), [manifest.outputs])
         columns = {"id": np.array(self.view.ids_of(seeds), object)}
-        columns |= Decision.of(manifest, self.scorer.default).columns(scores)
+        columns |= decision_of(manifest, self.scorer.default).columns(scores)
         if self.times and seeds.times is not None:
             columns["at"] = np.array(list(map(format_time, seeds.times.tolist())), object)
         if self.scores:

@@ -5,14 +5,11 @@ Each candidate is taken away in turn, and the example scored again. So it holds 
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from fewhop.core.graph.layouts import LabelRow, Row, TableView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import Explanation, PastRow
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.peers import paths_to_peers
-from fewhop.core.jit import Array
 from fewhop.core.schema.records import written_time
 
 SHOWN = 10
@@ -42,7 +39,7 @@ def explain_row(
     effects: list[tuple[float, _Candidate]] = []
     for candidate in _candidates(view, node, at):
         without, _ = model.score(view.without([candidate.row, *candidate.labels]), seeds)
-        if effect := _effect(decision, scores, without):
+        if effect := decision.effect(scores, without):
             effects.append((effect, candidate))
     effects.sort(key=lambda each: -abs(each[0]))
     total = sum(abs(effect) for effect, _ in effects)
@@ -71,18 +68,6 @@ def _candidates(view: TableView, node: int, at: int) -> list[_Candidate]:
             labels = past.labels(peer, _PEER_LABELS)
             found[peer] = _Candidate(row, direct=peer in found, labels=labels)
     return list(found.values())
-
-
-def _effect(decision: Decision, scores: Array, without: Array) -> float:
-    """Return how much higher the answer's value, or the score of its class, is than `without`.
-
-    Where a row may have several labels, each class counts: for the answer if it was chosen, and
-    against it if not.
-    """
-    chosen = decision.chosen(scores)[0]
-    if decision.knots:
-        return float(chosen[0] - decision.chosen(without)[0, 0])
-    return float((scores - without)[0] @ np.where(chosen, 1, -decision.multilabel))
 
 
 def _described(candidate: _Candidate, at: int, *, effect: float, weight: float) -> PastRow:

@@ -12,12 +12,12 @@ from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.graph.layouts import CsrView, TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.batch import Batch
-from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import PredictRequest, Reply, Timing
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.node_question import NodeQuestion
 from fewhop.core.inference.question import Question, ReleasedModel
 from fewhop.core.inference.row_question import RowQuestion
+from fewhop.core.inference.tasks import decision_of
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import NODES, TEACHER, Release
 from fewhop.core.runtimes import RuntimeConfig
@@ -61,7 +61,7 @@ class Scorer:
                 name=name,
                 release=manifest.release,
                 model=model,
-                decision=Decision.of(manifest, name),
+                decision=decision_of(manifest, name),
                 schema=self.schema,
             )
             for name, model in self.models.items()

@@ -4,9 +4,9 @@ import numpy as np
 
 from fewhop.core.graph.layouts import CsrView
 from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import InlineNode, PredictRequest
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks import decision_of
 from fewhop.core.schema.change import Change, Upsert
 
 _NEW_ID = "warm-up"
@@ -24,7 +24,7 @@ def warm_up(scorer: Scorer, view: GraphView) -> None:
     # The classes of many nodes are ranked by a kernel, which those few have not needed.
     scores = np.full((1, scorer.manifest.outputs), 1 / scorer.manifest.outputs, np.float32)
     for name in scorer.models:
-        Decision.of(scorer.manifest, name).predictions([None], scores, 1, name)
+        decision_of(scorer.manifest, name).predictions([None], scores, 1, name)
 
 
 def _on_nodes(scorer: Scorer, view: CsrView) -> None:

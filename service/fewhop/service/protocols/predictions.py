@@ -11,9 +11,9 @@ from fastapi import FastAPI, Response
 
 from fewhop.core.decisions.lines import CONSOLE
 from fewhop.core.errors import FewhopError, option
-from fewhop.core.inference.decision import agrees
 from fewhop.core.inference.messages import Reply
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks import agrees
 from fewhop.core.releases.release import TEACHER
 from fewhop.service.engine.dispatch import Dispatcher, Job
 from fewhop.service.http.direct import post
