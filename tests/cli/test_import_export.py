@@ -10,9 +10,11 @@ from fewhop.client import Client
 from fewhop.core import FewhopError
 from fewhop.core.graph.layouts import view_of
 from fewhop.training import Dataset
-from fewhop.training.data.merge import Comparison
-from fewhop.training.data.tables.export import export_tables
-from fewhop.training.data.tables.reading import Options, Reading
+from fewhop.training.data.dataset.export.folder import export_graph
+from fewhop.training.data.dataset.merge.importing import compare
+from fewhop.training.data.datasets.dataset import dataset_of_tables
+from fewhop.training.data.tables.reading import Reading
+from fewhop.training.data_options import Options
 from support.graphs import Plain, changed, small_dataset, trained_with_edge_features
 from support.processes import eventually, fewhop
 from support.replicas import replica_of
@@ -24,7 +26,7 @@ FEATURES = {
     "device": AWKWARD,
     "id": AWKWARD,
     "label": NUMBER,
-    "Orders": st.booleans(),
+    "Trusted": st.booleans(),
     'a "b":int': NUMBER,
     "seen": st.datetimes().map(lambda moment: moment.isoformat()),
     "vector": st.lists(NUMBER, min_size=2, max_size=2),
@@ -43,7 +45,7 @@ def weighted(tmp_path_factory, tmp_path):
 
 
 def read_back(snapshot, folder):
-    export_tables(snapshot, folder)
+    export_graph(snapshot, folder)
     return Dataset.from_tables(folder / "edges.parquet", folder / "nodes.parquet")
 
 
@@ -61,7 +63,7 @@ def test_export_is_read_back_whole_and_merges_to_the_same_graph(tmp_path_factory
         (),
     )
     assert all(view.record(view.row(n))[1][1] == live.record(live.row(n))[1][1] for n in live.ids())
-    assert not list(Comparison(live.compacted(), dataset._snapshot, False).changes())
+    assert not list(compare(live.compacted(), dataset._snapshot, False).changes())
 
 
 def test_several_labels_are_read_back_whole(tmp_path):
@@ -69,13 +71,13 @@ def test_several_labels_are_read_back_whole(tmp_path):
     again = read_back(snapshot, tmp_path / "export")._snapshot
     assert Plain.of(view_of(again)) == Plain.of(view_of(snapshot))
     with pytest.raises(FewhopError, match="not an empty folder"):
-        export_tables(snapshot, tmp_path / "export")
+        export_graph(snapshot, tmp_path / "export")
 
 
 def test_graph_shows_how_to_read_a_small_import(tmp_path):
     live = view_of(column(tmp_path, ["US", "NA", "0123"], missing="")._snapshot)
     (path := tmp_path / "new.csv").write_text("x,account\nNA,p\n123,q\n")
-    dataset = Dataset._read(None, path, None, Reading(Options(), live, merging=True))
+    dataset = dataset_of_tables(None, path, None, Reading(Options(), live, merging=True))
     assert (list(view_of(dataset._snapshot).ids()), values(dataset)) == (["p", "q"], ["NA", "123"])
     assert '"123" is a new category. Is it meant to be "0123"' in dataset.warnings[-1]
 
@@ -148,8 +150,8 @@ def test_export_keeps_edge_features_whatever_their_names(tmp_path, names):
     dataset = read_back(live, tmp_path / "export")
     assert (dataset._snapshot.fingerprint, dataset.warnings) == (live.fingerprint, ())
     files = tmp_path / "export/edges.parquet", tmp_path / "export/nodes.parquet"
-    again = Dataset._read(*files, None, Reading(Options(), view_of(live), merging=True))
-    assert not list(Comparison(live, again._snapshot, False).changes())
+    again = dataset_of_tables(*files, None, Reading(Options(), view_of(live), merging=True))
+    assert not list(compare(live, again._snapshot, False).changes())
     assert (
         Dataset.from_tables(*files, ignore=names[0])._snapshot.feature_schema.edge_columns
         == names[1:]
@@ -157,7 +159,7 @@ def test_export_keeps_edge_features_whatever_their_names(tmp_path, names):
 
 
 def test_exported_nodes_do_not_give_other_edges_their_columns(tmp_path):
-    export_tables(small_dataset(30, ("e0",))._snapshot, tmp_path / "export")
+    export_graph(small_dataset(30, ("e0",))._snapshot, tmp_path / "export")
     dataset = read(tmp_path, "from,to\nacct-0001,acct-0002\n", tmp_path / "export/nodes.parquet")
     assert dataset._snapshot.feature_schema.edge_columns == ()
 
@@ -170,7 +172,7 @@ def test_largest_float32_is_exported_read_back_and_merged(tmp_path):
         add_edges=[("acct-0001", "acct-0002", [-largest])],
     )
     data, view = read_back(live.compacted(), tmp_path / "export")._snapshot, view_of(first)
-    for change in Comparison(first, data, False).changes():
+    for change in compare(first, data, False).changes():
         view = view.apply(change)
     assert Plain.of(view_of(data)) == Plain.of(live) == Plain.of(view)
 
@@ -218,10 +220,11 @@ def test_replace_keeps_the_edge_columns_under_a_running_server(weighted, start_s
 
 def test_replace_by_plain_edges_keeps_the_columns_and_counts_the_lost_values(tmp_path):
     live = read(tmp_path, "source,target,w\na,b,1\nb,c,\n", edge_features="w")._snapshot
-    comparison = Comparison(live, read(tmp_path, EDGES)._snapshot, True)
-    assert comparison.data.feature_schema.edge_columns == ("w",)
-    assert np.isnan(comparison.data.edge_features).all()
-    assert (comparison.difference.edges_added, comparison.difference.edges_updated) == (1, 1)
+    comparison = compare(live, read(tmp_path, EDGES)._snapshot, True)
+    assert comparison.replacement().feature_schema.edge_columns == ("w",)
+    assert np.isnan(comparison.replacement().edge_features).all()
+    counts = comparison.difference.counts
+    assert (counts["edges_added"], counts["edges_updated"]) == (1, 1)
 
 
 @pytest.mark.parametrize("command", [["export", "--out", "out"], ["compact"]])

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
 from fewhop.core.releases.report import shown
@@ -24,7 +25,7 @@ from fewhop.training import Dataset, train
 from fewhop.training.data.holdout import holdout, holdout_size, with_holdout
 from fewhop.training.data.linked import resplit
 from fewhop.training.data.linked.payments import generate_payments
-from fewhop.training.data.linked.spec import TableSpec, TaskFile
+from fewhop.training.data.linked.spec import TableSpec, TaskSection
 from support import shops
 from support.linked import QUICK
 from support.payments import as_read, frames
@@ -96,7 +97,7 @@ def test_reference_lists_every_key():
     listed = set(
         re.findall(r"^\| `(\w+)` \|", (DOCS / "reference/graph-toml.md").read_text(), re.M)
     )
-    assert listed >= {*TableSpec.model_fields, *TaskFile.model_fields}
+    assert listed >= {*TableSpec.model_fields, *TaskSection.model_fields}
 
 
 def test_report_page_has_the_periods_and_what_the_student_leans_on(linked):
@@ -161,12 +162,14 @@ def test_import_adds_only_what_is_new_and_an_export_reads_back_whole(folder, tmp
         replica_of(folder), upsert_rows={"logins": [awkward]}, remove_rows={"accounts": ["a1500"]}
     )
 
-    before = live(folder).tables
+    before = live(folder).parts()
     fewhop("graph", "export", folder, "--out", tmp_path / "out")
     done = as_json("graph", "import", folder, "--graph", tmp_path / "out/graph.toml", "--replace")
     assert not any(done[name] for name in (*counts, "rows_removed", "labels_removed"))
-    contents = [each.segments[0].content for each in (before, live(folder).tables)]
-    first, second = ([c.rows[:, :7].tolist(), c.text.tobytes()] for c in contents)
+    first, second = (
+        [parts["tables.rows"][:, :7].tolist(), parts["tables.text"].tobytes()]
+        for parts in (before, live(folder).parts())
+    )
     assert first == second
 
     graph.write_text(GRAPH.replace('links.payee = "accounts"', ""))
@@ -222,7 +225,7 @@ def test_compact_drops_old_rows_even_if_nothing_has_changed(folder, tmp_path):
         assert "graph version 2 " in fewhop("graph", "compact", folder)
     newest = max(frames()[name]["at"].max() for name in ("logins", "payments"))
     old = frames()["logins"]["at"] < newest - pd.Timedelta(days=40)
-    assert live(folder).tables.rows == as_read(folder).tables.rows - old.sum()
+    assert live(folder).size[0] == as_read(folder).size[0] - old.sum()
     assert fewhop("predict", folder, "--at", "2026-01-02", "--scores") == before
     result = as_json("refresh", folder)
     assert (result["outcome"], result["report"]) == ("inconclusive", None)
@@ -244,9 +247,9 @@ def test_number_is_learnt_from_the_texts_of_a_rows_past(tmp_path):
         assert takings("LOVELY blue box!") > takings("Broken blue box!") + 50
 
     fewhop("graph", "export", folder, "--out", tmp_path / "out")
-    again = Dataset.from_graph(tmp_path / "out/graph.toml")._snapshot.tables.segments[0].content
-    first = live(folder).tables.segments[0].content
-    assert [each.tobytes() for each in again] == [each.tobytes() for each in first]
+    again = Dataset.from_graph(tmp_path / "out/graph.toml")._snapshot.parts()
+    for name, array in live(folder).parts().items():
+        assert again[name].tobytes() == array.tobytes(), name
 
 
 def test_classes_in_a_table_without_times_are_learnt_from_peers(tmp_path):
@@ -274,12 +277,13 @@ def test_classes_in_a_table_without_times_are_learnt_from_peers(tmp_path):
     fewhop("graph", "import", folder, "--graph", shops.write(tmp_path, {"films": new}, text))
     assert fewhop("predict", folder, "next").splitlines()[1].startswith("next,horror,")
     fewhop("graph", "export", folder, "--out", tmp_path / "out")
-    exported = Dataset.from_graph(tmp_path / "out/graph.toml")._snapshot.tables
-    assert (exported.rows, exported.schema.task.in_table) == (451, True)
+    exported = Dataset.from_graph(tmp_path / "out/graph.toml")._snapshot
+    assert (exported.size[0], exported.schema.task().in_table) == (451, True)
 
     graph = live(folder)
     split = with_holdout(graph)
     rows, written = holdout(split, graph, ModelFolder(folder).current().hashes(LEARNT))
     assert (len(rows) - written.sum(), 15 < written.sum() < 45) == (60, True)
-    held = split.examples().seeds.nodes[rows].tolist()
-    assert not any(len(split.tables.children(key, 1, until=0)) for key in held)
+    view = view_of(split)
+    held = view.ids_of(split.examples().seeds[rows])
+    assert not any(view.describe(film, slice(0, 1)).labels for film in held)

@@ -24,13 +24,13 @@ EDGE_COLUMNS = ("e0", "e1")
 
 
 def small_dataset(nodes=600, edge_columns=()):
-    from fewhop.training import Dataset
+    from fewhop.training.data.datasets.dataset import dataset_of_arrays
     from fewhop.training.data.datasets.demo import generate
 
     arrays = generate(nodes)
     schema = arrays.schema.model_copy(update={"edge_columns": edge_columns})
     values = np.random.default_rng(0).integers(-64, 64, (arrays.edges.shape[1], len(edge_columns)))
-    dataset = Dataset._of("small", replace(arrays, schema=schema, edge_features=values / 16))
+    dataset = dataset_of_arrays("small", replace(arrays, schema=schema, edge_features=values / 16))
     return replace(dataset, _settings={"known_labels": "training"})  # as `demo` has it
 
 

@@ -1,19 +1,21 @@
-"""DATA: the options with which a command names a dataset or tables."""
+"""DATA: the options with which a command names a dataset or tables, and says how to read them."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, flag
 from fewhop.core.graph.view import GraphView
+from fewhop.training.data_options import Help, Options, parsed_options, takes_several
 
 if TYPE_CHECKING:
     from fewhop.training import Dataset
+    from fewhop.training.data.linked.spec import GraphSource
 
 _PARTS = "For parts, repeat it, or name a folder or a pattern in quotes."
 
@@ -22,12 +24,10 @@ def _file(text: str) -> Any:
     return Option(metavar="FILE", help=text)
 
 
-def _column(text: str, *flag: str) -> Any:
-    return Option(*flag, metavar="COLUMN", help=text)
-
-
 @dataclass(frozen=True)
 class Data:
+    """What a command was told about its data. Each field but the last is a flag."""
+
     dataset: Annotated[
         str | None,
         Option(
@@ -45,41 +45,19 @@ class Data:
     edges: Annotated[list[Path] | None, _file(f"A table with a row for each edge. {_PARTS}")] = None
     nodes: Annotated[list[Path] | None, _file(f"A table with a row for each node. {_PARTS}")] = None
     features: Annotated[Path | None, _file("Another, a .npy matrix, or JSON of ids.")] = None
-    label: Annotated[list[str] | None, _column("What to predict.")] = None
-    kind: Annotated[
-        str | None,
-        Option(metavar="classification|regression", help="Whether that is a class or a number."),
-    ] = None
-    id: Annotated[str | None, _column("The nodes' ids.", "--id")] = None
-    source: Annotated[str | None, _column("One end of each edge.")] = None
-    target: Annotated[str | None, _column("The other end.")] = None
-    edge_features: Annotated[
-        list[str] | None, _column("Numbers in the edge table to keep. Takes several.")
-    ] = None
-    split: Annotated[str | None, _column("train, valid and test, or times to split by.")] = None
-    split_seed: Annotated[int | None, Option(help="For a split by lot. By default 0.")] = None
-    ignore: Annotated[list[str] | None, _column("Leave it out. Takes several.")] = None
-    categories: Annotated[list[str] | None, _column("Its values are codes. Takes several.")] = None
-    text: Annotated[list[str] | None, _column("Read it as free text. Takes several.")] = None
-    missing: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="How a missing value is spelt. Repeatable.")
-    ] = None
-    label_separator: Annotated[
-        str | None, Option(metavar="TEXT", help="What stands between a node's several labels.")
-    ] = None
-    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
-    dates: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/03.")] = None
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Of text files.")] = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those of the `Options` that were given as flags."""
 
-    def linked(self) -> Any:
-        """What describes the linked tables that it names, or None if it names none."""
-        others = self._given().keys() - {"graph", "task"}
-        if self.graph and others:
-            name = min(others).replace("_", "-")
-            raise FewhopError(f"--{name} does not go with --graph. Say that in {self.graph}.")
+    def linked(self) -> "GraphSource | None":
+        """Return the description of the linked tables that it names, or None if it names none."""
+        others = self._for_tables() + (["dataset"] if self.dataset is not None else [])
         if self.graph:
+            if others:
+                raise FewhopError(
+                    f"{flag(min(others))} does not go with --graph. Say that in {self.graph}."
+                )
             return self.graph
-        if others == {"dataset"} and str(self.dataset).lower() == "payments":
+        if others == ["dataset"] and str(self.dataset).lower() == "payments":
             from fewhop.training.data.linked.payments import generate_payments
 
             return generate_payments()
@@ -87,46 +65,75 @@ class Data:
             raise FewhopError("--task names a task of a graph.toml. Name that with --graph.")
         return None
 
-    def _given(self) -> dict[str, Any]:
-        return {k: v for k, v in asdict(self).items() if v is not None and k != "data_dir"}
-
     def read(
         self, default: str | None = None, live: GraphView | None = None, merging: bool = False
     ) -> "Dataset":
-        from fewhop.training import Dataset
-        from fewhop.training.data.importing import check_same_kind
-        from fewhop.training.data.tables.reading import Options, Reading, parsed_options
+        """Read the data, or the dataset `default` if none is named.
 
-        graph, given = self.linked(), self._given()
+        For an import, `live` is the graph that it goes into, and `merging` says that it is added.
+        """
+        from fewhop.training.data.dataset.merge.importing import check_same_kind
+        from fewhop.training.data.datasets import dataset as datasets
+        from fewhop.training.data.tables.reading import Reading
+
+        graph, for_tables = self.linked(), self._for_tables()
         if live:
-            check_same_kind(bool(live.tables), graph is not None)
+            check_same_kind(live.schema, data_is_plain=graph is None)
         if graph is not None:
-            dataset = Dataset._linked(graph, self.task, Reading(Options(), live, merging))
+            reading = Reading(live=live, merging=merging)
+            dataset = datasets.dataset_of_graph(graph, self.task, reading)
             return dataset if self.graph else replace(dataset, name="payments")
-        if source := given.pop("dataset", None if given else default):
-            kind = given.pop("kind", None)
-            for name in given:
-                raise FewhopError(f"--{name.replace('_', '-')} is for tables, not for --dataset.")
-            return Dataset.load(source, self.data_dir, kind=kind)
-        files = [given.pop(name, None) for name in ("edges", "nodes", "features")]
-        if not (any(files) if merging else self.edges):
+        if name := self.dataset or (None if for_tables else default):
+            if misplaced := [each for each in for_tables if each != "kind"]:
+                raise FewhopError(f"{flag(misplaced[0])} is for tables, not for --dataset.")
+            return datasets.Dataset.load(name, self.data_dir, kind=self.options.get("kind"))
+        if not (self.edges or (merging and (self.nodes or self.features))):
             raise FewhopError(
                 "Name the data: --dataset NAME, --graph FILE, or --edges FILE and --nodes FILE."
             )
-        edges, nodes, features = files
-        return Dataset._read(edges, nodes, features, Reading(parsed_options(given), live, merging))
+        reading = Reading(parsed_options(self.options), live, merging)
+        return datasets.dataset_of_tables(self.edges, self.nodes, self.features, reading)
+
+    def read_each_task(self) -> "list[Dataset]":
+        """Read the data, as a dataset for each task of a graph.toml unless one is named."""
+        from fewhop.training.data.datasets.dataset import dataset_of_each_task
+
+        graph = None if self.task else self.linked()
+        return [self.read()] if graph is None else dataset_of_each_task(graph)
+
+    def _for_tables(self) -> list[str]:
+        """Return the names of the given options that only tables of edges and nodes take."""
+        files = {"edges": self.edges, "nodes": self.nodes, "features": self.features}
+        return [*(name for name, given in files.items() if given is not None), *self.options]
 
 
 def takes_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of Data in place of the command's first parameter."""
-    fields = inspect.signature(Data).parameters
+    """Show Typer the flags of `Data` and of `Options` in place of the command's first parameter."""
+    *sources, _ = inspect.signature(Data).parameters.values()
+    options = list(map(_option_parameter, Options.model_fields))
+    _, *own = inspect.signature(command).parameters.values()
 
     @wraps(command)
-    def spread(**values: Any) -> None:
-        command(Data(**{name: values.pop(name) for name in fields}), **values)
+    def with_flags(**values: Any) -> None:
+        named = {each.name: values.pop(each.name) for each in sources}
+        stated = {each.name: values.pop(each.name) for each in options}
+        given = {name: value for name, value in stated.items() if value is not None}
+        command(Data(**named, options=given), **values)
 
-    _, *own = inspect.signature(command).parameters.values()
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*fields.values(), *own)]
-    vars(spread)["__signature__"] = inspect.Signature(parameters)
-    spread.__annotations__ = {each.name: each.annotation for each in parameters}
-    return spread
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*sources, *options, *own)]
+    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
+    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_flags
+
+
+def _option_parameter(name: str) -> inspect.Parameter:
+    """Make the flag of one of the `Options`. It takes plain values, which `Options` then checks."""
+    declared = Options.model_fields[name]
+    (shown,) = (each for each in declared.metadata if isinstance(each, Help))
+    kind: Any = int if declared.annotation is int else str
+    if takes_several(name):
+        kind = list[str]
+    annotation = Annotated[kind | None, Option(flag(name), metavar=shown.value, help=shown.text)]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

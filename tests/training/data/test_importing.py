@@ -6,17 +6,18 @@ import numpy as np
 import pytest
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.temporal.timeline import stored_row
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.inference.messages import PredictRequest, parsed
 from fewhop.core.replica.replay import applied
 from fewhop.core.schema.change import Change
-from fewhop.core.schema.times import parse_time
+from fewhop.core.schema.times import format_time, parse_time
 from fewhop.training import Dataset
+from fewhop.training.data.dataset.export.folder import export_graph
+from fewhop.training.data.dataset.merge.importing import Import
+from fewhop.training.data.datasets.dataset import dataset_of_graph, dataset_of_tables
 from fewhop.training.data.erased import without_erased
-from fewhop.training.data.importing import Import
-from fewhop.training.data.linked.export import export_linked
-from fewhop.training.data.tables.export import export_tables
-from fewhop.training.data.tables.reading import Options, Reading
+from fewhop.training.data.tables.reading import Reading
+from fewhop.training.data_options import Options
 from support import payments
 from support.private import erase
 from support.replicas import replica_of
@@ -43,7 +44,7 @@ def orders(folder, *more, task='known = "reported"'):
     return folder / "graph.toml"
 
 
-def view_of(graph):
+def read_view(graph):
     return view_of(Dataset.from_graph(graph)._snapshot)
 
 
@@ -52,27 +53,29 @@ def with_orders(view, *rows):
 
 
 def labels_of(view, order):
-    return stored_row(view.tables, 0, 0, order, parse_time(LAST), slice(0, 9)).labels
+    return view.describe(order, slice(0, 9), at=parse_time(LAST)).labels
 
 
 def merging(replica, path, text, **options):
     path.write_text(text)
-    return Dataset._read(None, path, None, Reading(Options(**options), replica.view, merging=True))
+    return dataset_of_tables(
+        None, path, None, Reading(Options(**options), replica.view, merging=True)
+    )
 
 
 def test_file_that_says_when_a_missing_label_became_known_is_refused(tmp_path):
-    live = view_of(orders(tmp_path, "o21,2024-02-01,1,,NULL"))
+    live = read_view(orders(tmp_path, "o21,2024-02-01,1,,NULL"))
     with pytest.raises(
         FewhopError, match=r'row 22: column "reported" says when .* "fraud" has none'
     ):
-        view_of(orders(tmp_path, "o21,2024-02-01,1,,2024-02-02"))
+        read_view(orders(tmp_path, "o21,2024-02-01,1,,2024-02-02"))
     (tmp_path / "orders.csv").write_text("id,at,fraud,reported\no1,2024-01-01,,2024-03-01\n")
     with pytest.raises(FewhopError, match='"reported" says when'):
-        Dataset._linked(tmp_path / "graph.toml", None, Reading(Options(), live, merging=True))
+        dataset_of_graph(tmp_path / "graph.toml", None, Reading(Options(), live, merging=True))
 
 
 def test_row_that_says_when_a_missing_label_became_known_is_refused_unless_it_is_stored(tmp_path):
-    view = view_of(orders(tmp_path))
+    view = read_view(orders(tmp_path))
     for label in ({}, {"fraud": None}):
         with pytest.raises(FewhopError, match=r'orders\[0\]: column "reported" says when'):
             with_orders(view, {"id": "o1", "reported": "2024-03-01", **label})
@@ -91,17 +94,24 @@ def test_row_that_says_when_a_missing_label_became_known_is_refused_unless_it_is
 @pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", LAST])
 def test_label_at_an_end_of_time_is_exported_and_read_back(tmp_path, task, time):
     row = {"id": "far", "at": time, "fraud": 1, "reported": time}
-    before = with_orders(view_of(orders(tmp_path, task=task)), row).compacted().tables
-    export_linked(before, tmp_path / "out", {})
-    after = view_of(tmp_path / "out" / "graph.toml").tables
+    before = with_orders(read_view(orders(tmp_path, task=task)), row).compacted()
+    export_graph(before, tmp_path / "out")
+    after = read_view(tmp_path / "out" / "graph.toml").snapshot
 
-    def rows(tables):
-        key = tables.key_of(0, "far")
-        handles = [*tables.find([key]).tolist(), *tables.children(key, 0).tolist()]
-        return [tables.decode(handle) for handle in handles]
+    def far(snapshot):
+        """The row's time and values, and its label with the times when it was due and known."""
+        table, examples = snapshot.table("orders"), snapshot.examples()
+        row = table.ids().index("far")
+        (index,) = np.flatnonzero(examples.rows == row)
+        return {
+            "times": [int(table.times[row]), int(examples.seeds.times[index])],
+            "features": table.schema.features.decode(table.values[row]),
+            "label": examples.classes[examples.codes[index]],
+            "known": examples.task.known and format_time(int(examples.known_at[index])),
+        }
 
-    assert rows(after) == rows(before)
-    assert [each["at"] for each in rows(after)] == [time, time]
+    assert far(after) == far(before)
+    assert list(map(format_time, far(after)["times"])) == [time, time]
 
 
 @pytest.mark.parametrize("time", ["10000-01-01", "-3000-01-01"])
@@ -114,7 +124,7 @@ def test_plain_graph_remembers_its_ignored_columns_through_an_export(tmp_path):
     nodes = "id,age,Tax No,label\na,1.5,x1,ok\nb,2.5,x2,ok\nc,3.5,x3,bad\nd,4.5,x4,bad\n"
     snapshot = read(tmp_path, nodes=nodes, ignore="tax_no")._snapshot
     assert snapshot.fingerprint == read(tmp_path)._snapshot.fingerprint
-    export_tables(snapshot, out := tmp_path / "out")
+    export_graph(snapshot, out := tmp_path / "out")
     exported = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet")._snapshot
     change = Change(upsert_nodes=[{"id": "a", "features": {"tax no": "x5", "age": 9}}], extend=True)
     for graph in (snapshot, exported):
@@ -122,7 +132,7 @@ def test_plain_graph_remembers_its_ignored_columns_through_an_export(tmp_path):
         assert view.features(view.row("a")) == {"age": 9}
     (tmp_path / "more.csv").write_text("id,age,TAX NO\na,7,x6\n")
     reading = Reading(Options(), view_of(snapshot), merging=True)
-    merged = Dataset._read(None, tmp_path / "more.csv", None, reading)._snapshot
+    merged = dataset_of_tables(None, tmp_path / "more.csv", None, reading)._snapshot
     assert list(merged.feature_schema.fields) == ["age"]
 
 
@@ -139,7 +149,7 @@ def test_import_adds_a_column_or_a_class_only_if_it_extends(
     replica = replica_of(folder)
     dataset = merging(replica, tmp_path / "new.csv", text, **options)
     for replacing in (False, True):
-        with pytest.raises(FewhopError, match=f"{refusal}.*--extend"):
+        with pytest.raises(FewhopError, match=f"{refusal}.*add extend"):
             Import(replica, dataset, replacing)
     assert Import(replica, dataset, replacing=False, extend=True).run() == 1
     view = replica.view
@@ -154,7 +164,7 @@ def test_merge_finds_a_node_under_another_spelling_of_its_id(folder, tmp_path):
     found = Import(
         replica, merging(replica, path, "id,orders\n7.0,2\n"), replacing=False
     ).difference
-    assert (found.nodes_added, found.nodes_updated) == (0, 1)
+    assert (found.counts["nodes_added"], found.counts["nodes_updated"]) == (0, 1)
     with pytest.raises(FewhopError, match="one id to the graph"):
         Import(replica, merging(replica, path, "id,orders\n7,3\n7.0,4\n"), replacing=False)
 
@@ -171,7 +181,7 @@ def test_erased_id_does_not_come_back_from_a_file_in_another_spelling(folder, tm
 def test_merge_adds_equal_batches_of_a_log_and_a_column_to_rows_with_ids(
     linked, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("fewhop.training.data.merge.BATCH_ITEMS", 2)
+    monkeypatch.setattr("fewhop.training.data.dataset.merge.comparison.BATCH_ITEMS", 2)
     replica = replica_of(shutil.copytree(linked, tmp_path / "model"))
     (tmp_path / "logins.csv").write_text("account_id,device_id,at\n" + "new,d1,2031-01-01\n" * 6)
     (tmp_path / "accounts.csv").write_text("account_id,signup_at,tier\nnew,2030-01-01,2.5\n")
@@ -181,14 +191,11 @@ def test_merge_adds_equal_batches_of_a_log_and_a_column_to_rows_with_ids(
         "devices": {},
         "logins": {"file": tmp_path / "logins.csv", "time": "at", "links": links},
     }
-    dataset = Dataset._linked(
+    dataset = dataset_of_graph(
         {"tables": tables}, None, Reading(Options(), replica.view, merging=True)
     )
-    with pytest.raises(FewhopError, match=r'no column "accounts\.tier".*--extend'):
+    with pytest.raises(FewhopError, match=r'no column "accounts\.tier".*add extend'):
         Import(replica, dataset, replacing=False)
     assert Import(replica, dataset, replacing=False, extend=True).run() == 4
     assert len(payments.timeline_of(replica.view, "new", LAST)[0]) == 6
-    assert (
-        stored_row(replica.view.tables, 0, 0, "new", parse_time(LAST), slice(0, 1)).features["tier"]
-        == 2.5
-    )
+    assert replica.view.describe("new", slice(0, 1), at=parse_time(LAST)).features["tier"] == 2.5

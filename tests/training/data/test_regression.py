@@ -15,7 +15,7 @@ from fewhop.core.inference.tasks.regression import Regression, covered
 from fewhop.core.schema.labels import number_codes
 from fewhop.core.schema.task import Split
 from fewhop.training import Dataset
-from fewhop.training.data.datasets.summary import summarise
+from fewhop.training.data.dataset.summary import summarise_graph
 from fewhop.training.data.splits import make_splits
 from fewhop.training.evaluation.paired import Verdicts
 from fewhop.training.evaluation.promotion import check_promotion
@@ -130,7 +130,7 @@ def test_any_written_number_is_kept_in_a_snapshot(tmp_path, values):
 def test_amounts_are_read_as_a_spreadsheet_writes_them(tmp_path):
     dataset = read(tmp_path, ["1.200,50 €", "-1", "", "0", "(3,25)", "N/A"], kind="regression")
     assert labels_of(dataset._snapshot) == [1200.5, -1, None, 0, -3.25, None]
-    summary = summarise(dataset)
+    summary = summarise_graph(dataset)
     assert (summary.labelled, summary.metric, summary.values.min) == (4, "r2", -3.25)
     with pytest.raises(FewhopError, match=r'row 4.*"many"'):
         read(tmp_path, [1, 2, "many", 4], kind="regression")
@@ -138,10 +138,10 @@ def test_amounts_are_read_as_a_spreadsheet_writes_them(tmp_path):
 
 def test_many_numbers_with_no_kind_get_a_message(tmp_path):
     whole = [10 * (at % 40) for at in range(200)]
-    assert any("--kind regression" in each for each in read(tmp_path, whole).warnings)
-    assert not any("--kind" in w for w in read(tmp_path, whole, kind="classification").warnings)
+    assert any('kind="regression"' in each for each in read(tmp_path, whole).warnings)
+    assert not any("kind=" in w for w in read(tmp_path, whole, kind="classification").warnings)
     for cells in (range(200), np.arange(200) % 30 + 0.5):
-        with pytest.raises(FewhopError, match="--kind regression"):
+        with pytest.raises(FewhopError, match='kind="regression"'):
             read(tmp_path, cells)
 
 

@@ -44,7 +44,7 @@ def test_split_by_time_shows_each_stage_only_the_nodes_of_its_time(tmp_path):
     rows = (f"{node},{day},{'' if day % 3 else 'ab'[day % 2]}\n" for node, day in days.items())
     edges = "".join(f"{node} {other}\n" for node in days for other in ("shop", "n00"))
     dataset = read(tmp_path, edges, "id,day,label\n" + "".join(rows), split="day")
-    assert re.search(r"overstate .* --graph.* 1 node with no time", "".join(dataset.warnings))
+    assert re.search(r"overstate .* with graph.* 1 node with no time", "".join(dataset.warnings))
     task, scored = make_splits(dataset._snapshot, "inductive", 0, periods=dataset._periods)
     for view, last in ((task.view, 15), (task.valid_view, 21), (scored.view, 29)):
         assert set(Plain.of(view).graph["shop"]) == {node for node in days if days[node] <= last}

@@ -2,9 +2,7 @@
 
 import json
 import logging
-import shlex
 from contextlib import closing, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +11,7 @@ from typer import Option
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.live import live_replica
 from fewhop.cli.options import Folder, Json, Store
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, flag, listed, quoted
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 
@@ -26,20 +24,13 @@ def export(
     store: Store = None,
 ) -> None:
     """Write the live graph as Parquet tables, which train and import read back whole."""
-    from fewhop.training.data.linked.export import GRAPH, export_linked
-    from fewhop.training.data.tables.export import EDGES, NODES, export_tables
+    from fewhop.training.data.dataset.export.folder import export_graph
 
-    snapshot = (view := live_replica(folder, store).view).compacted()
-    if snapshot.tables:
-        export_linked(snapshot.tables, out.absolute(), _aims(folder, store))
-        flags = ["--graph", str(out / GRAPH)]
-    else:
-        export_tables(snapshot, out.absolute())
-        flags = ["--edges", str(out / EDGES), "--nodes", str(out / NODES)]
-    print(
-        f"Wrote graph version {view.version} ({view.schema.size_in_words(*view.size)}). Read it with:"
-    )
-    print(shlex.join(flags))
+    view = live_replica(folder, store).view
+    files = export_graph(view.compacted(), out.absolute(), _judged_by(folder, store))
+    size = view.schema.size_in_words(*view.size)
+    print(f"Wrote graph version {view.version} ({size}). Read it with:")
+    print(" ".join(flag(name, str(out / file)) for name, file in files.items()))
 
 
 @takes_data
@@ -57,26 +48,27 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Merge tables into the live graph. An empty cell changes nothing, and nothing is removed."""
-    from fewhop.training.data.importing import Import
+    from fewhop.training.data.dataset.merge.importing import Import
 
     replica = live_replica(folder, store)
-    job = Import(replica, data.read(live=replica.view, merging=not replace), replace, extend=extend)
+    dataset = data.read(live=replica.view, merging=not replace)
+    job = Import(replica, dataset, replacing=replace, extend=extend)
     for warning in job.warnings:
         log.warning(warning)
     version = replica.view.version if dry_run else job.run()
-    difference = asdict(job.difference)
+    counts, columns = job.difference.counts, job.difference.columns_added
     if as_json:
-        rest = {"dry_run": dry_run, "graph_version": version, "warnings": job.warnings}
-        print(json.dumps(difference | rest, indent=1))
+        outcome = {"dry_run": dry_run, "graph_version": version, "warnings": job.warnings}
+        print(json.dumps({**counts, "columns_added": columns, **outcome}, indent=1))
         return
-    for name, value in difference.items():
-        shown = listed(map(quoted, value)) or 0 if isinstance(value, list) else f"{value:,}"
-        print(f"{name.replace('_', ' ').capitalize():<15}{shown}")
+    for name, count in counts.items():
+        print(f"{name.replace('_', ' ').capitalize():<15}{count:,}")
+    print(f"{'Columns added':<15}{listed(map(quoted, columns)) or 0}")
     print("Nothing was written." if dry_run else f"The graph is at version {version}.")
 
 
-def _aims(folder: Path, url: str | None) -> dict[str, str | None]:
-    """What the current release is judged by. The rows are worth having without it."""
+def _judged_by(folder: Path, url: str | None) -> dict[str, str | None]:
+    """Return the task's keys that say how the current release is judged, if it can be read."""
     with suppress(FewhopError), closing(Catalog.open(ModelFolder.at(folder), url)) as catalog:
         report = catalog.current_release().report()
         return {"metric": report.metric, "positive_class": report.positive_class}

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -13,8 +13,7 @@ from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.releases.report import amount
 
 if TYPE_CHECKING:
-    from fewhop.training.data.datasets.summary import Summary
-    from fewhop.training.data.linked.summary import LinkedSummary, Span
+    from fewhop.training.data.dataset.summary import GraphSummary, Span, TablesSummary, TaskSummary
     from fewhop.training.data.tables.reading import Role
 
 log = logging.getLogger(__name__)
@@ -28,17 +27,19 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how the files were understood, before any time is spent training."""
-    graph = data.linked()
-    if at is not None and (graph is None or node is None):
+    if at is not None and (node is None or data.linked() is None):
         raise FewhopError("--at is the time at which to show --node, of linked tables in --graph.")
-    from fewhop.training.data.datasets.summary import summarise
-    from fewhop.training.data.linked.summary import summarise_linked
+    from fewhop.training.data.dataset.summary import summarise_graph, summarise_tables
 
-    summary: Summary | LinkedSummary
-    if graph is None:
-        lines = _lines(summary := summarise(data.read(), node))
+    time = time_of(at)
+    datasets = data.read_each_task()
+    summary: GraphSummary | TablesSummary
+    if datasets[0]._snapshot.schema.plain:
+        summary = summarise_graph(datasets[0], node)
+        lines = _graph_lines(summary)
     else:
-        lines = _linked_lines(summary := summarise_linked(graph, data.task, node, time_of(at)))
+        summary = summarise_tables(datasets, node, time)
+        lines = _tables_lines(summary)
     if as_json:
         print(summary.model_dump_json(indent=1, exclude=None if node else {"node"}))
     else:
@@ -47,99 +48,114 @@ def inspect(
         log.warning(warning)
 
 
-def _lines(summary: "Summary") -> Iterator[str]:
-    degrees, repeats = summary.degrees, summary.repeated_edges
-    commonest = sorted(summary.class_counts.items(), key=lambda item: -item[1])
-    on_edges = len(summary.edge_columns)
-    mean = ", which gets the mean of its values" if on_edges else ""
-    repeated = f" ({repeats:,} more rows repeat one{mean})" if repeats else ""
+def _graph_lines(summary: "GraphSummary") -> Iterator[str]:
+    degrees, on_edges = summary.degrees, len(summary.edge_columns)
+    splits = ", ".join(f"{count:,} {name}" for name, count in summary.splits.items())
     facts = {
         "Nodes": f"{summary.nodes:,} ({summary.isolated:,} with no edge)",
-        "Edges": f"{summary.edges:,}{repeated}",
+        "Edges": f"{summary.edges:,}",
         "Degrees": f"{degrees.min:,} to {degrees.max:,}, with a median of {degrees.median:,g}",
         "Components": f"{summary.components:,} (the largest has {summary.largest_component:,})",
         "Features": f"{summary.features:,}" + (f" (and {on_edges:,} on edges)" if on_edges else ""),
-        "Labelled": f"{summary.labelled:,}"
-        + f" ({', '.join(f'{count:,} {name}' for name, count in summary.splits.items())})",
-        "Classes": f"{len(commonest):,}{', several to a node' * summary.multilabel}: "
-        + listed((f"{quoted(name)} {count:,}" for name, count in commonest), 8),
-        "Metric": summary.metric,
+        "Labelled": f"{summary.labelled:,} ({splits})",
     }
+    if summary.repeated_edges:
+        averaged = ", which gets the mean of its values" if on_edges else ""
+        facts["Edges"] += f" ({summary.repeated_edges:,} more rows repeat one{averaged})"
+    if not summary.values:
+        several = ", several to a node" if summary.multilabel else ""
+        facts["Classes"] = f"{len(summary.classes):,}{several}: {_commonest(summary.class_counts)}"
+    facts["Metric"] = summary.metric
     if values := summary.values:
-        del facts["Classes"]
-        least, median, mean, most = (amount(value) for _, value in values)
-        facts["Values"] = f"{least} to {most}, with a median of {median} and a mean of {mean}"
-    if summary.homophily is not None:
-        facts["Homophily"] = (
-            f"{summary.homophily:.2f} ({summary.homophily_by_chance:.2f} by chance)"
+        facts["Values"] = (
+            f"{amount(values.min)} to {amount(values.max)}, with a median of "
+            f"{amount(values.median)} and a mean of {amount(values.mean)}"
         )
+    if summary.homophily is not None:
+        by_chance = summary.homophily_by_chance
+        facts["Homophily"] = f"{summary.homophily:.2f} ({by_chance:.2f} by chance)"
     yield from (f"{name:<12}{fact}" for name, fact in facts.items())
-    yield from _columns(summary.columns)
+    yield from _column_lines(summary.columns)
     if summary.node:
         yield f"\n{_json(summary.node)}"
 
 
-def _columns(columns: Sequence["Role"]) -> Iterator[str]:
-    file, width = None, max((len(quoted(column.name)) for column in columns), default=0)
-    files = list(dict.fromkeys(column.file for column in columns))
-    for column in sorted(dict.fromkeys(columns), key=lambda column: files.index(column.file)):
-        if column.file != file:
-            yield f"\n{(file := column.file)}"
-        yield f"  {quoted(column.name):<{width}}  {column.role:<10}{column.detail}".rstrip()
-
-
-def _linked_lines(summary: "LinkedSummary") -> Iterator[str]:
-    yield from _aligned(
-        ("Table", "Rows", "Only named", "Features", "Times"),
-        (
-            (name, t.rows, t.only_named, t.features, _span(t) + f", keeps {t.keep}" * bool(t.keep))
-            for name, t in summary.tables.items()
-        ),
-    )
+def _tables_lines(summary: "TablesSummary") -> Iterator[str]:
+    tables = []
+    for name, table in summary.tables.items():
+        times = _dates(table) + (f", keeps {table.keep}" if table.keep else "")
+        tables.append((name, table.rows, table.only_named, table.features, times))
+    yield from _aligned(("Table", "Rows", "Only named", "Features", "Times"), tables)
     yield ""
-    yield from _aligned(
-        ("Relation", "To", "Links", "Empty", "Dangling", "Most to one row"),
-        (
-            (name, r.to, r.links, r.empty, r.dangling, r.most)
-            for name, r in summary.relations.items()
-        ),
-    )
+    relations = [
+        (name, each.to, each.links, each.empty, each.dangling, each.most)
+        for name, each in summary.relations.items()
+    ]
+    headings = ("Relation", "To", "Links", "Empty", "Dangling", "Most to one row")
+    yield from _aligned(headings, relations)
     for name, task in summary.tasks.items():
-        delay = f", known after {task.known_after}" * bool(task.known_after)
-        yield f"\nTask {name}: {quoted(task.label)} of {task.table}, by {task.metric}{delay}"
-        if task.values:
-            least, median, most = map(amount, task.values.values())
-            yield f"Values: {least} to {most}, with a median of {median}"
-        else:
-            commonest = sorted(task.classes.items(), key=lambda item: -item[1])
-            yield f"Classes: {listed((f'{quoted(c)} {count:,}' for c, count in commonest), 8)}"
-        splits = ((split, each.rows, _span(each)) for split, each in task.splits.items())
-        yield from _aligned(("Split", "Labels", "Times"), splits)
-    yield from _columns(summary.columns)
-    if node := summary.node:
-        yield f"\n{quoted(node['id'])} of {node['table']}, as of {node['at']}"
-        yield f"  {_json({'time': node['time'], **node['links'], **node['features']})}"
-        for rows in node["timeline"]:
-            shown = ", and the latest are" * bool(rows["count"])
-            yield f"{rows['table']}.{rows['column']} names it {rows['count']:,} times{shown}"
-            yield from (f"  {_json(row)}" for row in rows["rows"])
-        yield "Its latest known labels are" if node["labels"] else "None of its labels is an input"
-        yield from (f"  {_json(label)}" for label in node["labels"])
+        yield from _task_lines(name, task)
+    yield from _column_lines(summary.columns)
+    if summary.node:
+        yield from _row_lines(summary.node)
 
 
-def _span(span: "Span") -> str:
+def _task_lines(name: str, task: "TaskSummary") -> Iterator[str]:
+    delay = f", known after {task.known_after}" if task.known_after else ""
+    yield f"\nTask {name}: {quoted(task.label)} of {task.table}, by {task.metric}{delay}"
+    if task.values:
+        least, median, most = map(amount, task.values.values())
+        yield f"Values: {least} to {most}, with a median of {median}"
+    else:
+        yield f"Classes: {_commonest(task.classes)}"
+    splits = [(split, span.rows, _dates(span)) for split, span in task.splits.items()]
+    yield from _aligned(("Split", "Labels", "Times"), splits)
+
+
+def _column_lines(columns: Sequence["Role"]) -> Iterator[str]:
+    """List what became of each column, file by file."""
+    width = max((len(quoted(column.name)) for column in columns), default=0)
+    by_file: dict[str, list[Role]] = {}
+    for column in dict.fromkeys(columns):
+        by_file.setdefault(column.file, []).append(column)
+    for file, roles in by_file.items():
+        yield f"\n{file}"
+        for column in roles:
+            yield f"  {quoted(column.name):<{width}}  {column.role:<10}{column.detail}".rstrip()
+
+
+def _row_lines(row: Mapping[str, Any]) -> Iterator[str]:
+    yield f"\n{quoted(row['id'])} of {row['table']}, as of {row['at']}"
+    yield f"  {_json({'time': row['time'], **row['links'], **row['features']})}"
+    for linked in row["timeline"]:
+        latest = ", and the latest are" if linked["count"] else ""
+        yield f"{linked['table']}.{linked['column']} names it {linked['count']:,} times{latest}"
+        yield from (f"  {_json(each)}" for each in linked["rows"])
+    yield "Its latest known labels are" if row["labels"] else "None of its labels is an input"
+    yield from (f"  {_json(label)}" for label in row["labels"])
+
+
+def _commonest(counts: Mapping[str, int]) -> str:
+    ranked = sorted(counts, key=lambda name: -counts[name])
+    return listed((f"{quoted(name)} {counts[name]:,}" for name in ranked), 8)
+
+
+def _dates(span: "Span") -> str:
     return f"{span.first[:10]} to {span.last[:10]}" if span.first and span.last else "none"
 
 
-def _aligned(heads: Sequence[str], rows: Iterable[Sequence[str | int]]) -> Iterator[str]:
-    """Numbers stand to the right."""
-    rows = list(rows)
-    texts = [heads, *([c if isinstance(c, str) else f"{c:,}" for c in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    for line in texts if rows else ():
-        cells = zip(line, widths, rows[0], strict=True)
-        pads = (c.ljust(width) if isinstance(k, str) else c.rjust(width) for c, width, k in cells)
-        yield "  ".join(pads).rstrip()
+def _aligned(headings: Sequence[str], rows: Sequence[Sequence[str | int]]) -> Iterator[str]:
+    """Lay out a table, with texts to the left and numbers to the right, unless it is empty."""
+    if not rows:
+        return
+    columns = []
+    for heading, *cells in zip(headings, *rows, strict=True):
+        are_texts = isinstance(cells[0], str)
+        texts = [heading, *(cell if are_texts else f"{cell:,}" for cell in cells)]
+        width = max(map(len, texts))
+        columns.append([text.ljust(width) if are_texts else text.rjust(width) for text in texts])
+    for line in zip(*columns, strict=True):
+        yield "  ".join(line).rstrip()
 
 
 def _json(value: Any) -> str:

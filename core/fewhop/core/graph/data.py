@@ -1,8 +1,12 @@
-"""What code outside the storage reads of a graph: seeds, whole tables and a task's examples."""
+"""A graph as code outside the storage knows it.
+
+That code reads seeds, whole tables and a task's examples. To have a graph built, it gives the
+content of tables and of labels.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -53,8 +57,10 @@ class TableData(ABC):
     @property
     @abstractmethod
     def times(self) -> Array:
-        """Each row's time, as int64. It is ALWAYS in a table without times, and NEVER for an id
-        that only a link has named."""
+        """Each row's time, as int64.
+
+        It is ALWAYS in a table without times, and NEVER for an id that only a link has named.
+        """
 
     @property
     def present(self) -> Array:
@@ -116,3 +122,59 @@ class Examples:
     def hashes(self) -> Array:
         """The uint64 by which a release lists the examples that it learnt. Draws go by it too."""
         return self.hash_keys(self.keys)
+
+
+def find_keys(keys: Array, wanted: Array) -> Array:
+    """Return the position of each of `wanted` among the distinct `keys`, or NO_ROW."""
+    if not len(keys):
+        return np.full(len(wanted), NO_ROW)
+    order = np.argsort(keys, kind="stable")
+    nearest = order.take(keys[order].searchsorted(wanted), mode="clip")
+    return np.where(keys[nearest] == wanted, nearest, NO_ROW)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableContent:
+    """The rows of one table, as a reader hands them to `building.build_snapshot`."""
+
+    values: Array
+    """float32 [rows, columns], for the columns of the table's schema. NaN is a missing value."""
+    ids: Sequence[str] = ()
+    """The id of each row, and after those the ids that only links name. A log has none."""
+    times: Array | None = None
+    """Each row's time as int64, in a table that has times."""
+    links: Array = field(default_factory=lambda: np.empty((0, 0), np.int32))
+    """[links, rows]: the position among its parent's `ids` that a link names, or NO_ROW."""
+    texts: Mapping[int, str] = field(default_factory=dict)
+    """The free texts, by the keys that `values` has for them."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LabelContent:
+    """A task's labels, as a reader hands them to `building.build_snapshot`."""
+
+    rows: Array
+    """The position of each label's row among the `ids` of the task's table."""
+    classes: tuple[Label, ...]
+    """The labels that `codes` refer to, in sorted order. A regression has none."""
+    codes: Array
+    """Each label as int32, in the way of `schema.labels`."""
+    split: Array
+    """The `Split` of each label."""
+    times: Array | None = None
+    """When each answer was due, in a task that has times."""
+    known_at: Array | None = None
+    """When each became known, in a task that has a column for that."""
+
+    def __getitem__(self, index: Array) -> "LabelContent":
+        return LabelContent(
+            rows=self.rows[index],
+            classes=self.classes,
+            codes=self.codes[index],
+            split=self.split[index],
+            times=None if self.times is None else self.times[index],
+            known_at=None if self.known_at is None else self.known_at[index],
+        )

@@ -71,7 +71,7 @@ def test_checksums_are_those_of_the_sets_own_files(data_dir):
 def test_set_is_downloaded_whole_and_once(data_dir, mirror, cache):
     shutil.copytree(data_dir / "planetoid/Cora/raw", mirror, dirs_exist_ok=True)
     (index := mirror / "ind.cora.test.index").rename(held := mirror / "held back")
-    with pytest.raises(FewhopError, match=r"could not be downloaded.*404.*--data-dir"):
+    with pytest.raises(FewhopError, match=r"could not be downloaded.*404.*Point data_dir at"):
         Dataset.load("cora")
     index.write_bytes(held.read_bytes()[:-2])
     with pytest.raises(FewhopError, match=r"test.index has the SHA-256 \w+, not 297ce89"):

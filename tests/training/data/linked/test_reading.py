@@ -10,7 +10,6 @@ from fewhop.core import FewhopError
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.core.graph.layouts import view_of
-from fewhop.core.graph.temporal.segments import KEY
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.times import DAY
 from fewhop.training import Dataset
@@ -43,16 +42,25 @@ def test_times_as_people_write_them_read_alike(tmp_path):
         lambda t: int(t.timestamp()),
         lambda t: t.timestamp() * 1000,
     ]
-    expected = read(tmp_path)._snapshot.tables.segments[0].content.rows
+    expected = read(tmp_path)._snapshot.parts()["tables.rows"]
     for spell in spellings:
-        found = read(tmp_path, with_times(spell))._snapshot.tables
-        assert np.array_equal(found.segments[0].content.rows, expected), spell(datetime.now(UTC))
+        found = read(tmp_path, with_times(spell))._snapshot
+        assert np.array_equal(found.parts()["tables.rows"], expected), spell(datetime.now(UTC))
 
     rows = with_times(lambda t: f"{t:%d/%m/%Y %H:%M}")
     with pytest.raises(FewhopError, match=r'row 2: column "opened".*dates = .*\[tables.shops\]'):
         read(tmp_path, rows)
     stated = read(tmp_path, rows, GRAPH.replace('id = "shop"', 'id = "shop"\ndates = "dmy"'))
-    assert np.array_equal(stated._snapshot.tables.segments[0].content.rows, expected)
+    assert np.array_equal(stated._snapshot.parts()["tables.rows"], expected)
+
+
+def test_advice_names_the_key_and_the_section_that_it_goes_under(tmp_path):
+    rows = tables(30)
+    rows["shops"][4]["area"] = "large"
+    with pytest.raises(FewhopError, match=r'ignore = \["area"\] under \[tables.shops\]'):
+        read(tmp_path, rows)
+    advised = GRAPH.replace('ignore = ["name"]', 'ignore = ["area", "name"]')
+    assert "area" in read(tmp_path, rows, advised)._snapshot.schema.tables["shops"].ignored
 
 
 @pytest.mark.parametrize(
@@ -124,12 +132,12 @@ def test_rows_of_files_and_the_same_rows_as_changes_give_the_same_bits(tmp_path)
         sent = {name: [late[at][1] for at in part if late[at][0] == name] for name in rows}
         view = view.apply(Change(upsert_rows=sent)).committed()
 
-    examples = whole.snapshot.examples()
-    scaling = fit_scaling(make_splits(whole.snapshot, "inductive", 0)[0], LinkedRules())
+    examples = whole.examples()
+    scaling = fit_scaling(make_splits(whole, "inductive", 0)[0], LinkedRules())
     assert {"about", "body"} <= {each.column for each in scaling.inputs}
     for encoder in (
-        HistoryEncoder.fitted(DAY, whole, scaling),
-        TreeEncoder.fitted(DAY, 3, 4, whole, scaling),
+        HistoryEncoder.fitted(DAY, view_of(whole), scaling),
+        TreeEncoder.fitted(DAY, 3, 4, view_of(whole), scaling),
     ):
         filed, *streamed = (
             [
@@ -144,8 +152,7 @@ def test_rows_of_files_and_the_same_rows_as_changes_give_the_same_bits(tmp_path)
 
 def test_text_is_kept_as_written_until_its_row_goes(tmp_path):
     def about(view):
-        (handle,) = view.tables.find([view.tables.key_of(0, "s1")]).tolist()
-        return view.tables.decode(handle)["about"]
+        return view.describe("s1", slice(0, 0)).features["about"]
 
     view = view_of(read(tmp_path)._snapshot)
     assert about(view) == tables(3)["shops"][1]["about"]
@@ -174,18 +181,26 @@ def some_orders():
     ]
 
 
-def decoded(tables):
-    rows = tables.flattened().segments[0].content.rows[:-1]
-    return [(key, tables.time_of(key), tables.decode(*tables.find([key]))) for key in rows[:, KEY]]
+def decoded(snapshot):
+    """Every row and label, with its key, times, links and values."""
+    found = []
+    for name, schema in snapshot.schema.tables.items():
+        table = snapshot.table(name)
+        links = [table.links(column).tolist() for column in schema.links]
+        values = [schema.features.decode(row, table.texts) for row in table.values]
+        found.append((table.keys.tolist(), table.ids(), table.times.tolist(), links, values))
+    examples = snapshot.examples()
+    parts = examples.keys, examples.rows, examples.seeds.times, examples.known_at
+    return found, [part.tolist() for part in parts], [examples.classes[c] for c in examples.codes]
 
 
 def test_id_that_pandas_wrote_as_a_float_is_the_same_id_in_a_change():
     rows = some_orders()
     view = view_of(orders(rows[:-1], known="paid"))
-    assert "column1" not in view.tables.schema.tables[0].ignored
+    assert "column1" not in view.schema.tables["orders"].ignored
     view = view.apply(Change(upsert_rows={"orders": [rows[-1] | {"order": "12.0"}, rows[2]]}))
-    assert decoded(view.tables) == decoded(orders(rows, known="paid").tables)
-    assert view.apply(Change(remove_rows={"orders": ["12.0"]})).tables.key_of(0, "12") is None
+    assert decoded(view.compacted()) == decoded(orders(rows, known="paid"))
+    assert view.apply(Change(remove_rows={"orders": ["12.0"]})).node("12") is None
 
 
 @pytest.mark.parametrize("task", [{"known": "paid"}, {"known_after": "3d"}])
@@ -196,4 +211,4 @@ def test_label_in_the_table_follows_when_its_rows_time_is_corrected(task, label)
     rows, corrected = some_orders(), {"order": 11, "at": "2024-11-10"} | label
     view = view_of(orders(rows, **task)).apply(Change(upsert_rows={"orders": [corrected]}))
     rows[10] |= corrected
-    assert decoded(view.tables) == decoded(orders(rows, **task).tables)
+    assert decoded(view.compacted()) == decoded(orders(rows, **task))

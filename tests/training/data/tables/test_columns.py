@@ -7,7 +7,7 @@ from fewhop.core import FewhopError
 from fewhop.core.graph.csr.layers import LABEL, STATE
 from fewhop.core.schema.numbers import parse_number
 from fewhop.core.schema.task import Split
-from fewhop.training.data.datasets.summary import summarise
+from fewhop.training.data.dataset.summary import summarise_graph
 from support.tables import column, read, values
 
 DAYS = ["2024-01-31", "2024-02-01"]
@@ -197,7 +197,7 @@ def test_seeded_split_gives_a_rare_class_to_every_part(tmp_path):
 
 
 def test_summary_counts_what_was_read(tmp_path):
-    summary = summarise(read(tmp_path, "a b\nb a\nb c\nc d\nx y\n"), "b")
+    summary = summarise_graph(read(tmp_path, "a b\nb a\nb c\nc d\nx y\n"), "b")
     assert (summary.nodes, summary.edges, summary.repeated_edges) == (6, 4, 1)
     assert (summary.components, summary.largest_component, summary.degrees.max) == (2, 4, 2)
     assert (summary.homophily, summary.class_counts) == (2 / 3, {"bad": 2, "ok": 2})

@@ -54,8 +54,8 @@ def test_values_stay_with_their_edges_in_a_table_that_is_joined_in_parallel():
     [
         ("ten", "fee", r'edges.csv, row 3: column "fee" holds "ten", but an edge feature must be'),
         ("1e39", "fee", r"row 3: .* beyond"),
-        ('"1,234"', "fee", "--decimal"),
-        ("1", "cost", r'--edge-features: there is no column "cost". .*"fee"'),
+        ('"1,234"', "fee", 'decimal=","'),
+        ("1", "cost", r'^edge_features: there is no column "cost". .*"fee"'),
         ("1", "source,fee", '"source" holds an end'),
     ],
 )
@@ -67,7 +67,7 @@ def test_what_is_no_edge_feature_is_refused_with_its_place(tmp_path, cell, name,
             "id\na\nb\nc\n",
             edge_features=name,
         )
-    assert "--categories" not in str(refusal.value)
+    assert "categories" not in str(refusal.value)
 
 
 def test_edge_features_need_edges(tmp_path):
@@ -75,11 +75,11 @@ def test_edge_features_need_edges(tmp_path):
         read(tmp_path, None, edge_features="fee")
 
 
-def test_other_columns_are_left_out_with_a_pointer_to_the_flag(tmp_path):
+def test_other_columns_are_left_out_with_a_pointer_to_the_option(tmp_path):
     dataset = read(tmp_path, SAVINGS["plain"])
     (warning,) = dataset.warnings
     assert '"amount", "fee"' in warning.replace(" and", ",")
-    assert "--edge-features" in warning
+    assert "name it with edge_features" in warning
     assert dataset._snapshot.feature_schema.edge_columns == ()
     assert read(tmp_path, SAVINGS["plain"], ignore="amount,fee").warnings == ()
 

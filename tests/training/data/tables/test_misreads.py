@@ -81,7 +81,7 @@ def test_rank_is_not_taken_for_the_id(tmp_path, nodes, prices):
         if prices:
             assert values(read(tmp_path, "1 2\n2 3\n", source), "price") == prices
         else:
-            with pytest.raises(FewhopError, match="with --id"):
+            with pytest.raises(FewhopError, match="node ids with id"):
                 read(tmp_path, "1 2\n2 3\n", source)
 
 
@@ -150,7 +150,7 @@ def test_series_and_columns_in_levels_are_tables(tmp_path):
         assert values(read(tmp_path, nodes=nodes), "label") == labels.tolist()
     totals = pd.DataFrame({"id": [*"abcd"], "x": 2.5}).groupby("id").agg({"x": ["sum", "max"]})
     assert values(read(tmp_path, nodes=totals), "x.max") == [2.5] * 4
-    with pytest.raises(FewhopError, match="--source"):
+    with pytest.raises(FewhopError, match="ends with source and target"):
         read(tmp_path, pl.Series("source", ["a"]))
 
 

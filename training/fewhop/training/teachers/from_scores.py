@@ -18,8 +18,9 @@ from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.files import Workspace, translated
 from fewhop.training.data.tables.labels import read_labels
 from fewhop.training.data.tables.nodes import Nodes
-from fewhop.training.data.tables.reading import Options, Reading, counted
+from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Table, key
+from fewhop.training.data_options import Options
 
 _WORD = "(?:p|pr|prob|proba|probs|probability|probabilities|scores?|logits?|pred|class|label)"
 _PREDICTED = "prediction", "predicted", "pred", "predicted_label", "predicted_class", "y_pred"

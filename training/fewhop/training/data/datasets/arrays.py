@@ -1,30 +1,34 @@
-"""What every reader gives, and the one place where it is checked and made into a snapshot."""
+"""A graph that comes as arrays, as public sets and PyG have it, and the checks on those."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from fewhop.core.errors import listed, quoted
-from fewhop.core.graph.layouts import CsrSnapshot
+from fewhop.core.errors import listed, option, quoted
+from fewhop.core.graph.building import build_snapshot
+from fewhop.core.graph.data import LabelContent, TableContent
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import FeatureSchema, as_text
+from fewhop.core.schema.graph import EDGES, NODES, GraphSchema
 from fewhop.core.schema.ids import hash_ids
 from fewhop.core.schema.labels import NO_LABEL, Label, combinations, number_codes
-from fewhop.core.schema.task import Split
+from fewhop.core.schema.task import Split, TaskKindName
 from fewhop.training.data.splits import hash_shuffle, random_split
-from fewhop.training.data.task import MANY_VALUES, Kind, without_unknown
+from fewhop.training.data.task import MANY_VALUES, without_unknown
+from fewhop.training.data_options import LabelKind
 
 _SPLITS = {"training": Split.TRAIN, "validation": Split.VALID, "test": Split.TEST}
 _SPLIT_OR_FEATURES = re.compile("(?i)train|val|test|split|fold|mask|feat|attr|emb|weight")
-_REGRESSION = 'To predict a number, add --kind regression, or in Python kind="regression"'
 
 
 @dataclass(frozen=True)
 class Arrays:
+    """What each reader of arrays gives. A node is known by its row."""
+
     edges: Array  # [2, edges] of rows
     labels: Array  # [nodes] of numbers or text, or [nodes, classes] of 0 and 1
     features: Array | None = None  # [nodes, columns], with NaN for what is missing
@@ -34,8 +38,11 @@ class Arrays:
     edge_features: Array | None = None  # [edges, columns], with NaN for what is missing
     unread: Sequence[str] = ()  # the names of what else the source holds
 
-    def snapshot(self, kind: Kind | None = None) -> tuple[Snapshot, list[str]]:
-        """The graph, and a warning for each thing left out or chosen. Raises ValueError."""
+    def snapshot(self, kind: LabelKind | None = None) -> tuple[Snapshot, list[str]]:
+        """Check the arrays and build the graph. It raises ValueError if they are no graph.
+
+        Returns the graph, and a warning for each thing that was left out or chosen.
+        """
         warnings: list[str] = []
         if unread := list(filter(_SPLIT_OR_FEATURES.search, self.unread)):
             warnings.append(
@@ -48,7 +55,9 @@ class Arrays:
         numbered = given.ndim == 1 and given.dtype.kind in "iuf"
         # Classes are numbered without gaps, and amounts seldom are.
         if kind is None and numbered and MANY_VALUES < len(classes) < np.nanmax(given):
-            warnings.append(f"The labels are read as {len(classes):,} classes. {_REGRESSION}.")
+            warnings.append(
+                f"The labels are read as {len(classes):,} classes. {_regression_advice()}."
+            )
         if len(codes) == 0:
             raise ValueError("it has no nodes")
         ids = _ids(self.ids, len(codes))
@@ -58,12 +67,26 @@ class Arrays:
         schema = self.schema or FeatureSchema.numbered(features.shape[1])
         values = _edge_features(self.edge_features, edges.shape[1], warnings)
         names = schema.edge_columns or tuple(f"e{index}" for index in range(values.shape[1]))
-        schema = schema.model_copy(update={"edge_columns": names})
-        labels = np.stack([np.where(states == Split.UNUSED, -1, codes), states], axis=1)
-        graph = CsrSnapshot.build(
-            ids, edges, features, labels, schema, classes, edge_features=values
+        schema = schema.replaced(edge_columns=names)
+        labels = LabelContent(
+            rows=np.arange(len(ids)), classes=tuple(classes), codes=codes, split=states
         )
-        return replace(graph, regression=kind == "regression"), warnings
+        tables = {
+            NODES: TableContent(ids=ids, values=features),
+            EDGES: TableContent(links=edges, values=values),
+        }
+        graph_schema = GraphSchema.of_plain_graph(schema, _task_kind(kind, classes))
+        return build_snapshot(graph_schema, tables, labels), warnings
+
+
+def _task_kind(stated: LabelKind | None, classes: Sequence[Label]) -> TaskKindName:
+    if stated == "regression":
+        return "regression"
+    return "multilabel" if classes and isinstance(classes[0], tuple) else "classification"
+
+
+def _regression_advice() -> str:
+    return f"To predict a number, add {option('kind', 'regression')}"
 
 
 def _numbers(labels: Array) -> Array:
@@ -93,7 +116,7 @@ def _labels(labels: Array, warnings: list[str]) -> tuple[Sequence[Label], Array]
         labels = np.where(known, labels, 0)
         if not _whole(labels):
             raise ValueError(
-                f"some labels are not whole numbers, so they are no classes. {_REGRESSION}"
+                f"some labels are not whole numbers, so they are no classes. {_regression_advice()}"
             )
         labels = labels.astype(np.int64)
     values, inverse = np.unique(labels[known], return_inverse=True)

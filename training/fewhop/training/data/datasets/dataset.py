@@ -1,27 +1,27 @@
-"""The public face of a dataset."""
+"""A dataset is a graph that was read for training, with its labels and its split."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.layouts import TableSnapshot
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.training.data.datasets.arrays import Arrays
 from fewhop.training.data.datasets.networkx_graphs import as_rows
 from fewhop.training.data.datasets.pyg import read_pyg
 from fewhop.training.data.datasets.sources import published_metric, read_source
-from fewhop.training.data.linked.live import fitted
+from fewhop.training.data.linked.live import in_live_order, live_tasks
 from fewhop.training.data.linked.payments import generate_payments
-from fewhop.training.data.linked.read import read_linked
-from fewhop.training.data.linked.spec import Graph, naming, read_spec
+from fewhop.training.data.linked.read import read_graph
+from fewhop.training.data.linked.spec import GraphSource, GraphSpec, naming_file, read_spec
 from fewhop.training.data.tables.files import is_path
-from fewhop.training.data.tables.graph import read_tables
-from fewhop.training.data.tables.reading import Options, Reading, Role, parsed_options
-from fewhop.training.data.task import Kind, Metric
+from fewhop.training.data.tables.graph import read_plain_graph
+from fewhop.training.data.tables.reading import Reading, Role
+from fewhop.training.data.task import Metric
+from fewhop.training.data_options import LabelKind, parsed_options
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,22 @@ class Dataset:
 
     name: str
     warnings: tuple[str, ...]
+    """What was left out or chosen while it was read."""
     _snapshot: Snapshot
     _metric: Metric | None = None
-    _roles: tuple[Role, ...] = ()
-    _edge_rows: int | None = None
-    _periods: Array | None = field(default=None, compare=False)
+    """The metric that its description or its publishers name."""
     _settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    """Those of training that its description gives."""
+    """The settings of training that its description gives."""
+    _periods: Array | None = field(default=None, compare=False)
+    """Under a split of nodes by time, the `Split` of each one's time, labelled or not."""
+    roles: tuple[Role, ...] = ()
+    """What became of each column of its tables."""
+    edge_rows: int | None = None
+    """How many rows its table of edges had, with repeats and both directions."""
 
     def __repr__(self) -> str:
-        if tables := self._snapshot.tables:
-            return f"Dataset({self.name!r}, rows={tables.rows}, links={tables.links})"
-        return f"Dataset({self.name!r}, nodes={self._snapshot.nodes}, edges={self._snapshot.edges})"
+        size = self._snapshot.schema.size_in_words(*self._snapshot.size)
+        return f"<Dataset {self.name!r}: {size}>"
 
     @classmethod
     def load(
@@ -49,10 +53,9 @@ class Dataset:
         source: str | os.PathLike[str],
         data_dir: str | os.PathLike[str] | None = None,
         *,
-        kind: Kind | None = None,
+        kind: LabelKind | None = None,
     ) -> "Dataset":
-        """Read a public set by name, the generated `demo` or `payments`, or a `.npz` or `.mat`
-        file.
+        """Read a public set by name, the generated `demo` or `payments`, or a .npz or .mat file.
 
         A public set is looked for under `data_dir` (by default `FEWHOP_DATA_DIR`), which is never
         written to, and is otherwise downloaded into the cache.
@@ -61,9 +64,11 @@ class Dataset:
             return replace(cls.from_graph(generate_payments()), name="payments")
         data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
-        metric = None if kind == "regression" else published_metric(str(source))
-        protocol = {"known_labels": "training"}  # as published figures have it, in service too
-        return replace(cls._of(Path(source).name, arrays, kind), _metric=metric, _settings=protocol)
+        return replace(
+            dataset_of_arrays(Path(source).name, arrays, kind),
+            _metric=None if kind == "regression" else published_metric(str(source)),
+            _settings={"known_labels": "training"},  # as published figures have it, in service too
+        )
 
     @classmethod
     def from_tables(
@@ -75,7 +80,7 @@ class Dataset:
         `features` may also be a matrix. The options are the flags of `fewhop inspect`, such as
         `label="fraud"`, `split="signed_up"`, `ignore=["name", "email"]` and `edge_features="fee"`.
         """
-        return cls._read(edges, nodes, features, Reading(parsed_options(options)))
+        return dataset_of_tables(edges, nodes, features, Reading(parsed_options(options)))
 
     @classmethod
     def from_graph(
@@ -85,54 +90,84 @@ class Dataset:
 
         In a mapping, each `file` may be a data frame. `task` is needed where there are several.
         """
-        return cls._linked(graph, task, Reading(Options()))
-
-    @classmethod
-    def _linked(cls, graph: Graph, task: str | None, reading: Reading) -> "Dataset":
-        with naming(graph):
-            spec = read_spec(graph)
-            if reading.live and reading.live.tables:
-                spec, tasks = fitted(spec, task, reading.live.tables.schema, reading.merging)
-            else:
-                tasks = [spec.task(task)]
-            (tables,) = read_linked(spec, tasks, reading)
-        keys = {"metric", "positive_class", "precision"}
-        aims = spec.tasks[tasks[0]].model_dump(include=keys, exclude_none=True) if tasks else {}
-        facts = tuple(reading.warnings), TableSnapshot(tables), aims.get("metric")
-        return cls(tables.schema.tables[-1].name, *facts, tuple(reading.roles), _settings=aims)
+        return dataset_of_graph(graph, task, Reading())
 
     @classmethod
     def from_networkx(cls, graph: Any, **options: Any) -> "Dataset":
-        """A node's id is `str(node)`, and its attributes are its columns, as in `from_tables`.
+        """Read a NetworkX graph, with the options of `from_tables`.
 
-        `edge_features="weight"` keeps that attribute of the edges.
+        A node's id is `str(node)`, and its attributes are its columns. `edge_features="weight"`
+        keeps that attribute of the edges.
         """
         edges, nodes, names = as_rows(graph, bool(parsed_options(options).edge_features))
-        dataset = cls.from_tables(edges, nodes, **names | options)
-        return replace(dataset, name="networkx")
+        return replace(cls.from_tables(edges, nodes, **names | options), name="networkx")
 
     @classmethod
-    def _read(cls, edges: Any, nodes: Any, features: Any, reading: Reading) -> "Dataset":
-        snapshot = read_tables(edges, nodes, features, reading)
-        firsts = (each[0] if isinstance(each, list) else each for each in (nodes, edges))
-        name = next((Path(each).name for each in firsts if is_path(each)), "tables")
-        notes = tuple(reading.roles), reading.edge_rows, reading.periods
-        return cls(name, tuple(reading.warnings), snapshot, None, *notes)
-
-    @classmethod
-    def from_pyg(cls, data: Any, *, kind: Kind | None = None) -> "Dataset":
+    def from_pyg(cls, data: Any, *, kind: LabelKind | None = None) -> "Dataset":
         """Take `edge_index` and `y` from a PyG `Data`, and any `x`, `edge_attr` and split.
 
         A node's id is its number. A negative or NaN label means that it has none. `y` may have
         a column of 0 and 1 for each class. With `kind="regression"` it holds numbers, and only NaN
         is no label. A split is `train_mask` or `train_idx`, and so on.
         """
-        return cls._of("pyg", read_pyg(data), kind)
+        return dataset_of_arrays("pyg", read_pyg(data), kind)
 
-    @classmethod
-    def _of(cls, name: str, arrays: Arrays, kind: Kind | None = None) -> "Dataset":
-        try:
-            snapshot, warnings = arrays.snapshot(parsed_options({"kind": kind}).kind)
-        except ValueError as error:
-            raise FewhopError(f"{name}: {error}.") from error
-        return cls(name, tuple(warnings), snapshot)
+
+def dataset_of_arrays(name: str, arrays: Arrays, kind: LabelKind | None = None) -> Dataset:
+    """Check a graph that came as arrays, and make a dataset of it."""
+    try:
+        snapshot, warnings = arrays.snapshot(parsed_options({"kind": kind}).kind)
+    except ValueError as error:
+        raise FewhopError(f"{name}: {error}.") from error
+    return Dataset(name=name, warnings=tuple(warnings), _snapshot=snapshot)
+
+
+def dataset_of_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Dataset:
+    """Do as `Dataset.from_tables` does, with a `reading` that may be meant for a live graph."""
+    graph = read_plain_graph(edges, nodes, features, reading)
+    first_parts = (each[0] if isinstance(each, list) else each for each in (nodes, edges))
+    return Dataset(
+        name=next((Path(each).name for each in first_parts if is_path(each)), "tables"),
+        warnings=tuple(reading.warnings),
+        _snapshot=graph.snapshot,
+        _periods=graph.periods,
+        roles=tuple(reading.roles),
+        edge_rows=graph.edge_rows,
+    )
+
+
+def dataset_of_graph(graph: GraphSource, task: str | None, reading: Reading) -> Dataset:
+    """Do as `Dataset.from_graph` does, with a `reading` that may be meant for a live graph."""
+    with naming_file(graph):
+        spec = read_spec(graph)
+        if reading.live:
+            tasks = live_tasks(spec, task, reading.live.schema, reading.merging)
+            spec = in_live_order(spec, reading.live.schema)
+        else:
+            tasks = [spec.task(task)]
+        (dataset,) = _read_tasks(spec, tasks, reading)
+    return dataset
+
+
+def dataset_of_each_task(graph: GraphSource) -> list[Dataset]:
+    """Read linked tables once, and return a dataset for each task, or one that has no task."""
+    with naming_file(graph):
+        spec = read_spec(graph)
+        return _read_tasks(spec, list(spec.tasks), Reading())
+
+
+def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[Dataset]:
+    datasets = []
+    for snapshot in read_graph(spec, tasks, reading):
+        name = next(iter(snapshot.schema.tasks), "")
+        task = spec.tasks.get(name)
+        dataset = Dataset(
+            name=name,
+            warnings=tuple(reading.warnings),
+            _snapshot=snapshot,
+            _metric=task.metric if task else None,
+            _settings=task.training_settings if task else {},
+            roles=tuple(reading.roles),
+        )
+        datasets.append(dataset)
+    return datasets

@@ -10,7 +10,7 @@ from pickle import UnpicklingError
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.files import cache_directory, locked, staged
 from fewhop.training.data.datasets import ogb_files, planetoid
 from fewhop.training.data.datasets.arrays import Arrays
@@ -29,6 +29,8 @@ _CORA_ML = (
 
 @dataclass(frozen=True)
 class Public:
+    """A public dataset: where it is found, and how it is read and downloaded."""
+
     marker: str
     """A file that shows the set is there, from the folder that `read` takes."""
     places: tuple[str, ...]
@@ -78,12 +80,14 @@ def _canonical(source: str) -> str:
 
 
 def published_metric(source: str) -> Metric | None:
+    """Return the metric that results on a named dataset are published in."""
     if (name := _canonical(source)) in PUBLIC:
         return PUBLIC[name].metric
     return "accuracy" if name == "demo" else None
 
 
 def read_source(source: str, data_dir: Path | None) -> Arrays:
+    """Read the dataset that has this name, or the .npz or .mat file that has this path."""
     name = _canonical(source)
     if name == "demo":
         return generate()
@@ -94,7 +98,7 @@ def read_source(source: str, data_dir: Path | None) -> Arrays:
     raise FewhopError(
         f"There is no dataset {quoted(source)}. "
         f"Choose one of demo, payments, {', '.join(PUBLIC)}, or give the path of a .npz or .mat "
-        "file. For tables, use --graph, or --edges and --nodes."
+        f"file. For tables, use {option('graph')}, or {option('edges')} and {option('nodes')}."
     )
 
 
@@ -109,7 +113,9 @@ def _read(read: Callable[[Path], Arrays], path: Path) -> Arrays:
 def _read_public(name: str, data_dir: Path | None) -> Arrays:
     public = PUBLIC[name]
     if data_dir and not data_dir.is_dir():
-        raise FewhopError(f"The data directory {data_dir} does not exist. Check --data-dir.")
+        raise FewhopError(
+            f"The data directory {data_dir} does not exist. Check {option('data_dir')}."
+        )
     for folder in (data_dir / place for place in public.places if data_dir):
         if (folder / public.marker).exists():
             return _read(public.read, folder)
@@ -129,7 +135,7 @@ def _read_public(name: str, data_dir: Path | None) -> Arrays:
     except (OSError, DownloadError, BadZipFile, ZlibError) as error:
         raise FewhopError(
             f"{name} is not in {data_dir or 'the cache'}, and could not be downloaded ({error}). "
-            f"Point --data-dir at a folder that holds {public.places[0]}/{public.marker} and the "
-            "set's other files."
+            f"Point {option('data_dir')} at a folder that holds "
+            f"{public.places[0]}/{public.marker} and the set's other files."
         ) from error
     return _read(public.read, cached)

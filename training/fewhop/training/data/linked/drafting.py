@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import tomlkit
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.schema.times import DAY
 from fewhop.training.data.linked.guesses import Guessed, connected, is_code
 from fewhop.training.data.linked.profile import Profile, profiles_of, words_of
-from fewhop.training.data.linked.spec import MAX_TABLES, toml_key, toml_value
+from fewhop.training.data.linked.spec import MAX_TABLES
 from fewhop.training.data.tables.files.workbooks import split_sheet
 from fewhop.training.data.tables.headers import named_ends
-from fewhop.training.data.tables.reading import Options, Reading
+from fewhop.training.data.tables.reading import Reading
 from fewhop.training.data.tables.table import key
 from fewhop.training.data.task import MANY_VALUES
 
@@ -41,6 +42,8 @@ _NO_TASK = """\
 
 @dataclass(frozen=True)
 class Draft:
+    """The text of a graph.toml, and what `fewhop init` says about it."""
+
     text: str
     tables: int
     links: int
@@ -49,26 +52,28 @@ class Draft:
 
 
 def draft_graph(files: Sequence[Path], folder: Path, label: str | None = None) -> Draft:
-    """Its paths are relative to `folder`. `label` names the column to predict."""
-    reading = Reading(Options())
+    """Draft a graph.toml that is to lie in `folder`. `label` names the column to predict."""
+    reading = Reading()
     given = [Guessed(n, path, profiles_of(path, n, reading)) for n, path in _named(files).items()]
     labels = {table: column for table in given if (column := _label(table, label))}
     if label and not labels:
         raise FewhopError(f"--label: no file has a column {quoted(label)}. Check its name.")
-    sheets = [table for table in labels if _holds_only_labels(table, given)]
-    bare = connected(given, sheets)
-    sheets = [table for table in sheets if table.links]
-    tables = [*(table for table in given if table not in sheets), *bare]
+    label_files = [table for table in labels if _holds_only_labels(table, given)]
+    bare = connected(given, label_files)
+    label_files = [table for table in label_files if table.links]
+    tables = [*(table for table in given if table not in label_files), *bare]
 
     sections = [_TOP, *(_lines(_table(each, labels.get(each), folder)) for each in tables)]
     tasks, timed = list[str](), any(table.time for table in tables)
     for table, column in labels.items():
-        if table in sheets or table.id:
-            name = _task_name(table, column, table in sheets, [*tasks, *(t.name for t in tables)])
-            sections.append(_lines(_task(name, table, column, table in sheets, timed, folder)))
+        if table in label_files or table.id:
+            name = _task_name(
+                table, column, table in label_files, [*tasks, *(t.name for t in tables)]
+            )
+            sections.append(_lines(_task(name, table, column, table in label_files, timed, folder)))
             tasks.append(name)
-    doubts = [c.doubt for table in tables for c in table.rest if c.doubt]
-    doubts += (
+    warnings = [c.problem for table in tables for c in table.rest if c.problem]
+    warnings += (
         f"{table.file}: no link to or from it was found. Add its links, or remove the table."
         for table in tables
         if tables[1:]
@@ -77,11 +82,14 @@ def draft_graph(files: Sequence[Path], folder: Path, label: str | None = None) -
     )
     text = "\n".join(sections if tasks else [*sections, _NO_TASK])
     links = sum(len(table.links) for table in tables)
-    return Draft(text, len(tables), links, tasks, [*reading.warnings, *doubts])
+    return Draft(text, len(tables), links, tasks, [*reading.warnings, *warnings])
 
 
 def _named(files: Sequence[Path]) -> dict[str, Path]:
-    """One folder alone stands for its files. Among others, it is a table in parts."""
+    """Name each table after its file.
+
+    One folder alone stands for its files. Among others, it is a table in parts.
+    """
     if len(files) == 1 and files[0].is_dir():
         files = sorted(path for path in files[0].iterdir() if path.name[0] not in "._")
         files = [path for path in files if path.is_dir() or _SUFFIXES.search(path.name.lower())]
@@ -123,7 +131,7 @@ def _label(table: Guessed, name: str | None) -> Profile | None:
 
 
 def _holds_only_labels(table: Guessed, tables: list[Guessed]) -> bool:
-    """As opposed to a table whose own rows are labelled."""
+    """Say whether it is a file of labels for another table, and has no rows of its own."""
     others = [c for c in table.columns if c.times is None and key(c.name) != "split"]
     repeats = not any(column.unique for column in others)
     return (bool(tables[1:]) and (_says_labels(table) or (len(others) == 2 and repeats))) or (
@@ -141,57 +149,59 @@ def _listed_elsewhere(column: Profile, table: Guessed, tables: list[Guessed]) ->
 
 
 def _task_name(table: Guessed, label: Profile, in_file: bool, taken: list[str]) -> str:
-    own = "_".join(word for word in words_of(table.name) if word not in _LABELS) * in_file
+    words = words_of(table.name) if in_file else []
+    own = "_".join(word for word in words if word not in _LABELS)
     names = [own, label.name] if key(label.name) in _LABELS else [label.name, own]
     names += (f"{label.name}_{number}" for number in range(2, 99))
     return next(name for name in names if name and name not in taken)
 
 
 def _table(table: Guessed, label: Profile | None, folder: Path) -> Iterator[tuple[str, str]]:
-    """Each line, and its comment."""
+    """Yield each line of a table's section, with its comment."""
     if table.file is None:
-        yield f"[tables.{toml_key(table.name)}]", "guess: its rows are the ids that links name"
+        yield f"[tables.{_toml_key(table.name)}]", "guess: its rows are the ids that links name"
         return
-    yield f"[tables.{toml_key(table.name)}]", ""
+    yield f"[tables.{_toml_key(table.name)}]", ""
     yield _file(table.file, folder), ""
     for setting, guess in (("id", table.id), ("time", table.time)):
         if guess:
-            yield f"{setting} = {toml_value(guess.column.name)}", f"guess: {guess.reason}"
+            yield f"{setting} = {_toml_value(guess.column.name)}", f"guess: {guess.reason}"
     for column, (parent, reason) in table.links.items():
-        yield f"links.{toml_key(column.name)} = {toml_value(parent.name)}", f"guess: {reason}"
+        yield f"links.{_toml_key(column.name)} = {_toml_value(parent.name)}", f"guess: {reason}"
     rest = [c for c in table.rest if c is not label and not (label and key(c.name) == "split")]
     ignored = {c: f"{c.useless}" for c in rest if c.useless}
     ignored |= {c: "it is an id that links nowhere" for c in rest if c.named_as_id and c.unique}
     ignored |= dict.fromkeys(table.later_times(), "it is later than the row, so was not known then")
     if codes := [column.name for column in rest if is_code(column) and column not in ignored]:
-        yield f"categories = {toml_value(codes)}", "guess: their numbers are codes"
+        yield f"categories = {_toml_value(codes)}", "guess: their numbers are codes"
     if ignored:
         yield "ignore = [", ""
         for column, reason in ignored.items():
-            wordy = ". To read it, move it to text = [...]" * ("free text" in reason)
-            yield f"    {toml_value(column.name)},", f"guess: {reason}{wordy}"
+            wordy = ". To read it, move it to text = [...]" if "free text" in reason else ""
+            yield f"    {_toml_value(column.name)},", f"guess: {reason}{wordy}"
         yield "]", ""
 
 
 def _task(
     name: str, table: Guessed, label: Profile, in_file: bool, timed: bool, folder: Path
 ) -> Iterator[tuple[str, str]]:
-    yield f"[tasks.{toml_key(name)}]", ""
+    yield f"[tasks.{_toml_key(name)}]", ""
     if in_file:
         assert table.file
         column, (parent, reason) = next(iter(table.links.items()))
-        yield f"table = {toml_value(parent.name)}", f"guess, from its id: {reason}"
+        yield f"table = {_toml_value(parent.name)}", f"guess, from its id: {reason}"
         yield _file(table.file, folder), ""
-        yield f"id = {toml_value(column.name)}", "guess: it links to that table"
+        yield f"id = {_toml_value(column.name)}", "guess: it links to that table"
         if table.time:
-            yield f"time = {toml_value(table.time.column.name)}", "guess: when each answer was due"
+            yield f"time = {_toml_value(table.time.column.name)}", "guess: when each answer was due"
     else:
-        yield f"table = {toml_value((parent := table).name)}", ""
-    yield f"label = {toml_value(label.name)}", f"guess. It has {_some(label)}"
+        parent = table
+        yield f"table = {_toml_value(table.name)}", ""
+    yield f"label = {_toml_value(label.name)}", f"guess. It has {_some(label)}"
     if label.numbers is not None and (label.fractions or len(label.values) > MANY_VALUES):
         yield 'kind = "regression"', f"guess: it holds {len(label.values):,} different numbers"
     if known := [c for c in table.later_times() if c.complete and in_file]:
-        yield f"known = {toml_value(known[0].name)}", "guess: it is later than time"
+        yield f"known = {_toml_value(known[0].name)}", "guess: it is later than time"
     elif table.time or parent.time:
         days = _step(table.time.column) if table.time and in_file else None
         basis = "it is the step between the labels' times" if days else "nothing in the files shows"
@@ -202,11 +212,19 @@ def _task(
 
 
 def _step(column: Profile) -> int | None:
-    """In days, where labels are due on a few dates, as when each looks ahead to the next."""
+    """Return the days between the labels' times, where those are only a few dates."""
     times = np.asarray(column.times)
     steps = np.diff(np.unique(times[np.isfinite(times)]))
     few = len(steps) and 5 * len(column.values) < len(column.cells.codes)
     return round(usual / DAY) if few and (usual := np.quantile(steps, 0.25)) > DAY else None
+
+
+def _toml_key(name: str) -> str:
+    return tomlkit.key(name).as_string()
+
+
+def _toml_value(value: str | list[str]) -> str:
+    return tomlkit.item(value).as_string()
 
 
 def _some(column: Profile) -> str:
@@ -216,7 +234,7 @@ def _some(column: Profile) -> str:
 def _file(path: Path, folder: Path) -> str:
     relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve()))
     far = relative.parts[:3] == ("..",) * 3 and path.is_absolute()
-    return f"file = {toml_value((path if far else relative).as_posix())}"
+    return f"file = {_toml_value((path if far else relative).as_posix())}"
 
 
 def _lines(lines: Iterator[tuple[str, str]]) -> str:

@@ -27,7 +27,7 @@ class Guess(NamedTuple):
 
 @dataclass(eq=False)
 class Guessed:
-    """One table. It has no file if its rows are the ids that links name."""
+    """What has been guessed of one table. It has no file if only links name its rows."""
 
     name: str
     file: Path | None = None
@@ -48,7 +48,7 @@ class Guessed:
         return [column for column in self.columns if column not in used]
 
     def later_times(self) -> list[Profile]:
-        """The other columns of times that are mostly after the row's own."""
+        """Return the other columns of times that are mostly after the row's own."""
         if not self.time or (own := self.time.column.times) is None:
             return []
         return [
@@ -61,7 +61,7 @@ class Guessed:
 
 
 def connected(tables: list[Guessed], logs: list[Guessed]) -> list[Guessed]:
-    """Fills in the guesses, and returns the tables that have no file. `logs` get no id."""
+    """Fill in the guesses, and return the tables that have no file. `logs` get no id."""
     for table in tables:
         table.id = None if table in logs else _id(table, tables)
     for table in tables:
@@ -77,7 +77,7 @@ def is_code(column: Profile) -> bool:
 
 
 def _names(column: Profile, table: Guessed) -> bool:
-    """As OwnerUserId names users, and customer names dim_customers."""
+    """Say whether a column is named after a table, as OwnerUserId is after users."""
     last = singular(words_of(table.name)[-1]) if words_of(table.name) else table.noun
     return bool(last) and singular(column.stem).endswith((table.noun, last))
 
@@ -114,7 +114,10 @@ def _time(table: Guessed) -> Guess | None:
 
 
 def _link(table: Guessed, column: Profile, tables: list[Guessed]) -> tuple[Guessed, str] | None:
-    """Numbers match any ids that count from 1, so for those the name has to agree as well."""
+    """Guess the table that a column links to, and give the reason.
+
+    Numbers match any ids that count from 1, so for those the name has to agree as well.
+    """
     if column.fractions or (table.id and column is table.id.column):
         return None
     found = []
@@ -141,7 +144,7 @@ def _link(table: Guessed, column: Profile, tables: list[Guessed]) -> tuple[Guess
 
 
 def _ends(table: Guessed) -> list[Profile]:
-    """Two columns that are named as the ends of an edge."""
+    """Find two columns that are named as the ends of an edge."""
     stems = [column.stem for column in table.columns]
     pairs = ([stems.index(word) for word in pair] for pair in _PARTIES if set(pair) <= set(stems))
     pair = named_ends([column.name for column in table.columns]) or next(pairs, ())
@@ -149,7 +152,7 @@ def _ends(table: Guessed) -> list[Profile]:
 
 
 def _unlisted(tables: list[Guessed]) -> Iterator[Guessed]:
-    """Columns of ids that no file lists. Those that share a name, or most values, are one table."""
+    """Make tables for ids that no file lists. Columns alike in name or in values share one."""
     groups: list[list[tuple[Guessed, Profile]]] = []
     for table in tables:
         if len(ends := [column for column in _ends(table) if column in table.rest]) == 2:

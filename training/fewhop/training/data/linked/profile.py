@@ -12,12 +12,12 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.jit import Array
 from fewhop.core.schema.numbers import parse_numbers
 from fewhop.core.schema.times import parse_time
-from fewhop.training.data.linked.sheet import Sheet, with_plain_ids
-from fewhop.training.data.linked.spec import Source
+from fewhop.training.data.linked.opening import open_source
+from fewhop.training.data.linked.spec import SourceSpec
 from fewhop.training.data.tables.columns import ColumnReader, LeftOut
-from fewhop.training.data.tables.files import Workspace, translated
 from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading
+from fewhop.training.data.tables.source_table import SourceTable, with_plain_ids
 from fewhop.training.data.tables.table import Cells
 
 _SAMPLE = 500
@@ -28,7 +28,7 @@ _TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "da
 
 
 def words_of(name: str) -> list[str]:
-    """OwnerUserId and owner_user_id alike."""
+    """Split a name into its words, whether it is spelt OwnerUserId or owner_user_id."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name).casefold())
 
 
@@ -38,15 +38,15 @@ def singular(word: str) -> str:
 
 @dataclass(eq=False)
 class Profile:
-    """One column."""
+    """What one column looks like."""
 
     name: str
     cells: Cells
     times: Array | None
-    """Of some rows, the same ones in each column, if it holds times. NaN where one has none."""
+    """If it holds times, those of a sample of rows, the same in each column. NaN is no time."""
     useless: str | None
     """Why it would be left out of the features."""
-    doubt: str | None
+    problem: str | None
     """Why it cannot be read as it is."""
 
     @cached_property
@@ -90,33 +90,32 @@ class Profile:
         return self.numbers is not None and bool((self.numbers % 1 > 0).any())
 
     def share_in(self, other: "Profile") -> float:
-        """Of its distinct values."""
+        """Return the share of its distinct values that `other` has too."""
         return len(self.values & other.values) / len(self.values)
 
 
 def profiles_of(path: Path, name: str, reading: Reading) -> list[Profile]:
-    """Of the columns that have a name and a value."""
-    with Workspace() as workspace, translated(str(path)):
-        sheet = Sheet(workspace, f"tables.{name}", Source(file=path), reading)
-        found = [_profile(sheet, at) for at in sheet.columns if sheet.table.headings[at].written]
+    """Profile each column of a file that has a name and a value."""
+    with open_source(f"tables.{name}", SourceSpec(file=path), reading) as source:
+        named = [each for each in source.unread if source.table.headings[each].written]
+        found = [_profile(source, position) for position in named]
     return [each for each in found if each.cells.values]
 
 
-def _profile(sheet: Sheet, position: int) -> Profile:
-    name, useless, doubt = sheet.name(position), None, None
-    cells = with_plain_ids(without_gaps(sheet.table.cells(position), sheet.reading))
+def _profile(source: SourceTable, position: int) -> Profile:
+    name, useless, problem = source.name(position), None, None
+    cells = with_plain_ids(without_gaps(source.table.cells(position), source.reading))
     step = len(cells.codes) // _SAMPLE + 1
     some = [None if code < 0 else cells.values[code] for code in cells.codes[::step].tolist()]
     times = _times(some, bool(_TIME_WORDS.intersection(words_of(name))))
     try:
-        with sheet.advising():
-            if times is None:
-                ColumnReader(sheet.table, position, Reading(sheet.reading.options), None).read()
+        if times is None:
+            ColumnReader(source.table, position, Reading(source.reading.options), None).read()
     except LeftOut as reason:
         useless = str(reason)
     except FewhopError as error:
-        doubt = str(error)
-    return Profile(name, cells, times, useless, doubt)
+        problem = str(error)
+    return Profile(name, cells, times, useless, problem)
 
 
 def _times(values: list[str | None], named: bool) -> Array | None:

@@ -1,65 +1,54 @@
-"""Puts a snapshot's features into the columns of a graph that exists, whose schema only grows."""
-
-from dataclasses import replace
+"""Puts a table's features into the columns of a table that exists, whose schema only grows."""
 
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.jit import Array, frozen
-from fewhop.core.schema.columns import Column, FeatureSchema
+from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Column, FeatureSchema, Field
 
 
-def aligned(snapshot: Snapshot, schema: FeatureSchema) -> Snapshot:
-    """The same graph, whose schema is `schema` followed by any new columns and categories."""
-    own, columns = snapshot.feature_schema, list(schema.columns)
-    for name, field in own.fields.items():
-        known = schema.fields.get(name)
-        sized = known and field.first.kind == "vector" and known.members != field.members
-        if known and (known.first.kind != field.first.kind or sized):
-            size = f" of {len(known.members):,} numbers" * (known.first.kind == "vector")
-            raise FewhopError(
-                f"The graph has the column {quoted(name)} as a {known.first.kind}{size}, and the "
-                "data does not. Rename the column, or train into a new folder."
-            )
-    columns += [column for column in own.columns if column.name not in schema.positions]
-    positions = {column.name: at for at, column in enumerate(columns)}
-    features = np.full((snapshot.nodes, len(columns)), np.nan, np.float32)
-    features[:, [positions[column.name] for column in own.columns]] = snapshot.arrays.features
-    for name, field in own.fields.items():
-        if not (known := schema.fields.get(name)):
-            continue
-        if field.first.kind == "set":  # which lacks the members that it does not name
-            rows = np.flatnonzero(~np.isnan(snapshot.arrays.features[:, field.positions]).all(1))
-            block = np.ix_(rows, known.positions)
-            features[block] = np.nan_to_num(features[block])
-        elif field.first.kind == "category":
-            at = positions[name]
+def aligned(own: FeatureSchema, values: Array, onto: FeatureSchema) -> tuple[FeatureSchema, Array]:
+    """Move `values` from the columns of `own` into those of `onto`.
+
+    Returns `onto` followed by the columns and categories that only `own` has, and the values as
+    that schema stores them.
+    """
+    shared = [(each, onto.fields[name]) for name, each in own.fields.items() if name in onto.fields]
+    for field, known in shared:
+        _check_same_kind(field, known)
+    columns = [*onto.columns, *(each for each in own.columns if each.name not in onto.positions)]
+    positions = {column.name: position for position, column in enumerate(columns)}
+    moved = np.full((len(values), len(columns)), np.nan, np.float32)
+    moved[:, [positions[column.name] for column in own.columns]] = values
+
+    for field, known in shared:
+        if field.kind.has_members:  # A set that is given lacks the members it does not name.
+            given = np.flatnonzero(~np.isnan(values[:, field.positions]).all(1))
+            block = np.ix_(given, known.positions)
+            moved[block] = np.nan_to_num(moved[block])
+        elif field.kind.has_categories:
+            position = positions[field.name]
             categories = tuple(dict.fromkeys([*known.first.categories, *field.first.categories]))
-            columns[at] = Column(name=name, kind="category", categories=categories)
-            codes = [*map(columns[at].codes.__getitem__, field.first.categories), np.nan]
-            features[:, at] = np.array(codes)[np.nan_to_num(features[:, at], nan=-1).astype(int)]
-    grown = FeatureSchema(
+            column = Column(name=field.name, kind="category", categories=categories)
+            new_codes = np.array([*(column.codes[name] for name in field.first.categories), np.nan])
+            moved[:, position] = new_codes[np.nan_to_num(moved[:, position], nan=-1).astype(int)]
+            columns[position] = column
+
+    ignored = dict.fromkeys(onto.ignored + own.ignored)
+    schema = FeatureSchema(
         columns=tuple(columns),
-        added=schema.added + len(columns) - len(schema.columns),
-        edge_columns=tuple(dict.fromkeys(schema.edge_columns + own.edge_columns)),
-        ignored=tuple(
-            name for name in dict.fromkeys(schema.ignored + own.ignored) if name not in own.fields
-        ),
+        added=onto.added + len(columns) - len(onto.columns),
+        edge_columns=tuple(dict.fromkeys(onto.edge_columns + own.edge_columns)),
+        ignored=tuple(name for name in ignored if name not in own.fields),
     )
-    return replace(
-        snapshot,
-        arrays=snapshot.arrays._replace(features=frozen(features)),
-        feature_schema=grown,
-        edge_features=_edge_features(snapshot, grown.edge_columns),
-    )
+    return schema, moved
 
 
-def _edge_features(snapshot: Snapshot, names: tuple[str, ...]) -> Array:
-    own = snapshot.feature_schema.edge_columns
-    if own == names:
-        return snapshot.edge_features
-    values = np.full((len(snapshot.arrays.indices), len(names)), np.nan, np.float32)
-    if own:
-        values[:, list(map(names.index, own))] = snapshot.edge_features
-    return frozen(values)
+def _check_same_kind(field: Field, known: Field) -> None:
+    is_vector = known.first.kind == "vector"
+    if known.first.kind != field.first.kind or (is_vector and known.members != field.members):
+        size = f" of {len(known.members):,} numbers" if is_vector else ""
+        raise FewhopError(
+            f"The graph has the column {quoted(field.name)} as a {known.first.kind}{size}, and the "
+            "data does not. Rename the column, or train into a new folder."
+        )

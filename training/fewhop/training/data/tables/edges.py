@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.training.data.tables.edge_features import asked_for, settled
 from fewhop.training.data.tables.headers import named_ends
 from fewhop.training.data.tables.reading import Reading, Role, counted
@@ -10,15 +10,18 @@ from fewhop.training.data.tables.table import Table, listed_names, no_column
 
 
 class Edges:
+    """A table of edges, whose ends are found and whose rows that lack an end are gone."""
+
     def __init__(self, table: Table, reading: Reading) -> None:
         self.table = table
         asked = asked_for(table, reading)
         wanted = asked | settled(table, reading)
         ends = _ends(table, wanted, reading)
-        for at in asked.keys() & ends:
+        if both := sorted(asked.keys() & ends):
             raise FewhopError(
-                f"--edge-features: {quoted(asked[at])} holds an end of each edge in {table.name}. "
-                "Name another column, or other ends with --source and --target."
+                f"{option('edge_features')}: {quoted(asked[both[0]])} holds an end of each edge in "
+                f"{table.name}. Name another column, or other ends with {option('source')} and "
+                f"{option('target')}."
             )
         ignored = set(map(table.find, listed_names(reading.options.ignore, [table])))
         self.features = {at: wanted[at] for at in sorted(wanted) if at not in {*ends, *ignored}}
@@ -56,23 +59,23 @@ class Edges:
             ):
                 continue
             elif at in ignored:
-                role = Role(table.name, heading.name, "left out", "--ignore names it")
+                role = Role(table.name, heading.name, "left out", f"{option('ignore')} names it")
                 reading.ignored.append(heading.name)
             else:
-                role = Role(
-                    table.name, heading.name, "left out", "--edge-features does not name it"
-                )
+                reason = f"{option('edge_features')} does not name it"
+                role = Role(table.name, heading.name, "left out", reason)
                 unused.append(quoted(heading.name))
             reading.roles.append(role)
         if unused:
             advice = (
                 ", since the graph has no such edge column, and a merge cannot add one."
                 if reading.merging
-                else ". To keep a column of numbers, name it with --edge-features."
+                else f". To keep a column of numbers, name it with {option('edge_features')}."
             )
             reading.warn(f"{table.name}: left out {listed(unused)}{advice}")
 
     def _check_spaces(self, first: str, second: str) -> None:
+        """Refuse an id that two of Neo4j's groups of ids share, as it would be one node."""
         if first != second:
             shared = f"WHERE {self.source} IN (SELECT {self.target} FROM {self.table.sql}) LIMIT 1"
             for (node_id,) in self.table.rows(self.source, shared):
@@ -83,39 +86,53 @@ class Edges:
 
 
 def _ends(table: Table, features: Collection[int], reading: Reading) -> tuple[int, int]:
-    options, headings = reading.options, table.headings
-    plain = [at for at, h in enumerate(headings) if h.written and h.declared != "index"]
-    names = [heading.name for heading in headings]
-    if len(others := [at for at in plain if at not in features]) >= 2:
-        plain, names = others, ["" if at in features else name for at, name in enumerate(names)]
-    declared = table.declaring("start_id") + table.declaring("end_id")
-    found: list[int | None] = [None, None]
-    if table.exported:
-        found = [0, 1]
-    elif len(declared) == 2:
-        found = [*declared]
-    elif named := named_ends(names):
-        found = [*named]
-    elif len(plain) == 2 or (not table.named and len(plain) > 2):
-        found = [*plain[:2]]
-        if len(plain) > 4 and not options.source and table.rows("count(*)")[0][0] <= len(plain):
-            raise FewhopError(
-                f"{table.name} looks like a matrix, with {len(plain):,} columns and no header. "
-                "Give a row for each edge, or name its ends with --source 1 --target 2."
-            )
-    for side, (flag, name) in enumerate(
-        (("--source", options.source), ("--target", options.target))
-    ):
-        if name is not None:
-            if (at := table.find(name)) is None:
-                raise no_column(name, flag, [table])
-            found = (
-                found[::-1] if found[1 - side] == at and not (side and options.source) else found
-            )
-            found[side] = at
-    source, target = found
+    """Return the columns of the source and the target, as the options say or else as guessed."""
+    options = reading.options
+    source, target = _guess_ends(table, features, may_be_matrix=not options.source)
+    # An end that is named takes its column, and the other end keeps the other guess.
+    if options.source is not None:
+        named = _require(table, options.source, "source")
+        source, target = named, source if named == target else target
+    if options.target is not None:
+        named = _require(table, options.target, "target")
+        source, target = target if named == source and not options.source else source, named
     if source is None or target is None or source == target:
         raise FewhopError(
-            f"{table.columns()}. Name the two that hold an edge's ends with --source and --target."
+            f"{table.columns()}. Name the two that hold an edge's ends with {option('source')} and "
+            f"{option('target')}."
         )
     return source, target
+
+
+def _guess_ends(
+    table: Table, features: Collection[int], may_be_matrix: bool
+) -> tuple[int | None, int | None]:
+    headings = table.headings
+    usable = [at for at, each in enumerate(headings) if each.written and each.declared != "index"]
+    names = [heading.name for heading in headings]
+    no_features = [position for position in usable if position not in features]
+    if len(no_features) >= 2:
+        usable = no_features
+        names = ["" if position in features else name for position, name in enumerate(names)]
+    declared = table.declaring("start_id") + table.declaring("end_id")
+    if table.exported:
+        return 0, 1
+    if len(declared) == 2:
+        return declared[0], declared[1]
+    if named := named_ends(names):
+        return named
+    if len(usable) < 2 or (table.named and len(usable) > 2):
+        return None, None
+    if len(usable) > 4 and may_be_matrix and table.rows("count(*)")[0][0] <= len(usable):
+        raise FewhopError(
+            f"{table.name} looks like a matrix, with {len(usable):,} columns and no header. Give a "
+            f"row for each edge, or name its ends with {option('source', '1')} "
+            f"{option('target', '2')}."
+        )
+    return usable[0], usable[1]
+
+
+def _require(table: Table, name: str, setting: str) -> int:
+    if (position := table.find(name)) is None:
+        raise no_column(name, option(setting), [table])
+    return position

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from fewhop.core.errors import quoted
 from fewhop.training.data.tables.files.stacking import stack
-from fewhop.training.data.tables.reading import Options, Reading, counted
+from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Heading, Table, key
+from fewhop.training.data_options import Options
 
 ID_NAMES = ("id", "nodeid", "node", "vertexid", "vertex", "nid")
 LABEL_NAMES = ("label", "labels", "class")

@@ -9,14 +9,13 @@ from decimal import Decimal
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.jit import Array
-from fewhop.core.schema.columns import MAX_TEXT_LENGTH
+from fewhop.core.schema.names import code_key
 from fewhop.training.data.tables.edges import Edges
 from fewhop.training.data.tables.reading import Reading, counted
-from fewhop.training.data.tables.table import loosely
+from fewhop.training.data.tables.source_table import check_ids
 
-_SPREADSHEET_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d+")
 _WHOLE_FLOAT = re.compile(r"\d+\.0|\de\+\d\d")  # as pandas and R write one
 
 
@@ -31,8 +30,9 @@ class Listing:
 def join(
     db: DuckDBPyConnection, edges: Edges | None, listings: Sequence[Listing], reading: Reading
 ) -> tuple[list[str], Array, list[Array]]:
-    """All ids in order, each edge's two rows as [2, edges], and the rows of each listing.
+    """Number the nodes in the order of their ids.
 
+    Returns all ids, the two nodes of each edge as [2, edges], and the nodes of each listing.
     Edges that have features keep the order of their table. Others are spared the sort.
     """
     ends: list[str] = []
@@ -53,27 +53,14 @@ def join(
     everyone = [*listings, *([Listing(edges.table.name, ends)] if edges else [])]
     found = [np.fromiter(map(rows.__getitem__, each.ids), np.int32) for each in everyone]
     for listing in everyone:
-        check_ids(listing)
+        check_ids(listing.name, listing.ids)
     for other in everyone[1:]:
         _compare(everyone[0], other, other.ids is ends, reading)
     return ids, found[-1][pairs] if edges else pairs, found[: len(listings)]
 
 
-def check_ids(listing: Listing) -> None:
-    for node_id in listing.ids:
-        if not 0 < len(node_id) <= MAX_TEXT_LENGTH:
-            raise FewhopError(
-                f"{listing.name}: the id {quoted(node_id)} must have 1 to "
-                f"{MAX_TEXT_LENGTH} characters."
-            )
-        if "+" in node_id and _SPREADSHEET_NUMBER.fullmatch(node_id):
-            raise FewhopError(
-                f"{listing.name}: the id {quoted(node_id)} was saved as a number, and has lost "
-                "digits. Export the ids as text."
-            )
-
-
 def _compare(nodes: Listing, other: Listing, are_edges: bool, reading: Reading) -> None:
+    """Warn of ids that only one of two files has, and refuse files that do not fit at all."""
     known, live = set(nodes.ids), reading.live if reading.merging else None
     strangers = sorted(i for i in other.ids if i not in known and not (live and reading.is_live(i)))
     if not are_edges and (lacking := len(known.difference(other.ids))):
@@ -86,18 +73,19 @@ def _compare(nodes: Listing, other: Listing, are_edges: bool, reading: Reading) 
                 f"{other.name} has the id {quoted(node_id)} where {nodes.name} has "
                 f"{quoted(whole)}, since it was saved as a number. Export the ids as text."
             )
-    alike = {loosely(node_id): node_id for node_id in nodes.ids}
-    near = next(((i, alike[loosely(i)]) for i in strangers if loosely(i) in alike), None)
+    alike = {code_key(node_id): node_id for node_id in nodes.ids}
+    near = next(((i, alike[code_key(i)]) for i in strangers if code_key(i) in alike), None)
     hint = ""
     if near:
         shown = ascii if len({unicodedata.normalize("NFC", i) for i in near}) == 1 else quoted
         hint = f" Is {shown(near[0])} meant to be {shown(near[1])}? Ids must match as text."
     elif are_edges and "NA" in strangers:
-        hint = ' If "NA" means no node, add --missing NA.'
+        hint = f' If "NA" means no node, add {option("missing", "NA")}.'
     if len(strangers) == len(other.ids) and not live:
+        hint = hint or f" Check {option('id')}, {option('source')} and {option('target')}."
         raise FewhopError(
             f"{other.name} and {nodes.name} share no id. One has {_some(strangers)}, and the other "
-            f"{_some(nodes.ids) or 'none'}.{hint or ' Check --id, --source and --target.'}"
+            f"{_some(nodes.ids) or 'none'}.{hint}"
         )
     reading.warn(
         f"{other.name} has {counted(len(strangers), 'id')} that {nodes.name} lacks, such as "

@@ -4,28 +4,58 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, flag, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.jit import Array
 from fewhop.core.schema import lists
 from fewhop.core.schema.additions import MAX_CLASSES
 from fewhop.core.schema.columns import BOOLEANS, MAX_TEXT_LENGTH
-from fewhop.core.schema.labels import Label, combinations, number_codes
+from fewhop.core.schema.labels import NO_LABEL, Label, combinations, members, number_codes
 from fewhop.core.schema.numbers import parse_number
+from fewhop.core.schema.task import TaskKindName
 from fewhop.training.data.tables.columns import ColumnReader
 from fewhop.training.data.tables.missing import text_without_gaps, without_gaps
 from fewhop.training.data.tables.reading import Reading
+from fewhop.training.data.tables.source_table import SourceTable
 from fewhop.training.data.tables.table import SPACES, Cells, Table
 from fewhop.training.data.task import MANY_VALUES, without_unknown
 
 _WHOLE = re.compile(r"(-?\d+)(?:[.,]0+)?")
-_REGRESSION = "To predict a number, add --kind regression."
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    """The label of each row, as a graph stores it."""
+
+    kind: TaskKindName
+    classes: tuple[Label, ...]
+    """The distinct labels, sorted. A regression has none."""
+    codes: Array
+    """Each row's code, in the way of `schema.labels`, or NO_LABEL."""
+
+    def strata(self) -> Array:
+        """Return the group within which each row's split is drawn, or -1 if it has no label."""
+        if self.kind == "classification":
+            return self.codes
+        return np.where(self.codes == NO_LABEL, -1, 0)
+
+
+def read_label_column(
+    source: SourceTable, positions: list[int], *, regression: bool
+) -> LabelColumn:
+    """Read the labels in one column, or in a column of 0 and 1 for each class."""
+    if regression:
+        return LabelColumn("regression", (), read_numbers(source.table, positions, source.reading))
+    classes, codes = read_labels(source.table, positions, source.reading)
+    several = bool(classes) and isinstance(classes[0], tuple)
+    return LabelColumn("multilabel" if several else "classification", tuple(classes), codes)
 
 
 def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[list[Label], Array]:
-    """The distinct labels, sorted, and each row's position among them or -1."""
+    """Return the distinct labels, sorted, and each row's position among them or NO_LABEL."""
     if len(positions) > 1:
         return _from_flags(table, positions, reading)
     cells, column = table.cells(positions[0]), table.headings[positions[0]].name
@@ -43,7 +73,7 @@ def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[l
         labels = _split(cells.values, where, reading) or cells.values
         _check(labels, cells, where, reading)
     for label in labels:
-        for name in (label,) if isinstance(label, str) else label:
+        for name in members(label):
             if len(name) > MAX_TEXT_LENGTH:
                 raise table.refusal(positions[0], name, "which is too long for a class.")
     classes = sorted(set(labels))
@@ -52,14 +82,17 @@ def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[l
 
 
 def read_numbers(table: Table, positions: list[int], reading: Reading) -> Array:
-    """Each row's label as a graph stores a number."""
+    """Return each row's label as the code of a number."""
     if len(positions) > 1:
-        raise FewhopError("--kind regression predicts one number. Name one column with --label.")
+        raise FewhopError(
+            f"{option('kind', 'regression')} predicts one number. Name one column with "
+            f"{option('label')}."
+        )
     return number_codes(ColumnReader(table, positions[0], reading, None).as_number().values[:, 0])
 
 
 def _respelt(cells: Cells, reading: Reading) -> Cells:
-    """pandas writes 1 as 1.0 in a column with gaps, and each tool has its own true and false."""
+    """Undo what tools do to labels: pandas writes 1 as 1.0, and each has its own true and false."""
     plain = without_gaps(cells, reading)
     wholes = list(map(_WHOLE.fullmatch, plain.values))
     if wholes and all(wholes) and reading.options.label_separator is None:
@@ -73,7 +106,7 @@ def _respelt(cells: Cells, reading: Reading) -> Cells:
 
 
 def _as_flags(values: list[str]) -> Array | None:
-    """Lists such as [0, 1, null], in which place i says whether the node has the class i."""
+    """Read lists such as [0, 1, null], whose place i says whether the row has the class i."""
     masks = [lists.bracketed(value) or [] for value in values]
     lengths = set(map(len, masks))
     if len(lengths) != 1 or max(lengths) < (2 if len(masks) > 1 else 3):
@@ -85,21 +118,21 @@ def _as_flags(values: list[str]) -> Array | None:
 
 
 def _split(values: list[str], where: str, reading: Reading) -> list[Label] | None:
-    """Each value as several classes, if that is what they are."""
+    """Return each value as several classes, or None if each is one."""
     separator = reading.options.label_separator
-    if reading.live and reading.live.classes and not reading.live.snapshot.multilabel:
+    if reading.live_task_kind == "classification":
         return None
     items = list(map(lists.bracketed, values))
     if separator is None and values and None not in items:
         return [tuple(lists.members_of(each or ())) for each in items]
     if separator is None:
         separator = next((mark for mark in ";|," if _joins_classes(values, mark)), "")
-        if reading.live and reading.live.snapshot.multilabel:
+        if reading.live_task_kind == "multilabel":
             separator = separator or ("|" if "|" in "".join(values) else ";")
         elif separator:
             reading.warn(
                 f"{where}: a node has several labels, with {quoted(separator)} between them. "
-                "If each cell is one class, add --label-separator ''."
+                f"If each cell is one class, add {option('label_separator', '')}."
             )
     return [tuple(sorted(_pieces(value, separator))) for value in values] if separator else None
 
@@ -109,7 +142,7 @@ def _pieces(value: str, separator: str) -> set[str]:
 
 
 def _joins_classes(values: list[str], mark: str) -> bool:
-    """Whether most of the pieces turn up in other company too, unlike those of "Korea, South"."""
+    """Say whether the pieces between `mark` also occur apart, unlike those of "Korea, South"."""
     uses = Counter(piece for value in values for piece in _pieces(value, mark))
     joined = {piece for value in values if mark in value for piece in _pieces(value, mark)}
     recurring = sum(uses[piece] > 1 for piece in joined)
@@ -117,7 +150,9 @@ def _joins_classes(values: list[str], mark: str) -> bool:
 
 
 def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) -> None:
-    names = {name for label in labels for name in ((label,) if isinstance(label, str) else label)}
+    """Refuse values that are no classes, and warn of those that may not be meant as classes."""
+    as_number = f"To predict a number, add {option('kind', 'regression')}."
+    names = {name for label in labels for name in members(label)}
     fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names)
     rows = int(cells.counts.sum())
     trial = cells.values[:: len(cells.values) // 200 + 1]
@@ -126,10 +161,10 @@ def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) 
     if len(names) > MAX_CLASSES or (len(names) > 50 and max(fractions, rows) < 1.1 * len(names)):
         raise FewhopError(
             f"{where} has {len(names):,} values in {rows:,} rows, so they are no classes. "
-            + (_REGRESSION if numeric else "Name another column with --label.")
+            + (as_number if numeric else f"Name another column with {option('label')}.")
         )
     if reading.options.kind is None:
-        remedy = f"{_REGRESSION} If they are classes, add --kind classification."
+        remedy = f"{as_number} If they are classes, add {option('kind', 'classification')}."
         if fractions > MANY_VALUES:
             raise FewhopError(f"{where} holds measurements. {remedy}")
         if numeric and (fractions or len(cells.values) > MANY_VALUES) and not reading.live:
@@ -144,7 +179,7 @@ def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) 
         for name in sorted(names & {"-1", "None", "-"}):
             reading.warn(
                 f"{where}: {quoted(name)} is a class. If it means no label, add "
-                f"{flag('missing', name)}."
+                f"{option('missing', name)}."
             )
 
 
@@ -165,5 +200,5 @@ def _from_flags(table: Table, positions: list[int], reading: Reading) -> tuple[l
 
 def _combined(flags: Array, names: list[str], reading: Reading) -> tuple[list[Label], Array]:
     flags = without_unknown(flags, names, reading.warn)
-    several = (flags.sum(1) == 0).any() or (reading.live and reading.live.snapshot.multilabel)
+    several = (flags.sum(1) == 0).any() or reading.live_task_kind == "multilabel"
     return combinations(flags, names, several=bool(several))

@@ -21,7 +21,7 @@ NAME = "features"
 
 
 def open_matrix(source: Any) -> Array | None:
-    """The matrix, if `source` is one."""
+    """Return the matrix that `source` is or names, or None if it is something else."""
     if is_path(source) and Path(source).suffix.lower() == ".npy":
         try:
             with translated(str(source)):
@@ -38,7 +38,10 @@ def open_matrix(source: Any) -> Array | None:
 
 
 def matrix_features(matrix: Array, name: str, ids: list[str] | None) -> tuple[list[str], Encoded]:
-    """A matrix has no ids, so its rows are those of the node table, `ids`, or else are numbered."""
+    """Return the id of each row of a matrix, and the matrix as one column of vectors.
+
+    A matrix has no ids, so its rows are those of the node table, `ids`, or else are numbered.
+    """
     numbers = list(map(str, range(len(matrix))))
     if ids is None or (len(ids) < len(numbers) and set(ids) <= set(numbers)):
         ids = numbers
@@ -58,7 +61,7 @@ def matrix_features(matrix: Array, name: str, ids: list[str] | None) -> tuple[li
 
 
 def mapped_features(source: Any, reading: Reading) -> tuple[list[str], Encoded] | None:
-    """The ids and their features, if `source` is such a JSON file."""
+    """Return the ids and their features, if `source` is such a JSON file."""
     if not is_path(source) or ".json" not in map(str.lower, Path(source).suffixes):
         return None
     if not Path(source).expanduser().is_file():  # parts, which are tables
@@ -92,7 +95,7 @@ def mapped_features(source: Any, reading: Reading) -> tuple[list[str], Encoded] 
 
 
 def _are_vectors(values: list[list[Any]], reading: Reading) -> bool:
-    if reading.live and (known := reading.live.feature_schema.fields.get(NAME)):
+    if known := reading.fields.get(NAME):
         return known.first.kind == "vector"
     if any(float in map(type, items) for items in values):
         return True

@@ -1,13 +1,13 @@
-"""Which split each label belongs to: as a column says, or by time."""
+"""Says which split each label belongs to: as a column states it, by time, or by lot."""
 
 import re
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.jit import Array
 from fewhop.core.schema.task import Split
-from fewhop.training.data.splits import periods_of
+from fewhop.training.data.splits import SHARES, periods_of, random_split
 from fewhop.training.data.tables.columns import ColumnReader, LeftOut
 from fewhop.training.data.tables.missing import without_gaps
 from fewhop.training.data.tables.reading import Reading
@@ -29,7 +29,13 @@ WORDS = {
 }
 
 
+def by_lot(strata: Array, keys: Array, seed: int, ends: tuple[float, float] = SHARES) -> Array:
+    """Draw each label's split by its key, in the same shares within each of the `strata`."""
+    return random_split(strata, keys, f"split {seed}", ends)
+
+
 def names_splits(table: Table, position: int) -> bool:
+    """Say whether a column holds the names of splits, such as train."""
     words = set(map(key, table.cells(position).values))
     return bool(words & {"train", "training"}) or (
         key(table.headings[position].name) == "split" and bool(words & {*WORDS})
@@ -37,7 +43,7 @@ def names_splits(table: Table, position: int) -> bool:
 
 
 def from_words(table: Table, position: int, reading: Reading) -> Array | None:
-    """Each row's State, if the column names it."""
+    """Return each row's split, or None if the column does not hold their names."""
     cells = without_gaps(table.cells(position), reading)
     if cells.values and WORDS.keys().isdisjoint(map(key, cells.values)):
         return None
@@ -49,7 +55,7 @@ def from_words(table: Table, position: int, reading: Reading) -> Array | None:
 
 
 def from_times(table: Table, position: int, labelled: Array, reading: Reading) -> Array:
-    """Each row's State. The earliest 60% of the labels train, and a period ends with its last."""
+    """Return each row's split by its time. The earliest 60% of the labels train."""
     times = _times(table, position, reading)
     if (periods := periods_of(times, known := times[labelled & ~np.isnan(times)])) is None:
         raise FewhopError(
@@ -60,6 +66,7 @@ def from_times(table: Table, position: int, labelled: Array, reading: Reading) -
 
 
 def from_masks(table: Table, masks: dict[Split, int], reading: Reading) -> Array:
+    """Return each row's split, from a column of true and false for each split."""
     states = None
     for state, position in masks.items():
         chosen = ColumnReader(table, position, reading, None).read().values[:, 0] == 1
@@ -79,6 +86,6 @@ def _times(table: Table, position: int, reading: Reading) -> Array:
     except LeftOut:
         pass
     raise FewhopError(
-        f"--split: column {quoted(table.headings[position].name)} of {table.name} must hold train, "
-        "valid and test, or else dates or numbers to split by time."
+        f"{option('split')}: column {quoted(table.headings[position].name)} of {table.name} must "
+        "hold train, valid and test, or else dates or numbers to split by time."
     )

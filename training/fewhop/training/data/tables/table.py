@@ -1,7 +1,6 @@
 """A table in DuckDB whose cells are all text, whatever file or frame it came from."""
 
 import re
-import unicodedata
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 from pydantic import BaseModel
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.names import name_key
@@ -30,16 +29,13 @@ _NEPTUNE = {"~id": "id", "~from": "start_id", "~to": "end_id"}
 key = name_key
 
 
-def loosely(value: str) -> str:
-    """An id or a code without what typing it, or saving it as a number, may change."""
-    folded = unicodedata.normalize("NFKC", value).casefold()
-    return folded.removesuffix(".0").lstrip("0").strip("='\"")
-
-
 @dataclass(frozen=True)
 class Heading:
+    """What a header says of one column."""
+
     name: str
     written: str
+    """The header's own cell, which is empty for a column that has no name."""
     declared: str = ""
     """The type or role in the header, such as `int`, `string[]` or `start_id`."""
     space: str = ""
@@ -82,15 +78,16 @@ class Cells:
 
     @property
     def counts(self) -> Array:
+        """How many rows have each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
     def mapped(self, values: Iterable[str | None]) -> "Cells":
-        """With each distinct value replaced by the next of `values`."""
+        """Return the column with each distinct value replaced by the next of `values`."""
         new = Cells.of([*values, None])
         return Cells(new.values, new.codes[self.codes])
 
     def spread(self, values: Any, empty: float = np.nan) -> Array:
-        """For each row, the item of `values` that belongs to its cell."""
+        """Given an item for each distinct value, return the item of each row, or `empty`."""
         values = np.asarray(values)
         filler = np.full((1, *values.shape[1:]), empty, values.dtype)
         spread: Array = np.concatenate([values, filler])[self.codes]
@@ -107,18 +104,20 @@ class Table:
     separator: str | None = None
     """None for a format that has types and nulls of its own."""
     first_row: list[str] | None = None
-    """Until it is settled whether that is a header."""
+    """The first row, until it is settled whether that is a header."""
     comment: list[str] | None = None
     """The cells of the last comment above it, which may name the columns."""
     named: bool = True
+    """Whether it has a header."""
     exported: Exported | None = None
     row_number: Callable[[int], int] = (1).__add__
+    """This turns `n` into the number that the row has in its file."""
     sql: str = field(default_factory=lambda: f"t{uuid.uuid4().hex}")
     partition: dict[str, str] = field(default_factory=dict)
     later_parts: list["Table"] = field(default_factory=list)
     """Until its header is settled, a table that was saved in parts holds only the first."""
     whole: str = ""
-    """What it is named from then on."""
+    """The name of all the parts together."""
     parts: list["Table"] = field(default_factory=list)
 
     def fill(self, cells: Sequence[str], source: str, parameters: Any = None) -> None:
@@ -136,38 +135,42 @@ class Table:
         )
 
     def rows(self, select: str, rest: str = "", parameters: Any = None) -> list[tuple[Any, ...]]:
+        """Run a query, in which the clauses `rest` follow the table's name."""
         return self.db.execute(f"SELECT {select} FROM {self.sql} {rest}", parameters).fetchall()
 
     def delete(self, where: str, parameters: Any = None) -> int:
+        """Delete the rows that meet a condition, and return how many there were."""
         deleted = self.db.execute(f"DELETE FROM {self.sql} WHERE {where}", parameters).fetchall()
         return int(deleted[0][0])
 
     def cells(self, position: int) -> Cells:
+        """Return one column, in the order of the rows."""
         query = f"SELECT coalesce(c{position}, '') AS cell FROM {self.sql}"
         return Cells.of(self.db.execute(query).fetchnumpy()["cell"].tolist())
 
     @cached_property
     def decimal_marks(self) -> set[str]:
-        """Those that its first rows show."""
+        """The decimal marks that its first rows show."""
         if self.separator is None:
             return {"."}
         columns = ", ".join(f"c{at}" for at in range(min(len(self.headings), 50)))
         return decimal_marks(filter(None, set().union(*self.rows(columns, "LIMIT 500"))))
 
     def place(self, n: int) -> str:
+        """Name the file and the row that `n` stands for."""
         if self.parts:
             return self.parts[n // PART_ROWS].place(n % PART_ROWS)
         return f"{self.name}, row {self.row_number(n):,}"
 
     def refusal(self, position: int, value: str, problem: str) -> FewhopError:
-        """An error about the first cell of a column that holds `value`."""
+        """Return an error about the first cell of a column that holds `value`."""
         ((n,),) = self.rows("min(n)", f"WHERE c{position} = ?", [value])
         column = quoted(self.headings[position].name)
         place = self.name if n is None else self.place(n)
         return FewhopError(f"{place}: column {column} holds {quoted(value)}, {problem}")
 
     def find(self, name: str) -> int | None:
-        """The column of that name: as it is written, or else but for case and punctuation."""
+        """Find the column of that name: as it is written, or else but for case and punctuation."""
         for spelt in (str, key):
             found = [
                 at
@@ -181,23 +184,26 @@ class Table:
         return self.find(f"column{name}") if name.isdecimal() and not self.named else None
 
     def declaring(self, *kinds: str) -> list[int]:
+        """Return the columns for which the header declares one of these types or roles."""
         return [at for at, heading in enumerate(self.headings) if heading.declared in kinds]
 
     def columns(self) -> str:
+        """List its columns, for a message."""
         names = listed((quoted(heading.name) for heading in self.headings), 40)
         return f"{self.name} has {'' if self.named else 'no header, and so '}{names}"
 
 
 def listed_names(names: Sequence[str], tables: Iterable[Table]) -> list[str]:
-    """`names`, each split at its commas unless it is a column's whole name."""
+    """Return `names`, each split at its commas unless it is a column's whole name."""
     whole = {heading.name for table in tables for heading in table.headings}
     parts = ([name] if name in whole else name.split(",") for name in names)
     return [part.strip() for each in parts for part in each if part.strip()]
 
 
-def no_column(name: str, flag: str, tables: Iterable[Table]) -> FewhopError:
-    found = "; ".join(table.columns() for table in tables) or "Give --nodes"
-    return FewhopError(f"{flag}: there is no column {quoted(name)}. {found}.")
+def no_column(name: str, named_by: str, tables: Iterable[Table]) -> FewhopError:
+    """Return the error for a column that the option or key `named_by` names, and no table has."""
+    found = "; ".join(table.columns() for table in tables) or f"Give {option('nodes')}"
+    return FewhopError(f"{named_by}: there is no column {quoted(name)}. {found}.")
 
 
 def _trimmed(cell: str) -> str:

@@ -20,9 +20,10 @@ from fewhop.training.data.tables import headers
 from fewhop.training.data.tables.files import Workspace
 from fewhop.training.data.tables.labels import read_labels, read_numbers
 from fewhop.training.data.tables.nodes import id_column
-from fewhop.training.data.tables.reading import Options, Reading, counted
+from fewhop.training.data.tables.reading import Reading, counted
 from fewhop.training.data.tables.table import Cells, Table, key, listed_names, no_column
 from fewhop.training.data.task import Kind
+from fewhop.training.data_options import Options
 
 _SEPARATORS = ";|,"
 _TRUTHS = BOOLEANS | {"1": 1, "0": 0}

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.training.data.tables.reading import Reading
 from fewhop.training.data.tables.table import PART_ROWS, Heading, Table, key
 
@@ -54,7 +54,7 @@ def _cells(part: Table, widest: Table, reading: Reading) -> list[str]:
     if not own.keys() <= wanted.keys():
         raise FewhopError(
             f"{widest.columns()}, but {part.columns()}. The parts of a table need the same "
-            "columns. Rename them, or add more columns of the nodes with --features."
+            f"columns. Rename them, or add more columns of the nodes with {option('features')}."
         )
     lacking = [widest.headings[at] for name, at in wanted.items() if name not in own]
     if names := [quoted(heading.name) for heading in lacking if heading.declared != "index"]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 from charset_normalizer import from_bytes
 
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.training.data.tables.files.dialect import (
     IsHeader,
     records,
@@ -46,13 +46,13 @@ def read_text(path: Path, reading: Reading) -> str:
     if match is None or "\0" in (text := str(match)):
         raise FewhopError(
             f"{path} is not text in {stated or 'Unicode or Windows-1252'}. Save it as UTF-8, or "
-            "name its encoding with --encoding."
+            f"name its encoding with {option('encoding')}."
         )
     if match.encoding == "cp1252" and not stated:
         for word in islice(re.finditer(r"\w{0,20}[^\0-\x7f]+\w{0,20}", text), 1):
             reading.warn(
                 f"{path} is not Unicode, and was read as Windows-1252. If {quoted(word[0])} looks "
-                "wrong, name its encoding with --encoding."
+                f"wrong, name its encoding with {option('encoding')}."
             )
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 

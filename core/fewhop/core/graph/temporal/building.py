@@ -1,0 +1,179 @@
+"""Builds the snapshot of linked tables from the content of each table, and a task's labels."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.data import Examples, LabelContent, Seeds, TableContent
+from fewhop.core.graph.temporal.keys import key_log_rows, place_labels
+from fewhop.core.graph.temporal.segments import (
+    EXAMPLE,
+    KEY,
+    LINKS,
+    NO_STACK,
+    SPLIT,
+    TABLE,
+    TIME,
+    Rows,
+)
+from fewhop.core.graph.temporal.snapshot import TableSnapshot
+from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.texts import texts_by_row
+from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Column, FeatureSchema
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.labels import Label, code_numbers, members
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.task import Task
+from fewhop.core.schema.times import ALWAYS, NEVER
+
+
+class _SchemaWithoutTask(StoredSchema):
+    """The schema of tables that are only inspected or merged, and are never stored.
+
+    Kernels take the last table for that of the labels, so an empty one stands there.
+    """
+
+    @cached_property
+    def graph(self) -> GraphSchema:
+        return GraphSchema(tables={table.name: table for table in self.tables[:-1]}, tasks={})
+
+
+def build_snapshot(
+    schema: GraphSchema, tables: Mapping[str, TableContent], labels: LabelContent | None
+) -> TableSnapshot:
+    """Lay all rows and labels out in one segment."""
+    stored = _stored_schema(schema, labels)
+    keys = {name: _keys(table, tables[name].ids) for name, table in schema.tables.items()}
+    parts = []
+    for name, content in tables.items():
+        parts.append(_written_rows(stored, name, content, keys))
+        parts.append(_named_rows(stored, name, content, keys[name]))
+    if labels is not None:
+        task = schema.task()
+        rows = _label_rows(stored, keys[task.table][labels.rows], labels)
+        parts.append(Rows.of(rows, _label_values(task, labels)))
+    del keys  # Sorting the segment needs the memory.
+    return TableSnapshot(Tables.of(stored, parts))
+
+
+def examples_of_labels(schema: GraphSchema, ids: Sequence[str], labels: LabelContent) -> Examples:
+    """Return the examples that labels of linked tables will be, in the order of the labels.
+
+    A reader needs their keys and times to choose their splits. `ids` are those of the task's table.
+    """
+    task = schema.task()
+    labelled, inverse = np.unique(labels.rows, return_inverse=True)
+    row_keys = _keys(schema.tables[task.table], [ids[row] for row in labelled.tolist()])[inverse]
+    rows = _label_rows(_stored_schema(schema, labels), row_keys, labels)[:-1]
+    return Examples(
+        task=task,
+        seeds=Seeds(row_keys, rows[:, EXAMPLE]),
+        rows=labels.rows,
+        keys=rows[:, KEY].astype(np.uint64),
+        classes=labels.classes,
+        codes=labels.codes,
+        split=labels.split,
+        known_at=rows[:, TIME] if task.timed else None,
+    )
+
+
+def _stored_schema(schema: GraphSchema, labels: LabelContent | None) -> StoredSchema:
+    if labels is None:
+        tables = (*schema.tables.values(), TableSchema(name=""))
+        return _SchemaWithoutTask(tables=tables, task=StoredTask(label=""))
+    task = schema.task()
+    features = FeatureSchema(columns=_label_columns(task, labels.classes))
+    return StoredSchema(
+        tables=(*schema.tables.values(), task.label_rows.model_copy(update={"features": features})),
+        task=StoredTask(
+            label=task.label,
+            known=task.known,
+            known_after=task.known_after,
+            split=task.split,
+            in_table=task.in_table,
+        ),
+    )
+
+
+def _keys(table: TableSchema, ids: Sequence[str]) -> Array:
+    keys = np.fromiter(map(table.key, ids), np.int64, len(ids))
+    ascending = np.sort(keys)
+    if (ascending[1:] == ascending[:-1]).any():
+        raise FewhopError(
+            f"tables.{table.name}: two ids have the same hash. Rename the table, which changes "
+            "the hashes."
+        )
+    return keys
+
+
+def _blank_rows(schema: StoredSchema, count: int) -> Array:
+    """Return room for `count` rows, and for the spare one that ends them."""
+    return np.zeros((count + 1, LINKS + schema.most_links), np.int64)
+
+
+def _written_rows(
+    schema: StoredSchema, name: str, content: TableContent, keys: Mapping[str, Array]
+) -> Rows:
+    """Lay out a table's own rows. `keys` are those of each table's ids."""
+    number = schema.numbers[name]
+    table, rows = schema.tables[number], _blank_rows(schema, len(content))
+    rows[:, TABLE] = number
+    rows[:-1, TIME] = ALWAYS if content.times is None else content.times
+    for slot, parent in enumerate(table.links.values()):
+        # NO_ROW takes the last key, and the key 0 stands for no link.
+        rows[:-1, LINKS + slot] = np.append(keys[parent], 0)[content.links[slot]]
+    if table.id:
+        rows[:-1, KEY] = keys[name][: len(content)]
+    else:
+        key_log_rows(table, table.features, rows, content.values, NO_STACK)
+    texts = texts_by_row(table.features, content.values, content.texts)
+    return Rows.of(rows, content.values, content.ids[: len(content)], texts)
+
+
+def _named_rows(schema: StoredSchema, name: str, content: TableContent, keys: Array) -> Rows:
+    """Lay out the ids that only links name, as rows that have no values and are never visible."""
+    ids = content.ids[len(content) :]
+    rows = _blank_rows(schema, len(ids))
+    rows[:, TABLE], rows[:, TIME] = schema.numbers[name], NEVER
+    rows[:-1, KEY] = keys[len(content) :]
+    return Rows.of(rows, np.empty((len(ids), 0)), ids)
+
+
+def _label_rows(schema: StoredSchema, row_keys: Array, labels: LabelContent) -> Array:
+    """Lay out each label as a row that links to the labelled row, whose key is in `row_keys`."""
+    rows = _blank_rows(schema, len(row_keys))
+    rows[:-1, LINKS], rows[:-1, SPLIT] = row_keys, labels.split
+    if labels.times is not None:
+        rows[:-1, EXAMPLE] = labels.times
+    place_labels(schema, rows, labels.known_at)
+    return rows
+
+
+def _class_names(classes: Sequence[Label]) -> list[str]:
+    return sorted({name for label in classes for name in members(label)})
+
+
+def _label_columns(task: Task, classes: Sequence[Label]) -> tuple[Column, ...]:
+    """Labels are stored as any other column is: as a number, a set or a category."""
+    if task.kind == "regression":
+        return (Column(name=task.label),)
+    if task.kind == "multilabel":
+        return tuple(Column.part(task.label, "set", name) for name in _class_names(classes))
+    return (Column(name=task.label, kind="category", categories=_class_names(classes)),)
+
+
+def _label_values(task: Task, labels: LabelContent) -> Array:
+    """Return what each label stores in the `_label_columns`."""
+    if task.kind == "regression":
+        return code_numbers(labels.codes)[:, None]
+    if task.kind == "multilabel":
+        columns = {name: column for column, name in enumerate(_class_names(labels.classes))}
+        flags = np.zeros((len(labels.classes), len(columns)), np.float32)
+        for code, label in enumerate(labels.classes):
+            flags[code, [columns[name] for name in members(label)]] = 1
+        return np.asarray(flags[labels.codes])
+    return labels.codes[:, None].astype(np.float32)

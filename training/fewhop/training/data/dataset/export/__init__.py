@@ -1,0 +1,1 @@
+"""Writes a graph as Parquet files that are read back whole, as `fewhop graph export` does."""

@@ -1,0 +1,118 @@
+"""Makes a graph's tables and labels into columns of cells again, and writes those as Parquet."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from fewhop.core.graph.data import Examples
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.jit import Array
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.labels import code_numbers
+from fewhop.core.schema.task import TaskKindName
+from fewhop.core.schema.times import LAST_TIME
+from fewhop.training.data.tables.files import Workspace
+from fewhop.training.data.tables.files.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
+from fewhop.training.data.tables.table import Exported
+
+_SPLIT_NAMES = np.array([None, "train", "valid", "test", "written"])
+"""The name of each `Split`. An unused label has none."""
+
+
+class CellColumn(NamedTuple):
+    """A column of a file, whose cells are float32, or else text and None."""
+
+    cells: Array
+    sql_type: str = "VARCHAR"
+    """The DuckDB type that the cells are cast to."""
+
+
+class TableCells(NamedTuple):
+    """The rows of one table, without the ids that only links name."""
+
+    rows: Array | slice
+    """Which positions of the `TableData` these are."""
+    count: int
+    structure: dict[str, CellColumn]
+    """Its id, its links and its time."""
+    features: dict[str, CellColumn]
+
+
+class GraphCells:
+    """Gives the cells of a snapshot's tables. It decodes the ids of each table only once."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._ids: dict[str, Array] = {}
+
+    def ids(self, table: str, positions: Array | slice) -> CellColumn:
+        """Return the ids of a table's rows at `positions`. NO_ROW gives an empty cell."""
+        if table not in self._ids:
+            self._ids[table] = np.array([*self._snapshot.table(table).ids(), None], object)
+        return CellColumn(self._ids[table][positions])
+
+    def table(self, name: str) -> TableCells:
+        table = self._snapshot.table(name)
+        schema, present = table.schema, table.present
+        rows = slice(0, len(table)) if present.all() else np.flatnonzero(present)
+        structure = {schema.id: self.ids(name, rows)} if schema.id else {}
+        for column, parent in schema.links.items():
+            structure[column] = self.ids(parent, table.links(column)[rows])
+        if schema.time:
+            structure[schema.time] = time_column(table.times[rows])
+        values = table.values[rows]
+        features = {
+            name: CellColumn(*field.exported(values, table.texts))
+            for name, field in schema.features.fields.items()
+        }
+        return TableCells(rows, int(present.sum()), structure, features)
+
+
+def time_column(times: Array) -> CellColumn:
+    written = np.datetime_as_string(np.minimum(times, LAST_TIME).astype("datetime64[us]"))
+    return CellColumn(written.astype(object), "TIMESTAMP")
+
+
+def label_column(examples: Examples) -> CellColumn:
+    """Return each example's label as a number, a class or a list of classes."""
+    if examples.task.kind == "regression":
+        return CellColumn(code_numbers(examples.codes.copy()), "FLOAT")
+    if examples.task.kind == "multilabel":
+        lists = [orjson.dumps(label).decode() for label in examples.classes]
+        return CellColumn(np.array([*lists, None], object)[examples.codes], "JSON::VARCHAR[]")
+    return CellColumn(np.array([*examples.classes, None], object)[examples.codes])
+
+
+def split_column(examples: Examples) -> CellColumn:
+    return CellColumn(_SPLIT_NAMES[examples.split])
+
+
+def write_table(
+    workspace: Workspace,
+    path: Path,
+    columns: dict[str, CellColumn],
+    features: FeatureSchema,
+    task_kind: TaskKindName | None = None,
+) -> None:
+    """Write one Parquet file, with a note from which its reader takes the kind of each column."""
+    note = Exported(
+        format=EXPORT_FORMAT,
+        names=list(columns),
+        feature_schema=features,
+        multilabel=task_kind == "multilabel",
+        regression=task_kind == "regression",
+    )
+    frame, selected = {}, []
+    for position, (name, (cells, sql_type)) in enumerate(columns.items()):
+        frame[f"c{position}"] = pd.Series(cells, dtype=cells.dtype)
+        as_text = "::VARCHAR" if cells.dtype == object else ""
+        selected.append(f"c{position}{as_text}::{sql_type} AS {identifier(name)}")
+    workspace.db.register("frame", pd.DataFrame(frame))
+    workspace.db.execute(
+        f"COPY (SELECT {', '.join(selected)} FROM frame) TO $path "
+        "(FORMAT parquet, KV_METADATA $note)",
+        {"path": str(path), "note": {EXPORT_KEY: note.model_dump_json(exclude_defaults=True)}},
+    )

@@ -1,0 +1,211 @@
+"""Writes the folder of an export: two files for a plain graph, or tables with their graph.toml."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomlkit
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import create_private_folder, staged
+from fewhop.core.graph.data import NO_ROW, Examples, TableData, find_keys
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.graph import EDGES, NODES
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.task import Split, Task
+from fewhop.core.schema.times import DAY, SECOND
+from fewhop.training.data.dataset.export.cells import (
+    CellColumn,
+    GraphCells,
+    label_column,
+    split_column,
+    time_column,
+    write_table,
+)
+from fewhop.training.data.linked.resplit import latest_held_out, usable, warn_of_forgotten
+from fewhop.training.data.tables.files import Workspace
+from fewhop.training.data.tables.table import key
+
+
+def export_graph(
+    snapshot: Snapshot, folder: Path, task_keys: Mapping[str, Any] | None = None
+) -> dict[str, str]:
+    """Make `folder`, whole or not at all. Every id and value is kept exactly as it is.
+
+    `task_keys` are further keys for the task in a graph.toml, such as its metric. Returns the names
+    of the files that read the graph back, by the options that take them.
+    """
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FewhopError(f"{folder} exists and is not an empty folder. Name a new one.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with staged(folder) as draft, Workspace() as workspace:
+        create_private_folder(draft)
+        if snapshot.schema.plain:
+            return _write_nodes_and_edges(snapshot, draft, workspace)
+        return _write_described_tables(_ready_to_train(snapshot), draft, workspace, task_keys or {})
+
+
+def _write_nodes_and_edges(
+    snapshot: Snapshot, folder: Path, workspace: Workspace
+) -> dict[str, str]:
+    """Their reader finds the id, label, split and ends by position, so those may take any name."""
+    files = {"edges": "edges.parquet", "nodes": "nodes.parquet"}
+    cells, examples = GraphCells(snapshot), snapshot.examples()
+
+    def before_features(
+        own: dict[str, CellColumn], features: dict[str, CellColumn]
+    ) -> dict[str, CellColumn]:
+        taken, renamed = set(map(key, features)), {}
+        for name, column in own.items():
+            while key(name) in taken:
+                name = f"node_{name}"
+            renamed[name] = column
+        return renamed | features
+
+    nodes, features = cells.table(NODES), snapshot.schema.tables[NODES].features
+    own = nodes.structure | {"label": label_column(examples), "split": split_column(examples)}
+    columns = before_features(own, nodes.features)
+    write_table(workspace, folder / files["nodes"], columns, features, examples.task.kind)
+
+    edges = cells.table(EDGES)
+    of_edges = FeatureSchema(columns=(), edge_columns=features.edge_columns)
+    columns = before_features(edges.structure, edges.features)
+    write_table(workspace, folder / files["edges"], columns, of_edges)
+    return files
+
+
+def _write_described_tables(
+    snapshot: Snapshot, folder: Path, workspace: Workspace, task_keys: Mapping[str, Any]
+) -> dict[str, str]:
+    cells, examples = GraphCells(snapshot), snapshot.examples()
+    task = examples.task
+    labels = _label_columns(cells, examples)
+    split = task.split or _free("split", [*labels, *snapshot.schema.entity_table().features.fields])
+    labels[split] = split_column(examples)
+    stems: list[str] = []
+
+    def write(table: TableSchema, columns: dict[str, CellColumn], count: int) -> str:
+        """Write a table's file. An ignored column stays as an empty one, as changes may have it."""
+        empty = CellColumn(np.full(count, None))
+        columns = columns | {name: empty for name in table.ignored if name not in columns}
+        stems.append(_free(re.sub(r"[^\w-]", "_", table.name)[:60], stems))
+        file = f"{stems[-1]}.parquet"
+        write_table(workspace, folder / file, columns, table.features, task.kind)
+        return file
+
+    tables, labels_inside = {}, None
+    for name, table in snapshot.schema.tables.items():
+        own = cells.table(name)
+        columns = own.structure | own.features
+        if name == task.table and task.in_table:
+            labels_inside = _as_columns_of(snapshot.table(name), examples, labels)
+            columns = (labels_inside or {}) | columns
+        has_file = own.count or len(columns) > 1 or table.ignored or not table.id
+        tables[name] = _section(
+            file=write(table, columns, own.count) if has_file else None,
+            id=table.id,
+            time=table.time,
+            links=table.links,
+            ignore=[column for column in table.ignored if column not in columns],
+            **_reading_keys(table),
+        )
+    file = None if labels_inside else write(task.label_rows, labels, len(examples))
+    tasks = {task.name: _section(file=file, **_task_keys(task, split), **task_keys)}
+    (folder / "graph.toml").write_text(tomlkit.dumps({"tables": tables, "tasks": tasks}), "utf-8")
+    return {"graph": "graph.toml"}
+
+
+def _ready_to_train(snapshot: Snapshot) -> Snapshot:
+    """Split labels by time afresh, or those that changes wrote would train though they are last."""
+    examples = snapshot.examples()
+    is_stale = (examples.split == Split.WRITTEN).any() or snapshot.forgotten is not None
+    if examples.task.timed and is_stale:
+        warn_of_forgotten(snapshot)
+        with suppress(FewhopError):  # With too few labels to split, the rows are still of use.
+            chosen = usable(snapshot)
+            return snapshot.with_splits(latest_held_out(examples, chosen, int(chosen.sum()) // 5))
+    return snapshot
+
+
+def _label_columns(cells: GraphCells, examples: Examples) -> dict[str, CellColumn]:
+    task = examples.task
+    (id_column,) = task.label_rows.links
+    columns = {id_column: cells.ids(task.table, examples.rows)}
+    for name, times in ((task.known, examples.known_at), (task.time, examples.seeds.times)):
+        if name and times is not None:
+            columns[name] = time_column(times)
+    return columns | {task.label: label_column(examples)}
+
+
+def _as_columns_of(
+    table: TableData, examples: Examples, labels: dict[str, CellColumn]
+) -> dict[str, CellColumn] | None:
+    """Spread the labels' columns over the rows of their table.
+
+    Returns None if they do not fit there: where a row has two labels, a label has no row, or a
+    label's time is not its row's though the two share a column.
+    """
+    written = np.flatnonzero(table.present)
+    rows = find_keys(written, examples.rows)
+    if (rows == NO_ROW).any() or len(np.unique(rows)) < len(rows):
+        return None
+    shares_time = examples.task.timed and examples.task.time == table.schema.time
+    if shares_time and (examples.seeds.times != table.times[examples.rows]).any():
+        return None
+    columns = {}
+    for name, (cells, sql_type) in labels.items():
+        spread = np.full(len(written), None if cells.dtype == object else np.nan, cells.dtype)
+        spread[rows] = cells
+        columns[name] = CellColumn(spread, sql_type)
+    return columns
+
+
+def _task_keys(task: Task, split: str) -> dict[str, Any]:
+    (id_column,) = task.label_rows.links
+    return {
+        "table": task.table,
+        "id": id_column,
+        "time": task.time,
+        "label": task.label,
+        "split": split,
+        "known": task.known,
+        "known_after": _duration(task.known_after),
+        "kind": "regression" if task.kind == "regression" else None,
+        **_reading_keys(task.label_rows),
+    }
+
+
+def _reading_keys(table: TableSchema) -> dict[str, Any]:
+    """Those about spelling change nothing in these files, but hold for the rows of changes."""
+    return {
+        "keep": _duration(table.keep),
+        "missing": list(table.missing),
+        "decimal": "," if table.decimal == "," else None,
+        "dates": {True: "dmy", False: "mdy", None: None}[table.day_first],
+    }
+
+
+def _section(**keys: Any) -> dict[str, Any]:
+    """Return a section of graph.toml, with those of the keys that have a value."""
+    return {name: value for name, value in keys.items() if value}
+
+
+def _duration(microseconds: int | None) -> str | None:
+    """Spell a duration exactly, where `format_duration` would round it."""
+    if microseconds is None:
+        return None
+    days, rest = divmod(microseconds, DAY)
+    return f"{microseconds / SECOND:f}".removesuffix(".000000") + "s" if rest else f"{days}d"
+
+
+def _free(name: str, taken: Iterable[str]) -> str:
+    """Return `name`, with a number after it if it is like one that is taken."""
+    used, candidate, number = set(map(key, taken)), name, 1
+    while key(candidate) in used:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate

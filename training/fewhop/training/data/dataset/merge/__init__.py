@@ -1,0 +1,1 @@
+"""Brings a dataset into a live graph, as `fewhop graph import` does. Start at `importing`."""

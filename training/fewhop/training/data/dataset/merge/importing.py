@@ -1,0 +1,108 @@
+"""Brings a dataset into a live graph, beside what is there or in its place."""
+
+import tempfile
+import uuid
+from pathlib import Path
+
+from fewhop.core.errors import FewhopError, listed, option, quoted
+from fewhop.core.graph.erasure import check_lacks
+from fewhop.core.graph.layouts import CsrSnapshot
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.snapshot_file import write_snapshot
+from fewhop.core.replica.replica import Replica
+from fewhop.core.replica.snapshots import fill
+from fewhop.core.replica.writes import write
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.training.data.dataset.merge.comparison import Comparison
+from fewhop.training.data.dataset.merge.nodes import NodeComparison
+from fewhop.training.data.dataset.merge.rows import RowComparison
+from fewhop.training.data.datasets.dataset import Dataset
+
+
+class Import:
+    """One import into a replica's graph. Making it checks everything, and only `run` writes."""
+
+    def __init__(
+        self, replica: Replica, dataset: Dataset, replacing: bool, *, extend: bool = False
+    ) -> None:
+        """Without `extend`, data that has a column or a class which the graph lacks is refused."""
+        self._replica, self._replacing = replica, replacing
+        check_lacks(dataset._snapshot, replica.view.erased)
+        self._comparison = compare(replica.view.compacted(), dataset._snapshot, replacing)
+        self.difference = self._comparison.difference
+        self.warnings = list(dataset.warnings)
+
+        new_classes = self._comparison.new_classes()
+        if not extend:
+            _refuse_new("column", self.difference.columns_added)
+            _refuse_new("class", new_classes)
+        if new_classes:
+            self.warnings.append(f"The graph gains the class {listed(map(quoted, new_classes))}.")
+        self.warnings += self._comparison.warnings()
+        if not replacing:
+            self._comparison.rehearse()
+
+    def run(self) -> int:
+        """Write the data, and return the graph version that has all of it."""
+        return self._replace() if self._replacing else self._merge()
+
+    def _replace(self) -> int:
+        replica = self._replica
+        if replica.head:
+            replica.sync()
+        # Versions go on rising, since clients wait for that of their last write.
+        data = self._comparison.replacement().stamped(
+            version=replica.view.version + 1, erased=replica.view.erased
+        )
+        check_lacks(data, data.erased)
+        with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
+            path = Path(scratch) / "graph.snapshot"
+            write_snapshot(data, replica.graph_id, path)
+            fill(replica.store, path, replace=True)
+        return data.version
+
+    def _merge(self) -> int:
+        replica, written = self._replica, 0
+        if replica.head is None:  # This is the folder's own store, which was never served.
+            fill(replica.store, replica.folder.snapshot_path)
+            replica.sync()
+        try:
+            for change in self._comparison.changes():
+                # Each has a key, since two batches of a log's rows may be equal and both be meant.
+                write(replica, change, key=uuid.uuid4().hex)
+                written += 1
+        except FewhopError as error:
+            raise FewhopError(
+                f"The import stopped after {written:,} changes: {error} Run it again to finish.",
+                error.code,
+            ) from error
+        return replica.view.version
+
+
+def compare(live: Snapshot, data: Snapshot, replacing: bool) -> Comparison:
+    """Work out what has to change in `live` for it to hold `data` too, or in its place."""
+    check_same_kind(live.schema, data_is_plain=data.schema.plain)
+    if isinstance(live, CsrSnapshot) and isinstance(data, CsrSnapshot):
+        return NodeComparison(live, data, replacing)
+    return RowComparison(live, data, replacing)
+
+
+def check_same_kind(live: GraphSchema, data_is_plain: bool) -> None:
+    """Refuse to import a plain graph into linked tables, or the other way round."""
+    if data_is_plain and not live.plain:
+        raise FewhopError(
+            f"The live graph is linked tables. Describe the data with {option('graph')}."
+        )
+    if live.plain and not data_is_plain:
+        raise FewhopError(
+            f"The live graph has no linked tables. Give {option('edges')} and {option('nodes')}, "
+            "or train the tables into a new folder."
+        )
+
+
+def _refuse_new(what: str, names: list[str]) -> None:
+    if names:
+        raise FewhopError(
+            f"The graph has no {what} {listed(map(quoted, names), 30)}. Check the spelling. If it "
+            f"is meant to be a new {what}, add {option('extend')}."
+        )
