@@ -15,7 +15,7 @@ from arguments import folder_parser
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import Dataset
-from fewhop.training.data.linked.payments import generate_payments
+from fewhop.training.data.sources.public.payments import generate_payments
 from harness import first_view, post, serving
 from linked.copies import with_graph
 from linked.stream import changes

@@ -24,7 +24,7 @@ from fewhop.core.inference.warm_up import warm_up
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.times import DAY, SECOND, format_time
 from fewhop.training import Dataset
-from fewhop.training.data.linked.payments import generate_payments
+from fewhop.training.data.sources.public.payments import generate_payments
 from harness import duration, race
 from pages import Page
 

@@ -25,7 +25,7 @@ from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.labels import code_numbers
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import format_time, parse_time
-from fewhop.training.data.linked.spec import GraphSpec
+from fewhop.training.data.dataset.graph_toml.spec import GraphSpec
 from harness import first_view, post, serving
 from linked.copies import known_before, with_graph
 from linked.sources import as_written, spec_of

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fewhop.training.data.linked.payments import generate_payments
+from fewhop.training.data.sources.public.payments import generate_payments
 
 
 def main() -> None:

@@ -86,7 +86,7 @@ def linked(tmp_path_factory, pytestconfig):
 
     def make(path):
         from fewhop.training import Dataset, train
-        from fewhop.training.data.linked.payments import generate_payments
+        from fewhop.training.data.sources.public.payments import generate_payments
         from support.linked import QUICK
 
         train(Dataset.from_graph(generate_payments(1500)), path, config=QUICK)

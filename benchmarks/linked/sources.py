@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from fewhop.training.data.linked.payments import generate_payments
-from fewhop.training.data.linked.spec import GraphSpec, read_spec
+from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, read_spec
+from fewhop.training.data.sources.public.payments import generate_payments
 
 DATA = Path(os.environ.get("FEWHOP_DATA_DIR", ".")).expanduser()
 

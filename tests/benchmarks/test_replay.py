@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.training.data.linked.payments import generate_payments
-from fewhop.training.data.linked.spec import read_spec
+from fewhop.training.data.dataset.graph_toml.spec import read_spec
+from fewhop.training.data.sources.public.payments import generate_payments
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")

@@ -10,10 +10,10 @@ from fewhop.client import Client
 from fewhop.core import FewhopError
 from fewhop.core.graph.layouts import view_of
 from fewhop.training import Dataset
+from fewhop.training.data.dataset.dataset import dataset_of_tables
 from fewhop.training.data.dataset.export.folder import export_graph
 from fewhop.training.data.dataset.merge.importing import compare
-from fewhop.training.data.datasets.dataset import dataset_of_tables
-from fewhop.training.data.tables.reading import Reading
+from fewhop.training.data.sources.reading import Reading
 from fewhop.training.data_options import Options
 from support.graphs import Plain, changed, small_dataset, trained_with_edge_features
 from support.processes import eventually, fewhop

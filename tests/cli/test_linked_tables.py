@@ -22,10 +22,10 @@ from fewhop.core.releases.report import shown
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import DAY, parse_time
 from fewhop.training import Dataset, train
+from fewhop.training.data import resplit
+from fewhop.training.data.dataset.graph_toml.spec import TableSpec, TaskSection
 from fewhop.training.data.holdout import holdout, holdout_size, with_holdout
-from fewhop.training.data.linked import resplit
-from fewhop.training.data.linked.payments import generate_payments
-from fewhop.training.data.linked.spec import TableSpec, TaskSection
+from fewhop.training.data.sources.public.payments import generate_payments
 from support import shops
 from support.linked import QUICK
 from support.payments import as_read, frames

@@ -24,8 +24,8 @@ EDGE_COLUMNS = ("e0", "e1")
 
 
 def small_dataset(nodes=600, edge_columns=()):
-    from fewhop.training.data.datasets.dataset import dataset_of_arrays
-    from fewhop.training.data.datasets.demo import generate
+    from fewhop.training.data.dataset.dataset import dataset_of_arrays
+    from fewhop.training.data.sources.public.demo import generate
 
     arrays = generate(nodes)
     schema = arrays.schema.model_copy(update={"edge_columns": edge_columns})

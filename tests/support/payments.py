@@ -17,7 +17,7 @@ from fewhop.core.schema.times import parse_time
 @cache
 def frames():
     """By table, and the labels by their task."""
-    from fewhop.training.data.linked.payments import generate_payments
+    from fewhop.training.data.sources.public.payments import generate_payments
 
     spec = generate_payments(1500)
     parts = spec["tables"] | spec["tasks"]

@@ -15,7 +15,7 @@ from fewhop.training.data_options import Help, Options, parsed_options, takes_se
 
 if TYPE_CHECKING:
     from fewhop.training import Dataset
-    from fewhop.training.data.linked.spec import GraphSource
+    from fewhop.training.data.dataset.graph_toml.spec import GraphSource
 
 _PARTS = "For parts, repeat it, or name a folder or a pattern in quotes."
 
@@ -58,7 +58,7 @@ class Data:
                 )
             return self.graph
         if others == ["dataset"] and str(self.dataset).lower() == "payments":
-            from fewhop.training.data.linked.payments import generate_payments
+            from fewhop.training.data.sources.public.payments import generate_payments
 
             return generate_payments()
         if self.task:
@@ -72,9 +72,9 @@ class Data:
 
         For an import, `live` is the graph that it goes into, and `merging` says that it is added.
         """
+        from fewhop.training.data.dataset import dataset as datasets
         from fewhop.training.data.dataset.merge.importing import check_same_kind
-        from fewhop.training.data.datasets import dataset as datasets
-        from fewhop.training.data.tables.reading import Reading
+        from fewhop.training.data.sources.reading import Reading
 
         graph, for_tables = self.linked(), self._for_tables()
         if live:
@@ -96,7 +96,7 @@ class Data:
 
     def read_each_task(self) -> "list[Dataset]":
         """Read the data, as a dataset for each task of a graph.toml unless one is named."""
-        from fewhop.training.data.datasets.dataset import dataset_of_each_task
+        from fewhop.training.data.dataset.dataset import dataset_of_each_task
 
         graph = None if self.task else self.linked()
         return [self.read()] if graph is None else dataset_of_each_task(graph)

@@ -222,7 +222,7 @@ def test_erased_id_comes_back_by_no_way_until_it_is_lifted(shop, tmp_path, reada
 
 
 def test_files_that_a_folder_began_with_train_into_it_without_the_erased(shop, tmp_path):
-    from fewhop.training.data.erased import without_erased
+    from fewhop.training.data.dataset.erased import without_erased
 
     erase(shop, None, ANN)
     erase(shop, None, STRANGER, "added-later")

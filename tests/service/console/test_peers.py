@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from fewhop.training.data.linked.payments import generate_payments
+from fewhop.training.data.sources.public.payments import generate_payments
 from support.console import AT, card, enter, expect_fault, expect_row, fits, press, visit_row
 
 

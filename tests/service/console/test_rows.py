@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fewhop.service.console.timeline import LANE_ROWS
-from fewhop.training.data.linked.payments import generate_payments
+from fewhop.training.data.sources.public.payments import generate_payments
 from support.console import (
     AT,
     MARKUP,

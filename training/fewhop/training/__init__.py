@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fewhop.core.releases.report import Report
 
 if TYPE_CHECKING:
-    from fewhop.training.data.datasets.dataset import Dataset
+    from fewhop.training.data.dataset.dataset import Dataset
     from fewhop.training.pipeline.run import train
 
 __all__ = ["Dataset", "Report", "train"]
@@ -14,6 +14,6 @@ __all__ = ["Dataset", "Report", "train"]
 
 def __getattr__(name: str) -> Any:
     """`Dataset` needs the `data` extra. Only `train` needs torch, which takes seconds to load."""
-    if not (home := {"Dataset": "data.datasets.dataset", "train": "pipeline.run"}.get(name)):
+    if not (home := {"Dataset": "data.dataset.dataset", "train": "pipeline.run"}.get(name)):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{home}"), name)

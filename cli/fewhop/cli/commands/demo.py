@@ -101,7 +101,7 @@ def _key_option() -> str:
 def _on_payments() -> "Tour":
     """Return the requests that tell the story of one payment in the payments demo."""
     from fewhop.service.protocols.examples import CHANGE, PREDICT
-    from fewhop.training.data.linked.payments import next_rows
+    from fewhop.training.data.sources.public.payments import next_rows
 
     login, payment = next_rows()
     before = {"nodes": [payment["payer"]], "at": "2026-01-01 00:00"}

@@ -24,8 +24,8 @@ def init(
     """Draft the graph.toml of linked tables. Ids, times and links are guessed, and marked so."""
     if out.exists() or not out.parent.is_dir():
         raise FewhopError(f"{out} exists, or its folder does not. Name a new file with --out.")
-    from fewhop.training.data.linked.drafting import draft_graph
-    from fewhop.training.data.tables.reading import counted
+    from fewhop.training.data.dataset.draft.drafting import draft_graph
+    from fewhop.training.data.sources.reading import counted
 
     draft = draft_graph(files, out.parent, label)
     out.write_text(draft.text, "utf-8")

@@ -14,7 +14,7 @@ from fewhop.core.releases.report import amount
 
 if TYPE_CHECKING:
     from fewhop.training.data.dataset.summary import GraphSummary, Span, TablesSummary, TaskSummary
-    from fewhop.training.data.tables.reading import Role
+    from fewhop.training.data.sources.reading import Role
 
 log = logging.getLogger(__name__)
 

@@ -79,7 +79,7 @@ def predict(
             predictor._scorer, view, scores=scores, embeddings=embeddings, times=timed and bool(out)
         )
         if source:
-            from fewhop.training.data.tables.batches import listed_ids
+            from fewhop.training.data.dataset.batches import listed_ids
 
             with listed_ids(source, column, view) as listing:
                 times = listing.times(time_column) if timed and at is None else None
@@ -157,7 +157,7 @@ def _repeated(values: dict[str, str | int], count: int) -> Columns:
 def _save(parts: Iterable[Columns], out: Path, raw: bool) -> None:
     with staged_privately(out) as draft:
         if out.suffix.lower() == ".parquet":
-            from fewhop.training.data.tables.batches import write_parquet
+            from fewhop.training.data.dataset.batches import write_parquet
 
             write_parquet(parts, draft)
         else:

@@ -5,7 +5,7 @@ import numpy as np
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.schema.task import Split
-from fewhop.training.data.linked.resplit import latest_held_out, usable
+from fewhop.training.data.resplit import latest_held_out, usable
 from fewhop.training.data.splits import seeded_hash
 
 HOLDOUT_PERCENT, VALID_PERCENT = 20, 10

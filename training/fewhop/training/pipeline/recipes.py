@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from fewhop.core.errors import FewhopError, listed, option
 from fewhop.core.schema.graph import GraphSchema
-from fewhop.training.data.linked.scaling import LinkedRules
+from fewhop.training.data.row_scaling import LinkedRules
 from fewhop.training.data.scaling import InputRules, PlainRules
 from fewhop.training.data.splits import EvalData
 from fewhop.training.engine.types import Distil, Teacher, TrainSetup

@@ -18,9 +18,9 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.startup import open_replica
-from fewhop.training.data.datasets.dataset import Dataset
+from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.holdout import HOLDOUT_PERCENT, holdout, holdout_size, with_holdout
-from fewhop.training.data.linked.resplit import warn_of_forgotten
+from fewhop.training.data.resplit import warn_of_forgotten
 from fewhop.training.data.splits import EvalData
 from fewhop.training.engine import distributed
 from fewhop.training.evaluation.paired import Verdicts

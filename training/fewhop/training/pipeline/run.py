@@ -18,8 +18,8 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report, shown
-from fewhop.training.data.datasets.dataset import Dataset
-from fewhop.training.data.erased import without_erased
+from fewhop.training.data.dataset.dataset import Dataset
+from fewhop.training.data.dataset.erased import without_erased
 from fewhop.training.data.scaling import fit_scaling
 from fewhop.training.data.splits import EvalData, make_splits
 from fewhop.training.engine import distributed

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.jit import Array
-from fewhop.training.data.linked.examples import time_unit
+from fewhop.training.data.example_times import time_unit
 from fewhop.training.engine import distributed
 from fewhop.training.engine.loop import Schedule, adamw, fit_and_calibrate
 from fewhop.training.engine.precompute import in_one_run, precompute, scores_of

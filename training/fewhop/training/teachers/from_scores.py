@@ -13,13 +13,13 @@ from fewhop.core.inference.tasks.base import TaskKind
 from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.jit import Array
 from fewhop.core.schema.labels import class_mask, members
-from fewhop.training.data.tables import headers
-from fewhop.training.data.tables.columns import ColumnReader
-from fewhop.training.data.tables.files import Workspace, translated
-from fewhop.training.data.tables.labels import read_labels
-from fewhop.training.data.tables.nodes import Nodes
-from fewhop.training.data.tables.reading import Reading, counted
-from fewhop.training.data.tables.table import Table, key
+from fewhop.training.data.columns.labels import read_labels
+from fewhop.training.data.columns.reader import ColumnReader
+from fewhop.training.data.dataset.edge_list.nodes import Nodes
+from fewhop.training.data.sources import headers
+from fewhop.training.data.sources.files import Workspace, translated
+from fewhop.training.data.sources.reading import Reading, counted
+from fewhop.training.data.sources.table import Table, key
 from fewhop.training.data_options import Options
 
 _WORD = "(?:p|pr|prob|proba|probs|probability|probabilities|scores?|logits?|pred|class|label)"

@@ -19,8 +19,8 @@ from fewhop.core.schema.graph import EDGES, NODES, SOURCE, TARGET
 from fewhop.core.schema.labels import NO_LABEL, code_numbers
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import format_duration, format_time
-from fewhop.training.data.datasets.dataset import Dataset
-from fewhop.training.data.tables.reading import Role
+from fewhop.training.data.dataset.dataset import Dataset
+from fewhop.training.data.sources.reading import Role
 from fewhop.training.data.task import class_counts, fitting_metric, membership
 
 LATEST_ROWS = 5

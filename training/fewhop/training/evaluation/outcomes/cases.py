@@ -23,7 +23,7 @@ from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import LEARNT, Release
 from fewhop.core.schema.ids import plain_id
 from fewhop.core.schema.times import ALWAYS, NEVER, now, parse_time
-from fewhop.training.data.tables.reading import counted
+from fewhop.training.data.sources.reading import counted
 from fewhop.training.evaluation.outcomes.labels import LateLabels
 
 _PART = 4_096

@@ -16,12 +16,12 @@ from fewhop.core.schema.columns import BOOLEANS
 from fewhop.core.schema.ids import plain_id
 from fewhop.core.schema.labels import code_numbers, members
 from fewhop.core.schema.times import NEVER, format_time, parse_time
-from fewhop.training.data.tables import headers
-from fewhop.training.data.tables.files import Workspace
-from fewhop.training.data.tables.labels import read_labels, read_numbers
-from fewhop.training.data.tables.nodes import id_column
-from fewhop.training.data.tables.reading import Reading, counted
-from fewhop.training.data.tables.table import Cells, Table, key, listed_names, no_column
+from fewhop.training.data.columns.labels import read_labels, read_numbers
+from fewhop.training.data.dataset.edge_list.nodes import id_column
+from fewhop.training.data.sources import headers
+from fewhop.training.data.sources.files import Workspace
+from fewhop.training.data.sources.reading import Reading, counted
+from fewhop.training.data.sources.table import Cells, Table, key, listed_names, no_column
 from fewhop.training.data.task import Kind
 from fewhop.training.data_options import Options
 

@@ -14,9 +14,9 @@ from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.labels import code_numbers
 from fewhop.core.schema.task import TaskKindName
 from fewhop.core.schema.times import LAST_TIME
-from fewhop.training.data.tables.files import Workspace
-from fewhop.training.data.tables.files.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
-from fewhop.training.data.tables.table import Exported
+from fewhop.training.data.sources.files import Workspace
+from fewhop.training.data.sources.files.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
+from fewhop.training.data.sources.table import Exported
 
 _SPLIT_NAMES = np.array([None, "train", "valid", "test", "written"])
 """The name of each `Split`. An unused label has none."""

@@ -26,9 +26,9 @@ from fewhop.training.data.dataset.export.cells import (
     time_column,
     write_table,
 )
-from fewhop.training.data.linked.resplit import latest_held_out, usable, warn_of_forgotten
-from fewhop.training.data.tables.files import Workspace
-from fewhop.training.data.tables.table import key
+from fewhop.training.data.resplit import latest_held_out, usable, warn_of_forgotten
+from fewhop.training.data.sources.files import Workspace
+from fewhop.training.data.sources.table import key
 
 
 def export_graph(

@@ -19,7 +19,7 @@ from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import FeatureSchema, Value, decimal, widened
 from fewhop.core.schema.labels import NO_LABEL, code_numbers, members
 from fewhop.core.schema.values import LARGEST
-from fewhop.training.data.tables.align import aligned
+from fewhop.training.data.columns.align import aligned
 
 BATCH_ITEMS, BATCH_VALUES = 5_000, 500_000
 """No change has more rows or values than these, so that none holds up other writers."""

@@ -13,10 +13,10 @@ from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.snapshots import fill
 from fewhop.core.replica.writes import write
 from fewhop.core.schema.graph import GraphSchema
+from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.dataset.merge.comparison import Comparison
 from fewhop.training.data.dataset.merge.nodes import NodeComparison
 from fewhop.training.data.dataset.merge.rows import RowComparison
-from fewhop.training.data.datasets.dataset import Dataset
 
 
 class Import:

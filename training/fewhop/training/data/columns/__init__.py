@@ -1,0 +1,1 @@
+"""Gives the columns of an open table their meaning: ids, times, labels, splits and features."""

@@ -1,0 +1,178 @@
+"""A dataset is a graph that was read for training, with its labels and its split."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.jit import Array
+from fewhop.training.data.dataset.edge_list.read import read_plain_graph
+from fewhop.training.data.dataset.graph_toml.live import in_live_order, live_tasks
+from fewhop.training.data.dataset.graph_toml.read import read_graph
+from fewhop.training.data.dataset.graph_toml.spec import (
+    GraphSource,
+    GraphSpec,
+    naming_file,
+    read_spec,
+)
+from fewhop.training.data.sources.arrays import Arrays
+from fewhop.training.data.sources.files import is_path
+from fewhop.training.data.sources.networkx_graphs import as_rows
+from fewhop.training.data.sources.public.catalog import published_metric, read_source
+from fewhop.training.data.sources.public.payments import generate_payments
+from fewhop.training.data.sources.pyg import read_pyg
+from fewhop.training.data.sources.reading import Reading, Role
+from fewhop.training.data.task import Metric
+from fewhop.training.data_options import LabelKind, parsed_options
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A graph with its features, labels and split. Make one with `load` or a `from_` method."""
+
+    name: str
+    warnings: tuple[str, ...]
+    """What was left out or chosen while it was read."""
+    _snapshot: Snapshot
+    _metric: Metric | None = None
+    """The metric that its description or its publishers name."""
+    _settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """The settings of training that its description gives."""
+    _periods: Array | None = field(default=None, compare=False)
+    """Under a split of nodes by time, the `Split` of each one's time, labelled or not."""
+    roles: tuple[Role, ...] = ()
+    """What became of each column of its tables."""
+    edge_rows: int | None = None
+    """How many rows its table of edges had, with repeats and both directions."""
+
+    def __repr__(self) -> str:
+        size = self._snapshot.schema.size_in_words(*self._snapshot.size)
+        return f"<Dataset {self.name!r}: {size}>"
+
+    @classmethod
+    def load(
+        cls,
+        source: str | os.PathLike[str],
+        data_dir: str | os.PathLike[str] | None = None,
+        *,
+        kind: LabelKind | None = None,
+    ) -> "Dataset":
+        """Read a public set by name, the generated `demo` or `payments`, or a .npz or .mat file.
+
+        A public set is looked for under `data_dir` (by default `FEWHOP_DATA_DIR`), which is never
+        written to, and is otherwise downloaded into the cache.
+        """
+        if str(source).lower() == "payments":
+            return replace(cls.from_graph(generate_payments()), name="payments")
+        data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
+        arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
+        return replace(
+            dataset_of_arrays(Path(source).name, arrays, kind),
+            _metric=None if kind == "regression" else published_metric(str(source)),
+            _settings={"known_labels": "training"},  # as published figures have it, in service too
+        )
+
+    @classmethod
+    def from_tables(
+        cls, edges: Any, nodes: Any = None, features: Any = None, **options: Any
+    ) -> "Dataset":
+        """Read tables, each a path or a pandas, Polars or Arrow frame, and join them by id.
+
+        A table that is in parts is a list of those, a folder or a pattern such as `edges-*.csv`.
+        `features` may also be a matrix. The options are the flags of `fewhop inspect`, such as
+        `label="fraud"`, `split="signed_up"`, `ignore=["name", "email"]` and `edge_features="fee"`.
+        """
+        return dataset_of_tables(edges, nodes, features, Reading(parsed_options(options)))
+
+    @classmethod
+    def from_graph(
+        cls, graph: str | os.PathLike[str] | Mapping[str, Any], task: str | None = None
+    ) -> "Dataset":
+        """Read linked tables, as a `graph.toml` describes them, or a mapping of the same shape.
+
+        In a mapping, each `file` may be a data frame. `task` is needed where there are several.
+        """
+        return dataset_of_graph(graph, task, Reading())
+
+    @classmethod
+    def from_networkx(cls, graph: Any, **options: Any) -> "Dataset":
+        """Read a NetworkX graph, with the options of `from_tables`.
+
+        A node's id is `str(node)`, and its attributes are its columns. `edge_features="weight"`
+        keeps that attribute of the edges.
+        """
+        edges, nodes, names = as_rows(graph, bool(parsed_options(options).edge_features))
+        return replace(cls.from_tables(edges, nodes, **names | options), name="networkx")
+
+    @classmethod
+    def from_pyg(cls, data: Any, *, kind: LabelKind | None = None) -> "Dataset":
+        """Take `edge_index` and `y` from a PyG `Data`, and any `x`, `edge_attr` and split.
+
+        A node's id is its number. A negative or NaN label means that it has none. `y` may have
+        a column of 0 and 1 for each class. With `kind="regression"` it holds numbers, and only NaN
+        is no label. A split is `train_mask` or `train_idx`, and so on.
+        """
+        return dataset_of_arrays("pyg", read_pyg(data), kind)
+
+
+def dataset_of_arrays(name: str, arrays: Arrays, kind: LabelKind | None = None) -> Dataset:
+    """Check a graph that came as arrays, and make a dataset of it."""
+    try:
+        snapshot, warnings = arrays.snapshot(parsed_options({"kind": kind}).kind)
+    except ValueError as error:
+        raise FewhopError(f"{name}: {error}.") from error
+    return Dataset(name=name, warnings=tuple(warnings), _snapshot=snapshot)
+
+
+def dataset_of_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Dataset:
+    """Do as `Dataset.from_tables` does, with a `reading` that may be meant for a live graph."""
+    graph = read_plain_graph(edges, nodes, features, reading)
+    first_parts = (each[0] if isinstance(each, list) else each for each in (nodes, edges))
+    return Dataset(
+        name=next((Path(each).name for each in first_parts if is_path(each)), "tables"),
+        warnings=tuple(reading.warnings),
+        _snapshot=graph.snapshot,
+        _periods=graph.periods,
+        roles=tuple(reading.roles),
+        edge_rows=graph.edge_rows,
+    )
+
+
+def dataset_of_graph(graph: GraphSource, task: str | None, reading: Reading) -> Dataset:
+    """Do as `Dataset.from_graph` does, with a `reading` that may be meant for a live graph."""
+    with naming_file(graph):
+        spec = read_spec(graph)
+        if reading.live:
+            tasks = live_tasks(spec, task, reading.live.schema, reading.merging)
+            spec = in_live_order(spec, reading.live.schema)
+        else:
+            tasks = [spec.task(task)]
+        (dataset,) = _read_tasks(spec, tasks, reading)
+    return dataset
+
+
+def dataset_of_each_task(graph: GraphSource) -> list[Dataset]:
+    """Read linked tables once, and return a dataset for each task, or one that has no task."""
+    with naming_file(graph):
+        spec = read_spec(graph)
+        return _read_tasks(spec, list(spec.tasks), Reading())
+
+
+def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[Dataset]:
+    datasets = []
+    for snapshot in read_graph(spec, tasks, reading):
+        name = next(iter(snapshot.schema.tasks), "")
+        task = spec.tasks.get(name)
+        dataset = Dataset(
+            name=name,
+            warnings=tuple(reading.warnings),
+            _snapshot=snapshot,
+            _metric=task.metric if task else None,
+            _settings=task.training_settings if task else {},
+            roles=tuple(reading.roles),
+        )
+        datasets.append(dataset)
+    return datasets

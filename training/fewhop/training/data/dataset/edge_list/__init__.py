@@ -1,0 +1,1 @@
+"""Reads a plain graph from tables of edges and nodes. Start at `read`."""

@@ -1,0 +1,1 @@
+"""Reads the linked tables that a graph.toml describes. Start at `read`."""

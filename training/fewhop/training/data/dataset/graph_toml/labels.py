@@ -1,0 +1,323 @@
+"""Reads a task's labels: whose they are, when each was due and became known, and its split."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.graph.building import examples_of_labels
+from fewhop.core.graph.data import NO_ROW, Examples, LabelContent
+from fewhop.core.jit import Array
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.labels import NO_LABEL, code_numbers
+from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.task import Split, Task
+from fewhop.core.schema.times import ALWAYS, NEVER
+from fewhop.training.data.columns import splits
+from fewhop.training.data.columns.labels import LabelColumn, read_label_column
+from fewhop.training.data.columns.missing import without_gaps
+from fewhop.training.data.columns.source_table import SourceTable
+from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows
+from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, TaskSection, spelling_keys
+from fewhop.training.data.example_times import split_by_time
+from fewhop.training.data.sources.reading import Reading, counted
+from fewhop.training.data.sources.table import Cells
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskLabels:
+    """The rows of a file that have a label, before their ids are looked up in the task's table."""
+
+    task: Task
+    ids: Cells
+    labels: LabelColumn
+    times: Array | None
+    """When each was due, if a column says so. Otherwise it is the time of the labelled row."""
+    known_at: Array | None
+    split: Array | None
+    """The `Split` of each, if a column states it."""
+
+    @property
+    def place(self) -> str:
+        return f"tasks.{self.task.name}"
+
+    def quoted_id(self, index: int) -> str:
+        """Return the id of one label's row, for a message."""
+        return quoted(self.ids.values[self.ids.codes[index]])
+
+
+# Reading the file
+
+
+def has_labels(source: SourceTable, spec: GraphSpec, name: str) -> bool:
+    """Say whether any row has a label for the task `name`, or says when one became known."""
+    table, task = source.table, spec.tasks[name]
+    label, known = table.find(task.label), table.find(task.known or "")
+    if label is not None and table.cells(label).values:
+        return True
+    times = table.find(task.time or ""), table.find(spec.tables[task.table].time or "")
+    if known is None or known in times:
+        return False
+    return bool(without_gaps(table.cells(known), source.reading).values)
+
+
+def read_task(source: SourceTable, spec: GraphSpec, name: str) -> TaskLabels:
+    """Read the labels of the task `name`. `source` is the task's own file, or else its table."""
+    given, place = spec.tasks[name], f"tasks.{name}"
+    row_time, in_table = spec.tables[given.table].time, given.file is None
+    with _read_by(source, place, given):
+        positions = _find_columns(source, spec, name)
+        names = {role: source.name(position) for role, position in positions.items()}
+
+        regression = given.kind == "regression"
+        labels = read_label_column(source, [positions["label"]], regression=regression)
+        labelled = labels.codes != NO_LABEL
+        if labels.kind == "multilabel" and not any(labels.classes):
+            labelled[:] = False  # Every cell is an empty list, so there is no class to predict.
+        if "known" in positions:
+            _check_known_have_labels(source, positions, labelled, row_time)
+        if not labelled.any():
+            raise FewhopError(
+                f"{place}.label: column {quoted(names['label'])} of {source.table.name} is empty. "
+                "Name the column to predict."
+            )
+
+        split = None
+        if "split" in positions:
+            split = splits.from_words(source.table, positions["split"], source.reading)
+            if split is None:
+                raise FewhopError(
+                    f"{place}.split: column {quoted(names['split'])} must hold train, valid and "
+                    "test. To split by time, have no such column."
+                )
+        ids = source.ids(positions["id"])
+        source.require_cells(positions["id"], (ids.codes >= 0) | ~labelled, "id")
+        times = {
+            role: source.times(positions[role], needed=labelled)[labelled]
+            for role in ("time", "known")
+            if role in positions
+        }
+
+        label_rows = TableSchema(
+            name=name,
+            time=names.get("time", row_time),
+            links={names["id"]: given.table},
+            ignored=() if in_table else tuple(map(source.name, source.unread)),
+            keep=given.keep,
+            day_first=source.day_first,
+            decimal=source.decimal,
+            missing=source.reading.options.missing or (),
+        )
+    task = Task(
+        name=name,
+        kind=labels.kind,
+        table=given.table,
+        label_rows=label_rows,
+        label=names["label"],
+        known=names.get("known"),
+        known_after=given.known_after,
+        split=names.get("split"),
+        in_table=in_table,
+    )
+    return TaskLabels(
+        task=task,
+        ids=Cells(ids.values, ids.codes[labelled]),
+        labels=replace(labels, codes=labels.codes[labelled]),
+        times=times.get("time"),
+        known_at=times.get("known"),
+        split=None if split is None else split[labelled],
+    )
+
+
+@contextmanager
+def _read_by(source: SourceTable, place: str, task: TaskSection) -> Iterator[None]:
+    """Have a task's options hold over those of its table meanwhile, and messages name the task."""
+    own_place, own_options = source.place, source.reading.options
+    stated = task.options.model_dump(exclude_unset=True)
+    source.place, source.reading.options = place, own_options.model_copy(update=stated)
+    try:
+        with spelling_keys(place):
+            yield
+    finally:
+        source.place, source.reading.options = own_place, own_options
+
+
+def _find_columns(source: SourceTable, spec: GraphSpec, name: str) -> dict[str, int]:
+    """Return the positions of the task's columns, by their roles."""
+    task = spec.tasks[name]
+    table = spec.tables[task.table]
+
+    def if_present(column: str | None) -> str | None:
+        return column if column and source.table.find(column) is not None else None
+
+    columns = {
+        "id": task.id or table.id or "id",
+        "label": task.label,
+        "known": task.known or None,
+        "time": task.time or if_present(table.time),
+        "split": task.split or if_present("split"),
+    }
+    if task.label in (columns["id"], columns["time"], columns["split"]):
+        raise FewhopError(
+            f"{source.place}.label: {quoted(task.label)} is also its id, time or split. Name the "
+            "column to predict."
+        )
+    positions = {
+        role: source.column(column, role) for role, column in columns.items() if column is not None
+    }
+    for role, position in positions.items():
+        source.assign(position, role)
+    return positions
+
+
+def _check_known_have_labels(
+    source: SourceTable, positions: dict[str, int], labelled: Array, row_time: str | None
+) -> None:
+    """Refuse a row that has no label, and says when it became known. `positions` are by role."""
+    known = positions["known"]
+    if known in (positions.get("time"), source.table.find(row_time or "")):
+        return
+    dated = without_gaps(source.table.cells(known), source.reading).codes >= 0
+    lacking = np.flatnonzero(dated & ~labelled)
+    if len(lacking):
+        raise FewhopError(
+            f"{source.row_place(lacking[0])}: column {quoted(source.name(known))} says when a "
+            f"label became known, but column {quoted(source.name(positions['label']))} has none "
+            f"({counted(len(lacking), 'such row')}). Add the label, or empty the cell."
+        )
+
+
+# Making examples of them
+
+
+def place_labels(
+    read: TaskLabels,
+    schema: GraphSchema,
+    table: LinkedTable,
+    live: LiveRows | None,
+    reading: Reading,
+) -> LabelContent:
+    """Give each label its row of the task's `table`, its time and its split, and drop repeats."""
+    rows, row_times = _find_rows(read, table, live, reading)
+    times = None
+    if read.task.timed:
+        times = row_times if read.times is None else read.times
+        _check_order(read, times, row_times, reading)
+    labels = LabelContent(
+        rows=rows,
+        classes=read.labels.classes,
+        codes=read.labels.codes,
+        split=np.full(len(rows), Split.WRITTEN, np.int32),  # as a merge leaves them
+        times=times,
+        known_at=read.known_at,
+    )
+    examples = examples_of_labels(schema, table.all_ids(), labels)
+    first = _first_of_each_example(read, examples.keys, reading)
+    if reading.merging:
+        return labels[first]
+    return replace(labels[first], split=_choose_splits(read, examples, first, reading))
+
+
+def _find_rows(
+    read: TaskLabels, table: LinkedTable, live: LiveRows | None, reading: Reading
+) -> tuple[Array, Array]:
+    """Return the position and the time of each label's row. It is NEVER if only links name it."""
+    ids, codes = read.ids.values, read.ids.codes
+    positions = table.find(ids)
+    own_times = np.full(len(table.ids), ALWAYS) if table.times is None else table.times
+    times = np.append(own_times, NEVER)[positions]
+
+    others = np.flatnonzero(positions == NO_ROW)
+    other_ids = [ids[index] for index in others.tolist()]
+    if live and other_ids:
+        stored = np.flatnonzero(live.has(table.schema.name, other_ids))
+        stored_ids = [other_ids[index] for index in stored.tolist()]
+        table.add_named(stored_ids)
+        times[others[stored]] = live.times(table.schema.name, stored_ids)
+    positions[others] = [table.named.get(each, NO_ROW) for each in other_ids]
+
+    has_rows = bool(table.ids) or (times != NEVER).any()
+    positions, times = positions[codes], times[codes]
+    needs_row_time = read.task.timed and read.times is None
+    absent = np.unique(codes[(positions == NO_ROW) | (needs_row_time & (times == NEVER))])
+    if len(absent):
+        raise FewhopError(
+            f"{read.place}: {table.schema.name} has no row for "
+            f"{counted(len(absent), 'labelled id')}, such as "
+            f"{listed(quoted(ids[code]) for code in absent[:3])}. Add the rows, or remove the "
+            "labels."
+        )
+    only_named = np.unique(codes[times == NEVER])
+    if len(only_named) and has_rows:
+        reading.warn(
+            f"{read.place}: only links name {counted(len(only_named), 'labelled id')}, such as "
+            f"{quoted(ids[only_named[0]])}. Such an example has no values of its own."
+        )
+    return positions, times
+
+
+def _check_order(read: TaskLabels, due: Array, row_times: Array, reading: Reading) -> None:
+    """A row should come before its label is due, and that before the label is known."""
+    if read.known_at is not None:
+        early = np.flatnonzero(read.known_at < due)
+        if len(early):
+            raise FewhopError(
+                f"{read.place}.known: {counted(len(early), 'label')} would be known before being "
+                f"due, such as that of {read.quoted_id(early[0])}. Check that time and known are "
+                "not swapped, and their zones."
+            )
+    early = np.flatnonzero((due < row_times) & (row_times != NEVER))
+    if len(early):
+        reading.warn(
+            f"{read.place}: {counted(len(early), 'label')} came before the time of the row "
+            f"itself, such as that of {read.quoted_id(early[0])}. Such an example sees none of "
+            "its row's values."
+        )
+
+
+def _first_of_each_example(read: TaskLabels, keys: Array, reading: Reading) -> Array:
+    """Return the index of each example's first label. Any further ones have to agree with it."""
+    _, first, example = np.unique(keys, return_index=True, return_inverse=True)
+    codes = read.labels.codes
+    values = code_numbers(codes) if read.task.kind == "regression" else codes
+    differing = np.flatnonzero(values != values[first][example])
+    if len(differing):
+        raise FewhopError(
+            f"{read.place}: {read.quoted_id(differing[0])} has two labels for one time. Keep one, "
+            "or name the column that tells them apart with time."
+        )
+    if repeats := len(keys) - len(first):
+        reading.warn(f"{read.place}: left out {counted(repeats, 'repeated label')}.")
+    return np.sort(first)
+
+
+def _choose_splits(read: TaskLabels, examples: Examples, kept: Array, reading: Reading) -> Array:
+    """Return the split of the `kept` examples: as a column states it, or by time, or by lot."""
+    assert examples.seeds.times is not None
+    due = examples.seeds.times[kept]
+    if read.split is not None:
+        _check_stated_splits(read.place, read.split[kept], due, reading)
+        return np.asarray(read.split[kept])
+    if examples.known_at is None:
+        return splits.by_lot(read.labels.strata()[kept], examples.keys[kept], seed=0)
+    try:
+        return split_by_time(due, examples.known_at[kept])
+    except FewhopError as error:
+        raise FewhopError(f"{read.place}: {error}", error.code) from error
+
+
+def _check_stated_splits(place: str, split: Array, due: Array, reading: Reading) -> None:
+    if not (split == Split.VALID).any():
+        raise FewhopError(
+            f"{place}.split: no label is for validation. Mark some as valid, or have no such "
+            "column."
+        )
+    first_test = due[split == Split.TEST].min(initial=NEVER)
+    if later := int((due[split == Split.TRAIN] > first_test).sum()):
+        reading.warn(
+            f"{place}.split: {counted(later, 'training label')} came after the first test label, "
+            "so the test score is higher than a later period will get. To split by time, have no "
+            "such column."
+        )

@@ -1,0 +1,191 @@
+"""Reads the tables and the labels that a graph.toml describes, and has a snapshot built of them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.building import build_snapshot
+from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.tables import TableSchema
+from fewhop.training.data.columns.features import gather_features, read_features
+from fewhop.training.data.columns.source_table import SourceTable, check_column_options
+from fewhop.training.data.dataset.graph_toml.labels import (
+    TaskLabels,
+    has_labels,
+    place_labels,
+    read_task,
+)
+from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows, resolve_links
+from fewhop.training.data.dataset.graph_toml.opening import named_columns, open_source
+from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, TableSpec
+from fewhop.training.data.sources.reading import Reading
+
+
+def read_graph(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[Snapshot]:
+    """Return a snapshot for each of `tasks`, with all the tables and that task's labels.
+
+    Where there are no labels to read, the one snapshot has no task.
+    """
+    tables: dict[str, LinkedTable] = {}
+    labels: dict[str, TaskLabels] = {}
+    for name, table in spec.tables.items():
+        if table.file is None:
+            tables[name] = LinkedTable(TableSchema(name=name, id=table.id or "id"))
+            continue
+        with open_source(f"tables.{name}", table, reading, table.links) as source:
+            tables[name], own_labels = _read_table(source, spec, name, tasks, reading)
+        labels |= own_labels
+    for name in tasks:
+        if spec.tasks[name].file is not None:
+            with open_source(f"tasks.{name}", spec.tasks[name], reading) as source:
+                if len(source) or not reading.merging:
+                    labels[name] = read_task(source, spec, name)
+
+    live = LiveRows(reading.live) if reading.live and reading.merging else None
+    for each in tables.values():
+        resolve_links(each, tables, live, reading)
+    if not labels:
+        return [_build(tables, None, live, reading)]
+    return [_build(tables, labels[name], live, reading) for name in tasks if name in labels]
+
+
+def _read_table(
+    source: SourceTable, spec: GraphSpec, name: str, tasks: Sequence[str], reading: Reading
+) -> tuple[LinkedTable, dict[str, TaskLabels]]:
+    """Read a table, and the labels of those `tasks` that have them in its columns."""
+    given = spec.tables[name]
+    id_name = time_name = times = None
+    ids: list[str] = []
+    if given.id:
+        position = source.column(given.id, "id")
+        id_name, ids = source.name(position), _read_ids(source, position)
+    if given.time:
+        position = source.column(given.time, "time")
+        source.assign(position, "time")
+        time_name, times = source.name(position), source.times(position)
+    count = len(source)
+    if not count and not reading.merging:
+        reading.warn(f"tables.{name}: {source.table.name} has no rows.")
+
+    labels = {
+        task: read_task(source, spec, task)
+        for task in tasks
+        if task in spec.tasks_inside(name)
+        and (not reading.merging or has_labels(source, spec, task))
+    }
+    links = _find_links(source, given)
+    _leave_out_columns(source, spec, name, reading)
+
+    encoded = list(read_features(source))
+    headings = [source.name(position) for position in named_columns(source)]
+    for each in encoded:
+        if headings.count(each.columns[0].group or each.columns[0].name) > 1:
+            twice = quoted(each.columns[0].group or each.columns[0].name)
+            raise FewhopError(f"{source.table.name} has two columns {twice}. Rename one.")
+    features = gather_features([(slice(None), each) for each in encoded], count)
+    del encoded
+
+    link_names = {source.name(position): parent for position, parent in links.items()}
+    used = {id_name, time_name, *link_names, *features.schema.fields}
+    schema = TableSchema(
+        name=name,
+        id=id_name,
+        time=time_name,
+        links=link_names,
+        features=features.schema,
+        ignored=tuple(heading for heading in headings if heading not in used),
+        keep=given.keep,
+        day_first=source.day_first,
+        decimal=source.decimal,
+        missing=given.missing or (),
+    )
+    table = LinkedTable(
+        schema,
+        ids=ids,
+        times=times,
+        link_cells=[source.ids(position) for position in links],
+        values=features.values,
+        texts=features.texts,
+        exported=source.table.exported is not None,
+    )
+    return table, labels
+
+
+def _read_ids(source: SourceTable, position: int) -> list[str]:
+    """Return the id of each row, once the rows that repeat another are gone."""
+    source.assign(position, "id")
+    source.drop_repeated_rows(position, compared=source.unread)
+    ids = source.ids(position)
+    source.require_cells(position, np.asarray(ids.codes >= 0), "id")
+    remedy = f"Keep one row for each id. If these are events, remove id from [{source.place}]."
+    source.require_distinct(ids, remedy)
+    return ids.values
+
+
+def _find_links(source: SourceTable, given: TableSpec) -> dict[int, str]:
+    """Return the table that each column of links names, by the column's position."""
+    links = {}
+    for column, parent in given.links.items():
+        position = source.column(column, f"links.{column}")
+        source.assign(position, "link", f"to {parent}")
+        links[position] = parent
+    return links
+
+
+def _leave_out_columns(source: SourceTable, spec: GraphSpec, name: str, reading: Reading) -> None:
+    """Set aside the columns that must not become features, and settle the kinds of the others."""
+    if reading.live:
+        live = reading.live.schema.tables[name]
+        source.reading.fields = live.features.fields
+        if reading.merging:
+            source.leave_out_as(live)
+    check_column_options([source], source.reading)
+    for column in spec.tables[name].ignore:
+        source.column(column, "ignore")
+    source.leave_out_ignored(spec.tables[name].ignore)
+    # A new row will not come with its answers, whichever task they belong to.
+    for task_name, task in spec.tasks_inside(name).items():
+        for column in filter(None, (task.label, task.known, task.split, task.time)):
+            if (position := source.table.find(column)) is not None:
+                source.assign(position, "left out", f"it belongs to the task {task_name}")
+
+
+def _build(
+    tables: Mapping[str, LinkedTable],
+    labels: TaskLabels | None,
+    live: LiveRows | None,
+    reading: Reading,
+) -> Snapshot:
+    schema = GraphSchema(
+        tables={name: table.schema for name, table in tables.items()},
+        tasks={labels.task.name: labels.task} if labels else {},
+    )
+    placed = None
+    if labels:
+        if not reading.merging:
+            _warn_of_shape(schema, reading)
+        placed = place_labels(labels, schema, tables[labels.task.table], live, reading)
+    return build_snapshot(schema, {name: each.content() for name, each in tables.items()}, placed)
+
+
+def _warn_of_shape(schema: GraphSchema, reading: Reading) -> None:
+    """Warn of a table that no model can reach, and of one that lets examples see the future."""
+    task = schema.task()
+    reached = {task.table}
+    for _ in schema.tables:
+        for link in schema.links:
+            if link.child in reached or link.parent in reached:
+                reached |= {link.child, link.parent}
+    for name, table in schema.tables.items():
+        if name not in reached:
+            reading.warn(
+                f"tables.{name}: no links lead from it to {task.table}, so no model reads it. "
+                "Check its links."
+            )
+        elif task.timed and table.links and not table.time and name != task.table:
+            reading.warn(
+                f"tables.{name}: it has no time, so every example sees all of its rows, even "
+                "those from later. If they are events, name their column with time."
+            )

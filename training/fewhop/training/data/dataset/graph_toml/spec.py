@@ -1,0 +1,262 @@
+"""What a graph.toml says: the tables, the links between them, and the tasks."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import copy_context
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from fewhop.core.errors import FewhopError, explained, listed, option, quoted, spelling_options
+from fewhop.core.schema.change import Text
+from fewhop.core.schema.times import parse_duration
+from fewhop.training.data.sources.files import is_path
+from fewhop.training.data.task import Metric
+from fewhop.training.data_options import (
+    FeatureOptions,
+    FileOptions,
+    LabelOptions,
+    Options,
+    parsed_options,
+    takes_several,
+)
+
+MAX_TABLES, MAX_LINKS = 64, 16
+Duration = Annotated[int, BeforeValidator(parse_duration)]
+GraphSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+"""The path of a graph.toml, or a mapping of the same shape."""
+_EXAMPLES = {
+    "tables": '[tables.accounts], and under it file = "accounts.csv"',
+    "tasks": '[tasks.fraud], and under it table = "accounts" and label = "fraud"',
+    "links": 'links = { account_id = "accounts" }, with each column and the table that it names',
+    "keep": 'keep = "400d"',
+    "table": 'table = "accounts", which is the table whose rows are labelled',
+    "precision": "precision = 0.9",
+    **{name: f'{name} = "COLUMN"' for name in ("id", "time", "label", "known", "split")},
+    **{name: f'{name} = ["COLUMN", ...]' for name in ("ignore", "categories", "text")},
+}
+
+
+class SourceSpec(FileOptions):
+    """The keys that the sections of tables and of tasks share."""
+
+    file: Any = None
+    """A path, a pattern, a data frame, or a list of those."""
+    time: str | None = None
+    keep: Annotated[Duration, Field(gt=0)] | None = None
+
+    @property
+    def options(self) -> Options:
+        """Those of its keys that say how the file is read."""
+        return parsed_options({name: value for name, value in self if name in Options.model_fields})
+
+
+class TableSpec(FeatureOptions, SourceSpec):
+    """A section [tables.NAME]."""
+
+    links: dict[str, str] = Field(default={}, max_length=MAX_LINKS)
+
+
+class TaskSection(LabelOptions, SourceSpec):
+    """A section [tasks.NAME]. Without a file, its labels are columns of its table."""
+
+    table: str
+    label: str
+    known: str | None = None
+    known_after: Duration | None = None
+    metric: Metric | None = None
+    positive_class: Text | None = None
+    precision: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    @property
+    def training_settings(self) -> dict[str, Any]:
+        """Those of its keys that are settings of training, where they are given."""
+        return self.model_dump(include={"metric", "positive_class", "precision"}, exclude_none=True)
+
+
+class GraphSpec(BaseModel):
+    """A whole graph.toml."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tables: Annotated[dict[Text, TableSpec], Field(min_length=1, max_length=MAX_TABLES)]
+    tasks: dict[Text, TaskSection] = {}
+
+    def task(self, name: str | None) -> str:
+        """Return the name of the task that is meant. It need not be given if there is only one."""
+        if not self.tasks:
+            raise FewhopError("tasks: there is none. Add [tasks.NAME], with a table and a label.")
+        if name in self.tasks or (name is None and len(self.tasks) == 1):
+            return name or next(iter(self.tasks))
+        problem = f"there is no task {quoted(name)}" if name else "there are several"
+        raise FewhopError(
+            f"tasks: {problem}. Name one with {option('task')}: {listed(self.tasks)}."
+        )
+
+    def tasks_inside(self, table: str) -> dict[str, TaskSection]:
+        """Return the tasks whose labels are columns of this table."""
+        return {
+            name: task
+            for name, task in self.tasks.items()
+            if task.table == table and task.file is None
+        }
+
+
+_Section = TypeVar("_Section", bound=SourceSpec)
+
+
+def read_spec(graph: GraphSource) -> GraphSpec:
+    """Read and check a graph.toml. Its paths are joined to the folder that it is in."""
+    if isinstance(graph, Mapping):
+        folder, given = Path(), graph
+    else:
+        path = Path(graph).expanduser()
+        folder, given = path.parent, _read_toml(path)
+    try:
+        spec = GraphSpec.model_validate(given)
+    except ValidationError as error:
+        raise FewhopError(_advice(error)) from error
+    _check_tables(spec)
+    _check_tasks(spec)
+    tables, tasks = _with_paths(spec.tables, folder), _with_paths(spec.tasks, folder)
+    return spec.model_copy(update={"tables": tables, "tasks": tasks})
+
+
+@contextmanager
+def naming_file(graph: GraphSource) -> Iterator[None]:
+    """Put the name of the graph.toml before any error, which itself names only a key."""
+    try:
+        yield
+    except FewhopError as error:
+        if isinstance(graph, Mapping):
+            raise
+        raise FewhopError(f"{graph}: {error}", error.code) from error
+
+
+def spelling_keys(place: str) -> AbstractContextManager[None]:
+    """Have the messages that are made meanwhile name options as keys of the section `place`."""
+    front_end = copy_context()
+
+    def spell(name: str, value: str | None) -> str:
+        if name not in TableSpec.model_fields and name not in TaskSection.model_fields:
+            return front_end.run(option, name, value)
+        if value is None:
+            return f"the key {name} under [{place}]"
+        is_list = name in TableSpec.model_fields and takes_several(name)
+        written = f"[{quoted(value)}]" if is_list else quoted(value)
+        return f"{name} = {written} under [{place}]"
+
+    return spelling_options(spell)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise FewhopError(
+            f"it cannot be read: {error.strerror}. To draft one, run: fewhop init FILE..."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise FewhopError(
+            f"it is not TOML: {error}. Save it as UTF-8, put texts in quotes, and write paths "
+            "with /."
+        ) from error
+
+
+def _with_paths(sections: Mapping[str, _Section], folder: Path) -> dict[str, _Section]:
+    def joined(file: Any) -> Any:
+        if isinstance(file, list | tuple):
+            return list(map(joined, file))
+        return folder / Path(file).expanduser() if is_path(file) else file
+
+    return {
+        name: each if each.file is None else each.model_copy(update={"file": joined(each.file)})
+        for name, each in sections.items()
+    }
+
+
+def _advice(error: ValidationError) -> str:
+    """Explain a mistake. A misspelt key comes first, since it also makes a needed one missing."""
+    for each in error.errors():
+        if each["type"] == "extra_forbidden":
+            *section, name = map(str, each["loc"])
+            model: type[BaseModel] = GraphSpec
+            if section:
+                model = TableSpec if section[0] == "tables" else TaskSection
+            remedy = f"Choose from: {listed(model.model_fields, 20)}."
+            if near := difflib.get_close_matches(name.lower(), model.model_fields, 1):
+                remedy = f"Is it meant to be {near[0]}?"
+            return f"{'.'.join([*section, name])}: there is no such key. {remedy}"
+    steps = error.errors()[0]["loc"]
+    example = _EXAMPLES.get(str(steps[2 if len(steps) > 2 else 0])) if steps else None
+    return f"{explained(error)}." + (f" Write it as {example}." if example else "")
+
+
+def _check_tables(spec: GraphSpec) -> None:
+    for name, table in spec.tables.items():
+        for column, parent in table.links.items():
+            _check_has_ids(spec, parent, f"tables.{name}.links.{column}")
+        if table.file is None and (keys := sorted(table.model_fields_set - {"id", "file"})):
+            raise FewhopError(
+                f"tables.{name}.{keys[0]}: the table has no file. Add one, or remove the key."
+            )
+        for column in (*table.ignore, *table.categories, *table.text):
+            if column in (table.id, table.time, *table.links):
+                raise FewhopError(
+                    f"tables.{name}: {quoted(column)} is its id, its time or a link, and so is no "
+                    "feature. Take it out of ignore, categories and text."
+                )
+        if table.keep and not table.time:
+            raise FewhopError(
+                f"tables.{name}.keep: the table has no time. Name its column with time."
+            )
+
+
+def _check_tasks(spec: GraphSpec) -> None:
+    timed = [name for name, table in spec.tables.items() if table.time]
+    for name, task in spec.tasks.items():
+        place = f"tasks.{name}"
+        if name in spec.tables:
+            raise FewhopError(
+                f"{place}: a table has this name too, and changes could not tell them apart. "
+                "Rename one."
+            )
+        _check_has_ids(spec, task.table, f"{place}.table")
+        table, delays = spec.tables[task.table], (task.known, task.known_after)
+        if task.file is None and table.file is None:
+            raise FewhopError(
+                f"{place}.file: {task.table} has no file to hold the labels. Name theirs."
+            )
+        if task.time or table.time:
+            if delays.count(None) != 1:
+                raise FewhopError(
+                    f"{place}: say when a label becomes known, with either known_after, such as "
+                    '"30d", or known, a column of times. If it is known at once, set known_after '
+                    '= "0s".'
+                )
+        elif timed:
+            raise FewhopError(
+                f"{place}.time: {timed[0]} has times, but the labels have none, so a model would "
+                "learn from rows that came after the decision. Name the column that says when "
+                "each was due."
+            )
+        elif keys := sorted(task.model_fields_set & {"known", "known_after", "keep"}):
+            raise FewhopError(
+                f"{place}.{keys[0]}: the labels have no time. Name its column with time."
+            )
+
+
+def _check_has_ids(spec: GraphSpec, name: str, place: str) -> None:
+    if name not in spec.tables:
+        raise FewhopError(
+            f"{place}: there is no table {quoted(name)}. Choose from {listed(spec.tables)}, or "
+            f"add [tables.{name}]."
+        )
+    if spec.tables[name].file is not None and not spec.tables[name].id:
+        raise FewhopError(
+            f"{place}: the table {name} has no id. Name its column with id, under [tables.{name}]."
+        )

@@ -1,1 +1,0 @@
-"""Datasets: a graph with its features, labels and split, as read from files."""

@@ -1,0 +1,62 @@
+"""The rules for the inputs of linked tables, from the rows up to the last training example."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fewhop.core.encoders.scaling import Input
+from fewhop.core.graph.data import Examples
+from fewhop.core.jit import Array
+from fewhop.core.schema.columns import Column, Field
+from fewhop.core.schema.kinds import KINDS
+from fewhop.core.schema.kinds.fitting import RankedInput, RowSample
+from fewhop.core.schema.labels import code_numbers
+from fewhop.core.schema.task import Split
+from fewhop.core.schema.times import ALWAYS, DAY, YEAR_2020
+from fewhop.training.data.row_texts import text_samples
+from fewhop.training.data.scaling import InputRules, Sample, TextSample
+from fewhop.training.data.splits import TrainData
+from fewhop.training.data.task import membership
+
+MAX_MEMBER_INPUTS = 2_048
+
+
+class LinkedRules(InputRules):
+    """Summaries take only a table's first inputs, so numbers lead, and flags go by how common."""
+
+    most_inputs = MAX_MEMBER_INPUTS + 1_024
+
+    def samples(self, data: TrainData) -> Iterator[Sample]:
+        snapshot, times = data.view.snapshot, data.seeds[data.train].times
+        assert times is not None
+        for table in map(snapshot.table, snapshot.schema.tables):
+            seen, days = np.flatnonzero(table.times <= times.max()), None
+            if data.examples.task.timed:
+                # A date is read as its distance from the example, which here is any later one.
+                later = np.random.default_rng(0).choice(times, len(table))
+                read_at = np.where(table.times == ALWAYS, later, np.maximum(table.times, later))
+                days = (read_at[seen] - YEAR_2020) / DAY
+            yield Sample(table.schema, table.values, seen, days)
+        labels = _training_labels(data.examples)
+        yield Sample(data.examples.task.label_rows, labels, np.arange(len(labels)), is_labels=True)
+
+    def inputs(self, sample: Sample, column: Column, values: Array) -> Iterator[RankedInput]:
+        rows = RowSample(values, example_days=sample.days, is_label=sample.is_labels)
+        return KINDS[column.kind].row_inputs(column, rows)
+
+    def texts(self, data: TrainData, sample: Sample) -> Iterator[tuple[Input, Field, TextSample]]:
+        for field, texts in text_samples(data, sample):
+            yield Input(column=field.name, curve="terms"), field, texts
+
+
+def _training_labels(examples: Examples) -> Array:
+    """Return the training labels as the columns of the task's `label_rows`.
+
+    They come in the order of their keys, so that no sum depends on the order of their times.
+    """
+    train = np.flatnonzero(examples.split == Split.TRAIN)
+    codes = examples.codes[train[np.argsort(examples.keys[train])]]
+    field = examples.task.label_rows.features.fields[examples.task.label]
+    if field.kind.has_members:
+        return np.asarray(membership(examples.classes, list(field.members))[codes].toarray())
+    return (codes if field.kind.has_categories else code_numbers(codes))[:, None]

@@ -1,0 +1,71 @@
+"""Puts the parts of a table one below the other, with their columns matched by name."""
+
+from copy import copy
+
+from fewhop.core.errors import FewhopError, listed, option, quoted
+from fewhop.training.data.sources.reading import Reading
+from fewhop.training.data.sources.table import PART_ROWS, Heading, Table, key
+
+
+def stack(table: Table, reading: Reading) -> None:
+    """Make `table` hold the rows of its later parts too. Each has its header settled."""
+    parts = [copy(table), *table.later_parts]
+    for part in table.later_parts:
+        _check_marks(table, part)
+    widest = max(parts, key=lambda part: len(_positions(part)))
+    names = _positions(widest)
+    headings = [widest.headings[at] for at in names.values()]
+    own = set(map(key, (heading.name for heading in headings)))
+    added = sorted({name for part in parts for name in part.partition if key(name) not in own})
+    headings += [Heading(name, name) for name in added]
+    columns = "".join(f", c{at} VARCHAR" for at in range(len(headings)))
+    table.db.execute(f"CREATE TABLE {table.sql}_parts (n BIGINT{columns})")
+    for number, part in enumerate(parts):
+        cells = [*_cells(part, widest, reading), *["?"] * len(added)]
+        table.db.execute(
+            f"INSERT INTO {table.sql}_parts SELECT n + {number * PART_ROWS}, {', '.join(cells)} "
+            f"FROM {part.sql}",
+            [part.partition.get(name) for name in added],
+        )
+        table.db.execute(f"DROP TABLE {part.sql}")
+    table.sql, table.headings, table.named = f"{table.sql}_parts", headings, widest.named
+    table.name, table.parts, table.later_parts = table.whole, parts, []
+    table.separator = next((part.separator for part in parts if part.separator), None)
+    if any(part.exported != table.exported for part in parts):
+        table.exported = None
+
+
+def _positions(part: Table) -> dict[tuple[str, int], int]:
+    """Of its columns, by name. A name that comes again is numbered."""
+    found: dict[tuple[str, int], int] = {}
+    seen: dict[str, int] = {}
+    for at, heading in enumerate(part.headings):
+        name = "" if heading.declared == "index" else key(heading.name) or heading.name
+        seen[name] = seen.get(name, 0) + 1
+        found[name, seen[name]] = at
+    return found
+
+
+def _cells(part: Table, widest: Table, reading: Reading) -> list[str]:
+    """The SQL for each of the columns of `widest`."""
+    own, wanted = _positions(part), _positions(widest)
+    if not part.named and len(own) == len(wanted):  # only the first has a header, or none has
+        return [f"c{at}" for at in own.values()]
+    if not own.keys() <= wanted.keys():
+        raise FewhopError(
+            f"{widest.columns()}, but {part.columns()}. The parts of a table need the same "
+            f"columns. Rename them, or add more columns of the nodes with {option('features')}."
+        )
+    lacking = [widest.headings[at] for name, at in wanted.items() if name not in own]
+    if names := [quoted(heading.name) for heading in lacking if heading.declared != "index"]:
+        reading.warn(f"{part.name} lacks {listed(names)}, so its rows have no value there.")
+    return [f"c{own[name]}" if name in own else "NULL" for name in wanted]
+
+
+def _check_marks(first: Table, part: Table) -> None:
+    if first.separator != part.separator:
+        ours, theirs = first.decimal_marks, part.decimal_marks
+        if ours and theirs and ours != theirs:
+            raise FewhopError(
+                f"{first.name} and {part.name} have different decimal marks. Save them alike."
+            )

@@ -1,0 +1,1 @@
+"""The datasets that have a name: the public ones, which are downloaded, and the generated demos."""

@@ -1,1 +1,0 @@
-"""Graphs from users' own tables, and back. Nothing here imports torch."""
