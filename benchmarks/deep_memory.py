@@ -23,7 +23,7 @@ def step(dataset: str, layers: int, reversible: bool) -> tuple[float, float]:
     from fewhop.training.nn.layers import tensors
     from fewhop.training.teachers.revgnn import RevGnn
 
-    data, _ = make_splits(Dataset.load(dataset)._snapshot, "transductive", 0)
+    data, _ = make_splits(Dataset.load(dataset).snapshot, "transductive", 0)
     encoder = RegionEncoder(layers=1, weights="mean")
     hops = encoder.unlimited(data.csr_view, data.seen)
     inputs = tensors(encoder.inputs(data.csr_view, hops, fit_scaling(data)), torch.device("cpu"))

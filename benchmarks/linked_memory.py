@@ -29,7 +29,7 @@ def keeping(keep: str) -> Snapshot:
     graph = generate_payments()
     for log in ("logins", "payments"):
         graph["tables"][log]["keep"] = keep
-    return Dataset.from_graph(graph)._snapshot
+    return Dataset.from_graph(graph).snapshot
 
 
 def peaks(folder: ModelFolder, bodies: list[bytes], store: Path) -> list[list[str]]:

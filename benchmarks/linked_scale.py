@@ -44,7 +44,7 @@ def with_hubs() -> GraphView:
     added["at"] += pd.to_timedelta(random.integers(3_600, size=len(added)), "s")
     others = payments[~payments[["payer", "payee"]].isin([*HUBS]).any(axis=1)]
     graph["tables"]["payments"]["file"] = pd.concat([others, added], ignore_index=True)
-    return view_of(Dataset.from_graph(graph)._snapshot)
+    return view_of(Dataset.from_graph(graph).snapshot)
 
 
 def appender(view: GraphView, hub: str) -> Callable[[int], None]:
@@ -92,7 +92,7 @@ def with_shared_device() -> tuple[GraphView, str]:
     added["at"] += pd.to_timedelta(random.integers(3_600, size=len(added)), "s")
     graph["tables"]["logins"]["file"] = pd.concat([logins, added], ignore_index=True)
     neighbor = logins[logins["device_id"] == device].sort_values("at")["account_id"].iloc[-1]
-    return view_of(Dataset.from_graph(graph)._snapshot), neighbor
+    return view_of(Dataset.from_graph(graph).snapshot), neighbor
 
 
 def removed(view: GraphView, hub: str) -> tuple[GraphView, float, float]:
@@ -139,7 +139,7 @@ def read(accounts: int) -> tuple[GraphView, float]:
                 source["file"].to_csv(path := Path(scratch, f"{name}.csv"), index=False)
                 source["file"] = path
         start = time.perf_counter()
-        return view_of(Dataset.from_graph(graph)._snapshot), time.perf_counter() - start
+        return view_of(Dataset.from_graph(graph).snapshot), time.perf_counter() - start
 
 
 def growth(models: dict[str, Model]) -> Iterator[list[str]]:

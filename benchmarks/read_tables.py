@@ -30,7 +30,7 @@ numpy.stack([nodes.index.get_indexer(edges[end]) for end in edges])
 import pathlib, sys
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.training import Dataset
-snapshot = Dataset.from_tables("edges.csv", "nodes.csv")._snapshot
+snapshot = Dataset.from_tables("edges.csv", "nodes.csv").snapshot
 assert snapshot.size[1] > 0.8 * int(sys.argv[1])
 assert len(snapshot.schema.entity_table().features.columns) == 2
 write_snapshot(snapshot, "benchmark", pathlib.Path("graph.snapshot"))

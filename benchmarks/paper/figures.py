@@ -70,7 +70,7 @@ def _attention(runs: Runs, axes: Axes) -> None:
 def _bound(runs: Runs, axes: Axes) -> None:
     for graph in published.GRAPHS:
         if any(graph == each for _, each in runs):
-            found = bound(load(graph)._snapshot, 28).log10
+            found = bound(load(graph).snapshot, 28).log10
             axes.plot(range(1, 28), 10 ** (found - found[0]), marker=".", label=graph)
     axes.set(
         title="EPIC, Figure 1: the bound for 28 layers",

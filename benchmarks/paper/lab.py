@@ -33,7 +33,7 @@ class Lab:
     def __init__(
         self, place: Path, graph: str, protocol: str, seed: int, percent: int = 100
     ) -> None:
-        snapshot = view_of(load(graph)._snapshot).as_layout(CsrView).snapshot
+        snapshot = view_of(load(graph).snapshot).as_layout(CsrView).snapshot
         if percent < 100:
             columns = snapshot.feature_schema.columns
             drawn = np.random.default_rng(seed).permutation(len(columns))

@@ -52,33 +52,33 @@ def read_back(snapshot, folder):
 @settings(max_examples=25)
 @given(st.lists(UPSERTS, max_size=5))
 def test_export_is_read_back_whole_and_merges_to_the_same_graph(tmp_path_factory, upserts):
-    first = small_dataset(30)._snapshot
+    first = small_dataset(30).snapshot
     edges = [(upsert["id"], "acct-0001") for upsert in upserts]
     live = changed(view_of(first), upsert_nodes=upserts, add_edges=edges)
     dataset = read_back(live.compacted(), tmp_path_factory.mktemp("export"))
-    view = view_of(dataset._snapshot)
+    view = view_of(dataset.snapshot)
     assert (Plain.of(view), view.feature_schema, dataset.warnings) == (
         Plain.of(live),
         live.feature_schema,
         (),
     )
     assert all(view.record(view.row(n))[1][1] == live.record(live.row(n))[1][1] for n in live.ids())
-    assert not list(compare(live.compacted(), dataset._snapshot, False).changes())
+    assert not list(compare(live.compacted(), dataset.snapshot, False).changes())
 
 
 def test_several_labels_are_read_back_whole(tmp_path):
-    snapshot = column(tmp_path, ["['a;b', '1']", "[]", "", "['1']"], "label")._snapshot
-    again = read_back(snapshot, tmp_path / "export")._snapshot
+    snapshot = column(tmp_path, ["['a;b', '1']", "[]", "", "['1']"], "label").snapshot
+    again = read_back(snapshot, tmp_path / "export").snapshot
     assert Plain.of(view_of(again)) == Plain.of(view_of(snapshot))
     with pytest.raises(FewhopError, match="not an empty folder"):
         export_graph(snapshot, tmp_path / "export")
 
 
 def test_graph_shows_how_to_read_a_small_import(tmp_path):
-    live = view_of(column(tmp_path, ["US", "NA", "0123"], missing="")._snapshot)
+    live = view_of(column(tmp_path, ["US", "NA", "0123"], missing="").snapshot)
     (path := tmp_path / "new.csv").write_text("x,account\nNA,p\n123,q\n")
     dataset = dataset_of_tables(None, path, None, Reading(Options(), live, merging=True))
-    assert (list(view_of(dataset._snapshot).ids()), values(dataset)) == (["p", "q"], ["NA", "123"])
+    assert (list(view_of(dataset.snapshot).ids()), values(dataset)) == (["p", "q"], ["NA", "123"])
     assert '"123" is a new category. Is it meant to be "0123"' in dataset.warnings[-1]
 
 
@@ -144,34 +144,34 @@ def test_import_does_not_take_labels_for_a_feature_or_a_typo_for_a_class(folder,
 
 @pytest.mark.parametrize("names", [("e0", "e1"), ("target", "src", "a", "A", 'x,"y":int')])
 def test_export_keeps_edge_features_whatever_their_names(tmp_path, names):
-    first = view_of(small_dataset(30, names)._snapshot)
+    first = view_of(small_dataset(30, names).snapshot)
     edges = [("acct-0001", "acct-0002", {names[0]: 0.1, names[1]: None})]
     live = changed(first, add_edges=edges).compacted()
     dataset = read_back(live, tmp_path / "export")
-    assert (dataset._snapshot.fingerprint, dataset.warnings) == (live.fingerprint, ())
+    assert (dataset.snapshot.fingerprint, dataset.warnings) == (live.fingerprint, ())
     files = tmp_path / "export/edges.parquet", tmp_path / "export/nodes.parquet"
     again = dataset_of_tables(*files, None, Reading(Options(), view_of(live), merging=True))
-    assert not list(compare(live, again._snapshot, False).changes())
+    assert not list(compare(live, again.snapshot, False).changes())
     assert (
-        Dataset.from_tables(*files, ignore=names[0])._snapshot.feature_schema.edge_columns
+        Dataset.from_tables(*files, ignore=names[0]).snapshot.feature_schema.edge_columns
         == names[1:]
     )
 
 
 def test_exported_nodes_do_not_give_other_edges_their_columns(tmp_path):
-    export_graph(small_dataset(30, ("e0",))._snapshot, tmp_path / "export")
+    export_graph(small_dataset(30, ("e0",)).snapshot, tmp_path / "export")
     dataset = read(tmp_path, "from,to\nacct-0001,acct-0002\n", tmp_path / "export/nodes.parquet")
-    assert dataset._snapshot.feature_schema.edge_columns == ()
+    assert dataset.snapshot.feature_schema.edge_columns == ()
 
 
 def test_largest_float32_is_exported_read_back_and_merged(tmp_path):
-    largest, first = float(np.finfo(np.float32).max), small_dataset(30, ("e0",))._snapshot
+    largest, first = float(np.finfo(np.float32).max), small_dataset(30, ("e0",)).snapshot
     live = changed(
         view_of(first),
         upsert_nodes=[{"id": "acct-0001", "features": {"orders": largest, "v": [-largest, 1]}}],
         add_edges=[("acct-0001", "acct-0002", [-largest])],
     )
-    data, view = read_back(live.compacted(), tmp_path / "export")._snapshot, view_of(first)
+    data, view = read_back(live.compacted(), tmp_path / "export").snapshot, view_of(first)
     for change in compare(first, data, False).changes():
         view = view.apply(change)
     assert Plain.of(view_of(data)) == Plain.of(live) == Plain.of(view)
@@ -219,8 +219,8 @@ def test_replace_keeps_the_edge_columns_under_a_running_server(weighted, start_s
 
 
 def test_replace_by_plain_edges_keeps_the_columns_and_counts_the_lost_values(tmp_path):
-    live = read(tmp_path, "source,target,w\na,b,1\nb,c,\n", edge_features="w")._snapshot
-    comparison = compare(live, read(tmp_path, EDGES)._snapshot, True)
+    live = read(tmp_path, "source,target,w\na,b,1\nb,c,\n", edge_features="w").snapshot
+    comparison = compare(live, read(tmp_path, EDGES).snapshot, True)
     assert comparison.replacement().feature_schema.edge_columns == ("w",)
     assert np.isnan(comparison.replacement().edge_features).all()
     counts = comparison.difference.counts

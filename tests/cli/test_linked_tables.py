@@ -247,7 +247,7 @@ def test_number_is_learnt_from_the_texts_of_a_rows_past(tmp_path):
         assert takings("LOVELY blue box!") > takings("Broken blue box!") + 50
 
     fewhop("graph", "export", folder, "--out", tmp_path / "out")
-    again = Dataset.from_graph(tmp_path / "out/graph.toml")._snapshot.parts()
+    again = Dataset.from_graph(tmp_path / "out/graph.toml").snapshot.parts()
     for name, array in live(folder).parts().items():
         assert again[name].tobytes() == array.tobytes(), name
 
@@ -277,7 +277,7 @@ def test_classes_in_a_table_without_times_are_learnt_from_peers(tmp_path):
     fewhop("graph", "import", folder, "--graph", shops.write(tmp_path, {"films": new}, text))
     assert fewhop("predict", folder, "next").splitlines()[1].startswith("next,horror,")
     fewhop("graph", "export", folder, "--out", tmp_path / "out")
-    exported = Dataset.from_graph(tmp_path / "out/graph.toml")._snapshot
+    exported = Dataset.from_graph(tmp_path / "out/graph.toml").snapshot
     assert (exported.size[0], exported.schema.task().in_table) == (451, True)
 
     graph = live(folder)

@@ -31,7 +31,7 @@ def small_dataset(nodes=600, edge_columns=()):
     schema = arrays.schema.model_copy(update={"edge_columns": edge_columns})
     values = np.random.default_rng(0).integers(-64, 64, (arrays.edges.shape[1], len(edge_columns)))
     dataset = dataset_of_arrays("small", replace(arrays, schema=schema, edge_features=values / 16))
-    return replace(dataset, _settings={"known_labels": "training"})  # as `demo` has it
+    return replace(dataset, settings={"known_labels": "training"})  # as `demo` has it
 
 
 def trained_with_edge_features(tmp_path_factory):

@@ -23,7 +23,7 @@ def read(folder, edges=EDGES, nodes=NODES, features=None, **options):
 
 
 def graph_of(dataset):
-    return Plain.of(view_of(dataset._snapshot))
+    return Plain.of(view_of(dataset.snapshot))
 
 
 def column(folder, cells, name="x", separator=",", **options):

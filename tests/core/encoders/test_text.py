@@ -17,7 +17,7 @@ WIDTHS = {"body": 70, "title": 3}
 def view():
     edges, nodes = posts(30)
     nodes["title"] = nodes["body"][::-1].str[-9:].to_numpy()
-    return view_of(Dataset.from_tables(edges, nodes, text=list(WIDTHS))._snapshot)
+    return view_of(Dataset.from_tables(edges, nodes, text=list(WIDTHS)).snapshot)
 
 
 def test_inputs_are_the_weighted_sum_of_the_known_terms_vectors(view):
@@ -38,5 +38,5 @@ def test_inputs_are_the_weighted_sum_of_the_known_terms_vectors(view):
     np.testing.assert_allclose(found[:, 1:], np.hstack(expected), atol=0.03)
     assert found[:, 0].tolist() == view.snapshot.arrays.features[:, 0].tolist()
 
-    without = view_of(small_dataset(30)._snapshot)
+    without = view_of(small_dataset(30).snapshot)
     assert not node_inputs(scaling, without, without.live_rows())[:, 1:].any()

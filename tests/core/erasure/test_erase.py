@@ -227,8 +227,8 @@ def test_files_that_a_folder_began_with_train_into_it_without_the_erased(shop, t
     erase(shop, None, ANN)
     erase(shop, None, STRANGER, "added-later")
     dataset = without_erased(customers(tmp_path), (place := ModelFolder.at(shop)).erased())
-    place.check_accepts(dataset._snapshot)
-    assert (dataset._snapshot.nodes, "2 erased ids" in dataset.warnings[-1]) == (120, True)
+    place.check_accepts(dataset.snapshot)
+    assert (dataset.snapshot.nodes, "2 erased ids" in dataset.warnings[-1]) == (120, True)
     assert traces([STRANGER], shop) == set()
 
 

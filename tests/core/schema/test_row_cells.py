@@ -26,7 +26,7 @@ def graph_of(events):
         "tables": tables,
         "tasks": {"bad": {"table": "users", "label": "bad", "known_after": "1d"}},
     }
-    return view_of(Dataset.from_graph(spec)._snapshot)
+    return view_of(Dataset.from_graph(spec).snapshot)
 
 
 def event(number, paid, place, tags='["a", "b"]', point="[0.5, 2]"):

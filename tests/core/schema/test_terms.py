@@ -17,7 +17,7 @@ from support.texts import posts_dataset
 
 @pytest.fixture(scope="module")
 def view():
-    return view_of(posts_dataset(20)._snapshot)
+    return view_of(posts_dataset(20).snapshot)
 
 
 def terms(text, slots=256):

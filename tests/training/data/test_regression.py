@@ -117,7 +117,7 @@ def test_the_gate_sees_skill_under_a_long_tail():
 
 @given(st.lists(FLOATS, min_size=1, max_size=20))
 def test_any_written_number_is_kept_in_a_snapshot(tmp_path, values):
-    empty = small_dataset(40)._snapshot.with_numbers(np.full(40, np.nan), np.ones(40))
+    empty = small_dataset(40).snapshot.with_numbers(np.full(40, np.nan), np.ones(40))
     upserts = [{"id": f"n{at}", "label": value} for at, value in enumerate(values)]
     write_snapshot(
         changed(view_of(empty), upsert_nodes=upserts).compacted(), "g", tmp_path / "file"
@@ -129,7 +129,7 @@ def test_any_written_number_is_kept_in_a_snapshot(tmp_path, values):
 
 def test_amounts_are_read_as_a_spreadsheet_writes_them(tmp_path):
     dataset = read(tmp_path, ["1.200,50 €", "-1", "", "0", "(3,25)", "N/A"], kind="regression")
-    assert labels_of(dataset._snapshot) == [1200.5, -1, None, 0, -3.25, None]
+    assert labels_of(dataset.snapshot) == [1200.5, -1, None, 0, -3.25, None]
     summary = summarise_graph(dataset)
     assert (summary.labelled, summary.metric, summary.values.min) == (4, "r2", -3.25)
     with pytest.raises(FewhopError, match=r'row 4.*"many"'):
@@ -147,7 +147,7 @@ def test_many_numbers_with_no_kind_get_a_message(tmp_path):
 
 def test_arrays_keep_negative_numbers():
     data = SimpleNamespace(edge_index=np.array([[0], [1]]), y=np.array([[-1], [2.5], [np.nan]]))
-    assert labels_of(Dataset.from_pyg(data, kind="regression")._snapshot) == [-1, 2.5, None]
+    assert labels_of(Dataset.from_pyg(data, kind="regression").snapshot) == [-1, 2.5, None]
     with pytest.raises(FewhopError, match='kind="regression"'):
         Dataset.from_pyg(data)
 
@@ -160,13 +160,13 @@ def test_a_column_that_gives_the_number_away_is_named():
 
 
 def test_settings_of_the_other_kind_and_too_few_labels_are_refused():
-    graph = shops(100)._snapshot
+    graph = shops(100).snapshot
     states = graph.arrays.labels[:, STATE]
     no_valid = np.where(states == Split.VALID, Split.TEST, states)
     for snapshot, aims, message in [
         (graph, ["accuracy"], "r2, mae or rmse"),
         (graph, [None, "1"], "for classes"),
-        (small_dataset(100)._snapshot, ["mae"], "--kind regression"),
+        (small_dataset(100).snapshot, ["mae"], "--kind regression"),
         (graph.with_numbers(np.ones(100), states), [], "two values"),
         (graph.with_numbers(np.arange(100.0), no_valid), [], "0 validation nodes"),
     ]:

@@ -9,7 +9,7 @@ from fewhop.training.data.splits import make_splits
 from support.graphs import Plain, small_dataset
 from support.tables import read
 
-GRAPH = small_dataset()._snapshot
+GRAPH = small_dataset().snapshot
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_split_by_time_shows_each_stage_only_the_nodes_of_its_time(tmp_path):
     edges = "".join(f"{node} {other}\n" for node in days for other in ("shop", "n00"))
     dataset = read(tmp_path, edges, "id,day,label\n" + "".join(rows), split="day")
     assert re.search(r"overstate .* with graph.* 1 node with no time", "".join(dataset.warnings))
-    task, scored = make_splits(dataset._snapshot, "inductive", 0, periods=dataset._periods)
+    task, scored = make_splits(dataset.snapshot, "inductive", 0, periods=dataset.periods)
     for view, last in ((task.view, 15), (task.valid_view, 21), (scored.view, 29)):
         assert set(Plain.of(view).graph["shop"]) == {node for node in days if days[node] <= last}
     assert list(map(scored.view.id, task.distil.tolist())) == [*list(days)[:16], "shop"]

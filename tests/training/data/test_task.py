@@ -25,9 +25,9 @@ from support.tables import write_accounts
 
 
 def part(dataset, state):
-    examples = dataset._snapshot.examples()
+    examples = dataset.snapshot.examples()
     rows = np.flatnonzero(examples.split == state)
-    ids = dataset._snapshot.table("nodes").ids(rows)
+    ids = dataset.snapshot.table("nodes").ids(rows)
     return ids, [examples.classes[code] for code in examples.codes[rows]]
 
 

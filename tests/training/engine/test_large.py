@@ -45,7 +45,7 @@ def test_teacher_gives_in_chunks_what_it_gives_at_once(kind, signature, monkeypa
 
 
 def test_precomputed_inputs_are_what_the_encoder_gives_and_leave_no_file(tmp_path):
-    setup = setup_of(small_dataset(2500)._snapshot, tmp_path, {})
+    setup = setup_of(small_dataset(2500).snapshot, tmp_path, {})
     encoder = ContextEncoder(nodes=2500, classes=setup.data.kind.classes, buckets=8)
     encode, rows = in_one_run(setup, encoder, setup.data.view), setup.data.seen[::-1].copy()
     np.testing.assert_equal(precompute(setup, encode, rows), encode(rows))
@@ -53,7 +53,7 @@ def test_precomputed_inputs_are_what_the_encoder_gives_and_leave_no_file(tmp_pat
 
 
 def test_sample_to_distil_on_favours_labels_and_spares_validation_nodes():
-    task = make_splits(small_dataset()._snapshot, "inductive", 0)[0]
+    task = make_splits(small_dataset().snapshot, "inductive", 0)[0]
     rows = replace(task, most_distilled=100).distil
     assert len(set(rows)) == 100
     assert np.isin(rows, task.distil).all()
@@ -75,7 +75,7 @@ def test_large_graph_gets_a_fused_student_that_a_tutor_taught(tmp_path, monkeypa
 
 
 def test_search_trains_a_tutor_once(tmp_path):
-    setup = setup_of(small_dataset()._snapshot, tmp_path, {"context": {"fused": True, "epochs": 1}})
+    setup = setup_of(small_dataset().snapshot, tmp_path, {"context": {"fused": True, "epochs": 1}})
     teacher = Teacher(train_plain(setup), 2, None, own=True)
     first = context.train_context(setup, teacher)
     context.train_context(

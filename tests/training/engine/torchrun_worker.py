@@ -66,7 +66,7 @@ except FewhopError as error:
     found["refusal"] = str(error)
 found["shared"], loop.fit = regression(), recorded
 
-setup = setup_of(small_dataset()._snapshot, ".", DEEP)
+setup = setup_of(small_dataset().snapshot, ".", DEEP)
 train_epic(setup, train_teacher(setup))
 
 Path(f"{rank}.toml").write_text(CONFIG)

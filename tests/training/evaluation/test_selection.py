@@ -40,7 +40,7 @@ from support.models import setup_of
 
 @pytest.fixture(scope="module")
 def parts():
-    return make_splits(small_dataset(4000)._snapshot, "inductive", 0, "accuracy")
+    return make_splits(small_dataset(4000).snapshot, "inductive", 0, "accuracy")
 
 
 def answers(eval_data, wrong):
@@ -123,13 +123,13 @@ def test_homophily_is_networkx_assortativity():
     graph = nx.planted_partition_graph(3, 60, 0.2, 0.05, seed=0)
     data = from_networkx(graph := nx.convert_node_labels_to_integers(graph))
     data.y = data.block
-    task = make_splits(Dataset.from_pyg(data)._snapshot, "transductive", 0)[0]
+    task = make_splits(Dataset.from_pyg(data).snapshot, "transductive", 0)[0]
     expected = nx.attribute_assortativity_coefficient(graph.subgraph(task.train.tolist()), "block")
     assert homophily(task) == pytest.approx(expected, abs=1e-4)
 
 
 def test_tuning_finds_better_settings_and_keeps_the_users(tmp_path):
-    setup = setup_of(small_dataset()._snapshot, tmp_path, {"genn": {"hidden": 7}})
+    setup = setup_of(small_dataset().snapshot, tmp_path, {"genn": {"hidden": 7}})
     tried = []
 
     def train(setup):
@@ -143,7 +143,7 @@ def test_tuning_finds_better_settings_and_keeps_the_users(tmp_path):
 
 
 def test_refit_keeps_the_temperature_and_drops_the_offsets(tmp_path):
-    setup = setup_of(small_dataset()._snapshot, tmp_path, QUICK)
+    setup = setup_of(small_dataset().snapshot, tmp_path, QUICK)
     again = train_plain(replace(setup, first=Fitted(0.5, 2.0, 1, (1.0, 0.0, -1.0))))
     assert again.fitted == Fitted(0.5, 2.0, 1)
 
@@ -164,7 +164,7 @@ def test_rare_checks_still_find_an_early_peak_and_score_the_last_epoch(epochs, p
 
 
 def test_training_stops_at_the_jobs_deadline(tmp_path):
-    setup = setup_of(small_dataset()._snapshot, tmp_path, QUICK)
+    setup = setup_of(small_dataset().snapshot, tmp_path, QUICK)
     with pytest.raises(OutOfTime):
         train_teacher(varied(setup, "teacher", setup.settings.teacher, {}, time.monotonic()))
 
@@ -173,7 +173,7 @@ def test_training_stops_at_the_jobs_deadline(tmp_path):
 def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_path, distil):
     quick = {"hidden": 8, "epochs": 2, "learning_rate": 1e-6}
     config = {"genn": quick, "context": quick, "epic": quick | {"layers": 1, "search_seconds": 0}}
-    setup = setup_of(small_dataset()._snapshot, tmp_path, config)
+    setup = setup_of(small_dataset().snapshot, tmp_path, config)
     plain, view, rows = train_plain(setup), setup.data.view, setup.data.valid
     student = distil(setup, Teacher(plain, 2, None, own=True))
     plain = replace(plain, fitted=replace(plain.fitted, offsets=(0.1, 0, -0.2)))
@@ -203,7 +203,7 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
 
 
 def test_constant_features_leave_a_student_its_own_answer_for_a_node_with_no_edges(tmp_path):
-    snapshot = small_dataset()._snapshot
+    snapshot = small_dataset().snapshot
     config = {"epic": {"hidden": 8, "epochs": 1, "layers": 1, "search_seconds": 0}}
     plain = train_plain(setup_of(snapshot, tmp_path, config))
     ones = frozen(np.ones_like(snapshot.arrays.features))

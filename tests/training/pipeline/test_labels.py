@@ -25,7 +25,7 @@ CONFIG = {
     "teacher": {"layers": 2, "hidden": 16, "epochs": 20, "labels": True},
     "context": {"hidden": 16, "buckets": 0, "epochs": 10, "batch_size": 64},
 }
-VIEW = view_of(small_dataset()._snapshot)
+VIEW = view_of(small_dataset().snapshot)
 DATA = make_splits(VIEW.snapshot, "inductive", 0)[1]
 TEST_IDS = [VIEW.id(row) for row in DATA.test.tolist()]
 MODELS = pytest.mark.parametrize("model", ["teacher", "context"])
@@ -110,7 +110,7 @@ def test_refit_learns_every_label_and_reports_the_first_fit(run, tmp_path):
 def test_students_of_a_graph_with_no_features_learn_what_its_teacher_missed(tmp_path):
     data = from_networkx(nx.planted_partition_graph(4, 60, 0.2, 0.02, seed=0))
     data.y = torch.arange(240) // 60
-    setup = setup_of(Dataset.from_pyg(data)._snapshot, tmp_path, {"teacher": {"epochs": 1}})
+    setup = setup_of(Dataset.from_pyg(data).snapshot, tmp_path, {"teacher": {"epochs": 1}})
     teacher, (view, rows) = train_teacher(setup), (setup.data.view, setup.data.distil)
     weak, helped = (
         np.mean(each.scores(view, rows).argmax(1) == rows // 60)

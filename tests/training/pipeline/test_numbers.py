@@ -64,7 +64,7 @@ def test_numbers_survive_export_and_import(numbers_folder, tmp_path):
     assert json.loads(run(*merge, tmp_path / "new.csv"))["nodes_updated"] == 2
     run("graph", "export", numbers_folder, "--out", out := tmp_path / "out")
     assert json.loads(run(*merge, out / "nodes.parquet"))["nodes_updated"] == 0
-    graph = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet")._snapshot
+    graph = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet").snapshot
     view = view_of(graph)
     assert [view.label(view.row(each)) for each in NODES["id"]] == [-7.25, 3, *NODES["profit"][2:]]
 
@@ -95,7 +95,7 @@ class Sized(torch.nn.Module):
 
 @pytest.mark.parametrize("kind", ["table", "module"])
 def test_a_teacher_that_gives_numbers_teaches_those_numbers(tmp_path, kind):
-    graph, warnings = shops(300)._snapshot, []
+    graph, warnings = shops(300).snapshot, []
     setup, data = setup_of(graph, tmp_path, {}), make_splits(graph, "inductive", 0)[1]
     pairs = torch.from_numpy(graph.pairs()).long()
     values = Sized()(torch.tensor(graph.arrays.features), torch.cat([pairs, pairs.flip(0)], 1))

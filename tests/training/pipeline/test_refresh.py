@@ -28,7 +28,7 @@ NEW = [f"new-{number}" for number in range(600)]
 
 @pytest.fixture(scope="module")
 def spec():
-    return make_splits(small_dataset()._snapshot, "inductive", 0, "accuracy")[0].kind
+    return make_splits(small_dataset().snapshot, "inductive", 0, "accuracy")[0].kind
 
 
 def refresh(folder, *options):

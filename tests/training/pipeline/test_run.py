@@ -75,29 +75,29 @@ def test_interrupted_first_release_leaves_nothing(tmp_path, exists):
         (tmp_path / "out").mkdir()
     before = contents(tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        folders.ModelFolder(tmp_path / "out").add_release(small_dataset()._snapshot, write)
+        folders.ModelFolder(tmp_path / "out").add_release(small_dataset().snapshot, write)
     assert contents(tmp_path) == before
 
 
 def test_test_labels_do_not_reach_the_weights(trained, tmp_path):
     dataset = small_dataset()
-    arrays, labels = dataset._snapshot.arrays, dataset._snapshot.arrays.labels.copy()
+    arrays, labels = dataset.snapshot.arrays, dataset.snapshot.arrays.labels.copy()
     test = labels[:, STATE] == Split.TEST
     labels[test, LABEL] = (labels[test, LABEL] + 1) % 3
-    snapshot = replace(dataset._snapshot, arrays=arrays._replace(labels=frozen(labels)))
-    report = train(replace(dataset, _snapshot=snapshot), tmp_path / "out", config=QUICK)
+    snapshot = replace(dataset.snapshot, arrays=arrays._replace(labels=frozen(labels)))
+    report = train(replace(dataset, snapshot=snapshot), tmp_path / "out", config=QUICK)
     assert weights(tmp_path / "out", 1) == weights(trained, 1)
     assert report.models["genn"].test < 0.2
 
 
 def test_deep_teacher_and_epic_learn_nothing_from_hidden_nodes_or_test_labels(tmp_path):
     dataset = small_dataset()
-    arrays, labels = dataset._snapshot.arrays, dataset._snapshot.arrays.labels.copy()
+    arrays, labels = dataset.snapshot.arrays, dataset.snapshot.arrays.labels.copy()
     test, features = labels[:, STATE] == Split.TEST, arrays.features.copy()
     labels[test, LABEL] = (labels[test, LABEL] + 1) % 3
-    features[make_splits(dataset._snapshot, "inductive", 0)[1].unseen] = features[0]
+    features[make_splits(dataset.snapshot, "inductive", 0)[1].unseen] = features[0]
     arrays = arrays._replace(labels=frozen(labels), features=frozen(features))
-    other = replace(dataset, _snapshot=replace(dataset._snapshot, arrays=arrays))
+    other = replace(dataset, snapshot=replace(dataset.snapshot, arrays=arrays))
     teacher = {"kind": "revgnn", "layers": 3, "hidden": 8, "sampled": True, "batch_size": 100}
     config = {"teacher": teacher, "epic": {"hidden": 8, "layers": 2, "search_seconds": 0}}
     for name, each in {"a": dataset, "b": other}.items():

@@ -89,6 +89,6 @@ def test_warning_about_free_text_names_the_option(tmp_path):
 def test_one_long_text_does_not_widen_every_row(tmp_path):
     cells = [f"word {at}" for at in range(99)] + [" ".join(map(str, range(9_999)))]
     dataset = column(tmp_path, cells, text="x")
-    assert (values(dataset), dataset._snapshot.arrays.features.shape[1]) == (cells, 48)
+    assert (values(dataset), dataset.snapshot.arrays.features.shape[1]) == (cells, 48)
     with pytest.raises(FewhopError, match=r"row 3: .* 100,000 characters at most"):
         column(tmp_path, ["a", "b" * (MAX_CHARACTERS + 1)], text="x")

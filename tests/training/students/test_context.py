@@ -30,9 +30,9 @@ MARKUP = "<img src=x onerror=alert(1)>"
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     dataset = small_dataset()
-    snapshot = replace(dataset._snapshot, classes=(MARKUP, *dataset._snapshot.classes[1:]))
+    snapshot = replace(dataset.snapshot, classes=(MARKUP, *dataset.snapshot.classes[1:]))
     path = tmp_path_factory.mktemp("context") / "model"
-    return path, train(replace(dataset, _snapshot=snapshot, name=MARKUP), path, config=CONFIG)
+    return path, train(replace(dataset, snapshot=snapshot, name=MARKUP), path, config=CONFIG)
 
 
 def test_report_is_what_the_served_model_gives(run):
@@ -79,7 +79,7 @@ def test_page_has_its_plots_and_keeps_the_users_text_as_text(run):
 
 def test_no_validation_or_test_label_reaches_the_weights(tmp_path):
     """With one epoch, validation has nothing to choose between."""
-    snapshot = small_dataset()._snapshot
+    snapshot = small_dataset().snapshot
     labels = snapshot.arrays.labels.copy()
     held = np.isin(labels[:, STATE], (Split.VALID, Split.TEST))
     labels[held, LABEL] = (labels[held, LABEL] + 1) % 3
@@ -92,7 +92,7 @@ def test_no_validation_or_test_label_reaches_the_weights(tmp_path):
 
 
 def test_thinning_leaves_an_undirected_part_with_some_nodes_alone():
-    snapshot = small_dataset(edge_columns=("fee",))._snapshot
+    snapshot = small_dataset(edge_columns=("fee",)).snapshot
     poorer = thinned(snapshot, 0.2, 0.5, np.random.default_rng(0))
     whole, part = (Plain.of(view_of(each)).graph for each in (snapshot, poorer))
     assert all(whole.has_edge(*edge) for edge in part.edges)

@@ -94,7 +94,7 @@ def test_student_follows_scores_that_are_joined_by_id(tmp_path):
 def scores_of(folder, text, positive=None):
     nodes = "id,label,split\na,ok,train\nb,bad,train\nc,ok,valid\nd,bad,valid\n"
     task, eval_data = make_splits(
-        read(folder, nodes=nodes)._snapshot, "inductive", 0, positive=positive
+        read(folder, nodes=nodes).snapshot, "inductive", 0, positive=positive
     )
     (folder / "scores.csv").write_text(text)
     return read_scores(folder / "scores.csv", eval_data.view, task.kind, [])

@@ -13,7 +13,7 @@ NODES = "id,label,split\na,ok,train\nb,bad,train\nc,ok,valid\nd,bad,valid\n"
 
 def scores_of_b(folder, text):
     task, eval_data = make_splits(
-        read(folder, nodes=NODES)._snapshot, "inductive", 0, positive="bad"
+        read(folder, nodes=NODES).snapshot, "inductive", 0, positive="bad"
     )
     (folder / "scores.csv").write_text(text)
     scores = read_scores(folder / "scores.csv", eval_data.view, task.kind, warnings := [])

@@ -17,7 +17,7 @@ def test_batches_with_filled_histories_add_up_to_the_whole_graphs_gradient(
 ):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # so it is all float32
     given = {"kind": kind, "historical": True, "hidden": 8, "dropout": 0, "batch_norm": False}
-    setup = setup_of(small_dataset()._snapshot, tmp_path, {"teacher": given | {"layers": 3}})
+    setup = setup_of(small_dataset().snapshot, tmp_path, {"teacher": given | {"layers": 3}})
     task, (encoder, network) = setup.data, kinds.build(kinds.with_defaults(setup), setup)
     network.eval()
     batched = historical.Historical(network, encoder, setup, 4)
@@ -57,5 +57,5 @@ def test_large_graph_gets_a_gcn_that_is_trained_on_histories(tmp_path, monkeypat
 def test_settings_that_were_made_for_sampling_keep_to_it(tmp_path, monkeypatch, given):
     monkeypatch.setattr(kinds, "FULL_BATCH_NODES", 100)
     monkeypatch.setattr(kinds, "FEW_LABELS", 100)
-    chosen = kinds.with_defaults(setup_of(small_dataset()._snapshot, tmp_path, {"teacher": given}))
+    chosen = kinds.with_defaults(setup_of(small_dataset().snapshot, tmp_path, {"teacher": given}))
     assert (chosen.kind, chosen.sampled, chosen.historical) == ("sage", True, False)

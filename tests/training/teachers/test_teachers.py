@@ -133,7 +133,7 @@ def test_region_past_its_budget_is_cut_to_it():
 
 
 def test_clusters_cover_the_training_nodes_and_keep_most_edges():
-    task, _ = make_splits(small_dataset(3000)._snapshot, "transductive", 0)
+    task, _ = make_splits(small_dataset(3000).snapshot, "transductive", 0)
     parts = list(Clusters(task, 4, 12, 0).epoch(np.random.default_rng(0)))
     seeds = np.concatenate([hops.rows[: hops.within[0]] for hops in parts])
     assert sorted(seeds) == sorted(task.train)

@@ -35,7 +35,7 @@ def bound(
         raise FewhopError("--plot must name a .png, .svg or .pdf file in a folder that exists.")
     settings = resolve({"teacher": {"kind": teacher, "layers": teacher_layers}}, {}).teacher
     dataset = data.read()
-    found = bounds.bound(dataset._snapshot, teacher_layers, settings.polynomial(teacher_layers))
+    found = bounds.bound(dataset.snapshot, teacher_layers, settings.polynomial(teacher_layers))
     most, values = found.max_student_layers(), dict(enumerate(found.log10.tolist(), 1))
     if plot:
         from fewhop.training.students.epic.bound_plot import plot as draw

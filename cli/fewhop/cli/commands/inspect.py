@@ -34,7 +34,7 @@ def inspect(
     time = time_of(at)
     datasets = data.read_each_task()
     summary: GraphSummary | TablesSummary
-    if datasets[0]._snapshot.schema.plain:
+    if datasets[0].snapshot.schema.plain:
         summary = summarise_graph(datasets[0], node)
         lines = _graph_lines(summary)
     else:

@@ -95,7 +95,7 @@ def test_work_of_a_read_hardly_grows_with_the_rows_that_were_removed(monkeypatch
 
 def test_overlay_bytes_count_all_that_a_small_change_lays_over_the_snapshot():
     linked = holding(logins(["hub"] * 2_000, range(2_000)))
-    plain = view_of(small_dataset()._snapshot)
+    plain = view_of(small_dataset().snapshot)
     spokes = [["hub", each] for each in plain.ids()]
     plain = view_of(plain.apply(Change(upsert_nodes=[{"id": "hub"}], add_edges=spokes)).compacted())
     removals = (
@@ -115,7 +115,7 @@ def test_removing_a_plain_graphs_hub_runs_no_python_for_each_neighbour():
         upsert_nodes=[{"id": each} for each in ("hub", *ids)],
         add_edges=[["hub", each] for each in ids],
     )
-    view = view_of(view_of(small_dataset()._snapshot).apply(spokes).compacted())
+    view = view_of(view_of(small_dataset().snapshot).apply(spokes).compacted())
     removal, calls, profiler = Change(remove_nodes=["hub"]), [], sys.getprofile()
     assert view.apply(removal).edges == view.edges - len(ids)  # which also compiles
     sys.setprofile(lambda *call: calls.append(call))

@@ -116,7 +116,7 @@ def test_grouped_numbers_keep_their_value(cents, marks):
 )
 def test_column_that_cannot_generalise_is_left_out_with_a_warning(tmp_path, name, cell, reason):
     dataset = column(tmp_path, map(cell.format, range(30)), name)
-    assert (dataset._snapshot.feature_schema.columns, len(dataset.warnings)) == ((), 1)
+    assert (dataset.snapshot.feature_schema.columns, len(dataset.warnings)) == ((), 1)
     assert f'left out "{name}"' in dataset.warnings[0]
     assert reason in dataset.warnings[0]
 
@@ -168,12 +168,12 @@ def test_measurements_are_no_labels(tmp_path):
 
 
 def states(dataset):
-    return "".join(".tvxw"[state] for state in dataset._snapshot.arrays.labels[:, STATE])
+    return "".join(".tvxw"[state] for state in dataset.snapshot.arrays.labels[:, STATE])
 
 
 def test_split_column_is_followed_and_is_no_feature(tmp_path):
     dataset = column(tmp_path, ["Train", "val", "TEST", ""], "Split")
-    assert (states(dataset), dataset._snapshot.feature_schema.columns) == ("tvx.", ())
+    assert (states(dataset), dataset.snapshot.feature_schema.columns) == ("tvx.", ())
     assert "1 label of nodes that are in no split" in dataset.warnings[0]
     with pytest.raises(FewhopError, match='holds "tset", but a split is'):
         column(tmp_path, ["train", "tset"], "split")
@@ -192,8 +192,8 @@ def test_seeded_split_gives_a_rare_class_to_every_part(tmp_path):
     first, again, other = (column(tmp_path, cells, "label", split_seed=s) for s in (1, 1, 2))
     assert states(first) == states(again) != states(other)
     assert (sorted(states(first)[200:205]), states(first)[-1]) == (list("tttvx"), "t")
-    assert (first._snapshot.arrays.labels[:200] == (0, Split.TRAIN)).all(1).sum() == 120
-    assert first._snapshot.arrays.labels[-1, LABEL] == 2
+    assert (first.snapshot.arrays.labels[:200] == (0, Split.TRAIN)).all(1).sum() == 120
+    assert first.snapshot.arrays.labels[-1, LABEL] == 2
 
 
 def test_summary_counts_what_was_read(tmp_path):

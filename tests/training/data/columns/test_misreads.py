@@ -115,7 +115,7 @@ def test_year_that_may_come_first_is_asked_for_and_kept_for_requests(tmp_path):
     assert values(column(tmp_path, cells, dates="dmy"))[0] == "2031-01-24"
 
     def request(dataset):
-        schema = dataset._snapshot.feature_schema
+        schema = dataset.snapshot.feature_schema
         return schema.decode(FeatureWriter(schema).write(np.empty(0), {"x": "25/03/14"}, "node"))
 
     assert request(dataset) == {"x": "2025-03-14"}

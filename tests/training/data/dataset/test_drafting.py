@@ -45,7 +45,7 @@ def test_draft_with_awkward_names_can_be_read_and_leaves_out_what_came_later(tmp
     assert (kunden["id"], kunden["time"], kunden["ignore"]) == ("E-Mail", "joined", ["closed"])
     guessed = ("id ", "time ", "links", "label ", "known", "categories")
     assert all("# guess" in line for line in text.splitlines() if line.startswith(guessed))
-    assert Dataset.from_graph(path)._snapshot.size[0] == 260
+    assert Dataset.from_graph(path).snapshot.size[0] == 260
 
 
 def test_numbers_are_ids_under_such_names_as_account_no(tmp_path):

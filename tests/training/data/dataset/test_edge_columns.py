@@ -32,7 +32,7 @@ def edges_of(dataset):
 def test_edge_columns_follow_the_rules_for_numbers(tmp_path, saving):
     dataset = read(tmp_path, SAVINGS[saving], edge_features="Fee,amount")
     assert edges_of(dataset) == EXPECTED
-    assert dataset._snapshot.feature_schema.edge_columns == ("amount", "fee")
+    assert dataset.snapshot.feature_schema.edge_columns == ("amount", "fee")
 
 
 def test_list_with_no_header_has_its_column_named_by_number(tmp_path):
@@ -43,7 +43,7 @@ def test_list_with_no_header_has_its_column_named_by_number(tmp_path):
 def test_values_stay_with_their_edges_in_a_table_that_is_joined_in_parallel():
     source, target = np.random.default_rng(0).integers(0, 3000, (2, 300_000))
     frame = pd.DataFrame({"source": source, "target": target, "sum": source + target})
-    snapshot = Dataset.from_tables(frame, edge_features="sum")._snapshot
+    snapshot = Dataset.from_tables(frame, edge_features="sum").snapshot
     view, pairs = view_of(snapshot), snapshot.pairs()
     numbers = np.array(list(map(int, view.ids())))
     assert np.array_equal(view.edge_values(*pairs)[:, 0], numbers[pairs].sum(0))
@@ -80,7 +80,7 @@ def test_other_columns_are_left_out_with_a_pointer_to_the_option(tmp_path):
     (warning,) = dataset.warnings
     assert '"amount", "fee"' in warning.replace(" and", ",")
     assert "name it with edge_features" in warning
-    assert dataset._snapshot.feature_schema.edge_columns == ()
+    assert dataset.snapshot.feature_schema.edge_columns == ()
     assert read(tmp_path, SAVINGS["plain"], ignore="amount,fee").warnings == ()
 
 
@@ -89,7 +89,7 @@ def test_networkx_edges_keep_the_attributes_that_are_named():
     graph.add_edges_from([("a", "b", {"source": 1}), ("b", "a", {"source": 2}), ("b", "c", {})])
     dataset = Dataset.from_networkx(graph, edge_features="source")
     assert edges_of(dataset) == {("a", "b"): {"source": 1.5}, ("b", "c"): {}}
-    assert Dataset.from_networkx(graph)._snapshot.feature_schema.edge_columns == ()
+    assert Dataset.from_networkx(graph).snapshot.feature_schema.edge_columns == ()
 
 
 def test_inspect_shows_edge_features_and_that_repeats_get_the_mean(tmp_path):

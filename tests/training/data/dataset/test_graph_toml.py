@@ -42,16 +42,16 @@ def test_times_as_people_write_them_read_alike(tmp_path):
         lambda t: int(t.timestamp()),
         lambda t: t.timestamp() * 1000,
     ]
-    expected = read(tmp_path)._snapshot.parts()["tables.rows"]
+    expected = read(tmp_path).snapshot.parts()["tables.rows"]
     for spell in spellings:
-        found = read(tmp_path, with_times(spell))._snapshot
+        found = read(tmp_path, with_times(spell)).snapshot
         assert np.array_equal(found.parts()["tables.rows"], expected), spell(datetime.now(UTC))
 
     rows = with_times(lambda t: f"{t:%d/%m/%Y %H:%M}")
     with pytest.raises(FewhopError, match=r'row 2: column "opened".*dates = .*\[tables.shops\]'):
         read(tmp_path, rows)
     stated = read(tmp_path, rows, GRAPH.replace('id = "shop"', 'id = "shop"\ndates = "dmy"'))
-    assert np.array_equal(stated._snapshot.parts()["tables.rows"], expected)
+    assert np.array_equal(stated.snapshot.parts()["tables.rows"], expected)
 
 
 def test_advice_names_the_key_and_the_section_that_it_goes_under(tmp_path):
@@ -60,7 +60,7 @@ def test_advice_names_the_key_and_the_section_that_it_goes_under(tmp_path):
     with pytest.raises(FewhopError, match=r'ignore = \["area"\] under \[tables.shops\]'):
         read(tmp_path, rows)
     advised = GRAPH.replace('ignore = ["name"]', 'ignore = ["area", "name"]')
-    assert "area" in read(tmp_path, rows, advised)._snapshot.schema.tables["shops"].ignored
+    assert "area" in read(tmp_path, rows, advised).snapshot.schema.tables["shops"].ignored
 
 
 @pytest.mark.parametrize(
@@ -124,10 +124,10 @@ def test_events_without_a_time_and_dangling_links_are_warned_of(tmp_path):
 
 def test_rows_of_files_and_the_same_rows_as_changes_give_the_same_bits(tmp_path):
     rows = tables(12)
-    whole = read(tmp_path, rows)._snapshot
+    whole = read(tmp_path, rows).snapshot
     early = {name: each[: len(each) // 3] for name, each in rows.items()}
     late = [(name, row) for name, each in rows.items() for row in each[len(early[name]) :]]
-    view = view_of(read(tmp_path, early)._snapshot)
+    view = view_of(read(tmp_path, early).snapshot)
     for part in np.array_split(np.random.default_rng(0).permutation(len(late)), 9):
         sent = {name: [late[at][1] for at in part if late[at][0] == name] for name in rows}
         view = view.apply(Change(upsert_rows=sent)).committed()
@@ -154,7 +154,7 @@ def test_text_is_kept_as_written_until_its_row_goes(tmp_path):
     def about(view):
         return view.describe("s1", slice(0, 0)).features["about"]
 
-    view = view_of(read(tmp_path)._snapshot)
+    view = view_of(read(tmp_path).snapshot)
     assert about(view) == tables(3)["shops"][1]["about"]
     for row in ({"about": "None"}, {"about": "Ölmühle\n2 ☕"}, {"area": 3}):
         view = view.apply(Change(upsert_rows={"shops": [{"shop": "s1"} | row]}))
@@ -170,7 +170,7 @@ def orders(rows, **task):
     table = {"file": pd.DataFrame(rows), "id": "order", "time": "at", "links": {"card": "cards"}}
     task |= {"table": "orders", "label": "late"}
     graph = {"tables": {"orders": table, "cards": {}}, "tasks": {"lateness": task}}
-    return Dataset.from_graph(graph)._snapshot
+    return Dataset.from_graph(graph).snapshot
 
 
 def some_orders():

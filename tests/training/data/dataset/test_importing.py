@@ -45,7 +45,7 @@ def orders(folder, *more, task='known = "reported"'):
 
 
 def read_view(graph):
-    return view_of(Dataset.from_graph(graph)._snapshot)
+    return view_of(Dataset.from_graph(graph).snapshot)
 
 
 def with_orders(view, *rows):
@@ -122,17 +122,17 @@ def test_numpy_time_outside_the_years_of_a_row_is_refused(time):
 
 def test_plain_graph_remembers_its_ignored_columns_through_an_export(tmp_path):
     nodes = "id,age,Tax No,label\na,1.5,x1,ok\nb,2.5,x2,ok\nc,3.5,x3,bad\nd,4.5,x4,bad\n"
-    snapshot = read(tmp_path, nodes=nodes, ignore="tax_no")._snapshot
-    assert snapshot.fingerprint == read(tmp_path)._snapshot.fingerprint
+    snapshot = read(tmp_path, nodes=nodes, ignore="tax_no").snapshot
+    assert snapshot.fingerprint == read(tmp_path).snapshot.fingerprint
     export_graph(snapshot, out := tmp_path / "out")
-    exported = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet")._snapshot
+    exported = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet").snapshot
     change = Change(upsert_nodes=[{"id": "a", "features": {"tax no": "x5", "age": 9}}], extend=True)
     for graph in (snapshot, exported):
         view = view_of(graph).apply(change)
         assert view.features(view.row("a")) == {"age": 9}
     (tmp_path / "more.csv").write_text("id,age,TAX NO\na,7,x6\n")
     reading = Reading(Options(), view_of(snapshot), merging=True)
-    merged = dataset_of_tables(None, tmp_path / "more.csv", None, reading)._snapshot
+    merged = dataset_of_tables(None, tmp_path / "more.csv", None, reading).snapshot
     assert list(merged.feature_schema.fields) == ["age"]
 
 
@@ -175,7 +175,7 @@ def test_erased_id_does_not_come_back_from_a_file_in_another_spelling(folder, tm
     dataset = merging(replica, tmp_path / "new.csv", "id,orders\n7.0,1\n8.0,2\n")
     with pytest.raises(FewhopError, match="ids that were erased"):
         Import(replica, dataset, replacing=True)
-    assert list(view_of(without_erased(dataset, replica.view.erased)._snapshot).ids()) == ["8.0"]
+    assert list(view_of(without_erased(dataset, replica.view.erased).snapshot).ids()) == ["8.0"]
 
 
 def test_merge_adds_equal_batches_of_a_log_and_a_column_to_rows_with_ids(

@@ -26,8 +26,8 @@ def counts(snapshot):
 @pytest.mark.parametrize("name", ["Cora", "CiteSeer", "PubMed"])
 def test_planetoid_set_is_what_pyg_reads(data_dir, name):
     theirs = read_planetoid_data(str(data_dir / "planetoid" / name / "raw"), name)
-    ours = Dataset.load(name, data_dir)._snapshot
-    assert ours.fingerprint == Dataset.from_pyg(theirs)._snapshot.fingerprint
+    ours = Dataset.load(name, data_dir).snapshot
+    assert ours.fingerprint == Dataset.from_pyg(theirs).snapshot.fingerprint
     assert ours.edges == theirs.num_edges // 2
     np.testing.assert_array_equal(ours.arrays.features, theirs.x)
     test = ours.arrays.labels[:, STATE] == Split.TEST
@@ -43,7 +43,7 @@ def test_planetoid_set_is_what_pyg_reads(data_dir, name):
     ],
 )
 def test_public_set_has_its_published_size(data_dir, name, published):
-    assert counts(Dataset.load(name, data_dir)._snapshot) == published
+    assert counts(Dataset.load(name, data_dir).snapshot) == published
 
 
 def test_proteins_has_edge_features_and_their_means_on_its_nodes(tmp_path, monkeypatch):
@@ -54,8 +54,8 @@ def test_proteins_has_edge_features_and_their_means_on_its_nodes(tmp_path, monke
         for name in ("edge", "edge-feat", "node-label")
     )
     dataset = Dataset.load("ogbn-proteins", tmp_path)
-    view = view_of(graph := dataset._snapshot)
-    assert (dataset._metric, dataset.warnings, graph.multilabel) == ("roc_auc", (), True)
+    view = view_of(graph := dataset.snapshot)
+    assert (dataset.metric, dataset.warnings, graph.multilabel) == ("roc_auc", (), True)
     assert (graph.edges, *counts(graph)[3:]) == (len(edges), 180, 60, 60)
     np.testing.assert_array_equal(view.edge_values(*edges.T.astype(np.int32)), values)
     for row, features in enumerate(graph.arrays.features):
@@ -86,7 +86,7 @@ def test_pickle_in_a_data_directory_runs_no_code(tmp_path):
 def test_pyg_graph_is_made_undirected_and_simple_and_says_what_it_dropped():
     edges = torch.tensor([[0, 1, 0, 2], [1, 0, 1, 2]])
     dataset = Dataset.from_pyg(Data(edge_index=edges, y=torch.tensor([1, -1, 0])))
-    assert (dataset._snapshot.edges, dataset._snapshot.arrays.labels[1, LABEL]) == (1, -1)
+    assert (dataset.snapshot.edges, dataset.snapshot.arrays.labels[1, LABEL]) == (1, -1)
     assert dataset.warnings == ("1 edges from a node to itself were left out.",)
 
 
@@ -94,14 +94,14 @@ def test_pyg_edge_features_are_averaged_over_both_directions():
     edges = torch.tensor([[0, 1, 2], [1, 0, 1]])
     values = torch.tensor([[1, torch.nan], [2, 4], [5, 6]])
     dataset = Dataset.from_pyg(Data(edge_index=edges, edge_attr=values, y=torch.tensor([1, 0, 0])))
-    view = view_of(dataset._snapshot)
+    view = view_of(dataset.snapshot)
     assert view.feature_schema.edge_columns == ("e0", "e1")
     assert view.edge_values(*edges.numpy()).tolist() == [[1.5, 4], [1.5, 4], [5, 6]]
     assert dataset.warnings == ("1 edge feature values are NaN, and count as missing.",)
 
 
 def test_demo_has_uneven_degrees_and_edges_that_tell_of_the_class():
-    indptr, indices, _, _, labels = Dataset.load("demo")._snapshot.arrays
+    indptr, indices, _, _, labels = Dataset.load("demo").snapshot.arrays
     degrees = np.diff(indptr)
     assert degrees.min() == 0
     assert degrees.max() > 15 * np.median(degrees)
@@ -116,7 +116,7 @@ def ring(**attributes):
 @pytest.mark.parametrize("kind", [torch.bfloat16, torch.float8_e4m3fn])
 def test_pyg_numbers_that_numpy_lacks_are_read(kind):
     x = torch.arange(10.0)[:, None]
-    graph = Dataset.from_pyg(ring(x=x.to(kind), y=(x % 2).to(kind)))._snapshot
+    graph = Dataset.from_pyg(ring(x=x.to(kind), y=(x % 2).to(kind))).snapshot
     assert (graph.arrays.features.tolist(), graph.classes) == (x.tolist(), ("0", "1"))
 
 
@@ -125,7 +125,7 @@ def test_pyg_split_is_followed_under_its_usual_names(form):
     split = dict(zip(("train", "valid", "test"), torch.arange(10).split([7, 2, 1]), strict=True))
     given = {form.format(part): split[part] for part in split} if form else {"split_idx": split}
     dataset = Dataset.from_pyg(ring(**given))
-    assert (counts(dataset._snapshot)[3:], dataset.warnings) == ((7, 2, 1), ())
+    assert (counts(dataset.snapshot)[3:], dataset.warnings) == ((7, 2, 1), ())
 
 
 def test_what_a_pyg_graph_or_a_mat_file_holds_besides_is_named(tmp_path):
@@ -139,13 +139,13 @@ def test_what_a_pyg_graph_or_a_mat_file_holds_besides_is_named(tmp_path):
 def test_pyg_node_with_an_unknown_class_has_no_label():
     y = torch.tensor([[1, 1], [0, 0], [1, torch.nan], [-1, 0], [0, 1]]).repeat(2, 1)
     dataset = Dataset.from_pyg(ring(y=y))
-    labels = list(map(view_of(dataset._snapshot).label, range(5)))
+    labels = list(map(view_of(dataset.snapshot).label, range(5)))
     assert [each if each is None else len(each) for each in labels] == [2, 0, None, None, 1]
     assert "Left out the labels of 4 nodes" in dataset.warnings[0]
 
 
 def test_gap_among_labels_of_text_is_no_class():
-    assert Dataset.from_pyg(ring(y=["a", "b", np.nan, "a", "b"] * 2))._snapshot.classes == (
+    assert Dataset.from_pyg(ring(y=["a", "b", np.nan, "a", "b"] * 2)).snapshot.classes == (
         "a",
         "b",
     )
@@ -154,5 +154,5 @@ def test_gap_among_labels_of_text_is_no_class():
 def test_tensors_in_a_frame_keep_their_digits():
     nodes = pd.DataFrame({"id": [0, 1]})
     nodes["x"] = pd.Series([torch.tensor([0.123456, 1]), torch.tensor([2.0, 3])], dtype=object)
-    features = Dataset.from_tables(None, nodes)._snapshot.arrays.features
+    features = Dataset.from_tables(None, nodes).snapshot.arrays.features
     assert features[0, 0] == np.float32(0.123456)

@@ -79,18 +79,18 @@ def test_set_is_downloaded_whole_and_once(data_dir, mirror, cache):
     assert not list(cache.rglob("ind.*"))
     held.replace(index)
     with ThreadPoolExecutor(2) as pool:  # as torchrun's processes ask
-        assert [each._snapshot.nodes for each in pool.map(Dataset.load, ["cora"] * 2)] == [2708] * 2
+        assert [each.snapshot.nodes for each in pool.map(Dataset.load, ["cora"] * 2)] == [2708] * 2
     index.unlink()
-    assert Dataset.load("cora")._snapshot.nodes == 2708
+    assert Dataset.load("cora").snapshot.nodes == 2708
 
 
 def test_cut_file_in_the_cache_is_downloaded_again(products, cache):
-    first = Dataset.load("ogbn-products")._snapshot
+    first = Dataset.load("ogbn-products").snapshot
     assert (first.edges, first.classes) == (2, ("10", "2"))
     assert first.arrays.features[0].tolist() == [0.5, 1]
     (edges,) = cache.rglob("edge.csv.gz")
     edges.write_bytes(edges.read_bytes()[:15])
-    assert Dataset.load("ogbn-products")._snapshot.fingerprint == first.fingerprint
+    assert Dataset.load("ogbn-products").snapshot.fingerprint == first.fingerprint
 
 
 @pytest.mark.parametrize(

@@ -159,8 +159,8 @@ def test_word_is_an_id_where_the_other_table_has_it(tmp_path):
 
 
 def test_names_that_pandas_gives_are_an_edge_only_between_nodes(tmp_path):
-    assert read(tmp_path, "0,1\n5,6\n", "id,label\n5,x\n6,y\n")._snapshot.edges == 1
-    assert read(tmp_path, "0,1\n5,6\n", "id,label\n0,x\n1,x\n5,x\n6,y\n")._snapshot.edges == 2
+    assert read(tmp_path, "0,1\n5,6\n", "id,label\n5,x\n6,y\n").snapshot.edges == 1
+    assert read(tmp_path, "0,1\n5,6\n", "id,label\n0,x\n1,x\n5,x\n6,y\n").snapshot.edges == 2
 
 
 IDS = st.sampled_from(["007", "7", "7.0", "NA", "null", "#x", "x#1", "=1", "1e3", str(2**64 + 1)])
@@ -202,7 +202,7 @@ def test_large_and_float_ids_survive_typed_formats(tmp_path):
 def test_first_row_of_a_list_is_data_when_its_cells_are_ids(tmp_path):
     dataset = read(tmp_path, "u v\nw x\n", "u red\nv red\nw blue\nx blue\n", label="colour")
     assert values(dataset, "label") == ["red", "red", "blue", "blue"]
-    assert (dataset._snapshot.edges, dataset.warnings) == (2, ())
+    assert (dataset.snapshot.edges, dataset.warnings) == (2, ())
 
 
 def test_id_column_is_found_by_the_edges(tmp_path, clean):

@@ -24,7 +24,7 @@ def load(tmp_path):
     def save_and_load(**changes):
         arrays = {name: a for name, a in (CLEAN | changes).items() if a is not None}
         np.savez(tmp_path / "graph.npz", **arrays)
-        return Dataset.load(tmp_path / "graph.npz")._snapshot
+        return Dataset.load(tmp_path / "graph.npz").snapshot
 
     return save_and_load
 

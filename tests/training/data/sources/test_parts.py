@@ -66,7 +66,7 @@ def test_no_edge_is_lost_wherever_a_list_is_cut(tmp_path_factory, cuts, headers)
         + "".join(rows[start:stop])
         for start, stop in zip(starts, [*starts[1:], 12], strict=True)
     }
-    graph = Dataset.from_tables(saved(tmp_path_factory.mktemp("cut"), files))._snapshot
+    graph = Dataset.from_tables(saved(tmp_path_factory.mktemp("cut"), files)).snapshot
     assert (graph.nodes, graph.edges) == (12, 12)
 
 
@@ -172,7 +172,7 @@ def test_matrix_market_file_is_its_entries(tmp_path):
     scipy.io.mmwrite(path := tmp_path / "g.mtx", matrix, comment="-----\n name: lake\n-----")
     dataset = read(tmp_path, path, None, edge_features="weight")
     edges = sorted(graph_of(dataset).graph.edges(data="weight"))
-    assert (edges, dataset._snapshot.nodes) == ([("1", "2", 0.5), ("2", "3", 2)], 3)
+    assert (edges, dataset.snapshot.nodes) == ([("1", "2", 0.5), ("2", "3", 2)], 3)
     with pytest.raises(FewhopError, match="1 entries, and its Matrix Market header says 2"):
         read(tmp_path, path.read_text().rstrip().rpartition("\n")[0], None)
     for other in (np.eye(3), matrix.tocsr()[:3]):

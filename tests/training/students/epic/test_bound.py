@@ -59,7 +59,7 @@ def test_bound_holds_past_the_range_of_floats():
 
 
 def test_random_probes_estimate_the_bound(data_dir):
-    cora = Dataset.load("cora", data_dir)._snapshot
+    cora = Dataset.load("cora", data_dir).snapshot
     exact, estimate = (bound(cora, 28, exact=way).log10 for way in (True, False))
     np.testing.assert_allclose(
         exact[[0, 2, 6, 19, 26]], [9.602, 9.407, 8.496, 1.712, -6.772], atol=0.002

@@ -95,7 +95,7 @@ def test_search_keeps_to_the_bound_the_given_settings_and_the_time(tmp_path, mon
     ],
 )
 def test_four_layers_are_narrow_but_for_what_the_user_set(tmp_path, depth, given, hidden, rate):
-    setup = setup_of(small_dataset()._snapshot, tmp_path, {"epic": {"epochs": 1, **given}})
+    setup = setup_of(small_dataset().snapshot, tmp_path, {"epic": {"epochs": 1, **given}})
     classes = setup.data.kind.outputs
 
     def undecided(view, rows):

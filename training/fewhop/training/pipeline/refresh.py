@@ -72,7 +72,7 @@ def refresh(
         facts = current.manifest.release, live.version, 0, 0
         try:
             dataset = Dataset(name, (), with_holdout(live, holdout_size(live, learnt)))
-            rows, written = holdout(dataset._snapshot, live, learnt)
+            rows, written = holdout(dataset.snapshot, live, learnt)
             facts = *facts[:2], len(rows), int(written.sum())
             # A copy on each quiet night would push those before it out of a rollback's reach.
             if promote and _made_from(current, name, live, settings):

@@ -91,7 +91,7 @@ def train(
         "genn": {"search_lambdas": search_lambdas},
     }
     chosen = config if isinstance(config, Mapping) else read_config(Path(config)) if config else {}
-    settings = resolve({**dataset._settings, **chosen}, merged(with_epochs(epochs), given))
+    settings = resolve({**dataset.settings, **chosen}, merged(with_epochs(epochs), given))
     return _run(
         dataset, ModelFolder.at(out), settings, teacher_scores if module is None else module
     )
@@ -99,12 +99,12 @@ def train(
 
 def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any) -> Report:
     dataset = without_erased(dataset, folder.erased())
-    folder.check_accepts(dataset._snapshot)
+    folder.check_accepts(dataset.snapshot)
     run = train_models(dataset, folder, settings, brought)
 
     def released() -> Report:
         results = run.scored()
-        number = folder.add_release(dataset._snapshot, partial(results.write, dataset.name))
+        number = folder.add_release(dataset.snapshot, partial(results.write, dataset.name))
         run.remove_checkpoints()
         return results.report(dataset.name, number)
 
@@ -163,7 +163,7 @@ def train_models(
     `brought` is the user's own teacher, if there is one: a module, or a table of its predictions.
     No student is distilled on the `spared` examples.
     """
-    snapshot = dataset._snapshot
+    snapshot = dataset.snapshot
     recipe = recipe_for(snapshot.schema)
     recipe.check(settings, brings_teacher=brought is not None)
     device = _device(settings.device)
@@ -173,10 +173,10 @@ def train_models(
         snapshot,
         protocol=settings.protocol,
         seed=settings.seed,
-        metric=settings.metric or dataset._metric,
+        metric=settings.metric or dataset.metric,
         positive=settings.positive_class,
         precision=settings.precision,
-        periods=dataset._periods,
+        periods=dataset.periods,
     )
     data = replace(data, spared=spared, most_distilled=settings.distil_nodes)
     log.info(f"{dataset.name}: {recipe.size_in_words(eval_data)}, {data.kind.description}")
@@ -218,7 +218,7 @@ def _join_processes(device: torch.device, snapshot: Snapshot, settings: Settings
 
 def _warnings_on_data(dataset: Dataset, setup: TrainSetup) -> list[str]:
     warnings, kind = list(dataset.warnings), setup.data.kind
-    if dataset._periods is not None and setup.settings.protocol == "transductive":
+    if dataset.periods is not None and setup.settings.protocol == "transductive":
         warnings.append(
             f"{option('protocol', 'transductive')} lets training see nodes from after its labels."
         )

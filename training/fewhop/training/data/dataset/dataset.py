@@ -36,12 +36,12 @@ class Dataset:
     name: str
     warnings: tuple[str, ...]
     """What was left out or chosen while it was read."""
-    _snapshot: Snapshot
-    _metric: Metric | None = None
+    snapshot: Snapshot
+    metric: Metric | None = None
     """The metric that its description or its publishers name."""
-    _settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """The settings of training that its description gives."""
-    _periods: Array | None = field(default=None, compare=False)
+    periods: Array | None = field(default=None, compare=False)
     """Under a split of nodes by time, the `Split` of each one's time, labelled or not."""
     roles: tuple[Role, ...] = ()
     """What became of each column of its tables."""
@@ -49,7 +49,7 @@ class Dataset:
     """How many rows its table of edges had, with repeats and both directions."""
 
     def __repr__(self) -> str:
-        size = self._snapshot.schema.size_in_words(*self._snapshot.size)
+        size = self.snapshot.schema.size_in_words(*self.snapshot.size)
         return f"<Dataset {self.name!r}: {size}>"
 
     @classmethod
@@ -71,8 +71,8 @@ class Dataset:
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
         return replace(
             dataset_of_arrays(Path(source).name, arrays, kind),
-            _metric=None if kind == "regression" else published_metric(str(source)),
-            _settings={"known_labels": "training"},  # as published figures have it, in service too
+            metric=None if kind == "regression" else published_metric(str(source)),
+            settings={"known_labels": "training"},  # as published figures have it, in service too
         )
 
     @classmethod
@@ -124,7 +124,7 @@ def dataset_of_arrays(name: str, arrays: Arrays, kind: LabelKind | None = None) 
         snapshot, warnings = arrays.snapshot(parsed_options({"kind": kind}).kind)
     except ValueError as error:
         raise FewhopError(f"{name}: {error}.") from error
-    return Dataset(name=name, warnings=tuple(warnings), _snapshot=snapshot)
+    return Dataset(name=name, warnings=tuple(warnings), snapshot=snapshot)
 
 
 def dataset_of_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Dataset:
@@ -134,8 +134,8 @@ def dataset_of_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -
     return Dataset(
         name=next((Path(each).name for each in first_parts if is_path(each)), "tables"),
         warnings=tuple(reading.warnings),
-        _snapshot=graph.snapshot,
-        _periods=graph.periods,
+        snapshot=graph.snapshot,
+        periods=graph.periods,
         roles=tuple(reading.roles),
         edge_rows=graph.edge_rows,
     )
@@ -169,9 +169,9 @@ def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list
         dataset = Dataset(
             name=name,
             warnings=tuple(reading.warnings),
-            _snapshot=snapshot,
-            _metric=task.metric if task else None,
-            _settings=task.training_settings if task else {},
+            snapshot=snapshot,
+            metric=task.metric if task else None,
+            settings=task.training_settings if task else {},
             roles=tuple(reading.roles),
         )
         datasets.append(dataset)

@@ -18,7 +18,7 @@ def without_erased(dataset: Dataset, erased: Set[int]) -> Dataset:
 
     So the files that a folder began with still give the graph that it holds.
     """
-    snapshot, periods = dataset._snapshot, dataset._periods
+    snapshot, periods = dataset.snapshot, dataset.periods
     ids = erased_ids(snapshot, erased)
     if not ids:
         return dataset
@@ -29,8 +29,8 @@ def without_erased(dataset: Dataset, erased: Set[int]) -> Dataset:
     return replace(
         dataset,
         warnings=(*dataset.warnings, warning),
-        _snapshot=without(snapshot, keys),
-        _periods=periods,
+        snapshot=without(snapshot, keys),
+        periods=periods,
     )
 
 

@@ -127,7 +127,7 @@ class TablesSummary(BaseModel):
 
 def summarise_graph(dataset: Dataset, node: str | None = None) -> GraphSummary:
     """Summarise a plain graph, and show the node that has the id `node`."""
-    snapshot, task = dataset._snapshot, _task(dataset)
+    snapshot, task = dataset.snapshot, _task(dataset)
     examples, features = snapshot.examples(), snapshot.schema.tables[NODES].features
     nodes, edges = snapshot.size
     sources, targets = map(snapshot.table(EDGES).links, (SOURCE, TARGET))
@@ -167,10 +167,10 @@ def summarise_tables(datasets: Sequence[Dataset], node: str | None, at: int) -> 
 
     The row that has the id `node` is shown as the first task would see it at the time `at`.
     """
-    snapshot, warnings = datasets[0]._snapshot, list(dict.fromkeys(datasets[0].warnings))
+    snapshot, warnings = datasets[0].snapshot, list(dict.fromkeys(datasets[0].warnings))
     schema = snapshot.schema
     tables = {name: snapshot.table(name) for name in schema.tables}
-    tasks = {name: _task(each) for each in datasets for name in each._snapshot.schema.tasks}
+    tasks = {name: _task(each) for each in datasets for name in each.snapshot.schema.tasks}
     first_task = next(iter(tasks.values()), None)
     if first_task is None:
         remedy = "Add [tasks.NAME], with a table and a label."
@@ -230,7 +230,7 @@ def _relation(child: TableData, column: str, parent: TableData) -> RelationSumma
 
 
 def _task(dataset: Dataset) -> TaskSummary:
-    examples = dataset._snapshot.examples()
+    examples = dataset.snapshot.examples()
     task, labelled = examples.task, examples.codes != NO_LABEL
     times = examples.seeds.times if task.timed else None
     values = known_after = None
@@ -248,8 +248,7 @@ def _task(dataset: Dataset) -> TaskSummary:
         **_span(labelled, times),
         table=task.table,
         label=task.label,
-        metric=dataset._metric
-        or _fitting_metric(examples, dataset._settings.get("positive_class")),
+        metric=dataset.metric or _fitting_metric(examples, dataset.settings.get("positive_class")),
         classes=class_counts(examples, examples.codes[labelled]),
         values=values,
         known_after=known_after,

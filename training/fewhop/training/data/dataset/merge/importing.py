@@ -27,8 +27,8 @@ class Import:
     ) -> None:
         """Without `extend`, data that has a column or a class which the graph lacks is refused."""
         self._replica, self._replacing = replica, replacing
-        check_lacks(dataset._snapshot, replica.view.erased)
-        self._comparison = compare(replica.view.compacted(), dataset._snapshot, replacing)
+        check_lacks(dataset.snapshot, replica.view.erased)
+        self._comparison = compare(replica.view.compacted(), dataset.snapshot, replacing)
         self.difference = self._comparison.difference
         self.warnings = list(dataset.warnings)
 
