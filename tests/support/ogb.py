@@ -1,4 +1,4 @@
-"""A generated graph in the layout of OGB's raw files."""
+"""Generated graphs in the layout of OGB's raw files."""
 
 from pathlib import Path
 
@@ -29,10 +29,28 @@ def write_proteins(data_dir, nodes=300):
         "raw/num-node-list": [nodes],
         "raw/num-edge-list": [len(edges)],
     }
+    return _write(Path(data_dir) / "ogb" / "ogbn_proteins", tables, "species", species)
+
+
+def write_classes(data_dir, name, split, sizes):
+    """Write a small set of one class to a node, such as `ogbn-arxiv`, and return its folder.
+
+    `sizes` has, for each class, its numbers of training, validation and test nodes. A node's class
+    shifts its features a little, so a model is often right, but far from always.
+    """
+    random = np.random.default_rng(0)
+    cells = random.permutation(np.repeat(np.arange(np.size(sizes)), np.ravel(sizes)))
+    labels, parts = np.divmod(cells, 3)
+    edges = random.integers(len(labels), size=(3 * len(labels), 2))
+    features = random.normal(size=(len(sizes), 6))[labels] + random.normal(size=(len(labels), 6))
+    tables = {"raw/edge": edges, "raw/node-feat": features, "raw/node-label": labels}
+    return _write(Path(data_dir) / "ogb" / f"ogbn_{name}", tables, split, parts)
+
+
+def _write(folder, tables, split, parts):
     for number, part in enumerate(("train", "valid", "test")):
-        tables[f"split/species/{part}"] = np.flatnonzero(species == number)
-    folder = Path(data_dir) / "ogb" / "ogbn_proteins"
+        tables[f"split/{split}/{part}"] = np.flatnonzero(parts == number)
     for name, table in tables.items():
         (path := folder / f"{name}.csv.gz").parent.mkdir(parents=True, exist_ok=True)
-        np.savetxt(path, table, "%.3f" if table is values else "%d", ",")
+        np.savetxt(path, table, "%.3f" if name.endswith("feat") else "%d", ",")
     return folder
