@@ -20,6 +20,7 @@ settings.register_profile(
     max_examples=50,
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=15)
 settings.load_profile("seeded")
 
 gc.set_threshold(100_000)  # torch and Numba make millions of objects, and few of them are garbage

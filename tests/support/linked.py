@@ -15,8 +15,10 @@ from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import Column, FeatureSchema
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.times import DAY, YEAR_2020, format_time
+from fewhop.core.schema.times import format_time
 
+DAY = 24 * 60 * 60 * 1_000_000
+"""In microseconds, as all times are."""
 QUICK = {
     "teacher": {"hidden": 8, "epochs": 3, "layers": 2},
     "epic": {"epochs": 2},
@@ -37,7 +39,8 @@ SCALING = Scaling(
 
 
 def day(number):
-    return YEAR_2020 + int(number * DAY)
+    """The time that lies so many days into 2020."""
+    return (50 * 365 + 12) * DAY + int(number * DAY)
 
 
 def schema(keep=None):

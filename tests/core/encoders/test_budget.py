@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewhop.core.encoders.csr.budget import BudgetEncoder
+from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Input, Scaling
 from support.graphs import plain, random_graphs, rows_of
 
@@ -52,8 +53,13 @@ def test_push_chooses_the_nodes_of_highest_pagerank():
 
 @pytest.mark.parametrize("selection", ["push", "fanout"])
 def test_hub_costs_no_more_than_the_budget(selection, monkeypatch):
-    read, apply = [], Scaling.apply
-    monkeypatch.setattr(Scaling, "apply", lambda *a: read.append(len(a[2])) or apply(*a))
+    read = []
+
+    def counted(scaling, view, rows):
+        read.append(len(rows))
+        return node_inputs(scaling, view, rows)
+
+    monkeypatch.setattr("fewhop.core.encoders.csr.subgraph.node_inputs", counted)
     view = plain(nx.star_graph(20_000)).view()
     encoder = BudgetEncoder(layers=3, selection=selection)
     for seed in ("n0", "n5"):

@@ -13,9 +13,10 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.times import DAY, format_time, parse_time
+from fewhop.core.schema.times import format_time, parse_time
 from support.linked import (
     ACCOUNTS,
+    DAY,
     SCALING,
     change_of,
     day,
@@ -49,7 +50,7 @@ def test_nothing_from_after_a_time_changes_a_bit_of_the_inputs_at_it(past, futur
     assert inputs(view, day(5)) == expected
     later = [row for table, row in future + edits if table == "payments"]
     ids = data.draw(st.lists(st.sampled_from([row["id"] for row in later] or ["none"])))
-    unlabelled = [row | {"fraud": None} for table, row in future if table == "fraud"]
+    unlabelled = [row | {"fraud": None, "known": None} for table, row in future if table == "fraud"]
     view = view.apply(Change(upsert_rows={"fraud": unlabelled}, remove_rows={"payments": ids}))
     assert inputs(view, day(5)) == expected
     assert inputs(view_of(view.compacted()), day(5)) == expected
@@ -179,6 +180,21 @@ def test_summaries_are_those_of_plain_sql(seed):
     found = next(encoders()[0].encode(view, seeds, SCALING))["history"][0]
     start = np.flatnonzero(found)[0]  # nothing before the payments has a row
     np.testing.assert_allclose(found[start : start + len(expected)], expected, atol=1e-5)
+
+
+@settings(max_examples=10)
+@given(PAST, st.integers(0, 5))
+def test_degree_counts_the_links_to_a_row_by_then_but_not_its_labels(rows, number):
+    rows = last_of_each(rows)
+    view = holding(rows)
+    named = [
+        row.get(column)
+        for table, row in rows
+        for column in ("account", "payer", "payee")
+        if table != "fraud" and parse_time(row["at"]) <= day(number)
+    ]
+    degrees = view.degrees(seeds_of(view, ACCOUNTS, day(number)))
+    assert degrees.tolist() == list(map(named.count, ACCOUNTS))
 
 
 def test_known_label_of_a_peer_on_a_shared_device_is_an_input():

@@ -3,10 +3,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fewhop.core.encoders.csr.edge_list import EdgeListEncoder
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.graph.csr.scratch import slots
-from support.graphs import plain, random_graphs, rows_of
+from support.graphs import changed, plain, random_graphs, rows_of
 
 SCALING = Scaling(tuple(Input(column=f"x{at}") for at in range(3)))
 
@@ -57,3 +58,37 @@ def test_node_over_the_budget_is_sampled_and_leaves_no_trace():
     (inputs,) = encoder.encode(view, rows_of(view, ["n0"]), SCALING)
     assert len(inputs["x"]) == 9
     assert not slots(view.rows).any()
+
+
+def test_first_layer_pools_the_labels_of_neighbours_but_never_a_seeds_own():
+    model = plain(nx.star_graph(4))
+    for node, label in zip(model.graph, ["b", "a", "a", "b", None], strict=True):
+        model.graph.nodes[node]["label"] = label
+    view = model.view()
+    encoder = SubgraphEncoder(layers=1, weights="mean", classes=("a", "b"))
+    hub, leaf = encoder.encode(view, rows_of(view, ["n0", "n1"]), SCALING)
+    assert (hub["x"][0, 3:].tolist(), hub["pooled"][0, 3:].tolist()) == ([0, 0], [2, 1])
+    assert (leaf["x"][0, 3:].tolist(), leaf["pooled"][0, 3:].tolist()) == ([0, 0], [0, 4])
+
+
+def test_signatures_are_signs_that_follow_the_id_and_hardly_correlate():
+    model, encoder = (
+        plain(nx.path_graph(9)),
+        SubgraphEncoder(layers=1, weights="mean", signature=999),
+    )
+    first, second = (
+        encoder.features(view, rows_of(view, model.graph), SCALING)
+        for view in map(model.view, (1, 2))
+    )
+    np.testing.assert_array_equal(first, second)
+    assert set(first.ravel()) == {-1, 1}
+    np.testing.assert_allclose(first @ first.T / 999, np.eye(9), atol=0.15)
+
+
+def test_edge_list_has_the_stored_values_with_zeros_for_those_that_are_missing():
+    nodes = [{"id": "a", "features": {"x0": 7, "late": 8}}, {"id": "b", "features": {"late": 9}}]
+    view = changed(plain(nx.empty_graph(1)).view(), upsert_nodes=nodes, add_edges=[["a", "b"]])
+    encoder = EdgeListEncoder(layers=1, columns=("late", "absent", "x0"))
+    (inputs,) = encoder.encode(view, rows_of(view, ["b"]), SCALING)
+    expected = {"x": [[9, 0, 0], [8, 0, 7]], "source": [1], "target": [0], "seeds": [0]}
+    assert {name: array.tolist() for name, array in inputs.items()} == expected
