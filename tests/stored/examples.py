@@ -147,18 +147,21 @@ def write_flats(folder):
         "id": ids,
         "area": area,
         "heating": random.choice(["gas", "oil", "pump"], len(ids)),
+        "rooms": [["hall", "bath", "loft"][: 1 + number % 3] for number in range(len(ids))],
+        "site.lift": random.choice(["yes", "no", "unbekannt"], len(ids)),
+        "tenant": [f"Tenant {number}" for number in range(len(ids))],
         "advert": [" ".join(random.choice(WORDS, 4)) for _ in ids],
         "rent": (10 * area + random.normal(0, 150, len(ids))).round(2),
     }
-    edges = [(ids[at], ids[at - step], 50 * step + at) for at in range(80) for step in (1, 3)]
-    pd.DataFrame(nodes).to_csv(folder / "nodes.csv", index=False)
+    edges = [(ids[row], ids[row - step], 50 * step + row) for row in range(80) for step in (1, 3)]
+    pd.DataFrame(nodes).to_csv(folder / "nodes.csv", index=False, sep=";", decimal=",")
     pd.DataFrame(edges, columns=["source", "target", "metres"]).to_csv(
         folder / "edges.csv", index=False
     )
     return [
         *("--edges", folder / "edges.csv", "--nodes", folder / "nodes.csv"),
         *("--label", "rent", "--kind", "regression", "--text", "advert"),
-        *("--edge-features", "metres"),
+        *("--edge-features", "metres", "--ignore", "tenant", "--missing", "unbekannt"),
     ]
 
 
@@ -168,6 +171,7 @@ def row_reads(table, ids):
 
 ACCOUNTS = ["a0", "a7", "a40", "a77", "a101", "a110", "a118", "né"]
 WAITING = {"payment": "w", "payer": "né", "payee": "a7", "at": "2024-11-02", "amount": 900}
+TYPED = {"Payment": 8.0, "payer": " a7", "payee": "", "at": "1 Nov 2024", "amount": "$1,200.50"}
 BANK = Example(
     write_files=write_bank,
     settings=LINKED_SETTINGS,
@@ -194,6 +198,16 @@ BANK = Example(
         },
         {
             "upsert_rows": {
+                "accounts": [
+                    {"account": "a7", "Tier": "gold", "flags": ["pep"], "checked": "2024/10/01"},
+                    {"account": "a40", "tier": " NULL ", "flags": "pep;new", "checked": "-"},
+                ],
+                "logins": [{"account": "a7", "device": "d1", "at": "25 Oct 2024", "tries": 2}],
+            },
+            "extend": True,
+        },
+        {
+            "upsert_rows": {
                 "fraud": [
                     {
                         "account": "né",
@@ -211,6 +225,7 @@ BANK = Example(
                 ]
             },
             "remove_rows": {"accounts": ["a111"], "payments": ["p118-0"], "devices": ["d2"]},
+            "extend": True,
         },
     ],
     erased_write={"upsert_rows": {"accounts": [{"account": "a100", "opened": "2024-10-20"}]}},
@@ -218,6 +233,7 @@ BANK = Example(
         {"nodes": ACCOUNTS[:5], "at": "2024-09-12"},
         {"nodes": ACCOUNTS, "at": "2024-10-25 00:10"},
         {"nodes": ACCOUNTS, "at": "2024-11-02", "assume": {"upsert_rows": {"payments": [WAITING]}}},
+        {"nodes": ACCOUNTS, "at": "2024-11-02", "assume": {"upsert_rows": {"payments": [TYPED]}}},
     ],
     reads=row_reads("accounts", [*(f"a{number}" for number in range(120)), "né"])
     + row_reads("devices", ["d0", "d1", "d2", "d99"])
@@ -236,7 +252,10 @@ SHOPS = Example(
     logged=[
         {
             "upsert_rows": {
-                "shops": [{"shop": "s2", "tags": ["a", "c"], "about": "Mother’s parcel"}],
+                "shops": [
+                    {"shop": "s2", "tags": ["a", "c"], "about": "Mother’s parcel"},
+                    {"shop": "s4", "tags": "b|new", "about": " n/a "},
+                ],
                 "reviews": [REVIEW, REVIEW | {"shop": "new", "body": None}],
                 "takings": [{"shop": "s1", "month": "2025-01-15", "takings": 171.25}],
             },
@@ -251,6 +270,14 @@ SHOPS = Example(
     reads=row_reads("shops", [*(f"s{number}" for number in range(20)), "new"]),
 )
 
+AS_IN_THE_FILE = {
+    "AREA": "62,5",
+    "heating": " oil ",
+    "rooms": "bath;cellar",
+    "site": {"lift": "Yes"},
+    "Tenant": "Ada",
+    "advert": "n/a",
+}
 FLATS = Example(
     write_files=write_flats,
     settings=PLAIN_SETTINGS,
@@ -270,12 +297,27 @@ FLATS = Example(
             "add_edges": [["né", "f1"], ["f0", "f1", {"metres": 7.5}]],
             "remove_edges": [["f2", "f3"]],
             "remove_nodes": ["f6"],
-        }
+            "extend": True,
+        },
+        {
+            "upsert_nodes": [
+                {"id": "f3", "features": AS_IN_THE_FILE, "label": "1.200,50"},
+                {"id": "f4", "features": {"area": "", "heating": "unbekannt"}, "label": "n/a"},
+            ],
+            "add_edges": [["f3", "f4", {"Metres": "7,5", "tenant": "Bob"}]],
+        },
     ],
     erased_write={"upsert_nodes": [{"id": "f9"}]},
     requests=[
         {"nodes": ["f0", "f1", "f2", "f10", "né"]},
         {"nodes": [{"features": {"area": 70, "advert": "urgent loan"}, "neighbors": ["f1", "né"]}]},
+        {
+            "nodes": [
+                "f10",
+                {"features": AS_IN_THE_FILE, "neighbors": ["f3"], "edge_features": [["2,5"]]},
+            ],
+            "assume": {"upsert_nodes": [{"id": "f10", "features": {"Area": "118,5"}}]},
+        },
     ],
     reads=[f"/v1/graph/nodes/{each}" for each in (*(f"f{n}" for n in range(80)), "né")],
 )

@@ -17,7 +17,7 @@ from fewhop.core.schema.ids import pack_ids
 
 @dataclass(frozen=True, eq=False)
 class Texts(Mapping[int, str]):
-    """A snapshot's, in one run of UTF-8. The fields are named as its file names them."""
+    """A snapshot's texts by key, in one run of UTF-8. The fields have the names of its arrays."""
 
     text_keys: Array
     text_bytes: Array
@@ -25,10 +25,12 @@ class Texts(Mapping[int, str]):
 
     @classmethod
     def of(cls, texts: Mapping[int, str]) -> "Texts":
-        return cls(np.fromiter(texts, np.uint64, len(texts)), *pack_ids(list(texts.values())))
+        """Pack texts that are given by key."""
+        encoded, offsets = pack_ids(list(texts.values()))
+        return cls(np.fromiter(texts, np.uint64, len(texts)), encoded, offsets)
 
     def compacted(self, schema: FeatureSchema, features: Array, more: Mapping[int, str]) -> "Texts":
-        """Those that the rows of `features` name, from among these and `more`."""
+        """Return the texts that the rows of `features` name, from among these and `more`."""
         named = [np.empty(0, np.uint64), *(keys for _, keys in _named(schema, features))]
         keys, lengths = np.unique(np.concatenate(named)), np.diff(self.text_offsets)
         kept = np.isin(self.text_keys, keys)
@@ -40,6 +42,7 @@ class Texts(Mapping[int, str]):
         )
 
     def parts(self) -> dict[str, Array]:
+        """Return its arrays by name, or none if it holds no text."""
         return {name: getattr(self, name) for name in PARTS} if self else {}
 
     @cached_property
@@ -47,10 +50,12 @@ class Texts(Mapping[int, str]):
         return np.argsort(self.text_keys)
 
     def __getitem__(self, key: int) -> str:
-        place = self.text_keys.searchsorted(np.uint64(key), sorter=self._order)
-        if place == len(self) or int(self.text_keys[at := self._order[place]]) != key:
+        rank = self.text_keys.searchsorted(np.uint64(key), sorter=self._order)
+        if rank == len(self) or int(self.text_keys[self._order[rank]]) != key:
             raise KeyError(key)
-        return str(self.text_bytes[self.text_offsets[at] : self.text_offsets[at + 1]].data, "utf-8")
+        index = self._order[rank]
+        start, stop = self.text_offsets[index : index + 2]
+        return str(self.text_bytes[start:stop].data, "utf-8")
 
     def __iter__(self) -> Iterator[int]:
         return map(int, self.text_keys)
@@ -62,7 +67,7 @@ class Texts(Mapping[int, str]):
 def texts_by_row(
     schema: FeatureSchema, features: Array, texts: Mapping[int, str]
 ) -> list[list[str]]:
-    """Those that each row of `features` names. An empty list if the schema has no text."""
+    """Return the texts that each row of `features` names, or no list if the schema has none."""
     found: list[list[str]] = [[] for _ in range(len(features) if schema.text_fields else 0)]
     for rows, keys in _named(schema, features):
         for row, key in zip(rows.tolist(), keys.tolist(), strict=True):
@@ -71,10 +76,11 @@ def texts_by_row(
 
 
 def _named(schema: FeatureSchema, features: Array) -> Iterator[tuple[Array, Array]]:
-    """For each text column, the rows that have a text, and its key."""
+    """For each text column, yield the rows that have a text, and the keys of those texts."""
     for field in schema.text_fields:
         slots = features[:, field.positions[:KEY_SLOTS]]
-        slots = slots[rows := np.flatnonzero(~np.isnan(slots[:, 0]))].astype(np.uint64)
+        rows = np.flatnonzero(~np.isnan(slots[:, 0]))
+        slots = slots[rows].astype(np.uint64)
         yield rows, slots[:, 0] | slots[:, 1] << 24 | slots[:, 2] << 48
 
 

@@ -9,10 +9,10 @@ from fewhop.core.errors import quoted
 from fewhop.core.schema.dates import parse_date
 
 ALWAYS, NEVER = -(1 << 62), 1 << 62
-"""The times of a row in a table that has none, and of one that so far only a link has named."""
+"""A row in a table without times has the first, and one that only a link has named the second."""
 SECOND, DAY = 1_000_000, 86_400_000_000
 YEAR_2020 = 18_262 * DAY
-"""From which a column of dates counts its days."""
+"""A column of dates counts its days from this time."""
 
 _NAIVE, _AWARE = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -22,15 +22,16 @@ _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|m|h|d|w|sec|min|second|minute|h
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY, "w": 7 * DAY}
 _EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY  # the years 1 and 10000
 LAST_TIME = _LATEST - 1
-"""The last that can be written. A label about it becomes known later, but is shown with it."""
+"""No later time can be written. A label that becomes known after it is shown with it."""
 
 
 def now() -> int:
+    """Return the time on this machine's clock."""
     return time.time_ns() // 1_000
 
 
 def parse_time(value: object, day_first: bool | None = None) -> int:
-    """A date, with or without a time and a zone, or a count since 1970. Raises ValueError."""
+    """Read a date, with or without a time and a zone, or a count since 1970. Raises ValueError."""
     moment = None
     if isinstance(value, str) and not _NUMBER.fullmatch(value):
         moment = _written(value, day_first)
@@ -54,7 +55,7 @@ def format_time(moment: int) -> str:
 
 
 def parse_duration(value: object) -> int:
-    """Such as 30d or 12h. A capital M is refused, since it may mean months."""
+    """Read a length of time such as 30d or 12h. A capital M is refused, as it may mean months."""
     if value in (0, "0"):
         return 0
     match = (
@@ -70,6 +71,7 @@ def parse_duration(value: object) -> int:
 
 
 def format_duration(length: int) -> str:
+    """Write a length of time roughly, in the largest unit of which it has two or more."""
     unit = next((unit for unit in "dhm" if length >= 2 * _UNITS[unit]), "s")
     return f"{length / _UNITS[unit]:,.0f}{unit}"
 
@@ -87,15 +89,15 @@ def _written(text: str, day_first: bool | None) -> int | None:
 
 def _counted(value: str | float) -> int | None:
     """The size of a count tells its unit, since only one puts it between 1973 and 2100."""
-    number = (
-        (int(value) if value.isdecimal() else float(value)) if isinstance(value, str) else value
-    )
-    if 19_000_101 <= number <= 21_001_231 and number == int(number):
+    if isinstance(value, str):
+        number = int(value) if value.isdecimal() else float(value)
+    else:
+        number = value
+    if 19_000_101 <= number <= 21_001_231 and number == int(number):  # It is a date, as YYYYMMDD.
         return _written(re.sub(r"(....)(..)(..)", r"\1-\2-\3", str(int(number))), None)
     for per_second in (1, 10**3, 10**6, 10**9):
         if 1e8 * per_second <= number < 4.1e9 * per_second:
-            exact = isinstance(number, int)
-            return int(
-                number * SECOND // per_second if exact else round(number * SECOND / per_second)
-            )
+            if isinstance(number, int):
+                return number * SECOND // per_second
+            return round(number * SECOND / per_second)
     return None

@@ -15,16 +15,17 @@ _ALIAS = re.compile(r"hash:[0-9a-f]{16}")
 
 
 def alias(value: str) -> str:
-    """What a release has in place of a value that it must not name. Releases depend on it."""
+    """Return what a release has for a value that it must not name. Releases depend on this."""
     return f"hash:{xxh3_64_hexdigest(value.encode(errors='surrogatepass'))}"
 
 
 def is_alias(name: str) -> bool:
+    """Say whether `name` has the form that `alias` gives."""
     return _ALIAS.fullmatch(name) is not None
 
 
 class Vocabulary(Sequence[T]):
-    """Distinct values, whose positions are their codes. Immutable, and equal to a tuple of them.
+    """Distinct values, whose positions are their codes. It never changes, and equals a tuple.
 
     An extension shares all but the last few values with what it extends, so a write that adds one
     does not pay for the rest.
@@ -34,14 +35,16 @@ class Vocabulary(Sequence[T]):
         self._shared = tuple(values)
         self._recent: tuple[T, ...] = ()
         self._shared_aliases: dict[str, int] = {}
-        """Filled when it is first needed, for all that share the values."""
+        """It is filled when it is first needed, for all that share the values."""
 
     @cached_property
     def codes(self) -> Mapping[T, int]:
+        """The position of each value."""
         recent = dict(zip(self._recent, count(len(self._shared))))
         return ChainMap(recent, self._shared_codes) if recent else self._shared_codes
 
     def extended(self, new: Iterable[T]) -> "Vocabulary[T]":
+        """Return a vocabulary that has `new` values after these."""
         base = self._merged if len(self._recent) > _MAX_RECENT else self
         grown = Vocabulary(base._shared)
         grown._shared_codes, grown._recent = base._shared_codes, (*base._recent, *new)
@@ -49,11 +52,13 @@ class Vocabulary(Sequence[T]):
         return grown
 
     def code_of_alias(self: "Vocabulary[str]", name: str) -> int | None:
+        """Return the code of the value that has this alias, if any has."""
         if not self._shared_aliases:
             self._shared_aliases.update(dict(zip(map(alias, self._shared), count())))
         return self._shared_aliases.get(name, self._recent_aliases.get(name))
 
     def starts_with(self, other: "Vocabulary[T]") -> bool:
+        """Say whether each value of `other` has the same code here."""
         if self._shared is other._shared:
             return self._recent[: len(other._recent)] == other._recent
         return other == self[: len(other)]
@@ -68,7 +73,7 @@ class Vocabulary(Sequence[T]):
 
     @cached_property
     def _merged(self) -> "Vocabulary[T]":
-        """Kept, since each request that assumes a new value extends the same vocabulary."""
+        """All the values as shared ones. Each request that assumes a new value asks for this."""
         merged = Vocabulary(self._shared + self._recent)
         merged._shared_codes = self._shared_codes.copy()
         merged._shared_codes.update(zip(self._recent, count(len(self._shared))))
@@ -81,13 +86,13 @@ class Vocabulary(Sequence[T]):
         return chain(self._shared, self._recent)
 
     @overload
-    def __getitem__(self, at: int) -> T: ...
+    def __getitem__(self, index: int) -> T: ...
     @overload
-    def __getitem__(self, at: slice) -> tuple[T, ...]: ...
-    def __getitem__(self, at: Any) -> Any:
-        if isinstance(at, slice):
-            return (self._shared + self._recent)[at]
-        beyond = range(len(self))[at] - len(self._shared)
+    def __getitem__(self, index: slice) -> tuple[T, ...]: ...
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return (self._shared + self._recent)[index]
+        beyond = range(len(self))[index] - len(self._shared)
         return self._shared[beyond] if beyond < 0 else self._recent[beyond]
 
     def __eq__(self, other: object) -> bool:
