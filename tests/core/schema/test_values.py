@@ -93,3 +93,18 @@ def test_column_named_by_an_integer_is_named_by_its_text():
 
 def test_hour_past_twelve_has_no_half_of_the_day():
     assert parse_date("1 May 2024 25:00 pm", None) is None
+
+
+@pytest.mark.parametrize("filler", [0.5, 1])
+def test_one_odd_item_of_a_long_list_is_noticed(filler):
+    view = plain(nx.path_graph(2), columns=300).view()
+
+    def stored(item):
+        upsert = {"id": "n0", "features": [filler] * 299 + [item]}
+        return list(changed(view, upsert_nodes=[upsert]).features(view.row("n0")).values())
+
+    for item, value in [(2.5, 2.5), (3, 3), ("12.5", 12.5), (float("nan"), None), (None, None)]:
+        assert stored(item) == [filler] * 299 + [value]
+    for item in (True, 1e39, -1e39, float("inf"), 10**400):
+        with pytest.raises(FewhopError, match=r"must be a (finite )?number"):
+            stored(item)

@@ -17,7 +17,7 @@ from fewhop.core.schema.kinds.category import parse_category
 from fewhop.core.schema.kinds.number import parse_quantity
 from fewhop.core.schema.kinds.set import parse_members
 from fewhop.core.schema.labels import Label
-from fewhop.core.schema.parsing import CellParser, Cells
+from fewhop.core.schema.parsing import CellParser, Cells, needs_no_parsing
 
 StoredId: TypeAlias = Callable[[str, str | None], str]
 """Such a function takes an id and its table, and returns the id as the graph spells it."""
@@ -68,7 +68,9 @@ def node_features(
     schema: FeatureSchema, features: Features | None, place: str = "features"
 ) -> Features | None:
     """Return an inline node's features parsed, and without the ignored columns."""
-    return features and CellParser.of_nodes(schema).parse_features(features, place)
+    if features is None or needs_no_parsing(schema, features):
+        return features
+    return CellParser.of_nodes(schema).parse_features(features, place)
 
 
 def edge_features(

@@ -52,7 +52,9 @@ def as_text(value: object) -> str:
         value = str(value)
     if not 0 < len(value) <= MAX_TEXT_LENGTH:
         raise ValueError(f"must have 1 to {MAX_TEXT_LENGTH} characters, not {len(value):,}")
-    return value.encode().decode()  # refuses half of a surrogate pair, and gives a plain str
+    if type(value) is str and value.isascii():
+        return value
+    return value.encode().decode()  # This refuses half of a surrogate pair, and gives a plain str.
 
 
 class Column(BaseModel):

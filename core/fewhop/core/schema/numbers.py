@@ -20,6 +20,7 @@ GAPS = {word.lower() for word in GAPS_IN_TEXT} | {
 """The usual tools spell a missing value in these ways. Only GAPS_IN_TEXT hold in a column of
 words, where "none" may be a value."""
 _NUMBER_TYPES = {float, int}
+_LONG_LIST = 256
 _PLAIN = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _CURRENCY = re.compile(r"[$€£¥₹₩₽]")
 _SPACES = " \u00a0\u202f'’"
@@ -83,13 +84,20 @@ def are_finite_numbers(values: Sequence[Any]) -> bool:
 
 def packed_numbers(values: Sequence[Any]) -> Array | None:
     """Return a list of numbers as float32, all at once, or None if any needs a closer look."""
-    types = [*map(type, values)]
-    is_uniform = types == types[:1] * len(types)  # This is much quicker than to hash each type.
-    if not _NUMBER_TYPES.issuperset(types[:1] if is_uniform else types):
+    if len(values) < _LONG_LIST:
+        are_numbers = _NUMBER_TYPES.issuperset(map(type, values))
+    else:  # Mostly all have one type, and to compare types is quicker than to hash them.
+        types = [*map(type, values)]
+        is_uniform = types == types[:1] * len(types)
+        are_numbers = _NUMBER_TYPES.issuperset(types[:1] if is_uniform else types)
+    if not (are_numbers and values):
         return None
     try:
-        if math.hypot(*values) <= LARGEST:  # Then each is in range, and none is NaN.
-            return np.frombuffer(struct.pack(f"{len(values)}f", *values), np.float32)
-    except OverflowError:
-        pass
-    return None
+        numbers = np.frombuffer(struct.pack(f"{len(values)}f", *values), np.float32)
+        if len(values) < _LONG_LIST:
+            in_range = math.hypot(*values) <= LARGEST
+        else:  # Both of these find any NaN, and take less time than `min` and `max`.
+            in_range = numbers[numbers.argmin()] > -LARGEST and numbers[numbers.argmax()] < LARGEST
+    except (OverflowError, struct.error):
+        return None
+    return numbers if in_range else None

@@ -107,7 +107,7 @@ class CellParser:
         """Do as `parse` does for a node or an edge, whose cells may also come as a list."""
         if isinstance(given, dict):
             return self.parse(given, place)
-        if self._features.all_numbers and are_finite_numbers(given):
+        if needs_no_parsing(self._features, given):
             return given
         try:
             named = by_name(self._features, given, place)
@@ -210,13 +210,19 @@ class CellParser:
         return KINDS[column.kind].parse(cell, column, self._notation)
 
 
+def needs_no_parsing(schema: FeatureSchema, given: Features) -> bool:
+    """Say, quickly, whether these are a list of plain numbers for columns that are all numbers."""
+    return type(given) is list and schema.all_numbers and are_finite_numbers(given)
+
+
 def parse_id(table: TableSchema, cell: Any) -> Any:
     """Return the text of an id or a link in a row of `table`, or None if the cell is blank."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        return plain_id(text) if text and cell not in table.missing else None
     if is_blank(cell, table):
         return None
     cell = as_written(cell)
-    if isinstance(cell, str):
-        return plain_id(cell)
     return str(cell) if type(cell) is int else cell
 
 

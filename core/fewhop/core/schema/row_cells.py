@@ -75,8 +75,8 @@ class CellReader:
         """Return a copy of `stored`, with the row's features written over it."""
         # They go in the table's order, which decides where the new members of two sets are stored.
         values = {name: row[name] for name in self._fields if name in row}
-        for name in self.new_columns(row, place):
-            values[name] = row[name]
+        if not row.keys() <= self._names:
+            values |= {name: row[name] for name in self.new_columns(row, place)}
         return self.writer.write_row(stored, values, place)
 
 

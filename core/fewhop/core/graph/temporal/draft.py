@@ -137,7 +137,8 @@ class Draft:
         heads = [row.head for row in rows]
         heads.append(self.blank_head(number, ALWAYS))
         width = self.reader(number).writer.additions.width
-        joined = b"".join([padded(row.values, width) for row in rows])
+        values = [row.values for row in rows]
+        joined = b"".join([each if len(each) == width else padded(each, width) for each in values])
         return np.array(heads, np.int64), np.frombuffer(joined, np.float32).reshape(
             len(rows), width
         )
