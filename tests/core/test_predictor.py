@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.schema.values import MAX_ADDED_COLUMNS
+from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
 from support.processes import eventually
 from support.replicas import replica_of, write
 

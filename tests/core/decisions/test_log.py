@@ -198,7 +198,8 @@ def test_linked_decision_is_recalled_and_its_rows_are_erased(linked, tmp_path, l
     assert erasure.erase(log, ["a2400"], schema, "devices") == 0
     assert erasure.erase(log, ["a2400"], schema) == 1
     assert not [each for each in (b"a2400", b"4417.25") if each in all_bytes(log)]
-    assert shown(log, "plain").request["assume"] == question["assume"]
+    payment = {"payer": "a2401", "payee": "a2402", "amount": 12, "at": AT}
+    assert shown(log, "plain").request["assume"] == {"upsert_rows": {"payments": [payment]}}
     assert shown(log, "plain").reply["predictions"][0]["explanation"]["neighbors"]
 
 

@@ -66,7 +66,7 @@ def test_erasure_leaves_the_tables_that_never_had_the_row(rows, account):
 def test_row_that_names_an_erased_id_is_refused_however_it_is_spelt(table, row):
     view = erased(empty(), "7")
     with pytest.raises(FewhopError, match=rf'upsert_rows.{table}\[0\]: the id "7" was erased'):
-        screened(view.schema, view.erased, change_of([(table, row)]))
+        screened(view.schema, view.erased, view.cleaned(change_of([(table, row)])))
     other = change_of([("logins", {"account": "a0", "device": "7", "at": AT})])
     assert screened(view.schema, view.erased, other) is other
     removal = Change(remove_rows={"accounts": ["7", "8"], "fraud": ["7"], "devices": ["7"]})

@@ -9,8 +9,12 @@ import pytest
 
 from fewhop.core import FewhopError
 from fewhop.core.graph.layouts import view_of
+from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.schema.change import Change
 from fewhop.training import Dataset
+from fewhop.training.data.dataset.export.folder import export_graph
+from fewhop.training.data.dataset.merge.importing import compare
+from support import tables as files
 
 ROWS = 120
 ENGLISH = {"separator": ",", "mark": ".", "options": {}, "gaps": ["", " ", "n/a", "NULL", "NaN"]}
@@ -182,3 +186,26 @@ def test_edge_is_read_in_the_notation_of_the_files(tmp_path):
         "a": {"metres": 7.5, "hops": None},
         "c": {"metres": 1200, "hops": None},
     }
+
+
+def test_notation_outlives_a_snapshot_and_an_export_and_is_no_part_of_the_fingerprint(tmp_path):
+    nodes = files.NODES.replace(",", ";").replace(".", ",")
+    snapshot = files.read(tmp_path, nodes=nodes, missing="k.A.")._snapshot
+    assert snapshot.fingerprint == files.read(tmp_path)._snapshot.fingerprint
+    grown = Change(upsert_nodes=[{"id": "a", "features": {"new": "word"}}], extend=True)
+    write_snapshot(view_of(snapshot).apply(grown).compacted(), "graph", tmp_path / "snapshot")
+    export_graph(snapshot, out := tmp_path / "out")
+    exported = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet")._snapshot
+    upserts = [{"id": "a", "features": {"age": "1.200"}}, {"id": "b", "features": {"age": "k.A."}}]
+    for each in (read_snapshot(tmp_path / "snapshot"), exported):
+        view = view_of(each).apply(Change(upsert_nodes=upserts))
+        assert [read(view, node).features["age"] for node in "ab"] == [1200, None]
+
+
+def test_merge_does_not_parse_again_what_was_read_from_a_file(tmp_path):
+    live = files.column(tmp_path, ["a", "b"] * 4)._snapshot
+    data = files.column(tmp_path, ["a", "n/a"] * 4, missing="")._snapshot
+    view = view_of(live)
+    for change in compare(live, data, replacing=False).changes():
+        view = view.apply(change)
+    assert read(view, "n0001").features == {"x": "n/a"}

@@ -104,7 +104,7 @@ def test_retry_with_no_key_gets_409_and_its_version_and_the_client_never_does(
     ("upsert", "named"),
     [
         ({"features": {"ordres": 3}}, 'features: column "ordres"'),
-        ({"features": {"Orders": None}}, 'features: column "Orders"'),
+        ({"features": {"Order": None}}, 'features: column "Order"'),
         ({"label": "frad"}, 'label: class "frad"'),
     ],
 )

@@ -12,12 +12,7 @@ import numpy as np
 from fewhop.core.encoders.text import TermVectors, TextRecipe
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import FeatureSchema
-from fewhop.core.schema.inputs import Input
-
-__all__ = [
-    *("CLIP", "FILL", "MISSING", "NUMBER", "SCALE", "SHIFT", "TEST"),
-    *("Input", "Recipe", "Scaling", "ScalingPlan"),
-]
+from fewhop.core.schema.inputs import Input as Input
 
 CLIP = 10.0
 """No scaled number is further from 0 than this."""

@@ -18,6 +18,7 @@ from fewhop.core.schema.kinds.number import parse_quantity
 from fewhop.core.schema.kinds.set import parse_members
 from fewhop.core.schema.labels import Label
 from fewhop.core.schema.parsing import CellParser, Cells, needs_no_parsing
+from fewhop.core.schema.vocabulary import Vocabulary
 
 StoredId: TypeAlias = Callable[[str, str | None], str]
 """Such a function takes an id and its table, and returns the id as the graph spells it."""
@@ -25,7 +26,7 @@ HOW_TO_LIFT = "If that was a mistake, run: fewhop erase FOLDER ID --lift"
 
 
 def parsed_change(
-    schema: GraphSchema, change: Change, *, classes: Mapping[Label, int], prefix: str = ""
+    schema: GraphSchema, change: Change, *, classes: Vocabulary[Label], prefix: str = ""
 ) -> Change:
     """Return `change` with its cells parsed, and without the columns that training left out.
 
@@ -167,7 +168,7 @@ def id_columns(schema: GraphSchema, name: str) -> dict[str, str]:
     return {**table.links, table.id: name} if table.id else table.links
 
 
-def _parsed_label(schema: GraphSchema, classes: Mapping[Label, int], label: Any) -> Any:
+def _parsed_label(schema: GraphSchema, classes: Vocabulary[Label], label: Any) -> Any:
     """Parse a node's label as a row's is parsed: as a number, as a set or as a category."""
     kind, notation = schema.task().kind, schema.entity_table().features
     if kind == "regression":

@@ -1,7 +1,7 @@
 """The seam between the two layouts of a graph and all the code that reads or changes one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import spellings, usual_id
 from fewhop.core.schema.labels import Label
 from fewhop.core.schema.records import StoredNode, StoredRow, ValueRecord
+from fewhop.core.schema.vocabulary import Vocabulary
 
 Layout = TypeVar("Layout", bound="GraphView")
 
@@ -148,13 +149,13 @@ class GraphView(ABC):
 
     def cleaned(self, change: Change, prefix: str = "") -> Change:
         """Return a user's change with its cells parsed, and with each id as it is stored."""
-        parsed = entry.parsed_change(self.schema, change, classes=self._class_codes, prefix=prefix)
+        parsed = entry.parsed_change(self.schema, change, classes=self._node_classes, prefix=prefix)
         return entry.with_stored_ids(self.schema, parsed, self.stored_id)
 
     @property
-    def _class_codes(self) -> Mapping[Label, int]:
+    def _node_classes(self) -> Vocabulary[Label]:
         """The labels that `upsert_nodes` may give. Those of rows are in the schema."""
-        return {}
+        return Vocabulary()
 
     @abstractmethod
     def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:

@@ -80,9 +80,14 @@ class Column(BaseModel):
         return cls(name=f"{group}[{member}]", kind=kind, group=group)
 
     @property
+    def vocabulary(self) -> Vocabulary[str]:
+        """Its categories, under the type that they have once they are validated."""
+        return cast("Vocabulary[str]", self.categories)
+
+    @property
     def codes(self) -> Mapping[str, int]:
         """The position of each category."""
-        return cast(Vocabulary[str], self.categories).codes
+        return self.vocabulary.codes
 
     @property
     def member(self) -> str:
@@ -92,12 +97,12 @@ class Column(BaseModel):
     def code(self, name: str) -> int | None:
         """Return the code of the category that has this name or alias, if there is one."""
         if (code := self.codes.get(name)) is None and is_alias(name):
-            return cast(Vocabulary[str], self.categories).code_of_alias(name)
+            return self.vocabulary.code_of_alias(name)
         return code
 
     def with_categories(self, new: Iterable[str]) -> "Column":
         """Return the column with `new` categories after its own."""
-        categories = cast(Vocabulary[str], self.categories).extended(new)
+        categories = self.vocabulary.extended(new)
         return self.model_copy(update={"categories": categories})
 
 

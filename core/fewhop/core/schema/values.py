@@ -12,14 +12,12 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.schema.additions import MAX_ADDED_COLUMNS, Additions
+from fewhop.core.schema.additions import Additions
 from fewhop.core.schema.columns import Array, Features, FeatureSchema, as_text
 from fewhop.core.schema.kinds import KINDS, kind_of_value
 from fewhop.core.schema.kinds.base import StoredRow, as_array
 from fewhop.core.schema.kinds.number import checked_number
-from fewhop.core.schema.numbers import LARGEST, packed_numbers
-
-__all__ = ["LARGEST", "MAX_ADDED_COLUMNS"]  # TRANSITIONAL
+from fewhop.core.schema.numbers import packed_numbers
 
 KEEP = np.inf
 """In a write to an edge, this leaves the value that is there. No stored value is infinite."""

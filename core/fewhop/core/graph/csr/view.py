@@ -1,6 +1,6 @@
 """The view of a plain graph."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -27,6 +27,7 @@ from fewhop.core.schema.labels import Label
 from fewhop.core.schema.records import StoredNode, ValueRecord
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS
+from fewhop.core.schema.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +128,8 @@ class CsrView(CsrGraph, GraphView):
         )
 
     @property
-    def _class_codes(self) -> Mapping[Label, int]:
-        return self.classes.codes
+    def _node_classes(self) -> Vocabulary[Label]:
+        return self.classes
 
     def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:
         for part in ("remove_rows", "upsert_rows"):

@@ -32,6 +32,7 @@ from fewhop.core.schema.kinds.file_column import (
 from fewhop.core.schema.kinds.fitting import RARE_ROWS, RankedInput, RowSample
 from fewhop.core.schema.names import code_key
 from fewhop.core.schema.numbers import GAPS_IN_TEXT
+from fewhop.core.schema.vocabulary import Vocabulary
 
 MAX_CATEGORY_INPUTS = 256
 _RARE_SHARE = 1e-3
@@ -47,7 +48,7 @@ class CategoryKind(ScalarKind):
     has_categories = True
 
     def parse(self, cell: Any, column: Column, notation: Notation) -> Any:
-        return parse_category(cell, column.codes, notation)
+        return parse_category(cell, column.vocabulary, notation)
 
     def encode(self, value: Any, field: Field, additions: Additions) -> float:
         category = as_text(value)
@@ -112,9 +113,9 @@ class CategoryKind(ScalarKind):
 CATEGORY = CategoryKind()
 
 
-def parse_category(cell: Any, categories: Mapping[Any, int], notation: Notation) -> Any:
+def parse_category(cell: Any, categories: Vocabulary[Any], notation: Notation) -> Any:
     """Return the category that a cell means: one of `categories`, a new one, or None for a gap."""
-    if isinstance(cell, str) and cell in categories:
+    if isinstance(cell, str) and cell in categories.codes:
         return cell
     if not isinstance(cell, str | int | float) or cell in (math.inf, -math.inf):
         return cell
@@ -133,13 +134,13 @@ def parse_category(cell: Any, categories: Mapping[Any, int], notation: Notation)
     return cell if isinstance(cell, int) else text
 
 
-def _respelt(text: str, categories: Mapping[str, int]) -> str | None:
+def _respelt(text: str, categories: Vocabulary[str]) -> str | None:
     """Find the category that `text` is, as another tool spells a whole number, a yes or a no."""
     spellings = [text, f"{text}.0", text.removesuffix(".0")]
     if text in ("True", "False"):
         spellings += [text.upper(), text.lower()]
     for spelling in spellings:
-        if spelling in categories:
+        if spelling in categories.codes:
             return spelling
     by_truth = {_TRUTHS.get(name.lower()): name for name in islice(categories, 2)}
     return by_truth.get(_TRUTHS.get(text.lower())) if by_truth.keys() == {0, 1} else None

@@ -10,7 +10,7 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.jit import Array
 from fewhop.core.schema import lists
 from fewhop.core.schema.columns import Column
-from fewhop.core.schema.values import LARGEST
+from fewhop.core.schema.numbers import LARGEST
 from fewhop.training.data.columns.reader import Encoded
 from fewhop.training.data.sources.files import is_path, translated
 from fewhop.training.data.sources.files.text import read_text

@@ -7,7 +7,7 @@ their names and values. The columns are then read as those of any `SourceTable` 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -86,6 +86,7 @@ def read_plain_graph(edges: Any, nodes: Any, features: Any, reading: Reading) ->
         _leave_out_columns(tables, edge_table, reading)
         labels = read_node_labels(tables, ids, reading)
         parts = [(table.rows, encoded) for table in tables for encoded in read_features(table)]
+        decimal = _decimal_mark(tables, edge_table, reading)
         edge_values = np.empty((pairs.shape[1], 0), np.float32)
         if edge_table and edge_table.features:
             edge_values = read_edge_features(edge_table.table, edge_table.features, reading)
@@ -103,6 +104,8 @@ def read_plain_graph(edges: Any, nodes: Any, features: Any, reading: Reading) ->
     if edge_table and labels.periods is not None and not reading.live:
         _warn_of_timeless_edges(labels.periods, reading)
 
+    spelt = node_features.schema.replaced(decimal=decimal, missing=reading.options.missing or ())
+    node_features = node_features._replace(schema=spelt)
     node_features = _completed(node_features, tables, edge_table, reading)
     contents = {
         NODES: TableContent(ids=ids, values=node_features.values, texts=node_features.texts),
@@ -199,6 +202,17 @@ def _completed(
     of_nodes = exported.feature_schema.replaced(edge_columns=())
     schema, values = aligned(features.schema, features.values, onto=of_nodes)
     return Features(schema, values, features.texts)
+
+
+def _decimal_mark(
+    tables: Sequence[Nodes], edges: Edges | None, reading: Reading
+) -> Literal[".", ","]:
+    """Return the mark that the options state, or else that of the first table which shows one."""
+    with_values = [each.table for each in tables]
+    if edges and edges.features:
+        with_values.append(edges.table)
+    shown = next((table.decimal_marks for table in with_values if table.decimal_marks), None)
+    return reading.options.decimal or ("," if shown == {","} else ".")
 
 
 def _warn_of_leaks(features: Features, labels: NodeLabels, reading: Reading) -> None:

@@ -18,7 +18,7 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import FeatureSchema, Value, decimal, widened
 from fewhop.core.schema.labels import NO_LABEL, code_numbers, members
-from fewhop.core.schema.values import LARGEST
+from fewhop.core.schema.numbers import LARGEST
 from fewhop.training.data.columns.align import aligned
 
 BATCH_ITEMS, BATCH_VALUES = 5_000, 500_000

@@ -10,12 +10,12 @@ from fewhop.core.graph.data import NO_ROW, Examples, TableData, find_keys
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.messages import parsed
 from fewhop.core.jit import Array
+from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
 from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import format_time
-from fewhop.core.schema.values import MAX_ADDED_COLUMNS
 from fewhop.training.data.dataset.merge.comparison import (
     Comparison,
     Counts,
