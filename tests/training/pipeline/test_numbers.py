@@ -5,9 +5,7 @@ import pytest
 import torch
 from sklearn import metrics
 from torch_geometric.nn import SimpleConv
-from typer.testing import CliRunner
 
-from fewhop.cli.main import app
 from fewhop.core import Predictor
 from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.layouts import view_of
@@ -17,16 +15,11 @@ from fewhop.training import Dataset, train
 from fewhop.training.data.splits import make_splits
 from fewhop.training.teachers.external import bring
 from support.amounts import shop_tables, shops
+from support.commands import run
 from support.models import first_view, setup_of
 from support.replicas import replica_of, write
 
 NODES = shop_tables()[1]
-
-
-def run(*words):
-    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output[:600]
-    return done.stdout
 
 
 @pytest.mark.parametrize("model", ["teacher", "context"])

@@ -4,13 +4,12 @@ import json
 import shutil
 
 import pytest
-from typer.testing import CliRunner
 
-from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.schema.terms import MAX_CHARACTERS
 from fewhop.training import Dataset
 from support.apps import App
+from support.commands import run
 from support.replicas import replica_of, write
 from support.tables import column, values
 from support.texts import WORDS, posts
@@ -19,12 +18,6 @@ from support.texts import WORDS, posts
 @pytest.fixture
 def folder(trained_on_text, tmp_path):
     return shutil.copytree(trained_on_text, tmp_path / "model")
-
-
-def run(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.stdout
 
 
 @pytest.mark.parametrize("model", ["teacher", "context"])

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.scaling import Scaling
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
@@ -32,11 +32,11 @@ log = logging.getLogger(__name__)
 TOLERANCE = 1e-4
 _DEEP = 8
 _MOST_RUNS = 3
-"""Of one probe. On a large graph, a teacher takes a run of seconds for each node."""
+"""So many runs of a probe are compared. On a large graph, a teacher takes seconds for a node."""
 
 
 class _Outputs(nn.Module):
-    """Calibrated scores, and then the attention and the embedding where the network has them."""
+    """Gives calibrated scores, and then the attention and the embedding if there are any."""
 
     def __init__(self, trained: Trained, activation: Activation) -> None:
         super().__init__()
@@ -46,7 +46,8 @@ class _Outputs(nn.Module):
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         network, others = self.network, []
         if isinstance(network, Embedder):
-            others.append(embedding := network.embed(inputs))
+            embedding = network.embed(inputs)
+            others.append(embedding)
             logits = network.logits(inputs, embedding)
         elif isinstance(network, Mlps):
             with network.recording() as hidden:
@@ -61,6 +62,8 @@ class _Outputs(nn.Module):
 
 
 class _Positional(_Outputs):
+    """The same, for an exporter that passes the inputs in the order of `names`."""
+
     names: list[str]
 
     def forward(self, *inputs: Any) -> tuple[Tensor, ...]:
@@ -68,12 +71,17 @@ class _Positional(_Outputs):
 
 
 def branch_names(trained: Trained) -> tuple[str, ...]:
+    """Return what the columns of a network's attention stand for, if it has any."""
     return trained.network.names if isinstance(trained.network, Branches) else ()
 
 
 def _output_names(trained: Trained) -> list[str]:
-    embeds = isinstance(trained.network, Embedder | Mlps)
-    return ["scores", *["attention"] * bool(branch_names(trained)), *["hidden"] * embeds]
+    names = ["scores"]
+    if branch_names(trained):
+        names.append("attention")
+    if isinstance(trained.network, Embedder | Mlps):
+        names.append("hidden")
+    return names
 
 
 def exported(
@@ -83,7 +91,10 @@ def exported(
     setup: TrainSetup,
     warn: Callable[[str], None] = log.warning,
 ) -> tuple[dict[str, bytes], Model]:
-    """A file for each runtime that can run it, and the model as it is served by default."""
+    """Export a network, and check each file against it.
+
+    Returns a file for each runtime that can run it, and the model as it is served by default.
+    """
     activation = setup.data.kind.activation
     trained.network.cpu()
     files = {"onnx": to_onnx(trained, view, setup.scaling, activation)}
@@ -96,7 +107,8 @@ def exported(
         check_parity(name, trained, model, view, activation)  # which raises if ONNX was at fault
         differs = isinstance(error, FewhopError) and error.code == "export_mismatch"
         reason = "its trace gives other scores." if differs else first_line(error)
-        warn(f'"{name}" has only an ONNX file, and no --runtime torchscript: {reason}')
+        lacking = option("runtime", "torchscript")
+        warn(f'"{name}" has only an ONNX file, and no {lacking}: {reason}')
     if "hidden" in _output_names(trained):
         inputs = next(model.encoder.encode(view, _seeds(view)[:1], model.scaling))
         model = replace(model, embedding=model.runtime.run(inputs, "hidden").shape[1])
@@ -104,6 +116,7 @@ def exported(
 
 
 def first_line(error: Exception) -> str:
+    """Return the gist of an exporter's error, whose whole text runs to pages."""
     return str(error.__cause__ or error).strip().partition("\n")[0][:200]
 
 
@@ -112,7 +125,7 @@ def _seeds(view: GraphView) -> Seeds:
 
 
 def _example(trained: Trained, view: GraphView, scaling: Scaling) -> dict[str, Tensor]:
-    """A tracer reads only shapes, and would take a length of 0 or 1 for a constant."""
+    """Return inputs to trace with. A tracer would take a length of 0 or 1 for a constant."""
     inputs = next(trained.encoder.encode(view, _seeds(view)[:2], scaling))
     return {
         name: torch.from_numpy(np.zeros((len(a) + 2, *a.shape[1:]), a.dtype))
@@ -123,7 +136,7 @@ def _example(trained: Trained, view: GraphView, scaling: Scaling) -> dict[str, T
 def to_torchscript(
     trained: Trained, view: GraphView, scaling: Scaling, activation: Activation = "softmax"
 ) -> bytes:
-    """Like `to_onnx`. It takes the inputs as one dictionary."""
+    """Do as `to_onnx` does, for TorchScript. This network takes its inputs as one dictionary."""
     network, saved, kept = _Outputs(trained, activation).eval(), io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(network, (_example(trained, view, scaling),), check_trace=False)
@@ -138,7 +151,7 @@ def to_torchscript(
 def to_onnx(
     trained: Trained, view: GraphView, scaling: Scaling, activation: Activation = "softmax"
 ) -> bytes:
-    """The network, which must be on the CPU, with scores on top and any length of input."""
+    """Export a network that is on the CPU, with scores on top and for any length of input."""
     example = _example(trained, view, scaling)
     network = _Positional(trained, activation).eval()
     network.names = list(example)
@@ -161,7 +174,7 @@ def to_onnx(
 
 
 def _drop_traces(graph: onnx.GraphProto) -> None:
-    """They hold the paths of this machine."""
+    """Remove the stack traces, which hold the paths of this machine."""
     for node in graph.node:
         del node.metadata_props[:]
         for attribute in node.attribute:
@@ -177,7 +190,10 @@ def check_parity(
     activation: Activation = "softmax",
     traced: Runtime | None = None,
 ) -> None:
-    """Compare on single nodes, the least and best connected among them, and on larger batches."""
+    """Raise unless the exported model gives the trained one's scores, and the `traced` one too.
+
+    They are compared on single nodes, the least and best connected among them, and on batches.
+    """
     seeds = _seeds(view)
     seeds = seeds[np.random.default_rng(0).permutation(len(seeds))]
     by_degree = seeds[np.argsort(view.degrees(seeds))]
@@ -194,6 +210,7 @@ def check_parity(
 
 
 def check_agreement(name: str, exported: Array, trained: Array) -> None:
+    """Raise if two models' scores differ by more than rounding explains."""
     gap = np.abs(exported - trained).max(initial=0)
     if not gap <= TOLERANCE:
         raise FewhopError(

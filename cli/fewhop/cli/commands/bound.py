@@ -10,6 +10,7 @@ from typer import Option
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Json
 from fewhop.core.errors import FewhopError
+from fewhop.core.graph.layouts import CsrView, view_of
 
 
 @takes_data
@@ -34,8 +35,8 @@ def bound(
     if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
         raise FewhopError("--plot must name a .png, .svg or .pdf file in a folder that exists.")
     settings = resolve({"teacher": {"kind": teacher, "layers": teacher_layers}}, {}).teacher
-    dataset = data.read()
-    found = bounds.bound(dataset.snapshot, teacher_layers, settings.polynomial(teacher_layers))
+    snapshot = view_of(data.read().snapshot).as_layout(CsrView).snapshot
+    found = bounds.bound(snapshot, teacher_layers, settings.polynomial(teacher_layers))
     most, values = found.max_student_layers(), dict(enumerate(found.log10.tolist(), 1))
     if plot:
         from fewhop.training.students.epic.bound_plot import plot as draw

@@ -10,6 +10,7 @@ from fewhop.cli.commands.train import table
 from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import REGRESSION_METRICS, shown
+from fewhop.training.settings import from_options, merged, read_config
 
 _STATUSES = {"promoted": 0, "no_worse": 0, "unchanged": 0, "worse": 3, "held": 3, "inconclusive": 4}
 
@@ -40,11 +41,16 @@ def refresh(
     labels to tell.
     """
     from fewhop.training.pipeline import refresh as refreshing
-    from fewhop.training.settings import merged, read_config, with_epochs
 
-    names = students and [name.strip() for name in students.split(",")]
-    given = with_epochs(epochs) | {"students": names, "seed": seed, "device": device}
-    given["tune_seconds"] = tune_seconds
+    given = from_options(
+        {
+            "students": students,
+            "epochs": epochs,
+            "tune_seconds": tune_seconds,
+            "seed": seed,
+            "device": device,
+        }
+    )
     overrides = merged(read_config(config) if config else {}, given)
     result = refreshing.refresh(
         ModelFolder.at(folder), store, overrides, margin=margin, promote=promote

@@ -3,70 +3,50 @@
 import logging
 import shlex
 import textwrap
+from contextlib import closing
+from inspect import Parameter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Json
-from fewhop.core.errors import quoted
+from fewhop.core.errors import FewhopError, flag, quoted
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import REGRESSION_METRICS, SERVED, Report, Scores, amount, shown
+from fewhop.training import settings
 
 _CLASSES = 10
-TUNE_SECONDS = 600
+
+
+def _flag(option: settings.Option) -> Parameter:
+    is_switch = option.flag_type is bool
+    declared = Option(flag(option.name), metavar=option.metavar, help=option.help)
+    taken = bool if is_switch else option.flag_type | None
+    return Parameter(
+        option.name,
+        Parameter.KEYWORD_ONLY,
+        default=False if is_switch else None,
+        annotation=Annotated[taken, declared],
+    )
 
 
 @takes_data
+@settings.with_options(_flag)
 def train(
     data: Data,
     out: Annotated[Path, Option(metavar="FOLDER", help="The model folder to add a release to.")],
-    teacher: Annotated[
-        str | None, Option(help="sage (the default), gcn, gat, appnp, sgc or revgnn.")
-    ] = None,
-    teacher_layers: Annotated[
-        int | None, Option(help="By default 2 or 3; 10 for appnp, 28 for revgnn.")
-    ] = None,
     teacher_scores: Annotated[
         Path | None, Option(metavar="FILE", help="Distil from these predictions, by node id.")
     ] = None,
-    students: Annotated[
-        str | None,
-        Option(metavar="NAME,...", help="By default genn,epic,context; with --graph epic,history."),
-    ] = None,
-    protocol: Annotated[
-        str | None, Option(help="inductive (the default), transductive or strict.")
-    ] = None,
-    epochs: Annotated[int | None, Option(help="For the teacher and the students alike.")] = None,
-    seed: Annotated[int | None, Option(help="By default 0.")] = None,
-    device: Annotated[str | None, Option(help="cpu (the default), cuda, cuda:N or auto.")] = None,
-    metric: Annotated[
-        str | None,
-        Option(help="accuracy, roc_auc, average_precision, macro_f1; r2, mae or rmse."),
-    ] = None,
-    positive_class: Annotated[
-        str | None, Option(metavar="CLASS", help="Always give its score, and fit its threshold.")
-    ] = None,
-    precision: Annotated[float | None, Option(help="Fit that threshold to this.")] = None,
-    known_labels: Annotated[
-        str | None,
-        Option(help="Which labels of other nodes the served models read: all or training."),
-    ] = None,
-    refit: Annotated[
-        bool, Option("--refit", help="After scoring, train again on all labels, and serve that.")
-    ] = False,
-    search_lambdas: Annotated[
-        bool, Option("--search-lambdas", help="Search for the weights of GENN's losses.")
-    ] = False,
     tune: Annotated[
         bool, Option("--tune", help="Search for better settings than the defaults.")
     ] = False,
-    tune_seconds: Annotated[
-        float | None, Option(help=f"For this long. By default {TUNE_SECONDS}.")
-    ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="More settings.")] = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Train a teacher, distil its students, and write the next release.
 
@@ -77,43 +57,35 @@ def train(
 
     if distributed.rank() > 0:
         logging.getLogger("fewhop").setLevel(logging.ERROR)
-    report = run(
-        data.read(),
-        out,
-        teacher=teacher,
-        teacher_layers=teacher_layers,
-        teacher_scores=teacher_scores,
-        students=students,
-        protocol=protocol,
-        epochs=epochs,
-        seed=seed,
-        device=device,
-        metric=metric,
-        positive_class=positive_class,
-        precision=precision,
-        known_labels=known_labels,
-        refit=refit or None,
-        search_lambdas=search_lambdas or None,
-        tune_seconds=TUNE_SECONDS if tune and tune_seconds is None else tune_seconds,
-        config=config,
-    )
+    # A switch that is off was not given, and so does not override the file of settings.
+    options = {name: value for name, value in options.items() if value is not False}
+    if tune and options.get("tune_seconds") is None:
+        options["tune_seconds"] = settings.TUNE_SECONDS
+    report = run(data.read(), out, teacher_scores=teacher_scores, config=config, **options)
     if distributed.rank() > 0:
         return
     if as_json:
         print(report.model_dump_json(indent=1))
-        return
-    print(table(report))
-    current = ModelFolder.at(out).current().manifest.release
-    if current == report.release:
-        print(f"Wrote release {current}. Serve it with: fewhop serve {shlex.quote(str(out))}")
     else:
-        print(
-            f"Wrote release {report.release}. Release {current} is still the current one. "
-            f"To change that: fewhop promote {shlex.quote(str(out))} {report.release}"
-        )
+        print(table(report), _next_step(out, report.release), sep="\n")
+
+
+def _next_step(out: Path, release: int) -> str:
+    """Say how to put the release to use, which depends on the one that servers use now."""
+    folder, wrote = shlex.quote(str(out)), f"Wrote release {release}."
+    promote = f"fewhop promote {folder} {release}"
+    try:
+        with closing(Catalog.open(ModelFolder.at(out), None)) as catalog:
+            current = catalog.current().release
+    except FewhopError:  # The store decides, and it cannot be asked from here.
+        return f"{wrote} To make it current: {promote} --store URL"
+    if current == release:
+        return f"{wrote} Serve it with: fewhop serve {folder}"
+    return f"{wrote} Release {current} is still the current one. To change that: {promote}"
 
 
 def table(report: Report) -> str:
+    """Lay out a report for the terminal."""
     width = max(len(report.metric), 10)
     numbers = report.metric in REGRESSION_METRICS
 
@@ -126,7 +98,7 @@ def table(report: Report) -> str:
         calibration = model.coverage if numbers else model.calibration_error
         cells = _cells(*scores(model), model.agreement, calibration)
         latency = "not served" if model.latency_ms is None else f" {model.latency_ms:,.3f} ms"
-        mark = "  default" * (name == report.default_model)
+        mark = "  default" if name == report.default_model else ""
         lines.append(f"{name:<{width}}{cells}{latency:>13}{mark}")
     if mlp := report.mlp:
         lines.append(f"{'plain MLP':<{width}}{_cells(*scores(mlp))}")

@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 from fewhop.core.schema.tables import TableSchema
 
 TaskKindName: TypeAlias = Literal["classification", "multilabel", "regression"]
+Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
+"""These hide from training some of the test nodes, no node, or all that do not train."""
 
 
 class Split(IntEnum):

@@ -74,7 +74,7 @@ def test_search_keeps_to_the_bound_the_given_settings_and_the_time(tmp_path, mon
         tried.append(settings)
         return settings.layers / 10 + settings.embedding_weight / 100 + settings.hidden
 
-    given = EpicSettings(max_layers=5, hidden=8, search_seconds=999)
+    given = EpicSettings(max_layers=5, hidden=8, search_seconds=999, batch_size=64, epochs=1)
     best = search(given, trial, tmp_path / "long")
     assert (best.layers, best.embedding_weight, best.hidden) == (5, 4, 8)
     count = len(tried)

@@ -7,7 +7,6 @@ so that is also the node's row.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -21,9 +20,8 @@ from fewhop.core.jit import Array
 from fewhop.core.releases.report import Metric
 from fewhop.core.schema.ids import hash_id
 from fewhop.core.schema.labels import NO_LABEL
-from fewhop.core.schema.task import Split
+from fewhop.core.schema.task import Protocol, Split
 
-Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
 SHARES = 0.6, 0.8
 """The training labels end at the first of these shares, and the validation labels at the second."""
 UNSEEN_SHARE = 0.2
@@ -31,7 +29,6 @@ UNSEEN_SHARE = 0.2
 MAX_HELD_OUT = 10_000
 """Accuracy is validated on at most so many examples. The other metrics and thresholds rest on rare
 ones, and get ten times as many."""
-MAX_DISTILLED = 500_000
 HUGE_EDGES = 10_000_000
 """Past this, a pass over the whole graph takes minutes, and is made only where it is needed."""
 
@@ -53,7 +50,7 @@ class TrainData:
     valid: Array
     spared: Array | None = None
     """The examples on which the students will be compared with another release's."""
-    most_distilled: int = MAX_DISTILLED
+    most_distilled: int | None = None
     all_labels: bool = False
     """Whether encoders may read the validation and test labels of other nodes, as in a refit."""
 
@@ -82,7 +79,7 @@ class TrainData:
         chosen = np.union1d(np.setdiff1d(self.seen, self.valid), self.train)
         if self.spared is not None:
             chosen = np.setdiff1d(chosen, self.spared)
-        if len(chosen) <= self.most_distilled:
+        if self.most_distilled is None or len(chosen) <= self.most_distilled:
             return chosen
         chosen = hash_shuffle(chosen, self.examples.hashes, "distil")
         labelled = np.isin(chosen, self.train)

@@ -10,7 +10,7 @@ def beam_search(
     grid: Sequence[float],
     width: int,
 ) -> tuple[float, ...]:
-    """The best point found. No point is scored twice, and a tie goes to the one found first."""
+    """Return the best point found. None is scored twice, and a tie goes to the one found first."""
     scored = cache(score)
     beam = [start]
     for axis in range(len(start)):

@@ -18,9 +18,10 @@ _STIFFNESS = 4.0
 
 @torch.no_grad()
 def fit_temperature(data: TrainData, logits: Tensor) -> float:
-    """The T for which logits / T give the validation labels the most likelihood (Guo et al., 2017).
+    """Find the T for which logits / T give the validation labels the most likelihood.
 
-    As in Platt scaling, n labels are trusted to about 1 in n, so a few prove no certainty.
+    This is temperature scaling (Guo et al., 2017). As in Platt scaling, n labels are trusted to
+    about 1 in n, so a few prove no certainty.
     """
     activation, logits = data.kind.activation, logits.cpu().double()
     wanted = torch.from_numpy(data.wanted(data.valid)).double()
@@ -34,9 +35,9 @@ def fit_temperature(data: TrainData, logits: Tensor) -> float:
 
 
 def fit_offsets(data: TrainData, logits: Tensor) -> tuple[float, ...]:
-    """What to add to each class's logit, where the mix of classes has moved since training's
-    labels, as it does under a split by time (Alexandari et al., 2020). `logits` are tempered.
+    """Find what to add to each class's tempered logit, where the mix of classes has moved.
 
+    It does so under a split by time (Alexandari et al., 2020).
     None are given unless the gain in likelihood pays for them, by Schwarz's criterion.
     """
     if not data.kind.fits_offsets:
@@ -50,6 +51,7 @@ def fit_offsets(data: TrainData, logits: Tensor) -> tuple[float, ...]:
         total = _STIFFNESS * offsets.square().sum() / 2 - (wanted * logs).sum()
         return float(total), (_STIFFNESS * offsets + (counts * logs.exp() - wanted).sum(0)).numpy()
 
-    found = minimize(loss, start := np.zeros(wanted.shape[1]), jac=True, method="L-BFGS-B")
+    start = np.zeros(wanted.shape[1])
+    found = minimize(loss, start, jac=True, method="L-BFGS-B")
     price = (len(start) - 1) * math.log(len(wanted) + 1) / 2
     return tuple(found.x.round(3).tolist()) if loss(start)[0] - found.fun > price else ()

@@ -22,11 +22,12 @@ _group: Any = None
 
 
 def launched() -> bool:
+    """Tell whether torchrun started this process and others."""
     return distributed.is_torchelastic_launched() and int(os.environ["WORLD_SIZE"]) > 1
 
 
 def join(device: torch.device) -> None:
-    """In a group of our own, since one that the caller made may have less patience, or no gloo."""
+    """Join the others in a new group, since the caller's may have less patience, or no gloo."""
     global _group
     if not launched():
         return
@@ -42,10 +43,12 @@ def join(device: torch.device) -> None:
 
 
 def size() -> int:
+    """Return how many processes train together."""
     return int(os.environ["WORLD_SIZE"]) if launched() else 1
 
 
 def rank() -> int:
+    """Return this process's number among them, from 0."""
     return int(os.environ["RANK"]) if launched() else 0
 
 
@@ -60,14 +63,16 @@ def broadcast(work: Callable[[], Value]) -> Value:
 
 
 def for_all(holds: bool) -> bool:
+    """Tell whether something holds in every process."""
     if size() == 1:
         return holds
-    distributed.all_reduce(vote := torch.tensor(int(holds)), distributed.ReduceOp.MIN, _group)
+    vote = torch.tensor(int(holds))
+    distributed.all_reduce(vote, distributed.ReduceOp.MIN, _group)
     return bool(vote)
 
 
 def share(rows: Array, steps: int) -> Array:
-    """This process's part. Where a batch would be too small for BatchNorm, each takes it all."""
+    """Return this process's part, or all if a batch would then be too small for BatchNorm."""
     return rows if len(rows) < 2 * steps * size() else rows[rank() :: size()]
 
 

@@ -9,9 +9,10 @@ from fewhop.core.parallel import Item, Result, mapped
 
 
 def chunks(rows: Array, size: int = 1_024) -> list[Array]:
+    """Cut an array into parts of `size`, of which the last may be shorter."""
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, on as many threads as torch has."""
+    """Do as `map` does, on as many threads as torch has."""
     return mapped(work, items, torch.get_num_threads())

@@ -30,7 +30,7 @@ def in_one_run(setup: TrainSetup, encoder: Encoder, view: GraphView) -> Callable
 
 
 def precompute(setup: TrainSetup, encode: Callable[[Array], Inputs], rows: Array) -> Inputs:
-    """For inputs that are float32 [rows, any]. The files go when the arrays do."""
+    """Encode all `rows`, whose inputs must be float32 [rows, any]. The files go with the arrays."""
     with ExitStack() as stack, progress("encoding", len(rows)) as advance:
         files = defaultdict[str, IO[bytes]](
             lambda: stack.enter_context(tempfile.TemporaryFile(dir=setup.checkpoints))
@@ -49,7 +49,7 @@ def precompute(setup: TrainSetup, encode: Callable[[Array], Inputs], rows: Array
 
 
 def scores_of(setup: TrainSetup, student: Trained, view: GraphView, rows: Array) -> Array:
-    """Before it is exported."""
+    """Return a student's scores for some examples, before it is exported."""
 
     @torch.no_grad()
     def of(part: Array) -> Array:

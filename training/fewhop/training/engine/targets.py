@@ -1,6 +1,7 @@
 """What a student is to learn for each node: its label, and the teacher's scores."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,8 +14,11 @@ from fewhop.training.engine.types import TrainSetup
 
 @dataclass(frozen=True)
 class Targets:
-    """For some nodes. Each weight is 0 where there is nothing to learn, and else is such that the
-    weights of all nodes average 1, so a loss is unbiased where most batches have few labels."""
+    """The labels and the teacher's scores of some examples, with the weight that each has.
+
+    A weight is 0 where there is nothing to learn. The weights of all examples average 1, so a loss
+    is unbiased where most batches have few labels.
+    """
 
     labels: Tensor  # [nodes, classes]
     label_weights: Tensor  # [nodes]
@@ -23,23 +27,25 @@ class Targets:
     activation: Activation
 
     def of(self, batch: Array) -> "Targets":
-        parts = self.labels, self.label_weights, self.teacher, self.teacher_weights
-        labels, label_weights, teacher, teacher_weights = (part[batch] for part in parts)
-        return Targets(labels, label_weights, teacher, teacher_weights, self.activation)
+        """Return those of one batch, which is given by positions among these."""
+        return Targets(
+            labels=self.labels[batch],
+            label_weights=self.label_weights[batch],
+            teacher=self.teacher[batch],
+            teacher_weights=self.teacher_weights[batch],
+            activation=self.activation,
+        )
 
 
-def targets_of(setup: TrainSetup, scores: Array, rows: Array) -> Targets:
-    """`scores` are the teacher's for `rows`, with NaN where it has none."""
+def targets_of(setup: TrainSetup, scores: Array, examples: Array) -> Targets:
+    """Return the targets of the examples. `scores` are the teacher's, or NaN where it has none."""
     data = setup.data
-    labelled = np.isin(rows, data.train)
-    taught = ~np.isnan(scores[:, 0])
-    parts = (
-        data.wanted(rows),
-        labelled / labelled.mean(),
-        np.nan_to_num(scores),
-        taught / taught.mean(),
+    is_labelled, is_taught = np.isin(examples, data.train), ~np.isnan(scores[:, 0])
+    tensor = partial(torch.tensor, dtype=torch.float32, device=setup.device)
+    return Targets(
+        labels=tensor(data.wanted(examples)),
+        label_weights=tensor(is_labelled / is_labelled.mean()),
+        teacher=tensor(np.nan_to_num(scores)),
+        teacher_weights=tensor(is_taught / is_taught.mean()),
+        activation=data.kind.activation,
     )
-    labels, label_weights, wanted, weights = (
-        torch.tensor(p, dtype=torch.float32, device=setup.device) for p in parts
-    )
-    return Targets(labels, label_weights, wanted, weights, data.kind.activation)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from fewhop.core.errors import FewhopError
 from fewhop.training.engine.loop import OutOfTime, clock
 from fewhop.training.engine.types import Trained, TrainSetup
+from fewhop.training.settings import Section
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -58,7 +59,8 @@ def tuned(
     space = {k: v for k, v in SPACES[name].items() if k not in given.model_fields_set}
     if name == "teacher" and given.kind in ("revgnn", "appnp"):
         space.pop("layers", None)  # depth is why they were chosen
-    if not seconds or not space or not (first := model(best)):
+    first = model(best)
+    if not seconds or not space or not first:
         return best
     import optuna
 
@@ -78,7 +80,8 @@ def tuned(
             except FewhopError:  # it diverged
                 valid_scores[key] = 0.0
             else:
-                valid_scores[key] = found.fitted.valid_score if (found := model(result)) else 0.0
+                found = model(result)
+                valid_scores[key] = found.fitted.valid_score if found else 0.0
                 if valid_scores[key] > bar:
                     best, bar, won = result, valid_scores[key], values
         study.tell(trial, valid_scores[key])
@@ -88,8 +91,8 @@ def tuned(
 
 
 def varied(
-    setup: TrainSetup, name: str, section: Any, values: dict[str, Any], deadline: float
+    setup: TrainSetup, name: str, section: Section, values: dict[str, Any], deadline: float
 ) -> TrainSetup:
-    """With other `values` in one section of the settings, and checkpoints of its own."""
+    """Return a setup with other `values` in one section, and checkpoints of its own."""
     settings = setup.settings.model_copy(update={name: section.model_copy(update=values)})
     return replace(setup.within(f"{name}{values}"), settings=settings, deadline=deadline)

@@ -32,12 +32,12 @@ class TrainSetup:
     device: torch.device
     checkpoints: Path
     deadline: float = math.inf
-    """By the monotonic clock. A model that is not trained by then raises OutOfTime."""
+    """A model that is not trained by this time of the monotonic clock raises OutOfTime."""
     first: "Fitted | None" = None
-    """In a refit, which has no validation nodes of its own: how the first fit ended."""
+    """A refit has no validation examples of its own, and goes by how the first fit ended."""
 
     def within(self, trial: str) -> "TrainSetup":
-        """The same, with checkpoints apart from those of any other trial."""
+        """Return the same setup, with checkpoints apart from those of any other trial."""
         place = self.checkpoints / sha256(trial.encode())[:12]
         place.mkdir(exist_ok=True)
         return replace(self, checkpoints=place)
@@ -45,28 +45,33 @@ class TrainSetup:
 
 @dataclass(frozen=True)
 class Fitted:
+    """How the training of a network ended, and the calibration of its logits."""
+
     valid_score: float = 0.0
     """The metric on the validation nodes."""
     temperature: float = 1.0
     """What the logits are divided by, so that confidence matches accuracy on those nodes."""
     epoch: int = 0
-    """The one whose weights were kept."""
+    """The epoch whose weights were kept."""
     offsets: tuple[float, ...] = ()
     """What is then added for each class, if anything."""
 
     def calibrated(self, logits: Tensor) -> Tensor:
+        """Return the logits under the temperature and the offsets."""
         logits = logits / self.temperature
         return logits + torch.tensor(self.offsets, device=logits.device) if self.offsets else logits
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A trained model, which is ready to be exported."""
+
     network: nn.Module
-    """Takes the encoder's inputs as one mapping of tensors, and gives logits."""
+    """It takes the encoder's inputs as one mapping of tensors, and gives logits."""
     encoder: Encoder
     settings: Section
     layers: int | None = None
-    """Of message passing, where the network is a GNN."""
+    """The rounds of message passing, where the network is a GNN."""
     unbounded: Callable[[GraphView, Array], Array] | None = None
     """Its scores if it read every neighbour, where its encoder keeps to a budget."""
     fitted: Fitted = Fitted()
@@ -77,9 +82,10 @@ class Teacher:
     """What students learn from."""
 
     scores: Callable[[GraphView, Array], Array]
-    """For some rows of a view, as [rows, classes], with NaN where it has none."""
+    """This gives [examples, outputs] for some examples in a view, with NaN where it has none."""
     depth: int
     served: Trained | None
+    """The model that goes into the release, if it can be served."""
     own: bool
     """Whether it was trained here, and so is known not to have seen the hidden nodes."""
     embeddings: Callable[[GraphView, Array], Array] | None = None
@@ -88,12 +94,17 @@ class Teacher:
     tutors: list[Array] = field(default_factory=list)
     """The scores of those that it has taught, which a search then need not train again."""
 
-    def remembering(self, view: GraphView, rows: Array, given: Array | None = None) -> "Teacher":
-        """The same, with its scores for these very objects worked out once, or `given`."""
-        known = self.scores(view, rows) if given is None else given
-        return replace(
-            self, scores=lambda v, r: known if v is view and r is rows else self.scores(v, r)
-        )
+    def remembering(
+        self, view: GraphView, examples: Array, given: Array | None = None
+    ) -> "Teacher":
+        """Return a teacher that scores these very objects only once, or has `given` for them."""
+        known = self.scores(view, examples) if given is None else given
+
+        def scores(asked_view: GraphView, asked: Array) -> Array:
+            is_known = asked_view is view and asked is examples
+            return known if is_known else self.scores(asked_view, asked)
+
+        return replace(self, scores=scores)
 
 
 class Distil(Protocol):
@@ -103,8 +114,10 @@ class Distil(Protocol):
 
 
 def signature_for(setup: TrainSetup) -> int:
-    """Where all nodes have the same inputs, a mean over neighbours tells none from another, and a
-    GNN reads this many signs of their ids instead. Otherwise 0."""
+    """Return how many random signs of each id a GNN reads in place of the features, if any.
+
+    Where all nodes have the same inputs, a mean over neighbours would tell none from another.
+    """
     data = setup.data
     if np.ptp(node_inputs(setup.scaling, data.csr_view, data.train), axis=0).any():
         return 0

@@ -36,16 +36,18 @@ FEWEST_LABELS = 30
 
 @dataclass(frozen=True)
 class Refreshed:
+    """What a refresh did, and why."""
+
     outcome: Outcome
     judgement: Judgement
     current_release: int
-    """The one that was current at the start."""
+    """The release that was current at the start."""
     graph_version: int
     holdout: int
     written: int
     """How many of the holdout's labels were written by changes."""
     report: Report | None = None
-    """Of the new release, if one was trained. It is added whatever the outcome."""
+    """The new release's report, if one was trained. That is added whatever the outcome."""
 
 
 def refresh(
@@ -56,7 +58,11 @@ def refresh(
     margin: float,
     promote: bool,
 ) -> Refreshed:
-    """With the settings that the current release was given, under `overrides`."""
+    """Train a release on the live graph, and compare it with the current one on a holdout.
+
+    It has the settings that the current release was given, under `overrides`. With `promote`, it
+    becomes current if it is at most `margin` worse.
+    """
     if distributed.launched():
         raise FewhopError(
             "refresh runs in one process, since each would read another version of the graph. "
@@ -65,41 +71,47 @@ def refresh(
     with closing(Catalog.open(folder, store, Scorer)) as catalog:
         current = catalog.current_release()
         settings, old = _settings(current, overrides), _students(current)
-        with closing((replica := open_replica(folder, store)).store):
+        replica = open_replica(folder, store)
+        with closing(replica.store):
             live = replica.view.compacted()
         name, learnt = f"the live graph at version {live.version}", current.hashes(LEARNT)
         warn_of_forgotten(live)
-        facts = current.manifest.release, live.version, 0, 0
+        result = partial(
+            Refreshed,
+            current_release=current.manifest.release,
+            graph_version=live.version,
+            holdout=0,
+            written=0,
+        )
         try:
-            dataset = Dataset(name, (), with_holdout(live, holdout_size(live, learnt)))
-            rows, written = holdout(dataset.snapshot, live, learnt)
-            facts = *facts[:2], len(rows), int(written.sum())
+            split = with_holdout(live, holdout_size(live, learnt))
+            held, written = holdout(split, live, learnt)
+            result = partial(result, holdout=len(held), written=int(written.sum()))
             # A copy on each quiet night would push those before it out of a rollback's reach.
             if promote and _made_from(current, name, live, settings):
                 reason = "Nothing has changed since the current release was trained."
-                return Refreshed("unchanged", Judgement("no_worse", reason), *facts)
-            _check_enough(len(rows))
+                return result("unchanged", Judgement("no_worse", reason))
+            _check_enough(len(held))
             teacher = current.manifest.models.get(TEACHER)
             if not (teacher and "kind" in teacher.settings):
                 log.warning("The current release had a teacher of yours. This one trains its own.")
-            run = train_models(dataset, folder, settings, spared=rows[written])
+            run = train_models(Dataset(name, (), split), folder, settings, spared=held[written])
             results = run.scored()
-            number = catalog.add(partial(results.write, dataset.name))
+            number = catalog.add(partial(results.write, name))
             run.remove_checkpoints()
         except FewhopError as error:
             if error.code != "too_few_labels":
                 raise
-            return Refreshed("inconclusive", Judgement("inconclusive", str(error)), *facts)
+            return result("inconclusive", Judgement("inconclusive", str(error)))
 
-        judgement = _judged(
-            _students(catalog.fetch(number)), old, results.data, rows, written, margin
-        )
+        new = _students(catalog.fetch(number))
+        judgement = _judged(new, old, results.data, held, written, margin)
         outcome: Outcome = judgement.finding
         if outcome == "no_worse" and promote:
             outcome = _promoted(catalog, number, current.manifest.release)
         if outcome not in ("promoted", "no_worse"):
             catalog.reject(number)
-        return Refreshed(outcome, judgement, *facts, results.report(dataset.name, number))
+        return result(outcome, judgement, report=results.report(name, number))
 
 
 def _check_enough(labels: int) -> None:
@@ -116,6 +128,7 @@ def _students(release: Release) -> Scorer:
 
 
 def _made_from(release: Release, name: str, live: Snapshot, settings: Settings) -> bool:
+    """Tell whether a release was trained on this very graph, with these settings."""
     report = release.report()
     return (
         report.dataset == name
@@ -143,7 +156,7 @@ def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
 
 
 def _verdicts(scorer: Scorer, model: str, data: EvalData, rows: Array) -> Verdicts:
-    """With a column for each class that the graph has now, if it has classes."""
+    """Return a model's answers on the holdout, in terms of the classes that the graph has now."""
     decision = decision_of(scorer.manifest, model)
     # A release that is served with every label would read those of the holdout's other nodes.
     served = scorer.models[model]

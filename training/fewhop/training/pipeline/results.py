@@ -1,7 +1,7 @@
 """Gathers a run's models, exported and scored, into a release."""
 
-from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import safetensors.torch
@@ -39,12 +39,15 @@ from fewhop.training.evaluation.scores import Answers, Score, check_served_teach
 from fewhop.training.evaluation.selection import cautions, default_student
 from fewhop.training.export import exported
 
-_ROUNDS = 5
+_ROUNDS, _TIMED_NODES = 5, 40
 _ATTENTION_NODES = 500
 
 
 class Results:
-    """Add the teacher, then the others, and `finish`."""
+    """Exports and scores a run's models, and writes them as a release.
+
+    Add the teacher first and then the others, and call `finish` before `report` or `write`.
+    """
 
     def __init__(
         self, setup: TrainSetup, data: EvalData, warnings: list[str], wording: Wording
@@ -63,6 +66,7 @@ class Results:
         self._default_reason = ""
 
     def add_teacher(self, teacher: Teacher) -> None:
+        """Score the teacher, and export it if it can be served."""
         data, served, milliseconds = self.data, teacher.served, None
         answers = Answers(data, teacher.scores(data.view, data.scored))
         if served:
@@ -77,59 +81,55 @@ class Results:
                 self._amend(TEACHER, unseen=None, by_degree=None)
 
     def add_student(self, name: str, student: Trained) -> None:
+        """Export a student, and score what was exported."""
         data, model = self.data, self._export(name, student)
         answers = self._answers[name] = Answers.of(data, self._scorer(model))
         teacher = self._answers.get(TEACHER)
-        self._scores[name] = answers.report(teacher, latency_ms=None, layers=student.layers)
+        self._scores[name] = answers.report(teacher, layers=student.layers)
         if student.unbounded and len(data.test):
             exact = Answers(data, student.unbounded(data.view, data.scored))
             self._amend(name, test_unbounded=exact.figure(data.test))
         self._warnings += answers.warnings(name)
 
-    def add_mlp(self, scores: Callable[[GraphView, Array], Array]) -> None:
+    def add_mlp(self, scores: Score) -> None:
+        """Score the plain MLP, which the students are compared with."""
         found = scores(self.data.view, self.data.scored)
         self._mlp = Answers(self.data, found, found)
 
     def finish(self) -> None:
         """Time the students, choose the default, and measure what a fallback would give."""
         students = {name: each for name, each in self._answers.items() if name != TEACHER}
-        view, random = self.data.view, np.random.default_rng(0)
-        rounds = [  # in turns, so that a busy moment slows them alike
-            [self._models[name].latency(view, self.data.seeds[rows]) for name in students]
-            for rows in random.choice(self.data.scored, (_ROUNDS, 40))
-        ]
-        seconds = dict(zip(students, np.median(rounds, axis=0).tolist(), strict=True))
+        seconds = self._latencies(list(students))
         self.default, self._default_reason = default_student(students, seconds)
         self._reliance = reliance(students[self.default], self._scorer(self._models[self.default]))
         for name, answers in self._answers.items():
             self._amend(name, by_period=by_period(answers))
         self._warnings += cautions(students, self._answers.get(TEACHER), self._mlp)
         for name, answers in students.items():
-            slower = [
-                other
-                for other in self._answers
-                if other in self._models and seconds.get(other, np.inf) > seconds[name]
-                if self.data.kind.has_confidence
-            ]
+            slower = []
+            if self.data.kind.has_confidence:  # The teacher counts as slower than any student.
+                served = (other for other in self._answers if other in self._models)
+                slower = [other for other in served if seconds.get(other, np.inf) > seconds[name]]
             fallback = {other: answers.handed_to(self._answers[other]) for other in slower}
             self._amend(name, latency_ms=round(1000 * seconds[name], 4), fallback=fallback or None)
 
     def serve_instead(self, name: str, refitted: Trained) -> None:
-        """After `finish`. The first fit's scores and thresholds stand for it."""
+        """Put a refitted model in place of the first fit, whose scores and thresholds it keeps."""
         self._export(name, refitted)
 
     def report(self, dataset: str, release: int) -> Report:
-        data, task, settings = self.data, self._setup.data, self._setup.settings
-        rows = {
-            "train": task.train,
+        """Return the report, for the release of this number."""
+        data, settings = self.data, self._setup.settings
+        splits = {
+            "train": self._setup.data.train,
             "valid": data.valid,
             "test": data.test,
             "unseen": data.unseen,
         }
         return Report(
             release=release,
-            metric=task.kind.metric,
-            positive_class=task.kind.decision.positive_class,
+            metric=data.kind.metric,
+            positive_class=data.kind.decision.positive_class,
             default_model=self.default,
             default_reason=self._default_reason,
             models=self._scores,
@@ -137,17 +137,18 @@ class Results:
             dataset=dataset,
             reliance=self._reliance,
             protocol="temporal" if data.examples.task.timed else settings.protocol,
-            served="refitted" if settings.refit else "all labels" if self._reads_more() else None,
+            served=self._served(),
             seed=settings.seed,
-            nodes={name: len(each) for name, each in rows.items()},
+            nodes={name: len(each) for name, each in splits.items()},
             warnings=[discreet(each, self._nameable) for each in self._warnings],
         )
 
     def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
+        """Write the release into the new folder `path`."""
         report, decision = self.report(dataset, number), self.data.kind.decision
-        task, examples = self._setup.data, self.data.examples
+        examples = self.data.examples
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
-        learnt = np.union1d(task.train, task.valid)
+        learnt = np.union1d(self._setup.data.train, self.data.valid)
         if self._setup.settings.refit:
             learnt = labelled(examples)
         files = {
@@ -174,12 +175,26 @@ class Results:
             },
         )
 
+    def _latencies(self, names: list[str]) -> dict[str, float]:
+        """Time one node of each model. They take turns, so that a busy moment slows them alike."""
+        data = self.data
+        rounds = [
+            [self._models[name].latency(data.view, data.seeds[examples]) for name in names]
+            for examples in np.random.default_rng(0).choice(data.scored, (_ROUNDS, _TIMED_NODES))
+        ]
+        return dict(zip(names, np.median(rounds, axis=0).tolist(), strict=True))
+
     def _as_served(self, encoder: Encoder) -> Encoder:
         everything = self._setup.settings.known_labels == "all" or self._setup.settings.refit
         return reading_all_labels(encoder, everything)
 
-    def _reads_more(self) -> bool:
-        return any(self._as_served(m.encoder) is not m.encoder for m in self._models.values())
+    def _served(self) -> Literal["refitted", "all labels"] | None:
+        """Say what the served models have that those which were scored did not."""
+        if self._setup.settings.refit:
+            return "refitted"
+        encoders = (model.encoder for model in self._models.values())
+        reads_more = any(self._as_served(each) is not each for each in encoders)
+        return "all labels" if reads_more else None
 
     def _attention(self) -> dict[str, dict[str, Array]]:
         seeds = self.data.seeds[sample(self.data, _ATTENTION_NODES)]

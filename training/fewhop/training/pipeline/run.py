@@ -3,10 +3,11 @@
 import logging
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
+from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,15 @@ from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.pipeline.recipes import Recipe, recipe_for
 from fewhop.training.pipeline.refit import refitted
 from fewhop.training.pipeline.results import Results
-from fewhop.training.settings import Settings, merged, read_config, resolve, with_epochs
+from fewhop.training.settings import (
+    OPTIONS,
+    Option,
+    Settings,
+    from_options,
+    read_config,
+    resolve,
+    with_options,
+)
 from fewhop.training.students.cold_start import lone_without_offsets, mend_cold_start
 from fewhop.training.students.mlp import Plain
 from fewhop.training.teachers.external import bring
@@ -36,26 +45,20 @@ from fewhop.training.teachers.external import bring
 log = logging.getLogger(__name__)
 
 
+def _keyword(marked: Option) -> Parameter:
+    taken: Any = marked.keyword_type or marked.flag_type
+    return Parameter(marked.name, Parameter.KEYWORD_ONLY, default=None, annotation=taken | None)
+
+
+@with_options(_keyword)
 def train(
     dataset: Dataset,
     out: str | os.PathLike[str],
     *,
     teacher: str | torch.nn.Module | None = None,
     teacher_scores: Any = None,
-    teacher_layers: int | None = None,
-    students: str | Sequence[str] | None = None,
-    protocol: str | None = None,
-    epochs: int | None = None,
-    seed: int | None = None,
-    device: str | None = None,
-    metric: str | None = None,
-    positive_class: str | int | None = None,
-    precision: float | None = None,
-    known_labels: str | None = None,
-    refit: bool | None = None,
-    search_lambdas: bool | None = None,
-    tune_seconds: float | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    **options: object,
 ) -> Report:
     """Train a teacher, distil the students, and add them to the model folder `out` as a release.
 
@@ -68,33 +71,20 @@ def train(
     shape, or else its default. `epochs` holds for the teacher and the students alike. A run that
     is interrupted leaves `out` as it was, and the same call again resumes it.
     """
+    if unknown := options.keys() - OPTIONS.keys():
+        raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
     if not isinstance(dataset, Dataset):
         raise FewhopError("train takes a Dataset. Make one with Dataset.load or its from_ methods.")
-    module = teacher if isinstance(teacher, torch.nn.Module) else None
-    to_train = isinstance(teacher, str) or teacher_layers is not None
-    if to_train + (module is not None) + (teacher_scores is not None) > 1:
+    is_module = isinstance(teacher, torch.nn.Module)
+    is_described = isinstance(teacher, str) or options.get("teacher_layers") is not None
+    if [is_module, is_described, teacher_scores is not None].count(True) > 1:
         raise FewhopError("Give one teacher: its scores, a module, or a kind and layers to train.")
-    if isinstance(students, str):
-        students = [name.strip() for name in students.split(",")]
-    given = {
-        "students": students,
-        "protocol": protocol,
-        "seed": seed,
-        "device": device,
-        "metric": metric,
-        "positive_class": positive_class,
-        "precision": precision,
-        "known_labels": known_labels,
-        "refit": refit,
-        "tune_seconds": tune_seconds,
-        "teacher": {"kind": None if module is not None else teacher, "layers": teacher_layers},
-        "genn": {"search_lambdas": search_lambdas},
-    }
-    chosen = config if isinstance(config, Mapping) else read_config(Path(config)) if config else {}
-    settings = resolve({**dataset.settings, **chosen}, merged(with_epochs(epochs), given))
-    return _run(
-        dataset, ModelFolder.at(out), settings, teacher_scores if module is None else module
-    )
+    if not is_module:
+        options["teacher"] = teacher
+    if not isinstance(config, Mapping):
+        config = read_config(Path(config)) if config else {}
+    settings = resolve({**dataset.settings, **config}, from_options(options))
+    return _run(dataset, ModelFolder.at(out), settings, teacher if is_module else teacher_scores)
 
 
 def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any) -> Report:
@@ -257,7 +247,7 @@ def _announce(setup: TrainSetup, name: str, model: Trained | None) -> None:
 
 
 def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings, given: bytes) -> Path:
-    """A place outside the model folder, which only the same run will find again."""
+    """Make a place outside the model folder, which only the same run will find again."""
     chosen = settings.model_dump_json(exclude={"device"})
     run = f"{version('fewhop')}{snapshot.fingerprint}{folder.path}{chosen}"
     path = folder.checkpoints(sha256(os.fsencode(run) + given)[:24])
@@ -276,6 +266,6 @@ def _device(name: str) -> torch.device:
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise FewhopError(
             f"{name} was asked for, but this torch ({torch.__version__}) sees "
-            f"{torch.cuda.device_count()} CUDA devices. Use --device cpu."
+            f"{torch.cuda.device_count()} CUDA devices. Use {option('device', 'cpu')}."
         )
     return torch.device(kind, int(index)) if index else torch.device(kind)

@@ -16,8 +16,9 @@ log = logging.getLogger(__name__)
 
 @torch.no_grad()
 def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain) -> None:
-    """A student learns those from its teacher, which is better than the labels on most graphs.
+    """Put a copy of the plain MLP into a student, if it does better on nodes with no edges.
 
+    A student learns about those from its teacher, which is better than the labels on most graphs.
     The test for such nodes costs a fifth of the network's time, and spares them a worse answer.
     """
     if signature_for(setup):  # the features say nothing, and a GNN reads others in their place
@@ -26,11 +27,9 @@ def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain
     kind, truth = data.kind, data.kind.truth(data.codes[data.valid])
     # Either one's scores would be held to the threshold that suits the student's usual nodes.
     decision = kind.fitted(scores_of(setup, student, data.valid_view, data.valid), truth)
-    alone = edgeless(data.valid_view), data.valid
-    own, other = (
-        kind.score(scores, truth, decision) or 0.0
-        for scores in (scores_of(setup, student, *alone), plain(*alone))
-    )
+    alone = edgeless(data.valid_view)
+    own = kind.score(scores_of(setup, student, alone, data.valid), truth, decision) or 0.0
+    other = kind.score(plain(alone, data.valid), truth, decision) or 0.0
     if own < other:
         log.info("%s: a plain MLP does better on nodes with no edges, and answers for them", name)
         lone: Any = copy.deepcopy(plain.network)
@@ -44,7 +43,7 @@ def mend_cold_start(setup: TrainSetup, name: str, student: Trained, plain: Plain
 
 @torch.no_grad()
 def lone_without_offsets(student: Trained) -> Any:
-    """Its answer for nodes with no edges, for a refit, whose export will add no offsets."""
+    """Return a student's MLP for nodes with no edges, with its offsets, which a refit lacks."""
     lone, fitted = student.network.lone, student.fitted
     if lone is None or not fitted.offsets:
         return lone

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +10,7 @@ from torch import Tensor, nn
 from fewhop.core.encoders.csr.context import ContextEncoder
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
 from fewhop.training.data.augment import thinned
 from fewhop.training.engine.precompute import scores_of
@@ -20,16 +19,36 @@ from fewhop.training.engine.types import Teacher, Trained, TrainSetup, signature
 from fewhop.training.nn.branches import Branches, Mlps
 from fewhop.training.nn.layers import TEXT_DROPOUT, Dropout, mlp
 from fewhop.training.settings import ContextSettings
-from fewhop.training.students.distiller import Distiller, batch_size, most_epochs
+from fewhop.training.students.distiller import Distiller, ResolvedContext, batch_size, most_epochs
 
 _WIDE, _LARGE = 2_048, 50_000
 _WEIGHTS_READ = 1 << 39
 """About how many multiplications by the first layer a run does by default, which is its cost."""
 _MOST_SEEN = 4_500_000
-"""Nodes times epochs."""
+"""A run takes at most so many nodes times epochs by default."""
 _EMBEDDING_DROPOUT = 0.2
 _VALUES_WEIGHT = 8.0
-"""Of labels that are numbers. The neighbours' say much, and the teacher does not read them."""
+"""Labels that are numbers weigh this much in the loss, since the neighbours' values say much."""
+
+_NO_FEATURES = ContextSettings(buckets=512, epsilon=1e-4)
+"""With no features, where a node is says the most."""
+_LARGE_TUTOR = ContextSettings(epsilon=2e-4, reach=64, buckets=256, dropout=0.3)
+"""A tutor is never served, so it may read far and be wide."""
+_FUSED = ContextSettings(tutors=1, hidden=128, dropout=0.1, weight_decay=0.1)
+_LARGE_BRANCHES = ContextSettings(epsilon=4e-4, reach=64)
+_WIDE_INPUTS = ContextSettings(hidden=128, input_dropout=0.3)
+_USUAL = ContextSettings(
+    fused=False,
+    tutors=0,
+    reuse=1,
+    buckets=256,
+    epsilon=1e-3,
+    reach=32,
+    hidden=256,
+    dropout=0.2,
+    input_dropout=0.0,
+    weight_decay=0.2,
+)
 
 
 class _OnContext(Mlps):
@@ -48,9 +67,9 @@ class _OnContext(Mlps):
 class Context(_OnContext, Branches):
     """MLPs on a node's own features, on its context, and on its embedding if it has one."""
 
-    def __init__(self, own: int, width: int, classes: int, settings: Any) -> None:
-        names = ("topology",) * bool(settings.buckets) + ("features", "context")
-        super().__init__(names, classes)
+    def __init__(self, own: int, width: int, classes: int, settings: ResolvedContext) -> None:
+        names = ("features", "context")
+        super().__init__(("topology", *names) if settings.buckets else names, classes)
         self.columns, self.end = max(own, 1), width - settings.buckets
         hidden, dropout = settings.hidden, settings.dropout
         self.input_dropout = Dropout(settings.input_dropout)
@@ -72,7 +91,7 @@ class Context(_OnContext, Branches):
 class FusedContext(_OnContext):
     """One MLP on all the inputs. For one node, mixing branches costs more than they do."""
 
-    def __init__(self, own: int, width: int, classes: int, settings: Any) -> None:
+    def __init__(self, own: int, width: int, classes: int, settings: ResolvedContext) -> None:
         super().__init__()
         self.columns, self.end = max(own, 1), width - settings.buckets
         self.input_dropout = Dropout(settings.input_dropout)
@@ -89,76 +108,92 @@ class FusedContext(_OnContext):
 
 
 def train_context(setup: TrainSetup, teacher: Teacher) -> Trained:
-    """From the mean of the teacher and of any tutors: wider ones of its kind, that are not kept."""
-    settings, rows = _with_defaults(setup), (setup.data.view, setup.data.distil)
-    scores, tutors = teacher.scores(*rows), teacher.tutors
+    """Distil the context student from the mean of the teacher and of any tutors.
+
+    A tutor is a wider student of the same kind, which is not kept.
+    """
+    data, settings = setup.data, _with_defaults(setup)
+    scores, tutors = teacher.scores(data.view, data.distil), teacher.tutors
     for turn in range(len(tutors) + 1, settings.tutors + 1):
         seeded = setup.settings.model_copy(update={"seed": setup.settings.seed + turn})
         apart = replace(setup.within(f"tutor {turn}"), settings=seeded)
-        tutor = _distilled(
-            apart, scores, _with_defaults(setup, tutor=True), f"context, tutor {turn}"
-        )
-        tutors.append(scores_of(setup, tutor, *rows))
+        title = f"context, tutor {turn}"
+        tutor = _distilled(apart, scores, _with_defaults(setup, tutor=True), title)
+        tutors.append(scores_of(setup, tutor, data.view, data.distil))
     if settings.tutors:
         scores = np.nanmean([scores, *tutors[: settings.tutors]], 0)
     return _distilled(setup, scores, settings, "context")
 
 
-def _distilled(setup: TrainSetup, scores: Array, settings: Any, title: str) -> Trained:
+def _distilled(setup: TrainSetup, scores: Array, settings: ResolvedContext, title: str) -> Trained:
     data, scaling = setup.data, setup.scaling
-    shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "reach"})
-    shape |= {"classes": data.kind.classes, "knots": data.kind.decision.knots}
-    encoder = ContextEncoder(nodes=data.view.nodes, all_labels=data.all_labels, **shape)
+    encoder = ContextEncoder(
+        nodes=data.csr_view.nodes,
+        alpha=settings.alpha,
+        epsilon=settings.epsilon,
+        buckets=settings.buckets,
+        reach=settings.reach,
+        classes=data.kind.classes,
+        knots=data.kind.decision.knots,
+        all_labels=data.all_labels,
+    )
 
     def poorer(random: np.random.Generator) -> GraphView:
         labels = random.uniform(0, 2 * settings.label_dropout)
-        return view_of(thinned(data.view.snapshot, settings.edge_dropout, labels, random))
+        return view_of(thinned(data.csr_view.snapshot, settings.edge_dropout, labels, random))
 
-    sizes = len(scaling.inputs), encoder.width(scaling), data.kind.outputs
+    def build() -> Mlps:
+        network = FusedContext if settings.fused else Context
+        return network(len(scaling.inputs), encoder.width(scaling), data.kind.outputs, settings)
+
     return Distiller(setup, encoder, poorer, settings.reuse).fit(
-        partial(FusedContext if settings.fused else Context, *sizes, settings),
-        targets_of(setup, scores, data.distil),
-        settings,
-        title,
-        setup.checkpoints / "context.pt",
+        build=build,
+        targets=targets_of(setup, scores, data.distil),
+        settings=settings,
+        title=title,
+        checkpoint=setup.checkpoints / "context.pt",
     )
 
 
-def _with_defaults(setup: TrainSetup, tutor: bool = False) -> Any:
-    given, count, width = setup.settings.context, len(setup.data.distil), 4 * setup.scaling.width
+def _with_defaults(setup: TrainSetup, tutor: bool = False) -> ResolvedContext:
+    """Choose each setting that the user left open. An earlier preset wins."""
+    data, given = setup.data, setup.settings.context
+    width = 4 * setup.scaling.width  # The context holds about four times a node's own inputs.
+    is_large, is_wide = len(data.distil) > _LARGE, width > _WIDE
     if tutor:
-        given = ContextSettings(epochs=given.epochs, learning_rate=given.learning_rate, fused=False)
-    if setup.data.kind.decision.knots and "lambdas" not in given.model_fields_set:
-        given = given.model_copy(update={"lambdas": (_VALUES_WEIGHT, *given.lambdas[1:])})
-    if signature_for(setup):  # with no features, where a node is says the most
-        given = given.filled(buckets=512, epsilon=1e-4)
-    if setup.scaling.terms.widths and count <= _LARGE:
-        given = given.filled(input_dropout=TEXT_DROPOUT)
-    if tutor and count > _LARGE:  # which is never served, so it may read far and be wide
-        labels = max(given.lambdas[0], 1.0)
-        given = given.model_copy(update={"fused": True, "lambdas": (labels, *given.lambdas[1:])})
-        given = given.filled(epsilon=2e-4, reach=64, buckets=256, dropout=0.3)
-        given = given.filled(hidden=256 if width > _WIDE else 512)
-    if count > _LARGE and 4 * len(setup.data.train) > len(setup.data.seen):
-        given = given.filled(buckets=0)  # so many labels say where a node is
-    if count > _LARGE:  # there are nodes enough for a narrow network to learn from a wide one
-        given = given.filled(fused=True, reuse=1 if width > _WIDE else 4)
+        given = ContextSettings(epochs=given.epochs, learning_rate=given.learning_rate)
+        given = given.over(ContextSettings(fused=is_large))
+
+    presets = []
+    _, *teacher_weights = given.lambdas
+    if isinstance(data.kind, Regression):
+        presets.append(_weighing(_VALUES_WEIGHT, teacher_weights))
+    if signature_for(setup):
+        presets.append(_NO_FEATURES)
+    if setup.scaling.terms.widths and not is_large:
+        presets.append(ContextSettings(input_dropout=TEXT_DROPOUT))
+    if is_large and tutor:
+        wide_layers = ContextSettings(hidden=256 if is_wide else 512)
+        presets += [_weighing(1.0, teacher_weights), _LARGE_TUTOR, wide_layers]
+    if is_large and 4 * len(data.train) > len(data.seen):
+        presets.append(ContextSettings(buckets=0))  # So many labels say where a node is.
+    if is_large:  # There are nodes enough for a narrow network to learn from a wide one.
+        presets.append(ContextSettings(fused=True, reuse=1 if is_wide else 4))
+    given = given.over(*presets)
+
     if given.fused:
-        given = given.filled(tutors=1, hidden=128, dropout=0.1, weight_decay=0.1)
-    elif count > _LARGE:
-        given = given.filled(epsilon=4e-4, reach=64)
-    given = given.filled(
-        fused=False,
-        tutors=0,
-        reuse=1,
-        buckets=256,
-        epsilon=1e-3,
-        reach=32,
-        hidden=128 if width > _WIDE else 256,
-        dropout=0.2,
-        input_dropout=0.3 if width > _WIDE else 0.0,
-        weight_decay=0.2,
-        batch_size=batch_size(setup),
-    )
-    epochs = min(_WEIGHTS_READ // (width * (given.hidden or 1)), _MOST_SEEN) // count
-    return given.filled(epochs=int(np.clip(epochs, 4, most_epochs(setup.scaling.width))))
+        given = given.over(_FUSED)
+    elif is_large:
+        given = given.over(_LARGE_BRANCHES)
+    if is_wide:
+        given = given.over(_WIDE_INPUTS)
+    given = given.over(_USUAL)
+    assert given.hidden
+    affordable = min(_WEIGHTS_READ // (width * given.hidden), _MOST_SEEN) // len(data.distil)
+    epochs = int(np.clip(affordable, 4, most_epochs(setup.scaling.width)))
+    return ResolvedContext.of(given, ContextSettings(batch_size=batch_size(setup), epochs=epochs))
+
+
+def _weighing(labels: float, teacher: list[float]) -> ContextSettings:
+    """Return a preset with these weights in the loss."""
+    return ContextSettings.model_validate({"lambdas": (labels, *teacher)})

@@ -20,22 +20,47 @@ from fewhop.training.engine.types import Trained, TrainSetup
 from fewhop.training.nn.branches import Mlps
 from fewhop.training.nn.layers import tensors
 from fewhop.training.nn.losses import cross_entropy, divergence
-from fewhop.training.settings import BranchSettings
+from fewhop.training.settings import BranchSettings, ContextSettings, GennSettings
+
+
+class ResolvedGenn(GennSettings):
+    """The settings of GENN, with none left open."""
+
+    batch_size: int
+    epochs: int
+
+
+class ResolvedContext(ContextSettings):
+    """The settings of the context student, with none left open."""
+
+    epsilon: float
+    buckets: int
+    reach: int
+    tutors: int
+    fused: bool
+    reuse: int
+    hidden: int
+    dropout: float
+    input_dropout: float
+    weight_decay: float
+    batch_size: int
+    epochs: int
 
 
 def batch_size(setup: TrainSetup) -> int:
+    """Return the default batch size of such a student."""
     return int(np.clip(len(setup.data.distil) // 32, 128, 1024))
 
 
 def most_epochs(width: int) -> int:
-    """A network on very many features is at its best after a few epochs."""
+    """Return the most epochs by default. On very many inputs, a few epochs do best."""
     return 12 if width > 1_024 else 30
 
 
 class Distiller:
-    """The inputs, which stay the same from one trial of the settings to the next.
+    """Trains such students, and keeps their inputs from one trial of the settings to the next.
 
-    `graph` draws the one to encode from, which serves for `reuse` epochs.
+    `graph` draws the graph to encode from, which serves for `reuse` epochs.
     """
 
     def __init__(
@@ -55,14 +80,15 @@ class Distiller:
         self,
         build: Callable[[], Mlps],
         targets: Targets,
-        settings: BranchSettings,
+        settings: ResolvedGenn | ResolvedContext,
         title: str,
         checkpoint: Path | None,
     ) -> Trained:
+        """Train the network that `build` makes, towards the `targets` of `TrainData.distil`."""
         setup, rows = self._setup, self._setup.data.distil
         torch.manual_seed(setup.settings.seed)
         network = build().to(setup.device)
-        steps = max(len(rows) // (settings.batch_size or len(rows)), 1)
+        steps = max(len(rows) // settings.batch_size, 1)
         mine = distributed.share(np.arange(len(rows)), steps)
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
@@ -75,16 +101,24 @@ class Distiller:
             runs = _picked(self._valid(), chunks(np.arange(len(setup.data.valid))))
             return torch.cat([network(tensors(run, setup.device)) for run in runs])
 
-        assert settings.epochs
-        plan = title, settings.epochs, steps, settings.patience, setup.settings.seed, checkpoint
-        schedule = Schedule(*plan, partial(self._prepare, rows[mine]), steady=True)
-        fitted = fit_and_calibrate(
-            setup, network, adamw(network, settings), schedule, losses, valid
+        schedule = Schedule(
+            title=title,
+            epochs=settings.epochs,
+            steps_per_epoch=steps,
+            patience=settings.patience,
+            seed=setup.settings.seed,
+            checkpoint=checkpoint,
+            before_epoch=partial(self._prepare, rows[mine]),
+            steady=True,
         )
+        optimizer = adamw(network, settings.learning_rate, settings.weight_decay)
+        fitted = fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)
         return Trained(network, self._encoder, settings, fitted=fitted)
 
     def _prepare(self, rows: Array, epoch: int) -> None:
-        if (draw := (int(epoch // self._reuse), len(rows))) != self._draw:
+        """Draw another graph for this epoch, if the last has served its turn."""
+        draw = int(epoch // self._reuse), len(rows)
+        if draw != self._draw:
             self._draw, self._precomputed = draw, {}
             view = self._graph(np.random.default_rng([draw[0], self._setup.settings.seed, 1]))
             self._encode = in_one_run(self._setup, self._encoder, view)
@@ -104,8 +138,10 @@ def _picked(precomputed: Inputs, parts: list[Array]) -> Iterator[Inputs]:
 def branch_loss(
     network: Mlps, inputs: Mapping[str, Tensor], targets: Targets, settings: BranchSettings
 ) -> Tensor:
-    """λ₁·CE(mixed, label), plus λ·KL(teacher ‖ branch) for each branch, as in the GENN paper,
-    plus `mixed_kl`·KL(teacher ‖ mixed)."""
+    """Return the loss of the GENN paper, with one more term for the mixed answer.
+
+    It is λ₁·CE(mixed, label) + Σ λ·KL(teacher ‖ branch) + `mixed_kl`·KL(teacher ‖ mixed).
+    """
     mixed, branches = network.parts(inputs)
     entropy = cross_entropy(mixed, targets.labels, targets.activation) * targets.label_weights
     weights = dict(zip(("topology", "features", "context"), settings.lambdas[1:], strict=False))

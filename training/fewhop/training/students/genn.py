@@ -15,7 +15,7 @@ from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.nn.branches import Branches
 from fewhop.training.nn.layers import Dropout, mlp
 from fewhop.training.settings import GennSettings
-from fewhop.training.students.distiller import Distiller, batch_size, most_epochs
+from fewhop.training.students.distiller import Distiller, ResolvedGenn, batch_size, most_epochs
 
 log = logging.getLogger(__name__)
 MAX_DEPTH = 3
@@ -49,13 +49,19 @@ class Genn(Branches):
 
 
 def train_genn(setup: TrainSetup, teacher: Teacher) -> Trained:
+    """Distil GENN, after a search for the weights of its losses if that was asked for."""
     settings, fit = genn_distiller(setup, teacher)
-    shape = setup.scaling.width, setup.data.kind.outputs, min(teacher.depth, MAX_DEPTH)
-    build = partial(Genn, *shape, settings)
+    build = partial(
+        Genn,
+        inputs=setup.scaling.width,
+        classes=setup.data.kind.outputs,
+        depth=min(teacher.depth, MAX_DEPTH),
+        settings=settings,
+    )
 
     def score(lambdas: tuple[float, ...]) -> float:
         """The paper's search tries each λ in turn over [0, 2] in steps of 0.1, by short runs."""
-        epochs = min(settings.search_epochs, settings.epochs or 1)
+        epochs = min(settings.search_epochs, settings.epochs)
         trial = settings.model_copy(update={"lambdas": lambdas, "epochs": epochs})
         return fit(
             build, settings=trial, title=f"genn, λ = {lambdas}", checkpoint=None
@@ -70,12 +76,13 @@ def train_genn(setup: TrainSetup, teacher: Teacher) -> Trained:
 
 def genn_distiller(
     setup: TrainSetup, teacher: Teacher
-) -> tuple[GennSettings, Callable[..., Trained]]:
-    """The settings, and `Distiller.fit` with its targets given."""
-    data, settings = setup.data, setup.settings.genn.filled(batch_size=batch_size(setup))
-    settings = settings.filled(epochs=most_epochs(setup.scaling.width))
+) -> tuple[ResolvedGenn, Callable[..., Trained]]:
+    """Return the settings, and `Distiller.fit` with its targets given."""
+    data = setup.data
+    sized = GennSettings(batch_size=batch_size(setup), epochs=most_epochs(setup.scaling.width))
+    settings = ResolvedGenn.of(setup.settings.genn, sized)
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "residual", "own_id"})
-    encoder = EmbeddingEncoder(nodes=data.view.nodes, **shape)
+    encoder = EmbeddingEncoder(nodes=data.csr_view.nodes, **shape)
     targets = targets_of(setup, teacher.scores(data.view, data.distil), data.distil)
     return settings, partial(
         Distiller(setup, encoder, lambda _: data.view, math.inf).fit, targets=targets

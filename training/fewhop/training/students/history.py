@@ -2,14 +2,14 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.temporal.history import HistoryEncoder
+from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.data.example_times import time_unit
 from fewhop.training.engine import distributed
@@ -19,19 +19,33 @@ from fewhop.training.engine.targets import Targets, targets_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.nn.layers import Bounded, Dropout, Embedder
 from fewhop.training.nn.losses import cross_entropy
+from fewhop.training.settings import HistorySettings
 
 log = logging.getLogger(__name__)
-_STEPS, _SPARSITY = 6, 0.25
-"""Times the root of the number of examples, and over it."""
-_SHARES = 0.7, 0.3, 0.0
+STEPS_PER_SQRT_N = 6
+"""On n examples, a fit takes STEPS_PER_SQRT_N · √n steps."""
+GROUP_LASSO = 0.25
+"""With n labels, the usual weight of the penalty is GROUP_LASSO / √n."""
+_TEACHER_SHARES = 0.7, 0.3, 0.0
+_BATCH_SIZE, _SAMPLE = 256, 20_000
+
+
+class ResolvedHistory(HistorySettings):
+    """The settings of one fit of the history student."""
+
+    sparsity: float
+    teacher_share: float
 
 
 class History(Embedder):
-    """Inputs are centred but not scaled. Each is of order 1, and one that seldom varies should
-    not be made as loud as the rest. Pooled inputs also reach the logits directly, since with few
-    labels a linear model does best on them."""
+    """An MLP with two hidden layers, on the summaries that the history encoder gives.
 
-    def __init__(self, sample: Array, prior: Array, pooled: int, settings: Any) -> None:
+    Inputs are centred but not scaled. Each is of order 1, and one that seldom varies should not be
+    made as loud as the rest. Pooled inputs also reach the logits directly, since with few labels a
+    linear model does best on them.
+    """
+
+    def __init__(self, sample: Array, prior: Array, pooled: int, settings: HistorySettings) -> None:
         super().__init__()
         hidden, self.dropout = settings.hidden, Dropout(settings.dropout)
         self.bounded = Bounded(sample)
@@ -60,67 +74,112 @@ class History(Embedder):
 
 
 def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
-    """Most summaries say nothing about any one task. A group lasso on the first layer (Yuan and
-    Lin, 2006) lets it pass them over, which keeps what it learns true of later periods too."""
-    data, given, rows = setup.data, setup.settings.history, setup.data.distil
-    encoder = HistoryEncoder.fitted(time_unit(data), data.view, setup.scaling)
-    x, valid = (
-        precompute(setup, in_one_run(setup, encoder, view), each)["history"]
-        for view, each in ((data.view, rows), (data.valid_view, data.valid))
-    )
-    sample, prior = x[:: len(x) // 20_000 + 1], data.wanted(data.train).mean(0)
-    # A flag that is seldom set needs a large weight to say anything, and so pays less for it.
-    prices = torch.from_numpy(np.minimum(3 * sample.std(0), 1)).to(setup.device)
-    evenly = np.ones(len(rows))
-    if data.kind.balances_classes:
-        evenly += data.wanted(rows) @ (1 / (len(prior) * prior + 1e-9) - 1)
-        prior = np.full_like(prior, 1 / len(prior))
-    size = given.batch_size or min(len(rows), 256)
-    steps = math.ceil(
-        given.epochs * len(rows) / size if given.epochs else _STEPS * len(rows) ** 0.5
-    )
+    """Distil the history student in two rounds, in each of which validation chooses one setting.
 
-    def inputs(values: Array) -> Mapping[str, Tensor]:
-        return {"history": torch.from_numpy(np.array(values)).to(setup.device)}
+    The first learns from the labels alone, and chooses the sparsity. The second chooses how much
+    to learn from the mean of the teacher and of that first model, which is called the tutor.
+    """
+    data, given = setup.data, setup.settings.history
+    fitter = _Fitter(setup)
+    usual = GROUP_LASSO / len(data.train) ** 0.5
+    sparsities = [usual, usual / 8]
+    if fitter.encoder.pooled:
+        sparsities.append(16 * usual)  # This leaves little but the linear part.
+    if given.sparsity is not None:
+        sparsities = [given.sparsity]
 
-    def fit(chosen: Any, targets: Targets) -> Trained:
+    def settings(sparsity: float, teacher_share: float) -> ResolvedHistory:
+        return ResolvedHistory.of(
+            HistorySettings(sparsity=sparsity, teacher_share=teacher_share), given
+        )
+
+    taught = teacher.scores(data.view, data.distil)
+    targets = targets_of(setup, taught, data.distil)
+    tutors = {each: fitter.fit(settings(each, 0.0), targets) for each in sparsities}
+    sparsity = _best(tutors)
+    tutor = tutors[sparsity]
+
+    # Two models err in different ways, so their mean teaches better than the teacher does.
+    mean = (taught + scores_of(setup, tutor, data.view, data.distil)) / 2
+    targets = targets_of(setup, mean, data.distil)
+    shares = _TEACHER_SHARES if given.teacher_share is None else [given.teacher_share]
+    students = {
+        share: fitter.fit(settings(sparsity, share), targets) if share else tutor
+        for share in shares
+    }
+    share = _best(students)
+    log.info(f"history: {share:.0%} of what it learns is from the teacher")
+    return students[share]
+
+
+def _best(trials: Mapping[float, Trained]) -> float:
+    """Return the setting whose model validates best. A tie goes to the first."""
+    return max(trials, key=lambda setting: trials[setting].fitted.valid_score)
+
+
+class _Fitter:
+    """Encodes the examples once, and fits a network on them for each trial of the settings.
+
+    Most summaries say nothing about any one task. A group lasso on the first layer (Yuan and Lin,
+    2006) lets it pass them over, which keeps what it learns true of later periods too.
+    """
+
+    def __init__(self, setup: TrainSetup) -> None:
+        data, self._setup = setup.data, setup
+        self.encoder = HistoryEncoder.fitted(time_unit(data), data.view, setup.scaling)
+        self._inputs = self._encoded(data.view, data.distil)
+        self._valid_inputs = self._encoded(data.valid_view, data.valid)
+        self._sample = self._inputs[:: len(self._inputs) // _SAMPLE + 1]
+        # A flag that is seldom set needs a large weight to say anything, and so pays less for it.
+        self._prices = torch.from_numpy(np.minimum(3 * self._sample.std(0), 1)).to(setup.device)
+        self._prior = data.wanted(data.train).mean(0)
+        self._class_weights = np.ones(len(data.distil))
+        if data.kind.balances_classes:
+            classes = len(self._prior)
+            boosts = 1 / (classes * self._prior + 1e-9) - 1
+            self._class_weights += data.wanted(data.distil) @ boosts
+            self._prior = np.full_like(self._prior, 1 / classes)
+
+    def fit(self, chosen: ResolvedHistory, targets: Targets) -> Trained:
+        setup, count, share = self._setup, len(self._inputs), chosen.teacher_share
         torch.manual_seed(setup.settings.seed)
-        network = History(sample, prior, encoder.pooled, chosen).to(setup.device)
-        share = chosen.teacher_share
-        # Each row is drawn as often as it weighs, so that a few labels fill their part of a batch.
+        network = History(self._sample, self._prior, self.encoder.pooled, chosen).to(setup.device)
+        size = chosen.batch_size or min(count, _BATCH_SIZE)
+        steps = math.ceil(
+            chosen.epochs * count / size if chosen.epochs else STEPS_PER_SQRT_N * count**0.5
+        )
+        # Each example is drawn as often as it weighs, so a few labels fill their part of a batch.
         weights = (1 - share) * targets.label_weights + share
-        chances = weights.cpu().numpy() * evenly
+        chances = weights.cpu().numpy() * self._class_weights
+
+        def logits_of(values: Array) -> Tensor:
+            inputs = torch.from_numpy(np.array(values)).to(setup.device)
+            logits: Tensor = network({"history": inputs})
+            return logits
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
-            for drawn in random.choice(len(rows), (steps, size), p=chances / chances.sum()):
+            for drawn in random.choice(count, (steps, size), p=chances / chances.sum()):
                 batch = distributed.share(drawn, 1)
-                logits, wanted = network(inputs(x[batch])), targets.of(batch)
+                logits, wanted = logits_of(self._inputs[batch]), targets.of(batch)
                 mixed = torch.lerp(wanted.labels, wanted.teacher, share / weights[batch, None])
                 loss = cross_entropy(logits, mixed, wanted.activation).mean()
-                yield loss + chosen.sparsity * network.first.weight.norm(dim=0) @ prices
+                yield loss + chosen.sparsity * network.first.weight.norm(dim=0) @ self._prices
 
         # One cycle, judged once: the best of many epochs on a few hundred examples is mostly luck.
-        schedule = Schedule("history", 1, steps, 1, setup.settings.seed, None)
-        fitted = fit_and_calibrate(
-            setup, network, adamw(network, chosen), schedule, losses, lambda: network(inputs(valid))
+        schedule = Schedule(
+            title="history",
+            epochs=1,
+            steps_per_epoch=steps,
+            patience=1,
+            seed=setup.settings.seed,
+            checkpoint=None,
         )
-        return Trained(network, encoder, chosen, fitted=fitted)
+        optimizer = adamw(network, chosen.learning_rate, chosen.weight_decay)
+        fitted = fit_and_calibrate(
+            setup, network, optimizer, schedule, losses, lambda: logits_of(self._valid_inputs)
+        )
+        return Trained(network, self.encoder, chosen, fitted=fitted)
 
-    usual, taught = _SPARSITY / len(data.train) ** 0.5, teacher.scores(data.view, rows)
-    sparsities = [usual, usual / 8] + [16 * usual] * bool(encoder.pooled)  # the last is linear
-    sparsities = sparsities if given.sparsity is None else [given.sparsity]
-    alone = given.model_copy(update={"teacher_share": 0.0})
-    targets = targets_of(setup, taught, rows)
-    tutor = _best(fit(alone.filled(sparsity=each), targets) for each in sparsities)
-    # Two models err in different ways, so their mean teaches better than the teacher does.
-    targets = targets_of(setup, (taught + scores_of(setup, tutor, data.view, rows)) / 2, rows)
-    shares = _SHARES if given.teacher_share is None else [given.teacher_share]
-    trials = (tutor.settings.model_copy(update={"teacher_share": share}) for share in shares)
-    best = _best(fit(each, targets) if vars(each)["teacher_share"] else tutor for each in trials)
-    share = vars(best.settings)["teacher_share"]
-    log.info(f"history: {share:.0%} of what it learns is from the teacher")
-    return best
-
-
-def _best(trials: Iterable[Trained]) -> Trained:
-    return max(trials, key=lambda each: each.fitted.valid_score)
+    def _encoded(self, view: GraphView, examples: Array) -> Array:
+        encode = in_one_run(self._setup, self.encoder, view)
+        return precompute(self._setup, encode, examples)["history"]

@@ -17,18 +17,22 @@ from fewhop.training.engine.types import Fitted, TrainSetup
 from fewhop.training.nn.layers import TEXT_DROPOUT, Dropout, Mlp, mlp
 from fewhop.training.nn.losses import cross_entropy, to_scores
 
-_STEPS, _WIDE = 2_000, 512
+_TOTAL_STEPS = 2_000
+_WIDE = 512
+"""On more inputs than this, one narrow layer with much dropout does better."""
 
 
 @dataclass(frozen=True)
 class Plain:
+    """The trained MLP, which can be called as a `Score`."""
+
     setup: TrainSetup
     network: nn.Sequential
     fitted: Fitted
 
     @torch.no_grad()
     def __call__(self, view: GraphView, rows: Array) -> Array:
-        """The scores of `rows`."""
+        """Return the scores of `rows`."""
         found = torch.cat([_logits(self.setup, self.network, view, part) for part in chunks(rows)])
         activation = self.setup.data.kind.activation
         return to_scores(self.fitted.calibrated(found), activation).cpu().numpy()
@@ -41,6 +45,7 @@ def _logits(setup: TrainSetup, network: nn.Module, view: GraphView, rows: Array)
 
 
 def train_plain(setup: TrainSetup) -> Plain:
+    """Train the MLP on the training labels."""
     data, width, activation = setup.data, setup.scaling.width, setup.data.kind.activation
     torch.manual_seed(setup.settings.seed)
     hidden, dropout = ([64], 0.5) if width > _WIDE else ([256, 256], 0.2)
@@ -55,12 +60,20 @@ def train_plain(setup: TrainSetup) -> Plain:
             wanted = torch.from_numpy(data.wanted(rows)).to(setup.device)
             yield cross_entropy(_logits(setup, network, data.view, rows), wanted, activation).mean()
 
-    epochs = int(np.clip(_STEPS // steps, 2, 50))
+    epochs = int(np.clip(_TOTAL_STEPS // steps, 2, 50))
+    schedule = Schedule(
+        title="mlp",
+        epochs=epochs,
+        steps_per_epoch=steps,
+        patience=20,
+        seed=setup.settings.seed,
+        checkpoint=setup.checkpoints / "mlp.pt",
+    )
     fitted = fit_and_calibrate(
         setup,
         network,
         torch.optim.AdamW(network.parameters(), 0.01, weight_decay=0.1),
-        Schedule("mlp", epochs, steps, 20, setup.settings.seed, setup.checkpoints / "mlp.pt"),
+        schedule,
         losses,
         lambda: _logits(setup, network, data.valid_view, data.valid),
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from fewhop.core.graph.csr.hops import Hops
+from fewhop.core.encoders.csr import Hops
 from fewhop.core.jit import Array, kernel
 from fewhop.training.data.splits import TrainData
 from fewhop.training.engine import distributed
@@ -18,8 +18,8 @@ class Clusters:
 
     def __init__(self, data: TrainData, batches: int, mixed: int, seed: int) -> None:
         """A batch has at least `mixed` groups: more lose edges, and fewer skew its classes."""
-        indptr, indices, *_ = data.view.snapshot.arrays
-        nodes = data.view.rows
+        indptr, indices = data.csr_view.snapshot.adjacency()
+        nodes = data.csr_view.rows
         self._data, self._batches = data, batches
         self._matrix = csr_array((np.ones(len(indices), bool), indices, indptr), (nodes, nodes))
         largest = max((nodes + len(indices)) // (batches * mixed), 1)

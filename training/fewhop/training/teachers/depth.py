@@ -16,7 +16,7 @@ LOW_HOMOPHILY = 0.3
 
 
 def best_teacher(setup: TrainSetup) -> Teacher:
-    """Where a second depth is worth its time, the validation nodes choose between the two."""
+    """Train the teacher. Where a second depth is worth its time, keep the better of the two."""
     given, first = setup.settings.teacher, train_teacher(setup)
     if not (other := _other_shape(setup)):
         return first
@@ -39,11 +39,11 @@ def _other_shape(setup: TrainSetup) -> dict[str, int] | None:
 
 
 def homophily(data: TrainData) -> float:
-    """Among training nodes, how labels correlate along edges: 0 by chance, and 1 if always alike.
+    """Measure how training labels correlate along edges: 0 by chance, and 1 if always alike.
 
     For single labels it is the adjusted homophily of Platonov et al. (2023).
     """
-    pairs = data.view.snapshot.pairs()
+    pairs = data.csr_view.snapshot.pairs()
     pairs = pairs[:, np.isin(pairs, data.train).all(0)][:, :200_000]
     if pairs.shape[1] == 0:
         return 0.0

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.tasks.regression import Regression
 from fewhop.training.data.splits import EvalData, TrainData
 from fewhop.training.engine.types import Teacher, TrainSetup
@@ -19,11 +20,12 @@ _ENOUGH_LABELS = 50
 
 
 def bring(source: Any, setup: TrainSetup, eval_data: EvalData, warnings: list[str]) -> Teacher:
-    """`source` is a module, or a table of predictions."""
+    """Make a teacher of `source`, which is a module or a table of predictions."""
+    whole = eval_data.view.as_layout(CsrView)
     if isinstance(source, nn.Module):
-        teacher = adopt(source, setup, eval_data.view, warnings)
+        teacher = adopt(source, setup, whole, warnings)
     else:
-        scores = read_scores(source, eval_data.view, setup.data.kind, warnings)
+        scores = read_scores(source, whole, setup.data.kind, warnings)
         if isinstance(setup.data.kind, Regression):
             scores = fit_blur(setup.data, scores)(torch.from_numpy(scores)).exp().numpy()
         teacher = Teacher(lambda _, rows: scores[rows], _DEPTH, None, own=False)

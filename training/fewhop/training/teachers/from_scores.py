@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.graph.view import GraphView
+from fewhop.core.errors import FewhopError, listed, option, quoted
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.tasks.base import TaskKind
 from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.jit import Array
@@ -27,7 +27,7 @@ _PREDICTED = "prediction", "predicted", "pred", "predicted_label", "predicted_cl
 _LABELS = "label", "class"  # beside a prediction or a score, these may be the truth
 
 
-def read_scores(source: Any, view: GraphView, kind: TaskKind, warnings: list[str]) -> Array:
+def read_scores(source: Any, view: CsrView, kind: TaskKind, warnings: list[str]) -> Array:
     """Scores [rows, classes] or values [rows, 1], with NaN for each node that the table lacks."""
     reading = Reading(Options(), live=view)
 
@@ -48,9 +48,9 @@ def read_scores(source: Any, view: GraphView, kind: TaskKind, warnings: list[str
             )
         columns = _Columns(table, nodes.unread, reading)
         found = columns.scores(kind) if isinstance(kind, Classification) else columns.values()
-    unused = [table.headings[at] for at in nodes.unread if at not in columns.used]
+    unused = [table.headings[index] for index in nodes.unread if index not in columns.used]
     if names := [quoted(each.name) for each in unused if each.declared != "index"]:
-        used = listed(quoted(table.headings[at].name) for at in sorted(columns.used))
+        used = listed(quoted(table.headings[index].name) for index in sorted(columns.used))
         reading.warn(f"{table.name}: read the scores from {used}, and left out {listed(names)}.")
     scores = np.full((view.rows, found.shape[1]), np.nan, np.float32)
     scores[rows[rows >= 0]] = found[rows >= 0]
@@ -84,14 +84,19 @@ class _Columns:
         raise FewhopError(
             f"{self.table.columns()}, and no column for the class {listed(lacking, 5)}. Give a "
             "column of scores for each class, named as the class, or a column label. One column "
-            "score will do for two classes, with --positive-class."
+            f"score will do for two classes, with {option('positive_class')}."
         )
 
     def values(self) -> Array:
         """From the column that is named as a prediction, or else the only one."""
         table = self.table
-        others = [at for at in self.unread if table.headings[at].declared != "index"]
-        named = [at for name in (*_PREDICTED, "value") for at in others if table.find(name) == at]
+        others = [index for index in self.unread if table.headings[index].declared != "index"]
+        named = [
+            index
+            for name in (*_PREDICTED, "value")
+            for index in others
+            if table.find(name) == index
+        ]
         if not named and len(others) != 1:
             raise FewhopError(f"{table.columns()}. Name that of the predicted numbers prediction.")
         self.used.add(position := (named or others)[0])
@@ -101,30 +106,36 @@ class _Columns:
         """From a column that names no class: a list, the score of one of two, or else a label."""
         table = self.table
         predicted, labels = (
-            [at for at in map(table.find, names) if at is not None and at in self.unread]
+            [
+                index
+                for index in map(table.find, names)
+                if index is not None and index in self.unread
+            ]
             for names in (_PREDICTED, _LABELS)
         )
-        fractions = [at for at in predicted if self._holds_scores(kind, at)]
-        predicted = [at for at in predicted if at not in fractions]
-        plain = [at for at in self.unread if re.fullmatch(_WORD, key(table.headings[at].name))]
-        scored = [at for at in plain + fractions if at not in predicted + labels]
+        fractions = [index for index in predicted if self._holds_scores(kind, index)]
+        predicted = [index for index in predicted if index not in fractions]
+        plain = [
+            index for index in self.unread if re.fullmatch(_WORD, key(table.headings[index].name))
+        ]
+        scored = [index for index in plain + fractions if index not in predicted + labels]
         positive = kind.decision.positive
         if positive is None and kind.classes in (("0", "1"), ("false", "true")):
             positive = 1
-        for at in scored:
-            width = ColumnReader(table, at, self.reading, None).as_numbers().values.shape[1]
+        for index in scored:
+            width = ColumnReader(table, index, self.reading, None).as_numbers().values.shape[1]
             if width > 1 and set(kind.names) == set(map(str, range(width))):
-                return self._normalised(kind, self._numbers(at), list(map(int, kind.classes)))
+                return self._normalised(kind, self._numbers(index), list(map(int, kind.classes)))
             if width > 1 or predicted:
                 continue
             if labels:
-                score, label = (quoted(table.headings[each].name) for each in (at, labels[0]))
+                score, label = (quoted(table.headings[each].name) for each in (index, labels[0]))
                 raise FewhopError(
                     f"{table.name}: if {score} is how sure the model is of {label}, name it "
                     f"confidence. If {label} is the truth, remove it."
                 )
             if kind.rarer is not None and positive is not None:
-                return self._one_sided(at, positive)
+                return self._one_sided(index, positive)
         return self._from_labels(kind, (predicted + labels)[0]) if predicted or labels else None
 
     def _holds_scores(self, kind: Classification, position: int) -> bool:
@@ -135,10 +146,14 @@ class _Columns:
     def _column_of(self, name: str) -> Any:
         """Such as fraud, p_fraud or fraud_score."""
         headings, part = self.table.headings, name.lower()
-        names = {at: headings[at].name for at in self.unread if part in headings[at].name.lower()}
+        names = {
+            index: headings[index].name
+            for index in self.unread
+            if part in headings[index].name.lower()
+        }
         around = rf"(?i:{_WORD}[ _.(\[]*)*{re.escape(name)}(?i:[)\]]|[ _.]{_WORD})?"
         for pattern in (re.escape(name), around, f"(?i:{around})"):
-            if len(found := [at for at in names if re.fullmatch(pattern, names[at])]) == 1:
+            if len(found := [index for index in names if re.fullmatch(pattern, names[index])]) == 1:
                 return found[0]
         return None
 
@@ -181,8 +196,8 @@ class _Columns:
         chosen, sure = chosen[:, : len(kind.classes)], np.ones((len(codes), 1))
         if kind.activation == "sigmoid":
             return np.where(codes[:, None] >= 0, chosen, np.nan)
-        if (at := table.find("confidence")) is not None:
-            sure = self._numbers(at)
+        if (index := table.find("confidence")) is not None:
+            sure = self._numbers(index)
             if np.nanmin(sure) < 0 or np.nanmax(sure) > 1:
                 raise FewhopError(f"{table.name}: each confidence must lie from 0 to 1.")
         scores = np.where(chosen, sure, (1 - sure) / (len(kind.classes) - 1))

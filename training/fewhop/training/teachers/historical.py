@@ -30,7 +30,7 @@ class Historical:
     def __init__(
         self, network: Gnn, encoder: SubgraphEncoder, setup: TrainSetup, batches: int
     ) -> None:
-        view, device = setup.data.view, setup.device
+        view, device = setup.data.csr_view, setup.device
         self._network, self._setup, self._primed = network, setup, False
         native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
         self._type = torch.bfloat16 if native else torch.float32
@@ -61,15 +61,15 @@ class Historical:
         data, device, network = self._setup.data, self._setup.device, self._network
         activation = data.kind.activation
         for rows, labelled in self._clusters.unions(random):
-            at = torch.from_numpy(rows).to(device, torch.int64)
+            index = torch.from_numpy(rows).to(device, torch.int64)
             edges = [self._edges(matrix, rows) for matrix in self._matrices]
-            x, pooled = (network.input_dropout(each.index_select(0, at)) for each in self._first)
+            x, pooled = (network.input_dropout(each.index_select(0, index)) for each in self._first)
             with torch.autocast("cpu", enabled=self._type == torch.bfloat16):
                 for layer, between, history in zip(
                     network.layers, network.between, self._histories, strict=False
                 ):
                     x = between(layer(x, pooled))
-                    pooled = _Pooled.apply(x, at, history, edges)  # type: ignore[no-untyped-call]
+                    pooled = _Pooled.apply(x, index, history, edges)  # type: ignore[no-untyped-call]
                 logits = network.layers[-1](x, pooled)[:labelled].float()
             wanted = torch.from_numpy(data.wanted(rows[:labelled])).to(device)
             loss = cross_entropy(logits, wanted, activation)
@@ -83,9 +83,9 @@ class Historical:
 
 class _Pooled(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Tensor, at: Tensor, history: Tensor, edges: Any) -> Tensor:
-        context.back = at, history[1], *edges[1]
-        return _through(x, at, history[0], *edges[0])
+    def forward(context: Any, x: Tensor, index: Tensor, history: Tensor, edges: Any) -> Tensor:
+        context.back = index, history[1], *edges[1]
+        return _through(x, index, history[0], *edges[0])
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -93,7 +93,7 @@ class _Pooled(torch.autograd.Function):
 
 
 def _through(
-    fresh: Tensor, at: Tensor, history: Tensor, source: Tensor, starts: Tensor, weight: Tensor
+    fresh: Tensor, index: Tensor, history: Tensor, source: Tensor, starts: Tensor, weight: Tensor
 ) -> Tensor:
-    history.index_copy_(0, at, fresh)
+    history.index_copy_(0, index, fresh)
     return functional.embedding_bag(source, history, starts, mode="sum", per_sample_weights=weight)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.encoders.scaling import Scaling
-from fewhop.core.graph.view import GraphView
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.jit import Array
 from fewhop.training.engine.parallel import chunks
 from fewhop.training.nn.gnn import Gnn, bagged
@@ -18,7 +18,7 @@ _CHUNK = 4_096
 
 @torch.no_grad()
 def embedded(
-    network: Gnn, encoder: SubgraphEncoder, view: GraphView, rows: Array, scaling: Scaling
+    network: Gnn, encoder: SubgraphEncoder, view: CsrView, rows: Array, scaling: Scaling
 ) -> Iterator[Tensor]:
     """`Gnn.embed` for successive chunks of `rows`. It holds two layers' outputs at a time."""
     device, everyone = next(network.parameters()).device, np.arange(view.rows, dtype=np.int32)
@@ -29,10 +29,10 @@ def embedded(
         hops = one_hop.unlimited(view, part)
         starts, source, weight = one_hop.blocks(hops, view)
         target = np.repeat(np.arange(len(part)), np.diff(starts))
-        at, *edges = (
+        index, *edges = (
             torch.from_numpy(a).to(device) for a in (part, hops.rows[source], weight, target)
         )
-        own = x.index_select(0, at) * (layer > 0 or not encoder.signature)
+        own = x.index_select(0, index) * (layer > 0 or not encoder.signature)
         return own, bagged(x, edges[0], edges[1], edges[2], len(part))
 
     for layer, between in enumerate(network.between):

@@ -11,9 +11,11 @@ from torch_geometric.nn import MessagePassing
 
 from fewhop.core.encoders.csr.edge_list import EdgeListEncoder
 from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.jit import Array
+from fewhop.core.schema.graph import NODES
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.export import TOLERANCE, exported, first_line
 from fewhop.training.nn.blur import fit_blur
@@ -59,7 +61,7 @@ class _Classes(nn.Module):
 
 
 @torch.no_grad()
-def adopt(module: nn.Module, setup: TrainSetup, whole: GraphView, warnings: list[str]) -> Teacher:
+def adopt(module: nn.Module, setup: TrainSetup, whole: CsrView, warnings: list[str]) -> Teacher:
     """`module(x, edge_index)` must give each node's logits, log-probabilities or probabilities,
     or for a regression its value."""
     for column in whole.feature_schema.columns:
@@ -79,7 +81,7 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: GraphView, warnings: list
     activation = setup.data.kind.activation
 
     def scores(view: GraphView, rows: Array) -> Array:
-        return to_scores(network.logits(run(view)[rows]), activation).numpy()
+        return to_scores(network.logits(run(view.as_layout(CsrView))[rows]), activation).numpy()
 
     layers = [each for each in module.modules() if isinstance(each, MessagePassing)]
     depth = max(sum(getattr(layer, "K", 1) for layer in layers), 1)
@@ -94,8 +96,8 @@ def adopt(module: nn.Module, setup: TrainSetup, whole: GraphView, warnings: list
 
 
 @torch.no_grad()
-def _run(module: nn.Module, view: GraphView) -> Tensor:
-    x = torch.from_numpy(np.nan_to_num(view.snapshot.arrays.features))
+def _run(module: nn.Module, view: CsrView) -> Tensor:
+    x = torch.from_numpy(np.nan_to_num(view.snapshot.table(NODES).values))
     pairs = torch.from_numpy(view.snapshot.pairs()).long()
     try:
         out = module(x, torch.cat([pairs, pairs.flip(0)], 1))
@@ -120,7 +122,7 @@ def _head(out: Tensor, setup: TrainSetup) -> nn.Module:
         return fit_blur(setup.data, out.numpy())
     names = sorted(kind.names)
     numbered = all(map(str.isdecimal, names))
-    order = {name: int(name) if numbered else at for at, name in enumerate(names)}
+    order = {name: int(name) if numbered else index for index, name in enumerate(names)}
     one_sided = kind.activation == "sigmoid" or out.shape[1] == 1
     if max(out.shape[1], 2) != max(order.values()) + 1:
         raise FewhopError(
@@ -136,7 +138,7 @@ def _head(out: Tensor, setup: TrainSetup) -> nn.Module:
 
 
 def _servable(
-    network: _Wrapped, depth: int, setup: TrainSetup, whole: GraphView, expected: Array
+    network: _Wrapped, depth: int, setup: TrainSetup, whole: CsrView, expected: Array
 ) -> Trained:
     """Finds how many hops give the answers of the whole graph. Degrees take one more."""
     probes = np.random.default_rng(0).permutation(whole.live_rows())[:_PROBES]

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import eigsh
 from torch import Tensor, nn
 
-from fewhop.core.graph.view import GraphView
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.jit import Array
 from fewhop.training.engine import distributed
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
@@ -27,16 +27,17 @@ _EPOCHS, _STEPS = 30, 10
 
 
 def with_spectral_help(setup: TrainSetup, teacher: Teacher) -> Teacher:
-    """Its scores to distil on, mixed with those of a linear model as validation chooses."""
+    """Mix the teacher's scores with those of a linear model, in the share that validates best."""
     data, count = setup.data, min(len(setup.data.seen) // _NODES_PER_VECTOR, _MOST_VECTORS)
-    small = data.view.rows <= FULL_BATCH_NODES and 0 < data.view.edges <= FULL_BATCH_EDGES
+    view, valid_view = data.csr_view, data.valid_view.as_layout(CsrView)
+    small = view.rows <= FULL_BATCH_NODES and 0 < view.edges <= FULL_BATCH_EDGES
     if not (teacher.own and small and count > 1 and signature_for(setup)):
         return teacher
-    start = np.random.default_rng(0).random(data.view.rows, np.float32)
+    start = np.random.default_rng(0).random(view.rows, np.float32)
     vectors = distributed.broadcast(
-        lambda: eigsh(_normalised(data.view), count, which="LA", v0=start, tol=1e-2)[1]
+        lambda: eigsh(_normalised(view), count, which="LA", v0=start, tol=1e-2)[1]
     )
-    spectral, valid = _linear(setup, _placed(data.view, vectors), _placed(data.valid_view, vectors))
+    spectral, valid = _linear(setup, _placed(view, vectors), _placed(valid_view, vectors))
     own = teacher.scores(data.valid_view, data.valid)
     share = max((0.0, 0.5, 1.0), key=lambda s: data.valid_score(s * valid + (1 - s) * own))
     log.info(f"Students learn {share:.0%} from a spectral embedding, and the rest from the teacher")
@@ -44,15 +45,15 @@ def with_spectral_help(setup: TrainSetup, teacher: Teacher) -> Teacher:
     return teacher.remembering(data.view, data.distil, mixed)
 
 
-def _normalised(view: GraphView) -> csr_array:
+def _normalised(view: CsrView) -> csr_array:
     """D^-½·A·D^-½, with one added to each degree so that stray pairs take no vector."""
-    indptr, indices, *_ = view.snapshot.arrays
+    indptr, indices = view.snapshot.adjacency()
     adjacency = csr_array((np.ones(len(indices), np.float32), indices, indptr), (view.rows,) * 2)
     scale = diags_array((np.diff(indptr) + 1).astype(np.float32) ** -0.5)
     return csr_array(scale @ adjacency @ scale)
 
 
-def _placed(view: GraphView, vectors: Array) -> Tensor:
+def _placed(view: CsrView, vectors: Array) -> Tensor:
     """Each node by its neighbours, which suits one that was hidden from the vectors too."""
     x = torch.from_numpy(np.asarray(_normalised(view) @ vectors, np.float32))
     return nn.functional.normalize(x)

@@ -42,7 +42,8 @@ class Sources:
         if log and folder.exists:  # only its shape is needed
             view = view_of(read_snapshot(folder.snapshot_path))
         else:
-            with closing((replica := open_replica(folder, self.store)).store):
+            replica = open_replica(folder, self.store)
+            with closing(replica.store):
                 view = replica.view
         labels = read_late_labels(self.labels, view, current.manifest)
         warnings += labels.warnings

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.layouts import CsrSnapshot
 from fewhop.core.jit import Array
 
 EXACT_NODES = 5_000
@@ -33,7 +33,7 @@ class Bound:
 
 
 def bound(
-    snapshot: Snapshot,
+    snapshot: CsrSnapshot,
     layers: int,
     polynomial: Array | None = None,
     rows: Array | None = None,
@@ -63,8 +63,8 @@ def bound(
     return Bound(np.logaddexp.accumulate(squares[::-1])[::-1][2:] / 2 / np.log(10))
 
 
-def _normalised(snapshot: Snapshot, rows: Array | None) -> csr_array:
-    indptr, indices, *_ = snapshot.arrays
+def _normalised(snapshot: CsrSnapshot, rows: Array | None) -> csr_array:
+    indptr, indices = snapshot.adjacency()
     scale = np.maximum(np.diff(indptr), 1) ** -0.5
     weights = np.repeat(scale, np.diff(indptr)) * scale[indices]
     matrix = csr_array((weights, indices, indptr), (snapshot.nodes, snapshot.nodes))

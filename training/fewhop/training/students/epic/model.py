@@ -1,18 +1,20 @@
 """EPIC: a shallow GNN that learns a deep one's scores and embeddings."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fewhop.core.encoders.base import Inputs
+from fewhop.core.encoders.csr import Members
 from fewhop.core.encoders.csr.budget import BudgetEncoder
-from fewhop.core.graph.csr.selection import Members
+from fewhop.core.graph.layouts import CsrView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import HUGE_EDGES
@@ -24,10 +26,11 @@ from fewhop.training.engine.types import Fitted, Teacher, Trained, TrainSetup, s
 from fewhop.training.nn.gnn import SageLayer, passed
 from fewhop.training.nn.layers import Dropout, Embedder, mlp, or_lone, tensors
 from fewhop.training.nn.losses import cross_entropy, divergence, reverse_divergence, to_scores
-from fewhop.training.settings import EpicSettings
+from fewhop.training.settings import MAX_PLAIN_LAYERS, EpicSettings
 from fewhop.training.students.distiller import most_epochs
 from fewhop.training.students.epic.bound import bound
-from fewhop.training.students.epic.search import search
+from fewhop.training.students.epic.search import ResolvedEpic, search
+from fewhop.training.teachers.typed import ResolvedTypedEpic
 
 log = logging.getLogger(__name__)
 _WIDEST_EMBEDDING = 1_024
@@ -36,7 +39,7 @@ _CHECKS = 10
 _MANY = 5_000
 _FEW_LAYERS = 5
 """Up to this depth of teacher, a search changes the scores by less than a seed does."""
-_NARROW_LAYERS = 4
+_NARROW_LAYERS, _NARROW = 4, EpicSettings(hidden=64, learning_rate=0.012)
 """From this depth, half the width at a higher rate scores the same in under half the time."""
 _SEARCH_SECONDS = 60
 _BEHIND = 0.01
@@ -50,7 +53,7 @@ class Epic(Embedder):
     They never train on a seed whose neighbours give nothing, so a small MLP answers for those.
     """
 
-    def __init__(self, inputs: int, embedding: int, classes: int, settings: Any) -> None:
+    def __init__(self, inputs: int, embedding: int, classes: int, settings: ResolvedEpic) -> None:
         super().__init__()
         hidden, self.last = settings.hidden, min(settings.last_layers, settings.layers)
         widths = [inputs, *[hidden] * (settings.layers - 1)]
@@ -100,82 +103,104 @@ def epic_loss(
     inputs: Mapping[str, Tensor],
     targets: Targets,
     wanted: Tensor | None,
-    settings: Any,
+    settings: ResolvedEpic,
 ) -> Tensor:
-    """CE(label) + λ·KL(teacher ‖ student) + μ·mean((embedding − `wanted`)²).
+    """Return CE(label) + λ·KL(teacher ‖ student) + μ·mean((embedding − `wanted`)²).
 
     With `student_first` the KL is the other way round, as the paper writes it. The MLP for
     nodes with no edges learns from the first two terms too.
     """
     embedding = network.embed(inputs)
-    total = taught(network.classify(embedding), targets, settings)
-    total = total + taught(network.lone(_of_seeds(inputs, "x")), targets, settings)
+    total = scores_loss(network.classify(embedding), targets, settings)
+    total = total + scores_loss(network.lone(_of_seeds(inputs, "x")), targets, settings)
     if wanted is not None:
         total = total + settings.embedding_weight * (embedding - wanted).square().mean()
     return total
 
 
-def taught(logits: Tensor, targets: Targets, settings: Any) -> Tensor:
+def scores_loss(
+    logits: Tensor, targets: Targets, settings: ResolvedEpic | ResolvedTypedEpic
+) -> Tensor:
+    """Return the mean of CE(label) + λ·KL, which are the first two terms of `epic_loss`."""
     gap = reverse_divergence if settings.student_first else divergence
     loss = cross_entropy(logits, targets.labels, targets.activation) * targets.label_weights
     gaps = gap(logits, targets.teacher, targets.activation) * targets.teacher_weights
-    mean: Tensor = (loss + settings.scores_weight * gaps).mean()
-    return mean
+    return (loss + settings.scores_weight * gaps).mean()
 
 
 def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
-    data, given = setup.data, setup.settings.epic
-    distiller = _Distiller(setup, teacher)
-    if teacher.depth <= _FEW_LAYERS and given.search_seconds is None:
-        given = given.filled(layers=min(given.max_layers or _FEW_LAYERS, max(teacher.depth - 1, 1)))
-        if (given.layers or 1) >= _NARROW_LAYERS and given.hidden is None:
-            given = given.filled(hidden=64)
-            if "learning_rate" not in given.model_fields_set:
-                given = given.model_copy(update={"learning_rate": 0.012})
-    given = given.filled(search_seconds=_SEARCH_SECONDS * (teacher.depth > _FEW_LAYERS))
-    if given.layers or teacher.depth <= _FEW_LAYERS:
-        given = given.filled(max_layers=given.layers or max(teacher.depth - 1, 1))
-    elif not given.max_layers:
-        found = bound(data.view.snapshot, teacher.depth, teacher.polynomial, data.seen)
-        given = given.filled(max_layers=min(found.max_student_layers(given.bound_ratio), 64))
-    if distiller.embeddings is None:
-        if given.embedding_weight:
-            log.warning("epic: this teacher gives no embedding, so embedding_weight is 0.")
-        given = given.model_copy(update={"embedding_weight": 0.0})
-    count = len(data.distil)
-    read = count * given.nodes * distiller.width
-    most = min(most_epochs(distiller.width), 20 if count > _MANY else 30)
-    given = given.filled(
-        batch_size=int(np.clip(count // 24, 64, 512)),
-        epochs=int(np.clip(_INPUTS_READ // read, 4, most)),
-    )
+    """Distil EPIC on a plain graph, after a search for the settings that are left open."""
+    data, distiller = setup.data, _Distiller(setup, teacher)
+    given = _before_search(setup, teacher, distiller)
     settings = search(given, distiller.trial, setup.checkpoints / "epic.json")
     network, fitted = distiller.whole(settings)
-    # Short runs favour few layers, which learn sooner.
-    deeper = min(2 * (settings.layers or 1), settings.max_layers or 1)
-    wanted = teacher.served.fitted.valid_score - _BEHIND if teacher.served else 0
-    if given.search_seconds and deeper > (settings.layers or 1) and fitted.valid_score < wanted:
+
+    # The search's short runs favour few layers, which learn sooner.
+    deeper = min(2 * settings.layers, settings.max_layers)
+    good_enough = teacher.served.fitted.valid_score - _BEHIND if teacher.served else 0
+    if settings.search_seconds and deeper > settings.layers and fitted.valid_score < good_enough:
         other = settings.model_copy(update={"layers": deeper})
-        if (again := distiller.whole(other))[1].valid_score > fitted.valid_score:
-            settings, (network, fitted) = other, again
+        other_network, other_fitted = distiller.whole(other)
+        if other_fitted.valid_score > fitted.valid_score:
+            settings, network, fitted = other, other_network, other_fitted
     log.info("epic: %d layers, of at most %d", settings.layers, settings.max_layers)
     encoder = distiller.encoder(settings)
 
     @torch.no_grad()
     def unbounded(view: GraphView, rows: Array) -> Array:
-        inputs = tensors(encoder.unbounded(view, rows, setup.scaling), torch.device("cpu"))
-        logits = fitted.calibrated(network.cpu()(inputs))
+        inputs = encoder.unbounded(view.as_layout(CsrView), rows, setup.scaling)
+        logits = fitted.calibrated(network.cpu()(tensors(inputs, torch.device("cpu"))))
         return to_scores(logits, data.kind.activation).numpy()
 
-    exact = unbounded if data.view.edges <= HUGE_EDGES else None
-    return Trained(network, encoder, settings, settings.layers, exact, fitted=fitted)
+    return Trained(
+        network=network,
+        encoder=encoder,
+        settings=settings,
+        layers=settings.layers,
+        unbounded=unbounded if data.csr_view.edges <= HUGE_EDGES else None,
+        fitted=fitted,
+    )
+
+
+def _before_search(setup: TrainSetup, teacher: Teacher, distiller: "_Distiller") -> EpicSettings:
+    """Choose the open settings that follow from the teacher and the graph, with no search."""
+    data, given = setup.data, setup.settings.epic
+    is_shallow, one_less = teacher.depth <= _FEW_LAYERS, max(teacher.depth - 1, 1)
+    if is_shallow and given.search_seconds is None:
+        layers = given.layers or min(given.max_layers or _FEW_LAYERS, one_less)
+        given = given.over(EpicSettings(layers=layers))
+        if layers >= _NARROW_LAYERS and given.hidden is None:
+            given = given.over(_NARROW)
+
+    max_layers = given.max_layers or given.layers
+    if max_layers is None and is_shallow:
+        max_layers = one_less
+    elif max_layers is None:
+        found = bound(data.csr_view.snapshot, teacher.depth, teacher.polynomial, data.seen)
+        max_layers = min(found.max_student_layers(given.bound_ratio), MAX_PLAIN_LAYERS)
+
+    if distiller.embeddings is None:
+        if given.embedding_weight:
+            log.warning("epic: this teacher gives no embedding, so embedding_weight is 0.")
+        given = given.model_copy(update={"embedding_weight": 0.0})
+
+    count = len(data.distil)
+    affordable = _INPUTS_READ // (count * given.nodes * distiller.width)
+    most = min(most_epochs(distiller.width), 20 if count > _MANY else 30)
+    sized = EpicSettings(
+        max_layers=max_layers,
+        search_seconds=0 if is_shallow else _SEARCH_SECONDS,
+        batch_size=int(np.clip(count // 24, 64, 512)),
+        epochs=int(np.clip(affordable, 4, most)),
+    )
+    return given.over(sized)
 
 
 class _Encoded:
     """What the serving encoder gives for some seeds, kept in the form that takes least room."""
 
     def __init__(
-        self, setup: TrainSetup, view: GraphView, seeds: Array, like: "_Encoded | None" = None
+        self, setup: TrainSetup, view: CsrView, seeds: Array, like: "_Encoded | None" = None
     ) -> None:
         self._setup, self._view, self._seeds = setup, view, seeds
         self._first: dict[int, Inputs] = {}
@@ -183,6 +208,7 @@ class _Encoded:
             self._first = like._first
 
     def use(self, encoder: BudgetEncoder) -> None:
+        """Encode the seeds, unless this encoder has done so last."""
         if getattr(self, "_encoder", None) == encoder:
             return
         parts = ahead(partial(encoder.members, self._view), chunks(self._seeds))
@@ -208,7 +234,7 @@ class _Encoded:
 
 
 class _Distiller:
-    """Everything that stays the same from one trial of the settings to the next."""
+    """Fits EPIC, and keeps all that stays the same from one trial of the settings to the next."""
 
     def __init__(self, setup: TrainSetup, teacher: Teacher) -> None:
         data, rows = setup.data, setup.data.distil
@@ -223,24 +249,30 @@ class _Distiller:
                 found = found @ np.random.default_rng(0).standard_normal(shape, np.float32)
             # In units of their own size, so that one μ suits any teacher.
             self.embeddings = torch.from_numpy(found / (found.std() + 1e-9)).to(setup.device)
-        self._train = _Encoded(setup, data.view, rows)
-        self._valid = _Encoded(setup, data.valid_view, data.valid, self._train)
+        self._train = _Encoded(setup, data.csr_view, rows)
+        self._valid = _Encoded(setup, data.valid_view.as_layout(CsrView), data.valid, self._train)
 
-    def encoder(self, settings: Any) -> BudgetEncoder:
+    def encoder(self, settings: ResolvedEpic) -> BudgetEncoder:
         # One layer has one member, so the whole budget goes on its neighbours.
         fanout = settings.fanout * (settings.nodes if settings.layers == 1 else 1)
         shape = settings.model_dump(include={"layers", "nodes", "selection", "epsilon"})
         return BudgetEncoder(fanout=fanout, signature=self._signature, **shape)
 
-    def trial(self, settings: EpicSettings) -> float:
+    def trial(self, settings: ResolvedEpic) -> float:
+        """Return the validation score of a short run."""
         return self.fit(settings, "epic, searching", None, settings.search_steps)[1].valid_score
 
-    def whole(self, settings: EpicSettings) -> tuple[Epic, Fitted]:
+    def whole(self, settings: ResolvedEpic) -> tuple[Epic, Fitted]:
+        """Train for all the epochs."""
         place = self._setup.within(settings.model_dump_json()).checkpoints
         return self.fit(settings, "epic", place / "epic.pt")
 
     def fit(
-        self, settings: Any, title: str, checkpoint: Path | None, most_steps: int | None = None
+        self,
+        settings: ResolvedEpic,
+        title: str,
+        checkpoint: Path | None,
+        most_steps: int | None = None,
     ) -> tuple[Epic, Fitted]:
         setup, data, count = self._setup, self._setup.data, len(self._targets.labels)
         for encoded in (self._train, self._valid):
@@ -254,7 +286,9 @@ class _Distiller:
             epochs, steps = 1, min(most_steps, epochs * parts)
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
-            rounds = (batches(np.arange(count), parts, random) for _ in range(-(-steps // parts)))
+            rounds = (
+                batches(np.arange(count), parts, random) for _ in range(math.ceil(steps / parts))
+            )
             for batch in [batch for each in rounds for batch in each][:steps]:
                 wanted = None if self.embeddings is None else self.embeddings[batch]
                 inputs, targets = self._train.inputs(batch), self._targets.of(batch)
@@ -264,7 +298,15 @@ class _Distiller:
             runs = np.array_split(np.arange(len(data.valid)), len(data.valid) // _RUN + 1)
             return torch.cat([network(self._valid.inputs(run)) for run in runs])
 
-        optimizer = adamw(network, settings)
-        plan = title, epochs, steps, settings.patience, setup.settings.seed, checkpoint
-        schedule = Schedule(*plan, checks=_CHECKS, steady=True)
+        optimizer = adamw(network, settings.learning_rate, settings.weight_decay)
+        schedule = Schedule(
+            title=title,
+            epochs=epochs,
+            steps_per_epoch=steps,
+            patience=settings.patience,
+            seed=setup.settings.seed,
+            checkpoint=checkpoint,
+            checks=_CHECKS,
+            steady=True,
+        )
         return network, fit_and_calibrate(setup, network, optimizer, schedule, losses, valid)

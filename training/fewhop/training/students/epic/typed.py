@@ -7,30 +7,40 @@ from fewhop.core.jit import Array
 from fewhop.training.engine.targets import targets_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.nn.typed_gnn import TypedGnn
-from fewhop.training.students.epic.model import taught
-from fewhop.training.teachers.typed import fit_typed, with_schedule
+from fewhop.training.settings import EpicSettings
+from fewhop.training.students.epic.model import scores_loss
+from fewhop.training.teachers.typed import (
+    ResolvedTypedEpic,
+    fit_typed,
+    typed_batch_size,
+    typed_epochs,
+)
 
 _FANOUT = 4
 
 
 def train_typed_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
+    """Distil EPIC from the scores and the embeddings of the teacher of linked tables."""
     data, given = setup.data, setup.settings.epic
     assert teacher.embeddings
     embeddings = torch.from_numpy(teacher.embeddings(data.view, data.distil)).to(setup.device)
     targets = targets_of(setup, teacher.scores(data.view, data.distil), data.distil)
-    given = given.filled(layers=max((teacher.depth + 1) // 2, 1), hidden=embeddings.shape[1])
-    given = given.filled(
-        scores_weight=1.0, embedding_weight=float(given.hidden == embeddings.shape[1])
+    width = embeddings.shape[1]
+    usual = EpicSettings(
+        layers=max((teacher.depth + 1) // 2, 1),
+        hidden=width,
+        fanout=_FANOUT,
+        scores_weight=1.0,
+        embedding_weight=1.0 if given.hidden in (None, width) else 0.0,
+        batch_size=typed_batch_size(len(data.distil)),
+        epochs=typed_epochs(len(data.distil)),
     )
-    if "fanout" not in given.model_fields_set:
-        given = given.model_copy(update={"fanout": _FANOUT})
-    chosen = with_schedule(given, len(data.distil))
+    chosen = ResolvedTypedEpic.of(given, usual)
 
     def loss(network: TypedGnn, embedding: Tensor, batch: Array) -> Tensor:
-        total = taught(network.classify(embedding), targets.of(batch), chosen)
-        shared = min(embedding.shape[1], embeddings.shape[1])
+        on_scores = scores_loss(network.classify(embedding), targets.of(batch), chosen)
+        shared = min(embedding.shape[1], width)
         gap = (embedding[:, :shared] - embeddings[batch, :shared]).square().mean()
-        weighed: Tensor = total + chosen.embedding_weight * gap
-        return weighed
+        return on_scores + chosen.embedding_weight * gap
 
     return fit_typed(setup, chosen, data.distil, loss, "epic")
