@@ -17,7 +17,6 @@ from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
 from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.graph.layouts import CsrView
-from fewhop.core.graph.view import GraphView
 from fewhop.training.engine.loop import Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.targets import targets_of
 from fewhop.training.engine.types import Teacher
@@ -27,8 +26,8 @@ from fewhop.training.nn.losses import cross_entropy, divergence
 from harness import edge_index
 from paper.lab import Lab
 
-Scores = Callable[[GraphView, np.ndarray], np.ndarray]
-Logits = Callable[[GraphView, np.ndarray], Tensor]
+Scores = Callable[[CsrView, np.ndarray], np.ndarray]
+Logits = Callable[[CsrView, np.ndarray], Tensor]
 Losses = Callable[[np.random.Generator], Iterator[Tensor]]
 
 
@@ -75,23 +74,23 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
     one step of adversarial noise on the inputs.
     """
     data, rows = lab.data, lab.data.distil
-    targets = targets_of(lab.setup, teacher.scores(data.view, rows), rows)
+    targets = targets_of(lab.setup, teacher.scores(data.csr_view, rows), rows)
     size = int(np.clip(len(rows) // 32, 128, 1024))
     steps, positions = max(len(rows) // size, 1), _positions(lab) if nosmog else None
     states = (
-        functional.normalize(torch.from_numpy(teacher.embeddings(data.view, rows)))
+        functional.normalize(torch.from_numpy(teacher.embeddings(data.csr_view, rows)))
         if nosmog
         else None
     )
 
-    def inputs(view: GraphView, rows: np.ndarray) -> Tensor:
+    def inputs(view: CsrView, rows: np.ndarray) -> Tensor:
         parts = [
             node_inputs(lab.setup.scaling, view, rows),
             *([positions(view)[rows]] if positions else []),
         ]
         return torch.from_numpy(np.hstack(parts))
 
-    x = inputs(data.view, rows)
+    x = inputs(data.csr_view, rows)
 
     def trained(dropout: float) -> Candidate:
         torch.manual_seed(lab.setup.settings.seed)
@@ -123,18 +122,18 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
 
 def _positions(
     lab: Lab, size: int = 64, window: int = 5, walks: int = 80
-) -> Callable[[GraphView], np.ndarray]:
+) -> Callable[[CsrView], np.ndarray]:
     """DeepWalk, as the matrix that it factorises (Qiu et al., 2018), from random walks.
 
     A node that training did not see takes the mean of the neighbours that it did.
     """
 
-    def adjacency(view: GraphView) -> csr_array:
-        edges, (nodes, _) = edge_index(view.as_layout(CsrView)), view.size
+    def adjacency(view: CsrView) -> csr_array:
+        edges, (nodes, _) = edge_index(view), view.size
         return csr_array((np.ones(edges.shape[1], np.float32), tuple(edges)), (nodes, nodes))
 
     seen = lab.data.seen
-    edges = adjacency(lab.data.view)[seen][:, seen]
+    edges = adjacency(lab.data.csr_view)[seen][:, seen]
     degrees = np.maximum(edges.sum(1), 1)
     random, count, starts = np.random.default_rng(0), len(seen), np.flatnonzero(edges.sum(1))
     walkers = starts = starts.repeat(walks)
@@ -149,7 +148,7 @@ def _positions(
     known = (left * np.sqrt(values)).astype(np.float32)
 
     @cache
-    def positions(view: GraphView) -> np.ndarray:
+    def positions(view: CsrView) -> np.ndarray:
         near = adjacency(view)[:, seen]
         found = near @ known / np.maximum(near.sum(1), 1)[:, None]
         found[seen] = known
@@ -171,13 +170,13 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
             -(states[source] - states[target]).square().sum(1), target, num_nodes=len(rows)
         )
 
-    def inputs(view: GraphView, rows: np.ndarray) -> dict[str, Tensor]:
+    def inputs(view: CsrView, rows: np.ndarray) -> dict[str, Tensor]:
         return tensors(
             encoder.inputs(view, encoder.unlimited(view, rows), lab.setup.scaling), "cpu"
         )
 
-    whole, valid = inputs(data.view, rows), inputs(data.valid_view, data.valid)
-    wanted = structure(torch.from_numpy(teacher.embeddings(data.view, rows)))
+    whole, valid = inputs(data.csr_view, rows), inputs(data.valid_view, data.valid)
+    wanted = structure(torch.from_numpy(teacher.embeddings(data.csr_view, rows)))
     labels = torch.from_numpy(data.wanted(rows))
 
     def trained(weight: float) -> Candidate:
@@ -190,7 +189,7 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
             gap = (ours * (ours / wanted).log()).sum() / len(rows)
             yield cross_entropy(network.classify(states), labels, False).mean() + weight * gap
 
-        def logits(view: GraphView, rows: np.ndarray) -> Tensor:
+        def logits(view: CsrView, rows: np.ndarray) -> Tensor:
             return network(valid if rows is data.valid else inputs(view, rows))
 
         return _fitted(lab, network, 100, 1, losses, logits)
