@@ -30,11 +30,9 @@ def about_time(view: TableView, at: int, unit: int | None) -> Iterator[str]:
 
 def about_assumed(stored: TableView, assumed: TableView, at: int) -> Iterator[str]:
     """Warn of what no model reads in a request's own change, which made `assumed` of `stored`."""
-    for row in assumed.rows_written_over(stored):
-        if row.time > at:
-            name = row.table.name
-            yield f"A row of {name} under assume is known only after at, so it was not used."
-            break
+    if late := assumed.rows_written_over(stored, after=at):
+        name = late[0].table.name
+        yield f"A row of {name} under assume is known only after at, so it was not used."
     if assumed.schema is stored.schema:
         return
     for name, before in stored.schema.writable.items():

@@ -239,7 +239,7 @@ class Dispatcher:
         self.metrics.observe(reply)
         if job.typical:
             self.metrics.recent.append((job.view, job.request, reply))
-        if random() < self.settings.shadow:
+        if self.settings.shadow and random() < self.settings.shadow:
             self._shadow.offer(job.served.scorer, job.view, job.request, reply)
         if self.settings.trace:
             tracing.record(reply)

@@ -110,7 +110,7 @@ class Metrics:
         self._usual_widths = {name: model.interval_width for name, model in report.models.items()}
         for name in scorer.models.keys() - self._stages.keys():
             self._stages[name] = [
-                BufferedHistogram(self._latency.labels(name, stage)) for stage in _STAGES
+                BufferedHistogram(self._latency.labels(name, stage), unit=0.001) for stage in _STAGES
             ]
             self._predicted.labels(name)
             for age in ("known", "new"):
@@ -124,10 +124,10 @@ class Metrics:
 
     def observe(self, reply: Reply) -> None:
         """Count a reply's nodes and timings."""
-        (encode, network, total), timing = self._stages[reply.model], reply.timing_ms
-        encode.add(timing.encode / 1000)
-        network.add(timing.network / 1000)
-        total.add(timing.total / 1000)
+        encode, network, total = self._stages[reply.model]
+        encode.add(reply.timing_ms.encode)
+        network.add(reply.timing_ms.network)
+        total.add(reply.timing_ms.total)
         self._nodes[reply.model] += len(reply.predictions)
 
     def flush(self, scorer: Scorer, replica: Replica, queues: Mapping[str, int]) -> None:

@@ -122,17 +122,19 @@ def find_row(storage: Tables, node: int) -> Row | None:
     return None if handle < 0 else _row(storage, handle)
 
 
-def rows_written_over(storage: Tables, earlier: Tables) -> list[Row]:
+def rows_written_over(storage: Tables, earlier: Tables, after: int | None) -> list[Row]:
     """Return the rows that a change wrote, where `storage` is `earlier` under that change.
 
-    Those that the same change removed again are left out.
+    Those that the same change removed again are left out, and so are those not dated `after`.
     """
     keys = [
         fields[KEY]
         for segment in storage.segments[: -len(earlier.segments)]
         for fields in segment.content.rows[:-1].tolist()
-        if fields[TABLE] >= 0 and fields[TIME] != NEVER
+        if fields[TABLE] >= 0 and fields[TIME] != NEVER and (after is None or fields[TIME] > after)
     ]
+    if not keys:
+        return []
     rows = [_row(storage, handle) for handle in storage.find(keys).tolist() if handle >= 0]
     return [row for row in rows if row.time != NEVER]
 

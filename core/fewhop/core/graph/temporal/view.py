@@ -182,9 +182,12 @@ class TableView(GraphView):
         """The latest time from which a compaction has counted back `keep`, and dropped a row."""
         return self.storage.schema.forgotten
 
-    def rows_written_over(self, earlier: "TableView") -> list[Row]:
-        """Return the rows that a change wrote, where this is what `earlier.apply` gave for it."""
-        return rows_written_over(self.storage, earlier.storage)
+    def rows_written_over(self, earlier: "TableView", *, after: int | None = None) -> list[Row]:
+        """Return the rows that a change wrote, where this is what `earlier.apply` gave for it.
+
+        With `after`, they are only those that become known later than that.
+        """
+        return rows_written_over(self.storage, earlier.storage, after)
 
     def without(self, rows: list[Row]) -> Self:
         """Return this view without some of its rows. The rows that link to them stay."""
