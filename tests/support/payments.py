@@ -7,7 +7,6 @@ import numpy as np
 from fewhop.core.graph.layouts import TableSnapshot, view_of
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, write_snapshot
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.graph.temporal.timeline import stored_row
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
 from fewhop.core.replica.snapshots import fill
@@ -48,5 +47,5 @@ def fill_with(view, folder, url, scratch):
 
 def timeline_of(view, account, at):
     """All its logins, the payments that it made, and those that it got."""
-    row = stored_row(view.tables, view.version, 0, account, parse_time(at), slice(0, 1 << 30))
+    row = view.describe(account, slice(0, 1 << 30), at=parse_time(at))
     return [part.rows for part in row.timeline]

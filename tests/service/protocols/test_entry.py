@@ -36,7 +36,8 @@ def tables_folder(linked, tmp_path):
 def ignore(folder, column):
     """Make the folder's graph one whose files had this column, which training left out."""
     snapshot = read_snapshot(path := ModelFolder.at(folder).snapshot_path)
-    if tables := snapshot.tables:
+    if not snapshot.schema.plain:
+        tables = snapshot.storage
         shape = [each.model_copy(update={"ignored": (column,)}) for each in tables.schema.tables]
         schema = type(tables.schema)(tables=shape, task=tables.schema.task)
         snapshot = replace(snapshot, storage=replace(tables, schema=schema))

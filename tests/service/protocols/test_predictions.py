@@ -8,7 +8,6 @@ import numpy as np
 import psutil
 import pytest
 
-from fewhop.core.graph.csr.layers import LABEL, STATE
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.schema.task import Split
 from support.processes import eventually
@@ -36,9 +35,10 @@ def test_reply_has_the_documented_shape(service):
 @pytest.mark.parametrize("model", ["genn", "teacher"])
 def test_service_gives_the_reports_figure(service, trained, model):
     graph = read_snapshot(trained / "graph.snapshot")
-    rows = np.flatnonzero(graph.arrays.labels[:, STATE] == Split.TEST).tolist()
-    predictions = service.predict(*map(graph.ids.id, rows), model=model)["predictions"]
-    truth = [graph.classes[code] for code in graph.arrays.labels[rows, LABEL]]
+    examples = graph.examples()
+    rows = np.flatnonzero(examples.split == Split.TEST)
+    predictions = service.predict(*graph.table("nodes").ids(rows), model=model)["predictions"]
+    truth = [examples.classes[code] for code in examples.codes[rows]]
     right = np.mean([p["label"] == label for p, label in zip(predictions, truth, strict=True)])
     report = json.loads((trained / "releases/1/report.json").read_text())
     assert right == report["models"][model]["test"] > 0.75

@@ -2,7 +2,6 @@ import pytest
 
 from fewhop.client import Client
 from fewhop.core import ValuePrediction
-from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.schema.task import Split
 from support.models import first_view
 from support.processes import eventually
@@ -53,7 +52,7 @@ def test_every_route_gives_the_same_numbers(numbers_folder, start_server):
 
     models = server.get("/v1/models")
     assert (models["kind"], models["metric"]) == ("regression", "r2")
-    states = first_view(numbers_folder).snapshot.arrays.labels[:, STATE]
+    states = first_view(numbers_folder).snapshot.examples().split
     test = [f"shop-{at:04}" for at, state in enumerate(states) if state == Split.TEST]
     agreement = server.post("/v1/compare", {"nodes": test})["agreement"]
     assert agreement["context"] == pytest.approx(models["models"]["context"]["agreement"], abs=0.01)

@@ -86,12 +86,12 @@ def test_nulled_column_fires_an_alert_and_ordinary_traffic_none(folder, tmp_path
 def test_nulled_column_of_a_linked_table_fires_an_alert(linked, tmp_path):
     scrapes = []
     with App(shutil.copytree(linked, tmp_path / "model"), models=["default"]) as app:
-        tables = app.dispatcher.replica.view.tables
-        seeds = app.dispatcher.replica.view.snapshot.examples().seeds[-500:]
-        latest = np.stack([seeds.nodes, seeds.times], 1)
+        view = app.dispatcher.replica.view
+        seeds = view.snapshot.examples().seeds[-500:]
         for minute in range(MINUTES + 16):
-            for key, time in np.random.default_rng(minute).choice(latest, 12).tolist():
-                node, at = tables.decode(tables.find([key])[0])["account_id"], format_time(time + 1)
+            drawn = seeds[np.random.default_rng(minute).choice(len(seeds), 12)]
+            for node, time in zip(view.ids_of(drawn), drawn.times.tolist(), strict=True):
+                at = format_time(time + 1)
                 row = {"payer": node, "payee": "a1000", "amount": None, "at": at}
                 assume = {"upsert_rows": {"payments": [row]}} if minute > MINUTES else None
                 app.post("/v1/predict", {"nodes": [node], "at": at, "assume": assume})

@@ -18,14 +18,14 @@ def unknown_row(table: TableSchema, row_id: str, place: str, remedy: str) -> Few
 
 
 def stored_row(
-    tables: Tables, version: int, number: int, row_id: str, at: int, page: slice
+    tables: Tables, table: TableSchema, row_id: str, *, at: int, page: slice, version: int
 ) -> StoredRow:
-    """Describe a row of the table that has this `number`, as of a time.
+    """Describe a row of `table` as of a time, for a reply at this graph `version`.
 
     `page` applies to the rows of each link into it, and to its labels.
     """
-    schema, table = tables.schema.graph, tables.schema.tables[number]
-    node = tables.key_of(number, row_id)
+    schema = tables.schema.graph
+    node = tables.key_of(tables.schema.numbers[table.name], row_id)
     row = None if node is None else find_row(tables, node)
     if row is None:
         raise unknown_row(table, row_id, "id", "An id in a path must be percent-encoded.")

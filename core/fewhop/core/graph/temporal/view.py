@@ -124,9 +124,10 @@ class TableView(GraphView):
     def describe(
         self, node_id: str, page: slice, *, table: str | None = None, at: int | None = None
     ) -> StoredRow:
-        name = self.schema.table_with_ids(table).name
-        row_id, at = self.stored_id(node_id, name), now() if at is None else at
-        return stored_row(self.storage, self.version, self._number(name), row_id, at, page)
+        found = self.schema.table_with_ids(table)
+        row_id = self.stored_id(node_id, found.name)
+        at = now() if at is None else at
+        return stored_row(self.storage, found, row_id, at=at, page=page, version=self.version)
 
     def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:
         for part in ("add_edges", "remove_edges", "remove_nodes", "upsert_nodes"):
