@@ -18,7 +18,9 @@ A, B, C = (f"acct-{number:04d}" for number in range(3))
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     place = tmp_path_factory.mktemp("edges")
-    folder = shutil.copytree(trained_with_edge_features(tmp_path_factory), place / "model")
+    # Other modules use the same folder, which then remembers their stores.
+    shared, remembered = trained_with_edge_features(tmp_path_factory), "stores.json"
+    folder = shutil.copytree(shared, place / "model", ignore=shutil.ignore_patterns(remembered))
     with Server(place / "log", folder) as started:
         yield started.ready()
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewhop.core.encoders.scaling import Input
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import ColumnBaseline
 from fewhop.core.schema.columns import Field
+from fewhop.core.schema.inputs import Input
 from fewhop.core.schema.records import ValueRecord
 from fewhop.core.schema.vocabulary import alias
 

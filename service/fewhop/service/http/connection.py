@@ -255,7 +255,7 @@ class Connection(FlowControl, asyncio.Protocol):
         closing = b"" if keep_alive else b"connection: close\r\n"
         self._transport.write(
             b"%b%b\r\nx-request-id: %b\r\n%b\r\n%b"
-            % (STATUS_LINE[exchange.status], headers, exchange.id, closing, response.body)
+            % (STATUS_LINE[exchange.status], headers, exchange.id, closing, bytes(response.body))
         )
 
     def answered(self) -> None:

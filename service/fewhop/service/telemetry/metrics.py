@@ -110,7 +110,8 @@ class Metrics:
         self._usual_widths = {name: model.interval_width for name, model in report.models.items()}
         for name in scorer.models.keys() - self._stages.keys():
             self._stages[name] = [
-                BufferedHistogram(self._latency.labels(name, stage), unit=0.001) for stage in _STAGES
+                BufferedHistogram(self._latency.labels(name, stage), unit=0.001)
+                for stage in _STAGES
             ]
             self._predicted.labels(name)
             for age in ("known", "new"):
