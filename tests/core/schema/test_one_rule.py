@@ -52,7 +52,7 @@ def members(rng, mark):
 
 
 def text(rng, mark):
-    value = " ".join(rng.sample(["rent", "café", "none", "12.5"], rng.randrange(1, 4)))
+    value = " ".join(rng.sample(["rent", "café", "none", "12.5 kg"], rng.randrange(1, 4)))
     return rng.choice(["{}", "  {} "]).format(value), value
 
 
@@ -83,7 +83,7 @@ def graphs(folder, rows, separator=",", **options):
             "tasks": {"task": {"table": "things", "label": "label", **kind}},
         }
     )
-    return view_of(nodes._snapshot), view_of(tables._snapshot)
+    return view_of(nodes.snapshot), view_of(tables.snapshot)
 
 
 def written(nodes, tables, cells, **label):
@@ -181,7 +181,7 @@ def test_edge_is_read_in_the_notation_of_the_files(tmp_path):
     (tmp_path / "edges.csv").write_text("source;target;metres;hops\na;b;1,5;1\nb;c;2,25;2\n")
     dataset = Dataset.from_tables(tmp_path / "edges.csv", edge_features=["metres", "hops"])
     edges = [("a", "b", {"Metres": "7,5", "hops": "n/a"}), ("b", "c", ["1.200", math.nan])]
-    node = read(view_of(dataset._snapshot).apply(Change(add_edges=edges)), "b")
+    node = read(view_of(dataset.snapshot).apply(Change(add_edges=edges)), "b")
     assert dict(zip(node.neighbors, node.edge_features, strict=True)) == {
         "a": {"metres": 7.5, "hops": None},
         "c": {"metres": 1200, "hops": None},
@@ -190,12 +190,12 @@ def test_edge_is_read_in_the_notation_of_the_files(tmp_path):
 
 def test_notation_outlives_a_snapshot_and_an_export_and_is_no_part_of_the_fingerprint(tmp_path):
     nodes = files.NODES.replace(",", ";").replace(".", ",")
-    snapshot = files.read(tmp_path, nodes=nodes, missing="k.A.")._snapshot
-    assert snapshot.fingerprint == files.read(tmp_path)._snapshot.fingerprint
+    snapshot = files.read(tmp_path, nodes=nodes, missing="k.A.").snapshot
+    assert snapshot.fingerprint == files.read(tmp_path).snapshot.fingerprint
     grown = Change(upsert_nodes=[{"id": "a", "features": {"new": "word"}}], extend=True)
     write_snapshot(view_of(snapshot).apply(grown).compacted(), "graph", tmp_path / "snapshot")
     export_graph(snapshot, out := tmp_path / "out")
-    exported = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet")._snapshot
+    exported = Dataset.from_tables(out / "edges.parquet", out / "nodes.parquet").snapshot
     upserts = [{"id": "a", "features": {"age": "1.200"}}, {"id": "b", "features": {"age": "k.A."}}]
     for each in (read_snapshot(tmp_path / "snapshot"), exported):
         view = view_of(each).apply(Change(upsert_nodes=upserts))
@@ -203,8 +203,8 @@ def test_notation_outlives_a_snapshot_and_an_export_and_is_no_part_of_the_finger
 
 
 def test_merge_does_not_parse_again_what_was_read_from_a_file(tmp_path):
-    live = files.column(tmp_path, ["a", "b"] * 4)._snapshot
-    data = files.column(tmp_path, ["a", "n/a"] * 4, missing="")._snapshot
+    live = files.column(tmp_path, ["a", "b"] * 4).snapshot
+    data = files.column(tmp_path, ["a", "n/a"] * 4, missing="").snapshot
     view = view_of(live)
     for change in compare(live, data, replacing=False).changes():
         view = view.apply(change)

@@ -82,6 +82,7 @@ def format_date(stored: np.float32) -> str:
 
 
 def _read(match: re.Match[str], day_first: bool, year_first: bool = False) -> float | None:
+    """Return the days of a date that `_SPELT` matched, or None if it has no such reading."""
     first, mark, second, third, hour, minute, seconds, half, zone = match.groups()
     if year_first or (first.isdecimal() and len(first) == 4):
         year, month, day = first, second, third
@@ -92,14 +93,20 @@ def _read(match: re.Match[str], day_first: bool, year_first: bool = False) -> fl
     if len(year) not in (2, 4) or (mark == " " and not month.isalpha()):
         return None
     if mark == "." and len(year) == 2 and len(day + month) < 4:
-        return None  # a version number
+        return None  # It is a version number.
     if half and int(hour) > 12:
         return None
     try:
         hours = int(hour or 0) % 12 + 12 * (half == "pm") if half else int(hour or 0)
         century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-        parts = century + int(year), _MONTH_NUMBERS.get(month) or int(month), int(day)
-        local = datetime(*parts, hours, int(minute or 0), int(seconds or 0))
+        local = datetime(
+            year=century + int(year),
+            month=_MONTH_NUMBERS.get(month) or int(month),
+            day=int(day),
+            hour=hours,
+            minute=int(minute or 0),
+            second=int(seconds or 0),
+        )
         offset = zone if zone and zone[0] in "+-" else ""
         return _days(datetime.fromisoformat(local.isoformat() + offset))
     except ValueError:

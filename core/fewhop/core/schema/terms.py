@@ -25,8 +25,9 @@ from fewhop.core.schema.columns import KEY_SLOTS
 MAX_CHARACTERS, READ_CHARACTERS = 100_000, 10_000
 MAX_SLOTS = 256
 TERM_BITS = 22
-_SHORT, _STEM = 80, 5
-_GAP, _SYMBOL, _IDEOGRAPH, _UNSPACED, _LETTER, _INVISIBLE = range(6)  # 1 to 3 are sizes of terms
+_SHORT_LETTERS, _STEM_LETTERS = 80, 5
+_GAP, _SYMBOL, _IDEOGRAPH, _UNSPACED, _LETTER, _INVISIBLE = range(6)
+"""These are the kinds of character. The numbers 1 to 3 are also the size of their longest terms."""
 _SCRIPTS = {
     _IDEOGRAPH: [(0x3005, 0x3008), (0x3040, 0x3130), (0x3400, 0xA000), (0xAC00, 0xD7B0)],
     _UNSPACED: [(0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800)],
@@ -47,22 +48,23 @@ def write_text(text: str, run: Array) -> int:
     if not text.isascii():
         text = "".join([unicodedata.normalize("NFKC", piece) for piece in _PIECES.findall(text)])
     points = np.frombuffer(bytearray(text.casefold(), "utf-32-le"), np.uint32)
-    slots = key & 0xFFFFFF, key >> 24 & 0xFFFFFF, key >> 48
-    _write(points, _kinds(), np.zeros(4 * MAX_SLOTS, np.int16), slots, run)
+    key_parts = key & 0xFFFFFF, key >> 24 & 0xFFFFFF, key >> 48
+    _write(points, _kinds(), np.zeros(4 * MAX_SLOTS, np.int16), key_parts, run)
     return key
 
 
 def text_key(encoded: bytes) -> int:
+    """Return the key of a text, given in UTF-8."""
     return int.from_bytes(blake2b(encoded, digest_size=8).digest())
 
 
 @cache
 def _kinds() -> Array:
-    """Of each character of Unicode's basic plane."""
+    """Return the kind of each character of Unicode's basic plane."""
     usual = {"L": _LETTER, "M": _LETTER, "N": _LETTER, "S": _SYMBOL}
     categories = map(unicodedata.category, map(chr, range(0x10000)))
     kinds = np.array([_INVISIBLE if c == "Cf" else usual.get(c[0], _GAP) for c in categories], "u1")
-    kinds[0xFE00:0xFE10] = _INVISIBLE  # which choose how an emoji is drawn
+    kinds[0xFE00:0xFE10] = _INVISIBLE  # These choose how an emoji is drawn.
     for kind, ranges in _SCRIPTS.items():
         for start, stop in ranges:
             kinds[start:stop][kinds[start:stop] == _LETTER] = kind
@@ -80,14 +82,21 @@ def _kind(kinds: Array, point: int) -> int:
 
 @kernel
 def _write(text: Array, kinds: Array, seen: Array, key: tuple[int, int, int], run: Array) -> None:
+    """Write a text's key and its terms into `run`. `text` has its code points, and is overwritten.
+
+    `seen` is an empty hash table, from a term to its slot.
+    """
     length, letters, used = 0, 0, KEY_SLOTS
-    for point in text:
-        text[length], kind = point, _kind(kinds, point)
-        length += kind != _INVISIBLE
-        letters += kind != _INVISIBLE and kind != _GAP
-    for at in range(len(run)):
-        run[at] = key[at] if at < KEY_SLOTS else 0
-    for level in range(3 if letters <= _SHORT else 2):
+    for point in text:  # Close the text up over its invisible characters.
+        kind = _kind(kinds, point)
+        if kind != _INVISIBLE:
+            text[length] = point
+            length += 1
+            letters += kind != _GAP
+    for slot in range(len(run)):
+        run[slot] = key[slot] if slot < KEY_SLOTS else 0
+    # Each level takes shorter terms than the one before, from each stretch of one kind.
+    for level in range(3 if letters <= _SHORT_LETTERS else 2):
         stop = 0
         while stop < length:
             start, kind = stop, _kind(kinds, text[stop])
@@ -95,10 +104,11 @@ def _write(text: Array, kinds: Array, seen: Array, key: tuple[int, int, int], ru
                 stop += 1
             size, end = kind - level, stop
             if kind == _LETTER:
-                size = (stop - start, _STEM, 3)[level]
-                end = min(start + _STEM, stop) if level == 1 else stop
-            for at in range(start, end - size + 1 if size > 0 else start):
-                used = _count(text[at : at + size], level, seen, used, run)
+                size = (stop - start, _STEM_LETTERS, 3)[level]
+                end = min(start + _STEM_LETTERS, stop) if level == 1 else stop
+            if size > 0:
+                for offset in range(start, end - size + 1):
+                    used = _count(text[offset : offset + size], level, seen, used, run)
 
 
 @inlined
