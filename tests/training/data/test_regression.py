@@ -8,7 +8,6 @@ from scipy import stats
 from sklearn import metrics
 
 from fewhop.core import FewhopError
-from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.inference.tasks.regression import Regression, covered
@@ -161,7 +160,7 @@ def test_a_column_that_gives_the_number_away_is_named():
 
 def test_settings_of_the_other_kind_and_too_few_labels_are_refused():
     graph = shops(100).snapshot
-    states = graph.arrays.labels[:, STATE]
+    states = graph.examples().split
     no_valid = np.where(states == Split.VALID, Split.TEST, states)
     for snapshot, aims, message in [
         (graph, ["accuracy"], "r2, mae or rmse"),

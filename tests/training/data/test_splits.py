@@ -3,7 +3,6 @@ import re
 import numpy as np
 import pytest
 
-from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.schema.task import Split
 from fewhop.training.data.splits import make_splits
 from support.graphs import Plain, small_dataset
@@ -28,7 +27,7 @@ def test_training_sees_nothing_of_a_hidden_node(protocol, hidden, unseen):
 
 def test_training_gets_no_test_label_and_distils_on_no_validation_node():
     task, _ = make_splits(GRAPH, "transductive", seed=0)
-    assert (task.codes[GRAPH.arrays.labels[:, STATE] == Split.TEST] == -1).all()
+    assert (task.codes[GRAPH.examples().split == Split.TEST] == -1).all()
     assert not np.isin(task.valid, task.distil).any()
 
 

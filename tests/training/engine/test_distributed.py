@@ -47,5 +47,12 @@ def test_every_network_ends_alike_in_both_and_one_release_is_written(run):
     assert Predictor.open(place / "model").predict(["acct-0001"]).release == 1
 
 
+def test_linked_tables_end_alike_in_both_through_a_refit(run):
+    """Each round fits the teacher, EPIC, and the history student after its tutor."""
+    first, second = (found["linked"] for found in run[2])
+    assert len(first) == 2 * 4
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
 def test_processes_with_different_settings_are_refused(run):
     assert all("different graphs or settings" in found["refusal"] for found in run[2])

@@ -1,4 +1,4 @@
-"""What each process of test_team.py runs. It saves what it found as RANK.pt."""
+"""What each process of test_distributed.py runs. It saves what it found as RANK.pt."""
 
 import copy
 import os
@@ -10,8 +10,12 @@ import torch
 
 from fewhop.cli import data, main
 from fewhop.core import FewhopError
-from fewhop.training import train
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.training import Dataset, train
+from fewhop.training.data.sources.public.payments import generate_payments
 from fewhop.training.engine import distributed, loop
+from fewhop.training.pipeline.run import train_models
+from fewhop.training.settings import resolve
 from fewhop.training.students.epic.model import train_epic
 from fewhop.training.teachers.train import train_teacher
 from support.graphs import small_dataset
@@ -32,6 +36,12 @@ DEEP = {
         "epochs": 2,
     },
     "epic": {"hidden": 8, "epochs": 1, "search_steps": 2, "search_seconds": 0.1},
+}
+LINKED = {
+    "refit": True,
+    "teacher": {"hidden": 8, "layers": 2, "epochs": 1},
+    "epic": {"epochs": 1},
+    "history": {"hidden": 8, "epochs": 2, "sparsity": 0.01, "teacher_share": 0.5},
 }
 rank, found = distributed.rank(), {"networks": [], "rows": []}
 
@@ -68,6 +78,11 @@ found["shared"], loop.fit = regression(), recorded
 
 setup = setup_of(small_dataset().snapshot, ".", DEEP)
 train_epic(setup, train_teacher(setup))
+
+before = len(found["networks"])
+linked = Dataset.from_graph(generate_payments(300))
+train_models(linked, ModelFolder.at("linked"), resolve(LINKED, {}))
+found["linked"] = found["networks"][before:]
 
 Path(f"{rank}.toml").write_text(CONFIG)
 data.Data.read = lambda _: small_dataset()

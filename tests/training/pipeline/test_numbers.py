@@ -7,7 +7,6 @@ from sklearn import metrics
 from torch_geometric.nn import SimpleConv
 
 from fewhop.core import Predictor
-from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.schema.task import Split
@@ -24,7 +23,7 @@ NODES = shop_tables()[1]
 
 @pytest.mark.parametrize("model", ["teacher", "context"])
 def test_the_report_gives_the_figures_of_the_predictions(trained_numbers, model):
-    test = NODES[first_view(trained_numbers).snapshot.arrays.labels[:, STATE] == Split.TEST]
+    test = NODES[first_view(trained_numbers).snapshot.examples().split == Split.TEST]
     with Predictor.open(trained_numbers) as predictor:
         found = predictor.predict(test["id"], model).predictions
     value, low, high = np.array([(each.value, *each.interval) for each in found]).T

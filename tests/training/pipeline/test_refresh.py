@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 
 from fewhop.cli.main import app
 from fewhop.core import Predictor
-from fewhop.core.graph.csr.layers import STATE
 from fewhop.core.releases.bundle import write_renumbered
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
@@ -66,7 +65,7 @@ def test_refresh_learns_a_new_class_and_a_rollback_holds(folder, redis, tmp_path
 
     assert refresh(folder, "--store", redis.url)[1]["outcome"] == "unchanged"
     snapshot = with_holdout(replica_of(folder, redis.url).view.compacted())
-    held = snapshot.arrays.hashes[snapshot.arrays.labels[:, STATE] == Split.TEST]
+    held = snapshot.examples().hashes[snapshot.examples().split == Split.TEST]
     assert len(held) == result["holdout"]
     for number in (1, 2):
         assert not np.isin(held, ModelFolder(folder).release(number).hashes(LEARNT)).any()
@@ -79,7 +78,7 @@ def test_refresh_learns_a_new_class_and_a_rollback_holds(folder, redis, tmp_path
 
 def test_release_trained_on_shuffled_labels_is_not_promoted(folder):
     view = first_view(folder)
-    rows = np.flatnonzero(view.snapshot.arrays.labels[:, STATE] != Split.TEST).tolist()
+    rows = np.flatnonzero(view.snapshot.examples().split != Split.TEST).tolist()
     shuffled = np.random.default_rng(0).permutation(rows).tolist()
     pairs = zip(map(view.id, rows), map(view.label, shuffled), strict=True)
     write(replica_of(folder, None), upsert_nodes=[{"id": i, "label": label} for i, label in pairs])
@@ -102,7 +101,7 @@ def test_holdout_follows_from_the_id_alone(trained):
     def held(ids):
         view = changed(first_view(trained), upsert_nodes=[{"id": n, "label": "x"} for n in ids])
         snapshot = with_holdout(view.compacted())
-        return {n for n in ids if snapshot.arrays.labels[snapshot.ids.row(n), STATE] == Split.TEST}
+        return {n for n in ids if snapshot.examples().split[snapshot.ids.row(n)] == Split.TEST}
 
     assert held(NEW[::-2]) == held(NEW) & set(NEW[::-2])
     assert len(held(NEW)) / len(NEW) == pytest.approx(0.2, abs=0.05)

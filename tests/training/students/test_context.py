@@ -98,5 +98,5 @@ def test_thinning_leaves_an_undirected_part_with_some_nodes_alone():
     assert all(whole.has_edge(*edge) for edge in part.edges)
     alone = [sum(degree == 0 for _, degree in graph.degree) for graph in (whole, part)]
     assert 0.06 < (alone[1] - alone[0]) / len(whole) < 0.2
-    known = [np.sum(each.arrays.labels[:, STATE] == Split.TRAIN) for each in (snapshot, poorer)]
+    known = [np.sum(each.examples().split == Split.TRAIN) for each in (snapshot, poorer)]
     assert known[1] / known[0] == pytest.approx(0.5, abs=0.1)

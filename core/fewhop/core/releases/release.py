@@ -32,6 +32,8 @@ _INPUTS = TypeAdapter(tuple[Input, ...])
 
 
 class ModelEntry(BaseModel):
+    """What a manifest records of one model."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     encoder: EncoderSpec
@@ -60,10 +62,12 @@ class Distribution(BaseModel):
 
 
 class Manifest(Record):
+    """What a release holds: its task, its models, and the checksums of its files."""
+
     release: int
     graph_id: str
     fingerprint: str = ""
-    """Of the graph as it was trained on."""
+    """The fingerprint of the graph that it was trained on."""
     classes: tuple[str, ...]
     multilabel: bool = False
     positive_class: str | None = None
@@ -98,14 +102,18 @@ class Manifest(Record):
 
 @dataclass(frozen=True)
 class Release:
+    """A release's folder, whose files are checked against the manifest as they are read."""
+
     path: Path
     manifest: Manifest
 
     @classmethod
     def open(cls, path: Path) -> "Release":
+        """Read the manifest of the release in `path`."""
         return cls(path, Manifest.read(path / MANIFEST))
 
     def read(self, name: str) -> bytes:
+        """Return the content of one of its files, or raise if that is damaged."""
         content = read_bytes(self.path / name)
         if (checksum := sha256(content)) != self.manifest.checksums.get(name):
             now = Manifest.read(self.path / MANIFEST)  # an erasure may have come in between
@@ -114,44 +122,53 @@ class Release:
         return content
 
     def scaling(self) -> Scaling:
+        """Return what turns the graph's values into its networks' inputs."""
         names = takewhile(self.manifest.checksums.__contains__, map(_TERMS.format, count()))
         tables = tuple(np.load(io.BytesIO(self.read(name))) for name in names)
         return Scaling(self.inputs(), TermVectors(tables))
 
     def inputs(self) -> tuple[Input, ...]:
+        """Return the inputs of its networks."""
         return _INPUTS.validate_json(self.read(INPUTS))
 
     def baseline(self) -> Baseline | None:
-        """None for a release that does not record it."""
+        """Return what live traffic is compared with, or None if the release does not record it."""
         if BASELINE not in self.manifest.checksums:
             return None
         return Baseline.parse(self.read(BASELINE), self.path / BASELINE)
 
     def report(self) -> Report:
+        """Return what its training run measured."""
         return Report.model_validate_json(self.read(REPORT))
 
     def schema(self) -> FeatureSchema:
-        """The part of the graph's schema that this release knows."""
+        """Return the part of the graph's schema that this release knows."""
         return FeatureSchema.model_validate_json(self.read(SCHEMA))
 
     def hashes(self, name: str) -> Array | None:
-        """Sorted hashes of ids: of the graph's NODES at training, or of those whose labels it
-        LEARNT from or chose settings by. None for a release that does not record them."""
+        """Return a sorted list of hashes, or None if the release does not record it.
+
+        NODES has those of the graph's ids at training. LEARNT has the `Examples.hashes` of the
+        labels that it learnt from or chose settings by.
+        """
         return np.frombuffer(self.read(name), "<u8") if name in self.manifest.checksums else None
 
 
 def hashes_file(hashes: Array) -> bytes:
+    """Return the content of a file that `Release.hashes` reads."""
     return np.sort(hashes).astype("<u8").tobytes()
 
 
 def feature_files(schema: FeatureSchema, scaling: Scaling) -> dict[str, bytes]:
+    """Return the files that `Release.schema` and `Release.scaling` read, by their names."""
     files = {
         SCHEMA: schema.model_dump_json(exclude_defaults=True).encode(),
         INPUTS: _INPUTS.dump_json(scaling.inputs, exclude_defaults=True),
     }
-    for at, table in enumerate(scaling.terms.tables):
-        np.save(content := io.BytesIO(), table)
-        files[_TERMS.format(at)] = content.getvalue()
+    for index, table in enumerate(scaling.terms.tables):
+        content = io.BytesIO()
+        np.save(content, table)
+        files[_TERMS.format(index)] = content.getvalue()
     return files
 
 
@@ -161,11 +178,13 @@ def write_release(path: Path, files: Mapping[str, bytes], **fields: Any) -> None
 
 
 def with_manifest(files: Mapping[str, bytes], **fields: Any) -> dict[str, bytes]:
+    """Return `files`, and a manifest of them and `fields`."""
     checksums = {name: sha256(content) for name, content in files.items()}
     return {**files, MANIFEST: Manifest(checksums=checksums, **fields).dump()}
 
 
 def write_files(path: Path, files: Mapping[str, bytes]) -> None:
+    """Make the folder `path`, with `files` in it."""
     path.mkdir()
     for name, content in files.items():
         (path / name).write_bytes(content)

@@ -4,8 +4,6 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import NO_ROW, TableData
-from fewhop.core.graph.temporal.segments import TABLE, VALUES
-from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS, DAY, format_time
@@ -85,17 +83,3 @@ def latest_linking(child: TableData, column: str, parents: Array, at: Array) -> 
     places = ranks[order].searchsorted(rank(parents, at), "right") - 1
     latest = candidates[order[places]]
     return np.where((places >= 0) & (links[latest] == parents), latest, NO_ROW)
-
-
-# TRANSITIONAL
-def table_rows(tables: Tables, table: int) -> tuple[Array, Array]:
-    """Of flattened tables: the positions of one's rows, and their values as [rows, columns]."""
-    (content,) = (segment.content for segment in tables.segments)
-    positions = np.flatnonzero(content.rows[:-1, TABLE] == table)
-    starts, ends = content.rows[positions, VALUES], content.rows[positions + 1, VALUES]
-    values = np.full(
-        (len(positions), len(tables.schema.tables[table].features.columns)), np.nan, np.float32
-    )
-    for at in range(values.shape[1]):
-        values[ends > starts + at, at] = content.values[starts[ends > starts + at] + at]
-    return positions, values

@@ -2,44 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from fewhop.core.errors import listed, quoted
-from fewhop.core.inference.tasks.classification import Classification
-from fewhop.core.inference.tasks.multilabel import Multilabel
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Metric as Metric  # TRANSITIONAL
-from fewhop.core.schema import labels as _labels
 from fewhop.core.schema.labels import Label, members
 
-Kind: TypeAlias = Literal["classification", "regression"]
-"""A user says this of a label column. Whether a node has several classes is told from its cells."""
 MANY_VALUES = 20
 """Labels that are numbers, and have more values than this, may not be meant as classes."""
 
 
-# TRANSITIONAL
 def membership(labels: tuple[Label, ...], names: list[str]) -> Any:
-    """A sparse mask of each label's classes, and a last, empty row for the code -1."""
-    positions = {name: at for at, name in enumerate(names)}
+    """Return a sparse mask of each label's classes, and a last, empty row for the code -1."""
+    positions = {name: column for column, name in enumerate(names)}
     columns = [positions[name] for label in labels for name in members(label)]
     starts = np.cumsum([0, *(len(members(label)) for label in labels), 0])
     return csr_array((np.ones(len(columns), bool), columns, starts), (len(labels) + 1, len(names)))
 
 
-def class_counts(examples: Any, codes: Array) -> dict[str, int]:  # TRANSITIONAL
-    return _labels.class_counts(examples.classes, codes)
-
-
-def fitting_metric(counts: Any, multilabel: bool, positive: Any) -> Metric:  # TRANSITIONAL
-    return (Multilabel if multilabel else Classification).default_metric(counts, positive)
-
-
 def without_unknown(flags: Array, names: Sequence[str], warn: Callable[[str], None]) -> Array:
-    """A matrix of 0, 1 and NaN, in which a node that has some of its classes unknown has all so.
+    """Return a matrix of 0, 1 and NaN, in which a node's classes are all known or all unknown.
 
     A gap is a no only in a column that has no other way to say it.
     """

@@ -1,5 +1,7 @@
-"""What a release keeps of its validation and test nodes, with no id among it: their scores, for
-moving a threshold, and the figures that live traffic is compared with."""
+"""What a release keeps of its validation and test examples, with no id among it.
+
+That is their scores, for moving a threshold, and the figures that live traffic is compared with.
+"""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +28,7 @@ _MOST_SCORES, _EXAMPLES = 500_000, 1_000
 
 
 class HeldOut(NamedTuple):
-    """Of one model."""
+    """One model's scores for the validation and the test examples."""
 
     valid: Scored
     test: Scored
@@ -39,6 +41,7 @@ class HeldOut(NamedTuple):
 def held_out_files(
     data: EvalData, scaling: Scaling, models: Mapping[str, tuple[Decision, HeldOut]]
 ) -> dict[str, bytes]:
+    """Return those files by their names, given each model's decision and scores."""
     flagging = data.kind.flagging(data.truth(data.valid))
     baseline = Baseline(
         flagging=flagging,
@@ -55,7 +58,8 @@ def held_out_files(
             for part, scored in each._asdict().items()
             for what, array in scored._asdict().items()
         }
-        np.savez_compressed(content := io.BytesIO(), allow_pickle=False, **arrays)
+        content = io.BytesIO()
+        np.savez_compressed(content, allow_pickle=False, **arrays)
         files[HELD_OUT] = content.getvalue()
     return files
 
@@ -69,7 +73,7 @@ def _keeps_scores(data: EvalData) -> bool:
 
 
 def read_held_out(release: Release) -> dict[str, HeldOut]:
-    """By model. It is empty for a release that is older, or has too many scores."""
+    """Return each model's scores. There are none if a release is older, or had too many."""
     if HELD_OUT not in release.manifest.checksums:
         return {}
     with np.load(io.BytesIO(release.read(HELD_OUT))) as arrays:
@@ -99,7 +103,10 @@ def model_baseline(decision: Decision, scores: Array, flagging: Sequence[str]) -
 
 
 def _columns(data: EvalData, scaling: Scaling) -> tuple[ColumnBaseline, ...]:
-    """Past the limit, those that are never missing go together, so a gap in any still shows."""
+    """Measure the gaps in each column.
+
+    Past the limit, those that are never missing go together, so a gap in any still shows.
+    """
     seeds = data.seeds[np.random.default_rng(0).permutation(data.scored)[:_EXAMPLES]]
     columns = list(_read_columns(data.view, scaling))
     if len(columns) > MAX_COLUMNS:
@@ -134,7 +141,7 @@ def _read_columns(view: GraphView, scaling: Scaling) -> Iterator[ColumnBaseline]
 def _measured(
     columns: list[ColumnBaseline], view: GraphView, seeds: Seeds, scaling: Scaling
 ) -> tuple[ColumnBaseline, ...]:
-    """Without the columns of tables that lie too far from an example to be met."""
+    """Return the columns with their shares of gaps, but for those that no example meets."""
     gaps = Gaps(columns, scaling.inputs)
     gaps.add(view, seeds)
     return tuple(

@@ -12,7 +12,7 @@ from fewhop.training.evaluation.scores import Answers
 
 NEAR = 0.02
 _MOST_GIVEN_UP = 0.005
-"""For speed. With few validation nodes, a standard error alone would give away several points."""
+"""At most so much is given up for speed. On few examples, a standard error is several points."""
 _POSITIONAL = "genn"
 """It knows a node's surroundings only by the nodes that it was trained on, so it fails on new
 communities. Validation nodes lie in the old ones, and cannot show that."""
@@ -21,9 +21,11 @@ _CLEAR_LEAD, _CLEAR_ERRORS = 0.01, 2
 
 
 class Choice(NamedTuple):
+    """The default student, and why it is that one."""
+
     name: str
     reason: str
-    """In whole sentences, for the report."""
+    """This is in whole sentences, for the report."""
 
 
 def default_student(students: Mapping[str, Answers], seconds: Mapping[str, float]) -> Choice:
@@ -51,7 +53,7 @@ def default_student(students: Mapping[str, Answers], seconds: Mapping[str, float
 
 
 def _fastest_of_the_best(students: Mapping[str, Answers], seconds: Mapping[str, float]) -> Choice:
-    """The fastest that is within one standard error of the best, and half a point."""
+    """Choose the fastest that is within one standard error of the best, and half a point."""
     if len(students) == 1:
         return Choice(next(iter(students)), f"It is the only student besides {_POSITIONAL}.")
     best = _best_name(students)

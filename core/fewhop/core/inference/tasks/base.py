@@ -1,6 +1,7 @@
 """What a kind of task must say: how its labels are learnt, decided on and scored."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
@@ -62,6 +63,11 @@ class TaskKind(ABC):
     @abstractmethod
     def of(cls, examples: Examples, train: Array, goal: Goal) -> Self:
         """Fit the kind to the labels of the `train` examples, or refuse them or the goal."""
+
+    @classmethod
+    @abstractmethod
+    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> Metric:
+        """Choose the metric, given how many training labels have each class, if there are any."""
 
     @abstractmethod
     def check_validation(self, truth: Array) -> None:

@@ -5,6 +5,7 @@ are the same for both. No label is too large for such a loss, and the spread giv
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -124,7 +125,7 @@ class Regression(TaskKind):
     @classmethod
     def of_codes(cls, training_codes: Array, metric: Metric | None = None) -> Self:
         """Place the knots among the training labels."""
-        metric = metric or "r2"
+        metric = metric or cls.default_metric({}, None)
         if metric not in REGRESSION_METRICS:
             raise FewhopError(f"{option('metric', metric)} is for classes. Choose r2, mae or rmse.")
         values = _without_strays(code_numbers(training_codes).astype(np.float64))
@@ -141,6 +142,10 @@ class Regression(TaskKind):
         )
         spread = np.abs(values - np.median(values)).mean() if metric == "mae" else values.std()
         return cls(ValueDecision(distribution), metric, float(spread))
+
+    @classmethod
+    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> Metric:
+        return "r2"
 
     def check_validation(self, truth: Array) -> None:
         if self.score(np.zeros((len(truth), self.outputs)), truth) is None:

@@ -9,6 +9,7 @@ from typing import Any
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
+from fewhop.core.releases.report import Metric
 from fewhop.training.data.dataset.edge_list.read import read_plain_graph
 from fewhop.training.data.dataset.graph_toml.live import in_live_order, live_tasks
 from fewhop.training.data.dataset.graph_toml.read import read_graph
@@ -25,7 +26,6 @@ from fewhop.training.data.sources.public.catalog import published_metric, read_s
 from fewhop.training.data.sources.public.payments import generate_payments
 from fewhop.training.data.sources.pyg import read_pyg
 from fewhop.training.data.sources.reading import Reading, Role
-from fewhop.training.data.task import Metric
 from fewhop.training.data_options import LabelKind, parsed_options
 
 

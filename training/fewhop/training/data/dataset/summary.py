@@ -13,15 +13,16 @@ from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.graph.data import NO_ROW, Examples, TableData
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.inference.tasks import KINDS
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import decimal
 from fewhop.core.schema.graph import EDGES, NODES, SOURCE, TARGET
-from fewhop.core.schema.labels import NO_LABEL, code_numbers
+from fewhop.core.schema.labels import NO_LABEL, class_counts, code_numbers
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import format_duration, format_time
 from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.sources.reading import Role
-from fewhop.training.data.task import class_counts, fitting_metric, membership
+from fewhop.training.data.task import membership
 
 LATEST_ROWS = 5
 _SAMPLE_EDGES, _RANDOM_PAIRS = 1_000_000, 100_000
@@ -249,7 +250,7 @@ def _task(dataset: Dataset) -> TaskSummary:
         table=task.table,
         label=task.label,
         metric=dataset.metric or _fitting_metric(examples, dataset.settings.get("positive_class")),
-        classes=class_counts(examples, examples.codes[labelled]),
+        classes=class_counts(examples.classes, examples.codes[labelled]),
         values=values,
         known_after=known_after,
         splits={name: span for name, span in splits.items() if span.rows},
@@ -258,12 +259,11 @@ def _task(dataset: Dataset) -> TaskSummary:
 
 def _fitting_metric(examples: Examples, positive: str | None) -> str:
     """Return the metric that training would choose."""
-    if examples.task.kind == "regression":
-        return "r2"
     training = np.isin(examples.split, (Split.TRAIN, Split.WRITTEN))
-    counts = class_counts(examples, examples.codes[training])
-    multilabel = examples.task.kind == "multilabel"
-    return fitting_metric(counts, multilabel, positive if positive in counts else None)
+    counts = class_counts(examples.classes, examples.codes[training])
+    return KINDS[examples.task.kind].default_metric(
+        counts, positive if positive in counts else None
+    )
 
 
 def _spread(values: Array, as_python: Callable[[Any], float]) -> Spread:

@@ -60,7 +60,9 @@ class Cases:
         times = None if self.times is None else self.times[places]
         parts = {name: getattr(self, name)[places] for name in ("scores", "chosen", "labels")}
         positions = np.arange(len(self.labels))[places].tolist() if self.logged else []
-        return replace(self, times=times, logged=[self.logged[at] for at in positions], **parts)
+        return replace(
+            self, times=times, logged=[self.logged[index] for index in positions], **parts
+        )
 
     def lacks_scores(self, logged: Logged, focus: str | None) -> bool:
         """Whether a reply's `top_k` left out the score of the class in `focus`, or with none of
@@ -90,8 +92,8 @@ def logged_cases(
     What a fallback answered counts for the model that was asked.
     """
     places = defaultdict[str | None, list[int]](list)
-    for at, node_id in enumerate(labels.ids):
-        places[node_id].append(at)
+    for index, node_id in enumerate(labels.ids):
+        places[node_id].append(index)
     times = None if labels.times is None else labels.times.tolist()
     groups = defaultdict[tuple[int, str], dict[int, _Match]](dict)
     moments, logged, named = cache(parse_time), 0, 0
@@ -101,12 +103,14 @@ def logged_cases(
             continue
         named, made = named + 1, parse_time(line["time"])
         moment = moments(line["at"]) if "at" in line else made
-        gap, at = min((abs(times[at] - moment), at) for at in own) if times else (0, own[0])
+        gap, index = (
+            min((abs(times[index] - moment), index) for index in own) if times else (0, own[0])
+        )
         if gap <= within:
             group = groups[line["release"], first["asked_model"]]
-            if at not in group or (gap, made) < group[at].order:
+            if index not in group or (gap, made) < group[index].order:
                 answer = {name: line[name] for name in lines.PREDICTION if name in line}
-                group[at] = _Match((gap, made), moment, Logged(answer, first, position))
+                group[index] = _Match((gap, made), moment, Logged(answer, first, position))
     if not groups:
         raise _no_match(folder, labels, logged, named)
     if lacking := len(labels.ids) - len(set().union(*groups.values())):
@@ -167,7 +171,7 @@ def without_learnt(
 def _is_learnt(cases: Cases, labels: LateLabels, view: GraphView) -> Array:
     if (learnt := cases.release.hashes(LEARNT)) is None:
         return np.zeros(len(cases.labels), bool)
-    ids = [labels.ids[at] for at in cases.labels.tolist()]
+    ids = [labels.ids[index] for index in cases.labels.tolist()]
     times = cases.times if labels.times is None else labels.times[cases.labels]
     return np.isin(view.snapshot.example_hashes(ids, times), learnt)
 
@@ -225,7 +229,7 @@ def _of_lines(release: Release, model: str, matches: dict[int, _Match]) -> Cases
 
 def _matrices(answers: list[dict[str, Any]], classes: Sequence[str]) -> tuple[Array, Array]:
     """The scores, with NaN for those that a reply left out, and the classes that were given."""
-    columns = {name: at for at, name in enumerate(classes)}
+    columns = {name: index for index, name in enumerate(classes)}
     scores = np.full((len(answers), len(classes)), np.nan)
     chosen = np.zeros(scores.shape, bool)
     for row, answer in enumerate(answers):

@@ -109,7 +109,7 @@ class Judge:
             self.focus = min(self.classes, key=lambda name: sizes.get(name, 0))
 
     @property
-    def focus_at(self) -> int | None:
+    def focus_column(self) -> int | None:
         return None if self.focus is None else self.classes.index(self.focus)
 
     def pooled(self, groups: Sequence[Cases]) -> tuple[ClassDecision, Array, Array]:
@@ -134,12 +134,12 @@ class Judge:
             assert held
             spread: dict[str, Any] = {"coverage": held.coverage, "interval_width": held.width}
             return Figures(nodes=len(truth), score=found[self.metric], metrics=found, **spread)
-        kind, at = self.kind(decision), self.focus_at
+        kind, index = self.kind(decision), self.focus_column
         return Figures(
             nodes=len(truth),
             score=kind.judge(scores, chosen, truth),
             **self._rates(kind.by_class(scores, truth, decision)),
-            flagged=None if at is None else int(chosen[:, at].sum()),
+            flagged=None if index is None else int(chosen[:, index].sum()),
             calibration_error=calibration_error(decision.reliability(scores, truth)),
         )
 
@@ -252,7 +252,7 @@ def _check_promise(each: OfRelease, warn: Callable[[str], None]) -> None:
 
 
 def _mask(labels: Sequence[tuple[str, ...]], names: Sequence[str]) -> Array:
-    columns = {name: at for at, name in enumerate(names)}
+    columns = {name: index for index, name in enumerate(names)}
     mask = np.zeros((len(labels), len(names)), bool)
     rows = np.repeat(np.arange(len(labels)), list(map(len, labels)))
     mask[rows, [columns[name] for label in labels for name in label]] = True

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from fewhop.training.data.sources import headers
 from fewhop.training.data.sources.files import Workspace
 from fewhop.training.data.sources.reading import Reading, counted
 from fewhop.training.data.sources.table import Cells, Table, key, listed_names, no_column
-from fewhop.training.data.task import Kind
 from fewhop.training.data_options import Options
 
 _SEPARATORS = ";|,"
@@ -49,10 +48,12 @@ class LateLabels:
 
 
 def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> LateLabels:
-    """Anything that --nodes takes. Among linked tables, its columns are by default the task's."""
+    """Read any file that could hold nodes. Its columns are by default those of the task."""
     task = None if view.schema.plain else view.schema.task()
     id_columns = list(task.label_rows.links) if task else []
-    kind: Kind = "regression" if manifest.regression else "classification"
+    kind: Literal["classification", "regression"] = (
+        "regression" if manifest.regression else "classification"
+    )
     options = Options(id=given.id, label=given.label, kind=kind)
     reading = Reading(options, None if task else view)
     usual = {key(task.label), *map(key, id_columns)} if task else set()
@@ -64,21 +65,23 @@ def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> L
         table = workspace.open(given.path, "the labels", is_header, reading)
         headers.settle(table, is_header(table.first_row or []), 1, [], reading)
         find = partial(_column, table)
-        at_id = find("--id", given.id, *id_columns)
-        at_id = id_column(table, None, reading, True) if at_id is None else at_id
-        at_time = find("--time", given.time, task.time if task else None)
+        id_position = find("--id", given.id, *id_columns)
+        id_position = id_column(table, None, reading, True) if id_position is None else id_position
+        time_position = find("--time", given.time, task.time if task else None)
         named = [find("--label", name) for name in listed_names(given.label, [table])]
-        if not (at_labels := [at for at in named if at is not None]):
+        if not (label_positions := [index for index in named if index is not None]):
             default = task.label if task else None
-            at_labels = _label_columns(table, default, {at_id, at_time}, manifest)
-        values = _values(table, at_labels, reading, manifest)
+            label_positions = _label_columns(table, default, {id_position, time_position}, manifest)
+        values = _values(table, label_positions, reading, manifest)
         kept = np.array([value is not None for value in values], bool)
-        ids = _filled(table, at_id, kept, "id")
+        ids = _filled(table, id_position, kept, "id")
         if task or all(plain_id(each) != each for each in ids.values):
             ids = ids.mapped(map(plain_id, ids.values))
         times = None
-        if at_time is not None:
-            times = _times(table, at_time, kept, task.label_rows.day_first if task else None)[kept]
+        if time_position is not None:
+            times = _times(table, time_position, kept, task.label_rows.day_first if task else None)[
+                kept
+            ]
     if not kept.any():
         raise FewhopError(f"{table.name} holds no label. Check --label.")
     found = LateLabels(
@@ -93,26 +96,26 @@ def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> L
 def _column(table: Table, flag: str, name: str | None, *usual: str | None) -> int | None:
     if name is None:
         found = (table.find(each) for each in usual if each)
-        return next((at for at in found if at is not None), None)
-    if (at := table.find(name)) is None:
+        return next((index for index in found if index is not None), None)
+    if (index := table.find(name)) is None:
         raise no_column(name, flag, [table])
-    return at
+    return index
 
 
 def _label_columns(
     table: Table, usual: str | None, taken: set[int | None], manifest: Manifest
 ) -> list[int]:
     """By its name, or as the only one left, or by holding the release's classes."""
-    if (at := _column(table, "--label", None, usual, *headers.LABEL_NAMES)) is not None:
-        return [at]
-    if len(left := [at for at in range(len(table.headings)) if at not in taken]) == 1:
+    if (index := _column(table, "--label", None, usual, *headers.LABEL_NAMES)) is not None:
+        return [index]
+    if len(left := [index for index in range(len(table.headings)) if index not in taken]) == 1:
         return left
     if manifest.multilabel:
-        flags = [at for at in left if table.headings[at].name in manifest.classes]
+        flags = [index for index in left if table.headings[index].name in manifest.classes]
         if len(flags) == len(manifest.classes):
             return flags
     classes = set(manifest.classes)
-    fitting = [at for at in left if set() < set(table.cells(at).values) <= classes]
+    fitting = [index for index in left if set() < set(table.cells(index).values) <= classes]
     if len(fitting) != 1:
         raise FewhopError(f"{table.columns()}. Name the one that holds the labels with --label.")
     return fitting
@@ -163,8 +166,8 @@ def _as_class(name: str, manifest: Manifest) -> str:
 
 def _filled(table: Table, position: int, needed: Array, what: str) -> Cells:
     cells = table.cells(position)
-    for at in np.flatnonzero(needed & (cells.codes < 0))[:1].tolist():
-        ((n,),) = table.rows("n", f"LIMIT 1 OFFSET {at:d}")
+    for index in np.flatnonzero(needed & (cells.codes < 0))[:1].tolist():
+        ((n,),) = table.rows("n", f"LIMIT 1 OFFSET {index:d}")
         raise FewhopError(f"{table.place(n)}: the row has no {what}. Add one, or remove the row.")
     return cells
 
@@ -184,8 +187,8 @@ def _times(table: Table, position: int, needed: Array, day_first: bool | None) -
 def _without_repeats(labels: LateLabels, source: str) -> LateLabels:
     times = [None] * len(labels.ids) if labels.times is None else labels.times.tolist()
     firsts: dict[tuple[str, int | None], int] = {}
-    for at, (node_id, time) in enumerate(zip(labels.ids, times, strict=True)):
-        if labels.values[firsts.setdefault((node_id, time), at)] != labels.values[at]:
+    for index, (node_id, time) in enumerate(zip(labels.ids, times, strict=True)):
+        if labels.values[firsts.setdefault((node_id, time), index)] != labels.values[index]:
             remedy = ". Keep one, or name the column that tells them apart with --time"
             when = remedy if time is None else f" for {format_time(time)}. Keep one"
             raise FewhopError(f"{source}: {quoted(node_id)} has two labels{when}.")
@@ -193,8 +196,8 @@ def _without_repeats(labels: LateLabels, source: str) -> LateLabels:
         return labels
     return replace(
         labels,
-        ids=[labels.ids[at] for at in kept],
-        values=[labels.values[at] for at in kept],
+        ids=[labels.ids[index] for index in kept],
+        values=[labels.values[index] for index in kept],
         times=None if labels.times is None else labels.times[kept],
         warnings=[*labels.warnings, f"{source}: left out {counted(repeats, 'repeated label')}."],
     )

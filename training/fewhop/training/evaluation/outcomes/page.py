@@ -30,7 +30,7 @@ def page(found: Evaluation, judge: Judge, main: Sequence[Cases]) -> str:
             against_labels(axes, decision.chosen(scores), truth, "C0")
     else:
         curves = {_name(each): judge.pooled([each]) for each in main[-_MOST_CURVES:]}
-        plots.precision_and_recall(curves, judge.focus_at)
+        plots.precision_and_recall(curves, judge.focus_column)
         plots.calibration({name: d.reliability(s, t) for name, (d, s, t) in curves.items()})
     weeks = f"<h2>By week</h2>{_table(tables.by_week(found))}" if found.by_week else ""
     body = f"""<p>{escape(tables.summary(found))} What was promised is from each release's

@@ -156,7 +156,7 @@ def _confusion(answers: Answers, kind: Classification) -> str:
     chosen = np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1])))
     shown = np.sort(np.argsort(-truth.sum(0), kind="stable")[:MOST_CLASSES])
     counts = truth[:, shown].T.astype(np.float32) @ chosen[:, shown].astype(np.float32)
-    names = [f"<bdi>{escape(kind.names[at])}</bdi>" for at in shown]
+    names = [f"<bdi>{escape(kind.names[index])}</bdi>" for index in shown]
 
     def cell(count: float, nodes: int) -> str:
         shade = f"background:rgb(31 119 180/{0.7 * count / max(nodes, 1):.2f})"

@@ -20,7 +20,7 @@ def plots(
     report: Report, answers: Mapping[str, Answers], attention: Mapping[str, Mapping[str, Array]]
 ) -> Plots:
     found, name = Plots(), report.default_model
-    colors = {model: f"C{at}" for at, model in enumerate(report.models)}
+    colors = {model: f"C{index}" for index, model in enumerate(report.models)}
     default = answers[name]
     kind, judged = default.data.kind, default.data.judged
     numbers = isinstance(kind, Regression)
@@ -80,10 +80,10 @@ def _violins(
     axes: Axes, attention: Mapping[str, Mapping[str, Array]], colors: Mapping[str, str]
 ) -> None:
     names = [(model, branch) for model, weights in attention.items() for branch in weights]
-    for at, (model, branch) in enumerate(names):
+    for index, (model, branch) in enumerate(names):
         weights = attention[model][branch].astype(float)
-        parts = axes.violinplot(weights, [at], widths=0.8, showextrema=False)
+        parts = axes.violinplot(weights, [index], widths=0.8, showextrema=False)
         parts["bodies"][0].set(facecolor=colors[model], alpha=0.6)  # type: ignore[index]
-        axes.plot(at, weights.mean(), "_", color=INK)
+        axes.plot(index, weights.mean(), "_", color=INK)
     axes.set_xticks(range(len(names)), [f"{branch}\n{model}" for model, branch in names])
     axes.set_ylim(0, 1)

@@ -12,13 +12,13 @@ from zlib import error as ZlibError
 
 from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.files import cache_directory, locked, staged
+from fewhop.core.releases.report import Metric
 from fewhop.training.data.sources.arrays import Arrays
 from fewhop.training.data.sources.mat import read_mat
 from fewhop.training.data.sources.npz import read_npz
 from fewhop.training.data.sources.public import ogb_files, planetoid
 from fewhop.training.data.sources.public.demo import generate
 from fewhop.training.data.sources.public.downloads import DownloadError, download
-from fewhop.training.data.task import Metric
 
 log = logging.getLogger(__name__)
 _CORA_ML = (
