@@ -165,7 +165,7 @@ def test_settings_of_the_other_kind_and_too_few_labels_are_refused():
     for snapshot, aims, message in [
         (graph, ["accuracy"], "r2, mae or rmse"),
         (graph, [None, "1"], "for classes"),
-        (small_dataset(100).snapshot, ["mae"], "--kind regression"),
+        (small_dataset(100).snapshot, ["mae"], 'kind="regression"'),
         (graph.with_numbers(np.ones(100), states), [], "two values"),
         (graph.with_numbers(np.arange(100.0), no_valid), [], "0 validation nodes"),
     ]:
