@@ -12,8 +12,15 @@ from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_ori
 
 from pydantic import BaseModel
 
+from fewhop.core.inference.messages import PredictRequest
+from fewhop.service.settings import Settings
+
 PACKAGES = "fewhop.training", "fewhop.core", "fewhop.client", "fewhop.service"
 LINE_LENGTH = 100
+MADE_BY_METHODS = "Dataset", "Predictor"
+"""Users make these with a class method, and never call the class."""
+PUBLIC_FIELDS = {"Dataset": {"name", "warnings"}}
+"""These classes have further fields, which only fewhop's own code reads."""
 Table = Callable[[list[str], list[list[str]]], str]
 """A function that makes a Markdown table of a header and rows."""
 
@@ -59,9 +66,7 @@ class PythonReference:
             yield from self._function(thing.__name__, thing)
 
     def _class(self, cls: type) -> Iterator[str]:
-        members = {name: each for name, each in vars(cls).items() if not name.startswith("_")}
-        has_factory = any(isinstance(each, classmethod) for each in members.values())
-        if not has_factory and not _holds_only_data(cls):
+        if cls.__name__ not in MADE_BY_METHODS and not _holds_only_data(cls):
             yield self._signature(cls.__name__, cls.__init__, with_result=False)
         yield ast.get_docstring(_definition(cls)) or ""
         for base in cls.__bases__:
@@ -69,9 +74,10 @@ class PythonReference:
                 yield f"It has all that `{self._type(base)}` has."
         if fields := list(self._fields(cls)):
             yield self._table(["Field", "Type", "Meaning"], fields)
-        for name, member in members.items():
+        for name, member in vars(cls).items():
             function = member.__func__ if isinstance(member, classmethod) else member
-            if inspect.isfunction(function):
+            is_public = not name.startswith("_") and not _holds_only_data(cls)
+            if is_public and inspect.isfunction(function):
                 yield f"#### {cls.__name__}.{name}"
                 yield from self._function(name, function)
         self._mentioned += [
@@ -81,11 +87,12 @@ class PythonReference:
     def _fields(self, cls: type) -> Iterator[list[str]]:
         """Yield each field that the class itself declares, with the docstring below it."""
         annotations = inspect.get_annotations(cls)
+        public = PUBLIC_FIELDS.get(cls.__name__, annotations)
         for statement, following in pairwise([*_definition(cls).body, None]):
             if not isinstance(statement, ast.AnnAssign):
                 continue
             name = ast.unparse(statement.target)
-            if not name.startswith("_"):
+            if name in public and not name.startswith("_"):
                 meaning = following.value.value if isinstance(following, ast.Expr) else ""
                 yield [f"`{name}`", f"`{self._type(annotations[name])}`", meaning]
 
@@ -93,6 +100,26 @@ class PythonReference:
         prefix = "async " if inspect.iscoroutinefunction(function) else ""
         yield self._signature(prefix + name, function)
         yield inspect.getdoc(function) or ""
+        if function.__qualname__ == "Predictor.predict":
+            yield self._request_options()
+        if function.__qualname__ == "create_app":
+            yield self._service_options()
+
+    def _request_options(self) -> str:
+        rows = [
+            [f"`{name}`", f"`{field.default!r}`", field.description or ""]
+            for name, field in PredictRequest.model_fields.items()
+            if not field.is_required()
+        ]
+        return self._table(["Option", "Default", "Meaning"], rows)
+
+    def _service_options(self) -> str:
+        rows = [
+            [f"`{field.name}`", f"`{self._type(field.type)}`", f"`{field.default!r}`"]
+            for field in dataclasses.fields(Settings)
+            if field.init
+        ]
+        return self._table(["Option", "Type", "Default"], rows)
 
     def _signature(self, name: str, function: Callable[..., Any], with_result: bool = True) -> str:
         signature, parts = inspect.signature(function), []
@@ -123,6 +150,8 @@ class PythonReference:
             return f"{self._type(origin)}[{', '.join(map(self._type, arguments))}]"
         if annotation is None or annotation is NoneType:
             return "None"
+        if isinstance(annotation, list):  # the arguments of a Callable
+            return f"[{', '.join(map(self._type, annotation))}]"
         if annotation is ...:
             return "..."
         if isinstance(annotation, ForwardRef):
@@ -140,7 +169,7 @@ def _is_ours(cls: Any) -> bool:
 
 def _holds_only_data(thing: Any) -> bool:
     """Say whether this is a class that fewhop fills in, such as a reply, and users only read."""
-    if not inspect.isclass(thing):
+    if not inspect.isclass(thing) or thing.__name__ in MADE_BY_METHODS:
         return False
     return dataclasses.is_dataclass(thing) or is_typeddict(thing) or issubclass(thing, BaseModel)
 

@@ -55,6 +55,15 @@ def test_python_reference_has_every_name_that_the_manual_imports_or_calls():
     assert names <= set(re.findall(r"^###+ (.*)", page("generated/python.md"), re.MULTILINE))
 
 
+def test_python_reference_shows_nothing_of_how_a_graph_is_held():
+    assert not re.findall(r"\b(?:Snapshot|GraphView|Seeds|Array)\b", page("generated/python.md"))
+
+
+def test_python_reference_lists_the_options_that_a_signature_does_not():
+    assert "| `top_k` | `5` |" in page("generated/python.md")
+    assert "| `max_queue` | `int` | `256` |" in page("generated/python.md")
+
+
 def test_every_metric_is_listed(app):
     app.http.get("/metrics")
     families = app.dispatcher.metrics._registry.collect()
