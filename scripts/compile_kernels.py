@@ -41,6 +41,8 @@ CHANGE = {"upsert_nodes": [{"id": "d"}], "add_edges": [["d", "a", [1]]], "remove
 
 
 def on_linked_tables() -> None:
+    """Write, remove and compact rows, and run both encoders of linked tables."""
+
     def table(name: str, **fields: Any) -> TableSchema:
         return TableSchema(name=name, features=FeatureSchema(columns=(Column(name="x"),)), **fields)
 
@@ -60,14 +62,13 @@ def on_linked_tables() -> None:
         list(encoder.encode(view, seeds, scaling))
 
 
-def main() -> None:
-    on_linked_tables()
+def on_a_plain_graph() -> None:
+    """Run each encoder on a snapshot, under a change, and on their compaction."""
     schema = FeatureSchema(columns=(Column(name="x"),), edge_columns=("e",))
     edges, features, labels = np.array([[0, 1], [1, 2]]), np.zeros((3, 1)), np.zeros((3, 2))
     stored = view_of(CsrSnapshot.build(["a", "b", "c"], edges, features, labels, schema, ["class"]))
     changed = stored.apply(Change.model_validate(CHANGE))
     stored.apply(Change.model_validate({"upsert_nodes": [{"id": "d"}]}))
-    write_text("text", np.empty(8, np.float32))
     scaling = Scaling((Input(column="x"),))
     for view in (stored, changed, view_of(changed.compacted())):
         rows = view.live_rows()
@@ -77,6 +78,12 @@ def main() -> None:
         view.heaviest_around(0, most=10, alpha=0.15, epsilon=1e-3)
         for encoder in ENCODERS:
             list(encoder.encode_rows(view, rows, scaling))
+
+
+def main() -> None:
+    on_linked_tables()
+    on_a_plain_graph()
+    write_text("text", np.empty(8, np.float32))
     ClassDecision(("class",)).predictions(["a"], np.ones((1, 1), np.float32), 1, "")
     ValueDecision(Distribution(knots=(0, 1), point="mean")).chosen(np.eye(2))
 

@@ -25,11 +25,12 @@ def assert_runtimes_agree(path):
     view, release, threads = first_view(path), ModelFolder(path).current(), torch.get_num_threads()
     first, second = (Scorer(release, None, RuntimeConfig(name)) for name in ("onnx", "torchscript"))
     torch.set_num_threads(threads)
+    everyone = view.all_seeds(view.newest)
     for name, model in second.models.items():
         assert model.runtime.name == "torchscript"
         pair = [m.with_embedding() if m.embedding else m for m in (model, first.models[name])]
-        for rows in (view.live_rows(), view.live_rows()[-1:]):
-            np.testing.assert_allclose(*(each.score(view, rows)[0] for each in pair), 1e-4, 1e-4)
+        for seeds in (everyone, everyone[-1:]):
+            np.testing.assert_allclose(*(each.score(view, seeds)[0] for each in pair), 1e-4, 1e-4)
 
 
 def setup_of(snapshot, scratch, config):

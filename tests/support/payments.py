@@ -6,6 +6,7 @@ import numpy as np
 
 from fewhop.core.graph.layouts import TableSnapshot, view_of
 from fewhop.core.graph.snapshot_file import read_header, read_snapshot, write_snapshot
+from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import open_store
@@ -25,15 +26,13 @@ def frames():
 
 def as_read(folder, keep=None, empty=False):
     """The graph that training read from the frames. `keep` is for both logs."""
-    tables = read_snapshot(ModelFolder(folder).snapshot_path).tables
+    tables = read_snapshot(ModelFolder(folder).snapshot_path).storage
     kept = [
         table.model_copy(update={"keep": keep}) if table.name in ("logins", "payments") else table
         for table in tables.schema.tables
     ]
-    schema, content = (
-        tables.schema.model_copy(update={"tables": tuple(kept)}),
-        tables.segments[0].content,
-    )
+    schema = StoredSchema(tables=tuple(kept), task=tables.schema.task)
+    content = tables.segments[0].content
     rows = content.taken(np.empty(0, np.int64)) if empty else content
     return view_of(TableSnapshot(Tables.of(schema, [rows])))
 

@@ -38,7 +38,7 @@ def test_members_have_the_edges_and_distances_of_their_induced_subgraph(model, e
 @given(random_graphs(), ENCODERS)
 def test_order_of_the_rows_changes_no_input(model, encoder):
     first, second = (
-        next(encoder.encode(view, rows_of(view, ["n1"]), SCALING))
+        next(encoder.encode_rows(view, rows_of(view, ["n1"]), SCALING))
         for view in (model.view(1), model.view(2))
     )
     np.testing.assert_equal(first, second)
@@ -63,7 +63,7 @@ def test_hub_costs_no_more_than_the_budget(selection, monkeypatch):
     view = plain(nx.star_graph(20_000)).view()
     encoder = BudgetEncoder(layers=3, selection=selection)
     for seed in ("n0", "n5"):
-        (inputs,) = encoder.encode(view, rows_of(view, [seed]), SCALING)
+        (inputs,) = encoder.encode_rows(view, rows_of(view, [seed]), SCALING)
         assert 2 <= len(inputs["x"]) <= 32
         assert np.count_nonzero(inputs["weight_1"]) < 64
     assert 0 < max(read) <= 32 * (1 + 16)

@@ -2,11 +2,13 @@
 
 import sqlite3
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
 from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.errors import FewhopError
@@ -14,6 +16,7 @@ from fewhop.core.graph.layouts import view_of
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import format_time, parse_time
+from support.graphs import plain
 from support.linked import (
     ACCOUNTS,
     DAY,
@@ -126,8 +129,8 @@ def test_rows_older_than_keep_are_not_read_and_a_compaction_drops_them():
     ]
     view = holding(logins, keep=3 * DAY)
     assert inputs(view, day(9)) == inputs(holding(logins[6:]), day(9))
-    left = view.compacted(forget=True).storage
-    assert (left.rows, sorted(left.ids(1))) == (4, ["d6", "d7", "d8", "d9"])
+    left = view.compacted(forget=True)
+    assert (left.storage.rows, sorted(left.table("devices").ids())) == (4, ["d6", "d7", "d8", "d9"])
     assert view.compacted().storage.rows == 10
 
 
@@ -262,6 +265,17 @@ def test_encoder_refuses_tables_of_another_shape_than_it_was_fitted_to(number, s
         with pytest.raises(FewhopError, match="trained on other tables or links") as refusal:
             next(encoder.encode(view, seeds_of(view, ["a0"], day(1)), SCALING))
         assert refusal.value.code == "wrong_graph"
+
+
+def test_encoder_refuses_a_view_of_the_other_layout():
+    linked, plain_graph = empty(), plain(nx.path_graph(3)).view()
+    for encoder, own, other in (
+        (encoders()[0], linked, plain_graph),
+        (EmbeddingEncoder(nodes=3), plain_graph, linked),
+    ):
+        assert (isinstance(own, encoder.layout), isinstance(other, encoder.layout)) == (True, False)
+        with pytest.raises(FewhopError, match="cannot be done with"):
+            next(encoder.encode(other, other.all_seeds(0), SCALING))
 
 
 def test_tree_refuses_tables_whose_relations_have_other_numbers():

@@ -35,7 +35,7 @@ def test_exact_subgraph_is_what_networkx_finds(model, layers):
 def test_shuffling_the_rows_changes_no_subgraph(model, weights, max_edges):
     encoder = SubgraphEncoder(layers=2, weights=weights, max_edges=max_edges, fanout=2)
     first, second = (
-        list(encoder.encode(view, rows_of(view, model.graph), SCALING))
+        list(encoder.encode_rows(view, rows_of(view, model.graph), SCALING))
         for view in map(model.view, (1, 2))
     )
     np.testing.assert_equal(first, second)
@@ -55,7 +55,7 @@ def test_sample_keeps_real_edges_up_to_the_fanout_and_follows_the_salt():
 def test_node_over_the_budget_is_sampled_and_leaves_no_trace():
     view = plain(nx.star_graph(2000)).view()
     encoder = SubgraphEncoder(layers=2, weights="mean", max_edges=1000, fanout=8)
-    (inputs,) = encoder.encode(view, rows_of(view, ["n0"]), SCALING)
+    (inputs,) = encoder.encode_rows(view, rows_of(view, ["n0"]), SCALING)
     assert len(inputs["x"]) == 9
     assert not slots(view.rows).any()
 
@@ -66,7 +66,7 @@ def test_first_layer_pools_the_labels_of_neighbours_but_never_a_seeds_own():
         model.graph.nodes[node]["label"] = label
     view = model.view()
     encoder = SubgraphEncoder(layers=1, weights="mean", classes=("a", "b"))
-    hub, leaf = encoder.encode(view, rows_of(view, ["n0", "n1"]), SCALING)
+    hub, leaf = encoder.encode_rows(view, rows_of(view, ["n0", "n1"]), SCALING)
     assert (hub["x"][0, 3:].tolist(), hub["pooled"][0, 3:].tolist()) == ([0, 0], [2, 1])
     assert (leaf["x"][0, 3:].tolist(), leaf["pooled"][0, 3:].tolist()) == ([0, 0], [0, 4])
 
@@ -89,6 +89,6 @@ def test_edge_list_has_the_stored_values_with_zeros_for_those_that_are_missing()
     nodes = [{"id": "a", "features": {"x0": 7, "late": 8}}, {"id": "b", "features": {"late": 9}}]
     view = changed(plain(nx.empty_graph(1)).view(), upsert_nodes=nodes, add_edges=[["a", "b"]])
     encoder = EdgeListEncoder(layers=1, columns=("late", "absent", "x0"))
-    (inputs,) = encoder.encode(view, rows_of(view, ["b"]), SCALING)
+    (inputs,) = encoder.encode_rows(view, rows_of(view, ["b"]), SCALING)
     expected = {"x": [[9, 0, 0], [8, 0, 7]], "source": [1], "target": [0], "seeds": [0]}
     assert {name: array.tolist() for name, array in inputs.items()} == expected

@@ -5,11 +5,12 @@ from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.text import TermVectors, term_table
 from fewhop.core.graph.layouts import view_of
-from fewhop.core.schema.columns import KEY_SLOTS
 from fewhop.training import Dataset
 from support.graphs import small_dataset
 from support.texts import posts
 
+KEY_SLOTS = 3
+"""A stored text starts with the key of its words, and then has its terms."""
 WIDTHS = {"body": 70, "title": 3}
 
 

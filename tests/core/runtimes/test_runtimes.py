@@ -48,7 +48,7 @@ def test_onnx_and_torchscript_agree(folder):
 def test_bound_inputs_give_the_same_scores(folder, scorer):
     view = first_view(folder.path)
     for model in scorer.models.values():
-        (inputs,) = model.encoder.encode(view, view.live_rows()[:9], model.scaling)
+        (inputs,) = model.encoder.encode(view, view.all_seeds(0)[:9], model.scaling)
         assert (model.runtime.run_bound(inputs, ["scores"])[0] == model.runtime.run(inputs)).all()
 
 

@@ -11,6 +11,7 @@ from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
+from fewhop.core.schema.task import Split
 
 Inputs: TypeAlias = dict[str, Array]
 """The arrays for one call of a network, by the names of its inputs."""
@@ -63,6 +64,11 @@ class Encoder(BaseModel, ABC):
     def walk(self) -> Walk:
         """The push that it runs. For an encoder that runs none, a usual one explains it."""
         return Walk(alpha=0.15, epsilon=1e-3)
+
+    @property
+    def known_splits(self) -> tuple[Split, ...]:
+        """The splits whose labels it may read on a plain graph. Others would leak into its test."""
+        return Split.TRAIN, Split.WRITTEN
 
     @property
     def time_unit(self) -> int | None:

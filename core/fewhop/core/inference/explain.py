@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fewhop.core.encoders.csr.labels import KNOWN, LabelEncoder
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.messages import Explanation, Neighbor
@@ -24,7 +23,7 @@ def explain_node(model: Model, view: CsrView, row: int) -> Explanation:
 def _heaviest_neighbors(model: Model, view: CsrView, row: int) -> list[Neighbor]:
     """Return the nodes that the model's push weighs most, with the labels that it may read."""
     encoder = model.encoder
-    known_splits = encoder.known if isinstance(encoder, LabelEncoder) else KNOWN
+    known_splits = encoder.known_splits
     alpha, epsilon = encoder.walk
     heaviest = view.heaviest_around(row, most=NEIGHBORS, alpha=alpha, epsilon=epsilon)
     are_direct = np.isin([other for other, _ in heaviest], view.neighbors(row)).tolist()

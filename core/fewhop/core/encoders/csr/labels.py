@@ -20,8 +20,6 @@ from fewhop.core.schema.labels import Label, members
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.vocabulary import Vocabulary
 
-KNOWN = Split.TRAIN, Split.WRITTEN
-"""The labels of these splits are inputs. The others would leak into a model's evaluation."""
 SUM, SUM_OF_SQUARES, KNOWN_WEIGHT, NUMBER_TALLY_WIDTH = range(4)
 _PLANS_KEPT = 4
 
@@ -52,9 +50,9 @@ class LabelEncoder(CsrEncoder):
     """Whether it knows the validation and test labels, beside those for training and of changes."""
 
     @property
-    def known(self) -> tuple[Split, ...]:
-        """The splits whose labels it reads."""
-        return (*KNOWN, Split.VALID, Split.TEST) if self.all_labels else KNOWN
+    def known_splits(self) -> tuple[Split, ...]:
+        usual = super().known_splits
+        return (*usual, Split.VALID, Split.TEST) if self.all_labels else usual
 
     @property
     def label_width(self) -> int:
@@ -73,7 +71,7 @@ class LabelEncoder(CsrEncoder):
 
     @cached_property
     def _label_plans(self) -> "_LabelPlans":
-        return _LabelPlans(self.classes, self.knots, self.known)
+        return _LabelPlans(self.classes, self.knots, self.known_splits)
 
 
 class _LabelPlans:

@@ -291,8 +291,8 @@ def _add_peers(
     """
     table, pooled = entity_table(past), _num_pooled(past)
     num_brief = past.tables[table, NUM_BRIEF]
-    num_classes = past.tables[label_table(past), NUM_BRIEF]
-    label_means = offset + _PEER_ROW + ROW_INPUTS + num_brief
+    num_classes: int = past.tables[label_table(past), NUM_BRIEF]
+    label_means: int = offset + _PEER_ROW + ROW_INPUTS + num_brief
     label_most = label_means + num_classes
     siblings, peers = work[:_MOST_SIBLINGS], work[_MOST_SIBLINGS:]
     input_sums = past.row[len(past.row) // 2 :][:pooled]

@@ -1,6 +1,6 @@
 """Linked tables at one graph version. Like the view that holds them, they never change."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -255,15 +255,8 @@ class Tables:
         for name, time in times.items():
             if name:
                 cells[name] = None if time == NEVER else format_time(time)
-        return cells | table.features.decode(content.stored(position), content.texts(position))
-
-    # Reading whole tables
-
-    def ids(self, table: int) -> Iterator[str]:
-        """Yield the ids of a table, with those that only a link has named."""
-        (segment,) = (self.flattened() if len(self.segments) > 1 else self).segments
-        positions = np.flatnonzero(segment.content.rows[:-1, TABLE] == table)
-        return map(segment.content.id, positions.tolist())
+        cells.update(table.features.decode(content.stored(position), content.texts(position)))
+        return cells
 
     def sample(self, table: int, count: int, random: np.random.Generator) -> list[str]:
         """Return up to `count` distinct ids of a table, drawn at random and then sorted."""
@@ -273,15 +266,6 @@ class Tables:
             drawn = random.choice(positions, min(count - len(found), len(positions)), replace=False)
             found.update(map(segment.content.id, drawn.tolist()))
         return sorted(row_id for row_id in found if self.key_of(table, row_id))
-
-    def blank_rows(self) -> dict[str, list[dict[str, Any]]]:
-        """Return a row for each table that any graph of this shape takes, to warm the kernels."""
-        return {
-            table.name: [
-                {name: "2020-01-01" for name in (table.id, table.time, *table.links) if name}
-            ]
-            for table in self.schema.graph.tables.values()
-        }
 
 
 def retractions(parts: Sequence[Rows]) -> Sequence[Rows]:
