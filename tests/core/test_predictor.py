@@ -24,7 +24,7 @@ def test_predictor_writes_nothing_and_leaves_no_thread(folder):
 
 
 def test_values_that_the_release_lacks_are_named_even_once_the_graph_has_them(trained, store_url):
-    strange = {"Orders": 3, "device": "fridge"}
+    strange = {"ordres": 3, "device": "fridge"}
     full = strange | {f"new {at}": 1 for at in range(MAX_ADDED_COLUMNS - 1)}
     write(
         replica_of(trained, store_url), upsert_nodes=[{"id": "new", "features": full}], extend=True
@@ -33,7 +33,7 @@ def test_values_that_the_release_lacks_are_named_even_once_the_graph_has_them(tr
         inline = {"id": "new", "features": strange | {"one more": 1}, "extend": True}
         reply = predictor.predict([inline, "new"])
     assert reply.predictions[0].scores == pytest.approx(reply.predictions[1].scores)
-    assert [w.split('"')[1] for w in reply.warnings] == ["Orders", "fridge", "one more"]
+    assert [w.split('"')[1] for w in reply.warnings] == ["ordres", "fridge", "one more"]
 
 
 def test_one_id_in_place_of_a_list_is_refused(trained):
