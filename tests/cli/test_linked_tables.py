@@ -20,7 +20,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
 from fewhop.core.releases.report import shown
 from fewhop.core.schema.task import Split
-from fewhop.core.schema.times import DAY, parse_time
+from fewhop.core.schema.times import parse_time
 from fewhop.training import Dataset, train
 from fewhop.training.data import resplit
 from fewhop.training.data.dataset.graph_toml.spec import TableSpec, TaskSection
@@ -31,6 +31,7 @@ from support.linked import QUICK
 from support.payments import as_read, frames
 from support.replicas import replica_of, write
 
+DAY = 86_400 * 10**6
 DOCS = Path(__file__).parents[2] / "docs"
 GUIDE = (DOCS / "guides/linked-tables.md").read_text()
 GRAPH = re.search(r"```toml\n(.*?)```", GUIDE, re.DOTALL)[1]

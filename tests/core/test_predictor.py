@@ -4,9 +4,10 @@ import threading
 import pytest
 
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
 from support.processes import eventually
 from support.replicas import replica_of, write
+
+MAX_ADDED_COLUMNS = 1_024
 
 
 def test_predictor_follows_the_store(trained, store_url):

@@ -11,7 +11,6 @@ import pytest
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.files import sha256
 from fewhop.core.inference.scorer import Scorer
-from fewhop.core.releases import registry
 from fewhop.core.releases.bundle import digest_of, write_renumbered
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
@@ -154,7 +153,7 @@ def test_store_keeps_the_newest_releases_and_those_to_roll_back_to(nowhere, url)
     catalog.promote(catalog.add(SAME), by_hand=True)
     catalog.add(SAME)
     third = ReleaseRegistry(catalog.store).index().get(3)
-    last = max(catalog.add(SAME) for _ in range(registry.KEPT - 2))
+    last = max(catalog.add(SAME) for _ in range(8))  # which makes ten from the third on
     assert catalog.numbers() == [1, 2, *range(4, last + 1)]
     assert catalog.store.part(third.key, 0) is None
     assert catalog.rollback() == 1

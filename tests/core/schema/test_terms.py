@@ -9,10 +9,12 @@ from fewhop.core import FewhopError
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.schema.change import Change
-from fewhop.core.schema.columns import KEY_SLOTS
-from fewhop.core.schema.terms import MAX_CHARACTERS, write_text
+from fewhop.core.schema.terms import write_text
 from support.graphs import changed
 from support.texts import posts_dataset
+
+KEY_SLOTS = 3
+MAX_CHARACTERS = 100_000
 
 
 @pytest.fixture(scope="module")

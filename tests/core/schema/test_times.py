@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewhop.core.schema.times import DAY, SECOND, format_time, parse_duration, parse_time
+from fewhop.core.schema.times import format_time, parse_duration, parse_time
 
+SECOND = 10**6
+DAY = 86_400 * SECOND
 MOMENT = 1_756_720_800 * SECOND
 
 

@@ -1,10 +1,12 @@
 import pytest
 
-from fewhop.service.console.neighborhood import FIRST_HOP, SECOND_HOP
 from support.console import (
     NODE,
     OTHER,
 )
+
+FIRST_HOP = 24
+SECOND_HOP = 72
 
 
 def test_drawn_neighborhood_is_a_part_of_the_graph(service):

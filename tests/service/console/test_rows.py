@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from fewhop.service.console.timeline import LANE_ROWS
 from fewhop.training.data.sources.public.payments import generate_payments
 from support.console import (
     AT,
@@ -24,6 +23,8 @@ from support.console import (
     version_of,
     visit_row,
 )
+
+LANE_ROWS = 60
 
 
 def test_page_shows_what_was_known_at_each_time(page, server):

@@ -4,7 +4,6 @@ import shutil
 
 from playwright.sync_api import expect
 
-from fewhop.service.console.neighborhood import FIRST_HOP
 from support.console import (
     MARKUP,
     NODE,
@@ -18,6 +17,8 @@ from support.console import (
     version_of,
     visit,
 )
+
+FIRST_HOP = 24
 
 
 def store(page, server):

@@ -14,9 +14,10 @@ from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.times import format_time
 from fewhop.service.telemetry import drift
 from fewhop.training.data.splits import EvalData
-from fewhop.training.evaluation.held_out import MAX_COLUMNS, _columns
+from fewhop.training.evaluation.held_out import _columns
 from support.apps import App
 
+MAX_COLUMNS = 64
 IDS = [f"acct-{number:04d}" for number in range(600)]
 MINUTES = 30
 

@@ -10,7 +10,7 @@ from sklearn import metrics
 from fewhop.core import FewhopError
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.inference.tasks.regression import Regression, covered
+from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.schema.labels import number_codes
 from fewhop.core.schema.task import Split
 from fewhop.training import Dataset
@@ -75,7 +75,9 @@ def test_intervals_cover_nine_in_ten_new_labels_however_sure_the_network_is(shar
     cuts = np.r_[-np.inf, (spec.knots[1:] + spec.knots[:-1]) / 2, np.inf]
     scores = np.diff(stats.norm.cdf(cuts, middle[:, None], noise[:, None] / sharpness))
     chosen = spec.fitted(scores[:3_000], truth[:3_000]).chosen(scores)
-    assert covered(chosen, truth)[3_000:].mean() == pytest.approx(0.9, abs=0.02)
+    _, low, high = chosen[3_000:].T
+    labels = truth[3_000:].ravel()
+    assert ((low <= labels) & (labels <= high)).mean() == pytest.approx(0.9, abs=0.02)
     widths = chosen[:, 2] - chosen[:, 1]
     assert widths[noise == 1].mean() > 2.5 * widths[noise < 1].mean()
 

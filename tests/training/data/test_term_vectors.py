@@ -1,9 +1,9 @@
 import numpy as np
 from sklearn.linear_model import RidgeClassifier
 
-from fewhop.core.schema.columns import KEY_SLOTS
 from fewhop.training.data.term_vectors import fit_term_table
 
+KEY_SLOTS = 3
 ROWS, LABELLED = 2_400, 2_000
 
 

@@ -6,13 +6,14 @@ import shutil
 import pytest
 
 from fewhop.core import FewhopError, Predictor
-from fewhop.core.schema.terms import MAX_CHARACTERS
 from fewhop.training import Dataset
 from support.apps import App
 from support.commands import run
 from support.replicas import replica_of, write
 from support.tables import column, values
 from support.texts import WORDS, posts
+
+MAX_CHARACTERS = 100_000
 
 
 @pytest.fixture

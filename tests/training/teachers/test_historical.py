@@ -37,7 +37,7 @@ def test_batches_with_filled_histories_add_up_to_the_whole_graphs_gradient(
         inputs = encoder.inputs(task.view, encoder.unlimited(task.view, rows), setup.scaling)
         wanted = torch.from_numpy(task.wanted(rows))
         loss = cross_entropy(network(tensors(inputs, "cpu")), wanted, "softmax")
-        return (loss + historical._SOFTENING).log().mean()
+        return (loss + 0.307).log().mean()
 
     expected = gradient(exact(rows[:labelled]) for rows, labelled in unions)
     torch.testing.assert_close(gradient(batched.losses(None)), expected, atol=1e-4, rtol=1e-3)

@@ -8,9 +8,10 @@ from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.inference.row_warnings import about_time
 from fewhop.core.schema.change import Change
-from fewhop.core.schema.times import ALWAYS, format_time, parse_time
+from fewhop.core.schema.times import format_time, parse_time
 from support.linked import DAY, change_of, day, empty, holding
 
+ALWAYS = -(2**62)
 KEEP = 400 * DAY
 BACKFILL = [
     ("logins", {"account": f"a{number % 5}", "at": format_time(day(number))})
