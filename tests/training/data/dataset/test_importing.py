@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fewhop.core.errors import FewhopError
@@ -15,7 +16,7 @@ from fewhop.training import Dataset
 from fewhop.training.data.dataset.dataset import dataset_of_graph, dataset_of_tables
 from fewhop.training.data.dataset.erased import without_erased
 from fewhop.training.data.dataset.export.folder import export_graph
-from fewhop.training.data.dataset.merge.importing import Import
+from fewhop.training.data.dataset.merge.importing import Import, compare
 from fewhop.training.data.sources.reading import Reading
 from fewhop.training.data_options import Options
 from support import payments
@@ -176,6 +177,44 @@ def test_erased_id_does_not_come_back_from_a_file_in_another_spelling(folder, tm
     with pytest.raises(FewhopError, match="ids that were erased"):
         Import(replica, dataset, replacing=True)
     assert list(view_of(without_erased(dataset, replica.view.erased).snapshot).ids()) == ["8.0"]
+
+
+def test_merge_writes_just_the_rows_and_labels_that_differ():
+    def graph(*rows):
+        frame = pd.DataFrame(rows, columns=["id", "at", "card", "amount", "late", "paid"])
+        table = {"file": frame, "id": "id", "time": "at", "links": {"card": "cards"}}
+        task = {"table": "orders", "label": "late", "known": "paid"}
+        return {"tables": {"orders": table, "cards": {}}, "tasks": {"lateness": task}}
+
+    days = [f"2024-01-{n:02}" for n in range(1, 11)]
+    rows = [(f"o{n}", day, "c1", 1.5, n % 2, day) for n, day in enumerate(days)]
+    live = Dataset.from_graph(graph(*rows)).snapshot
+    news = graph(
+        ("o0", days[0], None, None, 0, days[0]),  # Empty cells change nothing.
+        ("o1", days[1], "c2", 1.5, 1, days[1]),
+        ("o2", days[2], "c1", 2.5, 0, days[2]),
+        ("o3", days[3], "c1", 1.5, 0, days[3]),
+        ("o4", days[4], "c1", 1.5, 0, days[9]),
+        ("o5", days[6], "c1", 1.5, None, None),
+        ("new", days[9], "c1", 1.5, 1, days[9]),
+    )
+    data = dataset_of_graph(news, None, Reading(live=view_of(live), merging=True)).snapshot
+    comparison = compare(live, data, replacing=False)
+    written = {
+        name: sorted(row["id"] for row in rows)
+        for change in comparison.changes()
+        for name, rows in change.upsert_rows.items()
+    }
+    assert written == {"orders": ["new", "o1", "o2", "o5"], "lateness": ["new", "o3", "o4"]}
+    assert list(comparison.difference.counts.values()) == [1, 3, 0, 1, 2, 0]
+    assert list(compare(live, data, replacing=True).difference.counts.values()) == [
+        1,
+        4,
+        4,
+        1,
+        2,
+        5,
+    ]
 
 
 def test_merge_adds_equal_batches_of_a_log_and_a_column_to_rows_with_ids(

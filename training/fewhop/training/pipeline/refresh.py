@@ -95,7 +95,9 @@ def refresh(
             teacher = current.manifest.models.get(TEACHER)
             if not (teacher and "kind" in teacher.settings):
                 log.warning("The current release had a teacher of yours. This one trains its own.")
-            run = train_models(Dataset(name, (), split), folder, settings, spared=held[written])
+            run = train_models(
+                Dataset(name, (), snapshot=split), folder, settings, spared=held[written]
+            )
             results = run.scored()
             number = catalog.add(partial(results.write, name))
             run.remove_checkpoints()

@@ -195,7 +195,9 @@ def _from_flags(table: Table, positions: list[int], reading: Reading) -> tuple[l
             if value.lower() not in words:
                 raise table.refusal(position, value, "but with several labels each must be 0 or 1.")
         flags.append(cells.spread(np.array([words[v.lower()] for v in cells.values], float)))
-    return _combined(np.stack(flags, 1), [table.headings[at].name for at in positions], reading)
+    return _combined(
+        np.stack(flags, 1), [table.headings[position].name for position in positions], reading
+    )
 
 
 def _combined(flags: Array, names: list[str], reading: Reading) -> tuple[list[Label], Array]:

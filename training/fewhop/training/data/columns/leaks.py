@@ -9,8 +9,11 @@ _SAMPLE, _ENOUGH_PAIRS = 50_000, 20
 
 
 def gives_away(values: Array, labels: Array, ordered: bool) -> bool:
-    """Whether nodes with the same value, or the nearest one if `ordered`, all but always share a
-    label. Having no value counts as a value, since a gap may tell as much."""
+    """Say whether nodes with the same value nearly always share a label.
+
+    If values are `ordered`, the nearest one counts as the same.
+    Having no value counts as a value, since a gap may tell as much.
+    """
     rows = np.random.default_rng(0).permutation(np.flatnonzero(labels >= 0))[:_SAMPLE]
     rows = rows[np.argsort(values[rows], kind="stable")]
     values, labels = np.nan_to_num(values[rows], nan=np.inf), labels[rows]
@@ -25,7 +28,7 @@ def gives_away(values: Array, labels: Array, ordered: bool) -> bool:
 
 
 def bands(codes: Array) -> Array:
-    """Labels that are numbers as up to five classes of about one size, and -1 for no label."""
+    """Sort labels that are numbers into up to five classes of about one size. No label gives -1."""
     values = code_numbers(codes)
     known = np.sort(values[~np.isnan(values)])
     cuts = np.unique(known[:: len(known) // 5 + 1][1:])

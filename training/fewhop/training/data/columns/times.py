@@ -16,7 +16,7 @@ _ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?[eE]\+\d+")
 def read_times(
     table: Table, position: int, cells: Cells, day_first: bool | None, remedy: str
 ) -> tuple[Array, bool | None]:
-    """Each row's time or NEVER, and whether a date such as 01/02/2024 has its day first.
+    """Return each row's time or NEVER, and whether a date such as 01/02/2024 has its day first.
 
     Unless `day_first` says that, the other dates must show it. `remedy` is for when they do not.
     """
@@ -30,17 +30,17 @@ def read_times(
             raise table.refusal(position, value, f"whose year is in doubt. {remedy}")
         ways = {first: _parsed(values, first) for first in (True, False)}
         gaps = {first: int((each == NEVER).sum()) for first, each in ways.items()}
-        for at in np.flatnonzero(abs(ways[True] - ways[False]) >= DAY)[:1]:
+        for index in np.flatnonzero(abs(ways[True] - ways[False]) >= DAY)[:1]:
             if gaps[True] == gaps[False]:
                 problem = f"which can be read in two ways. {remedy}"
-                raise table.refusal(position, values[at], problem)
+                raise table.refusal(position, values[index], problem)
         times = ways[day_first := min(gaps, key=gaps.__getitem__)]
-    for at in np.flatnonzero(times == NEVER)[:1]:
+    for index in np.flatnonzero(times == NEVER)[:1]:
         try:
-            parse_time(values[at], day_first)
+            parse_time(values[index], day_first)
         except ValueError as error:
             problem = f"but it {str(error).partition(', not')[0]}."
-            raise table.refusal(position, values[at], problem) from error
+            raise table.refusal(position, values[index], problem) from error
     return cells.spread(times, NEVER), day_first
 
 

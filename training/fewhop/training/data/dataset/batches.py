@@ -76,9 +76,9 @@ class IdListing:
     def _dated(self) -> int | None:
         """Find the first column that begins with a date."""
         for row in self.table.rows("* EXCLUDE n", "LIMIT 1"):
-            for at, cell in enumerate(row):
+            for position, cell in enumerate(row):
                 if cell and any(parse_date(cell, first) is not None for first in (True, False)):
-                    return at
+                    return position
         return None
 
 
@@ -95,7 +95,7 @@ def listed_ids(path: Path, column: str | None, view: GraphView) -> Iterator[IdLi
         known = is_header(table.first_row or [])
         headers.settle(table, known=known, ids=1, others=[], reading=reading)
         found = (table.find(name) for name in names if not column)
-        if (position := next((at for at in found if at is not None), None)) is None:
+        if (position := next((each for each in found if each is not None), None)) is None:
             position = id_column(table, None, reading, first=True)
         for warning in reading.warnings:
             log.warning(warning)

@@ -29,13 +29,10 @@ from fewhop.training.data.sources.reading import Reading, Role
 from fewhop.training.data_options import LabelKind, parsed_options
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """A graph with its features, labels and split. Make one with `load` or a `from_` method."""
+@dataclass(frozen=True, kw_only=True)
+class _Contents:
+    """What fewhop's own code reads of a dataset. It is no part of the documented interface."""
 
-    name: str
-    warnings: tuple[str, ...]
-    """What was left out or chosen while it was read."""
     snapshot: Snapshot
     metric: Metric | None = None
     """The metric that its description or its publishers name."""
@@ -47,6 +44,16 @@ class Dataset:
     """What became of each column of its tables."""
     edge_rows: int | None = None
     """How many rows its table of edges had, with repeats and both directions."""
+
+
+@dataclass(frozen=True)
+class Dataset(_Contents):
+    """A graph with its features, labels and split. Make one with `load` or a `from_` method."""
+
+    name: str
+    """The name of the set, the file or the task, which the report shows."""
+    warnings: tuple[str, ...]
+    """What was left out or chosen while it was read."""
 
     def __repr__(self) -> str:
         size = self.snapshot.schema.size_in_words(*self.snapshot.size)

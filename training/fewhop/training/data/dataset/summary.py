@@ -37,6 +37,8 @@ class Span(BaseModel):
 
 
 class TableSummary(Span):
+    """One of linked tables."""
+
     only_named: int
     """How many ids links name that have no row."""
     id: str | None
@@ -58,6 +60,8 @@ class RelationSummary(BaseModel):
 
 
 class TaskSummary(Span):
+    """A task, whose `rows` are its labels."""
+
     table: str
     label: str
     metric: str
@@ -70,6 +74,8 @@ class TaskSummary(Span):
 
 
 class Spread(BaseModel):
+    """The range and the middle of some numbers."""
+
     min: int | float
     median: float
     mean: float

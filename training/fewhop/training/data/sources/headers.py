@@ -25,10 +25,10 @@ _SURE_ENDS = 2  # the later pairs could be ids
 
 
 def named_ends(names: Sequence[str], pairs: int | None = None) -> tuple[int, int] | None:
-    """The columns whose names say that they are an edge's two ends."""
+    """Find the columns whose names say that they are an edge's two ends."""
     for pair in _ENDS[:pairs]:
         found = [
-            [at for at, name in enumerate(names) if re.fullmatch(pattern, key(name))]
+            [position for position, name in enumerate(names) if re.fullmatch(pattern, key(name))]
             for pattern in (f"{_AROUND}(?:{words}){_AROUND}" for words in pair)
         ]
         if all(len(each) == 1 for each in found):
@@ -37,18 +37,21 @@ def named_ends(names: Sequence[str], pairs: int | None = None) -> tuple[int, int
 
 
 def is_edge_header(options: Options, row: list[str]) -> bool:
+    """Say whether a row has names that only the header of a table of edges would have."""
     names = options.source, options.target, *options.edge_features
     return _names_any(row, *names) or bool(named_ends(row, _SURE_ENDS))
 
 
 def is_node_header(options: Options, row: list[str]) -> bool:
+    """Say whether a row has names that only the header of a table of nodes would have."""
     return _names_any(row, options.id, *options.label, *ID_NAMES[:2], *LABEL_NAMES)
 
 
 def settle(table: Table, known: bool, ids: int, others: Sequence[Table], reading: Reading) -> None:
-    """A first row that is not `known` as a header is data if its first `ids` cells are node ids.
+    """Decide whether a table's first row is its header, and join its parts if it has several.
 
-    A table that was saved in parts is whole after this.
+    A row that is not `known` as a header is data if it is shaped like the later rows, or if its
+    first `ids` cells are ids that the `others` or the live graph have.
     """
     _settle(table, known, ids, others, reading)
     names = {key(heading.written) for heading in table.headings if table.named} - {""}
@@ -85,7 +88,7 @@ def _settle(table: Table, known: bool, ids: int, others: Sequence[Table], readin
 
 
 def _headings(row: list[str]) -> list[Heading]:
-    return [Heading.of(name, at) for at, name in enumerate(row)]
+    return [Heading.of(name, position) for position, name in enumerate(row)]
 
 
 def _names_any(row: list[str], *names: str | None) -> bool:
@@ -97,14 +100,14 @@ def _names_any(row: list[str], *names: str | None) -> bool:
 
 
 def _same_as(row: list[str]) -> str:
-    return " AND ".join(f"coalesce(c{at}, '') = ?" for at in range(len(row)))
+    return " AND ".join(f"coalesce(c{position}, '') = ?" for position in range(len(row)))
 
 
 def _shaped_as_data(table: Table, row: list[str]) -> bool | None:
-    """Whether it has digits wherever the next rows all have them. None if they nowhere do."""
+    """Say whether a row has digits wherever the next rows all do, or None if they nowhere do."""
     if len(row) > 3 and row[1:] == list(map(str, range(len(row) - 1))):
         return False  # the names that pandas gives to a matrix's columns
-    columns = ", ".join(f"c{at}" for at in range(len(row)))
+    columns = ", ".join(f"c{position}" for position in range(len(row)))
     later = table.rows(columns, "WHERE n > 0 LIMIT 100")
     verdicts = []
     for first, *cells in zip(row, *later, strict=True):
@@ -126,7 +129,7 @@ def _occurs(
     tables = (*others, table) if ids == 2 else others
     for other in (part for each in tables for part in (each, *each.later_parts)):
         first = other.first_row or []
-        places = " OR ".join(f"c{at} IN ?" for at in range(min(len(other.headings), 2)))
+        places = " OR ".join(f"c{position} IN ?" for position in range(min(len(other.headings), 2)))
         wanted = [row[:ids]] * min(len(other.headings), 2)
         elsewhere = f"AND NOT ({_same_as(first)})" if first else ""
         if other.rows("1", f"WHERE ({places}) {elsewhere} LIMIT 1", [*wanted, *first]):

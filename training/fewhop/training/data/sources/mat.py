@@ -19,6 +19,7 @@ _NAMES = {
 
 
 def read_mat(path: Path) -> Arrays:
+    """Read a MATLAB file. It raises ValueError if that holds no graph."""
     try:
         with path.open("rb") as file:
             found = {k.lower(): v for k, v in loadmat(file).items() if not k.startswith("__")}

@@ -11,7 +11,7 @@ from fewhop.core.schema.change import plain
 
 
 def as_rows(graph: Any, on_edges: bool) -> tuple[bytes | None, bytes, dict[str, str]]:
-    """The edges, the nodes, and the options that name their columns of ids.
+    """Return a graph's edges and nodes as JSON, and the options that name their columns of ids.
 
     Nodes have their attributes, and so do edges if `on_edges`.
     """

@@ -23,6 +23,7 @@ _SPLITS = [
 
 
 def read_npz(path: Path) -> Arrays:
+    """Read a NumPy archive. It raises ValueError if that holds no graph."""
     with path.open("rb") as file:
         if not is_zipfile(file):
             raise ValueError("it is not a .npz archive")
@@ -86,10 +87,11 @@ class _Archive:
     def check_nothing_was_overlooked(
         self, features: Array | None, splits: list[Array | None], nodes: int
     ) -> None:
-        """Features and splits are optional, so one under an unknown name would go unnoticed."""
+        """Refuse an array that seems to be features or a split, under a name that is not read."""
         words = ("train", "val", "test")
         lacking = [word for word, split in zip(words, splits, strict=True) if split is None]
-        lacking += ["split"] * (len(lacking) == len(words))
+        if len(lacking) == len(words):
+            lacking.append("split")
         for name, key in self._unread.items():
             if any(word in name for word in lacking) and "edge" not in name:
                 raise ValueError(

@@ -14,6 +14,7 @@ _SPLITS = [
 
 
 def read_pyg(data: Any) -> Arrays:
+    """Take the arrays out of a PyG `Data` object."""
     if hasattr(data, "node_types"):
         raise FewhopError("A graph has one kind of node: pass data.to_homogeneous().")
     for name in ("edge_index", "y"):

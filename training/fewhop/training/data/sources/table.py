@@ -122,12 +122,12 @@ class Table:
 
     def fill(self, cells: Sequence[str], source: str, parameters: Any = None) -> None:
         """Load the SQL expressions `cells` from `source`. Empty rows are left out."""
-        read = ", ".join(f"{cell} AS v{at}" for at, cell in enumerate(cells))
-        columns = ", ".join(
-            f"{f'v{at}' if self.exported else _trimmed(f'v{at}')} AS c{at}"
-            for at in range(len(cells))
-        )
-        any_value = ", ".join(f"c{at}" for at in range(len(cells)))
+        read = ", ".join(f"{cell} AS v{position}" for position, cell in enumerate(cells))
+        values = [f"v{position}" for position in range(len(cells))]
+        if not self.exported:
+            values = list(map(_trimmed, values))
+        columns = ", ".join(f"{value} AS c{position}" for position, value in enumerate(values))
+        any_value = ", ".join(f"c{position}" for position in range(len(cells)))
         self.db.execute(
             f"CREATE TABLE {self.sql} AS FROM (SELECT row_number() OVER () - 1 AS n, {columns} "
             f"FROM (SELECT {read} FROM {source})) WHERE concat({any_value}) <> ''",
@@ -153,7 +153,7 @@ class Table:
         """The decimal marks that its first rows show."""
         if self.separator is None:
             return {"."}
-        columns = ", ".join(f"c{at}" for at in range(min(len(self.headings), 50)))
+        columns = ", ".join(f"c{position}" for position in range(min(len(self.headings), 50)))
         return decimal_marks(filter(None, set().union(*self.rows(columns, "LIMIT 500"))))
 
     def place(self, n: int) -> str:
@@ -173,8 +173,8 @@ class Table:
         """Find the column of that name: as it is written, or else but for case and punctuation."""
         for spelt in (str, key):
             found = [
-                at
-                for at, heading in enumerate(self.headings)
+                position
+                for position, heading in enumerate(self.headings)
                 if spelt(name) and spelt(name) in (spelt(heading.name), spelt(heading.written))
             ]
             if len(found) > 1:
@@ -185,7 +185,9 @@ class Table:
 
     def declaring(self, *kinds: str) -> list[int]:
         """Return the columns for which the header declares one of these types or roles."""
-        return [at for at, heading in enumerate(self.headings) if heading.declared in kinds]
+        return [
+            position for position, heading in enumerate(self.headings) if heading.declared in kinds
+        ]
 
     def columns(self) -> str:
         """List its columns, for a message."""
@@ -207,6 +209,6 @@ def no_column(name: str, named_by: str, tables: Iterable[Table]) -> FewhopError:
 
 
 def _trimmed(cell: str) -> str:
-    """Trimming is slow, and few cells need it."""
+    """Return the SQL that trims a cell. That is slow, so it passes over cells that need none."""
     plain = f"ascii({cell}) BETWEEN 33 AND 126 AND right({cell}, 1) BETWEEN '!' AND '~'"
     return f"CASE WHEN {plain} THEN {cell} ELSE trim({cell}, '{SPACES}') END"

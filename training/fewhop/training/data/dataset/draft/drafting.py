@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import tomlkit
 
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.schema.times import DAY
 from fewhop.training.data.dataset.draft.guesses import Guessed, connected, is_code
 from fewhop.training.data.dataset.draft.profile import Profile, profiles_of, words_of
@@ -57,7 +57,9 @@ def draft_graph(files: Sequence[Path], folder: Path, label: str | None = None) -
     given = [Guessed(n, path, profiles_of(path, n, reading)) for n, path in _named(files).items()]
     labels = {table: column for table in given if (column := _label(table, label))}
     if label and not labels:
-        raise FewhopError(f"--label: no file has a column {quoted(label)}. Check its name.")
+        raise FewhopError(
+            f"{option('label')}: no file has a column {quoted(label)}. Check its name."
+        )
     label_files = [table for table in labels if _holds_only_labels(table, given)]
     bare = connected(given, label_files)
     label_files = [table for table in label_files if table.links]

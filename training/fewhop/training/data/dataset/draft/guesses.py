@@ -21,6 +21,8 @@ _FEW = 20
 
 
 class Guess(NamedTuple):
+    """The column that seems to have some role, and the reason for thinking so."""
+
     column: Profile
     reason: str
 
@@ -73,6 +75,7 @@ def connected(tables: list[Guessed], logs: list[Guessed]) -> list[Guessed]:
 
 
 def is_code(column: Profile) -> bool:
+    """Say whether a column holds numbers that its name shows to be codes."""
     return column.numbers is not None and (column.named_as_id or bool(_CODES.search(column.stem)))
 
 
@@ -148,7 +151,7 @@ def _ends(table: Guessed) -> list[Profile]:
     stems = [column.stem for column in table.columns]
     pairs = ([stems.index(word) for word in pair] for pair in _PARTIES if set(pair) <= set(stems))
     pair = named_ends([column.name for column in table.columns]) or next(pairs, ())
-    return [table.columns[at] for at in pair if table.columns[at].times is None]
+    return [table.columns[position] for position in pair if table.columns[position].times is None]
 
 
 def _unlisted(tables: list[Guessed]) -> Iterator[Guessed]:
@@ -173,7 +176,9 @@ def _unlisted(tables: list[Guessed]) -> Iterator[Guessed]:
             continue  # no two rows share one, or they are categories
         stems = [c.stem for each, c in group if c not in _ends(each)] or ["node"]
         name = min(stems, key=len) + "s"
-        bare = Guessed(next(n for i in range(99) if (n := name + "_" * i) not in taken))
+        while name in taken:
+            name += "_"
+        bare = Guessed(name)
         taken.add(bare.name)
         for table, column in group:
             table.links[column] = bare, "it holds ids, and no file lists them"

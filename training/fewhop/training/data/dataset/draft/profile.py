@@ -33,6 +33,7 @@ def words_of(name: str) -> list[str]:
 
 
 def singular(word: str) -> str:
+    """Return an English noun without its plural ending."""
     return re.sub(r"(?<=ss)es$|(?<=[cs]h)es$|(?<=x)es$|(?<![su])s$", "", re.sub("ies$", "y", word))
 
 
@@ -119,12 +120,15 @@ def _profile(source: SourceTable, position: int) -> Profile:
 
 
 def _times(values: list[str | None], named: bool) -> Array | None:
-    """A number is a time only under a name that says so, since many an id could be one."""
+    """Read the values as times, or return None if they are something else.
+
+    A number is a time only if the column is `named` like one, since many an id could be one.
+    """
     times = np.full(len(values), np.nan)
-    for at, value in enumerate(values):
+    for index, value in enumerate(values):
         if value and (named or not re.fullmatch(r"[\d.]+", value) or value.count(".") > 1):
             for day_first in (True, False):
                 with suppress(ValueError):
-                    times[at] = parse_time(value, day_first)
+                    times[index] = parse_time(value, day_first)
     given = sum(map(bool, values))
     return times if given and np.isfinite(times).sum() >= 0.9 * given else None

@@ -30,11 +30,11 @@ def asked_for(table: Table, reading: Reading) -> dict[int, str]:
     """Return the columns that the option `edge_features` names, by position."""
     found = {}
     for name in listed_names(reading.options.edge_features, [table]):
-        if (at := table.find(name)) is None:
+        if (position := table.find(name)) is None:
             raise no_column(name, option("edge_features"), [table])
-        found[at] = table.headings[at].name
-        if len(found[at]) > MAX_TEXT_LENGTH:
-            raise FewhopError(f"{table.name}: the name {quoted(found[at])} is too long.")
+        found[position] = table.headings[position].name
+        if len(found[position]) > MAX_TEXT_LENGTH:
+            raise FewhopError(f"{table.name}: the name {quoted(found[position])} is too long.")
     return found
 
 
@@ -44,18 +44,18 @@ def settled(table: Table, reading: Reading) -> dict[int, str]:
     found = dict(enumerate(exported, start=2))
     names = reading.live.schema.tables[EDGES].features.fields if reading.live else ()
     for name in names:
-        if (at := table.find(name)) is not None:
-            written = table.headings[at].name
-            found[at] = written if written in names else name
+        if (position := table.find(name)) is not None:
+            written = table.headings[position].name
+            found[position] = written if written in names else name
     return found
 
 
 def read_edge_features(table: Table, names: Mapping[int, str], reading: Reading) -> Array:
     """Return the values of the columns `names`, as [rows, columns] in the table's order."""
     values = np.empty((table.rows("count(*)")[0][0], len(names)), np.float32)
-    for column, at in enumerate(names):
-        values[:, column] = _NumberReader(table, at, reading, None).as_number().values[:, 0]
+    for column, position in enumerate(names):
+        values[:, column] = _NumberReader(table, position, reading, None).as_number().values[:, 0]
         missing = np.count_nonzero(np.isnan(values[:, column]))
         detail = f"an edge feature, {missing:,} missing" if missing else "an edge feature"
-        reading.roles.append(Role(table.name, table.headings[at].name, "number", detail))
+        reading.roles.append(Role(table.name, table.headings[position].name, "number", detail))
     return values

@@ -24,13 +24,16 @@ class Edges:
                 f"{option('target')}."
             )
         ignored = set(map(table.find, listed_names(reading.options.ignore, [table])))
-        self.features = {at: wanted[at] for at in sorted(wanted) if at not in {*ends, *ignored}}
+        kept = sorted(wanted.keys() - {*ends, *ignored})
+        self.features = {position: wanted[position] for position in kept}
         """The name of each edge column, by its position in the table."""
-        self.source, self.target = (f"c{at}" for at in ends)
-        self.ids = " UNION ALL ".join(f"SELECT c{at} AS id FROM {table.sql}" for at in ends)
+        self.source, self.target = (f"c{position}" for position in ends)
+        self.ids = " UNION ALL ".join(
+            f"SELECT c{position} AS id FROM {table.sql}" for position in ends
+        )
         """A query for the id at each end of each edge."""
         self._note_columns(ends, ignored, reading)
-        self._check_spaces(*(table.headings[at].space for at in ends))
+        self._check_spaces(*(table.headings[position].space for position in ends))
         self.drop_gaps([""], reading)
 
     def drop_gaps(self, spellings: Collection[str], reading: Reading) -> None:
@@ -49,16 +52,16 @@ class Edges:
         self, ends: tuple[int, int], ignored: Collection[int | None], reading: Reading
     ) -> None:
         table, unused = self.table, []
-        for at, heading in enumerate(table.headings):
-            if at in ends:
-                role = Role(table.name, heading.name, "source" if at == ends[0] else "target")
+        for position, heading in enumerate(table.headings):
+            if position in ends:
+                role = Role(table.name, heading.name, "source" if position == ends[0] else "target")
             elif (
-                at in self.features
+                position in self.features
                 or heading.declared == "index"
                 or (table.named and not heading.written)
             ):
                 continue
-            elif at in ignored:
+            elif position in ignored:
                 role = Role(table.name, heading.name, "left out", f"{option('ignore')} names it")
                 reading.ignored.append(heading.name)
             else:
@@ -108,7 +111,11 @@ def _guess_ends(
     table: Table, features: Collection[int], may_be_matrix: bool
 ) -> tuple[int | None, int | None]:
     headings = table.headings
-    usable = [at for at, each in enumerate(headings) if each.written and each.declared != "index"]
+    usable = [
+        position
+        for position, each in enumerate(headings)
+        if each.written and each.declared != "index"
+    ]
     names = [heading.name for heading in headings]
     no_features = [position for position in usable if position not in features]
     if len(no_features) >= 2:

@@ -57,7 +57,9 @@ def matrix_features(matrix: Array, name: str, ids: list[str] | None) -> tuple[li
         )
     if len(beyond := np.argwhere(np.abs(matrix) > np.float64(LARGEST))):
         raise FewhopError(f"{name}: a feature of {quoted(ids[beyond[0, 0]])} is beyond ±3.4e38.")
-    return ids, Encoded([Column.part(NAME, "vector", at) for at in range(matrix.shape[1])], matrix)
+    return ids, Encoded(
+        [Column.part(NAME, "vector", index) for index in range(matrix.shape[1])], matrix
+    )
 
 
 def mapped_features(source: Any, reading: Reading) -> tuple[list[str], Encoded] | None:

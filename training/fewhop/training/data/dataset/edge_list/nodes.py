@@ -105,17 +105,20 @@ def _against_index(table: Table, index: int, best: list[int], edges: Edges | Non
 
     A row number matches small ids by accident, and so does a rank. Ids cover the edges best.
     """
-    others = [at for at in best if at != index]
-    if any(not table.rows("1", f"WHERE c{at} IS DISTINCT FROM c{index} LIMIT 1") for at in others):
+    others = [position for position in best if position != index]
+    if any(
+        not table.rows("1", f"WHERE c{position} IS DISTINCT FROM c{index} LIMIT 1")
+        for position in others
+    ):
         return others
     if not (others and edges):
         return best
     ends = f"IN (SELECT id FROM ({edges.ids}))"
     covered = {
-        at: table.rows(f"count(DISTINCT c{at})", f"WHERE c{at} {ends}")[0][0]
-        for at in (index, *others)
+        position: table.rows(f"count(DISTINCT c{position})", f"WHERE c{position} {ends}")[0][0]
+        for position in (index, *others)
     }
-    return [at for at, count in covered.items() if count == max(covered.values())]
+    return [position for position, count in covered.items() if count == max(covered.values())]
 
 
 def _share_known(table: Table, position: int, edges: Edges | None, reading: Reading) -> float:

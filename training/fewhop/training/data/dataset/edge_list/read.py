@@ -54,7 +54,10 @@ class PlainGraph:
 
 
 def read_plain_graph(edges: Any, nodes: Any, features: Any, reading: Reading) -> PlainGraph:
-    """Each is a path, a data frame or None. `features` may also be a matrix, or JSON by id."""
+    """Read the tables and join them by id.
+
+    Each is a path, a data frame or None. `features` may also be a matrix, or JSON by id.
+    """
     if edges is None and reading.options.edge_features:
         raise FewhopError(
             f"{option('edge_features')} names columns of the edges, and there are no edges."

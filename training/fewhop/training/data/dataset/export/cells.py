@@ -72,6 +72,7 @@ class GraphCells:
 
 
 def time_column(times: Array) -> CellColumn:
+    """Return times as timestamps. One after the year 9999 becomes the end of that year."""
     written = np.datetime_as_string(np.minimum(times, LAST_TIME).astype("datetime64[us]"))
     return CellColumn(written.astype(object), "TIMESTAMP")
 
@@ -87,6 +88,7 @@ def label_column(examples: Examples) -> CellColumn:
 
 
 def split_column(examples: Examples) -> CellColumn:
+    """Return the name of each example's split."""
     return CellColumn(_SPLIT_NAMES[examples.split])
 
 

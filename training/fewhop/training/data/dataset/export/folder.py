@@ -52,7 +52,10 @@ def export_graph(
 def _write_nodes_and_edges(
     snapshot: Snapshot, folder: Path, workspace: Workspace
 ) -> dict[str, str]:
-    """Their reader finds the id, label, split and ends by position, so those may take any name."""
+    """Write a plain graph as two files.
+
+    Their reader finds the id, label, split and ends by position, so those may take any name.
+    """
     files = {"edges": "edges.parquet", "nodes": "nodes.parquet"}
     cells, examples = GraphCells(snapshot), snapshot.examples()
 
@@ -81,6 +84,7 @@ def _write_nodes_and_edges(
 def _write_described_tables(
     snapshot: Snapshot, folder: Path, workspace: Workspace, task_keys: Mapping[str, Any]
 ) -> dict[str, str]:
+    """Write a file for each table and for the labels, and the graph.toml that describes them."""
     cells, examples = GraphCells(snapshot), snapshot.examples()
     task = examples.task
     labels = _label_columns(cells, examples)
@@ -180,7 +184,10 @@ def _task_keys(task: Task, split: str) -> dict[str, Any]:
 
 
 def _reading_keys(table: TableSchema) -> dict[str, Any]:
-    """Those about spelling change nothing in these files, but hold for the rows of changes."""
+    """Return the keys that tables and tasks share.
+
+    Those about spelling change nothing in these files, but hold for the rows of changes.
+    """
     return {
         "keep": _duration(table.keep),
         "missing": list(table.missing),

@@ -259,7 +259,7 @@ def _find_rows(
 
 
 def _check_order(read: TaskLabels, due: Array, row_times: Array, reading: Reading) -> None:
-    """A row should come before its label is due, and that before the label is known."""
+    """Check that a row comes before its label is due, and that before the label is known."""
     if read.known_at is not None:
         early = np.flatnonzero(read.known_at < due)
         if len(early):

@@ -85,7 +85,7 @@ class NodeComparison(Comparison):
             yield f"No node will have a label. Name their column with {option('label')}."
 
     def replacement(self) -> CsrSnapshot:
-        """Releases know a column by its position, so the live graph's columns stay in place."""
+        """Return the data in the live graph's columns, since a release knows those by position."""
         graph = with_columns(self._data, self._nodes.features, self._nodes.values)
         return replace(graph, classes=graph.classes or self._live.classes)
 
@@ -101,7 +101,7 @@ class NodeComparison(Comparison):
             yield parsed(Change, {"add_edges": added})
 
     def _changes_that_may_fail(self) -> Iterator[Change]:
-        """Only a node can be refused, and no edge."""
+        """Yield the changes to nodes. An edge cannot be refused."""
         for batch in batches(self._nodes.to_write(), len(self._nodes.features.columns)):
             upserts = list(map(self._upsert, batch.tolist()))
             yield parsed(ParsedChange, {"upsert_nodes": upserts, "extend": True})

@@ -60,9 +60,9 @@ class Workspace:
         self._scratch.cleanup()
 
     def open(self, source: Any, what: str, is_header: IsHeader, reading: Reading) -> Table:
-        """`source` is a file, a folder, a pattern, a frame or a list of such. `what` names a frame.
+        """Load a file, a folder, a pattern, a frame or a list of those. `what` names a frame.
 
-        Settle the table's header before reading it.
+        The table's header has to be settled before it is read.
         """
         sources = source if isinstance(source, list | tuple) else [source]
         whole = listed(dict.fromkeys(str(s) if is_path(s) else what for s in sources), 3) or what
@@ -111,7 +111,7 @@ class Workspace:
         is_header: IsHeader,
         reading: Reading,
     ) -> bool:
-        """False for an empty file, which Spark leaves among its parts."""
+        """Fill a table from one file. Returns False for an empty one, such as Spark leaves."""
         magic, copy = _magic(path), self._copy(table)
         if magic == _PARQUET:
             load_parquet(table, [Part(path, {})])
@@ -138,11 +138,13 @@ class Workspace:
 
 
 def is_path(source: object) -> bool:
+    """Say whether a source names a file, and is no data frame."""
     return isinstance(source, str | os.PathLike)
 
 
 @contextmanager
 def translated(name: str) -> Iterator[None]:
+    """Turn the errors of the system and of DuckDB into one that says that `name` cannot be read."""
     try:
         yield
     except (OSError, duckdb.Error, EOFError, zlib.error) as error:
@@ -157,7 +159,7 @@ def translated(name: str) -> Iterator[None]:
 
 
 def _magic(path: Path) -> bytes:
-    """Its first bytes. Refuses what is known to be no table."""
+    """Return a file's first bytes. A file that is known to be no table is refused."""
     with path.open("rb") as file:
         magic = file.read(4)
     if magic.startswith(b"\x1f\x8b") and path.suffix.lower() != ".gz":

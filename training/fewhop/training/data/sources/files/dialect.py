@@ -27,16 +27,18 @@ IsHeader = Callable[[list[str]], bool]
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a text file lays its table out, and what stands above the table."""
+
     separator: str
     skipped_lines: int
     titles: list[str]
     comment: list[str] | None
     rows: list[list[str]]
-    """The first ones."""
+    """The first rows of the table."""
 
 
 def records(file: TextIO, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row, and how many lines come before it."""
+    """Yield each row, with the number of lines that come before it."""
     reader, before = csv.reader(file, delimiter=separator, skipinitialspace=separator != "\t"), 0
     for row in reader:
         yield before, row
@@ -44,14 +46,14 @@ def records(file: TextIO, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def sniff(sample: str, is_header: IsHeader, separator: str | None = None) -> Dialect | None:
-    """None if there are no rows. `is_header` knows a header by its names."""
+    """Find the dialect of a text, or None if it has no rows. `is_header` knows a header's names."""
     lines = sample.split("\n")
     stated = re.fullmatch(r'"?sep=(.)"?', lines[0])  # a line that Excel reads
     top = int(bool(stated))
     comment = None
-    for at, line in enumerate(lines[top:], top):
-        if _COMMENT.match(line) or (at == top and not line.strip()):
-            top = at + 1
+    for index, line in enumerate(lines[top:], top):
+        if _COMMENT.match(line) or (index == top and not line.strip()):
+            top = index + 1
             comment = line.lstrip("#%/ ") if re.search(r"[^\W_]", line) else comment
         elif not _REMARK.fullmatch(line):
             break
@@ -63,7 +65,7 @@ def sniff(sample: str, is_header: IsHeader, separator: str | None = None) -> Dia
     if not rows:
         return None
     width = len(rows[0][1])  # a later comment that names the columns makes no title of the data
-    rows[1:] = [(at, row) for at, row in rows[1:] if len(row) != width or row[0][:2] != "# "]
+    rows[1:] = [(index, row) for index, row in rows[1:] if len(row) != width or row[0][:2] != "# "]
     start = _start([cells for _, cells in rows], is_header)
     return Dialect(
         separator,
@@ -75,7 +77,7 @@ def sniff(sample: str, is_header: IsHeader, separator: str | None = None) -> Dia
 
 
 def without_ornaments(text: str) -> str:
-    """Less a code fence and an SQL shell's rules and row count, with quotes as CSV has them."""
+    """Remove a code fence and an SQL shell's rules and row count, and spell quotes as CSV does."""
     lines = text.split("\n", 3)
     lines += lines.pop().rstrip("\n").rsplit("\n", 3)
     text = "\n".join(
@@ -87,7 +89,10 @@ def without_ornaments(text: str) -> str:
 
 
 def without_comments(text: str, dialect: Dialect) -> str:
-    """A line with a row's cells is one, unless the file has shown that it holds comments."""
+    """Blank the lines of comments.
+
+    A line that has as many cells as a row stays, unless the file has shown that it has comments.
+    """
     if "\n#" not in text and "\n%" not in text:
         return text
 
@@ -101,7 +106,7 @@ def without_comments(text: str, dialect: Dialect) -> str:
 
 
 def single_spaced(text: str) -> str:
-    """A list whose cells lie between runs of white space, without comments or networkx's data."""
+    """Put one space between the cells of each line, and remove comments and NetworkX's data."""
     if "{" in text:
         text = _NETWORKX.sub(r"\1", text)
     if "#" in text:
@@ -139,15 +144,15 @@ def _mixes_tabs_and_spaces(body: str) -> bool:
 
 
 def _start(rows: list[list[str]], is_header: IsHeader) -> int:
-    """The first row that is no title: a known header, or else the first as wide as most."""
+    """Find the first row that is no title: a known header, or else the first as wide as most."""
     usual = Counter(map(len, rows)).most_common(1)[0][0]
-    for at, row in enumerate(rows[:_TITLE_ROWS]):
+    for index, row in enumerate(rows[:_TITLE_ROWS]):
         if sum(map(bool, row)) >= min(usual, 2) and len(row) >= usual - 1 and is_header(row):
-            return at
-    for at, row in enumerate(rows[:_TITLE_ROWS]):
+            return index
+    for index, row in enumerate(rows[:_TITLE_ROWS]):
         titled = len(row) < usual or sum(map(bool, row)) < min(usual, 2)
-        if not titled and not re.match(r"[#%]\D*$", row[0] + " " * (usual > 1)):
-            return at
-        if not titled and any(row[0] in later for later in rows[at + 1 :]):
-            return at
+        if not titled and not re.match(r"[#%]\D*$", row[0]):
+            return index
+        if not titled and any(row[0] in later for later in rows[index + 1 :]):
+            return index
     return 0

@@ -15,13 +15,15 @@ _NULLS = "__HIVE_DEFAULT_PARTITION__", "NULL"
 
 @dataclass(frozen=True)
 class Part:
+    """One of the files of a table."""
+
     path: Path
     partition: dict[str, str]
     """The values that folders such as `date=2024-12-31` give to its rows."""
 
 
 def find_parts(path: Path, reading: Reading) -> list[Part]:
-    """`path` is a folder or a pattern. Only the folders beneath it are partitions."""
+    """Find the files in a folder or under a pattern. Only folders beneath it are partitions."""
     if path.is_dir():
         return _with_partitions(_in_folder(path, reading), path)
     root = Path(*takewhile(lambda name: not glob.has_magic(name), path.parts))
@@ -54,11 +56,12 @@ def _in_folder(folder: Path, reading: Reading) -> list[Path]:
 
 
 def plain_suffix(path: Path) -> str:
+    """Return a file's suffix in lower case, passing over .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _is_shown(path: Path, root: Path) -> bool:
-    """Unlike Spark's `_SUCCESS` and `_temporary`, checksums and Excel's lock files."""
+    """Say whether a file may hold rows, unlike Spark's `_SUCCESS`, checksums and lock files."""
     names = path.relative_to(root).parts
     return not any(name.startswith((".", "_", "~$")) and "=" not in name for name in names)
 

@@ -11,7 +11,7 @@ _VALUES = {"pattern": "", "real": " weight", "double": " weight", "integer": " w
 
 
 def as_edge_list(text: str, name: str, reading: Reading) -> str:
-    """With a header in place of the line of sizes, and each entry on the line that it had."""
+    """Put a header in place of the line of sizes. Each entry stays on its line, for messages."""
     banner, size = BANNER.match(text), _SIZE.search(text)
     words: list[str] = banner[1].lower().split() if banner else []
     _, layout, field, *_ = [*words, "", "", ""]

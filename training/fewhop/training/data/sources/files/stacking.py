@@ -14,11 +14,11 @@ def stack(table: Table, reading: Reading) -> None:
         _check_marks(table, part)
     widest = max(parts, key=lambda part: len(_positions(part)))
     names = _positions(widest)
-    headings = [widest.headings[at] for at in names.values()]
+    headings = [widest.headings[position] for position in names.values()]
     own = set(map(key, (heading.name for heading in headings)))
     added = sorted({name for part in parts for name in part.partition if key(name) not in own})
     headings += [Heading(name, name) for name in added]
-    columns = "".join(f", c{at} VARCHAR" for at in range(len(headings)))
+    columns = "".join(f", c{position} VARCHAR" for position in range(len(headings)))
     table.db.execute(f"CREATE TABLE {table.sql}_parts (n BIGINT{columns})")
     for number, part in enumerate(parts):
         cells = [*_cells(part, widest, reading), *["?"] * len(added)]
@@ -36,27 +36,27 @@ def stack(table: Table, reading: Reading) -> None:
 
 
 def _positions(part: Table) -> dict[tuple[str, int], int]:
-    """Of its columns, by name. A name that comes again is numbered."""
+    """Return the position of each column, by its name and by which use of that name it is."""
     found: dict[tuple[str, int], int] = {}
     seen: dict[str, int] = {}
-    for at, heading in enumerate(part.headings):
+    for position, heading in enumerate(part.headings):
         name = "" if heading.declared == "index" else key(heading.name) or heading.name
         seen[name] = seen.get(name, 0) + 1
-        found[name, seen[name]] = at
+        found[name, seen[name]] = position
     return found
 
 
 def _cells(part: Table, widest: Table, reading: Reading) -> list[str]:
-    """The SQL for each of the columns of `widest`."""
+    """Return the SQL that takes each of the columns of `widest` from `part`."""
     own, wanted = _positions(part), _positions(widest)
     if not part.named and len(own) == len(wanted):  # only the first has a header, or none has
-        return [f"c{at}" for at in own.values()]
+        return [f"c{position}" for position in own.values()]
     if not own.keys() <= wanted.keys():
         raise FewhopError(
             f"{widest.columns()}, but {part.columns()}. The parts of a table need the same "
             f"columns. Rename them, or add more columns of the nodes with {option('features')}."
         )
-    lacking = [widest.headings[at] for name, at in wanted.items() if name not in own]
+    lacking = [widest.headings[position] for name, position in wanted.items() if name not in own]
     if names := [quoted(heading.name) for heading in lacking if heading.declared != "index"]:
         reading.warn(f"{part.name} lacks {listed(names)}, so its rows have no value there.")
     return [f"c{own[name]}" if name in own else "NULL" for name in wanted]

@@ -30,6 +30,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_text(path: Path, reading: Reading) -> str:
+    """Decode a file that may be gzipped, and end all its lines alike."""
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         if file.seek(MAX_BYTES) == MAX_BYTES and file.read(1):
             raise FewhopError(f"{path} holds over {MAX_BYTES >> 30} GiB of text. Use Parquet.")
@@ -89,7 +90,7 @@ def load_delimited(
     del text
 
     table.separator, table.first_row, table.comment = separator, first, dialect.comment
-    table.headings = [Heading.of(f"column{at + 1}", at) for at in range(width)]
+    table.headings = [Heading.of(f"column{position + 1}", position) for position in range(width)]
     table.row_number = partial(_line_number, copy, separator, dialect.skipped_lines)
     spare = max(width, *map(len, dialect.rows)) + 1
     try:
@@ -101,10 +102,10 @@ def load_delimited(
         raise FewhopError(
             f"{table.place(last)}: a quote opens here or just below, and never closes."
         )
-    extra = ", ".join(f"c{at}" for at in range(width, spare))
+    extra = ", ".join(f"c{position}" for position in range(width, spare))
     for (n,) in table.rows("n", f"WHERE concat({extra}) <> '' LIMIT 1"):
         raise _too_long(table.place(n), width, separator)
-    needed = max(at for at, cell in enumerate(first) if cell)
+    needed = max(position for position, cell in enumerate(first) if cell)
     ((short, n),) = table.rows("count(*), min(n)", f"WHERE c{needed} IS NULL")
     if short:
         reading.warn(
@@ -114,7 +115,7 @@ def load_delimited(
 
 
 def _fill(table: Table, copy: Path, width: int, quotes: bool) -> None:
-    names = [f"r{at}" for at in range(width)]
+    names = [f"r{position}" for position in range(width)]
     table.fill(
         names,
         "read_csv(?, delim = ?, columns = ?, parallel = ?, max_line_size = ?, nullstr = chr(0), "
@@ -124,7 +125,7 @@ def _fill(table: Table, copy: Path, width: int, quotes: bool) -> None:
 
 
 def _line_number(copy: Path, separator: str, skipped: int, n: int) -> int:
-    """Worked out only for a message, since DuckDB does not count empty lines."""
+    """Find the line of the row `n` for a message, since DuckDB does not count empty lines."""
     with copy.open(encoding="utf-8", newline="") as file:
         starts = (before for before, row in records(file, separator) if row)
         return skipped + next(islice(starts, n, None), n) + 1

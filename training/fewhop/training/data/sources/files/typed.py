@@ -21,6 +21,7 @@ _SPANS = "interval", "period"
 
 
 def load_frame(table: Table, frame: Any) -> None:
+    """Fill a table from a pandas, Polars or Arrow frame."""
     if hasattr(frame, "to_frame") and len(frame.shape) == 1:  # a Series
         table.named = frame.name is not None  # or else it holds labels, as a list of two does
         frame = frame.to_frame()
@@ -36,31 +37,32 @@ def load_frame(table: Table, frame: Any) -> None:
 
 
 def _plain_pandas(frame: Any) -> Any:
-    """With its index, which may hold the ids, as a column, and only types that DuckDB has."""
+    """Make a frame's index, which may hold the ids, a column, and keep to DuckDB's types."""
     if frame.columns.nlevels > 1:  # as after an aggregation
         names = [".".join(filter(None, map(str, levels))) for levels in frame.columns]
         frame = frame.set_axis(names, axis=1)
     named = any(frame.index.names) and not set(frame.index.names) & set(frame.columns)
     frame = frame if named else frame.rename_axis(["Unnamed: 0"] * frame.index.nlevels)
     frame = frame.reset_index(allow_duplicates=True).rename(columns=str)
-    for at, kind in enumerate(frame.dtypes):
+    for position, kind in enumerate(frame.dtypes):
         if kind.name == "category" and kind.categories.dtype.name.startswith(_SPANS):
-            frame.isetitem(at, frame.iloc[:, at].cat.rename_categories(str))
+            frame.isetitem(position, frame.iloc[:, position].cat.rename_categories(str))
         elif kind.name.startswith(_SPANS):
-            frame.isetitem(at, frame.iloc[:, at].astype("string"))
+            frame.isetitem(position, frame.iloc[:, position].astype("string"))
         elif kind.name.startswith("Sparse"):
-            frame.isetitem(at, frame.iloc[:, at].sparse.to_dense())
-        elif kind.name == "object" and _holds_tensors(cells := frame.iloc[:, at]):
-            frame.isetitem(at, cells.map(plain))
+            frame.isetitem(position, frame.iloc[:, position].sparse.to_dense())
+        elif kind.name == "object" and _holds_tensors(cells := frame.iloc[:, position]):
+            frame.isetitem(position, cells.map(plain))
     return frame
 
 
 def _holds_tensors(cells: Any) -> bool:
-    """DuckDB would take what they print, which has four digits."""
+    """Say whether cells are tensors. DuckDB would take what those print, which has four digits."""
     return any(hasattr(cell, "detach") for cell in cells.dropna().head(1))
 
 
 def load_parquet(table: Table, parts: Sequence[Part]) -> None:
+    """Fill a table from Parquet files, and pick up the note that an export leaves in them."""
     names = [glob.escape(str(part.path.absolute())) for part in parts]
     # DuckDB would take each folder above a file for a partition, and overwrite the file's column.
     relation = table.db.read_parquet(names, hive_partitioning=False, union_by_name=True)
@@ -107,7 +109,7 @@ def _literals(texts: Iterable[str]) -> str:
 
 
 def _with_index(relation: duckdb.DuckDBPyRelation, note: bytes | None) -> duckdb.DuckDBPyRelation:
-    """pandas saves an index that counts in even steps, as ids often do, only as a note."""
+    """Restore a pandas index that counts in even steps, which Parquet has only as a note."""
     for index in orjson.loads(note or b"{}").get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in relation.columns:
             name = identifier(str(index["name"] or "Unnamed: 0"))
@@ -117,24 +119,29 @@ def _with_index(relation: duckdb.DuckDBPyRelation, note: bytes | None) -> duckdb
 
 
 def identifier(name: str) -> str:
+    """Quote a column's name for SQL."""
     return '"' + name.replace('"', '""').replace("\0", " ") + '"'
 
 
 def _load(table: Table, relation: duckdb.DuckDBPyRelation) -> None:
     columns = enumerate(zip(relation.columns, relation.types, strict=True))
     names, cells = _with_sparse_vectors(
-        [each for at, (name, kind) in columns for each in _as_text(name, f"#{at + 1}", kind)]
+        [
+            each
+            for position, (name, kind) in columns
+            for each in _as_text(name, f"#{position + 1}", kind)
+        ]
     )
     if table.exported:
         table.headings = [Heading(name, name) for name in table.exported.names]
     else:
-        table.headings = [Heading.of(name, at) for at, name in enumerate(names)]
+        table.headings = [Heading.of(name, position) for position, name in enumerate(names)]
     relation.create_view("typed")
     table.fill(cells, "typed")
 
 
 def _with_sparse_vectors(columns: list[tuple[str, str]]) -> tuple[list[str], list[str]]:
-    """The names and the SQL of `columns`, in which the fields of a Spark vector become one cell."""
+    """Return the names and the SQL of `columns`, with the fields of a Spark vector as one cell."""
     cells, joined, used = dict(columns), {}, set()
     for name in (name.removesuffix(".indices") for name in cells if name.endswith(".indices")):
         fields = [f"{name}.{field}" for field in ("size", "indices", "values", "type")]
@@ -148,7 +155,7 @@ def _with_sparse_vectors(columns: list[tuple[str, str]]) -> tuple[list[str], lis
 
 
 def _as_text(name: str, cell: str, kind: Any) -> Iterator[tuple[str, str]]:
-    """The name and SQL of a column as text, or of each field of a record."""
+    """Yield the name and the SQL of a column as text, or of each field of a record."""
     if kind.id == "struct":
         for field, inner in kind.children:
             yield from _as_text(f"{name}.{field}", f"({cell}).{identifier(field)}", inner)
@@ -165,7 +172,7 @@ def _as_text(name: str, cell: str, kind: Any) -> Iterator[tuple[str, str]]:
 
 
 def load_json(table: Table, copy: Path) -> None:
-    """JSON Lines, or an array of objects. No number passes through a float on its way to text."""
+    """Fill a table from JSON Lines or an array of objects. No number passes through a float."""
     source, parameters = "read_json_objects(?, format = 'auto')", [str(copy)]
     query = f"SELECT json_structure(json), count(*), min(json::VARCHAR) FROM {source} GROUP BY 1"
     shapes = table.db.execute(query, parameters).fetchall()
@@ -189,9 +196,9 @@ def load_json(table: Table, copy: Path) -> None:
     if not 0 < len(paths) <= _MAX_KEYS:
         raise FewhopError(f"{table.name} has {len(paths):,} keys, and so is no table of rows.")
     names, cells = _with_sparse_vectors(
-        [(".".join(path), f"cells[{at + 1}]") for at, path in enumerate(paths)]
+        [(".".join(path), f"cells[{position + 1}]") for position, path in enumerate(paths)]
     )
-    table.headings = [Heading.of(name, at) for at, name in enumerate(names)]
+    table.headings = [Heading.of(name, position) for position, name in enumerate(names)]
     pointers = ["".join("/" + k.replace("~", "~0").replace("/", "~1") for k in p) for p in paths]
     table.fill(
         cells,

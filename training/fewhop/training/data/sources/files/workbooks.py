@@ -22,7 +22,7 @@ SEPARATOR = "\t"
 
 
 def split_sheet(path: Path) -> tuple[Path, str | None]:
-    """`book.xlsx#Sheet` as the file and the sheet."""
+    """Split `book.xlsx#Sheet` into the file and the sheet."""
     file, mark, sheet = path.name.partition("#")
     if mark and file and not path.exists() and path.with_name(file).is_file():
         return path.with_name(file), sheet
@@ -30,7 +30,7 @@ def split_sheet(path: Path) -> tuple[Path, str | None]:
 
 
 def read_sheet(path: Path, name: str | None, what: str, decimal: str) -> str:
-    """Of several sheets, the one with that `name`, or else the one that is named as `what`."""
+    """Return a sheet as text. Of several it is the one called `name`, or else one like `what`."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             name = _chosen(book, path, name, what)

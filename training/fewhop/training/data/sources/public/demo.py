@@ -27,6 +27,7 @@ _SCHEMA = FeatureSchema(
 
 
 def generate(nodes: int = 4000) -> Arrays:
+    """Generate the graph, which is the same every time."""
     random = np.random.RandomState(0)  # its streams, unlike Generator's, never change
     circles = max(nodes // 50, 6)
     circle = random.randint(circles, size=nodes)

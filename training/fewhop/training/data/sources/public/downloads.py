@@ -20,6 +20,7 @@ class DownloadError(Exception):
 
 
 def download(url: str, folder: Path) -> Path:
+    """Download a file into `folder`, check it, and return its path."""
     path, digest = folder / url.rpartition("/")[2], hashlib.sha256()
     log.info("Downloading %s", url)
     http = httpx.Client(follow_redirects=True, timeout=60, event_hooks={"request": [_need_tls]})

@@ -19,7 +19,7 @@ _CHUNK_ROWS = 1 << 20
 
 
 def read(split: str, on_edges: bool, folder: Path) -> Arrays:
-    """In a set whose features are `on_edges`, a node's are the mean of its edges'."""
+    """Read a set's files. Where features are `on_edges`, a node's are the mean of its edges'."""
 
     def table(name: str, dtype: type) -> Array:
         values: Array = pd.read_csv(folder / f"{name}.csv.gz", header=None, dtype=dtype).to_numpy()
@@ -55,7 +55,7 @@ def _edge_features(path: Path, count: int) -> Array:
 
 
 def _node_means(edges: Array, values: Array, nodes: int) -> Array:
-    """The files hold each edge once, so it counts for both of its ends."""
+    """Return the mean of each node's edges. The files hold an edge once, for both of its ends."""
 
     def totals(weights: Array) -> Array:
         return np.add(*(np.bincount(ends, weights, nodes) for ends in edges))
@@ -68,6 +68,7 @@ def _node_means(edges: Array, values: Array, nodes: int) -> Array:
 
 
 def fetch(name: str, folder: Path) -> None:
+    """Download a set, and unpack it into `folder`."""
     archive = download(f"{URL}/{name}.zip", folder)
     shutil.unpack_archive(archive, folder)
     archive.unlink()

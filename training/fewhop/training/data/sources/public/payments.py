@@ -17,7 +17,7 @@ _RING, _HOUSEHOLD = 9, 3
 
 
 def generate_payments(count: int = 6_000, seed: int = 0) -> dict[str, Any]:
-    """What a graph.toml would hold, with a data frame for each file."""
+    """Return what a graph.toml of `count` accounts would hold, with a data frame for each file."""
     random = np.random.default_rng(seed)
     ringed = np.arange(count) < count // 12
     fraud = np.where(ringed, random.random(count) < 0.92, random.random(count) < 0.012)
@@ -107,8 +107,10 @@ def generate_payments(count: int = 6_000, seed: int = 0) -> dict[str, Any]:
 
 
 def next_rows() -> tuple[dict[str, Any], dict[str, Any]]:
-    """What might follow the year. The newest account that has not paid yet logs in on the device
-    that a ring used last, and then pays."""
+    """Return a login and a payment that might follow the year.
+
+    The newest account that has not paid yet logs in on the device that a ring used last, and pays.
+    """
     graph = generate_payments()
     accounts, logins, payments = (
         graph["tables"][name]["file"] for name in ("accounts", "logins", "payments")
@@ -126,7 +128,7 @@ def next_rows() -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _frame(columns: dict[str, Array], *times: str) -> pd.DataFrame:
-    """The rows that the year has, in the order of the first of `times`, which are in days."""
+    """Return the rows that fall in the year, sorted by the first of `times`, which are in days."""
     frame = pd.DataFrame(columns).sort_values(times[0], ignore_index=True)
     frame = frame[frame[times[0]] < _DAYS]
     return frame.assign(

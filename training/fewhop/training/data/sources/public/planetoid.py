@@ -34,6 +34,7 @@ class _DataOnly(pickle.Unpickler):
 
 
 def read(name: str, folder: Path) -> Arrays:
+    """Read a set's files, with their public split."""
     y, tx, ty, allx, ally, graph = (_unpickle(folder / f"ind.{name}.{part}") for part in _PARTS)
     test = np.loadtxt(folder / f"ind.{name}.test.index", dtype=np.int64)
     count, rest = test.max() + 1, len(ally)
@@ -48,6 +49,7 @@ def read(name: str, folder: Path) -> Arrays:
 
 
 def fetch(name: str, folder: Path) -> None:
+    """Download a set's files into `folder`."""
     for part in (*_PARTS, "test.index"):
         download(f"{URL}/ind.{name}.{part}", folder)
 
