@@ -33,9 +33,7 @@ class CellColumn(NamedTuple):
 class TableCells(NamedTuple):
     """The rows of one table, without the ids that only links name."""
 
-    rows: Array | slice
-    """Which positions of the `TableData` these are."""
-    count: int
+    rows: int
     structure: dict[str, CellColumn]
     """Its id, its links and its time."""
     features: dict[str, CellColumn]
@@ -68,7 +66,7 @@ class GraphCells:
             name: CellColumn(*field.exported(values, table.texts))
             for name, field in schema.features.fields.items()
         }
-        return TableCells(rows, int(present.sum()), structure, features)
+        return TableCells(int(present.sum()), structure, features)
 
 
 def time_column(times: Array) -> CellColumn:

@@ -108,9 +108,9 @@ def _write_described_tables(
         if name == task.table and task.in_table:
             labels_inside = _as_columns_of(snapshot.table(name), examples, labels)
             columns = (labels_inside or {}) | columns
-        has_file = own.count or len(columns) > 1 or table.ignored or not table.id
+        has_file = own.rows or len(columns) > 1 or table.ignored or not table.id
         tables[name] = _section(
-            file=write(table, columns, own.count) if has_file else None,
+            file=write(table, columns, own.rows) if has_file else None,
             id=table.id,
             time=table.time,
             links=table.links,
@@ -158,7 +158,7 @@ def _as_columns_of(
     if (rows == NO_ROW).any() or len(np.unique(rows)) < len(rows):
         return None
     shares_time = examples.task.timed and examples.task.time == table.schema.time
-    if shares_time and (examples.seeds.times != table.times[examples.rows]).any():
+    if shares_time and np.any(examples.seeds.times != table.times[examples.rows]):
         return None
     columns = {}
     for name, (cells, sql_type) in labels.items():

@@ -152,7 +152,7 @@ def label_as_sent(examples: Examples, index: int) -> Any:
     """Return an example's label as a change has it."""
     code = examples.codes[index]
     if examples.task.kind == "regression":
-        return as_sent(decimal(code_numbers(code)[()]))
+        return as_sent(decimal(np.float32(code_numbers(code))))
     label = examples.classes[code]
     return label if isinstance(label, str) else list(label)
 
