@@ -13,7 +13,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 import xlsxwriter
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fewhop.core import FewhopError
@@ -58,6 +58,7 @@ def test_parts_give_the_graph_of_the_whole(tmp_path, clean, rest):
 
 @settings(max_examples=10)
 @given(st.sets(st.integers(1, 11), min_size=1), st.sampled_from(["each", "first", "none"]))
+@example(cuts=set(range(1, 12)), headers="none")
 def test_no_edge_is_lost_wherever_a_list_is_cut(tmp_path_factory, cuts, headers):
     rows, starts = [f"{at},{(at + 1) % 12}\n" for at in range(12)], [0, *sorted(cuts)]
     files = {

@@ -109,6 +109,9 @@ def _shaped_as_data(table: Table, row: list[str]) -> bool | None:
         return False  # the names that pandas gives to a matrix's columns
     columns = ", ".join(f"c{position}" for position in range(len(row)))
     later = table.rows(columns, "WHERE n > 0 LIMIT 100")
+    if not later:  # A part of one row is judged by how the next parts begin.
+        starts = (part.first_row or [] for part in table.later_parts)
+        later = [tuple(start) for start in starts if len(start) == len(row) and start != row]
     verdicts = []
     for first, *cells in zip(row, *later, strict=True):
         shapes = {_shape(cell) for cell in cells if cell}
