@@ -7,6 +7,7 @@ import torch
 from fewhop.core import FewhopError
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.graph.data import Seeds
 from fewhop.core.inference.model import Model
 from fewhop.training.engine.types import Trained
 from fewhop.training.export import check_parity, to_onnx
@@ -42,11 +43,11 @@ def test_exported_teacher_gives_what_pyg_gives_on_the_whole_graph(view, kind, la
 
     rows = view.live_rows()[np.argsort(np.diff(indptr))]
     for probe in (rows[:1], rows[-1:], rows[::571], rows):
-        np.testing.assert_allclose(model.score(view, probe)[0], expected[probe], atol=1e-5)
+        np.testing.assert_allclose(model.score(view, Seeds(probe))[0], expected[probe], atol=1e-5)
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 4  # where a ScatterND would race
-    (inputs,) = trained.encoder.encode(view, rows, SCALING)
+    (inputs,) = trained.encoder.encode(view, Seeds(rows), SCALING)
     (threaded,) = onnxruntime.InferenceSession(exported, options).run(["scores"], inputs)
     np.testing.assert_allclose(threaded, expected[rows], atol=1e-5)
     assert __file__.partition("tests")[0].encode() not in exported

@@ -30,7 +30,7 @@ def test_fusion_and_loss_are_the_papers():
 
     np.testing.assert_allclose(network(inputs), mixed, atol=1e-6)
     targets = Targets(
-        torch.eye(3)[labels], 2.0 * (labels >= 0), teacher.exp(), torch.ones(6), False
+        torch.eye(3)[labels], 2.0 * (labels >= 0), teacher.exp(), torch.ones(6), "softmax"
     )
     loss = branch_loss(network, inputs, targets, settings)
     assert loss.item() == pytest.approx(0.3 * entropy + 0.7 * kl[0] + 1.9 * kl[1], abs=1e-5)

@@ -11,6 +11,7 @@ from torch_geometric.nn import APPNP, GCNConv, GENConv, SAGEConv
 from fewhop.core import Predictor
 from fewhop.core.encoders.csr.region import RegionEncoder
 from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.graph.data import Seeds
 from fewhop.core.inference.model import Model
 from fewhop.core.runtimes.torchscript import TorchScriptRuntime
 from fewhop.training import train
@@ -37,7 +38,7 @@ EDGE_INDEX = torch.cat([PAIRS, PAIRS.flip(0)], 1)
 
 def encoded(weights, layers=1, rows=None):
     encoder = RegionEncoder(layers=layers, weights=weights)
-    (inputs,) = encoder.encode(VIEW, VIEW.live_rows() if rows is None else rows, SCALING)
+    (inputs,) = encoder.encode(VIEW, Seeds(VIEW.live_rows() if rows is None else rows), SCALING)
     inputs = tensors(inputs, torch.device("cpu"))
     return inputs | {"edges": on_edges(inputs["source"], inputs["target"][:, None])}
 
@@ -127,7 +128,7 @@ def test_node_of_a_featureless_graph_is_known_by_its_neighbours_and_not_its_id()
 
 def test_region_past_its_budget_is_cut_to_it():
     encoder = RegionEncoder(layers=50, weights="mean", max_edges=40, fanout=3)
-    runs = list(encoder.encode(VIEW, VIEW.live_rows(), SCALING))
+    runs = list(encoder.encode(VIEW, Seeds(VIEW.live_rows()), SCALING))
     assert len(runs) == 61
     assert 20 < max(np.count_nonzero(run["weight"]) for run in runs) <= 40
 

@@ -7,6 +7,7 @@ from scipy.special import rel_entr, softmax
 from fewhop.core.encoders.csr.budget import BudgetEncoder
 from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.graph.data import Seeds
 from fewhop.training.engine.targets import Targets
 from fewhop.training.engine.types import Teacher
 from fewhop.training.nn.layers import tensors
@@ -21,7 +22,7 @@ VIEW = plain(nx.gnm_random_graph(30, 50, 0)).view()
 SCALING = Scaling(tuple(Input(column=f"x{at}") for at in range(3)))
 SETTINGS = EpicSettings(layers=3, last_layers=2, hidden=8, scores_weight=0.7, embedding_weight=1.9)
 ENCODER = BudgetEncoder(layers=3, nodes=64, fanout=30, epsilon=1e-7)
-INPUTS = tensors(next(ENCODER.encode(VIEW, VIEW.live_rows(), SCALING)), torch.device("cpu"))
+INPUTS = tensors(next(ENCODER.encode(VIEW, Seeds(VIEW.live_rows()), SCALING)), torch.device("cpu"))
 
 
 @torch.no_grad()
@@ -60,7 +61,7 @@ def test_loss_has_the_papers_three_terms(student_first):
     expected = taught(network.classify(embedding)) + 1.9 * ((embedding - wanted) ** 2).mean().item()
     expected += taught(network.lone(torch.from_numpy(own)))  # for nodes with no edges
     settings = SETTINGS.model_copy(update={"student_first": student_first})
-    targets = Targets(torch.eye(4)[labels], ones, teacher, ones, False)
+    targets = Targets(torch.eye(4)[labels], ones, teacher, ones, "softmax")
     assert epic_loss(network, INPUTS, targets, wanted, settings) == pytest.approx(
         expected, abs=1e-5
     )
