@@ -164,7 +164,7 @@ def test_checkpoint_of_another_shape_is_not_resumed(tmp_path):
         ({"students": "genn,other"}, r"students\[1\]"),
         ({"config": {"genn": {"hiden": 3}}}, "genn.hiden: there is no such field"),
         ({"config": "missing.toml"}, "missing.toml cannot be read"),
-        ({"device": "cuda:99"}, "Use --device cpu"),
+        ({"device": "cuda:99"}, 'Use device="cpu"'),
     ],
 )
 def test_bad_setting_is_refused_before_training(tmp_path, options, message):
@@ -188,7 +188,7 @@ def test_run_that_is_split_by_time_and_cannot_be_traced_says_both(tmp_path, monk
     report = train(dataset, tmp_path / "out", config=QUICK, epochs=2)
     assert report.nodes["unseen"] == report.nodes["test"]
     page = (tmp_path / "out/releases/1/report.html").read_text()
-    for warning in ("overstate what a new node will get", "no --runtime torchscript: no tracer"):
+    for warning in ("overstate what a new node will get", "no runtime torchscript: no tracer"):
         assert warning in "".join(report.warnings)
         assert warning in page
     assert not list((tmp_path / "out").rglob("*.torchscript"))

@@ -33,15 +33,16 @@ def test_new_node_is_known_by_its_own_text_or_by_its_neighbours(trained_on_text,
 
 def test_text_and_its_answer_outlast_every_way_of_moving_the_graph(folder, tmp_path):
     node = {"id": "new", "features": {"age": 0.5, "body": " =SUM(A1)\r\n<b>足球比赛</b> NA "}}
+    stored = {"age": 0.5, "body": "=SUM(A1)\r\n<b>足球比赛</b> NA"}
     with App(folder) as server:
         expected = server.predict(node, model="context")["predictions"]
         server.change(upsert_nodes=[node])
-        assert server.get("/v1/graph/nodes/new")["features"] == node["features"]
+        assert server.get("/v1/graph/nodes/new")["features"] == stored
         assert server.get("/v1/models")["schema"][1]["kind"] == "text"
 
     def check():
         view = replica_of(folder).view
-        assert view.features(view.row("new")) == node["features"]
+        assert view.features(view.row("new")) == stored
         with Predictor.open(folder) as predictor:
             assert predictor.predict(["new"]).predictions[0].scores == expected[0]["scores"]
 
@@ -76,7 +77,7 @@ def test_merge_does_not_make_a_new_text_column_a_category(folder, tmp_path):
 
 
 def test_warning_about_free_text_names_the_option(tmp_path):
-    assert "To keep it as text, add --text body." in Dataset.from_tables(*posts(40)).warnings[0]
+    assert 'To keep it as text, add text="body".' in Dataset.from_tables(*posts(40)).warnings[0]
     assert "add --text x." in column(tmp_path, ["long " * 200, "short"]).warnings[0]
 
 

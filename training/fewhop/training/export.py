@@ -107,8 +107,7 @@ def exported(
         check_parity(name, trained, model, view, activation)  # which raises if ONNX was at fault
         differs = isinstance(error, FewhopError) and error.code == "export_mismatch"
         reason = "its trace gives other scores." if differs else first_line(error)
-        lacking = option("runtime", "torchscript")
-        warn(f'"{name}" has only an ONNX file, and no {lacking}: {reason}')
+        warn(f'"{name}" has only an ONNX file, and no {option("runtime")} torchscript: {reason}')
     if "hidden" in _output_names(trained):
         inputs = next(model.encoder.encode(view, _seeds(view)[:1], model.scaling))
         model = replace(model, embedding=model.runtime.run(inputs, "hidden").shape[1])

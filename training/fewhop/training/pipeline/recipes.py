@@ -91,9 +91,7 @@ class PlainRecipe(Recipe):
             return []
         if not brings_teacher and with_defaults(setup).conv == "gen":
             return []
-        return [
-            f"No model of this run reads the edge features. {option('teacher', 'revgnn')} does."
-        ]
+        return [f"No model of this run reads the edge features. {option('teacher')} revgnn does."]
 
     def train_teacher(self, setup: TrainSetup) -> Teacher:
         return best_teacher(setup)

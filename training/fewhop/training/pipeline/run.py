@@ -210,7 +210,7 @@ def _warnings_on_data(dataset: Dataset, setup: TrainSetup) -> list[str]:
     warnings, kind = list(dataset.warnings), setup.data.kind
     if dataset.periods is not None and setup.settings.protocol == "transductive":
         warnings.append(
-            f"{option('protocol', 'transductive')} lets training see nodes from after its labels."
+            f"{option('protocol')} transductive lets training see nodes from after its labels."
         )
     if unlearnt := kind.unlearnt:
         warnings.append(f"No training node has the class {listed(map(quoted, unlearnt), 5)}.")
