@@ -170,7 +170,8 @@ def test_label_dated_ahead_of_the_clock_moves_neither_the_opening_time_nor_the_a
     server.change(upsert_rows={"fraud": [label | {"reported_at": "9999-01-02"}]})
     assert opened() == before
     expect(page.locator("#chart .event")).to_have_count(drawn)
-    expect(page.locator("#events")).to_contain_text("9999-01-02")
+    labels = server.post("/v1/console/timeline", {"nodes": [account]})["lanes"][-1]["rows"]
+    assert "9999-01-02" in [row["time"][:10] for row in labels]
 
 
 def test_footer_on_a_phone_follows_the_positive_class_whatever_the_answer(page, server):
