@@ -21,18 +21,21 @@ def test_written_numbers_move_a_neighbours_value(numbers_folder, start_app):
 
     assert value_beside(-20.1) + 50 < value_beside(300)
     assert app.get("/v1/graph/nodes/a")["label"] == 300
-    for label in ("many", "nan", 1e39, True, ["1"]):
+    for label in ("many", 1e39, True, ["1"]):
         refused = app.http.post(
             "/v1/graph/changes", json={"upsert_nodes": [{"id": "a", "label": label}]}
         )
         assert refused.status_code == 422
         assert "upsert_nodes[0].label" in refused.json()["error"]["message"]
+    app.change(upsert_nodes=[{"id": "a", "label": "nan"}])  # In a file too, that is a gap.
+    assert app.get("/v1/graph/nodes/a")["label"] is None
 
 
 def test_a_graph_of_classes_refuses_a_fraction(folder, start_app):
     change = {"upsert_nodes": [{"id": "a", "label": 1.5}]}
     refused = start_app(folder).http.post("/v1/graph/changes", json=change)
-    assert (refused.status_code, "has classes" in refused.text) == (422, True)
+    assert refused.status_code == 422
+    assert 'label: class "1.5" does not exist' in refused.json()["error"]["message"]
 
 
 def test_every_route_gives_the_same_numbers(numbers_folder, start_server):
