@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from fewhop.cli.commands import demo
 from fewhop.cli.main import app
 from fewhop.core import Predictor
-from fewhop.service.protocols.openapi import example_question
+from fewhop.service.protocols.examples import example_requests
 from support.apps import App
 from support.processes import eventually, fewhop
 from support.replicas import replica_of, write
@@ -46,7 +46,7 @@ def test_demo_requests_on_linked_tables_are_answered_in_order(linked, tmp_path):
         assert before["graph_version"] == waiting["graph_version"] < again["graph_version"]
         assert after["predictions"][0]["explanation"]["neighbors"]
 
-        general = demo._on_tables(example_question(app.dispatcher.replica.view.tables))
+        general = example_requests(app.dispatcher.replica.view).tour
         _, assumed, _, _, stored = (app.post(*request) for request in general.values())
         assert stored["predictions"][0]["scores"] == assumed["predictions"][0]["scores"]
 

@@ -127,7 +127,7 @@ def test_log_is_json_with_request_ids_and_no_key(guarded, stranger):
 
 @pytest.mark.parametrize("keys", [("", None), ("a secret", None), ("secret", "x,secret")])
 def test_unsafe_keys_are_refused_without_being_shown(keys):
-    with pytest.raises(FewhopError, match="(api|read)_key") as caught:
+    with pytest.raises(FewhopError, match=r"(api|read)_key") as caught:
         Keys(*keys)
     assert "secret" not in str(caught.value)
 

@@ -5,7 +5,7 @@ import time
 
 from opentelemetry import trace
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.inference.messages import Reply
 from fewhop.service.telemetry import logs
 
@@ -20,9 +20,11 @@ def check_set_up() -> None:
     try:
         import opentelemetry.exporter.otlp.proto.http.trace_exporter  # noqa: F401
     except ImportError as error:
-        raise FewhopError('--trace needs an extra. Run: pip install "fewhop[otel]"') from error
+        raise FewhopError(
+            f'{option("trace")} needs an extra. Run: pip install "fewhop[otel]"'
+        ) from error
     if not any(map(os.environ.get, _ENDPOINTS)):
-        raise FewhopError(f"--trace needs a collector. Put its URL in {_ENDPOINTS[0]}.")
+        raise FewhopError(f"{option('trace')} needs a collector. Put its URL in {_ENDPOINTS[0]}.")
     os.environ.setdefault("OTEL_SERVICE_NAME", "fewhop")
 
 
