@@ -78,7 +78,7 @@ def test_merge_does_not_make_a_new_text_column_a_category(folder, tmp_path):
 
 def test_warning_about_free_text_names_the_option(tmp_path):
     assert 'To keep it as text, add text="body".' in Dataset.from_tables(*posts(40)).warnings[0]
-    assert "add --text x." in column(tmp_path, ["long " * 200, "short"]).warnings[0]
+    assert 'add text="x".' in column(tmp_path, ["long " * 200, "short"]).warnings[0]
 
 
 def test_one_long_text_does_not_widen_every_row(tmp_path):

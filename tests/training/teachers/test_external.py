@@ -122,7 +122,7 @@ def test_scores_in_the_usual_layouts(tmp_path, text):
     ("text", "message"),
     [
         ("id,ok,bad\nu1,0.5,0.5\n", 'share no id. One has "u1"'),
-        ("id,score\na,0.5\n", "with --positive-class"),
+        ("id,score\na,0.5\n", "with positive_class"),
         ("id,cat,dog\na,0.5,0.5\n", 'no column for the class "bad", "ok"'),
         ("id,ok,bad\na,0.2,0.3\n", "add up to 0.5"),
         ("id,label\na,dog\n", 'holds "dog", which is none of'),

@@ -40,7 +40,7 @@ def test_student_within_its_budget_is_the_whole_graph_network_in_pyg():
 
 @torch.no_grad()
 def test_node_with_no_edges_is_left_to_the_features():
-    network, alone = Epic(3, 5, 4, SETTINGS).eval(), VIEW.degrees(VIEW.live_rows()) == 0
+    network, alone = Epic(3, 5, 4, SETTINGS).eval(), VIEW.degrees(Seeds(VIEW.live_rows())) == 0
     own = network.lone(torch.from_numpy(node_inputs(SCALING, VIEW, VIEW.live_rows())))
     assert torch.isclose(network(INPUTS), own).all(1).tolist() == alone.tolist()
     assert alone.any()
