@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from fewhop.core.releases.opening import open_store
+from fewhop.core.stores.base import Entry
 from support.graphs import Plain
 from support.payments import timeline_of
 from support.processes import eventually, fewhop
@@ -314,6 +315,17 @@ def test_sqlite_file_that_cannot_grow_is_reported(folder, start_server):
     assert "disk I/O error" in server.log
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limits)
     assert (server.change(), server.metric("fewhop_store_up")) == (1, 1)
+
+
+def test_server_that_meets_a_newer_format_stops_being_ready(folder, store_url, start_server):
+    server = start_server(folder, "--store", store_url, "--models", "genn").ready()
+    replica, body = replica_of(folder, store_url), b'{"format":99,"change":{}}'
+    head = replica.now.position
+    assert replica.store.append(head, Entry(head.after(body), body), None)
+    eventually(lambda: server.http.get("/readyz").status_code == 503)
+    assert server.http.get("/readyz").json()["error"]["code"] == "newer_format"
+    assert server.http.get("/v2/health/ready").is_error
+    assert server.http.get("/healthz").is_success
 
 
 def test_sqlite_file_is_whole_alone_after_a_clean_stop(folder, start_server):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 from fewhop.core.graph.data import Examples, Seeds, TableData
 from fewhop.core.jit import Array
@@ -85,7 +85,3 @@ class Snapshot(ABC):
     @abstractmethod
     def stamped(self, *, version: int, erased: frozenset[int]) -> Self:
         """Return the same content under another graph version and other erased keys."""
-
-    @property
-    def tables(self) -> Any:  # TRANSITIONAL
-        return None

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -108,10 +108,6 @@ class GraphView(ABC):
     def ids_with_keys(self, keys: Collection[int]) -> list[str]:
         """Return the ids, of whichever table, that have any of `keys`."""
 
-    def ids_in_any_spelling(self, keys: Collection[int]) -> list[str]:
-        """Return the ids of which some spelling has one of `keys`."""
-        return self.ids_with_keys(keys)
-
     @abstractmethod
     def sample(
         self, count: int, random: np.random.Generator, table: str | None = None
@@ -193,7 +189,3 @@ class GraphView(ABC):
     def _was_erased_from(self) -> bool:
         """Whether an erasure has come since the snapshot. Each makes a new set of keys."""
         return self.erased is not self.snapshot.erased
-
-    @property
-    def tables(self) -> Any:  # TRANSITIONAL
-        return None

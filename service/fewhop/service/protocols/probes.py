@@ -20,8 +20,13 @@ class Status:
 
 
 def check_ready(dispatcher: Dispatcher) -> None:
+    """Raise if a load balancer should send its requests to another server."""
     if dispatcher.draining:
         raise FewhopError("This server is stopping. Use another.", "draining")
+    # Any other trouble with the store is that of all servers, so none would be left.
+    problem = dispatcher.replica.health.problem
+    if problem and problem.code == "newer_format":
+        raise FewhopError(f"This server can no longer follow its store. {problem}", problem.code)
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
@@ -34,7 +39,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
 
     @app.get("/readyz", responses=errors())
     async def ready() -> Status:
-        """The models are warm. It stays ready while the store is away, since predictions go on."""
+        """The models are warm. It fails once the store has a newer format, not while it is away."""
         check_ready(dispatcher)
         return Status("ready", health.state)
 

@@ -18,7 +18,6 @@ class CsrEncoder(Encoder):
     layout: ClassVar[type[GraphView]] = CsrView
 
     def encode(self, view: GraphView, seeds: Seeds, scaling: Scaling) -> Iterator[Inputs]:
-        seeds = seeds if isinstance(seeds, Seeds) else Seeds(seeds)  # TRANSITIONAL
         return self.encode_rows(view.as_layout(CsrView), seeds.nodes, scaling)
 
     @abstractmethod

@@ -40,7 +40,6 @@ class TableEncoder(Encoder):
         return self.unit
 
     def encode(self, view: GraphView, seeds: Seeds, scaling: Scaling) -> Iterator[Inputs]:
-        seeds = seeds if isinstance(seeds, Seeds) else Seeds(*seeds.T)  # TRANSITIONAL
         tables = view.as_layout(TableView).storage
         plan = plan_for(tables, scaling)
         past = past_of(tables, plan)

@@ -23,8 +23,8 @@ from fewhop.core.schema.values import FeatureWriter, edge_write
 
 _NO_RECORD = -1
 """A patch has this for a row of which only the edges have changed."""
-_ROW, _NEIGHBOR, _JOINED = range(3)
-"""These are the columns of the edits that `splice` takes."""
+_ROW, _NEIGHBOR = range(2)
+"""The edits that `splice` takes begin with these columns. A third says if the two are joined."""
 
 
 class _Record(NamedTuple):

@@ -22,7 +22,6 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import Features
 from fewhop.core.schema.graph import GraphSchema
-from fewhop.core.schema.ids import hash_id, spellings
 from fewhop.core.schema.labels import Label
 from fewhop.core.schema.records import StoredNode, ValueRecord
 from fewhop.core.schema.task import Split
@@ -82,10 +81,6 @@ class CsrView(CsrGraph, GraphView):
             found += (first_row + np.flatnonzero(np.isin(layer.hashes, wanted))).tolist()
             first_row += len(layer.hashes)
         return self._standing(found)
-
-    def ids_in_any_spelling(self, keys: Collection[int]) -> list[str]:
-        wanted = set(keys)
-        return [each for each in self.ids() if not wanted.isdisjoint(map(hash_id, spellings(each)))]
 
     def sample(
         self, count: int, random: np.random.Generator, table: str | None = None

@@ -30,10 +30,6 @@ class TableSnapshot(Snapshot):
     erased: frozenset[int] = frozenset()
 
     @property
-    def tables(self) -> Tables:  # TRANSITIONAL
-        return self.storage
-
-    @property
     def schema(self) -> GraphSchema:
         return self.storage.schema.graph
 

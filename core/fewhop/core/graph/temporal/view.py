@@ -42,10 +42,6 @@ class TableView(GraphView):
         return cls(snapshot, snapshot.storage, snapshot.version, snapshot.erased)
 
     @property
-    def tables(self) -> Tables:  # TRANSITIONAL
-        return self.storage
-
-    @property
     def schema(self) -> GraphSchema:
         return self.storage.schema.graph
 
