@@ -58,7 +58,8 @@ class Section(BaseModel):
     def over(self, *presets: "Section") -> Self:
         """Return these settings, with each that was not given from the first preset that has it."""
         values: dict[str, object] = {}
-        for section in [*presets[::-1], self]:
+        sections: list[Section] = [self, *presets]
+        for section in reversed(sections):
             given = ((name, getattr(section, name)) for name in section.model_fields_set)
             values |= {name: value for name, value in given if value is not None}
         return self.model_copy(update=values)
