@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewhop.training.data.example_times import latest_linking
+from fewhop.training.data.time_unit import latest_linking
 
 TIMES = st.integers(-3, 3)
 

@@ -101,7 +101,7 @@ def _tables_lines(summary: "TablesSummary") -> Iterator[str]:
 
 
 def _task_lines(name: str, task: "TaskSummary") -> Iterator[str]:
-    delay = f", known after {task.known_after}" if task.known_after else ""
+    delay = f", usually known after {task.known_after}" if task.known_after else ""
     yield f"\nTask {name}: {quoted(task.label)} of {task.table}, by {task.metric}{delay}"
     if task.values:
         least, median, most = map(amount, task.values.values())

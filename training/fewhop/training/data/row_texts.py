@@ -7,10 +7,10 @@ import numpy as np
 from fewhop.core.graph.data import NO_ROW, TableData
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import Field
-from fewhop.training.data.example_times import latest_linking
 from fewhop.training.data.scaling import Sample, TextSample
 from fewhop.training.data.splits import TrainData
 from fewhop.training.data.term_vectors import MAX_TEXTS
+from fewhop.training.data.time_unit import latest_linking
 
 OWN_WIDTH, WIDTH = 128, 32
 """The first is for the entity table. An example reads many rows of the others."""

@@ -22,7 +22,7 @@ from fewhop.core.schema.ids import hash_id
 from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.task import Protocol, Split
 
-SHARES = 0.6, 0.8
+SPLIT_ENDS = 0.6, 0.8
 """The training labels end at the first of these shares, and the validation labels at the second."""
 UNSEEN_SHARE = 0.2
 """The inductive protocol hides this share of the test nodes from training."""
@@ -35,7 +35,11 @@ HUGE_EDGES = 10_000_000
 
 @dataclass(frozen=True)
 class TrainData:
-    """All that training is given. It holds no test label, and nothing of a hidden node."""
+    """All that training is given.
+
+    Its `examples` have no test label, and its `view` has nothing of a hidden node. Where examples
+    have times, the view has every row and label, and encoders read those known by a seed's time.
+    """
 
     view: GraphView
     """The graph without the hidden nodes."""
@@ -105,7 +109,7 @@ class EvalData:
     valid: Array
     test: Array
     unseen: Array
-    """The test examples of whose nodes training has met nothing, or no label if they have times."""
+    """The test examples whose node was hidden or, where there are times, has no training label."""
 
     @property
     def seeds(self) -> Seeds:
@@ -158,7 +162,9 @@ def hash_shuffle(positions: Array, hashes: Array, seed: object) -> Array:
     return positions[np.argsort(seeded_hash(hashes[positions], seed))]
 
 
-def random_split(groups: Array, hashes: Array, salt: str, ends: Sequence[float] = SHARES) -> Array:
+def random_split(
+    groups: Array, hashes: Array, salt: str, ends: Sequence[float] = SPLIT_ENDS
+) -> Array:
     """Draw a `Split` for each example whose group is not -1.
 
     Each group is divided in the same shares, and its first example trains, so that a rare class is
@@ -176,20 +182,22 @@ def random_split(groups: Array, hashes: Array, salt: str, ends: Sequence[float] 
     return split
 
 
-def periods_of(times: Array, labelled: Array, ends: Sequence[float] = SHARES) -> Array | None:
+def periods_of(
+    times: Array, label_times: Array, ends: Sequence[float] = SPLIT_ENDS
+) -> Array | None:
     """Return the `Split` in whose period each of `times` lies, or None if there can be no three.
 
-    The periods follow from `labelled`, the times of the labels.
     Labels of one moment stay together, no split is empty, and a period ends with its last label.
     """
-    if len(distinct := np.unique(labelled)) < 3:
+    moments = np.unique(label_times)
+    if len(moments) < 3:
         return None
-    first, second = np.searchsorted(
-        distinct, np.sort(labelled)[[int(e * len(labelled)) for e in ends]]
-    )
-    first = min(max(first, 1), len(distinct) - 2)
-    second = min(max(second, first + 1), len(distinct) - 1)
-    return np.asarray(Split.TRAIN + np.searchsorted(distinct[[first - 1, second - 1]], times))
+    cuts = np.sort(label_times)[[int(share * len(label_times)) for share in ends]]
+    first_valid, first_test = moments.searchsorted(cuts)
+    first_valid = min(max(first_valid, 1), len(moments) - 2)
+    first_test = min(max(first_test, first_valid + 1), len(moments) - 1)
+    in_period = [times <= moments[first_valid - 1], times <= moments[first_test - 1]]
+    return np.select(in_period, [Split.TRAIN, Split.VALID], Split.TEST)
 
 
 def make_splits(
@@ -218,7 +226,7 @@ def make_splits(
 
     whole = view_of(snapshot)
     if examples.task.timed:
-        # An example reads nothing from after its time, so no node needs to be hidden.
+        # Encoders read nothing from after an example's time, so no node needs to be hidden.
         view, valid_view, seen = whole, whole, train
         nodes = examples.seeds.nodes
         unseen = test[~np.isin(nodes[test], nodes[train])]

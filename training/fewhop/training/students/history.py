@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
-from fewhop.training.data.example_times import time_unit
+from fewhop.training.data.time_unit import time_unit
 from fewhop.training.engine import distributed
 from fewhop.training.engine.loop import Schedule, adamw, fit_and_calibrate
 from fewhop.training.engine.precompute import in_one_run, precompute, scores_of
@@ -76,8 +76,9 @@ class History(Embedder):
 def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
     """Distil the history student in two rounds, in each of which validation chooses one setting.
 
-    The first learns from the labels alone, and chooses the sparsity. The second chooses how much
-    to learn from the mean of the teacher and of that first model, which is called the tutor.
+    The first round fits a model on the labels alone, and chooses its sparsity. That model is the
+    tutor. The second chooses how much to learn from the mean of the tutor's and the teacher's
+    scores.
     """
     data, given = setup.data, setup.settings.history
     fitter = _Fitter(setup)
@@ -93,14 +94,14 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
             HistorySettings(sparsity=sparsity, teacher_share=teacher_share), given
         )
 
-    taught = teacher.scores(data.view, data.distil)
-    targets = targets_of(setup, taught, data.distil)
+    teacher_scores = teacher.scores(data.view, data.distil)
+    targets = targets_of(setup, teacher_scores, data.distil)
     tutors = {each: fitter.fit(settings(each, 0.0), targets) for each in sparsities}
     sparsity = _best(tutors)
     tutor = tutors[sparsity]
 
     # Two models err in different ways, so their mean teaches better than the teacher does.
-    mean = (taught + scores_of(setup, tutor, data.view, data.distil)) / 2
+    mean = (teacher_scores + scores_of(setup, tutor, data.view, data.distil)) / 2
     targets = targets_of(setup, mean, data.distil)
     shares = _TEACHER_SHARES if given.teacher_share is None else [given.teacher_share]
     students = {
@@ -131,7 +132,9 @@ class _Fitter:
         self._valid_inputs = self._encoded(data.valid_view, data.valid)
         self._sample = self._inputs[:: len(self._inputs) // _SAMPLE + 1]
         # A flag that is seldom set needs a large weight to say anything, and so pays less for it.
-        self._prices = torch.from_numpy(np.minimum(3 * self._sample.std(0), 1)).to(setup.device)
+        self._penalty_weights = torch.from_numpy(np.minimum(3 * self._sample.std(0), 1)).to(
+            setup.device
+        )
         self._prior = data.wanted(data.train).mean(0)
         self._class_weights = np.ones(len(data.distil))
         if data.kind.balances_classes:
@@ -161,9 +164,15 @@ class _Fitter:
             for drawn in random.choice(count, (steps, size), p=chances / chances.sum()):
                 batch = distributed.share(drawn, 1)
                 logits, wanted = logits_of(self._inputs[batch]), targets.of(batch)
-                mixed = torch.lerp(wanted.labels, wanted.teacher, share / weights[batch, None])
+                # The target is (1 - t)·label + t·teacher, where t is the teacher's part of the
+                # example's weight. So an example that has no label follows the teacher alone.
+                teacher_part = share / weights[batch, None]
+                mixed = torch.lerp(wanted.labels, wanted.teacher, teacher_part)
                 loss = cross_entropy(logits, mixed, wanted.activation).mean()
-                yield loss + chosen.sparsity * network.first.weight.norm(dim=0) @ self._prices
+                yield (
+                    loss
+                    + chosen.sparsity * network.first.weight.norm(dim=0) @ self._penalty_weights
+                )
 
         # One cycle, judged once: the best of many epochs on a few hundred examples is mostly luck.
         schedule = Schedule(

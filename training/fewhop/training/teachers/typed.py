@@ -10,7 +10,7 @@ from fewhop.core.encoders.base import Encoder
 from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
-from fewhop.training.data.example_times import time_unit
+from fewhop.training.data.time_unit import time_unit
 from fewhop.training.engine.loop import Schedule, adamw, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.precompute import in_one_run

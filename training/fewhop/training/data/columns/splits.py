@@ -11,7 +11,7 @@ from fewhop.training.data.columns.missing import without_gaps
 from fewhop.training.data.columns.reader import ColumnReader, LeftOut
 from fewhop.training.data.sources.reading import Reading
 from fewhop.training.data.sources.table import Table, key
-from fewhop.training.data.splits import SHARES, periods_of, random_split
+from fewhop.training.data.splits import SPLIT_ENDS, periods_of, random_split
 
 SPLIT_NAMES = ("split", "set", "subset", "partition", "fold")
 MASK_NAMES = {
@@ -29,7 +29,7 @@ WORDS = {
 }
 
 
-def by_lot(strata: Array, keys: Array, seed: int, ends: tuple[float, float] = SHARES) -> Array:
+def by_lot(strata: Array, keys: Array, seed: int, ends: tuple[float, float] = SPLIT_ENDS) -> Array:
     """Draw each label's split by its key, in the same shares within each of the `strata`."""
     return random_split(strata, keys, f"split {seed}", ends)
 

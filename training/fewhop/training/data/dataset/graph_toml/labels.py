@@ -192,39 +192,39 @@ def _check_known_have_labels(
 # Making examples of them
 
 
-def place_labels(
-    read: TaskLabels,
+def resolve_labels(
+    given: TaskLabels,
     schema: GraphSchema,
     table: LinkedTable,
     live: LiveRows | None,
     reading: Reading,
 ) -> LabelContent:
     """Give each label its row of the task's `table`, its time and its split, and drop repeats."""
-    rows, row_times = _find_rows(read, table, live, reading)
+    rows, row_times = _find_rows(given, table, live, reading)
     times = None
-    if read.task.timed:
-        times = row_times if read.times is None else read.times
-        _check_order(read, times, row_times, reading)
+    if given.task.timed:
+        times = row_times if given.times is None else given.times
+        _check_order(given, times, row_times, reading)
     labels = LabelContent(
         rows=rows,
-        classes=read.labels.classes,
-        codes=read.labels.codes,
+        classes=given.labels.classes,
+        codes=given.labels.codes,
         split=np.full(len(rows), Split.WRITTEN, np.int32),  # as a merge leaves them
         times=times,
-        known_at=read.known_at,
+        known_at=given.known_at,
     )
     examples = examples_of_labels(schema, table.all_ids(), labels)
-    first = _first_of_each_example(read, examples.keys, reading)
+    first = _first_of_each_example(given, examples.keys, reading)
     if reading.merging:
         return labels[first]
-    return replace(labels[first], split=_choose_splits(read, examples, first, reading))
+    return replace(labels[first], split=_choose_splits(given, examples, first, reading))
 
 
 def _find_rows(
-    read: TaskLabels, table: LinkedTable, live: LiveRows | None, reading: Reading
+    given: TaskLabels, table: LinkedTable, live: LiveRows | None, reading: Reading
 ) -> tuple[Array, Array]:
     """Return the position and the time of each label's row. It is NEVER if only links name it."""
-    ids, codes = read.ids.values, read.ids.codes
+    ids, codes = given.ids.values, given.ids.codes
     positions = table.find(ids)
     own_times = np.full(len(table.ids), ALWAYS) if table.times is None else table.times
     times = np.append(own_times, NEVER)[positions]
@@ -240,11 +240,11 @@ def _find_rows(
 
     has_rows = bool(table.ids) or (times != NEVER).any()
     positions, times = positions[codes], times[codes]
-    needs_row_time = read.task.timed and read.times is None
+    needs_row_time = given.task.timed and given.times is None
     absent = np.unique(codes[(positions == NO_ROW) | (needs_row_time & (times == NEVER))])
     if len(absent):
         raise FewhopError(
-            f"{read.place}: {table.schema.name} has no row for "
+            f"{given.place}: {table.schema.name} has no row for "
             f"{counted(len(absent), 'labelled id')}, such as "
             f"{listed(quoted(ids[code]) for code in absent[:3])}. Add the rows, or remove the "
             "labels."
@@ -252,60 +252,60 @@ def _find_rows(
     only_named = np.unique(codes[times == NEVER])
     if len(only_named) and has_rows:
         reading.warn(
-            f"{read.place}: only links name {counted(len(only_named), 'labelled id')}, such as "
+            f"{given.place}: only links name {counted(len(only_named), 'labelled id')}, such as "
             f"{quoted(ids[only_named[0]])}. Such an example has no values of its own."
         )
     return positions, times
 
 
-def _check_order(read: TaskLabels, due: Array, row_times: Array, reading: Reading) -> None:
+def _check_order(given: TaskLabels, due: Array, row_times: Array, reading: Reading) -> None:
     """Check that a row comes before its label is due, and that before the label is known."""
-    if read.known_at is not None:
-        early = np.flatnonzero(read.known_at < due)
+    if given.known_at is not None:
+        early = np.flatnonzero(given.known_at < due)
         if len(early):
             raise FewhopError(
-                f"{read.place}.known: {counted(len(early), 'label')} would be known before being "
-                f"due, such as that of {read.quoted_id(early[0])}. Check that time and known are "
+                f"{given.place}.known: {counted(len(early), 'label')} would be known before being "
+                f"due, such as that of {given.quoted_id(early[0])}. Check that time and known are "
                 "not swapped, and their zones."
             )
     early = np.flatnonzero((due < row_times) & (row_times != NEVER))
     if len(early):
         reading.warn(
-            f"{read.place}: {counted(len(early), 'label')} came before the time of the row "
-            f"itself, such as that of {read.quoted_id(early[0])}. Such an example sees none of "
+            f"{given.place}: {counted(len(early), 'label')} came before the time of the row "
+            f"itself, such as that of {given.quoted_id(early[0])}. Such an example sees none of "
             "its row's values."
         )
 
 
-def _first_of_each_example(read: TaskLabels, keys: Array, reading: Reading) -> Array:
+def _first_of_each_example(given: TaskLabels, keys: Array, reading: Reading) -> Array:
     """Return the index of each example's first label. Any further ones have to agree with it."""
     _, first, example = np.unique(keys, return_index=True, return_inverse=True)
-    codes = read.labels.codes
-    values = code_numbers(codes) if read.task.kind == "regression" else codes
+    codes = given.labels.codes
+    values = code_numbers(codes) if given.task.kind == "regression" else codes
     differing = np.flatnonzero(values != values[first][example])
     if len(differing):
         raise FewhopError(
-            f"{read.place}: {read.quoted_id(differing[0])} has two labels for one time. Keep one, "
-            "or name the column that tells them apart with time."
+            f"{given.place}: {given.quoted_id(differing[0])} has two labels for one time. Keep "
+            "one, or name the column that tells them apart with time."
         )
     if repeats := len(keys) - len(first):
-        reading.warn(f"{read.place}: left out {counted(repeats, 'repeated label')}.")
+        reading.warn(f"{given.place}: left out {counted(repeats, 'repeated label')}.")
     return np.sort(first)
 
 
-def _choose_splits(read: TaskLabels, examples: Examples, kept: Array, reading: Reading) -> Array:
+def _choose_splits(given: TaskLabels, examples: Examples, kept: Array, reading: Reading) -> Array:
     """Return the split of the `kept` examples: as a column states it, or by time, or by lot."""
     assert examples.seeds.times is not None
     due = examples.seeds.times[kept]
-    if read.split is not None:
-        _check_stated_splits(read.place, read.split[kept], due, reading)
-        return np.asarray(read.split[kept])
+    if given.split is not None:
+        _check_stated_splits(given.place, given.split[kept], due, reading)
+        return np.asarray(given.split[kept])
     if examples.known_at is None:
-        return splits.by_lot(read.labels.strata()[kept], examples.keys[kept], seed=0)
+        return splits.by_lot(given.labels.strata()[kept], examples.keys[kept], seed=0)
     try:
         return split_by_time(due, examples.known_at[kept])
     except FewhopError as error:
-        raise FewhopError(f"{read.place}: {error}", error.code) from error
+        raise FewhopError(f"{given.place}: {error}", error.code) from error
 
 
 def _check_stated_splits(place: str, split: Array, due: Array, reading: Reading) -> None:

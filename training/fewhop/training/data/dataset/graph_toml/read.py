@@ -14,8 +14,8 @@ from fewhop.training.data.columns.source_table import SourceTable, check_column_
 from fewhop.training.data.dataset.graph_toml.labels import (
     TaskLabels,
     has_labels,
-    place_labels,
     read_task,
+    resolve_labels,
 )
 from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows, resolve_links
 from fewhop.training.data.dataset.graph_toml.opening import named_columns, open_source
@@ -166,7 +166,7 @@ def _build(
     if labels:
         if not reading.merging:
             _warn_of_shape(schema, reading)
-        placed = place_labels(labels, schema, tables[labels.task.table], live, reading)
+        placed = resolve_labels(labels, schema, tables[labels.task.table], live, reading)
     return build_snapshot(schema, {name: each.content() for name, each in tables.items()}, placed)
 
 
