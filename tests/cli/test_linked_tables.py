@@ -16,9 +16,9 @@ from typer.testing import CliRunner
 from fewhop.cli.main import app
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.graph.layouts import view_of
+from fewhop.core.inference.tasks import shown
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
-from fewhop.core.releases.report import shown
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import parse_time
 from fewhop.training import Dataset, train

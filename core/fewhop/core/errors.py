@@ -45,6 +45,8 @@ def flag(name: str, value: str | None = None) -> str:
 
 def keyword(name: str, value: str | None = None) -> str:
     """Spell an option as a keyword argument in Python."""
+    if name == "tune":  # A command has this short way to give the setting its usual value.
+        name = "tune_seconds"
     return name if value is None else f"{name}={quoted(value)}"
 
 

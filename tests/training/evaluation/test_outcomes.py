@@ -14,6 +14,7 @@ from fewhop.cli.commands.evaluate import evaluate, threshold
 from fewhop.cli.commands.graph import fill
 from fewhop.cli.commands.releases import rollback
 from fewhop.core import FewhopError, Predictor
+from fewhop.core.errors import flag, spelling_options
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.releases.catalog import Catalog
@@ -27,6 +28,13 @@ from fewhop.training.evaluation.outcomes.threshold import refitted
 from support.apps import App
 from support.processes import eventually, fewhop
 from support.replicas import compact
+
+
+@pytest.fixture(autouse=True)
+def options_as_flags():
+    """These tests call the commands' functions, which the command line would wrap like this."""
+    with spelling_options(flag):
+        yield
 
 
 def labels_of(folder, state=Split.TEST):

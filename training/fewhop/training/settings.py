@@ -19,8 +19,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from fewhop.core.encoders.csr import MAX_MEMBERS
 from fewhop.core.errors import FewhopError, explained
+from fewhop.core.inference.tasks import Metric, metric_choices
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Metric
 from fewhop.core.schema.change import Text
 from fewhop.core.schema.task import Protocol
 
@@ -231,7 +231,7 @@ class Settings(Section):
     device: Annotated[str, Option("device", "cpu (the default), cuda, cuda:N or auto.")] = "cpu"
     metric: Annotated[
         Metric | None,
-        Option("metric", "accuracy, roc_auc, average_precision, macro_f1; r2, mae or rmse."),
+        Option("metric", f"{metric_choices()}."),
     ] = None
     positive_class: Annotated[
         Text | None,

@@ -52,7 +52,9 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score the logged decisions on labels that came later, beside what the report promised."""
-    from fewhop.training.evaluation.outcomes import figures, tables
+    from fewhop.training.evaluation.outcomes import tables
+    from fewhop.training.evaluation.outcomes.evaluation import evaluation, main_groups
+    from fewhop.training.evaluation.outcomes.judge import judge_of
 
     if page:
         need_extra("train", "matplotlib")
@@ -63,10 +65,16 @@ def evaluate(
     with closing(Catalog.open(ModelFolder.at(folder), store)) as catalog:
         current = catalog.current_release()
         late, groups = sources.cases(catalog, current, [model or DEFAULT], warnings)
-    judge = figures.Judge(current, late, groups)
-    main = figures.main_groups(groups, None if model == DEFAULT else model)
-    facts = {"source": "decisions" if decisions else "release", "labels": len(late.ids)}
-    found = figures.evaluation(judge, main if model else groups, main, warnings, **facts)
+    judge = judge_of(current, late, groups)
+    main = main_groups(groups, None if model == DEFAULT else model)
+    found = evaluation(
+        judge,
+        main if model else groups,
+        main=main,
+        source="decisions" if decisions else "release",
+        labels=len(late.ids),
+        warnings=warnings,
+    )
     for warning in found.warnings:
         log.warning("%s", warning)
     if page:

@@ -8,8 +8,9 @@ from typer import Exit, Option
 
 from fewhop.cli.commands.train import table
 from fewhop.cli.options import Folder, Json, Store
+from fewhop.core.inference.tasks import scale_of, shown
+from fewhop.core.inference.tasks.base import Scale
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import REGRESSION_METRICS, shown
 from fewhop.training.settings import from_options, merged, read_config
 
 _STATUSES = {"promoted": 0, "no_worse": 0, "unchanged": 0, "worse": 3, "held": 3, "inconclusive": 4}
@@ -65,7 +66,7 @@ def refresh(
         new, current = (shown(report.metric, each) for each in (judgement.new, judgement.current))
         low, high = judgement.bounds
         gain = f"{100 * low:+.1f} and {100 * high:+.1f} points"
-        if report.metric in REGRESSION_METRICS:
+        if scale_of(report.metric) is not Scale.SHARE:
             gain = f"{shown(report.metric, low)} and {shown(report.metric, high)}"
         print(
             f"On the holdout of {result.holdout:,} labels ({result.written:,} written), "

@@ -11,10 +11,10 @@ from typer import Argument, Option
 from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.errors import FewhopError
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks import shown
 from fewhop.core.releases.bundle import write_renumbered
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import shown
 
 log = logging.getLogger(__name__)
 

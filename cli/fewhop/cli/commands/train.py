@@ -13,9 +13,10 @@ from typer import Option
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Json
 from fewhop.core.errors import FewhopError, flag, quoted
+from fewhop.core.inference.tasks import shown
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import REGRESSION_METRICS, SERVED, Report, Scores, amount, shown
+from fewhop.core.releases.report import SERVED, Report, Scores, amount
 from fewhop.training import settings
 
 _CLASSES = 10
@@ -87,15 +88,16 @@ def _next_step(out: Path, release: int) -> str:
 def table(report: Report) -> str:
     """Lay out a report for the terminal."""
     width = max(len(report.metric), 10)
-    numbers = report.metric in REGRESSION_METRICS
+    default = report.models[report.default_model]
+    has_intervals = default.coverage is not None
 
     def scores(model: Scores) -> list[str]:
         return [shown(report.metric, each) for each in (model.valid, model.test, model.unseen)]
 
-    heads = _cells("valid", "test", "unseen", "agrees", "covers" if numbers else "ECE")
+    heads = _cells("valid", "test", "unseen", "agrees", "covers" if has_intervals else "ECE")
     lines = [f"{report.metric:<{width}}{heads}{'one node':>13}"]
     for name, model in report.models.items():
-        calibration = model.coverage if numbers else model.calibration_error
+        calibration = model.coverage if has_intervals else model.calibration_error
         cells = _cells(*scores(model), model.agreement, calibration)
         latency = "not served" if model.latency_ms is None else f" {model.latency_ms:,.3f} ms"
         mark = "  default" if name == report.default_model else ""
@@ -105,7 +107,6 @@ def table(report: Report) -> str:
     if report.default_reason:
         reason = f"The default is {report.default_model}. {report.default_reason}"
         lines.append(f"\n{textwrap.fill(reason, width=100)}")
-    default = report.models[report.default_model]
     if default.classes:
         ranked = sorted(
             default.classes.items(), key=lambda c: (c[0] != report.positive_class, -c[1].nodes)

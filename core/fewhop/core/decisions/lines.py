@@ -4,23 +4,26 @@ The first line of a reply also has the request. What may take any shape is kept 
 that a reader which guesses each column's type from a sample never meets another.
 """
 
+import dataclasses
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import orjson
 from pydantic_core import to_json
 
 from fewhop.core.files import damaged
-from fewhop.core.inference.messages import PredictRequest, Reply, TimedReply
+from fewhop.core.inference.messages import AnyPrediction, PredictRequest, Reply, TimedReply
 from fewhop.core.schema.times import format_time
 
 Line = dict[str, Any]
 COMPARE, CONSOLE = "/v1/compare", "/v1/console/"
 """How the routes begin whose predictions are trials, and decide nothing."""
-PREDICTION = "id", "label", "labels", "confidence", "scores", "value", "interval", "model"
-"""The columns that a reply's predictions have too."""
+PREDICTION = frozenset(
+    field.name for each in get_args(AnyPrediction) for field in dataclasses.fields(each)
+) - {"explanation", "embedding"}
+"""The columns that a reply's predictions have too, of whichever type they are."""
 _START = b'{"request_id":'
 _FIRST = b',"request":"'
 """Only a reply's first line has this, since any text has its quotes escaped, and scores are

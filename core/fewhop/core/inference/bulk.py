@@ -37,7 +37,7 @@ class Bulk:
     """Whether to add the column `at`, where seeds have times."""
 
     def __post_init__(self) -> None:
-        if self.scores and self.scorer.manifest.regression:
+        if self.scores and not self.scorer.manifest.classes:
             raise FewhopError(
                 f"{option('scores')}: this release predicts numbers, not classes. Leave it out."
             )

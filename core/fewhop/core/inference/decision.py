@@ -4,14 +4,27 @@ Each kind of task has its own `Decision`, in its module of `tasks`.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from fewhop.core.inference.messages import AnyPrediction
 from fewhop.core.jit import Array
 
 
+class Output(NamedTuple):
+    """One of the tensors in which the Open Inference Protocol gives answers."""
+
+    name: str
+    datatype: Literal["BYTES", "FP32"]
+    shape: tuple[int, ...] = ()
+    """The shape of one node's part of it."""
+
+
 class Decision(ABC):
     """How one model's scores, as float32 [nodes, outputs], become its answers."""
+
+    has_confidence: ClassVar[bool]
+    """Whether an answer says how sure it is, so that it can be handed to a fallback."""
 
     classes: tuple[str, ...]
     """The classes that the outputs stand for, if they stand for classes."""
@@ -54,8 +67,23 @@ class Decision(ABC):
     def columns(self, scores: Array) -> dict[str, Array]:
         """Return the same answers as the columns of a table, by their names."""
 
+    @property
+    @abstractmethod
+    def tensor_outputs(self) -> tuple[Output, ...]:
+        """The names and the shapes of the `tensors`."""
+
+    @abstractmethod
+    def tensors(
+        self, predictions: Sequence[Any], wanted: Collection[str]
+    ) -> dict[str, list[str] | Array]:
+        """Return this decision's predictions as tensors by name, at least those `wanted`."""
+
+    @abstractmethod
+    def read_back(self, answers: Sequence[Mapping[str, Any]]) -> tuple[Array, Array]:
+        """Return the classes' scores and what was `chosen`, from the fields of predictions."""
+
     def confidence(self, scores: Array) -> Array:
-        """Return how sure each answer is. Only a kind that `has_confidence` can tell."""
+        """Return how sure each answer is. Only a decision that `has_confidence` can tell."""
         raise NotImplementedError
 
     @abstractmethod
@@ -65,6 +93,10 @@ class Decision(ABC):
     @abstractmethod
     def tracked(self, scores: Array) -> Array:
         """Return the one number for each node whose distribution is watched for drift."""
+
+    @abstractmethod
+    def tracked_in(self, prediction: Any) -> float:
+        """Return the `tracked` number of one of this decision's predictions."""
 
     @abstractmethod
     def effect(self, scores: Array, without: Array) -> float:

@@ -174,7 +174,7 @@ class Scorer:
         """Raise if the request asks for what this release cannot give."""
         if request.fallback:
             self.resolve(request.fallback.model)  # A wrong name must not wait for an unsure node.
-            if self.manifest.regression:
+            if not self._released[name].decision.has_confidence:
                 raise FewhopError(
                     "fallback: this release predicts numbers, which have no confidence. Leave it "
                     "out, and ask another model again where the interval is too wide."

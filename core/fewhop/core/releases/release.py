@@ -72,14 +72,16 @@ class Manifest(Record):
     multilabel: bool = False
     positive_class: str | None = None
     regression: Distribution | None = optional()
+    task_kind: str | None = optional()
+    """The kind of its task, where that is not the usual one for its labels."""
     default_model: str
     models: dict[str, ModelEntry]
     checksums: dict[str, str]
     """The SHA-256 of each other file."""
 
     @property
-    def kind(self) -> TaskKindName:
-        """The kind of its task."""
+    def label_kind(self) -> TaskKindName:
+        """The way in which its task's labels are stored."""
         if self.regression:
             return "regression"
         return "multilabel" if self.multilabel else "classification"

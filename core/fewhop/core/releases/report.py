@@ -1,15 +1,9 @@
 """What a training run measured. Scores are fractions, but for errors in the label's units."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Metric: TypeAlias = Literal[
-    "accuracy", "roc_auc", "average_precision", "macro_f1", "r2", "mae", "rmse"
-]
-ERRORS = "mae", "rmse"
-"""The metrics of which less is better."""
-REGRESSION_METRICS = "r2", *ERRORS
 SERVED = {
     "all labels": "These scores are from knowing the training labels alone. In service, the "
     "validation and test labels of other nodes are read too.",
@@ -18,13 +12,9 @@ SERVED = {
 }
 
 
-def shown(metric: str, score: float | None) -> str:
-    """Spell a figure as its metric is usually written."""
-    if score is None:
-        return "-"
-    if metric == "r2":
-        return f"{score:.3f}"
-    return amount(score) if metric in ERRORS else f"{score:.1%}"
+def percent(share: float | None) -> str:
+    """Spell a share as a percentage, or one that is undefined as a dash."""
+    return "-" if share is None else f"{share:.1%}"
 
 
 def amount(value: float) -> str:

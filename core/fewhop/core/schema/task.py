@@ -7,6 +7,10 @@ from typing import Literal, TypeAlias
 from fewhop.core.schema.tables import TableSchema
 
 TaskKindName: TypeAlias = Literal["classification", "multilabel", "regression"]
+"""A label is stored as one class, a set of classes or a number.
+
+Each way has the name of the kind of task that learns such labels unless a metric asks for another.
+"""
 Protocol: TypeAlias = Literal["inductive", "transductive", "strict"]
 """These hide from training some of the test nodes, no node, or all that do not train."""
 

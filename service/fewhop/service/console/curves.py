@@ -31,7 +31,7 @@ def curves(
     """
     manifest = scorer.manifest
     found = {tried: _predictions(scorer, view, id, moments) for tried, view in views.items()}
-    if manifest.regression:
+    if not manifest.classes:
         return [
             Curve(None, tried, [each.value for each in run], [each.interval for each in run])
             for tried, run in found.items()

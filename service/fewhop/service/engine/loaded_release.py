@@ -7,8 +7,10 @@ from time import thread_time
 import numpy as np
 
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.tasks import decision_of
 from fewhop.core.inference.warm_up import warm_up
 from fewhop.core.releases.bundle import digest_of
 from fewhop.core.releases.current import Current
@@ -26,6 +28,8 @@ class LoadedRelease:
     """A release's scorer, with what the service keeps for as long as it serves that release."""
 
     scorer: Scorer
+    decision: Decision
+    """That of the default model. It tells the shape of any model's answers."""
     report: Report
     digest: str
     seconds_per_node: dict[str, float]
@@ -41,6 +45,7 @@ class LoadedRelease:
         warm_up(scorer, view)
         return cls(
             scorer=scorer,
+            decision=decision_of(release.manifest, scorer.default),
             report=release.report(),
             digest=digest_of(release),
             seconds_per_node={

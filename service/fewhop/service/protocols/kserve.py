@@ -1,6 +1,5 @@
 """The Open Inference Protocol (KServe V2) over REST. A model's version is its release."""
 
-import json
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
@@ -11,9 +10,7 @@ from fastapi import FastAPI, Response
 
 from fewhop.core.decisions.lines import body_of
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.inference.messages import Reply, TimedReply, ValuePrediction
-from fewhop.core.jit import Array
-from fewhop.core.releases.release import Manifest
+from fewhop.core.inference.messages import Reply, TimedReply
 from fewhop.service.engine.dispatch import Dispatcher, Job
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.http.direct import errors, post
@@ -81,9 +78,9 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
                 f"model_name is {quoted(asked.request.model_name)}, but the path names "
                 f"{quoted(name)}. Make them the same, or leave model_name out."
             )
-        manifest = served.scorer.manifest
-        wanted = asked.outputs([output.name for output in _outputs(manifest)], "embedding")
-        top_k = len(manifest.classes) if "scores" in wanted else 1
+        decision = served.decision
+        wanted = asked.outputs([output.name for output in decision.tensor_outputs], "embedding")
+        top_k = len(decision.classes) if "scores" in wanted else 1
         fields = {"top_k": top_k, "embedding": "embedding" in wanted}
         request = asked.question.model_copy(update=fields)
         if timeout := asked.parameters.timeout:
@@ -95,7 +92,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             dispatcher.recorder.record(
                 exchange.asked(body_of(request)), served, view, request, reply
             )
-        return _response(reply, manifest, wanted, asked.request.id)
+        return _response(reply, served, wanted, asked.request.id)
 
     @get("/v2")
     async def server_metadata() -> ServerMetadata:
@@ -152,41 +149,17 @@ def _resolved(served: LoadedRelease, name: str) -> str:
 
 
 def _metadata(served: LoadedRelease, name: str) -> ModelMetadata:
-    classes, outputs = served.scorer.manifest.classes, _outputs(served.scorer.manifest)
     inputs = [TensorMetadata("node_ids", "BYTES", [-1])]
+    outputs = [
+        TensorMetadata(output.name, output.datatype, [-1, *output.shape])
+        for output in served.decision.tensor_outputs
+    ]
+    classes = served.decision.classes
     return ModelMetadata(name, [str(served.number)], "fewhop", inputs, outputs, classes)
 
 
-def _outputs(manifest: Manifest) -> list[TensorMetadata]:
-    if manifest.regression:
-        return [TensorMetadata("value", "FP32", [-1]), TensorMetadata("interval", "FP32", [-1, 2])]
-    return [
-        TensorMetadata("labels", "BYTES", [-1]),
-        TensorMetadata("confidence", "FP32", [-1]),
-        TensorMetadata("scores", "FP32", [-1, len(manifest.classes)]),
-    ]
-
-
-def _tensors(
-    reply: Reply, manifest: Manifest, wanted: dict[str, bool]
-) -> dict[str, list[str] | Array]:
-    predictions, classes = reply.predictions, manifest.classes
-    if manifest.regression:
-        rows = [(p.value, *p.interval) for p in predictions if isinstance(p, ValuePrediction)]
-        table = np.array(rows).reshape(-1, 3)
-        return {"value": table[:, 0], "interval": table[:, 1:]}
-    found: dict[str, list[str] | Array] = {
-        "labels": [json.dumps(p.labels) if manifest.multilabel else p.label for p in predictions],
-        "confidence": np.array([p.confidence for p in predictions]),
-    }
-    if "scores" in wanted:
-        scores = [list(map(p.scores.__getitem__, classes)) for p in predictions]
-        found["scores"] = np.array(scores).reshape(-1, len(classes))
-    return found
-
-
 def _response(
-    reply: Reply, manifest: Manifest, wanted: dict[str, bool], id: str | None
+    reply: Reply, served: LoadedRelease, wanted: dict[str, bool], id: str | None
 ) -> Response:
     parameters: dict[str, int | str] = {"graph_version": reply.graph_version}
     if isinstance(reply, TimedReply):
@@ -199,10 +172,11 @@ def _response(
         **({} if id is None else {"id": id}),
         "parameters": parameters,
     }
-    tensors = _tensors(reply, manifest, wanted)
+    tensors = served.decision.tensors(reply.predictions, wanted)
     if "embedding" in wanted:
         embeddings = np.array([p.embedding for p in reply.predictions])
-        tensors["embedding"] = embeddings.reshape(-1, manifest.models[reply.model].embedding or 0)
+        width = served.scorer.manifest.models[reply.model].embedding or 0
+        tensors["embedding"] = embeddings.reshape(-1, width)
     text, binary = kserve_messages.write(fields, tensors, wanted)
     if binary is None:
         return Response(text, media_type="application/json")

@@ -14,14 +14,10 @@ from prometheus_client import Counter, Gauge
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
-from fewhop.core.inference.messages import (
-    AnyPrediction,
-    InlineNode,
-    PredictRequest,
-    Reply,
-    ValuePrediction,
-)
+from fewhop.core.inference.messages import AnyPrediction, InlineNode, PredictRequest, Reply
+from fewhop.core.inference.tasks import decision_of
 from fewhop.core.releases.baseline import Baseline, ColumnBaseline
 from fewhop.core.releases.release import Release
 from fewhop.core.schema.change import Change, Upsert
@@ -50,7 +46,8 @@ class Reference(NamedTuple):
     """What a release is compared with."""
 
     baseline: Baseline
-    positive_class: str | None
+    decision: Decision
+    """It says which number of a prediction is watched, for any of the release's models."""
     gaps: Gaps
 
     @classmethod
@@ -59,7 +56,8 @@ class Reference(NamedTuple):
         if not (baseline := release.baseline()):
             return None
         gaps = Gaps(baseline.columns, release.inputs())
-        return cls(baseline, release.manifest.positive_class, gaps)
+        manifest = release.manifest
+        return cls(baseline, decision_of(manifest, manifest.default_model), gaps)
 
 
 class Drift:
@@ -123,12 +121,7 @@ class Drift:
         for each in predictions:
             if not (usual := baseline.models.get(each.model)):
                 continue
-            if isinstance(each, ValuePrediction):
-                score = each.value
-            elif reference.positive_class is None:
-                score = each.confidence
-            else:
-                score = each.scores[reference.positive_class]
+            score = reference.decision.tracked_in(each)
             bins[each.model, bisect_right(usual.edges, score)] += 1
             if usual.flagged is not None:
                 flagged[each.model] += not flagging.isdisjoint(each.labels)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.data import Examples
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
@@ -42,7 +42,7 @@ def warn_of_forgotten(snapshot: Snapshot) -> None:
             f"No split has the {counted(lost, 'example')} before "
             f"{format_time(horizon.start)[:10]}, since compaction has dropped over half of what "
             f"they saw of {horizon.table}. To learn from older ones, raise its keep, and import "
-            "the files with --replace."
+            f"the files with {option('replace')}."
         )
 
 

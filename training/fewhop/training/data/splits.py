@@ -14,10 +14,9 @@ from fewhop.core.graph.data import NO_ROW, Examples, Seeds
 from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.tasks import KINDS
+from fewhop.core.inference.tasks import kind_for
 from fewhop.core.inference.tasks.base import Goal, TaskKind
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Metric
 from fewhop.core.schema.ids import hash_id
 from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.task import Protocol, Split
@@ -204,7 +203,7 @@ def make_splits(
     snapshot: Snapshot,
     protocol: Protocol,
     seed: int,
-    metric: Metric | None = None,
+    metric: str | None = None,
     positive: str | None = None,
     precision: float | None = None,
     *,
@@ -219,7 +218,8 @@ def make_splits(
     train, valid, test = (
         _positions(split == each) for each in (Split.TRAIN, Split.VALID, Split.TEST)
     )
-    kind = KINDS[examples.task.kind].of(examples, train, Goal(metric, positive, precision))
+    goal = Goal(metric, positive, precision)
+    kind = kind_for(examples.task.kind, metric).of(examples, train, goal)
     most = MAX_HELD_OUT if kind.metric == "accuracy" and positive is None else 10 * MAX_HELD_OUT
     valid = np.sort(hash_shuffle(valid, examples.hashes, "valid")[:most])
     kind.check_validation(kind.truth(examples.codes[valid]))

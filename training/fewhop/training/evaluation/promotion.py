@@ -7,7 +7,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from fewhop.core.inference.tasks.base import TaskKind
+from fewhop.core.errors import option
+from fewhop.core.inference.tasks.base import Scale, TaskKind
 from fewhop.core.jit import Array
 from fewhop.core.releases.report import amount
 from fewhop.training.evaluation.paired import Verdicts, gap
@@ -83,10 +84,11 @@ def _compared(kind: TaskKind, pair: Pair, truth: Array, margin: float) -> Judgem
         return judgement("no_worse", "The new release is no worse.")
     if high < 0:
         return judgement("worse", "The new release is worse.")
-    allowed = f"{100 * margin:g} points" if kind.classes else amount(margin * kind.unit)
+    is_share = kind.scale is Scale.SHARE
+    allowed = f"{100 * margin:g} points" if is_share else amount(margin * kind.unit)
     reason = (
         f"{count:,} labels are too few to show that the new release is at most "
-        f"{allowed} worse. Write more labels, or raise --margin."
+        f"{allowed} worse. Write more labels, or raise {option('margin')}."
     )
     return judgement("inconclusive", reason)
 

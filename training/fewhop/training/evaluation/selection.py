@@ -6,7 +6,8 @@ It reads only validation nodes. No student was distilled on those, so they stand
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from fewhop.core.releases.report import shown
+from fewhop.core.errors import option
+from fewhop.core.inference.tasks import shown
 from fewhop.training.evaluation.paired import Gap, gap
 from fewhop.training.evaluation.scores import Answers
 
@@ -93,8 +94,8 @@ def cautions(
     if teacher and len(teacher.on(valid)[0]) == len(valid):
         behind = _gap(teacher, best)
         if behind.size > max(NEAR, 2 * behind.error):
-            remedy = "Try --tune"
-            if best.data.kind.has_confidence:
+            remedy = f"Try {option('tune')}"
+            if best.data.kind.decision.has_confidence:
                 remedy += ", or hand unsure nodes to the teacher with a request's fallback"
             found.append(f"No student comes near the teacher: it has {against(teacher)}. {remedy}.")
     if mlp and (ahead := _gap(best, mlp)).size <= ahead.error:

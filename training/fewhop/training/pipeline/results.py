@@ -107,7 +107,8 @@ class Results:
         self._warnings += cautions(students, self._answers.get(TEACHER), self._mlp)
         for name, answers in students.items():
             slower = []
-            if self.data.kind.has_confidence:  # The teacher counts as slower than any student.
+            if self.data.kind.decision.has_confidence:
+                # The teacher counts as slower than any student.
                 served = (other for other in self._answers if other in self._models)
                 slower = [other for other in served if seconds.get(other, np.inf) > seconds[name]]
             fallback = {other: answers.handed_to(self._answers[other]) for other in slower}
@@ -145,7 +146,7 @@ class Results:
 
     def write(self, dataset: str, path: Path, number: int, graph_id: str) -> None:
         """Write the release into the new folder `path`."""
-        report, decision = self.report(dataset, number), self.data.kind.decision
+        report = self.report(dataset, number)
         examples = self.data.examples
         given = self._setup.settings.model_dump_json(exclude_unset=True, exclude={"device"})
         learnt = np.union1d(self._setup.data.train, self.data.valid)
@@ -167,7 +168,7 @@ class Results:
             release=number,
             graph_id=graph_id,
             fingerprint=self.data.view.snapshot.fingerprint,
-            **decision.manifest_fields(),
+            **self.data.kind.manifest_fields(),
             default_model=report.default_model,
             models={
                 name: entry.model_copy(update=self._answers[name].decision.entry_fields())

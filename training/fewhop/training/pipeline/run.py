@@ -16,9 +16,10 @@ import torch
 from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.files import create_private_folder, sha256
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.inference.tasks import shown
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import Report, shown
+from fewhop.core.releases.report import Report
 from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.dataset.erased import without_erased
 from fewhop.training.data.scaling import fit_scaling

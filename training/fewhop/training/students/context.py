@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from fewhop.core.encoders.csr.context import ContextEncoder
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
 from fewhop.training.data.augment import thinned
 from fewhop.training.engine.precompute import scores_of
@@ -166,7 +165,7 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> ResolvedContext:
 
     presets = []
     _, *teacher_weights = given.lambdas
-    if isinstance(data.kind, Regression):
+    if data.kind.decision.knots:
         presets.append(_weighing(_VALUES_WEIGHT, teacher_weights))
     if signature_for(setup):
         presets.append(_NO_FEATURES)

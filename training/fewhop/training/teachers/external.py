@@ -8,7 +8,6 @@ from torch import nn
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.layouts import CsrView
-from fewhop.core.inference.tasks.regression import Regression
 from fewhop.training.data.splits import EvalData, TrainData
 from fewhop.training.engine.types import Teacher, TrainSetup
 from fewhop.training.nn.blur import fit_blur
@@ -26,7 +25,7 @@ def bring(source: Any, setup: TrainSetup, eval_data: EvalData, warnings: list[st
         teacher = adopt(source, setup, whole, warnings)
     else:
         scores = read_scores(source, whole, setup.data.kind, warnings)
-        if isinstance(setup.data.kind, Regression):
+        if setup.data.kind.decision.knots:  # The table has values, and students learn scores.
             scores = fit_blur(setup.data, scores)(torch.from_numpy(scores)).exp().numpy()
         teacher = Teacher(lambda _, rows: scores[rows], _DEPTH, None, own=False)
         warnings.append("A table of scores cannot be served, so the release has students only.")

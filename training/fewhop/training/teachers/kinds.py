@@ -4,7 +4,6 @@ import math
 
 from fewhop.core.encoders.csr.region import RegionEncoder
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
-from fewhop.core.inference.tasks.regression import Regression
 from fewhop.training.data.scaling import fit_edge_inputs
 from fewhop.training.data.splits import HUGE_EDGES, TrainData
 from fewhop.training.engine import distributed
@@ -165,7 +164,7 @@ def _with_method(setup: TrainSetup) -> TeacherSettings:
     edges = data.csr_view.edges
     is_large = len(data.seen) > FULL_BATCH_NODES or edges > FULL_BATCH_EDGES
     # Neighbours' values say much that their features do not. Their classes add little to a student.
-    labels_help = isinstance(data.kind, Regression) and edges <= HUGE_EDGES
+    labels_help = bool(data.kind.decision.knots) and edges <= HUGE_EDGES
     method = TeacherSettings(
         sampled=is_large or bool(given.historical),
         signature=signature_for(setup),

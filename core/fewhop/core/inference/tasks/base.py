@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 from fewhop.core.graph.data import Examples
@@ -10,17 +11,26 @@ from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import AnyPrediction
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Manifest, ModelEntry
-from fewhop.core.releases.report import Intervals, Metric
+from fewhop.core.releases.report import Intervals
+from fewhop.core.schema.task import TaskKindName
 
 Activation: TypeAlias = Literal["softmax", "sigmoid"]
 """This turns a network's logits into scores. The loss is the cross-entropy that goes with it."""
+
+
+class Scale(Enum):
+    """What sort of figure a metric gives, which decides how it is compared and shown."""
+
+    SHARE = auto()  # It lies from 0 to 1, and is shown as a percentage.
+    RATIO = auto()  # It is at most 1, and may be negative.
+    ERROR = auto()  # It is in the label's units, and less is better.
 
 
 @dataclass(frozen=True)
 class Goal:
     """What the user has asked a run to aim at. None leaves the choice to the kind."""
 
-    metric: Metric | None = None
+    metric: str | None = None
     positive_class: str | None = None
     precision: float | None = None
 
@@ -36,16 +46,24 @@ class Scored(NamedTuple):
 class TaskKind(ABC):
     """A kind of task, like RelBench's `TaskType`. An instance is fitted to one run's labels."""
 
+    name: ClassVar[str]
+    label_kind: ClassVar[TaskKindName]
+    """The way in which the labels that it learns are stored."""
+    metrics: ClassVar[Mapping[str, Scale]]
+    """The metrics that it can be judged by. To ask for one of them is to choose this kind."""
     activation: ClassVar[Activation]
     prediction_type: ClassVar[type]
-    has_confidence: ClassVar[bool]
-    """Whether an answer says how sure it is, so that it can be handed to a fallback."""
 
     decision: Decision
     """This has nothing yet that is fitted for one model, such as a threshold."""
-    metric: Metric
+    metric: str
 
     # Serving
+
+    def manifest_fields(self) -> dict[str, Any]:
+        """Return what a manifest records of the task, by which `kind_of` finds this kind again."""
+        fields = self.decision.manifest_fields()
+        return fields if self.name == self.label_kind else fields | {"task_kind": self.name}
 
     @classmethod
     @abstractmethod
@@ -66,7 +84,7 @@ class TaskKind(ABC):
 
     @classmethod
     @abstractmethod
-    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> Metric:
+    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> str:
         """Choose the metric, given how many training labels have each class, if there are any."""
 
     @abstractmethod
@@ -112,6 +130,11 @@ class TaskKind(ABC):
         """Return the decision that suits a model with these scores on the validation examples."""
 
     # Scoring
+
+    @property
+    def scale(self) -> Scale:
+        """The scale of the run's metric."""
+        return self.metrics[self.metric]
 
     @abstractmethod
     def truth(self, codes: Array) -> Array:
@@ -167,6 +190,6 @@ class TaskKind(ABC):
     def aligned(self, decision: Decision, values: Array) -> Array:
         """Return the scores or the answers of any release's model in the columns of `truth`."""
 
-    def against_guessing(self, chosen: Array, truth: Array) -> tuple[Self, Array, Array]:
+    def against_guessing(self, chosen: Array, truth: Array) -> tuple["TaskKind", Array, Array]:
         """Return the kind, the answers and the labels with which to test for any skill at all."""
         return self, chosen, truth

@@ -1,6 +1,6 @@
 """Classification: each node has one of several classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -9,15 +9,16 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.graph.data import Examples
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.decision import Decision, Output
 from fewhop.core.inference.messages import AnyPrediction, Prediction
 from fewhop.core.inference.tasks import metrics
-from fewhop.core.inference.tasks.base import Activation, Goal, Scored, TaskKind
+from fewhop.core.inference.tasks.base import Activation, Goal, Scale, Scored, TaskKind
 from fewhop.core.inference.tasks.thresholds import Flagged, fit_threshold, precision_warnings
 from fewhop.core.jit import Array, kernel
 from fewhop.core.releases.release import Manifest, ModelEntry
-from fewhop.core.releases.report import REGRESSION_METRICS, Bin, ClassReport, Metric
+from fewhop.core.releases.report import Bin, ClassReport
 from fewhop.core.schema.labels import Label, class_counts, class_mask
+from fewhop.core.schema.task import TaskKindName
 
 _MISSED_EXAMPLES = 10
 """It is worth a warning if a class with so many validation examples is never given."""
@@ -26,6 +27,8 @@ _MISSED_EXAMPLES = 10
 @dataclass(frozen=True)
 class ClassDecision(Decision):
     """Gives the likeliest class, except that a positive class goes by its threshold."""
+
+    has_confidence = True
 
     classes: tuple[str, ...]
     positive_class: str | None = None
@@ -90,6 +93,38 @@ class ClassDecision(Decision):
         labels = np.array(self.classes, object)[self.chosen(scores).argmax(1)]
         return {"label": labels, "confidence": self.confidence(scores)}
 
+    @cached_property
+    def tensor_outputs(self) -> tuple[Output, ...]:
+        return (
+            Output("labels", "BYTES"),
+            Output("confidence", "FP32"),
+            Output("scores", "FP32", (len(self.classes),)),
+        )
+
+    def tensors(
+        self, predictions: Sequence[Any], wanted: Collection[str]
+    ) -> dict[str, list[str] | Array]:
+        tensors: dict[str, list[str] | Array] = {
+            "labels": self._label_tensor(predictions),
+            "confidence": np.array([each.confidence for each in predictions]),
+        }
+        if "scores" in wanted:
+            scores = [list(map(each.scores.__getitem__, self.classes)) for each in predictions]
+            tensors["scores"] = np.array(scores).reshape(-1, len(self.classes))
+        return tensors
+
+    def read_back(self, answers: Sequence[Mapping[str, Any]]) -> tuple[Array, Array]:
+        """The scores that a reply's `top_k` left out are estimated."""
+        columns = {name: column for column, name in enumerate(self.classes)}
+        scores = np.full((len(answers), len(columns)), np.nan)
+        chosen = np.zeros(scores.shape, bool)
+        for row, answer in enumerate(answers):
+            for name, score in answer["scores"].items():
+                scores[row, columns[name]] = score
+            for name in answer["labels"] if "labels" in answer else [answer["label"]]:
+                chosen[row, columns[name]] = True
+        return self._with_estimates(scores), chosen
+
     def confidence(self, scores: Array) -> Array:
         return np.asarray(scores[self.chosen(scores)])
 
@@ -98,6 +133,11 @@ class ClassDecision(Decision):
 
     def tracked(self, scores: Array) -> Array:
         return self.confidence(scores) if self.positive is None else scores[:, self.positive]
+
+    def tracked_in(self, prediction: Prediction) -> float:
+        if self.positive_class is None:
+            return prediction.confidence
+        return prediction.scores[self.positive_class]
 
     def effect(self, scores: Array, without: Array) -> float:
         return float((scores - without)[0] @ np.where(self.chosen(scores)[0], 1, 0))
@@ -119,6 +159,15 @@ class ClassDecision(Decision):
         chosen, truth = self.focused(self.chosen(scores), focus), self.focused(truth, focus)
         return Flagged(int(chosen.sum()), int((chosen & truth).sum()), int(truth.sum()))
 
+    def _label_tensor(self, predictions: Sequence[Any]) -> list[str]:
+        return [each.label for each in predictions]
+
+    def _with_estimates(self, scores: Array) -> Array:
+        """Replace each NaN with an even share of what the node's other scores leave."""
+        is_absent = np.isnan(scores)
+        rest = np.maximum(1 - np.nansum(scores, 1), 0) / np.maximum(is_absent.sum(1), 1)
+        return np.where(is_absent, rest[:, None], scores)
+
     def _passing(self, scores: Array) -> Array:
         assert self.threshold is not None
         return scores >= np.asarray(self.thresholds or self.threshold, scores.dtype)
@@ -128,10 +177,14 @@ class ClassDecision(Decision):
 class Classification(TaskKind):
     """A network gives a softmax over the classes. Its `truth` is a mask [examples, names]."""
 
+    name = "classification"
+    label_kind: ClassVar[TaskKindName] = "classification"
+    metrics: ClassVar[Mapping[str, Scale]] = dict.fromkeys(
+        ("accuracy", "roc_auc", "average_precision", "macro_f1"), Scale.SHARE
+    )
     activation: ClassVar[Activation] = "softmax"
     prediction_type: ClassVar[type] = Prediction
     decision_type: ClassVar[type[ClassDecision]] = ClassDecision
-    has_confidence = True
 
     decision: ClassDecision
     names: tuple[str, ...]
@@ -161,7 +214,7 @@ class Classification(TaskKind):
             raise FewhopError(
                 f"No node has a label. Name the column to predict with {option('label')}."
             )
-        if goal.metric in REGRESSION_METRICS:
+        if goal.metric is not None and goal.metric not in cls.metrics:
             raise FewhopError(
                 f"{option('metric', goal.metric)} is for numbers. "
                 f"Add {option('kind', 'regression')}."
@@ -188,7 +241,7 @@ class Classification(TaskKind):
         )
 
     @classmethod
-    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> Metric:
+    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> str:
         """Choose accuracy, unless always guessing the commonest classes would score well by it."""
         sizes = sorted(filter(None, counts.values())) or [1]
         if positive is not None or len(sizes) == 2:

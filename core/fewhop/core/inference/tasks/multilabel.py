@@ -1,5 +1,6 @@
 """Multi-label classification: each node has any number of the classes."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,8 +15,9 @@ from fewhop.core.inference.tasks.classification import ClassDecision, Classifica
 from fewhop.core.inference.tasks.metrics import calibration_bins
 from fewhop.core.inference.tasks.thresholds import fit_threshold
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Bin, Metric
+from fewhop.core.releases.report import Bin
 from fewhop.core.schema.labels import NO_LABEL, class_mask
+from fewhop.core.schema.task import TaskKindName
 
 
 @dataclass(frozen=True)
@@ -57,17 +59,27 @@ class MultilabelDecision(ClassDecision):
         confidence = np.where(chosen, scores, 1 - scores)
         return calibration_bins(confidence.ravel(), (chosen == truth).ravel())
 
+    def _label_tensor(self, predictions: Sequence[Any]) -> list[str]:
+        """Each node's labels are a list in JSON."""
+        return [json.dumps(each.labels) for each in predictions]
+
+    def _with_estimates(self, scores: Array) -> Array:
+        """One class's score says nothing of another's, so a NaN counts as 0."""
+        return np.where(np.isnan(scores), 0, scores)
+
 
 @dataclass(frozen=True)
 class Multilabel(Classification):
     """A network gives a sigmoid for each class."""
 
+    name = "multilabel"
+    label_kind: ClassVar[TaskKindName] = "multilabel"
     activation: ClassVar[Activation] = "sigmoid"
     prediction_type: ClassVar[type] = MultiPrediction
     decision_type: ClassVar[type[ClassDecision]] = MultilabelDecision
 
     @classmethod
-    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> Metric:
+    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> str:
         return "macro_f1"
 
     @classmethod

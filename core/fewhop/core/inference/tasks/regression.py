@@ -5,7 +5,7 @@ are the same for both. No label is too large for such a loss, and the spread giv
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -14,14 +14,15 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.data import Examples
-from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.decision import Decision, Output
 from fewhop.core.inference.messages import AnyPrediction, ValuePrediction
-from fewhop.core.inference.tasks.base import Activation, Goal, Scored, TaskKind
+from fewhop.core.inference.tasks.base import Activation, Goal, Scale, Scored, TaskKind
 from fewhop.core.jit import Array, inlined, kernel
 from fewhop.core.releases.release import Distribution, Manifest, ModelEntry
-from fewhop.core.releases.report import ERRORS, REGRESSION_METRICS, Intervals, Metric
+from fewhop.core.releases.report import Intervals
 from fewhop.core.schema.columns import decimal
 from fewhop.core.schema.labels import code_numbers
+from fewhop.core.schema.task import TaskKindName
 
 KNOTS = 32
 BLUR_STEPS = 4
@@ -29,6 +30,7 @@ BLUR_STEPS = 4
 COVERAGE = 0.9
 VALUE, LOW, HIGH = range(3)
 """`ValueDecision.chosen` has these columns: a node's value, and the ends of its interval."""
+_TENSOR_OUTPUTS = Output("value", "FP32"), Output("interval", "FP32", (2,))
 _STRAYS, _STRAY_RANGES = 2, 5
 """At either end, so many labels are strays if they lie so many times the others' range away."""
 _TRIMMED = 0.005
@@ -38,6 +40,8 @@ _TRIMMED = 0.005
 @dataclass(frozen=True)
 class ValueDecision(Decision):
     """Reads a value and its interval from scores, which are a distribution over the knots."""
+
+    has_confidence = False
 
     distribution: Distribution
     tail: float = 0.05
@@ -70,12 +74,29 @@ class ValueDecision(Decision):
         decimals = self.chosen(scores).astype(str).astype(np.float64)
         return dict(zip(("value", "low", "high"), decimals.T, strict=True))
 
+    @property
+    def tensor_outputs(self) -> tuple[Output, ...]:
+        return _TENSOR_OUTPUTS
+
+    def tensors(
+        self, predictions: Sequence[ValuePrediction], wanted: Collection[str]
+    ) -> dict[str, list[str] | Array]:
+        chosen = np.array([(each.value, *each.interval) for each in predictions]).reshape(-1, 3)
+        return {"value": chosen[:, VALUE], "interval": chosen[:, LOW:]}
+
+    def read_back(self, answers: Sequence[Mapping[str, Any]]) -> tuple[Array, Array]:
+        chosen = np.array([(each["value"], *each["interval"]) for each in answers])
+        return np.empty((len(answers), 0)), chosen
+
     def agreeing(self, chosen: Array, teacher: Array) -> Array:
         gaps = chosen[:, VALUE] - teacher[:, VALUE]
         return _is_near(gaps, teacher[:, HIGH] - teacher[:, LOW])
 
     def tracked(self, scores: Array) -> Array:
         return self.chosen(scores)[:, VALUE]
+
+    def tracked_in(self, prediction: ValuePrediction) -> float:
+        return prediction.value
 
     def effect(self, scores: Array, without: Array) -> float:
         return float(self.chosen(scores)[0, VALUE] - self.chosen(without)[0, VALUE])
@@ -93,9 +114,16 @@ class Regression(TaskKind):
     any units.
     """
 
+    name = "regression"
+    label_kind: ClassVar[TaskKindName] = "regression"
+    metrics: ClassVar[Mapping[str, Scale]] = {
+        "r2": Scale.RATIO,
+        "mae": Scale.ERROR,
+        "rmse": Scale.ERROR,
+    }
     activation: ClassVar[Activation] = "softmax"
     prediction_type: ClassVar[type] = ValuePrediction
-    has_confidence = False
+    decision_type: ClassVar[type[ValueDecision]] = ValueDecision
 
     decision: ValueDecision
     spread: float
@@ -104,7 +132,7 @@ class Regression(TaskKind):
     @classmethod
     def stored_decision(cls, manifest: Manifest, entry: ModelEntry) -> ValueDecision:
         assert manifest.regression
-        return ValueDecision(manifest.regression, tail=entry.tail or 0.0)
+        return cls.decision_type(manifest.regression, tail=entry.tail or 0.0)
 
     @staticmethod
     def agrees(prediction: AnyPrediction, teacher: AnyPrediction) -> bool:
@@ -123,10 +151,10 @@ class Regression(TaskKind):
         return cls.of_codes(examples.codes[train], goal.metric)
 
     @classmethod
-    def of_codes(cls, training_codes: Array, metric: Metric | None = None) -> Self:
+    def of_codes(cls, training_codes: Array, metric: str | None = None) -> Self:
         """Place the knots among the training labels."""
         metric = metric or cls.default_metric({}, None)
-        if metric not in REGRESSION_METRICS:
+        if metric not in cls.metrics:
             raise FewhopError(f"{option('metric', metric)} is for classes. Choose r2, mae or rmse.")
         values = _without_strays(code_numbers(training_codes).astype(np.float64))
         knots = fit_knots(values)
@@ -141,10 +169,10 @@ class Regression(TaskKind):
             point="median" if metric == "mae" else "mean",
         )
         spread = np.abs(values - np.median(values)).mean() if metric == "mae" else values.std()
-        return cls(ValueDecision(distribution), metric, float(spread))
+        return cls(cls.decision_type(distribution), metric, float(spread))
 
     @classmethod
-    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> Metric:
+    def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> str:
         return "r2"
 
     def check_validation(self, truth: Array) -> None:
@@ -205,9 +233,21 @@ class Regression(TaskKind):
     def truth(self, codes: Array) -> Array:
         return code_numbers(codes).astype(np.float64)[:, None]
 
+    @classmethod
+    def figures(cls, chosen: Array, truth: Array) -> dict[str, float | None]:
+        """Return each of the `metrics` by its name, with None for one that is undefined."""
+        if len(truth) == 0:
+            return dict.fromkeys(cls.metrics)
+        gaps = chosen[:, VALUE] - truth[:, 0]
+        squared = float(np.square(gaps).mean())
+        r2 = 1 - squared / float(truth.var()) if np.ptp(truth) else None
+        return {"r2": r2, "mae": float(np.abs(gaps).mean()), "rmse": math.sqrt(squared)}
+
     def judge(self, scores: Array, chosen: Array, truth: Array) -> float | None:
-        figure = errors(chosen, truth)[self.metric]
-        return 1 - figure / self.unit if figure is not None and self.metric in ERRORS else figure
+        figure = self.figures(chosen, truth)[self.metric]
+        if figure is None or self.scale is not Scale.ERROR:
+            return figure
+        return 1 - figure / self.unit
 
     def score(self, scores: Array, truth: Array, decision: Decision | None = None) -> float | None:
         """No metric reads the intervals, so no decision needs to be fitted."""
@@ -215,17 +255,19 @@ class Regression(TaskKind):
 
     @property
     def unit(self) -> float:
-        return self.spread if self.metric in ERRORS else 1.0
+        return self.spread if self.scale is Scale.ERROR else 1.0
 
     def figure(self, score: float | None) -> float | None:
-        return (1 - score) * self.unit if score is not None and self.metric in ERRORS else score
+        if score is None or self.scale is not Scale.ERROR:
+            return score
+        return (1 - score) * self.unit
 
     def intervals(self, chosen: Array, truth: Array) -> Intervals | None:
         return intervals(chosen, truth)
 
     def report_fields(self, decision: Decision, judged: Scored) -> dict[str, Any]:
         chosen = decision.chosen(judged.scores)
-        fields: dict[str, Any] = {"metrics": errors(chosen, judged.truth)}
+        fields: dict[str, Any] = {"metrics": self.figures(chosen, judged.truth)}
         if held := intervals(chosen, judged.truth):
             fields |= {"coverage": held.coverage, "interval_width": held.width}
         return fields
@@ -246,9 +288,10 @@ class Regression(TaskKind):
     def aligned(self, decision: Decision, values: Array) -> Array:
         return values
 
-    def against_guessing(self, chosen: Array, truth: Array) -> tuple[Self, Array, Array]:
+    def against_guessing(self, chosen: Array, truth: Array) -> tuple[TaskKind, Array, Array]:
         """It goes by rank, since a long tail would leave any skill in doubt."""
-        return replace(self, metric="r2"), _ranks(chosen[:, VALUE]), _ranks(truth[:, 0])
+        by_r2 = Regression(self.decision, "r2", self.spread)
+        return by_r2, _ranks(chosen[:, VALUE]), _ranks(truth[:, 0])
 
 
 def _ranks(values: Array) -> Array:
@@ -284,16 +327,6 @@ def fit_knots(values: Array) -> Array:
         steps = np.minimum(steps, steps.sum() / (KNOTS - 1))
     places = np.append(0, steps.cumsum())
     return np.unique(distinct[places.searchsorted(np.linspace(0, places[-1], KNOTS))])
-
-
-def errors(chosen: Array, truth: Array) -> dict[str, float | None]:
-    """Return r2, mae and rmse by their names, with None for one that is undefined."""
-    if len(truth) == 0:
-        return dict.fromkeys(REGRESSION_METRICS)
-    gaps = chosen[:, VALUE] - truth[:, 0]
-    squared = float(np.square(gaps).mean())
-    r2 = 1 - squared / float(truth.var()) if np.ptp(truth) else None
-    return {"r2": r2, "mae": float(np.abs(gaps).mean()), "rmse": math.sqrt(squared)}
 
 
 def covered(chosen: Array, truth: Array) -> Array:

@@ -9,7 +9,6 @@ from typing import Any
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import Metric
 from fewhop.training.data.dataset.edge_list.read import read_plain_graph
 from fewhop.training.data.dataset.graph_toml.live import in_live_order, live_tasks
 from fewhop.training.data.dataset.graph_toml.read import read_graph
@@ -34,7 +33,7 @@ class _Contents:
     """What fewhop's own code reads of a dataset. It is no part of the documented interface."""
 
     snapshot: Snapshot
-    metric: Metric | None = None
+    metric: str | None = None
     """The metric that its description or its publishers name."""
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """The settings of training that its description gives."""

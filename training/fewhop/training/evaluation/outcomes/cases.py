@@ -1,23 +1,23 @@
 """Pairs labels with answers: those that a decision log has, or those that a release gives now."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.recall import logged_release
-from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.scorer import Scorer
-from fewhop.core.inference.tasks import decision_of
+from fewhop.core.inference.tasks import decision_of, kind_of
 from fewhop.core.jit import Array
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import LEARNT, Release
@@ -27,16 +27,28 @@ from fewhop.training.data.sources.reading import counted
 from fewhop.training.evaluation.outcomes.labels import LateLabels
 
 _PART = 4_096
+"""A model is asked about this many nodes at a time."""
 
 
 class Logged(NamedTuple):
     """One decision, as a log has it."""
 
     answer: lines.Line
+    """The fields of its prediction."""
     first: lines.Line
     """The first line of its reply, which has the request and names the evidence."""
     position: int
-    """Among the predictions of that reply."""
+    """Its position among the predictions of that reply."""
+
+    @property
+    def snapshot(self) -> str:
+        """The key of the snapshot that its graph was built on."""
+        return str(self.first["evidence"]).split("/")[1]
+
+    @property
+    def chain(self) -> str:
+        """The name of the last change that its graph had on top of that snapshot."""
+        return str(self.first["evidence"]).split("/")[2]
 
 
 @dataclass(frozen=True)
@@ -46,36 +58,47 @@ class Cases:
     release: Release
     model: str
     scores: Array
-    """[cases, the release's classes]. A regression has none."""
+    """The scores as [cases, the release's classes]. There are no columns if it has no classes."""
     chosen: Array
-    """As `Decision.chosen` gives it."""
+    """The answers, as `Decision.chosen` gives them."""
     labels: Array
-    """The position of each one's label."""
+    """The position of each case's label among the `LateLabels`."""
     times: Array | None
-    """As of which each was answered."""
+    """The time as of which each case was answered."""
     logged: Sequence[Logged] = ()
-    """For each, if they are from a decision log."""
+    """The decision behind each case, if they are from a decision log."""
 
-    def taken(self, places: Array) -> "Cases":
-        times = None if self.times is None else self.times[places]
-        parts = {name: getattr(self, name)[places] for name in ("scores", "chosen", "labels")}
-        positions = np.arange(len(self.labels))[places].tolist() if self.logged else []
+    def taken(self, mask: Array) -> "Cases":
+        """Return the cases for which `mask` is true."""
         return replace(
-            self, times=times, logged=[self.logged[index] for index in positions], **parts
+            self,
+            scores=self.scores[mask],
+            chosen=self.chosen[mask],
+            labels=self.labels[mask],
+            times=None if self.times is None else self.times[mask],
+            logged=list(compress(self.logged, mask)),
         )
 
     def lacks_scores(self, logged: Logged, focus: str | None) -> bool:
-        """Whether a reply's `top_k` left out the score of the class in `focus`, or with none of
-        any class. Where a node has one class, a single missing score follows from the others."""
-        manifest, given = self.release.manifest, logged.answer["scores"]
-        missing = len(manifest.classes) - len(given)
-        return focus not in given and missing > (0 if manifest.multilabel else 1)
+        """Tell whether a reply's `top_k` left out the score of the class in `focus`.
+
+        With no such class, any class counts. Where the scores sum to 1, a single missing one
+        follows from the others.
+        """
+        manifest, given = self.release.manifest, logged.answer.get("scores", {})
+        implied = 1 if kind_of(manifest).activation == "softmax" else 0
+        return focus not in given and len(manifest.classes) - len(given) > implied
 
 
 class _Match(NamedTuple):
-    order: tuple[int, int]
-    """How far it is from the label's time, and when it was made. The least wins."""
-    moment: int
+    """A decision that a label may take."""
+
+    gap: int
+    """How far it is from the label's time."""
+    made: int
+    """When it was made."""
+    at: int
+    """The time as of which it was answered."""
     logged: Logged
 
 
@@ -86,37 +109,46 @@ def logged_cases(
     within: int,
     warn: Callable[[str], None],
 ) -> list[Cases]:
-    """A label takes one decision of each release and model: the nearest to its time, if that is
-    `within` reach, or else the first. A later one may have been made once the outcome showed.
+    """Pair the labels with a log's decisions, and return the cases of each release and model.
 
-    What a fallback answered counts for the model that was asked.
+    A label takes one decision of each: the nearest to its time, if that is `within` reach. Of
+    equally near ones it takes the first, since a later one may have been made once the outcome
+    showed. What a fallback answered counts for the model that was asked.
     """
-    places = defaultdict[str | None, list[int]](list)
+    positions_of_id = defaultdict[str | None, list[int]](list)
     for index, node_id in enumerate(labels.ids):
-        places[node_id].append(index)
+        positions_of_id[node_id].append(index)
     times = None if labels.times is None else labels.times.tolist()
+    parsed_time = cache(parse_time)
+
     groups = defaultdict[tuple[int, str], dict[int, _Match]](dict)
-    moments, logged, named = cache(parse_time), 0, 0
+    decisions = decisions_with_label = 0
     for first, position, line in _predictions(folder):
-        logged += 1
-        if not (own := places.get(plain_id(line["id"]) if "at" in line else line["id"])):
+        decisions += 1
+        is_timed = "at" in line
+        candidates = positions_of_id.get(plain_id(line["id"]) if is_timed else line["id"])
+        if not candidates:
             continue
-        named, made = named + 1, parse_time(line["time"])
-        moment = moments(line["at"]) if "at" in line else made
-        gap, index = (
-            min((abs(times[index] - moment), index) for index in own) if times else (0, own[0])
-        )
-        if gap <= within:
-            group = groups[line["release"], first["asked_model"]]
-            if index not in group or (gap, made) < group[index].order:
-                answer = {name: line[name] for name in lines.PREDICTION if name in line}
-                group[index] = _Match((gap, made), moment, Logged(answer, first, position))
+        decisions_with_label += 1
+        made = parse_time(line["time"])
+        at = parsed_time(line["at"]) if is_timed else made
+        gap, index = 0, candidates[0]
+        if times:
+            gap, index = min((abs(times[each] - at), each) for each in candidates)
+        if gap > within:
+            continue
+        matches = groups[line["release"], first["asked_model"]]
+        best = matches.get(index)
+        if best is None or (gap, made) < (best.gap, best.made):
+            answer = {name: cell for name, cell in line.items() if name in lines.PREDICTION}
+            matches[index] = _Match(gap, made, at, Logged(answer, first, position))
+
     if not groups:
-        raise _no_match(folder, labels, logged, named)
+        raise _no_match(folder, labels, decisions, decisions_with_label)
     if lacking := len(labels.ids) - len(set().union(*groups.values())):
         warn(f"The log has no decision for {lacking:,} of the {len(labels.ids):,} labels.")
     return [
-        _of_lines(_release(folder, catalog, number, matches.values()), model, matches)
+        _of_matches(_release(folder, catalog, number, matches.values()), model, matches)
         for (number, model), matches in sorted(groups.items())
     ]
 
@@ -124,32 +156,41 @@ def logged_cases(
 def fresh_cases(
     scorer: Scorer, view: GraphView, labels: LateLabels, warn: Callable[[str], None]
 ) -> list[Cases]:
-    """Of each of the scorer's models, on the graph as `view` has it."""
+    """Ask each of the scorer's models about the labelled nodes, on the graph as `view` has it."""
     kept, seeds, times = _seeds(view, labels)
     if not len(kept):
         raise FewhopError(
-            f"The graph has none of the labels' ids, such as {quoted(labels.ids[0])}. Check --id "
-            "and --store."
+            f"The graph has none of the labels' ids, such as {quoted(labels.ids[0])}. Check "
+            f"{option('id')} and {option('store')}."
         )
     if lacking := len(labels.ids) - len(kept):
         warn(
             f"Left out {lacking:,} of {len(labels.ids):,} labels, since the graph lacks their ids."
         )
-    found = []
+    groups = []
     for name, model in scorer.models.items():
         parts = (seeds[start : start + _PART] for start in range(0, len(seeds), _PART))
         scores = np.concatenate([model.score(view, part)[0] for part in parts])
-        chosen = (decision := decision_of(scorer.manifest, name)).chosen(scores)
-        scores = scores[:, : len(decision.classes)]
-        found.append(Cases(scorer.release, name, scores, chosen, kept, times))
-    return found
+        decision = decision_of(scorer.manifest, name)
+        cases = Cases(
+            release=scorer.release,
+            model=name,
+            scores=scores[:, : len(decision.classes)],
+            chosen=decision.chosen(scores),
+            labels=kept,
+            times=times,
+        )
+        groups.append(cases)
+    return groups
 
 
 def without_learnt(
     groups: Sequence[Cases], labels: LateLabels, view: GraphView, warn: Callable[[str], None]
 ) -> list[Cases]:
-    """Leave out the labels that a release was trained or tuned on, since it does better on those
-    than on new ones. After a refit, the test labels are among them."""
+    """Leave out the labels that a release was trained or tuned on.
+
+    It does better on those than on new ones. After a refit, the test labels are among them.
+    """
     kept = []
     for cases in groups:
         learnt = _is_learnt(cases, labels, view)
@@ -169,7 +210,9 @@ def without_learnt(
 
 
 def _is_learnt(cases: Cases, labels: LateLabels, view: GraphView) -> Array:
-    if (learnt := cases.release.hashes(LEARNT)) is None:
+    """Return a mask of the cases whose labels their release was trained or tuned on."""
+    learnt = cases.release.hashes(LEARNT)
+    if learnt is None:
         return np.zeros(len(cases.labels), bool)
     ids = [labels.ids[index] for index in cases.labels.tolist()]
     times = cases.times if labels.times is None else labels.times[cases.labels]
@@ -177,67 +220,59 @@ def _is_learnt(cases: Cases, labels: LateLabels, view: GraphView) -> Array:
 
 
 def _predictions(folder: LogFolder) -> Iterator[tuple[lines.Line, int, lines.Line]]:
-    """Each line, after the first of its reply and its own position in that reply. Trials decide
-    nothing, so they are left out."""
+    """For each prediction, yield the first line of its reply, its position there and its own line.
+
+    Trials decide nothing, so they are left out.
+    """
     for file in folder.files():
-        with suppress(FileNotFoundError):  # it was pruned meanwhile
+        with suppress(FileNotFoundError):  # It was pruned meanwhile.
             for reply in lines.replies(file.read_bytes()):
-                found = lines.decoded(reply, file)
-                if not found[0]["route"].startswith((lines.COMPARE, lines.CONSOLE)):
-                    yield from ((found[0], position, line) for position, line in enumerate(found))
+                decoded = lines.decoded(reply, file)
+                first = decoded[0]
+                if not first["route"].startswith((lines.COMPARE, lines.CONSOLE)):
+                    yield from ((first, position, line) for position, line in enumerate(decoded))
 
 
-def _no_match(folder: LogFolder, labels: LateLabels, logged: int, named: int) -> FewhopError:
-    if named:
+def _no_match(
+    folder: LogFolder, labels: LateLabels, decisions: int, decisions_with_label: int
+) -> FewhopError:
+    """Return the error for a log in which no label found a decision."""
+    if decisions_with_label:
         return FewhopError(
             f"{folder.path} has decisions for these ids, but none near its label's time. Check "
-            "the times and their zone, or widen --within."
+            f"the times and their zone, or widen {option('within')}."
         )
     return FewhopError(
-        f"{folder.path} has {counted(logged, 'decision')}, and none for these labels' ids, such "
-        f"as {listed(map(quoted, labels.ids[:3]))}. Check --id. A node that is described in a "
-        "request needs an id there."
+        f"{folder.path} has {counted(decisions, 'decision')}, and none for these labels' ids, such "
+        f"as {listed(map(quoted, labels.ids[:3]))}. Check {option('id')}. A node that is "
+        "described in a request needs an id there."
     )
 
 
 def _release(
     folder: LogFolder, catalog: Catalog, number: int, matches: Iterable[_Match]
 ) -> Release:
-    """The log's copy comes first, since a store keeps only its latest releases."""
+    """Open the log's copy of a release, or else the store's, which keeps only its latest."""
     try:
         return logged_release(folder, next(iter(matches)).logged.first["evidence"])
     except FewhopError:
         return catalog.fetch(number)
 
 
-def _of_lines(release: Release, model: str, matches: dict[int, _Match]) -> Cases:
+def _of_matches(release: Release, model: str, matches: Mapping[int, _Match]) -> Cases:
+    """Make cases of the decisions that labels took. `matches` go by the labels' positions."""
     logged = [each.logged for each in matches.values()]
-    manifest, answers = release.manifest, [each.answer for each in logged]
-    places, times = np.array(list(matches)), np.array([each.moment for each in matches.values()])
-    if manifest.regression:
-        chosen = np.array([(each["value"], *each["interval"]) for each in answers])
-        return Cases(release, model, chosen[:, :0], chosen, places, times)
-    scores, chosen = _matrices(answers, manifest.classes)
-    absent = np.isnan(scores)
-    if manifest.multilabel:
-        scores[absent] = 0
-    else:
-        rest = np.maximum(1 - np.nansum(scores, 1), 0) / np.maximum(absent.sum(1), 1)
-        scores = np.where(absent, rest[:, None], scores)
-    return Cases(release, model, scores, chosen, places, times, logged)
-
-
-def _matrices(answers: list[dict[str, Any]], classes: Sequence[str]) -> tuple[Array, Array]:
-    """The scores, with NaN for those that a reply left out, and the classes that were given."""
-    columns = {name: index for index, name in enumerate(classes)}
-    scores = np.full((len(answers), len(classes)), np.nan)
-    chosen = np.zeros(scores.shape, bool)
-    for row, answer in enumerate(answers):
-        for name, score in answer["scores"].items():
-            scores[row, columns[name]] = score
-        for name in answer["labels"] if "labels" in answer else [answer["label"]]:
-            chosen[row, columns[name]] = True
-    return scores, chosen
+    decision = decision_of(release.manifest, model)
+    scores, chosen = decision.read_back([each.answer for each in logged])
+    return Cases(
+        release=release,
+        model=model,
+        scores=scores,
+        chosen=chosen,
+        labels=np.array(list(matches)),
+        times=np.array([each.at for each in matches.values()]),
+        logged=logged,
+    )
 
 
 def _seeds(view: GraphView, labels: LateLabels) -> tuple[Array, Seeds, Array | None]:
@@ -246,15 +281,16 @@ def _seeds(view: GraphView, labels: LateLabels) -> tuple[Array, Seeds, Array | N
     if not task.timed and len(set(labels.ids)) < len(labels.ids):
         raise FewhopError(
             "An id has several labels, but this graph has no times, so it answers only as of "
-            "now. Keep the latest, or add --decisions."
+            f"now. Keep the latest, or add {option('decisions')}."
         )
     nodes = [view.node(each) for each in labels.ids]
-    is_known, times = np.array([node is not None for node in nodes]), labels.times
+    is_known = np.array([node is not None for node in nodes])
+    times = labels.times
     if task.timed and times is None:
         if task.time != view.schema.entity_table().time:
             raise FewhopError(
                 f"The labels need the time that each is about, in a column {quoted(task.time)}. "
-                "Name another with --time."
+                f"Name another with {option('time')}."
             )
         times = _times_of_rows(view, labels.ids)
         is_known &= (times != NEVER) & (times != ALWAYS)

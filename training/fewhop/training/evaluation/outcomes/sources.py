@@ -23,11 +23,14 @@ from fewhop.training.evaluation.outcomes.labels import LabelFile, LateLabels, re
 
 @dataclass(frozen=True)
 class Sources:
+    """Where the user has said that the labels, the answers and the graph are."""
+
     labels: LabelFile
     decisions: Path | None = None
+    """The folder of a decision log."""
     store: str | None = None
     within: int = DAY
-    """How far a decision may be from its label's time."""
+    """How many microseconds a decision may be from its label's time."""
 
     def cases(
         self,
@@ -36,10 +39,14 @@ class Sources:
         models: list[str],
         warnings: list[str],
     ) -> tuple[LateLabels, list[Cases]]:
-        """The logged decisions, or with no log what `models` of the current release say now."""
+        """Read the labels, and pair them with the answers of each release and model.
+
+        Those are the logged decisions, or with no log what `models` of the current release say now.
+        What the user should know is added to `warnings`.
+        """
         folder = catalog.folder
         log = self.decisions and LogFolder.open(self.decisions, current.manifest.graph_id)
-        if log and folder.exists:  # only its shape is needed
+        if log and folder.exists:  # The log has the answers, so any version of the graph will do.
             view = view_of(read_snapshot(folder.snapshot_path))
         else:
             replica = open_replica(folder, self.store)

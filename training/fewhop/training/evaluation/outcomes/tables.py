@@ -1,17 +1,21 @@
-"""An evaluation as tables of text, for the terminal and the page alike."""
+"""Lays an evaluation out as tables of text, for the terminal and the page alike."""
 
 from collections.abc import Callable
-from functools import partial
+from html import escape
+from typing import TypeAlias
 
 from fewhop.core.errors import quoted
-from fewhop.core.releases.report import amount, shown
+from fewhop.core.inference.tasks import shown
+from fewhop.core.releases.report import amount, percent
 from fewhop.training.evaluation.outcomes.figures import Evaluation, Figures
+from fewhop.training.evaluation.report import html
 
-Rows = list[list[str]]
-"""The first has the headings."""
+Rows: TypeAlias = list[list[str]]
+"""The rows of a table, of which the first has the headings."""
 
 
 def summary(found: Evaluation) -> str:
+    """Say how many labels were judged, and of which class the precision and recall are."""
     what = (
         "a logged decision" if found.source == "decisions" else "an answer of the current release"
     )
@@ -24,6 +28,7 @@ def summary(found: Evaluation) -> str:
 
 
 def by_release(found: Evaluation) -> Rows:
+    """Return a row for all answers, and two for each model: what it achieved, and promised."""
     rows = {"all": found.overall}
     for each in found.by_release:
         name = f"release {each.release}, {each.model}"
@@ -32,29 +37,38 @@ def by_release(found: Evaluation) -> Rows:
 
 
 def by_week(found: Evaluation) -> Rows:
+    """Return a row for each week."""
     return _rows(found, "week from", found.by_week)
 
 
 def as_text(rows: Rows) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
-    )
+    """Align a table for the terminal: its first column to the left, and the others to the right."""
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = []
+    for name, *cells in rows:
+        figures = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+        lines.append("  ".join([name.ljust(name_width), *figures]))
+    return "\n".join(lines)
+
+
+def as_html(rows: Rows) -> str:
+    """Return a table as HTML, with its text escaped."""
+    headings, *body = ([escape(cell) for cell in row] for row in rows)
+    return html.table(headings, body)
 
 
 def _rows(found: Evaluation, heading: str, figures: dict[str, Figures]) -> Rows:
-    share = partial(shown, "accuracy")
     columns: dict[str, Callable[[Figures], str]] = {
         "nodes": lambda each: f"{each.nodes:,}",
         found.metric: lambda each: shown(found.metric, each.score),
     }
     if found.classes is None:
-        columns["intervals cover"] = lambda each: share(each.coverage)
+        columns["intervals cover"] = lambda each: percent(each.coverage)
         columns["median width"] = lambda each: amount(each.interval_width or 0)
     else:
-        columns["precision"] = lambda each: share(each.precision)
-        columns["recall"] = lambda each: share(each.recall)
-        columns["calibration error"] = lambda each: share(each.calibration_error)
+        columns["precision"] = lambda each: percent(each.precision)
+        columns["recall"] = lambda each: percent(each.recall)
+        columns["calibration error"] = lambda each: percent(each.calibration_error)
     if found.positive_class is not None:
         columns["flagged"] = lambda each: "-" if each.flagged is None else f"{each.flagged:,}"
     rows = ([name, *(cell(each) for cell in columns.values())] for name, each in figures.items())

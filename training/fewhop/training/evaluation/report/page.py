@@ -7,18 +7,12 @@ from itertools import starmap
 
 import numpy as np
 
+from fewhop.core.inference.tasks import scale_of, shown
+from fewhop.core.inference.tasks.base import Scale
 from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import (
-    REGRESSION_METRICS,
-    SERVED,
-    Intervals,
-    Report,
-    Scores,
-    amount,
-    shown,
-)
+from fewhop.core.releases.report import SERVED, Intervals, Report, Scores, amount, percent
 from fewhop.training.evaluation.report.html import document, grid, table, warnings
 from fewhop.training.evaluation.report.plots import plots
 from fewhop.training.evaluation.report.wording import Wording
@@ -65,7 +59,7 @@ def _models(report: Report) -> str:
             name,
             *scores(m),
             *(shown(metric, score) for metric, score in (m.metrics or {}).items()),
-            *map(_percent, (m.agreement, m.coverage if others else m.calibration_error)),
+            *map(percent, (m.agreement, m.coverage if others else m.calibration_error)),
             "not served" if m.latency_ms is None else f"{m.latency_ms:,.3f} ms",
         ]
         for name, m in report.models.items()
@@ -104,7 +98,7 @@ def _reliance(report: Report) -> str:
 
     def row(name: str, loss: float) -> list[str]:
         text = f"{100 * loss:z.1f} points"
-        if report.metric in REGRESSION_METRICS:
+        if scale_of(report.metric) is not Scale.SHARE:
             text = f"{loss:z,.{digits}f}"
         bar = f'<div class="bar" style="width:{12 * max(loss, 0) / most:.1f}rem"></div>'
         return [f"<bdi>{escape(name)}</bdi>", text, bar]
@@ -137,7 +131,7 @@ def _cold_start(report: Report, wording: Wording) -> str:
 
 def _intervals(report: Report, wording: Wording) -> str:
     def cell(found: Intervals | None) -> str:
-        return f"{found.coverage:.1%} ({amount(found.width)})" if found else _percent(None)
+        return f"{found.coverage:.1%} ({amount(found.width)})" if found else percent(None)
 
     rows = [
         [name, *(cell(g.intervals) for g in m.by_degree.values()), cell(m.no_edges_intervals)]
@@ -172,7 +166,3 @@ def _confusion(answers: Answers, kind: Classification) -> str:
         f'<div class="scroll"><table class="confusion"><thead><tr><th></th>'
         f"{''.join(f'<th>{name}</th>' for name in names)}</tr></thead>{''.join(rows)}</table></div>"
     )
-
-
-def _percent(share: float | None) -> str:
-    return shown("accuracy", share)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
+from fewhop.core.inference.tasks.base import Scale
 from fewhop.core.inference.tasks.classification import ClassDecision, Classification
 from fewhop.core.inference.tasks.regression import COVERAGE, Regression, covered
 from fewhop.core.jit import Array
@@ -23,10 +24,10 @@ def plots(
     colors = {model: f"C{index}" for index, model in enumerate(report.models)}
     default = answers[name]
     kind, judged = default.data.kind, default.data.judged
-    numbers = isinstance(kind, Regression)
-    with found.add("Score against latency", "one node, ms", report.metric, not numbers) as axes:
+    is_share = kind.scale is Scale.SHARE
+    with found.add("Score against latency", "one node, ms", report.metric, is_share) as axes:
         _against_latency(axes, report, colors)
-    if numbers:
+    if isinstance(kind, Regression):
         scores, truth = default.on(judged)
         chosen = default.decision.chosen(scores)
         with found.add(f"Labels against the values of {name}", "value", "label", False) as axes:
@@ -43,7 +44,7 @@ def plots(
             curves[model] = decision, scores, truth
         found.precision_and_recall(curves, kind.focus)
     title = f"Handing over the nodes that {name} is least sure of"
-    with found.add(title, "nodes handed over", report.metric) as axes:
+    with found.add(title, "nodes handed over", report.metric, is_share) as axes:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         for other, steps in (report.models[name].fallback or {}).items():
             points = [(step.share, step.score) for step in steps]

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fewhop.core.errors import FewhopError, explained, listed, option, quoted, spelling_options
-from fewhop.core.releases.report import Metric
+from fewhop.core.inference.tasks import Metric
 from fewhop.core.schema.change import Text
 from fewhop.core.schema.times import parse_duration
 from fewhop.training.data.sources.files import is_path

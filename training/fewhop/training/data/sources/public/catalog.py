@@ -12,7 +12,6 @@ from zlib import error as ZlibError
 
 from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.files import cache_directory, locked, staged
-from fewhop.core.releases.report import Metric
 from fewhop.training.data.sources.arrays import Arrays
 from fewhop.training.data.sources.mat import read_mat
 from fewhop.training.data.sources.npz import read_npz
@@ -37,7 +36,7 @@ class Public:
     """Where that folder may be in a data directory. Downloads go to the first."""
     read: Callable[[Path], Arrays]
     download: Callable[[Path], object]
-    metric: Metric = "accuracy"
+    metric: str = "accuracy"
 
 
 def _planetoid(name: str) -> Public:
@@ -49,7 +48,7 @@ def _planetoid(name: str) -> Public:
     )
 
 
-def _ogb(name: str, split: str, metric: Metric = "accuracy", on_edges: bool = False) -> Public:
+def _ogb(name: str, split: str, metric: str = "accuracy", on_edges: bool = False) -> Public:
     return Public(
         f"split/{split}/train.csv.gz",
         (f"ogb/ogbn_{name}", f"ogbn_{name}"),
@@ -79,7 +78,7 @@ def _canonical(source: str) -> str:
     return source.lower().replace("_", "-").replace("coraml", "cora-ml")
 
 
-def published_metric(source: str) -> Metric | None:
+def published_metric(source: str) -> str | None:
     """Return the metric that results on a named dataset are published in."""
     if (name := _canonical(source)) in PUBLIC:
         return PUBLIC[name].metric
