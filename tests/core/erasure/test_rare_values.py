@@ -69,9 +69,13 @@ def test_replica_follows_a_change_that_only_a_compaction_made_room_for(shop, mon
         'a.csv, column "mail": {} has a no-break space.',
         'left out "a", "b". It has 2 ids, such as {}, "usual".',
         '{} is new. If "NA" means none, or "usual" with ";"',
+        'Add kind="regression" or dates = "ymd" under [t]. If it is no label, add missing={}.',
+        f'a.csv, column {quoted("long " * 30)}: {{}} is a class, and so is "usual".',
     ],
 )
-@pytest.mark.parametrize("cell", ["plain", 'has "quotes" \\', "long " * 30, 'long "q" ' * 30])
+@pytest.mark.parametrize(
+    "cell", ["plain", 'kind="plain"', 'has "quotes" \\', "long " * 30, 'long "q" ' * 30]
+)
 def test_warning_keeps_all_but_the_cells_that_it_quotes(warning, cell):
     found = discreet(warning.format(quoted(cell)), Census(frozenset({"usual"})))
     assert found == warning.format("(withheld)")

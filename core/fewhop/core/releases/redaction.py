@@ -32,11 +32,15 @@ from fewhop.core.schema.vocabulary import alias, is_alias
 HANDFUL = 5
 """A new release names no value that only this many nodes have, or fewer."""
 WITHHELD = "(withheld)"
-_TEXT = r'"(?:[^"\\]|\\.)*"'
+_WHOLE = r'"(?:[^"\\]|\\.)*"'
+_CUT = r'"(?:[^"]|(?<=\\)"){76}\.\.\.(?!")'
+"""`quoted` cuts a long text short in this way, which leaves it without a closing quote."""
+_NAME = f"(?:{_CUT}|{_WHOLE})"
 _QUOTED = re.compile(
-    rf"""(?P<columns>(?:[Cc]olumn|[Ll]eft\ out|lacks|from)\ {_TEXT}(?:,\ {_TEXT})*)
-    | "(?:[^"]|(?<=\\)"){{76}}\.\.\.(?!")   # as `quoted` cuts a long one short
-    | (?P<value>{_TEXT})
+    rf"""(?P<columns>(?:[Cc]olumn|[Ll]eft\ out|lacks|from)\ {_NAME}(?:,\ {_NAME})*)
+    | (?P<choice>\b(?:kind|dates)\ ?=\ ?"[a-z]+")   # an option that takes one of a few words
+    | {_CUT}
+    | (?P<value>{_WHOLE})
     | (?<=\ )'(?:[^'\\]|\\.)+'(?=\ meant\ to\ be|\?)   # two ids that only escapes tell apart""",
     re.VERBOSE,
 )
@@ -54,8 +58,10 @@ def discreet(warning: str, census: Census) -> str:
     """Return a warning without the cells that it quotes, but for the values that `census` has."""
 
     def shown(found: re.Match[str]) -> str:
+        if found["columns"] or found["choice"]:
+            return found[0]
         with suppress(ValueError):
-            if found["columns"] or (found["value"] and _is_plain(json.loads(found[0]), census)):
+            if found["value"] and _is_plain(json.loads(found[0]), census):
                 return found[0]
         return WITHHELD
 
