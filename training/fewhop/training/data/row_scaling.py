@@ -10,13 +10,12 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.columns import Column, Field
 from fewhop.core.schema.kinds import KINDS
 from fewhop.core.schema.kinds.fitting import RankedInput, RowSample
-from fewhop.core.schema.labels import code_numbers
+from fewhop.core.schema.labels import class_mask, code_numbers
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS, DAY, YEAR_2020
 from fewhop.training.data.row_texts import text_samples
 from fewhop.training.data.scaling import InputRules, Sample, TextSample
 from fewhop.training.data.splits import TrainData
-from fewhop.training.data.task import membership
 
 MAX_MEMBER_INPUTS = 2_048
 
@@ -58,5 +57,5 @@ def _training_labels(examples: Examples) -> Array:
     codes = examples.codes[train[np.argsort(examples.keys[train])]]
     field = examples.task.label_rows.features.fields[examples.task.label]
     if field.kind.has_members:
-        return np.asarray(membership(examples.classes, list(field.members))[codes].toarray())
+        return class_mask(examples.classes, list(field.members), codes)
     return (codes if field.kind.has_categories else code_numbers(codes))[:, None]

@@ -2,25 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from fewhop.core.errors import listed, quoted
 from fewhop.core.jit import Array
-from fewhop.core.schema.labels import Label, members
 
 MANY_VALUES = 20
 """Labels that are numbers, and have more values than this, may not be meant as classes."""
-
-
-def membership(labels: tuple[Label, ...], names: list[str]) -> Any:
-    """Return a sparse mask of each label's classes, and a last, empty row for the code -1."""
-    positions = {name: column for column, name in enumerate(names)}
-    columns = [positions[name] for label in labels for name in members(label)]
-    starts = np.cumsum([0, *(len(members(label)) for label in labels), 0])
-    return csr_array((np.ones(len(columns), bool), columns, starts), (len(labels) + 1, len(names)))
 
 
 def without_unknown(flags: Array, names: Sequence[str], warn: Callable[[str], None]) -> Array:

@@ -17,12 +17,11 @@ from fewhop.core.inference.tasks import KINDS
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import decimal
 from fewhop.core.schema.graph import EDGES, NODES, SOURCE, TARGET
-from fewhop.core.schema.labels import NO_LABEL, class_counts, code_numbers
+from fewhop.core.schema.labels import NO_LABEL, class_counts, code_numbers, members
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import format_duration, format_time
 from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.sources.reading import Role
-from fewhop.training.data.task import membership
 
 LATEST_ROWS = 5
 _SAMPLE_EDGES, _RANDOM_PAIRS = 1_000_000, 100_000
@@ -141,7 +140,7 @@ def summarise_graph(dataset: Dataset, node: str | None = None) -> GraphSummary:
     degrees = np.bincount(sources, minlength=nodes) + np.bincount(targets, minlength=nodes)
     adjacency = csr_array((np.ones(edges, bool), (sources, targets)), (nodes, nodes))
     component_sizes = np.bincount(connected_components(adjacency, directed=False)[1])
-    homophily, by_chance = _homophily(examples, sources, targets, list(task.classes))
+    homophily, by_chance = _homophily(examples, sources, targets)
     numbers = code_numbers(examples.codes[examples.codes != NO_LABEL]) if task.values else None
     splits = {"train": 0, "valid": 0, "test": 0}
     return GraphSummary(
@@ -282,7 +281,7 @@ def _spread(values: Array, as_python: Callable[[Any], float]) -> Spread:
 
 
 def _homophily(
-    examples: Examples, sources: Array, targets: Array, class_names: list[str]
+    examples: Examples, sources: Array, targets: Array
 ) -> tuple[float | None, float | None]:
     """Return how alike the labels at the two ends of an edge are, and how alike by chance."""
     ends = np.stack([examples.codes[sources], examples.codes[targets]])
@@ -294,10 +293,15 @@ def _homophily(
         values = code_numbers(ends).astype(float)
         values -= values.mean()
         return (values.prod(0).mean() / values.var(), 0.0) if values.any() else (None, None)
-    classes = membership(examples.classes, class_names)
+    classes = [frozenset(members(label)) for label in examples.classes]
 
     def share_alike(pairs: Array) -> float:
-        return float((classes[pairs[0]].multiply(classes[pairs[1]]).sum(1) > 0).mean())
+        """Return the share of the pairs of codes whose two labels have a class in common."""
+        keys = pairs[0].astype(np.int64) * len(classes) + pairs[1]
+        distinct, counts = np.unique(keys, return_counts=True)
+        codes = (divmod(key, len(classes)) for key in distinct.tolist())
+        is_alike = [not classes[first].isdisjoint(classes[second]) for first, second in codes]
+        return float(counts[is_alike].sum() / len(keys))
 
     random_pairs = np.random.default_rng(0).choice(np.sort(ends, None), (2, _RANDOM_PAIRS))
     return share_alike(ends), share_alike(random_pairs)
