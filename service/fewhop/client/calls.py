@@ -47,13 +47,22 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
 
 class ChangeParts(TypedDict, total=False):
+    """The parts of one change, each of which may be left out."""
+
     upsert_nodes: Iterable[Mapping[str, Any]]
-    add_edges: Iterable[Sequence[Any]]  # two ids, and then the edge's features if any
+    """The nodes to add or update, each with its `id`, and any `features` and `label`."""
+    add_edges: Iterable[Sequence[Any]]
+    """Each is two ids, and then the edge's features if it has any."""
     remove_edges: Iterable[Sequence[str | int]]
+    """Each is the two ids of an edge to remove."""
     remove_nodes: Iterable[str | int]
-    upsert_rows: Mapping[str, Any]  # by table: rows, or a data frame
+    """The ids of the nodes to remove, with their edges."""
+    upsert_rows: Mapping[str, Any]
+    """For each table, the rows to add or update, as a list or a data frame."""
     remove_rows: Mapping[str, Iterable[str | int]]
-    extend: bool  # whether it may add columns and classes
+    """For each table, the ids of the rows to remove."""
+    extend: bool
+    """Whether the change may add columns and classes."""
 
 
 class Calls:

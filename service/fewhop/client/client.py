@@ -107,17 +107,21 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
     _pool = httpx.AsyncClient
 
     async def predict(self, nodes: Nodes, model: str | None = None, **options: object) -> Reply:
+        """Ask for predictions, as `Client.predict` does."""
         return await self._run(self._calls.predict(nodes, model, options))
 
     async def change(
         self, *, idempotency_key: str | None = None, **parts: Unpack[ChangeParts]
     ) -> int:
+        """Apply one change and return its graph version, as `Client.change` does."""
         return await self._run(self._calls.change(idempotency_key, parts))
 
     async def graph(self) -> Graph:
+        """Return the graph's version and size."""
         return await self._run(self._calls.graph())
 
     async def node(self, id: str | int, *, offset: int = 0, limit: int = 100) -> StoredNode:
+        """Return a stored node, and a page of its neighbours."""
         return await self._run(self._calls.node(id, offset, limit))
 
     async def row(
@@ -129,9 +133,11 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
         offset: int = 0,
         limit: int = 100,
     ) -> StoredRow:
+        """Return a row, by default of the task's table, and its timeline as of `at`."""
         return await self._run(self._calls.row(id, table, at, offset, limit))
 
     async def aclose(self) -> None:
+        """Close its connections."""
         await self._http.aclose()
 
     async def __aenter__(self) -> Self:

@@ -100,7 +100,9 @@ class PredictRequest(Message):
     assume: Annotated[
         Change | None, Field(description="A change that holds for this request alone.")
     ] = None
-    fallback: Fallback | None = None
+    fallback: Annotated[
+        Fallback | None, Field(description="Hand the unsure nodes to a stronger model.")
+    ] = None
     at: Annotated[
         Time | None,
         Field(description="For linked tables: answer as of this time. By default, now."),
@@ -128,6 +130,7 @@ class Neighbor:
     """A node that weighed on a prediction."""
 
     id: str
+    """The id of the node."""
     weight: float
     """Its share of the personalized PageRank that left the node."""
     direct: bool
@@ -144,8 +147,11 @@ class PastRow(Neighbor):
     """
 
     table: str
+    """The table that the row is in."""
     time: str | None
+    """The row's time, if it has one."""
     values: dict[str, Value]
+    """The row's values, by column."""
     effect: float
     """How much higher the answer's score, or its value, is with this row than without."""
 
@@ -167,13 +173,17 @@ class Prediction:
     id: str | None
     """It is None for an inline node that was sent without one."""
     label: str
+    """The class that the node is given."""
     confidence: float
+    """The score of that class."""
     scores: dict[str, float]
     """The `top_k` classes, the likeliest first, and always the label and the positive class."""
     model: str
     """The model that answered for this node."""
     explanation: Explanation | None = None
+    """What stands behind it, if the request had `explain`."""
     embedding: list[float] | None = None
+    """The model's last hidden layer, if the request had `embedding`."""
 
     @property
     def labels(self) -> list[str]:
@@ -185,14 +195,19 @@ class MultiPrediction:
     """What a release gives that was trained on several labels to a node."""
 
     id: str | None
+    """It is None for an inline node that was sent without one."""
     labels: list[str]
+    """The classes whose scores reach their thresholds, the likeliest first."""
     confidence: float
     """The confidence in the least certain of the decisions, for or against each class."""
     scores: dict[str, float]
+    """The `top_k` classes, the likeliest first, and always the labels."""
     model: str
     """The model that answered for this node."""
     explanation: Explanation | None = None
+    """What stands behind it, if the request had `explain`."""
     embedding: list[float] | None = None
+    """The model's last hidden layer, if the request had `embedding`."""
 
     @property
     def label(self) -> str:
@@ -204,13 +219,17 @@ class ValuePrediction:
     """What a release gives that was trained on numbers."""
 
     id: str | None
+    """It is None for an inline node that was sent without one."""
     value: float
+    """The predicted number."""
     interval: tuple[float, float]
     """Such intervals held the labels of 90% of the validation nodes."""
     model: str
     """The model that answered for this node."""
     explanation: Explanation | None = None
+    """What stands behind it, if the request had `explain`."""
     embedding: list[float] | None = None
+    """The model's last hidden layer, if the request had `embedding`."""
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"This release predicts numbers. Read `value`, not `{name}`.")
@@ -224,8 +243,11 @@ class Timing:
     """The milliseconds that a request's batch took: to encode, in the network, and in all."""
 
     encode: float
+    """The time to read the graph and make the network's inputs."""
     network: float
+    """The time to run the network."""
     total: float
+    """The time for the whole batch."""
 
     @classmethod
     def of_seconds(cls, encode: float, network: float, total: float) -> Self:
@@ -238,13 +260,19 @@ class Reply:
     """The answer to a request, with the model, the release and the graph version that gave it."""
 
     model: str
+    """The model that was asked. A fallback may have answered for some nodes."""
     release: int
+    """The number of the release that answered."""
     graph_version: int
+    """The version of the graph that was read."""
     predictions: list[AnyPrediction]
+    """One for each node, in the order of the request."""
     timing_ms: Timing
+    """How long the request's batch took."""
     unknown: list[str]
     """The ids that `skip_unknown` left out."""
     warnings: list[str]
+    """What was doubtful in the request, but did not stop it."""
 
     def as_of(self) -> int | None:
         """Return the time as of which it was answered, if its graph has times."""
@@ -256,6 +284,7 @@ class TimedReply(Reply):
     """A reply from linked tables, which also says as of when it was answered."""
 
     at: str
+    """The time as of which it was answered, in ISO 8601."""
 
     def as_of(self) -> int:
         return parse_time(self.at)
@@ -273,10 +302,13 @@ class Graph:
     """The version and the size of the graph, as one replica has it."""
 
     graph_version: int
+    """It rises with each change."""
     graph_epoch: str
     """It changes when versions start again."""
     nodes: int
+    """How many nodes the graph has."""
     edges: int
+    """How many edges the graph has."""
 
 
 @dataclass(frozen=True)

@@ -33,11 +33,17 @@ class ClassReport(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     nodes: int
+    """How many of those nodes have the class."""
     precision: float | None
+    """The share of the nodes given the class that have it."""
     recall: float | None
+    """The share of the nodes with the class that are given it."""
     f1: float | None
+    """The harmonic mean of the precision and the recall."""
     roc_auc: float | None
+    """The area under the ROC curve of the class's score."""
     average_precision: float | None
+    """The area under the curve of its precision against its recall."""
     threshold: float | None = optional()
     """Where each of several labels has its own."""
 
@@ -48,11 +54,16 @@ class Bin(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     answers: int
+    """How many answers lie in the range."""
     confidence: float
+    """Their mean confidence."""
     right: float
+    """The share of them that are right."""
 
 
 class Intervals(BaseModel):
+    """How well a regression's intervals hold the labels."""
+
     model_config = ConfigDict(frozen=True)
 
     coverage: float
@@ -62,11 +73,16 @@ class Intervals(BaseModel):
 
 
 class Group(BaseModel):
+    """The figures of some of the nodes, such as those of one degree or one period."""
+
     model_config = ConfigDict(frozen=True)
 
     nodes: int
+    """How many nodes the group has."""
     score: float | None
+    """The metric on them, or None if they do not define it."""
     intervals: Intervals | None = optional()
+    """How well their intervals hold their labels, in a regression."""
 
 
 class Handed(BaseModel):
@@ -75,17 +91,22 @@ class Handed(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     below: float
+    """The confidence under which a node is handed over."""
     share: float
     """Of the nodes, which were handed over."""
     score: float | None
+    """The metric of the two models together."""
 
 
 class Scores(BaseModel):
+    """One model's figures by the report's metric."""
+
     model_config = ConfigDict(frozen=True)
 
     valid: float
     """On validation nodes that no student was distilled on."""
     test: float | None
+    """On the test nodes. None where there are none."""
     unseen: float | None
     """On the test nodes that were hidden from training. None where there are none."""
     by_degree: dict[str, Group] | None = optional()
@@ -95,23 +116,30 @@ class Scores(BaseModel):
     no_edges: float | None = optional()
     """On the same nodes, with all edges taken away."""
     no_edges_intervals: Intervals | None = optional()
+    """How well a regression's intervals hold the labels, with all edges taken away."""
 
 
 class ModelReport(Scores):
+    """What was measured of a teacher or a student."""
+
     agreement: float | None = optional()
     """With the teacher, on the test nodes."""
     latency_ms: float | None
     """The median for one node, through the encoder and the exported network, if there is one."""
     layers: int | None = optional()
+    """How many layers of message passing it has, if that applies."""
     test_unbounded: float | None = optional()
     """What `test` would be with no budget of nodes."""
     threshold: float | None = optional()
+    """The score from which a node gets the positive class, or each of several labels."""
     calibration_error: float | None = optional()
     """The mean gap between confidence and being right, on the nodes of `classes`."""
     calibration: list[Bin] | None = optional()
+    """How often its answers are right, for each range of confidence."""
     fallback: dict[str, list[Handed]] | None = optional()
     """By the model that takes the unsure nodes."""
     classes: dict[str, ClassReport] | None = optional()
+    """The figures of each class. None where accuracy is the metric and there is no threshold."""
     coverage: float | None = optional()
     """Of a regression's intervals, on the test nodes, or the validation nodes if there are none."""
     interval_width: float | None = optional()
@@ -121,26 +149,37 @@ class ModelReport(Scores):
 
 
 class Report(BaseModel):
+    """What a training run measured, as its release keeps it in report.json."""
+
     model_config = ConfigDict(frozen=True)
 
     release: int
+    """The number of the release."""
     metric: str
+    """The metric that the scores are in."""
     positive_class: str | None = optional()
+    """The class that the thresholds were fitted for, if there is one."""
     default_model: str
+    """The student that answers a request which names no model."""
     default_reason: str | None = optional()
     """Why that student is the default, in words. The report of an older release lacks it."""
     models: dict[str, ModelReport]
+    """The figures of the teacher and of each student, by name."""
     mlp: Scores | None = optional()
     """A plain MLP, trained on features and labels alone."""
     reliance: dict[str, float] | None = optional()
     """For linked tables: how much worse the default student scores without each table or
     relation."""
     dataset: str
+    """The name of the dataset."""
     protocol: str
+    """The protocol that chose which nodes were hidden from training."""
     served: Literal["all labels", "refitted"] | None = optional()
     """Where the served models have more than those that were scored: they read the validation and
     test labels of other nodes, or were also trained again on all labels."""
     seed: int
+    """The seed of the run."""
     nodes: dict[str, int]
     """How many nodes stand behind `train`, `valid`, `test` and `unseen`."""
     warnings: list[str]
+    """What to know before relying on the release. Ids and rare values are withheld."""

@@ -29,15 +29,21 @@ class StoredNode:
     """A node of a plain graph, with a page of its neighbours."""
 
     id: str
+    """The id, as the graph spells it."""
     features: dict[str, Value]
+    """Its values by column. None is a missing value."""
     label: str | list[str] | float | None
+    """Its class, its classes or its number, if it has a label."""
     degree: int
+    """How many neighbours it has in all."""
     neighbors: list[str]
+    """The ids of the neighbours on this page."""
     edge_features: list[dict[str, float | None]] | None
     """The values of the edge to each of `neighbors`, or None if the graph's edges have none."""
     next_offset: int | None
     """Where the next page of neighbours starts, if there is one."""
     graph_version: int
+    """The version of the graph that was read."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +51,11 @@ class LinkedRows:
     """The rows of `table` whose `column` names one row."""
 
     table: str
+    """The table that the rows are in."""
     column: str
+    """The column of links that names the row."""
     count: int
+    """How many such rows there are in all."""
     rows: list[dict[str, Value]]
     """A page of them, the latest first, as a change would have them."""
 
@@ -56,6 +65,7 @@ class KnownLabel:
     """One of the labels that a row of linked tables has had."""
 
     label: str | list[str] | float
+    """The class, the classes or the number."""
     time: str | None
     """The time of the example that it labels."""
     known: str | None
@@ -67,19 +77,26 @@ class StoredRow:
     """A row of linked tables, with what was known of it at the time `at`."""
 
     id: str
+    """The id, as the graph spells it."""
     table: str
+    """The table that the row is in."""
     time: str | None
     """None in a table without times, and for an id that so far only links have named."""
     features: dict[str, Value]
     """All are None before the row's own time, and so are its `links`."""
     links: dict[str, str | None]
+    """For each column of links, the id that it holds."""
     label: str | list[str] | float | None
     """The label that became known last."""
     degree: int
     """How many rows link to it."""
     timeline: list[LinkedRows]
+    """The rows that link to it, for each column of links that can."""
     labels: list[KnownLabel]
+    """A page of the labels that it has had."""
     next_offset: int | None
     """Where the next page starts, if `labels` or a part of `timeline` has one."""
     at: str
+    """The time as of which it was read, in ISO 8601."""
     graph_version: int
+    """The version of the graph that was read."""
