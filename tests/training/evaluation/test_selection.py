@@ -13,6 +13,7 @@ import torch
 from torch_geometric.utils import from_networkx
 
 from fewhop.core.encoders.csr.node_inputs import node_inputs
+from fewhop.core.graph.data import Seeds
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import frozen
 from fewhop.training import Dataset
@@ -192,9 +193,9 @@ def test_node_with_no_edges_gets_the_plain_mlps_answer_where_that_is_better(tmp_
     np.testing.assert_array_equal(scores(edgeless(view)), before[1])
     mend_cold_start(setup, "student", student, plain)
     network = to_onnx(student, view, setup.scaling)
-    served = Model.of(student.encoder, setup.scaling, network).score
-    np.testing.assert_allclose(served(edgeless(view), rows)[0], plain(view, rows), atol=1e-5)
-    np.testing.assert_allclose(served(view, rows)[0], scores(view), atol=1e-5)
+    served, seeds = Model.of(student.encoder, setup.scaling, network).score, Seeds(rows)
+    np.testing.assert_allclose(served(edgeless(view), seeds)[0], plain(view, rows), atol=1e-5)
+    np.testing.assert_allclose(served(view, seeds)[0], scores(view), atol=1e-5)
     own = torch.from_numpy(node_inputs(setup.scaling, view, rows))
     refitted = lone_without_offsets(student)(own).detach() / student.fitted.temperature
     np.testing.assert_allclose(refitted.softmax(1), plain(view, rows), atol=1e-5)
