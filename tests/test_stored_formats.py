@@ -19,7 +19,7 @@ from support.models import assert_runtimes_agree
 from support.replicas import replica_of, write
 
 STORED = Path(__file__).parent / "stored"
-ARCHIVES = ["format-2/bank", "format-2/shops", "format-2/flats"]
+ARCHIVES = [f"format-{number}/{name}" for number in (2, 3) for name in ("bank", "shops", "flats")]
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])

@@ -3,7 +3,6 @@
 from itertools import count
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -54,7 +53,7 @@ class Answers:
             {name: array.tobytes() for name, array in run.items()}
             for encoder in (context, BudgetEncoder(layers=2))
             for view, row in places
-            for run in encoder.encode(view, np.array([row], np.int32), scaling)
+            for run in encoder.encode(view, view.seeds([row], 0), scaling)
         ]
 
     def __eq__(self, other):

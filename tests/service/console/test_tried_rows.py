@@ -82,9 +82,9 @@ def test_stored_label_is_replaced_only_on_purpose(page, server):
     assert labels() == [after]
 
 
-@pytest.mark.parametrize("values", [["n/a"], ["0", "1"]])
-def test_label_that_would_be_dropped_or_overwritten_by_another_is_refused(server, values):
-    label = {"account_id": "a2422", "decided_at": AT, "reported_at": AT}
+@pytest.mark.parametrize(("values", "known"), [(["n/a"], None), (["0", "1"], AT)])
+def test_label_that_would_be_dropped_or_overwritten_by_another_is_refused(server, values, known):
+    label = {"account_id": "a2422", "decided_at": AT, "reported_at": known}
     assume = {"upsert_rows": {"fraud": [label | {"fraud": value} for value in values]}}
     reply = server.http.post("/v1/console/timeline", json={"nodes": ["a2422"], "assume": assume})
     assert "a label has no value, or two have" in reply.json()["error"]["message"]

@@ -87,7 +87,7 @@ def test_label_is_shown_and_read_only_once_known_and_null_takes_it_away(folder, 
     early, (labels, known) = state()
     assert (early, known["history"] != before[1][1]["history"]) == (before[0], True)
     assert labels == [{"label": "0", "time": "2025-06-10T00:00:00Z", "known": AT}, *before[1][0]]
-    app.change(upsert_rows={"fraud": [label | {"fraud": None}]})
+    app.change(upsert_rows={"fraud": [label | {"fraud": None, "reported_at": None}]})
     assert state() == before
 
 
