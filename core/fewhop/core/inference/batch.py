@@ -26,8 +26,11 @@ class Batch:
         self._encoded = 0
         """How many seeds have been encoded."""
         self._view: GraphView | None = None
-        self._waiting: dict[tuple[int, int], int] = {}
-        """For each node and time that waits to be encoded on that view, its row of the scores."""
+        self._nodes: list[int] = []
+        self._times: list[int] = []
+        """These nodes wait to be encoded on that view, each as of its time."""
+        self._indices: dict[tuple[int, int], int] = {}
+        """For each such node and time, its row of the scores. A repeated one is scored once."""
         self._inputs: list[Inputs] = []
         """These have been encoded, and wait for the network."""
         self._input_bytes = 0
@@ -36,17 +39,22 @@ class Batch:
     def add(self, view: GraphView, nodes: list[int], at: int) -> list[int]:
         """Add nodes of `view` as of a time. Returns the index that each one's scores will have."""
         if view is not self._view:
-            if self._waiting:
+            if self._nodes:
                 self._encode()
             self._view = view
-        waiting, indices = self._waiting, []
+        indices = []
         for node in nodes:
-            indices.append(waiting.setdefault((node, at), self._encoded + len(waiting)))
+            seed = node, at
+            if seed not in self._indices:
+                self._indices[seed] = self._encoded + len(self._nodes)
+                self._nodes.append(node)
+                self._times.append(at)
+            indices.append(self._indices[seed])
         return indices
 
     def finish(self) -> Array:
         """Return the scores of all that was added, as [seeds, outputs]."""
-        if self._waiting:
+        if self._nodes:
             self._encode()
         if self._inputs:
             self._run()
@@ -58,10 +66,10 @@ class Batch:
         """Turn the seeds that wait into the network's inputs."""
         model, view = self._model, self._view
         assert view is not None
-        nodes, times = zip(*self._waiting, strict=True)
-        self._encoded += len(nodes)
-        self._waiting = {}
-        for inputs in model.encoder.encode(view, view.seeds(nodes, times), model.scaling):
+        seeds = view.seeds(self._nodes, self._times)
+        self._encoded += len(self._nodes)
+        self._nodes, self._times, self._indices = [], [], {}
+        for inputs in model.encoder.encode(view, seeds, model.scaling):
             if self._inputs and not self._has_room():
                 self._run()
             self._inputs.append(inputs)

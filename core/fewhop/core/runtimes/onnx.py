@@ -14,6 +14,8 @@ import onnxruntime
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _ERRORS_ONLY = 3
+_RUN_OPTIONS = onnxruntime.RunOptions()
+"""These are the defaults. Given None in their place, each call takes longer."""
 
 
 class OnnxRuntime(Runtime):
@@ -43,7 +45,7 @@ class OnnxRuntime(Runtime):
         if self.device == "cuda":
             return self.run_bound(inputs, names)
         # This skips the Python wrapper. It repeats the library's checks, and costs a student 10%.
-        found: list[Array] = self._session._sess.run(names, inputs, None)
+        found: list[Array] = self._session._sess.run(names, inputs, _RUN_OPTIONS)
         return found
 
     def run_bound(self, inputs: Inputs, names: list[str]) -> list[Array]:

@@ -2,7 +2,6 @@
 
 import re
 import time
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from fewhop.core.errors import quoted
@@ -78,8 +77,11 @@ def format_duration(length: int) -> str:
 
 def _written(text: str, day_first: bool | None) -> int | None:
     if text[4:5] == "-":
-        with suppress(ValueError):
+        try:
             moment = datetime.fromisoformat(text)
+        except ValueError:
+            pass
+        else:
             return (moment - (_AWARE if moment.tzinfo else _NAIVE)) // _MICROSECOND
     if (days := parse_date(text.strip(), day_first)) is None:
         return None

@@ -128,5 +128,5 @@ class DynamicBatcher:
         self._is_busy = bool(self.waiting)
         if self._is_busy:
             asyncio.get_running_loop().call_soon(self._run_next_batch)
-        for each, result in zip(batch, results, strict=True):
-            each.done(result)
+        for position, each in enumerate(batch):
+            each.done(results[position])

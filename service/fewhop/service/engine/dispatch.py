@@ -28,7 +28,8 @@ from fewhop.service.engine.shadow import Shadow
 from fewhop.service.limits import SMALL_BYTES, parse_change
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import tracing
-from fewhop.service.telemetry.metrics import Metrics
+from fewhop.service.telemetry.drift import Answered
+from fewhop.service.telemetry.metrics import SAMPLED_REPLIES, Metrics
 
 log = logging.getLogger(__name__)
 Parsed = TypeVar("Parsed")
@@ -237,8 +238,8 @@ class Dispatcher:
     def observe(self, job: Job, reply: Reply) -> None:
         """Count a reply in the metrics, and offer it to the shadow and to tracing."""
         self.metrics.observe(reply)
-        if job.typical:
-            self.metrics.recent.append((job.view, job.request, reply))
+        if job.typical and len(self.metrics.sample) < SAMPLED_REPLIES:
+            self.metrics.sample.append(Answered(job.view, job.request, reply))
         if self.settings.shadow and random() < self.settings.shadow:
             self._shadow.offer(job.served.scorer, job.view, job.request, reply)
         if self.settings.trace:

@@ -251,12 +251,15 @@ class Connection(FlowControl, asyncio.Protocol):
         exchange.status = response.status_code
         if self._transport.is_closing():
             return
-        headers = b"\r\n".join(map(b": ".join, self._server.default_headers + response.raw_headers))
-        closing = b"" if keep_alive else b"connection: close\r\n"
-        self._transport.write(
-            b"%b%b\r\nx-request-id: %b\r\n%b\r\n%b"
-            % (STATUS_LINE[exchange.status], headers, exchange.id, closing, bytes(response.body))
-        )
+        headers = self._server.default_headers + response.raw_headers
+        headers.append((b"x-request-id", exchange.id))
+        if not keep_alive:
+            headers.append((b"connection", b"close"))
+        parts: list[bytes | memoryview] = [STATUS_LINE[exchange.status]]
+        for name, value in headers:
+            parts += name, b": ", value, b"\r\n"
+        parts += b"\r\n", response.body
+        self._transport.write(b"".join(parts))
 
     def answered(self) -> None:
         """Turn to the next request, or close the connection if the last one asked for that."""

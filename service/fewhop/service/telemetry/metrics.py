@@ -1,7 +1,7 @@
 """Prometheus metrics. No label holds text from a request."""
 
 import os
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from random import Random
@@ -16,8 +16,7 @@ from prometheus_client import (
     multiprocess,
 )
 
-from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.messages import PredictRequest, Reply, ValuePrediction
+from fewhop.core.inference.messages import Reply, ValuePrediction
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.health import STATES
@@ -34,7 +33,7 @@ _SECONDS = (
 _SCORES = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _RATIOS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5)
 _STAGES = "encode", "network", "total"
-_SAMPLED_REPLIES = 16
+SAMPLED_REPLIES = 16
 _choice = Random().choice  # which leaves the sequence of a program that embeds the service alone
 
 
@@ -68,7 +67,8 @@ class Metrics:
         self.swaps = counter("release_swaps", "Times that a worker switched release.")
         self.refused = gauge("release_refused", "1 while the current release is refused.")
 
-        self.recent: deque[tuple[GraphView, PredictRequest, Reply]] = deque(maxlen=_SAMPLED_REPLIES)
+        self.sample: list[Answered] = []
+        """The first SAMPLED_REPLIES answers since the last flush."""
         self._confidence = histogram("confidence", "Of sampled nodes.", "model", buckets=_SCORES)
         meaning = "Of sampled nodes, over the median in the release's report."
         self._widths = histogram("interval_width_ratio", meaning, "model", buckets=_RATIOS)
@@ -105,7 +105,7 @@ class Metrics:
     def follow(self, scorer: Scorer, report: Report, reference: Reference | None) -> None:
         """Turn to another release. Each series starts at 0, or `rate` would miss its first rise."""
         self._release.set(scorer.manifest.release)
-        self.recent.clear()
+        self.sample.clear()
         self._drift.follow(reference, list(scorer.models))
         self._usual_widths = {name: model.interval_width for name, model in report.models.items()}
         for name in scorer.models.keys() - self._stages.keys():
@@ -126,9 +126,10 @@ class Metrics:
     def observe(self, reply: Reply) -> None:
         """Count a reply's nodes and timings."""
         encode, network, total = self._stages[reply.model]
-        encode.add(reply.timing_ms.encode)
-        network.add(reply.timing_ms.network)
-        total.add(reply.timing_ms.total)
+        timing = reply.timing_ms
+        encode.add(timing.encode)
+        network.add(timing.network)
+        total.add(timing.total)
         self._nodes[reply.model] += len(reply.predictions)
 
     def flush(self, scorer: Scorer, replica: Replica, queues: Mapping[str, int]) -> None:
@@ -159,10 +160,10 @@ class Metrics:
         return generate_latest(registry)
 
     def _sample_replies(self, scorer: Scorer) -> None:
-        """Look at only the latest few replies, so that the cost does not grow with the load."""
+        """Look at only a few replies, so that the cost does not grow with the load."""
         release = scorer.manifest.release
-        answers = [Answered(*each) for each in self.recent if each[2].release == release]
-        self.recent.clear()
+        answers = [each for each in self.sample if each.reply.release == release]
+        self.sample.clear()
         self._drift.sample(answers)
         for _, _, reply in answers:
             if reply.predictions:

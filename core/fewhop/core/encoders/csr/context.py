@@ -1,6 +1,7 @@
 """What one push learns of a node's surroundings: their features, and their known labels."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -88,7 +89,7 @@ class ContextEncoder(LabelEncoder):
             self.epsilon,
             self.nodes,
             self._tally_width,
-            scratch_for(view.rows, self.alpha, self.epsilon),
+            tuple(scratch_for(view.rows, self.alpha, self.epsilon)),
             node_recipe(scaling, view),
             self.label_plan(view),
             members,
@@ -97,7 +98,7 @@ class ContextEncoder(LabelEncoder):
         )
         return {"context": context}
 
-    @property
+    @cached_property
     def _tally_width(self) -> int:
         return NUMBER_TALLY_WIDTH if self.knots else len(self.classes) + 1
 
@@ -110,7 +111,7 @@ def _encode(
     epsilon: float,
     num_nodes: int,
     tally_width: int,
-    scratch: Scratch,
+    scratch_fields: tuple[Array, ...],
     recipe: Recipe,
     labels: LabelPlanFields,
     members: Array,
@@ -118,6 +119,7 @@ def _encode(
     context: Array,
 ) -> None:
     """Fill each seed's line of `context`, which holds zeros. `members` is room for a summary."""
+    scratch = Scratch(*scratch_fields)  # Numba takes a plain tuple several times as fast.
     num_inputs, reach, masses = work.shape[1], len(members) - 1, scratch.estimate
     # These are the offsets of the parts of a line.
     strongest_summary = num_inputs
