@@ -21,7 +21,7 @@ NO_ROW = -1
 """This stands in a column of links where a row links to nothing."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # Each request makes one, and a frozen one takes twice as long.
 class Seeds:
     """The nodes that an encoder starts from, each as of a time, like PyG's `NodeSamplerInput`."""
 

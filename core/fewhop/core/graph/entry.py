@@ -43,7 +43,7 @@ def parsed_change(
             label = None if node.label is None else _parsed_label(schema, classes, node.label)
             upserts.append(with_fields(node, features=values, label=label))
         change = with_fields(change, upsert_nodes=upserts)
-    if any(len(edge) > 2 for edge in change.add_edges):
+    if change.add_edges and any(len(edge) > 2 for edge in change.add_edges):
         parser, edges = CellParser.of_edges(features), list(change.add_edges)
         for index, edge in enumerate(edges):
             if len(edge) > 2:

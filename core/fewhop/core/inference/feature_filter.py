@@ -26,8 +26,6 @@ class FeatureFilter:
         Without `extend`, a column that neither the release nor the `graph` has is refused.
         """
         if isinstance(features, list):
-            if graph.all_numbers:
-                return features
             features = by_name(graph, features, place)
         fields, kept = self._release.fields, {}
         for name, value in features.items():

@@ -71,8 +71,10 @@ class NodeQuestion(Question[CsrView]):
 
     def _filtered(self, features: Features, place: str, *, extend: bool) -> Features:
         """Return those of a node's values that the release reads, and warn of the others."""
+        schema = self._view.feature_schema
+        if isinstance(features, list) and schema.all_numbers:
+            return features  # Such a list names no column and no category.
         if self._filter is None:
             self._filter = FeatureFilter(self._released.schema)
             self._warnings = self._filter.warnings
-        schema = self._view.feature_schema
         return self._filter.of(features, schema, f"{place}.features", extend=extend)

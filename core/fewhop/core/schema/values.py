@@ -43,11 +43,10 @@ class FeatureWriter:
     def write(self, stored: Array, features: Features, place: str) -> Array:
         """Return a node's `stored` numbers, with `features` written over them."""
         if isinstance(features, list):
-            if self._schema.all_numbers and _has_one_for_each_number(self._schema, features):
-                numbers = packed_numbers(features)
-                if numbers is not None:
-                    rest = stored[len(numbers) :]
-                    return np.concatenate([numbers, rest]) if len(rest) else numbers
+            numbers = plain_numbers(self._schema, features)
+            if numbers is not None:
+                rest = stored[len(numbers) :]
+                return np.concatenate([numbers, rest]) if len(rest) else numbers
             features = by_name(self._schema, features, place)
         return as_array(self.write_row(array("f", stored.tobytes()), features, place))
 
@@ -82,6 +81,13 @@ class FeatureWriter:
             field = additions.add_field(name, kind.new_columns(as_text(name), value))
             row.extend(_MISSING * (additions.width - len(row)))
         field.kind.write(value, field, row, additions)
+
+
+def plain_numbers(schema: FeatureSchema, features: Features) -> Array | None:
+    """Return what a node stores for a list of numbers that need no closer look, or else None."""
+    if isinstance(features, list) and schema.all_numbers:
+        return packed_numbers(features) if _has_one_for_each_number(schema, features) else None
+    return None
 
 
 def padded(row: StoredRow, width: int) -> StoredRow:

@@ -10,7 +10,7 @@ from fewhop.core.schema.columns import Features, widened
 from fewhop.core.schema.ids import hash_id
 from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.task import Split
-from fewhop.core.schema.values import FeatureWriter
+from fewhop.core.schema.values import FeatureWriter, plain_numbers
 
 FEW_EDGES = 128
 NO_FEATURES = np.empty(0, np.float32)
@@ -36,9 +36,16 @@ def attached(
         if (row := view.row(other)) is None:
             return None
         rows.add(row)
-    writer = FeatureWriter(view.feature_schema)
-    stored = NO_FEATURES if features is None else writer.write(NO_FEATURES, features, place)
-    schema = writer.schema()
+    schema = view.feature_schema
+    texts: dict[int, str] = {}
+    if features is None:
+        stored = NO_FEATURES
+    elif (numbers := plain_numbers(schema, features)) is not None:
+        stored = numbers  # They add nothing to the schema, so no writer is made for them.
+    else:
+        writer = FeatureWriter(schema)
+        stored = writer.write(NO_FEATURES, features, place)
+        schema, texts = writer.schema(), writer.additions.texts
     patch = attachment(view, node_id, stored, len(schema.columns), rows)
     return type(view)(  # This takes a third of the time that `replace` does.
         snapshot=view.snapshot,
@@ -53,7 +60,7 @@ def attached(
         patch=patch,
         overlay_ids=view.overlay_ids,
         patch_ids=NewIds({node_id: view.rows}, [node_id]),
-        new_texts=(view.new_texts[0], writer.additions.texts),
+        new_texts=(view.new_texts[0], texts),
         erased=view.erased,
     )
 

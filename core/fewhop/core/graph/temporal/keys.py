@@ -20,7 +20,7 @@ from fewhop.core.graph.temporal.segments import (
     find,
 )
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
-from fewhop.core.jit import Array, inlined, kernel
+from fewhop.core.jit import Array, frozen, inlined, kernel
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.task import Split
@@ -35,8 +35,8 @@ def key_log_rows(
     A log may hold one row several times. Its copies get the keys that follow its own, after those
     that `stack` has already.
     """
-    bits = (values + np.float32(0)).view(np.int32).astype(np.int64)  # The sum turns -0 into 0.
-    counted = ~np.isnan(values)
+    bits, counted = np.empty(values.shape, np.int64), np.empty(values.shape, bool)
+    _read_bits(frozen(values), bits, counted)
     for position, column in enumerate(features.columns):
         if column.kind == "category":  # Its code depends on which came first, so its text counts.
             codes = values[:, position].tolist()
@@ -84,6 +84,16 @@ def _mixed(first: np.uint64, second: int) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def _read_bits(values: Array, bits: Array, counted: Array) -> None:
+    """Write the bits of each of `values` as a signed integer, and whether it is not missing."""
+    for position in range(len(values)):
+        for column in range(values.shape[1]):
+            value = np.float32(values[position, column] + np.float32(0))  # This turns -0 into 0.
+            bits[position, column] = value.view(np.int32)
+            counted[position, column] = not np.isnan(value)
 
 
 @kernel

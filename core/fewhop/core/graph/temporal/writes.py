@@ -27,6 +27,8 @@ def with_rows(
         change = with_parsed_rows(tables.schema.graph, change, prefix)
     if any(change.upsert_rows.values()):
         tables = _with_upserts(tables, change, f"{prefix}upsert_rows", accepted=accepted)
+    if not change.remove_rows:
+        return tables
     removed = _removed_keys(tables.schema, change.remove_rows, f"{prefix}remove_rows")
     return without_rows(tables, removed) if removed else tables
 
