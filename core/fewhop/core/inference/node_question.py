@@ -64,7 +64,7 @@ class NodeQuestion(Question[CsrView]):
 
     def _reply(self, timing: Timing) -> Reply:
         released, version = self._released, self._stored.version
-        unknown, warnings = list(self._unknown), list(self._warnings)
+        unknown, warnings = [*self._unknown], [*self._warnings]
         return Reply(
             released.name, released.release, version, self.predictions, timing, unknown, warnings
         )

@@ -58,20 +58,27 @@ class DynamicBatcher:
             raise full(self._name, len(self.waiting))
 
     def submit(
-        self, view: GraphView, request: PredictRequest, seconds: float, deadline: float, done: Done
+        self,
+        view: GraphView,
+        request: PredictRequest,
+        seconds: float,
+        deadline: float,
+        done: Done,
+        loop: asyncio.AbstractEventLoop,
     ) -> None:
-        """Queue a request that would take `seconds` alone. `done` is called once, and later."""
+        """Queue a request that would take `seconds` alone. `loop` calls `done` once, and later."""
         self.waiting.append(_Waiting(view, request, done, seconds, perf_counter(), deadline))
         if not self._is_busy:
             self._is_busy = True
-            asyncio.get_running_loop().call_soon(self._run_next_batch)
+            loop.call_soon(self._run_next_batch)
 
     async def predict(
         self, view: GraphView, request: PredictRequest, seconds: float, deadline: float
     ) -> Reply:
         """Queue a request as `submit` does, and wait for its reply."""
         self.check_room()
-        future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Reply] = loop.create_future()
 
         def done(result: Reply | Exception) -> None:
             if future.cancelled():
@@ -81,7 +88,7 @@ class DynamicBatcher:
             else:
                 future.set_result(result)
 
-        self.submit(view, request, seconds, deadline, done)
+        self.submit(view, request, seconds, deadline, done, loop)
         return await future
 
     def _run_next_batch(self) -> None:

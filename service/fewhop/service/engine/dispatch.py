@@ -194,8 +194,8 @@ class Dispatcher:
             return await self._fall_back(job, reply)
         return reply
 
-    def try_submit(self, job: Job, done: Done) -> bool:
-        """Put a request into the next batch on the loop, if it needs nothing else of `predict`.
+    def try_submit(self, job: Job, done: Done, loop: asyncio.AbstractEventLoop) -> bool:
+        """Put a request into the next batch on `loop`, if it needs nothing else of `predict`.
 
         Returns whether it did. If so, `done` gets the reply, and is to `observe` it.
         """
@@ -205,7 +205,7 @@ class Dispatcher:
         seconds = job.expected_seconds()
         if seconds > ON_LOOP_SECONDS or job.view.version < (request.min_graph_version or 0):
             return False
-        batcher.submit(job.view, request, seconds, job.deadline, done)
+        batcher.submit(job.view, request, seconds, job.deadline, done, loop)
         return True
 
     async def measure(self, job: Job) -> Reply:

@@ -1,6 +1,5 @@
 """The one layer that each request passes: its id, its key, and whether there is room for it."""
 
-import asyncio
 import re
 from functools import lru_cache
 from time import perf_counter
@@ -100,7 +99,7 @@ class Admission:
         if not turn:
             self._turn_began = perf_counter()
             turn[_NOT_POSTS] = 0
-            asyncio.get_running_loop().call_soon(turn.clear)
+            exchange.loop.call_soon(turn.clear)
         exchange.arrived = self._turn_began
         is_open = _is_public(path) if settings.keys.required else path in PROBES
         if not is_open:

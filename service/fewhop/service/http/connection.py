@@ -40,7 +40,7 @@ class _ShortExchange(Exchange):
 
     def __init__(self, connection: "Connection", head: Head, content: bytes = b"") -> None:
         Exchange.__init__(self, "POST", head.path, head.headers)
-        self.connection, self.content = connection, content
+        self.connection, self.loop, self.content = connection, connection.loop, content
         self.keep_alive, self.direct = head.keep_alive, head.route
         self.route, self.parameters = head.route.path, head.parameters
 
@@ -84,7 +84,7 @@ class Connection(FlowControl, asyncio.Protocol):
     ) -> None:
         self.admission: Admission = config.loaded_app.admission
         self._config, self._server, self._state = config, server_state, app_state
-        self._loop = _loop or asyncio.get_running_loop()
+        self.loop = _loop or asyncio.get_running_loop()
         self._parser: httptools.HttpRequestParser | None = self._new_parser()
         """It is None once nothing more will be read."""
         self._unread = b""
@@ -116,7 +116,7 @@ class Connection(FlowControl, asyncio.Protocol):
         self._is_retiring = self._server.lame_duck
         self._expires = perf_counter() + ARRIVAL_SECONDS
         """The connection is closed at this time, unless it is waiting for the service."""
-        self._timer = self._loop.call_later(ARRIVAL_SECONDS, self._expire)
+        self._timer = self.loop.call_later(ARRIVAL_SECONDS, self._expire)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
@@ -167,7 +167,7 @@ class Connection(FlowControl, asyncio.Protocol):
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        self._loop.call_soon(self._advance)
+        self.loop.call_soon(self._advance)
 
     def resume_reading(self) -> None:
         """Go on, since a request on the long way wants more of its body."""
@@ -242,7 +242,7 @@ class Connection(FlowControl, asyncio.Protocol):
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run a request as a task, which uvicorn waits for when it shuts down."""
-        self._server.tasks.add(task := self._loop.create_task(work))
+        self._server.tasks.add(task := self.loop.create_task(work))
         task.add_done_callback(self._server.tasks.discard)
 
     def reply(self, exchange: Exchange, outcome: Response | Exception, keep_alive: bool) -> None:
@@ -251,14 +251,11 @@ class Connection(FlowControl, asyncio.Protocol):
         exchange.status = response.status_code
         if self._transport.is_closing():
             return
-        headers = self._server.default_headers + response.raw_headers
-        headers.append((b"x-request-id", exchange.id))
-        if not keep_alive:
-            headers.append((b"connection", b"close"))
         parts: list[bytes | memoryview] = [STATUS_LINE[exchange.status]]
-        for name, value in headers:
+        for name, value in self._server.default_headers + response.raw_headers:
             parts += name, b": ", value, b"\r\n"
-        parts += b"\r\n", response.body
+        closing = b"" if keep_alive else b"connection: close\r\n"
+        parts += b"x-request-id: ", exchange.id, b"\r\n", closing, b"\r\n", response.body
         self._transport.write(b"".join(parts))
 
     def answered(self) -> None:
@@ -270,7 +267,7 @@ class Connection(FlowControl, asyncio.Protocol):
             seconds = ARRIVAL_SECONDS if self._is_mid_request else self._config.timeout_keep_alive
             self._expires = perf_counter() + seconds
         if self._waiting or self._unread:
-            self._loop.call_soon(self._advance)  # so each connection gets one request to a turn
+            self.loop.call_soon(self._advance)  # so each connection gets one request to a turn
 
     # The connection's own steps.
 
@@ -363,12 +360,12 @@ class Connection(FlowControl, asyncio.Protocol):
         if self._current and self._current is not self._arriving and not self.write_paused:
             left = ARRIVAL_SECONDS  # the caller is waiting for the service
         if left > 0:
-            self._timer = self._loop.call_later(min(left, ARRIVAL_SECONDS), self._expire)
+            self._timer = self.loop.call_later(min(left, ARRIVAL_SECONDS), self._expire)
             return
         if self._is_mid_request:
             self._give_up(too_slow())
             self._advance()
-        self._timer = self._loop.call_later(0.5, self._transport.abort)  # `close` needs a reader
+        self._timer = self.loop.call_later(0.5, self._transport.abort)  # `close` needs a reader
 
     def _new_parser(self) -> httptools.HttpRequestParser:
         parser = httptools.HttpRequestParser(self)

@@ -72,7 +72,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
                 exchange.finish(response)
                 dispatcher.observe(job, result)  # The caller need not wait for this.
 
-        return dispatcher.try_submit(job, done)
+        return dispatcher.try_submit(job, done, exchange.loop)
 
     @post(app, CONSOLE + "models/{name}/predict", Reply, None)
     @post(app, "/v1/models/{name}/predict", Reply, documented_with_name, quick=predict_with_no_task)

@@ -1,7 +1,5 @@
 """Gathers observations, since each call of prometheus_client takes a lock and may write a file."""
 
-from array import array
-
 import numpy as np
 from prometheus_client import Histogram
 
@@ -12,7 +10,7 @@ class BufferedHistogram:
     def __init__(self, histogram: Histogram, *, unit: float = 1.0) -> None:
         """Each value that is added counts as so many `unit`s."""
         self._histogram, self._unit = histogram, unit
-        self._values = array("d")
+        self._values: list[float] = []
         self.add = self._values.append
         """This adds one value. Each request calls it several times, so it runs no Python."""
 
@@ -20,8 +18,8 @@ class BufferedHistogram:
         """Count the values in. The library has no public way to add several at once."""
         if not self._values:
             return
-        values = np.array(self._values) * self._unit
-        del self._values[:]
+        values = np.array(self._values, np.float64) * self._unit
+        self._values.clear()
         self._histogram._sum.inc(float(values.sum()))
         counts = np.bincount(np.searchsorted(self._histogram._upper_bounds, values))
         for index in np.flatnonzero(counts).tolist():
