@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from jiter import from_json
@@ -86,9 +86,11 @@ def json_object(body: bytes) -> dict[str, Any]:
         _check_shape(body)
     if len(body) > MAX_STRING_BYTES:
         _check_strings(body)
+    # To share equal strings saves memory in a long body, and only costs time in a short one.
+    shared: Literal["keys", "all"] = "keys" if len(body) <= _TINY_BYTES else "all"
     try:
         # NaN is let through, for a message that names its place.
-        fields = from_json(body, catch_duplicate_keys=True)
+        fields = from_json(body, catch_duplicate_keys=True, cache_mode=shared)
     except ValueError as error:
         reason = str(error).replace("recursion limit exceeded", "it is nested too deeply")
         if repeated := re.fullmatch('Detected duplicate key "(.*)" (at line .*)', reason):

@@ -31,7 +31,7 @@ from fewhop.core.schema.labels import NO_LABEL, Label, code_numbers
 from fewhop.core.schema.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class NewIds:
     """The ids that one layer adds. An overlay's go on growing, so a view reads only its part."""
 

@@ -37,12 +37,21 @@ class Scratch(NamedTuple):
 
 def scratch_for(rows: int, alpha: float, epsilon: float) -> Scratch:
     """Return this thread's buffers, large enough for any push on a graph of so many `rows`."""
+    # Nearly every call is like the one before it, and then there is nothing to work out.
+    scratch: Scratch | None = getattr(_local, "scratch", None)
+    if scratch is None or _local.walk != (alpha, epsilon) or len(scratch.slots) < rows:
+        scratch = _large_enough(scratch, rows, alpha, epsilon)
+        _local.scratch, _local.walk = scratch, (alpha, epsilon)
+    return scratch
+
+
+def _large_enough(scratch: Scratch | None, rows: int, alpha: float, epsilon: float) -> Scratch:
+    """Return `scratch` if it has room for such a push, and else new buffers that are no smaller."""
     # A push of u takes at least α·ε·d(u) from a total mass of 1, which bounds the nodes touched.
     # Each node of one wave holds at least ε·d(u), which bounds the edges of a wave.
     numbering = slots(rows)
     touched = min(int(_MARGIN / (alpha * epsilon)), len(numbering)) + _SPARE
     edges = int(_MARGIN / epsilon) + _SPARE + _PREFETCH_DISTANCE
-    scratch: Scratch | None = getattr(_local, "scratch", None)
     if scratch is not None:
         if (
             scratch.slots is numbering
@@ -51,7 +60,7 @@ def scratch_for(rows: int, alpha: float, epsilon: float) -> Scratch:
         ):
             return scratch
         touched, edges = max(touched, len(scratch.rows)), max(edges, len(scratch.ends))
-    scratch = _local.scratch = Scratch(
+    return Scratch(
         slots=numbering,
         rows=np.empty(touched, np.int32),
         estimate=np.empty(touched, np.float32),
@@ -61,7 +70,6 @@ def scratch_for(rows: int, alpha: float, epsilon: float) -> Scratch:
         ends=np.empty(edges, np.int32),
         shares=np.empty(edges, np.float32),
     )
-    return scratch
 
 
 @kernel
