@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, InstanceOf, TypeAdapter, ValidationError
 
 from fewhop.core.inference.messages import InlineNode, Node, PredictRequest, parsed
+from fewhop.core.schema.change import FIELDS_SEEN
 from fewhop.core.schema.columns import MAX_TEXT_LENGTH
 
 _TextId = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_TEXT_LENGTH)]
@@ -33,6 +34,8 @@ _validate = TypeAdapter(_JsonRequest).validator.validate_python
 
 def request_from_json(fields: dict[str, Any]) -> PredictRequest:
     """Return the request that has these fields, as a JSON parser gave them. Raises FewhopError."""
+    if len(fields) > FIELDS_SEEN:  # It is refused, and that must not take a complaint for each.
+        return parsed(PredictRequest, fields)
     try:
         request: PredictRequest = _validate(fields)
     except ValidationError:

@@ -29,6 +29,7 @@ from fewhop.core.schema.change import (
     Id,
     Message,
     Parsed,
+    Part,
     Text,
     plain,
 )
@@ -40,7 +41,7 @@ Time = Annotated[
 ]
 
 
-class InlineNode(Message):
+class InlineNode(Part):
     """A node that is scored as if it had been added with these edges. Nothing is written."""
 
     id: Id | None = None
@@ -71,7 +72,7 @@ Node = Annotated[
 """A node in a request is the id of a stored one, or an inline node."""
 
 
-class Fallback(Message):
+class Fallback(Part):
     """A stronger model, for the nodes that the first is unsure of."""
 
     model: Text = "teacher"
@@ -252,7 +253,7 @@ class Timing:
     @classmethod
     def of_seconds(cls, encode: float, network: float, total: float) -> Self:
         """Keep four decimals of each millisecond. `round` would go by way of decimal text."""
-        return cls(encode * 1e7 // 1 / 1e4, network * 1e7 // 1 / 1e4, total * 1e7 // 1 / 1e4)
+        return cls(int(encode * 1e7) / 1e4, int(network * 1e7) / 1e4, int(total * 1e7) / 1e4)
 
 
 @dataclass
@@ -322,7 +323,7 @@ class LinkedGraph(Graph):
 def parsed(kind: type[Parsed], fields: object) -> Parsed:
     """Validate `fields` as a message. Raises a FewhopError that names the first fault."""
     try:
-        return kind.model_validate(fields)
+        return kind.model_validate(kind.with_few_unknown(fields))
     except ValidationError as error:
         raise FewhopError(f"{explained(error)}.") from error
 

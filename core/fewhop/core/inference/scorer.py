@@ -197,18 +197,22 @@ def _decide_together(
     """Do as `Question.decide` does, in one call for all questions that have the same `top_k`."""
     by_top_k: dict[int, list[Question[Any]]] = {}
     for question in questions:
-        if question.request.top_k > _LONGEST_RANKING:
+        top_k = question.request.top_k
+        if top_k > _LONGEST_RANKING:
             question.decide(scores)
         elif question.ids:
-            by_top_k.setdefault(question.request.top_k, []).append(question)
+            by_top_k.setdefault(top_k, []).append(question)
     for top_k, alike in by_top_k.items():
-        ids = [node_id for question in alike for node_id in question.ids]
-        indices = [index for question in alike for index in question.indices]
+        ids: list[str | None] = []
+        indices: list[int] = []
+        for question in alike:
+            ids += question.ids
+            indices += question.indices
         found = released.decision.predictions(ids, scores.take(indices, 0), top_k, released.name)
         start = 0
         for question in alike:
-            question.predictions = found[start : start + len(question.ids)]
-            start += len(question.ids)
+            end = start + len(question.ids)
+            question.predictions, start = found[start:end], end
 
 
 def _loaded(release: Release, names: list[str], target: RuntimeConfig) -> dict[str, Model]:

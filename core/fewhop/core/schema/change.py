@@ -26,7 +26,7 @@ from fewhop.core.errors import quoted
 from fewhop.core.schema.columns import Features, as_text
 
 _JSON_SCALARS = {float, int, str, bool, type(None)}
-_FIELDS_SEEN = 64
+FIELDS_SEEN = 64
 MAX_LABEL_CLASSES = 10_000
 MAX_CELL_DEPTH = 32
 """This is far below what JSON parsers take, so that a row can always be read back."""
@@ -216,19 +216,30 @@ Row = Annotated[Any, BeforeValidator(plain_row, json_schema_input_type=dict[str,
 
 
 class Message(BaseModel):
-    """A part of a request. An unknown field is refused, since it is most likely a misspelt one."""
+    """What a user sends. An unknown field is refused, since it is most likely a misspelt one."""
 
     # An error may reach a log, and a request may hold what must not.
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
+    @classmethod
+    def with_few_unknown(cls, given: Any) -> Any:
+        """Drop all but a few unknown fields, since pydantic spends a kilobyte on each complaint."""
+        if type(given) is not dict or len(given) <= FIELDS_SEEN:
+            return given
+        names = *islice(given, FIELDS_SEEN), *cls.model_fields
+        return {name: given[name] for name in names if name in given}
+
+
+class Part(Message):
+    """A message that can lie within another, and so applies `with_few_unknown` by itself.
+
+    For the outermost one its parser does that, which is quicker than a call from pydantic.
+    """
+
     @model_validator(mode="before")
     @classmethod
     def _few_unknown(cls, given: Any) -> Any:
-        """Drop all but a few unknown fields, since pydantic spends a kilobyte on each complaint."""
-        if type(given) is not dict or len(given) <= _FIELDS_SEEN:
-            return given
-        names = *islice(given, _FIELDS_SEEN), *cls.model_fields
-        return {name: given[name] for name in names if name in given}
+        return cls.with_few_unknown(given)
 
 
 Parsed = TypeVar("Parsed", bound=Message)
@@ -241,7 +252,7 @@ def with_fields(message: Parsed, **fields: Any) -> Parsed:
     return message.model_copy(update=changed) if changed else message
 
 
-class Upsert(Message):
+class Upsert(Part):
     """Adds a node, or updates the fields that it names. A null clears a field."""
 
     id: Id
@@ -249,7 +260,7 @@ class Upsert(Message):
     label: Labels | None = None
 
 
-class Change(Message):
+class Change(Part):
     """Its parts apply in the order below, all or none."""
 
     upsert_nodes: Annotated[list[Upsert], FailFast()] = Field(default_factory=list)

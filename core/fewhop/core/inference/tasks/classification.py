@@ -63,8 +63,9 @@ class ClassDecision(Decision):
         # This is plain Python, which for tens of classes is quicker than a few calls of NumPy.
         values, classes, positive = scores.tolist(), self.classes, self.positive
         order = sorted(range(len(values)), key=values.__getitem__, reverse=True)
-        top = {classes[index]: values[index] for index in order[:top_k]}
-        best = order[0]
+        top, best = {}, order[0]
+        for index in order[:top_k]:
+            top[classes[index]] = values[index]
         if positive is not None:
             best_other = next((index for index in order if index != positive), best)
             best = positive if self._passing(scores[positive]) else best_other
