@@ -1,5 +1,6 @@
 """The one layer that each request passes: its id, its key, and whether there is room for it."""
 
+import asyncio
 import re
 from functools import lru_cache
 from time import perf_counter
@@ -60,6 +61,7 @@ class Admission:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = AsgiExchange(scope, receive, send)
+        exchange.loop = asyncio.get_running_loop()
         token = logs.request_id.set(exchange.id)
         try:
             self._check_scope(scope, exchange)

@@ -44,7 +44,7 @@ class Exchange:
     """One request, as admission and the endpoints see it on both the short way and the long."""
 
     loop: asyncio.AbstractEventLoop
-    """The loop that runs it. To ask asyncio for that takes a system call each time."""
+    """The loop that runs it, set before it is admitted. To ask asyncio takes a system call."""
 
     def __init__(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
         self.method, self.path, self.headers = method, path, headers
@@ -93,7 +93,6 @@ class AsgiExchange(Exchange):
         if root and path.startswith(f"{root}/"):
             path = path.removeprefix(root)
         super().__init__(scope["method"], path, dict(scope["headers"]))
-        self.loop = asyncio.get_running_loop()
         self._receive, self._send, self._held = receive, send, 0
 
     async def body(self) -> bytes:
