@@ -15,7 +15,7 @@ from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import CsrView
 from fewhop.core.inference.scorer import Scorer
 from fewhop.service.http.replies import Json
-from fewhop.service.limits import parse_request
+from fewhop.service.parsing import parse_request
 from harness import duration, listening, plain_view, serving
 from wrk import flat_out
 

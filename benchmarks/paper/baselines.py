@@ -57,7 +57,7 @@ def _fitted(
 def instant_embedding(lab: Lab) -> Scores:
     """The embedding alone, under a linear classifier."""
     data, embed = lab.data, EmbeddingEncoder(nodes=lab.data.csr_view.nodes).embed
-    x, labels = embed(data.csr_view, data.train), data.wanted(data.train).argmax(1)
+    x, labels = embed(data.csr_view, data.train), data.targets(data.train).argmax(1)
 
     def trained(strength: float) -> Candidate:
         classify = LogisticRegression(C=strength, max_iter=200).fit(x, labels).predict_proba
@@ -73,7 +73,7 @@ def glnn(lab: Lab, teacher: Teacher, *, nosmog: bool = False) -> Scores:
     NOSMOG (Tian et al., 2023) adds positions, a loss on the Gram matrix of the hidden states, and
     one step of adversarial noise on the inputs.
     """
-    data, rows = lab.data, lab.data.distil
+    data, rows = lab.data, lab.data.distil_examples
     targets = targets_of(lab.setup, teacher.scores(data.csr_view, rows), rows)
     size = int(np.clip(len(rows) // 32, 128, 1024))
     steps, positions = max(len(rows) // size, 1), _positions(lab) if nosmog else None
@@ -177,7 +177,7 @@ def lsp(lab: Lab, teacher: Teacher) -> Scores:
 
     whole, valid = inputs(data.csr_view, rows), inputs(data.valid_view, data.valid)
     wanted = structure(torch.from_numpy(teacher.embeddings(data.csr_view, rows)))
-    labels = torch.from_numpy(data.wanted(rows))
+    labels = torch.from_numpy(data.targets(rows))
 
     def trained(weight: float) -> Candidate:
         torch.manual_seed(lab.setup.settings.seed)

@@ -8,7 +8,7 @@ import pytest
 
 from fewhop.core import FewhopError
 from fewhop.core.schema.change import plain_row
-from fewhop.service.limits import json_object, parse_change, parse_request
+from fewhop.service.parsing import json_object, parse_change, parse_request
 from fewhop.service.protocols import kserve_messages
 from support.graphs import plain
 

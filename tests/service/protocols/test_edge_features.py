@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fewhop.client import Client
 from fewhop.core import FewhopError
 from fewhop.core.schema.columns import FeatureSchema
-from fewhop.service.limits import parse_change
+from fewhop.service.parsing import parse_change
 from support.graphs import trained_with_edge_features
 from support.processes import Server
 

@@ -44,7 +44,7 @@ def labels_of(snapshot):
 def test_what_a_network_is_taught_is_a_distribution_whose_mean_is_the_label(values):
     assume(len(set(values)) > 1)
     spec = spec_of(values)
-    wanted = spec.wanted(number_codes(np.array([*values, np.nan])))
+    wanted = spec.targets(number_codes(np.array([*values, np.nan])))
     assert (np.diff(spec.knots) > 0).all()
     assert not wanted[-1].any()
     np.testing.assert_allclose(wanted[:-1].sum(1), 1, 1e-5)
@@ -57,7 +57,7 @@ def test_what_a_network_is_taught_is_a_distribution_whose_mean_is_the_label(valu
 def test_the_value_is_the_mean_but_for_mae_the_median(metric, expected):
     values = np.random.default_rng(0).lognormal(0, 0.6, 20_000)
     spec = spec_of(values, metric)
-    scores = spec.wanted(number_codes(values)).mean(0, keepdims=True)
+    scores = spec.targets(number_codes(values)).mean(0, keepdims=True)
     assert spec.decision.chosen(scores)[0, 0] == pytest.approx(expected, rel=0.04)
 
 

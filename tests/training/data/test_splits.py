@@ -28,7 +28,7 @@ def test_training_sees_nothing_of_a_hidden_node(protocol, hidden, unseen):
 def test_training_gets_no_test_label_and_distils_on_no_validation_node():
     task, _ = make_splits(GRAPH, "transductive", seed=0)
     assert (task.codes[GRAPH.examples().split == Split.TEST] == -1).all()
-    assert not np.isin(task.valid, task.distil).any()
+    assert not np.isin(task.valid, task.distil_examples).any()
 
 
 def test_seed_chooses_the_unseen_nodes():
@@ -47,5 +47,5 @@ def test_split_by_time_shows_each_stage_only_the_nodes_of_its_time(tmp_path):
     task, scored = make_splits(dataset.snapshot, "inductive", 0, periods=dataset.periods)
     for view, last in ((task.view, 15), (task.valid_view, 21), (scored.view, 29)):
         assert set(Plain.of(view).graph["shop"]) == {node for node in days if days[node] <= last}
-    assert list(map(scored.view.id, task.distil.tolist())) == [*list(days)[:16], "shop"]
+    assert list(map(scored.view.id, task.distil_examples.tolist())) == [*list(days)[:16], "shop"]
     assert scored.unseen.tolist() == scored.test.tolist() == [24, 27]

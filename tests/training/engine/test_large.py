@@ -54,9 +54,9 @@ def test_precomputed_inputs_are_what_the_encoder_gives_and_leave_no_file(tmp_pat
 
 def test_sample_to_distil_on_favours_labels_and_spares_validation_nodes():
     task = make_splits(small_dataset().snapshot, "inductive", 0)[0]
-    rows = replace(task, most_distilled=100).distil
+    rows = replace(task, most_distilled=100).distil_examples
     assert len(set(rows)) == 100
-    assert np.isin(rows, task.distil).all()
+    assert np.isin(rows, task.distil_examples).all()
     assert 50 <= np.isin(rows, task.train).sum() < 100
 
 

@@ -54,7 +54,7 @@ def answers(eval_data, wrong):
 
 def test_temperature_undoes_overconfidence(parts):
     task = parts[0]
-    wanted = torch.from_numpy(task.wanted(task.valid))
+    wanted = torch.from_numpy(task.targets(task.valid))
     # With unit noise around one-hot means 2 apart, the true log-odds are 2·x.
     x = 2 * wanted + torch.randn(wanted.shape, generator=torch.Generator().manual_seed(0))
     assert fit_temperature(task, 3 * (2 * x + wanted.mean(0).log())) == pytest.approx(3, rel=0.15)
@@ -63,7 +63,7 @@ def test_temperature_undoes_overconfidence(parts):
 
 def test_offsets_undo_a_moved_mix_of_classes_and_are_left_out_where_it_has_not_moved(parts):
     task = parts[0]
-    wanted = torch.from_numpy(task.wanted(task.valid))
+    wanted = torch.from_numpy(task.targets(task.valid))
     x = 2 * wanted + torch.randn(wanted.shape, generator=torch.Generator().manual_seed(0))
     right, moved = 2 * x + wanted.mean(0).log(), torch.tensor([1.5, 0, -1.5])
     assert fit_offsets(task, right) == ()
@@ -213,5 +213,5 @@ def test_constant_features_leave_a_student_its_own_answer_for_a_node_with_no_edg
     )
     student = train_epic(setup, Teacher(plain, 2, None, own=True))
     own = student.network.lone
-    mend_cold_start(setup, "epic", student, Mock(return_value=setup.data.wanted(setup.data.valid)))
+    mend_cold_start(setup, "epic", student, Mock(return_value=setup.data.targets(setup.data.valid)))
     assert student.network.lone is own

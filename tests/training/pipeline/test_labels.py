@@ -82,7 +82,7 @@ def test_gate_of_a_refresh_reads_no_label_of_its_holdout(run):
 def test_teacher_does_not_hand_a_node_its_own_label_to_distil(sampled, tmp_path):
     teacher = CONFIG["teacher"] | {"sampled": sampled, "epochs": 1, "batch_size": 60}
     setup = setup_of(VIEW.snapshot, tmp_path, {"teacher": teacher})
-    scored, rows = train_teacher(setup).scores, setup.data.distil
+    scored, rows = train_teacher(setup).scores, setup.data.distil_examples
     at = int(np.flatnonzero(DATA.examples.split[rows] == Split.TRAIN)[5])
     hidden = view_of(without_labels(setup.data.view.snapshot, np.arange(VIEW.rows) == rows[at]))
     alone = scored(setup.data.view, rows[at : at + 1])
@@ -111,7 +111,7 @@ def test_students_of_a_graph_with_no_features_learn_what_its_teacher_missed(tmp_
     data = from_networkx(nx.planted_partition_graph(4, 60, 0.2, 0.02, seed=0))
     data.y = torch.arange(240) // 60
     setup = setup_of(Dataset.from_pyg(data).snapshot, tmp_path, {"teacher": {"epochs": 1}})
-    teacher, (view, rows) = train_teacher(setup), (setup.data.view, setup.data.distil)
+    teacher, (view, rows) = train_teacher(setup), (setup.data.view, setup.data.distil_examples)
     weak, helped = (
         np.mean(each.scores(view, rows).argmax(1) == rows // 60)
         for each in (teacher, with_spectral_help(setup, teacher))

@@ -35,7 +35,7 @@ def test_batches_with_filled_histories_add_up_to_the_whole_graphs_gradient(
 
     def exact(rows):
         inputs = encoder.inputs(task.view, encoder.unlimited(task.view, rows), setup.scaling)
-        wanted = torch.from_numpy(task.wanted(rows))
+        wanted = torch.from_numpy(task.targets(rows))
         loss = cross_entropy(network(tensors(inputs, "cpu")), wanted, "softmax")
         return (loss + 0.307).log().mean()
 

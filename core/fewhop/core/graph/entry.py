@@ -17,7 +17,7 @@ from fewhop.core.schema.kinds.category import parse_category
 from fewhop.core.schema.kinds.number import parse_quantity
 from fewhop.core.schema.kinds.set import parse_members
 from fewhop.core.schema.labels import Label
-from fewhop.core.schema.parsing import CellParser, Cells, needs_no_parsing
+from fewhop.core.schema.parsing import CellParser, NamedCells, needs_no_parsing
 from fewhop.core.schema.vocabulary import Vocabulary
 
 StoredId: TypeAlias = Callable[[str, str | None], str]
@@ -195,7 +195,9 @@ def _with_stored_row_ids(schema: GraphSchema, change: Change, stored_id: StoredI
     return with_fields(change, upsert_rows=upserted, remove_rows=removed)
 
 
-def _with_trimmed_ids(row: Cells, tables: Mapping[str, str], stored_id: StoredId) -> Cells:
+def _with_trimmed_ids(
+    row: NamedCells, tables: Mapping[str, str], stored_id: StoredId
+) -> NamedCells:
     for column, table in tables.items():
         if is_untrimmed(row.get(column)):
             row = row | {column: stored_id(row[column], table)}

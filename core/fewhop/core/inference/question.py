@@ -50,8 +50,10 @@ class Question(ABC, Generic[View]):
     def __init__(self, released: ReleasedModel, view: View, request: PredictRequest) -> None:
         self.request = request
         self._released = released
-        self._stored = self._view = view
-        """The stored graph, and the same under what the request assumes."""
+        self._stored = view
+        """The graph as it is stored."""
+        self._view = view
+        """The graph that the request is answered on, which also has what it assumes."""
         self._unknown: dict[str, None] = {}
         self._warnings: dict[str, None] = {}
         self._at = self._checked_time()
@@ -94,7 +96,8 @@ class Question(ABC, Generic[View]):
             self.indices = self._add_seeds(batch, self._view, stored)
         for slot, inline_node, place in inline:
             view, number = self._with_inline_node(inline_node, place)
-            self.indices[slot:slot] = self._add_seeds(batch, view, [number])
+            (index,) = self._add_seeds(batch, view, [number])
+            self.indices.insert(slot, index)
 
     def decide(self, scores: Array) -> None:
         """Make a prediction for each of its nodes, from the batch's scores."""

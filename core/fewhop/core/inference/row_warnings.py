@@ -32,7 +32,10 @@ def about_assumed(stored: TableView, assumed: TableView, at: int) -> Iterator[st
     """Warn of what no model reads in a request's own change, which made `assumed` of `stored`."""
     if late := assumed.rows_written_over(stored, after=at):
         name = late[0].table.name
-        yield f"A row of {name} under assume is known only after at, so it was not used."
+        yield (
+            f"A row of {name} under assume is known only after at, so it was not used. Nor was "
+            "any stored row that it replaces."
+        )
     if assumed.schema is stored.schema:
         return
     for name, before in stored.schema.writable.items():

@@ -27,7 +27,7 @@ from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import format_time, parse_time
 from fewhop.core.schema.values import by_name
 
-Cells: TypeAlias = dict[str, Any]
+NamedCells: TypeAlias = dict[str, Any]
 ParseCell: TypeAlias = Callable[[Any], Any]
 
 
@@ -87,7 +87,7 @@ class CellParser:
         ignored = tuple(each for each in unused if each not in others and each not in fields)
         return cls(table.features, table, ignored, others)
 
-    def parse(self, given: Cells, place: str) -> Cells:
+    def parse(self, given: NamedCells, place: str) -> NamedCells:
         """Return the parsed cells. They are the same object if they need no mending."""
         fields, others, notation = self._fields, self._others, self._notation
         parsed = {}
@@ -116,13 +116,13 @@ class CellParser:
         parsed = {name: self._value(name, cell) for name, cell in named.items()}
         return given if parsed == named else parsed
 
-    def named(self, given: Cells, place: str) -> Cells:
+    def named(self, given: NamedCells, place: str) -> NamedCells:
         """Return the cells as they are, but under exact names and without the ignored columns.
 
         Letter case and the spaces around a name do not matter. As in a file, a nested record has a
         column for each of its fields, such as `address.city`.
         """
-        found: Cells = {}
+        found: NamedCells = {}
         for written, cell in self._spread(self.without_ignored(given)):
             name = self._column(written)
             if name is None:
@@ -134,7 +134,7 @@ class CellParser:
             found[name] = cell
         return found
 
-    def without_ignored(self, given: Cells, prefix: str = "") -> Cells:
+    def without_ignored(self, given: NamedCells, prefix: str = "") -> NamedCells:
         """Return a row, or a record in it under `prefix`, as it is but for the ignored columns."""
         if not self._ignored:
             return given
@@ -173,7 +173,7 @@ class CellParser:
                 records.setdefault(loose, []).append(name)
         return records
 
-    def _spread(self, given: Cells, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    def _spread(self, given: NamedCells, prefix: str = "") -> Iterator[tuple[str, Any]]:
         """Yield each cell with its name as written. Null for a record is null for all within it."""
         for key, cell in given.items():
             written, within = prefix + key, None

@@ -7,11 +7,11 @@ from typing import Any
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.schema.columns import as_text
 from fewhop.core.schema.graph import GraphSchema
-from fewhop.core.schema.kinds.base import StoredRow
+from fewhop.core.schema.kinds.base import RowValues
 from fewhop.core.schema.times import parse_time
 from fewhop.core.schema.values import FeatureWriter, unknown_name
 
-NO_VALUES: StoredRow = array("f")
+NO_VALUES: RowValues = array("f")
 
 
 class CellReader:
@@ -71,7 +71,7 @@ class CellReader:
         except ValueError as error:
             raise _refusal(place, column, error) from error
 
-    def values(self, stored: StoredRow, row: Mapping[str, Any], place: str) -> StoredRow:
+    def values(self, stored: RowValues, row: Mapping[str, Any], place: str) -> RowValues:
         """Return a copy of `stored`, with the row's features written over it."""
         # They go in the table's order, which decides where the new members of two sets are stored.
         values = {name: row[name] for name in self._fields if name in row}

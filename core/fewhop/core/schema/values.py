@@ -15,7 +15,7 @@ from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.schema.additions import Additions
 from fewhop.core.schema.columns import Array, Features, FeatureSchema, as_text
 from fewhop.core.schema.kinds import KINDS, kind_of_value
-from fewhop.core.schema.kinds.base import StoredRow, as_array
+from fewhop.core.schema.kinds.base import RowValues, as_array
 from fewhop.core.schema.kinds.number import checked_number
 from fewhop.core.schema.numbers import packed_numbers
 
@@ -50,7 +50,7 @@ class FeatureWriter:
             features = by_name(self._schema, features, place)
         return as_array(self.write_row(array("f", stored.tobytes()), features, place))
 
-    def write_row(self, stored: StoredRow, values: Mapping[str, Any], place: str) -> StoredRow:
+    def write_row(self, stored: RowValues, values: Mapping[str, Any], place: str) -> RowValues:
         """Return a copy of a row's `stored` numbers, with `values` written over them."""
         fields, additions = self._schema.fields, self.additions
         row = padded(stored, additions.width)
@@ -67,7 +67,7 @@ class FeatureWriter:
                 raise FewhopError(f"{place}: column {quoted(name)} {error}.") from error
         return row
 
-    def _write_other(self, name: str, value: Any, row: StoredRow) -> None:
+    def _write_other(self, name: str, value: Any, row: RowValues) -> None:
         """Write to one part of a field, or to a field that this change adds."""
         additions = self.additions
         field = additions.fields.get(name)
@@ -90,7 +90,7 @@ def plain_numbers(schema: FeatureSchema, features: Features) -> Array | None:
     return None
 
 
-def padded(row: StoredRow, width: int) -> StoredRow:
+def padded(row: RowValues, width: int) -> RowValues:
     """Copy a row, with missing values in the columns that were added since."""
     return row + _MISSING * (width - len(row))
 

@@ -18,7 +18,7 @@ from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
 from fewhop.service.http.exchange import Exchange
 from fewhop.service.http.replies import Json
-from fewhop.service.limits import checked_request, json_object, parse_request
+from fewhop.service.parsing import checked_request, json_object, parse_request
 
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:

@@ -25,7 +25,8 @@ from fewhop.service.engine.executor import BoundedExecutor
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.engine.recorder import Recorder
 from fewhop.service.engine.shadow import Shadow
-from fewhop.service.limits import SMALL_BYTES, parse_change
+from fewhop.service.limits import SMALL_BYTES
+from fewhop.service.parsing import parse_change
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import tracing
 from fewhop.service.telemetry.drift import Answered

@@ -70,7 +70,8 @@ class BoundedExecutor:
     ) -> Result:
         """Run `work` on the thread, and return its result.
 
-        What is unlikely to start in time is refused at once, and what did not start is later.
+        Work that is unlikely to start in time is refused at once. Work that is still queued at its
+        deadline is refused then.
         """
         self.check_room()
         left = deadline - perf_counter()

@@ -94,8 +94,8 @@ class Admission:
     def enter(self, exchange: Exchange) -> None:
         """Raise if the request lacks a key, finds no room, or has already missed its deadline.
 
-        In each turn the loop reads all sockets, and runs the requests that they brought. Those
-        arrived by the time that the first of them ran, and what it schedules runs after the last.
+        The requests that the event loop reads in one turn share an arrival time, and are counted
+        together against the queue. The first has `call_soon` reset the counts after the last.
         """
         path, settings, turn = exchange.path, self._settings, self._turn
         if not turn:

@@ -21,7 +21,8 @@ from pydantic import (
 from fewhop.core.errors import FewhopError, explained, listed, quoted
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.jit import Array
-from fewhop.service.limits import MAX_NODES, check, checked_request, json_object
+from fewhop.service.limits import MAX_NODES, check
+from fewhop.service.parsing import checked_request, json_object
 
 _INTEGERS = {
     f"{sign}INT{bits}": np.dtype(f"<{kind}{bits // 8}")

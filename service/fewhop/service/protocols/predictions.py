@@ -19,7 +19,7 @@ from fewhop.service.engine.dispatch import Dispatcher, Job
 from fewhop.service.http.direct import post
 from fewhop.service.http.exchange import Exchange
 from fewhop.service.http.replies import Json
-from fewhop.service.limits import parse_request
+from fewhop.service.parsing import parse_request
 from fewhop.service.protocols import openapi
 
 
@@ -51,10 +51,11 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             dispatcher.recorder.record(exchange.asked(), job.served, job.view, job.request, reply)
         return Json(reply)
 
-    def predict_with_no_task(exchange: Exchange) -> bool:
-        """Do as `predict` does, if the request needs only a place in the next batch.
+    def try_predict_in_batch(exchange: Exchange) -> bool:
+        """Answer a request that needs only a place in the next batch, as most do.
 
-        An asyncio task would add a tenth to such a request. Returns False for any other.
+        This spares it the coroutine `predict`, which would add a tenth to its time. It returns
+        False for a request that must wait or is large, and `predict` then starts over with it.
         """
         served, name = dispatcher.choose(exchange.parameters.get("name"))
         request = parse_request(exchange.content)
@@ -75,8 +76,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         return dispatcher.try_submit(job, done, exchange.loop)
 
     @post(app, CONSOLE + "models/{name}/predict", Reply, None)
-    @post(app, "/v1/models/{name}/predict", Reply, documented_with_name, quick=predict_with_no_task)
-    @post(app, "/v1/predict", Reply, documented, quick=predict_with_no_task)
+    @post(app, "/v1/models/{name}/predict", Reply, documented_with_name, quick=try_predict_in_batch)
+    @post(app, "/v1/predict", Reply, documented, quick=try_predict_in_batch)
     async def predict(exchange: Exchange) -> Response:
         """Predict with the default student, or a named model. `teacher` is the teacher."""
         served, name = dispatcher.choose(exchange.parameters.get("name"))

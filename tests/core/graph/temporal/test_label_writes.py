@@ -9,14 +9,14 @@ from fewhop.core.replica.replay import applied
 from fewhop.core.schema.change import Change
 from support.linked import holding
 
-EXAMPLE = {"account": "a", "at": "2024-01-02"}
+EXAMPLE_TIME = {"account": "a", "at": "2024-01-02"}
 KNOWN = {"known": "2024-01-09"}
 
 
 @pytest.fixture(scope="module")
 def view():
     account = {"id": "a", "at": "2024-01-01"}
-    return holding([("accounts", account), ("fraud", EXAMPLE | KNOWN | {"fraud": 1})])
+    return holding([("accounts", account), ("fraud", EXAMPLE_TIME | KNOWN | {"fraud": 1})])
 
 
 def label_of(view):
@@ -25,7 +25,7 @@ def label_of(view):
 
 @pytest.mark.parametrize("gap", ["", "n/a", None])
 def test_known_time_without_a_label_is_refused_unless_it_is_stored(view, gap):
-    parts = {"upsert_rows": {"fraud": [EXAMPLE | KNOWN | {"fraud": gap}]}}
+    parts = {"upsert_rows": {"fraud": [EXAMPLE_TIME | KNOWN | {"fraud": gap}]}}
     with pytest.raises(FewhopError, match=r'fraud\[0\]: column "known" says when'):
         view.apply(Change(**parts))
     stored = json.dumps({"format": 1, "change": parts}).encode()
@@ -34,5 +34,5 @@ def test_known_time_without_a_label_is_refused_unless_it_is_stored(view, gap):
 
 @pytest.mark.parametrize("known", [{}, {"known": None}, {"known": ""}])
 def test_null_with_no_known_time_takes_the_label_away(view, known):
-    change = Change(upsert_rows={"fraud": [EXAMPLE | known | {"fraud": None}]})
+    change = Change(upsert_rows={"fraud": [EXAMPLE_TIME | known | {"fraud": None}]})
     assert (label_of(view), label_of(view.apply(change))) == ("1", None)

@@ -6,8 +6,9 @@ A line of a file of labels becomes a training example in these steps:
 
 1. Read: `dataset.graph_toml.labels` finds the label's row, its example's time and the time at which
    it became known. `example_times.split_by_time` gives it a split.
-2. Store: `core.graph.building` puts the labels in the snapshot beside the rows, since a label that
-   is known is an input for later examples. `Snapshot.examples` gives them back as `Examples`.
+2. Store: `core.graph.building` puts the labels in the snapshot beside the rows, since a label
+   that is known is an input for later examples. `core.graph.temporal.label_times` says from when.
+   `Snapshot.examples` gives them back as `Examples`.
 3. Divide: `splits.make_splits` makes the `TrainData` that models learn from, which has no test
    example's label, and the `EvalData` that they are scored on.
 4. Scale: `scaling` fits each column's inputs on the rows that training may see.

@@ -116,7 +116,7 @@ def fit_scaling(data: TrainData, rules: InputRules | None = None) -> Scaling:
         own = [each.input for each in ranked[: rules.most_inputs]]
         for text_input, field, texts in rules.texts(data, sample):
             rows = np.concatenate([texts.labelled, texts.others])
-            targets = data.wanted(texts.examples) if len(texts.examples) else None
+            targets = data.targets(texts.examples) if len(texts.examples) else None
             runs = sample.values[np.ix_(rows, field.positions)]
             if (terms := fit_term_table(runs, targets, texts.width)) is not None:
                 own += [text_input] * terms["vector"].shape[1]

@@ -51,7 +51,7 @@ class TrainData:
     """The examples that training may ask about, with a label or without."""
     train: Array
     valid: Array
-    spared: Array | None = None
+    not_distilled: Array | None = None
     """The examples on which the students will be compared with another release's."""
     most_distilled: int | None = None
     all_labels: bool = False
@@ -73,15 +73,15 @@ class TrainData:
         return self.view.as_layout(CsrView)
 
     @cached_property
-    def distil(self) -> Array:
+    def distil_examples(self) -> Array:
         """The examples on which students learn from the teacher.
 
-        A student memorises the teacher on these, so the `valid` and `spared` ones are left out.
+        A student memorises the teacher on these, so `valid` and `not_distilled` are left out.
         If there are too many, it is a sample, of which up to half are training examples.
         """
         chosen = np.union1d(np.setdiff1d(self.seen, self.valid), self.train)
-        if self.spared is not None:
-            chosen = np.setdiff1d(chosen, self.spared)
+        if self.not_distilled is not None:
+            chosen = np.setdiff1d(chosen, self.not_distilled)
         if self.most_distilled is None or len(chosen) <= self.most_distilled:
             return chosen
         chosen = hash_shuffle(chosen, self.examples.hashes, "distil")
@@ -89,9 +89,9 @@ class TrainData:
         first = labelled & (labelled.cumsum() <= self.most_distilled // 2)
         return np.sort(np.concatenate([chosen[first], chosen[~first]])[: self.most_distilled])
 
-    def wanted(self, examples: Array) -> Array:
+    def targets(self, examples: Array) -> Array:
         """Return the scores that a network should give, as float32 [examples, outputs]."""
-        return self.kind.wanted(self.codes[examples])
+        return self.kind.targets(self.codes[examples])
 
     def valid_score(self, scores: Array) -> float:
         """Return the metric that these scores of the validation examples earn."""

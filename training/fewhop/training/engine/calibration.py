@@ -24,7 +24,7 @@ def fit_temperature(data: TrainData, logits: Tensor) -> float:
     about 1 in n, so a few prove no certainty.
     """
     activation, logits = data.kind.activation, logits.cpu().double()
-    wanted = torch.from_numpy(data.wanted(data.valid)).double()
+    wanted = torch.from_numpy(data.targets(data.valid)).double()
     prior = 0.5 if activation == "sigmoid" else wanted.sum(1, keepdim=True) / wanted.shape[1]
     wanted += (prior - wanted) * 2 / (len(wanted) + 2)
 
@@ -42,7 +42,7 @@ def fit_offsets(data: TrainData, logits: Tensor) -> tuple[float, ...]:
     """
     if not data.kind.fits_offsets:
         return ()
-    wanted = torch.from_numpy(data.wanted(data.valid)).double()
+    wanted = torch.from_numpy(data.targets(data.valid)).double()
     logits, counts = logits.cpu().double(), wanted.sum(1, keepdim=True)
 
     def loss(given: Array) -> tuple[float, Array]:

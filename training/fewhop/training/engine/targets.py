@@ -43,7 +43,7 @@ def targets_of(setup: TrainSetup, scores: Array, examples: Array) -> Targets:
     is_labelled, is_taught = np.isin(examples, data.train), ~np.isnan(scores[:, 0])
     tensor = partial(torch.tensor, dtype=torch.float32, device=setup.device)
     return Targets(
-        labels=tensor(data.wanted(examples)),
+        labels=tensor(data.targets(examples)),
         label_weights=tensor(is_labelled / is_labelled.mean()),
         teacher=tensor(np.nan_to_num(scores)),
         teacher_weights=tensor(is_taught / is_taught.mean()),

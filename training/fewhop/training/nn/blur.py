@@ -35,6 +35,6 @@ def fit_blur(data: TrainData, values: Array) -> Blurred:
     assert isinstance(kind, Regression)
     rows = np.intersect1d(known, data.valid)
     rows = rows if len(rows) else np.intersect1d(known, data.train)
-    given, wanted = torch.from_numpy(values[rows]), torch.from_numpy(data.wanted(rows))
+    given, wanted = torch.from_numpy(values[rows]), torch.from_numpy(data.targets(rows))
     choices = (Blurred(kind, steps) for steps in _STEPS)
     return max(choices, key=lambda blurred: float((blurred(given) * wanted).sum()))

@@ -35,7 +35,7 @@ def refitted(
         teacher = recipe.train_teacher(setup_like("teacher", teacher.served))
         assert teacher.served
         models["teacher"] = teacher.served
-    teacher = replace(teacher, tutors=[]).remembering(data.view, data.distil)
+    teacher = replace(teacher, tutors=[]).remembering(data.view, data.distil_examples)
     teacher = recipe.assisted(replace(setup, data=data), teacher)
     for name, student in students.items():
         models[name] = recipe.all_students[name](setup_like(name, student), teacher)

@@ -96,7 +96,7 @@ def refresh(
             if not (teacher and "kind" in teacher.settings):
                 log.warning("The current release had a teacher of yours. This one trains its own.")
             run = train_models(
-                Dataset(name, (), snapshot=split), folder, settings, spared=held[written]
+                Dataset(name, (), snapshot=split), folder, settings, not_distilled=held[written]
             )
             results = run.scored()
             number = catalog.add(partial(results.write, name))

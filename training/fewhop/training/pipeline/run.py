@@ -147,12 +147,12 @@ def train_models(
     folder: ModelFolder,
     settings: Settings,
     brought: Any = None,
-    spared: Array | None = None,
+    not_distilled: Array | None = None,
 ) -> TrainedRun:
     """Split the dataset, fit the scales, train the teacher and distil the students.
 
     `brought` is the user's own teacher, if there is one: a module, or a table of its predictions.
-    No student is distilled on the `spared` examples.
+    No student is distilled on the `not_distilled` examples.
     """
     snapshot = dataset.snapshot
     recipe = recipe_for(snapshot.schema)
@@ -169,7 +169,7 @@ def train_models(
         precision=settings.precision,
         periods=dataset.periods,
     )
-    data = replace(data, spared=spared, most_distilled=settings.distil_nodes)
+    data = replace(data, not_distilled=not_distilled, most_distilled=settings.distil_nodes)
     log.info(f"{dataset.name}: {recipe.size_in_words(eval_data)}, {data.kind.description}")
     setup = TrainSetup(data, fit_scaling(data, recipe.input_rules), settings, device, Path())
 
@@ -179,7 +179,7 @@ def train_models(
     for warning in warnings:
         log.warning(warning)
 
-    taught = teacher.scores(data.view, data.distil).tobytes() if teacher else b""
+    taught = teacher.scores(data.view, data.distil_examples).tobytes() if teacher else b""
     checkpoints = _checkpoints(snapshot, folder, settings, taught + data.seen.tobytes())
     setup = replace(setup, checkpoints=checkpoints)
     with torch.random.fork_rng(devices=[]):
@@ -231,7 +231,9 @@ def _teacher_and_students(
         _announce(setup, "teacher", teacher.served)
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     setup = setup.within(teacher.served.settings.model_dump_json() if teacher.served else "")
-    teacher = recipe.assisted(setup, teacher.remembering(setup.data.view, setup.data.distil))
+    teacher = recipe.assisted(
+        setup, teacher.remembering(setup.data.view, setup.data.distil_examples)
+    )
     students: dict[str, Trained] = {}
     for name, distil in wanted.items():
         log.info("Distilling %s", name)

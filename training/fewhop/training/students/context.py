@@ -112,13 +112,13 @@ def train_context(setup: TrainSetup, teacher: Teacher) -> Trained:
     A tutor is a wider student of the same kind, which is not kept.
     """
     data, settings = setup.data, _with_defaults(setup)
-    scores, tutors = teacher.scores(data.view, data.distil), teacher.tutors
+    scores, tutors = teacher.scores(data.view, data.distil_examples), teacher.tutors
     for turn in range(len(tutors) + 1, settings.tutors + 1):
         seeded = setup.settings.model_copy(update={"seed": setup.settings.seed + turn})
         apart = replace(setup.within(f"tutor {turn}"), settings=seeded)
         title = f"context, tutor {turn}"
         tutor = _distilled(apart, scores, _with_defaults(setup, tutor=True), title)
-        tutors.append(scores_of(setup, tutor, data.view, data.distil))
+        tutors.append(scores_of(setup, tutor, data.view, data.distil_examples))
     if settings.tutors:
         scores = np.nanmean([scores, *tutors[: settings.tutors]], 0)
     return _distilled(setup, scores, settings, "context")
@@ -147,7 +147,7 @@ def _distilled(setup: TrainSetup, scores: Array, settings: ResolvedContext, titl
 
     return Distiller(setup, encoder, poorer, settings.reuse).fit(
         build=build,
-        targets=targets_of(setup, scores, data.distil),
+        targets=targets_of(setup, scores, data.distil_examples),
         settings=settings,
         title=title,
         checkpoint=setup.checkpoints / "context.pt",
@@ -158,7 +158,7 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> ResolvedContext:
     """Choose each setting that the user left open. An earlier preset wins."""
     data, given = setup.data, setup.settings.context
     width = 4 * setup.scaling.width  # The context holds about four times a node's own inputs.
-    is_large, is_wide = len(data.distil) > _LARGE, width > _WIDE
+    is_large, is_wide = len(data.distil_examples) > _LARGE, width > _WIDE
     if tutor:
         given = ContextSettings(epochs=given.epochs, learning_rate=given.learning_rate)
         given = given.over(ContextSettings(fused=is_large))
@@ -188,7 +188,9 @@ def _with_defaults(setup: TrainSetup, tutor: bool = False) -> ResolvedContext:
         given = given.over(_WIDE_INPUTS)
     given = given.over(_USUAL)
     assert given.hidden
-    affordable = min(_WEIGHTS_READ // (width * given.hidden), _MOST_SEEN) // len(data.distil)
+    affordable = min(_WEIGHTS_READ // (width * given.hidden), _MOST_SEEN) // len(
+        data.distil_examples
+    )
     epochs = int(np.clip(affordable, 4, most_epochs(setup.scaling.width)))
     return ResolvedContext.of(given, ContextSettings(batch_size=batch_size(setup), epochs=epochs))
 

@@ -49,7 +49,7 @@ class ResolvedContext(ContextSettings):
 
 def batch_size(setup: TrainSetup) -> int:
     """Return the default batch size of such a student."""
-    return int(np.clip(len(setup.data.distil) // 32, 128, 1024))
+    return int(np.clip(len(setup.data.distil_examples) // 32, 128, 1024))
 
 
 def most_epochs(width: int) -> int:
@@ -84,8 +84,8 @@ class Distiller:
         title: str,
         checkpoint: Path | None,
     ) -> Trained:
-        """Train the network that `build` makes, towards the `targets` of `TrainData.distil`."""
-        setup, rows = self._setup, self._setup.data.distil
+        """Train the network that `build` makes, towards the `targets` of the distilled examples."""
+        setup, rows = self._setup, self._setup.data.distil_examples
         torch.manual_seed(setup.settings.seed)
         network = build().to(setup.device)
         steps = max(len(rows) // settings.batch_size, 1)

@@ -83,7 +83,9 @@ def genn_distiller(
     settings = ResolvedGenn.of(setup.settings.genn, sized)
     shape = settings.model_dump(include={"alpha", "epsilon", "buckets", "residual", "own_id"})
     encoder = EmbeddingEncoder(nodes=data.csr_view.nodes, **shape)
-    targets = targets_of(setup, teacher.scores(data.view, data.distil), data.distil)
+    targets = targets_of(
+        setup, teacher.scores(data.view, data.distil_examples), data.distil_examples
+    )
     return settings, partial(
         Distiller(setup, encoder, lambda _: data.view, math.inf).fit, targets=targets
     )

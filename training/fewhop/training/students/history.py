@@ -94,15 +94,15 @@ def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
             HistorySettings(sparsity=sparsity, teacher_share=teacher_share), given
         )
 
-    teacher_scores = teacher.scores(data.view, data.distil)
-    targets = targets_of(setup, teacher_scores, data.distil)
+    teacher_scores = teacher.scores(data.view, data.distil_examples)
+    targets = targets_of(setup, teacher_scores, data.distil_examples)
     tutors = {each: fitter.fit(settings(each, 0.0), targets) for each in sparsities}
     sparsity = _best(tutors)
     tutor = tutors[sparsity]
 
     # Two models err in different ways, so their mean teaches better than the teacher does.
-    mean = (teacher_scores + scores_of(setup, tutor, data.view, data.distil)) / 2
-    targets = targets_of(setup, mean, data.distil)
+    mean = (teacher_scores + scores_of(setup, tutor, data.view, data.distil_examples)) / 2
+    targets = targets_of(setup, mean, data.distil_examples)
     shares = _TEACHER_SHARES if given.teacher_share is None else [given.teacher_share]
     students = {
         share: fitter.fit(settings(sparsity, share), targets) if share else tutor
@@ -128,19 +128,19 @@ class _Fitter:
     def __init__(self, setup: TrainSetup) -> None:
         data, self._setup = setup.data, setup
         self.encoder = HistoryEncoder.fitted(time_unit(data), data.view, setup.scaling)
-        self._inputs = self._encoded(data.view, data.distil)
+        self._inputs = self._encoded(data.view, data.distil_examples)
         self._valid_inputs = self._encoded(data.valid_view, data.valid)
         self._sample = self._inputs[:: len(self._inputs) // _SAMPLE + 1]
         # A flag that is seldom set needs a large weight to say anything, and so pays less for it.
         self._penalty_weights = torch.from_numpy(np.minimum(3 * self._sample.std(0), 1)).to(
             setup.device
         )
-        self._prior = data.wanted(data.train).mean(0)
-        self._class_weights = np.ones(len(data.distil))
+        self._prior = data.targets(data.train).mean(0)
+        self._class_weights = np.ones(len(data.distil_examples))
         if data.kind.balances_classes:
             classes = len(self._prior)
             boosts = 1 / (classes * self._prior + 1e-9) - 1
-            self._class_weights += data.wanted(data.distil) @ boosts
+            self._class_weights += data.targets(data.distil_examples) @ boosts
             self._prior = np.full_like(self._prior, 1 / classes)
 
     def fit(self, chosen: ResolvedHistory, targets: Targets) -> Trained:

@@ -57,7 +57,7 @@ def train_plain(setup: TrainSetup) -> Plain:
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
         for rows in batches(data.train, steps, random):
-            wanted = torch.from_numpy(data.wanted(rows)).to(setup.device)
+            wanted = torch.from_numpy(data.targets(rows)).to(setup.device)
             yield cross_entropy(_logits(setup, network, data.view, rows), wanted, activation).mean()
 
     epochs = int(np.clip(_TOTAL_STEPS // steps, 2, 50))

@@ -47,6 +47,6 @@ def homophily(data: TrainData) -> float:
     pairs = pairs[:, np.isin(pairs, data.train).all(0)][:, :200_000]
     if pairs.shape[1] == 0:
         return 0.0
-    ends = np.stack([data.wanted(rows) for rows in pairs])
+    ends = np.stack([data.targets(rows) for rows in pairs])
     ends -= ends.mean((0, 1))
     return float((ends[0] * ends[1]).mean() / max(np.square(ends).mean(), 1e-12))

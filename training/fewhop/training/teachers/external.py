@@ -34,13 +34,13 @@ def bring(source: Any, setup: TrainSetup, eval_data: EvalData, warnings: list[st
 
 
 def _check_teaches(teacher: Teacher, data: TrainData, warnings: list[str]) -> None:
-    if np.isnan(teacher.scores(data.view, data.distil)).all():
+    if np.isnan(teacher.scores(data.view, data.distil_examples)).all():
         raise FewhopError(
             "No student can be trained: the teacher has scores only for validation and hidden "
             "nodes, which students are judged on. Give scores for the other nodes too."
         )
     rows = np.union1d(data.train, data.valid)
-    scores, wanted = teacher.scores(data.valid_view, rows), data.wanted(rows)
+    scores, wanted = teacher.scores(data.valid_view, rows), data.targets(rows)
     known = ~np.isnan(scores[:, 0])
     if known.sum() >= _ENOUGH_LABELS:
         scores, wanted = scores[known], wanted[known]

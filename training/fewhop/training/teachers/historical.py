@@ -71,7 +71,7 @@ class Historical:
                     x = between(layer(x, pooled))
                     pooled = _Pooled.apply(x, index, history, edges)  # type: ignore[no-untyped-call]
                 logits = network.layers[-1](x, pooled)[:labelled].float()
-            wanted = torch.from_numpy(data.wanted(rows[:labelled])).to(device)
+            wanted = torch.from_numpy(data.targets(rows[:labelled])).to(device)
             loss = cross_entropy(logits, wanted, activation)
             yield (loss if activation == "sigmoid" else (loss + _SOFTENING).log()).mean()
 

@@ -41,8 +41,8 @@ def with_spectral_help(setup: TrainSetup, teacher: Teacher) -> Teacher:
     own = teacher.scores(data.valid_view, data.valid)
     share = max((0.0, 0.5, 1.0), key=lambda s: data.valid_score(s * valid + (1 - s) * own))
     log.info(f"Students learn {share:.0%} from a spectral embedding, and the rest from the teacher")
-    mixed = share * spectral + (1 - share) * teacher.scores(data.view, data.distil)
-    return teacher.remembering(data.view, data.distil, mixed)
+    mixed = share * spectral + (1 - share) * teacher.scores(data.view, data.distil_examples)
+    return teacher.remembering(data.view, data.distil_examples, mixed)
 
 
 def _normalised(view: CsrView) -> csr_array:
@@ -65,14 +65,14 @@ def _linear(setup: TrainSetup, x: Tensor, valid: Tensor) -> tuple[Array, Array]:
     x, valid = x.to(setup.device), valid[data.valid].to(setup.device)
     torch.manual_seed(setup.settings.seed)
     network = nn.Linear(x.shape[1], data.kind.outputs)
-    prior = torch.from_numpy(data.wanted(data.train).mean(0)).clamp(1e-4, 1 - 1e-4)
+    prior = torch.from_numpy(data.targets(data.train).mean(0)).clamp(1e-4, 1 - 1e-4)
     network.bias.data = to_logits(prior, activation)
     network.to(setup.device)
     steps = min(_STEPS, len(data.train))
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
         for rows in batches(data.train, steps, random):
-            wanted = torch.from_numpy(data.wanted(rows)).to(setup.device)
+            wanted = torch.from_numpy(data.targets(rows)).to(setup.device)
             loss = cross_entropy(network(x[rows]), wanted, activation).mean()
             yield loss + network.weight.square().sum() / (20 * len(data.train))
 
@@ -82,6 +82,6 @@ def _linear(setup: TrainSetup, x: Tensor, valid: Tensor) -> tuple[Array, Array]:
     with torch.no_grad():
         first, second = (
             to_scores(fitted.calibrated(network(each)), activation).cpu().numpy()
-            for each in (x[data.distil], valid)
+            for each in (x[data.distil_examples], valid)
         )
     return first, second

@@ -199,7 +199,7 @@ class _Training:
             if self._smoothed is not None:
                 rows = torch.from_numpy(hops.rows).to(device)
                 inputs["smoothed"] = self._smoothed.index_select(0, rows)
-            wanted = torch.from_numpy(self._data.wanted(hops.rows[: hops.within[0]])).to(device)
+            wanted = torch.from_numpy(self._data.targets(hops.rows[: hops.within[0]])).to(device)
             yield cross_entropy(model.network(inputs), wanted, self._data.kind.activation).mean()
 
     def _valid_logits(self) -> Tensor:

@@ -65,7 +65,7 @@ def train_typed_teacher(setup: TrainSetup) -> Teacher:
     chosen = ResolvedTypedTeacher.of(setup.settings.teacher, sized, _USUAL)
 
     def loss(network: TypedGnn, embedding: Tensor, batch: Array) -> Tensor:
-        wanted = torch.from_numpy(data.wanted(data.train[batch])).to(setup.device)
+        wanted = torch.from_numpy(data.targets(data.train[batch])).to(setup.device)
         return cross_entropy(network.classify(embedding), wanted, data.kind.activation).mean()
 
     trained = fit_typed(setup, chosen, data.train, loss, "teacher")

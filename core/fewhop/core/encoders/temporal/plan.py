@@ -85,7 +85,7 @@ class Plan:
     complete: bool
     """Whether the schema has every column and category that the inputs name."""
     fitting: dict[int, object] = field(default_factory=dict)
-    """The encoders that were found to fit it, by their `id`. Holding them keeps that their own."""
+    """The encoders that were found to fit it, by `id`. Each is held, so its `id` is not reused."""
 
 
 _recent_plans: WeakKeyDictionary[Scaling, tuple[Plan, ...]] = WeakKeyDictionary()

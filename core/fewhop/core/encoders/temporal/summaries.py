@@ -86,7 +86,11 @@ class Seed(NamedTuple):
 
 
 class Past(NamedTuple):
-    """All that one thread's kernels read: the rows, the arrays of a `Plan`, and room to work."""
+    """All that one thread's kernels read: the rows, the arrays of a `Plan`, and room to work.
+
+    It has the rows of every time. `known_row` and `open_children` are the only ways to reach one,
+    and they give none that is later than the seed. That makes every read point-in-time.
+    """
 
     stack: Array
     tables: Array

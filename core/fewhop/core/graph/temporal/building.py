@@ -7,9 +7,10 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Examples, LabelContent, Seeds, TableContent
-from fewhop.core.graph.temporal.keys import key_log_rows, place_labels
+from fewhop.core.graph.temporal.keys import key_log_rows
+from fewhop.core.graph.temporal.label_times import complete_labels
 from fewhop.core.graph.temporal.segments import (
-    EXAMPLE,
+    EXAMPLE_TIME,
     KEY,
     LINKS,
     NO_STACK,
@@ -71,7 +72,7 @@ def examples_of_labels(schema: GraphSchema, ids: Sequence[str], labels: LabelCon
     rows = _label_rows(_stored_schema(schema, labels), row_keys, labels)[:-1]
     return Examples(
         task=task,
-        seeds=Seeds(row_keys, rows[:, EXAMPLE]),
+        seeds=Seeds(row_keys, rows[:, EXAMPLE_TIME]),
         rows=labels.rows,
         keys=rows[:, KEY].astype(np.uint64),
         classes=labels.classes,
@@ -148,8 +149,8 @@ def _label_rows(schema: StoredSchema, row_keys: Array, labels: LabelContent) -> 
     rows = _blank_rows(schema, len(row_keys))
     rows[:-1, LINKS], rows[:-1, SPLIT] = row_keys, labels.split
     if labels.times is not None:
-        rows[:-1, EXAMPLE] = labels.times
-    place_labels(schema, rows, labels.known_at)
+        rows[:-1, EXAMPLE_TIME] = labels.times
+    complete_labels(schema, rows, labels.known_at)
     return rows
 
 

@@ -13,8 +13,8 @@ from fewhop.core.graph.temporal.tables import Tables, retractions
 from fewhop.core.graph.texts import texts_by_row
 from fewhop.core.jit import Array
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
-from fewhop.core.schema.kinds.base import StoredRow
-from fewhop.core.schema.parsing import Cells
+from fewhop.core.schema.kinds.base import RowValues
+from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import NO_VALUES, CellReader
 from fewhop.core.schema.times import ALWAYS, NEVER
 from fewhop.core.schema.values import padded
@@ -26,13 +26,13 @@ MAX_ROW_VALUES = 4_000_000
 class WrittenRow(NamedTuple):
     """A row of a change, and what has been made of it."""
 
-    cells: Cells
+    cells: NamedCells
     place: str
     id: str
     """It is empty in a log."""
     head: list[int]
     """Its KEY, TIME, TABLE and LINKS, as a segment's `rows` have them."""
-    values: StoredRow
+    values: RowValues
 
 
 class Draft:
@@ -49,7 +49,7 @@ class Draft:
         self._linked: dict[int, tuple[int, str]] = {}
         """The table and the id behind each key that a new row links to."""
 
-    def write_rows(self, number: int, given: Sequence[Cells], place: str) -> list[WrittenRow]:
+    def write_rows(self, number: int, given: Sequence[NamedCells], place: str) -> list[WrittenRow]:
         """Write the parsed rows of one table. One with an id keeps the cells that it omits."""
         reader, table = self.reader(number), self.schema.tables[number]
         places = self.checked_places(number, given, place)
@@ -100,7 +100,7 @@ class Draft:
             self._readers[number] = CellReader(self.schema.graph, name, extend=self.extend)
         return self._readers[number]
 
-    def checked_places(self, number: int, given: Sequence[Cells], place: str) -> list[str]:
+    def checked_places(self, number: int, given: Sequence[NamedCells], place: str) -> list[str]:
         """Return each row's place in the request. Raises for unknown columns or too many values."""
         reader, features = self.reader(number), self.schema.tables[number].features
         places = [f"{place}[{index}]" for index in range(len(given))]
@@ -143,7 +143,7 @@ class Draft:
             len(rows), width
         )
 
-    def _updated_head(self, before: list[int], cells: Cells, place: str) -> list[int]:
+    def _updated_head(self, before: list[int], cells: NamedCells, place: str) -> list[int]:
         """Return a copy of a row's head, with the time and the links that `cells` has."""
         head = before.copy()
         reader, table = self._readers[head[TABLE]], self.schema.tables[head[TABLE]]
@@ -157,7 +157,7 @@ class Draft:
 
     def _retract_stored(
         self, keys: list[int], ids: list[str], places: list[str]
-    ) -> dict[int, tuple[list[int], StoredRow]]:
+    ) -> dict[int, tuple[list[int], RowValues]]:
         """Retract the stored rows that have `keys`. Returns their heads and numbers, by key."""
         found = {}
         for index, handle in enumerate(self.tables.find(keys).tolist()):

@@ -9,13 +9,10 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from fewhop.core.graph.temporal.segments import (
-    EXAMPLE,
     KEY,
     LINKS,
     NO_HANDLE,
     NO_KEY,
-    SPLIT,
-    TABLE,
     TIME,
     find,
 )
@@ -23,8 +20,6 @@ from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.jit import Array, frozen, inlined, kernel
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.task import Split
-from fewhop.core.schema.times import ALWAYS, NEVER
 
 
 def key_log_rows(
@@ -50,26 +45,14 @@ def key_log_rows(
     _number_copies(stack, rows, rows[:-1, KEY].argsort())
 
 
-def place_labels(schema: StoredSchema, rows: Array, known: Array | None) -> None:
-    """Fill in the KEY, TABLE and TIME of labels that have their link, EXAMPLE and SPLIT.
+def key_labels(schema: StoredSchema, rows: Array) -> None:
+    """Fill in the KEY of labels, from their link and their TIME, which is still their example's.
 
-    A label's key is a hash of its link and its example's time, so an example has one label. Its
-    TIME is that from which it is an input: `known`, or else the task's delay after its example. It
-    is always after its example, so no example sees its own. Without times, validation and test
-    labels are never inputs, and encoders pass over a row's own.
+    So an example has one label, and another for the same row and time takes its place.
     """
-    rows[:, TABLE], rows[:, TIME] = schema.label_table, rows[:, EXAMPLE]
     no_salts, no_bits = np.empty(0, np.int64), np.empty((len(rows), 0), np.int64)
     salt, num_links = schema.labels.salt >> 1, len(schema.labels.links)
     _hash_contents(rows, salt, num_links, no_salts, no_bits, no_bits.astype(bool))
-    labels = rows[:-1]
-    if schema.timed:
-        if known is None:
-            known = labels[:, EXAMPLE] + (schema.task.known_after or 0)
-        labels[:, TIME] = np.maximum(known, labels[:, EXAMPLE] + 1)
-    else:
-        held_out = np.isin(labels[:, SPLIT], (Split.VALID, Split.TEST))
-        labels[:, TIME] = np.where(held_out, NEVER, ALWAYS)
 
 
 def _hash(text: str) -> int:

@@ -7,12 +7,12 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.temporal.draft import Draft, WrittenRow
-from fewhop.core.graph.temporal.keys import place_labels
-from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME, Rows
+from fewhop.core.graph.temporal.label_times import complete_labels
+from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, KEY, LINKS, SPLIT, TIME, Rows
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import widened
-from fewhop.core.schema.kinds.base import StoredRow
-from fewhop.core.schema.parsing import Cells
+from fewhop.core.schema.kinds.base import RowValues
+from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import NO_VALUES, CellReader
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import NEVER
@@ -22,8 +22,8 @@ from fewhop.core.schema.values import unknown_name
 class LabelWriter:
     """Adds labels to a draft. An example has one, so another replaces it, and null removes it.
 
-    In a label's head, LINKS has its row's key, EXAMPLE its example's time, and TIME says from when
-    it is known.
+    In a label's head, LINKS has its row's key, EXAMPLE_TIME its example's time, and TIME says
+    from when it is known.
     """
 
     def __init__(self, draft: Draft, *, accepted: bool) -> None:
@@ -34,7 +34,7 @@ class LabelWriter:
         self._entity_times: dict[int, int] = {}
         """The time of each row of the entity table that the change has, by key."""
 
-    def write(self, given: Sequence[Cells], place: str) -> None:
+    def write(self, given: Sequence[NamedCells], place: str) -> None:
         """Write the parsed rows that were sent under the task's name."""
         task, (link,) = self._task, self._task.label_rows.links
         places = self._draft.checked_places(self._schema.label_table, given, place)
@@ -79,7 +79,7 @@ class LabelWriter:
         """Whether the column of an example's time is that of its row's own."""
         return self._task.time == self._schema.tables[self._schema.entity_table].time
 
-    def _stored_label(self, cells: Cells, place: str) -> StoredRow:
+    def _stored_label(self, cells: NamedCells, place: str) -> RowValues:
         """Return the numbers that are stored for a row's label. Raises for an unknown class."""
         name, writer = self._task.label, self._reader.writer
         values = writer.write_row(NO_VALUES, {name: cells[name]}, place)
@@ -89,23 +89,23 @@ class LabelWriter:
             raise unknown_name("class", new, sorted(known), place)
         return values
 
-    def _label(self, cells: Cells, place: str, row_id: str, values: StoredRow) -> WrittenRow:
+    def _label(self, cells: NamedCells, place: str, row_id: str, values: RowValues) -> WrittenRow:
         """Make the label of one row. Its TIME is only the `known` column's so far, if any."""
         task = self._task
         head = self._draft.blank_head(self._schema.label_table, time=0)
         head[LINKS] = self._draft.link(self._schema.entity_table, row_id)
-        head[EXAMPLE] = self._example_time(cells, head[LINKS], place)
+        head[EXAMPLE_TIME] = self._example_time(cells, head[LINKS], place)
         head[SPLIT] = Split.WRITTEN.value
         if task.known and not _is_missing(values):
             head[TIME] = self._reader.time(cells, task.known, place)
-            if task.timed and head[TIME] < head[EXAMPLE]:
+            if task.timed and head[TIME] < head[EXAMPLE_TIME]:
                 raise FewhopError(
                     f"{place}: column {quoted(task.known)} is before the time of the label's "
                     "example. Check that the two are not swapped, and their zones."
                 )
         return WrittenRow(cells, place, row_id, head, values)
 
-    def _example_time(self, cells: Cells, key: int, place: str) -> int:
+    def _example_time(self, cells: NamedCells, key: int, place: str) -> int:
         """Return the time of a label's example, which may be left out where it is its row's."""
         column = self._task.time
         if column is None:
@@ -116,11 +116,11 @@ class LabelWriter:
                 return time
         return self._reader.time(cells, column, place)
 
-    def _names_an_example(self, cells: Cells) -> bool:
+    def _names_an_example(self, cells: NamedCells) -> bool:
         """Say whether a row of the entity table tells which example its label would be of."""
         return self._has_time_of_row or bool(self._task.time and cells.get(self._task.time))
 
-    def _check_not_known(self, cells: Cells, place: str, *, with_row: bool) -> None:
+    def _check_not_known(self, cells: NamedCells, place: str, *, with_row: bool) -> None:
         """Refuse a row that has no label, and yet says when its label became known.
 
         It is most likely a slip, and would take the stored label away. That does not hold where
@@ -150,12 +150,12 @@ class LabelWriter:
             if before in (time, NEVER):
                 continue
             for handle in tables.children(key, relation).tolist():
-                if tables.cell(handle, EXAMPLE) != before:
+                if tables.cell(handle, EXAMPLE_TIME) != before:
                     continue
                 self._draft.retracted.add(handle)
                 if key not in relabelled:
                     (label,) = tables.taken(np.array([handle]))
-                    label.rows[0, EXAMPLE] = time
+                    label.rows[0, EXAMPLE_TIME] = time
                     self._replace(label.rows, label.values[None])
 
     def _add(self, labels: Sequence[WrittenRow]) -> None:
@@ -166,7 +166,7 @@ class LabelWriter:
         """Put labels in the place of those that their examples have. `heads` has a spare last."""
         tables = self._draft.tables
         known = heads[:-1, TIME].copy() if self._task.known else None
-        place_labels(self._schema, heads, known)
+        complete_labels(self._schema, heads, known)
         keys = heads[:-1, KEY].tolist()
         for index, handle in enumerate(tables.find(keys).tolist()):
             if handle >= 0:
@@ -175,11 +175,13 @@ class LabelWriter:
                 before = widened(content.stored(position), values.shape[1])
                 if np.array_equal(before, values[index], equal_nan=True):
                     heads[index, SPLIT] = content.rows[position, SPLIT]  # A repeat keeps its split.
-        place_labels(self._schema, heads, known)  # Without times, a label's TIME goes by its split.
+        complete_labels(
+            self._schema, heads, known
+        )  # Without times, a label's TIME goes by its split.
         last_of_each = np.array(list({key: index for index, key in enumerate(keys)}.values()))
         kept = last_of_each[~np.isnan(values[last_of_each]).all(1)]
         self._draft.parts.append(Rows.of(heads, values).taken(kept))
 
 
-def _is_missing(label: StoredRow) -> bool:
+def _is_missing(label: RowValues) -> bool:
     return all(map(math.isnan, label))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.graph.temporal.as_of import new_cursor, open_list, take_latest
-from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, TABLE, TIME
+from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, KEY, LINKS, TABLE, TIME
 from fewhop.core.graph.temporal.tables import Tables, retractions
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import widened
@@ -76,7 +76,7 @@ class LabelRow(Row):
     @property
     def example_time(self) -> int:
         """The time of the example that it labels, where examples have times."""
-        return self._fields[EXAMPLE]
+        return self._fields[EXAMPLE_TIME]
 
 
 class RowsAsOf:

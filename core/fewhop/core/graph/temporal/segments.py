@@ -24,8 +24,9 @@ from fewhop.core.schema.times import ALWAYS, NEVER
 KEY, TIME, TABLE, VALUES, ID, LINKS = range(6)
 """These are the columns of `Rows.rows`. TABLE is the table's number, whose bits a retraction
 inverts. From LINKS on, each column holds the key of a row that this one links to, or NO_KEY."""
-EXAMPLE, SPLIT = LINKS + 1, LINKS + 2
-"""A label has one link, and after it the time of its example and its `Split`."""
+EXAMPLE_TIME, SPLIT = LINKS + 1, LINKS + 2
+"""A label has one link, and after it the time of its example and its `Split`. Its TIME is that from
+which it is known, as `label_times` explains."""
 LIST_KEY, LIST_START = range(2)
 """These are the columns of `Segment.lists`."""
 ENTRY_TIME, ENTRY_POSITION = range(2)

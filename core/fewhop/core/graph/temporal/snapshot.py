@@ -10,8 +10,8 @@ import numpy as np
 from fewhop.core.graph.data import Examples, Seeds
 from fewhop.core.graph.pruning import pruned_features
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.temporal.keys import place_labels
-from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TIME
+from fewhop.core.graph.temporal.label_times import complete_labels
+from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, KEY, LINKS, SPLIT, TIME
 from fewhop.core.graph.temporal.table_data import RowData, label_rows, read_examples
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.temporal.writes import without_rows
@@ -54,8 +54,8 @@ class TableSnapshot(Snapshot):
         rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
         rows[:-1, LINKS] = list(map(self.schema.entity_table(task).key, ids))
         if self.schema.task(task).timed and times is not None:
-            rows[:-1, EXAMPLE] = times
-        place_labels(schema, rows, None)
+            rows[:-1, EXAMPLE_TIME] = times
+        complete_labels(schema, rows, None)
         return self.examples(task).hash_keys(rows[:-1, KEY])
 
     @property

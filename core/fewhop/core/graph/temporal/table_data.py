@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fewhop.core.graph.data import NO_ROW, Examples, Seeds, TableData
-from fewhop.core.graph.temporal.segments import EXAMPLE, KEY, LINKS, SPLIT, TABLE, TIME, VALUES
+from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, KEY, LINKS, SPLIT, TABLE, TIME, VALUES
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
 from fewhop.core.schema.ids import hash_ids
@@ -93,7 +93,7 @@ def read_examples(tables: Tables, task: Task) -> Examples:
     (link,) = task.label_rows.links
     return Examples(
         task=task,
-        seeds=Seeds(labels.field(LINKS), labels.field(EXAMPLE))[order],
+        seeds=Seeds(labels.field(LINKS), labels.field(EXAMPLE_TIME))[order],
         rows=labels.links(link)[order],
         keys=labels.keys[order],
         classes=tuple(classes),
@@ -107,7 +107,7 @@ def read_examples(tables: Tables, task: Task) -> Examples:
 def label_rows(tables: Tables, task: Task) -> tuple[RowData, Array]:
     """Return the table that holds a task's labels, and its positions in the order of `Examples`."""
     labels = RowData(tables, tables.schema.numbers[task.name])
-    return labels, np.argsort(labels.field(EXAMPLE), kind="stable")
+    return labels, np.argsort(labels.field(EXAMPLE_TIME), kind="stable")
 
 
 def _label_codes(labels: RowData, task: Task) -> tuple[list[Label], Array]:

@@ -15,7 +15,7 @@ from fewhop.core.graph.temporal.segments import (
     DEPTH_MASK,
     END,
     ENTRY_POSITION,
-    EXAMPLE,
+    EXAMPLE_TIME,
     ID,
     KEY,
     LINKS,
@@ -249,7 +249,7 @@ class Tables:
         for column, parent in zip(table.links, self.find(row[LINKS:]).tolist(), strict=False):
             cells[column] = None if parent == NO_HANDLE else Rows.id(*self.place(parent))
         if row[TABLE] == self.schema.label_table:
-            times = {table.time: row[EXAMPLE], self.schema.task.known: row[TIME]}
+            times = {table.time: row[EXAMPLE_TIME], self.schema.task.known: row[TIME]}
         else:
             times = {table.time: row[TIME]}
         for name, time in times.items():

@@ -112,7 +112,7 @@ class TaskKind(ABC):
         """A few words on the labels, for the log."""
 
     @abstractmethod
-    def wanted(self, codes: Array) -> Array:
+    def targets(self, codes: Array) -> Array:
         """Return the targets of the loss, as float32 [examples, outputs]. No label gives zeros."""
 
     @property

@@ -301,7 +301,7 @@ class Classification(TaskKind):
     def description(self) -> str:
         return f"{self.outputs:,} classes"
 
-    def wanted(self, codes: Array) -> Array:
+    def targets(self, codes: Array) -> Array:
         return self.truth(codes)[:, : self.outputs].astype(np.float32)
 
     @property

@@ -197,7 +197,7 @@ class Regression(TaskKind):
     def description(self) -> str:
         return "numbers as labels"
 
-    def wanted(self, codes: Array) -> Array:
+    def targets(self, codes: Array) -> Array:
         """A label is shared between the two knots around it, and blurred. Its mean stays."""
         values = self.truth(codes)[:, 0]
         place = np.interp(np.nan_to_num(values), self.knots, np.arange(self.outputs))

@@ -20,7 +20,7 @@ from fewhop.core.schema.kinds.file_column import Encoded, FileColumn
 from fewhop.core.schema.kinds.fitting import RankedInput, RowSample, quantity_inputs, standardised
 from fewhop.core.schema.numbers import GAPS
 
-StoredRow: TypeAlias = "array[float]"
+RowValues: TypeAlias = "array[float]"
 """The float32 numbers that one row stores. For so few, NumPy's calls would cost the most."""
 
 
@@ -61,7 +61,7 @@ class ColumnKind(ABC):
         """
 
     @abstractmethod
-    def write(self, value: Any, field: Field, row: StoredRow, additions: Additions) -> None:
+    def write(self, value: Any, field: Field, row: RowValues, additions: Additions) -> None:
         """Store a value, or None, in `row`. Raises ValueError, with words that follow its name.
 
         Stored changes are replayed through this, so what it has once accepted never changes.
@@ -134,7 +134,7 @@ class ScalarKind(ColumnKind):
     def encode(self, value: Any, field: Field, additions: Additions) -> float:
         """Return the number to store for a value that is not None. Raises ValueError."""
 
-    def write(self, value: Any, field: Field, row: StoredRow, additions: Additions) -> None:
+    def write(self, value: Any, field: Field, row: RowValues, additions: Additions) -> None:
         row[field.position] = math.nan if value is None else self.encode(value, field, additions)
 
 
@@ -165,6 +165,6 @@ def as_written(cell: Any) -> Any:
     return cell.strip() if isinstance(cell, str) else cell
 
 
-def as_array(row: StoredRow) -> Array:
+def as_array(row: RowValues) -> Array:
     """Return a NumPy view of a row. The row cannot grow while the view is held."""
     return np.frombuffer(row, np.float32)

@@ -24,7 +24,7 @@ from fewhop.core.schema.kinds.base import Notation, ScalarKind, as_written, is_b
 from fewhop.core.schema.kinds.file_column import (
     ENOUGH_ROWS,
     TRIAL_VALUES,
-    Cells,
+    ColumnCells,
     Encoded,
     FileColumn,
     LeftOut,
@@ -146,7 +146,7 @@ def _respelt(text: str, categories: Vocabulary[str]) -> str | None:
     return by_truth.get(_TRUTHS.get(text.lower())) if by_truth.keys() == {0, 1} else None
 
 
-def _without_float_endings(cells: Cells, known: set[str]) -> Cells:
+def _without_float_endings(cells: ColumnCells, known: set[str]) -> ColumnCells:
     """pandas writes the code 7 as 7.0 in a column with gaps, and a request will say 7."""
     all_floats = all(map(_WHOLE_FLOAT.fullmatch, cells.values))
     if all_floats and (cells.codes < 0).any() and known.isdisjoint(cells.values):
@@ -154,7 +154,7 @@ def _without_float_endings(cells: Cells, known: set[str]) -> Cells:
     return cells
 
 
-def _warn_of_lookalikes(column: FileColumn, cells: Cells, known: set[str]) -> None:
+def _warn_of_lookalikes(column: FileColumn, cells: ColumnCells, known: set[str]) -> None:
     """Warn of the first new category that looks just like another spelling."""
     new = [value for value in cells.values if value not in known]
     for value in new:

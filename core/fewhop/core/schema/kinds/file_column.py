@@ -22,7 +22,7 @@ _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid))$|[a-z](?:Id|ID)$")
 Way = TypeVar("Way")
 
 
-class Cells(Protocol):
+class ColumnCells(Protocol):
     """A column as its distinct values, and each row's position among them."""
 
     @property
@@ -37,7 +37,7 @@ class Cells(Protocol):
     def counts(self) -> Array:
         """How many rows have each text."""
 
-    def mapped(self, values: Iterable[str | None]) -> "Cells":
+    def mapped(self, values: Iterable[str | None]) -> "ColumnCells":
         """Return the cells with each distinct text replaced by the next of `values`."""
 
     def spread(self, values: Any) -> Array:
@@ -75,7 +75,7 @@ class FileColumn(ABC):
     """The type that its header states, such as `int` or `string[]`, if any."""
     known: Field | None
     """The column as the graph has it already, which settles its kind."""
-    cells: Cells
+    cells: ColumnCells
     """Its cells, in which every word for a gap is missing."""
     exported: bool
     """Whether fewhop wrote the file, so that each cell is exactly its value."""
@@ -90,7 +90,7 @@ class FileColumn(ABC):
         """The decimal marks that the table's first rows show, in any column."""
 
     @abstractmethod
-    def words(self, known: Collection[str] = ()) -> Cells:
+    def words(self, known: Collection[str] = ()) -> ColumnCells:
         """Return the cells of a column in which a word such as "none" may be a value.
 
         One of the `known` words is a value, whatever else it may mean.

@@ -13,7 +13,7 @@ from fewhop.core.schema import lists
 from fewhop.core.schema.additions import Additions
 from fewhop.core.schema.columns import Array, Column, Field, Value, as_text
 from fewhop.core.schema.inputs import Input
-from fewhop.core.schema.kinds.base import ColumnKind, Notation, StoredRow, as_array, as_written
+from fewhop.core.schema.kinds.base import ColumnKind, Notation, RowValues, as_array, as_written
 from fewhop.core.schema.kinds.boolean import checked_flag, parse_flag
 from fewhop.core.schema.kinds.file_column import TRIAL_VALUES, Encoded, FileColumn
 from fewhop.core.schema.kinds.fitting import RARE_ROWS, RankedInput, RowSample, is_constant
@@ -33,7 +33,7 @@ class SetKind(ColumnKind):
     def parse(self, cell: Any, column: Column, notation: Notation) -> Any:
         return parse_members(cell, notation)
 
-    def write(self, value: Any, field: Field, row: StoredRow, additions: Additions) -> None:
+    def write(self, value: Any, field: Field, row: RowValues, additions: Additions) -> None:
         if value is None:
             as_array(row)[additions.positions(field)] = np.nan
             return

@@ -9,7 +9,7 @@ from fewhop.core.errors import quoted
 from fewhop.core.schema.additions import Additions
 from fewhop.core.schema.columns import KEY_SLOTS, Array, Column, Field, Value, as_text
 from fewhop.core.schema.inputs import Input
-from fewhop.core.schema.kinds.base import ColumnKind, Notation, StoredRow, as_array, is_blank
+from fewhop.core.schema.kinds.base import ColumnKind, Notation, RowValues, as_array, is_blank
 from fewhop.core.schema.kinds.file_column import Encoded, FileColumn
 from fewhop.core.schema.kinds.fitting import RankedInput, RowSample
 from fewhop.core.schema.numbers import GAPS_IN_TEXT
@@ -29,7 +29,7 @@ class TextKind(ColumnKind):
     def parse(self, cell: Any, column: Column, notation: Notation) -> Any:
         return parse_text(cell, notation)
 
-    def write(self, value: Any, field: Field, row: StoredRow, additions: Additions) -> None:
+    def write(self, value: Any, field: Field, row: RowValues, additions: Additions) -> None:
         text = value if value is None or isinstance(value, str) else as_text(value)
         run = as_array(row)[field.position : field.position + len(field.positions)]
         if not text or text.isspace():

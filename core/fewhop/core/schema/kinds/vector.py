@@ -12,7 +12,7 @@ from fewhop.core.errors import quoted
 from fewhop.core.schema import lists
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS, Additions
 from fewhop.core.schema.columns import Array, Column, Field, Value, decimal
-from fewhop.core.schema.kinds.base import ColumnKind, Notation, StoredRow, as_array, trimmed
+from fewhop.core.schema.kinds.base import ColumnKind, Notation, RowValues, as_array, trimmed
 from fewhop.core.schema.kinds.file_column import Encoded, FileColumn, LeftOut
 from fewhop.core.schema.kinds.number import checked_number, is_number, parse_quantity
 from fewhop.core.schema.numbers import are_finite_numbers, packed_numbers
@@ -33,7 +33,7 @@ class VectorKind(ColumnKind):
             return [item if item == item else None for item in items]
         return items or None
 
-    def write(self, value: Any, field: Field, row: StoredRow, additions: Additions) -> None:
+    def write(self, value: Any, field: Field, row: RowValues, additions: Additions) -> None:
         if value is None:
             as_array(row)[field.positions] = np.nan
             return

@@ -184,7 +184,7 @@ def _before_search(setup: TrainSetup, teacher: Teacher, distiller: "_Distiller")
             log.warning("epic: this teacher gives no embedding, so embedding_weight is 0.")
         given = given.model_copy(update={"embedding_weight": 0.0})
 
-    count = len(data.distil)
+    count = len(data.distil_examples)
     affordable = _INPUTS_READ // (count * given.nodes * distiller.width)
     most = min(most_epochs(distiller.width), 20 if count > _MANY else 30)
     sized = EpicSettings(
@@ -237,7 +237,7 @@ class _Distiller:
     """Fits EPIC, and keeps all that stays the same from one trial of the settings to the next."""
 
     def __init__(self, setup: TrainSetup, teacher: Teacher) -> None:
-        data, rows = setup.data, setup.data.distil
+        data, rows = setup.data, setup.data.distil_examples
         self._setup, self._signature = setup, signature_for(setup)
         self.width = self._signature or setup.scaling.width
         self._targets = targets_of(setup, teacher.scores(data.view, rows), rows)

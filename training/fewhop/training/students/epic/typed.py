@@ -23,8 +23,12 @@ def train_typed_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
     """Distil EPIC from the scores and the embeddings of the teacher of linked tables."""
     data, given = setup.data, setup.settings.epic
     assert teacher.embeddings
-    embeddings = torch.from_numpy(teacher.embeddings(data.view, data.distil)).to(setup.device)
-    targets = targets_of(setup, teacher.scores(data.view, data.distil), data.distil)
+    embeddings = torch.from_numpy(teacher.embeddings(data.view, data.distil_examples)).to(
+        setup.device
+    )
+    targets = targets_of(
+        setup, teacher.scores(data.view, data.distil_examples), data.distil_examples
+    )
     width = embeddings.shape[1]
     usual = EpicSettings(
         layers=max((teacher.depth + 1) // 2, 1),
@@ -32,8 +36,8 @@ def train_typed_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
         fanout=_FANOUT,
         scores_weight=1.0,
         embedding_weight=1.0 if given.hidden in (None, width) else 0.0,
-        batch_size=typed_batch_size(len(data.distil)),
-        epochs=typed_epochs(len(data.distil)),
+        batch_size=typed_batch_size(len(data.distil_examples)),
+        epochs=typed_epochs(len(data.distil_examples)),
     )
     chosen = ResolvedTypedEpic.of(given, usual)
 
@@ -43,4 +47,4 @@ def train_typed_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
         gap = (embedding[:, :shared] - embeddings[batch, :shared]).square().mean()
         return on_scores + chosen.embedding_weight * gap
 
-    return fit_typed(setup, chosen, data.distil, loss, "epic")
+    return fit_typed(setup, chosen, data.distil_examples, loss, "epic")
