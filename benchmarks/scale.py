@@ -25,7 +25,7 @@ from harness import plain_view, scratch_copy, serving_in_place
 from over_http import ROUNDS, percentiles, stored_nodes
 from pages import print_table
 
-SPLIT_ENDS = {"tenth": 0.1, "whole": 1.0}
+SHARES = {"tenth": 0.1, "whole": 1.0}
 ROUTE = "/v1/models/context/predict"  # by name, since the two may not have the same default
 
 
@@ -71,8 +71,8 @@ def main() -> None:
     given = parser.parse_args()
     out, random = given.out, np.random.default_rng(0)
     out.mkdir(parents=True, exist_ok=True)
-    costs = [trained(out / name, share) for name, share in SPLIT_ENDS.items()]
-    folders = [ModelFolder.at(out / name) for name in SPLIT_ENDS]
+    costs = [trained(out / name, share) for name, share in SHARES.items()]
+    folders = [ModelFolder.at(out / name) for name in SHARES]
     views = list(map(plain_view, folders))
     columns, servers = list(map(described, folders, views, costs)), []
     with ExitStack() as stack:
@@ -97,7 +97,7 @@ def main() -> None:
         column["A request's median, as a ratio"] = f"{median / times[0, 0]:.2f}"
         column["Its p99, as a ratio"] = f"{tail / times[0, 1]:.1f}"
     rows = ([name, *(column[name] for column in columns)] for name in columns[0])
-    given.page.table("scale", ["Graph", *SPLIT_ENDS], rows)
+    given.page.table("scale", ["Graph", *SHARES], rows)
 
     view, edges = views[1], views[1].snapshot.arrays.indices.nbytes
     rest = folders[1].snapshot_path.stat().st_size - edges - view.snapshot.arrays.features.nbytes
