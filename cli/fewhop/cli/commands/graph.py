@@ -172,7 +172,7 @@ def _needs_new_snapshot(replica: Replica) -> bool:
         return False
     if view.holds_expired_rows:
         return True
-    return head is not None and view.compacted(forget=True).schema != view.schema
+    return head is not None and view.compacted(forget=True).schema.writable != view.schema.writable
 
 
 def _described(known: KnownPlace, folder: ModelFolder) -> str:

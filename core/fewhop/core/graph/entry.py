@@ -186,6 +186,8 @@ def _parsed_label(schema: GraphSchema, classes: Vocabulary[Label], label: Any) -
 
 def _with_stored_row_ids(schema: GraphSchema, change: Change, stored_id: StoredId) -> Change:
     """Parsing has taken the spaces from a row's ids, which leaves only invisible characters."""
+    if not change.remove_rows and _is_ascii(change.upsert_rows):
+        return change
     upserted, removed = dict(change.upsert_rows), dict(change.remove_rows)
     for name in upserted.keys() & schema.writable.keys():
         tables = id_columns(schema, name)
@@ -193,6 +195,16 @@ def _with_stored_row_ids(schema: GraphSchema, change: Change, stored_id: StoredI
     for name in removed.keys() & schema.writable.keys():
         removed[name] = [stored_id(each, schema.id_table(name).name) for each in removed[name]]
     return with_fields(change, upsert_rows=upserted, remove_rows=removed)
+
+
+def _is_ascii(rows_by_table: Mapping[str, list[NamedCells]]) -> bool:
+    """Say whether all the text in these rows is ASCII, and so has no invisible character."""
+    for rows in rows_by_table.values():
+        for row in rows:
+            for cell in row.values():
+                if type(cell) is str and not cell.isascii():
+                    return False
+    return True
 
 
 def _with_trimmed_ids(

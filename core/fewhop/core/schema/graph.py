@@ -15,7 +15,7 @@ SOURCE, TARGET = "source", "target"
 """An edge has these two links."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GraphSchema:
     """A graph's tables and tasks, each by its name. It is never stored as it is."""
 

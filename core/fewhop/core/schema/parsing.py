@@ -69,22 +69,7 @@ class CellParser:
     def of_rows(cls, schema: GraphSchema, name: str) -> "CellParser":
         """Make the parser of the rows that are sent under the name of a table or of a task."""
         table = schema.writable[name]
-        others: dict[str, ParseCell] = {}
-        unused = table.ignored
-        for task in schema.tasks.values():
-            if name == task.name or (name == task.table and task.in_table):
-                labels = task.label_rows
-                for column in filter(None, (task.time, task.known)):
-                    others[column] = partial(_parse_time, labels)
-                for field in labels.features.fields.values():
-                    others[field.name] = partial(_parse_field, field, labels)
-                unused += (task.split,) if task.split else ()
-        if table.time:
-            others[table.time] = partial(_parse_time, table)
-        for column in filter(None, (table.id, *table.links)):
-            others[column] = partial(parse_id, table)
-        fields = table.features.fields
-        ignored = tuple(each for each in unused if each not in others and each not in fields)
+        ignored, others = _columns_of_rows(schema, name)
         return cls(table.features, table, ignored, others)
 
     def parse(self, given: NamedCells, place: str) -> NamedCells:
@@ -224,6 +209,32 @@ def parse_id(table: TableSchema, cell: Any) -> Any:
         return None
     cell = as_written(cell)
     return str(cell) if type(cell) is int else cell
+
+
+@lru_cache(maxsize=64)
+def _columns_of_rows(
+    schema: GraphSchema, name: str
+) -> tuple[tuple[str, ...], Mapping[str, ParseCell]]:
+    """Return the ignored columns of a table's or a task's rows, and how to parse each of those
+    columns that is no feature. Each request would otherwise work them out again."""
+    table = schema.writable[name]
+    others: dict[str, ParseCell] = {}
+    unused = table.ignored
+    for task in schema.tasks.values():
+        if name == task.name or (name == task.table and task.in_table):
+            labels = task.label_rows
+            for column in filter(None, (task.time, task.known)):
+                others[column] = partial(_parse_time, labels)
+            for field in labels.features.fields.values():
+                others[field.name] = partial(_parse_field, field, labels)
+            unused += (task.split,) if task.split else ()
+    if table.time:
+        others[table.time] = partial(_parse_time, table)
+    for column in filter(None, (table.id, *table.links)):
+        others[column] = partial(parse_id, table)
+    fields = table.features.fields
+    ignored = tuple(each for each in unused if each not in others and each not in fields)
+    return ignored, others
 
 
 def _parse_time(table: TableSchema, cell: Any) -> Any:

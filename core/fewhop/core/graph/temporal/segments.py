@@ -119,6 +119,15 @@ class Rows(NamedTuple):
         The parts must be in the order in which they were written.
         """
         content = cls.joined(parts)
+        if len(content.rows) == 2:  # One row, as most requests assume, only needs its last line.
+            rows = content.rows.copy()
+            rows[-1] = 0
+            rows[-1, KEY], rows[-1, VALUES], rows[-1, ID] = (
+                END,
+                len(content.values),
+                len(content.text),
+            )
+            return cls(rows, content.values.copy(), content.text.copy())
         order = content.rows[:-1, KEY].argsort(kind="stable")
         count = _settle(frozen(content.rows), order)
         return content.taken(order[:count])
