@@ -6,6 +6,7 @@ from support.console import (
     AT,
     enter,
     expect_fault,
+    expect_row,
     expect_stored,
     lose_reply,
     press,
@@ -89,6 +90,15 @@ def test_store_that_hangs_ends_and_its_late_arrival_adds_nothing_to_the_retry(pa
     expect_stored(page, version + 1)
     assert deliver(server, hung.value) == version + 1
     assert amounts_paid(server, "a2411") == [77]
+
+
+def test_link_is_followed_though_the_page_rewrites_its_address_before_it_hears_of_it(page, server):
+    visit_row(page, server, node="a2414", at=AT)
+    page.evaluate(
+        "const before = location.href; location.hash = 'node=a2415';"
+        "history.replaceState(null, '', before)"
+    )
+    expect_row(page, "a2415")
 
 
 def test_of_two_unanswered_attempts_the_page_names_the_one_that_was_stored(page, server):

@@ -30,14 +30,14 @@ function title({ table, id, at, rows }) {
 watchHeadline({ title, isStale, scoreAgain: () => ask() });
 watchStore(writer);
 
-function linked() {
-  const given = new URLSearchParams(location.hash.slice(1));
+function linked(hash = location.hash) {
+  const given = new URLSearchParams(hash.slice(1));
   return { table: formTable(given.get("table")), id: given.get("node"), at: given.get("at") ?? "" };
 }
 
-function openLinked() {
+function openLinked(hash) {
   clearTimeout(settling);
-  return linked().id && open(linked());
+  return linked(hash).id && open(linked(hash));
 }
 
 watch(["shown"], ({ shown: { question } }) => {
@@ -47,7 +47,8 @@ watch(["shown"], ({ shown: { question } }) => {
   else settling = setTimeout(() => history.replaceState(null, "", addressOf(question)), SETTLE_MS);
 });
 
-addEventListener("hashchange", () => state.release && openLinked());
+// The event comes a moment after the change, and an answer may have rewritten the address meanwhile.
+addEventListener("hashchange", ({ newURL }) => state.release && openLinked(new URL(newURL).hash));
 // A link far down the page opens a row whose name and answers are at the top.
 addEventListener("click", ({ target }) => target.closest("a[href^='#']") && scrollTo(0, 0));
 
