@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from fewhop.core.errors import FewhopError
 from fewhop.training.data.columns.source_table import SourceTable
@@ -16,12 +16,17 @@ from fewhop.training.data.sources.table import key
 
 @contextmanager
 def open_source(
-    place: str, spec: SourceSpec, reading: Reading, links: Iterable[str] = ()
+    place: str,
+    spec: SourceSpec,
+    reading: Reading,
+    links: Iterable[str] = (),
+    workspace: Workspace | None = None,
 ) -> Iterator[SourceTable]:
     """Open the file of the section `place`, and read it by that section's options.
 
     Until it is closed, advice names options as keys of the section. Its warnings and the roles of
-    its columns go to `reading`.
+    its columns go to `reading`. Its rows stay in `workspace`, or without one are gone once it is
+    closed.
     """
     own = Reading(spec.options, warnings=reading.warnings, roles=reading.roles)
     known_names = {key(name) for name in (spec.id, spec.time, *links) if name}
@@ -29,7 +34,11 @@ def open_source(
     def is_header(row: list[str]) -> bool:
         return not known_names.isdisjoint(map(key, row))
 
-    with Workspace() as workspace, translated(place), spelling_keys(place):
+    with (
+        nullcontext(workspace) if workspace else Workspace() as workspace,
+        translated(place),
+        spelling_keys(place),
+    ):
         try:
             table = workspace.open(spec.file, place, is_header, own)
             headers.settle(table, known=True, ids=1, others=[], reading=own)

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -39,8 +39,15 @@ _GRAPH_FORMATS = {  # several would pass for a list of edges, and give another g
 }
 
 
+class Named(NamedTuple):
+    """A frame or a stream of Arrow batches, with the name that messages give it."""
+
+    name: str
+    frame: Any
+
+
 class Workspace:
-    """A DuckDB in memory, and a scratch folder that it may spill into."""
+    """A DuckDB in memory whose zone is UTC, and a scratch folder that it may spill into."""
 
     def __init__(self) -> None:
         with translated("The temporary folder"):
@@ -49,6 +56,7 @@ class Workspace:
             config={"autoinstall_known_extensions": False, "temp_directory": self._scratch.name}
         )
         self.db.execute("SET enable_progress_bar = false")
+        self.db.execute("SET GLOBAL TimeZone = 'UTC'")  # Otherwise it is the machine's.
         # Its time grows with the square of the columns: minutes for a few thousand.
         self.db.execute("SET disabled_optimizers = 'common_subexpressions'")
 
@@ -62,8 +70,11 @@ class Workspace:
     def open(self, source: Any, what: str, is_header: IsHeader, reading: Reading) -> Table:
         """Load a file, a folder, a pattern, a frame or a list of those. `what` names a frame.
 
-        The table's header has to be settled before it is read.
+        A frame may be any object with Arrow's stream interface. It is read once, in batches, and
+        to its end before this returns. The table's header has to be settled before it is read.
         """
+        if isinstance(source, Named):
+            what, source = source
         sources = source if isinstance(source, list | tuple) else [source]
         whole = listed(dict.fromkeys(str(s) if is_path(s) else what for s in sources), 3) or what
         found = [t for each in sources for t in self._parts(each, what, is_header, reading)]

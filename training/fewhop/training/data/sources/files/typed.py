@@ -28,7 +28,7 @@ def load_frame(table: Table, frame: Any) -> None:
     if hasattr(frame, "reset_index"):
         relation = table.db.from_df(_plain_pandas(frame))
     elif hasattr(frame, "__arrow_c_stream__"):
-        if hasattr(frame, "with_columns"):  # Polars, whose columns of no type DuckDB cannot take
+        if type(frame).__module__.startswith("polars"):  # DuckDB cannot take a column of no type.
             frame = frame.cast({n: str for n, kind in frame.schema.items() if str(kind) == "Null"})
         relation = table.db.from_arrow(frame.__arrow_c_stream__())
     else:
