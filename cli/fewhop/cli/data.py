@@ -54,7 +54,7 @@ class Data:
         if self.graph:
             if others:
                 raise FewhopError(
-                    f"{flag(min(others))} does not go with --graph. Say that in {self.graph}."
+                    f"{flag(min(others))} does not go with --graph. Say that in its file."
                 )
             return self.graph
         if others == ["dataset"] and str(self.dataset).lower() == "payments":

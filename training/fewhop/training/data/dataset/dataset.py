@@ -10,6 +10,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.training.data.dataset.edge_list.read import read_plain_graph
+from fewhop.training.data.dataset.graph_toml.database import with_database_rows
 from fewhop.training.data.dataset.graph_toml.live import in_live_order, live_tasks
 from fewhop.training.data.dataset.graph_toml.read import read_graph
 from fewhop.training.data.dataset.graph_toml.spec import (
@@ -19,6 +20,7 @@ from fewhop.training.data.dataset.graph_toml.spec import (
     read_spec,
 )
 from fewhop.training.data.sources.arrays import Arrays
+from fewhop.training.data.sources.databases.location import refuse_database
 from fewhop.training.data.sources.files import is_path
 from fewhop.training.data.sources.networkx_graphs import as_rows
 from fewhop.training.data.sources.public.catalog import published_metric, read_source
@@ -73,6 +75,7 @@ class Dataset(_Contents):
         """
         if str(source).lower() == "payments":
             return replace(cls.from_graph(generate_payments()), name="payments")
+        refuse_database(source)
         data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
         return replace(
@@ -135,6 +138,9 @@ def dataset_of_arrays(name: str, arrays: Arrays, kind: LabelKind | None = None) 
 
 def dataset_of_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -> Dataset:
     """Do as `Dataset.from_tables` does, with a `reading` that may be meant for a live graph."""
+    for given in (edges, nodes, features):
+        for path in filter(is_path, given if isinstance(given, list | tuple) else [given]):
+            refuse_database(path)
     graph = read_plain_graph(edges, nodes, features, reading)
     first_parts = (each[0] if isinstance(each, list) else each for each in (nodes, edges))
     return Dataset(
@@ -168,8 +174,10 @@ def dataset_of_each_task(graph: GraphSource) -> list[Dataset]:
 
 
 def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[Dataset]:
+    with with_database_rows(spec, tasks) as with_rows:
+        snapshots = read_graph(with_rows, tasks, reading)
     datasets = []
-    for snapshot in read_graph(spec, tasks, reading):
+    for snapshot in snapshots:
         name = next(iter(snapshot.schema.tasks), "")
         task = spec.tasks.get(name)
         dataset = Dataset(

@@ -34,6 +34,6 @@ def in_live_order(spec: GraphSpec, live: GraphSchema) -> GraphSpec:
             continue
         order = {key(column): index for index, column in enumerate(table.links)}
         links = sorted(given.links.items(), key=lambda link: order.get(key(link[0]), -1))
-        id_column = (given.id or table.id) if given.file is None else given.id
+        id_column = given.id if given.has_source else (given.id or table.id)
         tables[name] = given.model_copy(update={"links": dict(links), "id": id_column})
     return spec.model_copy(update={"tables": tables})

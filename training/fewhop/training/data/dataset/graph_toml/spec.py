@@ -15,6 +15,8 @@ from fewhop.core.errors import FewhopError, explained, listed, option, quoted, s
 from fewhop.core.inference.tasks import Metric
 from fewhop.core.schema.change import Text
 from fewhop.core.schema.times import parse_duration
+from fewhop.training.data.dataset.graph_toml.unfilled import check_filled
+from fewhop.training.data.sources.databases.location import EXAMPLE_URL, locate, refuse_database
 from fewhop.training.data.sources.files import is_path
 from fewhop.training.data_options import (
     FeatureOptions,
@@ -29,10 +31,12 @@ MAX_TABLES, MAX_LINKS = 64, 16
 Duration = Annotated[int, BeforeValidator(parse_duration)]
 GraphSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 """The path of a graph.toml, or a mapping of the same shape."""
+_BARE_KEYS = {"id", "file", "from_"}
 _EXAMPLES = {
     "tables": '[tables.accounts], and under it file = "accounts.csv"',
     "tasks": '[tasks.fraud], and under it table = "accounts" and label = "fraud"',
     "links": 'links = { account_id = "accounts" }, with each column and the table that it names',
+    "from": 'from = "orders", which names a table or a view, or holds a SELECT',
     "keep": 'keep = "400d"',
     "table": 'table = "accounts", which is the table whose rows are labelled',
     "precision": "precision = 0.9",
@@ -46,8 +50,20 @@ class SourceSpec(FileOptions):
 
     file: Any = None
     """A path, a pattern, a data frame, or a list of those."""
+    from_: str | None = Field(default=None, alias="from")
+    """In place of a file: a table or a view of the database, or a SELECT, as it was written."""
     time: str | None = None
     keep: Annotated[Duration, Field(gt=0)] | None = None
+
+    @property
+    def has_source(self) -> bool:
+        """Whether it has rows of its own, in a file or in the database."""
+        return self.file is not None or self.from_ is not None
+
+    @property
+    def source_key(self) -> str:
+        """The key that names its rows."""
+        return "file" if self.from_ is None else "from"
 
     @property
     def options(self) -> Options:
@@ -81,8 +97,11 @@ class TaskSection(LabelOptions, SourceSpec):
 class GraphSpec(BaseModel):
     """A whole graph.toml."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    # An error would otherwise quote the whole input, with the database's password.
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
+    database: Any = Field(default=None, repr=False)
+    """A URL, a path or `$NAME`, of which `read_spec` makes a `Location`."""
     tables: Annotated[dict[Text, TableSpec], Field(min_length=1, max_length=MAX_TABLES)]
     tasks: dict[Text, TaskSection] = {}
 
@@ -102,7 +121,7 @@ class GraphSpec(BaseModel):
         return {
             name: task
             for name, task in self.tasks.items()
-            if task.table == table and task.file is None
+            if task.table == table and not task.has_source
         }
 
 
@@ -116,25 +135,40 @@ def read_spec(graph: GraphSource) -> GraphSpec:
     else:
         path = Path(graph).expanduser()
         folder, given = path.parent, _read_toml(path)
+    check_filled(given)
     try:
         spec = GraphSpec.model_validate(given)
     except ValidationError as error:
         raise FewhopError(_advice(error)) from error
+    _check_sources(spec, folder)
     _check_tables(spec)
     _check_tasks(spec)
     tables, tasks = _with_paths(spec.tables, folder), _with_paths(spec.tasks, folder)
-    return spec.model_copy(update={"tables": tables, "tasks": tasks})
+    with naming_key("database"):
+        database = None if spec.database is None else locate(spec.database, folder)
+    return spec.model_copy(update={"database": database, "tables": tables, "tasks": tasks})
 
 
 @contextmanager
 def naming_file(graph: GraphSource) -> Iterator[None]:
     """Put the name of the graph.toml before any error, which itself names only a key."""
+    if not isinstance(graph, Mapping):
+        refuse_database(graph)
     try:
         yield
     except FewhopError as error:
         if isinstance(graph, Mapping):
             raise
         raise FewhopError(f"{graph}: {error}", error.code) from error
+
+
+@contextmanager
+def naming_key(place: str) -> Iterator[None]:
+    """Put the name of a key before any error."""
+    try:
+        yield
+    except FewhopError as error:
+        raise FewhopError(f"{place}: {error}", error.code) from error
 
 
 def spelling_keys(place: str) -> AbstractContextManager[None]:
@@ -187,8 +221,11 @@ def _advice(error: ValidationError) -> str:
             model: type[BaseModel] = GraphSpec
             if section:
                 model = TableSpec if section[0] == "tables" else TaskSection
-            remedy = f"Choose from: {listed(model.model_fields, 20)}."
-            if near := difflib.get_close_matches(name.lower(), model.model_fields, 1):
+            keys = [field.alias or key for key, field in model.model_fields.items()]
+            remedy = f"Choose from: {listed(keys, 30)}."
+            if name == "database":
+                remedy = "Move it to the top of the file, above the first section."
+            elif near := difflib.get_close_matches(name.lower(), keys, 1):
                 remedy = f"Is it meant to be {near[0]}?"
             return f"{'.'.join([*section, name])}: there is no such key. {remedy}"
     steps = error.errors()[0]["loc"]
@@ -196,13 +233,33 @@ def _advice(error: ValidationError) -> str:
     return f"{explained(error)}." + (f" Write it as {example}." if example else "")
 
 
+def _check_sources(spec: GraphSpec, folder: Path) -> None:
+    example = f'database = "{EXAMPLE_URL}", or the path of a SQLite or DuckDB file'
+    if spec.database is not None and not is_path(spec.database):
+        raise FewhopError(f"database: it must be a text. Write {example}.")
+    for group, sections in (("tables", spec.tables), ("tasks", spec.tasks)):
+        for name, section in sections.items():
+            place = f"{group}.{name}"
+            if section.from_ and section.file is not None:
+                raise FewhopError(f"{place}: it has both file and from. Remove one.")
+            if section.from_ and spec.database is None:
+                raise FewhopError(
+                    f"{place}.from: no database is named. At the top of the file, write {example}."
+                )
+            files = section.file if isinstance(section.file, list | tuple) else [section.file]
+            with naming_key(f"{place}.file"):
+                for file in filter(is_path, files):
+                    refuse_database(file, folder)
+
+
 def _check_tables(spec: GraphSpec) -> None:
     for name, table in spec.tables.items():
         for column, parent in table.links.items():
             _check_has_ids(spec, parent, f"tables.{name}.links.{column}")
-        if table.file is None and (keys := sorted(table.model_fields_set - {"id", "file"})):
+        if not table.has_source and (keys := sorted(table.model_fields_set - _BARE_KEYS)):
             raise FewhopError(
-                f"tables.{name}.{keys[0]}: the table has no file. Add one, or remove the key."
+                f"tables.{name}.{keys[0]}: the table has no file. Add file or from, or remove "
+                "the key."
             )
         for column in (*table.ignore, *table.categories, *table.text):
             if column in (table.id, table.time, *table.links):
@@ -227,7 +284,7 @@ def _check_tasks(spec: GraphSpec) -> None:
             )
         _check_has_ids(spec, task.table, f"{place}.table")
         table, delays = spec.tables[task.table], (task.known, task.known_after)
-        if task.file is None and table.file is None:
+        if not task.has_source and not table.has_source:
             raise FewhopError(
                 f"{place}.file: {task.table} has no file to hold the labels. Name theirs."
             )
@@ -256,7 +313,7 @@ def _check_has_ids(spec: GraphSpec, name: str, place: str) -> None:
             f"{place}: there is no table {quoted(name)}. Choose from {listed(spec.tables)}, or "
             f"add [tables.{name}]."
         )
-    if spec.tables[name].file is not None and not spec.tables[name].id:
+    if spec.tables[name].has_source and not spec.tables[name].id:
         raise FewhopError(
             f"{place}: the table {name} has no id. Name its column with id, under [tables.{name}]."
         )
