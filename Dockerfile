@@ -40,7 +40,7 @@ FROM installed AS train
 # torch comes first, or the extra would bring PyPI's build with gigabytes of CUDA libraries.
 RUN --mount=type=cache,target=/root/.cache/pip \
     pip install torch==2.13.0+cpu --extra-index-url https://download.pytorch.org/whl/cpu \
-    && pip install '/usr/src/fewhop[train]'
+    && pip install '/usr/src/fewhop[train,postgres]'
 USER 10001:10001
 HEALTHCHECK NONE
 CMD ["train", "--dataset", "demo", "--out", "/models"]

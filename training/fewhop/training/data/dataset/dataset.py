@@ -102,7 +102,8 @@ class Dataset(_Contents):
     ) -> "Dataset":
         """Read linked tables, as a `graph.toml` describes them, or a mapping of the same shape.
 
-        In a mapping, each `file` may be a data frame. `task` is needed where there are several.
+        In a mapping, each `file` may be a data frame, and `database` and `from` work as they do
+        in a file. `task` is needed where there are several.
         """
         return dataset_of_graph(graph, task, Reading())
 

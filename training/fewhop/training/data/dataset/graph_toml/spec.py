@@ -261,7 +261,9 @@ def _check_tables(spec: GraphSpec) -> None:
                 f"tables.{name}.{keys[0]}: the table has no file. Add file or from, or remove "
                 "the key."
             )
-        for column in (*table.ignore, *table.categories, *table.text):
+        # A draft ignores all the candidates for a time, of which one is then chosen.
+        ignored = (column for column in table.ignore if column != table.time)
+        for column in (*ignored, *table.categories, *table.text):
             if column in (table.id, table.time, *table.links):
                 raise FewhopError(
                     f"tables.{name}: {quoted(column)} is its id, its time or a link, and so is no "
