@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import uuid
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -47,11 +46,6 @@ class PostgresDatabase:
         with self.cursor() as cursor:
             cursor.execute(statements, parameters)
             return cursor.fetchall() if cursor.description else None
-
-    def new_database(self):
-        name = f"test_{uuid.uuid4().hex[:12]}"
-        self.execute(f"CREATE DATABASE {name}")
-        return PostgresDatabase(self.port, name)
 
 
 def _programs():
@@ -105,5 +99,9 @@ def postgres_server():
 
 @pytest.fixture
 def postgres(postgres_server):
-    """An empty database."""
-    return postgres_server.new_database()
+    """The server's database, emptied. That is much quicker than making a new one."""
+    schemas = "SELECT oid::regnamespace FROM pg_namespace WHERE nspname !~ '^(pg_|information_)'"
+    names = ", ".join(name for (name,) in postgres_server.execute(schemas))
+    postgres_server.execute(f"DROP SCHEMA {names} CASCADE; CREATE SCHEMA public")
+    postgres_server.execute("GRANT USAGE ON SCHEMA public TO PUBLIC")
+    return PostgresDatabase(postgres_server.port, postgres_server.name)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, SourceSpec, naming_key
+from fewhop.training.data.sources.databases.base import Database
 from fewhop.training.data.sources.databases.opening import open_database
-from fewhop.training.data.sources.files import translated
+from fewhop.training.data.sources.files import Named, translated
 
 
 @contextmanager
@@ -30,7 +31,7 @@ def with_database_rows(spec: GraphSpec, tasks: Sequence[str]) -> Iterator[GraphS
         rows = {}
         for place, source in sources.items():
             with naming_key(f"{place}.from"), translated("It"):
-                rows[place] = database.read(source)
+                rows[place] = Named(_name(database, place, source), database.read(source))
         database.end_transaction()
 
         def filled(group: str, of_group: Mapping[str, SourceSpec]) -> dict[str, SourceSpec]:
@@ -41,3 +42,9 @@ def with_database_rows(spec: GraphSpec, tasks: Sequence[str]) -> Iterator[GraphS
 
         tables, all_tasks = filled("tables", spec.tables), filled("tasks", spec.tasks)
         yield spec.model_copy(update={"tables": tables, "tasks": all_tasks})
+
+
+def _name(database: Database, place: str, source: str) -> str:
+    """Return what messages call a source, where they would name a file."""
+    table = database.find(source)
+    return table.name if table else f"the query of {place}"

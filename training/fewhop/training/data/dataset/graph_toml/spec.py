@@ -100,7 +100,7 @@ class GraphSpec(BaseModel):
     # An error would otherwise quote the whole input, with the database's password.
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    database: Any = Field(default=None, repr=False)
+    database: Any = Field(default=None, repr=False, exclude=True)
     """A URL, a path or `$NAME`, of which `read_spec` makes a `Location`."""
     tables: Annotated[dict[Text, TableSpec], Field(min_length=1, max_length=MAX_TABLES)]
     tasks: dict[Text, TaskSection] = {}

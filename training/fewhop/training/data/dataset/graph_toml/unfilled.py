@@ -33,13 +33,15 @@ def _places(texts: list[tuple[tuple[str, ...], str]], value: str) -> list[str]:
 def _texts(value: object, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
     """Yield each text under `place` with its keys. The names of sections and links count too."""
     key = place[2] if len(place) == 3 else None
+    if key == "missing":  # Files do spell a missing value as "?", or as nothing.
+        return
     if isinstance(value, Mapping) and key != "file" and len(place) <= 3:
         for name, inner in value.items():
             yield (*place, str(name)), str(name)
             yield from _texts(inner, (*place, str(name)))
     elif isinstance(value, list | tuple):
-        # Files do spell a missing value as "?" or as nothing.
-        if key != "missing":
-            yield from ((place, each) for each in value if isinstance(each, str))
+        yield from ((place, each) for each in value if isinstance(each, str))
+        if key == "file" and not value:
+            yield place, ""
     elif isinstance(value, str) and not (key == "label_separator" and value.isspace()):
         yield place, value

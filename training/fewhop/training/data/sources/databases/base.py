@@ -28,6 +28,15 @@ class ForeignKey:
     """The `name` of that table."""
     parent_columns: tuple[str, ...]
 
+    @classmethod
+    def spelt_like(
+        cls, primary_key: Sequence[str], columns: Sequence[str], parent: str, named: Sequence[str]
+    ) -> "ForeignKey":
+        """Make one whose declaration `named` the parent's columns in any case, or not at all."""
+        spelt = {column.lower(): column for column in primary_key}
+        parent_columns = [spelt.get(each.lower(), each) for each in named if each]
+        return cls(tuple(columns), parent, tuple(parent_columns or primary_key))
+
 
 @dataclass(frozen=True)
 class DeclaredTable:

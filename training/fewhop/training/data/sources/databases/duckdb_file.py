@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -53,30 +54,32 @@ class DuckdbFile(Database):
         with self._translated():
             listing = self._db.execute(_TABLES).fetchall()
             keys = self._db.execute(_KEYS).fetchall()
-        # A foreign key stays within its schema, and may name its parent in any case.
-        names = {
-            (schema, table.lower()): DeclaredTable(schema, table, schema == "main").name
-            for schema, table, _ in listing
+        primary_keys = {
+            (schema, table): tuple(columns)
+            for schema, table, columns, parent, _ in keys
+            if not parent
         }
-        primary_keys: dict[tuple[str, str], tuple[str, ...]] = {}
-        foreign_keys: dict[tuple[str, str], list[ForeignKey]] = {}
-        for schema, table, columns, parent, parent_columns in keys:
-            if parent is None:
-                primary_keys[schema, table] = tuple(columns)
-            else:
-                key = ForeignKey(tuple(columns), names[schema, parent.lower()], (*parent_columns,))
-                foreign_keys.setdefault((schema, table), []).append(key)
-        return [
-            DeclaredTable(
+        # A foreign key stays within its schema, and may name its parent in any case.
+        tables = {
+            (schema, table.lower()): DeclaredTable(
                 schema=schema,
                 table=table,
                 is_visible=schema == "main",
                 is_view=is_view,
                 primary_key=primary_keys.get((schema, table), ()),
-                foreign_keys=tuple(foreign_keys.get((schema, table), ())),
             )
             for schema, table, is_view in listing
-        ]
+        }
+        for schema, table, columns, written, parent_columns in keys:
+            if written:
+                child, parent = tables[schema, table.lower()], tables[schema, written.lower()]
+                key = ForeignKey.spelt_like(
+                    parent.primary_key, columns, parent.name, parent_columns
+                )
+                tables[schema, table.lower()] = replace(
+                    child, foreign_keys=(*child.foreign_keys, key)
+                )
+        return list(tables.values())
 
     def _check(self, query: str) -> None:
         with self._translated():

@@ -19,9 +19,9 @@ EXAMPLE_URL = "postgresql://USER@HOST:5432/DATABASE"
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}", re.ASCII)
 # A `Path` makes one slash of the two. SQLAlchemy's scheme names its driver after a plus.
 _SCHEME = re.compile(r"\s*(?:jdbc:)?([a-z]\w+)(?:\+\w+)?://?", re.IGNORECASE)
-_PASSWORD = re.compile(r"\b(?:password|pwd)\s*=|^[^/]*:.*@", re.IGNORECASE | re.DOTALL)
+_PASSWORD = re.compile(r"(?:password|pwd)\s*=|:[^/]*@", re.IGNORECASE | re.DOTALL)
 _HOSTS = re.compile(r"(?:(?:\[[^\]]*\]|[^:,\[\]]*)(?::\d*)?(?:,|$))+")
-_SECRET_PARAMETER = re.compile(r"password|secret|scram_\w+_key", re.IGNORECASE)
+_SECRET_PARAMETER = re.compile(r"password|pwd|secret|scram_\w+_key", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,8 @@ def _public_url(rest: str) -> str:
     user = credentials.partition(":")[0]
     place, _, query = place.partition("?")
     hosts = place.partition("/")[0]
-    if "@" in credentials or "/" in credentials or "?" in user or not _HOSTS.fullmatch(hosts):
+    is_misplaced = "@" in credentials or "/" in credentials or "?" in user or "=" in user + place
+    if is_misplaced or not _HOSTS.fullmatch(hosts):
         raise malformed_url()
     parameters = [each for each in query.split("&") if each]
     if any(each.count("=") != 1 for each in parameters):

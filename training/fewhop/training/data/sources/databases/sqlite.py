@@ -85,7 +85,7 @@ class Sqlite(Database):
     def _foreign_keys(
         self, table: str, primary_keys: dict[str, tuple[str, ...]]
     ) -> Iterator[ForeignKey]:
-        """Yield those of a table. Each may name its parent in any case, and omit its columns."""
+        """Yield those of a table. Each may name its parent in any case."""
         parents = {name.lower(): name for name in primary_keys}
         pairs = self._fetch(
             'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) '
@@ -95,9 +95,7 @@ class Sqlite(Database):
         for _, of_key in groupby(pairs, itemgetter(0)):
             _, written, columns, parent_columns = zip(*of_key, strict=True)
             if parent := parents.get(written[0].lower()):
-                spelt = {column.lower(): column for column in primary_keys[parent]}
-                named = tuple(spelt.get(each.lower(), each) for each in parent_columns if each)
-                yield ForeignKey(columns, parent, named or primary_keys[parent])
+                yield ForeignKey.spelt_like(primary_keys[parent], columns, parent, parent_columns)
 
     def _check(self, query: str) -> tuple[list[str], list[str]]:
         """Return the names of a query's columns, and the types that they declare."""
