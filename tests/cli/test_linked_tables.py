@@ -98,7 +98,8 @@ def test_reference_lists_every_key():
     listed = set(
         re.findall(r"^\| `(\w+)` \|", (DOCS / "reference/graph-toml.md").read_text(), re.M)
     )
-    assert listed >= {*TableSpec.model_fields, *TaskSection.model_fields}
+    fields = TableSpec.model_fields | TaskSection.model_fields
+    assert listed >= {field.alias or name for name, field in fields.items()}
 
 
 def test_report_page_has_the_periods_and_what_the_student_leans_on(linked):

@@ -7,6 +7,7 @@ import tomllib
 from contextlib import closing
 from pathlib import Path
 
+import polars as pl
 import psycopg2
 import pytest
 
@@ -168,11 +169,15 @@ def test_function_that_writes_is_stopped_by_the_read_only_transaction(postgres):
 
 
 def test_any_name_of_a_table_or_a_column_is_only_a_name(database):
-    for name in ('a"; DROP TABLE b; --', "select * from", "Order Lines", "v1.2", "100%s {0}"):
-        sql = '"' + name.replace('"', '""') + '"'
-        database.execute(f"CREATE TABLE {sql} ({sql} BIGINT); INSERT INTO {sql} VALUES (7)")
-        for spelling in (name, sql):
-            assert read_columns(database, spelling) == {name: ("BIGINT", [7])}
+    names = 'a"; DROP TABLE b; --', "select * from", "Order Lines", "v1.2", "100%s {0}"
+    quoted = {name: '"' + name.replace('"', '""') + '"' for name in names}
+    database.execute(
+        ";".join(f"CREATE TABLE {q} ({q} INT); INSERT INTO {q} VALUES (7)" for q in quoted.values())
+    )
+    with open_database(locate(database.url)) as opened:
+        for name, sql in quoted.items():
+            for spelling in (name, sql):
+                assert pl.DataFrame(opened.read(spelling)).to_dicts() == [{name: 7}]
 
 
 def test_postgres_table_is_found_by_its_schema_and_its_case(postgres):
