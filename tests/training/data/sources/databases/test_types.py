@@ -129,6 +129,15 @@ def test_duckdb_types_are_kept(duck):
     ]
 
 
+def test_long_texts_whose_lines_look_like_rows_stay_whole(postgres):
+    lines = [200] * 5000 + [1_500_000] + [200] * 5000
+    query = (
+        r"SELECT n, repeat(E'1,a\n', CASE n WHEN 5000 THEN 1500000 ELSE 200 END) AS note "
+        "FROM generate_series(0, 10000) n"
+    )
+    assert read_columns(postgres, query)["note"][1] == ["1,a\n" * count for count in lines]
+
+
 _TEXTS = st.lists(st.sampled_from([*"\"',\\.\r\n\t #é\ufeff𝄞", "NULL", r"\N"]), min_size=1)
 _ROWS = st.lists(
     st.tuples(

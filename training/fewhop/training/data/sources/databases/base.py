@@ -1,7 +1,6 @@
 """What every kind of database offers: its tables with their declared keys, and their rows."""
 
 import re
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -132,9 +131,6 @@ class Database(ABC):
     @cached_property
     def _catalog(self) -> Sequence[DeclaredTable]:
         return self._list_tables()
-
-    def _new_file(self) -> Path:
-        return self._scratch / f"{uuid.uuid4().hex}.csv"
 
     @abstractmethod
     def _list_tables(self) -> Sequence[DeclaredTable]: ...

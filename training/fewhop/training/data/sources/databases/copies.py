@@ -5,8 +5,8 @@ is held in memory. The file is CSV with a header, in which an empty cell is null
 """
 
 import glob
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,31 @@ import duckdb
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.training.data.sources.databases.base import Rows, identifier
 
-MAX_ROW_BYTES = 16 << 20
+_BUFFER_BYTES = 1 << 21
 
 
-@dataclass(frozen=True)
 class Copy:
-    """A file of copied rows. In SQL its columns are c0, c1, ..., and all are text."""
+    """A file of copied rows, which is written in a `with` block and read after it.
 
-    db: duckdb.DuckDBPyConnection
-    path: Path
-    names: Sequence[str]
+    In SQL its columns are c0, c1, ..., and all are text.
+    """
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, scratch: Path, names: Sequence[str]) -> None:
+        self.db, self.names = db, names
+        self._path, self._longest_row = scratch / f"{uuid.uuid4().hex}.csv", 0
+
+    def __enter__(self) -> "Copy":
+        self._file = self._path.open("wb")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def write(self, row: bytes | str) -> None:
+        """Add one whole row, with its line ending."""
+        size = self._file.write(row.encode() if isinstance(row, str) else row)
+        if size > self._longest_row:
+            self._longest_row = size
 
     def aggregate(self, expressions: Sequence[str]) -> tuple[Any, ...]:
         """Compute aggregates over all the rows, in one pass."""
@@ -44,12 +59,14 @@ class Copy:
 
     @property
     def _sql(self) -> str:
-        path = glob.escape(str(self.path)).replace("'", "''")
+        path = glob.escape(str(self._path)).replace("'", "''")
         columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(self.names)))
+        buffer = _BUFFER_BYTES + 2 * self._longest_row
+        # Threads would guess where a row starts, and guess wrong inside a text of several lines.
         return (
             f"read_csv('{path}', columns = {{{columns}}}, header = true, auto_detect = false, "
             f"""delim = ',', quote = '"', escape = '"', hive_partitioning = false, """
-            f"max_line_size = {MAX_ROW_BYTES}, buffer_size = {2 * MAX_ROW_BYTES})"
+            f"parallel = false, max_line_size = {buffer}, buffer_size = {buffer})"
         )
 
 

@@ -114,7 +114,7 @@ def connect(location: Location, **parameters: Any) -> connection:
         given = parse_dsn(location.address)
     except (psycopg2.Error, ValueError):
         raise malformed_url() from None  # libpq's reason quotes the URL.
-    defaults = {
+    defaults: dict[str, Any] = {
         "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS),
         "fallback_application_name": "fewhop",
     }
@@ -198,12 +198,11 @@ class Postgres(Database):
         columns = [f"c{position}" for position in range(len(names))]
         pairs = list(zip(columns, transfers, strict=True))
         sent = ", ".join(transfer.sent.format(column) for column, transfer in pairs)
-        copy = Copy(self._copies, self._new_file(), names)
-        with self._cursor() as cursor, copy.path.open("wb") as file:
+        with self._cursor() as cursor, Copy(self._copies, self._scratch, names) as copy:
             cursor.copy_expert(
                 f"COPY (SELECT {sent} FROM ({query}) AS query({', '.join(columns)})) "
                 "TO STDOUT (FORMAT csv, HEADER)",
-                file,
+                copy,
             )
         numerics = [column for column, transfer in pairs if transfer in (_NUMERIC, _MONEY)]
         decimals = _decimals(copy, numerics)

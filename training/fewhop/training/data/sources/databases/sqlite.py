@@ -112,10 +112,9 @@ class Sqlite(Database):
 
     def _read(self, query: str) -> Rows:
         names, declared = self._check(query)
-        copy = Copy(self._copies, self._new_file(), names)
         stored: list[set[type]] = [set() for _ in names]
-        with self._translated(), copy.path.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
+        with self._translated(), Copy(self._copies, self._scratch, names) as copy:
+            writer = csv.writer(copy)
             writer.writerow(range(len(names)))
             cursor = self._connection.execute(query)
             while batch := cursor.fetchmany(_BATCH_CELLS // len(names)):
