@@ -105,7 +105,7 @@ _TRANSFERS = {
 }
 
 
-def connect(location: Location, **parameters: Any) -> connection:
+def connect(location: Location) -> connection:
     """Connect to a database, or raise an error that says why not, and shows no password.
 
     The URL's own parameters and libpq's environment variables hold as they do for psql.
@@ -114,14 +114,13 @@ def connect(location: Location, **parameters: Any) -> connection:
         given = parse_dsn(location.address)
     except (psycopg2.Error, ValueError):
         raise malformed_url() from None  # libpq's reason quotes the URL.
-    defaults: dict[str, Any] = {
+    defaults = {
         "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS),
         "fallback_application_name": "fewhop",
     }
+    settings: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
     try:
-        opened: connection = psycopg2.connect(
-            **defaults | given | {"client_encoding": "UTF8"} | parameters
-        )
+        opened: connection = psycopg2.connect(**settings)
     except psycopg2.Error as error:
         reason = _reason(error).rpartition("failed: ")[2].removeprefix("FATAL: ")
         if "password" in reason:
