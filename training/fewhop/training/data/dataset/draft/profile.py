@@ -1,22 +1,19 @@
-"""What a file's columns look like, for drafting a graph.toml."""
+"""What a table's columns look like, for drafting a graph.toml."""
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.jit import Array
 from fewhop.core.schema.numbers import parse_numbers
 from fewhop.core.schema.times import parse_time
 from fewhop.training.data.columns.missing import without_gaps
 from fewhop.training.data.columns.reader import ColumnReader, LeftOut
 from fewhop.training.data.columns.source_table import SourceTable, with_plain_ids
-from fewhop.training.data.dataset.graph_toml.opening import open_source
-from fewhop.training.data.dataset.graph_toml.spec import SourceSpec
 from fewhop.training.data.sources.reading import Reading
 from fewhop.training.data.sources.table import Cells
 
@@ -24,7 +21,12 @@ _SAMPLE = 500
 _ID_WORDS = {"id", "ids", "uuid", "guid", "key", "fk", "pk"}
 _NUMBER_WORDS = {"no", "nr", "number", "ref"}
 """After another word, as in account_no, they mean what id does."""
-_TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "day", "when", "on"}
+_JOINED_ID = re.compile(r"(?!.*(?:val|hum|rap|sol|lip|cov|hybr|turb)id$)\w{3,}(?<![aeiou])id")
+"""This matches userid, and not the words that happen to end so."""
+_TIME_WORDS = re.compile(
+    r"\b(?:ts|dt|at|on|day|date|time|timestamp|datetime|when|since|epoch)\b"
+    r"|(?:time|date|created|updated|modified|loaded|synced|login|seen)$"
+)
 
 
 def words_of(name: str) -> list[str]:
@@ -33,8 +35,8 @@ def words_of(name: str) -> list[str]:
 
 
 def singular(word: str) -> str:
-    """Return an English noun without its plural ending."""
-    return re.sub(r"(?<=ss)es$|(?<=[cs]h)es$|(?<=x)es$|(?<![su])s$", "", re.sub("ies$", "y", word))
+    """Return a form that an English noun shares with its plural. For movie, that is movy."""
+    return re.sub(r"(?<=ss)es$|(?<=[cs]h)es$|(?<=x)es$|(?<![su])s$", "", re.sub("ies?$", "y", word))
 
 
 @dataclass(eq=False)
@@ -43,92 +45,163 @@ class Profile:
 
     name: str
     cells: Cells
-    times: Array | None
-    """If it holds times, those of a sample of rows, the same in each column. NaN is no time."""
-    useless: str | None
+    useless: str | None = None
     """Why it would be left out of the features."""
-    problem: str | None
+    problem: str | None = None
     """Why it cannot be read as it is."""
+
+    # Its name
 
     @cached_property
     def words(self) -> list[str]:
         words = words_of(self.name)
         return [*words[:-1], "id"] if words[1:] and words[-1] in _NUMBER_WORDS else words
 
+    def says(self, pattern: re.Pattern[str]) -> bool:
+        """Say whether a pattern is found in its name, which is spelt with spaces for that."""
+        return bool(pattern.search(" ".join(self.words)))
+
     @cached_property
     def named_as_id(self) -> bool:
         last = self.words[-1] if self.words else ""
-        return last in _ID_WORDS or bool(re.fullmatch(r"\w{3,}(?<![aeiou])id|userid", last))
+        return last in _ID_WORDS or bool(_JOINED_ID.fullmatch(last))
 
     @cached_property
+    def stem_words(self) -> list[str]:
+        """The words of its name, without id."""
+        words = [word for word in self.words if word not in _ID_WORDS]
+        if self.named_as_id and self.words[-1] not in _ID_WORDS:
+            words[-1] = words[-1].removesuffix("id")
+        return words
+
+    @property
     def stem(self) -> str:
         """Its name without the word id, as one word."""
-        joined = "".join(word for word in self.words if word not in _ID_WORDS)
-        bare = self.named_as_id and self.words[-1] not in _ID_WORDS
-        return joined.removesuffix("id") if bare else joined
+        return "".join(self.stem_words)
+
+    # Its values
 
     @cached_property
     def values(self) -> set[str]:
         return set(self.cells.values)
 
     @property
-    def complete(self) -> bool:
-        return bool((self.cells.codes >= 0).all())
+    def rows(self) -> int:
+        return len(self.cells.codes)
+
+    @cached_property
+    def blanks(self) -> int:
+        return int((self.cells.codes < 0).sum())
 
     @property
     def unique(self) -> bool:
-        return len(self.cells.values) == len(self.cells.codes)
+        return 0 < len(self.cells.values) == self.rows
 
     @cached_property
     def numbers(self) -> Array | None:
         """Its distinct values, if they are numbers."""
-        if np.isnan(parse_numbers(self.cells.values[:_SAMPLE], ".")).mean() > 0.05:
+        values = self.cells.values
+        if not values or np.isnan(parse_numbers(values[:_SAMPLE], ".")).mean() > 0.05:
             return None
-        return parse_numbers(self.cells.values, ".")
+        return parse_numbers(values, ".")
 
-    @property
+    @cached_property
     def fractions(self) -> bool:
         return self.numbers is not None and bool((self.numbers % 1 > 0).any())
 
     def share_in(self, other: "Profile") -> float:
         """Return the share of its distinct values that `other` has too."""
-        return len(self.values & other.values) / len(self.values)
+        return len(self.values & other.values) / max(len(self.values), 1)
+
+    # Its times
+
+    @property
+    def sample(self) -> Array:
+        """The positions of some rows from all over the table, the same in each of its columns."""
+        return np.arange(0, self.rows, self.rows // _SAMPLE + 1)
+
+    @cached_property
+    def holds_times(self) -> bool:
+        """Whether it does. Numbers count only if it is named so, since many an id could be one."""
+        if self.numbers is not None and not self.says(_TIME_WORDS):
+            return False
+        times = _parsed(self.cells.values[:_SAMPLE], self._day_first)
+        return len(times) > 0 and np.isnan(times).sum() <= max(len(times) // 10, len(times) > 2)
+
+    @cached_property
+    def times(self) -> Array:
+        """The times of the `sample` of rows."""
+        return self.times_at(self.sample)
+
+    def times_at(self, rows: Array) -> Array:
+        """Return the times of some rows. NaN stands for no time, as at the position -1."""
+        codes = np.where(rows < 0, -1, self.cells.codes[rows]).tolist()
+        return _parsed([self.cells.values[c] if c >= 0 else "" for c in codes], self._day_first)
+
+    @cached_property
+    def _day_first(self) -> bool:
+        some = self.cells.values[:_SAMPLE]
+        return bool(np.isnan(_parsed(some, True)).sum() < np.isnan(_parsed(some, False)).sum())
 
 
-def profiles_of(path: Path, name: str, reading: Reading) -> list[Profile]:
-    """Profile each column of a file that has a name and a value."""
-    with open_source(f"tables.{name}", SourceSpec(file=path), reading) as source:
-        named = [each for each in source.unread if source.table.headings[each].written]
-        found = [_profile(source, position) for position in named]
-    return [each for each in found if each.cells.values]
+def profiles_of(source: SourceTable) -> list[Profile]:
+    """Profile each column that has a name. A text file that has no header is refused."""
+    named = [each for each in source.unread if source.table.headings[each].written]
+    columns = [_profile(source, position) for position in named]
+    if source.table.separator is not None and _names_are_data(columns):
+        names = listed((quoted(column.name) for column in columns), 4)
+        raise FewhopError(
+            f"{source.table.name} has no header: its first row, {names}, looks like the others. "
+            "Export it with a header, or add a first row that names each column with a word."
+        )
+    return columns
 
 
 def _profile(source: SourceTable, position: int) -> Profile:
-    name, useless, problem = source.name(position), None, None
     cells = with_plain_ids(without_gaps(source.table.cells(position), source.reading))
-    step = len(cells.codes) // _SAMPLE + 1
-    some = [None if code < 0 else cells.values[code] for code in cells.codes[::step].tolist()]
-    times = _times(some, bool(_TIME_WORDS.intersection(words_of(name))))
+    column = Profile(source.name(position), cells)
     try:
-        if times is None:
+        if not column.holds_times:
             ColumnReader(source.table, position, Reading(source.reading.options), None).read()
     except LeftOut as reason:
-        useless = str(reason)
+        column.useless = str(reason)
     except FewhopError as error:
-        problem = str(error)
-    return Profile(name, cells, times, useless, problem)
+        column.problem = str(error)
+    return column
 
 
-def _times(values: list[str | None], named: bool) -> Array | None:
-    """Read the values as times, or return None if they are something else.
-
-    A number is a time only if the column is `named` like one, since many an id could be one.
-    """
+def _parsed(values: list[str], day_first: bool) -> Array:
     times = np.full(len(values), np.nan)
     for index, value in enumerate(values):
-        if value and (named or not re.fullmatch(r"[\d.]+", value) or value.count(".") > 1):
-            for day_first in (True, False):
-                with suppress(ValueError):
-                    times[index] = parse_time(value, day_first)
-    given = sum(map(bool, values))
-    return times if given and np.isfinite(times).sum() >= 0.9 * given else None
+        with suppress(ValueError):
+            times[index] = parse_time(value, day_first)
+    return times
+
+
+def _names_are_data(columns: list[Profile]) -> bool:
+    """Say whether what was taken for the header is a row like the others.
+
+    It is not if a word stands above a column of numbers, times or numbered ids. Otherwise it is if
+    some name is shaped like the values below it, or is one of them.
+    """
+    is_alike = False
+    for column in columns:
+        if not _ID_WORDS.isdisjoint(column.words[-1:]):
+            return False
+        some = column.cells.values[:_SAMPLE]
+        name = without_gaps(Cells.of([column.name]), Reading()).values
+        if name and some and all(map(_has_digit, some)):
+            if not _has_digit(column.name):
+                return False
+            is_alike |= _shape(column.name) in map(_shape, some)
+            is_alike |= {len(column.name)} == set(map(len, some)) and column.numbers is None
+    return is_alike or any(column.name in column.values for column in columns)
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdecimal, text))
+
+
+def _shape(text: str) -> str:
+    """Return a text with each number as 0 and each word as a, so that values of a kind agree."""
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"-?\d[\d.,]*", "0", text))
