@@ -17,7 +17,7 @@ from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.core.graph.layouts import CsrSnapshot, TableSnapshot, view_of
-from fewhop.core.graph.temporal.segments import LINKS, Rows
+from fewhop.core.graph.temporal.packed import LINKS, Rows
 from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.inference.tasks.classification import ClassDecision
@@ -53,9 +53,11 @@ def on_linked_tables() -> None:
     view = view_of(TableSnapshot(Tables.of(schema, [nothing])))
     event = {"id": "a", "at": "2020-01-01", "x": 1}
     rows = {"users": [{"id": "a"}, {"id": "b"}], "events": [event] * 2, "task": [event] * 2}
-    for change in (Change(upsert_rows=rows), Change(remove_rows={"users": ["b"]})):
+    removed = {"users": ["b"], "events": [event]}
+    for change in (*[Change(upsert_rows=rows)] * 2, Change(remove_rows=removed)):
         view = view.apply(change).committed()
     view, scaling = view_of(view.compacted()), Scaling((Input(table="events", column="x"),))
+    view.describe("a", slice(0, 1))
     seeds = view.all_seeds(view.newest)
     history = HistoryEncoder.fitted(1, view, scaling)
     for encoder in (history, TreeEncoder.fitted(1, 2, 2, view, scaling)):
@@ -83,7 +85,8 @@ def on_a_plain_graph() -> None:
 def main() -> None:
     on_linked_tables()
     on_a_plain_graph()
-    write_text("text", np.empty(8, np.float32))
+    for kind in (np.float32, np.float64):
+        write_text("text", np.empty(8, kind))
     ClassDecision(("class",)).predictions(["a"], np.ones((1, 1), np.float32), 1, "")
     ValueDecision(Distribution(knots=(0, 1), point="mean")).chosen(np.eye(2))
 

@@ -7,8 +7,8 @@ import numpy as np
 from fewhop.core.graph.layouts import TableSnapshot
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
-from fewhop.core.graph.temporal.segments import TABLE, TIME
-from fewhop.core.graph.temporal.tables import Tables, placeholders
+from fewhop.core.graph.temporal.packed import TABLE, TIME
+from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.releases.folder import ModelFolder
 from harness import fresh_copy
 
@@ -22,13 +22,10 @@ def with_graph(folder: ModelFolder, snapshot: Snapshot, path: Path) -> ModelFold
 
 
 def known_before(snapshot: TableSnapshot, time: int) -> TableSnapshot:
-    """Return the graph of only the rows and labels that were known before `time`.
-
-    No change can take a row out of a log, so this has to work on the storage itself.
-    """
+    """Return the graph of only the rows and labels that were known before `time`."""
     schema, content = snapshot.storage.schema, snapshot.storage.segments[0].content
     known = content.rows[:-1, TIME] < time
     is_row = content.rows[:-1, TABLE] != schema.label_table
-    named = placeholders(content.taken(np.flatnonzero(~known & is_row)))
+    named = content.taken(np.flatnonzero(~known & is_row)).placeholders()
     parts = [content.taken(np.flatnonzero(known)), named]
     return TableSnapshot(Tables.of(schema, parts).flattened())

@@ -27,9 +27,9 @@ def test_entry_after_the_last_of_a_segment_raises():
     view = holding([LOGIN])
     stack, account = view.storage.stack, view.node("a0")
     cursor, handles = new_cursor(stack), np.empty(1, np.int64)
-    assert open_list(stack, account, 0, day(0), day(0), cursor) == 1
+    assert open_list(stack, account, 0, day(0), day(0), day(0), cursor) == 1
     assert take_latest(stack, cursor.copy(), handles) == 1
-    cursor[0, 1] += 1
+    cursor[1, 1] += 1
     with pytest.raises(IndexError):
         take_latest(stack, cursor, handles)
 

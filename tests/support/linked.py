@@ -9,7 +9,7 @@ from fewhop.core.encoders.scaling import Input, Scaling
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.core.graph.layouts import TableSnapshot, view_of
-from fewhop.core.graph.temporal.segments import LINKS, Rows
+from fewhop.core.graph.temporal.packed import LINKS, Rows
 from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.schema.change import Change
@@ -89,12 +89,12 @@ def empty(keep=None):
     return without_rows(schema(keep))
 
 
-def change_of(rows):
-    """`rows` are pairs of a table and a row."""
+def change_of(rows, **fields):
+    """`rows` are pairs of a table and a row. With no `fields`, it holds for the past too."""
     by_table = {}
     for table, row in rows:
         by_table.setdefault(table, []).append(row)
-    return Change(upsert_rows=by_table, extend=True)
+    return Change(upsert_rows=by_table, extend=True, **(fields or {"correct": True}))
 
 
 def holding(rows, keep=None):
@@ -123,7 +123,7 @@ def inputs(view, at, ids=ACCOUNTS):
     ]
 
 
-def rows_between(first, last):
+def rows_between(first, last, with_ids=False):
     """Few values, so that rows tie, repeat and replace each other."""
     times = st.integers(first, last).map(lambda number: format_time(day(number)))
     accounts, numbers = st.sampled_from(ACCOUNTS), st.none() | st.sampled_from([0, -0.0, 1.5, 900])
@@ -149,6 +149,8 @@ def rows_between(first, last):
         st.tuples(st.just(name), st.fixed_dictionaries(cells | {"at": times}))
         for name, cells in kinds.items()
     ]
+    if with_ids:
+        return rows[0] | rows[2]
     due = st.integers(-3, -1).map(lambda number: format_time(day(number)))
     label = st.fixed_dictionaries(
         {"account": accounts, "at": due, "known": times, "fraud": st.sampled_from([0, 1])}

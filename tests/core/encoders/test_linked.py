@@ -54,7 +54,9 @@ def test_nothing_from_after_a_time_changes_a_bit_of_the_inputs_at_it(past, futur
     later = [row for table, row in future + edits if table == "payments"]
     ids = data.draw(st.lists(st.sampled_from([row["id"] for row in later] or ["none"])))
     unlabelled = [row | {"fraud": None, "known": None} for table, row in future if table == "fraud"]
-    view = view.apply(Change(upsert_rows={"fraud": unlabelled}, remove_rows={"payments": ids}))
+    view = view.apply(
+        Change(upsert_rows={"fraud": unlabelled}, remove_rows={"payments": ids}, correct=True)
+    )
     assert inputs(view, day(5)) == expected
     assert inputs(view_of(view.compacted()), day(5)) == expected
 
@@ -109,7 +111,7 @@ def test_changes_and_compactions_give_the_bits_of_a_graph_built_afresh(
         if step == "compact":
             view = view_of(view.compacted(forget=True))
         elif isinstance(step, tuple):
-            view = view.apply(Change(remove_rows={step[0]: [step[1]]})).committed()
+            view = view.apply(Change(remove_rows={step[0]: [step[1]]}, correct=True)).committed()
             column = {"accounts": "account", "devices": "device"}.get(step[0])
             rows = [(t, r) for t, r in rows if identity(t, r) != step and r.get(column) != step[1]]
         else:

@@ -105,7 +105,7 @@ class Erased:
         return with_fields(
             change,
             upsert_rows={name: self._rows(name, rows) for name, rows in upserted},
-            remove_rows={name: [i for i in ids if not has(i, name)] for name, ids in removed},
+            remove_rows={name: self._removed(name, items) for name, items in removed},
             upsert_nodes=[node for node in change.upsert_nodes if not has(node.id)],
             add_edges=[edge for edge in change.add_edges if not any(map(has, edge[:2]))],
             remove_edges=[edge for edge in change.remove_edges if not any(map(has, edge))],
@@ -161,6 +161,16 @@ class Erased:
                 kept.append(row)
             elif table.id and table.id not in named:
                 kept.append({**cells, **named})
+        return kept
+
+    def _removed(self, name: str, items: list[Any]) -> list[Any]:
+        """Return the items of `remove_rows`, but for the erased ids and the rows that hold one."""
+        kept = []
+        for item in items:
+            if isinstance(item, dict):
+                kept += self._rows(name, [item])
+            elif not self.has(item, name):
+                kept.append(item)
         return kept
 
     def _explain_without(self, line: lines.Line) -> bool:

@@ -38,12 +38,13 @@ def _unlinked_rows(before: Snapshot, keys: Sequence[int]) -> Iterator[tuple[str,
 
     for name, schema in before.schema.tables.items():
         if schema.id and schema.links:
-            table = before.table(name)
+            table = before.history(name)
             linking = np.zeros(len(table), bool)
             for column, parent in schema.links.items():
                 linking |= np.isin(table.links(column), np.flatnonzero(is_erased(parent)))
-            if ids := table.ids(np.flatnonzero(linking & ~is_erased(name))):
-                yield name, ids
+            stays = ~np.isin(table.keys, np.array(keys, np.uint64))
+            if ids := table.ids(np.flatnonzero(linking & stays)):
+                yield name, list(set(ids))
 
 
 def remembered(stores: Sequence[str], decision_logs: Sequence[str]) -> Iterator[Remnant]:

@@ -33,7 +33,9 @@ class Census:
         schema, values = snapshot.schema, set[str]()
         entity_tables = {task.table for task in schema.tasks.values()}
         for name in schema.tables:
-            values.update(_common_values(snapshot.table(name), entity_tables, fewest))
+            # A row counts once, however many versions it has.
+            rows = snapshot.history(name) if fewest == 1 else snapshot.table(name)
+            values.update(_common_values(rows, entity_tables, fewest))
         for name in schema.tasks:
             values.update(common_classes(snapshot.examples(name), fewest))
         tables = schema.writable.values()

@@ -15,7 +15,7 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.labels import Label
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.task import Task
-from fewhop.core.schema.times import NEVER
+from fewhop.core.schema.times import ALWAYS, NEVER
 
 NO_ROW = -1
 """This stands in a column of links where a row links to nothing."""
@@ -59,8 +59,24 @@ class TableData(ABC):
     def times(self) -> Array:
         """Each row's time, as int64.
 
-        It is ALWAYS in a table without times, and NEVER for an id that only a link has named.
+        It is ALWAYS in a table without times, and NEVER for an id that only a link has named or
+        whose row has been removed.
         """
+
+    @property
+    def since(self) -> Array:
+        """The time from which each row's values hold, or ALWAYS if it had none before them."""
+        return np.full(len(self), ALWAYS)
+
+    @property
+    def until(self) -> Array:
+        """The time at which each was replaced or removed, or NEVER. Only a history has others."""
+        return np.full(len(self), NEVER)
+
+    @property
+    def arrived(self) -> Array:
+        """When servers got each, or ALWAYS if they had it in time."""
+        return np.full(len(self), ALWAYS)
 
     @property
     def present(self) -> Array:
@@ -73,11 +89,15 @@ class TableData(ABC):
 
     @abstractmethod
     def links(self, column: str) -> Array:
-        """Return, for each row, the position of the row that it links to, or NO_ROW."""
+        """Return where in its parent's `Snapshot.table` each row links to, or NO_ROW."""
 
     @abstractmethod
     def column(self, position: int) -> Array:
         """Return the float32 that each row stores in one of `schema.features.columns`."""
+
+    def exact(self, position: int) -> Array:
+        """Return a column of numbers as they were written, if the layout keeps all their digits."""
+        return self.column(position)
 
     @property
     @abstractmethod
@@ -112,6 +132,10 @@ class Examples:
     """The `Split` of each example."""
     known_at: Array | None = None
     """From when models may read each label, where examples have times."""
+    arrived: Array | None = None
+    """When servers got each of those labels, or ALWAYS if they had it by then."""
+    exact: Array | None = None
+    """A regression's labels as the float64 that was written, where the layout keeps that."""
     hash_keys: Callable[[Array], Array] = np.asarray
     """This makes `hashes` of `keys`."""
 
@@ -135,7 +159,11 @@ def find_keys(keys: Array, wanted: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableContent:
-    """The rows of one table, as a reader hands them to `building.build_snapshot`."""
+    """The rows of one table, as a reader hands them to `building.build_snapshot`.
+
+    Only linked tables have `exact` and the fields after it. A row that has several versions is
+    there once for each.
+    """
 
     values: Array
     """float32 [rows, columns], for the columns of the table's schema. NaN is a missing value."""
@@ -147,6 +175,16 @@ class TableContent:
     """[links, rows]: the position among its parent's `ids` that a link names, or NO_ROW."""
     texts: Mapping[int, str] = field(default_factory=dict)
     """The free texts, by the keys that `values` has for them."""
+    exact: Mapping[int, Array] = field(default_factory=dict)
+    """The columns of numbers as float64, by their positions. `values` has them rounded."""
+    id_positions: Array | None = None
+    """Where ids repeat, the position of each row's among `ids`, which has each just once."""
+    since: Array | None = None
+    """From when each row's values hold, or ALWAYS. Two of one id differ in this or in `arrived`."""
+    until: Array | None = None
+    """When each row stopped holding, or NEVER. It does so anyway when its id's next one starts."""
+    arrived: Array | None = None
+    """When each row arrived, or ALWAYS if that was at its own time, or at its `since`."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -168,6 +206,10 @@ class LabelContent:
     """When each answer was due, in a task that has times."""
     known_at: Array | None = None
     """When each became known, in a task that has a column for that."""
+    arrived: Array | None = None
+    """When servers got each, or ALWAYS if they had it as soon as it was known."""
+    exact: Array | None = None
+    """A regression's labels as float64. `codes` has them rounded."""
 
     def __getitem__(self, index: Array) -> "LabelContent":
         return LabelContent(
@@ -177,4 +219,6 @@ class LabelContent:
             split=self.split[index],
             times=None if self.times is None else self.times[index],
             known_at=None if self.known_at is None else self.known_at[index],
+            arrived=None if self.arrived is None else self.arrived[index],
+            exact=None if self.exact is None else self.exact[index],
         )

@@ -23,6 +23,7 @@ from fewhop.core.schema.vocabulary import Vocabulary
 StoredId: TypeAlias = Callable[[str, str | None], str]
 """Such a function takes an id and its table, and returns the id as the graph spells it."""
 HOW_TO_LIFT = "If that was a mistake, run: fewhop erase FOLDER ID --lift"
+_ROW_PARTS = "upsert_rows", "remove_rows"
 
 
 def parsed_change(
@@ -55,14 +56,16 @@ def parsed_change(
 
 def with_parsed_rows(schema: GraphSchema, change: Change, prefix: str = "") -> Change:
     """Do as `parsed_change` does, to the rows alone."""
-    upserted = dict(change.upsert_rows)
-    for name, rows in change.upsert_rows.items():
-        if name in schema.writable:
-            parser, place = CellParser.of_rows(schema, name), f"{prefix}upsert_rows.{name}"
-            upserted[name] = [
-                parser.parse(row, f"{place}[{index}]") for index, row in enumerate(rows)
+    parsed = {}
+    for part in _ROW_PARTS:
+        by_table = parsed[part] = dict(getattr(change, part))
+        for name in filter(schema.writable.__contains__, by_table):
+            parser, place = CellParser.of_rows(schema, name), f"{prefix}{part}.{name}"
+            by_table[name] = [
+                parser.parse(row, f"{place}[{index}]") if type(row) is dict else row
+                for index, row in enumerate(by_table[name])
             ]
-    return with_fields(change, upsert_rows=upserted)
+    return with_fields(change, **parsed)
 
 
 def node_features(
@@ -83,9 +86,11 @@ def edge_features(
 
 def without_ignored(schema: GraphSchema, change: Change) -> Change:
     """Return `change` just as it was sent, but for the columns that training left out."""
-    upserted = dict(change.upsert_rows)
-    for name in upserted.keys() & schema.writable.keys():
-        upserted[name] = list(map(CellParser.of_rows(schema, name).without_ignored, upserted[name]))
+    rows = {part: dict(getattr(change, part)) for part in _ROW_PARTS}
+    for by_table in rows.values():
+        for name in by_table.keys() & schema.writable.keys():
+            kept = CellParser.of_rows(schema, name).without_ignored
+            by_table[name] = [kept(row) if type(row) is dict else row for row in by_table[name]]
     features = schema.entity_table().features
     of_nodes, of_edges = CellParser.of_nodes(features), CellParser.of_edges(features)
 
@@ -101,7 +106,7 @@ def without_ignored(schema: GraphSchema, change: Change) -> Change:
 
     return with_fields(
         change,
-        upsert_rows=upserted,
+        **rows,
         upsert_nodes=list(map(node, change.upsert_nodes)),
         add_edges=list(map(edge, change.add_edges)),
     )
@@ -147,7 +152,11 @@ def screened(schema: GraphSchema, erased: Set[int], change: Change) -> Change:
             )
     removed = dict(change.remove_rows)
     for name in removed.keys() & schema.writable.keys():
-        removed[name] = [each for each in removed[name] if not is_erased(each.strip(), name)]
+        removed[name] = [
+            item
+            for item in removed[name]
+            if not any(is_erased(*named) for named in removed_ids(schema, name, item))
+        ]
     return with_fields(
         change,
         remove_edges=[edge for edge in change.remove_edges if not any(map(is_erased, edge))],
@@ -156,10 +165,18 @@ def screened(schema: GraphSchema, erased: Set[int], change: Change) -> Change:
     )
 
 
-def adds_log_rows(schema: GraphSchema, change: Change) -> bool:
-    """Say whether `change` has rows with no id. Only those are stored twice if it comes twice."""
+def has_log_rows(schema: GraphSchema, change: Change) -> bool:
+    """Say whether `change` has rows with no id. Only those count twice if it comes twice."""
     logs = (table.name for table in schema.tables.values() if not table.id)
-    return any(change.upsert_rows.get(name) for name in logs)
+    return any(change.upsert_rows.get(name) or change.remove_rows.get(name) for name in logs)
+
+
+def removed_ids(schema: GraphSchema, name: str, item: str | NamedCells) -> list[tuple[str, str]]:
+    """Return the ids that an item of `remove_rows` holds once it is parsed, each with its table."""
+    if isinstance(item, str):
+        return [(item.strip(), name)]
+    cells = ((item.get(column), table) for column, table in id_columns(schema, name).items())
+    return [(cell, table) for cell, table in cells if isinstance(cell, str)]
 
 
 def id_columns(schema: GraphSchema, name: str) -> dict[str, str]:
@@ -193,7 +210,13 @@ def _with_stored_row_ids(schema: GraphSchema, change: Change, stored_id: StoredI
         tables = id_columns(schema, name)
         upserted[name] = [_with_trimmed_ids(row, tables, stored_id) for row in upserted[name]]
     for name in removed.keys() & schema.writable.keys():
-        removed[name] = [stored_id(each, schema.id_table(name).name) for each in removed[name]]
+        tables, own = id_columns(schema, name), schema.id_table(name).name
+        removed[name] = [
+            stored_id(item, own)
+            if type(item) is str
+            else _with_trimmed_ids(item, tables, stored_id)
+            for item in removed[name]
+        ]
     return with_fields(change, upsert_rows=upserted, remove_rows=removed)
 
 

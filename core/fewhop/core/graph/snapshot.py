@@ -36,7 +36,14 @@ class Snapshot(ABC):
 
     @abstractmethod
     def table(self, name: str) -> TableData:
-        """Return the rows of one of the schema's tables."""
+        """Return the rows of one of the schema's tables, each in its last version."""
+
+    def history(self, name: str) -> TableData:
+        """Return every version of a table's rows, those of one row together and in order of time.
+
+        That includes the rows that have been removed, but no id that only a link has named.
+        """
+        return self.table(name)
 
     @abstractmethod
     def examples(self, task: str | None = None) -> Examples:
@@ -63,6 +70,14 @@ class Snapshot(ABC):
     @abstractmethod
     def with_splits(self, split: Array, task: str | None = None) -> Self:
         """Return the same graph with another `Split` for each of the task's examples."""
+
+    def as_arrived(self, seeds: Seeds) -> Self:
+        """Return the graph in which each of the examples `seeds` finds what had arrived by then.
+
+        Servers read all that they hold, so this is for whatever must match what they answered. Take
+        it last, since only `without_links` and `ablations` keep it so.
+        """
+        return self
 
     @abstractmethod
     def without_nodes(self, seeds: Seeds) -> Self:

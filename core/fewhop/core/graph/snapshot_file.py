@@ -56,8 +56,13 @@ def _allow_notation(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def _allow_versions(fields: dict[str, Any]) -> dict[str, Any]:
+    """In format 4, linked tables have spans and remainders. Without them a row is one version."""
+    return fields
+
+
 class Header(Record):
-    MIGRATIONS = (_name_arrays, _allow_notation)
+    MIGRATIONS = (_name_arrays, _allow_notation, _allow_versions)
 
     graph_id: str
     graph_version: NonNegativeInt

@@ -68,8 +68,11 @@ class GraphView(ABC):
     # Finding nodes
 
     @abstractmethod
-    def node(self, node_id: str, table: str | None = None) -> int | None:
-        """Return the number by which this view knows a stored id, or None if it has no such id."""
+    def node(self, node_id: str, table: str | None = None, at: int | None = None) -> int | None:
+        """Return the number by which this view knows a stored id, or None if it has no such id.
+
+        With `at`, an id also counts that it had at that time, and that has been removed since.
+        """
 
     def stored_id(self, text: str, table: str | None = None) -> str:
         """Return an id as this graph spells it, or would spell it if it were written."""
@@ -141,12 +144,16 @@ class GraphView(ABC):
 
         It raises if the change is not valid. `prefix` says where the change lies in a request.
         """
-        return self.overlaid(self.cleaned(change, prefix), prefix)
+        return self.overlaid(self.received(self.cleaned(change, prefix)), prefix)
 
     def cleaned(self, change: Change, prefix: str = "") -> Change:
         """Return a user's change with its cells parsed, and with each id as it is stored."""
         parsed = entry.parsed_change(self.schema, change, classes=self._node_classes, prefix=prefix)
         return entry.with_stored_ids(self.schema, parsed, self.stored_id)
+
+    def received(self, change: Change) -> Change:
+        """Give a change that has been `cleaned` the present time, if this layout needs that."""
+        return change
 
     @property
     def _node_classes(self) -> Vocabulary[Label]:
@@ -161,6 +168,15 @@ class GraphView(ABC):
         it says. So it applies the same way for good, whichever checks there are for new ones.
         """
 
+    def assuming(
+        self, change: Change, at: int, *, is_now: bool = False, accepted: bool = False
+    ) -> Self:
+        """Do as `overlaid` does, with a change that one request assumes as of `at`.
+
+        `is_now` says that the request gave no time, so that no row may be from the future.
+        """
+        return self.overlaid(change, "assume.", accepted=accepted)
+
     @abstractmethod
     def erase(self, keys: Collection[int], lifted: Collection[int] = ()) -> Self:
         """Return the view without the nodes that have `keys`, which no change may write again.
@@ -174,7 +190,7 @@ class GraphView(ABC):
 
     @abstractmethod
     def compacted(self, forget: bool = False) -> Snapshot:
-        """Return a snapshot of this view, which holds nothing of what was removed.
+        """Return a snapshot of this view, which holds nothing that no time can read.
 
         With `forget`, it also lacks the rows that are older than their table's `keep`. With that,
         or after an erasure, its schema names only the categories and classes that some row has.

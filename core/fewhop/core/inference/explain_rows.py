@@ -64,7 +64,7 @@ def _candidates(view: TableView, node: int, at: int) -> list[_Candidate]:
     reached = dict.fromkeys(path.peer for path in paths_to_peers(view, node, at))
     peers = [peer for peer in reached if peer is not None and peer != node]
     for peer in peers[:TRIED_PEERS]:
-        if (row := view.row_of(peer)) is not None:
+        if (row := view.row_of(peer, at)) is not None:
             labels = past.labels(peer, _PEER_LABELS)
             found[peer] = _Candidate(row, direct=peer in found, labels=labels)
     return list(found.values())

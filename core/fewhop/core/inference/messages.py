@@ -9,7 +9,6 @@ from datetime import date
 from typing import Annotated, Any, NoReturn, Self, TypeAlias
 
 from pydantic import (
-    BeforeValidator,
     Discriminator,
     FailFast,
     Field,
@@ -31,14 +30,10 @@ from fewhop.core.schema.change import (
     Parsed,
     Part,
     Text,
-    plain,
+    Time,
 )
 from fewhop.core.schema.columns import Value
 from fewhop.core.schema.times import parse_time
-
-Time = Annotated[
-    int, BeforeValidator(lambda at: parse_time(plain(at)), json_schema_input_type=str | float)
-]
 
 
 class InlineNode(Part):

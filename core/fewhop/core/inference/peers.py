@@ -55,7 +55,7 @@ def paths_to_peers(view: TableView, node: int, at: int) -> Iterator[PeerPath]:
                 for sibling in past.latest(parent, link, LATEST_ROWS):
                     yield PeerPath(sibling, to_peer=back, to_shared=link)
 
-    own = view.row_of(node)
+    own = view.row_of(node, at)
     if own is not None and own.is_known(at):
         yield from through([own], entity_table, back=None)
     for back in view.schema.links_into(entity_table):

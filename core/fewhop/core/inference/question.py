@@ -70,7 +70,8 @@ class Question(ABC, Generic[View]):
         accepted = self._is_accepted
         if not accepted:
             change = self._stored.cleaned(change, "assume.")
-        self._view = self._stored.overlaid(change, "assume.", accepted=accepted)
+        is_now = self.request.at is None
+        self._view = self._stored.assuming(change, self._at, is_now=is_now, accepted=accepted)
         self._after_assuming(change)
 
     def find_seeds(self, batch: Batch) -> None:

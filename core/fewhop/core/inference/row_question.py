@@ -10,7 +10,7 @@ from fewhop.core.inference.feature_filter import MAX_WARNINGS
 from fewhop.core.inference.messages import Explanation, InlineNode, TimedReply, Timing
 from fewhop.core.inference.question import Question
 from fewhop.core.schema.change import Change
-from fewhop.core.schema.times import NEVER, format_time, now
+from fewhop.core.schema.times import NEVER, format_time
 
 
 class RowQuestion(Question[TableView]):
@@ -22,21 +22,25 @@ class RowQuestion(Question[TableView]):
 
     def _checked_time(self) -> int:
         self._early = []
-        at = now() if self.request.at is None else self.request.at
+        at = self._stored.present() if self.request.at is None else self.request.at
         self._warn(
             row_warnings.about_time(self._stored, at, self._released.model.encoder.time_unit)
         )
         return at
 
     def _after_assuming(self, change: Change) -> None:
-        self._warn(row_warnings.about_assumed(self._stored, self._view, self._at))
+        unread = self._view.rows_written_over(self._stored, after=self._at)
+        if unread and self.request.at is None:  # The present covers what is assumed, too.
+            self._at = max(self._at, self._view.present())
+            unread = self._view.rows_written_over(self._stored, after=self._at)
+        self._warn(row_warnings.about_assumed(self._stored, self._view, unread))
 
     def _find(self, node_id: str) -> int | None:
         table = self._view.schema.entity_table()
         node = table.key(node_id)
-        time = self._view.time_of(node)
-        if time == NEVER and self._view.node(node_id) is None:  # Nor does any row link to it.
-            return None
+        time = self._view.time_of(node, self._at)
+        if time == NEVER and self._view.node(node_id, at=self._at) is None:
+            return None  # Nor does any row link to it.
         if table.time and time > self._at:
             self._early.append(self._stored_id(node_id))
         return node

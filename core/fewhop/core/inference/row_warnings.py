@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fewhop.core.errors import listed, quoted
-from fewhop.core.graph.layouts import TableView
+from fewhop.core.graph.layouts import Row, TableView
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import ALWAYS, format_duration, format_time, now
@@ -28,14 +28,14 @@ def about_time(view: TableView, at: int, unit: int | None) -> Iterator[str]:
         )
 
 
-def about_assumed(stored: TableView, assumed: TableView, at: int) -> Iterator[str]:
-    """Warn of what no model reads in a request's own change, which made `assumed` of `stored`."""
-    if late := assumed.rows_written_over(stored, after=at):
-        name = late[0].table.name
-        yield (
-            f"A row of {name} under assume is known only after at, so it was not used. Nor was "
-            "any stored row that it replaces."
-        )
+def about_assumed(stored: TableView, assumed: TableView, unread: list[Row]) -> Iterator[str]:
+    """Warn of what no model reads in a request's own change, which made `assumed` of `stored`.
+
+    `unread` has those of its rows that hold only after the request's time.
+    """
+    if unread:
+        name = unread[0].table.name
+        yield (f"A row of {name} under assume is known only after at, so it was not used.")
     if assumed.schema is stored.schema:
         return
     for name, before in stored.schema.writable.items():

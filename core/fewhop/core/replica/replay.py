@@ -15,12 +15,14 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.stores.base import Entry, GraphLog, Head, Position
 
-CHANGE_FORMAT = 3
+CHANGE_FORMAT = 4
 """Format 1 is a change as it was sent, format 2 an erasure, and format 3 a change as it was parsed.
+In format 4, a change to linked tables also has its time, and one that has none rewrites the past.
 
 The nodes of format 1 were never parsed, so they are taken as they stand too. Its rows are parsed
 again, by `temporal.writes.with_rows`.
 """
+_FIRST_PARSED_FORMAT = 3
 _ERASURE = b'{"format":2,"change":{},"erasure":'
 
 
@@ -30,7 +32,7 @@ def stored_form(change: Change) -> bytes:
 
 
 def rewritten_form(change: Change) -> bytes:
-    """Return the bytes of a change that `change_of` gave, in the format that it was stored in."""
+    """Return the bytes of a change that `change_of` gave, to be replayed as it was before."""
     return _encoded(change, CHANGE_FORMAT if isinstance(change, ParsedChange) else 1)
 
 
@@ -107,7 +109,7 @@ def change_of(body: bytes, source: object) -> Change:
     try:
         stored = from_json(body)
         check_format(stored["format"], CHANGE_FORMAT, source)
-        is_parsed = stored["format"] == CHANGE_FORMAT
+        is_parsed = stored["format"] >= _FIRST_PARSED_FORMAT
         return (ParsedChange if is_parsed else Change).model_validate(stored["change"])
     except (ValueError, LookupError, TypeError) as error:
         raise damaged(source, "it is not the JSON of a change") from error

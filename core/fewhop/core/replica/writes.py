@@ -7,7 +7,7 @@ from typing import Any
 
 from fewhop.core.errors import FewhopError, RepeatedChangeError
 from fewhop.core.files import sha256
-from fewhop.core.graph.entry import adds_log_rows, screened, without_ignored
+from fewhop.core.graph.entry import has_log_rows, screened, without_ignored
 from fewhop.core.graph.erasure import Erasure
 from fewhop.core.graph.view import GraphView
 from fewhop.core.replica.replay import Moment, Replay, stored_erasure, stored_form
@@ -37,7 +37,7 @@ class _Pending:
 
     @classmethod
     def of(cls, view: GraphView, change: Change, key: str | None) -> "_Pending":
-        if key is None and not adds_log_rows(view.schema, change):
+        if key is None and not has_log_rows(view.schema, change):
             return cls(change, key, digest=None)
         kept = without_ignored(view.schema, change)
         return cls(change, key, digest=_digest(kept.model_dump(exclude_unset=True)))
@@ -64,6 +64,7 @@ class _Pending:
     def applied(self, view: GraphView) -> tuple[GraphView, bytes]:
         """Return `view` as the change leaves it, and what is to be stored of the change."""
         kept = screened(view.schema, view.erased, view.cleaned(self.change))
+        kept = view.received(kept)
         return view.overlaid(kept), stored_form(kept)
 
 
@@ -71,7 +72,7 @@ def write(replica: Replica, change: Change, key: str | None = None) -> int:
     """Return the graph version of `change`, once it is durable and the replica has it.
 
     A change that comes again with the same idempotency `key` gets its first version. With no key,
-    one that would store the rows of a log a second time raises RepeatedChangeError.
+    one that would add or remove the rows of a log a second time raises RepeatedChangeError.
     """
     if not replica.health.writable:
         raise read_only(replica.store)
@@ -150,7 +151,7 @@ def _attempt(replica: Replica, replay: Replay, pending: _Pending) -> int | None:
         raise RepeatedChangeError(
             f"The same change was stored at graph version {first.version}, less than "
             f"{REPEAT_SECONDS // 60} minutes ago, and its rows have no ids. Nothing was written. "
-            "If this is a retry, it is done. To add the rows a second time, send them with a new "
+            "If this is a retry, it is done. To make the change a second time, send it with a new "
             "Idempotency-Key.",
             graph_version=first.version,
         )

@@ -18,18 +18,23 @@ from pydantic import (
     ConfigDict,
     FailFast,
     Field,
+    PlainSerializer,
     StrictBool,
     model_validator,
 )
 
 from fewhop.core.errors import quoted
 from fewhop.core.schema.columns import Features, as_text
+from fewhop.core.schema.times import format_time, parse_time
 
 _JSON_SCALARS = {float, int, str, bool, type(None)}
 FIELDS_SEEN = 64
 MAX_LABEL_CLASSES = 10_000
 MAX_CELL_DEPTH = 32
 """This is far below what JSON parsers take, so that a row can always be read back."""
+SINCE_CELL, UNTIL_CELL, ARRIVED_CELL = "fewhop:since", "fewhop:until", "fewhop:arrived"
+"""With these cells, an import passes on what its files say of a row: from when its values hold,
+when it was removed, and when it arrived. A null stands for always, or for in time."""
 
 
 def _as_features(value: Any) -> Features:
@@ -144,6 +149,11 @@ def rows_of(rows: Any) -> Any:
     return (rows.reset_index(named) if named else rows).to_dict("records")
 
 
+def _removed_rows_of(rows: Any) -> Any:
+    """Take a table for its rows, and leave a list or a column of ids as it is."""
+    return rows_of(rows) if hasattr(rows, "columns") else rows
+
+
 def plain_row(row: Any) -> dict[str, Any]:
     """Return a row as JSON would bring it. NaN is how a data frame spells a missing cell."""
     if type(row) is not dict and not isinstance(row := plain_features(row), dict):
@@ -172,6 +182,10 @@ def _as_id(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
     return as_text(value)
+
+
+def _as_removed(value: object) -> str | dict[str, Any]:
+    return plain_row(value) if isinstance(value, Mapping) else _as_id(value)
 
 
 def _as_edge(value: object) -> tuple[str, str]:
@@ -213,6 +227,14 @@ FeatureValues = Annotated[
     Any, BeforeValidator(_as_features, json_schema_input_type=list[_Value] | dict[str, _Value])
 ]
 Row = Annotated[Any, BeforeValidator(plain_row, json_schema_input_type=dict[str, _Value])]
+RemovedRow = Annotated[
+    Any, BeforeValidator(_as_removed, json_schema_input_type=_Id | dict[str, _Value])
+]
+Time = Annotated[
+    int,
+    BeforeValidator(lambda at: parse_time(plain(at)), json_schema_input_type=str | float),
+    PlainSerializer(format_time, when_used="json"),
+]
 
 
 class Message(BaseModel):
@@ -271,7 +293,17 @@ class Change(Part):
         default_factory=dict
     )
     """Linked tables take rows in place of the parts above, by table, and labels by their task."""
-    remove_rows: dict[str, Annotated[list[Id], FailFast()]] = Field(default_factory=dict)
+    remove_rows: dict[
+        str, Annotated[list[RemovedRow], FailFast(), BeforeValidator(_removed_rows_of)]
+    ] = Field(default_factory=dict)
+    """A row is given by its id, and that of a log by its cells."""
+    at: Annotated[
+        Time | None,
+        Field(description="For linked tables: when it happened. By default, when it is stored."),
+    ] = None
+    correct: Annotated[
+        StrictBool, Field(description="For linked tables: rewrite the past, to mend a mistake.")
+    ] = False
     extend: Annotated[
         StrictBool, Field(description="Add the columns and classes that the graph lacks.")
     ] = False
@@ -289,3 +321,13 @@ class ParsedChange(Change):
 
     A store keeps changes in this form, and an import makes them of files that it has read.
     """
+
+    received: Time | None = None
+    """The clock of the server that stored it. It stands for `at` where that was not given."""
+
+    @classmethod
+    def received_at(cls, change: Change, clock: int) -> "ParsedChange":
+        """Return a change that has been cleaned, with the time at which it is being stored."""
+        fields = {name: getattr(change, name) for name in change.model_fields_set}
+        fields["received"] = clock
+        return cls.model_construct(**fields)

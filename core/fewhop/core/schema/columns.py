@@ -215,6 +215,11 @@ class FeatureSchema(BaseModel):
         return [field for field in self.fields.values() if field.kind.has_terms]
 
     @cached_property
+    def number_fields(self) -> list[Field]:
+        """The fields that hold one number, which linked tables give back with all of its digits."""
+        return [field for field in self.fields.values() if field.first.kind == "number"]
+
+    @cached_property
     def set_fields(self) -> list[Field]:
         """The fields that gain a stored column with each new member."""
         return [field for field in self.fields.values() if field.kind.has_members]

@@ -61,6 +61,18 @@ class LinkedRows:
 
 
 @dataclass(frozen=True)
+class RowVersion:
+    """What a row of linked tables became at one time."""
+
+    since: str | None
+    """The time from which it holds. A row's first version has none, and holds from its own time."""
+    removed: bool
+    """Whether the row was removed at that time."""
+    changed: dict[str, Value]
+    """The cells in which it differs from the version before."""
+
+
+@dataclass(frozen=True)
 class KnownLabel:
     """One of the labels that a row of linked tables has had."""
 
@@ -92,10 +104,12 @@ class StoredRow:
     """How many rows link to it."""
     timeline: list[LinkedRows]
     """The rows that link to it, for each column of links that can."""
+    versions: list[RowVersion]
+    """A page of the versions that it has had, the latest first. Tables without times have none."""
     labels: list[KnownLabel]
     """A page of the labels that it has had."""
     next_offset: int | None
-    """Where the next page starts, if `labels` or a part of `timeline` has one."""
+    """Where the next page starts, if `versions`, `labels` or a part of `timeline` has one."""
     at: str
     """The time as of which it was read, in ISO 8601."""
     graph_version: int

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from fewhop.core.errors import FewhopError, listed, quoted
+from fewhop.core.schema.change import ARRIVED_CELL, SINCE_CELL, UNTIL_CELL
 from fewhop.core.schema.columns import as_text
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.kinds.base import RowValues
 from fewhop.core.schema.times import parse_time
 from fewhop.core.schema.values import FeatureWriter, unknown_name
 
-NO_VALUES: RowValues = array("f")
+NO_VALUES: RowValues = array("d")
+_OWN_CELLS = SINCE_CELL, UNTIL_CELL, ARRIVED_CELL
 
 
 class CellReader:
@@ -23,9 +25,10 @@ class CellReader:
     def __init__(self, schema: GraphSchema, name: str, *, extend: bool = True) -> None:
         """`name` is a table's or a task's. Without `extend`, a column that it lacks is refused."""
         self._extend, self._holds_labels = extend, name in schema.tasks
-        self._table = table = schema.writable[name]
+        self.table = table = schema.writable[name]
         self._fields = table.features.fields
-        self._names = {table.id, table.time, *table.links, *self._fields}
+        self._names = {table.id, table.time, table.updated, table.arrived, *_OWN_CELLS}
+        self._names.update(table.links, self._fields)
         for task in schema.tasks.values():
             if name == task.name or (name == task.table and task.in_table):
                 self._names |= {task.label, task.known, task.time}
@@ -36,14 +39,14 @@ class CellReader:
         if row.keys() <= self._names:
             return []
         new = [name for name in row if name not in self._names]
-        choices = sorted(filter(None, self._names))
+        choices = sorted(filter(None, self._names.difference(_OWN_CELLS)))
         if self._holds_labels:
             raise FewhopError(
                 f"{place}: column {quoted(new[0])} does not exist. Choose from: "
                 f"{listed(choices)}. Labels take no other column."
             )
         for name in new:
-            if not self._extend and name not in self._table.features.positions:
+            if not self._extend and name not in self.table.features.positions:
                 raise unknown_name("column", name, choices, place)
         return new
 
@@ -67,7 +70,7 @@ class CellReader:
         if (value := row.get(column)) is None:
             raise _refusal(place, column, "is missing")
         try:
-            return parse_time(value, self._table.day_first)
+            return parse_time(value, self.table.day_first)
         except ValueError as error:
             raise _refusal(place, column, error) from error
 

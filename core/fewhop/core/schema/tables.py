@@ -18,8 +18,16 @@ class TableSchema(BaseModel):
 
     name: str
     id: str | None = None
-    """A table that has none is a log, whose rows are only added."""
+    """A table that has none is a log, whose rows never change."""
     time: str | None = None
+    time_from: str | None = None
+    """The link whose row gives its time to a row that is sent with none."""
+    updated: str | None = None
+    """The column that says from when a row's values hold."""
+    arrived: str | None = None
+    """The column that says when a row of a file or of a backfill arrived."""
+    delay: int | None = None
+    """With no such column, that was this many microseconds after its own time."""
     links: dict[str, str] = {}
     """The foreign keys: for each column of ids, the table whose rows they name."""
     features: FeatureSchema = FeatureSchema(columns=())
@@ -48,7 +56,8 @@ class TableSchema(BaseModel):
 
     def given_names(self) -> Iterator[str]:
         """Yield the names that the user gave to this table and to its columns."""
-        yield from filter(None, (self.name, self.id, self.time, *self.links, *self.ignored))
+        times = self.time, self.updated, self.arrived
+        yield from filter(None, (self.name, self.id, *times, *self.links, *self.ignored))
         yield from self.features.fields
 
 

@@ -10,6 +10,8 @@ from fewhop.core.schema.dates import parse_date
 ALWAYS, NEVER = -(1 << 62), 1 << 62
 """A row in a table without times has the first, and one that only a link has named the second."""
 SECOND, DAY = 1_000_000, 86_400_000_000
+CLOCK_SKEW = 300 * SECOND
+"""Another machine's clock may be this far ahead. A time that is further ahead is a mistake."""
 YEAR_2020 = 18_262 * DAY
 """A column of dates counts its days from this time."""
 

@@ -21,7 +21,7 @@ from fewhop.core.schema.numbers import packed_numbers
 
 KEEP = np.inf
 """In a write to an edge, this leaves the value that is there. No stored value is infinite."""
-_MISSING = array("f", [math.nan])
+_MISSING = {code: array(code, [math.nan]) for code in "fd"}
 _ONE_FOR_EACH = "Send one for each column (null where it is missing), or an object by column name."
 
 
@@ -79,7 +79,7 @@ class FeatureWriter:
             if (kind := kind_of_value(value)) is None:
                 return
             field = additions.add_field(name, kind.new_columns(as_text(name), value))
-            row.extend(_MISSING * (additions.width - len(row)))
+            row.extend(_MISSING[row.typecode] * (additions.width - len(row)))
         field.kind.write(value, field, row, additions)
 
 
@@ -92,7 +92,7 @@ def plain_numbers(schema: FeatureSchema, features: Features) -> Array | None:
 
 def padded(row: RowValues, width: int) -> RowValues:
     """Copy a row, with missing values in the columns that were added since."""
-    return row + _MISSING * (width - len(row))
+    return row + _MISSING[row.typecode] * (width - len(row))
 
 
 def unknown_name(what: str, name: str, known: Iterable[str], place: str) -> FewhopError:

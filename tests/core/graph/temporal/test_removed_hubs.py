@@ -24,7 +24,7 @@ def logins(accounts, days):
 
 
 def without(view, account):
-    return view.apply(Change(remove_rows={"accounts": [account]})).committed()
+    return view.apply(Change(remove_rows={"accounts": [account]}, correct=True)).committed()
 
 
 @settings(max_examples=25)
@@ -65,7 +65,7 @@ def entries_read(monkeypatch, children):
     tables = without(holding(logins(["a0"] * 5 + ["hub"] * children, days)), "hub").storage
     device, relation = tables.schema.tables[1].key("d1"), tables.schema.into(1)[0]
     cursor, handles, reads = as_of.new_cursor(tables.stack), np.empty(8, np.int64), []
-    as_of.open_list(tables.stack, device, relation, day(0), day(1), cursor)
+    as_of.open_list(tables.stack, device, relation, day(0), day(1), day(1), cursor)
 
     class Counted:
         def __init__(self, depth):

@@ -37,7 +37,8 @@ class TrainData:
     """All that training is given.
 
     Its `examples` have no test label, and its `view` has nothing of a hidden node. Where examples
-    have times, the view has every row and label, and encoders read those known by a seed's time.
+    have times, the view has every row and label, and encoders read those that a server held at a
+    seed's time.
     """
 
     view: GraphView
@@ -224,7 +225,7 @@ def make_splits(
     valid = np.sort(hash_shuffle(valid, examples.hashes, "valid")[:most])
     kind.check_validation(kind.truth(examples.codes[valid]))
 
-    whole = view_of(snapshot)
+    whole = view_of(snapshot.as_arrived(examples.seeds))
     if examples.task.timed:
         # Encoders read nothing from after an example's time, so no node needs to be hidden.
         view, valid_view, seen = whole, whole, train

@@ -42,7 +42,8 @@ from fewhop.core.encoders.temporal.summaries import (
     seed_of,
 )
 from fewhop.core.graph.temporal.as_of import count_since, earliest, take_latest
-from fewhop.core.graph.temporal.segments import KEY, NO_HANDLE, NO_KEY, TIME, field
+from fewhop.core.graph.temporal.packed import KEY, NO_KEY, TIME
+from fewhop.core.graph.temporal.stack import NO_HANDLE, field
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.graph.temporal.view import TableView
 from fewhop.core.graph.view import GraphView
@@ -164,7 +165,7 @@ def _encode(fields: PastFields, seeds: Array, unit: int, work: Array, history: A
     relations, table, pooled = past.relations, entity_table(past), _num_pooled(past)
     latest, peer_work = work[:_MEAN_ROWS], work[_MEAN_ROWS:]
     for index in range(len(seeds)):
-        seed, out = seed_of(seeds, index, unit), history[index]
+        seed, out = seed_of(past, seeds, index, unit), history[index]
         own = known_row(past, seed.key, table, seed)
         offset = add_row(past, own, table, past.tables[table, NUM_INPUTS], seed, 1.0, out, pooled)
         _add_unit_vector(out[pooled + ROW_INPUTS :], out[:pooled], 0.0)

@@ -13,7 +13,7 @@ import numpy as np
 from fewhop.core.encoders.scaling import FILL, Input, Scaling
 from fewhop.core.encoders.temporal.packed_text import packed
 from fewhop.core.encoders.text import TermVectors
-from fewhop.core.graph.temporal.segments import END
+from fewhop.core.graph.temporal.packed import END
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array

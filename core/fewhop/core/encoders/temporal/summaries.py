@@ -51,14 +51,22 @@ from fewhop.core.encoders.temporal.plan import (
     TEXT_RECIPE,
     Plan,
 )
-from fewhop.core.graph.temporal.as_of import count_since, new_cursor, open_list, take_latest
-from fewhop.core.graph.temporal.segments import (
-    LINKS,
+from fewhop.core.graph.temporal.as_of import (
+    add_exempt,
+    count_since,
+    find_exempt,
+    new_cursor,
+    open_list,
+    take_latest,
+    turn_to_example,
+)
+from fewhop.core.graph.temporal.packed import LINKS, NO_KEY, TIME
+from fewhop.core.graph.temporal.stack import (
     NO_HANDLE,
-    NO_KEY,
-    TIME,
     field,
     find,
+    find_stored,
+    reads_as_arrived,
     values_of,
 )
 from fewhop.core.graph.temporal.tables import SEED_KEY, SEED_TIME, Tables
@@ -89,7 +97,7 @@ class Past(NamedTuple):
     """All that one thread's kernels read: the rows, the arrays of a `Plan`, and room to work.
 
     It has the rows of every time. `known_row` and `open_children` are the only ways to reach one,
-    and they give none that is later than the seed. That makes every read point-in-time.
+    and they give only the version that held at the seed's time. So every read is point-in-time.
     """
 
     stack: Array
@@ -113,7 +121,7 @@ def past_of(tables: Tables, plan: Plan) -> PastFields:
     """Return the fields of a `Past`, for one thread."""
     handles = np.empty(_MEAN_ROWS, np.int64)
     row = np.empty(2 * (INPUTS + plan.recipe.shape[1]), np.float32)
-    cursor = new_cursor(tables.stack)
+    cursor = new_cursor(tables.stack, tables.exempt_links)
     return (
         tables.stack,
         plan.tables,
@@ -134,8 +142,48 @@ def no_seed() -> Array:
 
 
 @inlined
-def seed_of(seeds: Array, index: int, unit: int) -> Seed:
-    return Seed(seeds[index, SEED_KEY], seeds[index, SEED_TIME], unit)
+def seed_of(past: Past, seeds: Array, index: int, unit: int) -> Seed:
+    """Return one of `seeds`, and get `past` ready to be read for it."""
+    seed = Seed(seeds[index, SEED_KEY], seeds[index, SEED_TIME], unit)
+    if reads_as_arrived(past.stack) and turn_to_example(past.cursor, seed.key, seed.time):
+        _exempt_own_rows(past, seed)
+    return seed
+
+
+@helper
+def _exempt_own_rows(past: Past, seed: Seed) -> None:
+    """Let an example read its own row and those that this links to, though they had not arrived.
+
+    Whoever asks about a row has it at hand, and sends it under `assume` if need be.
+    """
+    table = entity_table(past)
+    own = _exempt(past, seed.key, table, seed)
+    if own == NO_HANDLE or field(past.stack, own, TIME) > seed.time:
+        return
+    for relation in past.relations:
+        if relation[CHILD] == table:
+            _exempt(past, field(past.stack, own, LINKS + relation[SLOT]), relation[PARENT], seed)
+
+
+@helper
+def _exempt(past: Past, key: int, table: int, seed: Seed) -> int:
+    """Make a row exempt if no version of it had arrived. Returns the handle by which it is read."""
+    handle = _read_version(past, key, seed)
+    if handle == NO_HANDLE and key != NO_KEY:
+        handle = find_stored(past.stack, key, seed.time)
+        if handle != NO_HANDLE:
+            first, end = 0, 0  # Relations are in the order of their tables.
+            for child in past.relations[:, CHILD]:
+                first, end = first + (child < table), end + (child <= table)
+            add_exempt(past.stack, past.cursor, handle, (first, end))
+    return handle
+
+
+@inlined
+def _read_version(past: Past, key: int, seed: Seed) -> int:
+    """Return the handle of the version of a row that holds at the seed's time, or NO_HANDLE."""
+    handle = find(past.stack, key, seed.time) if key != NO_KEY else NO_HANDLE
+    return handle if handle != NO_HANDLE else find_exempt(past.cursor, key)
 
 
 # Where the labels lie, as `StoredSchema` has it
@@ -184,7 +232,7 @@ def log_count(count: int) -> np.float32:
 @helper
 def known_row(past: Past, key: int, table: int, seed: Seed) -> int:
     """Return the handle of a row, or NO_HANDLE if it is not written yet or is past its `keep`."""
-    handle = find(past.stack, key) if key != NO_KEY else NO_HANDLE
+    handle = _read_version(past, key, seed)
     if handle == NO_HANDLE:
         return NO_HANDLE
     since = _read_since(past.tables[table, KEEP], seed)
@@ -209,7 +257,7 @@ def open_children(past: Past, key: int, relation: int, seed: Seed) -> int:
     if relation == label_relation(past) and key == seed.key:
         # A label that has no time is always known, so the seed's own would leak into its inputs.
         since = max(since, ALWAYS + 1)
-    return open_list(past.stack, key, relation, since, seed.time, past.cursor)
+    return open_list(past.stack, key, relation, since, seed.time, seed.time, past.cursor)
 
 
 @helper

@@ -37,7 +37,8 @@ from fewhop.core.encoders.temporal.summaries import (
     seed_of,
 )
 from fewhop.core.graph.temporal.as_of import take_latest
-from fewhop.core.graph.temporal.segments import KEY, NO_HANDLE, NO_KEY, field
+from fewhop.core.graph.temporal.packed import KEY, NO_KEY
+from fewhop.core.graph.temporal.stack import NO_HANDLE, field
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.graph.temporal.view import TableView
 from fewhop.core.graph.view import GraphView
@@ -190,7 +191,7 @@ def _plant(fields: PastFields, seeds: Array, unit: int, nodes: Array) -> None:
     """Fill in the `nodes` of the first path, which has one for each seed."""
     past = Past(*fields)
     for index in range(len(seeds)):
-        seed = seed_of(seeds, index, unit)
+        seed = seed_of(past, seeds, index, unit)
         nodes[index, _KEY] = seed.key
         nodes[index, _HANDLE] = known_row(past, seed.key, entity_table(past), seed)
         nodes[index, _SEED] = index
@@ -217,7 +218,7 @@ def _extend(
     nodes[0, _SEED], nodes[0, _ABOVE], weights[0] = 0, 0, 0
     count = 1
     for index in range(len(above)):
-        seed, first = seed_of(seeds, above[index, _SEED], unit), count
+        seed, first = seed_of(past, seeds, above[index, _SEED], unit), count
         if len(latest) == 0:
             key = link_of(past, above[index, _HANDLE], relation)
             if key not in (NO_KEY, seed.key):
@@ -246,7 +247,7 @@ def _summarise(
     num_inputs = past.tables[table, NUM_INPUTS if are_seeds else NUM_WIDE]
     for index in range(len(nodes)):
         key, handle = nodes[index, _KEY], nodes[index, _HANDLE]
-        seed, out = seed_of(seeds, nodes[index, _SEED], unit), x[index]
+        seed, out = seed_of(past, seeds, nodes[index, _SEED], unit), x[index]
         offset = add_row(past, handle, table, num_inputs, seed, 1.0, out, 0)
         offset = add_children(past, key, table, seed, 1.0, out, offset)
         for relation in range(len(past.relations)):

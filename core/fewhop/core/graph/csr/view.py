@@ -57,7 +57,7 @@ class CsrView(CsrGraph, GraphView):
     def overlay_bytes(self) -> int:
         return sum(array.nbytes for array in (*self.overlay, *self.edge_layers[1:]))
 
-    def node(self, node_id: str, table: str | None = None) -> int | None:
+    def node(self, node_id: str, table: str | None = None, at: int | None = None) -> int | None:
         return self.row(node_id)
 
     def unknown_id(

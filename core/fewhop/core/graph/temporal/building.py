@@ -7,19 +7,24 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Examples, LabelContent, Seeds, TableContent
+from fewhop.core.graph.temporal.amounts import NO_REMAINDERS, NOTHING_LOST, rounded
+from fewhop.core.graph.temporal.file_versions import spans_of, with_placeholders
 from fewhop.core.graph.temporal.keys import key_log_rows
 from fewhop.core.graph.temporal.label_times import complete_labels
-from fewhop.core.graph.temporal.segments import (
+from fewhop.core.graph.temporal.packed import (
+    ARRIVED,
     EXAMPLE_TIME,
     KEY,
     LINKS,
-    NO_STACK,
+    NO_SPANS,
     SPLIT,
     TABLE,
     TIME,
     Rows,
+    whole_spans,
 )
 from fewhop.core.graph.temporal.snapshot import TableSnapshot
+from fewhop.core.graph.temporal.stack import NO_STACK
 from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.texts import texts_by_row
@@ -51,12 +56,17 @@ def build_snapshot(
     keys = {name: _keys(table, tables[name].ids) for name, table in schema.tables.items()}
     parts = []
     for name, content in tables.items():
-        parts.append(_written_rows(stored, name, content, keys))
+        parts += _written_rows(stored, name, content, keys)
         parts.append(_named_rows(stored, name, content, keys[name]))
     if labels is not None:
         task = schema.task()
         rows = _label_rows(stored, keys[task.table][labels.rows], labels)
-        parts.append(Rows.of(rows, _label_values(task, labels)))
+        spans = NO_SPANS if labels.arrived is None else whole_spans(len(labels.arrived))
+        if labels.arrived is not None:
+            spans[:, ARRIVED] = labels.arrived
+        values = _label_values(task, labels)
+        remainders = _remainders(values, {} if labels.exact is None else {0: labels.exact})
+        parts.append(Rows.of(rows, values, spans=spans, remainders=remainders))
     del keys  # Sorting the segment needs the memory.
     return TableSnapshot(Tables.of(stored, parts))
 
@@ -118,7 +128,7 @@ def _blank_rows(schema: StoredSchema, count: int) -> Array:
 
 def _written_rows(
     schema: StoredSchema, name: str, content: TableContent, keys: Mapping[str, Array]
-) -> Rows:
+) -> list[Rows]:
     """Lay out a table's own rows. `keys` are those of each table's ids."""
     number = schema.numbers[name]
     table, rows = schema.tables[number], _blank_rows(schema, len(content))
@@ -127,20 +137,38 @@ def _written_rows(
     for slot, parent in enumerate(table.links.values()):
         # NO_ROW takes the last key, and the key 0 stands for no link.
         rows[:-1, LINKS + slot] = np.append(keys[parent], 0)[content.links[slot]]
-    if table.id:
+    ids = content.ids[: len(content)]
+    if content.id_positions is not None:
+        rows[:-1, KEY] = keys[name][content.id_positions]
+        ids = [content.ids[position] for position in content.id_positions.tolist()]
+    elif table.id:
         rows[:-1, KEY] = keys[name][: len(content)]
     else:
         key_log_rows(table, table.features, rows, content.values, NO_STACK)
     texts = texts_by_row(table.features, content.values, content.texts)
-    return Rows.of(rows, content.values, content.ids[: len(content)], texts)
+    spans, remainders = spans_of(table, content, rows), _remainders(content.values, content.exact)
+    written = Rows.of(rows, content.values, ids, texts, spans=spans, remainders=remainders)
+    return with_placeholders(table, written)
+
+
+def _remainders(values: Array, exact: Mapping[int, Array]) -> Array:
+    """Return the remainders of `values` [rows, columns], given some columns as float64."""
+    if not exact:
+        return NO_REMAINDERS
+    remainders = np.full(values.shape, NOTHING_LOST, np.int32)
+    for position, numbers in exact.items():
+        _, remainders[:, position] = rounded(numbers)
+    return remainders
 
 
 def _named_rows(schema: StoredSchema, name: str, content: TableContent, keys: Array) -> Rows:
     """Lay out the ids that only links name, as rows that have no values and are never visible."""
-    ids = content.ids[len(content) :]
+    written = content.id_positions
+    start = len(content) if written is None else int(written.max(initial=-1)) + 1
+    ids = content.ids[start:]
     rows = _blank_rows(schema, len(ids))
     rows[:, TABLE], rows[:, TIME] = schema.numbers[name], NEVER
-    rows[:-1, KEY] = keys[len(content) :]
+    rows[:-1, KEY] = keys[start:]
     return Rows.of(rows, np.empty((len(ids), 0)), ids)
 
 

@@ -1,91 +1,93 @@
-"""Collects the rows that one change writes to linked tables, and makes a segment of them."""
+"""Collects what one change writes to linked tables, and makes a segment of it."""
 
 from array import array
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.temporal.keys import key_log_rows
-from fewhop.core.graph.temporal.segments import KEY, LINKS, TABLE, TIME, Rows
-from fewhop.core.graph.temporal.tables import Tables, retractions
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.temporal.amounts import NO_REMAINDERS, rounded
+from fewhop.core.graph.temporal.packed import (
+    KEY,
+    LINKS,
+    NO_KEY,
+    NO_SPANS,
+    TABLE,
+    TIME,
+    VALUES,
+    WHOLE_SPAN,
+    Rows,
+)
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.timing import Timing
+from fewhop.core.graph.temporal.versions import Version
 from fewhop.core.graph.texts import texts_by_row
 from fewhop.core.jit import Array
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
-from fewhop.core.schema.kinds.base import RowValues
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import NO_VALUES, CellReader
-from fewhop.core.schema.times import ALWAYS, NEVER
+from fewhop.core.schema.times import ALWAYS, CLOCK_SKEW, NEVER
 from fewhop.core.schema.values import padded
 
 MAX_ROW_VALUES = 4_000_000
 """One change may hold this many stored numbers for one table."""
 
 
-class WrittenRow(NamedTuple):
-    """A row of a change, and what has been made of it."""
-
-    cells: NamedCells
-    place: str
-    id: str
-    """It is empty in a log."""
-    head: list[int]
-    """Its KEY, TIME, TABLE and LINKS, as a segment's `rows` have them."""
-    values: RowValues
-
-
 class Draft:
     """Writes on top of `tables`, which stay as they are. A table goes by its number here."""
 
-    def __init__(self, tables: Tables, *, extend: bool) -> None:
+    def __init__(self, tables: Tables, timing: Timing, *, extend: bool) -> None:
         """Without `extend`, it refuses a column or a class that the tables lack."""
-        self.tables, self.schema, self.extend = tables, tables.schema, extend
+        self.tables, self.schema, self.timing, self.extend = tables, tables.schema, timing, extend
         self.parts: list[Rows] = []
-        """The new rows, in the order in which they were written."""
-        self.retracted: set[int] = set()
-        """The handles of the stored rows that those replace."""
+        """The rows and the retractions that are packed already, in the order of their writing."""
+        self._histories: dict[int, dict[int, list[Version]]] = {}
+        self._stored_texts: dict[int, str] = {}
         self._readers: dict[int, CellReader] = {}
         self._linked: dict[int, tuple[int, str]] = {}
         """The table and the id behind each key that a new row links to."""
 
-    def write_rows(self, number: int, given: Sequence[NamedCells], place: str) -> list[WrittenRow]:
-        """Write the parsed rows of one table. One with an id keeps the cells that it omits."""
-        reader, table = self.reader(number), self.schema.tables[number]
-        places = self.checked_places(number, given, place)
-        ids = [""] * len(given)
-        if table.id:
-            ids = [reader.id(cells, table.id, places[index]) for index, cells in enumerate(given)]
-        keys = list(map(table.key, ids)) if table.id else []
-        latest = self._retract_stored(keys, ids, places) if keys else {}
-        blank = self.blank_head(number, NEVER if table.time else ALWAYS), NO_VALUES
+    def histories(self, number: int, since: Mapping[int, int]) -> dict[int, list[Version]]:
+        """Return the versions of rows of one table, by key. They are written as they are left.
 
-        written = []
-        for index, cells in enumerate(given):
-            head, values = latest.get(keys[index], blank) if keys else blank
-            values = reader.values(values, cells, places[index])
-            head = self._updated_head(head, cells, places[index])
-            if keys:
-                head[KEY] = keys[index]
-                latest[keys[index]] = head, values
-            written.append(WrittenRow(cells, places[index], ids[index], head, values))
+        `since` has the keys, each with the time from which its versions are needed.
+        """
+        opened = self._histories.setdefault(number, {})
+        keys = [key for key in since if key not in opened]
+        for key in keys:
+            opened[key] = []
+        stored = self.tables.versions(keys, [since[key] for key in keys], self.timing.read_at)
+        if stored is None:
+            return opened
+        self.parts.append(stored.retracted())
+        features = self.schema.tables[number].features
+        numbers = stored.exact(slice(None)) if features.number_fields else stored.values
+        values, heads = array("d", numbers.astype(np.float64).tobytes()), stored.rows.tolist()
+        for position, head in enumerate(heads[:-1]):
+            own = values[head[VALUES] : heads[position + 1][VALUES]]
+            opened[head[KEY]].append(
+                Version(stored.id(position), head, own, *stored.span(position))
+            )
+            if features.text_fields:
+                self._stored_texts |= stored.texts(position)
+        return opened
 
-        heads, stored = self.as_arrays(number, written)
-        features, texts = reader.writer.schema(), []
-        if not table.id:
-            key_log_rows(table, features, heads, stored, self.tables.stack)
-        if features.text_fields:
-            by_key = self._stored_texts(keys) | reader.writer.additions.texts
-            texts = texts_by_row(features, stored, by_key)
-        self.parts.append(Rows.of(heads, stored, ids if keys else (), texts))
-        return written
+    def start(self, history: Sequence[Version]) -> int:
+        """Return the time from which the change holds for a row that does not say so itself.
+
+        Another server's clock may be ahead of this one's, and yet the later change must win.
+        """
+        at = self.timing.at
+        if self.timing.is_stated:
+            return at
+        return max([at, *(each.since for each in history if each.since <= at + CLOCK_SKEW)])
 
     def finished(self) -> Tables:
         """Return the tables with all that was written, as one more segment."""
-        parts = self._placeholders() + self.parts
-        if self.retracted:
-            replaced = self.tables.taken(np.array(list(self.retracted)))
-            parts = [*retractions(replaced), *parts]
+        parts = self.parts + self._placeholders()
+        for number, histories in self._histories.items():
+            if versions := [each for history in histories.values() for each in history]:
+                parts.append(self.packed(number, versions, *self.as_arrays(number, versions)))
         if not parts:
             return self.tables
         features = {number: reader.writer.schema() for number, reader in self._readers.items()}
@@ -117,11 +119,16 @@ class Draft:
             )
         return places
 
-    def blank_head(self, number: int, time: int) -> list[int]:
-        """Return the head of a row of one table that has no key and no links yet."""
+    def blank_head(self, number: int, time: int, key: int = NO_KEY) -> list[int]:
+        """Return the head of a row of one table that has no links yet."""
         head = [0] * (LINKS + self.schema.most_links)
-        head[TIME], head[TABLE] = time, number
+        head[KEY], head[TIME], head[TABLE] = key, time, number
         return head
+
+    def ending(self, version: Version, *, since: int, arrived: int) -> Version:
+        """Return the placeholder that removes the row of `version`."""
+        head = self.blank_head(version.head[TABLE], NEVER, version.head[KEY])
+        return Version(version.id, head, NO_VALUES, since=since, arrived=arrived)
 
     def link(self, number: int, row_id: str) -> int:
         """Return the key of a row that is linked to. If there is none, it gets a placeholder."""
@@ -129,72 +136,40 @@ class Draft:
         self._linked[key] = number, row_id
         return key
 
-    def as_arrays(self, number: int, rows: Sequence[WrittenRow]) -> tuple[Array, Array]:
-        """Return the heads of one table's rows and their stored numbers, as `Rows.of` takes them.
-
-        The heads have a spare last one.
-        """
-        heads = [row.head for row in rows]
+    def as_arrays(self, number: int, versions: Sequence[Version]) -> tuple[Array, Array]:
+        """Return the heads of one table's rows, with a spare last one, and their float64 values."""
+        heads = [each.head for each in versions]
         heads.append(self.blank_head(number, ALWAYS))
         width = self.reader(number).writer.additions.width
-        values = [row.values for row in rows]
+        values = [each.values for each in versions]
         joined = b"".join([each if len(each) == width else padded(each, width) for each in values])
-        return np.array(heads, np.int64), np.frombuffer(joined, np.float32).reshape(
-            len(rows), width
+        return np.array(heads, np.int64), np.frombuffer(joined).reshape(len(versions), width)
+
+    def packed(self, number: int, versions: Sequence[Version], heads: Array, exact: Array) -> Rows:
+        """Return versions of one table's rows, given what `as_arrays` made of them."""
+        writer, texts = self.reader(number).writer, []
+        features, (values, remainders) = writer.schema(), rounded(exact)
+        if features.text_fields:
+            texts = texts_by_row(features, values, self._stored_texts | writer.additions.texts)
+        spans = [(each.since, each.until, each.arrived, each.omitted) for each in versions]
+        return Rows.of(
+            heads,
+            values,
+            [each.id for each in versions] if self.schema.tables[number].id else (),
+            texts,
+            spans=NO_SPANS if spans.count(WHOLE_SPAN) == len(spans) else np.array(spans, np.int64),
+            remainders=remainders if features.number_fields else NO_REMAINDERS,
         )
-
-    def _updated_head(self, before: list[int], cells: NamedCells, place: str) -> list[int]:
-        """Return a copy of a row's head, with the time and the links that `cells` has."""
-        head = before.copy()
-        reader, table = self._readers[head[TABLE]], self.schema.tables[head[TABLE]]
-        if table.time and (table.time in cells or head[TIME] == NEVER):
-            head[TIME] = reader.time(cells, table.time, place)
-        for slot, (column, parent) in enumerate(table.links.items(), LINKS):
-            if column in cells:
-                row_id = reader.link(cells, column, place)
-                head[slot] = 0 if row_id is None else self.link(self.schema.numbers[parent], row_id)
-        return head
-
-    def _retract_stored(
-        self, keys: list[int], ids: list[str], places: list[str]
-    ) -> dict[int, tuple[list[int], RowValues]]:
-        """Retract the stored rows that have `keys`. Returns their heads and numbers, by key."""
-        found = {}
-        for index, handle in enumerate(self.tables.find(keys).tolist()):
-            if handle < 0:
-                continue
-            content, position = self.tables.place(handle)
-            if (other := content.id(position)) != ids[index]:
-                raise FewhopError(
-                    f"{places[index]}: the id has the same hash as {quoted(other)}. Choose another."
-                )
-            self.retracted.add(handle)
-            head = content.rows[position].tolist()
-            if head[TIME] != NEVER:
-                found[keys[index]] = head, array("f", content.stored(position).tobytes())
-        return found
-
-    def _stored_texts(self, keys: list[int]) -> dict[int, str]:
-        """Return the texts that the stored rows with `keys` have, by the texts' own keys."""
-        texts: dict[int, str] = {}
-        for handle in self.tables.find(keys).tolist():
-            if handle >= 0:
-                content, position = self.tables.place(handle)
-                texts |= content.texts(position)
-        return texts
 
     def _placeholders(self) -> list[Rows]:
         """Return a row that holds only its id, for each that is linked to and is not stored."""
-        keys = list(self._linked)
+        linked, opened = self._linked, self._histories
+        keys = [key for key, (number, _) in linked.items() if key not in opened.get(number, ())]
         handles = self.tables.find(keys).tolist() if keys else []
-        heads, ids = [], []
-        for key, handle in zip(keys, handles, strict=True):
-            if handle < 0:
-                number, row_id = self._linked[key]
-                heads.append(self.blank_head(number, NEVER))
-                heads[-1][KEY] = key
-                ids.append(row_id)
-        if not ids:
+        absent = [key for key, handle in zip(keys, handles, strict=True) if handle < 0]
+        if not absent:
             return []
+        heads = [self.blank_head(linked[key][0], NEVER, key) for key in absent]
         heads.append(self.blank_head(0, ALWAYS))
+        ids = [linked[key][1] for key in absent]
         return [Rows.of(np.array(heads, np.int64), np.empty((len(ids), 0)), ids)]

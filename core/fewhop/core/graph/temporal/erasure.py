@@ -1,14 +1,14 @@
-"""Takes rows out of linked tables by their keys, with all that names them."""
+"""Takes rows out of linked tables by their keys, with every version and all that names them."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from fewhop.core.graph.sorting import distinct
-from fewhop.core.graph.temporal.segments import LINKS, MAX_KEY, NO_HANDLE, NO_KEY, TABLE
-from fewhop.core.graph.temporal.tables import Tables, retractions
-from fewhop.core.graph.temporal.writes import without_rows
-from fewhop.core.jit import Array
+from fewhop.core.graph.temporal.packed import LINKS, MAX_KEY, NO_KEY, TABLE
+from fewhop.core.graph.temporal.removals import Removal, without_rows
+from fewhop.core.graph.temporal.stack import NO_HANDLE
+from fewhop.core.graph.temporal.tables import Tables
 
 
 def find_keys(tables: Tables, keys: Iterable[int]) -> dict[int, int]:
@@ -20,25 +20,20 @@ def find_keys(tables: Tables, keys: Iterable[int]) -> dict[int, int]:
 
 
 def without_keys(tables: Tables, keys: Iterable[int]) -> Tables:
-    """Remove these rows. Rows that have ids of their own and link to them lose that link."""
+    """Remove these rows. Rows that have ids of their own lose each link that they had to them."""
     found = find_keys(tables, keys)
-    removed = [(tables.cell(handle, TABLE), key) for key, handle in found.items()]
-    tables = without_rows(tables, removed)
-    handles = _linking_rows(tables, found)
-    if not len(handles):
+    removals = [Removal(tables.cell(handle, TABLE), key) for key, handle in found.items()]
+    tables, schema = without_rows(tables, removals), tables.schema
+    linking = [
+        tables.ever_linked(key, relation)
+        for table, key in removals
+        for relation in schema.into(table)
+        if schema.tables[schema.relations[relation].child].id
+    ]
+    versions = tables.versions(distinct(np.concatenate(linking))) if linking else None
+    if versions is None:
         return tables
-    unlinked = tables.taken(handles)
-    for part in unlinked:
-        links = part.rows[:, LINKS:]
-        links[np.isin(links, list(found))] = NO_KEY
-    return tables.patched([*retractions(tables.taken(handles)), *unlinked])
-
-
-def _linking_rows(tables: Tables, keys: Iterable[int]) -> Array:
-    """Return the handles of the rows that have ids, and link to any of `keys`."""
-    schema, handles = tables.schema, [np.empty(0, np.int64)]
-    for key, handle in find_keys(tables, keys).items():
-        for relation in schema.into(tables.cell(handle, TABLE)):
-            if schema.tables[schema.relations[relation].child].id:
-                handles.append(tables.children(key, relation))
-    return distinct(np.concatenate(handles))
+    rows = versions.rows.copy()
+    links = rows[:, LINKS:]
+    links[np.isin(links, list(found))] = NO_KEY
+    return tables.patched([versions.retracted(), versions._replace(rows=rows)])

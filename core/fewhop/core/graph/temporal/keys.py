@@ -8,18 +8,13 @@ import math
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from fewhop.core.graph.temporal.segments import (
-    KEY,
-    LINKS,
-    NO_HANDLE,
-    NO_KEY,
-    TIME,
-    find,
-)
+from fewhop.core.graph.temporal.packed import KEY, LINKS, NO_KEY, TIME
+from fewhop.core.graph.temporal.stack import NO_HANDLE, find_stored
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.jit import Array, frozen, inlined, kernel
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.times import ALWAYS
 
 
 def key_log_rows(
@@ -30,6 +25,13 @@ def key_log_rows(
     A log may hold one row several times. Its copies get the keys that follow its own, after those
     that `stack` has already.
     """
+    hash_log_rows(table, features, rows, values)
+    _number_copies(stack, rows, rows[:-1, KEY].argsort(kind="stable"))
+
+
+def hash_log_rows(table: TableSchema, features: FeatureSchema, rows: Array, values: Array) -> None:
+    """Do as `key_log_rows` does, but give each row the key of its first copy."""
+    values = values.astype(np.float32, copy=False)
     bits, counted = np.empty(values.shape, np.int64), np.empty(values.shape, bool)
     _read_bits(frozen(values), bits, counted)
     for position, column in enumerate(features.columns):
@@ -42,7 +44,6 @@ def key_log_rows(
             counted[:, position] = values[:, position] == 1
     salts = np.array([_hash(column.name) for column in features.columns], np.int64)
     _hash_contents(rows, table.salt >> 1, len(table.links), salts, bits, counted)
-    _number_copies(stack, rows, rows[:-1, KEY].argsort())
 
 
 def key_labels(schema: StoredSchema, rows: Array) -> None:
@@ -95,18 +96,25 @@ def _hash_contents(
 
 
 @kernel
+def count_copies(stack: Array, key: int) -> int:
+    """Count the stored copies of a log's row, ended or not. `key` is that of the first."""
+    # Their keys have no gaps, so a galloping search counts them.
+    copies, step = 0, 1
+    while step:
+        if find_stored(stack, key + copies + step - 1, ALWAYS) != NO_HANDLE:
+            copies, step = copies + step, 2 * step
+        else:
+            step //= 2
+    return copies
+
+
+@kernel
 def _number_copies(stack: Array, rows: Array, order: Array) -> None:
     """Add to each KEY how many copies of the row came before it. `order` sorts the keys."""
     previous_key, copies = NO_KEY, 0
     for position in order:
         key = rows[position, KEY]
         if key != previous_key:
-            # The keys of the stored copies have no gaps, so a galloping search counts them.
-            copies, step = 0, 1
-            while step:
-                if find(stack, key + copies + step - 1) != NO_HANDLE:
-                    copies, step = copies + step, 2 * step
-                else:
-                    step //= 2
+            copies = count_copies(stack, key)
         rows[position, KEY] = key + copies
         previous_key, copies = key, copies + 1

@@ -7,7 +7,7 @@ is after its seed's, so a label's TIME is the moment at which it became known.
 import numpy as np
 
 from fewhop.core.graph.temporal.keys import key_labels
-from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, SPLIT, TABLE, TIME
+from fewhop.core.graph.temporal.packed import EXAMPLE_TIME, SPLIT, TABLE, TIME
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.jit import Array
 from fewhop.core.schema.task import Split

@@ -2,28 +2,38 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.temporal.draft import Draft, WrittenRow
+from fewhop.core.graph.temporal.draft import Draft
 from fewhop.core.graph.temporal.label_times import complete_labels
-from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, KEY, LINKS, SPLIT, TIME, Rows
-from fewhop.core.jit import Array
-from fewhop.core.schema.columns import widened
+from fewhop.core.graph.temporal.packed import EXAMPLE_TIME, KEY, LINKS, SPLIT, TIME
+from fewhop.core.graph.temporal.row_writes import WrittenRow
+from fewhop.core.graph.temporal.versions import Version, supersede
 from fewhop.core.schema.kinds.base import RowValues
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import NO_VALUES, CellReader
 from fewhop.core.schema.task import Split
-from fewhop.core.schema.times import NEVER
-from fewhop.core.schema.values import unknown_name
+from fewhop.core.schema.times import ALWAYS, NEVER
+from fewhop.core.schema.values import padded, unknown_name
+
+
+class _Label(NamedTuple):
+    """A label of a change. Its values are all missing if it takes the stored one away."""
+
+    version: Version
+    cells: NamedCells
+    place: str
 
 
 class LabelWriter:
     """Adds labels to a draft. An example has one, so another replaces it, and null removes it.
 
     In a label's head, LINKS has its row's key, EXAMPLE_TIME its example's time, and TIME says
-    from when it is known.
+    from when it is known. A label that was replaced stays as an earlier version, for the examples
+    that read it before the other was known or had arrived.
     """
 
     def __init__(self, draft: Draft, *, accepted: bool) -> None:
@@ -54,12 +64,12 @@ class LabelWriter:
 
     def follow_entity_rows(self, rows: Sequence[WrittenRow]) -> None:
         """Note the rows that were written to the entity table, and write any labels among them."""
-        self._entity_times = {row.head[KEY]: row.head[TIME] for row in rows}
+        self._entity_times = {row.key: _last_time(row.history) for row in rows}
         task = self._task
         if not task.in_table:
             return
         if task.timed and self._has_time_of_row:
-            self._move_with_rows(relabelled={r.head[KEY] for r in rows if task.label in r.cells})
+            self._move_with_rows(relabelled={row.key for row in rows if task.label in row.cells})
         labels = []
         for row in rows:
             values = self._stored_label(row.cells, row.place) if task.label in row.cells else None
@@ -89,7 +99,7 @@ class LabelWriter:
             raise unknown_name("class", new, sorted(known), place)
         return values
 
-    def _label(self, cells: NamedCells, place: str, row_id: str, values: RowValues) -> WrittenRow:
+    def _label(self, cells: NamedCells, place: str, row_id: str, values: RowValues) -> _Label:
         """Make the label of one row. Its TIME is only the `known` column's so far, if any."""
         task = self._task
         head = self._draft.blank_head(self._schema.label_table, time=0)
@@ -103,7 +113,7 @@ class LabelWriter:
                     f"{place}: column {quoted(task.known)} is before the time of the label's "
                     "example. Check that the two are not swapped, and their zones."
                 )
-        return WrittenRow(cells, place, row_id, head, values)
+        return _Label(Version("", head, values), cells, place)
 
     def _example_time(self, cells: NamedCells, key: int, place: str) -> int:
         """Return the time of a label's example, which may be left out where it is its row's."""
@@ -114,7 +124,7 @@ class LabelWriter:
             time = self._entity_times.get(key) or self._draft.tables.time_of(key)
             if time != NEVER:
                 return time
-        return self._reader.time(cells, column, place)
+        return self._draft.timing.checked_time(self._reader, cells, column, place)
 
     def _names_an_example(self, cells: NamedCells) -> bool:
         """Say whether a row of the entity table tells which example its label would be of."""
@@ -143,44 +153,77 @@ class LabelWriter:
         Left behind, it would be a second example, and an input to its own row's. That of a row
         which is `relabelled` only goes.
         """
-        tables = self._draft.tables
-        (relation,) = self._schema.out_of(self._schema.label_table)
+        tables, number = self._draft.tables, self._schema.label_table
+        moved = []
         for key, time in self._entity_times.items():
             before = tables.time_of(key)
             if before in (time, NEVER):
                 continue
-            for handle in tables.children(key, relation).tolist():
+            for handle in tables.children(key, self._schema.label_relation).tolist():
                 if tables.cell(handle, EXAMPLE_TIME) != before:
                     continue
-                self._draft.retracted.add(handle)
+                label_key = tables.cell(handle, KEY)
+                history = self._draft.histories(number, {label_key: ALWAYS})[label_key]
+                label = Version("", history[-1].head.copy(), history[-1].values)
+                label.head[EXAMPLE_TIME] = time
+                self._take_away(history)
                 if key not in relabelled:
-                    (label,) = tables.taken(np.array([handle]))
-                    label.rows[0, EXAMPLE_TIME] = time
-                    self._replace(label.rows, label.values[None])
+                    moved.append(_Label(label, cells={}, place=""))
+        self._add(moved)
 
-    def _add(self, labels: Sequence[WrittenRow]) -> None:
-        if labels:
-            self._replace(*self._draft.as_arrays(self._schema.label_table, labels))
+    def _add(self, labels: Sequence[_Label]) -> None:
+        """Put labels in the place of those that their examples have."""
+        if not labels:
+            return
+        number, versions = self._schema.label_table, [label.version for label in labels]
+        heads, _ = self._draft.as_arrays(number, versions)
+        complete_labels(self._schema, heads, heads[:-1, TIME].copy() if self._task.known else None)
+        histories = self._draft.histories(number, dict.fromkeys(heads[:-1, KEY].tolist(), ALWAYS))
+        for label, head in zip(labels, heads.tolist(), strict=False):
+            label.version.head = head
+            if _is_missing(label.version.values):
+                self._take_away(histories[head[KEY]])
+            else:
+                self._replace(histories[head[KEY]], label)
 
-    def _replace(self, heads: Array, values: Array) -> None:
-        """Put labels in the place of those that their examples have. `heads` has a spare last."""
-        tables = self._draft.tables
-        known = heads[:-1, TIME].copy() if self._task.known else None
-        complete_labels(self._schema, heads, known)
-        keys = heads[:-1, KEY].tolist()
-        for index, handle in enumerate(tables.find(keys).tolist()):
-            if handle >= 0:
-                self._draft.retracted.add(handle)
-                content, position = tables.place(handle)
-                before = widened(content.stored(position), values.shape[1])
-                if np.array_equal(before, values[index], equal_nan=True):
-                    heads[index, SPLIT] = content.rows[position, SPLIT]  # A repeat keeps its split.
-        complete_labels(
-            self._schema, heads, known
-        )  # Without times, a label's TIME goes by its split.
-        last_of_each = np.array(list({key: index for index, key in enumerate(keys)}.values()))
-        kept = last_of_each[~np.isnan(values[last_of_each]).all(1)]
-        self._draft.parts.append(Rows.of(heads, values).taken(kept))
+    def _take_away(self, history: list[Version]) -> None:
+        timing = self._draft.timing
+        if timing.rewrites:
+            history.clear()
+        elif history:
+            supersede(history, self._draft.ending(history[-1], since=ALWAYS, arrived=timing.at))
+
+    def _replace(self, history: list[Version], label: _Label) -> None:
+        """Have a label take the place of the last one, from when it is known."""
+        timing, new, last = self._draft.timing, label.version, history[-1] if history else None
+        is_repeat = last is not None and _are_alike(last.values, new.values)
+        if last is not None and is_repeat:
+            if not self._task.timed or last.head[TIME] == new.head[TIME]:
+                return
+            new.head[SPLIT] = last.head[SPLIT]
+        known = new.head[TIME]
+        if self._task.timed:
+            new.arrived = timing.arrival(
+                self._reader, label.cells, label.place, own=known, column=self._task.known
+            )
+        if timing.rewrites or last is None:
+            history[:] = [new]
+            return
+        # A repeat with another time only corrects when the label became known.
+        new.since = ALWAYS if is_repeat else known
+        if is_repeat or known <= last.head[TIME]:
+            new.arrived = max(new.arrived, timing.at)
+        supersede(history, new)
+
+
+def _last_time(history: Sequence[Version]) -> int:
+    """Return the time that a row has in the last of its versions that is no removal."""
+    return next(each.head[TIME] for each in reversed(history) if each.exists)
+
+
+def _are_alike(stored: RowValues, label: RowValues) -> bool:
+    width = max(len(stored), len(label))
+    return np.array_equal(padded(stored, width), padded(label, width), equal_nan=True)
 
 
 def _is_missing(label: RowValues) -> bool:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewhop.core.graph.temporal.segments import retracted_times_in, times_in
+from fewhop.core.graph.temporal.stack import retracted_times_in, times_in
 from fewhop.core.jit import Array, helper, kernel
 from fewhop.core.schema.times import ALWAYS, DAY
 

@@ -9,8 +9,19 @@ from typing import Any
 import numpy as np
 
 from fewhop.core.graph.temporal.as_of import new_cursor, open_list, take_latest
-from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, KEY, LINKS, TABLE, TIME
-from fewhop.core.graph.temporal.tables import Tables, retractions
+from fewhop.core.graph.temporal.packed import (
+    END,
+    EXAMPLE_TIME,
+    KEY,
+    LATEST,
+    LINKS,
+    SINCE,
+    TABLE,
+    TIME,
+    UNTIL,
+)
+from fewhop.core.graph.temporal.stack import DEPTH_BITS
+from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import widened
 from fewhop.core.schema.records import ValueRecord
@@ -19,7 +30,7 @@ from fewhop.core.schema.times import ALWAYS, NEVER
 
 
 class Row:
-    """One row of one view. Two rows are equal if they are the same node."""
+    """One version of a row of one view. Two rows are equal if they are the same node."""
 
     def __init__(self, storage: Tables, handle: int, fields: list[int]) -> None:
         self._storage, self._handle, self._fields = storage, handle, fields
@@ -27,7 +38,7 @@ class Row:
         self.table: TableSchema = storage.schema.tables[fields[TABLE]]
         self.time: int = fields[TIME]
         """From when it is known. That is ALWAYS in a table without times, and NEVER for an id that
-        only a link has named."""
+        only a link has named or whose row has been removed."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Row) and other.node == self.node
@@ -41,13 +52,21 @@ class Row:
         content, position = self._storage.place(self._handle)
         return content.id(position)
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """From when this version holds, or ALWAYS, and when it is replaced or removed, or NEVER."""
+        content, position = self._storage.place(self._handle)
+        span = content.span(position)
+        return span[SINCE], min(span[UNTIL], NEVER)
+
     def linked(self, column: str) -> int | None:
         """Return the node that one of its table's links names, if the row has that link."""
         return self._fields[LINKS + list(self.table.links).index(column)] or None
 
     def is_known(self, at: int) -> bool:
         """Say whether a model reads this row's values at that time."""
-        return _oldest_read(self.table, at) <= self.time <= at
+        since, until = self.span
+        return _oldest_read(self.table, at) <= self.time <= at and since <= at < until
 
     def cells(self) -> dict[str, Any]:
         """Return the row as a change would write it."""
@@ -83,11 +102,15 @@ class RowsAsOf:
     """The rows that a model could read at one time, found by the links into a node.
 
     A row that is older than its table's `keep` does not count, whether or not a compaction has
-    dropped it yet, unless `with_expired` is set.
+    dropped it yet, unless `with_expired` is set. With `until`, the rows are still those that link
+    to the node at that time, but their own times go up to this one.
     """
 
-    def __init__(self, storage: Tables, at: int, *, with_expired: bool = False) -> None:
+    def __init__(
+        self, storage: Tables, at: int, *, with_expired: bool = False, until: int | None = None
+    ) -> None:
         self._storage, self.at, self._with_expired = storage, at, with_expired
+        self._until = at if until is None else until
 
     def latest(self, node: int, link: Link, most: int) -> list[Row]:
         """Return up to `most` of the rows whose `link` names the node, the latest first."""
@@ -113,36 +136,69 @@ class RowsAsOf:
         relation = schema.out_of(table)[list(child.links).index(link.column)]
         since = ALWAYS if self._with_expired else _oldest_read(child, self.at)
         cursor = new_cursor(stack)
-        return open_list(stack, node, relation, since, self.at, cursor), cursor
+        return open_list(stack, node, relation, since, self._until, self.at, cursor), cursor
 
 
-def find_row(storage: Tables, node: int) -> Row | None:
-    """Return a node's row, which for an id that only a link has named holds nothing but the id."""
-    (handle,) = storage.find([node]).tolist()
+def find_row(storage: Tables, node: int, at: int = LATEST) -> Row | None:
+    """Return the version of a node's row that holds at a time, by default the last.
+
+    For an id that only a link has named, or whose row has been removed, it has nothing but the id.
+    """
+    (handle,) = storage.find([node], at).tolist()
     return None if handle < 0 else _row(storage, handle)
+
+
+def find_versions(storage: Tables, node: int, at: int, most: int) -> list[Row]:
+    """Return up to `most` versions of a node's row, going back from that which holds at `at`."""
+    found: list[Row] = []
+    while len(found) < most and at >= ALWAYS and (row := find_row(storage, node, at)):
+        found.append(row)
+        at = row.span[0] - 1
+    return found
 
 
 def rows_written_over(storage: Tables, earlier: Tables, after: int | None) -> list[Row]:
     """Return the rows that a change wrote, where `storage` is `earlier` under that change.
 
-    Those that the same change removed again are left out, and so are those not dated `after`.
+    Those that the same change removed are left out. With `after`, so are all that hold by then.
     """
-    keys = [
-        fields[KEY]
-        for segment in storage.segments[: -len(earlier.segments)]
-        for fields in segment.content.rows[:-1].tolist()
-        if fields[TABLE] >= 0 and fields[TIME] != NEVER and (after is None or fields[TIME] > after)
-    ]
-    if not keys:
-        return []
-    rows = [_row(storage, handle) for handle in storage.find(keys).tolist() if handle >= 0]
-    return [row for row in rows if row.time != NEVER]
+    written: dict[int, Row | None] = {}
+    for depth, segment in enumerate(storage.segments[: -len(earlier.segments)]):
+        content, found = segment.content, dict[int, Row | None]()
+        for position, fields in enumerate(content.rows[:-1].tolist()):
+            since, until, *_ = content.span(position)
+            is_new = after is None or max(fields[TIME], since) > after
+            # A row with no id has ended for good, but one with an id may have later versions.
+            is_written = fields[TABLE] >= 0 and fields[TIME] != NEVER
+            if is_written and is_new and (until == END or content.id(position)):
+                found[fields[KEY]] = _row(storage, position << DEPTH_BITS | depth)
+            else:
+                found[fields[KEY]] = None
+        written = found | written
+    return [row for row in written.values() if row]
+
+
+def new_row_times(storage: Tables, earlier: Tables) -> dict[str, Array]:
+    """Return the times of the rows that a change added to each table, where it has times.
+
+    `storage` is `earlier` under that change. A new version of a stored row does not count.
+    """
+    found = {}
+    for segment in storage.segments[: -len(earlier.segments)]:
+        rows = segment.content.rows
+        is_last = rows[:-1, KEY] != rows[1:, KEY]
+        rows = rows[:-1][is_last & ~np.isin(rows[:-1, TIME], (ALWAYS, NEVER))]
+        rows = rows[earlier.times_of(rows[:, KEY], LATEST) == NEVER]
+        for number, table in enumerate(storage.schema.tables[:-1]):
+            if len(times := rows[rows[:, TABLE] == number, TIME]):
+                found[table.name] = times
+    return found
 
 
 def without(storage: Tables, rows: list[Row]) -> Tables:
-    """Return `storage` without some of its rows. The rows that link to them stay."""
+    """Return `storage` without these versions of some rows. The rows that link to them stay."""
     handles = np.array([row._handle for row in rows], np.int64)
-    return storage.patched(retractions(storage.taken(handles)))
+    return storage.patched([part.retracted() for part in storage.taken(handles)])
 
 
 def _row(storage: Tables, handle: int) -> Row:

@@ -11,10 +11,10 @@ from fewhop.core.graph.data import Examples, Seeds
 from fewhop.core.graph.pruning import pruned_features
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.temporal.label_times import complete_labels
-from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, KEY, LINKS, SPLIT, TIME
+from fewhop.core.graph.temporal.packed import EXAMPLE_TIME, KEY, LINKS, SPLIT, TIME
+from fewhop.core.graph.temporal.removals import Removal, without_rows
 from fewhop.core.graph.temporal.table_data import RowData, label_rows, read_examples
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.graph.temporal.writes import without_rows
 from fewhop.core.jit import Array, frozen
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.task import Split
@@ -42,7 +42,11 @@ class TableSnapshot(Snapshot):
         return self.storage.fingerprint()
 
     def table(self, name: str) -> RowData:
-        return RowData(self.storage, self.storage.schema.numbers[name])
+        return RowData.of_last(self.storage, self.storage.schema.numbers[name])
+
+    def history(self, name: str) -> RowData:
+        versions = RowData.of_all(self.storage, self.storage.schema.numbers[name])
+        return versions.where(versions.present)
 
     def examples(self, task: str | None = None) -> Examples:
         return read_examples(self.storage, self.schema.task(task))
@@ -76,9 +80,14 @@ class TableSnapshot(Snapshot):
             rows[positions, TIME] = np.where(judges, NEVER, ALWAYS)
         return replace(self, storage=Tables.of(self.storage.schema, [content._replace(rows=rows)]))
 
+    def as_arrived(self, seeds: Seeds) -> Self:
+        if not self.storage.schema.timed:
+            return self
+        return replace(self, storage=self.storage.as_arrived(seeds))
+
     def without_nodes(self, seeds: Seeds) -> Self:
         table = self.storage.schema.entity_table
-        left = without_rows(self.storage, [(table, key) for key in seeds.nodes.tolist()])
+        left = without_rows(self.storage, [Removal(table, key) for key in seeds.nodes.tolist()])
         return replace(self, storage=left.flattened())
 
     def without_links(self) -> Self:
@@ -110,7 +119,7 @@ class TableSnapshot(Snapshot):
 
         features = {}
         for number, each in enumerate(schema.tables):
-            table = RowData(self.storage, number)
+            table = RowData.of_all(self.storage, number)
             features[number] = pruned_features(
                 each.features, table.column, partial(write, table), members=members
             )

@@ -4,6 +4,7 @@ Here a task's labels are one more table, the last. Nothing outside this layout k
 code reads `StoredSchema.graph`, in which tables and tasks are apart and go by their names.
 """
 
+import json
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -93,7 +94,14 @@ class StoredSchema(BaseModel):
             "task": _TASK_FIELDS,
             "forgotten": True,
         }
-        return self.model_dump_json(include=fields).encode()
+        later = {
+            table.name: given
+            for table in self.tables
+            if (given := table.model_dump(exclude=_TABLE_FIELDS, exclude_defaults=True))
+        }
+        return (
+            self.model_dump_json(include=fields) + (json.dumps(later) if later else "")
+        ).encode()
 
     @cached_property
     def numbers(self) -> Mapping[str, int]:
@@ -138,6 +146,17 @@ class StoredSchema(BaseModel):
     def most_links(self) -> int:
         """How many columns each row has for links, whichever table it is of."""
         return max(_LABEL_SLOTS, *(len(table.links) for table in self.tables))
+
+    @cached_property
+    def timed_by_parents(self) -> list[TableSchema]:
+        """The tables whose rows take the time of a row that they link to, each after its parent."""
+
+        def depth(table: TableSchema) -> int:
+            if table.time_from is None:
+                return 0
+            return 1 + depth(self.tables[self.numbers[table.links[table.time_from]]])
+
+        return sorted((table for table in self.tables if table.time_from), key=depth)
 
     def into(self, table: int) -> list[int]:
         """Return the numbers of the relations that link to rows of `table`."""

@@ -6,26 +6,59 @@ from functools import cached_property
 import numpy as np
 
 from fewhop.core.graph.data import NO_ROW, Examples, Seeds, TableData
-from fewhop.core.graph.temporal.segments import EXAMPLE_TIME, KEY, LINKS, SPLIT, TABLE, TIME, VALUES
+from fewhop.core.graph.temporal.packed import (
+    ARRIVED,
+    END,
+    EXAMPLE_TIME,
+    KEY,
+    LINKS,
+    SINCE,
+    SPLIT,
+    TABLE,
+    TIME,
+    UNTIL,
+    VALUES,
+    WHOLE_SPAN,
+)
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array
 from fewhop.core.schema.ids import hash_ids
 from fewhop.core.schema.labels import Label, combinations, number_codes
 from fewhop.core.schema.task import Task
+from fewhop.core.schema.times import NEVER
 
 
 class RowData(TableData):
-    """The rows of one table of flattened `Tables`, in the order of their keys."""
+    """Some versions of the rows of one table of flattened `Tables`, in the order of their keys."""
 
-    def __init__(self, tables: Tables, number: int) -> None:
+    def __init__(self, tables: Tables, number: int, positions: Array) -> None:
+        """`positions` says where each lies in the segment, among those of all tables."""
         (segment,) = tables.segments
-        self.schema = tables.schema.tables[number]
+        self.schema, self.positions = tables.schema.tables[number], positions
         self._tables, self._number, self._content = tables, number, segment.content
 
-    @cached_property
-    def positions(self) -> Array:
-        """Where each row lies in the segment, among those of all tables."""
-        return np.flatnonzero(self._content.rows[:-1, TABLE] == self._number)
+    @classmethod
+    def of_all(cls, tables: Tables, number: int) -> "RowData":
+        """Return every version that a table has, and its placeholders."""
+        (segment,) = tables.segments
+        return cls(tables, number, np.flatnonzero(segment.content.rows[:-1, TABLE] == number))
+
+    @classmethod
+    def of_last(cls, tables: Tables, number: int) -> "RowData":
+        """Return the last version of each row, and no row of a log that has been removed."""
+        everything = cls.of_all(tables, number)
+        return everything.where(everything.span(UNTIL) == END)
+
+    def where(self, chosen: Array) -> "RowData":
+        """Return those of its rows that a mask or an index chooses."""
+        return RowData(self._tables, self._number, self.positions[chosen])
+
+    def span(self, column: int) -> Array:
+        """Return one column of each row's span, such as SINCE."""
+        spans = self._content.spans
+        return (
+            spans[self.positions, column] if len(spans) else np.full(len(self), WHOLE_SPAN[column])
+        )
 
     def field(self, column: int) -> Array:
         """Return one of the segment's own columns, such as KEY, for each row."""
@@ -42,13 +75,26 @@ class RowData(TableData):
     def times(self) -> Array:
         return self.field(TIME)
 
+    @property
+    def since(self) -> Array:
+        return self.span(SINCE)
+
+    @property
+    def until(self) -> Array:
+        return np.minimum(self.span(UNTIL), NEVER)
+
+    @property
+    def arrived(self) -> Array:
+        return self.span(ARRIVED)
+
     def ids(self, positions: Array | None = None) -> list[str]:
         wanted = self.positions if positions is None else self.positions[positions]
         return list(map(self._content.id, wanted.tolist()))
 
     def links(self, column: str) -> Array:
         linked = self.field(LINKS + list(self.schema.links).index(column))
-        parent = RowData(self._tables, self._tables.schema.numbers[self.schema.links[column]])
+        number = self._tables.schema.numbers[self.schema.links[column]]
+        parent = RowData.of_last(self._tables, number)
         return np.where(linked == 0, NO_ROW, parent.field(KEY).searchsorted(linked))
 
     def places(self, position: int) -> tuple[Array, Array]:
@@ -66,6 +112,12 @@ class RowData(TableData):
         stored = np.full(len(self), np.nan, np.float32)
         stored[wide] = self._content.values[places]
         return stored
+
+    def exact(self, position: int) -> Array:
+        wide, places = self.places(position)
+        numbers = np.full(len(self), np.nan)
+        numbers[wide] = self._content.exact(places)
+        return numbers
 
     @cached_property
     def values(self) -> Array:
@@ -100,13 +152,22 @@ def read_examples(tables: Tables, task: Task) -> Examples:
         codes=codes[order],
         split=labels.field(SPLIT)[order].astype(np.int32),
         known_at=labels.times[order] if task.timed else None,
+        arrived=labels.arrived[order] if task.timed else None,
+        exact=labels.exact(0)[order] if task.kind == "regression" else None,
         hash_keys=_hash_keys,
     )
 
 
 def label_rows(tables: Tables, task: Task) -> tuple[RowData, Array]:
-    """Return the table that holds a task's labels, and its positions in the order of `Examples`."""
-    labels = RowData(tables, tables.schema.numbers[task.name])
+    """Return the labels that make a task's examples, and their positions in `Examples`' order.
+
+    Each is the last version that ever held, even if its row has been removed since the example.
+    """
+    labels = RowData.of_all(tables, tables.schema.numbers[task.name])
+    if task.timed and tables.segments[0].index:
+        labels = labels.where(labels.present & (labels.since < labels.until))
+        is_last = np.append(labels.keys[1:] != labels.keys[:-1], True)[: len(labels)]
+        labels = labels.where(is_last & (labels.field(EXAMPLE_TIME) < labels.until))
     return labels, np.argsort(labels.field(EXAMPLE_TIME), kind="stable")
 
 

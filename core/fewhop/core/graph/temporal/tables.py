@@ -8,39 +8,54 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from fewhop.core.graph.temporal.as_of import new_cursor, open_list, take_latest
-from fewhop.core.graph.temporal.newest import Lifetimes, newest_time, retention_time
-from fewhop.core.graph.temporal.segments import (
-    DEPTH_BITS,
-    DEPTH_MASK,
+from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.sorting import distinct
+from fewhop.core.graph.temporal.arrivals import held_spans
+from fewhop.core.graph.temporal.as_of import find_ever_linked, new_cursor, open_list, take_latest
+from fewhop.core.graph.temporal.compaction import kept_rows
+from fewhop.core.graph.temporal.newest import newest_time
+from fewhop.core.graph.temporal.packed import (
     END,
-    ENTRY_POSITION,
     EXAMPLE_TIME,
     ID,
     KEY,
+    LATEST,
     LINKS,
-    LIST_KEY,
-    LIST_START,
-    NO_HANDLE,
     NO_KEY,
-    NO_STACK,
+    SINCE,
+    SPAN_WIDTH,
     TABLE,
-    TEXT_MARK,
     TIME,
+    UNTIL,
     VALUES,
     Rows,
-    Segment,
-    find,
-    seek,
 )
+from fewhop.core.graph.temporal.segments import (
+    ENTRY_POSITION,
+    LIST_KEY,
+    LIST_START,
+    Segment,
+    has_ended,
+)
+from fewhop.core.graph.temporal.stack import (
+    DEPTH_BITS,
+    DEPTH_MASK,
+    NO_HANDLE,
+    NO_STACK,
+    find_copies,
+    find_stored,
+)
+from fewhop.core.graph.temporal.stack import field as field_of
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
-from fewhop.core.jit import Array, frozen, kernel
-from fewhop.core.schema.times import ALWAYS, NEVER, format_time, now
+from fewhop.core.jit import Array, kernel
+from fewhop.core.schema.times import ALWAYS, CLOCK_SKEW, NEVER, format_time, now
 
 SEED_KEY, SEED_TIME = range(2)
 """Kernels take their seeds as an int64 matrix with these columns."""
 _SMALL, _RATIO = 128, 4
 """A segment is merged into the next while that is small, or not several times as large."""
+_ONLY_COUNT = np.empty(0, np.int64)
+"""A kernel that is given this for its output says how much room that needs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +72,13 @@ class Tables:
     first_relations: Array
     """The number of each table's first relation, and then of all, as int64 [tables + 1]."""
     rows: int
-    """How many rows there are, without labels and without ids that only a link has named."""
+    """How many rows stand now, without labels and without ids that only a link has named."""
     links: int
     """How many links those rows have."""
     hidden: frozenset[str] = field(default_factory=frozenset)
     """Relations and tables that encoders pass over, to measure what a model owes to them."""
+    exempt_links: int = 0
+    """What `new_cursor` takes. It is 0 unless rows are read `as_arrived`."""
 
     @classmethod
     def of(cls, schema: StoredSchema, parts: Sequence[Rows]) -> "Tables":
@@ -85,28 +102,12 @@ class Tables:
     @classmethod
     def of_parts(cls, schema: StoredSchema, parts: Mapping[str, Array]) -> "Tables | None":
         """Rebuild tables from what `parts` gave. Returns None if the arrays are damaged."""
-        content = Rows(*(parts[f"tables.{name}"] for name in Rows._fields))
-        lists, entries = parts["tables.lists"], parts["tables.entries"]
+        named = {name.removeprefix("tables."): array for name, array in parts.items()}
+        content = Rows(**{name: named[name] for name in Rows._fields if name in named})
+        lists, entries = named["lists"], named["entries"]
         if not _is_sound(schema, content, lists, entries):
             return None
-        return cls.on(schema, Segment.with_times(content, lists, entries, schema.label_table))
-
-    @property
-    def newest(self) -> int:
-        """The latest time of a row that stands now, or ALWAYS if there is none.
-
-        Labels do not count. Nor does a row that is ahead of the clock: one dated 9999 would make a
-        feed that has stopped look alive for good.
-        """
-        return self.newest_by(now())
-
-    def newest_by(self, moment: int) -> int:
-        """Return the latest time of a row, other than a label, that is no later than `moment`."""
-        return self._latest if self._latest <= moment else newest_time(self.stack, moment)
-
-    @cached_property
-    def _latest(self) -> int:
-        return newest_time(self.stack, NEVER - 1)
+        return cls.on(schema, Segment.completed(content, lists, entries, schema.label_table))
 
     def parts(self) -> dict[str, Array]:
         """Return the arrays of the one segment, by the names that a file stores them under."""
@@ -115,11 +116,50 @@ class Tables:
         return {f"tables.{name}": array for name, array in named.items()}
 
     def fingerprint(self) -> str:
-        """Return a digest of the schema, and of the rows of the snapshot's segment."""
-        digest = xxh3_128(self.schema.fingerprinted())
-        for array in self.segments[-1].content:
+        """Return a digest of the schema, and of the rows and versions of the snapshot's segment.
+
+        It leaves out the arrivals and the remainders, which formats 2 and 3 lack. So a model folder
+        of those formats still knows the files that it was trained on.
+        """
+        digest, content = xxh3_128(self.schema.fingerprinted()), self.segments[-1].content
+        for array in (content.rows, content.values, content.text):
             digest.update(array.data)
+        if content.has_versions:
+            digest.update(content.spans[:, : UNTIL + 1].tobytes())
         return digest.hexdigest()
+
+    # How far in time the rows have come
+
+    @property
+    def newest(self) -> int:
+        """The latest time of a row that stands now, or ALWAYS if there is none.
+
+        Labels do not count. Nor does a row that is far ahead of the clock: one dated 9999 would
+        make a feed that has stopped look alive for good.
+        """
+        return self.newest_by(now() + CLOCK_SKEW)
+
+    def newest_by(self, moment: int) -> int:
+        """Return the latest time of a row, other than a label, that is no later than `moment`."""
+        return self._latest if self._latest <= moment else newest_time(self.stack, moment)
+
+    def present(self, clock: int) -> int:
+        """Return the time on the `clock`, or that of a row or a change from a slightly fast one."""
+        if self._last_moment <= clock:
+            return clock
+        limit = clock + CLOCK_SKEW
+        ahead = (segment.index.ahead for segment in self.segments if segment.index)
+        changes = (int(each[each <= limit].max(initial=ALWAYS)) for each in ahead)
+        return max(clock, self.newest_by(limit), *changes)
+
+    @cached_property
+    def _latest(self) -> int:
+        return newest_time(self.stack, NEVER - 1)
+
+    @cached_property
+    def _last_moment(self) -> int:
+        changes = [segment.index.last_change for segment in self.segments if segment.index]
+        return max([self._latest, *changes])
 
     # Adding and merging segments
 
@@ -146,29 +186,29 @@ class Tables:
 
         With `forget`, those that are older than their table's `keep` are dropped.
         """
-        schema = self.schema
         parts = [segment.content for segment in reversed(self.segments)]
         content = Rows.settled(parts) if len(parts) > 1 else parts[0]
-        rows = content.rows[:-1]
-        is_dropped = (rows[:, TIME] == NEVER) & (rows[:, TABLE] != schema.label_table)
-        if forget and any(table.keep is not None for table in schema.tables):
-            is_expired, moment = _expired(rows, schema)
-            if is_expired.any():
-                is_dropped |= is_expired
-                forgotten = moment if schema.forgotten is None else max(moment, schema.forgotten)
-                schema = schema.model_copy(update={"forgotten": forgotten})
-        kept, dropped = content.taken(np.flatnonzero(~is_dropped)), np.flatnonzero(is_dropped)
-        # Of a dropped row, the id stays for as long as a row that is kept links to it.
-        dropped_keys = frozen(np.append(rows[dropped, KEY], END)[:, None])
-        is_linked = np.zeros(len(dropped), bool)
-        _mark_linked(kept.rows, self.first_relations, dropped_keys, is_linked)
-        return Tables.of(schema, [kept, placeholders(content.taken(dropped[is_linked]))])
+        kept, schema = kept_rows(content, self.schema, self.first_relations, forget=forget)
+        return Tables.of(schema, kept)
+
+    def as_arrived(self, seeds: Seeds) -> "Tables":
+        """Return tables of one segment as the examples `seeds` read them. Nothing may be added."""
+        (base,) = self.segments
+        spans = held_spans(base.content, seeds, self.schema.label_table)
+        if spans is None:
+            return self
+        base = base.read_by(spans)
+        stack, links = base.onto(NO_STACK), self.schema.most_links
+        return replace(self, segments=(base,), stack=stack, exempt_links=links)
 
     def _segment(self, parts: Sequence[Rows]) -> Segment:
         return Segment.of(parts, self.first_relations, self.schema.label_table)
 
     def _under(self, top: Segment, schema: StoredSchema) -> "Tables":
-        rows, links = _count_added(top.content.rows, self.first_relations, schema.label_table)
+        assert not self.exempt_links
+        rows, links = _count_added(
+            top.content.rows, top.content.spans, self.first_relations, schema.label_table
+        )
         return Tables(
             schema=schema,
             first_schema=self.first_schema,
@@ -179,36 +219,63 @@ class Tables:
             links=self.links + links,
         )
 
-    # Reading by key
+    # Reading by key. Where a method takes a time `at`, that chooses among a row's versions.
 
-    def find(self, keys: Sequence[int] | Array) -> Array:
+    def find(self, keys: Sequence[int] | Array, at: int = LATEST) -> Array:
         """Return the handle of each key's row, or NO_HANDLE."""
         handles = np.array(keys, np.int64)
-        _find_all(self.stack, handles)
+        _find_all(self.stack, handles, at)
         return handles
 
-    def key_of(self, table: int, row_id: str) -> int | None:
+    def key_of(self, table: int, row_id: str, at: int = LATEST) -> int | None:
         """Return the key of an id, or None if no row has that id or links to it."""
         key = self.schema.tables[table].key(row_id)
-        return key if self.time_of(key) != NEVER or self.is_linked(table, key) else None
-
-    def is_linked(self, table: int, key: int) -> bool:
-        """Say whether any row links to the row of `table` that has this key."""
+        if self.time_of(key, at) != NEVER:
+            return key
         relations = self.schema.into(table)
-        return any(len(self.children(key, relation, most=1)) for relation in relations)
+        is_linked = any(len(self.children(key, each, at=at, most=1)) for each in relations)
+        return key if is_linked else None
 
-    def time_of(self, key: int) -> int:
-        """Return the time of the row that has this key, or NEVER if none was written."""
-        handle = find(self.stack, key)
-        return NEVER if handle == NO_HANDLE else self.cell(handle, TIME)
+    def time_of(self, key: int, at: int = LATEST) -> int:
+        """Return the time of the row that has this key, or NEVER if there is none."""
+        return _time_of(self.stack, key, at)
 
-    def children(self, key: int, relation: int, until: int = NEVER, most: int = END) -> Array:
+    def times_of(self, keys: Array, at: int) -> Array:
+        """Do as `time_of` does for many keys."""
+        times = np.array(keys, np.int64)
+        _times_of(self.stack, times, at)
+        return times
+
+    def children(self, key: int, relation: int, *, at: int = LATEST, most: int = END) -> Array:
         """Return the handles of the rows that link to `key` in `relation`, the latest first."""
         cursor = new_cursor(self.stack)
-        count = open_list(self.stack, key, relation, ALWAYS, until, cursor)
+        count = open_list(self.stack, key, relation, ALWAYS, NEVER, at, cursor)
         handles = np.empty(min(count, most), np.int64)
         take_latest(self.stack, cursor, handles)
         return handles
+
+    def ever_linked(self, key: int, relation: int) -> Array:
+        """Return the keys of the rows of which any version links to `key`, and perhaps of more."""
+        keys = np.empty(find_ever_linked(self.stack, key, relation, _ONLY_COUNT), np.int64)
+        find_ever_linked(self.stack, key, relation, keys)
+        return distinct(keys)
+
+    def versions(
+        self, keys: Sequence[int] | Array, since: Sequence[int] | None = None, until: int = LATEST
+    ) -> Rows | None:
+        """Return a copy of the versions of distinct `keys`, by key and time, if there are any.
+
+        They are only those that hold at some time up to `until`, and from each key's own `since`.
+        """
+        wanted = np.array(keys, np.int64)
+        starts = np.full(len(wanted), ALWAYS) if since is None else np.array(since, np.int64)
+        count = find_copies(self.stack, wanted, starts, until, _ONLY_COUNT)
+        if not count:
+            return None
+        handles = np.empty(count, np.int64)
+        find_copies(self.stack, wanted, starts, until, handles)
+        found = Rows.settled(self.taken(handles)[::-1])
+        return found if found.num_rows else None
 
     def count_children(self, seeds: Array) -> Array:
         """Count the rows, other than labels, that link to each seed by its time.
@@ -233,7 +300,7 @@ class Tables:
         return int(content.rows[position, column])
 
     def taken(self, handles: Array) -> list[Rows]:
-        """Return copies of these rows, in one part for each segment that they lie in."""
+        """Return copies of these rows, in a part for each of their segments, the newest first."""
         depths = handles & DEPTH_MASK
         return [
             self.segments[depth].content.taken(handles[depths == depth] >> DEPTH_BITS)
@@ -243,7 +310,7 @@ class Tables:
     def decode(self, handle: int) -> dict[str, Any]:
         """Return a row's cells by their columns, as a change would send them."""
         content, position = self.place(handle)
-        row = content.rows[position].tolist()
+        row, since = content.rows[position].tolist(), content.span(position)[SINCE]
         table = self.schema.tables[row[TABLE]]
         cells: dict[str, Any] = {table.id: content.id(position)} if table.id else {}
         for column, parent in zip(table.links, self.find(row[LINKS:]).tolist(), strict=False):
@@ -251,42 +318,27 @@ class Tables:
         if row[TABLE] == self.schema.label_table:
             times = {table.time: row[EXAMPLE_TIME], self.schema.task.known: row[TIME]}
         else:
-            times = {table.time: row[TIME]}
+            times = {table.updated: since, table.time: row[TIME]}
         for name, time in times.items():
             if name:
-                cells[name] = None if time == NEVER else format_time(time)
+                cells[name] = None if time in (ALWAYS, NEVER) else format_time(time)
         cells.update(table.features.decode(content.stored(position), content.texts(position)))
+        numbers = [each for each in table.features.number_fields if cells[each.name] is not None]
+        places = np.array([row[VALUES] + each.position for each in numbers], np.int64)
+        for number, exact in zip(numbers, content.exact(places).tolist(), strict=True):
+            cells[number.name] = exact
         return cells
 
     def sample(self, table: int, count: int, random: np.random.Generator) -> list[str]:
         """Return up to `count` distinct ids of a table, drawn at random and then sorted."""
         found: set[str] = set()
         for segment in reversed(self.segments):
-            positions = np.flatnonzero(segment.content.rows[:-1, TABLE] == table)
+            rows = segment.content.rows
+            is_last = rows[:-1, KEY] != rows[1:, KEY]
+            positions = np.flatnonzero((rows[:-1, TABLE] == table) & is_last)
             drawn = random.choice(positions, min(count - len(found), len(positions)), replace=False)
             found.update(map(segment.content.id, drawn.tolist()))
         return sorted(row_id for row_id in found if self.key_of(table, row_id))
-
-
-def retractions(parts: Sequence[Rows]) -> Sequence[Rows]:
-    """Turn copies that `Tables.taken` gave into retractions of their rows, in place."""
-    for part in parts:
-        part.rows[:-1, TABLE] = ~part.rows[:-1, TABLE]
-    return parts
-
-
-def placeholders(part: Rows) -> Rows:
-    """Strip a copy that `taken` gave down to its ids, as if only links had named them.
-
-    The copy is used up.
-    """
-    part.rows[:, VALUES] = 0
-    part.rows[:, LINKS:] = NO_KEY
-    part.rows[:-1, TIME] = NEVER
-    if TEXT_MARK in part.text.tobytes():
-        ids = list(map(part.id, range(len(part.rows) - 1)))
-        return Rows.of(part.rows, np.empty((len(ids), 0)), ids)
-    return part._replace(values=part.values[:0])
 
 
 def _first_relations(schema: StoredSchema) -> Array:
@@ -306,6 +358,8 @@ def _is_sound(schema: StoredSchema, content: Rows, lists: Array, entries: Array)
     rows = content.rows
     return (
         rows.shape[1] == LINKS + schema.most_links
+        and content.spans.shape in ((0, SPAN_WIDTH), (content.num_rows, SPAN_WIDTH))
+        and len(content.remainders) in (0, len(content.values))
         and rows[-1, KEY] == lists[-1, LIST_KEY] == END
         and divides(rows[:, VALUES], content.values)
         and divides(rows[:, ID], content.text)
@@ -315,37 +369,24 @@ def _is_sound(schema: StoredSchema, content: Rows, lists: Array, entries: Array)
     )
 
 
-def _expired(rows: Array, schema: StoredSchema) -> tuple[Array, int]:
-    """Find the rows that are past their table's `keep`.
-
-    Returns a mask of them, and the time from which `keep` was counted back.
-    """
-    times, tables = rows[:, TIME], rows[:, TABLE]
-    is_dated = (times != ALWAYS) & (times != NEVER) & (tables != schema.label_table)
-    keeps = np.array([NEVER if table.keep is None else table.keep for table in schema.tables])
-    has_keep = (keeps != NEVER)[tables]
-    lifetimes = Lifetimes(starts=times[has_keep], ends=times[has_keep] + keeps[tables[has_keep]])
-    moment = retention_time(times[is_dated], lifetimes, clock=now(), keep=int(keeps.min()))
-    is_expired = np.zeros(len(rows), bool)
-    is_expired[has_keep] = lifetimes.ends < moment
-    return is_expired, moment
-
-
 @kernel
-def _mark_linked(rows: Array, first_relations: Array, keys: Array, is_linked: Array) -> None:
-    """Mark each of `keys` [keys + 1, 1] that one of `rows` links to. They ascend up to END."""
-    for row in rows[:-1]:
-        for slot in range(first_relations[row[TABLE] + 1] - first_relations[row[TABLE]]):
-            index = seek(keys, row[LINKS + slot])
-            if keys[index, KEY] == row[LINKS + slot]:
-                is_linked[index] = True
-
-
-@kernel
-def _find_all(stack: Array, keys: Array) -> None:
+def _find_all(stack: Array, keys: Array, at: int) -> None:
     """Replace each of `keys` with the handle of its row."""
     for index in range(len(keys)):
-        keys[index] = find(stack, keys[index])
+        keys[index] = find_stored(stack, keys[index], at)
+
+
+@kernel
+def _time_of(stack: Array, key: int, at: int) -> int:
+    handle = find_stored(stack, key, at)
+    return NEVER if handle == NO_HANDLE else field_of(stack, handle, TIME)
+
+
+@kernel
+def _times_of(stack: Array, keys: Array, at: int) -> None:
+    """Replace each of `keys` with the time of its row."""
+    for index in range(len(keys)):
+        keys[index] = _time_of(stack, keys[index], at)
 
 
 @kernel
@@ -353,17 +394,19 @@ def _count_all(stack: Array, seeds: Array, relations: Array, cursor: Array, out:
     for index in range(len(seeds)):
         key, time = seeds[index, SEED_KEY], seeds[index, SEED_TIME]
         for relation in relations:
-            out[index] += open_list(stack, key, relation, ALWAYS, time, cursor)
+            out[index] += open_list(stack, key, relation, ALWAYS, time, time, cursor)
 
 
 @kernel
-def _count_added(rows: Array, first_relations: Array, label_table: int) -> tuple[int, int]:
+def _count_added(
+    rows: Array, spans: Array, first_relations: Array, label_table: int
+) -> tuple[int, int]:
     """Count the rows and the links that a segment adds, less those that it retracts."""
     num_rows, num_links = 0, 0
-    for row in rows[:-1]:
+    for position, row in enumerate(rows[:-1]):
         sign = 1 if row[TABLE] >= 0 else -1
         table = row[TABLE] if sign > 0 else ~row[TABLE]
-        if table != label_table and row[TIME] != NEVER:
+        if table != label_table and row[TIME] != NEVER and not has_ended(spans, position):
             num_rows += sign
             for slot in range(first_relations[table + 1] - first_relations[table]):
                 if row[LINKS + slot] != NO_KEY:

@@ -1,12 +1,14 @@
 """A row of linked tables and the rows that link to it, as a model would find them at one time."""
 
+from itertools import zip_longest
+
 from fewhop.core.errors import FewhopError, quoted
-from fewhop.core.graph.temporal.rows import LabelRow, RowsAsOf, find_row
+from fewhop.core.graph.temporal.rows import LabelRow, Row, RowsAsOf, find_row, find_versions
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.schema.records import KnownLabel, LinkedRows, StoredRow, written_time
+from fewhop.core.schema.records import KnownLabel, LinkedRows, RowVersion, StoredRow, written_time
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.task import Task
-from fewhop.core.schema.times import format_time
+from fewhop.core.schema.times import NEVER, format_time
 
 
 def unknown_row(table: TableSchema, row_id: str, place: str, remedy: str) -> FewhopError:
@@ -22,11 +24,12 @@ def stored_row(
 ) -> StoredRow:
     """Describe a row of `table` as of a time, for a reply at this graph `version`.
 
-    `page` applies to the rows of each link into it, and to its labels.
+    `page` applies to the rows of each link into it, to its versions and to its labels.
     """
     schema = tables.schema.graph
-    node = tables.key_of(tables.schema.numbers[table.name], row_id)
-    row = None if node is None else find_row(tables, node)
+    number = tables.schema.numbers[table.name]
+    node = tables.key_of(number, row_id) or tables.key_of(number, row_id, at)
+    row = None if node is None else find_row(tables, node, at) or find_row(tables, node)
     if row is None:
         raise unknown_row(table, row_id, "id", "An id in a path must be percent-encoded.")
     past, task = RowsAsOf(tables, at), schema.task()
@@ -42,7 +45,9 @@ def stored_row(
     # The latest label is read whichever page is asked for.
     labels = past.labels(row.node, max(page.stop, 1)) if table.name == task.table else []
     counts = [rows.count for rows in timeline]
-    longest = max([*counts, past.count(row.node, schema.label_link())])
+    versions = find_versions(tables, row.node, at, page.stop + 1) if task.timed else []
+    versions = versions if any(each.time <= at for each in versions) or versions[1:] else []
+    longest = max([*counts, len(versions), past.count(row.node, schema.label_link())])
     cells = row.cells() if row.is_known(at) else {}
     return StoredRow(
         id=row_id,
@@ -53,11 +58,23 @@ def stored_row(
         label=labels[0].label if labels else None,
         degree=sum(counts),
         timeline=timeline,
+        versions=[_version(*pair) for pair in list(zip_longest(versions, versions[1:]))[page]],
         labels=[_known_label(each, task) for each in labels[page]],
         next_offset=page.stop if page.start < page.stop < longest else None,
         at=format_time(at),
         graph_version=version,
     )
+
+
+def _version(row: Row, before: Row | None) -> RowVersion:
+    """Describe a version by how it differs from the one `before` it, if there is any."""
+    since, table = written_time(row.span[0]), row.table
+    if row.time == NEVER:
+        return RowVersion(since=since, removed=True, changed={})
+    cells, earlier = row.cells(), before.cells() if before else {}
+    columns = filter(None, (table.time, *table.links, *table.features.fields))
+    changed = {name: cells[name] for name in columns if cells[name] != earlier.get(name)}
+    return RowVersion(since=since, removed=False, changed=changed)
 
 
 def _known_label(row: LabelRow, task: Task) -> KnownLabel:

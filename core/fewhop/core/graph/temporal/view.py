@@ -9,15 +9,25 @@ import numpy as np
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.erasure import find_keys, without_keys
-from fewhop.core.graph.temporal.rows import Row, RowsAsOf, find_row, rows_written_over, without
-from fewhop.core.graph.temporal.segments import Rows
+from fewhop.core.graph.temporal.packed import LATEST, Rows
+from fewhop.core.graph.temporal.parent_times import with_parent_times
+from fewhop.core.graph.temporal.rows import (
+    Row,
+    RowsAsOf,
+    find_row,
+    find_versions,
+    new_row_times,
+    rows_written_over,
+    without,
+)
 from fewhop.core.graph.temporal.snapshot import TableSnapshot
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.temporal.timeline import stored_row, unknown_row
+from fewhop.core.graph.temporal.timing import Timing
 from fewhop.core.graph.temporal.writes import with_rows
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
-from fewhop.core.schema.change import Change
+from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import plain_id
 from fewhop.core.schema.records import StoredRow, ValueRecord
@@ -57,8 +67,9 @@ class TableView(GraphView):
     def overlay_bytes(self) -> int:
         return sum(segment.nbytes for segment in self.storage.segments[:-1])
 
-    def node(self, node_id: str, table: str | None = None) -> int | None:
-        return self.storage.key_of(self._number(table), node_id)
+    def node(self, node_id: str, table: str | None = None, at: int | None = None) -> int | None:
+        key = self.storage.key_of(self._number(table), node_id)
+        return key if key or at is None else self.storage.key_of(self._number(table), node_id, at)
 
     def _spelling(self, node_id: str) -> str:
         return plain_id(node_id)
@@ -82,7 +93,7 @@ class TableView(GraphView):
         ids = table.ids()
         order = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
         seeds = Seeds(table.keys[order].view(np.int64), np.full(len(order), at, np.int64))
-        return seeds[(table.times[order] <= at) | (self.degrees(seeds) > 0)]
+        return seeds[(self.storage.times_of(seeds.nodes, at) <= at) | (self.degrees(seeds) > 0)]
 
     def ids_of(self, seeds: Seeds) -> list[str]:
         return list(map(self._id, self.storage.find(seeds.nodes).tolist()))
@@ -105,11 +116,11 @@ class TableView(GraphView):
         for node, at in zip(seeds.nodes.tolist(), seeds.times.tolist(), strict=True):
             past = self.as_of(at, with_expired=True)
             rows = [
-                self.row_of(node),
+                self.row_of(node, at),
                 *(row for link in links for row in past.latest(node, link, 1)),
             ]
             parents = [
-                self.row_of(parent)
+                self.row_of(parent, at)
                 for row in rows
                 if row and row.time <= at
                 for parent in map(row.linked, row.table.links)
@@ -122,17 +133,33 @@ class TableView(GraphView):
     ) -> StoredRow:
         found = self.schema.table_with_ids(table)
         row_id = self.stored_id(node_id, found.name)
-        at = now() if at is None else at
+        at = self.present() if at is None else at
         return stored_row(self.storage, found, row_id, at=at, page=page, version=self.version)
 
+    def cleaned(self, change: Change, prefix: str = "") -> Change:
+        return with_parent_times(self.storage, super().cleaned(change, prefix), prefix)
+
+    def received(self, change: Change) -> Change:
+        return ParsedChange.received_at(change, now()) if self.storage.schema.timed else change
+
     def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:
+        timing = Timing.of(change, timed=self.storage.schema.timed, accepted=accepted)
+        return self._with_rows(change, timing, prefix, accepted=accepted)
+
+    def assuming(
+        self, change: Change, at: int, *, is_now: bool = False, accepted: bool = False
+    ) -> Self:
+        timing = Timing.of_assumed(change, at, timed=self.storage.schema.timed, checked=is_now)
+        return self._with_rows(change, timing, "assume.", accepted=accepted)
+
+    def _with_rows(self, change: Change, timing: Timing, prefix: str, *, accepted: bool) -> Self:
         for part in ("add_edges", "remove_edges", "remove_nodes", "upsert_nodes"):
             if getattr(change, part):
                 raise FewhopError(
                     f"{prefix}{part}: this graph is linked tables. "
                     "Send upsert_rows and remove_rows."
                 )
-        storage = with_rows(self.storage, change, prefix, accepted=accepted)
+        storage = with_rows(self.storage, change, timing, prefix, accepted=accepted)
         return type(self)(self.snapshot, storage, self.version, self.erased)
 
     def erase(self, keys: Collection[int], lifted: Collection[int] = ()) -> Self:
@@ -154,21 +181,32 @@ class TableView(GraphView):
 
     # What only linked tables have
 
-    def row_of(self, node: int) -> Row | None:
-        """Return a node's row. For an id that only a link has named, it holds just that id."""
-        return find_row(self.storage, node)
+    def present(self) -> int:
+        """Return the time that stands for now. It covers the rows from slightly fast clocks."""
+        return self.storage.present(now())
 
-    def time_of(self, node: int) -> int:
-        """Return the time of a node's row, or NEVER if none has been written."""
-        return self.storage.time_of(node)
+    def row_of(self, node: int, at: int = LATEST) -> Row | None:
+        """Return the version of a node's row that holds at a time, by default the last.
+
+        For an id that only a link has named, or whose row has been removed, it has just that id.
+        """
+        return find_row(self.storage, node, at)
+
+    def versions_of(self, node: int, most: int, at: int = LATEST) -> list[Row]:
+        """Return what `row_of` does, and then the versions before that one, up to `most` in all."""
+        return find_versions(self.storage, node, at, most)
+
+    def time_of(self, node: int, at: int = LATEST) -> int:
+        """Return the time of the row that `row_of` gives, or NEVER if it has none."""
+        return self.storage.time_of(node, at)
 
     def has_row(self, row_id: str, table: str) -> bool:
         """Say whether a row with this id is stored. It is not enough that a link names the id."""
         return self.time_of(self.schema.tables[table].key(row_id)) != NEVER
 
-    def as_of(self, at: int, *, with_expired: bool = False) -> RowsAsOf:
+    def as_of(self, at: int, *, with_expired: bool = False, until: int | None = None) -> RowsAsOf:
         """Return a reader of the rows and the labels that link to a node by that time."""
-        return RowsAsOf(self.storage, at, with_expired=with_expired)
+        return RowsAsOf(self.storage, at, with_expired=with_expired, until=until)
 
     def newest_by(self, at: int) -> int:
         """Return the time of the latest row that is no later than `at`, or ALWAYS if none is."""
@@ -185,6 +223,10 @@ class TableView(GraphView):
         With `after`, they are only those that become known later than that.
         """
         return rows_written_over(self.storage, earlier.storage, after)
+
+    def new_row_times(self, earlier: "TableView") -> dict[str, Array]:
+        """Return the times of the rows that a change added, by table. `earlier` is as above."""
+        return new_row_times(self.storage, earlier.storage)
 
     def without(self, rows: list[Row]) -> Self:
         """Return this view without some of its rows. The rows that link to them stay."""

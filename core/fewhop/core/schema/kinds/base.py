@@ -21,7 +21,8 @@ from fewhop.core.schema.kinds.fitting import RankedInput, RowSample, quantity_in
 from fewhop.core.schema.numbers import GAPS
 
 RowValues: TypeAlias = "array[float]"
-"""The float32 numbers that one row stores. For so few, NumPy's calls would cost the most."""
+"""The numbers of one node, as float32, or of one row of a linked table, as float64. For so few,
+NumPy's calls would cost the most."""
 
 
 class Notation(Protocol):
@@ -167,4 +168,4 @@ def as_written(cell: Any) -> Any:
 
 def as_array(row: RowValues) -> Array:
     """Return a NumPy view of a row. The row cannot grow while the view is held."""
-    return np.frombuffer(row, np.float32)
+    return np.frombuffer(row, row.typecode)

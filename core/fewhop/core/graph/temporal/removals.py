@@ -1,0 +1,174 @@
+"""Removes rows of linked tables: from a time on, or for the past as well.
+
+A row takes along its labels, and the rows of logs that link to it. Rows that have ids of their own
+stay, and go on linking to its id.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewhop.core.errors import FewhopError
+from fewhop.core.graph.sorting import distinct
+from fewhop.core.graph.temporal.draft import Draft
+from fewhop.core.graph.temporal.keys import count_copies, hash_log_rows
+from fewhop.core.graph.temporal.packed import ARRIVED, KEY, TIME, UNTIL
+from fewhop.core.graph.temporal.row_writes import RowWriter
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.timing import Timing
+from fewhop.core.graph.temporal.versions import Version, holding, insert, supersede
+from fewhop.core.jit import Array
+from fewhop.core.schema.parsing import NamedCells
+from fewhop.core.schema.times import ALWAYS, NEVER
+
+_NO_KEYS = np.empty(0, np.int64)
+
+
+class Removal(NamedTuple):
+    """A row to remove. With the labels' table, the key is a labelled row's, whose labels go."""
+
+    table: int
+    key: int
+
+
+def with_removals(
+    tables: Tables, timing: Timing, given: Mapping[int, Sequence[Any]], place: str
+) -> Tables:
+    """Return `tables` without the ids, or the rows of logs, that are given for each table."""
+    removals = [
+        Removal(number, key)
+        for number, items in given.items()
+        for key in _keys(tables, timing, number, items, place)
+    ]
+    if timing.rewrites:
+        return without_rows(tables, removals)
+    draft, schema = Draft(tables, timing, extend=False), tables.schema
+    _end_log_rows(draft, removals)
+    for number in given:
+        if schema.tables[number].id:
+            _end_rows(draft, number, [each.key for each in removals if each.table == number])
+    _end_labels(draft, removals)
+    return draft.finished()
+
+
+def without_rows(tables: Tables, removals: Sequence[Removal]) -> Tables:
+    """Return `tables` as if some rows had never been written."""
+    schema = tables.schema
+    own = [each for each in removals if each.table != schema.label_table]
+    keys = [np.array([each.key for each in own], np.int64)]
+    keys += [tables.ever_linked(*link) for link in _dependent_links(tables, removals)]
+    versions = tables.versions(distinct(np.concatenate(keys)))
+    if versions is None:
+        return tables
+    # Other rows may still link to a removed row, so a placeholder stays. If none does, it counts
+    # as gone, and a compaction drops it.
+    handles = distinct(tables.find([each.key for each in own if schema.tables[each.table].id]))
+    placeholders = [part.placeholders() for part in tables.taken(handles[handles >= 0])]
+    return tables.patched([versions.retracted(), *placeholders])
+
+
+def _dependent_links(tables: Tables, removals: Sequence[Removal]) -> Iterator[tuple[int, int]]:
+    """Yield each removed key, with each relation by which labels or a log's rows link to it."""
+    schema = tables.schema
+    for table, key in removals:
+        for relation in schema.out_of(table) if table == schema.label_table else schema.into(table):
+            if not schema.tables[schema.relations[relation].child].id:
+                yield key, relation
+
+
+def _end_rows(draft: Draft, number: int, keys: Sequence[int]) -> None:
+    """End the versions that rows with ids have at the time of the change."""
+    at = draft.timing.at
+    for history in draft.histories(number, dict.fromkeys(keys, at)).values():
+        start = draft.start(history)
+        if (version := holding(history, start)) and version.exists:
+            insert(history, draft.ending(version, since=start, arrived=at))
+
+
+def _end_log_rows(draft: Draft, removals: Sequence[Removal]) -> None:
+    """End the rows of logs that are removed themselves, or that link to a row which is."""
+    tables, schema, timing = draft.tables, draft.schema, draft.timing
+    logs = {number for number, table in enumerate(schema.tables[:-1]) if not table.id}
+    named = tables.find([each.key for each in removals if each.table in logs])
+    linking = [
+        tables.children(key, relation)
+        for key, relation in _dependent_links(tables, removals)
+        if relation != schema.label_relation
+    ]
+    for part in tables.taken(distinct(np.concatenate([named, *linking]))):
+        if timing.is_stated:  # Those that were sent after the removal had no part in it.
+            arrived = part.all_spans()[:, ARRIVED]
+            arrived = np.where(arrived == ALWAYS, part.rows[:-1, TIME], arrived)
+            is_named = np.isin(part.rows[:-1, KEY], [each.key for each in removals])
+            part = part.taken(np.flatnonzero(is_named | (arrived <= timing.at)))
+        spans = part.all_spans().copy()
+        spans[:, UNTIL] = timing.at
+        draft.parts += part.retracted(), part._replace(spans=spans)
+
+
+def _end_labels(draft: Draft, removals: Sequence[Removal]) -> None:
+    """Take labels away, or where their row is removed, have models stop reading them.
+
+    In the second case they still make examples, or training would know only the rows that stayed.
+    """
+    schema, at = draft.schema, draft.timing.at
+    starts: dict[int, int] = {}
+    for table, key in removals:
+        if table in (schema.entity_table, schema.label_table):
+            start = ALWAYS if table == schema.label_table else at
+            for label in draft.tables.ever_linked(key, schema.label_relation).tolist():
+                starts[label] = min(start, starts.get(label, start))
+    for key, history in draft.histories(schema.label_table, dict.fromkeys(starts, ALWAYS)).items():
+        if history and (starts[key] == ALWAYS or _stood_by(history[-1], draft.timing)):
+            supersede(history, draft.ending(history[-1], since=starts[key], arrived=at))
+
+
+def _stood_by(label: Version, timing: Timing) -> bool:
+    """Say whether a label's last version is one that a removal of its row ends."""
+    return label.exists and not (timing.is_stated and label.arrived > timing.at)
+
+
+def _keys(
+    tables: Tables, timing: Timing, number: int, items: Sequence[Any], place: str
+) -> list[int]:
+    """Return the keys for a table's items of `remove_rows`, which are ids or parsed rows."""
+    name = tables.schema.tables[number].name
+    table, place = tables.schema.graph.id_table(name), f"{place}.{name}"
+    scratch = Draft(tables, timing._replace(latest=NEVER), extend=False)
+    if table.id is None:
+        if not all(isinstance(each, dict) for each in items):
+            raise FewhopError(
+                f"{place}: this table has no id, so it is a log. Give each row by its cells, as it "
+                "was sent."
+            )
+        return _log_keys(scratch, number, items, place) if items else []
+    reader = scratch.reader(number)
+    column = reader.table.id or next(iter(reader.table.links))
+    return [
+        table.key(
+            each.strip() if isinstance(each, str) else reader.id(each, column, f"{place}[{i}]")
+        )
+        for i, each in enumerate(items)
+    ]
+
+
+def _log_keys(scratch: Draft, number: int, given: Sequence[NamedCells], place: str) -> list[int]:
+    """Return the key of one stored copy for each row of a log that is given, while there is one.
+
+    The keys of a row's copies must have no gap. So the first that stand are chosen to end, and the
+    last to go as if they had never been.
+    """
+    tables, writer = scratch.tables, RowWriter(scratch, number)
+    rows = [writer.log_row(cells, f"{place}[{index}]") for index, cells in enumerate(given)]
+    heads, values = scratch.as_arrays(number, rows)
+    features = scratch.reader(number).writer.schema()
+    hash_log_rows(tables.schema.tables[number], features, heads, values)
+    found: list[Array] = [_NO_KEYS]
+    for key, wanted in Counter(heads[:-1, KEY].tolist()).items():
+        copies = key + np.arange(count_copies(tables.stack, key))
+        standing = copies[::-1] if scratch.timing.rewrites else copies[tables.find(copies) >= 0]
+        found.append(standing[:wanted])
+    keys: list[int] = np.concatenate(found).tolist()
+    return keys

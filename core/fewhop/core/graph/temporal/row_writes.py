@@ -1,0 +1,212 @@
+"""Writes the rows that a change has for one table: new ones, new versions and corrections."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.graph.temporal.draft import Draft
+from fewhop.core.graph.temporal.keys import key_log_rows
+from fewhop.core.graph.temporal.packed import LINKS, NO_KEY, TIME
+from fewhop.core.graph.temporal.versions import (
+    ALL_COLUMNS,
+    STATED,
+    Version,
+    column_bits,
+    forget_removals,
+    holding,
+    insert,
+)
+from fewhop.core.schema.change import UNTIL_CELL
+from fewhop.core.schema.parsing import NamedCells
+from fewhop.core.schema.row_cells import NO_VALUES
+from fewhop.core.schema.times import ALWAYS, NEVER
+
+
+class WrittenRow(NamedTuple):
+    """A row of a change that has an id, and what has been made of it."""
+
+    cells: NamedCells
+    place: str
+    id: str
+    key: int
+    history: list[Version]
+
+
+class RowWriter:
+    """Adds the parsed rows of one table to a draft. `place` says where they lie in a request."""
+
+    def __init__(self, draft: Draft, number: int) -> None:
+        self._draft, self._number, self._timing = draft, number, draft.timing
+        self._reader, self._table = draft.reader(number), draft.schema.tables[number]
+        self._bits: dict[str, int] = {}
+
+    def append(self, given: Sequence[NamedCells], place: str) -> None:
+        """Write rows of a log."""
+        draft, reader, table = self._draft, self._reader, self._table
+        rows = []
+        places = draft.checked_places(self._number, given, place)
+        for cells, own_place in zip(given, places, strict=True):
+            row = self.log_row(cells, own_place)
+            row.arrived = self._arrival(cells, own_place, row.head[TIME], table.time)
+            if UNTIL_CELL in cells:
+                row.until = reader.time(cells, UNTIL_CELL, own_place)
+            rows.append(row)
+        heads, values = draft.as_arrays(self._number, rows)
+        key_log_rows(table, reader.writer.schema(), heads, values, draft.tables.stack)
+        draft.parts.append(draft.packed(self._number, rows, heads, values))
+
+    def log_row(self, cells: NamedCells, place: str) -> Version:
+        """Return the row of a log that has these cells. It has no key yet."""
+        row = Version("", self._draft.blank_head(self._number, self._no_time), NO_VALUES)
+        self._write_cells(row, cells, place)
+        return row
+
+    def upsert(self, given: Sequence[NamedCells], place: str) -> list[WrittenRow]:
+        """Write rows that have ids. Each keeps the cells that it omits."""
+        draft, reader, table, timing = self._draft, self._reader, self._table, self._timing
+        assert table.id is not None
+        places = draft.checked_places(self._number, given, place)
+        ids = [reader.id(cells, table.id, places[index]) for index, cells in enumerate(given)]
+        starts = [timing.own_start(reader, cells, places[i]) for i, cells in enumerate(given)]
+        keys, needed = list(map(table.key, ids)), dict[int, int]()
+        for key, start in zip(keys, starts, strict=True):
+            if start is None:
+                start = ALWAYS if timing.rewrites else timing.at
+            needed[key] = min(start, needed.get(key, start))
+        histories = draft.histories(self._number, needed)
+
+        written = []
+        for index, cells in enumerate(given):
+            row = WrittenRow(cells, places[index], ids[index], keys[index], histories[keys[index]])
+            self._write(row, starts[index])
+            written.append(row)
+        return written
+
+    def _write(self, row: WrittenRow, start: int | None) -> None:
+        """Write one row. `start` is the time from which it says that its values hold."""
+        history = row.history
+        if history and history[0].id != row.id:
+            raise FewhopError(
+                f"{row.place}: the id has the same hash as {quoted(history[0].id)}. Choose another."
+            )
+        if start is None and self._timing.rewrites:
+            forget_removals(history)
+        elif len(history) == 1 and not history[0].exists and history[0].since == ALWAYS:
+            history.clear()  # So far only links had named the id.
+
+        if not history:
+            self._write_first(row, start)
+        elif start is None and self._timing.rewrites:
+            for version in history:
+                self._write_cells(version, row.cells, row.place)
+        else:
+            self._write_next(row, start)
+        if UNTIL_CELL in row.cells:
+            until = self._reader.time(row.cells, UNTIL_CELL, row.place)
+            insert(history, self._draft.ending(history[-1], since=until, arrived=until))
+
+    def _write_first(self, row: WrittenRow, start: int | None) -> None:
+        """Write a new row. Unless it has a `start`, servers read it from its own time on."""
+        first = self._version_on(None, row, self._no_time)
+        if start is None:
+            first.arrived = self._arrival(row.cells, row.place, first.head[TIME], self._table.time)
+            if self._timing.is_stated and not (self._timing.rewrites or self._timing.is_assumed):
+                first.omitted |= STATED
+            row.history.append(first)
+        else:
+            first.since = start
+            first.arrived = self._arrival(row.cells, row.place, start, self._table.updated)
+            row.history.append(first)
+            self._begin_with_blank(row)
+
+    def _write_next(self, row: WrittenRow, own_start: int | None) -> None:
+        """Add a version to a row that has some."""
+        history, timing = row.history, self._timing
+        start = self._draft.start(history) if own_start is None else own_start
+        first = history[0]
+        goes_first = first.omitted & STATED and start < first.arrived and not timing.is_assumed
+        if goes_first:  # It happened before the change that made the row.
+            first.since, first.omitted = first.arrived, first.omitted & ~STATED
+        base = holding(history, start)
+        if base is None:
+            new = self._version_on(None, row, first.head[TIME] if first.exists else self._no_time)
+        else:
+            new = self._version_on(base if base.exists else None, row, self._no_time)
+
+        new.since, new.arrived = start, ALWAYS if timing.is_assumed else timing.at
+        if own_start is not None:
+            new.arrived = self._arrival(row.cells, row.place, start, self._table.updated)
+            if base is not None and base.since == start:
+                # It mends that version. Unless it rewrites the past, nobody knew of it before now.
+                was_sent_before = min(each.arrived for each in history if each.since == start)
+                new.arrived = was_sent_before if timing.rewrites else max(new.arrived, timing.at)
+        elif goes_first:
+            new.since, new.omitted = ALWAYS, new.omitted | STATED
+        later = insert(history, new)
+        if base is None and own_start is not None:
+            self._begin_with_blank(row)
+        self._carry_over(row, later)
+
+    def _begin_with_blank(self, row: WrittenRow) -> None:
+        """Give a row only its id and its time, from that time until its first version."""
+        first = row.history[0]
+        time = first.head[TIME]
+        if first.since > time:
+            head = self._draft.blank_head(self._number, time, row.key)
+            arrived = self._arrival(row.cells, row.place, time, self._table.time)
+            blank = Version(row.id, head, NO_VALUES, until=first.since, arrived=arrived)
+            row.history.insert(0, blank)
+
+    def _carry_over(self, row: WrittenRow, later: Sequence[Version]) -> None:
+        """Write a row's cells into the `later` versions, as far as their changes left them out."""
+        cells = row.cells
+        for version in later:
+            bits = self._column_bits()
+            cells = {name: cells[name] for name in cells if bits.get(name, 0) & version.omitted}
+            if not cells or not version.exists:
+                return
+            self._write_cells(version, cells, row.place)
+
+    def _version_on(self, base: Version | None, row: WrittenRow, time: int) -> Version:
+        """Return a version with a row's cells over `base`, or else over nothing but `time`."""
+        if base is None:
+            version = Version(
+                row.id, self._draft.blank_head(self._number, time, row.key), NO_VALUES
+            )
+        else:
+            version = Version(row.id, base.head, base.values)
+        self._write_cells(version, row.cells, row.place)
+        if self._draft.schema.timed and not self._timing.is_assumed:
+            bits, version.omitted = self._column_bits(), ALL_COLUMNS
+            for name in row.cells:
+                version.omitted &= ~bits.get(name, 0)
+        return version
+
+    def _write_cells(self, version: Version, cells: NamedCells, place: str) -> None:
+        """Give a version the time, the links and the values that `cells` has."""
+        draft, reader, table = self._draft, self._reader, self._table
+        version.values = reader.values(version.values, cells, place)
+        head = version.head = version.head.copy()
+        if table.time and (table.time in cells or head[TIME] == NEVER):
+            head[TIME] = self._timing.checked_time(reader, cells, table.time, place)
+        for slot, (column, parent) in enumerate(table.links.items(), LINKS):
+            if column in cells:
+                row_id = reader.link(cells, column, place)
+                head[slot] = draft.link(draft.schema.numbers[parent], row_id) if row_id else NO_KEY
+
+    def _arrival(self, cells: NamedCells, place: str, own: int, column: str | None) -> int:
+        return self._timing.arrival(self._reader, cells, place, own=own, column=column)
+
+    def _column_bits(self) -> dict[str, int]:
+        """Return the bit of each column, those that the change has added so far included."""
+        table, added = self._table, self._reader.writer.additions.fields
+        if len(self._bits) != 1 + len(table.links) + len(table.features.fields) + len(added):
+            self._bits = column_bits(
+                [table.time or "", *table.links, *table.features.fields, *added]
+            )
+        return self._bits
+
+    @property
+    def _no_time(self) -> int:
+        """The TIME of a row that has not been given one."""
+        return NEVER if self._table.time else ALWAYS
