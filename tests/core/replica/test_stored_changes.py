@@ -3,6 +3,8 @@
 import hashlib
 import json
 import shutil
+import time
+from datetime import datetime
 
 import networkx as nx
 import pytest
@@ -53,7 +55,7 @@ def test_only_a_row_of_format_1_is_parsed_again(number, way):
     assert [row["way"] for row in logins.rows] == [way]
 
 
-@pytest.mark.parametrize("number", [1, 3])
+@pytest.mark.parametrize("number", [1, 4])
 def test_erasure_from_a_decision_log_leaves_a_change_in_its_format(number):
     view = tables.empty()
     erased = Erased(frozenset({view.schema.tables["accounts"].key("gone")}), view.schema)
@@ -63,8 +65,8 @@ def test_erasure_from_a_decision_log_leaves_a_change_in_its_format(number):
 
 
 def test_later_format_is_refused():
-    with pytest.raises(FewhopError, match="has format 4") as refusal:
-        applied(VIEW, stored(4), "a change")
+    with pytest.raises(FewhopError, match="has format 5") as refusal:
+        applied(VIEW, stored(5), "a change")
     assert refusal.value.code == "newer_format"
 
 
@@ -74,7 +76,7 @@ def test_node_is_stored_parsed(trained, tmp_path):
     write(replica, upsert_nodes=[{"id": " n ", "features": sent, "label": ""}])
     features = {"orders": 1200, "device": "ios", "email_verified": True, "age_days": None}
     change = {"upsert_nodes": [{"id": "n", "features": features, "label": None}]}
-    assert last_stored(replica) == {"format": 3, "change": change}
+    assert last_stored(replica) == {"format": 4, "change": change}
 
 
 def test_row_is_stored_parsed(linked, tmp_path):
@@ -82,7 +84,16 @@ def test_row_is_stored_parsed(linked, tmp_path):
     sent = {"Payer": 7.0, "payee": " ", "AT": 1756720800, "amount": "$(3)"}
     write(replica, upsert_rows={"payments": [sent]})
     row = {"payer": "7", "payee": None, "at": "2025-09-01T10:00:00Z", "amount": -3}
-    assert last_stored(replica) == {"format": 3, "change": {"upsert_rows": {"payments": [row]}}}
+    found = last_stored(replica)
+    assert time.time() - datetime.fromisoformat(found["change"].pop("received")).timestamp() < 60
+    assert found == {"format": 4, "change": {"upsert_rows": {"payments": [row]}}}
+
+
+@pytest.mark.parametrize("number", [1, 3])
+def test_change_of_an_earlier_format_still_rewrites_the_past(number):
+    view = tables.holding([("accounts", {"id": "a", "at": "2020-01-01", "limit": 1})])
+    view = applied(view, stored(number, upsert_rows={"accounts": [{"id": "a", "limit": 2}]}), "")
+    assert view.describe("a", PAGE, at=tables.day(1)).features["limit"] == 2
 
 
 def test_logged_node_is_not_parsed_again(trained, tmp_path):

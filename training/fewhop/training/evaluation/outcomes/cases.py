@@ -15,6 +15,7 @@ from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.recall import logged_release
 from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.inference.tasks import decision_of, kind_of
@@ -156,7 +157,10 @@ def logged_cases(
 def fresh_cases(
     scorer: Scorer, view: GraphView, labels: LateLabels, warn: Callable[[str], None]
 ) -> list[Cases]:
-    """Ask each of the scorer's models about the labelled nodes, on the graph as `view` has it."""
+    """Ask each of the scorer's models about the labelled nodes, on the graph as `view` has it.
+
+    Where labels have times, each reads only what had arrived by its own.
+    """
     kept, seeds, times = _seeds(view, labels)
     if not len(kept):
         raise FewhopError(
@@ -167,6 +171,8 @@ def fresh_cases(
         warn(
             f"Left out {lacking:,} of {len(labels.ids):,} labels, since the graph lacks their ids."
         )
+    if view.schema.task().timed:
+        view = view_of(view.compacted().as_arrived(seeds))
     groups = []
     for name, model in scorer.models.items():
         parts = (seeds[start : start + _PART] for start in range(0, len(seeds), _PART))
@@ -283,8 +289,6 @@ def _seeds(view: GraphView, labels: LateLabels) -> tuple[Array, Seeds, Array | N
             "An id has several labels, but this graph has no times, so it answers only as of "
             f"now. Keep the latest, or add {option('decisions')}."
         )
-    nodes = [view.node(each) for each in labels.ids]
-    is_known = np.array([node is not None for node in nodes])
     times = labels.times
     if task.timed and times is None:
         if task.time != view.schema.entity_table().time:
@@ -293,6 +297,11 @@ def _seeds(view: GraphView, labels: LateLabels) -> tuple[Array, Seeds, Array | N
                 f"Name another with {option('time')}."
             )
         times = _times_of_rows(view, labels.ids)
+    # A row that was removed after its label's time still counts.
+    ats = [None] * len(labels.ids) if times is None else times.tolist()
+    nodes = [view.node(each, at=at) for each, at in zip(labels.ids, ats, strict=True)]
+    is_known = np.array([node is not None for node in nodes])
+    if times is not None:
         is_known &= (times != NEVER) & (times != ALWAYS)
     kept = np.flatnonzero(is_known)
     times = None if times is None else times[kept]
@@ -301,8 +310,8 @@ def _seeds(view: GraphView, labels: LateLabels) -> tuple[Array, Seeds, Array | N
 
 
 def _times_of_rows(view: GraphView, ids: list[str]) -> Array:
-    """Return the time of the entity table's row for each id, or NEVER if it has none."""
-    table = view.compacted().table(view.schema.task().table)
+    """Return the time of the entity table's row for each id, or NEVER if it never had one."""
+    table = view.compacted().history(view.schema.task().table)
     keys = np.array(list(map(table.schema.key, ids)), np.uint64)
     wanted = np.isin(table.keys, keys)
     times = dict(zip(table.keys[wanted].tolist(), table.times[wanted].tolist(), strict=True))
