@@ -90,11 +90,15 @@ def empty(keep=None):
 
 
 def change_of(rows, **fields):
-    """`rows` are pairs of a table and a row. With no `fields`, it holds for the past too."""
+    """`rows` are pairs of a table and a row.
+
+    With no `fields`, it holds for the past too, and its rows may have any time.
+    """
     by_table = {}
     for table, row in rows:
         by_table.setdefault(table, []).append(row)
-    return Change(upsert_rows=by_table, extend=True, **(fields or {"correct": True}))
+    fields = fields or {"correct": True, "at": "9999-12-31"}
+    return Change(upsert_rows=by_table, extend=True, **fields)
 
 
 def holding(rows, keep=None):
