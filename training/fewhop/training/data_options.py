@@ -50,6 +50,7 @@ class FileOptions(_Group):
 
     id: Annotated[str | None, Help("The nodes' ids.")] = None
     ignore: Annotated[Names, Help("Leave it out. Takes several.")] = ()
+    allow: Annotated[Names, Help("It looks like a leak, and is none. Takes several.")] = ()
     missing: Annotated[Names | None, Help("How a missing value is spelt. Repeatable.", "TEXT")] = (
         None
     )

@@ -7,9 +7,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import copy_context
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    model_validator,
+)
 
 from fewhop.core.errors import FewhopError, explained, listed, option, quoted, spelling_options
 from fewhop.core.inference.tasks import Metric
@@ -41,7 +49,7 @@ _EXAMPLES = {
     "table": 'table = "accounts", which is the table whose rows are labelled',
     "precision": "precision = 0.9",
     **{name: f'{name} = "COLUMN"' for name in ("id", "time", "label", "known", "split")},
-    **{name: f'{name} = ["COLUMN", ...]' for name in ("ignore", "categories", "text")},
+    **{name: f'{name} = ["COLUMN", ...]' for name in ("ignore", "allow", "categories", "text")},
 }
 
 
@@ -75,6 +83,21 @@ class TableSpec(FeatureOptions, SourceSpec):
     """A section [tables.NAME]."""
 
     links: dict[str, str] = Field(default={}, max_length=MAX_LINKS)
+    _never_changes: bool = False
+
+    @property
+    def never_changes(self) -> bool:
+        """Whether it says `time = false`. Its `time` is then None."""
+        return self._never_changes
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_false_time(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(given, Mapping) or given.get("time") is not False:
+            return validate(given)
+        table = validate({name: value for name, value in given.items() if name != "time"})
+        table._never_changes = True
+        return table
 
 
 class TaskSection(LabelOptions, SourceSpec):
