@@ -16,6 +16,7 @@ from fewhop.training.students.context import train_context
 from fewhop.training.students.epic.model import train_epic
 from fewhop.training.students.genn import MAX_DEPTH, genn_distiller, train_genn
 from fewhop.training.students.mlp import train_plain
+from fewhop.training.teachers.assistants import with_assistants
 from fewhop.training.teachers.train import train_teacher
 from harness import race
 from paper import baselines, variants
@@ -36,6 +37,7 @@ _WITHOUT = {
     "no_kd": {"lambdas": (0.5, 0, 0)},
     "all": {},
 }
+_FEW_FEATURES_EPOCHS = {"ogbn-arxiv": 4}
 _EPIC = {
     "no_distillation": {"scores_weight": 0, "embedding_weight": 0},
     "scores": {"embedding_weight": 0},
@@ -74,8 +76,9 @@ def compare(protocol: str, place: Path, graph: str, seed: int) -> Figures:
 
 def few_features(percent: int, place: Path, graph: str, seed: int) -> Figures:
     """GENN's Tables 4 and 5, and Figures 1 and 3."""
-    lab = Lab(place, graph, "transductive", seed, percent)
-    genn = train_genn(lab.setup, lab.teacher)
+    lab = Lab(place, graph, "transductive", seed, percent, epochs=_FEW_FEATURES_EPOCHS.get(graph))
+    plain = train_plain(lab.setup) if percent else None
+    genn = train_genn(lab.setup, with_assistants(lab.setup, lab.teacher, plain))
     return {
         "teacher": lab.accuracy(lab.answers(lab.teacher.scores)),
         "genn": lab.accuracy(lab.student(genn)),
@@ -156,7 +159,7 @@ def epic(place: Path, graph: str, seed: int) -> Figures:
     """EPIC's Tables 1 to 3. As in the paper, one teacher serves every seed."""
     teacher = train_teacher(Lab(place, graph, "strict", 0).varied(teacher={"kind": "revgnn"}))
     lab = Lab(place, graph, "strict", seed)
-    fixed = {"layers": 3, "search_seconds": 0}
+    fixed = {"layers": 3, "search_seconds": 0, "labels": False}
     student = train_epic(lab.varied(epic=fixed), teacher)
     figures, seconds = {}, {}
     for name, score in {"teacher": teacher.scores, "unbounded": student.unbounded}.items():

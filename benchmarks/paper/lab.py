@@ -31,8 +31,15 @@ class Lab:
     """One graph under one protocol and seed, with a random `percent` of its feature columns."""
 
     def __init__(
-        self, place: Path, graph: str, protocol: str, seed: int, percent: int = 100
+        self,
+        place: Path,
+        graph: str,
+        protocol: str,
+        seed: int,
+        percent: int = 100,
+        epochs: int | None = None,
     ) -> None:
+        """`epochs` are the teacher's."""
         snapshot = view_of(load(graph).snapshot).as_layout(CsrView).snapshot
         if percent < 100:
             columns = snapshot.feature_schema.columns
@@ -45,7 +52,9 @@ class Lab:
             )
         # The papers' teacher is GraphSAGE, which samples, and none of their models has offsets.
         self.given: dict[str, Any] = {"protocol": protocol, "seed": seed, "class_offsets": False}
-        self.given["teacher"] = {"kind": "sage", "historical": False}
+        self.given["teacher"] = {"kind": "sage", "historical": False, "epochs": epochs}
+        if percent:  # It reads no signature beside the features.
+            self.given["teacher"]["signature"] = 0
         settings = resolve(self.given, {})
         self.data, self.eval_data = make_splits(snapshot, settings.protocol, seed, "accuracy")
         self.rows = self.eval_data.newest

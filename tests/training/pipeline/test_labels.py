@@ -1,21 +1,17 @@
 """Labels as inputs: the teacher's, those that were held out, and the refit."""
 
-import networkx as nx
 import numpy as np
 import pytest
-import torch
-from torch_geometric.utils import from_networkx
 
 from fewhop.core import Predictor
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
 from fewhop.core.schema.task import Split
-from fewhop.training import Dataset, train
+from fewhop.training import train
 from fewhop.training.data.augment import without_labels
 from fewhop.training.data.splits import make_splits
 from fewhop.training.pipeline import refresh
-from fewhop.training.teachers.spectral import with_spectral_help
 from fewhop.training.teachers.train import train_teacher
 from support.graphs import small_dataset
 from support.models import setup_of
@@ -105,15 +101,3 @@ def test_refit_learns_every_label_and_reports_the_first_fit(run, tmp_path):
     with Predictor.open(tmp_path / "model") as after:
         old, new = (np.log(scores(p, TEST_IDS, "context")[truth]).mean() for p in (before, after))
     assert new > old
-
-
-def test_students_of_a_graph_with_no_features_learn_what_its_teacher_missed(tmp_path):
-    data = from_networkx(nx.planted_partition_graph(4, 60, 0.2, 0.02, seed=0))
-    data.y = torch.arange(240) // 60
-    setup = setup_of(Dataset.from_pyg(data).snapshot, tmp_path, {"teacher": {"epochs": 1}})
-    teacher, (view, rows) = train_teacher(setup), (setup.data.view, setup.data.distil_examples)
-    weak, helped = (
-        np.mean(each.scores(view, rows).argmax(1) == rows // 60)
-        for each in (teacher, with_spectral_help(setup, teacher))
-    )
-    assert weak < helped > 0.9

@@ -1,10 +1,12 @@
 """Exports a trained network for each runtime, and refuses an export that answers differently."""
 
+import gc
 import io
 import logging
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -156,7 +158,7 @@ def to_onnx(
     network.names = list(example)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _no_collections():
         program = torch.onnx.export(
             network,
             tuple(example.values()),
@@ -170,6 +172,18 @@ def to_onnx(
     model = program.model_proto
     _drop_traces(model.graph)
     return bytes(model.SerializeToString())
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Pause the garbage collector, which would walk all of torch's objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _drop_traces(graph: onnx.GraphProto) -> None:

@@ -189,6 +189,7 @@ class EpicSettings(StudentSettings):
     embedding_weight: Weight | None = None
     hidden: Count | None = None
     student_first: bool | None = None
+    labels: bool | None = None
     dropout: Share = 0.1
     weight_decay: Weight = 0.05
     bound_ratio: float = Field(default=0.1, gt=0, lt=1)
@@ -256,6 +257,7 @@ class Settings(Section):
         bool, Option("refit", "After scoring, train again on all labels, and serve that.", bool)
     ] = False
     class_offsets: bool = True
+    assistants: bool = True
     tune_seconds: Annotated[
         Weight,
         Option("tune_seconds", f"Tune for this long. With --tune it is {TUNE_SECONDS}.", float),

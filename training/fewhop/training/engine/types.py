@@ -1,7 +1,7 @@
 """What the fitting of a model starts from, and what it gives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -93,6 +93,8 @@ class Teacher:
     """Its coefficients in the normalised adjacency, if it is a filter."""
     tutors: list[Array] = field(default_factory=list)
     """The scores of those that it has taught, which a search then need not train again."""
+    weights: Mapping[str, float] | None = None
+    """The weight that it and each assistant has in what students learn, once that is chosen."""
 
     def remembering(
         self, view: GraphView, examples: Array, given: Array | None = None

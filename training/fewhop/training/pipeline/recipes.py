@@ -21,9 +21,9 @@ from fewhop.training.students.epic.typed import train_typed_epic
 from fewhop.training.students.genn import train_genn
 from fewhop.training.students.history import train_history
 from fewhop.training.students.mlp import Plain, train_plain
+from fewhop.training.teachers.assistants import with_assistants
 from fewhop.training.teachers.depth import best_teacher
 from fewhop.training.teachers.kinds import with_defaults
-from fewhop.training.teachers.spectral import with_spectral_help
 from fewhop.training.teachers.typed import train_typed_teacher
 
 
@@ -64,7 +64,7 @@ class Recipe(ABC):
     def train_teacher(self, setup: TrainSetup) -> Teacher:
         """Train the teacher that the settings describe."""
 
-    def assisted(self, setup: TrainSetup, teacher: Teacher) -> Teacher:
+    def assisted(self, setup: TrainSetup, teacher: Teacher, baseline: Plain | None) -> Teacher:
         """Return the teacher with anything else that students should learn from."""
         return teacher
 
@@ -96,8 +96,8 @@ class PlainRecipe(Recipe):
     def train_teacher(self, setup: TrainSetup) -> Teacher:
         return best_teacher(setup)
 
-    def assisted(self, setup: TrainSetup, teacher: Teacher) -> Teacher:
-        return with_spectral_help(setup, teacher)
+    def assisted(self, setup: TrainSetup, teacher: Teacher, baseline: Plain | None) -> Teacher:
+        return with_assistants(setup, teacher, baseline)
 
     def train_baseline(self, setup: TrainSetup) -> Plain | None:
         return train_plain(setup) if setup.scaling.inputs and len(setup.data.train) > 2 else None

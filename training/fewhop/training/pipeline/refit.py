@@ -6,6 +6,7 @@ from dataclasses import replace
 from fewhop.training.data.splits import EvalData, with_every_label
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.pipeline.recipes import Recipe
+from fewhop.training.students.mlp import Plain
 
 log = logging.getLogger(__name__)
 _NO_SEARCH: dict[str, dict[str, float]] = {
@@ -20,6 +21,7 @@ def refitted(
     recipe: Recipe,
     teacher: Teacher,
     students: dict[str, Trained],
+    baseline: Plain | None,
 ) -> dict[str, Trained]:
     """Return the models by name, trained again. A teacher that was brought stays as it is."""
     data = with_every_label(setup.data, eval_data)
@@ -30,13 +32,14 @@ def refitted(
         settings = setup.settings.model_copy(update={name: chosen})
         return replace(setup.within("refit"), data=data, settings=settings, first=first.fitted)
 
-    models = {}
+    models, weights = {}, teacher.weights
     if teacher.own and teacher.served:
         teacher = recipe.train_teacher(setup_like("teacher", teacher.served))
         assert teacher.served
         models["teacher"] = teacher.served
-    teacher = replace(teacher, tutors=[]).remembering(data.view, data.distil_examples)
-    teacher = recipe.assisted(replace(setup, data=data), teacher)
+    teacher = replace(teacher, tutors=[], weights=weights)
+    teacher = teacher.remembering(data.view, data.distil_examples)
+    teacher = recipe.assisted(replace(setup, data=data), teacher, baseline)
     for name, student in students.items():
         models[name] = recipe.all_students[name](setup_like(name, student), teacher)
     return models

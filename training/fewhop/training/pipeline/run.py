@@ -183,9 +183,11 @@ def train_models(
     checkpoints = _checkpoints(snapshot, folder, settings, taught + data.seen.tobytes())
     setup = replace(setup, checkpoints=checkpoints)
     with torch.random.fork_rng(devices=[]):
-        teacher, students = _teacher_and_students(setup, recipe, teacher)
-        refits = refitted(setup, eval_data, recipe, teacher, students) if settings.refit else {}
         baseline = recipe.train_baseline(setup)
+        teacher, students = _teacher_and_students(setup, recipe, teacher, baseline)
+        refits = {}
+        if settings.refit:
+            refits = refitted(setup, eval_data, recipe, teacher, students, baseline)
     return TrainedRun(
         setup=setup,
         eval_data=eval_data,
@@ -219,7 +221,7 @@ def _warnings_on_data(dataset: Dataset, setup: TrainSetup) -> list[str]:
 
 
 def _teacher_and_students(
-    setup: TrainSetup, recipe: Recipe, teacher: Teacher | None
+    setup: TrainSetup, recipe: Recipe, teacher: Teacher | None, baseline: Plain | None
 ) -> tuple[Teacher, dict[str, Trained]]:
     """Train the teacher unless one is given, and distil each student from it."""
     wanted = recipe.students(setup.settings)
@@ -231,9 +233,8 @@ def _teacher_and_students(
         _announce(setup, "teacher", teacher.served)
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     setup = setup.within(teacher.served.settings.model_dump_json() if teacher.served else "")
-    teacher = recipe.assisted(
-        setup, teacher.remembering(setup.data.view, setup.data.distil_examples)
-    )
+    teacher = teacher.remembering(setup.data.view, setup.data.distil_examples)
+    teacher = recipe.assisted(setup, teacher, baseline)
     students: dict[str, Trained] = {}
     for name, distil in wanted.items():
         log.info("Distilling %s", name)

@@ -1,4 +1,4 @@
-"""Chooses between a shallow and a deep teacher, where the user left that open."""
+"""Chooses among teachers that differ in depth or inputs, where the user left that open."""
 
 import logging
 
@@ -6,25 +6,52 @@ import numpy as np
 
 from fewhop.training.data.splits import TrainData
 from fewhop.training.engine.tuning import MARGIN, varied
-from fewhop.training.engine.types import Teacher, TrainSetup, signature_for
+from fewhop.training.engine.types import Teacher, Trained, TrainSetup, signature_for
 from fewhop.training.nn.gnn import LAYERS
+from fewhop.training.settings import Section
 from fewhop.training.teachers.kinds import FEW_LABELS, with_defaults
+from fewhop.training.teachers.structure import label_propagation
 from fewhop.training.teachers.train import train_teacher
 
 log = logging.getLogger(__name__)
 LOW_HOMOPHILY = 0.3
+_SIGNATURE = 256
+"""A signature is this wide beside weak features."""
 
 
 def best_teacher(setup: TrainSetup) -> Teacher:
-    """Train the teacher. Where a second depth is worth its time, keep the better of the two."""
-    given, first = setup.settings.teacher, train_teacher(setup)
-    if not (other := _other_shape(setup)):
-        return first
-    log.info("Trying a teacher of %d layers too", other["layers"])
-    values = {name: value for name, value in other.items() if getattr(given, name) is None}
-    second = train_teacher(varied(setup, "teacher", given, values, setup.deadline))
-    valid_scores = [each.served.fitted.valid_score for each in (first, second) if each.served]
-    return second if valid_scores[1] > valid_scores[0] + MARGIN else first
+    """Train the teacher. Where another depth or more inputs are worth a try, keep the better."""
+    given, best = setup.settings.teacher, train_teacher(setup)
+    if shape := _other_shape(setup):
+        log.info("Trying a teacher of %d layers too", shape["layers"])
+        values = {name: value for name, value in shape.items() if getattr(given, name) is None}
+        best = _better(setup, best, given, values)
+    is_open = given.signature is None and not with_defaults(setup).sampled
+    if is_open and _has_weak_features(setup, best):
+        log.info("The features are weak. Trying a teacher that reads signatures too")
+        best = _better(setup, best, _served(best).settings, {"signature": _SIGNATURE})
+    return best
+
+
+def _better(setup: TrainSetup, first: Teacher, section: Section, values: dict[str, int]) -> Teacher:
+    """Train a teacher with other `values` in its settings, and return it if it beats `first`."""
+    second = train_teacher(varied(setup, "teacher", section, values, setup.deadline))
+    lead = _served(second).fitted.valid_score - _served(first).fitted.valid_score
+    return second if lead > MARGIN else first
+
+
+def _served(teacher: Teacher) -> Trained:
+    assert teacher.served
+    return teacher.served
+
+
+def _has_weak_features(setup: TrainSetup, teacher: Teacher) -> bool:
+    """Tell whether label propagation, which reads no features, beats a teacher that does."""
+    data = setup.data
+    if signature_for(setup) or not (propagated := label_propagation(data)):
+        return False
+    without_features = data.valid_score(propagated(data.valid_view, data.valid))
+    return without_features > _served(teacher).fitted.valid_score
 
 
 def _other_shape(setup: TrainSetup) -> dict[str, int] | None:

@@ -68,10 +68,17 @@ class ResolvedTeacher(TeacherSettings):
 
 def build(chosen: ResolvedTeacher, setup: TrainSetup) -> tuple[SubgraphEncoder, Embedder]:
     """Return the encoder and the untrained network of a teacher."""
-    inputs, outputs = chosen.signature or setup.scaling.width, setup.data.kind.outputs
+    keeps_features = bool(chosen.signature) and not signature_for(setup)
     if chosen.kind in LAYERS:
-        return _build_gnn(chosen, setup, inputs)
-    widths = inputs, math.ceil(chosen.hidden / HEADS) * HEADS, outputs
+        return _build_gnn(chosen, setup, keeps_features)
+    encoder = RegionEncoder(
+        layers=chosen.layers,
+        signature=chosen.signature,
+        keeps_features=keeps_features,
+        weights="symmetric",
+    )
+    hidden = math.ceil(chosen.hidden / HEADS) * HEADS
+    widths = encoder.feature_width(setup.scaling), hidden, setup.data.kind.outputs
     if chosen.kind == "revgnn":
         assert chosen.conv
         edges = fit_edge_inputs(setup.data) if chosen.conv == "gen" else ()
@@ -79,31 +86,32 @@ def build(chosen: ResolvedTeacher, setup: TrainSetup) -> tuple[SubgraphEncoder, 
         encoder = RegionEncoder(
             layers=2 * chosen.layers + smoothing,
             signature=chosen.signature,
+            keeps_features=keeps_features,
             weights="symmetric" if chosen.conv == "gcn" else "mean",
             edge_inputs=edges,
         )
         network = RevGnn(chosen.conv, widths, chosen.layers, chosen.dropout, len(edges), smoothing)
         return encoder, network
-    encoder = RegionEncoder(layers=chosen.layers, signature=chosen.signature, weights="symmetric")
     if chosen.kind == "gat":
         return encoder, Gat(widths, chosen.layers, chosen.dropout)
     return encoder, Filter(widths, chosen.layers, chosen.dropout, chosen.restart)
 
 
 def _build_gnn(
-    chosen: ResolvedTeacher, setup: TrainSetup, inputs: int
+    chosen: ResolvedTeacher, setup: TrainSetup, keeps_features: bool
 ) -> tuple[SubgraphEncoder, Gnn]:
     kind = setup.data.kind
     encoder = SubgraphEncoder(
         layers=chosen.layers,
         signature=chosen.signature,
+        keeps_features=keeps_features,
         weights=LAYERS[chosen.kind].weights,
         classes=kind.classes if chosen.labels else (),
         knots=kind.decision.knots if chosen.labels else (),
         all_labels=chosen.labels and setup.data.all_labels,
     )
     hidden = [chosen.hidden] * (chosen.layers - 1)
-    widths = [inputs + encoder.label_width, *hidden, kind.outputs]
+    widths = [encoder.feature_width(setup.scaling) + encoder.label_width, *hidden, kind.outputs]
     network = Gnn(chosen.kind, widths, chosen.dropout, chosen.batch_norm)
     if setup.scaling.terms.widths and not chosen.sampled:
         network.input_dropout = Dropout(TEXT_DROPOUT)

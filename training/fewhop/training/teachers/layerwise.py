@@ -32,7 +32,9 @@ def embedded(
         index, *edges = (
             torch.from_numpy(a).to(device) for a in (part, hops.rows[source], weight, target)
         )
-        own = x.index_select(0, index) * (layer > 0 or not encoder.signature)
+        own = x.index_select(0, index)
+        if layer == 0:
+            own = torch.from_numpy(encoder.own(own.cpu().numpy())).to(device)
         return own, bagged(x, edges[0], edges[1], edges[2], len(part))
 
     for layer, between in enumerate(network.between):

@@ -7,18 +7,21 @@ import numpy as np
 from pydantic import Field
 
 from fewhop.core.encoders.base import Inputs, Walk
-from fewhop.core.encoders.csr.base import CsrEncoder
+from fewhop.core.encoders.csr.labels import LabelEncoder, LabelPlanFields, add_label
 from fewhop.core.encoders.csr.subgraph import Blocks, SubgraphEncoder, layer_inputs
 from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.graph.csr.hops import sample_start
+from fewhop.core.graph.csr.layers import Layers, neighbors, record
 from fewhop.core.graph.csr.ppr import scratch_for
 from fewhop.core.graph.csr.selection import BY_FAN_OUT, MAX_MEMBERS, Members, choose
 from fewhop.core.graph.csr.view import CsrView
-from fewhop.core.jit import Array
+from fewhop.core.jit import Array, kernel
 
 _SEEDS_PER_RUN = 32
+_NO_SEED = -1
 
 
-class BudgetEncoder(CsrEncoder):
+class BudgetEncoder(LabelEncoder):
     """Gives the inputs of EPIC's student, in which each seed has at most `nodes` members.
 
     The first layer reads the mean of `fanout` neighbours of each member, from anywhere. Later
@@ -27,6 +30,10 @@ class BudgetEncoder(CsrEncoder):
 
         members    int64 [members of all seeds]    the line of `x` for each, by distance
         seeds      int64 [seeds]                   the numbers of the seeds among the members
+
+    With `classes` or `knots` there is also `labels`, as float32 [members of all seeds, 2·labels].
+    It has each member's known label, and the mean of those of its `fanout` neighbours. The label of
+    a member's own seed counts as unknown in both.
     """
 
     name: ClassVar[str] = "budget"
@@ -41,7 +48,8 @@ class BudgetEncoder(CsrEncoder):
     alpha: float = Field(default=0.15, ge=0.01, lt=1)
     epsilon: float = Field(default=1e-3, ge=1e-7, le=0.1)
     signature: int = Field(default=0, ge=0, le=65_536)
-    """As in the subgraph encoder."""
+    keeps_features: bool = Field(default=False, exclude_if=lambda given: not given)
+    """These two are as in the subgraph encoder."""
 
     @property
     def walk(self) -> Walk:
@@ -51,6 +59,7 @@ class BudgetEncoder(CsrEncoder):
         for start in range(0, len(rows), _SEEDS_PER_RUN):
             members = self.members(view, rows[start : start + _SEEDS_PER_RUN])
             distinct, inputs = self.structure(members)
+            inputs |= self.member_labels(view, members)
             yield self.first_layer(view, distinct, scaling) | inputs
 
     def joined(self, runs: Sequence[Inputs]) -> Inputs:
@@ -85,7 +94,10 @@ class BudgetEncoder(CsrEncoder):
                 weight=stacked("weight_1")[by_target],
             )
             inputs |= layer_inputs(blocks, computed)
-        return inputs | {"seeds": np.arange(total_within[0])}
+        inputs["seeds"] = np.arange(total_within[0])
+        if self.label_width:
+            inputs["labels"] = stacked("labels")[by_distance]
+        return inputs
 
     def members(self, view: CsrView, rows: Array) -> Members:
         """Choose the members of each of `rows`."""
@@ -107,16 +119,68 @@ class BudgetEncoder(CsrEncoder):
         later_layers = layer_inputs(self._subgraph_encoder(1).blocks(hops), hops.within[:-1])
         return distinct, {"members": lines, **later_layers, "seeds": np.arange(hops.within[0])}
 
+    def member_labels(self, view: CsrView, members: Members) -> Inputs:
+        """Return `labels`, if it reads any."""
+        if not self.label_width:
+            return {}
+        seeds, places = np.nonzero(members.distances >= 0)
+        by_distance = np.argsort(members.distances[seeds, places], kind="stable")
+        rows, seed_rows = members.rows[seeds, places], members.rows[seeds, 0]
+        return self._labels_around(view, rows[by_distance], seed_rows[by_distance], self.fanout)
+
     def first_layer(self, view: CsrView, rows: Array, scaling: Scaling) -> Inputs:
         """Return `x` and `pooled` for distinct `rows`. They do not depend on any seed."""
         encoder = self._subgraph_encoder(1)
         return encoder.inputs(view, encoder.unlimited(view, rows, self.fanout), scaling)
 
     def unbounded(self, view: CsrView, rows: Array, scaling: Scaling) -> Inputs:
-        """Return the same inputs with every neighbour, to measure what the budget costs."""
+        """Return the same inputs with every neighbour, to measure what the budget costs.
+
+        All seeds share one subgraph here, so their labels must not be known ones.
+        """
         encoder = self._subgraph_encoder(self.layers)
-        inputs = encoder.inputs(view, encoder.unlimited(view, rows), scaling)
-        return inputs | {"members": np.arange(len(inputs["x"])), "seeds": np.arange(len(rows))}
+        hops = encoder.unlimited(view, rows)
+        inputs = encoder.inputs(view, hops, scaling)
+        members = hops.rows[: len(inputs["x"])]
+        inputs |= {"members": np.arange(len(members)), "seeds": np.arange(len(rows))}
+        if self.label_width:
+            inputs |= self._labels_around(view, members, np.full_like(members, _NO_SEED), view.rows)
+        return inputs
+
+    def feature_width(self, scaling: Scaling) -> int:
+        """Return how many positions `x` and `pooled` have."""
+        return self._subgraph_encoder(1).feature_width(scaling)
+
+    def _labels_around(self, view: CsrView, rows: Array, seeds: Array, fanout: int) -> Inputs:
+        tallies = np.zeros((len(rows), 2, self.label_width + 1), np.float32)
+        _tally_around(view.layers, rows, seeds, fanout, self.label_plan(view), tallies)
+        return {"labels": tallies[:, :, : self.label_width].reshape(len(rows), -1)}
 
     def _subgraph_encoder(self, layers: int) -> SubgraphEncoder:
-        return SubgraphEncoder(layers=layers, weights="mean", signature=self.signature)
+        return SubgraphEncoder(
+            layers=layers,
+            weights="mean",
+            signature=self.signature,
+            keeps_features=self.keeps_features,
+        )
+
+
+@kernel
+def _tally_around(
+    graph: Layers, rows: Array, seeds: Array, fanout: int, plan: LabelPlanFields, tallies: Array
+) -> None:
+    """Tally each row's own label and then its neighbours' mean, both without that of its seed."""
+    for index in range(len(rows)):
+        row, seed = rows[index], seeds[index]
+        if row != seed:
+            _, label = record(graph, row)
+            add_label(label, np.float32(1), plan, tallies[index, 0])
+        around = neighbors(graph, row)
+        count, start = min(len(around), fanout), 0
+        if count < len(around):
+            start = sample_start(graph, row, len(around), 0)
+        for step in range(count):
+            other = around[(start + step) % len(around)]
+            if other != seed:
+                _, label = record(graph, other)
+                add_label(label, np.float32(1 / count), plan, tallies[index, 1])

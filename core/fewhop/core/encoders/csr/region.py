@@ -62,14 +62,15 @@ class RegionEncoder(SubgraphEncoder):
         return inputs
 
     def features(self, view: CsrView, rows: Array, scaling: Scaling) -> Array:
-        """Return the scaled features of `rows`, or else the mean of their neighbours' signatures.
+        """Return the scaled features of `rows`, the mean of their neighbours' signatures or both.
 
         A node's own signature would be learnt by heart.
         """
         if not self.signature:
             return super().features(view, rows, scaling)
         near = SubgraphEncoder(layers=1, weights="mean", signature=self.signature)
-        return near.inputs(view, near.unlimited(view, rows, _SIGNED_NEIGHBORS), scaling)["pooled"]
+        signs = near.inputs(view, near.unlimited(view, rows, _SIGNED_NEIGHBORS), scaling)["pooled"]
+        return self._before_features(signs, view, rows, scaling)
 
     def _edges(self, view: CsrView, first: Array, second: Array) -> Array:
         """Return the scaled features of the edge between each pair of rows."""

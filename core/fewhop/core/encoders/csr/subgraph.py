@@ -69,6 +69,8 @@ class SubgraphEncoder(LabelEncoder):
     signature: int = Field(default=0, ge=0, le=65_536)
     """For a graph with no features: a neighbour's inputs are this many signs drawn from its id, so
     `pooled` says who they are. A node's own inputs are 0, or they would be learnt by heart."""
+    keeps_features: bool = Field(default=False, exclude_if=lambda given: not given)
+    """For a graph with weak features: the signature comes before them, and not in their place."""
 
     def encode_rows(self, view: CsrView, rows: Array, scaling: Scaling) -> Iterator[Inputs]:
         hides_a_label = len(rows) > 1 and self.label_width and self.labels(view, rows).any()
@@ -109,12 +111,30 @@ class SubgraphEncoder(LabelEncoder):
         return Blocks(starts, source, weight)
 
     def features(self, view: CsrView, rows: Array, scaling: Scaling) -> Array:
-        """Return the scaled features of `rows`, or their signatures, as float32 [rows, inputs]."""
+        """Return the signatures of `rows`, their features or both, as float32 [rows, inputs]."""
         if not self.signature:
             return node_inputs(scaling, view, rows)
         signs = np.empty((len(rows), self.signature), np.float32)
         _sign(view.layers, rows, signs)
-        return signs
+        return self._before_features(signs, view, rows, scaling)
+
+    def feature_width(self, scaling: Scaling) -> int:
+        """Return how many inputs `features` gives for a node."""
+        return self.signature + scaling.width * (self.keeps_features or not self.signature)
+
+    def own(self, x: Array) -> Array:
+        """Return what nodes with the inputs `x` read of themselves, which has no signature."""
+        if not self.signature:
+            return x
+        own = np.zeros_like(x)
+        if self.keeps_features:
+            own[:, self.signature :] = x[:, self.signature :]
+        return own
+
+    def _before_features(self, signs: Array, view: CsrView, rows: Array, scaling: Scaling) -> Array:
+        if not self.keeps_features:
+            return signs
+        return np.hstack([signs, node_inputs(scaling, view, rows)])
 
     def with_labels(
         self, view: CsrView, rows: Array, scaling: Scaling, seeds: Array | slice
@@ -133,10 +153,9 @@ class SubgraphEncoder(LabelEncoder):
         x = self.with_labels(view, hops.rows, scaling, seeds=slice(hops.within[0]))
         pooled = np.zeros((len(blocks.starts) - 1, x.shape[1]), np.float32)
         _pool(x, blocks.starts, blocks.source.ravel(), blocks.weight.ravel(), pooled)
-        own = np.zeros_like(pooled) if self.signature else x[: len(pooled)]
         # The last hop's nodes are only pooled, and the first layer computes the hop before it.
         later_layers = layer_inputs(blocks, hops.within[:-2])
-        return {"x": own, "pooled": pooled} | later_layers
+        return {"x": self.own(x[: len(pooled)]), "pooled": pooled} | later_layers
 
 
 def layer_inputs(blocks: Blocks, within: list[int]) -> Inputs:

@@ -14,10 +14,12 @@ from torch import Tensor, nn
 from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.csr import Members
 from fewhop.core.encoders.csr.budget import BudgetEncoder
-from fewhop.core.graph.layouts import CsrView
+from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
-from fewhop.training.data.splits import HUGE_EDGES
+from fewhop.training.data.augment import without_labels
+from fewhop.training.data.splits import HUGE_EDGES, TrainData
 from fewhop.training.engine.loop import Schedule, adamw, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.precompute import precompute
@@ -41,8 +43,13 @@ _FEW_LAYERS = 5
 """Up to this depth of teacher, a search changes the scores by less than a seed does."""
 _NARROW_LAYERS, _NARROW = 4, EpicSettings(hidden=64, learning_rate=0.012)
 """From this depth, half the width at a higher rate scores the same in under half the time."""
+_TWO_LAYER_EPOCHS, _SIGNATURE_STEPS = 15, 700
 _SEARCH_SECONDS = 60
 _BEHIND = 0.01
+_LABEL_SCALE = 4
+"""A label is a few inputs among many that have a variance of 1, and is made so much larger."""
+_MOST_HIDDEN_LABELS = 0.5
+_MOST_CLASSES = 256
 _INPUTS_READ = 1 << 33
 """About how many first-layer inputs a run reads by default, which is most of its cost."""
 
@@ -53,8 +60,21 @@ class Epic(Embedder):
     They never train on a seed whose neighbours give nothing, so a small MLP answers for those.
     """
 
-    def __init__(self, inputs: int, embedding: int, classes: int, settings: ResolvedEpic) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        embedding: int,
+        classes: int,
+        settings: ResolvedEpic,
+        labels: int = 0,
+        signs: int = 0,
+    ) -> None:
+        """`labels` is how many inputs one node's known label makes, if it reads those.
+
+        `signs` is how many of the `inputs` are a signature that comes before the features.
+        """
         super().__init__()
+        self.signs = signs
         hidden, self.last = settings.hidden, min(settings.last_layers, settings.layers)
         widths = [inputs, *[hidden] * (settings.layers - 1)]
         self.layers = nn.ModuleList(SageLayer(width, hidden) for width in widths)
@@ -64,18 +84,29 @@ class Epic(Embedder):
         )
         self.project = nn.Linear(self.last * hidden, embedding)
         self.head = nn.Linear(embedding, classes)
-        self.lone: nn.Module = mlp([inputs, hidden, classes], settings.dropout)
+        self.lone: nn.Module = mlp([inputs - signs, hidden, classes], settings.dropout)
+        self.labels = nn.Linear(2 * labels, hidden, bias=False) if labels else None
 
     def logits(self, inputs: Mapping[str, Tensor], embedding: Tensor) -> Tensor:
         linked = _of_seeds(inputs, "pooled").abs().amax(1, keepdim=True)
-        return or_lone(self.classify(embedding), linked, lambda: self.lone(_of_seeds(inputs, "x")))
+        return or_lone(self.classify(embedding), linked, lambda: self.alone(inputs))
+
+    def alone(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Return the logits that the seeds get from their own features."""
+        own = _of_seeds(inputs, "x")
+        logits: Tensor = self.lone(own[:, self.signs :] if self.signs else own)
+        return logits
 
     def embed(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        x = self.after[0](self._layer(0, inputs["x"], inputs["pooled"]))
-        outputs = [x.index_select(0, inputs["members"])]
+        x, members = self._steady(self.layers[0], inputs["x"], inputs["pooled"]), inputs["members"]
+        if self.labels is None:
+            outputs = [self.after[0](x).index_select(0, members)]
+        else:  # What a member knows of labels depends on its seed.
+            known = self._steady(self.labels, _LABEL_SCALE * inputs["labels"])
+            outputs = [self.after[0](x.index_select(0, members) + known)]
         for index in range(1, len(self.layers)):
             x, pooled = passed(outputs[-1], inputs, index)
-            outputs.append(x + self.after[index](self._layer(index, x, pooled)))
+            outputs.append(x + self.after[index](self._steady(self.layers[index], x, pooled)))
         seeds = [x.index_select(0, inputs["seeds"]) for x in outputs[-self.last :]]
         embedding: Tensor = self.project(torch.cat(seeds, 1))
         return embedding
@@ -84,14 +115,14 @@ class Epic(Embedder):
         logits: Tensor = self.head(embedding)
         return logits
 
-    def _layer(self, index: int, *both: Tensor) -> Tensor:
+    def _steady(self, layer: nn.Module, *given: Tensor) -> Tensor:
         """In training the rows are padded to one of a few lengths, so that steps are steady."""
         if not self.training:
-            return cast(Tensor, self.layers[index](*both))
-        rows = len(both[0])
+            return cast(Tensor, layer(*given))
+        rows = len(given[0])
         more = -rows % (1 << max(rows.bit_length() - 4, 0))
-        padded = (nn.functional.pad(each, (0, 0, 0, more)) for each in both)
-        return cast(Tensor, self.layers[index](*padded)[:rows])
+        padded = (nn.functional.pad(each, (0, 0, 0, more)) for each in given)
+        return cast(Tensor, layer(*padded)[:rows])
 
 
 def _of_seeds(inputs: Mapping[str, Tensor], name: str) -> Tensor:
@@ -112,7 +143,7 @@ def epic_loss(
     """
     embedding = network.embed(inputs)
     total = scores_loss(network.classify(embedding), targets, settings)
-    total = total + scores_loss(network.lone(_of_seeds(inputs, "x")), targets, settings)
+    total = total + scores_loss(network.alone(inputs), targets, settings)
     if wanted is not None:
         total = total + settings.embedding_weight * (embedding - wanted).square().mean()
     return total
@@ -165,11 +196,23 @@ def train_epic(setup: TrainSetup, teacher: Teacher) -> Trained:
 def _before_search(setup: TrainSetup, teacher: Teacher, distiller: "_Distiller") -> EpicSettings:
     """Choose the open settings that follow from the teacher and the graph, with no search."""
     data, given = setup.data, setup.settings.epic
+    count = len(data.distil_examples)
+    affordable = _INPUTS_READ // (count * given.nodes * distiller.width)
+    batch_size = int(np.clip(count // 24, 64, 512))
+    most_passes = min(most_epochs(distiller.width), 20 if count > _MANY else 30)
+    if distiller.signature:  # Unlike words, random signs are not learnt in a few steps.
+        most_passes = int(np.clip(_SIGNATURE_STEPS * batch_size // count, most_passes, 60))
+
     is_shallow, one_less = teacher.depth <= _FEW_LAYERS, max(teacher.depth - 1, 1)
     if is_shallow and given.search_seconds is None:
-        layers = given.layers or min(given.max_layers or _FEW_LAYERS, one_less)
+        usual = one_less
+        if teacher.depth == 2 and not distiller.signature and affordable >= _TWO_LAYER_EPOCHS:
+            usual = 2  # One layer sees no further than the neighbours, and falls points behind.
+        layers = given.layers or min(given.max_layers or _FEW_LAYERS, usual)
         given = given.over(EpicSettings(layers=layers))
-        if layers >= _NARROW_LAYERS and given.hidden is None:
+        if layers == teacher.depth == 2:
+            most_passes = min(most_passes, _TWO_LAYER_EPOCHS)
+        if (layers >= _NARROW_LAYERS or layers == teacher.depth == 2) and given.hidden is None:
             given = given.over(_NARROW)
 
     max_layers = given.max_layers or given.layers
@@ -184,16 +227,34 @@ def _before_search(setup: TrainSetup, teacher: Teacher, distiller: "_Distiller")
             log.warning("epic: this teacher gives no embedding, so embedding_weight is 0.")
         given = given.model_copy(update={"embedding_weight": 0.0})
 
-    count = len(data.distil_examples)
-    affordable = _INPUTS_READ // (count * given.nodes * distiller.width)
-    most = min(most_epochs(distiller.width), 20 if count > _MANY else 30)
     sized = EpicSettings(
         max_layers=max_layers,
         search_seconds=0 if is_shallow else _SEARCH_SECONDS,
-        batch_size=int(np.clip(count // 24, 64, 512)),
-        epochs=int(np.clip(affordable, 4, most)),
+        batch_size=batch_size,
+        epochs=int(np.clip(affordable, 4, most_passes)),
     )
     return given.over(sized)
+
+
+def _reading_as(teacher: Teacher, setup: TrainSetup) -> BudgetEncoder:
+    """Return an encoder of one layer that reads of each node what the teacher does."""
+    data, signature, labels = setup.data, signature_for(setup), setup.settings.epic.labels
+    keeps_features, reads_labels = False, False
+    if teacher.served and isinstance(theirs := teacher.served.encoder, SubgraphEncoder):
+        signature, keeps_features = theirs.signature, theirs.keeps_features
+        reads_labels = bool(theirs.label_width)
+    encoder = BudgetEncoder(layers=1, signature=signature, keeps_features=keeps_features)
+    if labels is None:
+        labels = reads_labels or _labels_help(data)
+    if not labels:
+        return encoder
+    known = {"classes": data.kind.classes, "knots": data.kind.decision.knots}
+    return BudgetEncoder(**encoder.model_dump(), **known, all_labels=data.all_labels)
+
+
+def _labels_help(data: TrainData) -> bool:
+    """Tell whether known labels lie close enough together to make up for fewer layers."""
+    return 4 * len(data.train) > len(data.seen) and data.kind.outputs <= _MOST_CLASSES
 
 
 class _Encoded:
@@ -223,10 +284,11 @@ class _Encoded:
             )
             self._first[encoder.fanout] = first
 
-    def inputs(self, batch: Array) -> Mapping[str, Tensor]:
-        distinct, inputs = self._encoder.structure(
-            Members(*(part[batch] for part in self._members))
-        )
+    def inputs(self, batch: Array, labelled: CsrView | None = None) -> Mapping[str, Tensor]:
+        """Return the inputs of some seeds. `labelled` is the same graph with fewer known labels."""
+        members = Members(*(part[batch] for part in self._members))
+        distinct, inputs = self._encoder.structure(members)
+        inputs |= self._encoder.member_labels(labelled or self._view, members)
         first = self._first[self._encoder.fanout]
         return tensors(
             {name: each[distinct] for name, each in first.items()} | inputs, self._setup.device
@@ -238,8 +300,8 @@ class _Distiller:
 
     def __init__(self, setup: TrainSetup, teacher: Teacher) -> None:
         data, rows = setup.data, setup.data.distil_examples
-        self._setup, self._signature = setup, signature_for(setup)
-        self.width = self._signature or setup.scaling.width
+        self._setup, self._like = setup, _reading_as(teacher, setup)
+        self.width, self.signature = self._like.feature_width(setup.scaling), self._like.signature
         self._targets = targets_of(setup, teacher.scores(data.view, rows), rows)
         self.embeddings = None
         if teacher.embeddings:
@@ -256,7 +318,7 @@ class _Distiller:
         # One layer has one member, so the whole budget goes on its neighbours.
         fanout = settings.fanout * (settings.nodes if settings.layers == 1 else 1)
         shape = settings.model_dump(include={"layers", "nodes", "selection", "epsilon"})
-        return BudgetEncoder(fanout=fanout, signature=self._signature, **shape)
+        return BudgetEncoder(**self._like.model_dump() | shape | {"fanout": fanout})
 
     def trial(self, settings: ResolvedEpic) -> float:
         """Return the validation score of a short run."""
@@ -279,19 +341,25 @@ class _Distiller:
             encoded.use(self.encoder(settings))
         torch.manual_seed(setup.settings.seed)
         embedding = settings.hidden if self.embeddings is None else self.embeddings.shape[1]
-        network = Epic(self.width, embedding, data.kind.outputs, settings).to(setup.device)
+        labels, signs = self._like.label_width, self.signature * self._like.keeps_features
+        network = Epic(self.width, embedding, data.kind.outputs, settings, labels, signs)
+        network.to(setup.device)
         parts = max(count // settings.batch_size, 1)
         epochs, steps = settings.epochs, parts
         if most_steps:  # one short cycle, which is judged once
             epochs, steps = 1, min(most_steps, epochs * parts)
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
+            view = data.csr_view
+            if labels:  # New nodes have fewer labels around them.
+                hidden = random.random(view.rows) < random.uniform(0, _MOST_HIDDEN_LABELS)
+                view = view_of(without_labels(view.snapshot, hidden))
             rounds = (
                 batches(np.arange(count), parts, random) for _ in range(math.ceil(steps / parts))
             )
             for batch in [batch for each in rounds for batch in each][:steps]:
                 wanted = None if self.embeddings is None else self.embeddings[batch]
-                inputs, targets = self._train.inputs(batch), self._targets.of(batch)
+                inputs, targets = self._train.inputs(batch, view), self._targets.of(batch)
                 yield epic_loss(network, inputs, targets, wanted, settings)
 
         def valid() -> Tensor:
