@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewhop.core.graph.temporal.amounts import NO_REMAINDERS, exact_numbers
+from fewhop.core.graph.temporal.ordering import stable_order
 from fewhop.core.jit import Array, frozen, kernel
 from fewhop.core.schema.terms import text_key
 from fewhop.core.schema.times import ALWAYS, NEVER
@@ -118,7 +119,7 @@ class Rows(NamedTuple):
             rows[-1, KEY] = END
             rows[-1, VALUES], rows[-1, ID] = len(content.values), len(content.text)
             return content._replace(rows=rows)
-        rows, order = frozen(content.rows), content.rows[:-1, KEY].argsort(kind="stable")
+        rows, order = frozen(content.rows), stable_order(content.rows[:-1, KEY])
         if not content.has_versions:
             return content.taken(order[: _settle(rows, NO_SPANS, order)])
         spans = frozen(content.spans)

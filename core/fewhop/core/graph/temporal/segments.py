@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fewhop.core.graph.temporal.ordering import order_by_two
 from fewhop.core.graph.temporal.packed import END, LINKS, NO_KEY, TABLE, TIME, UNTIL, Rows
 from fewhop.core.graph.temporal.spans import SpanIndex, run_goes_on
 from fewhop.core.graph.temporal.stack import stacked
@@ -57,7 +58,7 @@ class Segment:
         links = np.empty((_LINK_FIELDS, most_links), np.int64)
         count = _gather_links(content.rows, content.spans, first_relations, links)
         # The sort is stable and rows lie by key, so the entries of one time are ordered by key.
-        order = np.lexsort(links[: _LINK_LIST + 1, :count])
+        order = order_by_two(links[_LINK_LIST, :count], links[_LINK_TIME, :count])
         lists, entries = np.empty((count + 1, 2), np.int64), np.empty((count, 2), np.int64)
         num_lists = _build_lists(links, order, lists, entries)
         lists = lists[:num_lists].copy()
