@@ -30,6 +30,6 @@ Port = Annotated[int, Option(envvar="FEWHOP_PORT", min=0, max=65535, help="0 tak
 def time_of(at: str | None) -> int:
     """Return the time that --at gives, or else now."""
     try:
-        return now() if at is None else parse_time(at.strip())
+        return now() if at is None or at == "now" else parse_time(at.strip())
     except ValueError as error:
         raise FewhopError(f"--at {error}.") from error

@@ -49,7 +49,7 @@ def test_list_has_a_value_for_each_column_or_for_each_number():
     ("features", "message"),
     [
         ({"day": "01/02/2024"}, "must be a date such as"),
-        ({"day": 20240102}, "must be a date such as"),
+        ({"day": 20241302}, "must be a date such as"),
         ({"v": [1]}, "must have 2 numbers, not 1"),
         ({"v": [1, [2]]}, "not a list"),
         ({"tags": 1}, "is a set, and must be a list"),

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from fewhop.core import FewhopError, Predictor
 from fewhop.core.errors import quoted
 from fewhop.core.files import staged_privately
 from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.layouts import TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.bulk import Bulk, Columns
 from fewhop.core.inference.messages import PredictRequest, parsed
@@ -75,6 +77,8 @@ def predict(
         timed = view.schema.task().timed
         if not timed and (at is not None or time_column):
             raise FewhopError("This graph has no times. Leave out --at and --time.")
+        if timed and at in (None, "now"):
+            moment = view.as_layout(TableView).present()
         bulk = Bulk(
             predictor._scorer, view, scores=scores, embeddings=embeddings, times=timed and bool(out)
         )
@@ -116,10 +120,10 @@ def _check_out(out: Path, source: Path | None) -> None:
 def _seeds(view: GraphView, ids: Iterable[str], times: Array | int, skip_unknown: bool) -> Seeds:
     """Look all the ids up before any is scored, so that a wrong one leaves no partial output."""
 
-    def node_of(node_id: str) -> int:
-        node = view.node(node_id)
+    def node_of(node_id: str, at: int) -> int:
+        node = view.node(node_id, at=at)  # A row that was removed later still counts.
         if node is None:
-            node = view.node(view.stored_id(node_id))
+            node = view.node(view.stored_id(node_id), at=at)
         if node is None and not skip_unknown:
             raise FewhopError(
                 f"The graph has no node {quoted(node_id)}. Check the id and --store, or add "
@@ -127,7 +131,8 @@ def _seeds(view: GraphView, ids: Iterable[str], times: Array | int, skip_unknown
             )
         return _UNKNOWN if node is None else node
 
-    nodes = np.fromiter(map(node_of, ids), np.int64)
+    each_time = repeat(times) if isinstance(times, int) else map(int, times)
+    nodes = np.fromiter(map(node_of, ids, each_time), np.int64)
     if unknown := np.count_nonzero(nodes == _UNKNOWN):
         log.warning(f"Left out {unknown:,} of {len(nodes):,} ids, which the graph lacks.")
     return view.seeds(nodes, times)[nodes != _UNKNOWN]

@@ -12,7 +12,7 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.schema.change import Change, ParsedChange, Upsert, with_fields
 from fewhop.core.schema.columns import Features, FeatureSchema, as_text
 from fewhop.core.schema.graph import GraphSchema
-from fewhop.core.schema.ids import is_untrimmed
+from fewhop.core.schema.ids import is_unusual
 from fewhop.core.schema.kinds.category import parse_category
 from fewhop.core.schema.kinds.number import parse_quantity
 from fewhop.core.schema.kinds.set import parse_members
@@ -54,13 +54,16 @@ def parsed_change(
     return with_parsed_rows(schema, change, prefix)
 
 
-def with_parsed_rows(schema: GraphSchema, change: Change, prefix: str = "") -> Change:
-    """Do as `parsed_change` does, to the rows alone."""
+def with_parsed_rows(
+    schema: GraphSchema, change: Change, prefix: str = "", *, accepted: bool = False
+) -> Change:
+    """Do as `parsed_change` does, to the rows alone. `CellParser.of_rows` explains `accepted`."""
     parsed = {}
     for part in _ROW_PARTS:
         by_table = parsed[part] = dict(getattr(change, part))
         for name in filter(schema.writable.__contains__, by_table):
-            parser, place = CellParser.of_rows(schema, name), f"{prefix}{part}.{name}"
+            parser = CellParser.of_rows(schema, name, accepted=accepted)
+            place = f"{prefix}{part}.{name}"
             by_table[name] = [
                 parser.parse(row, f"{place}[{index}]") if type(row) is dict else row
                 for index, row in enumerate(by_table[name])
@@ -202,8 +205,8 @@ def _parsed_label(schema: GraphSchema, classes: Vocabulary[Label], label: Any) -
 
 
 def _with_stored_row_ids(schema: GraphSchema, change: Change, stored_id: StoredId) -> Change:
-    """Parsing has taken the spaces from a row's ids, which leaves only invisible characters."""
-    if not change.remove_rows and _is_ascii(change.upsert_rows):
+    """Parsing has mended a row's ids, but for invisible characters and the zeros of 7.000."""
+    if not change.remove_rows and _is_plain(change.upsert_rows):
         return change
     upserted, removed = dict(change.upsert_rows), dict(change.remove_rows)
     for name in upserted.keys() & schema.writable.keys():
@@ -220,12 +223,12 @@ def _with_stored_row_ids(schema: GraphSchema, change: Change, stored_id: StoredI
     return with_fields(change, upsert_rows=upserted, remove_rows=removed)
 
 
-def _is_ascii(rows_by_table: Mapping[str, list[NamedCells]]) -> bool:
-    """Say whether all the text in these rows is ASCII, and so has no invisible character."""
+def _is_plain(rows_by_table: Mapping[str, list[NamedCells]]) -> bool:
+    """Say whether all the text in these rows is ASCII with no ".00", and so no unusual id."""
     for rows in rows_by_table.values():
         for row in rows:
             for cell in row.values():
-                if type(cell) is str and not cell.isascii():
+                if type(cell) is str and (not cell.isascii() or ".00" in cell):
                     return False
     return True
 
@@ -234,7 +237,7 @@ def _with_trimmed_ids(
     row: NamedCells, tables: Mapping[str, str], stored_id: StoredId
 ) -> NamedCells:
     for column, table in tables.items():
-        if is_untrimmed(row.get(column)):
+        if is_unusual(row.get(column)):
             row = row | {column: stored_id(row[column], table)}
     return row
 

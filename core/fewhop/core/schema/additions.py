@@ -34,6 +34,11 @@ class Additions:
         """Say whether there is a new column, category or member of a set."""
         return bool(self._columns or self._categories)
 
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """The columns of numbers that take true and false too."""
+        return self._schema.flags
+
     def schema(self) -> FeatureSchema:
         """Return the schema with all that was added. It is the same object if nothing was."""
         schema = self._schema

@@ -26,13 +26,34 @@ _SPELT = re.compile(
     r"\s?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?",
     re.ASCII,
 )
-SHORT_DATE = re.compile(r"(\d\d)[-/.]\s?\d\d?[-/.]\s?(\d\d?)(?!\d)", re.ASCII)
+_COMPACT = re.compile(
+    r"(19\d\d|20\d\d|2100|9999)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?(?:\.0+)?", re.ASCII
+)
+_MILLISECONDS = re.compile(r"(?<=\d:\d\d:\d\d):(?=\d{3})")
+SHORT_DATE = re.compile(r"\d\d[-/.]\s?\d\d?[-/.]\s?\d\d?(?!\d)", re.ASCII)
 """In such a date the year may come first, though it has two digits."""
 
 
 def is_iso(text: str) -> bool:
     """Say whether `text` has a usual form of ISO 8601, which can be read in only one way."""
     return _PLAIN_ISO.fullmatch(text) is not None
+
+
+def tidied(text: str) -> str:
+    """Rewrite what databases export into a form that `parse_date` reads.
+
+    That is a date of digits alone, as YYYYMMDD with or without HHMM and SS, and SQL Server's
+    padding and its colon before the milliseconds. `parse_date` itself cannot take these, since it
+    decides the kind of a new column each time that a stored change is replayed.
+    """
+    if match := _COMPACT.fullmatch(text):
+        return "{}-{}-{} {}:{}:{}".format(*match.groups("00"))
+    return _MILLISECONDS.sub(".", " ".join(text.split()))
+
+
+def is_compact(text: str) -> bool:
+    """Say whether `text` is a date of digits alone, such as 20251231 or 202512311030."""
+    return _COMPACT.fullmatch(text) is not None and parse_date(tidied(text), None) is not None
 
 
 def parse_date(text: str, day_first: bool | None, year_first: bool = False) -> float | None:

@@ -4,8 +4,9 @@ To parse them is to give each the exact name of its column, and a value in the s
 no guessing, as its kind's `parse` says. The columns that training left out are dropped. A cell that
 means nothing is left as it is, for `schema.values` to refuse.
 
-The rows in stored changes of format 1 are parsed again each time that they are replayed. So this
-rule may come to accept more, but before it reads any cell of a row otherwise, they need a copy.
+The rows in stored changes of format 1, and in logged requests, are parsed again each time that they
+are replayed. So this rule may come to accept more, but where it reads a cell otherwise, the parser
+of such `accepted` rows keeps to the earlier reading.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -16,15 +17,24 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
 from fewhop.core.schema.columns import Column, Features, FeatureSchema, Field
 from fewhop.core.schema.dates import is_iso
+from fewhop.core.schema.gaps import stated_gaps
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import plain_id
 from fewhop.core.schema.kinds import KINDS, kind_of_value
-from fewhop.core.schema.kinds.base import Notation, as_written, is_blank, trimmed
+from fewhop.core.schema.kinds.base import (
+    LiteralNotation,
+    Notation,
+    as_written,
+    is_blank,
+    is_stated_gap,
+    trimmed,
+)
+from fewhop.core.schema.kinds.boolean import parse_flag
 from fewhop.core.schema.kinds.text import parse_text
 from fewhop.core.schema.names import is_among
 from fewhop.core.schema.numbers import are_finite_numbers
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.times import format_time, parse_time
+from fewhop.core.schema.times import format_time, is_date_alone, parse_time
 from fewhop.core.schema.values import by_name
 
 NamedCells: TypeAlias = dict[str, Any]
@@ -63,14 +73,19 @@ class CellParser:
     def of_edges(cls, schema: FeatureSchema) -> "CellParser":
         """Make the parser of a plain graph's edges, given the schema of its nodes."""
         ignored = tuple(name for name in schema.ignored if name not in schema.edge_columns)
-        return cls(_numbers_named(schema.edge_columns), schema, ignored)
+        columns = _numbers_named(schema.edge_columns, schema.missing)
+        return cls(columns, schema, ignored)
 
     @classmethod
-    def of_rows(cls, schema: GraphSchema, name: str) -> "CellParser":
-        """Make the parser of the rows that are sent under the name of a table or of a task."""
+    def of_rows(cls, schema: GraphSchema, name: str, *, accepted: bool = False) -> "CellParser":
+        """Make the parser of the rows that are sent under the name of a table or of a task.
+
+        Rows that were `accepted` once are read as the first releases read them: only its very text
+        is a word for a gap, and a time of twelve digits counts milliseconds.
+        """
         table = schema.writable[name]
-        ignored, others = _columns_of_rows(schema, name)
-        return cls(table.features, table, ignored, others)
+        ignored, others = _columns_of_rows(schema, name, accepted)
+        return cls(table.features, _notation(table, accepted), ignored, others)
 
     def parse(self, given: NamedCells, place: str) -> NamedCells:
         """Return the parsed cells. They are the same object if they need no mending."""
@@ -86,7 +101,7 @@ class CellParser:
                 named = self.named(given, place)
                 parsed = {name: self._value(name, cell) for name, cell in named.items()}
                 break
-        return given if parsed == given else parsed
+        return given if self._with_flags(parsed) == given else parsed
 
     def parse_features(self, given: Features, place: str) -> Features:
         """Do as `parse` does for a node or an edge, whose cells may also come as a list."""
@@ -99,7 +114,14 @@ class CellParser:
         except FewhopError:
             return given  # The columns that its change adds may yet make it fit.
         parsed = {name: self._value(name, cell) for name, cell in named.items()}
-        return given if parsed == named else parsed
+        return given if self._with_flags(parsed) == named else parsed
+
+    def _with_flags(self, parsed: NamedCells) -> NamedCells:
+        """Read, in place, a word such as "yes" in each column whose files had only 0 and 1."""
+        for name in self._features.flags:
+            if isinstance(parsed.get(name), str):
+                parsed[name] = parse_flag(parsed[name], self._notation)
+        return parsed
 
     def named(self, given: NamedCells, place: str) -> NamedCells:
         """Return the cells as they are, but under exact names and without the ignored columns.
@@ -197,26 +219,36 @@ class CellParser:
 
 def needs_no_parsing(schema: FeatureSchema, given: Features) -> bool:
     """Say, quickly, whether these are a list of plain numbers for columns that are all numbers."""
-    return type(given) is list and schema.all_numbers and are_finite_numbers(given)
+    if type(given) is not list or not schema.all_numbers or not are_finite_numbers(given):
+        return False
+    return not schema.missing or stated_gaps(schema.missing).numbers.isdisjoint(given)
 
 
-def parse_id(table: TableSchema, cell: Any) -> Any:
-    """Return the text of an id or a link in a row of `table`, or None if the cell is blank."""
+def parse_id(notation: Notation, cell: Any) -> Any:
+    """Return the text of an id or a link in a row, or None if the cell is blank."""
     if isinstance(cell, str):
         text = cell.strip()
-        return plain_id(text) if text and cell not in table.missing else None
-    if is_blank(cell, table):
+        return plain_id(text) if text and not is_stated_gap(cell, notation) else None
+    if is_blank(cell, notation):
         return None
     cell = as_written(cell)
     return str(cell) if type(cell) is int else cell
 
 
-@lru_cache(maxsize=64)
+def _notation(table: TableSchema, accepted: bool) -> Notation:
+    return LiteralNotation(table.decimal, table.missing) if accepted else table
+
+
+@lru_cache(maxsize=128)
 def _columns_of_rows(
-    schema: GraphSchema, name: str
+    schema: GraphSchema, name: str, accepted: bool
 ) -> tuple[tuple[str, ...], Mapping[str, ParseCell]]:
     """Return the ignored columns of a table's or a task's rows, and how to parse each of those
     columns that is no feature. Each request would otherwise work them out again."""
+
+    def time_parser(table: TableSchema) -> ParseCell:
+        return partial(_parse_time, _notation(table, accepted), table.day_first, accepted)
+
     table = schema.writable[name]
     others: dict[str, ParseCell] = {}
     unused = table.ignored
@@ -224,28 +256,30 @@ def _columns_of_rows(
         if name == task.name or (name == task.table and task.in_table):
             labels = task.label_rows
             for column in filter(None, (task.time, task.known)):
-                others[column] = partial(_parse_time, labels)
+                others[column] = time_parser(labels)
             for field in labels.features.fields.values():
-                others[field.name] = partial(_parse_field, field, labels)
+                others[field.name] = partial(_parse_field, field, _notation(labels, accepted))
             unused += (task.split,) if task.split else ()
-    if table.time:
-        others[table.time] = partial(_parse_time, table)
+    for column in filter(None, (table.time, table.updated, table.arrived)):
+        others[column] = time_parser(table)
     for column in filter(None, (table.id, *table.links)):
-        others[column] = partial(parse_id, table)
+        others[column] = partial(parse_id, _notation(table, accepted))
     fields = table.features.fields
     ignored = tuple(each for each in unused if each not in others and each not in fields)
     return ignored, others
 
 
-def _parse_time(table: TableSchema, cell: Any) -> Any:
-    if isinstance(cell, str) and is_iso(cell) and cell not in table.missing:
+def _parse_time(notation: Notation, day_first: bool | None, accepted: bool, cell: Any) -> Any:
+    """Return a time in ISO 8601. A date with no time of day stays a date, as YYYY-MM-DD."""
+    if isinstance(cell, str) and is_iso(cell) and not is_stated_gap(cell, notation):
         return cell
-    if trimmed(cell, table) is None:
+    if trimmed(cell, notation) is None:
         return None
     try:
-        return format_time(parse_time(cell, table.day_first))
+        written = format_time(parse_time(cell, day_first, clock_digits=not accepted))
     except ValueError:
         return cell
+    return written.removesuffix("T00:00:00Z") if not accepted and is_date_alone(cell) else written
 
 
 def _parse_field(field: Field, notation: Notation, cell: Any) -> Any:
@@ -253,8 +287,8 @@ def _parse_field(field: Field, notation: Notation, cell: Any) -> Any:
 
 
 @lru_cache(maxsize=16)
-def _numbers_named(names: tuple[str, ...]) -> FeatureSchema:
-    return FeatureSchema(columns=tuple(Column(name=name) for name in names))
+def _numbers_named(names: tuple[str, ...], missing: tuple[str, ...]) -> FeatureSchema:
+    return FeatureSchema(columns=tuple(Column(name=name) for name in names), missing=missing)
 
 
 def _loosely(name: str) -> str:

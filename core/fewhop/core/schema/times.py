@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from fewhop.core.errors import quoted
-from fewhop.core.schema.dates import parse_date
+from fewhop.core.schema.dates import parse_date, tidied
 
 ALWAYS, NEVER = -(1 << 62), 1 << 62
 """A row in a table without times has the first, and one that only a link has named the second."""
@@ -22,6 +22,7 @@ _FRACTION = re.compile(r":\d\d[.,](\d{1,6})")
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|m|h|d|w|sec|min|second|minute|hour|day|week)s?")
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3_600 * SECOND, "d": DAY, "w": 7 * DAY}
 _EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY  # the years 1 and 10000
+FIRST_TIME = _EARLIEST
 LAST_TIME = _LATEST - 1
 """No later time can be written. A label that becomes known after it is shown with it."""
 
@@ -31,19 +32,31 @@ def now() -> int:
     return time.time_ns() // 1_000
 
 
-def parse_time(value: object, day_first: bool | None = None) -> int:
-    """Read a date, with or without a time and a zone, or a count since 1970. Raises ValueError."""
+def parse_time(value: object, day_first: bool | None = None, *, clock_digits: bool = True) -> int:
+    """Read a date, with or without a time and a zone, or a count since 1970. Raises ValueError.
+
+    With `clock_digits`, 202507251000 is 10:00 on a day of 2025. Without, it counts milliseconds,
+    and is in 1976.
+    """
     moment = None
     if isinstance(value, str) and not _NUMBER.fullmatch(value):
         moment = _written(value, day_first)
     elif isinstance(value, str | int | float) and not isinstance(value, bool):
-        moment = _counted(value)
+        moment = _counted(value, clock_digits)
     if moment is None or not _EARLIEST <= moment < _LATEST:
         raise ValueError(
             "must be a time such as 2025-09-01 10:00:00, or seconds or milliseconds since 1970, "
             f"not {quoted(value)}"
         )
     return moment
+
+
+def is_date_alone(value: object) -> bool:
+    """Say whether a value that `parse_time` reads is written with no time of day."""
+    text = str(value)
+    if _NUMBER.fullmatch(text):
+        return float(text) < 10 ** len("YYYYMMDD")
+    return ":" not in text
 
 
 def format_time(moment: int) -> str:
@@ -85,23 +98,30 @@ def _written(text: str, day_first: bool | None) -> int | None:
             pass
         else:
             return (moment - (_AWARE if moment.tzinfo else _NAIVE)) // _MICROSECOND
-    if (days := parse_date(text.strip(), day_first)) is None:
+    text = tidied(text)
+    if (days := parse_date(text, day_first)) is None:
         return None
     fraction = int(found[1].ljust(6, "0")) if (found := _FRACTION.search(text)) else 0
     return YEAR_2020 + round(days * 86_400) * SECOND + fraction
 
 
-def _counted(value: str | float) -> int | None:
-    """The size of a count tells its unit, since only one puts it between 1973 and 2100."""
+def counts_per_second(count: float) -> int | None:
+    """Return the unit of a count since 1970: the only one that puts it between 1973 and 2100."""
+    return next(
+        (unit for unit in (1, 10**3, 10**6, 10**9) if 1e8 * unit <= count < 4.1e9 * unit), None
+    )
+
+
+def _counted(value: str | float, clock_digits: bool) -> int | None:
     if isinstance(value, str):
         number = int(value) if value.isdecimal() else float(value)
     else:
         number = value
-    if 19_000_101 <= number <= 21_001_231 and number == int(number):  # It is a date, as YYYYMMDD.
-        return _written(re.sub(r"(....)(..)(..)", r"\1-\2-\3", str(int(number))), None)
-    for per_second in (1, 10**3, 10**6, 10**9):
-        if 1e8 * per_second <= number < 4.1e9 * per_second:
-            if isinstance(number, int):
-                return number * SECOND // per_second
-            return round(number * SECOND / per_second)
-    return None
+    for scale in (1, 10**4, 10**6) if clock_digits else (1,):  # YYYYMMDD, and then HHMM and SS
+        if 19_000_101 * scale <= number < 21_001_232 * scale and number == int(number):
+            return _written(tidied(str(int(number))), None)
+    if (per_second := counts_per_second(number)) is None:
+        return None
+    if isinstance(number, int):
+        return number * SECOND // per_second
+    return round(number * SECOND / per_second)

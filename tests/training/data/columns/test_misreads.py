@@ -126,9 +126,14 @@ def test_year_that_may_come_first_is_asked_for_and_kept_for_requests(tmp_path):
 def test_year_is_found_where_the_column_shows_it(tmp_path):
     assert values(column(tmp_path, ["99/12/31", "01/02/03"])) == ["1999-12-31", "2001-02-03"]
     assert values(column(tmp_path, ["31/12/99", "01/02/03"])) == ["1999-12-31", "2003-02-01"]
-    usual = column(tmp_path, ["31/01/24", "15/02/24"])
-    assert values(usual) == ["2024-01-31", "2024-02-15"]
-    assert 'dates="ymd"' in usual.warnings[0]
+
+
+@pytest.mark.parametrize("cells", [["31/01/24", "15/02/24"], ["19/03/01", "20/03/01", "21/03/01"]])
+def test_year_that_may_be_first_or_last_is_refused(tmp_path, cells):
+    with pytest.raises(FewhopError, match=r'row 2: column "x".*first or last.*dates="ymd"'):
+        column(tmp_path, cells)
+    assert values(column(tmp_path, cells, dates="ymd"))[0][:4] == f"20{cells[0][:2]}"
+    assert values(column(tmp_path, cells, dates="dmy"))[0][:4] == f"20{cells[0][-2:]}"
 
 
 @pytest.mark.parametrize("gap", [pd.NA, pd.NaT, np.float32("nan")])

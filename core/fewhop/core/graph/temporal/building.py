@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import chain, repeat
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Examples, LabelContent, Seeds, TableContent
@@ -14,6 +16,7 @@ from fewhop.core.graph.temporal.label_times import complete_labels
 from fewhop.core.graph.temporal.packed import (
     ARRIVED,
     EXAMPLE_TIME,
+    ID,
     KEY,
     LINKS,
     NO_SPANS,
@@ -31,10 +34,14 @@ from fewhop.core.graph.texts import texts_by_row
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import Column, FeatureSchema
 from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.ids import PackedIds
 from fewhop.core.schema.labels import Label, code_numbers, members
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.task import Task
 from fewhop.core.schema.times import ALWAYS, NEVER
+
+_FEW_LABELLED = 8
+"""To pick one id out of many takes as long as to hash this many in a row."""
 
 
 class _SchemaWithoutTask(StoredSchema):
@@ -78,7 +85,11 @@ def examples_of_labels(schema: GraphSchema, ids: Sequence[str], labels: LabelCon
     """
     task = schema.task()
     labelled, inverse = np.unique(labels.rows, return_inverse=True)
-    row_keys = _keys(schema.tables[task.table], [ids[row] for row in labelled.tolist()])[inverse]
+    table = schema.tables[task.table]
+    if _FEW_LABELLED * len(labelled) < len(ids):
+        row_keys = _keys(table, [ids[row] for row in labelled.tolist()])[inverse]
+    else:
+        row_keys = _keys(table, ids)[labels.rows]
     rows = _label_rows(_stored_schema(schema, labels), row_keys, labels)[:-1]
     return Examples(
         task=task,
@@ -111,7 +122,13 @@ def _stored_schema(schema: GraphSchema, labels: LabelContent | None) -> StoredSc
 
 
 def _keys(table: TableSchema, ids: Sequence[str]) -> Array:
-    keys = np.fromiter(map(table.key, ids), np.int64, len(ids))
+    """Return `table.key` of each id. It is called for each only if one may be spelt as 7.0."""
+    packed = PackedIds.of(ids)
+    if b".0" + packed.END in packed.data:
+        keys = np.fromiter(map(table.key, ids), np.int64, len(ids))
+    else:
+        hashes = map(xxh3_64_intdigest, chain.from_iterable(packed.batches()), repeat(table.salt))
+        keys = (np.fromiter(hashes, np.uint64, len(ids)) >> np.uint64(2)).view(np.int64) + 1
     ascending = np.sort(keys)
     if (ascending[1:] == ascending[:-1]).any():
         raise FewhopError(
@@ -147,7 +164,13 @@ def _written_rows(
         key_log_rows(table, table.features, rows, content.values, NO_STACK)
     texts = texts_by_row(table.features, content.values, content.texts)
     spans, remainders = spans_of(table, content, rows), _remainders(content.values, content.exact)
-    written = Rows.of(rows, content.values, ids, texts, spans=spans, remainders=remainders)
+    if texts or not ids:
+        written = Rows.of(rows, content.values, ids, texts, spans=spans, remainders=remainders)
+    else:  # The ids are copied all at once.
+        written = Rows.of(rows, content.values, spans=spans, remainders=remainders)
+        text, offsets = PackedIds.of(ids).joined()
+        rows[:, ID] = offsets
+        written = written._replace(text=text)
     return with_placeholders(table, written)
 
 

@@ -99,9 +99,9 @@ class StoredSchema(BaseModel):
             for table in self.tables
             if (given := table.model_dump(exclude=_TABLE_FIELDS, exclude_defaults=True))
         }
-        return (
-            self.model_dump_json(include=fields) + (json.dumps(later) if later else "")
-        ).encode()
+        about_requests = {"tables": {"__all__": {"features": {"flags"}}}}
+        first = self.model_dump_json(include=fields, exclude=about_requests)
+        return (first + (json.dumps(later) if later else "")).encode()
 
     @cached_property
     def numbers(self) -> Mapping[str, int]:

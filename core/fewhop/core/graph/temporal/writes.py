@@ -20,8 +20,8 @@ def with_rows(
     `GraphView.overlaid` has the arguments.
     """
     if accepted and not isinstance(change, ParsedChange):
-        # An earlier fewhop stored and logged rows as they were sent. To parse again does no harm.
-        change = with_parsed_rows(tables.schema.graph, change, prefix)
+        # An earlier fewhop stored and logged rows as they were sent. Its rule reads them again.
+        change = with_parsed_rows(tables.schema.graph, change, prefix, accepted=True)
     if any(change.upsert_rows.values()):
         tables = _with_upserts(tables, change, timing, f"{prefix}upsert_rows", accepted=accepted)
     if not change.remove_rows:

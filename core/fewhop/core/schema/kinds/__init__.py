@@ -23,6 +23,8 @@ def kind_in_file(column: FileColumn) -> ColumnKind:
     """Guess the kind of a file's column from its cells. Raises LeftOut if it can have none."""
     if not column.cells.values:
         raise LeftOut("it is empty")
+    if column.holds_records:
+        raise LeftOut("it holds JSON objects or nested lists", "text", "categories")
     return next(kind for kind in KINDS.values() if kind.recognises(column))
 
 

@@ -9,12 +9,13 @@ import math
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from fewhop.core.schema.additions import Additions
 from fewhop.core.schema.columns import Array, Column, Field, Kind, Value
+from fewhop.core.schema.gaps import stated_gaps
 from fewhop.core.schema.inputs import Input
 from fewhop.core.schema.kinds.file_column import Encoded, FileColumn
 from fewhop.core.schema.kinds.fitting import RankedInput, RowSample, quantity_inputs, standardised
@@ -35,6 +36,13 @@ class Notation(Protocol):
     @property
     def missing(self) -> tuple[str, ...]:
         """The words for a missing value, beside the usual ones."""
+
+
+class LiteralNotation(NamedTuple):
+    """A notation in which only the very text of one of its `missing` words is a gap."""
+
+    decimal: Literal[".", ","]
+    missing: tuple[str, ...]
 
 
 class ColumnKind(ABC):
@@ -141,9 +149,17 @@ class ScalarKind(ColumnKind):
 
 def is_blank(cell: object, notation: Notation) -> bool:
     """Say whether a cell is null, NaN, spaces, or one of its table's own words for a gap."""
-    if isinstance(cell, str):
-        return not cell.strip() or cell in notation.missing
-    return cell is None or cell != cell
+    is_empty = not cell.strip() if isinstance(cell, str) else cell is None or cell != cell
+    return is_empty or is_stated_gap(cell, notation)
+
+
+def is_stated_gap(cell: object, notation: Notation) -> bool:
+    """Say whether a cell is one of its table's own words for a gap, as text or as a number."""
+    if not notation.missing:
+        return False
+    if isinstance(notation, LiteralNotation):
+        return cell in notation.missing
+    return cell in stated_gaps(notation.missing)
 
 
 def trimmed(cell: Any, notation: Notation) -> Any:

@@ -130,7 +130,7 @@ def parse_category(cell: Any, categories: Vocabulary[Any], notation: Notation) -
         return None
     if isinstance(cell, bool):
         return text.lower()
-    # An integer stays one, since as text it would be a gap if the table's files had -1 for that.
+    # In a literal notation, an integer would be a gap as text, if the files had -1 for that.
     return cell if isinstance(cell, int) else text
 
 

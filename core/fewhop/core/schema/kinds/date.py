@@ -1,7 +1,7 @@
 """A date, with or without a time of day, which is stored as days since 2020 began."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,17 @@ import numpy as np
 from fewhop.core.errors import option, quoted
 from fewhop.core.schema.additions import Additions
 from fewhop.core.schema.columns import Array, Column, Field, Value
-from fewhop.core.schema.dates import SHORT_DATE, format_date, is_iso, parse_date, spell_date
+from fewhop.core.schema.dates import (
+    SHORT_DATE,
+    format_date,
+    is_compact,
+    is_iso,
+    parse_date,
+    spell_date,
+    tidied,
+)
 from fewhop.core.schema.kinds.base import Notation, ScalarKind, trimmed
-from fewhop.core.schema.kinds.file_column import Encoded, FileColumn
+from fewhop.core.schema.kinds.file_column import TRIAL_VALUES, Encoded, FileColumn
 from fewhop.core.schema.kinds.fitting import RankedInput, RowSample, quantity_inputs
 
 _ORDERS = (True, False), (False, False), (None, True)
@@ -27,9 +35,9 @@ class DateKind(ScalarKind):
 
     def parse(self, cell: Any, column: Column, notation: Notation) -> Any:
         cell = trimmed(cell, notation)
-        if not isinstance(cell, str) or is_iso(cell):
+        if not isinstance(cell, str | int | float) or is_iso(text := str(cell)):
             return cell
-        days = parse_date(cell, column.day_first, column.year_first)
+        days = parse_date(tidied(text), column.day_first, column.year_first)
         return cell if days is None else spell_date(days) or cell
 
     def encode(self, value: Any, field: Field, additions: Additions) -> float:
@@ -46,13 +54,15 @@ class DateKind(ScalarKind):
         return begins_with_year and parse_date(value, None) is not None
 
     def recognises(self, column: FileColumn) -> bool:
-        return column.mostly(
-            lambda value: any(parse_date(value, *order) is not None for order in _ORDERS)
+        if column.mostly(_is_written_date):
+            return True
+        return not column.is_named_as_codes and are_compact_dates(
+            column.cells.values[:TRIAL_VALUES]
         )
 
     def read(self, column: FileColumn) -> Encoded:
-        values = column.cells.values
-        if _year_comes_first(column):
+        values = list(map(tidied, column.cells.values))
+        if _year_comes_first(column, values):
             days = np.array([parse_date(value, None, year_first=True) for value in values], float)
             stored = Column(name=column.name, kind="date", year_first=True)
             return column.encoded(stored, days, "dates")
@@ -92,9 +102,25 @@ class DateKind(ScalarKind):
 DATE = DateKind()
 
 
-def _year_comes_first(column: FileColumn) -> bool:
+def are_compact_dates(distinct: Sequence[str]) -> bool:
+    """Say whether nearly all of a column's `distinct` values are dates such as 20251231.
+
+    Few numbers of that size happen to be dates. 0 and -1 do not count, as they stand for none.
+    """
+    verdicts = [is_compact(value) for value in distinct if value.strip("0.") not in ("", "-1")]
+    return bool(verdicts) and sum(verdicts) >= 0.9 * len(verdicts)
+
+
+def _is_written_date(value: str) -> bool:
+    if value.replace(".", "", 1).isdecimal():
+        return False
+    text = tidied(value)
+    return any(parse_date(text, *order) is not None for order in _ORDERS)
+
+
+def _year_comes_first(column: FileColumn, values: list[str]) -> bool:
     """Say whether dates such as 24/01/31 begin with the year. Raises if nothing shows it."""
-    values, known = column.cells.values, column.known
+    known = column.known
     short = list(filter(None, map(SHORT_DATE.match, values)))
     if not short:
         return False
@@ -112,16 +138,8 @@ def _year_comes_first(column: FileColumn) -> bool:
     if year_first in rivals:
         return False
 
-    example = short[0].string
-    firsts, lasts = {each[1] for each in short}, {each[2] for each in short}
-    if len(firsts) <= len(lasts):
-        raise column.refusal(
-            example,
-            f"whose year may be first or last. Say which comes first, with "
-            f"{option('dates', 'ymd')}, {option('dates', 'dmy')} or {option('dates', 'mdy')}.",
-        )
-    column.warn(
-        f"the last number of {quoted(example)} varies less than the first, and was taken for the "
-        f"year. If the year comes first, add {option('dates', 'ymd')}."
+    raise column.refusal(
+        column.cells.values[values.index(short[0].string)],
+        f"whose year may be first or last. Say which comes first, with {option('dates', 'ymd')}, "
+        f"{option('dates', 'dmy')} or {option('dates', 'mdy')}.",
     )
-    return False

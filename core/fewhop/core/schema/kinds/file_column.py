@@ -18,6 +18,7 @@ ENOUGH_ROWS = 20
 TRIAL_VALUES = 200
 """A guess looks at about this many of a column's distinct values."""
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid))$|[a-z](?:Id|ID)$")
+_NESTED = re.compile(r"\{\s*[\"'].*:.*\}|\[\s*[\[{].*\]", re.DOTALL)
 
 Way = TypeVar("Way")
 
@@ -50,7 +51,7 @@ class Encoded:
 
     columns: list[Column]
     values: Array
-    """The stored numbers, as [rows, columns]."""
+    """The stored numbers, as [rows, columns]. Those of a column of numbers are float64."""
     texts: dict[int, str] = field(default_factory=dict)
     """The texts that the values name, by key."""
 
@@ -75,14 +76,24 @@ class FileColumn(ABC):
     """The type that its header states, such as `int` or `string[]`, if any."""
     known: Field | None
     """The column as the graph has it already, which settles its kind."""
-    cells: ColumnCells
-    """Its cells, in which every word for a gap is missing."""
+    is_typed_text: bool
+    """Whether its source has types, and says that this column is text."""
     exported: bool
     """Whether fewhop wrote the file, so that each cell is exactly its value."""
     separator: str | None
     """The mark between a row's cells. It is None in a format that has types of its own."""
     stated_decimal: Literal[".", ","] | None
     stated_dates: Literal["dmy", "mdy", "ymd"] | None
+
+    @property
+    @abstractmethod
+    def cells(self) -> ColumnCells:
+        """Its cells, in which every word for a gap is missing."""
+
+    @property
+    @abstractmethod
+    def missing_numbers(self) -> Collection[float]:
+        """The numbers that the user has named as missing."""
 
     @property
     @abstractmethod
@@ -115,6 +126,14 @@ class FileColumn(ABC):
         return self.declared.endswith("[]") or self.mostly(
             lambda value: lists.bracketed(value) is not None
         )
+
+    @property
+    def holds_records(self) -> bool:
+        """Whether it only seems to hold lists, as a column of JSON does in which most are `{}`."""
+        if self.declared.endswith("[]") or not self.holds_lists:
+            return False
+        records = filter(_NESTED.fullmatch, self.cells.values)
+        return any(lists.bracketed(value) is None for value in records)
 
     @cached_property
     def holds_sparse_vectors(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any, cast
 
@@ -11,7 +11,7 @@ import numpy as np
 from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.schema.additions import Additions
 from fewhop.core.schema.columns import Array, Column, Field, Value, decimal
-from fewhop.core.schema.kinds.base import Notation, ScalarKind, trimmed
+from fewhop.core.schema.kinds.base import Notation, ScalarKind, is_stated_gap, trimmed
 from fewhop.core.schema.kinds.file_column import ENOUGH_ROWS, Encoded, FileColumn, LeftOut
 from fewhop.core.schema.kinds.fitting import RankedInput, RowSample, quantity_inputs
 from fewhop.core.schema.numbers import LARGEST, currencies, parse_number, parse_numbers
@@ -19,6 +19,7 @@ from fewhop.core.schema.numbers import LARGEST, currencies, parse_number, parse_
 _CODE = re.compile(r"0\d+|\+\d{10,}")
 """A postcode or a telephone number looks like this, and no quantity does."""
 _ID_DIGITS = 15
+_FEW_CODES = 20
 _LONG_TAILED = 6
 """Past this excess kurtosis, a few values would have all of an input's range."""
 
@@ -33,16 +34,19 @@ class NumberKind(ScalarKind):
     def parse(self, cell: Any, column: Column, notation: Notation) -> Any:
         if isinstance(cell, str):
             return parse_quantity(cell, notation)
-        return cell if cell == cell else None
+        return None if cell != cell or is_stated_gap(cell, notation) else cell
 
     def encode(self, value: Any, field: Field, additions: Additions) -> float:
+        if type(value) is bool and field.name in additions.flags:
+            return float(value)
         return checked_number(value)
 
     def recognises(self, column: FileColumn) -> bool:
         if column.holds_lists or column.is_named_as_codes or not column.mostly(is_number):
             return False
-        is_coded = any(map(_CODE.fullmatch, column.cells.values))
-        return not is_coded or column.declared in ("int", "long")
+        if any(map(_CODE.fullmatch, column.cells.values)):
+            return column.declared in ("int", "long")
+        return not column.is_typed_text or _is_meant_as_numbers(column)
 
     def read(self, column: FileColumn) -> Encoded:
         values = column.cells.values
@@ -62,16 +66,14 @@ class NumberKind(ScalarKind):
                     f"{option('decimal', '.')} or {option('decimal', ',')}",
                 )
             (mark,) = column.decimal_marks
-        return column.encoded(Column(name=column.name), readings[mark], "numbers")
+        encoded = column.encoded(Column(name=column.name), readings[mark], "numbers")
+        encoded.values[np.isin(encoded.values, list(column.missing_numbers))] = np.nan
+        return encoded
 
     def check_useful(self, column: FileColumn, encoded: Encoded) -> None:
         values, rows = column.cells.values, int(column.cells.counts.sum())
-        if rows < ENOUGH_ROWS or len(values) < rows or not all(map(str.isdecimal, values)):
-            return
-        if min(map(len, values)) >= _ID_DIGITS:
-            raise LeftOut("it looks like an id", "categories")
-        if np.nanmin(encoded.values) <= 1 and np.nanmax(encoded.values) <= rows:
-            raise LeftOut("it looks like a row number", "categories")
+        if len(values) == rows and all(map(str.isdecimal, values)):
+            check_not_ids(encoded.values[~np.isnan(encoded.values)], are_distinct=lambda: True)
 
     def decode(self, stored: Array, field: Field, texts: Mapping[int, str] | None) -> Value:
         return decimal(stored[0])
@@ -94,7 +96,9 @@ def parse_quantity(cell: Any, notation: Notation) -> Any:
     if not isinstance(cell, str):
         return cell
     number = parse_number(cell, notation.decimal)
-    return cell if math.isnan(number) else number
+    if math.isnan(number):
+        return cell
+    return None if is_stated_gap(number, notation) else number
 
 
 def checked_number(value: Any) -> float:
@@ -112,6 +116,41 @@ def is_number(text: str) -> bool:
     return any(math.isfinite(parse_number(text, mark)) for mark in ".,")
 
 
+def check_not_ids(wholes: Array, are_distinct: Callable[[], bool]) -> None:
+    """Raise LeftOut if a column's whole numbers are long ids, or count its rows.
+
+    That needs them to be distinct, which is slow to find out and so is asked last.
+    """
+    if len(wholes) < ENOUGH_ROWS:
+        return
+    least = wholes.min()
+    if least >= 10 ** (_ID_DIGITS - 1) and are_distinct():
+        raise LeftOut("it looks like an id", "categories")
+    if 0 <= least <= 1 and len(wholes) - 1 <= wholes.max() <= len(wholes) and are_distinct():
+        raise LeftOut("it looks like a row number", "categories")
+
+
+def _is_meant_as_numbers(column: FileColumn) -> bool:
+    """Say whether a column that is typed as text, and spells numbers, is to be read as numbers.
+
+    It is only if the user has stated a decimal mark. Many amounts are no categories either, so
+    without one they are refused.
+    """
+    are_many, are_codes = len(column.cells.values) > _FEW_CODES, column.mostly(str.isdecimal)
+    if are_codes and not are_many:
+        return False
+    if column.stated_decimal:
+        return True
+    remedy = (
+        f"To read it as numbers, give it a type of numbers or add {option('decimal', '.')}. If its "
+        f"values are codes, add {option('categories', column.heading)}."
+    )
+    if are_many and not are_codes:
+        raise FewhopError(f"{column.place} holds amounts, but its type is text. {remedy}")
+    column.warn(f"its type is text, so it is not read as numbers. {remedy}")
+    return False
+
+
 def _possible_marks(column: FileColumn) -> list[str]:
     """Return the decimal marks that a column may have. With no sign of a comma, it is a point."""
     stated = column.stated_decimal
@@ -123,7 +162,7 @@ def _possible_marks(column: FileColumn) -> list[str]:
     )
     if not may_be_comma:
         return ["."]
-    return [stated] if stated and column.separator else [".", ","]
+    return [stated] if stated and (column.separator or column.is_typed_text) else [".", ","]
 
 
 def _excess_kurtosis(values: Array) -> float:

@@ -12,7 +12,14 @@ from fewhop.core.errors import quoted
 from fewhop.core.schema import lists
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS, Additions
 from fewhop.core.schema.columns import Array, Column, Field, Value, decimal
-from fewhop.core.schema.kinds.base import ColumnKind, Notation, RowValues, as_array, trimmed
+from fewhop.core.schema.kinds.base import (
+    ColumnKind,
+    LiteralNotation,
+    Notation,
+    RowValues,
+    as_array,
+    trimmed,
+)
 from fewhop.core.schema.kinds.file_column import Encoded, FileColumn, LeftOut
 from fewhop.core.schema.kinds.number import checked_number, is_number, parse_quantity
 from fewhop.core.schema.numbers import are_finite_numbers, packed_numbers
@@ -47,7 +54,8 @@ class VectorKind(ColumnKind):
         as_array(row)[field.positions] = numbers
 
     def parse_part(self, cell: Any, notation: Notation) -> Any:
-        return parse_quantity(cell, notation)
+        # As in a file, a number inside a list is never a word for a gap.
+        return parse_quantity(cell, LiteralNotation(notation.decimal, notation.missing))
 
     def encode_part(self, value: Any, column: Column) -> float:
         return math.nan if value is None else checked_number(value)

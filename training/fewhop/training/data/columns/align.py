@@ -43,6 +43,7 @@ def aligned(own: FeatureSchema, values: Array, onto: FeatureSchema) -> tuple[Fea
         # The graph's callers go on spelling values as they did, whatever these files are like.
         decimal="," if own.decimal == "," else onto.decimal,
         missing=tuple(dict.fromkeys(onto.missing + own.missing)),
+        flags=tuple(dict.fromkeys(onto.flags + own.flags)),
     )
     return schema, moved
 

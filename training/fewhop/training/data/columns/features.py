@@ -80,7 +80,22 @@ def gather_features(parts: Sequence[tuple[Array | slice, Encoded]], rows: int) -
         values[own_rows, start : start + len(encoded.columns)] = encoded.values
         texts |= encoded.texts
         start += len(encoded.columns)
-    return Features(FeatureSchema(columns=tuple(columns)), values, texts)
+    flags = tuple(encoded.columns[0].name for _, encoded in parts if _is_zero_or_one(encoded))
+    return Features(FeatureSchema(columns=tuple(columns), flags=flags), values, texts)
+
+
+def exact_numbers(encoded: Sequence[Encoded], schema: FeatureSchema) -> dict[int, Array]:
+    """Return each column of numbers as float64, by its position in `schema`."""
+    numbers = (each for each in encoded if each.columns[0].kind == "number")
+    return {schema.positions[each.columns[0].name]: each.values[:, 0] for each in numbers}
+
+
+def _is_zero_or_one(encoded: Encoded) -> bool:
+    """Say whether a column of numbers may be a yes or a no, as MySQL and SQLite keep those."""
+    if encoded.columns[0].kind != "number":
+        return False
+    values = encoded.values
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
 def described(encoded: Encoded) -> str:

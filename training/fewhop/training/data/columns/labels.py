@@ -35,6 +35,12 @@ class LabelColumn:
     """The distinct labels, sorted. A regression has none."""
     codes: Array
     """Each row's code, in the way of `schema.labels`, or NO_LABEL."""
+    exact: Array | None = None
+    """In a regression, each row's label as float64, or NaN."""
+
+    def __getitem__(self, rows: Array) -> "LabelColumn":
+        exact = None if self.exact is None else self.exact[rows]
+        return LabelColumn(self.kind, self.classes, self.codes[rows], exact)
 
     def strata(self) -> Array:
         """Return the group within which each row's split is drawn, or -1 if it has no label."""
@@ -44,12 +50,20 @@ class LabelColumn:
 
 
 def read_label_column(
-    source: SourceTable, positions: list[int], *, regression: bool
+    source: SourceTable, positions: list[int], *, regression: bool, is_new: bool
 ) -> LabelColumn:
-    """Read the labels in one column, or in a column of 0 and 1 for each class."""
+    """Read the labels in one column, or in a column of 0 and 1 for each class.
+
+    Unless the task `is_new`, a graph has its classes already, and refuses any other by itself.
+    """
+    table, reading = source.table, source.reading
     if regression:
-        return LabelColumn("regression", (), read_numbers(source.table, positions, source.reading))
-    classes, codes = read_labels(source.table, positions, source.reading)
+        exact = _exact_numbers(table, positions, reading)
+        return LabelColumn("regression", (), number_codes(exact), exact)
+    classes, codes = read_labels(table, positions, reading)
+    if is_new and len(positions) == 1 and not table.exported:
+        where = f"{table.name}, column {quoted(source.name(positions[0]))}"
+        _refuse_doubtful(classes, where, reading)
     several = bool(classes) and isinstance(classes[0], tuple)
     return LabelColumn("multilabel" if several else "classification", tuple(classes), codes)
 
@@ -83,12 +97,16 @@ def read_labels(table: Table, positions: list[int], reading: Reading) -> tuple[l
 
 def read_numbers(table: Table, positions: list[int], reading: Reading) -> Array:
     """Return each row's label as the code of a number."""
+    return number_codes(_exact_numbers(table, positions, reading))
+
+
+def _exact_numbers(table: Table, positions: list[int], reading: Reading) -> Array:
     if len(positions) > 1:
         raise FewhopError(
             f"{option('kind', 'regression')} predicts one number. Name one column with "
             f"{option('label')}."
         )
-    return number_codes(ColumnReader(table, positions[0], reading, None).as_number().values[:, 0])
+    return ColumnReader(table, positions[0], reading, None).as_number().values[:, 0]
 
 
 def _respelt(cells: Cells, reading: Reading) -> Cells:
@@ -169,18 +187,32 @@ def _check(labels: Sequence[Label], cells: Cells, where: str, reading: Reading) 
             raise FewhopError(f"{where} holds measurements. {remedy}")
         if numeric and (fractions or len(cells.values) > MANY_VALUES) and not reading.live:
             reading.warn(f"{where}: its numbers are read as {len(names):,} classes. {remedy}")
-    spellings = Counter(map(_loosely, names))
-    if alike := sorted(name for name in names if spellings[_loosely(name)] > 1):
-        reading.warn(
-            f"{where}: {listed(map(quoted, alike), 4)} differ only in how they are typed, and are "
-            "separate classes. If they are one, correct the file."
-        )
     if reading.options.missing is None and len(names) > 2:
-        for name in sorted(names & {"-1", "None", "-"}):
+        for name in sorted(names & {"None", "-"}):
             reading.warn(
                 f"{where}: {quoted(name)} is a class. If it means no label, add "
                 f"{option('missing', name)}."
             )
+
+
+def _refuse_doubtful(labels: Sequence[Label], where: str, reading: Reading) -> None:
+    """Refuse what is more often a slip or a gap than a class, unless the user says otherwise."""
+    if reading.options.kind == "classification":
+        return
+    names = {name for label in labels for name in members(label)}
+    as_classes = option("kind", "classification")
+    spellings = Counter(map(_loosely, names))
+    if alike := sorted(name for name in names if spellings[_loosely(name)] > 1):
+        raise FewhopError(
+            f"{where}: {listed(map(quoted, alike), 4)} differ only in how they are typed. If they "
+            f"are one class, correct the file. If they are several, add {as_classes}."
+        )
+    # Beside 1 alone, -1 is the usual name of the other class.
+    if "-1" in names and names != {"-1", "1"} and len(names) > 1:
+        raise FewhopError(
+            f'{where}: "-1" often means that there is no label. If it does, add '
+            f"{option('missing', '-1')}. If it is a class, add {as_classes}."
+        )
 
 
 def _loosely(name: str) -> str:

@@ -4,14 +4,16 @@ import re
 from collections.abc import Collection
 
 from fewhop.core.errors import listed, option, quoted
+from fewhop.core.schema.gaps import StatedGaps, stated_gaps
 from fewhop.core.schema.numbers import GAPS, GAPS_IN_TEXT
+from fewhop.training.data.sources.files.typed import literals
 from fewhop.training.data.sources.reading import Reading, counted
 from fewhop.training.data.sources.table import Cells, Table
 
 
 def without_gaps(cells: Cells, reading: Reading) -> Cells:
     """Empty the gaps of a column of numbers, dates or the like, where no word can be a value."""
-    stated = reading.options.missing or ()
+    stated = stated_gaps(reading.options.missing or ())
     gaps = [value in stated or value.lower() in GAPS for value in cells.values]
     if not any(gaps):
         return cells
@@ -25,7 +27,8 @@ def text_without_gaps(
 
     It warns of what it decides. A value that the graph has, among the `known`, stays one.
     """
-    if (stated := reading.options.missing) is not None:
+    if reading.options.missing is not None:
+        stated = stated_gaps(reading.options.missing)
         return cells.mapped(None if value in stated else value for value in cells.values)
     if table.separator is None:  # the format has nulls of its own
         return cells
@@ -43,6 +46,12 @@ def text_without_gaps(
         f"{counted(count, 'row')}. If it is a value, add {option('missing', '')}."
     )
     return cells.mapped(None if value in gaps else value for value in cells.values)
+
+
+def may_be_gap(text: str, gaps: StatedGaps) -> str:
+    """Return an SQL condition that holds for few texts but those which are among `gaps`."""
+    words = literals(sorted(gaps.words))
+    return f"({text} IN ({words}) OR split_part(replace({text}, ',', '.'), '.', 1) IN ({words}))"
 
 
 def _are_codes(values: list[str]) -> bool:

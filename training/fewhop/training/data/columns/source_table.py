@@ -3,7 +3,6 @@
 The nodes of a plain graph, a table of graph.toml and a file of labels are all read through this.
 """
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
@@ -11,16 +10,15 @@ import numpy as np
 
 from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.jit import Array
-from fewhop.core.schema.columns import MAX_TEXT_LENGTH
 from fewhop.core.schema.ids import plain_id
 from fewhop.core.schema.names import is_among
 from fewhop.core.schema.tables import TableSchema
+from fewhop.core.schema.times import NEVER
+from fewhop.training.data.columns.ids import IdColumn
 from fewhop.training.data.columns.missing import without_gaps
-from fewhop.training.data.columns.times import read_times
+from fewhop.training.data.columns.times import read_times, typed_times
 from fewhop.training.data.sources.reading import Reading, Role, counted
 from fewhop.training.data.sources.table import Cells, Table, no_column
-
-_SPREADSHEET_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d+")
 
 
 class SourceTable:
@@ -35,7 +33,7 @@ class SourceTable:
         """How a time such as 01/02/2024 is read. The first column that shows it settles it."""
 
     def __len__(self) -> int:
-        return int(self.table.rows("count(*)")[0][0])
+        return self.table.count()
 
     @property
     def decimal(self) -> Literal[".", ","]:
@@ -100,12 +98,12 @@ class SourceTable:
                 f"({counted(len(lacking), 'such row')}). Add one, or remove the row."
             )
 
-    def drop_repeated_rows(self, id_position: int, compared: Iterable[int]) -> bool:
+    def drop_repeated_rows(self, id_sql: str, compared: Iterable[int]) -> bool:
         """Keep one of the rows that agree in the `compared` columns, and say if an id repeated."""
         table = self.table
-        if not table.rows("1", f"GROUP BY c{id_position} HAVING count(*) > 1 LIMIT 1"):
+        if not table.rows("1", f"GROUP BY {id_sql} HAVING count(*) > 1 LIMIT 1"):
             return False
-        cells = ", ".join(f"coalesce(c{position}, '')" for position in (id_position, *compared))
+        cells = ", ".join([id_sql, *(f"coalesce({table.text(each)}, '')" for each in compared)])
         if count := table.delete(f"n NOT IN (SELECT min(n) FROM {table.sql} GROUP BY {cells})"):
             self.reading.warn(f"{table.name}: left out {counted(count, 'repeated row')}.")
         return True
@@ -124,18 +122,16 @@ class SourceTable:
 
     # Cells
 
-    def ids(self, position: int) -> Cells:
+    def ids(self, position: int) -> IdColumn:
         """Read a column of ids or of links, in which 7.0 is the id 7."""
-        cells, missing = self.table.cells(position), self.reading.options.missing or ()
-        if self.table.exported:
-            return cells
-        if not set(missing).isdisjoint(cells.values):
-            cells = cells.mapped(None if value in missing else value for value in cells.values)
-        check_ids(self.table.name, cells.values)
-        return with_plain_ids(cells)
+        return IdColumn.of(self.table, position, self.reading.options.missing or ())
 
     def times(self, position: int, needed: Array | bool = True) -> Array:
         """Read a column of times. A row that is not `needed` may have none, and gets NEVER."""
+        times = typed_times(self.table, position, self.reading.options.missing or ())
+        if times is not None:
+            self.require_cells(position, (times != NEVER) | ~np.asarray(needed), "time")
+            return times
         cells = without_gaps(self.table.cells(position), self.reading)
         self.require_cells(position, (cells.codes >= 0) | ~np.asarray(needed), "time")
         remedy = f'Say which comes first, with dates = "dmy" or "mdy" under [{self.place}].'
@@ -162,20 +158,6 @@ def check_column_options(sources: Sequence[SourceTable], reading: Reading) -> No
         require_column(name, "categories", sources)
     for name in reading.options.text:
         require_column(name, "text", sources)
-
-
-def check_ids(file: str, ids: Iterable[str]) -> None:
-    """Refuse an id that is empty or too long, or that a spreadsheet has rounded."""
-    for each in ids:
-        if not 0 < len(each) <= MAX_TEXT_LENGTH:
-            raise FewhopError(
-                f"{file}: the id {quoted(each)} must have 1 to {MAX_TEXT_LENGTH} characters."
-            )
-        if "+" in each and _SPREADSHEET_NUMBER.fullmatch(each):
-            raise FewhopError(
-                f"{file}: the id {quoted(each)} was saved as a number, and has lost digits. "
-                "Export the ids as text."
-            )
 
 
 def with_plain_ids(cells: Cells) -> Cells:

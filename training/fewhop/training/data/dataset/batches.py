@@ -4,7 +4,7 @@ import glob
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +12,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from fewhop.core.errors import FewhopError, option
+from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.bulk import Columns
 from fewhop.core.jit import Array
-from fewhop.core.schema.dates import parse_date
 from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.numbers import GAPS
+from fewhop.core.schema.times import parse_time
 from fewhop.training.data.columns.times import read_times
 from fewhop.training.data.dataset.edge_list.nodes import id_column
 from fewhop.training.data.sources import headers
@@ -29,6 +30,7 @@ from fewhop.training.data_options import Options
 
 log = logging.getLogger(__name__)
 _TIMES = "at", "time", "timestamp"
+_TRIED = 100
 _FETCHED = 16_384
 _GROUP_VALUES = 1 << 21
 
@@ -44,7 +46,7 @@ class IdListing:
     def ids(self) -> Iterator[str]:
         """Yield the ids in the order of the rows, repeats included."""
         table = self.table
-        table.db.execute(f"SELECT n, c{self.position} FROM {table.sql}")
+        table.db.execute(f"SELECT n, {table.text(self.position)} FROM {table.sql}")
         while rows := table.db.fetchmany(_FETCHED):
             for n, node_id in rows:
                 if not node_id:
@@ -61,25 +63,36 @@ class IdListing:
         if position is None:
             if column:
                 raise no_column(column, option("time"), [table])
-            if table.named and (dated := self._dated()) is not None:
-                advice = option("time", table.headings[dated].name)
-                log.warning(
-                    f"Every id is scored as of now. For the times in the table, add {advice}."
+            if (dated := self._column_of_times()) is not None:
+                name = table.headings[dated].name
+                raise FewhopError(
+                    f"{table.name}: column {quoted(name)} holds times. To score each id as of its "
+                    f"own, add {option('time', name)}. To pass it over, add {option('at', 'now')}."
                 )
             return None
-        if lacking := table.rows("n", f"WHERE coalesce(c{position}, '') = '' LIMIT 1"):
+        if lacking := table.rows("n", f"WHERE coalesce({table.text(position)}, '') = '' LIMIT 1"):
             place = table.place(lacking[0][0])
             raise FewhopError(f"{place}: the row has no time. Add one, or remove it.")
         remedy = "Write it with the year first, as 2025-09-01."
         return read_times(table, position, table.cells(position), labels.day_first, remedy)[0]
 
-    def _dated(self) -> int | None:
-        """Find the first column that begins with a date."""
-        for row in self.table.rows("* EXCLUDE n", "LIMIT 1"):
-            for position, cell in enumerate(row):
-                if cell and any(parse_date(cell, first) is not None for first in (True, False)):
-                    return position
+    def _column_of_times(self) -> int | None:
+        """Find the first column in which most of the first values are times, in any form."""
+        for position in range(len(self.table.headings)):
+            text = self.table.text(position)
+            first = self.table.rows(text, f"WHERE {text} <> '' LIMIT {_TRIED}")
+            values = [value for (value,) in first if value.lower() not in GAPS]
+            if position != self.position and 2 * sum(map(_is_time, values)) > len(values):
+                return position
         return None
+
+
+def _is_time(text: str) -> bool:
+    for day_first in (True, False):
+        with suppress(ValueError):
+            parse_time(text, day_first)
+            return True
+    return False
 
 
 @contextmanager

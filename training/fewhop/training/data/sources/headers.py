@@ -131,9 +131,9 @@ def _occurs(
         return True
     tables = (*others, table) if ids == 2 else others
     for other in (part for each in tables for part in (each, *each.later_parts)):
-        first = other.first_row or []
-        places = " OR ".join(f"c{position} IN ?" for position in range(min(len(other.headings), 2)))
-        wanted = [row[:ids]] * min(len(other.headings), 2)
+        first, width = other.first_row or [], min(len(other.headings), 2)
+        places = " OR ".join(f"{other.text(position)} IN ?" for position in range(width))
+        wanted = [row[:ids]] * width
         elsewhere = f"AND NOT ({_same_as(first)})" if first else ""
         if other.rows("1", f"WHERE ({places}) {elsewhere} LIMIT 1", [*wanted, *first]):
             return True

@@ -1,4 +1,4 @@
-"""A table in DuckDB whose cells are all text, whatever file or frame it came from."""
+"""A table in DuckDB, whose columns have the types that their source gave them, or else are text."""
 
 import re
 import uuid
@@ -16,6 +16,7 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.names import name_key
 from fewhop.core.schema.numbers import decimal_marks
+from fewhop.training.data.sources.column_types import UNTYPED, ColumnType
 
 SPACES = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _TYPED = re.compile(  # Neo4j's and Neptune's headers
@@ -25,6 +26,8 @@ _TYPED = re.compile(  # Neo4j's and Neptune's headers
 )
 PART_ROWS = 1 << 40
 """How far apart the `n` of two parts of a table start."""
+_FEW_ROWS = 50_000
+"""Up to here, Python finds a column's distinct values sooner than DuckDB plans its queries."""
 _NEPTUNE = {"~id": "id", "~from": "start_id", "~to": "end_id"}
 key = name_key
 
@@ -40,6 +43,7 @@ class Heading:
     """The type or role in the header, such as `int`, `string[]` or `start_id`."""
     space: str = ""
     """Neo4j's group of ids."""
+    type: ColumnType = UNTYPED
 
     @classmethod
     def of(cls, written: str, position: int) -> "Heading":
@@ -76,7 +80,7 @@ class Cells:
         array = np.fromiter(codes, np.int32, len(cells))
         return cls([value for value in positions if value], array)
 
-    @property
+    @cached_property
     def counts(self) -> Array:
         """How many rows have each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
@@ -96,7 +100,10 @@ class Cells:
 
 @dataclass(eq=False)
 class Table:
-    """Its SQL columns are c0, c1, ... and `n`, which numbers the rows as they were read."""
+    """Its SQL columns are c0, c1, ... and `n`, which numbers the rows as they were read.
+
+    A column has the type of its heading, and `text` gives the SQL that reads it as text.
+    """
 
     db: DuckDBPyConnection
     name: str
@@ -120,19 +127,54 @@ class Table:
     """The name of all the parts together."""
     parts: list["Table"] = field(default_factory=list)
 
-    def fill(self, cells: Sequence[str], source: str, parameters: Any = None) -> None:
-        """Load the SQL expressions `cells` from `source`. Empty rows are left out."""
-        read = ", ".join(f"{cell} AS v{position}" for position, cell in enumerate(cells))
-        values = [f"v{position}" for position in range(len(cells))]
-        if not self.exported:
-            values = list(map(_trimmed, values))
-        columns = ", ".join(f"{value} AS c{position}" for position, value in enumerate(values))
-        any_value = ", ".join(f"c{position}" for position in range(len(cells)))
+    def count(self) -> int:
+        """Count its rows."""
+        return int(self.rows("count(*)")[0][0])
+
+    def fill(
+        self,
+        cells: Sequence[str],
+        source: str,
+        parameters: Any = None,
+        types: Sequence[ColumnType] = (),
+    ) -> None:
+        """Load the SQL expressions `cells` from `source`. Without `types`, all of them are text.
+
+        Empty rows are left out.
+        """
+        read, columns, filled = [], [], []
+        for position, cell in enumerate(cells):
+            value, column = f"v{position}", f"c{position}"
+            is_text = not types or types[position].is_text
+            read.append(f"{cell} AS {value}")
+            kept = _trimmed(value) if is_text and not self.exported else value
+            columns.append(f"{kept} AS {column}")
+            filled.append(f"{column} <> ''" if is_text else f"{column} IS NOT NULL")
+        any_value = ", ".join(f"if({each}, true, NULL)" for each in filled)
         self.db.execute(
-            f"CREATE TABLE {self.sql} AS FROM (SELECT row_number() OVER () - 1 AS n, {columns} "
-            f"FROM (SELECT {read} FROM {source})) WHERE concat({any_value}) <> ''",
+            f"CREATE TABLE {self.sql} AS FROM (SELECT row_number() OVER () - 1 AS n, "
+            f"{', '.join(columns)} FROM (SELECT {', '.join(read)} FROM {source})) "
+            f"WHERE coalesce({any_value}, false)",
             parameters,
         )
+
+    def text(self, position: int) -> str:
+        """Return the SQL for a column's cells as text. An empty cell is null or ''."""
+        return self.headings[position].type.as_text(f"c{position}")
+
+    def array(self, cell: str) -> Array:
+        """Return the value of an SQL expression in each row. It must never be null."""
+        found: Array = self.db.execute(f"SELECT {cell} AS v FROM {self.sql}").fetchnumpy()["v"]
+        return found
+
+    def in_row_order(self, query: str, empty: int) -> Array:
+        """Run a query for the integers `n` and `v`, and return each row's `v`, or else `empty`."""
+        found = self.db.execute(query).fetchnumpy()
+        ((count, last),) = self.rows("count(*), coalesce(max(n), -1)")
+        rows = found["n"] if last == count - 1 else self.array("n").searchsorted(found["n"])
+        values = np.full(count, empty, np.int32)
+        values[rows] = found["v"]
+        return values
 
     def rows(self, select: str, rest: str = "", parameters: Any = None) -> list[tuple[Any, ...]]:
         """Run a query, in which the clauses `rest` follow the table's name."""
@@ -144,16 +186,33 @@ class Table:
         return int(deleted[0][0])
 
     def cells(self, position: int) -> Cells:
-        """Return one column, in the order of the rows."""
-        query = f"SELECT coalesce(c{position}, '') AS cell FROM {self.sql}"
-        return Cells.of(self.db.execute(query).fetchnumpy()["cell"].tolist())
+        """Return one column as text, in the order of the rows."""
+        return self.cells_of(self.text(position))
+
+    def cells_of(self, text: str) -> Cells:
+        """Return the text that an SQL expression has in each row.
+
+        The distinct values are in the order in which they first occur.
+        """
+        query = f"SELECT coalesce({text}, '') AS v FROM {self.sql}"
+        if self.count() <= _FEW_ROWS:
+            return Cells.of(self.db.execute(query).fetchnumpy()["v"].tolist())
+        cells = f"(SELECT n, {text} AS cell FROM {self.sql})"
+        self.db.execute(
+            "CREATE OR REPLACE TABLE distinct_cells AS SELECT cell, "
+            "(row_number() OVER (ORDER BY min(n)) - 1)::INTEGER AS code "
+            f"FROM {cells} WHERE cell <> '' GROUP BY cell"
+        )
+        values = self.db.execute("SELECT cell FROM distinct_cells ORDER BY code").fetchnumpy()
+        coded = f"SELECT n, code AS v FROM {cells} JOIN distinct_cells USING (cell)"
+        return Cells(values["cell"].tolist(), self.in_row_order(coded, -1))
 
     @cached_property
     def decimal_marks(self) -> set[str]:
         """The decimal marks that its first rows show."""
         if self.separator is None:
             return {"."}
-        columns = ", ".join(f"c{position}" for position in range(min(len(self.headings), 50)))
+        columns = ", ".join(map(self.text, range(min(len(self.headings), 50))))
         return decimal_marks(filter(None, set().union(*self.rows(columns, "LIMIT 500"))))
 
     def place(self, n: int) -> str:
@@ -164,7 +223,7 @@ class Table:
 
     def refusal(self, position: int, value: str, problem: str) -> FewhopError:
         """Return an error about the first cell of a column that holds `value`."""
-        ((n,),) = self.rows("min(n)", f"WHERE c{position} = ?", [value])
+        ((n,),) = self.rows("min(n)", f"WHERE {self.text(position)} = ?", [value])
         column = quoted(self.headings[position].name)
         place = self.name if n is None else self.place(n)
         return FewhopError(f"{place}: column {column} holds {quoted(value)}, {problem}")

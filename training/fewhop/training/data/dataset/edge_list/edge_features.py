@@ -52,7 +52,7 @@ def settled(table: Table, reading: Reading) -> dict[int, str]:
 
 def read_edge_features(table: Table, names: Mapping[int, str], reading: Reading) -> Array:
     """Return the values of the columns `names`, as [rows, columns] in the table's order."""
-    values = np.empty((table.rows("count(*)")[0][0], len(names)), np.float32)
+    values = np.empty((table.count(), len(names)), np.float32)
     for column, position in enumerate(names):
         values[:, column] = _NumberReader(table, position, reading, None).as_number().values[:, 0]
         missing = np.count_nonzero(np.isnan(values[:, column]))

@@ -27,9 +27,9 @@ class Edges:
         kept = sorted(wanted.keys() - {*ends, *ignored})
         self.features = {position: wanted[position] for position in kept}
         """The name of each edge column, by its position in the table."""
-        self.source, self.target = (f"c{position}" for position in ends)
+        self.source, self.target = map(table.text, ends)
         self.ids = " UNION ALL ".join(
-            f"SELECT c{position} AS id FROM {table.sql}" for position in ends
+            f"SELECT {end} AS id FROM {table.sql}" for end in (self.source, self.target)
         )
         """A query for the id at each end of each edge."""
         self._note_columns(ends, ignored, reading)
@@ -130,7 +130,7 @@ def _guess_ends(
         return named
     if len(usable) < 2 or (table.named and len(usable) > 2):
         return None, None
-    if len(usable) > 4 and may_be_matrix and table.rows("count(*)")[0][0] <= len(usable):
+    if len(usable) > 4 and may_be_matrix and table.count() <= len(usable):
         raise FewhopError(
             f"{table.name} looks like a matrix, with {len(usable):,} columns and no header. Give a "
             f"row for each edge, or name its ends with {option('source', '1')} "

@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.jit import Array
 from fewhop.core.schema.names import code_key
-from fewhop.training.data.columns.source_table import check_ids
+from fewhop.training.data.columns.ids import check_ids
 from fewhop.training.data.dataset.edge_list.edges import Edges
 from fewhop.training.data.sources.reading import Reading, counted
 

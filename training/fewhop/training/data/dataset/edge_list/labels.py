@@ -74,11 +74,11 @@ def _read_labels(tables: Sequence[Nodes], nodes: int, reading: Reading) -> Label
     source, positions = columns[0][0], [position for _, position in columns]
     if any(each is not source for each, _ in columns):
         raise FewhopError(f"{option('label')}: the columns of several labels must be in one file.")
-    labels = read_label_column(source, positions, regression=regression)
+    labels = read_label_column(source, positions, regression=regression, is_new=not reading.live)
     codes[source.rows] = labels.codes
     for position in positions:
         source.claim(position, "label", f"{(codes != NO_LABEL).sum():,} labelled")
-    return replace(labels, codes=codes)
+    return LabelColumn(labels.kind, labels.classes, codes)
 
 
 def _is_regression(tables: Sequence[Nodes], reading: Reading) -> bool:

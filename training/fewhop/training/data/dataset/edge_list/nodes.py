@@ -23,8 +23,8 @@ class Nodes(SourceTable):
         """The option `id` has to name a column of the `first` such table, but of no other."""
         super().__init__(table, reading)
         position = id_column(table, edges, reading, first)
-        self.id = f"c{position}"
-        """The SQL column of the ids."""
+        self.id = table.text(position)
+        """The SQL for the ids."""
         self.rows: Array = np.empty(0, np.int32)
         """The number of each row's node, once the tables are joined."""
         self.assign(position, "id")
@@ -34,7 +34,7 @@ class Nodes(SourceTable):
 
         ignored = {*table.declaring("index", "ignore"), *map(table.find, reading.options.ignore)}
         compared = [each for each in self.unread if each not in ignored]
-        if self.drop_repeated_rows(position, compared):
+        if self.drop_repeated_rows(self.id, compared):
             self.require_distinct(
                 table.cells(position),
                 "Keep one row for each node, with any several labels in one cell. If this is not "
@@ -106,8 +106,9 @@ def _against_index(table: Table, index: int, best: list[int], edges: Edges | Non
     A row number matches small ids by accident, and so does a rank. Ids cover the edges best.
     """
     others = [position for position in best if position != index]
+    texts = {position: table.text(position) for position in (index, *others)}
     if any(
-        not table.rows("1", f"WHERE c{position} IS DISTINCT FROM c{index} LIMIT 1")
+        not table.rows("1", f"WHERE {texts[position]} IS DISTINCT FROM {texts[index]} LIMIT 1")
         for position in others
     ):
         return others
@@ -115,15 +116,15 @@ def _against_index(table: Table, index: int, best: list[int], edges: Edges | Non
         return best
     ends = f"IN (SELECT id FROM ({edges.ids}))"
     covered = {
-        position: table.rows(f"count(DISTINCT c{position})", f"WHERE c{position} {ends}")[0][0]
-        for position in (index, *others)
+        position: table.rows(f"count(DISTINCT {text})", f"WHERE {text} {ends}")[0][0]
+        for position, text in texts.items()
     }
     return [position for position, count in covered.items() if count == max(covered.values())]
 
 
 def _share_known(table: Table, position: int, edges: Edges | None, reading: Reading) -> float:
     """Return the share of a column's first cells that are distinct ids, and are `_known`."""
-    cells = [cell for (cell,) in table.rows(f"c{position}", f"LIMIT {_SAMPLE}")]
+    cells = [cell for (cell,) in table.rows(table.text(position), f"LIMIT {_SAMPLE}")]
     return len(_known(table, list(set(filter(None, cells))), edges, reading)) / max(len(cells), 1)
 
 

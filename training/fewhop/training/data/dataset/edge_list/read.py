@@ -16,6 +16,7 @@ from fewhop.core.graph.building import build_snapshot
 from fewhop.core.graph.data import TableContent
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
+from fewhop.core.schema.gaps import stated_gaps
 from fewhop.core.schema.graph import EDGES, NODES, GraphSchema
 from fewhop.core.schema.task import Split
 from fewhop.training.data.columns.align import aligned
@@ -26,6 +27,7 @@ from fewhop.training.data.columns.features import (
     read_features,
 )
 from fewhop.training.data.columns.leaks import bands, gives_away
+from fewhop.training.data.columns.missing import may_be_gap
 from fewhop.training.data.columns.reader import Encoded
 from fewhop.training.data.columns.source_table import check_column_options, require_column
 from fewhop.training.data.dataset.edge_list import matrices
@@ -142,13 +144,22 @@ def _open(
 
     edge_table = Edges(of_edges[0], reading) if of_edges else None
     tables = [Nodes(table, edge_table, reading, first=table is of_nodes[0]) for table in of_nodes]
-    if edge_table and edge_table.table.separator:
+    if edge_table and not edge_table.table.exported:
         # A database's null would join all its edges in one node. It is an id only if it is listed.
-        nulls = ("NULL", r"\N") if tables or reading.live else ()
-        words = dict.fromkeys((*nulls, *(reading.options.missing or ())))
+        nulls = ("NULL", r"\N") if edge_table.table.separator and (tables or reading.live) else ()
+        words = dict.fromkeys((*nulls, *_stated_gaps(edge_table, reading)))
         gaps = [word for word in words if not _is_node(word, tables, reading)]
         edge_table.drop_gaps(gaps, reading)
     return edge_table, tables
+
+
+def _stated_gaps(edges: Edges, reading: Reading) -> list[str]:
+    """Return the ends of edges that are among the user's words for a missing value."""
+    if not any(reading.options.missing or ()):
+        return []
+    gaps = stated_gaps(reading.options.missing or ())
+    query = f"SELECT DISTINCT id FROM ({edges.ids}) WHERE {may_be_gap('id', gaps)} ORDER BY id"
+    return [word for (word,) in edges.table.db.execute(query).fetchall() if word in gaps]
 
 
 def _is_node(word: str, tables: Sequence[Nodes], reading: Reading) -> bool:

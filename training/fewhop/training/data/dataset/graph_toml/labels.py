@@ -11,11 +11,12 @@ from fewhop.core.graph.building import examples_of_labels
 from fewhop.core.graph.data import NO_ROW, Examples, LabelContent
 from fewhop.core.jit import Array
 from fewhop.core.schema.graph import GraphSchema
-from fewhop.core.schema.labels import NO_LABEL, code_numbers
+from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.task import Split, Task
 from fewhop.core.schema.times import ALWAYS, NEVER
 from fewhop.training.data.columns import splits
+from fewhop.training.data.columns.ids import IdColumn
 from fewhop.training.data.columns.labels import LabelColumn, read_label_column
 from fewhop.training.data.columns.missing import without_gaps
 from fewhop.training.data.columns.source_table import SourceTable
@@ -31,7 +32,10 @@ class TaskLabels:
     """The rows of a file that have a label, before their ids are looked up in the task's table."""
 
     task: Task
-    ids: Cells
+    ids: IdColumn
+    """The id in each row of the file, whether or not that has a label."""
+    file_rows: Array
+    """The position of each label's row in the file."""
     labels: LabelColumn
     times: Array | None
     """When each was due, if a column says so. Otherwise it is the time of the labelled row."""
@@ -45,7 +49,7 @@ class TaskLabels:
 
     def quoted_id(self, index: int) -> str:
         """Return the id of one label's row, for a message."""
-        return quoted(self.ids.values[self.ids.codes[index]])
+        return quoted(self.ids.at(self.file_rows[index]))
 
 
 # Reading the file
@@ -63,8 +67,11 @@ def has_labels(source: SourceTable, spec: GraphSpec, name: str) -> bool:
     return bool(without_gaps(table.cells(known), source.reading).values)
 
 
-def read_task(source: SourceTable, spec: GraphSpec, name: str) -> TaskLabels:
-    """Read the labels of the task `name`. `source` is the task's own file, or else its table."""
+def read_task(source: SourceTable, spec: GraphSpec, name: str, *, is_new: bool) -> TaskLabels:
+    """Read the labels of the task `name`. `source` is the task's own file, or else its table.
+
+    The task `is_new` unless the labels are meant for a graph that exists.
+    """
     given, place = spec.tasks[name], f"tasks.{name}"
     row_time, in_table = spec.tables[given.table].time, given.file is None
     with _read_by(source, place, given):
@@ -72,7 +79,9 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str) -> TaskLabels:
         names = {role: source.name(position) for role, position in positions.items()}
 
         regression = given.kind == "regression"
-        labels = read_label_column(source, [positions["label"]], regression=regression)
+        labels = read_label_column(
+            source, [positions["label"]], regression=regression, is_new=is_new
+        )
         labelled = labels.codes != NO_LABEL
         if labels.kind == "multilabel" and not any(labels.classes):
             labelled[:] = False  # Every cell is an empty list, so there is no class to predict.
@@ -93,7 +102,7 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str) -> TaskLabels:
                     "test. To split by time, have no such column."
                 )
         ids = source.ids(positions["id"])
-        source.require_cells(positions["id"], (ids.codes >= 0) | ~labelled, "id")
+        source.require_cells(positions["id"], ids.present() | ~labelled, "id")
         times = {
             role: source.times(positions[role], needed=labelled)[labelled]
             for role in ("time", "known")
@@ -123,8 +132,9 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str) -> TaskLabels:
     )
     return TaskLabels(
         task=task,
-        ids=Cells(ids.values, ids.codes[labelled]),
-        labels=replace(labels, codes=labels.codes[labelled]),
+        ids=ids,
+        file_rows=np.flatnonzero(labelled),
+        labels=labels[labelled],
         times=times.get("time"),
         known_at=times.get("known"),
         split=None if split is None else split[labelled],
@@ -212,6 +222,7 @@ def resolve_labels(
         split=np.full(len(rows), Split.WRITTEN, np.int32),  # as a merge leaves them
         times=times,
         known_at=given.known_at,
+        exact=given.labels.exact,
     )
     examples = examples_of_labels(schema, table.all_ids(), labels)
     first = _first_of_each_example(given, examples.keys, reading)
@@ -224,38 +235,40 @@ def _find_rows(
     given: TaskLabels, table: LinkedTable, live: LiveRows | None, reading: Reading
 ) -> tuple[Array, Array]:
     """Return the position and the time of each label's row. It is NEVER if only links name it."""
-    ids, codes = given.ids.values, given.ids.codes
-    positions = table.find(ids)
-    own_times = np.full(len(table.ids), ALWAYS) if table.times is None else table.times
-    times = np.append(own_times, NEVER)[positions]
+    rows, absent = table.find(given.ids)
+    rows, absent = rows[given.file_rows], Cells(absent.values, absent.codes[given.file_rows])
+    own_times = np.full(len(table), ALWAYS) if table.times is None else table.times
+    times = np.append(own_times, NEVER)[rows]
 
-    others = np.flatnonzero(positions == NO_ROW)
-    other_ids = [ids[index] for index in others.tolist()]
-    if live and other_ids:
-        stored = np.flatnonzero(live.has(table.schema.name, other_ids))
-        stored_ids = [other_ids[index] for index in stored.tolist()]
+    # Only a link or the live graph can name the other ids.
+    others = np.flatnonzero(rows == NO_ROW)
+    codes, index_of_other = np.unique(absent.codes[others], return_inverse=True)
+    ids = [absent.values[code] for code in codes.tolist()]
+    other_times = np.full(len(ids), NEVER)
+    if live and ids:
+        stored = np.flatnonzero(live.has(table.schema.name, ids))
+        stored_ids = [ids[index] for index in stored.tolist()]
         table.add_named(stored_ids)
-        times[others[stored]] = live.times(table.schema.name, stored_ids)
-    positions[others] = [table.named.get(each, NO_ROW) for each in other_ids]
+        other_times[stored] = live.times(table.schema.name, stored_ids)
+    other_rows = np.array([table.named.get(each, NO_ROW) for each in ids], np.int32)
+    rows[others], times[others] = other_rows[index_of_other], other_times[index_of_other]
 
-    has_rows = bool(table.ids) or (times != NEVER).any()
-    positions, times = positions[codes], times[codes]
     needs_row_time = given.task.timed and given.times is None
-    absent = np.unique(codes[(positions == NO_ROW) | (needs_row_time & (times == NEVER))])
-    if len(absent):
+    lacking = np.flatnonzero((other_rows == NO_ROW) | (needs_row_time & (other_times == NEVER)))
+    if len(lacking):
         raise FewhopError(
             f"{given.place}: {table.schema.name} has no row for "
-            f"{counted(len(absent), 'labelled id')}, such as "
-            f"{listed(quoted(ids[code]) for code in absent[:3])}. Add the rows, or remove the "
+            f"{counted(len(lacking), 'labelled id')}, such as "
+            f"{listed(quoted(ids[index]) for index in lacking[:3])}. Add the rows, or remove the "
             "labels."
         )
-    only_named = np.unique(codes[times == NEVER])
-    if len(only_named) and has_rows:
+    only_named = np.flatnonzero(other_times == NEVER)
+    if len(only_named) and (len(table) or len(only_named) < len(ids)):
         reading.warn(
             f"{given.place}: only links name {counted(len(only_named), 'labelled id')}, such as "
             f"{quoted(ids[only_named[0]])}. Such an example has no values of its own."
         )
-    return positions, times
+    return rows, times
 
 
 def _check_order(given: TaskLabels, due: Array, row_times: Array, reading: Reading) -> None:
@@ -280,8 +293,7 @@ def _check_order(given: TaskLabels, due: Array, row_times: Array, reading: Readi
 def _first_of_each_example(given: TaskLabels, keys: Array, reading: Reading) -> Array:
     """Return the index of each example's first label. Any further ones have to agree with it."""
     _, first, example = np.unique(keys, return_index=True, return_inverse=True)
-    codes = given.labels.codes
-    values = code_numbers(codes) if given.task.kind == "regression" else codes
+    values = given.labels.codes if given.labels.exact is None else given.labels.exact
     differing = np.flatnonzero(values != values[first][example])
     if len(differing):
         raise FewhopError(

@@ -3,22 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
-import pandas as pd
 
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.data import NO_ROW, TableContent, find_keys
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
+from fewhop.core.schema.ids import PackedIds
 from fewhop.core.schema.names import code_key
 from fewhop.core.schema.numbers import GAPS
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import NEVER
+from fewhop.training.data.columns.ids import IdColumn
+from fewhop.training.data.columns.source_table import SourceTable
 from fewhop.training.data.sources.reading import Reading, counted
 from fewhop.training.data.sources.table import Cells
+
+_HINTED_IDS = 200_000
+"""A message looks among so many ids for one that is only spelt otherwise."""
 
 
 @dataclass
@@ -26,30 +30,46 @@ class LinkedTable:
     """A table that has been read. One that has no file has only the ids that links name."""
 
     schema: TableSchema
-    ids: list[str] = field(default_factory=list)
+    source: SourceTable | None = None
+    """Its rows in the workspace."""
+    ids: IdColumn | None = None
     times: Array | None = None
     values: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    exact: Mapping[int, Array] = field(default_factory=dict)
+    """Each column of numbers as float64, by its position in `values`."""
     texts: Mapping[int, str] = field(default_factory=dict)
-    exported: bool = False
-    """Whether fewhop wrote its file, in which no id is a word for null."""
-    link_cells: list[Cells] = field(default_factory=list)
-    """The ids in each column of links, until `resolve_links` makes `links` of them."""
+    link_ids: list[IdColumn] = field(default_factory=list)
+    """The ids in each column of links, of which `resolve_links` makes `links`."""
     links: Array = field(default_factory=lambda: np.empty((0, 0), np.int32))
     named: dict[str, int] = field(default_factory=dict)
-    """The ids that links name and that have no row, with their positions after those of `ids`."""
+    """The ids that links name and that have no row, with their positions after the rows."""
 
-    def find(self, ids: Sequence[str]) -> Array:
-        """Return the position of the row that has each id, or NO_ROW."""
-        own, wanted = pd.Index(self.ids, dtype=object), pd.Index(ids, dtype=object)
-        return np.asarray(own.get_indexer(wanted), np.int32)
+    def __len__(self) -> int:
+        return len(self.values)
 
-    def add_named(self, ids: Sequence[str]) -> list[int]:
+    def find(self, ids: IdColumn) -> tuple[Array, Cells]:
+        """Return the position of the row that has each id or NO_ROW, and the ids that have none."""
+        if self.ids is None:
+            absent = ids.cells()
+            return np.full(len(absent.codes), NO_ROW, np.int32), absent
+        rows = np.arange(len(self), dtype=np.int32) if ids == self.ids else ids.rows_in(self.ids)
+        if (rows != NO_ROW).sum() < ids.present().sum():
+            return rows, ids.not_in(self.ids).cells()
+        return rows, Cells([], np.full(len(rows), -1, np.int32))
+
+    def add_named(self, ids: Sequence[str]) -> Array:
         """Note that these ids are named though they have no row, and return their positions."""
-        return [self.named.setdefault(each, len(self.ids) + len(self.named)) for each in ids]
+        positions = (self.named.setdefault(each, len(self) + len(self.named)) for each in ids)
+        return np.fromiter(positions, np.int32, len(ids))
 
-    def all_ids(self) -> list[str]:
+    @cached_property
+    def own_ids(self) -> PackedIds:
+        """The id of each row. A log has none."""
+        return self.ids.packed() if self.ids else PackedIds.of(())
+
+    def all_ids(self) -> PackedIds:
         """Return the ids of the rows, and after them those that are only named."""
-        return [*self.ids, *self.named] if self.named else self.ids
+        return self.own_ids.extended(list(self.named))
 
     def content(self) -> TableContent:
         return TableContent(
@@ -58,6 +78,7 @@ class LinkedTable:
             links=self.links,
             values=self.values,
             texts=self.texts,
+            exact=self.exact,
         )
 
 
@@ -86,57 +107,52 @@ def resolve_links(
     table: LinkedTable, tables: Mapping[str, LinkedTable], live: LiveRows | None, reading: Reading
 ) -> None:
     """Turn the ids in a table's links into positions, and tell of those that name no row."""
-    table.links = np.empty((len(table.link_cells), len(table.values)), np.int32)
+    table.links = np.empty((len(table.link_ids), len(table)), np.int32)
     for slot, (column, parent_name) in enumerate(table.schema.links.items()):
-        cells, parent = table.link_cells[slot], tables[parent_name]
-        positions = parent.find(cells.values)
+        ids, parent = table.link_ids[slot], tables[parent_name]
+        is_exported = ids.table.exported is not None  # In such a file no id is a word for null.
+        rows, absent = parent.find(ids)
 
         # A word for null is no id, unless a row has it.
-        unmatched = compress(cells.values, (positions == NO_ROW).tolist())
-        nulls = set() if table.exported else {each for each in unmatched if each.lower() in GAPS}
+        nulls = set() if is_exported else {each for each in absent.values if each.lower() in GAPS}
         if nulls:
             missing = (*table.schema.missing, *sorted(nulls))
             table.schema = table.schema.model_copy(update={"missing": missing})
-            cells = cells.mapped(None if each in nulls else each for each in cells.values)
-            positions = parent.find(cells.values)
+            absent = absent.mapped(None if each in nulls else each for each in absent.values)
 
-        is_absent = positions == NO_ROW
-        absent = list(compress(cells.values, is_absent.tolist()))
-        positions[is_absent] = parent.add_named(absent)
-        table.links[slot] = cells.spread(positions, NO_ROW)
-
-        if live and parent.ids:
-            is_absent[is_absent.copy()] = ~live.has(parent_name, absent)
-        if parent.ids and is_absent.any():
+        table.links[slot] = rows
+        if not absent.values:
+            continue
+        is_absent = absent.codes >= 0
+        table.links[slot, is_absent] = parent.add_named(absent.values)[absent.codes[is_absent]]
+        if live and len(parent):
+            stored = zip(absent.values, live.has(parent_name, absent.values), strict=True)
+            absent = absent.mapped(None if is_stored else each for each, is_stored in stored)
+        if len(parent) and absent.values:
             place = f"tables.{table.schema.name}.links.{column}"
-            may_all_be_absent = live is not None or table.exported
-            _report_absent(place, cells, is_absent, parent, may_all_be_absent, reading)
-    table.link_cells = []
+            is_usable = live is not None or is_exported or bool((rows != NO_ROW).any())
+            _report_absent(place, absent, parent, is_usable, reading)
 
 
 def _report_absent(
-    place: str,
-    cells: Cells,
-    is_absent: Array,
-    parent: LinkedTable,
-    may_all_be_absent: bool,
-    reading: Reading,
+    place: str, absent: Cells, parent: LinkedTable, is_usable: bool, reading: Reading
 ) -> None:
-    """Warn of links to ids that have no row. `is_absent` is a mask of the distinct ids."""
-    absent, name = list(compress(cells.values, is_absent.tolist())), parent.schema.name
-    alike = {code_key(each): each for each in parent.ids}
-    hint = ""
-    if near := next((each for each in absent if code_key(each) in alike), None):
+    """Warn of links to ids that have no row, or refuse the column unless it `is_usable` anyway."""
+    name, hint = parent.schema.name, ""
+    alike = {code_key(each): each for each in parent.own_ids[:_HINTED_IDS]}
+    if near := next(
+        (each for each in absent.values[:_HINTED_IDS] if code_key(each) in alike), None
+    ):
         meant = quoted(alike[code_key(near)])
         hint = f" Is {quoted(near)} meant to be {meant}? Ids must match as text."
-    if is_absent.all() and not may_all_be_absent:
+    if not is_usable:
+        hint = hint or " Check the column and the table."
         raise FewhopError(
             f"{place}: none of its values is an id of {name}. It has "
-            f"{listed(map(quoted, absent[:3]))}, and {name} has "
-            f"{listed(map(quoted, parent.ids[:3]))}.{hint or ' Check the column and the table.'}"
+            f"{listed(map(quoted, absent.values[:3]))}, and {name} has "
+            f"{listed(map(quoted, parent.own_ids[:3]))}.{hint}"
         )
-    count = int(cells.counts[is_absent].sum())
     reading.warn(
-        f"{place}: {name} has no row for {counted(count, 'link')}, such as {quoted(absent[0])}. "
-        f"Each such id stands for a row with no values.{hint}"
+        f"{place}: {name} has no row for {counted(int(absent.counts.sum()), 'link')}, such as "
+        f"{quoted(absent.values[0])}. Each such id stands for a row with no values.{hint}"
     )

@@ -43,7 +43,7 @@ def open_source(
             table = workspace.open(spec.file, place, is_header, own)
             headers.settle(table, known=True, ids=1, others=[], reading=own)
         except FewhopError as error:
-            message = f"{place}.file: {error}"
+            message = f"{place}.{spec.source_key}: {error}"
             if os.strerror(errno.ENOENT) in message:
                 message += " A path is relative to the folder of graph.toml."
             raise FewhopError(message, error.code) from error

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.building import build_snapshot
+from fewhop.core.graph.data import LabelContent
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.tables import TableSchema
-from fewhop.training.data.columns.features import gather_features, read_features
+from fewhop.training.data.columns.features import exact_numbers, gather_features, read_features
+from fewhop.training.data.columns.ids import IdColumn
 from fewhop.training.data.columns.source_table import SourceTable, check_column_options
 from fewhop.training.data.dataset.graph_toml.labels import (
     TaskLabels,
@@ -20,6 +20,7 @@ from fewhop.training.data.dataset.graph_toml.labels import (
 from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows, resolve_links
 from fewhop.training.data.dataset.graph_toml.opening import named_columns, open_source
 from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, TableSpec
+from fewhop.training.data.sources.files import Workspace, translated
 from fewhop.training.data.sources.reading import Reading
 
 
@@ -28,27 +29,38 @@ def read_graph(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[
 
     Where there are no labels to read, the one snapshot has no task.
     """
+    # The workspace is closed before a snapshot is built, which needs the memory.
+    with Workspace() as workspace, translated("The tables"):
+        tables, labels = _read_sources(workspace, spec, tasks, reading)
+        live = LiveRows(reading.live) if reading.live and reading.merging else None
+        for each in tables.values():
+            resolve_links(each, tables, live, reading)
+        chosen: list[TaskLabels | None] = [labels[name] for name in tasks if name in labels]
+        placed = [_place_labels(tables, each, live, reading) for each in chosen or [None]]
+        contents = {name: each.content() for name, each in tables.items()}
+    return [build_snapshot(schema, contents, own_labels) for schema, own_labels in placed]
+
+
+def _read_sources(
+    workspace: Workspace, spec: GraphSpec, tasks: Sequence[str], reading: Reading
+) -> tuple[dict[str, LinkedTable], dict[str, TaskLabels]]:
+    """Load each table and each file of labels into the workspace, and read its own columns."""
     tables: dict[str, LinkedTable] = {}
     labels: dict[str, TaskLabels] = {}
     for name, table in spec.tables.items():
         if table.file is None:
             tables[name] = LinkedTable(TableSchema(name=name, id=table.id or "id"))
             continue
-        with open_source(f"tables.{name}", table, reading, table.links) as source:
+        with open_source(f"tables.{name}", table, reading, table.links, workspace) as source:
             tables[name], own_labels = _read_table(source, spec, name, tasks, reading)
         labels |= own_labels
     for name in tasks:
-        if spec.tasks[name].file is not None:
-            with open_source(f"tasks.{name}", spec.tasks[name], reading) as source:
+        task = spec.tasks[name]
+        if task.file is not None:
+            with open_source(f"tasks.{name}", task, reading, workspace=workspace) as source:
                 if len(source) or not reading.merging:
-                    labels[name] = read_task(source, spec, name)
-
-    live = LiveRows(reading.live) if reading.live and reading.merging else None
-    for each in tables.values():
-        resolve_links(each, tables, live, reading)
-    if not labels:
-        return [_build(tables, None, live, reading)]
-    return [_build(tables, labels[name], live, reading) for name in tasks if name in labels]
+                    labels[name] = read_task(source, spec, name, is_new=not reading.live)
+    return tables, labels
 
 
 def _read_table(
@@ -56,8 +68,7 @@ def _read_table(
 ) -> tuple[LinkedTable, dict[str, TaskLabels]]:
     """Read a table, and the labels of those `tasks` that have them in its columns."""
     given = spec.tables[name]
-    id_name = time_name = times = None
-    ids: list[str] = []
+    id_name = ids = time_name = times = None
     if given.id:
         position = source.column(given.id, "id")
         id_name, ids = source.name(position), _read_ids(source, position)
@@ -70,7 +81,7 @@ def _read_table(
         reading.warn(f"tables.{name}: {source.table.name} has no rows.")
 
     labels = {
-        task: read_task(source, spec, task)
+        task: read_task(source, spec, task, is_new=not reading.live)
         for task in tasks
         if task in spec.tasks_inside(name)
         and (not reading.merging or has_labels(source, spec, task))
@@ -85,7 +96,6 @@ def _read_table(
             twice = quoted(each.columns[0].group or each.columns[0].name)
             raise FewhopError(f"{source.table.name} has two columns {twice}. Rename one.")
     features = gather_features([(slice(None), each) for each in encoded], count)
-    del encoded
 
     link_names = {source.name(position): parent for position, parent in links.items()}
     used = {id_name, time_name, *link_names, *features.schema.fields}
@@ -103,25 +113,26 @@ def _read_table(
     )
     table = LinkedTable(
         schema,
+        source=source,
         ids=ids,
         times=times,
-        link_cells=[source.ids(position) for position in links],
+        link_ids=[source.ids(position) for position in links],
         values=features.values,
+        exact=exact_numbers(encoded, features.schema),
         texts=features.texts,
-        exported=source.table.exported is not None,
     )
     return table, labels
 
 
-def _read_ids(source: SourceTable, position: int) -> list[str]:
+def _read_ids(source: SourceTable, position: int) -> IdColumn:
     """Return the id of each row, once the rows that repeat another are gone."""
     source.assign(position, "id")
-    source.drop_repeated_rows(position, compared=source.unread)
     ids = source.ids(position)
-    source.require_cells(position, np.asarray(ids.codes >= 0), "id")
-    remedy = f"Keep one row for each id. If these are events, remove id from [{source.place}]."
-    source.require_distinct(ids, remedy)
-    return ids.values
+    source.require_cells(position, ids.present(), "id")
+    if source.drop_repeated_rows(ids.comparable, compared=source.unread):
+        remedy = f"Keep one row for each id. If these are events, remove id from [{source.place}]."
+        source.require_distinct(ids.cells(), remedy)
+    return ids
 
 
 def _find_links(source: SourceTable, given: TableSpec) -> dict[int, str]:
@@ -152,22 +163,22 @@ def _leave_out_columns(source: SourceTable, spec: GraphSpec, name: str, reading:
                 source.assign(position, "left out", f"it belongs to the task {task_name}")
 
 
-def _build(
+def _place_labels(
     tables: Mapping[str, LinkedTable],
     labels: TaskLabels | None,
     live: LiveRows | None,
     reading: Reading,
-) -> Snapshot:
+) -> tuple[GraphSchema, LabelContent | None]:
+    """Return the schema of the tables with one task or none, and that task's labels."""
     schema = GraphSchema(
         tables={name: table.schema for name, table in tables.items()},
         tasks={labels.task.name: labels.task} if labels else {},
     )
-    placed = None
-    if labels:
-        if not reading.merging:
-            _warn_of_shape(schema, reading)
-        placed = resolve_labels(labels, schema, tables[labels.task.table], live, reading)
-    return build_snapshot(schema, {name: each.content() for name, each in tables.items()}, placed)
+    if labels is None:
+        return schema, None
+    if not reading.merging:
+        _warn_of_shape(schema, reading)
+    return schema, resolve_labels(labels, schema, tables[labels.task.table], live, reading)
 
 
 def _warn_of_shape(schema: GraphSchema, reading: Reading) -> None:

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 import duckdb
 
 from fewhop.core.errors import FewhopError, listed
+from fewhop.training.data.sources.databases.location import refuse_database
 from fewhop.training.data.sources.files import matrix_market, workbooks
 from fewhop.training.data.sources.files.dialect import IsHeader
 from fewhop.training.data.sources.files.folders import Part, find_parts, plain_suffix
+from fewhop.training.data.sources.files.frames import load_frame
 from fewhop.training.data.sources.files.text import load_delimited, read_text
-from fewhop.training.data.sources.files.typed import load_frame, load_json, load_parquet
+from fewhop.training.data.sources.files.typed import load_json, load_parquet
 from fewhop.training.data.sources.reading import Reading
 from fewhop.training.data.sources.table import Table
 
@@ -76,6 +78,8 @@ class Workspace:
         if isinstance(source, Named):
             what, source = source
         sources = source if isinstance(source, list | tuple) else [source]
+        for each in filter(is_path, sources):
+            refuse_database(each)  # before a message names it, as a URL may hold a password
         whole = listed(dict.fromkeys(str(s) if is_path(s) else what for s in sources), 3) or what
         found = [t for each in sources for t in self._parts(each, what, is_header, reading)]
         if not found:

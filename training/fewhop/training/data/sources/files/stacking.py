@@ -1,8 +1,10 @@
 """Puts the parts of a table one below the other, with their columns matched by name."""
 
 from copy import copy
+from dataclasses import replace
 
 from fewhop.core.errors import FewhopError, listed, option, quoted
+from fewhop.training.data.sources.column_types import UNTYPED
 from fewhop.training.data.sources.reading import Reading
 from fewhop.training.data.sources.table import PART_ROWS, Heading, Table, key
 
@@ -18,10 +20,18 @@ def stack(table: Table, reading: Reading) -> None:
     own = set(map(key, (heading.name for heading in headings)))
     added = sorted({name for part in parts for name in part.partition if key(name) not in own})
     headings += [Heading(name, name) for name in added]
-    columns = "".join(f", c{position} VARCHAR" for position in range(len(headings)))
+    found = [_matched(part, widest, reading) for part in parts]
+    for position in range(len(names)):
+        given = zip(parts, (own[position] for own in found), strict=True)
+        types = {part.headings[own].type for part, own in given if own is not None}
+        # Where the parts disagree, the cells become text, and are read as those of a CSV are.
+        kind = types.pop() if len(types) == 1 else UNTYPED
+        headings[position] = replace(headings[position], type=kind)
+    columns = "".join(f", c{position} {each.type.sql}" for position, each in enumerate(headings))
     table.db.execute(f"CREATE TABLE {table.sql}_parts (n BIGINT{columns})")
     for number, part in enumerate(parts):
-        cells = [*_cells(part, widest, reading), *["?"] * len(added)]
+        cells = [_cell(part, *each) for each in zip(found[number], headings, strict=False)]
+        cells += ["?"] * len(added)
         table.db.execute(
             f"INSERT INTO {table.sql}_parts SELECT n + {number * PART_ROWS}, {', '.join(cells)} "
             f"FROM {part.sql}",
@@ -46,11 +56,18 @@ def _positions(part: Table) -> dict[tuple[str, int], int]:
     return found
 
 
-def _cells(part: Table, widest: Table, reading: Reading) -> list[str]:
-    """Return the SQL that takes each of the columns of `widest` from `part`."""
+def _cell(part: Table, position: int | None, wanted: Heading) -> str:
+    """Return the SQL that takes a column of `part` in the type that the whole table has for it."""
+    if position is None:
+        return "NULL"
+    return part.text(position) if wanted.type.is_text else f"c{position}"
+
+
+def _matched(part: Table, widest: Table, reading: Reading) -> list[int | None]:
+    """Return the position in `part` of each of the columns of `widest`, if it has that column."""
     own, wanted = _positions(part), _positions(widest)
     if not part.named and len(own) == len(wanted):  # only the first has a header, or none has
-        return [f"c{position}" for position in own.values()]
+        return list(own.values())
     if not own.keys() <= wanted.keys():
         raise FewhopError(
             f"{widest.columns()}, but {part.columns()}. The parts of a table need the same "
@@ -59,7 +76,7 @@ def _cells(part: Table, widest: Table, reading: Reading) -> list[str]:
     lacking = [widest.headings[position] for name, position in wanted.items() if name not in own]
     if names := [quoted(heading.name) for heading in lacking if heading.declared != "index"]:
         reading.warn(f"{part.name} lacks {listed(names)}, so its rows have no value there.")
-    return [f"c{own[name]}" if name in own else "NULL" for name in wanted]
+    return list(map(own.get, wanted))
 
 
 def _check_marks(first: Table, part: Table) -> None:

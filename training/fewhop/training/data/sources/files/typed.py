@@ -1,64 +1,30 @@
-"""Reads the formats that have types of their own: Parquet, JSON and data frames."""
+"""Reads the formats that have types of their own: Parquet, JSON and whatever DuckDB can scan."""
 
 import glob
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import orjson
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.formats import check_format
-from fewhop.core.schema.change import plain
+from fewhop.training.data.sources.column_types import TEXT, UNTYPED, ColumnType
 from fewhop.training.data.sources.files.folders import Part
-from fewhop.training.data.sources.table import Exported, Heading, Table, key
+from fewhop.training.data.sources.table import SPACES, Exported, Heading, Table, key
 
 EXPORT_FORMAT, EXPORT_KEY = 1, "fewhop"
-_WHOLE_FLOATS = {"float": 2**24, "double": 2**53}
 _MAX_KEYS = 100_000
-_SPANS = "interval", "period"
 
 
-def load_frame(table: Table, frame: Any) -> None:
-    """Fill a table from a pandas, Polars or Arrow frame."""
-    if hasattr(frame, "to_frame") and len(frame.shape) == 1:  # a Series
-        table.named = frame.name is not None  # or else it holds labels, as a list of two does
-        frame = frame.to_frame()
-    if hasattr(frame, "reset_index"):
-        relation = table.db.from_df(_plain_pandas(frame))
-    elif hasattr(frame, "__arrow_c_stream__"):
-        if type(frame).__module__.startswith("polars"):  # DuckDB cannot take a column of no type.
-            frame = frame.cast({n: str for n, kind in frame.schema.items() if str(kind) == "Null"})
-        relation = table.db.from_arrow(frame.__arrow_c_stream__())
-    else:
-        raise FewhopError(f"{table.name} must be a path, or a pandas, Polars or Arrow table.")
-    _load(table, relation)
+class _Selected(NamedTuple):
+    """A column to load: its name, the SQL that reads it from its source, and its type."""
 
-
-def _plain_pandas(frame: Any) -> Any:
-    """Make a frame's index, which may hold the ids, a column, and keep to DuckDB's types."""
-    if frame.columns.nlevels > 1:  # as after an aggregation
-        names = [".".join(filter(None, map(str, levels))) for levels in frame.columns]
-        frame = frame.set_axis(names, axis=1)
-    named = any(frame.index.names) and not set(frame.index.names) & set(frame.columns)
-    frame = frame if named else frame.rename_axis(["Unnamed: 0"] * frame.index.nlevels)
-    frame = frame.reset_index(allow_duplicates=True).rename(columns=str)
-    for position, kind in enumerate(frame.dtypes):
-        if kind.name == "category" and kind.categories.dtype.name.startswith(_SPANS):
-            frame.isetitem(position, frame.iloc[:, position].cat.rename_categories(str))
-        elif kind.name.startswith(_SPANS):
-            frame.isetitem(position, frame.iloc[:, position].astype("string"))
-        elif kind.name.startswith("Sparse"):
-            frame.isetitem(position, frame.iloc[:, position].sparse.to_dense())
-        elif kind.name == "object" and _holds_tensors(cells := frame.iloc[:, position]):
-            frame.isetitem(position, cells.map(plain))
-    return frame
-
-
-def _holds_tensors(cells: Any) -> bool:
-    """Say whether cells are tensors. DuckDB would take what those print, which has four digits."""
-    return any(hasattr(cell, "detach") for cell in cells.dropna().head(1))
+    name: str
+    cell: str
+    type: ColumnType = UNTYPED
 
 
 def load_parquet(table: Table, parts: Sequence[Part]) -> None:
@@ -84,27 +50,30 @@ def load_parquet(table: Table, parts: Sequence[Part]) -> None:
             map(str.startswith, relation.columns, exported.names)
         ):
             table.exported = exported
-    _load(table, _with_index(relation, notes.get(b"pandas")) if len(names) == 1 else relation)
+    if len(names) == 1:
+        relation = _with_index(relation, notes.get(b"pandas"))
+    load_relation(table, relation, untyped=keys)
 
 
 def _with_partitions(
     table: Table, parts: Sequence[Part], names: list[str], keys: list[str]
 ) -> duckdb.DuckDBPyRelation:
-    files = _literals(str(part.path.absolute()) for part in parts)
+    files = literals(str(part.path.absolute()) for part in parts)
     place = f"enum_code({table.sql}::ENUM({files})) + 1"
     columns = (
-        f"[{_literals(part.partition.get(name, '') for part in parts)}][{place}] "
+        f"[{literals(part.partition.get(name, '') for part in parts)}][{place}] "
         f"AS {identifier(name)}"
         for name in keys
     )
     return table.db.sql(
         f"SELECT * EXCLUDE {table.sql}, {', '.join(columns)} FROM read_parquet("
-        f"[{_literals(names)}], hive_partitioning = false, union_by_name = true, "
+        f"[{literals(names)}], hive_partitioning = false, union_by_name = true, "
         f"filename = '{table.sql}')"
     )
 
 
-def _literals(texts: Iterable[str]) -> str:
+def literals(texts: Iterable[str]) -> str:
+    """Quote texts for SQL, with commas between them."""
     return ", ".join("'" + text.replace("'", "''").replace("\0", " ") + "'" for text in texts)
 
 
@@ -123,52 +92,83 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""').replace("\0", " ") + '"'
 
 
-def _load(table: Table, relation: duckdb.DuckDBPyRelation) -> None:
-    columns = enumerate(zip(relation.columns, relation.types, strict=True))
-    names, cells = _with_sparse_vectors(
-        [
-            each
-            for position, (name, kind) in columns
-            for each in _as_text(name, f"#{position + 1}", kind)
-        ]
-    )
+def load_relation(
+    table: Table, relation: duckdb.DuckDBPyRelation, untyped: Collection[str] = ()
+) -> None:
+    """Fill a table from a relation. Those columns of text that are `untyped` may hold anything."""
+    columns: list[_Selected] = []
+    for position, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True)):
+        if name in untyped and kind.id == "varchar":
+            columns.append(_Selected(name, f"#{position + 1}"))
+        else:
+            columns += _flattened(name, f"#{position + 1}", kind)
+    columns = _with_sparse_vectors(columns)
     if table.exported:
-        table.headings = [Heading(name, name) for name in table.exported.names]
+        headings = [Heading(name, name) for name in table.exported.names]
     else:
-        table.headings = [Heading.of(name, position) for position, name in enumerate(names)]
+        headings = [Heading.of(each.name, position) for position, each in enumerate(columns)]
+    types = [each.type for each in columns]
+    table.headings = [replace(each, type=kind) for each, kind in zip(headings, types, strict=True)]
     relation.create_view("typed")
-    table.fill(cells, "typed")
+    table.fill([each.cell for each in columns], "typed", types=types)
+    table.db.execute("DROP VIEW typed")
+    for position, own in enumerate(types):
+        if own.sql == "BLOB":
+            _spell_bytes(table, position)
 
 
-def _with_sparse_vectors(columns: list[tuple[str, str]]) -> tuple[list[str], list[str]]:
-    """Return the names and the SQL of `columns`, with the fields of a Spark vector as one cell."""
-    cells, joined, used = dict(columns), {}, set()
+def _flattened(name: str, cell: str, kind: Any) -> Iterator[_Selected]:
+    """Yield a column whose DuckDB type is `kind`, or each field of it if it is a record."""
+    if kind.id == "struct":
+        for field, inner in kind.children:
+            yield from _flattened(f"{name}.{field}", f"({cell}).{identifier(field)}", inner)
+        return
+    own = ColumnType.of(kind)
+    if kind.id == "interval":
+        cell = f"epoch({cell})"
+    elif own.family in ("float", "double"):
+        cell = f"if(isnan({cell}), NULL, {cell})"
+    elif own.is_text:
+        cell = f"{cell}::VARCHAR"
+    yield _Selected(name, cell, own)
+
+
+def _with_sparse_vectors(columns: list[_Selected]) -> list[_Selected]:
+    """Return `columns` with the fields of each Spark vector as one cell of text."""
+    cells = {each.name: each.type.as_text(each.cell) for each in columns}
+    joined, used = {}, set()
     for name in (name.removesuffix(".indices") for name in cells if name.endswith(".indices")):
         fields = [f"{name}.{field}" for field in ("size", "indices", "values", "type")]
         if fields[2] in cells:
             size, indices, values = (cells.get(field, "NULL") for field in fields[:3])
             sparse = f"concat('(', {size}, ',', {indices}, ',', {values}, ')')"
-            joined[fields[2]] = name, f"if({indices} IS NULL, {values}, {sparse})"
+            joined[fields[2]] = _Selected(name, f"if({indices} IS NULL, {values}, {sparse})")
             used.update(fields)
-    kept = [joined.get(c[0], c) for c in columns if c[0] in joined or c[0] not in used]
-    return [name for name, _ in kept], [cell for _, cell in kept]
+    kept = (each for each in columns if each.name in joined or each.name not in used)
+    return [joined.get(each.name, each) for each in kept]
 
 
-def _as_text(name: str, cell: str, kind: Any) -> Iterator[tuple[str, str]]:
-    """Yield the name and the SQL of a column as text, or of each field of a record."""
-    if kind.id == "struct":
-        for field, inner in kind.children:
-            yield from _as_text(f"{name}.{field}", f"({cell}).{identifier(field)}", inner)
-    elif kind.id in ("list", "array"):
-        yield name, f"to_json({cell})::VARCHAR"
-    elif kind.id == "interval":
-        yield name, f"epoch({cell})::VARCHAR"
-    elif limit := _WHOLE_FLOATS.get(kind.id):
-        # pandas makes floats of whole numbers, ids among them, in a column that has a gap.
-        whole = f"abs({cell}) < {limit} AND {cell} = trunc({cell}) THEN {cell}::BIGINT::VARCHAR"
-        yield name, f"CASE WHEN isnan({cell}) THEN NULL WHEN {whole} ELSE {cell}::VARCHAR END"
+def _spell_bytes(table: Table, position: int) -> None:
+    """Make a column of bytes one of text: of UUIDs if each has 16, and otherwise hexadecimal.
+
+    Hive and Impala write text as plain bytes, so a column that is all text is taken as that.
+    """
+    cell = f"c{position}"
+    is_text = (
+        f"coalesce(NOT regexp_matches(try(decode({cell})), '[\\x00-\\x08\\x0e-\\x1f]'), false)"
+    )
+    ((are_texts, are_uuids),) = table.rows(
+        f"bool_and({is_text}), bool_and(octet_length({cell}) = 16)",
+        f"WHERE octet_length({cell}) > 0",
+    )
+    if are_texts:
+        spelt = f"trim(decode({cell}), '{SPACES}')"
+    elif are_uuids:
+        spelt = f"nullif(hex({cell}), '')::UUID::VARCHAR"
     else:
-        yield name, f"{cell}::VARCHAR"
+        spelt = f"lower(hex({cell}))"
+    table.db.execute(f"ALTER TABLE {table.sql} ALTER {cell} TYPE VARCHAR USING {spelt}")
+    table.headings[position] = replace(table.headings[position], type=TEXT)
 
 
 def load_json(table: Table, copy: Path) -> None:
@@ -195,13 +195,13 @@ def load_json(table: Table, copy: Path) -> None:
     paths = sorted(places.keys() - (records - valued), key=lambda path: (places[path], path))
     if not 0 < len(paths) <= _MAX_KEYS:
         raise FewhopError(f"{table.name} has {len(paths):,} keys, and so is no table of rows.")
-    names, cells = _with_sparse_vectors(
-        [(".".join(path), f"cells[{position + 1}]") for position, path in enumerate(paths)]
+    columns = _with_sparse_vectors(
+        [_Selected(".".join(path), f"cells[{index + 1}]") for index, path in enumerate(paths)]
     )
-    table.headings = [Heading.of(name, position) for position, name in enumerate(names)]
+    table.headings = [Heading.of(each.name, position) for position, each in enumerate(columns)]
     pointers = ["".join("/" + k.replace("~", "~0").replace("/", "~1") for k in p) for p in paths]
     table.fill(
-        cells,
+        [each.cell for each in columns],
         f"(SELECT json_extract_string(json, ?) AS cells FROM {source})",
         [pointers, *parameters],
     )
