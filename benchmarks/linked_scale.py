@@ -98,7 +98,7 @@ def with_shared_device() -> tuple[GraphView, str]:
 def removed(view: GraphView, hub: str) -> tuple[GraphView, float, float]:
     """Remove a hub in a thread, as a server does. Also returns the seconds that this takes, and the
     longest for which another thread had to wait meanwhile."""
-    change = Change(remove_rows={"accounts": [hub]})
+    change = Change(remove_rows={"accounts": [hub]}, at=format_time(view.newest))
     with ThreadPoolExecutor(1) as pool:
         ticks = [time.perf_counter()]
         removal = pool.submit(lambda: view.apply(change).committed())
@@ -112,7 +112,7 @@ def removal(page: Page, scorer: Scorer) -> None:
     before, neighbor = with_shared_device()
     warm_up(scorer, before)
     after, seconds, longest_wait = removed(before, LARGEST)
-    request = PredictRequest(nodes=[neighbor], at=format_time(before.newest))
+    request = PredictRequest(nodes=[neighbor], at=format_time(before.newest + SECOND))
     rows = []
     for name in scorer.models:
         contestants = {

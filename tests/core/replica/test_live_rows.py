@@ -52,15 +52,16 @@ def test_shuffled_rows_compactions_and_restarts_give_the_bits_of_the_files(
         change, which = {}, rng.randrange(2)
         for name, row in rows[start:end]:
             change.setdefault(name, []).append(row)
-        assert write(replicas[which], str(step), upsert_rows=change, extend=True) == step + 2
+        parts = {"upsert_rows": change, "extend": True, "correct": True}
+        assert write(replicas[which], str(step), **parts) == step + 2
         if step % 4 == 1:
             assert compact(replicas[which])
             replicas[rng.randrange(2)].rebase()
         if step % 5 == 2:
             replicas[which].store.close()
             replicas[which] = replica_of(linked, store_url)
-            assert write(replicas[which], str(step), upsert_rows=change, extend=True) == step + 2
-    write(replicas[0], remove_rows={"accounts": ["ghost"]})
+            assert write(replicas[which], str(step), **parts) == step + 2
+    write(replicas[0], remove_rows={"accounts": ["ghost"]}, correct=True)
 
     afresh = as_read(linked, keep)
     times = ["2026-01-01", "2026-01-20"] if keep else ["2025-03-01", "2025-08-15", "2026-01-01"]

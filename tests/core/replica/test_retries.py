@@ -9,7 +9,7 @@ from fewhop.core.errors import FewhopError
 from support.payments import timeline_of
 from support.replicas import compact, replica_of, write
 
-AT = "2031-01-01T00:00:00Z"
+AT = "2026-01-01T00:00:00Z"
 LOGIN = {"account_id": "newcomer", "device_id": "d1", "at": AT}
 
 
