@@ -119,6 +119,19 @@ def test_keys_of_several_columns_or_of_another_than_the_primary_one(tmp_path):
     assert "its foreign key (bill, item_id) is not drafted" in draft.warnings[0]
 
 
+def test_typed_date_and_time_of_day_are_one_time(tmp_path):
+    script = """
+    CREATE TABLE visits AS SELECT
+        DATE '2025-01-01' + n::INT AS day,
+        TIME '08:00' + n * INTERVAL 7 MINUTE AS clock,
+        TIMESTAMPTZ '2025-06-01 00:00Z' + n * INTERVAL 1 HOUR AS loaded_at
+    FROM range(30) AS numbers (n)
+    """
+    draft = draft_graph([in_duckdb(tmp_path / "shop.db", script)], tmp_path)
+    visits = tomllib.loads(draft.text)["tables"]["visits"]
+    assert visits == {"from": "visits", "time": ["day", "clock"], "ignore": ["loaded_at"]}
+
+
 def test_only_the_tables_that_are_named_are_drafted(tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP", str(in_sqlite(tmp_path / "shop.db", SHOP)))
     out = tmp_path / "graph.toml"
