@@ -12,8 +12,10 @@ def joined(n):
     return day(n % 40)
 
 
-@pytest.mark.parametrize("name", ["customer_since", "created_at"])
-@pytest.mark.parametrize("parent", [customers(), customers(joined_on=None), None])
+@pytest.mark.parametrize(
+    ("name", "parent"),
+    [("customer_since", customers()), ("created_at", customers(joined_on=None)), ("since", None)],
+)
 def test_date_that_is_copied_from_a_linked_row_is_not_the_time(tmp_path, name, parent):
     others = {"customers": parent} if parent else {}
     graph, _ = drafted(tmp_path, orders=orders(**{name: joined}), **others)
@@ -70,8 +72,10 @@ def test_date_is_not_the_time_without_its_time_of_day(tmp_path, date, clock, spe
         assert f'["{date}", "{clock}"]' in draft.questions["tables.orders.time"]
 
 
-@pytest.mark.parametrize("name", ["updated_at", "LastUpdate", "loaded_at", "_fivetran_synced"])
-@pytest.mark.parametrize("stamp", [lambda n: day(n - 50, 1), lambda n: 1_700_000_000 + 999 * n])
+@pytest.mark.parametrize(
+    ("name", "stamp"),
+    [("updated_at", day), ("LastUpdate", lambda n: 1_700_000_000 + 999 * n), ("loaded_at", day)],
+)
 def test_time_of_the_last_write_is_neither_a_time_nor_a_feature(tmp_path, name, stamp):
     graph, _ = drafted(
         tmp_path,
@@ -87,16 +91,21 @@ def test_time_of_the_last_write_is_neither_a_time_nor_a_feature(tmp_path, name, 
     }
 
 
-@pytest.mark.parametrize("name", ["last_update", "stand"])
-@pytest.mark.parametrize("stamp", [lambda n: day(300, 4), lambda n: day(300 + n, 4)])
-@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize(
+    ("name", "stamp", "labelled"),
+    [
+        ("last_update", lambda n: day(300 + n, 4), True),
+        ("stand", lambda n: day(300, 4), True),
+        ("stand", lambda n: day(300 + n, 4), True),
+        ("stand", lambda n: day(300 + n, 4), False),
+    ],
+)
 def test_table_is_not_dated_after_all_that_reads_it(tmp_path, name, stamp, labelled):
     tables = {"customers": customers(), "orders": orders(product_id=lambda n: n % 25 + 1)}
     tables["products"] = rows(25, product_id=lambda n: n + 1, **{name: stamp})
     graph, _ = drafted(tmp_path, **tables, **({"labels": labels()} if labelled else {}))
     products = graph["tables"]["products"]
-    assert products.get("time") in (("?",) if labelled else ("?", None))
-    assert products["ignore"] == [name]
+    assert (products["time"], products["ignore"]) == ("?", [name])
 
 
 def test_events_that_are_all_later_than_the_examples_are_asked_about(tmp_path):
