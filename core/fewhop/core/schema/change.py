@@ -328,6 +328,5 @@ class ParsedChange(Change):
     @classmethod
     def received_at(cls, change: Change, clock: int) -> "ParsedChange":
         """Return a change that has been cleaned, with the time at which it is being stored."""
-        fields = {name: getattr(change, name) for name in change.model_fields_set}
-        fields["received"] = clock
-        return cls.model_construct(**fields)
+        fields = vars(change) | {"received": clock}
+        return cls.model_construct(change.model_fields_set | {"received"}, **fields)
