@@ -59,8 +59,12 @@ class ChangeParts(TypedDict, total=False):
     """The ids of the nodes to remove, with their edges."""
     upsert_rows: Mapping[str, Any]
     """For each table, the rows to add or update, as a list or a data frame."""
-    remove_rows: Mapping[str, Iterable[str | int]]
-    """For each table, the ids of the rows to remove."""
+    remove_rows: Mapping[str, Any]
+    """For each table, the ids of the rows to remove, or a log's rows as a list or a data frame."""
+    at: When
+    """For linked tables: when the change happened. By default, when it is stored."""
+    correct: bool
+    """For linked tables: whether it mends a mistake, and so holds for the past too."""
     extend: bool
     """Whether the change may add columns and classes."""
 
@@ -77,7 +81,7 @@ class Calls:
 
     def predict(self, nodes: Nodes, model: str | None, options: Mapping[str, Any]) -> Call[Reply]:
         path = "/v1/predict" if model is None else f"/v1/models/{_segment(model)}/predict"
-        body = {"nodes": as_list(nodes, "nodes"), **options, **_time(options.get("at"))}
+        body = {"nodes": as_list(nodes, "nodes"), **options}
         version = options.get("min_graph_version")
         return self._parsed(_REPLY, (yield from self._read("POST", path, body, version)))
 
@@ -95,7 +99,8 @@ class Calls:
         self, row_id: str | int, table: str | None, at: When, offset: int, limit: int
     ) -> Call[StoredRow]:
         path, page = f"/v1/graph/nodes/{_segment(row_id)}", {"offset": offset, "limit": limit}
-        query = page | _time(at) | ({} if table is None else {"table": table})
+        given = {"table": table, "at": _time(at)}
+        query = page | {name: value for name, value in given.items() if value is not None}
         found = self._parsed(_STORED, (yield from self._read("GET", path, query, None)))
         if not isinstance(found, StoredRow):
             raise FewhopError("This graph has no tables. Call node in place of row.")
@@ -198,10 +203,10 @@ def _segment(text: object) -> str:
     return quote(str(text), safe="").replace(".", "%2E")
 
 
-def _time(at: When) -> dict[str, Any]:
-    """Return the field `at`, as `Predictor` reads it. JSON would make a time of pandas's NaT."""
+def _time(at: When) -> str | None:
+    """Write an `at` as `Predictor` reads it. JSON would make a time of pandas's NaT."""
     try:
-        return {} if at is None else {"at": format_time(parse_time(plain(at)))}
+        return None if at is None else format_time(parse_time(plain(at)))
     except ValueError as error:
         raise FewhopError(f"at: {error}.") from error
 
@@ -217,6 +222,8 @@ def _sendable(value: Any, field: str = "") -> Any:
     """Return `value` with its features as `Predictor` reads them. JSON would lose their names."""
     if field == "features":
         return plain_features(value)
+    if field == "at":
+        return _time(value)
     if field in ("upsert_rows", "remove_rows"):
         return getattr(parsed(Change, {field: value}), field)
     if isinstance(value, Mapping):

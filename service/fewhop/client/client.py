@@ -51,7 +51,8 @@ class Client(_Connected[httpx.Client]):
     def change(self, *, idempotency_key: str | None = None, **parts: Unpack[ChangeParts]) -> int:
         """Apply one change, once however often it has to be sent, and return its graph version.
 
-        A column or a class that the graph lacks is refused, unless `extend` is true.
+        A column or a class that the graph lacks is refused, unless `extend` is true. A change to
+        stored rows holds from its `at` on, or with `correct` for the past too.
         """
         return self._run(self._calls.change(idempotency_key, parts))
 
@@ -72,7 +73,7 @@ class Client(_Connected[httpx.Client]):
         offset: int = 0,
         limit: int = 100,
     ) -> StoredRow:
-        """Return a row, by default of the task's table, and its timeline as of `at`."""
+        """Return a row, by default of the task's table, with its versions and timeline as of `at`."""
         return self._run(self._calls.row(id, table, at, offset, limit))
 
     def close(self) -> None:
@@ -133,7 +134,7 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
         offset: int = 0,
         limit: int = 100,
     ) -> StoredRow:
-        """Return a row, by default of the task's table, and its timeline as of `at`."""
+        """Return a row, by default of the task's table, with its versions and timeline as of `at`."""
         return await self._run(self._calls.row(id, table, at, offset, limit))
 
     async def aclose(self) -> None:

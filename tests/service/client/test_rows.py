@@ -90,6 +90,7 @@ def test_frame_is_read_as_its_rows(callers, rows):
     ("options", "message"),
     [
         ({"at": pd.NaT}, "at: must be a time"),
+        ({"assume": {"at": pd.NaT}}, "at: must be a time"),
         ({"assume": {"upsert_rows": {"payments": ROWS[0]}}}, "payments: must be a list of rows"),
         ({"assume": {"upsert_rows": {"payments": FRAME[["at", "at"]]}}}, "two columns of one name"),
         ({"assume": {"upsert_rows": {"payments": FRAME.assign(at=pd.NaT)}}}, '"at" is missing'),
@@ -126,3 +127,32 @@ def test_frame_that_the_async_client_stores_reaches_a_predictor(
     assumed = callers[0].predict([ID], at=AT, assume={"upsert_rows": {"payments": ROWS}})
     assert (stored.predictions, row.timeline[1].rows) == (assumed.predictions, ROWS)
     assert graph.newest.startswith("2025-12-31")
+
+
+def test_client_changes_a_row_from_a_time_on_or_corrects_its_past(linked, start_app, tmp_path):
+    client = client_of(start_app(shutil.copytree(linked, tmp_path / "model"), models=["history"]))
+    moved = datetime(2025, 6, 20, 2, tzinfo=timezone(timedelta(hours=2)))
+    client.change(upsert_rows={"accounts": [{"account_id": ID, "country": "XX"}]}, at=moved)
+    client.change(upsert_rows={"accounts": [{"account_id": ID, "channel": "fax"}]}, correct=True)
+    client.change(remove_rows={"accounts": [ID]}, at=np.datetime64("2025-07-01"))
+    removal, second, first = client.row(ID, at="2025-07-01").versions
+    assert (removal.since, removal.removed) == ("2025-07-01T00:00:00Z", True)
+    assert (second.since, second.changed) == (AT, {"country": "XX"})
+    assert (first.since, first.changed["channel"]) == (None, "fax")
+
+
+def test_client_removes_the_rows_of_a_log_as_they_were_sent(linked, start_app, tmp_path):
+    client = client_of(start_app(shutil.copytree(linked, tmp_path / "model"), models=["history"]))
+
+    def paid(at):
+        return client.row(ID, at=at).timeline[1].count
+
+    before, since = paid(AT), "2025-06-19 23:30"
+    for rows in (ROWS, FRAME, pl.DataFrame(ROWS), pl.DataFrame(ROWS).to_arrow()):
+        client.change(upsert_rows={"payments": FRAME}, at=since)
+        assert paid(AT) == before + 2
+        client.change(remove_rows={"payments": rows}, correct=True)
+        assert paid(since) == paid(AT) == before
+    client.change(upsert_rows={"payments": FRAME}, at=since)
+    client.change(remove_rows={"payments": FRAME}, at=AT)
+    assert (paid(since), paid(AT)) == (before + 2, before)

@@ -30,6 +30,7 @@ def nested(depth):
         ("payments", PAYMENT | {"amount": 1e39}, 'column "amount" must be a finite number'),
         ("payments", PAYMENT | {"at": "01/02/2025"}, 'column "at" must be a time'),
         ("payments", PAYMENT | {"at": None}, 'column "at" is missing'),
+        ("payments", PAYMENT | {"at": "2205-09-01"}, 'column "at" is 2205-09-01T00:00:00Z, which'),
         ("payments", PAYMENT | {"payee": 1.5}, 'column "payee" must be text or an integer'),
         (
             "payments",
@@ -68,6 +69,10 @@ def test_bad_row_refuses_its_whole_change_by_table_position_and_column(
         ("graph/changes", {"upsert_rows": [PAYMENT]}, 422, "upsert_rows: "),
         ("graph/changes", {"remove_rows": {"logins": ["x"]}}, 422, "it is a log"),
         ("graph/changes", {"remove_rows": {"accounts": [None]}}, 422, "remove_rows.accounts[0]"),
+        ("graph/changes", {"remove_rows": {"logins": [{}]}}, 422, 'logins[0]: column "at" is mis'),
+        ("graph/changes", {"remove_rows": {"logins": [{}] * 100_001}}, 413, "100,001 nodes, e"),
+        ("graph/changes", {"at": "yesterday"}, 422, "at: must be a time"),
+        ("graph/changes", {"correct": "yes"}, 422, "correct: "),
         ("graph/changes", {"add_edges": [["a1000", "a1001"]]}, 422, "Send upsert_rows"),
         ("graph/changes", {"remove_rows": {"a": [1] * 100_000, "b": [1]}}, 413, "100,001 nodes, e"),
         ("predict", {"nodes": ["a1000", "x"]}, 404, 'nodes[1]: accounts has no row "x"'),
@@ -142,9 +147,12 @@ def spoilt(row):
 CHANGES = st.fixed_dictionaries(
     {"upsert_rows": st.one_of(st.fixed_dictionaries({t: spoilt(row)}) for t, row in GOOD.items())},
     optional={
-        "remove_rows": st.dictionaries(
-            st.sampled_from([*GOOD]), st.lists(WORDS, max_size=1), max_size=1
+        "remove_rows": st.one_of(
+            st.fixed_dictionaries({table: st.lists(WORDS, max_size=1) | spoilt(row)})
+            for table, row in GOOD.items()
         ),
+        "at": TIMES,
+        "correct": st.booleans(),
         "extend": st.booleans(),
     },
 )

@@ -55,7 +55,7 @@ def test_assumed_rows_score_as_they_do_once_stored_and_count_only_from_their_tim
     assert scores(app, at="2025-06-19 22:59:59") == earlier
     assert all(scores(app)[name] != before[name] for name in before)
     change["upsert_rows"]["payments"].remove(PAYMENT)
-    app.change(**change)
+    app.change(**change, at=AT)
     assert scores(app, ID, "new") == assumed
 
 

@@ -127,6 +127,11 @@ def _column_lines(columns: Sequence["Role"]) -> Iterator[str]:
 def _row_lines(row: Mapping[str, Any]) -> Iterator[str]:
     yield f"\n{quoted(row['id'])} of {row['table']}, as of {row['at']}"
     yield f"  {_json({'time': row['time'], **row['links'], **row['features']})}"
+    if len(row["versions"]) > 1:
+        yield "Its latest versions are"
+        for version in row["versions"]:
+            since = f"from {version['since']}" if version["since"] else "at first"
+            yield f"  {since}: {'removed' if version['removed'] else _json(version['changed'])}"
     for linked in row["timeline"]:
         latest = ", and the latest are" if linked["count"] else ""
         yield f"{linked['table']}.{linked['column']} names it {linked['count']:,} times{latest}"

@@ -69,6 +69,7 @@ def _on_rows(view: TableView) -> ExampleRequests:
     at = format_time(now() if view.newest == ALWAYS else view.newest)
     ids, rows = _repeated_event(view, at)
     stored, change = {"nodes": ids, "at": at}, {"upsert_rows": rows}
+    undoing = {"remove_rows": rows, "correct": True}
     assuming, explained = stored | {"assume": change}, stored | {"explain": True}
     return ExampleRequests(
         predictions={
@@ -76,7 +77,7 @@ def _on_rows(view: TableView) -> ExampleRequests:
             "With a row that is not stored": assuming,
             "With the rows that weighed most": explained,
         },
-        changes={"Add a row": change},
+        changes={"Add a row": change, "Take that row back, as a mistake": undoing},
         stored_ids=ids,
         assumptions={"With a row that is not stored": {"at": at, "assume": change}},
         tour={
@@ -103,6 +104,8 @@ def _repeated_event(view: TableView, at: str) -> tuple[list[str], dict[str, list
     for link, row_id in product(links, ids):
         for event in everything.latest(entity_table.key(row_id), link, 1):
             cells = event.cells()
+            if event.table.updated:  # The copy holds from its own time, and not the original's.
+                del cells[event.table.updated]
             if event.table.id:
                 cells[event.table.id] = "new-row"
             if event.table.time:

@@ -86,7 +86,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         table: Table = None,
         at: At = None,
     ) -> StoredNode | StoredRow:
-        """A stored node and a page of its neighbours, or a row and its timeline as of `at`."""
+        """A stored node and a page of its neighbours, or a row with its versions and timeline."""
         view = await dispatcher.view(min_graph_version)
         page = slice(offset, offset + limit)
         return await dispatcher.reader.run(

@@ -29,7 +29,7 @@ class Feature:
 class Table:
     name: str
     id: str | None
-    """The column of its ids. A table with none is a log, whose rows are only added."""
+    """The column of its ids. A table with none is a log, whose rows are added and removed whole."""
     time: str | None
     """The column of its times."""
     links: dict[str, str]

@@ -36,7 +36,7 @@ def change_body(view: GraphView) -> dict[str, Any]:
         "name": "Idempotency-Key",
         "in": "header",
         "description": "A change that is sent again with its key gets its first answer. With no "
-        "key, the same rows of a log get 409 for ten minutes.",
+        "key, a repeat that adds or removes rows of a log gets 409 for ten minutes.",
         "schema": {"type": "string"},
     }
     return _body(Change, example_requests(view).changes) | {"parameters": [key]}
