@@ -66,6 +66,20 @@ groups:
             {{ $labels.gap }} in {{ $value | humanizePercentage }} of sampled values, over twenty
             points more than in training. Check what callers write.
 
+      # A backfill looks the same, so the window is short: it clears half an hour after the last row.
+      - alert: FewhopRowsLate
+        expr: |
+          histogram_quantile(0.9,
+            sum by (job, table, le) (increase(fewhop_row_lateness_seconds_bucket[30m]))
+          ) > 2 * max by (job, table) (fewhop_release_lateness_seconds) + 300
+          and sum by (job, table) (increase(fewhop_row_lateness_seconds_count[30m])) > 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A tenth of the new rows of {{ $labels.table }} come about {{ $value | humanizeDuration }}
+            late or more, over twice as late as in training. Unless this is a backfill, check the feed.
+
       - alert: FewhopFlaggedShareMoved
         expr: |
           (

@@ -75,6 +75,56 @@ tests:
           - {labels: '{alertname="FewhopFlaggedShareMoved", job="silent"}', value: 1}
           - {labels: '{alertname="FewhopScoresShifted", job="ill"}', value: 1}
 
+  - name: late rows
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fewhop"}', values: 1x90}
+      - {series: 'fewhop_release_lateness_seconds{job="ill", table="hours behind"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="ill", table="hours behind", le="7200"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="ill", table="hours behind", le="14400"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="ill", table="hours behind", le="+Inf"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_count{job="ill", table="hours behind"}', values: 0+100x90}
+      - {series: 'fewhop_release_lateness_seconds{job="ill", table="months behind"}', values: 86400x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="ill", table="months behind", le="9676800"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="ill", table="months behind", le="+Inf"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_count{job="ill", table="months behind"}', values: 0+100x90}
+      - {series: 'fewhop_release_lateness_seconds{job="ill", table="backfill"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="ill", table="backfill", le="9676800"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="ill", table="backfill", le="+Inf"}', values: 0x10 500000x79}
+      - {series: 'fewhop_row_lateness_seconds_count{job="ill", table="backfill"}', values: 0x10 500000x79}
+
+      - {series: 'fewhop_release_lateness_seconds{job="well", table="prompt"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="prompt", le="60"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="prompt", le="300"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="prompt", le="+Inf"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_count{job="well", table="prompt"}', values: 0+100x90}
+      - {series: 'fewhop_release_lateness_seconds{job="well", table="as in training"}', values: 45000x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="as in training", le="43200"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="as in training", le="86400"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="as in training", le="+Inf"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_count{job="well", table="as in training"}', values: 0+100x90}
+      - {series: 'fewhop_release_lateness_seconds{job="well", table="few rows"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="few rows", le="7200"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="few rows", le="14400"}', values: 0x10 5x79}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="few rows", le="+Inf"}', values: 0x10 5x79}
+      - {series: 'fewhop_row_lateness_seconds_count{job="well", table="few rows"}', values: 0x10 5x79}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="older release", le="7200"}', values: 0x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="older release", le="14400"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_bucket{job="well", table="older release", le="+Inf"}', values: 0+100x90}
+      - {series: 'fewhop_row_lateness_seconds_count{job="well", table="older release"}', values: 0+100x90}
+    promql_expr_test:
+      - expr: count by (alertname, table) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="FewhopRowsLate", table="hours behind"}', value: 1}
+          - {labels: '{alertname="FewhopRowsLate", table="months behind"}', value: 1}
+          - {labels: '{alertname="FewhopRowsLate", table="backfill"}', value: 1}
+      - expr: count by (alertname, table) (ALERTS{alertstate="firing"})
+        eval_time: 42m
+        exp_samples:
+          - {labels: '{alertname="FewhopRowsLate", table="hours behind"}', value: 1}
+          - {labels: '{alertname="FewhopRowsLate", table="months behind"}', value: 1}
+
   - name: faults
     interval: 1m
     input_series:

@@ -1,6 +1,7 @@
 """The limits on a request. Each is set above real use."""
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.inference.messages import PredictRequest
 
 MAX_BODY_BYTES = 16 << 20
 MAX_INFLATED_BYTES = 2 << 20
@@ -30,3 +31,16 @@ def check(count: int, limit: int, what: str) -> None:
             f"The request has {count:,} {what}, and the limit is {limit:,}. Send it in parts.",
             "too_large",
         )
+
+
+def assumes_unbounded_work(request: PredictRequest) -> bool:
+    """Say whether a request's own change may cost far more than its size tells.
+
+    What it removes may be a hub. A correction, or a change from an earlier time than the request's,
+    goes through the versions that its rows have had since.
+    """
+    assumed = request.assume
+    if assumed is None:
+        return False
+    reaches_back = assumed.correct or assumed.at not in (None, request.at)
+    return bool(assumed.remove_nodes or assumed.remove_rows or reaches_back)

@@ -101,6 +101,23 @@ def test_nulled_column_of_a_linked_table_fires_an_alert(linked, tmp_path):
     check_alerts(tmp_path, scrapes, [(MINUTES, DRIFT_ALERTS, []), (MINUTES + 15, ".*Gaps", gaps)])
 
 
+def test_values_are_counted_as_they_were_at_the_requests_time(linked, tmp_path):
+    with App(shutil.copytree(linked, tmp_path / "model"), models=["history"]) as app:
+
+        def gaps_after(**options):
+            app.predict("own", model="history", **options)
+            return app.metric("fewhop_column_gaps_total", column="country", gap="missing")
+
+        account = {"account_id": "own", "signup_at": "2025-01-01", "country": "DE"}
+        cleared = {"upsert_rows": {"accounts": [account | {"country": None}]}}
+        app.change(upsert_rows={"accounts": [account]})
+        app.change(**cleared, at="2025-06-01")
+        app.change(remove_rows={"accounts": ["own"]})
+        assert gaps_after(at="2025-05-01") == 0
+        assert gaps_after(at="2025-07-01") == 1
+        assert gaps_after(at="2025-05-01", assume=cleared) == 2
+
+
 def test_flagged_nodes_and_scores_are_counted_as_the_replies_have_them(folder):
     with App(folder, models=["genn"]) as app:
         app.post("/v1/console/models/genn/predict", {"nodes": IDS[:9]})  # which are only trials

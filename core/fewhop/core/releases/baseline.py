@@ -1,10 +1,10 @@
-"""What a release met on its validation and test nodes. Live traffic is compared with it."""
+"""What a release met in training. Live traffic is compared with it."""
 
 from pydantic import BaseModel, ConfigDict
 
 from fewhop.core.formats import Record
 
-BASELINE = "baseline.json"
+BASELINE, LATENESS = "baseline.json", "lateness.json"
 OTHERS = "(others)"
 """Stands for all of a table's columns that are past the limit."""
 
@@ -39,3 +39,13 @@ class Baseline(Record):
     has several labels, all do."""
     models: dict[str, ModelBaseline]
     columns: tuple[ColumnBaseline, ...]
+
+
+class Lateness(Record):
+    """How long after their own times the rows of linked tables had arrived.
+
+    It is a file apart from the baseline, so that a fewhop which does not know it can pass it over.
+    """
+
+    seconds: dict[str, float]
+    """For each table that has rows with times, the wait that nine in ten of them kept within."""

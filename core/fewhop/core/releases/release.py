@@ -16,7 +16,7 @@ from fewhop.core.encoders.text import TermVectors
 from fewhop.core.files import damaged, read_bytes, sha256
 from fewhop.core.formats import Record
 from fewhop.core.jit import Array
-from fewhop.core.releases.baseline import BASELINE, Baseline
+from fewhop.core.releases.baseline import BASELINE, LATENESS, Baseline, Lateness
 from fewhop.core.releases.report import Report, optional
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.task import TaskKindName
@@ -138,6 +138,12 @@ class Release:
         if BASELINE not in self.manifest.checksums:
             return None
         return Baseline.parse(self.read(BASELINE), self.path / BASELINE)
+
+    def lateness(self) -> Lateness | None:
+        """Return how late its graph's rows were, or None if the release does not record it."""
+        if LATENESS not in self.manifest.checksums:
+            return None
+        return Lateness.parse(self.read(LATENESS), self.path / LATENESS)
 
     def report(self) -> Report:
         """Return what its training run measured."""

@@ -39,6 +39,8 @@ class Replica:
     """The store's state when it was last read, or None if it was empty."""
     listeners: list[Callable[[], None]]
     """These are called, on any thread, whenever the replica may have advanced."""
+    write_listeners: list[Callable[[GraphView, GraphView], None]]
+    """These get the view before and the view after each change that this replica itself stores."""
     writing: threading.Lock
     """A writer takes this first, so that none waits for the store's turn while blocking another."""
 
@@ -53,6 +55,7 @@ class Replica:
         self.health = Health(store.name, store.writable)
         self.rescue = Rescue(folder, store, self.graph_id)
         self.listeners = []
+        self.write_listeners = []
         self.writing = threading.Lock()
         self._advancing = threading.Lock()
         self._keep_changes = keep_changes

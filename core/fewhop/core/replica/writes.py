@@ -182,6 +182,8 @@ def _append(
         ) from error
     replay.advance(entry, changed)
     replica.health.written()
+    for listener in replica.write_listeners:
+        listener(now.view, changed)
     return entry.position.version
 
 

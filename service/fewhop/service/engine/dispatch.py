@@ -25,7 +25,7 @@ from fewhop.service.engine.executor import BoundedExecutor
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.engine.recorder import Recorder
 from fewhop.service.engine.shadow import Shadow
-from fewhop.service.limits import SMALL_BYTES
+from fewhop.service.limits import SMALL_BYTES, assumes_unbounded_work
 from fewhop.service.parsing import parse_change
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import tracing
@@ -74,7 +74,7 @@ class Job:
         if request.explain:
             nodes *= QUESTIONS[type(self.view)].EXPLANATION_COST
         if assumed := request.assume:
-            if assumed.remove_nodes or assumed.remove_rows:  # Any of them may be a hub.
+            if assumes_unbounded_work(request):
                 return math.inf
             edges += assumed.size * (_EDGES_PER_ROW if assumed.upsert_rows else 1)
         return nodes * self.served.seconds_per_node[self.model] + edges * _SECONDS_PER_EDGE
@@ -104,6 +104,7 @@ class Dispatcher:
         """It is set when the replica gets another view, while any request waits for that."""
         self._waiters = 0
         self._loop_share = 0.0
+        replica.write_listeners.append(self.metrics.lateness.add_change)
         self.switch(served)
 
     def switch(self, served: LoadedRelease) -> None:
@@ -121,6 +122,7 @@ class Dispatcher:
             log.warning("No teacher of release %d is loaded, so none shadows.", served.number)
         self._shadow.drop_all()
         self.metrics.follow(served.scorer, served.report, served.reference)
+        self.metrics.lateness.follow(self.replica.view.schema, served.lateness)
         self.served = served
 
     @asynccontextmanager

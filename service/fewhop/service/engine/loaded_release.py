@@ -12,6 +12,7 @@ from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.inference.tasks import decision_of
 from fewhop.core.inference.warm_up import warm_up
+from fewhop.core.releases.baseline import Lateness
 from fewhop.core.releases.bundle import digest_of
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.release import Release
@@ -35,6 +36,7 @@ class LoadedRelease:
     seconds_per_node: dict[str, float]
     """What one stored node costs each model. It decides where a request runs."""
     reference: Reference | None
+    lateness: Lateness | None
     batchers: dict[str, DynamicBatcher] = field(default_factory=dict)
     """Each model whose cost is bounded has one."""
 
@@ -52,6 +54,7 @@ class LoadedRelease:
                 name: _seconds_per_node(model, view) for name, model in scorer.models.items()
             },
             reference=Reference.of(release),
+            lateness=release.lateness(),
         )
 
     @property

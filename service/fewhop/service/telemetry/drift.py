@@ -22,13 +22,15 @@ from fewhop.core.releases.baseline import Baseline, ColumnBaseline
 from fewhop.core.releases.release import Release
 from fewhop.core.schema.change import Change, Upsert
 from fewhop.core.schema.times import ALWAYS
+from fewhop.service.limits import assumes_unbounded_work
 
 SAMPLED_NODES = 64
 """Each flush samples this many nodes, whatever the load."""
 BUDGET_SECONDS = 0.0005
 """Each flush may take this long over the nodes' values. Further nodes are not looked at."""
+NAME_LENGTH = 100
+"""A label has at most so many characters of a table's or a column's name."""
 _MOST_ASSUMED = 16
-_NAME_LENGTH = 100
 _NO_ID = uuid4().hex
 """An inline node that came without an id is given this one, which no stored node has."""
 _random = Random()
@@ -147,21 +149,22 @@ class Drift:
 
 
 def _labels(column: ColumnBaseline) -> tuple[str, str]:
-    return column.table[:_NAME_LENGTH], column.name[:_NAME_LENGTH]
+    return column.table[:NAME_LENGTH], column.name[:NAME_LENGTH]
 
 
 def _look_at(gaps: Gaps, answered: Answered, position: int) -> None:
     """Count the gaps of the node behind one of a reply's predictions, as the request had it."""
     view, request, reply = answered
+    as_of = reply.as_of()
+    at = ALWAYS if as_of is None else as_of
     if assumed := request.assume:
-        if assumed.size > _MOST_ASSUMED or assumed.remove_nodes or assumed.remove_rows:
+        if assumed.size > _MOST_ASSUMED or assumes_unbounded_work(request):
             return
-        view = view.apply(assumed)
+        view = view.assuming(view.cleaned(assumed), at)
     node = (request.scored(reply) if reply.unknown else request.nodes)[position]
     if isinstance(node, InlineNode):  # Its edges are left out, since they have no columns here.
         written = {} if node.features is None else {"features": node.features}
         upsert = Upsert(id=node.id or _NO_ID, **written)
         view, node = view.apply(Change(upsert_nodes=[upsert], extend=True)), upsert.id
-    number, at = view.node(view.stored_id(node)), reply.as_of()
-    if number is not None:
-        gaps.add(view, view.seeds([number], ALWAYS if at is None else at))
+    if (number := view.node(view.stored_id(node), at=as_of)) is not None:
+        gaps.add(view, view.seeds([number], at))

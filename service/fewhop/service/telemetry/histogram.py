@@ -3,6 +3,8 @@
 import numpy as np
 from prometheus_client import Histogram
 
+from fewhop.core.jit import Array
+
 
 class BufferedHistogram:
     """A histogram's observations since the last flush. Use it from the event loop alone."""
@@ -15,12 +17,15 @@ class BufferedHistogram:
         """This adds one value. Each request calls it several times, so it runs no Python."""
 
     def flush(self) -> None:
-        """Count the values in. The library has no public way to add several at once."""
-        if not self._values:
-            return
-        values = np.array(self._values, np.float64) * self._unit
-        self._values.clear()
-        self._histogram._sum.inc(float(values.sum()))
-        counts = np.bincount(np.searchsorted(self._histogram._upper_bounds, values))
-        for index in np.flatnonzero(counts).tolist():
-            self._histogram._buckets[index].inc(int(counts[index]))
+        """Count the values in."""
+        if self._values:
+            observe_all(self._histogram, np.array(self._values, np.float64) * self._unit)
+            self._values.clear()
+
+
+def observe_all(histogram: Histogram, values: Array) -> None:
+    """Count many values at once, for which the library has no public way."""
+    histogram._sum.inc(float(values.sum()))
+    counts = np.bincount(np.searchsorted(histogram._upper_bounds, values))
+    for index in np.flatnonzero(counts).tolist():
+        histogram._buckets[index].inc(int(counts[index]))

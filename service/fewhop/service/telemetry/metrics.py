@@ -24,6 +24,7 @@ from fewhop.core.replica.replica import Replica
 from fewhop.core.schema.times import SECOND
 from fewhop.service.telemetry.drift import Answered, Drift, Reference
 from fewhop.service.telemetry.histogram import BufferedHistogram
+from fewhop.service.telemetry.lateness import LatenessMetrics
 
 SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (
@@ -75,6 +76,7 @@ class Metrics:
         self._usual_widths: dict[str, float | None] = {}
         self._ages = counter("sampled_nodes", "By whether the release knew them.", "model", "age")
         self._drift = Drift(counter, gauge)
+        self.lateness = LatenessMetrics(histogram, gauge)
         self.shadowed = counter("shadow_nodes", "Nodes put to the teacher too.", "model", "outcome")
         self.shadow_dropped = counter("shadow_dropped", "Shadowed requests that were dropped.")
         self._agreement = gauge("release_agreement", "With the teacher, in training.", "model")
@@ -145,6 +147,7 @@ class Metrics:
             self._queued.labels(name).set(waiting)
         self._sample_replies(scorer)
         self._sample_replica(replica)
+        self.lateness.flush()
 
     def render(self) -> bytes:
         """Return the text of /metrics, for all workers together."""

@@ -11,20 +11,32 @@ import numpy as np
 
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.graph.data import Seeds
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.gaps import MISSING, SEEN, UNKNOWN, Gaps
 from fewhop.core.inference.tasks.base import Scored
 from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.jit import Array
-from fewhop.core.releases.baseline import BASELINE, OTHERS, Baseline, ColumnBaseline, ModelBaseline
+from fewhop.core.releases.baseline import (
+    BASELINE,
+    LATENESS,
+    OTHERS,
+    Baseline,
+    ColumnBaseline,
+    Lateness,
+    ModelBaseline,
+)
 from fewhop.core.releases.release import Release
+from fewhop.core.schema.times import SECOND
 from fewhop.training.data.splits import EvalData
 
 HELD_OUT = "held-out.npz"
 MAX_COLUMNS, BINS = 64, 10
 """Each of them becomes a few series of metrics."""
 _MOST_SCORES, _EXAMPLES = 500_000, 1_000
+_LATENESS_QUANTILE = 0.9
+"""The alert about late rows takes the same quantile of those that servers are sent."""
 
 
 class HeldOut(NamedTuple):
@@ -51,6 +63,8 @@ def held_out_files(
         columns=_columns(data, scaling),
     )
     files = {BASELINE: baseline.dump()}
+    if (lateness := usual_lateness(data.view.snapshot)).seconds:
+        files[LATENESS] = lateness.dump()
     if _keeps_scores(data):
         arrays = {
             f"{name}.{part}.{what}": array
@@ -100,6 +114,18 @@ def model_baseline(decision: Decision, scores: Array, flagging: Sequence[str]) -
     return ModelBaseline(
         edges=edges.tolist(), shares=(counts / len(values)).tolist(), flagged=flagged
     )
+
+
+def usual_lateness(snapshot: Snapshot) -> Lateness:
+    """Measure how late each table's rows first arrived. Their later versions do not count."""
+    seconds = {}
+    for name, table in snapshot.schema.tables.items():
+        if table.time and len(versions := snapshot.history(name)):
+            is_first = np.append(True, versions.keys[1:] != versions.keys[:-1])
+            waits = np.maximum(versions.arrived, versions.times) - versions.times
+            wait = np.quantile(waits[is_first], _LATENESS_QUANTILE, method="inverted_cdf")
+            seconds[name] = float(wait) / SECOND
+    return Lateness(seconds=seconds)
 
 
 def _columns(data: EvalData, scaling: Scaling) -> tuple[ColumnBaseline, ...]:
