@@ -73,7 +73,7 @@ class Client(_Connected[httpx.Client]):
         offset: int = 0,
         limit: int = 100,
     ) -> StoredRow:
-        """Return a row, by default of the task's table, with its versions and timeline as of `at`."""
+        """Return a row, by default of the task's table, and its versions and timeline by `at`."""
         return self._run(self._calls.row(id, table, at, offset, limit))
 
     def close(self) -> None:
@@ -134,7 +134,7 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
         offset: int = 0,
         limit: int = 100,
     ) -> StoredRow:
-        """Return a row, by default of the task's table, with its versions and timeline as of `at`."""
+        """Return a row, by default of the task's table, and its versions and timeline by `at`."""
         return await self._run(self._calls.row(id, table, at, offset, limit))
 
     async def aclose(self) -> None:

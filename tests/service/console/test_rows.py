@@ -167,7 +167,7 @@ def test_label_dated_ahead_of_the_clock_moves_neither_the_opening_time_nor_the_a
 
     before, drawn = opened(), page.locator("#chart .event").count()
     label = {"account_id": account, "fraud": 1, "decided_at": "9999-01-01"}
-    server.change(upsert_rows={"fraud": [label | {"reported_at": "9999-01-02"}]})
+    server.change(upsert_rows={"fraud": [label | {"reported_at": "9999-01-02"}]}, at="9999-01-02")
     assert opened() == before
     expect(page.locator("#chart .event")).to_have_count(drawn)
     labels = server.post("/v1/console/timeline", {"nodes": [account]})["lanes"][-1]["rows"]

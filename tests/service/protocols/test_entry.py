@@ -278,7 +278,7 @@ def test_label_at_an_end_of_time_has_a_timeline(tables_folder, time):
     change = {"upsert_rows": {"fraud": [label], "logins": [LOGIN | {"at": time}]}}
     with App(tables_folder) as app:
         app.post("/v1/console/timeline", {"nodes": ["a1500"], "assume": change})
-        app.change(**change)
+        app.change(**change, at=time)
         for at in (None, time):
             assert time in json.dumps(
                 app.post("/v1/console/timeline", {"nodes": ["a1500"], "at": at})

@@ -18,8 +18,9 @@ class Curve:
     """The class whose score it is, or None for a predicted number."""
     tried: bool
     """Whether it is with the assumed change."""
-    points: list[float]
-    intervals: list[tuple[float, float]] | None = None
+    points: list[float | None]
+    """It has None for each moment at which the row does not exist."""
+    intervals: list[tuple[float, float] | None] | None = None
 
 
 def curves(
@@ -30,31 +31,39 @@ def curves(
     `views` go by whether they have the assumed change.
     """
     manifest = scorer.manifest
-    found = {tried: _predictions(scorer, view, id, moments) for tried, view in views.items()}
+    runs = {tried: _predictions(scorer, view, id, moments) for tried, view in views.items()}
+    found = {tried: run for tried, run in runs.items() if any(run)}
     if not manifest.classes:
         return [
-            Curve(None, tried, [each.value for each in run], [each.interval for each in run])
+            Curve(
+                label=None,
+                tried=tried,
+                points=[each and each.value for each in run],
+                intervals=[each and each.interval for each in run],
+            )
             for tried, run in found.items()
         ]
 
     def peak(label: str) -> float:
-        return float(max(each.scores[label] for run in found.values() for each in run))
+        scores = (each.scores[label] for run in found.values() for each in run if each)
+        return float(max(scores, default=0))
 
     positive = manifest.positive_class
     labels = [positive] if positive else sorted(manifest.classes, key=peak)[-MOST_CLASSES:]
     return [
-        Curve(label, tried, [each.scores[label] for each in run])
+        Curve(label, tried, [each and each.scores[label] for each in run])
         for tried, run in found.items()
         for label in labels
     ]
 
 
 def _predictions(scorer: Scorer, view: GraphView, id: str, moments: list[int]) -> list[Any]:
-    request = PredictRequest(nodes=[id], top_k=len(scorer.manifest.classes) or 1)
+    """Return the prediction as of each moment, or None where the view does not know the id."""
+    request = PredictRequest(nodes=[id], top_k=len(scorer.manifest.classes) or 1, skip_unknown=True)
     asked = [(view, request.model_copy(update={"at": at})) for at in moments]
     predictions = []
     for reply in scorer.predict_together(asked, scorer.default):
         if isinstance(reply, FewhopError):
             raise reply
-        predictions += reply.predictions
+        predictions.append(reply.predictions[0] if reply.predictions else None)
     return predictions

@@ -87,7 +87,7 @@ class Peers:
 
     def _paths_from_other_table(self, table: str, node: int) -> Iterator[PeerPath]:
         """Yield the paths to the entity table from the node's row, and from those that name it."""
-        schema, own = self._view.schema, self._view.row_of(node)
+        schema, own = self._view.schema, self._view.row_of(node, self._past.at)
         rows_by_table = [(table, [own] if own and own.is_known(self._past.at) else [])]
         for link in schema.links_into(table):
             rows_by_table.append((link.child, self._past.latest(node, link, 4 * MOST_PEERS)))

@@ -13,6 +13,7 @@ from fewhop.core.releases.release import PAGE
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.writes import receipt_name
 from fewhop.core.schema.change import Change
+from fewhop.core.schema.times import SECOND, format_time
 from fewhop.service.console import neighborhood, pages, timeline
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
@@ -41,6 +42,12 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     async def number() -> Response:
         """The release's number. An open page polls it, since /v1/models may run to megabytes."""
         return Json({"release": dispatcher.served.number})
+
+    @app.get("/v1/console/now", include_in_schema=False)
+    async def present() -> Response:
+        """The first whole second that covers all stored changes. A browser's clock may be wrong."""
+        view = dispatcher.replica.view.as_layout(TableView)
+        return Json({"now": format_time((view.present() // SECOND + 1) * SECOND)})
 
     @app.get("/v1/console/receipts/{key}", include_in_schema=False)
     async def receipt(key: str) -> Response:

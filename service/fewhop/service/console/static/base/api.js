@@ -13,8 +13,10 @@ function silence() {
   throw new Error("The service did not answer. Check that it is running, and try again.");
 }
 
-/** The console never sends `extend`, so it does not pass on the advice to. */
-export const inOwnWords = (reason) => reason.replace(/If it is meant to be a new (\w+), say "extend": true\.$/, "Only the API can add a $1.");
+/** The console never stores with `extend` or `at`, so it does not pass on the advice to. */
+export const inOwnWords = (reason) => reason
+  .replace(/If it is meant to be a new (\w+), say "extend": true\.$/, "Only the API can add a $1.")
+  .replace(/ If it is right, give the change an at.*/, "");
 
 /** `place` is the part of the request at fault. The reader never saw that, so the message omits it. */
 function refusal({ code, message }, status) {
@@ -100,6 +102,9 @@ export const graph = () => afterWrite((version) => json(`v1/graph?min_graph_vers
 export const randomId = async (table) => (await json(`v1/graph/sample?${new URLSearchParams({ limit: 50, ...(table && { table }) })}`)).ids[0];
 
 export const neighborhood = (id, assume) => read("v1/console/neighborhood", { nodes: [id], assume });
+
+/** On the server's clock, by which a change is stored. */
+export const now = async () => (await json("v1/console/now")).now;
 
 export const timeline = (body) => read("v1/console/timeline", body);
 

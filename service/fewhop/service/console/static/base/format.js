@@ -55,10 +55,12 @@ export function listed(texts, type = "conjunction") {
   return new Intl.ListFormat("en-GB", { type }).format(shown);
 }
 
+/** Someone's value of any kind, within a message. */
+export const writtenValue = (value) => (typeof value === "string" ? quoted(value) : shortened(JSON.stringify(value), 80));
+
 /** What the Map `values` holds for `columns`, and what it lacks, as the end of a sentence. */
 export function withValues(columns, values) {
-  const written = (value) => (typeof value === "string" ? quoted(value) : shortened(JSON.stringify(value), 80));
-  const given = columns.filter((column) => values.has(column)).map((column) => `${column} ${written(values.get(column))}`);
+  const given = columns.filter((column) => values.has(column)).map((column) => `${column} ${writtenValue(values.get(column))}`);
   const missing = columns.filter((column) => !values.has(column));
   if (!given.length) return " with no values";
   return ` with ${listed(given)}${missing.length ? `, but no ${listed(missing, "disjunction")}` : ""}`;

@@ -2,10 +2,11 @@
 
 import { askWith, edit, freshId, openRandomWith } from "../answers/actions.js";
 import { firstAnswer } from "../answers/scoring.js";
-import { state, update } from "../base/state.js";
+import * as api from "../base/api.js";
+import { state, update, whileBusy } from "../base/state.js";
 import { checked } from "./checks.js";
 import { asRequest, questionOf } from "./question.js";
-import { tableOf, timeText } from "./tables.js";
+import { columnsOf, tableOf, timeText } from "./tables.js";
 
 /** Score what the form shows, with `changes` made to it. Only a row of the task's table has a score. */
 export function ask(changes = {}) {
@@ -15,8 +16,9 @@ export function ask(changes = {}) {
     const form = { ...state.form, at: around.at ? timeText(around.at) : "" };
     const question = questionOf(form);
     const lingers = question.id === state.shown?.question.id && !state.shown.question.table;
-    update({ form, shown: { question, around, unscored: Boolean(question.table) } });
-    return !question.table && [asRequest(question), asRequest(around.stored ? { ...question, rows: [] } : question), lingers];
+    const unscored = Boolean(question.table) || !around.exists;
+    update({ form, shown: { question, around, unscored } });
+    return !unscored && [asRequest(question), asRequest(around.stored ? { ...question, rows: [] } : question), lingers];
   });
 }
 
@@ -63,5 +65,26 @@ export function addRow(name, cells) {
   const given = [[id, freshId()], ...cells, ...times].filter(([column, value]) => column && value != null && value !== "");
   edit({ rows: [...state.form.rows, { key: freshId(), table: name, cells: new Map(given) }] });
 }
+
+/** Call `use(time)` with the present on the server's clock. */
+export async function withNow(use) {
+  const now = await whileBusy(api.now).catch((problem) => update({ problem }));
+  return now && use(timeText(now));
+}
+
+/** Whether the form has that row of a table with ids already, to change or to remove it. */
+export const isInForm = (table, values) =>
+  Boolean(table.id) && state.form.rows.some((row) => row.table === table.name && row.cells.get(table.id) === values[table.id]);
+
+/** Put a stored row in the form, to change it or with `removes` to remove it. Resolves to whether it did. */
+export const takeRow = (table, values, removes) => withNow((now) => {
+  if (isInForm(table, values)) return false;
+  const { rows } = state.form;
+  const stored = new Map(columnsOf(table).filter(({ name }) => values[name] != null).map(({ name }) => [name, values[name]]));
+  const row = { key: freshId(), table: table.name, cells: stored, stored, removes };
+  // A correction is never carried over to the next, which may not be meant as one.
+  edit({ rows: [...rows, row], ...(!rows.some((each) => each.stored) && { since: now, correct: false }) });
+  return true;
+});
 
 export const removeRow = (key) => ask({ rows: state.form.rows.filter((row) => row.key !== key) });

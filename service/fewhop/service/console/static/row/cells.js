@@ -22,7 +22,7 @@ function withCell(rows, { key, column }, value) {
 
 function followersOf({ key, table }, id) {
   const { form, release } = state;
-  const links = form.rows.flatMap((row) => Object.entries(tableOf(release, row.table).links)
+  const links = form.rows.filter(({ removes }) => !removes).flatMap((row) => Object.entries(tableOf(release, row.table).links)
     .filter(([column, parent]) => parent === table && id !== undefined && row.cells.get(column) === id)
     .map(([column]) => ({ key: row.key, column })));
   return { key, links, isAsked: (form.table ?? release.task.table) === table && form.id === id };

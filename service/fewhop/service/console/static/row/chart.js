@@ -3,7 +3,7 @@
 
 import { colorOf, swatch } from "../base/colors.js";
 import { $, fill, html, name, svg } from "../base/dom.js";
-import { amount, count, labelText, percent, shortened } from "../base/format.js";
+import { amount, count, labelText, percent, shortened, valueText } from "../base/format.js";
 import { state, watch } from "../base/state.js";
 import { moveTo } from "./actions.js";
 import { roundNear, ticks } from "./axis.js";
@@ -36,7 +36,7 @@ function draw() {
   const plot = curves.length ? PLOT : 0;
   const [start, end] = [moments[0], Math.max(moments.at(-1), moments[0] + 1)];
   const x = (time) => left + ((width - EDGE - left) * (time - start)) / (end - start);
-  const lanes = [...around.lanes, ...around.peer_lanes].filter(({ rows }) => rows.some(({ time }) => time));
+  const lanes = [...around.lanes, ...around.peer_lanes].filter(({ rows, changes }) => [...rows, ...changes].some(({ time }) => time));
   const isOfPeers = (lane) => around.peer_lanes.includes(lane);
   const laneY = (lane) => TOP + plot + GAP + pitch * (lanes.indexOf(lane) + 1) - 10;
   const bottom = TOP + plot + GAP + pitch * lanes.length;
@@ -45,19 +45,22 @@ function draw() {
   const rule = (y, kind) => svg("line", { class: kind, x1: left, x2: width - EDGE, y1: y, y2: y });
 
   const numbers = release.kind === "regression";
-  const spread = numbers ? curves.flatMap(({ points, intervals }) => [...points, ...intervals.flat()]) : [0, 1];
+  const spread = numbers ? curves.flatMap(({ points, intervals }) => [...points, ...intervals.flat()]).filter((value) => value !== null) : [0, 1];
   const [low, high] = [Math.min(...spread), Math.max(...spread)];
   const y = (value) => TOP + PLOT * (1 - (value - low) / (high - low || 1));
   const figure = numbers ? amount : percent;
-  const path = (values) => values.map((value, place) => `${x(moments[place])},${y(value)}`);
+  // A row that has been removed has no score from then on.
+  const path = (values) => values.flatMap((value, place) => (value === null ? [] : `${x(moments[place])},${y(value)}`));
   const threshold = plot > 0 && release.positive_class !== null && release.models[release.default_model]?.threshold;
 
   const curve = ({ label, tried, points, intervals }) => {
-    const [lows, highs] = intervals ? [0, 1].map((side) => intervals.map((pair) => pair[side])) : [points.map(() => 0), points];
+    const [lows, highs] = intervals ? [0, 1].map((side) => intervals.map((pair) => pair && pair[side])) : [points.map((point) => point && 0), points];
     return svg("g", { class: tried ? "curve assumed" : "curve", vars: { color: colorOfCurve(label) } },
       svg("polygon", { points: [...path(highs), ...path(lows).reverse()].join(" ") }),
       svg("polyline", { points: path(points).join(" ") }));
   };
+
+  const mark = (event) => (event.isChange ? changeMark(event, x(Date.parse(event.time)), laneY(event.lane)) : dot(event));
 
   const dot = ({ lane, time, values, tried }) => {
     const [cx, cy] = [x(Date.parse(time)), laneY(lane)];
@@ -90,7 +93,7 @@ function draw() {
   const place = (time) => {
     const at = x(time);
     const nearest = Math.max(moments.findLastIndex((moment) => Math.floor(moment) <= time), 0);
-    const last = curves.filter(({ tried }) => tried === curves.at(-1).tried);
+    const last = curves.filter(({ tried, points }) => tried === (question.rows.length > 0) && points[nearest] !== null);
     cursor.setAttribute("transform", `translate(${at})`);
     veil.setAttribute("x", at);
     veil.setAttribute("width", Math.max(width - at, 0));
@@ -116,9 +119,9 @@ function draw() {
       rule(laneY(lane), "grid"),
       lane.spans.map(([from, to]) => svg("line", { class: "span", x1: x(from), x2: x(to), y1: laneY(lane), y2: laneY(lane) })),
     ]),
-    marks.filter(({ later }) => later).toReversed().map(dot),
+    marks.filter(({ later }) => later).toReversed().map(mark),
     veil,
-    marks.filter(({ later }) => !later).toReversed().map(dot),
+    marks.filter(({ later }) => !later).toReversed().map(mark),
     plot > 0 && left > EDGE && [low, high].map((value) => tag(y(value), numbers ? amount(value) : `${100 * value}%`)),
     threshold > 0 && tag(y(threshold), `threshold ${percent(threshold)}`),
     lanes.map((lane) => tag(laneY(lane), laneTitle(lane))),
@@ -132,6 +135,14 @@ function draw() {
 
 const diamond = (x, y, radius) =>
   svg("polygon", { points: `${x - radius},${y} ${x},${y - radius} ${x + radius},${y} ${x},${y + radius}` });
+
+/** A bar where a value changed, and a cross where a row was removed. */
+function changeMark({ time, values, changed, tried }, x, y) {
+  const cells = Object.entries(changed ?? {}).map(([column, value]) => `${column} ${valueText(values[column])} → ${valueText(value)}`);
+  return svg("g", { class: ["change", !changed && "removal", tried && "assumed"].filter(Boolean).join(" ") },
+    svg("path", { d: changed ? `M${x},${y - 6}v12` : `M${x - 4},${y - 4}l8,8m0,-8l-8,8` }),
+    svg("title", {}, `${changed ? shortened(cells.join(", "), 200) : "removed"}, ${timeText(time)}`));
+}
 
 const colorOfCurve = (label) => (label === null ? "var(--accent)" : colorOf(label));
 

@@ -3,7 +3,7 @@
 import { edit } from "../answers/actions.js";
 import { $, fill, html, onSubmit } from "../base/dom.js";
 import { state, watch } from "../base/state.js";
-import { ask, moveTo, openRandom } from "./actions.js";
+import { ask, moveTo, openRandom, withNow } from "./actions.js";
 import { formTable, tableOf, timeText } from "./tables.js";
 
 $("node-id").oninput = () => edit({ id: $("node-id").value.trim(), ...(!state.form.pinned && { at: "" }) });
@@ -13,7 +13,7 @@ $("table").onchange = () => {
   openRandom();
 };
 $("random").onclick = openRandom;
-$("now").onclick = () => moveTo(new Date().toISOString().slice(0, 19));
+$("now").onclick = () => withNow(moveTo);
 $("newest").onclick = () => moveTo(timeText(state.graph.newest));
 for (const id of ["pick", "when"]) onSubmit($(id), () => ask());
 

@@ -1,22 +1,26 @@
-// The row and those that link to it, the latest first. What models cannot read yet is faint.
+// The row, those that link to it and their changes, the latest first. What models cannot read yet is faint.
 
 import { $, button, fill, html, name, refill } from "../base/dom.js";
 import { counted } from "../base/format.js";
 import { state, watch } from "../base/state.js";
 import { addRow, ask, moveTo } from "./actions.js";
-import { cellsOf, tableOf, timeText } from "./tables.js";
+import { editButtons } from "./edits.js";
+import { cellsOf, changedCells, tableOf, timeText } from "./tables.js";
 
 /** So many are listed on each side of the time asked about. */
 const [MOST_LATER, MOST_EARLIER] = [6, 30];
 /** A row that has no score is opened for its list, which is then as long as a lane. */
 const MOST_EARLIER_UNSCORED = 60;
+/** Of those, only so many earlier ones are changes, so that a row which changes often hides no other. */
+const MOST_CHANGES = 10;
 
 /** ISO times sort as text once they all have a fraction. A row with none is always known. */
 const sortable = ({ time }) => time?.replace(/(:\d\d)Z/, "$1.000000Z") ?? "";
 
-/** The rows of all lanes, the latest first, each with its `lane`, and whether it is `later` than the time. */
+/** The rows and the changes of all lanes, the latest first. Each has its `lane`, `isChange`, and whether it is `later` than the time. */
 export function eventsOf(lanes, at) {
-  const events = lanes.flatMap((lane) => lane.rows.map((row) => ({ ...row, lane, later: sortable(row) > sortable({ time: at }) })));
+  const event = (lane, isChange) => (each) => ({ ...each, lane, isChange, later: sortable(each) > sortable({ time: at }) });
+  const events = lanes.flatMap((lane) => [...lane.changes.map(event(lane, true)), ...lane.rows.map(event(lane, false))]);
   return events.sort((a, b) => (sortable(a) < sortable(b)) - (sortable(a) > sortable(b)));
 }
 
@@ -29,18 +33,40 @@ function tryLike(table, values) {
 export const timeButton = (time) =>
   button({ class: "time", title: "Answer as of this time" }, () => moveTo(timeText(time)), timeText(time).slice(0, 19));
 
-function item({ lane, time, values, known, tried }) {
-  const { release, shown: { question, around } } = state;
-  const table = tableOf(release, lane.table);
-  const isLabel = table.name === release.task.name;
-  const omitted = [lane.column, isLabel ? release.task.known : table.time];
-  const kind = [!known && "unknown", tried && "assumed"].filter(Boolean).join(" ");
+function item(event) {
+  const { lane, time, isChange, known, later, tried } = event;
+  const { release, shown: { around } } = state;
+  const kind = [isChange && "change", (isChange ? later : !known) && "unknown", tried && "assumed"].filter(Boolean).join(" ");
   return html("li", { class: kind },
     around.at && (time ? timeButton(time) : html("span", { class: "note" }, "always")),
     html("span", { class: "lane" }, name(laneName(around.lanes, lane))),
-    html("span", { class: "cells" }, cellsOf(table, values, omitted, question.at)),
-    tried ? html("span", { class: "badge fast" }, "not stored")
-      : !isLabel && lane !== around.lanes[0] && button({ title: "Try a row like this one" }, () => tryLike(table, values), "Try"));
+    (isChange ? changeParts : rowParts)(tableOf(release, lane.table), event),
+    tried && html("span", { class: "badge fast" }, "not stored"));
+}
+
+/** Without the columns that the item's place in the list tells. */
+function ownCells(table, { lane, values }) {
+  const { release: { task }, shown: { question } } = state;
+  return cellsOf(table, values, [lane.column, table.name === task.name ? task.known : table.time], question.at);
+}
+
+function rowParts(table, event) {
+  const { lane, values, removed, known, later, tried } = event;
+  const hasButtons = !tried && table.name !== state.release.task.name && lane !== state.shown.around.lanes[0];
+  return [
+    html("span", { class: "cells" }, ownCells(table, event)),
+    removed && html("span", { class: "badge" }, known || later ? "removed later" : "removed"),
+    hasButtons && html("span", { class: "chips" },
+      button({ title: "Try a row like this one" }, () => tryLike(table, values), "Try"),
+      editButtons(table, event, (verb) => verb, (verb) => `${verb} this row of ${table.name}`)),
+  ];
+}
+
+function changeParts(table, event) {
+  const { lane, values, changed } = event;
+  const id = table.id && lane.column !== table.id && values && cellsOf(table, { [table.id]: values[table.id] }, [], state.shown.question.at);
+  const cells = changed ? [id, changedCells(table, values, changed)] : values ? ownCells(table, event) : "several rows";
+  return html("span", { class: "cells" }, html("span", { class: changed ? "badge" : "badge bad" }, changed ? "changed" : "removed"), cells);
 }
 
 /** The column is named only where a table links to the row in several ways. */
@@ -50,7 +76,8 @@ export const laneName = (lanes, { table, column }) =>
 watch(["shown"], ({ shown: { question, around } }) => {
   const events = eventsOf(around.lanes, around.at);
   const later = events.filter((event) => event.later).slice(-MOST_LATER);
-  const earlier = events.filter((event) => !event.later).slice(0, question.table ? MOST_EARLIER_UNSCORED : MOST_EARLIER);
+  const changes = events.filter((event) => event.isChange && !event.later).slice(0, MOST_CHANGES);
+  const earlier = events.filter((event) => !event.later && (!event.isChange || changes.includes(event))).slice(0, question.table ? MOST_EARLIER_UNSCORED : MOST_EARLIER);
   const known = around.lanes.reduce((sum, lane) => sum + lane.known, 0);
   const listed = earlier.filter((event) => event.known).length;
   $("linked").hidden = false;

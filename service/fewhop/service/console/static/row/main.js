@@ -5,14 +5,14 @@ import { watchHeadline } from "../answers/headline.js";
 import { watchStore } from "../answers/storing.js";
 import { html, name } from "../base/dom.js";
 import { keepDraft } from "../base/draft.js";
-import { counted } from "../base/format.js";
 import { state, update, watch } from "../base/state.js";
 import { ask, open, openRandom } from "./actions.js";
 import "./chart.js";
+import "./edits.js";
 import "./form.js";
 import "./list.js";
 import "./peers.js";
-import { addressOf, emptyForm, isStale } from "./question.js";
+import { addressOf, emptyForm, isStale, rowsText } from "./question.js";
 import { columnsOf, formTable, tableOf } from "./tables.js";
 import "./whatif.js";
 import { writer } from "./writer.js";
@@ -23,7 +23,8 @@ let settling;
 const draft = keepDraft("row-form");
 
 function title({ table, id, at, rows }) {
-  const parts = [table && `a row of ${table}`, at && `as of ${at}`, rows.length && `with ${counted(rows.length, "row")} not stored`];
+  const parts = [table && `a row of ${table}`, at && `as of ${at}`, rows.length && `with ${rowsText(rows)} not stored`];
+  if (!state.shown.around.exists) parts.push("removed by then");
   return [name(id), html("span", { class: "note" }, parts.filter(Boolean).join(", "))];
 }
 
@@ -56,7 +57,8 @@ addEventListener("click", ({ target }) => target.closest("a[href^='#']") && scro
 function fittingRows(release, rows) {
   return rows.filter(({ table }) => tableOf(release, table)).map((row) => {
     const columns = columnsOf(tableOf(release, row.table)).map(({ name }) => name);
-    return { ...row, cells: new Map([...row.cells].filter(([column]) => columns.includes(column))) };
+    const fitting = (cells) => new Map([...cells].filter(([column]) => columns.includes(column)));
+    return { ...row, cells: fitting(row.cells), ...(row.stored && { stored: fitting(row.stored) }) };
   });
 }
 

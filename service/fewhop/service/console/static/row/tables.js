@@ -56,5 +56,14 @@ export function cellsOf(table, values, omitted, at) {
   return [shown.map(cell), shown.length < all.length && html("span", { class: "note" }, `and ${count(all.length - shown.length)} more`)];
 }
 
+/** What a new version has in place of the `values` before it, in a line. */
+export function changedCells(table, values, changed) {
+  const all = columnsOf(table).filter(({ name }) => Object.hasOwn(changed, name));
+  const text = ({ kind }, value) => name(valueText(kind === "time" && value ? timeText(value) : value));
+  const cell = (column) => html("span", { class: "cell" }, html("span", { class: "note" }, name(column.name)), " ",
+    text(column, values[column.name]), " → ", text(column, changed[column.name]));
+  return [all.slice(0, MOST_CELLS).map(cell), all.length > MOST_CELLS && html("span", { class: "note" }, `and ${count(all.length - MOST_CELLS)} more`)];
+}
+
 /** A time of the service's as people write it. It stays exact, and in UTC. */
 export const timeText = (time) => time.replace("T", " ").replace("Z", "");

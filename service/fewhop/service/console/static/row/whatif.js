@@ -8,7 +8,7 @@ import { same, state, watch } from "../base/state.js";
 import { addRow, ask, moveTo, removeRow } from "./actions.js";
 import { setCell } from "./cells.js";
 import { isStale } from "./question.js";
-import { columnsOf, columnsLinkingTo, tableOf, tablesOf, timeText } from "./tables.js";
+import { cellsOf, columnsOf, columnsLinkingTo, tableOf, tablesOf, timeText } from "./tables.js";
 
 const MOST_IN_SIGHT = 12;
 /** The keys of the rows that have controls, which need no new ones as they are typed in. */
@@ -41,19 +41,30 @@ watch(["release"], ({ release }) => {
   fill($("tables"), tables.map((table) => button({ "aria-label": `Add a row to ${table.name}` }, () => add(table), "+", name(table.name))));
 });
 
-function controls({ key, table, cells }) {
-  const columns = columnsOf(tableOf(state.release, table));
+/** A stored row keeps its id, and one that is to be removed has nothing to edit. */
+function editableColumns({ table, stored, removes }) {
+  const found = tableOf(state.release, table);
+  return removes ? [] : columnsOf(found).filter(({ name }) => !stored || name !== found.id);
+}
+
+function controls(row) {
+  const { key, table, cells, stored, removes } = row;
+  const [found, columns] = [tableOf(state.release, table), editableColumns(row)];
+  const kind = removes ? "Removed" : stored ? "Changed" : "New";
+  const title = stored ? [`${removes ? "Remove" : "Change"}\u00a0`, name(found.id ? cells.get(found.id) : `a row of ${table}`)] : name(table);
   const control = (column) => field(column, cells.get(column.name) ?? null, (value) => setCell(key, column.name, value), key);
   const folded = columns.filter(({ name }, place) => place >= MOST_IN_SIGHT && !cells.has(name));
-  return html("div", { class: "tried", role: "group", "aria-label": `New row of ${table}`, "data-field": `row ${key}` },
-    html("div", { class: "heading" }, html("h3", {}, name(table)), button({}, () => removeRow(key), "Remove")),
+  return html("div", { class: "tried", role: "group", "aria-label": `${kind} row of ${table}`, "data-field": `row ${key}` },
+    html("div", { class: "heading" }, html("h3", {}, title), button({}, () => removeRow(key), stored ? "Undo" : "Remove")),
+    removes && html("p", { class: "cells" }, cellsOf(found, Object.fromEntries(cells), [found.id], state.form.at)),
     columns.filter((column) => !folded.includes(column)).map(control),
     folded.length > 0 && html("details", {}, html("summary", {}, `${count(folded.length)} more columns`), folded.map(control)));
 }
 
 /** An id may change without being typed, when the row that it names is given another. */
-function showIds({ key, table, cells }) {
-  for (const { name } of columnsOf(tableOf(state.release, table)).filter(({ kind }) => kind === "id")) {
+function showIds(row) {
+  const { key, cells } = row;
+  for (const { name } of editableColumns(row).filter(({ kind }) => kind === "id")) {
     const control = $("tried-rows").querySelector(`[data-field="${CSS.escape(fieldOf(name, key))}"]`);
     const id = cells.get(name) ?? "";
     if (control.value.trim() !== id) control.value = id;
