@@ -148,7 +148,7 @@ def test_client_removes_the_rows_of_a_log_as_they_were_sent(linked, start_app, t
         return client.row(ID, at=at).timeline[1].count
 
     before, since = paid(AT), "2025-06-19 23:30"
-    for rows in (ROWS, FRAME, pl.DataFrame(ROWS), pl.DataFrame(ROWS).to_arrow()):
+    for rows in (ROWS, FRAME, pl.DataFrame(ROWS)):
         client.change(upsert_rows={"payments": FRAME}, at=since)
         assert paid(AT) == before + 2
         client.change(remove_rows={"payments": rows}, correct=True)

@@ -12,6 +12,7 @@ from support.replicas import replica_of
 LOGIN = {"account_id": "fine", "device_id": "d1", "at": "2025-09-01"}
 PAYMENT = {"payer": "a1000", "payee": "a1001", "amount": 1, "at": "2025-09-01"}
 LABEL = {"account_id": "a1000", "decided_at": "2025-09-01", "reported_at": "2025-09-09", "fraud": 1}
+FROM_2205 = {"upsert_rows": {"payments": [PAYMENT | {"at": "2205-09-01"}]}}
 
 
 def refusal(app, path, body):
@@ -30,7 +31,6 @@ def nested(depth):
         ("payments", PAYMENT | {"amount": 1e39}, 'column "amount" must be a finite number'),
         ("payments", PAYMENT | {"at": "01/02/2025"}, 'column "at" must be a time'),
         ("payments", PAYMENT | {"at": None}, 'column "at" is missing'),
-        ("payments", PAYMENT | {"at": "2205-09-01"}, 'column "at" is 2205-09-01T00:00:00Z, which'),
         ("payments", PAYMENT | {"payee": 1.5}, 'column "payee" must be text or an integer'),
         (
             "payments",
@@ -71,6 +71,8 @@ def test_bad_row_refuses_its_whole_change_by_table_position_and_column(
         ("graph/changes", {"remove_rows": {"accounts": [None]}}, 422, "remove_rows.accounts[0]"),
         ("graph/changes", {"remove_rows": {"logins": [{}]}}, 422, 'logins[0]: column "at" is mis'),
         ("graph/changes", {"remove_rows": {"logins": [{}] * 100_001}}, 413, "100,001 nodes, e"),
+        ("graph/changes", FROM_2205, 422, 'payments[0]: column "at" is 2205-09-01T00:00:00Z, whi'),
+        ("predict", {"nodes": [], "assume": FROM_2205}, 422, "which is still to come"),
         ("graph/changes", {"at": "yesterday"}, 422, "at: must be a time"),
         ("graph/changes", {"correct": "yes"}, 422, "correct: "),
         ("graph/changes", {"add_edges": [["a1000", "a1001"]]}, 422, "Send upsert_rows"),
