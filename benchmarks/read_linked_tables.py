@@ -1,8 +1,5 @@
 """Reads generated Parquet files into a snapshot of linked tables, beside DuckDB sorting them."""
 
-import json
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,10 +10,10 @@ import duckdb
 from arguments import parser_of
 
 CASES = {
-    "A table with integer ids": ("id", "BIGINT"),
-    "A table with text ids": ("id", "VARCHAR"),
-    "A log with an integer link": ("account", "BIGINT"),
-    "A log with a text link": ("account", "VARCHAR"),
+    "table": ("id", "BIGINT"),
+    "table-text-ids": ("id", "VARCHAR"),
+    "log": ("account", "BIGINT"),
+    "log-text-ids": ("account", "VARCHAR"),
 }
 """The column of ids that the large table has, and its type."""
 LABELS, WARM_UP_ROWS = 1_000, 20_000
@@ -89,27 +86,16 @@ def measure(case: str, rows: int) -> list[float]:
 
 def main() -> None:
     parser = parser_of(__doc__, "benchmarks-reading.md")
+    parser.add_argument("case", choices=CASES)
     parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--case", choices=CASES, help="measure one case, and print its seconds")
-    given, rows = parser.parse_args(), []
-    if given.case:
-        print(json.dumps(measure(given.case, given.rows)))
-        return
-    for case in CASES:  # Each has a process of its own, so that none inherits another's memory.
-        command = [sys.executable, __file__, "--rows", str(given.rows), "--case", case]
-        peer_clock, peer_cpu, clock, cpu = json.loads(subprocess.check_output(command))
-        cells = [f"{peer_clock:.1f} s", f"{clock:.1f} s", f"{clock / peer_clock:.1f}"]
-        rows.append([case, *cells, f"{peer_cpu:.1f} s", f"{cpu:.1f} s", f"{cpu / peer_cpu:.1f}"])
-    header = [
-        f"{given.rows:,} rows",
-        "DuckDB",
-        "fewhop",
-        "Ratio",
-        "DuckDB, CPU",
-        "fewhop, CPU",
-        "Ratio",
-    ]
-    given.page.table("reading-parquet", header, rows)
+    given = parser.parse_args()
+    peer_clock, peer_cpu, clock, cpu = measure(given.case, given.rows)
+    row = [given.case, f"{given.rows:,}"]
+    for peer, own in ((peer_clock, clock), (peer_cpu, cpu)):
+        row += [f"{peer:.1f} s", f"{own:.1f} s", f"{own / peer:.1f}"]
+    header = ["Case", "Rows", "DuckDB", "fewhop", "Ratio", "DuckDB, CPU", "fewhop, CPU", "Ratio"]
+    command = "python benchmarks/read_linked_tables.py CASE"
+    given.page.rows("reading-parquet", header, [row], command=command)
 
 
 if __name__ == "__main__":
