@@ -160,7 +160,9 @@ def test_text_is_kept_as_written_until_its_row_goes(tmp_path):
         view = view.apply(Change(upsert_rows={"shops": [{"shop": "s1"} | row]}))
         assert about(view) == row.get("about", "Ölmühle\n2 ☕")
     named_again = {"reviews": [{"shop": "s1", "at": "2024-01-01"}]}
-    view = view.apply(Change(remove_rows={"shops": ["s1"]})).apply(Change(upsert_rows=named_again))
+    view = view.apply(Change(remove_rows={"shops": ["s1"]}, correct=True)).apply(
+        Change(upsert_rows=named_again)
+    )
     assert about(view) is None
     assert "Ölmühle".encode() not in view.compacted().parts()["tables.text"].tobytes()
 

@@ -12,6 +12,7 @@ from fewhop.core.graph.temporal.packed import (
     LINKS,
     NO_KEY,
     NO_SPANS,
+    SPAN_WIDTH,
     TABLE,
     TIME,
     VALUES,
@@ -42,6 +43,7 @@ class Draft:
         self.parts: list[Rows] = []
         """The rows and the retractions that are packed already, in the order of their writing."""
         self._histories: dict[int, dict[int, list[Version]]] = {}
+        self._head_width = LINKS + self.schema.most_links
         self._stored_texts: dict[int, str] = {}
         self._readers: dict[int, CellReader] = {}
         self._linked: dict[int, tuple[int, str]] = {}
@@ -121,7 +123,7 @@ class Draft:
 
     def blank_head(self, number: int, time: int, key: int = NO_KEY) -> list[int]:
         """Return the head of a row of one table that has no links yet."""
-        head = [0] * (LINKS + self.schema.most_links)
+        head = [0] * self._head_width
         head[KEY], head[TIME], head[TABLE] = key, time, number
         return head
 
@@ -138,12 +140,17 @@ class Draft:
 
     def as_arrays(self, number: int, versions: Sequence[Version]) -> tuple[Array, Array]:
         """Return the heads of one table's rows, with a spare last one, and their float64 values."""
-        heads = [each.head for each in versions]
-        heads.append(self.blank_head(number, ALWAYS))
+        heads = array("q")  # NumPy takes several times as long over a list of lists.
+        for each in versions:
+            heads.fromlist(each.head)
+        heads.fromlist(self.blank_head(number, ALWAYS))
         width = self.reader(number).writer.additions.width
         values = [each.values for each in versions]
         joined = b"".join([each if len(each) == width else padded(each, width) for each in values])
-        return np.array(heads, np.int64), np.frombuffer(joined).reshape(len(versions), width)
+        return (
+            np.frombuffer(heads, np.int64).reshape(len(versions) + 1, -1),
+            np.frombuffer(joined).reshape(len(versions), width),
+        )
 
     def packed(self, number: int, versions: Sequence[Version], heads: Array, exact: Array) -> Rows:
         """Return versions of one table's rows, given what `as_arrays` made of them."""
@@ -151,13 +158,16 @@ class Draft:
         features, (values, remainders) = writer.schema(), rounded(exact)
         if features.text_fields:
             texts = texts_by_row(features, values, self._stored_texts | writer.additions.texts)
-        spans = [(each.since, each.until, each.arrived, each.omitted) for each in versions]
+        spans = array("q")
+        for each in versions:
+            spans.fromlist([each.since, each.until, each.arrived, each.omitted])
+        are_whole = spans == array("q", WHOLE_SPAN) * len(versions)
         return Rows.of(
             heads,
             values,
             [each.id for each in versions] if self.schema.tables[number].id else (),
             texts,
-            spans=NO_SPANS if spans.count(WHOLE_SPAN) == len(spans) else np.array(spans, np.int64),
+            spans=NO_SPANS if are_whole else np.frombuffer(spans, np.int64).reshape(-1, SPAN_WIDTH),
             remainders=remainders if features.number_fields else NO_REMAINDERS,
         )
 

@@ -8,11 +8,12 @@ import math
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from fewhop.core.graph.temporal.ordering import stable_order
 from fewhop.core.graph.temporal.packed import KEY, LINKS, NO_KEY, TIME
 from fewhop.core.graph.temporal.stack import NO_HANDLE, find_stored
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.jit import Array, frozen, inlined, kernel
-from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.columns import Column, FeatureSchema
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import ALWAYS
 
@@ -26,7 +27,7 @@ def key_log_rows(
     that `stack` has already.
     """
     hash_log_rows(table, features, rows, values)
-    _number_copies(stack, rows, rows[:-1, KEY].argsort(kind="stable"))
+    _number_copies(stack, rows, stable_order(rows[:-1, KEY]))
 
 
 def hash_log_rows(table: TableSchema, features: FeatureSchema, rows: Array, values: Array) -> None:
@@ -36,10 +37,7 @@ def hash_log_rows(table: TableSchema, features: FeatureSchema, rows: Array, valu
     _read_bits(frozen(values), bits, counted)
     for position, column in enumerate(features.columns):
         if column.kind == "category":  # Its code depends on which came first, so its text counts.
-            codes = values[:, position].tolist()
-            known = (code for code in set(codes) if not math.isnan(code))
-            hashes = {code: _hash(column.categories[int(code)]) for code in known}
-            bits[:, position] = [hashes.get(code, 0) for code in codes]
+            bits[:, position] = _category_hashes(column, values[:, position])
         elif column.kind == "set":  # A member that a row lacks may or may not have a column yet.
             counted[:, position] = values[:, position] == 1
     salts = np.array([_hash(column.name) for column in features.columns], np.int64)
@@ -54,6 +52,15 @@ def key_labels(schema: StoredSchema, rows: Array) -> None:
     no_salts, no_bits = np.empty(0, np.int64), np.empty((len(rows), 0), np.int64)
     salt, num_links = schema.labels.salt >> 1, len(schema.labels.links)
     _hash_contents(rows, salt, num_links, no_salts, no_bits, no_bits.astype(bool))
+
+
+def _category_hashes(column: Column, codes: Array) -> Array | list[int]:
+    """Return the hash of the category that each of `codes` stands for, or 0 for NaN."""
+    categories = column.categories
+    if len(codes) <= len(categories):
+        return [0 if math.isnan(code) else _hash(categories[int(code)]) for code in codes.tolist()]
+    hashes = np.array([*map(_hash, categories), 0], np.int64)
+    return hashes.take(np.where(np.isnan(codes), -1, codes).astype(np.int64))
 
 
 def _hash(text: str) -> int:

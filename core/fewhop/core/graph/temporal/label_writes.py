@@ -41,8 +41,8 @@ class LabelWriter:
         self._draft, self._accepted = draft, accepted
         self._schema = draft.schema
         self._task = draft.schema.graph.task()
-        self._entity_times: dict[int, int] = {}
-        """The time of each row of the entity table that the change has, by key."""
+        self._entity_rows: dict[int, list[Version]] = {}
+        """The history of each row of the entity table that the change has, by key."""
 
     def write(self, given: Sequence[NamedCells], place: str) -> None:
         """Write the parsed rows that were sent under the task's name."""
@@ -64,7 +64,7 @@ class LabelWriter:
 
     def follow_entity_rows(self, rows: Sequence[WrittenRow]) -> None:
         """Note the rows that were written to the entity table, and write any labels among them."""
-        self._entity_times = {row.key: _last_time(row.history) for row in rows}
+        self._entity_rows = {row.key: row.history for row in rows}
         task = self._task
         if not task.in_table:
             return
@@ -121,7 +121,8 @@ class LabelWriter:
         if column is None:
             return 0
         if column not in cells and self._has_time_of_row:
-            time = self._entity_times.get(key) or self._draft.tables.time_of(key)
+            written = self._entity_rows.get(key)
+            time = _last_time(written) if written else self._draft.tables.time_of(key)
             if time != NEVER:
                 return time
         return self._draft.timing.checked_time(self._reader, cells, column, place)
@@ -155,8 +156,8 @@ class LabelWriter:
         """
         tables, number = self._draft.tables, self._schema.label_table
         moved = []
-        for key, time in self._entity_times.items():
-            before = tables.time_of(key)
+        for key, written in self._entity_rows.items():
+            before, time = tables.time_of(key), _last_time(written)
             if before in (time, NEVER):
                 continue
             for handle in tables.children(key, self._schema.label_relation).tolist():

@@ -38,16 +38,25 @@ class RowWriter:
     def __init__(self, draft: Draft, number: int) -> None:
         self._draft, self._number, self._timing = draft, number, draft.timing
         self._reader, self._table = draft.reader(number), draft.schema.tables[number]
-        self._bits: dict[str, int] = {}
+        self._no_time = NEVER if self._table.time else ALWAYS
+        """The TIME of a row that has not been given one."""
+        self._notes_omitted = draft.schema.timed and not draft.timing.is_assumed
+        self._omitted: dict[tuple[str, ...], int] = {}
+        """OMITTED for each list of columns that a row has had. Most changes have only one."""
+        self._links = [
+            (slot, column, draft.schema.numbers[parent], dict[str, int]())
+            for slot, (column, parent) in enumerate(self._table.links.items(), LINKS)
+        ]
+        """Each link's place in a head, its column, its parent, and the keys of its ids so far."""
 
     def append(self, given: Sequence[NamedCells], place: str) -> None:
         """Write rows of a log."""
         draft, reader, table = self._draft, self._reader, self._table
-        rows = []
+        rows, arrival = [], self._timing.arrival
         places = draft.checked_places(self._number, given, place)
         for cells, own_place in zip(given, places, strict=True):
             row = self.log_row(cells, own_place)
-            row.arrived = self._arrival(cells, own_place, row.head[TIME], table.time)
+            row.arrived = arrival(reader, cells, own_place, own=row.head[TIME], column=table.time)
             if UNTIL_CELL in cells:
                 row.until = reader.time(cells, UNTIL_CELL, own_place)
             rows.append(row)
@@ -145,7 +154,8 @@ class RowWriter:
         later = insert(history, new)
         if base is None and own_start is not None:
             self._begin_with_blank(row)
-        self._carry_over(row, later)
+        if later:
+            self._carry_over(row, later)
 
     def _begin_with_blank(self, row: WrittenRow) -> None:
         """Give a row only its id and its time, from that time until its first version."""
@@ -159,9 +169,8 @@ class RowWriter:
 
     def _carry_over(self, row: WrittenRow, later: Sequence[Version]) -> None:
         """Write a row's cells into the `later` versions, as far as their changes left them out."""
-        cells = row.cells
+        cells, bits = row.cells, self._column_bits()
         for version in later:
-            bits = self._column_bits()
             cells = {name: cells[name] for name in cells if bits.get(name, 0) & version.omitted}
             if not cells or not version.exists:
                 return
@@ -174,25 +183,32 @@ class RowWriter:
                 row.id, self._draft.blank_head(self._number, time, row.key), NO_VALUES
             )
         else:
-            version = Version(row.id, base.head, base.values)
+            version = Version(row.id, base.head.copy(), base.values)
         self._write_cells(version, row.cells, row.place)
-        if self._draft.schema.timed and not self._timing.is_assumed:
-            bits, version.omitted = self._column_bits(), ALL_COLUMNS
-            for name in row.cells:
-                version.omitted &= ~bits.get(name, 0)
+        if self._notes_omitted:
+            columns = tuple(row.cells)
+            if columns not in self._omitted:
+                bits = self._column_bits()
+                named = {bits[name] for name in columns if name in bits}
+                self._omitted[columns] = ALL_COLUMNS - sum(named)
+            version.omitted = self._omitted[columns]
         return version
 
     def _write_cells(self, version: Version, cells: NamedCells, place: str) -> None:
         """Give a version the time, the links and the values that `cells` has."""
-        draft, reader, table = self._draft, self._reader, self._table
+        reader, time, head = self._reader, self._table.time, version.head
         version.values = reader.values(version.values, cells, place)
-        head = version.head = version.head.copy()
-        if table.time and (table.time in cells or head[TIME] == NEVER):
-            head[TIME] = self._timing.checked_time(reader, cells, table.time, place)
-        for slot, (column, parent) in enumerate(table.links.items(), LINKS):
-            if column in cells:
-                row_id = reader.link(cells, column, place)
-                head[slot] = draft.link(draft.schema.numbers[parent], row_id) if row_id else NO_KEY
+        if time and (time in cells or head[TIME] == NEVER):
+            head[TIME] = self._timing.checked_time(reader, cells, time, place)
+        for slot, column, parent, keys in self._links:
+            if column not in cells:
+                continue
+            if (row_id := reader.link(cells, column, place)) is None:
+                head[slot] = NO_KEY
+                continue
+            if row_id not in keys:
+                keys[row_id] = self._draft.link(parent, row_id)
+            head[slot] = keys[row_id]
 
     def _arrival(self, cells: NamedCells, place: str, own: int, column: str | None) -> int:
         return self._timing.arrival(self._reader, cells, place, own=own, column=column)
@@ -200,13 +216,4 @@ class RowWriter:
     def _column_bits(self) -> dict[str, int]:
         """Return the bit of each column, those that the change has added so far included."""
         table, added = self._table, self._reader.writer.additions.fields
-        if len(self._bits) != 1 + len(table.links) + len(table.features.fields) + len(added):
-            self._bits = column_bits(
-                [table.time or "", *table.links, *table.features.fields, *added]
-            )
-        return self._bits
-
-    @property
-    def _no_time(self) -> int:
-        """The TIME of a row that has not been given one."""
-        return NEVER if self._table.time else ALWAYS
+        return column_bits([table.time or "", *table.links, *table.features.fields, *added])
