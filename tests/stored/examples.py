@@ -1,6 +1,7 @@
 """The graphs that are recorded: their files, the changes that they get, and what is asked."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -322,4 +323,117 @@ FLATS = Example(
     reads=[f"/v1/graph/nodes/{each}" for each in (*(f"f{n}" for n in range(80)), "né")],
 )
 
-EXAMPLES = {"bank": BANK, "shops": SHOPS, "flats": FLATS}
+LEDGER_GRAPH = """
+[tables.accounts]
+file = "accounts.csv"
+id = "account"
+time = "opened"
+updated = "valid_from"
+until = "valid_to"
+
+[tables.invoices]
+file = "invoices.csv"
+id = "invoice"
+time = ["day", "clock"]
+links = { account = "accounts" }
+arrived = "loaded"
+
+[tables.lines]
+file = "lines.csv"
+id = ["invoice", "line"]
+time = "invoice"
+links = { invoice = "invoices" }
+
+[tables.visits]
+file = "visits.csv"
+time = "day"
+links = { account = "accounts" }
+delay = "6h"
+
+[tasks.late]
+table = "accounts"
+file = "labels.csv"
+time = "decided"
+known_after = "7d"
+label = "late"
+"""
+
+
+def write_ledger(folder):
+    random = np.random.default_rng(0)
+    rows = {name: [] for name in ("accounts", "invoices", "lines", "visits", "labels")}
+    for number in range(90):
+        account, opened = f"a{number}", 3 * number + 0.4
+        changes = [day(opened), day(opened + random.uniform(1, 9)), None]
+        if number % 30 == 29:
+            changes[-1] = day(opened + 20)
+        for since, until in pairwise(changes):
+            cells = {"account": account, "opened": day(opened), "plan": random.choice(["s", "m"])}
+            rows["accounts"].append(cells | {"valid_from": since, "valid_to": until})
+        billed = day(opened + random.uniform(1, 6))
+        invoice = {"invoice": f"i{number}", "account": account}
+        times = {"day": billed.date(), "clock": billed.time(), "loaded": billed.ceil("D")}
+        rows["invoices"].append(invoice | times)
+        for line in range(random.integers(1, 4)):
+            amount = round(random.uniform(1e5, 9e5), 2)
+            rows["lines"].append({"invoice": f"i{number}", "line": line, "amount": amount})
+        for _ in range(random.integers(3)):
+            rows["visits"].append(
+                {"account": account, "day": day(opened + random.uniform(1, 6)).date()}
+            )
+        late = int(random.random() < 0.4)
+        rows["labels"].append({"account": account, "decided": day(opened + 5), "late": late})
+    for name, table in rows.items():
+        pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
+    (folder / "graph.toml").write_text(LEDGER_GRAPH)
+    return ["--graph", folder / "graph.toml"]
+
+
+VISIT = {"account": "a1", "day": "2024-10-02"}
+LEDGER = Example(
+    write_files=write_ledger,
+    settings=LINKED_SETTINGS,
+    compacted={
+        "at": "2024-10-10",
+        "upsert_rows": {
+            "accounts": [{"account": "a1", "plan": "xl"}],
+            "invoices": [{"invoice": "i2", "account": "a1"}],
+            "visits": [VISIT] * 2,
+        },
+        "remove_rows": {"accounts": ["a5"]},
+    },
+    erased="a9",
+    lifted="a8",
+    logged=[
+        {
+            "at": "2024-10-20",
+            "upsert_rows": {
+                "invoices": [
+                    {"invoice": "new", "account": "a2", "day": "2024-10-19", "clock": "9:30"}
+                ],
+                "lines": [{"invoice": "new", "line": 0, "amount": 150000.07}],
+                "late": [{"account": "a1", "decided": "2024-10-11", "late": 1}],
+            },
+            "remove_rows": {"visits": [VISIT]},
+        },
+        {"at": "2024-10-05", "upsert_rows": {"accounts": [{"account": "a1", "plan": "l"}]}},
+        {"correct": True, "upsert_rows": {"invoices": [{"invoice": "i3", "account": "a2"}]}},
+        {"upsert_rows": {"accounts": [{"account": "a2", "plan": "l", "valid_from": "2024-10-07"}]}},
+    ],
+    erased_write={"upsert_rows": {"visits": [VISIT | {"account": "a9"}]}},
+    requests=[
+        {"nodes": ["a1", "a2", "a3", "a5"], "at": "2024-01-20"},
+        {"nodes": ["a1", "a2", "a3", "a5"], "at": "2024-10-06"},
+        {
+            "nodes": ["a1", "a2", "a3"],
+            "at": "2024-10-15",
+            "assume": {"remove_rows": {"visits": [VISIT]}},
+        },
+        {"nodes": ["a1", "a2", "a3"], "at": "2024-11-01"},
+    ],
+    reads=row_reads("accounts", [f"a{number}" for number in range(90)])
+    + row_reads("invoices", ["i0", "i2", "i3", "new"])
+    + [f"/v1/graph/nodes/{each}?at=2024-10-06" for each in ("a1", "a2", "a5")],
+)
+
+EXAMPLES = {"bank": BANK, "shops": SHOPS, "flats": FLATS, "ledger": LEDGER}

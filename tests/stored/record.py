@@ -1,4 +1,4 @@
-"""Records examples of today's stored formats: python -m stored.record FOLDER, from tests/.
+"""Records examples of today's stored formats: python -m stored.record FOLDER NAME..., from tests/.
 
 It uses only the command line and HTTP. Each example becomes one archive, which holds:
 
@@ -114,8 +114,8 @@ def without_owner(member):
 
 if __name__ == "__main__":
     (destination := Path(sys.argv[1])).mkdir()
-    for name, example in EXAMPLES.items():
+    for name in sys.argv[2:]:
         with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as scratch:
-            record(example, Path(out), Path(scratch))
+            record(EXAMPLES[name], Path(out), Path(scratch))
             with tarfile.open(destination / f"{name}.tar.xz", "w:xz") as archive:
                 archive.add(out, ".", filter=without_owner)
