@@ -49,12 +49,13 @@ def test_text_that_spells_numbers_stays_text(tmp_path, source):
     assert found == [("10", 10, "2025-02-01"), ("20", 20, None)]
 
 
-def test_amounts_that_are_typed_as_text_are_refused_until_the_user_says_what_they_are():
-    amounts = [f"{row % 30}.50" for row in range(90)]
-    with pytest.raises(FewhopError, match=r'"x" holds amounts, but its type is text.*decimal="\."'):
-        nodes_with(amounts)
-    assert cell(nodes_with(amounts, decimal="."), 7) == 7.5
+def test_text_is_read_as_numbers_only_if_it_holds_many_amounts_or_the_user_says_so():
+    amounts, codes = ([f"{row % 30}{ending}" for row in range(90)] for ending in (".50", ""))
+    assert cell(nodes_with(amounts), 7) == 7.5
     assert cell(nodes_with(amounts, categories="x"), 7) == "7.50"
+    assert cell(nodes_with(["1.1", "1.10"] * 9), 7) == "1.10"
+    assert cell(nodes_with(codes), 7) == "7"
+    assert cell(nodes_with(codes, decimal="."), 7) == 7
 
 
 @pytest.mark.parametrize(

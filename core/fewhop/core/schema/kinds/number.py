@@ -133,21 +133,22 @@ def check_not_ids(wholes: Array, are_distinct: Callable[[], bool]) -> None:
 def _is_meant_as_numbers(column: FileColumn) -> bool:
     """Say whether a column that is typed as text, and spells numbers, is to be read as numbers.
 
-    It is only if the user has stated a decimal mark. Many amounts are no categories either, so
-    without one they are refused.
+    It is if it has many different amounts, which can be no codes, as when an export has written
+    its decimals as text. Otherwise it is only if the user has stated a decimal mark.
     """
     are_many, are_codes = len(column.cells.values) > _FEW_CODES, column.mostly(str.isdecimal)
     if are_codes and not are_many:
         return False
     if column.stated_decimal:
         return True
-    remedy = (
-        f"To read it as numbers, give it a type of numbers or add {option('decimal', '.')}. If its "
-        f"values are codes, add {option('categories', column.heading)}."
-    )
+    as_codes = f"If its values are codes, add {option('categories', column.heading)}."
     if are_many and not are_codes:
-        raise FewhopError(f"{column.place} holds amounts, but its type is text. {remedy}")
-    column.warn(f"its type is text, so it is not read as numbers. {remedy}")
+        column.warn(f"its type is text, but it holds amounts, and is read as numbers. {as_codes}")
+        return True
+    column.warn(
+        "its type is text, so it is not read as numbers. For that, give it a type of numbers or "
+        f"add {option('decimal', '.')}. {as_codes}"
+    )
     return False
 
 
