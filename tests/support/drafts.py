@@ -15,7 +15,7 @@ def day(number, hours=None):
 
 def customers(**columns):
     """Forty customers, of whom number n joins on day n. Each of `columns` is a function of n."""
-    usual = {"customer_id": lambda n: n + 1, "joined_on": day, "region": lambda n: "ns"[n % 2]}
+    usual = {"customer_id": lambda n: n + 1, "joined_on": day, "region": lambda n: "ns"[n > 19]}
     return rows(40, **usual | columns)
 
 

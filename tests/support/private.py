@@ -56,7 +56,12 @@ def customers(place):
         with (place / name).open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(table)
     return Dataset.from_tables(
-        place / "edges.csv", place / "nodes.csv", label="label", text="bio", categories="club"
+        place / "edges.csv",
+        place / "nodes.csv",
+        label="label",
+        text="bio",
+        categories="club",
+        allow="club",
     )
 
 

@@ -26,7 +26,7 @@ def shop(orders, ids=(1, 2, 3), task=(), database=None, **keys):
     """Return the view of customers with `ids`, and of `orders` with the columns customer and at."""
     customers = pd.DataFrame({"id": ids})
     labels = customers.assign(
-        at="2025-01-01", churn=["no", "yes", "no"], split=["train", "train", "valid"]
+        at="2026-06-01", churn=["no", "yes", "no"], split=["train", "train", "valid"]
     )
     links = {"customer": "customers"} | keys.pop("links", {})
     keys |= {} if database else {"file": orders}

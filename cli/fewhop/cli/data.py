@@ -84,9 +84,9 @@ class Data:
             dataset = datasets.dataset_of_graph(graph, self.task, reading)
             return dataset if self.graph else replace(dataset, name="payments")
         if name := self.dataset or (None if for_tables else default):
-            if misplaced := [each for each in for_tables if each != "kind"]:
+            if misplaced := [each for each in for_tables if each not in ("kind", "allow")]:
                 raise FewhopError(f"{flag(misplaced[0])} is for tables, not for --dataset.")
-            return datasets.Dataset.load(name, self.data_dir, kind=self.options.get("kind"))
+            return datasets.Dataset.load(name, self.data_dir, **self.options)
         if not (self.edges or (merging and (self.nodes or self.features))):
             raise FewhopError(
                 "Name the data: --dataset NAME, --graph FILE, or --edges FILE and --nodes FILE."

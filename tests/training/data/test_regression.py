@@ -156,8 +156,8 @@ def test_arrays_keep_negative_numbers():
 def test_a_column_that_gives_the_number_away_is_named():
     edges, nodes = shop_tables(300)
     nodes["tax"] = nodes["profit"] / 5
-    (warning,) = Dataset.from_tables(edges, nodes, label="profit", kind="regression").warnings
-    assert '"tax" gives the label away' in warning
+    with pytest.raises(FewhopError, match='"tax" gives the label away'):
+        Dataset.from_tables(edges, nodes, label="profit", kind="regression")
 
 
 def test_settings_of_the_other_kind_and_too_few_labels_are_refused():

@@ -16,7 +16,7 @@ from support.commands import run
 from support.linked import QUICK
 
 FILMS = """
-tables.films = { file = "films.csv", id = "film" }
+tables.films = { file = "films.csv", id = "film", allow = ["minutes"] }
 tasks.genre = { table = "films", label = "genre", split = "part" }
 """
 

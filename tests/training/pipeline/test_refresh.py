@@ -97,6 +97,17 @@ def test_too_few_labels_is_inconclusive_and_trains_nothing(folder):
     assert (status, result["outcome"], ModelFolder(folder).numbers()) == (4, "inconclusive", [1])
 
 
+def test_outcome_that_was_written_into_the_nodes_stops_a_refresh(folder):
+    view = first_view(folder)
+    states = {node: f"was {view.label(view.row(node))}" for node in view.ids()}
+    upserts = [{"id": node, "features": {"state": state}} for node, state in states.items()]
+    write(replica_of(folder, None), upsert_nodes=upserts, extend=True)
+    status, result = refresh(folder)
+    assert (status, result["outcome"], ModelFolder(folder).numbers()) == (3, "leak", [1])
+    assert '"state" gives the label away' in result["judgement"]["reason"]
+    assert refresh(folder, "--allow", "state", "--epochs", "1")[1]["report"]["release"] == 2
+
+
 def test_holdout_follows_from_the_id_alone(trained):
     def held(ids):
         view = changed(first_view(trained), upsert_nodes=[{"id": n, "label": "x"} for n in ids])

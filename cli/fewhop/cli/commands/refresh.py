@@ -13,7 +13,15 @@ from fewhop.core.inference.tasks.base import Scale
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training.settings import from_options, merged, read_config
 
-_STATUSES = {"promoted": 0, "no_worse": 0, "unchanged": 0, "worse": 3, "held": 3, "inconclusive": 4}
+_STATUSES = {
+    "promoted": 0,
+    "no_worse": 0,
+    "unchanged": 0,
+    "worse": 3,
+    "held": 3,
+    "leak": 3,
+    "inconclusive": 4,
+}
 
 
 def refresh(
@@ -25,6 +33,10 @@ def refresh(
     margin: Annotated[
         float, Option(min=0, max=1, help="How much worse the new release may be, as a fraction.")
     ] = 0.01,
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="TABLE.COLUMN", help="It looks like a leak, and is none. Repeatable."),
+    ] = None,
     students: Annotated[
         str | None, Option(metavar="NAME,...", help="By default, those of the current release.")
     ] = None,
@@ -38,8 +50,8 @@ def refresh(
     """Train on the live graph, and promote the release if it is no worse than the current one.
 
     Settings that are not given here are those that the current release was given. The exit status
-    is 0 if it passed, 3 if it is worse or the current release is held, and 4 if there are too few
-    labels to tell.
+    is 0 if it passed, 3 if it is worse, the graph has a leak or the current release is held, and 4
+    if there are too few labels to tell.
     """
     from fewhop.training.pipeline import refresh as refreshing
 
@@ -54,7 +66,7 @@ def refresh(
     )
     overrides = merged(read_config(config) if config else {}, given)
     result = refreshing.refresh(
-        ModelFolder.at(folder), store, overrides, margin=margin, promote=promote
+        ModelFolder.at(folder), store, overrides, margin=margin, promote=promote, allow=allow or ()
     )
     judgement, report = result.judgement, result.report
     if as_json:

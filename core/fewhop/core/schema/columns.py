@@ -40,8 +40,8 @@ MAX_TEXT_LENGTH = 512
 """An id, a label, a category or a name has at most this many characters."""
 KEY_SLOTS = 3
 """A text's run begins with its key, in parts of 24 bits and the lowest first."""
-_ABOUT_REQUESTS = "ignored", "decimal", "missing", "flags"
-"""These fields of a `FeatureSchema` say how a request is read, and not what the graph holds."""
+_ABOUT_READING = "ignored", "allowed", "decimal", "missing", "flags"
+"""These fields of a `FeatureSchema` say how data is read, and not what the graph holds."""
 
 
 def as_text(value: object) -> str:
@@ -156,6 +156,8 @@ class FeatureSchema(BaseModel):
     """The numbers that each edge has, the same in both directions. No change adds one."""
     ignored: tuple[str, ...] = ()
     """The columns of a plain graph's files that training left out. A change loses them on entry."""
+    allowed: tuple[str, ...] = ()
+    """The columns of a plain graph that look like leaks, and that the user has checked."""
     decimal: Literal[".", ","] = "."
     """The decimal mark of a plain graph's files. A linked table has its own, in `TableSchema`."""
     missing: tuple[str, ...] = ()
@@ -167,14 +169,14 @@ class FeatureSchema(BaseModel):
     def _stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Leave out the later fields where they are not set, as fingerprints do not have them."""
         fields: dict[str, Any] = dump(self)
-        for name in ("edge_columns", *_ABOUT_REQUESTS):
+        for name in ("edge_columns", *_ABOUT_READING):
             if getattr(self, name) == FeatureSchema.model_fields[name].default:
                 fields.pop(name, None)
         return fields
 
     def fingerprinted(self) -> str:
         """Return the text that a plain graph's fingerprint covers, which may never change."""
-        return self.model_dump_json(exclude=set(_ABOUT_REQUESTS), exclude_defaults=True)
+        return self.model_dump_json(exclude=set(_ABOUT_READING), exclude_defaults=True)
 
     @classmethod
     def numbered(cls, width: int) -> "FeatureSchema":

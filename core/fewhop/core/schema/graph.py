@@ -27,7 +27,13 @@ class GraphSchema:
     @classmethod
     def of_plain_graph(cls, features: FeatureSchema, kind: TaskKindName) -> "GraphSchema":
         """Describe a plain graph as a table of nodes, a table of edges and one task."""
-        nodes = PlainTable(name=NODES, id="id", features=features, ignored=features.ignored)
+        nodes = PlainTable(
+            name=NODES,
+            id="id",
+            features=features,
+            ignored=features.ignored,
+            allowed=features.allowed,
+        )
         on_edges = FeatureSchema(columns=tuple(Column(name=name) for name in features.edge_columns))
         edges = PlainTable(name=EDGES, links={SOURCE: NODES, TARGET: NODES}, features=on_edges)
         task = Task(

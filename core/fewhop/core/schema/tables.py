@@ -32,6 +32,8 @@ class TableSchema(BaseModel):
     """The foreign keys: for each column of ids, the table whose rows they name."""
     features: FeatureSchema = FeatureSchema(columns=())
     ignored: tuple[str, ...] = ()
+    allowed: tuple[str, ...] = ()
+    """The columns that look like leaks, and that the user has checked. No fingerprint has them."""
     keep: int | None = None
     """No encoder reads a row that is more microseconds old than this, and a compaction drops it."""
     day_first: bool | None = None
@@ -48,6 +50,11 @@ class TableSchema(BaseModel):
     def salt(self) -> int:
         """The seed of the table's keys, by which one id has another key in each table."""
         return xxh3_64_intdigest(self.name.encode())
+
+    @property
+    def has_times(self) -> bool:
+        """Whether anything says from when its rows are known."""
+        return bool(self.time or self.time_from or self.updated or self.arrived)
 
     @property
     def name_in_release(self) -> str | None:

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -133,8 +135,8 @@ def test_column_that_cannot_generalise_is_left_out_with_a_warning(tmp_path, name
 )
 def test_column_that_gives_the_label_away_is_named(tmp_path, cell, leaks):
     noise = np.random.default_rng(0).integers(900, size=300).tolist()
-    dataset = column(tmp_path, [cell(at // 3 % 2, n) for at, n in enumerate(noise)])
-    assert any('"x" gives the label away' in warning for warning in dataset.warnings) == leaks
+    with pytest.raises(FewhopError, match='"x" gives the label away') if leaks else nullcontext():
+        column(tmp_path, [cell(at // 3 % 2, n) for at, n in enumerate(noise)])
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,11 @@ def test_draft_of_flights_finds_the_planes_and_leaves_two_times_open(data_dir):
 def test_draft_with_awkward_names_can_be_read_and_leaves_out_what_came_later(tmp_path):
     people = [
         {"E-Mail": f"c{n}@example.com", "dob": "1990-01-01", "joined": f"2024-{n % 12 + 1:02d}-01"}
-        | {"closed": "2025-06-01" * (n % 2), 'churned "30"\n': n % 3 % 2}
+        | {"closed": "2025-06-01" * (n % 2), 'churned "30"\n': n % 5 % 2}
         for n in range(60)
     ]
     sales = [
-        {"order no.": f"o{n}", "who": f"c{n % 50}@example.com", "ts": 1_720_000_000 + 9_999 * n}
+        {"order no.": f"o{n}", "who": f"c{n % 50}@example.com", "ts": 1_710_000_000 + 9_999 * n}
         | {"quantity": n % 7 + 1, "status_id": n % 4 + 1, "product_id": n % 30 + 1}
         for n in range(200)
     ]

@@ -113,13 +113,12 @@ def test_mistake_in_the_file_names_the_key_and_the_remedy(tmp_path, right, wrong
         read(tmp_path, graph=GRAPH.replace(right, wrong))
 
 
-def test_events_without_a_time_and_dangling_links_are_warned_of(tmp_path):
+def test_dangling_links_are_warned_of(tmp_path):
     rows = tables(3)
     rows["reviews"][0]["shop"] = "S1"
-    dangling, timeless = read(tmp_path, rows, GRAPH.replace('time = "at"', "")).warnings
+    (dangling,) = read(tmp_path, rows).warnings
     assert 'shops has no row for 1 link, such as "S1"' in dangling
     assert 'meant to be "s1"' in dangling
-    assert timeless.startswith("tables.reviews: it has no time")
 
 
 def test_rows_of_files_and_the_same_rows_as_changes_give_the_same_bits(tmp_path):

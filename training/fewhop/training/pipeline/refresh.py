@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +19,7 @@ from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.startup import open_replica
 from fewhop.training.data.dataset.dataset import Dataset
+from fewhop.training.data.dataset.leaks.checks import leaks_of_live_graph
 from fewhop.training.data.holdout import HOLDOUT_PERCENT, holdout, holdout_size, with_holdout
 from fewhop.training.data.resplit import warn_of_forgotten
 from fewhop.training.data.splits import EvalData
@@ -30,7 +31,9 @@ from fewhop.training.pipeline.run import train_models
 from fewhop.training.settings import Settings, merged, resolve
 
 log = logging.getLogger(__name__)
-Outcome: TypeAlias = Literal["promoted", "no_worse", "unchanged", "held", "worse", "inconclusive"]
+Outcome: TypeAlias = Literal[
+    "promoted", "no_worse", "unchanged", "held", "worse", "leak", "inconclusive"
+]
 FEWEST_LABELS = 30
 
 
@@ -57,11 +60,13 @@ def refresh(
     *,
     margin: float,
     promote: bool,
+    allow: Sequence[str] = (),
 ) -> Refreshed:
     """Train a release on the live graph, and compare it with the current one on a holdout.
 
     It has the settings that the current release was given, under `overrides`. With `promote`, it
-    becomes current if it is at most `margin` worse.
+    becomes current if it is at most `margin` worse. Nothing is trained on a graph that has a leak,
+    unless its files or `allow` name the column.
     """
     if distributed.launched():
         raise FewhopError(
@@ -92,6 +97,9 @@ def refresh(
                 reason = "Nothing has changed since the current release was trained."
                 return result("unchanged", Judgement("no_worse", reason))
             _check_enough(len(held))
+            # A leak flatters the new release on the holdout, so the comparison cannot catch it.
+            if leaks := leaks_of_live_graph(live, allow):
+                return result("leak", Judgement("inconclusive", leaks))
             teacher = current.manifest.models.get(TEACHER)
             if not (teacher and "kind" in teacher.settings):
                 log.warning("The current release had a teacher of yours. This one trains its own.")

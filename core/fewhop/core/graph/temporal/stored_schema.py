@@ -94,10 +94,11 @@ class StoredSchema(BaseModel):
             "task": _TASK_FIELDS,
             "forgotten": True,
         }
+        not_later = _TABLE_FIELDS | {"allowed"}
         later = {
             table.name: given
             for table in self.tables
-            if (given := table.model_dump(exclude=_TABLE_FIELDS, exclude_defaults=True))
+            if (given := table.model_dump(exclude=not_later, exclude_defaults=True))
         }
         about_requests = {"tables": {"__all__": {"features": {"flags"}}}}
         first = self.model_dump_json(include=fields, exclude=about_requests)

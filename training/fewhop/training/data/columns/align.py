@@ -40,6 +40,7 @@ def aligned(own: FeatureSchema, values: Array, onto: FeatureSchema) -> tuple[Fea
         added=onto.added + len(columns) - len(onto.columns),
         edge_columns=tuple(dict.fromkeys(onto.edge_columns + own.edge_columns)),
         ignored=tuple(name for name in ignored if name not in own.fields),
+        allowed=tuple(dict.fromkeys(onto.allowed + own.allowed)),
         # The graph's callers go on spelling values as they did, whatever these files are like.
         decimal="," if own.decimal == "," else onto.decimal,
         missing=tuple(dict.fromkeys(onto.missing + own.missing)),

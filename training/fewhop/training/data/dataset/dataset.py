@@ -19,6 +19,7 @@ from fewhop.training.data.dataset.graph_toml.spec import (
     naming_file,
     read_spec,
 )
+from fewhop.training.data.dataset.leaks.checks import refuse_leaks, refuse_timeless_links
 from fewhop.training.data.sources.arrays import Arrays
 from fewhop.training.data.sources.databases.location import refuse_database
 from fewhop.training.data.sources.files import is_path
@@ -27,6 +28,7 @@ from fewhop.training.data.sources.public.catalog import published_metric, read_s
 from fewhop.training.data.sources.public.payments import generate_payments
 from fewhop.training.data.sources.pyg import read_pyg
 from fewhop.training.data.sources.reading import Reading, Role
+from fewhop.training.data.sources.table import listed_names
 from fewhop.training.data_options import LabelKind, parsed_options
 
 
@@ -67,11 +69,13 @@ class Dataset(_Contents):
         data_dir: str | os.PathLike[str] | None = None,
         *,
         kind: LabelKind | None = None,
+        allow: str | Sequence[str] = (),
     ) -> "Dataset":
         """Read a public set by name, the generated `demo` or `payments`, or a .npz or .mat file.
 
         A public set is looked for under `data_dir` (by default `FEWHOP_DATA_DIR`), which is never
-        written to, and is otherwise downloaded into the cache.
+        written to, and is otherwise downloaded into the cache. `allow` names features, such as
+        `x3`, that give the label away and are no leak.
         """
         if str(source).lower() == "payments":
             return replace(cls.from_graph(generate_payments()), name="payments")
@@ -79,7 +83,7 @@ class Dataset(_Contents):
         data_dir = data_dir or os.environ.get("FEWHOP_DATA_DIR")
         arrays = read_source(os.fspath(source), Path(data_dir).expanduser() if data_dir else None)
         return replace(
-            dataset_of_arrays(Path(source).name, arrays, kind),
+            dataset_of_arrays(Path(source).name, arrays, kind, allow),
             metric=None if kind == "regression" else published_metric(str(source)),
             settings={"known_labels": "training"},  # as published figures have it, in service too
         )
@@ -118,22 +122,28 @@ class Dataset(_Contents):
         return replace(cls.from_tables(edges, nodes, **names | options), name="networkx")
 
     @classmethod
-    def from_pyg(cls, data: Any, *, kind: LabelKind | None = None) -> "Dataset":
+    def from_pyg(
+        cls, data: Any, *, kind: LabelKind | None = None, allow: str | Sequence[str] = ()
+    ) -> "Dataset":
         """Take `edge_index` and `y` from a PyG `Data`, and any `x`, `edge_attr` and split.
 
         A node's id is its number. A negative or NaN label means that it has none. `y` may have
         a column of 0 and 1 for each class. With `kind="regression"` it holds numbers, and only NaN
-        is no label. A split is `train_mask` or `train_idx`, and so on.
+        is no label. A split is `train_mask` or `train_idx`, and so on. `allow` is as in `load`.
         """
-        return dataset_of_arrays("pyg", read_pyg(data), kind)
+        return dataset_of_arrays("pyg", read_pyg(data), kind, allow)
 
 
-def dataset_of_arrays(name: str, arrays: Arrays, kind: LabelKind | None = None) -> Dataset:
+def dataset_of_arrays(
+    name: str, arrays: Arrays, kind: LabelKind | None = None, allow: str | Sequence[str] = ()
+) -> Dataset:
     """Check a graph that came as arrays, and make a dataset of it."""
+    options = parsed_options({"kind": kind, "allow": allow})
     try:
-        snapshot, warnings = arrays.snapshot(parsed_options({"kind": kind}).kind)
+        snapshot, warnings = arrays.snapshot(options.kind, listed_names(options.allow, ()))
     except ValueError as error:
         raise FewhopError(f"{name}: {error}.") from error
+    refuse_leaks(snapshot)
     return Dataset(name=name, warnings=tuple(warnings), snapshot=snapshot)
 
 
@@ -143,6 +153,8 @@ def dataset_of_tables(edges: Any, nodes: Any, features: Any, reading: Reading) -
         for path in filter(is_path, given if isinstance(given, list | tuple) else [given]):
             refuse_database(path)
     graph = read_plain_graph(edges, nodes, features, reading)
+    if not reading.merging:
+        refuse_leaks(graph.snapshot)
     first_parts = (each[0] if isinstance(each, list) else each for each in (nodes, edges))
     return Dataset(
         name=next((Path(each).name for each in first_parts if is_path(each)), "tables"),
@@ -181,6 +193,8 @@ def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list
     for snapshot in snapshots:
         name = next(iter(snapshot.schema.tasks), "")
         task = spec.tasks.get(name)
+        if task and not reading.merging:
+            _refuse_leaks(snapshot, spec, is_import=reading.live is not None)
         dataset = Dataset(
             name=name,
             warnings=tuple(reading.warnings),
@@ -191,3 +205,11 @@ def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list
         )
         datasets.append(dataset)
     return datasets
+
+
+def _refuse_leaks(snapshot: Snapshot, spec: GraphSpec, is_import: bool) -> None:
+    """An import's tables must have the times of the live graph's, and a refresh splits afresh."""
+    if not is_import:
+        never_changing = [name for name, table in spec.tables.items() if table.never_changes]
+        refuse_timeless_links(snapshot.schema, never_changing)
+    refuse_leaks(snapshot, as_split=not is_import)

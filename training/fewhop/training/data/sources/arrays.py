@@ -38,7 +38,9 @@ class Arrays:
     edge_features: Array | None = None  # [edges, columns], with NaN for what is missing
     unread: Sequence[str] = ()  # the names of what else the source holds
 
-    def snapshot(self, kind: LabelKind | None = None) -> tuple[Snapshot, list[str]]:
+    def snapshot(
+        self, kind: LabelKind | None = None, allowed: Sequence[str] = ()
+    ) -> tuple[Snapshot, list[str]]:
         """Check the arrays and build the graph. It raises ValueError if they are no graph.
 
         Returns the graph, and a warning for each thing that was left out or chosen.
@@ -67,7 +69,7 @@ class Arrays:
         schema = self.schema or FeatureSchema.numbered(features.shape[1])
         values = _edge_features(self.edge_features, edges.shape[1], warnings)
         names = schema.edge_columns or tuple(f"e{index}" for index in range(values.shape[1]))
-        schema = schema.replaced(edge_columns=names)
+        schema = schema.replaced(edge_columns=names, allowed=tuple(allowed))
         labels = LabelContent(
             rows=np.arange(len(ids)), classes=tuple(classes), codes=codes, split=states
         )

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fewhop.core.errors import FewhopError, option, quoted
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.building import build_snapshot
 from fewhop.core.graph.data import TableContent
 from fewhop.core.graph.snapshot import Snapshot
@@ -26,7 +26,6 @@ from fewhop.training.data.columns.features import (
     gather_features,
     read_features,
 )
-from fewhop.training.data.columns.leaks import bands, gives_away
 from fewhop.training.data.columns.missing import may_be_gap
 from fewhop.training.data.columns.reader import Encoded
 from fewhop.training.data.columns.source_table import check_column_options, require_column
@@ -34,7 +33,7 @@ from fewhop.training.data.dataset.edge_list import matrices
 from fewhop.training.data.dataset.edge_list.edge_features import read_edge_features
 from fewhop.training.data.dataset.edge_list.edges import Edges
 from fewhop.training.data.dataset.edge_list.join import Listing, join
-from fewhop.training.data.dataset.edge_list.labels import NodeLabels, read_node_labels
+from fewhop.training.data.dataset.edge_list.labels import read_node_labels
 from fewhop.training.data.dataset.edge_list.nodes import Nodes
 from fewhop.training.data.sources import headers
 from fewhop.training.data.sources.files import Workspace, is_path, translated
@@ -103,8 +102,6 @@ def read_plain_graph(edges: Any, nodes: Any, features: Any, reading: Reading) ->
     _check_size(parts, len(ids))
     node_features = gather_features(parts, len(ids))
     del parts, untabled
-    if not reading.live:
-        _warn_of_leaks(node_features, labels, reading)
     edge_rows = _count_edges(edge_table.table.name, pairs, reading) if edge_table else None
     if edge_table and labels.periods is not None and not reading.live:
         _warn_of_timeless_edges(labels.periods, reading)
@@ -173,7 +170,7 @@ def _leave_out_columns(tables: Sequence[Nodes], edges: Edges | None, reading: Re
     everywhere = [each.table for each in tables] + ([edges.table] if edges else [])
     split_at_commas = {
         name: tuple(listed_names(getattr(reading.options, name), everywhere))
-        for name in ("ignore", "categories", "text")
+        for name in ("ignore", "allow", "categories", "text")
     }
     options = reading.options = reading.options.model_copy(update=split_at_commas)
     check_column_options(tables, reading)
@@ -205,6 +202,7 @@ def _completed(
     schema = features.schema.replaced(
         edge_columns=tuple(edges.features.values()) if edges else (),
         ignored=tuple(name for name in dict.fromkeys(reading.ignored) if name not in fields),
+        allowed=reading.options.allow,
     )
     features = features._replace(schema=schema)
     exported = tables[0].table.exported if tables else None
@@ -227,19 +225,6 @@ def _decimal_mark(
         with_values.append(edges.table)
     shown = next((table.decimal_marks for table in with_values if table.decimal_marks), None)
     return reading.options.decimal or ("," if shown == {","} else ".")
-
-
-def _warn_of_leaks(features: Features, labels: NodeLabels, reading: Reading) -> None:
-    codes = labels.column.codes
-    classes = bands(codes) if labels.column.kind == "regression" else codes
-    for position, column in enumerate(features.schema.columns):
-        ordered = column.kind in ("number", "date")
-        if not column.group and gives_away(features.values[:, position], classes, ordered):
-            reading.warn(
-                f"The column {quoted(column.name)} gives the label away. If a new node will not "
-                "have it, the scores will mislead: leave it out with "
-                f"{option('ignore', column.name)}."
-            )
 
 
 def _count_edges(file: str, pairs: Array, reading: Reading) -> int:

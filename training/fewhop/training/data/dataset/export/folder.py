@@ -117,6 +117,8 @@ def _write_described_tables(
             ignore=[column for column in table.ignored if column not in columns],
             **_reading_keys(table),
         )
+        if task.timed and table.links and not table.has_times:
+            tables[name]["time"] = False
     file = None if labels_inside else write(task.label_rows, labels, len(examples))
     tasks = {task.name: _section(file=file, **_task_keys(task, split), **task_keys)}
     (folder / "graph.toml").write_text(tomlkit.dumps({"tables": tables, "tasks": tasks}), "utf-8")
@@ -189,6 +191,7 @@ def _reading_keys(table: TableSchema) -> dict[str, Any]:
     Those about spelling change nothing in these files, but hold for the rows of changes.
     """
     return {
+        "allow": list(table.allowed),
         "keep": _duration(table.keep),
         "missing": list(table.missing),
         "decimal": "," if table.decimal == "," else None,

@@ -114,6 +114,7 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str, *, is_new: bool) 
             time=names.get("time", row_time),
             links={names["id"]: given.table},
             ignored=() if in_table else tuple(map(source.name, source.unread)),
+            allowed=given.allow,
             keep=given.keep,
             day_first=source.day_first,
             decimal=source.decimal,
@@ -228,7 +229,7 @@ def resolve_labels(
     first = _first_of_each_example(given, examples.keys, reading)
     if reading.merging:
         return labels[first]
-    return replace(labels[first], split=_choose_splits(given, examples, first, reading))
+    return replace(labels[first], split=_choose_splits(given, examples, first))
 
 
 def _find_rows(
@@ -305,12 +306,16 @@ def _first_of_each_example(given: TaskLabels, keys: Array, reading: Reading) -> 
     return np.sort(first)
 
 
-def _choose_splits(given: TaskLabels, examples: Examples, kept: Array, reading: Reading) -> Array:
+def _choose_splits(given: TaskLabels, examples: Examples, kept: Array) -> Array:
     """Return the split of the `kept` examples: as a column states it, or by time, or by lot."""
     assert examples.seeds.times is not None
     due = examples.seeds.times[kept]
     if given.split is not None:
-        _check_stated_splits(given.place, given.split[kept], due, reading)
+        if not (given.split[kept] == Split.VALID).any():
+            raise FewhopError(
+                f"{given.place}.split: no label is for validation. Mark some as valid, or have no "
+                "such column."
+            )
         return np.asarray(given.split[kept])
     if examples.known_at is None:
         return splits.by_lot(given.labels.strata()[kept], examples.keys[kept], seed=0)
@@ -318,18 +323,3 @@ def _choose_splits(given: TaskLabels, examples: Examples, kept: Array, reading: 
         return split_by_time(due, examples.known_at[kept])
     except FewhopError as error:
         raise FewhopError(f"{given.place}: {error}", error.code) from error
-
-
-def _check_stated_splits(place: str, split: Array, due: Array, reading: Reading) -> None:
-    if not (split == Split.VALID).any():
-        raise FewhopError(
-            f"{place}.split: no label is for validation. Mark some as valid, or have no such "
-            "column."
-        )
-    first_test = due[split == Split.TEST].min(initial=NEVER)
-    if later := int((due[split == Split.TRAIN] > first_test).sum()):
-        reading.warn(
-            f"{place}.split: {counted(later, 'training label')} came after the first test label, "
-            "so the test score is higher than a later period will get. To split by time, have no "
-            "such column."
-        )

@@ -106,6 +106,7 @@ def _read_table(
         links=link_names,
         features=features.schema,
         ignored=tuple(heading for heading in headings if heading not in used),
+        allowed=given.allow,
         keep=given.keep,
         day_first=source.day_first,
         decimal=source.decimal,
@@ -177,26 +178,21 @@ def _place_labels(
     if labels is None:
         return schema, None
     if not reading.merging:
-        _warn_of_shape(schema, reading)
+        _warn_of_unreached(schema, reading)
     return schema, resolve_labels(labels, schema, tables[labels.task.table], live, reading)
 
 
-def _warn_of_shape(schema: GraphSchema, reading: Reading) -> None:
-    """Warn of a table that no model can reach, and of one that lets examples see the future."""
+def _warn_of_unreached(schema: GraphSchema, reading: Reading) -> None:
+    """Warn of a table that no model can reach."""
     task = schema.task()
     reached = {task.table}
     for _ in schema.tables:
         for link in schema.links:
             if link.child in reached or link.parent in reached:
                 reached |= {link.child, link.parent}
-    for name, table in schema.tables.items():
+    for name in schema.tables:
         if name not in reached:
             reading.warn(
                 f"tables.{name}: no links lead from it to {task.table}, so no model reads it. "
                 "Check its links."
-            )
-        elif task.timed and table.links and not table.time and name != task.table:
-            reading.warn(
-                f"tables.{name}: it has no time, so every example sees all of its rows, even "
-                "those from later. If they are events, name their column with time."
             )
