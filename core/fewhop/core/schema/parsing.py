@@ -9,13 +9,14 @@ are replayed. So this rule may come to accept more, but where it reads a cell ot
 of such `accepted` rows keeps to the earlier reading.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, TypeAlias
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
 from fewhop.core.schema.columns import Column, Features, FeatureSchema, Field
+from fewhop.core.schema.compound_cells import join_id, join_time
 from fewhop.core.schema.dates import is_iso
 from fewhop.core.schema.gaps import stated_gaps
 from fewhop.core.schema.graph import GraphSchema
@@ -39,6 +40,7 @@ from fewhop.core.schema.values import by_name
 
 NamedCells: TypeAlias = dict[str, Any]
 ParseCell: TypeAlias = Callable[[Any], Any]
+JoinCells: TypeAlias = Callable[[NamedCells, str], None]
 
 
 class CellParser:
@@ -53,10 +55,14 @@ class CellParser:
         notation: Notation,
         ignored: tuple[str, ...] = (),
         others: Mapping[str, ParseCell] | None = None,
+        joins: Sequence[JoinCells] = (),
     ) -> None:
-        """`others` parses the columns that are no features: ids, links, times and labels."""
+        """`others` parses the columns that are no features: ids, links, times and labels.
+
+        `joins` then make one cell of an id or a time that lies in several.
+        """
         self._features, self._notation, self._ignored = features, notation, ignored
-        self._others = others or {}
+        self._others, self._joins = others or {}, joins
         self._fields: Mapping[str, Field] = features.fields
         if ignored and not self._fields.keys().isdisjoint(ignored):
             # An import that replaces a graph may leave out a column that it has.
@@ -84,8 +90,8 @@ class CellParser:
         is a word for a gap, and a time of twelve digits counts milliseconds.
         """
         table = schema.writable[name]
-        ignored, others = _columns_of_rows(schema, name, accepted)
-        return cls(table.features, _notation(table, accepted), ignored, others)
+        ignored, others, joins = _columns_of_rows(schema, name, accepted)
+        return cls(table.features, _notation(table, accepted), ignored, others, joins)
 
     def parse(self, given: NamedCells, place: str) -> NamedCells:
         """Return the parsed cells. They are the same object if they need no mending."""
@@ -101,6 +107,8 @@ class CellParser:
                 named = self.named(given, place)
                 parsed = {name: self._value(name, cell) for name, cell in named.items()}
                 break
+        for join in self._joins:
+            join(parsed, place)
         return given if self._with_flags(parsed) == given else parsed
 
     def parse_features(self, given: Features, place: str) -> Features:
@@ -242,19 +250,24 @@ def _notation(table: TableSchema, accepted: bool) -> Notation:
 @lru_cache(maxsize=128)
 def _columns_of_rows(
     schema: GraphSchema, name: str, accepted: bool
-) -> tuple[tuple[str, ...], Mapping[str, ParseCell]]:
-    """Return the ignored columns of a table's or a task's rows, and how to parse each of those
-    columns that is no feature. Each request would otherwise work them out again."""
+) -> tuple[tuple[str, ...], Mapping[str, ParseCell], Sequence[JoinCells]]:
+    """Return what a `CellParser` takes for a table's or a task's rows, beside their features.
+
+    Each request would otherwise work that out again.
+    """
 
     def time_parser(table: TableSchema) -> ParseCell:
         return partial(_parse_time, _notation(table, accepted), table.day_first, accepted)
 
     table = schema.writable[name]
     others: dict[str, ParseCell] = {}
-    unused = table.ignored
+    unused, by_clock = table.ignored, {table.clock: table}
+    for column in table.id_parts:
+        others[column] = partial(parse_id, _notation(table, accepted))
     for task in schema.tasks.values():
         if name == task.name or (name == task.table and task.in_table):
             labels = task.label_rows
+            by_clock.setdefault(labels.clock, labels)
             for column in filter(None, (task.time, task.known)):
                 others[column] = time_parser(labels)
             for field in labels.features.fields.values():
@@ -264,9 +277,14 @@ def _columns_of_rows(
         others[column] = time_parser(table)
     for column in filter(None, (table.id, *table.links)):
         others[column] = partial(parse_id, _notation(table, accepted))
+    joins: list[JoinCells] = [partial(join_id, table)] if table.id_parts else []
+    for clock, owner in by_clock.items():
+        if clock:
+            others[clock] = partial(trimmed, notation=_notation(owner, accepted))
+            joins.append(partial(join_time, owner))
     fields = table.features.fields
     ignored = tuple(each for each in unused if each not in others and each not in fields)
-    return ignored, others
+    return ignored, others, joins
 
 
 def _parse_time(notation: Notation, day_first: bool | None, accepted: bool, cell: Any) -> Any:

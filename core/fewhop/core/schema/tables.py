@@ -19,7 +19,11 @@ class TableSchema(BaseModel):
     name: str
     id: str | None = None
     """A table that has none is a log, whose rows never change."""
+    id_parts: tuple[str, ...] = ()
+    """The columns of a key that has several. `id` is then the name of the cell that joins them."""
     time: str | None = None
+    clock: str | None = None
+    """The column of the time of day, where `time` has only the date."""
     time_from: str | None = None
     """The link whose row gives its time to a row that is sent with none."""
     updated: str | None = None
@@ -63,8 +67,9 @@ class TableSchema(BaseModel):
 
     def given_names(self) -> Iterator[str]:
         """Yield the names that the user gave to this table and to its columns."""
-        times = self.time, self.updated, self.arrived
-        yield from filter(None, (self.name, self.id, *times, *self.links, *self.ignored))
+        times = self.time, self.clock, self.updated, self.arrived
+        yield from filter(None, (self.name, self.id, *self.id_parts, *times))
+        yield from (*self.links, *self.ignored)
         yield from self.features.fields
 
 

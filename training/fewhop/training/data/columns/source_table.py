@@ -4,21 +4,25 @@ The nodes of a plain graph, a table of graph.toml and a file of labels are all r
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from datetime import time
 from typing import Literal
 
 import numpy as np
 
 from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.jit import Array
+from fewhop.core.schema.compound import parse_clock, since_midnight
 from fewhop.core.schema.ids import plain_id
 from fewhop.core.schema.names import is_among
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.times import NEVER
+from fewhop.core.schema.times import DAY, NEVER, is_date_alone
 from fewhop.training.data.columns.ids import IdColumn
 from fewhop.training.data.columns.missing import without_gaps
 from fewhop.training.data.columns.times import read_times, typed_times
 from fewhop.training.data.sources.reading import Reading, Role, counted
 from fewhop.training.data.sources.table import Cells, Table, no_column
+
+_FIRST_ROWS = 100
 
 
 class SourceTable:
@@ -137,6 +141,56 @@ class SourceTable:
         remedy = f'Say which comes first, with dates = "dmy" or "mdy" under [{self.place}].'
         times, self.day_first = read_times(self.table, position, cells, self.day_first, remedy)
         return times
+
+    def dates_alone(self, position: int, times: Array) -> Array | None:
+        """Return a mask of a column's `times` that have no time of day, or None if all have one.
+
+        That includes a column that is wholly at midnight, which is how pandas saves dates.
+        """
+
+        def has_time_of_day(some: Array) -> Array:
+            return np.asarray((some % DAY != 0) & (some != NEVER))
+
+        is_typed = self.table.headings[position].type.family == "time"
+        if is_typed and has_time_of_day(times[:_FIRST_ROWS]).any():
+            return None
+        is_midnight = (times % DAY == 0) & (times != NEVER)
+        if not is_midnight.any():
+            return None
+        if not has_time_of_day(times).any():
+            return np.asarray(is_midnight)
+        if is_typed:
+            return None
+        cells = self.table.cells(position)
+        codes = np.unique(cells.codes[is_midnight]).tolist()
+        dates = [code for code in codes if is_date_alone(cells.values[code])]
+        return np.isin(cells.codes, dates) if dates else None
+
+    def clocks(self, position: int, needed: Array | bool = True) -> tuple[Cells, list[time]]:
+        """Read a column of times of day. Returns its cells, and what each of their values means."""
+        cells = without_gaps(self.table.cells(position), self.reading)
+        self.require_cells(position, (cells.codes >= 0) | ~np.asarray(needed), "time of day")
+        clocks = []
+        for value in cells.values:
+            try:
+                clocks.append(parse_clock(value))
+            except ValueError as error:
+                problem = f"but it {str(error).partition(', not')[0]}."
+                raise self.table.refusal(position, value, problem) from error
+        return cells, clocks
+
+    def with_clocks(self, position: int, days: Array, clock: int, needed: Array | bool) -> Array:
+        """Return the `days` of the column at `position`, with the times of day in `clock`."""
+        cells, clocks = self.clocks(clock, needed)
+        is_given = (days != NEVER) & (cells.codes >= 0)
+        if len(timed := np.flatnonzero(is_given & (days % DAY != 0))):
+            raise FewhopError(
+                f"{self.row_place(timed[0])}: column {quoted(self.name(position))} has a time of "
+                f"day or a zone of its own, beside {quoted(self.name(clock))}. Name that column "
+                "alone as the time, or export it as a date."
+            )
+        offsets = cells.spread(np.array(list(map(since_midnight, clocks)), np.int64), 0)
+        return np.where(is_given, days + offsets, NEVER)
 
 
 def require_column(name: str, setting: str, sources: Sequence[SourceTable]) -> tuple[int, int]:

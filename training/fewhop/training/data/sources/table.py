@@ -64,6 +64,8 @@ class Exported(BaseModel):
     feature_schema: FeatureSchema
     multilabel: bool = False
     regression: bool = False
+    labels_in_table: bool = False
+    """Whether changes may send these labels with their rows, though this file is their own."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.building import examples_of_labels
 from fewhop.core.graph.data import NO_ROW, Examples, LabelContent
 from fewhop.core.jit import Array
+from fewhop.core.schema.compound import parent_time_name
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.tables import TableSchema
@@ -20,7 +21,9 @@ from fewhop.training.data.columns.ids import IdColumn
 from fewhop.training.data.columns.labels import LabelColumn, read_label_column
 from fewhop.training.data.columns.missing import without_gaps
 from fewhop.training.data.columns.source_table import SourceTable
+from fewhop.training.data.dataset.graph_toml import history_columns
 from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows
+from fewhop.training.data.dataset.graph_toml.row_times import Moments, read_arrival, read_moments
 from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, TaskSection, spelling_keys
 from fewhop.training.data.example_times import split_by_time
 from fewhop.training.data.sources.reading import Reading, counted
@@ -42,10 +45,21 @@ class TaskLabels:
     known_at: Array | None
     split: Array | None
     """The `Split` of each, if a column states it."""
+    arrived: Array | None
+    """When each arrived or ALWAYS, as far as that does not depend on the labelled row."""
+    history: dict[str, Array]
+    """The columns of `history_columns` that an export has."""
+    is_in_rows: bool
+    """Whether the file is that of the task's table."""
 
     @property
     def place(self) -> str:
         return f"tasks.{self.task.name}"
+
+    @property
+    def values(self) -> Array:
+        """A number for each label, which is the same for labels that are."""
+        return self.labels.codes if self.labels.exact is None else self.labels.exact
 
     def quoted_id(self, index: int) -> str:
         """Return the id of one label's row, for a message."""
@@ -73,7 +87,13 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str, *, is_new: bool) 
     The task `is_new` unless the labels are meant for a graph that exists.
     """
     given, place = spec.tasks[name], f"tasks.{name}"
-    row_time, in_table = spec.tables[given.table].time, given.file is None
+    row_time, is_in_rows = spec.time_name(given.table), given.file is None
+    if is_in_rows and (link := spec.time_from(given.table)):
+        row_time = parent_time_name(source.name(source.column(link, "time")))
+    in_table = is_in_rows or bool(source.table.exported and source.table.exported.labels_in_table)
+    delay = given.delay
+    if is_in_rows and delay is None and not given.arrived:  # They are loaded with their rows.
+        delay = spec.tables[given.table].delay
     with _read_by(source, place, given):
         positions = _find_columns(source, spec, name)
         names = {role: source.name(position) for role, position in positions.items()}
@@ -103,15 +123,22 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str, *, is_new: bool) 
                 )
         ids = source.ids(positions["id"])
         source.require_cells(positions["id"], ids.present() | ~labelled, "id")
-        times = {
-            role: source.times(positions[role], needed=labelled)[labelled]
-            for role in ("time", "known")
-            if role in positions
-        }
+        times = known = arrived = None
+        if "time" in positions:
+            clock = positions.get("clock")
+            times = read_moments(source, positions["time"], needed=labelled, clock=clock).times
+        if "known" in positions:
+            known = read_moments(source, positions["known"], needed=labelled, advice=None)
+            arrived = known.after(delay)
+        arrived = read_arrival(source, given, arrived)
+        history = {} if is_in_rows else history_columns.read_history(source)
 
         label_rows = TableSchema(
             name=name,
             time=names.get("time", row_time),
+            clock=names.get("clock") if "time" in names else spec.tables[given.table].clock,
+            arrived=names.get("arrived"),
+            delay=delay or None,
             links={names["id"]: given.table},
             ignored=() if in_table else tuple(map(source.name, source.unread)),
             allowed=given.allow,
@@ -136,8 +163,11 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str, *, is_new: bool) 
         ids=ids,
         file_rows=np.flatnonzero(labelled),
         labels=labels[labelled],
-        times=times.get("time"),
-        known_at=times.get("known"),
+        times=None if times is None else times[labelled],
+        known_at=None if known is None else known.times[labelled],
+        arrived=None if arrived is None else arrived[labelled],
+        history={name: column[labelled] for name, column in history.items()},
+        is_in_rows=is_in_rows,
         split=None if split is None else split[labelled],
     )
 
@@ -163,11 +193,17 @@ def _find_columns(source: SourceTable, spec: GraphSpec, name: str) -> dict[str, 
     def if_present(column: str | None) -> str | None:
         return column if column and source.table.find(column) is not None else None
 
+    time, clock = task.time, task.clock
+    if time is None or (time == spec.time_from(task.table) and not task.has_source):
+        time = if_present(spec.time_name(task.table))
+        clock = table.clock if time else None
     columns = {
         "id": task.id or table.id or "id",
         "label": task.label,
         "known": task.known or None,
-        "time": task.time or if_present(table.time),
+        "time": time,
+        "clock": clock,
+        "arrived": task.arrived,
         "split": task.split or if_present("split"),
     }
     if task.label in (columns["id"], columns["time"], columns["split"]):
@@ -176,7 +212,9 @@ def _find_columns(source: SourceTable, spec: GraphSpec, name: str) -> dict[str, 
             "column to predict."
         )
     positions = {
-        role: source.column(column, role) for role, column in columns.items() if column is not None
+        role: source.column(column, "time" if role == "clock" else role)
+        for role, column in columns.items()
+        if column is not None
     }
     for role, position in positions.items():
         source.assign(position, role)
@@ -226,7 +264,16 @@ def resolve_labels(
         exact=given.labels.exact,
     )
     examples = examples_of_labels(schema, table.all_ids(), labels)
-    first = _first_of_each_example(given, examples.keys, reading)
+    if examples.known_at is not None:
+        arrived = _arrival(given, table, examples.known_at)
+        labels, examples = replace(labels, arrived=arrived), replace(examples, arrived=arrived)
+    if history_columns.SINCE in given.history:
+        first = np.arange(len(rows))
+    elif given.is_in_rows and table.timing.since is not None:
+        of_row = given.task.time == table.schema.time != table.schema.updated
+        first = _one_of_versions(given, table, rows if of_row else examples.keys)
+    else:
+        first = _first_of_each_example(given, examples.keys, reading)
     if reading.merging:
         return labels[first]
     return replace(labels[first], split=_choose_splits(given, examples, first))
@@ -238,8 +285,7 @@ def _find_rows(
     """Return the position and the time of each label's row. It is NEVER if only links name it."""
     rows, absent = table.find(given.ids)
     rows, absent = rows[given.file_rows], Cells(absent.values, absent.codes[given.file_rows])
-    own_times = np.full(len(table), ALWAYS) if table.times is None else table.times
-    times = np.append(own_times, NEVER)[rows]
+    times = np.append(table.times_by_id(), NEVER)[rows]
 
     # Only a link or the live graph can name the other ids.
     others = np.flatnonzero(rows == NO_ROW)
@@ -291,10 +337,40 @@ def _check_order(given: TaskLabels, due: Array, row_times: Array, reading: Readi
         )
 
 
+def _arrival(given: TaskLabels, table: LinkedTable, known_at: Array) -> Array | None:
+    """Return when each label arrived, or None if all did as soon as they were known."""
+    if history_columns.ARRIVED in given.history:
+        return given.history[history_columns.ARRIVED]
+    found = [given.arrived, Moments(known_at).after(given.task.label_rows.delay)]
+    if given.is_in_rows:  # Such a label is there no sooner than the version that has it.
+        of_rows = table.timing.since, table.timing.arrived
+        found += [each[given.file_rows] for each in of_rows if each is not None]
+    arrived = np.full(len(known_at), ALWAYS)
+    for each in found:
+        if each is not None:
+            arrived = np.where(each > known_at, np.maximum(arrived, each), arrived)
+    return arrived if (arrived != ALWAYS).any() else None
+
+
+def _one_of_versions(given: TaskLabels, table: LinkedTable, example_keys: Array) -> Array:
+    """Return the index of each example's label, where the versions of its row all have one.
+
+    The last version's label counts. It is taken from the version since which it has been so.
+    """
+    since, arrived = table.timing.since, table.timing.arrived
+    assert since is not None
+    arrived = since if arrived is None else arrived
+    order = np.lexsort((arrived[given.file_rows], since[given.file_rows], example_keys))
+    keys, values = example_keys[order], given.values[order]
+    is_new = np.append(True, (keys[1:] != keys[:-1]) | (values[1:] != values[:-1]))
+    order, keys = order[is_new], keys[is_new]
+    return np.sort(order[np.append(keys[1:] != keys[:-1], True)])
+
+
 def _first_of_each_example(given: TaskLabels, keys: Array, reading: Reading) -> Array:
     """Return the index of each example's first label. Any further ones have to agree with it."""
     _, first, example = np.unique(keys, return_index=True, return_inverse=True)
-    values = given.labels.codes if given.labels.exact is None else given.labels.exact
+    values = given.values
     differing = np.flatnonzero(values != values[first][example])
     if len(differing):
         raise FewhopError(
@@ -319,7 +395,10 @@ def _choose_splits(given: TaskLabels, examples: Examples, kept: Array) -> Array:
         return np.asarray(given.split[kept])
     if examples.known_at is None:
         return splits.by_lot(given.labels.strata()[kept], examples.keys[kept], seed=0)
+    held = examples.known_at
+    if examples.arrived is not None:
+        held = np.maximum(held, examples.arrived)
     try:
-        return split_by_time(due, examples.known_at[kept])
+        return split_by_time(due, held[kept])
     except FewhopError as error:
         raise FewhopError(f"{given.place}: {error}", error.code) from error

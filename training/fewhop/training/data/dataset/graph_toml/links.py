@@ -15,9 +15,11 @@ from fewhop.core.schema.ids import PackedIds
 from fewhop.core.schema.names import code_key
 from fewhop.core.schema.numbers import GAPS
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.times import NEVER
+from fewhop.core.schema.times import ALWAYS, NEVER
 from fewhop.training.data.columns.ids import IdColumn
 from fewhop.training.data.columns.source_table import SourceTable
+from fewhop.training.data.dataset.graph_toml.row_ids import RowIds
+from fewhop.training.data.dataset.graph_toml.row_times import RowTimes
 from fewhop.training.data.sources.reading import Reading, counted
 from fewhop.training.data.sources.table import Cells
 
@@ -32,8 +34,8 @@ class LinkedTable:
     schema: TableSchema
     source: SourceTable | None = None
     """Its rows in the workspace."""
-    ids: IdColumn | None = None
-    times: Array | None = None
+    ids: RowIds | None = None
+    timing: RowTimes = field(default_factory=RowTimes)
     values: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))
     exact: Mapping[int, Array] = field(default_factory=dict)
     """Each column of numbers as float64, by its position in `values`."""
@@ -42,30 +44,51 @@ class LinkedTable:
     """The ids in each column of links, of which `resolve_links` makes `links`."""
     links: Array = field(default_factory=lambda: np.empty((0, 0), np.int32))
     named: dict[str, int] = field(default_factory=dict)
-    """The ids that links name and that have no row, with their positions after the rows."""
+    """The ids that links name and that have no row, with their positions after the others."""
 
     def __len__(self) -> int:
         return len(self.values)
 
     def find(self, ids: IdColumn) -> tuple[Array, Cells]:
-        """Return the position of the row that has each id or NO_ROW, and the ids that have none."""
+        """Return the position of each id among `own_ids` or NO_ROW, and the ids that have none."""
         if self.ids is None:
             absent = ids.cells()
             return np.full(len(absent.codes), NO_ROW, np.int32), absent
-        rows = np.arange(len(self), dtype=np.int32) if ids == self.ids else ids.rows_in(self.ids)
-        if (rows != NO_ROW).sum() < ids.present().sum():
-            return rows, ids.not_in(self.ids).cells()
-        return rows, Cells([], np.full(len(rows), -1, np.int32))
+        return self.ids.find(ids)
 
     def add_named(self, ids: Sequence[str]) -> Array:
         """Note that these ids are named though they have no row, and return their positions."""
-        positions = (self.named.setdefault(each, len(self) + len(self.named)) for each in ids)
+        first = len(self.own_ids)
+        positions = (self.named.setdefault(each, first + len(self.named)) for each in ids)
         return np.fromiter(positions, np.int32, len(ids))
 
-    @cached_property
+    @property
     def own_ids(self) -> PackedIds:
-        """The id of each row. A log has none."""
-        return self.ids.packed() if self.ids else PackedIds.of(())
+        """The ids that its rows have, each once. A log has none."""
+        return self.ids.distinct if self.ids else PackedIds.of(())
+
+    def times_by_id(self) -> Array:
+        """Return the time that each of `own_ids` has in its last version."""
+        times, since = self.timing.times, self.timing.since
+        if times is None:
+            return np.full(len(self.own_ids), ALWAYS)
+        if self._id_positions is None or since is None:
+            return times
+        order = np.lexsort((since, self._id_positions))
+        return np.asarray(times[order[np.cumsum(np.bincount(self._id_positions)) - 1]])
+
+    def arrival_by_id(self) -> Array | None:
+        """Return when each of `own_ids` first arrived, or None if all did in time."""
+        arrived = self.timing.first_arrived
+        if self._id_positions is None or arrived is None:
+            return arrived
+        first = np.full(len(self.own_ids), NEVER)
+        np.minimum.at(first, self._id_positions, arrived)
+        return first
+
+    @property
+    def _id_positions(self) -> Array | None:
+        return self.ids.positions if self.ids else None
 
     def all_ids(self) -> PackedIds:
         """Return the ids of the rows, and after them those that are only named."""
@@ -74,11 +97,15 @@ class LinkedTable:
     def content(self) -> TableContent:
         return TableContent(
             ids=self.all_ids(),
-            times=self.times,
+            times=self.timing.times,
             links=self.links,
             values=self.values,
             texts=self.texts,
             exact=self.exact,
+            id_positions=self._id_positions,
+            since=self.timing.since,
+            until=self.timing.until,
+            arrived=self.timing.arrived,
         )
 
 
@@ -93,10 +120,11 @@ class LiveRows:
         return np.array([self.view.node(each, table) is not None for each in ids], bool)
 
     def times(self, table: str, ids: Sequence[str]) -> Array:
-        """Return the time of the row that has each id, or NEVER."""
-        rows = self._snapshot.table(table)
+        """Return the time of the row that has or had each id, or NEVER."""
+        rows = self._snapshot.history(table)
         keys = np.fromiter(map(rows.schema.key, ids), np.uint64, len(ids))
-        return np.asarray(np.append(rows.times, NEVER)[find_keys(rows.keys, keys)])
+        # Backwards, a row's last version is the first that is found.
+        return np.asarray(np.append(rows.times[::-1], NEVER)[find_keys(rows.keys[::-1], keys)])
 
     @cached_property
     def _snapshot(self) -> Snapshot:

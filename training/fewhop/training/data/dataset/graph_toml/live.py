@@ -2,6 +2,7 @@
 
 from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.tables import TableSchema
 from fewhop.training.data.dataset.graph_toml.spec import GraphSpec
 from fewhop.training.data.sources.table import key
 
@@ -35,5 +36,13 @@ def in_live_order(spec: GraphSpec, live: GraphSchema) -> GraphSpec:
         order = {key(column): index for index, column in enumerate(table.links)}
         links = sorted(given.links.items(), key=lambda link: order.get(key(link[0]), -1))
         id_column = given.id if given.has_source else (given.id or table.id)
-        tables[name] = given.model_copy(update={"links": dict(links), "id": id_column})
+        update = {"links": dict(links), "id": id_column}
+        if not given.has_source and any(name == _gives_time(each) for each in live.tables.values()):
+            update["time"] = table.time  # Its stored rows give their times to those of the files.
+        tables[name] = given.model_copy(update=update)
     return spec.model_copy(update={"tables": tables})
+
+
+def _gives_time(table: TableSchema) -> str | None:
+    """Return the name of the table from which the rows of `table` take their time."""
+    return table.links[table.time_from] if table.time_from else None

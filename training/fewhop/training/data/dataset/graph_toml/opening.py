@@ -19,17 +19,19 @@ def open_source(
     place: str,
     spec: SourceSpec,
     reading: Reading,
-    links: Iterable[str] = (),
+    columns: Iterable[str] = (),
     workspace: Workspace | None = None,
 ) -> Iterator[SourceTable]:
     """Open the file of the section `place`, and read it by that section's options.
+
+    `columns` are further names that its header has.
 
     Until it is closed, advice names options as keys of the section. Its warnings and the roles of
     its columns go to `reading`. Its rows stay in `workspace`, or without one are gone once it is
     closed.
     """
     own = Reading(spec.options, warnings=reading.warnings, roles=reading.roles)
-    known_names = {key(name) for name in (spec.id, spec.time, *links) if name}
+    known_names = {key(name) for name in (spec.id, spec.time, *columns) if name}
 
     def is_header(row: list[str]) -> bool:
         return not known_names.isdisjoint(map(key, row))

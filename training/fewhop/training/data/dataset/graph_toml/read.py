@@ -6,11 +6,12 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.building import build_snapshot
 from fewhop.core.graph.data import LabelContent
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.schema.compound import parent_time_name
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.tables import TableSchema
 from fewhop.training.data.columns.features import exact_numbers, gather_features, read_features
-from fewhop.training.data.columns.ids import IdColumn
 from fewhop.training.data.columns.source_table import SourceTable, check_column_options
+from fewhop.training.data.dataset.graph_toml.history_columns import EMPTY_CELLS
 from fewhop.training.data.dataset.graph_toml.labels import (
     TaskLabels,
     has_labels,
@@ -19,6 +20,14 @@ from fewhop.training.data.dataset.graph_toml.labels import (
 )
 from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows, resolve_links
 from fewhop.training.data.dataset.graph_toml.opening import named_columns, open_source
+from fewhop.training.data.dataset.graph_toml.parent_times import take_parent_times
+from fewhop.training.data.dataset.graph_toml.row_ids import read_ids
+from fewhop.training.data.dataset.graph_toml.row_times import (
+    Moments,
+    read_moments,
+    read_own_times,
+    read_row_times,
+)
 from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, TableSpec
 from fewhop.training.data.sources.files import Workspace, translated
 from fewhop.training.data.sources.reading import Reading
@@ -35,6 +44,7 @@ def read_graph(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[
         live = LiveRows(reading.live) if reading.live and reading.merging else None
         for each in tables.values():
             resolve_links(each, tables, live, reading)
+        take_parent_times(tables, live)
         chosen: list[TaskLabels | None] = [labels[name] for name in tasks if name in labels]
         placed = [_place_labels(tables, each, live, reading) for each in chosen or [None]]
         contents = {name: each.content() for name, each in tables.items()}
@@ -51,7 +61,8 @@ def _read_sources(
         if table.file is None:
             tables[name] = LinkedTable(TableSchema(name=name, id=table.id or "id"))
             continue
-        with open_source(f"tables.{name}", table, reading, table.links, workspace) as source:
+        columns = *table.id_columns, *table.links
+        with open_source(f"tables.{name}", table, reading, columns, workspace) as source:
             tables[name], own_labels = _read_table(source, spec, name, tasks, reading)
         labels |= own_labels
     for name in tasks:
@@ -68,14 +79,10 @@ def _read_table(
 ) -> tuple[LinkedTable, dict[str, TaskLabels]]:
     """Read a table, and the labels of those `tasks` that have them in its columns."""
     given = spec.tables[name]
-    id_name = ids = time_name = times = None
-    if given.id:
-        position = source.column(given.id, "id")
-        id_name, ids = source.name(position), _read_ids(source, position)
-    if given.time:
-        position = source.column(given.time, "time")
-        source.assign(position, "time")
-        time_name, times = source.name(position), source.times(position)
+    ids = read_ids(source, given)
+    time_from = _heading(source, spec.time_from(name))
+    time_name, own_times = _read_time(source, given, time_from)
+    timing = read_row_times(source, given, own_times, ids)
     count = len(source)
     if not count and not reading.merging:
         reading.warn(f"tables.{name}: {source.table.name} has no rows.")
@@ -98,11 +105,20 @@ def _read_table(
     features = gather_features([(slice(None), each) for each in encoded], count)
 
     link_names = {source.name(position): parent for position, parent in links.items()}
-    used = {id_name, time_name, *link_names, *features.schema.fields}
+    named = {key: _heading(source, getattr(given, key)) for key in ("clock", "updated", "arrived")}
+    id_name, id_parts = (ids.name, ids.parts) if ids else (None, ())
+    used = {id_name, *id_parts, time_name, *named.values(), *link_names, *features.schema.fields}
+    used.update(EMPTY_CELLS)
     schema = TableSchema(
         name=name,
         id=id_name,
+        id_parts=id_parts,
         time=time_name,
+        clock=named["clock"],
+        time_from=time_from,
+        updated=named["updated"],
+        arrived=named["arrived"],
+        delay=given.delay or None,
         links=link_names,
         features=features.schema,
         ignored=tuple(heading for heading in headings if heading not in used),
@@ -116,7 +132,7 @@ def _read_table(
         schema,
         source=source,
         ids=ids,
-        times=times,
+        timing=timing,
         link_ids=[source.ids(position) for position in links],
         values=features.values,
         exact=exact_numbers(encoded, features.schema),
@@ -125,15 +141,22 @@ def _read_table(
     return table, labels
 
 
-def _read_ids(source: SourceTable, position: int) -> IdColumn:
-    """Return the id of each row, once the rows that repeat another are gone."""
-    source.assign(position, "id")
-    ids = source.ids(position)
-    source.require_cells(position, ids.present(), "id")
-    if source.drop_repeated_rows(ids.comparable, compared=source.unread):
-        remedy = f"Keep one row for each id. If these are events, remove id from [{source.place}]."
-        source.require_distinct(ids.cells(), remedy)
-    return ids
+def _heading(source: SourceTable, column: str | None) -> str | None:
+    """Return a column's name as the file spells it, or None for no column."""
+    return source.name(source.column(column, "time")) if column else None
+
+
+def _read_time(
+    source: SourceTable, given: TableSpec, time_from: str | None
+) -> tuple[str | None, Moments | None]:
+    """Return the name under which a table's rows have their time, and the times in its file."""
+    if time_from is None:
+        return _heading(source, given.time), read_own_times(source, given) if given.time else None
+    name = parent_time_name(time_from)
+    if (position := source.table.find(name)) is None:
+        return name, None
+    source.assign(position, "time")
+    return name, read_moments(source, position, needed=False)
 
 
 def _find_links(source: SourceTable, given: TableSpec) -> dict[int, str]:
@@ -159,7 +182,8 @@ def _leave_out_columns(source: SourceTable, spec: GraphSpec, name: str, reading:
     source.leave_out_ignored(spec.tables[name].ignore)
     # A new row will not come with its answers, whichever task they belong to.
     for task_name, task in spec.tasks_inside(name).items():
-        for column in filter(None, (task.label, task.known, task.split, task.time)):
+        columns = task.label, task.known, task.split, task.time, task.clock, task.arrived
+        for column in filter(None, columns):
             if (position := source.table.find(column)) is not None:
                 source.assign(position, "left out", f"it belongs to the task {task_name}")
 

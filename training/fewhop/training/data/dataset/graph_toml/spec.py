@@ -22,6 +22,7 @@ from pydantic import (
 from fewhop.core.errors import FewhopError, explained, listed, option, quoted, spelling_options
 from fewhop.core.inference.tasks import Metric
 from fewhop.core.schema.change import Text
+from fewhop.core.schema.compound import parent_time_name
 from fewhop.core.schema.times import parse_duration
 from fewhop.training.data.dataset.graph_toml.unfilled import check_filled
 from fewhop.training.data.sources.databases.location import EXAMPLE_URL, locate, refuse_database
@@ -39,6 +40,7 @@ MAX_TABLES, MAX_LINKS = 64, 16
 Duration = Annotated[int, BeforeValidator(parse_duration)]
 GraphSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 """The path of a graph.toml, or a mapping of the same shape."""
+_HISTORY_KEYS = "updated", "until", "arrived", "delay"
 _BARE_KEYS = {"id", "file", "from_"}
 _EXAMPLES = {
     "tables": '[tables.accounts], and under it file = "accounts.csv"',
@@ -48,7 +50,10 @@ _EXAMPLES = {
     "keep": 'keep = "400d"',
     "table": 'table = "accounts", which is the table whose rows are labelled',
     "precision": "precision = 0.9",
-    **{name: f'{name} = "COLUMN"' for name in ("id", "time", "label", "known", "split")},
+    **{name: f'{name} = "COLUMN"' for name in ("label", "known", "split")},
+    **{name: f'{name} = "COLUMN"' for name in ("updated", "until", "arrived")},
+    "id": 'id = "COLUMN", or for a table id = ["COLUMN", "COLUMN", ...]',
+    "time": 'time = "COLUMN", or time = ["DATE_COLUMN", "TIME_OF_DAY_COLUMN"]',
     **{name: f'{name} = ["COLUMN", ...]' for name in ("ignore", "allow", "categories", "text")},
 }
 
@@ -62,6 +67,29 @@ class SourceSpec(FileOptions):
     """In place of a file: a table or a view of the database, or a SELECT, as it was written."""
     time: str | None = None
     keep: Annotated[Duration, Field(gt=0)] | None = None
+    arrived: str | None = None
+    delay: Duration | None = None
+    _clock: str | None = None
+
+    @property
+    def clock(self) -> str | None:
+        """The column of the time of day, where `time` was a list. That is then the date's."""
+        return self._clock
+
+    @property
+    def history_keys(self) -> list[str]:
+        """Those of its keys that are about versions and arrival."""
+        return [name for name in _HISTORY_KEYS if name in self.model_fields_set]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_clock(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        columns = _listed_columns(given, "time")
+        if not 0 < len(columns) <= 2:
+            return validate(given)
+        section = validate({**given, "time": columns[0]})
+        section._clock = columns[1] if len(columns) == 2 else None
+        return section
 
     @property
     def has_source(self) -> bool:
@@ -83,7 +111,24 @@ class TableSpec(FeatureOptions, SourceSpec):
     """A section [tables.NAME]."""
 
     links: dict[str, str] = Field(default={}, max_length=MAX_LINKS)
+    updated: str | None = None
+    until: str | None = None
     _never_changes: bool = False
+    _id_parts: tuple[str, ...] = ()
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        """The columns of its key. Where those are several, its `id` is None."""
+        return self._id_parts or ((self.id,) if self.id else ())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_id_parts(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not (columns := _listed_columns(given, "id")):
+            return validate(given)
+        table = validate({**given, "id": columns[0] if len(columns) == 1 else None})
+        table._id_parts = columns if len(columns) > 1 else ()
+        return table
 
     @property
     def never_changes(self) -> bool:
@@ -138,6 +183,20 @@ class GraphSpec(BaseModel):
         raise FewhopError(
             f"tasks: {problem}. Name one with {option('task')}: {listed(self.tasks)}."
         )
+
+    def time_from(self, name: str) -> str | None:
+        """Return the link through which the rows of a table take their time, if they do.
+
+        A column of dates may also link to a calendar that has no time. It is then the time itself.
+        """
+        table = self.tables[name]
+        parent = self.tables.get(table.links.get(table.time or "", ""))
+        return table.time if parent and parent.time and not table.clock else None
+
+    def time_name(self, name: str) -> str | None:
+        """Return the name under which the rows of a table have their time."""
+        link = self.time_from(name)
+        return parent_time_name(link) if link else self.tables[name].time
 
     def tasks_inside(self, table: str) -> dict[str, TaskSection]:
         """Return the tasks whose labels are columns of this table."""
@@ -208,6 +267,14 @@ def spelling_keys(place: str) -> AbstractContextManager[None]:
         return f"{name} = {written} under [{place}]"
 
     return spelling_options(spell)
+
+
+def _listed_columns(section: Any, name: str) -> tuple[str, ...]:
+    """Return the columns under a key of a section, if they are a list of different names."""
+    given = section.get(name) if isinstance(section, Mapping) else None
+    if not isinstance(given, list | tuple) or not all(isinstance(each, str) for each in given):
+        return ()
+    return tuple(given) if len(set(given)) == len(given) else ()
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -285,9 +352,10 @@ def _check_tables(spec: GraphSpec) -> None:
                 "the key."
             )
         # A draft ignores all the candidates for a time, of which one is then chosen.
-        ignored = (column for column in table.ignore if column != table.time)
+        times = table.time, table.clock, table.updated, table.until, table.arrived
+        ignored = (column for column in table.ignore if column not in times)
         for column in (*ignored, *table.categories, *table.text):
-            if column in (table.id, table.time, *table.links):
+            if column in (*table.id_columns, *times, *table.links):
                 raise FewhopError(
                     f"tables.{name}: {quoted(column)} is its id, its time or a link, and so is no "
                     "feature. Take it out of ignore, categories and text."
@@ -296,12 +364,54 @@ def _check_tables(spec: GraphSpec) -> None:
             raise FewhopError(
                 f"tables.{name}.keep: the table has no time. Name its column with time."
             )
+        _check_history_keys(table, f"tables.{name}")
+        _check_parent_times(spec, name)
+
+
+def _check_history_keys(table: TableSpec, place: str) -> None:
+    _check_one_arrival(table, place)
+    if table.updated and not table.id_columns:
+        raise FewhopError(
+            f"{place}.updated: the table has no id, so its rows have no versions. Name its column "
+            "with id, or for a table of events use time."
+        )
+    if table.updated in table.id_columns and table.updated:
+        raise FewhopError(
+            f"{place}.id: the versions of a row share one id. Take {quoted(table.updated)} out."
+        )
+    if table.delay is not None and not (table.time or table.updated):
+        raise FewhopError(
+            f"{place}.delay: the table has no time to count it from. Name its column with time."
+        )
+    if table.never_changes and table.history_keys:
+        raise FewhopError(
+            f"{place}.{table.history_keys[0]}: time = false says that the table never changes. "
+            "Remove one of the two."
+        )
+
+
+def _check_one_arrival(section: SourceSpec, place: str) -> None:
+    if section.arrived and section.delay is not None:
+        raise FewhopError(f"{place}: it has both arrived and delay. Remove one.")
+
+
+def _check_parent_times(spec: GraphSpec, name: str) -> None:
+    """Refuse tables that take their time from each other."""
+    path = [name]
+    while link := spec.time_from(path[-1]):
+        path.append(spec.tables[path[-1]].links[link])
+        if path[-1] in path[:-1]:
+            raise FewhopError(
+                f"tables.{name}.time: it leads in a circle, from {' to '.join(path)}. Give one of "
+                "these a column of times."
+            )
 
 
 def _check_tasks(spec: GraphSpec) -> None:
     timed = [name for name, table in spec.tables.items() if table.time]
     for name, task in spec.tasks.items():
         place = f"tasks.{name}"
+        _check_one_arrival(task, place)
         if name in spec.tables:
             raise FewhopError(
                 f"{place}: a table has this name too, and changes could not tell them apart. "
@@ -326,9 +436,23 @@ def _check_tasks(spec: GraphSpec) -> None:
                 "learn from rows that came after the decision. Name the column that says when "
                 "each was due."
             )
-        elif keys := sorted(task.model_fields_set & {"known", "known_after", "keep"}):
+        elif keys := sorted(
+            task.model_fields_set & {"known", "known_after", "keep", *_HISTORY_KEYS}
+        ):
             raise FewhopError(
                 f"{place}.{keys[0]}: the labels have no time. Name its column with time."
+            )
+        else:
+            _refuse_history_keys(spec, name)
+
+
+def _refuse_history_keys(spec: GraphSpec, task: str) -> None:
+    for name, table in spec.tables.items():
+        if table.history_keys:
+            raise FewhopError(
+                f"tables.{name}.{table.history_keys[0]}: the labels have no time, so every example "
+                f"reads the rows as they stand. Name its column with time under [tasks.{task}], or "
+                "remove the key."
             )
 
 
@@ -337,6 +461,11 @@ def _check_has_ids(spec: GraphSpec, name: str, place: str) -> None:
         raise FewhopError(
             f"{place}: there is no table {quoted(name)}. Choose from {listed(spec.tables)}, or "
             f"add [tables.{name}]."
+        )
+    if len(spec.tables[name].id_columns) > 1:
+        raise FewhopError(
+            f"{place}: the key of {name} has several columns, so nothing can link to it. Join "
+            "them into one column in both tables, such as with a query."
         )
     if spec.tables[name].has_source and not spec.tables[name].id:
         raise FewhopError(
