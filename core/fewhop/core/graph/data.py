@@ -79,6 +79,11 @@ class TableData(ABC):
         return np.full(len(self), ALWAYS)
 
     @property
+    def removal_arrived(self) -> Array:
+        """When servers learnt that each was removed at its `until`, or NEVER if it was not."""
+        return np.full(len(self), NEVER)
+
+    @property
     def present(self) -> Array:
         """A mask of the rows that were written, and not only named by a link."""
         return np.asarray(self.times != NEVER)
@@ -185,6 +190,8 @@ class TableContent:
     """When each row stopped holding, or NEVER. It does so anyway when its id's next one starts."""
     arrived: Array | None = None
     """When each row arrived, or ALWAYS if that was at its own time, or at its `since`."""
+    removal_arrived: Array | None = None
+    """As in `TableData`. Without it, servers learnt of each removal when it happened."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -210,6 +217,10 @@ class LabelContent:
     """When servers got each, or ALWAYS if they had it as soon as it was known."""
     exact: Array | None = None
     """A regression's labels as float64. `codes` has them rounded."""
+    since: Array | None = None
+    """Where examples have had several labels, this and the next two are as in `TableContent`."""
+    until: Array | None = None
+    removal_arrived: Array | None = None
 
     def __getitem__(self, index: Array) -> "LabelContent":
         return LabelContent(
@@ -221,4 +232,7 @@ class LabelContent:
             known_at=None if self.known_at is None else self.known_at[index],
             arrived=None if self.arrived is None else self.arrived[index],
             exact=None if self.exact is None else self.exact[index],
+            since=None if self.since is None else self.since[index],
+            until=None if self.until is None else self.until[index],
+            removal_arrived=None if self.removal_arrived is None else self.removal_arrived[index],
         )

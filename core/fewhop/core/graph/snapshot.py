@@ -49,6 +49,10 @@ class Snapshot(ABC):
     def examples(self, task: str | None = None) -> Examples:
         """Return the examples of a task, which need not be named if it is the only one."""
 
+    def label_history(self, task: str | None = None) -> Examples:
+        """Return each label that an example has ever had, as `history` of the task orders them."""
+        return self.examples(task)
+
     @abstractmethod
     def example_hashes(
         self, ids: Sequence[str], times: Array | None, task: str | None = None

@@ -10,22 +10,19 @@ from xxhash import xxh3_64_intdigest
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Examples, LabelContent, Seeds, TableContent
 from fewhop.core.graph.temporal.amounts import NO_REMAINDERS, NOTHING_LOST, rounded
-from fewhop.core.graph.temporal.file_versions import spans_of, with_placeholders
+from fewhop.core.graph.temporal.file_versions import spans_of, with_endings, with_placeholders
 from fewhop.core.graph.temporal.keys import key_log_rows
 from fewhop.core.graph.temporal.label_times import complete_labels
 from fewhop.core.graph.temporal.ordering import stable_order
 from fewhop.core.graph.temporal.packed import (
-    ARRIVED,
     EXAMPLE_TIME,
     ID,
     KEY,
     LINKS,
-    NO_SPANS,
     SPLIT,
     TABLE,
     TIME,
     Rows,
-    whole_spans,
 )
 from fewhop.core.graph.temporal.snapshot import TableSnapshot
 from fewhop.core.graph.temporal.stack import NO_STACK
@@ -69,12 +66,10 @@ def build_snapshot(
     if labels is not None:
         task = schema.task()
         rows = _label_rows(stored, keys[task.table][labels.rows], labels)
-        spans = NO_SPANS if labels.arrived is None else whole_spans(len(labels.arrived))
-        if labels.arrived is not None:
-            spans[:, ARRIVED] = labels.arrived
+        spans = spans_of(task.label_rows, labels, rows)
         values = _label_values(task, labels)
         remainders = _remainders(values, {} if labels.exact is None else {0: labels.exact})
-        parts.append(Rows.of(rows, values, spans=spans, remainders=remainders))
+        parts += with_endings(Rows.of(rows, values, spans=spans, remainders=remainders), labels)
     del keys  # Sorting the segment needs the memory.
     return TableSnapshot(Tables.of(stored, parts))
 
@@ -165,11 +160,11 @@ def _written_rows(
         key_log_rows(table, table.features, rows, content.values, NO_STACK)
     texts = texts_by_row(table.features, content.values, content.texts)
     spans, remainders = spans_of(table, content, rows), _remainders(content.values, content.exact)
-    if texts:
+    if texts or content.removal_arrived is not None:  # The second needs the rows in their order.
         written = Rows.of(rows, content.values, ids, texts, spans=spans, remainders=remainders)
     else:
         written = _packed_by_key(rows, content.values, PackedIds.of(ids), spans, remainders)
-    return with_placeholders(table, written)
+    return with_placeholders(table, written, content)
 
 
 def _packed_by_key(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.data import TableContent
+from fewhop.core.graph.data import LabelContent, TableContent
 from fewhop.core.graph.temporal.packed import (
     ARRIVED,
     END,
@@ -22,7 +22,7 @@ from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import ALWAYS, NEVER
 
 
-def spans_of(table: TableSchema, content: TableContent, rows: Array) -> Array:
+def spans_of(table: TableSchema, content: TableContent | LabelContent, rows: Array) -> Array:
     """Return the spans of a table's `rows` as its file gives them, before any ends another."""
     if content.since is None and content.until is None and content.arrived is None:
         return NO_SPANS
@@ -37,42 +37,53 @@ def spans_of(table: TableSchema, content: TableContent, rows: Array) -> Array:
     return spans
 
 
-def with_placeholders(table: TableSchema, written: Rows) -> list[Rows]:
-    """End each version where the next starts, and fill the times at which a row has none.
-
-    After a version that ends sooner, the row is removed. Before its first, it has only its id and
-    its time.
-    """
-    if not table.id or not written.has_versions:
+def with_placeholders(table: TableSchema, written: Rows, content: TableContent) -> list[Rows]:
+    """Do as `with_endings` does. Before its first version, a row has only its id and its time."""
+    if not table.id:
         return [written]
-    spans, keys = written.spans, written.rows[:-1, KEY]
-    order = np.lexsort((spans[:, ARRIVED], spans[:, SINCE], keys))
-    earlier, later = order[:-1], order[1:]
-    follows = keys[earlier] == keys[later]
-    is_same = spans[earlier][:, [SINCE, ARRIVED]] == spans[later][:, [SINCE, ARRIVED]]
-    if (follows & is_same.all(axis=1)).any():
-        raise FewhopError(f"tables.{table.name}: two versions of a row start at the same time.")
-    next_start = np.full(len(keys), END)
-    next_start[earlier[follows]] = spans[later[follows], SINCE]
-    spans[:, UNTIL] = np.clip(spans[:, UNTIL], spans[:, SINCE], next_start)
-
-    removed = np.flatnonzero(spans[:, UNTIL] < next_start)
-    endings = whole_spans(len(removed))
-    endings[:, SINCE], endings[:, UNTIL] = spans[removed, UNTIL], next_start[removed]
-    endings[:, ARRIVED] = np.maximum(endings[:, SINCE], spans[removed, ARRIVED] + 1)
-
-    first = order[np.append(True, ~follows)]
+    parts = with_endings(written, content)
+    if content.since is None:
+        return parts
+    order, follows = _in_order(written)
+    spans, first = written.spans, order[np.append(True, ~follows)[: len(order)]]
     first = first[spans[first, SINCE] > written.rows[first, TIME]]
     blanks = written.taken(first).placeholders()
     blanks.rows[:-1, TIME] = written.rows[first, TIME]
     beginnings = whole_spans(len(first))
     beginnings[:, UNTIL] = spans[first, SINCE]
     beginnings[:, ARRIVED] = _arrival_of_blanks(table, blanks.rows[:-1, TIME], spans[first])
-    return [
-        written,
-        written.taken(removed).placeholders()._replace(spans=endings),
-        blanks._replace(spans=beginnings),
-    ]
+    return [*parts, blanks._replace(spans=beginnings)]
+
+
+def with_endings(written: Rows, content: TableContent | LabelContent) -> list[Rows]:
+    """End each version where the next starts. After one that ends sooner, the row is removed."""
+    if (content.since is None and content.until is None) or not written.num_rows:
+        return [written]
+    spans, (order, follows) = written.spans, _in_order(written)
+    earlier, later = order[:-1][follows], order[1:][follows]
+    if (spans[earlier][:, [SINCE, ARRIVED]] == spans[later][:, [SINCE, ARRIVED]]).all(1).any():
+        raise FewhopError("Two versions of a row start at the same time.")
+    next_start = np.full(written.num_rows, END)
+    next_start[earlier] = spans[later, SINCE]
+    spans[:, UNTIL] = np.clip(spans[:, UNTIL], spans[:, SINCE], next_start)
+
+    if content.removal_arrived is None:
+        removed = np.flatnonzero(spans[:, UNTIL] < next_start)
+        arrived = np.maximum(spans[removed, UNTIL], spans[removed, ARRIVED] + 1)
+    else:
+        removed = np.flatnonzero(content.removal_arrived != NEVER)
+        arrived = content.removal_arrived[removed]
+    endings = whole_spans(len(removed))
+    endings[:, SINCE], endings[:, UNTIL] = spans[removed, UNTIL], next_start[removed]
+    endings[:, ARRIVED] = arrived
+    return [written, written.taken(removed).placeholders()._replace(spans=endings)]
+
+
+def _in_order(written: Rows) -> tuple[Array, Array]:
+    """Sort versions by row and time. Returns the order, and where the next is of the same row."""
+    spans, keys = written.spans, written.rows[:-1, KEY]
+    order = np.lexsort((spans[:, ARRIVED], spans[:, SINCE], keys))
+    return order, keys[order[:-1]] == keys[order[1:]]
 
 
 def _arrival_of_blanks(table: TableSchema, times: Array, first_spans: Array) -> Array:

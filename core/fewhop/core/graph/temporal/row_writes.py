@@ -112,7 +112,10 @@ class RowWriter:
             self._write_next(row, start)
         if UNTIL_CELL in row.cells:
             until = self._reader.time(row.cells, UNTIL_CELL, row.place)
-            insert(history, self._draft.ending(history[-1], since=until, arrived=until))
+            arrived = until
+            if start == until:  # The row stands for the removal alone, and so does its arrival.
+                arrived = max(until, self._arrival(row.cells, row.place, until, None))
+            insert(history, self._draft.ending(history[-1], since=until, arrived=arrived))
 
     def _write_first(self, row: WrittenRow, start: int | None) -> None:
         """Write a new row. Unless it has a `start`, servers read it from its own time on."""

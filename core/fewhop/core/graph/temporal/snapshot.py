@@ -13,7 +13,7 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.temporal.label_times import complete_labels
 from fewhop.core.graph.temporal.packed import EXAMPLE_TIME, KEY, LINKS, SPLIT, TIME
 from fewhop.core.graph.temporal.removals import Removal, without_rows
-from fewhop.core.graph.temporal.table_data import RowData, label_rows, read_examples
+from fewhop.core.graph.temporal.table_data import RowData, as_examples, label_rows, read_examples
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array, frozen
 from fewhop.core.schema.graph import GraphSchema
@@ -50,6 +50,11 @@ class TableSnapshot(Snapshot):
 
     def examples(self, task: str | None = None) -> Examples:
         return read_examples(self.storage, self.schema.task(task))
+
+    def label_history(self, task: str | None = None) -> Examples:
+        chosen = self.schema.task(task)
+        labels = self.history(chosen.name)
+        return as_examples(labels, np.arange(len(labels)), chosen)
 
     def example_hashes(
         self, ids: Sequence[str], times: Array | None, task: str | None = None

@@ -87,6 +87,18 @@ class RowData(TableData):
     def arrived(self) -> Array:
         return self.span(ARRIVED)
 
+    @property
+    def removal_arrived(self) -> Array:
+        is_ended = self.span(UNTIL) != END
+        ended = RowData(self._tables, self._number, self.positions[is_ended])
+        following = RowData(self._tables, self._number, ended.positions + 1)
+        arrived = np.full(len(self), NEVER)
+        is_replaced = (following.keys == ended.keys) & following.present
+        has_ending = (following.keys == ended.keys) & ~following.present
+        arrived[is_ended] = np.where(is_replaced, NEVER, ended.until)  # A log's row just ends.
+        arrived[np.flatnonzero(is_ended)[has_ending]] = following.where(has_ending).arrived
+        return arrived
+
     def ids(self, positions: Array | None = None) -> list[str]:
         wanted = self.positions if positions is None else self.positions[positions]
         return list(map(self._content.id, wanted.tolist()))
@@ -140,7 +152,11 @@ class RowData(TableData):
 
 def read_examples(tables: Tables, task: Task) -> Examples:
     """Return an example for each of the task's labels, in the order of their times."""
-    labels, order = label_rows(tables, task)
+    return as_examples(*label_rows(tables, task), task)
+
+
+def as_examples(labels: RowData, order: Array, task: Task) -> Examples:
+    """Return an example for each of some stored labels, in the given order."""
     classes, codes = _label_codes(labels, task)
     (link,) = task.label_rows.links
     return Examples(

@@ -102,8 +102,11 @@ class Timing(NamedTuple):
             return self.at
         table = reader.table
         if table.arrived and cells.get(table.arrived) is not None:
-            return reader.time(cells, table.arrived, place)
-        cell = cells.get(column) if column else None
-        is_date_alone = isinstance(cell, str) and len(cell) == _DATE_LENGTH and cell[4] == "-"
-        wait = (table.delay or 0) + (DAY if is_date_alone else 0)
+            return reader.time(cells, table.arrived, place) + _rest_of_day(cells[table.arrived])
+        wait = (table.delay or 0) + _rest_of_day(cells.get(column) if column else None)
         return own + wait if wait and own != ALWAYS else ALWAYS
+
+
+def _rest_of_day(cell: object) -> int:
+    """Return a day for a parsed time that is a date alone, and otherwise 0."""
+    return DAY if isinstance(cell, str) and len(cell) == _DATE_LENGTH and cell[4] == "-" else 0
