@@ -161,7 +161,7 @@ def _log_keys(scratch: Draft, number: int, given: Sequence[NamedCells], place: s
     last to go as if they had never been.
     """
     tables, writer = scratch.tables, RowWriter(scratch, number)
-    rows = [writer.log_row(cells, f"{place}[{index}]") for index, cells in enumerate(given)]
+    rows = list(map(writer.log_row, given, scratch.checked_places(number, given, place)))
     heads, values = scratch.as_arrays(number, rows)
     features = scratch.reader(number).writer.schema()
     hash_log_rows(tables.schema.tables[number], features, heads, values)

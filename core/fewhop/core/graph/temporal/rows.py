@@ -4,6 +4,7 @@
 `GraphView.node` gives for its id. The rows of logs and of labels have such a number too.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from fewhop.core.graph.temporal.packed import (
 )
 from fewhop.core.graph.temporal.stack import DEPTH_BITS
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.jit import Array
+from fewhop.core.jit import Array, kernel
 from fewhop.core.schema.columns import widened
 from fewhop.core.schema.records import ValueRecord
 from fewhop.core.schema.tables import Link, TableSchema
@@ -183,16 +184,34 @@ def new_row_times(storage: Tables, earlier: Tables) -> dict[str, Array]:
 
     `storage` is `earlier` under that change. A new version of a stored row does not count.
     """
-    found = {}
+    found, tables = {}, storage.schema.tables[:-1]
     for segment in storage.segments[: -len(earlier.segments)]:
-        rows = segment.content.rows
-        is_last = rows[:-1, KEY] != rows[1:, KEY]
-        rows = rows[:-1][is_last & ~np.isin(rows[:-1, TIME], (ALWAYS, NEVER))]
-        rows = rows[earlier.times_of(rows[:, KEY], LATEST) == NEVER]
-        for number, table in enumerate(storage.schema.tables[:-1]):
-            if len(times := rows[rows[:, TABLE] == number, TIME]):
-                found[table.name] = times
+        times, ends = np.empty(len(segment), np.int64), np.zeros(len(tables) + 1, np.int64)
+        _gather_new_times(segment.content.rows, times, ends)
+        for table, (start, end) in zip(tables, pairwise(ends.tolist()), strict=True):
+            if start < end:
+                found[table.name] = times[start:end]
     return found
+
+
+@kernel
+def _gather_new_times(rows: Array, times: Array, ends: Array) -> None:
+    """Fill `times` with those of a change's new rows, and `ends[1:]` with where each table's end.
+
+    A change retracts what it alters, so a row is new if none of its stored versions is retracted.
+    """
+    count = 0
+    for table in range(len(ends) - 1):
+        was_stored = False
+        for position in range(len(rows) - 1):
+            row = rows[position]
+            was_stored |= row[TABLE] < 0 and row[TIME] != NEVER
+            if row[KEY] != rows[position + 1, KEY]:
+                if row[TABLE] == table and ALWAYS < row[TIME] < NEVER and not was_stored:
+                    times[count] = row[TIME]
+                    count += 1
+                was_stored = False
+        ends[table + 1] = count
 
 
 def without(storage: Tables, rows: list[Row]) -> Tables:
