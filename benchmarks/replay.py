@@ -1,7 +1,7 @@
 """Checks that a live server gives the answers that training's whole tables give.
 
 A server starts on the rows from before the first test example. The later rows and labels go to it
-in the order of their times, as their files have them, and each test example is asked for at its
+in the order of their arrival, as their files have them, and each test example is asked for at its
 time. Options that are not listed here go to `fewhop serve`. Each model that it loads is asked.
 """
 
@@ -17,11 +17,11 @@ import pandas as pd
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 
 from arguments import folder_parser
-from fewhop.core.graph.layouts import TableView
+from fewhop.core.graph.layouts import TableView, view_of
+from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.labels import code_numbers
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import format_time, parse_time
@@ -42,10 +42,14 @@ class Replay:
         self.task = self.view.schema.task()
         if not self.task.timed or self.task.in_table:
             sys.exit("This needs linked tables with times, and labels in a file of their own.")
+        if any(each.updated or each.arrived for each in self.view.schema.writable.values()):
+            sys.exit(
+                "This replays no table with updated or arrived. point_in_time.py checks those."
+            )
         self.examples = _test_examples(self.view)
         self.ids = self.examples[self.view.schema.label_link().column]
         self.start = int(self.examples.index[0])
-        events = _events(self.view.schema, spec, self.start)
+        events = _events(self.view.snapshot, spec, self.start)
         self.events = sorted(events, key=lambda event: event[0])
 
     def write_past(self, path: Path) -> ModelFolder:
@@ -74,9 +78,10 @@ class Replay:
         return {name: _scores(found) for name, found in answers.items()}
 
     def whole(self, model: str) -> pd.DataFrame:
-        """The same, from the whole tables."""
-        scorer = Scorer(self.folder.current(), [model])
-        replies = (scorer.predict(self.view, PredictRequest(**q)) for _, q in self.questions())
+        """The same, from the whole tables as training reads them."""
+        scorer, snapshot = Scorer(self.folder.current(), [model]), self.view.snapshot
+        view = view_of(snapshot.as_arrived(snapshot.examples().seeds))
+        replies = (scorer.predict(view, PredictRequest(**q)) for _, q in self.questions())
         return _scores([vars(each) for reply in replies for each in reply.predictions])
 
     def metric(self, scores: pd.DataFrame) -> float:
@@ -105,15 +110,18 @@ def _test_examples(view: TableView) -> pd.DataFrame:
     return pd.DataFrame(columns, index=seeds.times)
 
 
-def _events(schema: GraphSchema, spec: GraphSpec, start: int) -> Iterator[tuple[int, str, Any]]:
-    """The time from which each row is known, its table and the row, from `start` on."""
-    task, files = schema.task(), spec.tables | spec.tasks
-    for each in filter(lambda each: each.time, schema.writable.values()):
+def _events(snapshot: Snapshot, spec: GraphSpec, start: int) -> Iterator[tuple[int, str, Any]]:
+    """The time at which each row arrived, its table and the row, from `start` on."""
+    task, files = snapshot.schema.task(), spec.tables | spec.tasks
+    for each in filter(lambda each: each.time, snapshot.schema.writable.values()):
+        stored = snapshot.history(each.name)
+        arrivals = dict(zip(stored.times.tolist(), stored.arrived.tolist(), strict=True))
         for row in as_written(files[each.name].file).to_dict("records"):
             time = parse_time(row[each.time], each.day_first)
             if each.name in spec.tasks:
                 known = parse_time(row[task.known], each.day_first) if task.known else time
                 time = max(known + (task.known_after or 0), time + 1)
+            time = max(time, arrivals.get(time, time))
             if time >= start:
                 yield time, each.name, row
 

@@ -55,7 +55,9 @@ def on_linked_tables() -> None:
     rows = {"users": [{"id": "a"}, {"id": "b"}], "events": [event] * 2, "task": [event] * 2}
     removed = {"users": ["b"], "events": [event]}
     for change in (*[Change(upsert_rows=rows)] * 2, Change(remove_rows=removed)):
-        view = view.apply(change).committed()
+        changed = view.apply(change)
+        changed.new_row_times(view)
+        view = changed.committed()
     view, scaling = view_of(view.compacted()), Scaling((Input(table="events", column="x"),))
     view.describe("a", slice(0, 1))
     seeds = view.all_seeds(view.newest)

@@ -7,7 +7,7 @@ import numpy as np
 from fewhop.core.graph.layouts import TableSnapshot
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
-from fewhop.core.graph.temporal.packed import TABLE, TIME
+from fewhop.core.graph.temporal.packed import ARRIVED, TABLE, TIME
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.releases.folder import ModelFolder
 from harness import fresh_copy
@@ -22,9 +22,9 @@ def with_graph(folder: ModelFolder, snapshot: Snapshot, path: Path) -> ModelFold
 
 
 def known_before(snapshot: TableSnapshot, time: int) -> TableSnapshot:
-    """Return the graph of only the rows and labels that were known before `time`."""
+    """Return the graph of only the rows and labels that had arrived before `time`."""
     schema, content = snapshot.storage.schema, snapshot.storage.segments[0].content
-    known = content.rows[:-1, TIME] < time
+    known = np.maximum(content.rows[:-1, TIME], content.all_spans()[:, ARRIVED]) < time
     is_row = content.rows[:-1, TABLE] != schema.label_table
     named = content.taken(np.flatnonzero(~known & is_row)).placeholders()
     parts = [content.taken(np.flatnonzero(known)), named]

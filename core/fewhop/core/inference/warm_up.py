@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewhop.core.graph.layouts import CsrView
+from fewhop.core.graph.layouts import CsrView, TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import InlineNode, PredictRequest
 from fewhop.core.inference.scorer import Scorer
@@ -20,7 +20,7 @@ def warm_up(scorer: Scorer, view: GraphView) -> None:
     if isinstance(view, CsrView):
         _on_nodes(scorer, view)
     else:
-        _on_rows(scorer, view)
+        _on_rows(scorer, view.as_layout(TableView))
     # The classes of many nodes are ranked by a kernel, which those few have not needed.
     scores = np.full((1, scorer.manifest.outputs), 1 / scorer.manifest.outputs, np.float32)
     for name in scorer.models:
@@ -47,12 +47,13 @@ def _on_nodes(scorer: Scorer, view: CsrView) -> None:
         scorer.predict(view, PredictRequest(nodes=[InlineNode()]), name)
 
 
-def _on_rows(scorer: Scorer, view: GraphView) -> None:
+def _on_rows(scorer: Scorer, view: TableView) -> None:
     ids = view.sample(1, np.random.default_rng(0))
     rows = {}
     for table in view.schema.tables.values():
         columns = filter(None, (table.id, table.time, *table.links))
         rows[table.name] = [dict.fromkeys(columns, _ANY_CELL)]
-    view.apply(Change(upsert_rows=rows, remove_rows={view.schema.task().table: ids}))
+    changed = view.apply(Change(upsert_rows=rows, remove_rows={view.schema.task().table: ids}))
+    changed.new_row_times(view)
     for name in scorer.models:
         scorer.predict(view, PredictRequest(nodes=[*ids], explain=True), name)
