@@ -4,8 +4,14 @@ import shutil
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 
+from fewhop.core.schema.change import Change
+from fewhop.core.schema.times import parse_time
+from fewhop.service.console import timeline as drawing
+from support import linked as small
 from support.apps import App
 from support.console import (
     AT,
@@ -140,6 +146,51 @@ def test_row_with_many_versions_gives_the_changes_nearest_to_the_time(app):
     own = timeline(app, "restless", at=times[2 * LANE_ROWS])["lanes"][0]
     assert [each["time"] for each in own["changes"]] == times[LANE_ROWS + 1 : 3 * LANE_ROWS + 1]
     assert [own["rows"][0][part]["country"] for part in ("values", "latest")] == ["DE", "FR"]
+
+
+PAYMENTS = st.fixed_dictionaries(
+    {
+        "payer": st.sampled_from(["own", "other"]),
+        "amount": st.sampled_from([1, 2]),
+        "at": st.sampled_from([day(1), day(2)]),
+    }
+)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("pq"), st.none() | PAYMENTS), max_size=8), st.integers(1, 12)
+)
+def test_lane_follows_rows_that_change_their_links_and_come_back(monkeypatch, history, moment):
+    """Each day from the 3rd on writes a payment or removes it. A dict of them is the reference."""
+    monkeypatch.setattr(drawing, "curves", lambda *_: [])
+    view = small.holding([("accounts", {"id": "own", "at": day(1)})])
+    held, standing, ends = {}, {}, set()
+    for number, (id, cells) in enumerate(history, 3):
+        if cells:
+            change = Change(upsert_rows={"payments": [cells | {"id": id}]}, at=day(number))
+        else:
+            change = Change(remove_rows={"payments": [id]}, at=day(number))
+        view = view.apply(change).committed()
+        if cells and (number <= moment or id not in held):  # A first version has no start.
+            held[id] = cells
+        elif number <= moment and id in held:
+            held[id] = None
+        if not cells and standing.get(id):
+            ends.add(day(number))
+        standing[id] = cells
+
+    at = parse_time(day(moment))
+    found = drawing.of(None, view, table=None, id="own", assume=Change(), at=at)
+    (lane,) = (lane for lane in found.lanes if lane.column == "payer")
+    expected = {
+        id: cells | {"id": id, "payee": None}
+        for id, cells in held.items()
+        if cells and cells["payer"] == "own" and cells["at"] <= day(moment)
+    }
+    assert {row.values["id"]: row.values for row in lane.rows if row.known} == expected
+    assert lane.known == len(expected)
+    assert all(row.removed == (standing[row.values["id"]] is None) for row in lane.rows)
+    assert {each.time for each in lane.changes if each.changed is None} <= ends
 
 
 def test_page_shows_changes_and_a_removed_row_has_no_score(page, server):

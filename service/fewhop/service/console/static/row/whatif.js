@@ -51,7 +51,7 @@ function controls(row) {
   const { key, table, cells, stored, removes } = row;
   const [found, columns] = [tableOf(state.release, table), editableColumns(row)];
   const kind = removes ? "Removed" : stored ? "Changed" : "New";
-  const title = stored ? [`${removes ? "Remove" : "Change"}\u00a0`, name(found.id ? cells.get(found.id) : `a row of ${table}`)] : name(table);
+  const title = stored ? [`${removes ? "Remove" : "Change"}\u00a0`, name(found.id ? cells.get(found.id) : `from ${table}`)] : name(table);
   const control = (column) => field(column, cells.get(column.name) ?? null, (value) => setCell(key, column.name, value), key);
   const folded = columns.filter(({ name }, place) => place >= MOST_IN_SIGHT && !cells.has(name));
   return html("div", { class: "tried", role: "group", "aria-label": `${kind} row of ${table}`, "data-field": `row ${key}` },
