@@ -163,6 +163,19 @@ def test_tried_rows_outlast_a_reload_a_link_and_back(page, server):
     expect_draft("a2424")
 
 
+def test_new_row_has_the_parts_of_its_key_and_no_time_that_a_link_gives(page, server):
+    key = {"id": "payer+line", "id_parts": ["payer", "line"], "time_from": "payer"}
+    rewrite(page, "**/v1/models", lambda release: release["tables"][-1].update(key))
+    visit_row(page, server, node="a2424", at=AT)
+    press(page, "Add a row to payments")
+    fields = tried(page, "payments").locator(".field > .name")
+    expect(fields).to_have_text(["line", "payer", "payee", "amount"])
+    with page.expect_request("**/timeline") as asked:
+        enter(page, "line", "2")
+    rows = asked.value.post_data_json["assume"]["upsert_rows"]
+    assert rows == {"payments": [{"payer": "a2424", "line": "2"}]}
+
+
 def test_kept_draft_holds_nothing_that_the_tables_now_lack(page, server):
     def without_logins_and_amounts(release):
         release["tables"] = [each for each in release["tables"] if each["name"] != "logins"]

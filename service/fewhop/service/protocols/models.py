@@ -30,8 +30,18 @@ class Table:
     name: str
     id: str | None
     """The column of its ids. A table with none is a log, whose rows are added and removed whole."""
+    id_parts: tuple[str, ...]
+    """The columns of a key that has several. A row may be sent with these in place of `id`."""
     time: str | None
     """The column of its times."""
+    clock: str | None
+    """The column of the time of day, for a row whose `time` has only the date."""
+    time_from: str | None
+    """The link whose row gives its time to a row that is sent with none."""
+    updated: str | None
+    """The column that may say from when a row's values hold."""
+    arrived: str | None
+    """The column that may say when a row of a backfill arrived."""
     links: dict[str, str]
     """For each column of links, the table whose ids it holds."""
     columns: list[Feature]
@@ -47,6 +57,7 @@ class Task:
     """The table whose rows are asked about."""
     id: str
     time: str | None
+    clock: str | None
     label: str
     known: str | None
     known_after_seconds: float | None
@@ -123,7 +134,12 @@ def _table(table: TableSchema) -> Table:
     return Table(
         name=table.name,
         id=table.id,
+        id_parts=table.id_parts,
         time=table.time,
+        clock=table.clock,
+        time_from=table.time_from,
+        updated=table.updated,
+        arrived=table.arrived,
         links=table.links,
         columns=_features(table.features),
         keep_seconds=_seconds(table.keep),
@@ -137,6 +153,7 @@ def _task(schema: GraphSchema) -> Task:
         table=task.table,
         id=schema.label_link().column,
         time=task.time,
+        clock=task.label_rows.clock,
         label=task.label,
         known=task.known,
         known_after_seconds=_seconds(task.known_after),

@@ -6,7 +6,7 @@ import * as api from "../base/api.js";
 import { state, update, whileBusy } from "../base/state.js";
 import { checked } from "./checks.js";
 import { asRequest, questionOf } from "./question.js";
-import { columnsOf, tableOf, timeText } from "./tables.js";
+import { columnsOf, newColumnsOf, tableOf, timeText } from "./tables.js";
 
 /** Score what the form shows, with `changes` made to it. Only a row of the task's table has a score. */
 export function ask(changes = {}) {
@@ -58,11 +58,18 @@ function labelTimes() {
   return [known, [task.time, timeText(example)]];
 }
 
+/** The same for any other row. Its time of day has a cell of its own only where that is a part of its key. */
+function rowTimes({ time, clock, id_parts: parts }) {
+  const [day, timeOfDay] = state.form.at.split(" ");
+  return parts.includes(clock) ? [[time, day], [clock, timeOfDay]] : [[time, state.form.at]];
+}
+
 /** Put a row in the form, known at the time asked about. Its id is new, unless `cells` gives one. */
 export function addRow(name, cells) {
-  const { id, time } = tableOf(state.release, name);
-  const times = name === state.release.task.name ? labelTimes() : [[time, state.form.at]];
-  const given = [[id, freshId()], ...cells, ...times].filter(([column, value]) => column && value != null && value !== "");
+  const table = tableOf(state.release, name);
+  const columns = newColumnsOf(table).map(({ name }) => name);
+  const times = name === state.release.task.name ? labelTimes() : rowTimes(table);
+  const given = [[table.id, freshId()], ...cells, ...times].filter(([column, value]) => columns.includes(column) && value != null && value !== "");
   edit({ rows: [...state.form.rows, { key: freshId(), table: name, cells: new Map(given) }] });
 }
 

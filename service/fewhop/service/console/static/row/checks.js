@@ -2,13 +2,13 @@
 
 import * as api from "../base/api.js";
 import { fieldOf, isAbout } from "../base/fields.js";
-import { capitalized, quoted } from "../base/format.js";
+import { capitalized, listed, quoted } from "../base/format.js";
 import { problem } from "../base/problem.js";
 import { state } from "../base/state.js";
 import { ask } from "./actions.js";
 import { setCell } from "./cells.js";
 import { asRequest, questionOf, rowsUnder, sentRows } from "./question.js";
-import { columnsOf, tableOf } from "./tables.js";
+import { newColumnsOf, tableOf } from "./tables.js";
 
 /** The row's timeline as the form would leave it. Throws a problem, and writes nothing. */
 export async function checked(form) {
@@ -25,10 +25,11 @@ export async function checked(form) {
 function checkIds(takenIds, rows) {
   const taken = new Map(takenIds.map(({ table, index, removed }) => [rowsUnder("upsert_rows", table, rows)[index], { removed }]));
   for (const row of rows) {
-    const [{ id: column }, found] = [tableOf(state.release, row.table), taken.get(row)];
+    const [{ id: column, id_parts: parts }, found] = [tableOf(state.release, row.table), taken.get(row)];
     if (row.kind === "changed" && (!found || found.removed)) throw problem(`row ${row.key}`, "This row is no longer stored.");
     if (row.kind !== "new" || !found) continue;
     const owner = found.removed ? "a removed row had" : "another row has";
+    if (parts.length) throw problem(`row ${row.key}`, `These are the ${listed(parts)} that ${owner}. Choose others.`);
     throw problem(fieldOf(column, row.key), `Column ${quoted(column)} holds ${quoted(row.cells[column])}, which ${owner}. Choose a new id.`);
   }
 }
@@ -63,7 +64,7 @@ function located({ place = "", code, message, whole = "" }, form) {
     if (!whole.startsWith(start)) continue;
     // An empty control sends nothing, so the advice for one who writes JSON does not apply.
     const reason = capitalized(api.inOwnWords(whole.slice(start.length))).replace(/ To take a label away.*/, "");
-    const column = row.kind !== "removed" && columnsOf(tableOf(state.release, row.table)).find(({ name }) => isAbout(reason, name));
+    const column = row.kind !== "removed" && newColumnsOf(tableOf(state.release, row.table)).find(({ name }) => isAbout(reason, name));
     return problem(column ? fieldOf(column.name, row.key) : `row ${row.key}`, reason);
   }
   return problem(null, message);

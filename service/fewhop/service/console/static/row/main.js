@@ -13,7 +13,7 @@ import "./form.js";
 import "./list.js";
 import "./peers.js";
 import { addressOf, emptyForm, isStale, rowsText } from "./question.js";
-import { columnsOf, formTable, tableOf } from "./tables.js";
+import { columnsOf, formTable, newColumnsOf, tableOf } from "./tables.js";
 import "./whatif.js";
 import { writer } from "./writer.js";
 
@@ -56,7 +56,7 @@ addEventListener("click", ({ target }) => target.closest("a[href^='#']") && scro
 /** Only what the release's tables have a control for, since the tab may have shown another graph before. */
 function fittingRows(release, rows) {
   return rows.filter(({ table }) => tableOf(release, table)).map((row) => {
-    const columns = columnsOf(tableOf(release, row.table)).map(({ name }) => name);
+    const columns = (row.stored ? columnsOf : newColumnsOf)(tableOf(release, row.table)).map(({ name }) => name);
     const fitting = (cells) => new Map([...cells].filter(([column]) => columns.includes(column)));
     return { ...row, cells: fitting(row.cells), ...(row.stored && { stored: fitting(row.stored) }) };
   });

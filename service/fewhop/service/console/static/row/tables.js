@@ -10,12 +10,12 @@ const MOST_CELLS = 8;
 export function tablesOf({ tables, task, kind, multilabel, classes }) {
   const label = { name: task.label, kind: kind === "regression" ? "number" : multilabel ? "set" : "category", categories: classes };
   const columns = [label, ...(task.known ? [{ name: task.known, kind: "time" }] : [])];
-  return [...tables, { name: task.name, id: null, time: task.time, links: Object.fromEntries([[task.id, task.table]]), columns }];
+  return [...tables, { name: task.name, id: null, id_parts: [], time: task.time, links: Object.fromEntries([[task.id, task.table]]), columns }];
 }
 
 export const tableOf = (release, name) => tablesOf(release).find((table) => table.name === name);
 
-/** All that a row of it may have, in the order of a form. */
+/** All that a stored row of it has. */
 export function columnsOf({ id, time, links, columns }) {
   return [
     id && { name: id, kind: "id" },
@@ -23,6 +23,13 @@ export function columnsOf({ id, time, links, columns }) {
     ...columns,
     time && { name: time, kind: "time" },
   ].filter(Boolean);
+}
+
+/** Those that a new row is given. A key of several columns is given by its parts, and a time that a link gives is left out. */
+export function newColumnsOf(table) {
+  const { id, id_parts: parts, time, time_from: timeFrom } = table;
+  const own = columnsOf(table).filter(({ name }) => !(name === id && parts.length) && !(name === time && timeFrom));
+  return [...parts.filter((part) => !own.some(({ name }) => name === part)).map((name) => ({ name, kind: "id" })), ...own];
 }
 
 /** The columns of `table` that hold ids of the table named `parent`. */

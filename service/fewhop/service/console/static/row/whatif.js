@@ -8,7 +8,7 @@ import { same, state, watch } from "../base/state.js";
 import { addRow, ask, moveTo, removeRow } from "./actions.js";
 import { setCell } from "./cells.js";
 import { isStale } from "./question.js";
-import { cellsOf, columnsOf, columnsLinkingTo, tableOf, tablesOf, timeText } from "./tables.js";
+import { cellsOf, columnsOf, columnsLinkingTo, newColumnsOf, tableOf, tablesOf, timeText } from "./tables.js";
 
 const MOST_IN_SIGHT = 12;
 /** The keys of the rows that have controls, which need no new ones as they are typed in. */
@@ -29,7 +29,7 @@ function add(table) {
   const asked = form.table ?? release.task.table;
   const taken = table.name === asked && shown?.question.id === form.id && shown.around.lanes[0].rows.length > 0;
   // A new row of the table on screen is the one to ask about, unless others are being tried on this one.
-  if (taken && !form.rows.length) edit({ id: freshId() });
+  if (taken && !form.rows.length && !table.id_parts.length) edit({ id: freshId() });
   addRow(table.name, taken && form.rows.length ? [] : [[columnsLinkingTo(asked, table)[0], state.form.id]]);
   focusNewRow();
 }
@@ -44,7 +44,7 @@ watch(["release"], ({ release }) => {
 /** A stored row keeps its id, and one that is to be removed has nothing to edit. */
 function editableColumns({ table, stored, removes }) {
   const found = tableOf(state.release, table);
-  return removes ? [] : columnsOf(found).filter(({ name }) => !stored || name !== found.id);
+  return removes ? [] : newColumnsOf(found).filter(({ name }) => !stored || ![found.id, ...found.id_parts].includes(name));
 }
 
 function controls(row) {

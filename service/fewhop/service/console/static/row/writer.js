@@ -7,13 +7,13 @@ import { state } from "../base/state.js";
 import { ask, withNow } from "./actions.js";
 import { checked } from "./checks.js";
 import { asChange, editedColumns, isStale, questionOf, rowsText } from "./question.js";
-import { columnsOf, tableOf, timeText } from "./tables.js";
+import { newColumnsOf, tableOf, timeText } from "./tables.js";
 
 /** Tells one state of one row from any other, and outlasts a reload. */
 const fingerprint = ({ key, cells }) => JSON.stringify([key, ...cells]);
 
 function rowLine({ table, cells }) {
-  const columns = columnsOf(tableOf(state.release, table)).map(({ name }) => name);
+  const columns = newColumnsOf(tableOf(state.release, table)).map(({ name }) => name);
   return `${table === state.release.task.name ? "A label" : "A row"} of ${table}${withValues(columns, cells)}.`;
 }
 
