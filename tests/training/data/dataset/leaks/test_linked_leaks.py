@@ -158,6 +158,18 @@ def test_status_with_its_history_passes_and_one_written_into_the_past_does_not(b
     assert leaks_of_live_graph(view.compacted(), allow=["accounts.status"]) is None
 
 
+def test_history_in_a_file_is_judged_by_the_version_that_each_example_reads(bank):
+    first = bank.accounts.assign(status="active", since=bank.opened, seen=bank.opened)
+    last = bank.opened + days(3) + days(bank.random.random(COUNT) * (EXPORT - bank.opened).days)
+    today = first.assign(status=bank.status, since=last, seen=last)
+    bank.accounts = pd.concat([first, today])
+    bank.tables["accounts"]["updated"] = "since"
+    bank.read()
+    bank.accounts = pd.concat([first, today.assign(since=bank.opened + days(1))])
+    with pytest.raises(FewhopError, match=r'"status" gives the label away.*\n.*"seen" runs up'):
+        bank.read()
+
+
 @pytest.fixture(scope="module")
 def small_bank():
     bank = Bank()
@@ -252,6 +264,12 @@ def test_table_that_no_training_example_can_read_is_refused(bank):
     bank.owners["last_update"] = EXPORT
     bank.tables["owners"]["time"] = "last_update"
     bank.refuses("owners", "last_update")
+
+
+def test_table_that_was_all_loaded_after_the_examples_is_refused(bank):
+    bank.logins["loaded"] = EXPORT
+    bank.tables["logins"]["arrived"] = "loaded"
+    bank.refuses("logins", "loaded")
 
 
 def test_split_that_trains_on_the_future_is_refused(bank, tmp_path):

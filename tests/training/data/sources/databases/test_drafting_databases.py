@@ -16,7 +16,7 @@ from support.drafts import day, shape
 from support.postgres import PASSWORD
 
 PEOPLE = ", ".join(f"({n}, '{day(n, 9)}', {n % 2})" for n in range(1, 31))
-SALES = ", ".join(f"({n}, {n % 30 + 1}, {n % 29 + 1}, '{day(n + 31, 9)}')" for n in range(1, 61))
+SALES = ", ".join(f"({n}, {n % 30 + 1}, {n % 29 + 1}, '{day(n + 1, 9)}')" for n in range(1, 61))
 SHOP = f"""
 CREATE TABLE people (n INTEGER PRIMARY KEY, joined TIMESTAMP, churned INTEGER);
 CREATE TABLE staff (id INTEGER PRIMARY KEY);

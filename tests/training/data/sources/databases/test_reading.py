@@ -28,7 +28,7 @@ CREATE VIEW people AS SELECT id, joined, region FROM customers
 CUSTOMERS = [
     (n, f"2024-01-{n:02d} 08:00:00", ("north", "south")[n % 2], n % 3 // 2) for n in range(1, 31)
 ]
-ORDERS = [(n % 30 + 1, f"2024-02-{n % 28 + 1:02d} 09:30:00", n + 0.25) for n in range(90)]
+ORDERS = [(n % 30 + 1, f"2024-01-{n % 28 + 1:02d} 09:30:00", n + 0.25) for n in range(90)]
 GRAPH = """
 database = "$SHOP"
 
@@ -98,7 +98,7 @@ def test_inspect_reads_the_database_that_the_environment_names(database, tmp_pat
 def test_path_of_a_database_is_relative_to_graph_toml_and_files_may_stand_beside_it(sqlite):
     shop(sqlite)
     path = Path(sqlite.url)
-    (path.parent / "visits.csv").write_text("customer,at\n1,2024-03-01\n")
+    (path.parent / "visits.csv").write_text("customer,at\n1,2024-01-05\n")
     visits = '[tables.visits]\nfile = "visits.csv"\ntime = "at"\nlinks.customer = "customers"'
     (path.parent / "graph.toml").write_text(GRAPH.replace("$SHOP", path.name) + visits)
     assert Dataset.from_graph(path.parent / "graph.toml").snapshot.size == (121, 91)
@@ -270,7 +270,7 @@ def test_chinook_is_one_graph_in_all_three(data_dir, tmp_path, postgres, duck):
             tables[name] = {"from": name, "links": dict(links)}
             if sum(keys) == 1:
                 tables[name]["id"] = names[keys.index(1)]
-    graph = {"tables": tables, "tasks": {"media": {"table": "Track", "label": "UnitPrice"}}}
+    graph = {"tables": tables, "tasks": {"country": {"table": "Customer", "label": "Country"}}}
     snapshots = [
         Dataset.from_graph(graph | {"database": url}).snapshot
         for url in (original, postgres.url, duck.url)

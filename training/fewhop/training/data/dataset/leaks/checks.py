@@ -99,8 +99,8 @@ def _not_allowed(schema: GraphSchema, leaks: Iterable[Leak]) -> list[Leak]:
 def _check_allowed(schema: GraphSchema) -> None:
     """Refuse a name in `allow` that is no column, since whoever wrote it meant another."""
     for name, table in schema.writable.items():
-        task = schema.tasks.get(name)
-        columns = (*table.given_names(), *filter(None, [table.id, task and task.split]))
+        split = schema.tasks[name].split if name in schema.tasks else None
+        columns = (*table.given_names(), *filter(None, [split]))
         for column in table.allowed:
             if not is_among(column, columns):
                 place = option("allow") if schema.plain else f"{_section(schema, name)}.allow"

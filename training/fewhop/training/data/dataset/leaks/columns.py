@@ -7,7 +7,7 @@ import numpy as np
 from fewhop.core.errors import quoted
 from fewhop.core.graph.data import NO_ROW
 from fewhop.core.jit import Array
-from fewhop.core.schema.columns import Column, Field
+from fewhop.core.schema.columns import Field
 from fewhop.core.schema.tables import Link
 from fewhop.training.data.dataset.leaks.association import Values, evidence, likeliest
 from fewhop.training.data.dataset.leaks.dates import in_days
@@ -63,7 +63,7 @@ def _telling_presence(reach: Reach, cohorts: list[Cohort]) -> Leak | None:
 def _telling_features(reach: Reach, cohorts: list[Cohort], times: Array | None) -> Iterator[Leak]:
     table = reach.history.schema
     for field, position in _worth_testing(reach, cohorts):
-        column: Column = table.features.columns[position]
+        column = table.features.columns[position]
         values = reach.read(reach.history.column(position))
         if column.kind == "date" and times is not None:
             values = values - in_days(times)  # which is how models read it
