@@ -23,6 +23,8 @@ from arguments import parser_of
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT
 from fewhop.core.replica.startup import open_replica
@@ -31,7 +33,7 @@ from fewhop.core.schema.times import ALWAYS
 from fewhop.training import Dataset, train
 from fewhop.training.data.holdout import holdout_size, with_holdout
 from fewhop.training.pipeline.refresh import refresh
-from harness import first_view, post, serving_in_place
+from harness import first_view, listening, post
 from linked import worlds
 from linked.copies import known_before, with_graph
 from linked.worlds import Event, World
@@ -89,8 +91,8 @@ class Feed:
 @contextmanager
 def connected(folder: ModelFolder) -> Iterator[HTTPConnection]:
     """Serve the default student of a folder, on its own store."""
-    store = f"sqlite:///{folder.store_path}"
-    with serving_in_place(folder, "--models", "default", store=store) as (port, _):
+    serve = sys.executable, "-m", "fewhop.cli", "serve", folder.path, "--models", "default"
+    with listening(*serve) as (port, _):
         yield HTTPConnection("127.0.0.1", port)
 
 
@@ -106,7 +108,10 @@ def drafted(world: World, scratch: Path) -> Path:
 
 
 def refreshed(world: World, folder: ModelFolder) -> Snapshot:
-    """Send a folder the rest of the year, and refresh. Returns the graph as that split it."""
+    """Send a folder the rest of the year, refresh, and promote whatever the gate says.
+
+    Returns the live graph, as the refresh split it.
+    """
     learnt = folder.current().hashes(LEARNT)
     later = [event for event in world.feed() if event[0] >= FIRST_TRAINING]
     with connected(folder) as server:
@@ -116,8 +121,11 @@ def refreshed(world: World, folder: ModelFolder) -> Snapshot:
     replica = open_replica(folder, None)
     with closing(replica.store):
         live = replica.view.compacted()
-    refresh(folder, None, {}, margin=np.inf, promote=True)
-    assert folder.current().manifest.release == 2
+    result = refresh(folder, None, {}, margin=0.01, promote=False)
+    if result.report is None:
+        sys.exit(f"The refresh trained nothing. {result.judgement.reason}")
+    with closing(Catalog.open(folder, None, Scorer)) as catalog:
+        catalog.promote(result.report.release, by_hand=True)
     return with_holdout(live, holdout_size(live, learnt))
 
 
