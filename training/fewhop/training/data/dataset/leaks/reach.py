@@ -105,38 +105,41 @@ class Reader:
         `owners` has a key for each version, and `wanted` one for each example.
         """
         distinct = np.unique(wanted[wanted != NO_KEY])
-        owner = find_keys(distinct, owners)
-        starts, ends = _held_spans(history, is_exempt)
-        candidates = np.flatnonzero((owner != NO_ROW) & (starts < ends))
-        if not len(candidates):
+        candidates = np.flatnonzero(find_keys(distinct, owners) != NO_ROW)
+        starts, ends = _held_spans(history, candidates, is_exempt)
+        owner = distinct.searchsorted(owners[candidates])
+        order = np.lexsort((history.times[candidates], starts, owner))
+        order = order[(starts < ends)[order]]
+        if not len(order):
             return np.full(len(wanted), NO_ROW)
-        order = np.lexsort((history.times[candidates], starts[candidates], owner[candidates]))
-        candidates = candidates[order]
 
         # A time's rank among those of the examples is small enough to share a number with an owner.
         times, wanted_owner = np.unique(self.times), find_keys(distinct, wanted)
-        places = owner[candidates] * (len(times) + 1) + times.searchsorted(starts[candidates])
+        places = owner[order] * (len(times) + 1) + times.searchsorted(starts[order])
         limits = wanted_owner * (len(times) + 1) + times.searchsorted(self.times)
         last = places.searchsorted(limits, side="right") - 1
-        found = candidates[last]
+        found = order[last]
         holds = (last >= 0) & (owner[found] == wanted_owner) & (self.times < ends[found])
-        return np.where(holds, found, NO_ROW)
+        return np.where(holds, candidates[found], NO_ROW)
 
 
-def _held_spans(history: TableData, is_exempt: bool) -> tuple[Array, Array]:
-    """Return from when, and until when, a server would have read each version.
+def _held_spans(history: TableData, versions: Array, is_exempt: bool) -> tuple[Array, Array]:
+    """Return from when, and until when, a server would have read each of some `versions`.
 
     An example does not wait for its own row to arrive, or for those that this links to. So their
     first versions are exempt.
     """
-    since, ends = history.since, history.until.copy()
-    continues = (history.keys[1:] == history.keys[:-1]) & (since[1:] <= ends[:-1])
-    starts = np.maximum(history.times, since)
-    waits = np.append(False, continues)[: len(starts)] if is_exempt else True
-    starts = np.where(waits, np.maximum(starts, history.arrived), starts)
+    keys, following = history.keys, np.minimum(versions + 1, len(history) - 1)
+    pairs = np.stack([versions, following])
+    since, until = history.since[pairs], history.until[versions]
+    own_starts = np.maximum(history.times[pairs], since)
+    starts, next_starts = np.maximum(own_starts, history.arrived[pairs])
+    if is_exempt:
+        is_first = (versions == 0) | (keys[versions - 1] != keys[versions])
+        starts = np.where(is_first, own_starts[0], starts)
     # Until the next version had arrived, a server went on reading the one before it.
-    ends[:-1] = np.where(continues & (since[1:] == ends[:-1]), starts[1:], ends[:-1])
-    return starts, ends
+    is_replaced = (keys[following] == keys[versions]) & (since[1] == until)
+    return starts, np.where(is_replaced, next_starts, until)
 
 
 def _after(reach: Reach, link: Link, history: TableData, versions: Array, keys: Array) -> Reach:
@@ -146,4 +149,6 @@ def _after(reach: Reach, link: Link, history: TableData, versions: Array, keys: 
 
 def _taken(keys: Array, positions: Array) -> Array:
     """Return the keys at `positions`, and NO_KEY for NO_ROW."""
-    return np.asarray(np.append(keys, NO_KEY)[positions])
+    if not len(keys):
+        return np.full(len(positions), NO_KEY)
+    return np.where(positions == NO_ROW, NO_KEY, keys[positions])
