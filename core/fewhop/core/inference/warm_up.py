@@ -10,7 +10,7 @@ from fewhop.core.inference.tasks import decision_of
 from fewhop.core.schema.change import Change, Upsert
 
 _NEW_ID = "warm-up"
-_ANY_CELL = "2020-01-01"
+_ANY_CELL = "2020-01-01T00:00:00Z"
 """This text is valid both as an id and as a time."""
 _DRAWS = 32
 
