@@ -76,16 +76,16 @@ class RowWriters(Writers):
 
     @staticmethod
     def change(name):
-        login = {"account_id": "a1000", "device_id": name, "at": "2030-01-01"}
-        payment = {"payer": "a1000", "payee": name, "at": "2030-01-01"}
+        login = {"account_id": "a1000", "device_id": name, "at": "2026-01-02"}
+        payment = {"payer": "a1000", "payee": name, "at": "2026-01-02"}
         return {"upsert_rows": {"logins": [login], "payments": [payment]}}
 
     def check(self, folder, url):
         view = replica_of(folder, url).view
         assert sorted(self.versions.values()) == list(range(1, view.version + 1))
-        logins, payments, _ = timeline_of(view, "a1000", "2030-01-01")
+        logins, payments, _ = timeline_of(view, "a1000", "2026-01-02")
         for rows, column in ((logins, "device_id"), (payments, "payee")):
-            names = [row[column] for row in rows if row["at"].startswith("2030")]
+            names = [row[column] for row in rows if row["at"].startswith("2026")]
             assert sorted(names) == sorted(self.versions)
 
 
