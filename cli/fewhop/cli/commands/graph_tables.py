@@ -44,15 +44,18 @@ def import_(
     extend: Annotated[
         bool, Option("--extend", help="Add the columns and classes that the graph lacks.")
     ] = False,
+    correct: Annotated[
+        bool, Option("--correct", help="Have a row that differs do so for its whole past too.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Merge tables into the live graph. An empty cell changes nothing, and nothing is removed."""
+    """Merge tables into the live graph. An empty cell changes nothing, and other rows stay."""
     from fewhop.training.data.dataset.merge.importing import Import
 
     replica = live_replica(folder, store)
     dataset = data.read(live=replica.view, merging=not replace)
-    job = Import(replica, dataset, replacing=replace, extend=extend)
+    job = Import(replica, dataset, replacing=replace, extend=extend, correct=correct)
     for warning in job.warnings:
         log.warning(warning)
     version = replica.view.version if dry_run else job.run()

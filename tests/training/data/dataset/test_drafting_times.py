@@ -1,8 +1,11 @@
 """`fewhop init` gives a table a time only where no example could see its future by that."""
 
+import numpy as np
 import pytest
 
 from fewhop.core import FewhopError
+from fewhop.core.graph.layouts import view_of
+from fewhop.core.schema.times import parse_time
 from fewhop.training import Dataset
 from support.drafts import customers, day, drafted, labels, orders, rows, shape
 
@@ -129,6 +132,24 @@ def test_only_the_lines_of_a_sale_take_their_parents_time(tmp_path):
     assert '"order_id" if' in draft.questions["tables.refunds.time"]
 
 
+def read_back(folder, **tables):
+    drafted(folder, labels=labels(reported_at=lambda n: day(2 * n + 22)), **tables)
+    return Dataset.from_graph(folder / "graph.toml").snapshot
+
+
+def test_drafted_date_and_clock_are_read_as_one_time(tmp_path):
+    sales = orders(ordered_at=None, Date=lambda n: day(n + 3), Time=lambda n: "22:15:00")
+    first = read_back(tmp_path, customers=customers(), orders=sales).table("orders").times.min()
+    assert first == np.datetime64("2025-01-04T22:15", "us").astype(int)
+
+
+def test_drafted_lines_are_read_at_the_time_of_their_order(tmp_path):
+    items = rows(240, order_id=lambda n: n // 2, quantity=lambda n: n % 3)
+    sales = orders(order_id=lambda n: n)
+    graph = read_back(tmp_path, customers=customers(), orders=sales, order_items=items)
+    assert sorted(graph.table("order_items").times) == sorted([*graph.table("orders").times] * 2)
+
+
 def test_dbt_snapshot_has_versions(tmp_path):
     versions = rows(
         80,
@@ -153,3 +174,6 @@ def test_dbt_snapshot_has_versions(tmp_path):
         {"customer_id": "customers_snapshot"},
         {},
     )
+    view = view_of(read_back(tmp_path, customers_snapshot=versions, orders=orders()))
+    found = [view.describe("1", slice(0, 0), at=parse_time(day(n))) for n in (39, 41)]
+    assert [each.features["plan"] for each in found] == ["a", "b"]

@@ -95,7 +95,8 @@ def test_row_that_says_when_a_missing_label_became_known_is_refused_unless_it_is
 @pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", LAST])
 def test_label_at_an_end_of_time_is_exported_and_read_back(tmp_path, task, time):
     row = {"id": "far", "at": time, "fraud": 1, "reported": time}
-    before = with_orders(read_view(orders(tmp_path, task=task)), row).compacted()
+    view = read_view(orders(tmp_path, task=task))
+    before = view.apply(Change(upsert_rows={"orders": [row]}, at=time)).compacted()
     export_graph(before, tmp_path / "out")
     after = read_view(tmp_path / "out" / "graph.toml").snapshot
 
@@ -222,8 +223,8 @@ def test_merge_adds_equal_batches_of_a_log_and_a_column_to_rows_with_ids(
 ):
     monkeypatch.setattr("fewhop.training.data.dataset.merge.comparison.BATCH_ITEMS", 2)
     replica = replica_of(shutil.copytree(linked, tmp_path / "model"))
-    (tmp_path / "logins.csv").write_text("account_id,device_id,at\n" + "new,d1,2031-01-01\n" * 6)
-    (tmp_path / "accounts.csv").write_text("account_id,signup_at,tier\nnew,2030-01-01,2.5\n")
+    (tmp_path / "logins.csv").write_text("account_id,device_id,at\n" + "new,d1,2026-02-01\n" * 6)
+    (tmp_path / "accounts.csv").write_text("account_id,signup_at,tier\nnew,2026-01-01,2.5\n")
     links = {"account_id": "accounts", "device_id": "devices"}
     tables = {
         "accounts": {"file": tmp_path / "accounts.csv", "id": "account_id", "time": "signup_at"},

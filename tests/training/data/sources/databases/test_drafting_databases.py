@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from fewhop.cli.main import app
 from fewhop.core import FewhopError
 from fewhop.training import Dataset
+from fewhop.training.data.dataset.dataset import dataset_of_each_task
 from fewhop.training.data.dataset.draft.drafting import draft_graph
 from support.drafts import day, shape
 from support.postgres import PASSWORD
@@ -95,6 +96,17 @@ def test_draft_of_chinook(data_dir):
         "PlaylistTrack": (["PlaylistId", "TrackId"], "?", to("Playlist", "Track")),
         "Track": ("TrackId", "?", to("Album", "Genre", "MediaType")),
     }
+
+
+def test_draft_of_chinook_is_read_back(data_dir, tmp_path):
+    text = draft_graph([data_dir / "chinook/chinook.sqlite"], tmp_path).text
+    (tmp_path / "graph.toml").write_text(text.replace('"?"', "false"))
+    (dataset,) = dataset_of_each_task(tmp_path / "graph.toml")
+    invoices, lines, listed = map(
+        dataset.snapshot.table, ("Invoice", "InvoiceLine", "PlaylistTrack")
+    )
+    assert (len(lines), len(listed)) == (2_240, 8_715)
+    assert lines.times.tolist() == invoices.times[lines.links("InvoiceId")].tolist()
 
 
 def test_keys_of_several_columns_or_of_another_than_the_primary_one(tmp_path):

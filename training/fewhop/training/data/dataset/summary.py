@@ -19,7 +19,7 @@ from fewhop.core.schema.columns import decimal
 from fewhop.core.schema.graph import EDGES, NODES, SOURCE, TARGET
 from fewhop.core.schema.labels import NO_LABEL, class_counts, code_numbers, members
 from fewhop.core.schema.task import Split
-from fewhop.core.schema.times import format_duration, format_time
+from fewhop.core.schema.times import ALWAYS, format_duration, format_time
 from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.sources.reading import Role
 
@@ -39,7 +39,14 @@ class TableSummary(Span):
     """One of linked tables."""
 
     only_named: int
-    """How many ids links name that have no row."""
+    """How many ids links name that have never had a row."""
+    versions: int
+    """How many further versions its rows have had, beside the last of each."""
+    removed: int
+    late: int
+    """How many rows and versions arrived after their own time."""
+    lateness: str | None
+    """The median time that those took."""
     id: str | None
     time: str | None
     features: int
@@ -190,7 +197,7 @@ def summarise_tables(datasets: Sequence[Dataset], node: str | None, at: int) -> 
         features=sum(table.features.features for table in schema.tables.values()),
         classes=list(first_task.classes) if first_task else [],
         labelled=first_task.rows if first_task else 0,
-        tables={name: _table(table) for name, table in tables.items()},
+        tables={name: _table(table, snapshot.history(name)) for name, table in tables.items()},
         relations={
             link.name: _relation(tables[link.child], link.column, tables[link.parent])
             for link in schema.links
@@ -211,11 +218,19 @@ def _span(chosen: Array, times: Array | None) -> dict[str, Any]:
     return {"rows": count, "first": format_time(first), "last": format_time(last)}
 
 
-def _table(table: TableData) -> TableSummary:
-    schema = table.schema
+def _table(table: TableData, history: TableData) -> TableSummary:
+    schema, ever_written = table.schema, len(np.unique(history.keys))
+    removed = ever_written - int(table.present.sum())
+    starts = np.maximum(history.times, history.since)
+    is_late = (history.arrived > starts) & (starts != ALWAYS)
+    waits = history.arrived[is_late] - starts[is_late]
     return TableSummary(
         **_span(table.present, table.times if schema.time else None),
-        only_named=int((~table.present).sum()),
+        only_named=len(table) - ever_written if schema.id else 0,
+        versions=len(history) - ever_written,
+        removed=removed,
+        late=len(waits),
+        lateness=format_duration(int(np.median(waits))) if len(waits) else None,
         id=schema.id,
         time=schema.time,
         features=schema.features.features,

@@ -1,5 +1,6 @@
 """Makes a graph's tables and labels into columns of cells again, and writes those as Parquet."""
 
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ from fewhop.core.graph.data import Examples
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.compound import split_id
 from fewhop.core.schema.labels import code_numbers
-from fewhop.core.schema.task import TaskKindName
-from fewhop.core.schema.times import LAST_TIME
+from fewhop.core.schema.task import Task
 from fewhop.training.data.sources.files import Workspace
 from fewhop.training.data.sources.files.typed import EXPORT_FORMAT, EXPORT_KEY, identifier
 from fewhop.training.data.sources.table import Exported
@@ -23,7 +24,7 @@ _SPLIT_NAMES = np.array([None, "train", "valid", "test", "written"])
 
 
 class CellColumn(NamedTuple):
-    """A column of a file, whose cells are float32, or else text and None."""
+    """A column of a file, whose cells are floats, or else text and None."""
 
     cells: Array
     sql_type: str = "VARCHAR"
@@ -35,50 +36,54 @@ class TableCells(NamedTuple):
 
     rows: int
     structure: dict[str, CellColumn]
-    """Its id, its links and its time."""
+    """Its id and its links."""
     features: dict[str, CellColumn]
 
 
 class GraphCells:
-    """Gives the cells of a snapshot's tables. It decodes the ids of each table only once."""
+    """Gives the cells of a snapshot's tables."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._ids: dict[str, Array] = {}
 
-    def ids(self, table: str, positions: Array | slice) -> CellColumn:
+    def ids(self, table: str, positions: Array) -> CellColumn:
         """Return the ids of a table's rows at `positions`. NO_ROW gives an empty cell."""
         if table not in self._ids:
             self._ids[table] = np.array([*self._snapshot.table(table).ids(), None], object)
         return CellColumn(self._ids[table][positions])
 
     def table(self, name: str) -> TableCells:
-        table = self._snapshot.table(name)
-        schema, present = table.schema, table.present
-        rows = slice(0, len(table)) if present.all() else np.flatnonzero(present)
-        structure = {schema.id: self.ids(name, rows)} if schema.id else {}
+        """Return every version of a table's rows, as `Snapshot.history` has them."""
+        table = self._snapshot.history(name)
+        schema, structure = table.schema, {}
+        if schema.id:
+            ids = np.array(table.ids(), object)
+            structure[schema.id] = CellColumn(ids)
+            parts = zip_longest(*map(split_id, ids)) if schema.id_parts else ()
+            structure |= dict.fromkeys(schema.id_parts, CellColumn(np.full(len(ids), None)))
+            for column, cells in zip(schema.id_parts, parts, strict=False):
+                structure[column] = CellColumn(np.array(cells, object))
         for column, parent in schema.links.items():
-            structure[column] = self.ids(parent, table.links(column)[rows])
-        if schema.time:
-            structure[schema.time] = time_column(table.times[rows])
-        values = table.values[rows]
+            structure[column] = self.ids(parent, table.links(column))
         features = {
-            name: CellColumn(*field.exported(values, table.texts))
+            name: CellColumn(*field.exported(table.values, table.texts))
             for name, field in schema.features.fields.items()
         }
-        return TableCells(int(present.sum()), structure, features)
+        for field in schema.features.number_fields:
+            features[field.name] = _numbers(table.exact(schema.features.positions[field.name]))
+        return TableCells(len(table), structure, features)
 
 
-def time_column(times: Array) -> CellColumn:
-    """Return times as timestamps. One after the year 9999 becomes the end of that year."""
-    written = np.datetime_as_string(np.minimum(times, LAST_TIME).astype("datetime64[us]"))
-    return CellColumn(written.astype(object), "TIMESTAMP")
+def _numbers(values: Array) -> CellColumn:
+    return CellColumn(values, "FLOAT" if values.dtype == np.float32 else "DOUBLE")
 
 
 def label_column(examples: Examples) -> CellColumn:
     """Return each example's label as a number, a class or a list of classes."""
     if examples.task.kind == "regression":
-        return CellColumn(code_numbers(examples.codes.copy()), "FLOAT")
+        exact = examples.exact
+        return _numbers(code_numbers(examples.codes.copy()) if exact is None else exact)
     if examples.task.kind == "multilabel":
         lists = [orjson.dumps(label).decode() for label in examples.classes]
         return CellColumn(np.array([*lists, None], object)[examples.codes], "JSON::VARCHAR[]")
@@ -95,15 +100,16 @@ def write_table(
     path: Path,
     columns: dict[str, CellColumn],
     features: FeatureSchema,
-    task_kind: TaskKindName | None = None,
+    task: Task | None = None,
 ) -> None:
     """Write one Parquet file, with a note from which its reader takes the kind of each column."""
     note = Exported(
         format=EXPORT_FORMAT,
         names=list(columns),
         feature_schema=features,
-        multilabel=task_kind == "multilabel",
-        regression=task_kind == "regression",
+        multilabel=task is not None and task.kind == "multilabel",
+        regression=task is not None and task.kind == "regression",
+        labels_in_table=task is not None and task.in_table,
     )
     frame, selected = {}, []
     for position, (name, (cells, sql_type)) in enumerate(columns.items()):

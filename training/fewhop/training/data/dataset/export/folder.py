@@ -23,8 +23,12 @@ from fewhop.training.data.dataset.export.cells import (
     GraphCells,
     label_column,
     split_column,
-    time_column,
     write_table,
+)
+from fewhop.training.data.dataset.export.history import (
+    history_columns,
+    own_time_columns,
+    time_column,
 )
 from fewhop.training.data.resplit import latest_held_out, usable, warn_of_forgotten
 from fewhop.training.data.sources.files import Workspace
@@ -72,7 +76,7 @@ def _write_nodes_and_edges(
     nodes, features = cells.table(NODES), snapshot.schema.tables[NODES].features
     own = nodes.structure | {"label": label_column(examples), "split": split_column(examples)}
     columns = before_features(own, nodes.features)
-    write_table(workspace, folder / files["nodes"], columns, features, examples.task.kind)
+    write_table(workspace, folder / files["nodes"], columns, features, examples.task)
 
     edges = cells.table(EDGES)
     of_edges = FeatureSchema(columns=(), edge_columns=features.edge_columns)
@@ -86,8 +90,12 @@ def _write_described_tables(
 ) -> dict[str, str]:
     """Write a file for each table and for the labels, and the graph.toml that describes them."""
     cells, examples = GraphCells(snapshot), snapshot.examples()
-    task = examples.task
-    labels = _label_columns(cells, examples)
+    task, label_history = examples.task, {}
+    if task.timed:
+        label_history = history_columns(snapshot.history(task.name), has_versions=True)
+    if label_history:
+        examples = snapshot.label_history()
+    labels = label_history | _label_columns(cells, examples)
     split = task.split or _free("split", [*labels, *snapshot.schema.entity_table().features.fields])
     labels[split] = split_column(examples)
     stems: list[str] = []
@@ -98,21 +106,25 @@ def _write_described_tables(
         columns = columns | {name: empty for name in table.ignored if name not in columns}
         stems.append(_free(re.sub(r"[^\w-]", "_", table.name)[:60], stems))
         file = f"{stems[-1]}.parquet"
-        write_table(workspace, folder / file, columns, table.features, task.kind)
+        write_table(workspace, folder / file, columns, table.features, task)
         return file
 
     tables, labels_inside = {}, None
     for name, table in snapshot.schema.tables.items():
-        own = cells.table(name)
-        columns = own.structure | own.features
-        if name == task.table and task.in_table:
+        own, history = cells.table(name), snapshot.history(name)
+        own_history = history_columns(history, has_versions=table.id is not None)
+        times = own_time_columns(table, history.times)
+        links = {column: own.structure[column] for column in table.links}  # One may be the time.
+        columns = own.structure | own_history | times | links | own.features
+        if name == task.table and task.in_table and not (own_history or label_history):
             labels_inside = _as_columns_of(snapshot.table(name), examples, labels)
             columns = (labels_inside or {}) | columns
         has_file = own.rows or len(columns) > 1 or table.ignored or not table.id
         tables[name] = _section(
             file=write(table, columns, own.rows) if has_file else None,
-            id=table.id,
-            time=table.time,
+            id=list(table.id_parts) or table.id,
+            time=table.time_from or _time_key(table),
+            updated=table.updated,
             links=table.links,
             ignore=[column for column in table.ignored if column not in columns],
             **_reading_keys(table),
@@ -141,9 +153,10 @@ def _label_columns(cells: GraphCells, examples: Examples) -> dict[str, CellColum
     task = examples.task
     (id_column,) = task.label_rows.links
     columns = {id_column: cells.ids(task.table, examples.rows)}
-    for name, times in ((task.known, examples.known_at), (task.time, examples.seeds.times)):
-        if name and times is not None:
-            columns[name] = time_column(times)
+    if task.known and examples.known_at is not None:
+        columns[task.known] = time_column(examples.known_at)
+    if examples.seeds.times is not None:
+        columns |= own_time_columns(task.label_rows, examples.seeds.times)
     return columns | {task.label: label_column(examples)}
 
 
@@ -175,7 +188,7 @@ def _task_keys(task: Task, split: str) -> dict[str, Any]:
     return {
         "table": task.table,
         "id": id_column,
-        "time": task.time,
+        "time": _time_key(task.label_rows),
         "label": task.label,
         "split": split,
         "known": task.known,
@@ -185,6 +198,10 @@ def _task_keys(task: Task, split: str) -> dict[str, Any]:
     }
 
 
+def _time_key(table: TableSchema) -> str | list[str] | None:
+    return [table.time, table.clock] if table.time and table.clock else table.time
+
+
 def _reading_keys(table: TableSchema) -> dict[str, Any]:
     """Return the keys that tables and tasks share.
 
@@ -192,6 +209,8 @@ def _reading_keys(table: TableSchema) -> dict[str, Any]:
     """
     return {
         "allow": list(table.allowed),
+        "arrived": table.arrived,
+        "delay": _duration(table.delay),
         "keep": _duration(table.keep),
         "missing": list(table.missing),
         "decimal": "," if table.decimal == "," else None,

@@ -23,7 +23,12 @@ from fewhop.training.data.columns.missing import without_gaps
 from fewhop.training.data.columns.source_table import SourceTable
 from fewhop.training.data.dataset.graph_toml import history_columns
 from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows
-from fewhop.training.data.dataset.graph_toml.row_times import Moments, read_arrival, read_moments
+from fewhop.training.data.dataset.graph_toml.row_times import (
+    Moments,
+    read_arrival,
+    read_moments,
+    unless_in_time,
+)
 from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, TaskSection, spelling_keys
 from fewhop.training.data.example_times import split_by_time
 from fewhop.training.data.sources.reading import Reading, counted
@@ -262,12 +267,15 @@ def resolve_labels(
         times=times,
         known_at=given.known_at,
         exact=given.labels.exact,
+        since=given.history.get(history_columns.SINCE),
+        until=given.history.get(history_columns.UNTIL),
+        removal_arrived=given.history.get(history_columns.REMOVAL_ARRIVED),
     )
     examples = examples_of_labels(schema, table.all_ids(), labels)
     if examples.known_at is not None:
         arrived = _arrival(given, table, examples.known_at)
         labels, examples = replace(labels, arrived=arrived), replace(examples, arrived=arrived)
-    if history_columns.SINCE in given.history:
+    if labels.since is not None:
         first = np.arange(len(rows))
     elif given.is_in_rows and table.timing.since is not None:
         of_row = given.task.time == table.schema.time != table.schema.updated
@@ -297,6 +305,8 @@ def _find_rows(
         stored_ids = [ids[index] for index in stored.tolist()]
         table.add_named(stored_ids)
         other_times[stored] = live.times(table.schema.name, stored_ids)
+    if given.ids.table.exported:  # A change may have labelled an id that nothing else names.
+        table.add_named(ids)
     other_rows = np.array([table.named.get(each, NO_ROW) for each in ids], np.int32)
     rows[others], times[others] = other_rows[index_of_other], other_times[index_of_other]
 
@@ -340,7 +350,7 @@ def _check_order(given: TaskLabels, due: Array, row_times: Array, reading: Readi
 def _arrival(given: TaskLabels, table: LinkedTable, known_at: Array) -> Array | None:
     """Return when each label arrived, or None if all did as soon as they were known."""
     if history_columns.ARRIVED in given.history:
-        return given.history[history_columns.ARRIVED]
+        return unless_in_time(given.history[history_columns.ARRIVED])
     found = [given.arrived, Moments(known_at).after(given.task.label_rows.delay)]
     if given.is_in_rows:  # Such a label is there no sooner than the version that has it.
         of_rows = table.timing.since, table.timing.arrived
@@ -349,7 +359,7 @@ def _arrival(given: TaskLabels, table: LinkedTable, known_at: Array) -> Array | 
     for each in found:
         if each is not None:
             arrived = np.where(each > known_at, np.maximum(arrived, each), arrived)
-    return arrived if (arrived != ALWAYS).any() else None
+    return unless_in_time(arrived)
 
 
 def _one_of_versions(given: TaskLabels, table: LinkedTable, example_keys: Array) -> Array:

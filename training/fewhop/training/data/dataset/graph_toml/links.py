@@ -77,10 +77,11 @@ class LinkedTable:
         order = np.lexsort((since, self._id_positions))
         return np.asarray(times[order[np.cumsum(np.bincount(self._id_positions)) - 1]])
 
-    def arrival_by_id(self) -> Array | None:
-        """Return when each of `own_ids` first arrived, or None if all did in time."""
-        arrived = self.timing.first_arrived
-        if self._id_positions is None or arrived is None:
+    def arrival_by_id(self) -> Array:
+        """Return when each of `own_ids` first arrived, or ALWAYS if that was in time."""
+        if (arrived := self.timing.first_arrived) is None:
+            return np.full(len(self.own_ids), ALWAYS)
+        if self._id_positions is None:
             return arrived
         first = np.full(len(self.own_ids), NEVER)
         np.minimum.at(first, self._id_positions, arrived)
@@ -106,6 +107,7 @@ class LinkedTable:
             since=self.timing.since,
             until=self.timing.until,
             arrived=self.timing.arrived,
+            removal_arrived=self.timing.removal_arrived,
         )
 
 
@@ -125,6 +127,12 @@ class LiveRows:
         keys = np.fromiter(map(rows.schema.key, ids), np.uint64, len(ids))
         # Backwards, a row's last version is the first that is found.
         return np.asarray(np.append(rows.times[::-1], NEVER)[find_keys(rows.keys[::-1], keys)])
+
+    def arrivals(self, table: str, ids: Sequence[str]) -> Array:
+        """Return when the row that has each id first arrived, or ALWAYS."""
+        rows = self._snapshot.history(table)
+        keys = np.fromiter(map(rows.schema.key, ids), np.uint64, len(ids))
+        return np.asarray(np.append(rows.arrived, ALWAYS)[find_keys(rows.keys, keys)])
 
     @cached_property
     def _snapshot(self) -> Snapshot:

@@ -51,12 +51,11 @@ def _take_times(table: LinkedTable, parent: LinkedTable, live: LiveRows | None) 
             "row."
         )
 
-    first_arrived = Moments(times).after(schema.delay)
-    if (of_parents := parent.arrival_by_id()) is not None:
-        of_parents = np.append(of_parents, np.full(len(named) + 1, ALWAYS))[links]
-        first_arrived = _later(first_arrived, of_parents)
+    stored = live.arrivals(parent.schema.name, named) if live else np.full(len(named), ALWAYS)
+    of_parents = np.concatenate([parent.arrival_by_id(), stored, [ALWAYS]])[links]
+    first_arrived = _later(Moments(times).after(schema.delay), of_parents)
     arrived = own.arrived
-    if first_arrived is not None and source.table.find(history_columns.ARRIVED) is None:
+    if (first_arrived > times).any() and source.table.find(history_columns.ARRIVED) is None:
         if schema.arrived and arrived is not None:
             arrived = np.where(arrived == ALWAYS, first_arrived, arrived)
         else:

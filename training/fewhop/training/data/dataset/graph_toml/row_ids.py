@@ -58,19 +58,26 @@ def read_ids(source: SourceTable, given: TableSpec) -> RowIds | None:
     if not given.id_columns:
         return None
     positions = [source.column(column, "id") for column in given.id_columns]
+    names = tuple(map(source.name, positions))
+    name, parts = id_name(names), names if len(names) > 1 else ()
+    for position in positions:
+        source.assign(position, "id")
+    # As in a change, a row may bring its whole id along.
+    headings = [heading.name for heading in source.table.headings]
+    if parts and name in headings:
+        positions = [headings.index(name)]
+        source.assign(positions[0], "id")
     columns = list(map(source.ids, positions))
     for position, column in zip(positions, columns, strict=True):
-        source.assign(position, "id")
         source.require_cells(position, column.present(), "id")
     compared = ", ".join(column.comparable for column in columns)
     repeats = source.drop_repeated_rows(compared, compared=source.unread)
-    has_versions = given.updated is not None or source.table.find(SINCE) is not None
 
-    names = tuple(map(source.name, positions))
-    if len(names) > 1:
-        ids = RowIds(id_name(names), _joined(source, given, positions), names)
+    if len(columns) > 1:
+        ids = RowIds(name, _joined(source, given, positions), parts)
     else:
-        ids = RowIds(names[0], columns[0].cells() if repeats else columns[0])
+        ids = RowIds(name, columns[0].cells() if repeats else columns[0], parts)
+    has_versions = given.updated is not None or SINCE in headings
     if isinstance(ids.given, Cells) and not has_versions:
         source.require_distinct(
             ids.given,

@@ -90,6 +90,11 @@ def read_arrival(source: SourceTable, given: SourceSpec, usual: Array | None) ->
     return np.where(times == NEVER, ALWAYS if usual is None else usual, stated)
 
 
+def unless_in_time(arrived: Array | None) -> Array | None:
+    """Return None in the place of arrivals that are all ALWAYS, which a graph need not store."""
+    return None if arrived is None or (arrived == ALWAYS).all() else arrived
+
+
 def read_own_times(source: SourceTable, given: TableSpec) -> Moments:
     """Read the column that the key `time` names."""
     assert given.time is not None
@@ -125,7 +130,7 @@ def read_row_times(
         usual = np.where(is_given, *waits)
     history = read_history(source)
     since = history.get(SINCE, since)
-    arrived = history.get(ARRIVED, read_arrival(source, given, usual))
+    arrived = unless_in_time(history.get(ARRIVED, read_arrival(source, given, usual)))
 
     next_start = np.full(len(source) if given.until or since is not None else 0, NEVER)
     if ids and ids.positions is not None and since is not None:

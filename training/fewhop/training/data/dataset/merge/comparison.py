@@ -1,7 +1,7 @@
 """Compares a dataset with a live graph, table by table and label by label.
 
-In a merge a missing value changes nothing, and nothing is removed. Where the dataset is to replace
-the graph, both count as differences.
+In a merge a missing value changes nothing, and nothing goes that the data merely lacks. Where the
+dataset is to replace the graph, both count as differences.
 """
 
 from abc import ABC, abstractmethod
@@ -86,15 +86,30 @@ class Comparison(ABC):
 class TableComparison:
     """How the features of one table's rows differ from those that the live graph has for them."""
 
-    def __init__(self, live: TableData, data: TableData, matches: Array, replacing: bool) -> None:
-        """`matches` has the position in `live` of each of the data's rows, or NO_ROW."""
+    def __init__(
+        self,
+        live: TableData,
+        data: TableData,
+        matches: Array,
+        replacing: bool,
+        whole: Array | None = None,
+    ) -> None:
+        """`matches` has the position in `live` of each of the data's rows, or NO_ROW.
+
+        In the rows of the mask `whole`, an empty cell takes a value away even in a merge.
+        """
         self.live, self.data, self.matches, self._replacing = live, data, matches, replacing
         self.features, self.values = aligned(
             data.schema.features, data.values, onto=live.schema.features
         )
         """The live table's columns and any new ones, and the data's values in those."""
+        clears = np.full((len(matches), len(self.features.fields)), replacing)
+        if whole is not None:
+            clears |= whole[:, None] & np.isin(
+                [*self.features.fields], [*data.schema.features.fields]
+            )
         self.changed_fields = _changed_fields(
-            self.features, live.values, self.values, matches, replacing
+            self.features, live.values, self.values, matches, clears
         )
         """A mask [rows, fields] of the values that are new or differ."""
         self.differs: Array = np.asarray(self.changed_fields.any(1))
@@ -179,8 +194,9 @@ def _class_names(snapshot: Snapshot) -> set[str]:
 
 
 def _changed_fields(
-    schema: FeatureSchema, live: Array, data: Array, matches: Array, replacing: bool
+    schema: FeatureSchema, live: Array, data: Array, matches: Array, clears: Array
 ) -> Array:
+    """`clears` is a mask [rows, fields] of the cells that count even if they are empty."""
     changed = np.zeros((len(data), len(schema.fields)), bool)
     width = len(schema.columns)
     step = _COMPARED_AT_ONCE // max(width, 1) + 1
@@ -195,5 +211,5 @@ def _changed_fields(
             if field.kind.has_members:  # A member that is missing is one that the set lacks.
                 old, new = old == 1, new == 1
             unequal = (old != new) & ~(np.isnan(old) & np.isnan(new))
-            changed[part, index] = (unequal.any(1) | (had != given)) & (given | replacing)
+            changed[part, index] = (unequal.any(1) | (had != given)) & (given | clears[part, index])
     return changed

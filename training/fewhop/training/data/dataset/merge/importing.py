@@ -23,12 +23,23 @@ class Import:
     """One import into a replica's graph. Making it checks everything, and only `run` writes."""
 
     def __init__(
-        self, replica: Replica, dataset: Dataset, replacing: bool, *, extend: bool = False
+        self,
+        replica: Replica,
+        dataset: Dataset,
+        replacing: bool,
+        *,
+        extend: bool = False,
+        correct: bool = False,
     ) -> None:
-        """Without `extend`, data that has a column or a class which the graph lacks is refused."""
+        """Without `extend`, data that has a column or a class which the graph lacks is refused.
+
+        If it is to `correct`, a row that differs does so for its whole past.
+        """
         self._replica, self._replacing = replica, replacing
         check_lacks(dataset.snapshot, replica.view.erased)
-        self._comparison = compare(replica.view.compacted(), dataset.snapshot, replacing)
+        self._comparison = compare(
+            replica.view.compacted(), dataset.snapshot, replacing, correct=correct
+        )
         self.difference = self._comparison.difference
         self.warnings = list(dataset.warnings)
 
@@ -79,12 +90,14 @@ class Import:
         return replica.view.version
 
 
-def compare(live: Snapshot, data: Snapshot, replacing: bool) -> Comparison:
+def compare(
+    live: Snapshot, data: Snapshot, replacing: bool, *, correct: bool = False
+) -> Comparison:
     """Work out what has to change in `live` for it to hold `data` too, or in its place."""
     check_same_kind(live.schema, data_is_plain=data.schema.plain)
     if isinstance(live, CsrSnapshot) and isinstance(data, CsrSnapshot):
         return NodeComparison(live, data, replacing)
-    return RowComparison(live, data, replacing)
+    return RowComparison(live, data, replacing, correct)
 
 
 def check_same_kind(live: GraphSchema, data_is_plain: bool) -> None:

@@ -15,19 +15,20 @@ from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.times import format_time
+from fewhop.core.schema.times import ALWAYS, NEVER, format_time
 from fewhop.training.data.dataset.merge.comparison import (
     Comparison,
     Counts,
     Difference,
     TableComparison,
-    as_sent,
     batches,
     changed_labels,
     count,
-    label_as_sent,
     only_in,
 )
+from fewhop.training.data.dataset.merge.row_cells import RowCells, label_rows
+from fewhop.training.data.dataset.merge.versions import VersionMatch, match_versions
+from fewhop.training.data.sources.reading import counted
 
 _LABELS_IN_WORDS = {
     "regression": "a number",
@@ -42,8 +43,10 @@ class RowComparison(Comparison):
     A row of a log is known by its content, so to merge a file again adds nothing.
     """
 
-    def __init__(self, live: Snapshot, data: Snapshot, replacing: bool) -> None:
+    def __init__(self, live: Snapshot, data: Snapshot, replacing: bool, correct: bool) -> None:
+        """If it is to `correct`, what differs holds for the past too."""
         super().__init__(live, data, replacing)
+        self._correct, self._timed = correct, live.schema.task().timed
         _check_shape(live.schema, data.schema, replacing)
         for name, table in data.schema.tables.items():
             _check_kinds(live.schema.tables[name], table)
@@ -52,9 +55,9 @@ class RowComparison(Comparison):
 
         self._live_tables = {name: live.table(name) for name in data.schema.tables}
         self._data_tables = {name: data.table(name) for name in data.schema.tables}
+        self._versions: dict[str, VersionMatch] = {}
         self._tables = {name: self._compare_table(name) for name in data.schema.tables}
-        per_table = [each.counts() for each in self._tables.values()]
-        of_rows = Counts(*map(sum, zip(*per_table, strict=True)))
+        of_rows = Counts(*map(sum, zip(*map(self._count_rows, self._tables), strict=True)))
 
         self._examples = data.examples() if data.schema.tasks else None
         self._labels_to_write, of_labels = np.empty(0, int), Counts(0, 0, 0)
@@ -79,17 +82,32 @@ class RowComparison(Comparison):
             lost = only_in(table.live.schema.features, table.data.schema.features)
             if lost and self._replacing:
                 yield f"No row of {name} will have a value for {listed(map(quoted, lost))}."
+        for name, versions in self._versions.items():
+            if removed := int(versions.stays_removed.sum()):
+                way_back = f" To bring them back, add {option('correct')}."
+                yield (
+                    f"Left out {counted(removed, 'row')} that {name} had, and that a change has "
+                    f"removed.{way_back if self._data.schema.tables[name].id else ''}"
+                )
 
     def changes(self) -> Iterator[Change]:
         extend = bool(self.difference.columns_added or self.new_classes())
-        for name, rows in self._batches_of_rows():
-            yield parsed(ParsedChange, {"upsert_rows": {name: rows}, "extend": extend})
+        for fields in self._batches():
+            yield parsed(ParsedChange, {"extend": extend, "correct": self._correct} | fields)
 
     def _compare_table(self, name: str) -> TableComparison:
-        live, data = self._live_tables[name], self._data_tables[name]
-        matches = find_keys(live.keys, data.keys)
-        matches[~np.append(live.present, False)[matches]] = NO_ROW
-        table = TableComparison(live, data, matches, self._replacing)
+        """Compare every version in a merge, and otherwise only the rows as they stand."""
+        if self._replacing:
+            live, data = self._live_tables[name], self._data_tables[name]
+            matches, whole = find_keys(live.keys, data.keys), np.ones(len(data), bool)
+            matches[~np.append(live.present, False)[matches]] = NO_ROW
+        else:
+            live, data = self._live.history(name), self._data.history(name)
+            if not self._timed:
+                _check_no_history(data)
+            self._versions[name] = match_versions(live, data, correct=self._correct)
+            matches, whole = self._versions[name].matches, data.since != ALWAYS
+        table = TableComparison(live, data, matches, self._replacing, whole)
         if not data.schema.id:  # The rows of a log that match have the same time and links.
             return table
         matched = np.flatnonzero(matches != NO_ROW)
@@ -97,8 +115,30 @@ class RowComparison(Comparison):
         for column, parent in data.schema.links.items():
             before = _parent_keys(live, column, self._live_tables[parent])[matches[matched]]
             after = _parent_keys(data, column, self._data_tables[parent])[matched]
-            table.differs[matched] |= (before != after) & ((after != 0) | self._replacing)
+            table.differs[matched] |= (before != after) & ((after != 0) | whole[matched])
+        for field in data.schema.features.number_fields:
+            if (position := live.schema.features.positions.get(field.name)) is not None:
+                before = live.exact(position)[matches[matched]]
+                after = data.exact(data.schema.features.positions[field.name])[matched]
+                table.differs[matched] |= (before < after) | (before > after)
         return table
+
+    def _to_write(self, name: str) -> Array:
+        """Return the positions of the versions that a merge writes."""
+        wanted = self._tables[name].to_write()
+        return wanted[~self._versions[name].is_passed_over[wanted]]
+
+    def _count_rows(self, name: str) -> Counts:
+        if self._replacing:
+            return self._tables[name].counts()
+        keys, versions = self._tables[name].data.keys, self._versions[name]
+        written = self._to_write(name)
+        is_known = versions.is_known[written]
+        return Counts(
+            added=len(np.unique(keys[written[~is_known]])),
+            updated=len(np.unique(keys[written[is_known]])),
+            removed=len(np.unique(keys[versions.is_removal])),
+        )
 
     def _compare_labels(self, data: Examples) -> tuple[Array, Counts]:
         """Return the indices of the data's labels that are new or differ, and their counts."""
@@ -107,47 +147,45 @@ class RowComparison(Comparison):
         differs = changed_labels(live, data, matches, self._replacing)
         if data.task.known and data.known_at is not None and live.known_at is not None:
             differs |= data.known_at != np.append(live.known_at, 0)[matches]
-        return np.flatnonzero(differs), count(matches, differs, len(live), self._replacing)
+        if data.exact is not None and live.exact is not None:
+            differs |= data.exact != np.append(live.exact, 0)[matches]
+        counted_labels = np.ones(len(data), bool)
+        if self._timed and not (self._replacing or self._correct):
+            # A label that a change has taken away stays so.
+            was_stored = np.isin(data.keys, self._live.history(data.task.name).keys)
+            counted_labels = (matches != NO_ROW) | ~was_stored
+        counts = count(matches[counted_labels], differs[counted_labels], len(live), self._replacing)
+        return np.flatnonzero(differs & counted_labels), counts
 
-    def _batches_of_rows(self) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-        """Yield the rows of each change, with the name of their table or task."""
-        for name, table in self._tables.items():
-            links = {column: table.data.links(column) for column in table.data.schema.links}
-            width = _widest_row(table.live.schema.features, grows=bool(table.new_columns()))
-            for batch in batches(table.to_write(), width):
-                yield name, self._rows(table.data, links, batch)
+    def _batches(self) -> Iterator[dict[str, Any]]:
+        """Yield the fields of each change."""
+        for name in self._tables:
+            yield from self._batches_of_table(name)
         if self._examples is not None:
             task = self._live.schema.task()
             width = _widest_row(task.label_rows.features, grows=False)
             for batch in batches(self._labels_to_write, width):
-                yield task.name, self._labels(self._examples, batch)
+                rows = label_rows(self._examples, self._data_tables[task.table], batch)
+                yield {"upsert_rows": {task.name: rows}}
 
-    def _rows(
-        self, table: TableData, links: dict[str, Array], batch: Array
-    ) -> list[dict[str, Any]]:
-        schema = table.schema
-        columns: dict[str, list[Any]] = {}
-        if schema.id:
-            columns[schema.id] = table.ids(batch)
-        for column, parent in schema.links.items():
-            columns[column] = _linked_ids(self._data_tables[parent], links[column][batch])
-        if schema.time:
-            columns[schema.time] = list(map(format_time, table.times[batch].tolist()))
-        for name, field in schema.features.fields.items():
-            columns[name] = [as_sent(field.decode(row, table.texts)) for row in table.values[batch]]
-        return _as_rows(columns)
-
-    def _labels(self, examples: Examples, batch: Array) -> list[dict[str, Any]]:
-        task = examples.task
-        (id_column,) = task.label_rows.links
-        columns: dict[str, list[Any]] = {
-            id_column: self._data_tables[task.table].ids(examples.rows[batch])
-        }
-        for name, times in ((task.known, examples.known_at), (task.time, examples.seeds.times)):
-            if name and times is not None:
-                columns[name] = list(map(format_time, times[batch].tolist()))
-        columns[task.label] = [label_as_sent(examples, index) for index in batch.tolist()]
-        return _as_rows(columns)
+    def _batches_of_table(self, name: str) -> Iterator[dict[str, Any]]:
+        table, versions = self._tables[name], self._versions[name]
+        cells, is_new = RowCells(table.data, self._data_tables), ~versions.is_known & self._timed
+        width = _widest_row(table.live.schema.features, grows=bool(table.new_columns()))
+        for batch in batches(self._to_write(name), width):
+            rows = cells.with_history(batch, is_dated=versions.is_dated, is_new=is_new)
+            yield {"upsert_rows": {name: rows}}
+        if table.data.schema.id:
+            for batch in batches(np.flatnonzero(versions.is_removal), width):
+                yield {"upsert_rows": {name: cells.removals(batch)}}
+            return
+        # A log's new rows have brought their ends along. A stored one needs a change of that time.
+        ended = np.flatnonzero(versions.is_removal & versions.is_known)
+        ends = table.data.until[ended]
+        for end in np.unique(ends).tolist():
+            for batch in batches(ended[ends == end], width):
+                rows = cells.rows(batch)
+                yield {"remove_rows": {name: rows}, "at": format_time(end), "correct": False}
 
 
 def _parent_keys(table: TableData, column: str, parent: TableData) -> Array:
@@ -155,17 +193,16 @@ def _parent_keys(table: TableData, column: str, parent: TableData) -> Array:
     return np.asarray(np.append(parent.keys, np.uint64(0))[table.links(column)])
 
 
-def _linked_ids(parent: TableData, links: Array) -> list[str | None]:
-    ids = iter(parent.ids(links[links != NO_ROW]))
-    return [None if link == NO_ROW else next(ids) for link in links.tolist()]
-
-
-def _as_rows(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    """Turn columns into rows. A missing value is left out, so that it changes nothing."""
-    return [
-        {name: cell for name, cell in zip(columns, cells, strict=True) if cell is not None}
-        for cells in zip(*columns.values(), strict=True)
-    ]
+def _check_no_history(data: TableData) -> None:
+    if (
+        (data.since != ALWAYS).any()
+        or (data.until != NEVER).any()
+        or (data.arrived != ALWAYS).any()
+    ):
+        raise FewhopError(
+            f"tables.{data.schema.name}: the live graph has no times, so it keeps no versions or "
+            "arrivals. Give each row once, as it stands, without updated, until and arrived."
+        )
 
 
 def _widest_row(live: FeatureSchema, grows: bool) -> int:
@@ -181,7 +218,13 @@ def _check_new_columns(live: TableSchema, data: TableSchema) -> None:
     more column a stored row would be added again.
     """
     texts = {field.name for field in data.features.text_fields}
+    keys = {live.clock: "time", live.updated: "updated", live.arrived: "arrived"}
     for name in only_in(data.features, live.features):
+        if name in keys:
+            raise FewhopError(
+                f"tables.{data.name}: the live graph has {quoted(name)} under {keys[name]}. Name "
+                "it so here too."
+            )
         if name in texts or not live.id:
             what = "a text column" if name in texts else "one to a log"
             raise FewhopError(

@@ -15,7 +15,7 @@ from fewhop.training.data.sources.column_types import TEXT, UNTYPED, ColumnType
 from fewhop.training.data.sources.files.folders import Part
 from fewhop.training.data.sources.table import SPACES, Exported, Heading, Table, key
 
-EXPORT_FORMAT, EXPORT_KEY = 1, "fewhop"
+EXPORT_FORMAT, EXPORT_KEY = 2, "fewhop"
 _MAX_KEYS = 100_000
 
 
