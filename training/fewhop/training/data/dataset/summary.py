@@ -345,7 +345,7 @@ def _node(snapshot: Snapshot, given_id: str) -> dict[str, Any]:
 def _row(snapshot: Snapshot, given_id: str, at: int) -> dict[str, Any]:
     view = view_of(snapshot)
     row_id = view.stored_id(given_id)
-    if view.node(row_id) is None:
+    if view.node(row_id, at=at) is None:
         examples = listed(map(quoted, view.sample(3, np.random.default_rng(0))))
         raise FewhopError(
             f"{option('node')}: {snapshot.schema.task().table} has no row {quoted(row_id)}. Its "
