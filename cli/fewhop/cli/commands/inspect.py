@@ -87,6 +87,16 @@ def _tables_lines(summary: "TablesSummary") -> Iterator[str]:
         tables.append((name, table.rows, table.only_named, table.features, times))
     yield from _aligned(("Table", "Rows", "Only named", "Features", "Times"), tables)
     yield ""
+    changing = [
+        (name, table.versions, table.removed, table.late, table.lateness or "")
+        for name, table in summary.tables.items()
+        if table.versions or table.removed or table.late
+    ]
+    if changing:
+        yield from _aligned(
+            ("Table", "Earlier versions", "Removed", "Late", "Usually by"), changing
+        )
+        yield ""
     relations = [
         (name, each.to, each.links, each.empty, each.dangling, each.most)
         for name, each in summary.relations.items()

@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
+from fewhop.cli.main import app
 from fewhop.core import FewhopError
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.schema.change import Change
@@ -18,7 +21,6 @@ from fewhop.training.data.dataset.export.folder import export_graph
 from fewhop.training.data.dataset.graph_toml.read import read_graph as read_unchecked
 from fewhop.training.data.dataset.graph_toml.spec import read_spec
 from fewhop.training.data.dataset.merge.importing import compare
-from fewhop.training.data.dataset.summary import summarise_tables
 from fewhop.training.data.sources.reading import Reading
 from support.described import at, graph_of, read_graph
 from support.linked import ACCOUNTS, DAY, change_of, day, holding, inputs, rows_between
@@ -222,8 +224,10 @@ def test_import_that_lacks_the_key_updated_is_refused(tmp_path):
         merged(live, tmp_path, plans=("id,valid_from\na,2025-08-01 09:00\n", {"id": "id"}))
 
 
-def test_summary_counts_versions_removals_and_late_rows(tmp_path):
-    dataset = Dataset.from_graph(graph_of(tmp_path, plans=(PLANS, VERSIONED)))
-    plans = summarise_tables([dataset], None, 0).tables["plans"]
-    assert (plans.rows, plans.only_named, plans.removed) == (2, 0, 1)
-    assert (plans.versions, plans.late, plans.lateness) == (5, 5, "2h")
+def test_inspect_counts_versions_removals_and_late_rows(tmp_path):
+    (tmp_path / "plans.csv").write_text(PLANS)
+    graph = tmp_path / "graph.toml"
+    graph.write_text(tomlkit.dumps({"tables": {"plans": {"file": "plans.csv", **VERSIONED}}}))
+    lines = CliRunner().invoke(app, ["inspect", f"--graph={graph}"]).stdout.splitlines()
+    assert lines[1].split() == ["plans", "2", "0", "2", "none"]
+    assert lines[4].split() == ["plans", "5", "1", "5", "2h"]

@@ -212,7 +212,7 @@ def _completed(
         return features
     # The edges may come from elsewhere, and their own table says which columns they have.
     of_nodes = exported.feature_schema.replaced(edge_columns=())
-    schema, values = aligned(features.schema, features.values, onto=of_nodes)
+    schema, values = aligned(features.schema.replaced(flags=()), features.values, onto=of_nodes)
     return Features(schema, values, features.texts)
 
 

@@ -103,6 +103,9 @@ def _read_table(
             twice = quoted(each.columns[0].group or each.columns[0].name)
             raise FewhopError(f"{source.table.name} has two columns {twice}. Rename one.")
     features = gather_features([(slice(None), each) for each in encoded], count)
+    if exported := source.table.exported:  # Its numbers may be 0 and 1 only by chance.
+        flags = tuple(filter(features.schema.fields.__contains__, exported.feature_schema.flags))
+        features = features._replace(schema=features.schema.replaced(flags=flags))
 
     link_names = {source.name(position): parent for position, parent in links.items()}
     named = {key: _heading(source, getattr(given, key)) for key in ("clock", "updated", "arrived")}
