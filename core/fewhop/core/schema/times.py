@@ -55,7 +55,7 @@ def is_date_alone(value: object) -> bool:
     """Say whether a value that `parse_time` reads is written with no time of day."""
     text = str(value)
     if _NUMBER.fullmatch(text):
-        return float(text) < 10 ** len("YYYYMMDD")
+        return float(text) < 1e8  # as YYYYMMDD is
     return ":" not in text
 
 

@@ -13,7 +13,6 @@ from fewhop.core.graph.temporal.amounts import NO_REMAINDERS, NOTHING_LOST, roun
 from fewhop.core.graph.temporal.file_versions import spans_of, with_endings, with_placeholders
 from fewhop.core.graph.temporal.keys import key_log_rows
 from fewhop.core.graph.temporal.label_times import complete_labels
-from fewhop.core.graph.temporal.ordering import stable_order
 from fewhop.core.graph.temporal.packed import (
     EXAMPLE_TIME,
     ID,
@@ -29,7 +28,7 @@ from fewhop.core.graph.temporal.stack import NO_STACK
 from fewhop.core.graph.temporal.stored_schema import StoredSchema, StoredTask
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.texts import texts_by_row
-from fewhop.core.jit import Array, frozen, kernel
+from fewhop.core.jit import Array
 from fewhop.core.schema.columns import Column, FeatureSchema
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import PackedIds
@@ -160,45 +159,13 @@ def _written_rows(
         key_log_rows(table, table.features, rows, content.values, NO_STACK)
     texts = texts_by_row(table.features, content.values, content.texts)
     spans, remainders = spans_of(table, content, rows), _remainders(content.values, content.exact)
-    if texts or content.removal_arrived is not None:  # The second needs the rows in their order.
+    if texts or not ids:
         written = Rows.of(rows, content.values, ids, texts, spans=spans, remainders=remainders)
-    else:
-        written = _packed_by_key(rows, content.values, PackedIds.of(ids), spans, remainders)
+    else:  # The ids are copied all at once.
+        written = Rows.of(rows, content.values, spans=spans, remainders=remainders)
+        text, rows[:, ID] = PackedIds.of(ids).joined()
+        written = written._replace(text=text)
     return with_placeholders(table, written, content)
-
-
-def _packed_by_key(
-    rows: Array, values: Array, ids: PackedIds, spans: Array, remainders: Array
-) -> Rows:
-    """Do as `Rows.of` does for rows with no free text, and put them in the order of their keys.
-
-    The segment would sort them too. But while they are still lines of matrices, NumPy moves them
-    several times faster, and the segment is left with a merge.
-    """
-    order = stable_order(rows[:-1, KEY])
-
-    def moved(lines: Array) -> Array:
-        return lines.take(order, axis=0) if len(lines) else lines
-
-    rows = rows.take(np.append(order, len(order)), axis=0)
-    packed = Rows.of(rows, moved(values), spans=moved(spans), remainders=moved(remainders))
-    if not ids:
-        return packed
-    text, offsets = ids.joined()
-    ends, moved_text = np.cumsum(moved(np.diff(offsets))), np.empty(len(text), np.uint8)
-    _gather_runs(frozen(text), moved(offsets), ends, moved_text)
-    rows[1:, ID] = ends
-    return packed._replace(text=moved_text)
-
-
-@kernel
-def _gather_runs(text: Array, starts: Array, ends: Array, out: Array) -> None:
-    """Copy the run of `text` at each of `starts` into `out`, where it goes up to the next end."""
-    offset = 0
-    for index in range(len(starts)):
-        for step in range(ends[index] - offset):
-            out[offset + step] = text[starts[index] + step]
-        offset = ends[index]
 
 
 def _remainders(values: Array, exact: Mapping[int, Array]) -> Array:

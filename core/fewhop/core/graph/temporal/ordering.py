@@ -25,8 +25,8 @@ def stable_order(values: Array) -> Array:
     packed |= np.arange(len(values), dtype=np.uint64)
     packed.sort()
     packed &= np.uint64((1 << index_bits) - 1)
-    order = packed.view(np.int64)
-    return order[values[order].argsort(kind="stable")] if lost_bits else order
+    order: Array = packed.view(np.int64)
+    return order.take(values[order].argsort(kind="stable")) if lost_bits else order
 
 
 def order_by_two(first: Array, second: Array) -> Array:

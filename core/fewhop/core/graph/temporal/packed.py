@@ -9,13 +9,13 @@ minus one, like a tombstone.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fewhop.core.graph.temporal.amounts import NO_REMAINDERS, exact_numbers
 from fewhop.core.graph.temporal.ordering import stable_order
-from fewhop.core.jit import Array, frozen, kernel
+from fewhop.core.jit import Array, frozen, inlined, kernel, prefetch
 from fewhop.core.schema.terms import text_key
 from fewhop.core.schema.times import ALWAYS, NEVER
 
@@ -42,6 +42,9 @@ WHOLE_SPAN = ALWAYS, END, ALWAYS, 0
 NO_SPANS = frozen(np.empty((0, SPAN_WIDTH), np.int64))
 TEXT_MARK = b"\xff"
 """This stands before each text of a row. UTF-8 has no such byte."""
+_AHEAD = 12
+"""Sorted rows come from all over their arrays, so each is asked for this many turns early."""
+_Cells: TypeAlias = tuple[Array, Array, Array]
 
 
 class Rows(NamedTuple):
@@ -155,20 +158,13 @@ class Rows(NamedTuple):
         """Return a copy of the rows at `positions`."""
         old_rows = frozen(self.rows)
         rows = np.zeros((len(positions) + 1, self.rows.shape[1]), np.int64)
-        _copy_rows(old_rows, positions, rows)
-
-        def runs(array: Array, offsets: int) -> Array:
-            taken = np.empty(rows[-1, offsets], array.dtype)
-            _copy_runs(old_rows, frozen(array), positions, offsets, rows, taken)
-            return taken
-
-        return Rows(
-            rows,
-            runs(self.values, VALUES),
-            runs(self.text, ID),
-            self.spans.take(positions, axis=0) if len(self.spans) else NO_SPANS,
-            runs(self.remainders, VALUES) if len(self.remainders) else NO_REMAINDERS,
-        )
+        num_values, num_bytes = _copy_rows(old_rows, positions, rows)
+        values, text = np.empty(num_values, np.float32), np.empty(num_bytes, np.uint8)
+        remainders = np.empty(num_values if len(self.remainders) else 0, np.int32)
+        old = frozen(self.values), frozen(self.remainders), frozen(self.text)
+        _copy_cells(old_rows, old, positions, rows, (values, remainders, text))
+        spans = self.spans.take(positions, axis=0) if len(self.spans) else NO_SPANS
+        return Rows(rows, values, text, spans, remainders)
 
     def retracted(self) -> "Rows":
         """Return the retractions of these rows."""
@@ -246,6 +242,7 @@ def _settle(rows: Array, spans: Array, order: Array) -> int:
     """
     count, is_first = 0, True
     for index in range(len(order)):
+        _prefetch_row(rows, order, index + _AHEAD)
         position, is_last = order[index], True
         if index + 1 < len(order):
             following = order[index + 1]
@@ -273,10 +270,11 @@ def _write_offsets(rows: Array, num_columns: int, text_lengths: Array) -> None:
 
 
 @kernel
-def _copy_rows(rows: Array, positions: Array, out: Array) -> None:
-    """Copy the fixed columns of the rows at `positions`, and give them new offsets."""
+def _copy_rows(rows: Array, positions: Array, out: Array) -> tuple[int, int]:
+    """Copy the fixed columns, with new offsets. Returns how many values and bytes go along."""
     num_values, num_bytes = 0, 0
     for index in range(len(positions)):
+        _prefetch_row(rows, positions, index + _AHEAD)
         row, following = rows[positions[index]], rows[positions[index] + 1]
         for column in range(len(row)):
             out[index, column] = row[column]
@@ -285,14 +283,32 @@ def _copy_rows(rows: Array, positions: Array, out: Array) -> None:
         num_bytes += following[ID] - row[ID]
     last_line = out[-1]
     last_line[KEY], last_line[VALUES], last_line[ID] = END, num_values, num_bytes
+    return num_values, num_bytes
 
 
 @kernel
-def _copy_runs(
-    old_rows: Array, old: Array, positions: Array, offsets: int, rows: Array, out: Array
-) -> None:
-    """Copy the runs of `old` that the column `offsets` points to, for rows from `_copy_rows`."""
+def _copy_cells(old_rows: Array, old: _Cells, positions: Array, rows: Array, new: _Cells) -> None:
+    """Fill in the values, any remainders and the text for the `rows` that `_copy_rows` has made."""
+    (old_values, old_remainders, old_text), (values, remainders, text) = old, new
     for index in range(len(positions)):
-        old_start, start = old_rows[positions[index], offsets], rows[index, offsets]
-        for step in range(rows[index + 1, offsets] - start):
-            out[start + step] = old[old_start + step]
+        _prefetch_row(old_rows, positions, index + 2 * _AHEAD)
+        coming = old_rows[positions[min(index + _AHEAD, len(positions) - 1)]]
+        prefetch(old_values, coming[VALUES])
+        prefetch(old_remainders, coming[VALUES] if len(remainders) else 0)
+        prefetch(old_text, coming[ID])
+
+        source, row, following = old_rows[positions[index]], rows[index], rows[index + 1]
+        for step in range(following[VALUES] - row[VALUES]):
+            values[row[VALUES] + step] = old_values[source[VALUES] + step]
+            if len(remainders):
+                remainders[row[VALUES] + step] = old_remainders[source[VALUES] + step]
+        for step in range(following[ID] - row[ID]):
+            text[row[ID] + step] = old_text[source[ID] + step]
+
+
+@inlined
+def _prefetch_row(rows: Array, positions: Array, index: int) -> None:
+    """Ask for a row that will soon be copied, and for the offsets that end it."""
+    start = positions[min(index, len(positions) - 1)] * rows.shape[1]
+    prefetch(rows, start)
+    prefetch(rows, start + rows.shape[1] + VALUES)
