@@ -1,5 +1,7 @@
 """Files whose rows change, come late, or are from the future."""
 
+import sqlite3
+from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 
 import pandas as pd
@@ -167,3 +169,18 @@ def test_graph_without_times_has_no_versions(tmp_path):
     graph = graph_of(tmp_path, plans=(PLANS, VERSIONED), task={"time": None, "known_after": None})
     with pytest.raises(FewhopError, match=r"plans\.updated: the labels have no time"):
         Dataset.from_graph(graph)
+
+
+def test_versions_and_dates_are_read_from_a_database(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
+        db.executescript("""
+            CREATE TABLE plans (id TEXT, plan TEXT, valid_from DATE, valid_to DATE);
+            INSERT INTO plans VALUES
+                ('a', 'free', '2025-01-01', '2025-02-01'),
+                ('a', 'gold', '2025-02-01', '9999-12-31');
+        """)
+    graph = graph_of(tmp_path) | {"database": tmp_path / "shop.db"}
+    graph["tables"]["plans"] = {"from": "plans", **VERSIONED}
+    history = Dataset.from_graph(graph).snapshot.history("plans")
+    assert history.until[1:].tolist() == [at("2025-02-01"), NEVER]
+    assert history.arrived[1:].tolist() == [at("2025-01-02"), at("2025-02-02")]
