@@ -152,7 +152,7 @@ class GraphView(ABC):
         return entry.with_stored_ids(self.schema, parsed, self.stored_id)
 
     def received(self, change: Change) -> Change:
-        """Give a change that has been `cleaned` the present time, if this layout needs that."""
+        """Give a change that has been `cleaned` what its replay needs, such as the present time."""
         return change
 
     @property

@@ -9,6 +9,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
+from fewhop.core.replica.replay import applied, stored_form
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.times import format_time, now
 from support.linked import (
@@ -21,7 +22,9 @@ from support.linked import (
     identity,
     inputs,
     rows_between,
+    schema,
     seeds_of,
+    without_rows,
 )
 
 HOUR = DAY // 24
@@ -295,3 +298,87 @@ def test_amount_comes_back_with_all_its_digits(amount):
     view = view.apply(change_of([("payments", {"id": "p", "payer": "a0"})], at="2020-01-02"))
     assert view.describe("p", slice(0, 0), table="payments").features == {"amount": amount}
     assert view.compacted().history("payments").exact(0).tolist() == [amount] * 2
+
+
+def with_updated():
+    stored = schema()
+    accounts = stored.tables[0].model_copy(update={"updated": "changed"})
+    return without_rows(type(stored)(tables=(accounts, *stored.tables[1:]), task=stored.task))
+
+
+def account(view, at, **cells):
+    """The view after an upsert of a0. Each time is a number of days."""
+    cells |= {name: format_time(day(cells[name])) for name in cells.keys() & {"changed"}}
+    row = {"id": "a0", "at": format_time(day(0)), **cells}
+    return view.apply(change_of([("accounts", row)], at=format_time(day(at)))).committed()
+
+
+@pytest.mark.parametrize("dated_back_to", [0, 0.5])
+def test_own_row_that_came_late_is_read_as_it_was_first_sent(dated_back_to):
+    first = account(with_updated(), 1.5, changed=0, limit=1)
+    mended = account(first, 30, changed=dated_back_to, limit=900)
+    assert inputs(as_examples(mended, ["a0"], day(1)), day(1)) == inputs(first, day(1))
+
+
+def test_cell_that_is_carried_into_a_later_version_arrives_with_its_own_change():
+    held = account(account(with_updated(), 0, changed=0, limit=1), 2, changed=2, tags=["new"])
+    final = account(held, 5, changed=1, limit=900)
+    assert final.describe("a0", slice(0, 0), at=day(3)).features["limit"] == 900
+    assert inputs(as_examples(final, ["a0"], day(3)), day(3)) == inputs(held, day(3))
+
+
+def test_two_upserts_of_one_time_both_win_over_an_older_one_that_comes_after_them():
+    view = account(account(account(account(empty(), 0), 5, limit=5), 5, tags=["new"]), 3, limit=1)
+    assert view.describe("a0", slice(0, 0)).features["limit"] == 5
+
+
+def test_removal_that_happened_before_a_row_was_made_does_not_end_it():
+    removal = Change(remove_rows={"accounts": ["a0"]}, at=format_time(day(3)))
+    assert account(empty(), 5).apply(removal).size == (1, 0)
+
+
+def test_first_values_of_an_id_that_links_had_named_hold_from_then_on():
+    view = holding([("logins", {"account": "a0", "device": "d1", "at": "2020-01-01"})])
+    blocked = view.apply(change_of([("devices", {"id": "d1"})], at=format_time(day(30))))
+    assert inputs(blocked, day(2)) == inputs(view, day(2))
+    assert inputs(blocked, day(30)) != inputs(view, day(30))
+
+
+def test_removal_of_a_row_keeps_a_label_that_was_to_replace_the_first():
+    view = holding(ALWAYS_THERE)
+    for fraud in (0, 1):
+        label = {"account": "a0", "at": "2020-01-01", "known": "2020-01-15", "fraud": fraud}
+        view = view.apply(change_of([("fraud", label)], at=format_time(day(1 + fraud))))
+    removal = Change(remove_rows={"accounts": ["a0"]}, at=format_time(day(4)))
+    examples = view.apply(removal).compacted().examples()
+    assert [examples.classes[code] for code in examples.codes] == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ({"remove_rows": {"fraud": [{"account": "a0", "at": "2020-01-01"}]}}, "as null"),
+        ({"upsert_rows": {"devices": [{"id": "d", "fewhop:until": "2020-01-01"}]}}, "own"),
+    ],
+)
+def test_change_that_would_do_other_than_it_seems_to_is_refused(change, problem):
+    with pytest.raises(FewhopError, match=problem):
+        empty().apply(Change(**change))
+
+
+def test_change_to_a_row_past_its_keep_replays_alike_where_that_row_was_dropped():
+    rows = [
+        ("payments", {"id": f"p{n}", "payer": "a0", "at": format_time(day(n))}) for n in range(20)
+    ]
+    lagging = holding(rows, keep=5 * DAY)
+    change = Change(upsert_rows={"payments": [{"id": "p0", "amount": 9}]})
+    body = stored_form(lagging.received(lagging.cleaned(change)))
+    for view in (lagging, view_of(lagging.compacted(forget=True))):
+        view = applied(view, body, "a change")
+        assert view.row_of(view.node("p0", "payments")).cells() == {
+            "id": "p0",
+            "payer": "a0",
+            "payee": None,
+            "at": "2020-01-01T00:00:00Z",
+            "amount": 9,
+        }

@@ -28,8 +28,11 @@ class LinkedRules(InputRules):
     def samples(self, data: TrainData) -> Iterator[Sample]:
         snapshot, times = data.view.snapshot, data.seeds[data.train].times
         assert times is not None
-        for table in map(snapshot.table, snapshot.schema.tables):
-            seen, days = np.flatnonzero(table.times <= times.max()), None
+        moments = np.unique(times)
+        for table in map(snapshot.history, snapshot.schema.tables):
+            # A version counts if it held at the time of a training example.
+            first = moments.searchsorted(np.maximum(table.times, table.since))
+            seen, days = np.flatnonzero(first < moments.searchsorted(table.until)), None
             if data.examples.task.timed:
                 # A date is read as its distance from the example, which here is any later one.
                 later = np.random.default_rng(0).choice(times, len(table))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewhop.core.graph.data import NO_ROW, TableData
+from fewhop.core.graph.data import NO_ROW, TableData, find_keys
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import Field
 from fewhop.training.data.scaling import Sample, TextSample
@@ -21,7 +21,7 @@ def text_samples(data: TrainData, sample: Sample) -> Iterator[tuple[Field, TextS
     if not sample.schema.features.text_fields:
         return
     random = np.random.default_rng(0)
-    labelled, examples = _labelled(data, data.view.snapshot.table(sample.schema.name))
+    labelled, examples = _labelled(data, data.view.snapshot.history(sample.schema.name))
     width = OWN_WIDTH if sample.schema.name == data.examples.task.table else WIDTH
     for field in sample.schema.features.text_fields:
         written = ~np.isnan(sample.values[:, field.position])
@@ -31,7 +31,7 @@ def text_samples(data: TrainData, sample: Sample) -> Iterator[tuple[Field, TextS
 
 
 def _labelled(data: TrainData, table: TableData) -> tuple[Array, Array]:
-    """Return positions of a table's rows, and for each a training example that it may tell about.
+    """Return positions in a table's history, and for each a training example that it tells about.
 
     That is an example about the row itself, or one to whose row it was the latest to link.
     """
@@ -40,10 +40,11 @@ def _labelled(data: TrainData, table: TableData) -> tuple[Array, Array]:
     assert times is not None
     entity_table = data.examples.task.table
     if table.schema.name == entity_table:
-        candidates = [np.where(table.times[rows] <= times, rows, NO_ROW)]
+        own_rows = find_keys(data.view.snapshot.table(entity_table).keys, table.keys)
+        candidates = [latest_linking(table, own_rows, rows, times)]
     else:
         candidates = [
-            latest_linking(table, column, rows, times)
+            latest_linking(table, table.links(column), rows, times)
             for column, parent in table.schema.links.items()
             if parent == entity_table
         ]

@@ -28,33 +28,35 @@ def time_unit(data: TrainData) -> int:
     sample = data.train[:: len(data.train) // _SAMPLED_EXAMPLES + 1]
     ages: list[int] = []
     for link in snapshot.schema.links_into(examples.task.table):
-        child = snapshot.table(link.child)
+        child = snapshot.history(link.child)
         if child.schema.time is None:
             continue
-        latest = latest_linking(child, link.column, examples.rows[sample], times[sample] - 1)
+        links = child.links(link.column)
+        latest = latest_linking(child, links, examples.rows[sample], times[sample] - 1)
         found = latest != NO_ROW
         written_at = child.times[latest[found]]
         ages += (times[sample][found] - written_at)[written_at != ALWAYS].tolist()
     return _AGES_PER_UNIT * int(np.median(ages)) if ages else DAY
 
 
-def latest_linking(child: TableData, column: str, parents: Array, at: Array) -> Array:
-    """Find the latest row of `child` that links to each of `parents` by its time in `at`.
+def latest_linking(child: TableData, links: Array, parents: Array, at: Array) -> Array:
+    """Find the latest version in `child` whose `links` name each of `parents` at its time in `at`.
 
     Returns the positions of those rows, with NO_ROW where there is none.
     """
-    links = child.links(column)
+    starts = np.maximum(child.times, child.since)
     candidates = np.flatnonzero(np.isin(links, parents))
     if len(candidates) == 0:
         return np.full(len(parents), NO_ROW)
-    moments = np.unique(child.times[candidates])
+    moments = np.unique(starts[candidates])
 
     def rank(parent: Array, time: Array) -> Array:
         """Give one number that orders by the parent, and then by the time."""
         return parent.astype(np.int64) * (len(moments) + 1) + moments.searchsorted(time, "right")
 
-    ranks = rank(links[candidates], child.times[candidates])
+    ranks = rank(links[candidates], starts[candidates])
     order = np.argsort(ranks, kind="stable")
     places = ranks[order].searchsorted(rank(parents, at), "right") - 1
     latest = candidates[order[places]]
-    return np.where((places >= 0) & (links[latest] == parents), latest, NO_ROW)
+    holds = (places >= 0) & (links[latest] == parents) & (at < child.until[latest])
+    return np.where(holds, latest, NO_ROW)

@@ -65,7 +65,7 @@ from fewhop.core.graph.temporal.stack import (
     NO_HANDLE,
     field,
     find,
-    find_stored,
+    find_first_sent,
     reads_as_arrived,
     values_of,
 )
@@ -170,7 +170,7 @@ def _exempt(past: Past, key: int, table: int, seed: Seed) -> int:
     """Make a row exempt if no version of it had arrived. Returns the handle by which it is read."""
     handle = _read_version(past, key, seed)
     if handle == NO_HANDLE and key != NO_KEY:
-        handle = find_stored(past.stack, key, seed.time)
+        handle = find_first_sent(past.stack, key, seed.time)
         if handle != NO_HANDLE:
             first, end = 0, 0  # Relations are in the order of their tables.
             for child in past.relations[:, CHILD]:

@@ -21,7 +21,7 @@ from fewhop.core.graph.temporal.packed import (
 )
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.temporal.timing import Timing
-from fewhop.core.graph.temporal.versions import Version
+from fewhop.core.graph.temporal.versions import Version, count_started
 from fewhop.core.graph.texts import texts_by_row
 from fewhop.core.jit import Array
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
@@ -74,15 +74,14 @@ class Draft:
                 self._stored_texts |= stored.texts(position)
         return opened
 
-    def start(self, history: Sequence[Version]) -> int:
+    def start(self, history: list[Version]) -> int:
         """Return the time from which the change holds for a row that does not say so itself.
 
         Another server's clock may be ahead of this one's, and yet the later change must win.
         """
         at = self.timing.at
-        if self.timing.is_stated:
-            return at
-        return max([at, *(each.since for each in history if each.since <= at + CLOCK_SKEW)])
+        started = 0 if self.timing.is_stated else count_started(history, at + CLOCK_SKEW)
+        return max(at, history[started - 1].since) if started else at
 
     def finished(self) -> Tables:
         """Return the tables with all that was written, as one more segment."""

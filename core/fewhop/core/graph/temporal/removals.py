@@ -83,7 +83,8 @@ def _end_rows(draft: Draft, number: int, keys: Sequence[int]) -> None:
     at = draft.timing.at
     for history in draft.histories(number, dict.fromkeys(keys, at)).values():
         start = draft.start(history)
-        if (version := holding(history, start)) and version.exists:
+        version = holding(history, start)
+        if version and version.exists and not version.was_made_after(start):
             insert(history, draft.ending(version, since=start, arrived=at))
 
 
@@ -121,8 +122,12 @@ def _end_labels(draft: Draft, removals: Sequence[Removal]) -> None:
             for label in draft.tables.ever_linked(key, schema.label_relation).tolist():
                 starts[label] = min(start, starts.get(label, start))
     for key, history in draft.histories(schema.label_table, dict.fromkeys(starts, ALWAYS)).items():
-        if history and (starts[key] == ALWAYS or _stood_by(history[-1], draft.timing)):
-            supersede(history, draft.ending(history[-1], since=starts[key], arrived=at))
+        if history and starts[key] == ALWAYS:
+            supersede(history, draft.ending(history[-1], since=ALWAYS, arrived=at))
+        elif history and _stood_by(history[-1], draft.timing):
+            # A label that is to replace another must get its turn, since it is the example's.
+            since = max(at, history[-1].since + 1)
+            supersede(history, draft.ending(history[-1], since=since, arrived=at))
 
 
 def _stood_by(label: Version, timing: Timing) -> bool:
@@ -144,8 +149,12 @@ def _keys(
                 "was sent."
             )
         return _log_keys(scratch, number, items, place) if items else []
-    reader = scratch.reader(number)
-    column = reader.table.id or next(iter(reader.table.links))
+    if number == tables.schema.label_table and not all(isinstance(each, str) for each in items):
+        raise FewhopError(
+            f"{place}: give the ids of the rows whose labels are all to go. To take one label "
+            "away, send it under upsert_rows, as null."
+        )
+    reader, column = scratch.reader(number), table.id
     return [
         table.key(
             each.strip() if isinstance(each, str) else reader.id(each, column, f"{place}[{i}]")

@@ -1,6 +1,7 @@
 """Writes the rows that a change has for one table: new ones, new versions and corrections."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from fewhop.core.errors import FewhopError, quoted
@@ -12,11 +13,12 @@ from fewhop.core.graph.temporal.versions import (
     STATED,
     Version,
     column_bits,
+    count_started,
     forget_removals,
     holding,
     insert,
 )
-from fewhop.core.schema.change import UNTIL_CELL
+from fewhop.core.schema.change import ARRIVED_CELL, UNTIL_CELL
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import NO_VALUES
 from fewhop.core.schema.times import ALWAYS, NEVER
@@ -98,10 +100,14 @@ class RowWriter:
             raise FewhopError(
                 f"{row.place}: the id has the same hash as {quoted(history[0].id)}. Choose another."
             )
+        was_only_named = len(history) == 1 and not history[0].exists and history[0].since == ALWAYS
+        # Unless something says since when the row was there, its first values are news like any
+        # others, such as that a device is blocked.
+        is_dated = self._table.time or start is not None or ARRIVED_CELL in row.cells
         if start is None and self._timing.rewrites:
             forget_removals(history)
-        elif len(history) == 1 and not history[0].exists and history[0].since == ALWAYS:
-            history.clear()  # So far only links had named the id.
+        elif was_only_named and is_dated:
+            history.clear()
 
         if not history:
             self._write_first(row, start)
@@ -136,7 +142,7 @@ class RowWriter:
         history, timing = row.history, self._timing
         start = self._draft.start(history) if own_start is None else own_start
         first = history[0]
-        goes_first = first.omitted & STATED and start < first.arrived and not timing.is_assumed
+        goes_first = first.was_made_after(start) and not timing.is_assumed
         if goes_first:  # It happened before the change that made the row.
             first.since, first.omitted = first.arrived, first.omitted & ~STATED
         base = holding(history, start)
@@ -150,15 +156,17 @@ class RowWriter:
             new.arrived = self._arrival(row.cells, row.place, start, self._table.updated)
             if base is not None and base.since == start:
                 # It mends that version. Unless it rewrites the past, nobody knew of it before now.
-                was_sent_before = min(each.arrived for each in history if each.since == start)
-                new.arrived = was_sent_before if timing.rewrites else max(new.arrived, timing.at)
+                first_sent = history[count_started(history, start - 1)].arrived
+                new.arrived = first_sent if timing.rewrites else max(new.arrived, timing.at)
         elif goes_first:
             new.since, new.omitted = ALWAYS, new.omitted | STATED
-        later = insert(history, new)
+        if base is not None and base.exists and base.since == start:
+            new.omitted &= base.omitted
+        index = insert(history, new)
+        if index + 1 < len(history):
+            self._carry_over(row, index + 1, new.arrived)
         if base is None and own_start is not None:
             self._begin_with_blank(row)
-        if later:
-            self._carry_over(row, later)
 
     def _begin_with_blank(self, row: WrittenRow) -> None:
         """Give a row only its id and its time, from that time until its first version."""
@@ -170,14 +178,23 @@ class RowWriter:
             blank = Version(row.id, head, NO_VALUES, until=first.since, arrived=arrived)
             row.history.insert(0, blank)
 
-    def _carry_over(self, row: WrittenRow, later: Sequence[Version]) -> None:
-        """Write a row's cells into the `later` versions, as far as their changes left them out."""
-        cells, bits = row.cells, self._column_bits()
-        for version in later:
+    def _carry_over(self, row: WrittenRow, index: int, arrived: int) -> None:
+        """Write a row's cells into the versions from `index` on, while their changes omitted them.
+
+        A version that servers had before the row `arrived` stays beside its copy, for the examples.
+        """
+        cells, bits, history = row.cells, self._column_bits(), row.history
+        while index < len(history) and (version := history[index]).exists:
             cells = {name: cells[name] for name in cells if bits.get(name, 0) & version.omitted}
-            if not cells or not version.exists:
+            if not cells:
                 return
-            self._write_cells(version, cells, row.place)
+            if arrived <= max(version.since, version.arrived):
+                self._write_cells(version, cells, row.place)
+            elif version.since < version.until:
+                version = replace(version, head=version.head.copy(), arrived=arrived)
+                self._write_cells(version, cells, row.place)
+                index = insert(history, version)
+            index += 1
 
     def _version_on(self, base: Version | None, row: WrittenRow, time: int) -> Version:
         """Return a version with a row's cells over `base`, or else over nothing but `time`."""

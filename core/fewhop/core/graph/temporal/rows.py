@@ -117,8 +117,8 @@ class RowsAsOf:
         """Return up to `most` of the rows whose `link` names the node, the latest first."""
         count, cursor = self._open(node, link)
         handles = np.empty(min(count, most), np.int64)
-        take_latest(self._storage.stack, cursor, handles)
-        return [_row(self._storage, handle) for handle in handles.tolist()]
+        taken = take_latest(self._storage.stack, cursor, handles)
+        return [_row(self._storage, handle) for handle in handles[:taken].tolist()]
 
     def count(self, node: int, link: Link) -> int:
         """Return how many rows have a `link` that names the node, without reading them."""

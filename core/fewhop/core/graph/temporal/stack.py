@@ -10,11 +10,13 @@ A handle says where one copy of a row lies: in which segment, and at which posit
 import numpy as np
 
 from fewhop.core.graph.temporal.packed import (
+    ARRIVED,
     KEY,
     MAX_KEY,
     SINCE,
     SPAN_WIDTH,
     TABLE,
+    TIME,
     UNTIL,
     VALUES,
     Rows,
@@ -258,6 +260,28 @@ def _find(stack: Array, key: int, at: int, spans_column: int) -> int:
         if retraction < first_version and spans[retraction, SINCE] <= at:
             return NO_HANDLE
     return NO_HANDLE
+
+
+@helper
+def find_first_sent(stack: Array, key: int, at: int) -> int:
+    """In a stack of one segment, find the version of a row that was on its way at a time.
+
+    That is the first, or the last by then of those after it that took no longer to arrive. One that
+    took longer was written afterwards, and only dated back. Returns its handle, or NO_HANDLE.
+    """
+    rows, spans = rows_in(stack, 0), _spans_at(stack, 0, stack[0, _STORED_SPANS_ADDRESS])
+    position = seek(rows, key)
+    if rows[position, KEY] != key or spans[position, SINCE] > at:
+        return NO_HANDLE
+    made = max(spans[position, SINCE], rows[position, TIME])
+    if made == ALWAYS:  # With no time of its own, a row is as old as its next version.
+        made = min(spans[position, UNTIL], spans[position, ARRIVED])
+    wait = spans[position, ARRIVED] - made
+    while rows[position + 1, KEY] == key and spans[position + 1, SINCE] <= at:
+        if spans[position + 1, ARRIVED] > spans[position + 1, SINCE] + wait:
+            break
+        position += 1
+    return handle_of(position, 0)
 
 
 @kernel

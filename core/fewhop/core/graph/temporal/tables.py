@@ -251,8 +251,7 @@ class Tables:
         cursor = new_cursor(self.stack)
         count = open_list(self.stack, key, relation, ALWAYS, NEVER, at, cursor)
         handles = np.empty(min(count, most), np.int64)
-        take_latest(self.stack, cursor, handles)
-        return handles
+        return handles[: take_latest(self.stack, cursor, handles)]
 
     def ever_linked(self, key: int, relation: int) -> Array:
         """Return the keys of the rows of which any version links to `key`, and perhaps of more."""

@@ -6,8 +6,10 @@ result is the one that the right order would have given. For that, each version 
 bit for each column that its change left out.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from fewhop.core.graph.temporal.packed import END, TIME
 from fewhop.core.schema.kinds.base import RowValues
@@ -38,6 +40,10 @@ class Version:
         """Whether it is more than a placeholder."""
         return self.head[TIME] != NEVER
 
+    def was_made_after(self, at: int) -> bool:
+        """Say whether it is a row's first version, from a change that said it happened later."""
+        return bool(self.omitted & STATED and at < self.arrived < self.until)
+
 
 def column_bits(columns: Iterable[str]) -> dict[str, int]:
     """Return the bit of each column in OMITTED, given a table's time, links and features."""
@@ -46,23 +52,30 @@ def column_bits(columns: Iterable[str]) -> dict[str, int]:
 
 def holding(history: list[Version], at: int) -> Version | None:
     """Return the version that holds at a time, if there is one."""
-    return next((each for each in reversed(history) if each.since <= at < each.until), None)
+    index = count_started(history, at)
+    return history[index - 1] if index and at < history[index - 1].until else None
 
 
-def insert(history: list[Version], new: Version) -> list[Version]:
-    """Have `new` hold from its start until the next version. Returns the versions after it.
+def count_started(history: list[Version], at: int) -> int:
+    """Return how many versions start by a time."""
+    return bisect_right(history, at, key=attrgetter("since"))
+
+
+def insert(history: list[Version], new: Version) -> int:
+    """Have `new` hold from its start until the next version. Returns its place in `history`.
 
     One with the same start stays if it arrived earlier. It then holds at no time, but the examples
     from before `new` arrived still read it.
     """
-    before = [each for each in history if (each.since, each.arrived) < (new.since, new.arrived)]
-    after = [each for each in history if each.since > new.since]
-    replaced = holding(history, new.since)
-    new.until = after[0].since if after else replaced.until if replaced else END
-    if before:
-        before[-1].until = new.since
-    history[:] = [*before, new, *after]
-    return after
+    index = bisect_left(history, (new.since, new.arrived), key=attrgetter("since", "arrived"))
+    later, replaced = count_started(history, new.since), holding(history, new.since)
+    new.until = (
+        history[later].since if later < len(history) else replaced.until if replaced else END
+    )
+    if index:
+        history[index - 1].until = new.since
+    history[index:later] = [new]
+    return index
 
 
 def supersede(history: list[Version], new: Version) -> None:

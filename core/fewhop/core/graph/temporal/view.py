@@ -9,6 +9,7 @@ import numpy as np
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.erasure import find_keys, without_keys
+from fewhop.core.graph.temporal.expiring import with_expiring_cells
 from fewhop.core.graph.temporal.packed import LATEST, Rows
 from fewhop.core.graph.temporal.parent_times import with_parent_times
 from fewhop.core.graph.temporal.rows import (
@@ -140,7 +141,9 @@ class TableView(GraphView):
         return with_parent_times(self.storage, super().cleaned(change, prefix), prefix)
 
     def received(self, change: Change) -> Change:
-        return ParsedChange.received_at(change, now()) if self.storage.schema.timed else change
+        if not self.storage.schema.timed:
+            return change
+        return ParsedChange.received_at(with_expiring_cells(self.storage, change), now())
 
     def overlaid(self, change: Change, prefix: str = "", *, accepted: bool = False) -> Self:
         timing = Timing.of(change, timed=self.storage.schema.timed, accepted=accepted)
