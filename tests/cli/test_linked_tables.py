@@ -181,6 +181,8 @@ def test_import_adds_only_what_is_new_and_an_export_reads_back_whole(folder, tmp
 
 def test_refresh_learns_later_labels_and_is_judged_on_the_latest(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(resplit, "now", lambda: parse_time("2026-11-01"))
+    for module in ("core.graph.temporal.timing", "training.data.dataset.graph_toml.row_times"):
+        monkeypatch.setattr(f"fewhop.{module}.now", lambda: parse_time("2027-01-01"))
     later = next_year()
     fewhop("graph", "import", folder, "--graph", save(tmp_path / "later", later))
     result = as_json("refresh", folder, "--margin", "0.2", "--students", "history")
