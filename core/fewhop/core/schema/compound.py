@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 
 from fewhop.core.errors import quoted
+from fewhop.core.schema.times import format_time, parse_time
 
 SEPARATOR = "|"
 """This stands between the parts of an id. Within a part, it and a backslash get a backslash."""
@@ -14,6 +15,7 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _CLOCK = re.compile(
     r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(am|pm)?\s?(z|utc|[-+]\d\d(?::?\d\d)?)?"
 )
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _ANY_DAY = date(2000, 1, 2)
 
 
@@ -25,6 +27,14 @@ def id_name(columns: Sequence[str]) -> str:
 def parent_time_name(link: str) -> str:
     """Return the name of the cell that holds the time which a row takes through a link."""
     return f"time of {link}"
+
+
+def usual_part(part: str) -> str:
+    """Return a part of an id in its one spelling. Files and JSON write a timestamp differently."""
+    if _TIMESTAMP.match(part):
+        with suppress(ValueError):
+            return format_time(parse_time(part))
+    return part
 
 
 def escaped(part: str) -> str:

@@ -6,8 +6,8 @@ A row that has been joined stays as it is when it is joined again.
 from typing import Any
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.schema.compound import SEPARATOR, escaped, parse_clock, since_midnight
-from fewhop.core.schema.ids import usual_id
+from fewhop.core.schema.compound import SEPARATOR, escaped, parse_clock, since_midnight, usual_part
+from fewhop.core.schema.ids import is_whole_decimal, usual_id
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import DAY, format_time, is_date_alone, parse_time
 
@@ -61,4 +61,5 @@ def _part(table: TableSchema, cells: dict[str, Any], column: str, place: str) ->
             raise ValueError(f"must be a text or a whole number, not {quoted(cell)}")
     except ValueError as error:
         raise FewhopError(f"{place}: column {quoted(column)} {error}.") from error
-    return usual_id(cell)
+    text = usual_id(cell)
+    return text.partition(".")[0] if is_whole_decimal(text) else usual_part(text)

@@ -132,6 +132,12 @@ def test_only_the_lines_of_a_sale_take_their_parents_time(tmp_path):
     assert '"order_id" if' in draft.questions["tables.refunds.time"]
 
 
+def test_time_long_before_the_rows_were_inserted_is_asked_about(tmp_path):
+    sales = orders(ordered_at=None, card_issued=lambda n: day(n - 99), inserted_at=day)
+    _, draft = drafted(tmp_path, orders=sales)
+    assert 'before "inserted_at"' in draft.questions["tables.orders.time"]
+
+
 def read_back(folder, **tables):
     drafted(folder, labels=labels(reported_at=lambda n: day(2 * n + 22)), **tables)
     return Dataset.from_graph(folder / "graph.toml").snapshot

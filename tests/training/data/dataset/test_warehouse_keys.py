@@ -78,6 +78,22 @@ def test_live_rows_are_written_and_removed_by_the_columns_of_their_key(tmp_path)
     assert by_id(view.compacted(), "lines")["2|2"] == at("2025-01-05 07:15")
 
 
+def test_decimal_and_timestamp_in_a_key_name_one_row_in_a_file_and_live(tmp_path):
+    rows = pd.DataFrame({"meter": [7], "read": pd.to_datetime(["2025-01-02 09:00"]), "amount": 1.5})
+    view = view_of(read_graph(tmp_path, meters=(rows, {"id": ["meter", "read"]})))
+    row = {"meter": "7.0000000000", "read": "2025-01-02T09:00:00", "amount": 2}
+    live = view.apply(Change(upsert_rows={"meters": [row]})).compacted()
+    assert list(by_id(live, "meters", "amount").values()) == [2]
+
+
+def test_time_whose_year_may_come_first_is_refused_until_dates_says(tmp_path):
+    rows, keys = "id,at\na,19.03.01\nb,19.03.02\n", {"id": "id", "time": "at"}
+    with pytest.raises(FewhopError, match=r"year is in doubt.*four digits"):
+        read_graph(tmp_path, sales=(rows, keys))
+    snapshot = read_graph(tmp_path, sales=(rows, keys | {"dates": "dmy"}))
+    assert by_id(snapshot, "sales")["a"] == at("2001-03-19")
+
+
 def test_assumed_rows_are_read_by_the_same_rules(tmp_path):
     view = view_of(read_graph(tmp_path, orders=ORDERS, lines=LINES))
     change = Change(upsert_rows={"orders": [ORDER], "lines": [{"order": 3, "line": 1}]})

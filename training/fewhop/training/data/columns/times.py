@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from fewhop.core.jit import Array
-from fewhop.core.schema.dates import SHORT_DATE, is_compact
+from fewhop.core.schema.dates import SHORT_DATE, is_compact, parse_date, tidied
 from fewhop.core.schema.gaps import stated_gaps
 from fewhop.core.schema.kinds.file_column import TRIAL_VALUES
 from fewhop.core.schema.times import (
@@ -95,9 +95,10 @@ def read_times(
     counts = [value for value in trial if value.removesuffix(".0").isdecimal()]
     clock_digits = 2 * sum(map(is_compact, counts)) >= len(counts)
     times = _parsed(values, day_first, clock_digits)
-    if day_first is None and (times == NEVER).any():
+    if day_first is None and ((times == NEVER).any() or all(map(_may_start_with_year, values))):
         for value in filter(SHORT_DATE.match, values):
-            raise table.refusal(position, value, f"whose year is in doubt. {remedy}")
+            year_first = "If the year comes first, export it with four digits."
+            raise table.refusal(position, value, f"whose year is in doubt. {remedy} {year_first}")
         ways = {first: _parsed(values, first, clock_digits) for first in (True, False)}
         gaps = {first: int((each == NEVER).sum()) for first, each in ways.items()}
         for index in np.flatnonzero(abs(ways[True] - ways[False]) >= DAY)[:1]:
@@ -112,6 +113,12 @@ def read_times(
             problem = f"but it {str(error).partition(', not')[0]}."
             raise table.refusal(position, values[index], problem) from error
     return cells.spread(times, NEVER), day_first
+
+
+def _may_start_with_year(value: str) -> bool:
+    """Say whether a date such as 19.03.01 can also be read with its year first."""
+    is_short = SHORT_DATE.match(value) is not None
+    return is_short and parse_date(tidied(value), None, year_first=True) is not None
 
 
 def _lookalike(values: list[str]) -> str | None:

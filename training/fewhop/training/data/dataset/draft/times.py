@@ -22,6 +22,7 @@ _STAMPS = re.compile(
     r"|extract|insert|batch|snapshot|etl|dbt|airbyte|sdc)"
 )
 """Such a time says when a row was last changed or copied."""
+_INSERTIONS = re.compile(r"\b(?:insert|ingest|load)")
 _ENDINGS = re.compile(r"\b(?:due|end|ends|ended|until|to|next)\b|sched|planned|delet|churn")
 _JOININGS = re.compile(r"since|sign|regist|join|first|open|member")
 _CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|z|[-+][\d:]+)?", re.IGNORECASE)
@@ -124,6 +125,10 @@ def _doubt(
         return "is later than every example in nearly all rows"
     if column.says(_JOININGS) or "created" in column.words:
         return None
+    for other in dated(table):
+        is_later = (other.times > column.times + 7 * DAY).mean() > 0.5
+        if other.says(_INSERTIONS) and len(other.values) > 1 and is_later:
+            return f"is over a week before {quoted(other.name)} in most rows"
     shares = list(_shares_of_older_children(table, column, tables))
     if shares and min(shares) > 0.2:
         return "is later than many rows that link to it"

@@ -9,7 +9,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import NO_ROW
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import MAX_TEXT_LENGTH
-from fewhop.core.schema.compound import SEPARATOR, escaped, id_name
+from fewhop.core.schema.compound import SEPARATOR, escaped, id_name, usual_part
 from fewhop.core.schema.ids import PackedIds
 from fewhop.core.schema.times import format_time
 from fewhop.training.data.columns.ids import IdColumn
@@ -100,7 +100,7 @@ def _joined(source: SourceTable, given: TableSpec, positions: list[int]) -> Cell
             values = list(map(format_time, times.tolist()))
         else:
             cells = source.ids(position).cells()
-            values, codes = cells.values, cells.codes
+            values, codes = list(map(usual_part, cells.values)), cells.codes
         part = np.array(list(map(escaped, values)), object)[codes]
         joined = part if joined is None else joined + SEPARATOR + part
     assert joined is not None
