@@ -40,9 +40,12 @@ def _unlinked_rows(before: Snapshot, keys: Sequence[int]) -> Iterator[tuple[str,
         if schema.id and schema.links:
             table = before.history(name)
             linking = np.zeros(len(table), bool)
-            for column, parent in schema.links.items():
-                linking |= np.isin(table.links(column), np.flatnonzero(is_erased(parent)))
             stays = ~np.isin(table.keys, np.array(keys, np.uint64))
+            for column, parent in schema.links.items():
+                by_column = np.isin(table.links(column), np.flatnonzero(is_erased(parent)))
+                linking |= by_column
+                if column in schema.id_parts:
+                    stays &= ~np.isin(table.keys, table.keys[by_column])
             if ids := table.ids(np.flatnonzero(linking & stays)):
                 yield name, list(set(ids))
 

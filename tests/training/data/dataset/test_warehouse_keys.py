@@ -102,6 +102,15 @@ def test_assumed_rows_are_read_by_the_same_rules(tmp_path):
     assert assumed.time_of(assumed.node("3|1", "lines", at=later), later) == at("2025-01-06 22:15")
 
 
+def test_erasure_leaves_no_id_that_spells_the_erased_one(tmp_path):
+    keys = {"id": ["user", "film"], "time": "at", "links": {"user": "users"}}
+    ratings = "user,film,at\nu1,f,2025-01-01 09:00\nsecret,f,2025-01-01 09:00\n", keys
+    view = view_of(read_graph(tmp_path, ratings=ratings))
+    left = view.erase([view.schema.tables["users"].key("secret")]).compacted()
+    assert left.table("ratings").ids() == ["u1|f"]
+    assert not any(b"secret" in part.tobytes() for part in left.parts().values())
+
+
 def test_row_that_was_parsed_stays_as_it_is(tmp_path):
     schema = read_graph(tmp_path, orders=ORDERS, lines=LINES).schema
     for name, row in (("orders", ORDER | {"clock": "0:00"}), ("lines", {"order": 1, "line": 2})):

@@ -1,6 +1,6 @@
 """Takes rows out of linked tables by their keys, with every version and all that names them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def without_keys(tables: Tables, keys: Iterable[int]) -> Tables:
     """Remove these rows. Rows that have ids of their own lose each link that they had to them."""
     found = find_keys(tables, keys)
     removals = [Removal(tables.cell(handle, TABLE), key) for key, handle in found.items()]
-    tables, schema = without_rows(tables, removals), tables.schema
+    tables, schema = without_rows(tables, [*removals, *_keyed_by(tables, removals)]), tables.schema
     linking = [
         tables.ever_linked(key, relation)
         for table, key in removals
@@ -37,3 +37,14 @@ def without_keys(tables: Tables, keys: Iterable[int]) -> Tables:
     links = rows[:, LINKS:]
     links[np.isin(links, list(found))] = NO_KEY
     return tables.patched([versions.retracted(), versions._replace(rows=rows)])
+
+
+def _keyed_by(tables: Tables, removals: Iterable[Removal]) -> Iterator[Removal]:
+    """Yield the rows whose key has a link to one of these, and whose id so spells out its id."""
+    for table, key in removals:
+        for number in tables.schema.into(table):
+            relation = tables.schema.relations[number]
+            child = tables.schema.tables[relation.child]
+            if list(child.links)[relation.slot] in child.id_parts:
+                linking = tables.ever_linked(key, number).tolist()
+                yield from (Removal(relation.child, each) for each in linking)
