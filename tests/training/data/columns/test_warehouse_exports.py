@@ -5,6 +5,8 @@ import subprocess
 import sys
 import uuid
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from fewhop.core import FewhopError
@@ -74,6 +76,28 @@ def test_id_that_a_float_has_rounded_is_refused(tmp_path, number):
         Dataset.from_tables(path, source="source", target="customer")
     with pytest.raises(FewhopError, match=r'"store_id".*has lost digits'):
         shop(parquet(path, f"SELECT 1 AS customer, {number} AS store_id, {AT}"))
+
+
+@pytest.mark.parametrize("first", [20_000_000, 123_456_789])
+@pytest.mark.parametrize("as_csv", [False, True])
+def test_id_that_was_once_a_32_bit_float_is_refused(tmp_path, first, as_csv):
+    ids = first + np.arange(400)
+
+    def orders(kind):
+        if not as_csv:
+            return pd.DataFrame({"customer": ids.astype(kind).astype(float), "at": "2025-01-09"})
+        spelt = (np.format_float_positional(each, trim="0") for each in ids.astype(kind))
+        return csv(tmp_path / "o", "customer,at", *(f"{each},2025-01-09" for each in spelt))
+
+    assert len(orders_of(shop(orders("float64"), ids[:3]), str(first + 1))) == 1
+    with pytest.raises(FewhopError, match=r'"customer" was once saved as 32-bit floats'):
+        shop(orders("float32"), ids[:3])
+
+
+def test_mysql_bit_is_a_boolean(tmp_path):
+    query = f"SELECT 1 AS customer, {AT}, unhex('00') AS gift"
+    view = with_order(shop(parquet(tmp_path / "o", query)), gift=True)
+    assert [row["gift"] for row in orders_of(view)] == [False, True]
 
 
 def test_time_that_a_float_has_rounded_is_refused(tmp_path):
@@ -277,3 +301,21 @@ def test_batch_with_a_column_of_times_is_refused_until_that_is_named(tmp_path, t
         assert listing.times("event").tolist() == [1741305600 * 10**6]
     with listed_ids(csv(tmp_path / "ask", "id,amount", "1741305600,7"), None, view) as listing:
         assert listing.times(None) is None
+
+
+@pytest.mark.parametrize("time", ["2025-03-07 10:00:00 PST", "20250307T100000"])
+def test_batch_with_times_that_cannot_be_read_is_refused_too(tmp_path, time):
+    view = shop(csv(tmp_path / "o", "customer,at", "1,2025-01-09"))
+    path = csv(tmp_path / "ask", "id,event", f"1,{time}")
+    refused = pytest.raises(FewhopError, match='"event" holds times')
+    with refused, listed_ids(path, None, view) as listing:
+        listing.times(None)
+
+
+def test_batch_joins_a_date_and_a_clock_as_the_labels_do(tmp_path):
+    rows = "1,2026-06-01,10:30,no,train", "2,2026-06-01,11:00,yes,train"
+    labels = csv(tmp_path / "l", "id,day,clock,churn,split", *rows, "3,2026-06-02,9:00,no,valid")
+    orders = csv(tmp_path / "o", "customer,at", "1,2025-01-09")
+    view = shop(orders, task={"file": labels, "time": ["day", "clock"]})
+    with listed_ids(labels, None, view) as listing:
+        assert listing.times(None)[0] == parse_time("2026-06-01 10:30")

@@ -55,7 +55,26 @@ def test_text_is_read_as_numbers_only_if_it_holds_many_amounts_or_the_user_says_
     assert cell(nodes_with(amounts, categories="x"), 7) == "7.50"
     assert cell(nodes_with(["1.1", "1.10"] * 9), 7) == "1.10"
     assert cell(nodes_with(codes), 7) == "7"
-    assert cell(nodes_with(codes, decimal="."), 7) == 7
+    assert cell(nodes_with(codes, decimal="."), 7) == "7"
+    assert cell(nodes_with(["1,5", "2"] * 9, decimal=","), 0) == 1.5
+
+
+@pytest.mark.parametrize("code", ["-{}", "{}.0", "{}E1", "102.{}.678"])
+def test_many_codes_that_pass_for_numbers_stay_text(code):
+    codes = [code.format(100 + row % 30) for row in range(90)]
+    assert cell(nodes_with(codes), 7) == codes[7]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("DECIMAL(38, 0)", "DECIMAL(38, 10)"), ("FLOAT", "DECIMAL(12, 2)"), ("FLOAT", "DOUBLE")],
+)
+def test_parquet_parts_that_differ_in_a_type_keep_their_cents(tmp_path, first, second):
+    for day, amount in ((1, f"5::{first}"), (2, f"150000.07::{second}")):
+        (folder := tmp_path / f"at=2025-01-0{day}").mkdir()
+        parquet(folder / "o.parquet", f"SELECT 1 AS customer, {amount} AS x, '10' AS code")
+    found = [(row["x"], row["code"]) for row in orders_of(shop(tmp_path))]
+    assert found == [(5, "10"), (150000.07, "10")]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from fewhop.core.schema.numbers import LARGEST, currencies, parse_number, parse_
 
 _CODE = re.compile(r"0\d+|\+\d{10,}")
 """A postcode or a telephone number looks like this, and no quantity does."""
+_NO_AMOUNT = re.compile(r"-?\d+(?:\.0|[eE]\d+|(?:\.\d+){2,})?")
+"""Codes that pass for numbers look like this: 10115, 10115.0, 12E4 or 102.345.678."""
 _ID_DIGITS = 15
 _FEW_CODES = 20
 _LONG_TAILED = 6
@@ -133,16 +135,18 @@ def check_not_ids(wholes: Array, are_distinct: Callable[[], bool]) -> None:
 def _is_meant_as_numbers(column: FileColumn) -> bool:
     """Say whether a column that is typed as text, and spells numbers, is to be read as numbers.
 
-    It is if it has many different amounts, which can be no codes, as when an export has written
-    its decimals as text. Otherwise it is only if the user has stated a decimal mark.
+    It is if it has many different amounts, as when an export has written its decimals as text, or
+    if the user has stated a decimal mark. Digits alone never are, since they may be postcodes.
     """
-    are_many, are_codes = len(column.cells.values) > _FEW_CODES, column.mostly(str.isdecimal)
-    if are_codes and not are_many:
+    values = column.cells.values
+    if all(map(str.isdecimal, values)):
+        if len(values) > _FEW_CODES:
+            column.warn("its type is text, so it is not read as numbers. For that, cast it.")
         return False
     if column.stated_decimal:
         return True
     as_codes = f"If its values are codes, add {option('categories', column.heading)}."
-    if are_many and not are_codes:
+    if len(values) > _FEW_CODES and not column.mostly(lambda v: bool(_NO_AMOUNT.fullmatch(v))):
         column.warn(f"its type is text, but it holds amounts, and is read as numbers. {as_codes}")
         return True
     column.warn(

@@ -14,11 +14,14 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.columns import MAX_TEXT_LENGTH
 from fewhop.core.schema.gaps import stated_gaps
 from fewhop.core.schema.ids import PackedIds, is_whole_decimal
+from fewhop.core.schema.kinds.file_column import ENOUGH_ROWS
 from fewhop.training.data.columns.missing import may_be_gap
 from fewhop.training.data.sources.files.typed import literals
 from fewhop.training.data.sources.table import Cells, Table
 
 _SPREADSHEET_NUMBER = r"-?\d[.,]\d+[eE]\+\d+"
+_FLOAT32_LIMIT = 2**24
+"""From here on, at most every second whole number is a 32-bit float."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,13 @@ class IdColumn:
             gaps = stated_gaps(missing)
             found = table.rows(f"DISTINCT {text}", f"WHERE {may_be_gap(text, gaps)}")
             ids = ids.without([word for (word,) in found if word in gaps])
-        return ids if ids.integer else ids._checked()
+        if ids.integer:
+            return ids
+        if kind.family == "double":
+            _check_never_float32(table, position, f"c{position}")
+        elif kind.is_text:
+            _check_never_float32(table, position, f"if({text} LIKE '%.0', try({text}::DOUBLE), 0)")
+        return ids._checked()
 
     def without(self, words: Collection[str]) -> "IdColumn":
         """Return the column with no id in the rows that have one of `words`."""
@@ -125,6 +134,23 @@ class IdColumn:
                 check_ids(table.name, found[0])
                 break
         return replace(self, text=f"regexp_replace({text}, '^(-?\\d+)\\.0$', '\\1')")
+
+
+def _check_never_float32(table: Table, position: int, number: str) -> None:
+    """Refuse ids that a 32-bit float had rounded before they were saved as doubles or as text.
+
+    Such a float is saved either exactly or as its shortest decimal, and true ids are seldom either.
+    """
+    first = table.rows(number, f"WHERE abs({number}) BETWEEN {_FLOAT32_LIMIT} AND 1e16 LIMIT 10000")
+    large = np.unique(first)
+    rounded = large.astype(np.float32)
+    is_float32 = (large == rounded) | (large == rounded.astype(str).astype(float))
+    if len(large) >= ENOUGH_ROWS and is_float32.all():
+        raise FewhopError(
+            f"{table.name}: column {quoted(table.headings[position].name)} was once saved as "
+            "32-bit floats, and has lost digits. Export the ids as text or as integers, and never "
+            "as floats."
+        )
 
 
 def check_ids(file: str, ids: Collection[str]) -> None:

@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from fewhop.core.jit import Array
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.numbers import GAPS
 from fewhop.core.schema.times import parse_time
+from fewhop.training.data.columns.source_table import SourceTable
 from fewhop.training.data.columns.times import read_times
 from fewhop.training.data.dataset.edge_list.nodes import id_column
 from fewhop.training.data.sources import headers
@@ -30,6 +32,7 @@ from fewhop.training.data_options import Options
 
 log = logging.getLogger(__name__)
 _TIMES = "at", "time", "timestamp"
+_BEGINS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{8}[T ]\d")
 _TRIED = 100
 _FETCHED = 16_384
 _GROUP_VALUES = 1 << 21
@@ -74,7 +77,11 @@ class IdListing:
             place = table.place(lacking[0][0])
             raise FewhopError(f"{place}: the row has no time. Add one, or remove it.")
         remedy = "Write it with the year first, as 2025-09-01."
-        return read_times(table, position, table.cells(position), labels.day_first, remedy)[0]
+        times = read_times(table, position, table.cells(position), labels.day_first, remedy)[0]
+        clock = table.find(labels.clock) if labels.clock else None
+        if clock is None or position != table.find(labels.time or ""):
+            return times
+        return SourceTable(table, Reading()).with_clocks(position, times, clock, needed=True)
 
     def _column_of_times(self) -> int | None:
         """Find the first column in which most of the first values are times, in any form."""
@@ -92,7 +99,7 @@ def _is_time(text: str) -> bool:
         with suppress(ValueError):
             parse_time(text, day_first)
             return True
-    return False
+    return _BEGINS_WITH_DATE.match(text) is not None
 
 
 @contextmanager

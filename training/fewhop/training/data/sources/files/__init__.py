@@ -20,7 +20,7 @@ from fewhop.training.data.sources.files.dialect import IsHeader
 from fewhop.training.data.sources.files.folders import Part, find_parts, plain_suffix
 from fewhop.training.data.sources.files.frames import load_frame
 from fewhop.training.data.sources.files.text import load_delimited, read_text
-from fewhop.training.data.sources.files.typed import load_json, load_parquet
+from fewhop.training.data.sources.files.typed import load_json, load_parquet, would_round
 from fewhop.training.data.sources.reading import Reading
 from fewhop.training.data.sources.table import Table
 
@@ -106,7 +106,8 @@ class Workspace:
             path, sheet = workbooks.split_sheet(Path(source).expanduser())
             several = path.is_dir() or (glob.has_magic(str(path)) and not path.exists())
             parts = find_parts(path, reading) if several else [Part(path, {})]
-            if all(_magic(part.path) == _PARQUET for part in parts):
+            are_parquet = all(_magic(part.path) == _PARQUET for part in parts)
+            if are_parquet and not would_round(self.db, parts):
                 load_parquet(table, parts)
                 yield table
                 return

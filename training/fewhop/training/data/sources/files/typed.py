@@ -27,9 +27,29 @@ class _Selected(NamedTuple):
     type: ColumnType = UNTYPED
 
 
+def would_round(db: duckdb.DuckDBPyConnection, parts: Sequence[Part]) -> bool:
+    """Say whether Parquet files disagree on the type of a column of decimals or 32-bit floats.
+
+    Read at once, DECIMAL(38, 0) beside DECIMAL(38, 10) would make 0 of 0.49.
+    """
+    query = """
+        WITH columns AS (
+            SELECT name, list(concat(type, scale) ORDER BY type, scale) AS types,
+                bool_or(type = 'FLOAT' OR "precision" > 0) AS is_narrow
+            FROM parquet_schema(?) GROUP BY file_name, name
+        )
+        SELECT 1 FROM columns GROUP BY name HAVING count(DISTINCT types) > 1 AND bool_or(is_narrow)
+    """
+    return len(parts) > 1 and bool(db.execute(query, [_patterns(parts)]).fetchall())
+
+
+def _patterns(parts: Sequence[Part]) -> list[str]:
+    return [glob.escape(str(part.path.absolute())) for part in parts]
+
+
 def load_parquet(table: Table, parts: Sequence[Part]) -> None:
     """Fill a table from Parquet files, and pick up the note that an export leaves in them."""
-    names = [glob.escape(str(part.path.absolute())) for part in parts]
+    names = _patterns(parts)
     # DuckDB would take each folder above a file for a partition, and overwrite the file's column.
     relation = table.db.read_parquet(names, hive_partitioning=False, union_by_name=True)
     keys = {
@@ -152,19 +172,23 @@ def _spell_bytes(table: Table, position: int) -> None:
     """Make a column of bytes one of text: of UUIDs if each has 16, and otherwise hexadecimal.
 
     Hive and Impala write text as plain bytes, so a column that is all text is taken as that.
+    MySQL writes a BIT(1) as the byte 0 or 1, which becomes false or true.
     """
     cell = f"c{position}"
     is_text = (
         f"coalesce(NOT regexp_matches(try(decode({cell})), '[\\x00-\\x08\\x0e-\\x1f]'), false)"
     )
-    ((are_texts, are_uuids),) = table.rows(
-        f"bool_and({is_text}), bool_and(octet_length({cell}) = 16)",
+    ((are_texts, are_uuids, are_bits),) = table.rows(
+        f"bool_and({is_text}), bool_and(octet_length({cell}) = 16), "
+        f"bool_and(hex({cell}) IN ('00', '01'))",
         f"WHERE octet_length({cell}) > 0",
     )
     if are_texts:
         spelt = f"trim(decode({cell}), '{SPACES}')"
     elif are_uuids:
         spelt = f"nullif(hex({cell}), '')::UUID::VARCHAR"
+    elif are_bits:
+        spelt = f"(nullif(hex({cell}), '') = '01')::VARCHAR"
     else:
         spelt = f"lower(hex({cell}))"
     table.db.execute(f"ALTER TABLE {table.sql} ALTER {cell} TYPE VARCHAR USING {spelt}")
