@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from fewhop.core import FewhopError
 from fewhop.training import Dataset
 from support.databases import insert, read_columns
+from support.shop import orders_of, shop
 
 KEY = UUID("0b7e4a1c-9d3f-4c55-8e21-6f0a2b3c4d5e")
 ZONED = "TIMESTAMP WITH TIME ZONE"
@@ -49,7 +50,7 @@ def test_postgres_types_are_kept_whatever_the_servers_zone_and_date_style(postgr
         "ARRAY['10'::size]": ("VARCHAR[]", ["10"]),
         "'{}'::bigint[]": ("BIGINT[]", []),
         "'192.0.2.1'::inet": ("VARCHAR", "192.0.2.1"),
-        r"'\x00ff'::bytea": ("VARCHAR", r"\x00ff"),
+        r"'\x00ff'::bytea": ("BLOB", b"\x00\xff"),
     }
     columns = ", ".join(f"{value} AS v{index}" for index, value in enumerate(cases))
     postgres.execute(
@@ -58,6 +59,12 @@ def test_postgres_types_are_kept_whatever_the_servers_zone_and_date_style(postgr
     )
     found = dict(zip(cases, read_columns(postgres, "kinds").values(), strict=True))
     assert found == {sql: (kind, [value, None]) for sql, (kind, value) in cases.items()}
+
+
+def test_binary_id_of_postgres_is_a_uuid_as_that_of_parquet_is(postgres):
+    query = f"SELECT decode('{KEY.hex}', 'hex') AS customer, date '2025-01-09' AS at"
+    view = shop(None, [str(KEY), "b", "c"], database=postgres.url, **{"from": query})
+    assert len(orders_of(view, str(KEY))) == 1
 
 
 def test_numeric_with_no_declared_scale_keeps_the_cents_of_its_last_row(postgres):

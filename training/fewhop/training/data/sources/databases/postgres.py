@@ -98,6 +98,7 @@ _TRANSFERS = {
     "timetz": _Transfer(typed="{0}::TIMETZ"),
     "interval": _Transfer("extract(epoch FROM {0})", "{0}::DOUBLE"),
     "uuid": _Transfer(typed="{0}::UUID"),
+    "bytea": _Transfer("encode({0}, 'hex')", "unhex({0})"),
     "json": _Transfer(typed="{0}::JSON"),
     "jsonb": _Transfer(typed="{0}::JSON"),
     "bpchar": _Transfer("{0}::text"),  # This drops the padding.
