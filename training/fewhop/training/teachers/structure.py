@@ -111,10 +111,10 @@ def _linear(data: TrainData, inputs: Callable[[GraphView, Array], Array]) -> Sco
         penalty = (weight.square().sum() + bias.square().sum()) / (2 * _PRIOR_VARIANCE)
         entropy = cross_entropy(x @ weight + bias + usual, wanted, activation).sum()
         mean = (entropy + penalty) / len(train)
-        mean.backward()  # type: ignore[no-untyped-call]
+        mean.backward()
         return mean.detach()
 
-    optimizer.step(loss)  # type: ignore[no-untyped-call]
+    optimizer.step(loss)
     fitted_weight, fitted_bias = weight.detach(), bias.detach() + usual
 
     def scores(view: GraphView, rows: Array) -> Array:

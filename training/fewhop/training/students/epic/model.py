@@ -249,7 +249,7 @@ def _reading_as(teacher: Teacher, setup: TrainSetup) -> BudgetEncoder:
     if not labels:
         return encoder
     known = {"classes": data.kind.classes, "knots": data.kind.decision.knots}
-    return BudgetEncoder(**encoder.model_dump(), **known, all_labels=data.all_labels)
+    return encoder.model_copy(update=known | {"all_labels": data.all_labels})
 
 
 def _labels_help(data: TrainData) -> bool:
@@ -318,7 +318,7 @@ class _Distiller:
         # One layer has one member, so the whole budget goes on its neighbours.
         fanout = settings.fanout * (settings.nodes if settings.layers == 1 else 1)
         shape = settings.model_dump(include={"layers", "nodes", "selection", "epsilon"})
-        return BudgetEncoder(**self._like.model_dump() | shape | {"fanout": fanout})
+        return BudgetEncoder.model_validate(self._like.model_dump() | shape | {"fanout": fanout})
 
     def trial(self, settings: ResolvedEpic) -> float:
         """Return the validation score of a short run."""
