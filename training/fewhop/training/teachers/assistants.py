@@ -13,11 +13,13 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
+from fewhop.core.inference.tasks.base import TaskKind
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import TrainData
 from fewhop.training.engine import distributed
 from fewhop.training.engine.tuning import MARGIN
 from fewhop.training.engine.types import Teacher, TrainSetup, signature_for
+from fewhop.training.evaluation.paired import Verdicts, gap
 from fewhop.training.nn.losses import cross_entropy, to_logits, to_scores
 from fewhop.training.teachers import structure
 from fewhop.training.teachers.structure import Scores
@@ -32,7 +34,9 @@ _LEAST_WEIGHT = 0.05
 _CLEAR_LEAD = 0.01
 """The best of several assistants has some luck, so it needs this lead to stand alone."""
 _LEAST_TRUST = 0.5
-"""With a lesser share of the weights, a teacher's embeddings are not worth learning."""
+"""With this share of the weights, a teacher's embeddings are worth learning, and the pool must
+beat it by `_CLEAR_ERRORS` paired standard errors."""
+_CLEAR_ERRORS = 2
 
 
 def with_assistants(setup: TrainSetup, teacher: Teacher, plain: Scores | None) -> Teacher:
@@ -97,18 +101,31 @@ def _chosen_weights(data: TrainData, models: Mapping[str, Scores]) -> dict[str, 
     valid = data.valid[is_judged]
     evidence = torch.stack([_evidence(data, each[is_judged]) for each in scores.values()], 2)
 
-    def metric(weights: Array) -> float:
+    truth = kind.truth(data.codes[valid])
+
+    def pooled(weights: Array) -> Array:
         logits = usual + evidence @ torch.tensor(weights, dtype=torch.float32)
-        pooled = to_scores(logits, kind.activation).numpy()
-        return kind.score(pooled, kind.truth(data.codes[valid])) or 0.0
+        return to_scores(logits, kind.activation).numpy()
+
+    def metric(weights: Array) -> float:
+        return kind.score(pooled(weights), truth) or 0.0
 
     teacher_alone, *each_alone = np.eye(len(models))
     best, pool = teacher_alone, _likeliest(data, valid, evidence)
     if pool.any() and metric(pool) > metric(best) + MARGIN:
-        best = pool
+        # A student gains as much from its own inputs as from a pool that adds a little.
+        is_mostly_teacher = pool[0] >= _LEAST_TRUST * pool.sum()
+        if not is_mostly_teacher or _clearly_beats(kind, pooled(pool), pooled(best), truth):
+            best = pool
     if metric(single := max(each_alone, key=metric)) > metric(best) + _CLEAR_LEAD:
         best = single
     return {name: float(weight) for name, weight in zip(models, best, strict=True) if weight}
+
+
+def _clearly_beats(kind: TaskKind, first: Array, second: Array, truth: Array) -> bool:
+    ours, theirs = (Verdicts(x, kind.fitted(x, truth).chosen(x)) for x in (first, second))
+    lead = gap(kind, ours, theirs, truth)
+    return lead is not None and lead.size > _CLEAR_ERRORS * lead.error
 
 
 def _likeliest(data: TrainData, valid: Array, evidence: Tensor) -> Array:
