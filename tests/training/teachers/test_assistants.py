@@ -34,7 +34,7 @@ def communities(columns=0, labels=CLASSES):
 
 def saying(classes):
     scores = np.eye(4, dtype=np.float32)[classes] * 0.8 + 0.05
-    return Teacher(lambda _, rows: scores[rows], 2, None, own=False)
+    return Teacher(lambda _, rows: scores[rows], 2, None, own=True)
 
 
 def taught(setup, teacher):
@@ -63,15 +63,20 @@ def test_teacher_that_knows_what_the_edges_do_not_is_followed_exactly(tmp_path):
     np.testing.assert_array_equal(taught(setup, assisted), taught(setup, teacher))
 
 
-def test_assistants_can_be_turned_off(tmp_path):
-    setup = setup_of(communities(2).snapshot, tmp_path, {"assistants": False})
-    assert right(setup, with_assistants(setup, saying((CLASSES + 1) % 4), None)) == 0
+@pytest.mark.parametrize(
+    ("own", "given", "is_followed"),
+    [(True, False, True), (False, None, True), (False, True, False)],
+)
+def test_brought_teacher_is_followed_unless_the_setting_says(tmp_path, own, given, is_followed):
+    setup = setup_of(communities(2).snapshot, tmp_path, {"assistants": given})
+    wrong = replace(saying((CLASSES + 1) % 4), own=own)
+    assert (right(setup, with_assistants(setup, wrong, None)) == 0) == is_followed
 
 
 def test_teacher_with_no_scores_for_the_validation_nodes_is_left_alone(setup):
     scores = saying((CLASSES + 1) % 4).scores(None, np.arange(240))
     scores[setup.data.valid] = np.nan
-    teacher = Teacher(lambda _, rows: scores[rows], 2, None, own=False)
+    teacher = Teacher(lambda _, rows: scores[rows], 2, None, own=True)
     assert right(setup, with_assistants(setup, teacher, None)) == 0
 
 

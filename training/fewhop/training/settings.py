@@ -257,7 +257,7 @@ class Settings(Section):
         bool, Option("refit", "After scoring, train again on all labels, and serve that.", bool)
     ] = False
     class_offsets: bool = True
-    assistants: bool = True
+    assistants: bool | None = None
     tune_seconds: Annotated[
         Weight,
         Option("tune_seconds", f"Tune for this long. With --tune it is {TUNE_SECONDS}.", float),

@@ -183,8 +183,7 @@ def train_models(
     checkpoints = _checkpoints(snapshot, folder, settings, taught + data.seen.tobytes())
     setup = replace(setup, checkpoints=checkpoints)
     with torch.random.fork_rng(devices=[]):
-        baseline = recipe.train_baseline(setup)
-        teacher, students = _teacher_and_students(setup, recipe, teacher, baseline)
+        teacher, students, baseline = _teacher_and_students(setup, recipe, teacher)
         refits = {}
         if settings.refit:
             refits = refitted(setup, eval_data, recipe, teacher, students, baseline)
@@ -221,9 +220,9 @@ def _warnings_on_data(dataset: Dataset, setup: TrainSetup) -> list[str]:
 
 
 def _teacher_and_students(
-    setup: TrainSetup, recipe: Recipe, teacher: Teacher | None, baseline: Plain | None
-) -> tuple[Teacher, dict[str, Trained]]:
-    """Train the teacher unless one is given, and distil each student from it."""
+    setup: TrainSetup, recipe: Recipe, teacher: Teacher | None
+) -> tuple[Teacher, dict[str, Trained], Plain | None]:
+    """Train the teacher unless one is given, and any baseline. Then distil each student."""
     wanted = recipe.students(setup.settings)
     to_train = len(wanted) if teacher else len(wanted) + 1
     seconds = setup.settings.tune_seconds / to_train
@@ -231,6 +230,7 @@ def _teacher_and_students(
         log.info("Training the teacher")
         teacher = tuned("teacher", setup, recipe.train_teacher, lambda found: found.served, seconds)
         _announce(setup, "teacher", teacher.served)
+    baseline = recipe.train_baseline(setup)
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
     setup = setup.within(teacher.served.settings.model_dump_json() if teacher.served else "")
     teacher = teacher.remembering(setup.data.view, setup.data.distil_examples)
@@ -241,7 +241,7 @@ def _teacher_and_students(
         from_teacher = partial(distil, teacher=teacher)
         students[name] = tuned(name, setup, from_teacher, lambda found: found, seconds)
         _announce(setup, name, students[name])
-    return teacher, students
+    return teacher, students, baseline
 
 
 def _announce(setup: TrainSetup, name: str, model: Trained | None) -> None:

@@ -43,9 +43,11 @@ def with_assistants(setup: TrainSetup, teacher: Teacher, plain: Scores | None) -
     """Return the teacher with the pool's scores for the nodes to distil on, if those are better.
 
     `plain` is the MLP on the features alone. A teacher that has its `weights` keeps them.
+    One that the user brought is what they asked to distil, and gets assistants only on request.
     """
     data = setup.data
-    if not setup.settings.assistants or teacher.weights == {_TEACHER: 1}:
+    wanted = teacher.own if setup.settings.assistants is None else setup.settings.assistants
+    if not wanted or teacher.weights == {_TEACHER: 1}:
         return teacher
     own = teacher.scores(data.view, data.distil_examples)
     teacher = teacher.remembering(data.view, data.distil_examples, own)
@@ -100,7 +102,6 @@ def _chosen_weights(data: TrainData, models: Mapping[str, Scores]) -> dict[str, 
         return {_TEACHER: 1}
     valid = data.valid[is_judged]
     evidence = torch.stack([_evidence(data, each[is_judged]) for each in scores.values()], 2)
-
     truth = kind.truth(data.codes[valid])
 
     def pooled(weights: Array) -> Array:

@@ -47,6 +47,6 @@ def _check_teaches(teacher: Teacher, data: TrainData, warnings: list[str]) -> No
         # The covariance of score and label, which is 0 by chance whatever the classes' sizes.
         if ((scores - scores.mean(0)) * wanted).sum() <= 0:
             warnings.append(
-                "The teacher does no better than chance on the labels. "
+                "The teacher does no better than chance on the labels, and nor will its students. "
                 "Check that its ids and classes are the dataset's, and that it is trained."
             )
