@@ -161,6 +161,10 @@ def test_long_id_is_no_time(tmp_path):
         lambda n: f"{uuid.UUID(int=n * 7**40)}\t{'ab'[n % 2]}{n}@example.com",
         lambda n: f"{'xyz'[n % 3]},{['north', 'south'][n % 2]},{'abcdefghij'[n % 10]}",
         lambda n: f"{n + 1};{n % 28 + 1} {['Jan', 'Feb'][n > 0]} 2025",
+        lambda n: f"{n + 1},{n + 20 if n else 'unknown'},{day(n)}",
+        lambda n: f"{n + 1},{n + 20 if n else 'guest'},{day(n)}",
+        lambda n: f"{n + 1},{n + 20 if n else 'unknown'},{n}.5",
+        lambda n: f"{'xyz'[n % 3] * (n + 1)},{1990 + n},{1995 + n}",
     ],
 )
 def test_file_without_a_header_is_refused(tmp_path, line):
@@ -169,7 +173,7 @@ def test_file_without_a_header_is_refused(tmp_path, line):
         draft_graph([tmp_path], tmp_path)
 
 
-@pytest.mark.parametrize("header", ["id,2024,2025", "name,q1,q2", "f0,f1,f2"])
+@pytest.mark.parametrize("header", ["id,2024,2025", "country,2023,2024", "name,q1,q2", "f0,f1,f2"])
 def test_header_may_have_digits(tmp_path, header):
     lines = [header, *(f"{'abc'[n % 3]},{n + 10},{n}.5" for n in range(30))]
     (tmp_path / "sales.csv").write_text("\n".join(lines))

@@ -44,6 +44,36 @@ def test_two_times_that_fit_are_left_open_and_neither_is_a_feature(tmp_path, bla
     assert (table["time"], table["ignore"]) == ("?", ["ordered_at", "card_created"])
 
 
+@pytest.mark.parametrize("older", ["card_issued", "card_created", "member_since", None])
+@pytest.mark.parametrize(
+    "placed",
+    [
+        lambda n: day(n + 3, 10) * (n % 3 == 0),
+        lambda n: f"{day(n + 3, 10)} PST",
+        lambda n: f"Sun Jun 15 10:{n % 60:02d}:00 PDT 2025",
+        lambda n: 1_740_000_000 + 9_999 * n,
+        lambda n: 1_740_000_000_000 + 9_999_999 * n,
+    ],
+)
+def test_time_that_is_hard_to_see_does_not_lose_to_an_older_date(tmp_path, placed, older):
+    dates = {older: lambda n: day(n - 300)} if older else {}
+    sales = orders(ordered_at=None, placed=placed, **dates)
+    graph, draft = drafted(tmp_path, customers=customers(), orders=sales)
+    assert graph["tables"]["orders"]["time"] == "?"
+    assert all(f'"{name}"' in draft.questions["tables.orders.time"] for name in ("placed", *dates))
+
+
+def test_rare_later_time_and_long_numbers_do_not_cost_a_table_its_time(tmp_path):
+    sales = orders(
+        refunded_at=lambda n: day(n + 9) * (n % 9 == 0),
+        phone=lambda n: 4_155_550_000 + n % 40,
+        ticket_id=lambda n: 1_700_000_000 + n,
+        host=lambda n: f"10.0.{n % 4}.1",
+    )
+    table = drafted(tmp_path, customers=customers(), orders=sales)[0]["tables"]["orders"]
+    assert table["time"] == "ordered_at"
+
+
 @pytest.mark.parametrize(("count", "blank"), [(120, ""), (120, "NULL"), (4, ""), (120, "soon")])
 def test_one_bad_cell_does_not_cost_a_table_its_time(tmp_path, count, blank):
     sales = orders(ordered_at=lambda n: blank if n == 2 else day(n + 3, 1))[:count]

@@ -10,7 +10,7 @@ import numpy as np
 from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.jit import Array
 from fewhop.core.schema.numbers import parse_numbers
-from fewhop.core.schema.times import parse_time
+from fewhop.core.schema.times import DAY, now, parse_time
 from fewhop.training.data.columns.missing import without_gaps
 from fewhop.training.data.columns.reader import ColumnReader, LeftOut
 from fewhop.training.data.columns.source_table import SourceTable, with_plain_ids
@@ -27,6 +27,14 @@ _TIME_WORDS = re.compile(
     r"\b(?:ts|dt|at|on|day|date|time|timestamp|datetime|when|since|epoch)\b"
     r"|(?:time|date|created|updated|modified|loaded|synced|login|seen)$"
 )
+_SURE_TIME_WORDS = re.compile(r"\b(?:at|timestamp|datetime)$")
+_LIKE_A_TIME = re.compile(
+    r"\d{4}-\d\d-\d\d.{,40}|(?=.{,50}$)(?=.*\d:\d\d).*(?:(?:19|20)\d\d|\d[-/.]\w+[-/.]\d).*"
+)
+"""This matches a date with more after it, and a time of day beside a year or a date."""
+_YEAR_2000 = 10_957 * DAY
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_PLACEHOLDERS = {"unknown", "none", "missing", "undefined", "tbd"}
 
 
 def words_of(name: str) -> list[str]:
@@ -129,6 +137,20 @@ class Profile:
         return len(times) > 0 and np.isnan(times).sum() <= max(len(times) // 10, len(times) > 2)
 
     @cached_property
+    def may_hold_times(self) -> bool:
+        """Whether it looks like times that cannot be read, or like counts since 1970."""
+        some = self.cells.values[:_SAMPLE]
+        if not some or self.named_as_id:
+            return False
+        if self.says(_SURE_TIME_WORDS):
+            fits = list(map(_has_digit, some))
+        elif self.numbers is None:
+            fits = [bool(_LIKE_A_TIME.fullmatch(value)) for value in some]
+        else:
+            fits = [_YEAR_2000 < time < now() for time in _parsed(some, day_first=False)]
+        return sum(fits) >= 0.9 * len(fits)
+
+    @cached_property
     def times(self) -> Array:
         """The times of the `sample` of rows."""
         return self.times_at(self.sample)
@@ -181,21 +203,41 @@ def _parsed(values: list[str], day_first: bool) -> Array:
 def _names_are_data(columns: list[Profile]) -> bool:
     """Say whether what was taken for the header is a row like the others.
 
-    It is not if a word stands above a column of numbers, times or numbered ids. Otherwise it is if
-    some name is shaped like the values below it, or is one of them.
+    It is if a time stands above times. It is not if a word stands above numbers, times or numbered
+    ids. Otherwise it is if some name is shaped like the values below it, or is one of them.
     """
+    if any(column.holds_times and _is_time(column.name) for column in columns):
+        return True
+    if len(years := list(filter(_is_named_for_a_year, columns))) > 1:
+        columns = [column for column in columns if column not in years]
     is_alike = False
     for column in columns:
         if not _ID_WORDS.isdisjoint(column.words[-1:]):
             return False
         some = column.cells.values[:_SAMPLE]
         name = without_gaps(Cells.of([column.name]), Reading()).values
-        if name and some and all(map(_has_digit, some)):
+        if (
+            name
+            and column.name.lower() not in _PLACEHOLDERS
+            and some
+            and all(map(_has_digit, some))
+        ):
             if not _has_digit(column.name):
                 return False
             is_alike |= _shape(column.name) in map(_shape, some)
             is_alike |= {len(column.name)} == set(map(len, some)) and column.numbers is None
     return is_alike or any(column.name in column.values for column in columns)
+
+
+def _is_time(text: str) -> bool:
+    return any(np.isfinite(_parsed([text], day_first)[0]) for day_first in (True, False))
+
+
+def _is_named_for_a_year(column: Profile) -> bool:
+    """Say whether a year stands above values of which most are no years."""
+    some = column.cells.values[:_SAMPLE]
+    years = list(filter(_YEAR.fullmatch, some))
+    return _YEAR.fullmatch(column.name) is not None and 2 * len(years) < len(some)
 
 
 def _has_digit(text: str) -> bool:

@@ -27,6 +27,7 @@ _ENDINGS = re.compile(r"\b(?:due|end|ends|ended|until|to|next)\b|sched|planned|d
 _JOININGS = re.compile(r"since|sign|regist|join|first|open|member")
 _CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|z|[-+][\d:]+)?", re.IGNORECASE)
 _CLOCK_WORDS = {"time", "clock", "hour", "hhmm", "of", "day", "utc", "local"}
+_PLAIN_WORDS = {"at", "on", "ts", "date", "time", "timestamp", "utc", "created", "creation"}
 _PARTS = {"line", "item", "detail"}
 _QUESTION = "From when is each row known?"
 _ALWAYS = "false if the rows were always there, and never change"
@@ -52,8 +53,8 @@ def dated(table: DraftTable) -> list[Profile]:
     return [
         column
         for column in table.columns
-        if column.holds_times and not column.says(_FACTS)
-        if column not in table.ignored and column.name not in versions
+        if column.holds_times or (column not in (table.id, *table.links) and column.may_hold_times)
+        if column not in table.ignored and column.name not in versions and not column.says(_FACTS)
     ]
 
 
@@ -85,7 +86,11 @@ def _guess_own_time(table: DraftTable, tables: list[DraftTable], examples: Array
     candidates = [c for c in dated(table) if c not in stamps and 2 * c.blanks < max(c.rows, 3)]
     copies = [column for column in candidates if _is_copied(table, column)]
     own = [column for column in candidates if column not in copies]
-    if len(own) == 1:
+    sparse = [c for c in dated(table) if c not in (*stamps, *candidates) and not c.says(_ENDINGS)]
+    if len(own) == 1 and sparse and not _is_named_for_rows(own[0], table):
+        candidates += sparse
+        doubt = f"{quoted(sparse[0].name)} is mostly empty, but {quoted(own[0].name)} may be older."
+    elif len(own) == 1:
         doubt = _doubt(table, own[0], copies, tables, examples)
         if not doubt:
             reason = "its other times are copies" if copies else "no other column fits"
@@ -101,10 +106,20 @@ def _guess_own_time(table: DraftTable, tables: list[DraftTable], examples: Array
         doubt = f"By {quoted(late[0].name)}, rows were written after examples that would read them."
     else:
         return
+    for column in candidates:
+        if np.isnan(column.times).all() and not column.holds_times:
+            doubt += f" To use {quoted(column.name)}, export it as 2025-09-01 10:00:00+02:00."
     other = _ALWAYS
     if any(next(_clocks(table, column), None) for column in candidates):
         other = f'["DATE", "TIME"] to join a date and a time of day, or {_ALWAYS}'
     table.keys["time"] = undecided(f"{doubt} {_QUESTION}", [c.name for c in candidates], other)
+
+
+def _is_named_for_rows(column: Profile, table: DraftTable) -> bool:
+    """Say whether a time is named for the start of its own row, as ordered_at is in orders."""
+    words = [word for word in column.words if word not in _PLAIN_WORDS]
+    is_joining = not table.links and column.says(_JOININGS)
+    return is_joining or all(word[:5] == table.noun[:5] for word in words)
 
 
 def _doubt(
@@ -115,6 +130,8 @@ def _doubt(
     examples: Array,
 ) -> str | None:
     """Say what speaks against a table's only time of its own, if anything does."""
+    if not column.holds_times:
+        return "may hold times"
     if column.blanks > max(1, column.rows // 10):
         return f"is empty in {column.blanks:,} rows"
     if column.says(_ENDINGS):
@@ -226,7 +243,7 @@ def _untimely(table: DraftTable) -> Iterator[tuple[Profile, str]]:
             continue
         if is_stamp(column):
             yield column, "it says when the row was last written. Leave out what changed then, too"
-        elif table.time is None:
+        elif table.time is None or not column.holds_times:
             yield column, "unless it is the row's time, it may be later than that"
         elif (column.times > table.time.times).any():
             yield column, "it is later than the row, so was not known then"
