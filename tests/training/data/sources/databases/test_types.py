@@ -121,6 +121,15 @@ def test_stray_word_among_sqlites_numbers_is_treated_as_in_a_csv_file(sqlite):
         Dataset.from_graph(graph)
 
 
+@pytest.mark.parametrize("count", [1, 9])
+@pytest.mark.parametrize("declared", ["DATETIME", "INTEGER", "REAL"])
+def test_calendar_digits_in_sqlite_are_refused_as_in_a_csv_file(sqlite, declared, count):
+    sqlite.execute(f"CREATE TABLE orders (customer INTEGER, at {declared})")
+    insert(sqlite, "orders", [(1, 250101100000 + 1_000_000 * n) for n in range(count)])
+    with pytest.raises(FewhopError, match=r'column "at".*may be YYMMDDHHMISS, or else a count'):
+        shop(None, database=sqlite.url, **{"from": "orders"})
+
+
 def test_duckdb_types_are_kept(duck):
     duck.execute(
         f"CREATE TABLE t AS SELECT '{KEY}'::UUID a, 150000.07 b, true c, ['x'] d, "

@@ -18,25 +18,10 @@ from fewhop.core.schema.times import (
     counts_per_second,
     parse_time,
 )
+from fewhop.training.data.sources.lookalikes import lookalike
 from fewhop.training.data.sources.table import Cells, Table
 
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,7})?[eE]\+\d+")
-_CALENDAR_PARTS = {
-    "YYYY": r"(?:19|20)\d\d",
-    "YY": r"\d\d",
-    "MM": "(?:0[1-9]|1[0-2])",
-    "DD": r"(?:0[1-9]|[12]\d|3[01])",
-    "HH": r"(?:[01]\d|2[0-3])",
-    "MI": r"[0-5]\d",
-    "SS": r"[0-5]\d",
-    "FF": r"\d\d",
-}
-_LOOKALIKES = (
-    *("YYYY MM DD HH", "YYYY MM DD HH MI SS FF", "YY MM DD HH MI", "YY MM DD HH MI SS"),
-    *("DD MM YYYY HH", "MM DD YYYY HH", "DD MM YYYY HH MI", "MM DD YYYY HH MI"),
-)
-"""Times in these layouts would pass for counts since 1970, and one alone cannot be told apart."""
-_ENOUGH_TO_TELL = 3
 
 
 def typed_times(table: Table, position: int, missing: tuple[str, ...]) -> Array | None:
@@ -65,7 +50,7 @@ def typed_times(table: Table, position: int, missing: tuple[str, ...]) -> Array 
         return None
     first = table.rows(f"{cell}::VARCHAR", f"WHERE {cell} IS NOT NULL LIMIT {TRIAL_VALUES}")
     trial = [text for (text,) in first]
-    if any(map(is_compact, trial)) or _lookalike(trial):
+    if any(map(is_compact, trial)) or lookalike(trial):
         return None
     scaled = f"* {SECOND // unit}" if unit <= SECOND else f"// {unit // SECOND}"
     return table.array(f"coalesce({cell}::BIGINT {scaled}, {NEVER})")
@@ -84,7 +69,7 @@ def read_times(
     if 2 * len(rounded) > len(values):
         problem = "which was saved as a number and has lost digits. Export the times as text."
         raise table.refusal(position, rounded[0], problem)
-    if len(values) >= _ENOUGH_TO_TELL and (layout := _lookalike(values)):
+    if layout := lookalike(values):
         problem = (
             f"which may be {layout}, or else a count since 1970. Export the times as text such as "
             "2025-09-01 10:00:00."
@@ -119,17 +104,6 @@ def _may_start_with_year(value: str) -> bool:
     """Say whether a date such as 19.03.01 can also be read with its year first."""
     is_short = SHORT_DATE.match(value) is not None
     return is_short and parse_date(tidied(value), None, year_first=True) is not None
-
-
-def _lookalike(values: list[str]) -> str | None:
-    """Return one of the `_LOOKALIKES` that all of `values` fit."""
-    for layout in _LOOKALIKES:
-        pattern = re.compile(
-            "".join(map(_CALENDAR_PARTS.__getitem__, layout.split())) + r"(?:\.0)?"
-        )
-        if all(map(pattern.fullmatch, values)) and not all(map(is_compact, values)):
-            return layout.replace(" ", "")
-    return None
 
 
 def _parsed(values: list[str], day_first: bool | None, clock_digits: bool) -> Array:

@@ -26,6 +26,7 @@ from fewhop.training.data.sources.databases.base import (
 )
 from fewhop.training.data.sources.databases.copies import Copy, check_names
 from fewhop.training.data.sources.databases.location import Location
+from fewhop.training.data.sources.lookalikes import lookalike
 
 _BATCH_CELLS = 100_000
 _JULIAN_1970, _JULIAN_DAYS = 2_440_587.5, (1_721_425.5, 5_373_484.5)  # the years 1 to 9999
@@ -113,12 +114,20 @@ class Sqlite(Database):
     def _read(self, query: str) -> Rows:
         names, declared = self._check(query)
         stored: list[set[type]] = [set() for _ in names]
+        are_counts: dict[int, bool] = {}
         with self._translated(), Copy(self._copies, self._scratch, names) as copy:
             writer = csv.writer(copy)
             writer.writerow(range(len(names)))
             cursor = self._connection.execute(query)
             while batch := cursor.fetchmany(_BATCH_CELLS // len(names)):
-                columns = map(_as_cells, zip(*batch, strict=True), declared, stored)
+                columns = list(map(_as_cells, zip(*batch, strict=True), stored))
+                for position, written in enumerate(declared):
+                    if _MOMENT.search(written) and stored[position] & {int, float}:
+                        values = columns[position]
+                        if position not in are_counts:
+                            are_counts[position] = not _are_digits_of_dates(values)
+                        if are_counts[position]:
+                            columns[position] = list(map(_as_time, values))
                 writer.writerows(zip(*columns, strict=True))
         cells = list(map(_by_stored_types, range(len(names)), declared, stored))
         for position, cell in _by_declared_types(copy, declared).items():
@@ -138,7 +147,7 @@ class Sqlite(Database):
             raise FewhopError(f"{self.location} refused to read it: {reason}.") from error
 
 
-def _as_cells(values: Sequence[Any], declared: str, stored: set[type]) -> Sequence[Any]:
+def _as_cells(values: Sequence[Any], stored: set[type]) -> Sequence[Any]:
     """Return a batch of one column as it is copied, and add its values' types to `stored`."""
     types = set(map(type, values))
     if str in types and "" in values:  # SQLite's own import writes this for an empty cell.
@@ -146,13 +155,18 @@ def _as_cells(values: Sequence[Any], declared: str, stored: set[type]) -> Sequen
     stored |= types - {NoneType}
     if bytes in types:
         values = [value.hex() if isinstance(value, bytes) else value for value in values]
-    if _MOMENT.search(declared) and types & {int, float}:
-        values = [_as_time(value) if isinstance(value, int | float) else value for value in values]
     return values
 
 
-def _as_time(number: float) -> str | float:
-    """Write a Julian day or a count since 1970 as a time. Any other number stays as it is."""
+def _are_digits_of_dates(values: Sequence[Any]) -> bool:
+    """Say whether a batch's numbers are like 250101100000. They are then read as in a CSV file."""
+    return bool(lookalike(list({str(each) for each in values if isinstance(each, int | float)})))
+
+
+def _as_time(number: Any) -> Any:
+    """Write a Julian day or a count since 1970 as a time. Any other value stays as it is."""
+    if not isinstance(number, int | float):
+        return number
     if _JULIAN_DAYS[0] <= number < _JULIAN_DAYS[1]:
         # A Julian day is exact to the millisecond.
         return format_time(round((number - _JULIAN_1970) * DAY / 1000) * 1000)
