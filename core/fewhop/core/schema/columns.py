@@ -40,7 +40,7 @@ MAX_TEXT_LENGTH = 512
 """An id, a label, a category or a name has at most this many characters."""
 KEY_SLOTS = 3
 """A text's run begins with its key, in parts of 24 bits and the lowest first."""
-_ABOUT_READING = "ignored", "allowed", "decimal", "missing", "flags"
+_ABOUT_READING = "ignored", "allowed", "decimal", "missing", "flags", "edge_flags"
 """These fields of a `FeatureSchema` say how data is read, and not what the graph holds."""
 
 
@@ -164,6 +164,8 @@ class FeatureSchema(BaseModel):
     """These spelt a missing value in a plain graph's files, beside the usual words."""
     flags: tuple[str, ...] = ()
     """The columns of numbers whose files had only 0 and 1. A request may send those as booleans."""
+    edge_flags: tuple[str, ...] = ()
+    """Those of `edge_columns` of which the same holds."""
 
     @model_serializer(mode="wrap")
     def _stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -80,8 +80,8 @@ class CellParser:
     def of_edges(cls, schema: FeatureSchema) -> "CellParser":
         """Make the parser of a plain graph's edges, given the schema of its nodes."""
         ignored = tuple(name for name in schema.ignored if name not in schema.edge_columns)
-        columns = _numbers_named(schema.edge_columns, schema.missing)
-        return cls(columns, schema, ignored)
+        columns = _numbers_named(schema.edge_columns, schema.missing, schema.edge_flags)
+        return _EdgeParser(columns, schema, ignored)
 
     @classmethod
     def of_rows(cls, schema: GraphSchema, name: str, *, accepted: bool = False) -> "CellParser":
@@ -228,6 +228,20 @@ class CellParser:
         return KINDS[column.kind].parse(cell, column, self._notation)
 
 
+class _EdgeParser(CellParser):
+    """It also refuses true and false, but in a column whose files had only 0 and 1."""
+
+    def parse_features(self, given: Features, place: str) -> Features:
+        parsed, fields = super().parse_features(given, place), self._fields
+        cells = parsed.items() if isinstance(parsed, dict) else zip(fields, parsed, strict=False)
+        for name, cell in cells:
+            if type(cell) is bool and name in fields and name not in self._features.flags:
+                raise FewhopError(
+                    f"{place}: edge column {quoted(name)} must be a number, not {quoted(cell)}."
+                )
+        return parsed
+
+
 def needs_no_parsing(schema: FeatureSchema, given: Features) -> bool:
     """Say, quickly, whether these are a list of plain numbers for columns that are all numbers."""
     if type(given) is not list or not schema.all_numbers or not are_finite_numbers(given):
@@ -308,8 +322,11 @@ def _parse_field(field: Field, notation: Notation, cell: Any) -> Any:
 
 
 @lru_cache(maxsize=16)
-def _numbers_named(names: tuple[str, ...], missing: tuple[str, ...]) -> FeatureSchema:
-    return FeatureSchema(columns=tuple(Column(name=name) for name in names), missing=missing)
+def _numbers_named(
+    names: tuple[str, ...], missing: tuple[str, ...], flags: tuple[str, ...]
+) -> FeatureSchema:
+    columns = tuple(Column(name=name) for name in names)
+    return FeatureSchema(columns=columns, missing=missing, flags=flags)
 
 
 def _loosely(name: str) -> str:

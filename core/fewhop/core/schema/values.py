@@ -145,7 +145,8 @@ def edge_write(columns: Sequence[str], features: Features, place: str) -> list[f
                     f"does not exist. Choose from: {listed(columns)}. No change can add one, but "
                     "fewhop graph import --replace --extend can"
                 )
-            write[name] = np.nan if value is None else checked_number(value)
+            number = int(value) if type(value) is bool else value
+            write[name] = np.nan if number is None else checked_number(number)
         except ValueError as error:
             raise FewhopError(f"{place}: edge column {quoted(name)} {error}.") from error
     return list(write.values())

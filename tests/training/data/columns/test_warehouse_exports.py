@@ -206,9 +206,16 @@ def test_column_of_0_and_1_takes_booleans_and_no_other_column_does(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("usual", "rare"), [("{}", '{"a": 1}'), ("[]", '[{"a": 1}]'), ("{}", "{'a': 1}")]
+    ("usual", "rare"),
+    [
+        ("{}", '{"a": 1}'),
+        ("[]", '[{"a": 1}]'),
+        ("{}", "{'a': 1}"),
+        ('{"a": 1}', '{"a": 3}'),
+        ('[{"a": 1}]', "[]"),
+    ],
 )
-def test_json_column_that_is_mostly_empty_is_left_out(tmp_path, usual, rare):
+def test_json_column_is_left_out_however_few_objects_it_has(tmp_path, usual, rare):
     dataset = column(tmp_path, [usual] * 5 + [rare])
     assert 'left out "x", since it holds JSON objects' in dataset.warnings[0]
     assert with_node(dataset, {"x": {"a": 2}}).features == {}
@@ -319,3 +326,19 @@ def test_batch_joins_a_date_and_a_clock_as_the_labels_do(tmp_path):
     view = shop(orders, task={"file": labels, "time": ["day", "clock"]})
     with listed_ids(labels, None, view) as listing:
         assert listing.times(None)[0] == parse_time("2026-06-01 10:30")
+
+
+def test_typed_json_column_is_left_out_and_a_row_may_send_it(tmp_path):
+    query = f"SELECT 1 AS customer, {AT}, json_object('plan', range % 2) AS meta FROM range(9)"
+    view = with_order(shop(parquet(tmp_path / "o", query)), meta={"plan": 5})
+    assert ["meta" in row for row in orders_of(view)] == [False] * 10
+
+
+def test_edge_feature_of_0_and_1_takes_booleans_and_no_other_does(tmp_path):
+    edges = csv(tmp_path / "e", "source,target,paid,amount", "a,b,1,5", "b,a,0,2", "b,c,0,1")
+    view = view_of(Dataset.from_tables(edges, edge_features=["paid", "amount"]).snapshot)
+    for sent, paid in (({"paid": True}, 1), ({"Paid": "no"}, 0), ([True, 3], 1), ([0.5, 3], 0.5)):
+        changed = view.apply(Change(add_edges=[("a", "b", sent)]))
+        assert changed.describe("a", slice(0, 1)).edge_features[0]["paid"] == paid
+    with pytest.raises(FewhopError, match='"amount" must be a number, not true'):
+        view.apply(Change(add_edges=[("a", "b", {"amount": True})]))

@@ -18,7 +18,7 @@ ENOUGH_ROWS = 20
 TRIAL_VALUES = 200
 """A guess looks at about this many of a column's distinct values."""
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid))$|[a-z](?:Id|ID)$")
-_NESTED = re.compile(r"\{\s*[\"'].*:.*\}|\[\s*[\[{].*\]", re.DOTALL)
+_NESTED = re.compile(r"\{\s*[\"'][^:]*:.*\}|\[\s*[\[{].*\]", re.DOTALL)
 
 Way = TypeVar("Way")
 
@@ -129,8 +129,8 @@ class FileColumn(ABC):
 
     @property
     def holds_records(self) -> bool:
-        """Whether it only seems to hold lists, as a column of JSON does in which most are `{}`."""
-        if self.declared.endswith("[]") or not self.holds_lists:
+        """Whether it holds JSON objects or nested lists, even if most are `{}` or `[]`."""
+        if self.declared.endswith("[]") or not self.mostly(_is_bracketed):
             return False
         records = filter(_NESTED.fullmatch, self.cells.values)
         return any(lists.bracketed(value) is None for value in records)
@@ -217,3 +217,7 @@ class FileColumn(ABC):
         if (found := lists.bracketed(value)) is not None:
             return found
         return [int(value)] if value.isdecimal() else lists.separated_numbers(value)
+
+
+def _is_bracketed(value: str) -> bool:
+    return _NESTED.fullmatch(value) is not None or lists.bracketed(value) is not None

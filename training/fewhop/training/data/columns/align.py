@@ -45,6 +45,7 @@ def aligned(own: FeatureSchema, values: Array, onto: FeatureSchema) -> tuple[Fea
         decimal="," if own.decimal == "," else onto.decimal,
         missing=tuple(dict.fromkeys(onto.missing + own.missing)),
         flags=tuple(dict.fromkeys(onto.flags + own.flags)),
+        edge_flags=tuple(dict.fromkeys(onto.edge_flags + own.edge_flags)),
     )
     return schema, moved
 

@@ -92,9 +92,11 @@ def exact_numbers(encoded: Sequence[Encoded], schema: FeatureSchema) -> dict[int
 
 def _is_zero_or_one(encoded: Encoded) -> bool:
     """Say whether a column of numbers may be a yes or a no, as MySQL and SQLite keep those."""
-    if encoded.columns[0].kind != "number":
-        return False
-    values = encoded.values
+    return encoded.columns[0].kind == "number" and are_zeros_and_ones(encoded.values)
+
+
+def are_zeros_and_ones(values: Array) -> bool:
+    """Say whether each of some numbers is 0, 1 or missing."""
     return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 

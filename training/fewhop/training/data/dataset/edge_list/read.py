@@ -22,6 +22,7 @@ from fewhop.core.schema.task import Split
 from fewhop.training.data.columns.align import aligned
 from fewhop.training.data.columns.features import (
     Features,
+    are_zeros_and_ones,
     described,
     gather_features,
     read_features,
@@ -106,7 +107,12 @@ def read_plain_graph(edges: Any, nodes: Any, features: Any, reading: Reading) ->
     if edge_table and labels.periods is not None and not reading.live:
         _warn_of_timeless_edges(labels.periods, reading)
 
-    spelt = node_features.schema.replaced(decimal=decimal, missing=reading.options.missing or ())
+    on_edges = zip(edge_table.features.values() if edge_table else (), edge_values.T, strict=True)
+    spelt = node_features.schema.replaced(
+        decimal=decimal,
+        missing=reading.options.missing or (),
+        edge_flags=tuple(name for name, values in on_edges if are_zeros_and_ones(values)),
+    )
     node_features = node_features._replace(schema=spelt)
     node_features = _completed(node_features, tables, edge_table, reading)
     contents = {
