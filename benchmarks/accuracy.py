@@ -23,7 +23,7 @@ from pages import Page
 GRAPHS = {  # files are under FEWHOP_DATA_DIR, by the names that their publishers gave them
     **{
         name: f"--dataset {name}"
-        for name in ("cora", "citeseer", "pubmed", "cora-ml", "ogbn-arxiv")
+        for name in ("cora", "citeseer", "pubmed", "cora-ml", "ogbn-arxiv", "demo")
     },
     "minesweeper": "--dataset minesweeper/minesweeper.npz",
     "tolokers": "--dataset tolokers/tolokers.npz",
@@ -138,6 +138,16 @@ def show(page: Page, reports: dict[str, list[Report]]) -> None:
         "plain-accuracy",
         ["Graph", "Metric", "Seeds", *tests, *unseen, "The default"],
         [plain_row(graph, found) for graph, found in reports.items() if graph in GRAPHS],
+        command=COMMAND,
+    )
+    page.rows(
+        "epic-accuracy",
+        ["Graph", "Seeds", "Teacher, test", "EPIC, test"],
+        [
+            [graph, str(len(found)), *(scores(found, "test", name) for name in ("teacher", "epic"))]
+            for graph, found in reports.items()
+            if graph in GRAPHS and "epic" in found[0].models
+        ],
         command=COMMAND,
     )
     page.rows(
