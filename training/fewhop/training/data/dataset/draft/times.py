@@ -91,12 +91,12 @@ def _guess_own_time(table: DraftTable, tables: list[DraftTable], examples: Array
         candidates += sparse
         doubt = f"{quoted(sparse[0].name)} is mostly empty, but {quoted(own[0].name)} may be older."
     elif len(own) == 1:
-        doubt = _doubt(table, own[0], copies, tables, examples)
-        if not doubt:
+        objection = _doubt(table, own[0], copies, tables, examples)
+        if not objection:
             reason = "its other times are copies" if copies else "no other column fits"
             set_time(table, own[0], reason)
             return
-        doubt = f"{quoted(own[0].name)} {doubt}."
+        doubt = f"{quoted(own[0].name)} {objection}."
     elif own:
         doubt = "Several times fit."
     elif copies:
