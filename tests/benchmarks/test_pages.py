@@ -15,7 +15,10 @@ with pytest.MonkeyPatch.context() as patch:
     from arguments import parser_of
 
 BLOCK = re.compile(r"<!-- table: (\S+) -->\n(.*?)<!-- end of table -->", re.DOTALL)
-PAGES = {name: (ROOT / "docs" / name).read_text() for name in ("benchmarks.md", "papers.md")}
+PAGES = {
+    name: (ROOT / "docs" / name).read_text()
+    for name in ("benchmarks.md", "benchmarks-reading.md", "papers.md")
+}
 NOT_MEASURED = ("| To learn |", "| Set | Holds |", "| Claim |")
 TWO_BLOCKS = """Before.
 

@@ -15,13 +15,13 @@ def graph_of(events):
 
     ids = [f"u{number}" for number in range(60)]
     users = pl.DataFrame(
-        {"id": ids, "bad": ["yes", "no"] * 30, "at": [f"{1990 + n}-01-01" for n in range(60)]}
+        {"id": ids, "bad": ["yes", "no"] * 30, "at": [f"{1960 + n}-01-01" for n in range(60)]}
     )
     tables = {
         "users": {"file": users, "id": "id", "time": "at"},
         "events": {"file": pl.DataFrame(events), "time": "at", "links": {"user": "users"}},
     }
-    tables["events"]["categories"] = ["paid"]
+    tables["events"] |= {"categories": ["paid"], "allow": ["at"]}  # They come after the labels.
     spec = {
         "tables": tables,
         "tasks": {"bad": {"table": "users", "label": "bad", "known_after": "1d"}},
