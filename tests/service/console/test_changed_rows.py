@@ -138,11 +138,8 @@ def test_row_with_many_versions_gives_the_changes_nearest_to_the_time(app):
     times = pd.date_range("2025-06-02", periods=5 * LANE_ROWS, freq="h")
     times = times.strftime("%Y-%m-%dT%H:%M:%SZ").tolist()
     row = {"account_id": "restless", "signup_at": day(1)}
-    rows = [
-        row | {"fewhop:since": time, "country": ("DE", "FR")[index % 2]}
-        for index, time in enumerate(times)
-    ]
-    app.change(upsert_rows={"accounts": rows})
+    for index, time in enumerate(times):
+        app.change(upsert_rows={"accounts": [row | {"country": ("DE", "FR")[index % 2]}]}, at=time)
     own = timeline(app, "restless", at=times[2 * LANE_ROWS])["lanes"][0]
     assert [each["time"] for each in own["changes"]] == times[LANE_ROWS + 1 : 3 * LANE_ROWS + 1]
     assert [own["rows"][0][part]["country"] for part in ("values", "latest")] == ["DE", "FR"]

@@ -15,10 +15,11 @@ TIMES = st.integers(-3, 3)
 )
 def test_latest_linking_row_is_that_of_a_scan(rows, asked):
     links, times = np.array(rows).T
-    table = SimpleNamespace(links=lambda _: links, times=times)
+    table = SimpleNamespace(times=times, since=times - 1, until=np.full(len(rows), 9))
 
     def scan(parent, at):
         found = [(t, row) for row, (p, t) in enumerate(rows) if p == parent and t <= at]
         return max(found)[1] if found else -1
 
-    assert latest_linking(table, "", *np.array(asked).T).tolist() == [scan(*each) for each in asked]
+    found = latest_linking(table, links, *np.array(asked).T)
+    assert found.tolist() == [scan(*each) for each in asked]

@@ -49,7 +49,8 @@ class Timing(NamedTuple):
     def of_assumed(cls, change: Change, at: int, *, timed: bool, checked: bool) -> "Timing":
         """Return the timing of a change that a request assumes as of `at`.
 
-        Only if it is `checked` is a row from the future refused.
+        It is `checked` if the request gave no time. A row from the future is then refused, and one
+        from a slightly fast clock moves that time on.
         """
         own = at if change.at is None else change.at
         return cls(
@@ -57,7 +58,7 @@ class Timing(NamedTuple):
             is_stated=True,
             rewrites=change.correct or not timed,
             latest=max(own, now()) + CLOCK_SKEW if checked else NEVER,
-            read_at=max(at, own) + CLOCK_SKEW,
+            read_at=max(at, own) + (CLOCK_SKEW if checked else 0),
         )
 
     @property

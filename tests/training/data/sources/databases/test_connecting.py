@@ -178,7 +178,7 @@ def test_train_import_and_export_leave_the_password_nowhere(postgres, tmp_path, 
         "CREATE TABLE people (id text, paid boolean, score numeric);"
         "CREATE TABLE visits (person text, minutes int)"
     )
-    insert(postgres, "people", [(f"p{n}", n % 2, n % 2 + n / 100) for n in range(80)])
+    insert(postgres, "people", [(f"p{n}", n % 2, n % 7 + n / 100) for n in range(80)])
     insert(postgres, "visits", [(f"p{n % 80}", n) for n in range(160)])
     (graph := tmp_path / "graph.toml").write_text(
         f'database = "{postgres.url}"\n'

@@ -136,7 +136,7 @@ def test_typed_date_and_time_of_day_are_one_time(tmp_path):
     CREATE TABLE visits AS SELECT
         DATE '2025-01-01' + n::INT AS day,
         TIME '08:00' + n * INTERVAL 7 MINUTE AS clock,
-        TIMESTAMPTZ '2025-06-01 00:00Z' + n * INTERVAL 1 HOUR AS loaded_at
+        TIMESTAMPTZ '2025-01-02 00:00Z' + n * INTERVAL 1 DAY AS loaded_at
     FROM range(30) AS numbers (n)
     """
     draft = draft_graph([in_duckdb(tmp_path / "shop.db", script)], tmp_path)
