@@ -4,6 +4,8 @@ A compaction may have dropped that row while this replica still has it. The chan
 on that snapshot too, and must leave the same row there.
 """
 
+from functools import partial
+
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.schema.change import Change, with_fields
 from fewhop.core.schema.parsing import NamedCells
@@ -19,11 +21,13 @@ def with_expiring_cells(tables: Tables, change: Change) -> Change:
         table = schema.id_table(name) if name in schema.writable else None
         if table is None or table.id is None or table.keep is None:
             continue
+        kept_from = max(tables.newest, tables.schema.forgotten or ALWAYS) - table.keep
+        expiring = partial(_expiring, tables, table, kept_from)
         if name != task.name:
-            upserted[name] = [_expiring(tables, table, row.get(table.id)) | row for row in rows]
+            upserted[name] = [expiring(row.get(table.id)) | row for row in rows]
         elif task.time and task.time == table.time:
             (link,) = task.label_rows.links
-            stored = (_expiring(tables, table, row.get(link)) for row in rows)
+            stored = (expiring(row.get(link)) for row in rows)
             upserted[name] = [
                 {task.time: cells[task.time]} | row if cells else row
                 for row, cells in zip(rows, stored, strict=True)
@@ -31,13 +35,12 @@ def with_expiring_cells(tables: Tables, change: Change) -> Change:
     return with_fields(change, upsert_rows=upserted)
 
 
-def _expiring(tables: Tables, table: TableSchema, row_id: object) -> NamedCells:
-    """Return the cells of a stored row that a compaction could drop by now, or else none."""
-    assert table.keep is not None
+def _expiring(tables: Tables, table: TableSchema, kept_from: int, row_id: object) -> NamedCells:
+    """Return the cells of a stored row that is older than `kept_from`, or else none."""
     if not isinstance(row_id, str):
         return {}
-    key, newest = table.key(row_id), max(tables.newest, tables.schema.forgotten or ALWAYS)
-    if tables.time_of(key) >= newest - table.keep:
+    key = table.key(row_id)
+    if tables.time_of(key) >= kept_from:
         return {}
     cells = tables.decode(int(tables.find([key])[0]))
     return {

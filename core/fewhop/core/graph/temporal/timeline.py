@@ -20,15 +20,21 @@ def unknown_row(table: TableSchema, row_id: str, place: str, remedy: str) -> Few
 
 
 def stored_row(
-    tables: Tables, table: TableSchema, row_id: str, *, at: int, page: slice, version: int
+    tables: Tables,
+    table: TableSchema,
+    row_id: str,
+    *,
+    node: int | None,
+    at: int,
+    page: slice,
+    version: int,
 ) -> StoredRow:
     """Describe a row of `table` as of a time, for a reply at this graph `version`.
 
+    `node` is what the view finds for the id at that time.
     `page` applies to the rows of each link into it, to its versions and to its labels.
     """
     schema = tables.schema.graph
-    number = tables.schema.numbers[table.name]
-    node = tables.key_of(number, row_id) or tables.key_of(number, row_id, at)
     row = None if node is None else find_row(tables, node, at) or find_row(tables, node)
     if row is None:
         raise unknown_row(table, row_id, "id", "An id in a path must be percent-encoded.")

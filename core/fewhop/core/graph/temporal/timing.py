@@ -46,10 +46,10 @@ class Timing(NamedTuple):
         )
 
     @classmethod
-    def of_assumed(cls, change: Change, at: int, *, timed: bool, checked: bool) -> "Timing":
+    def of_assumed(cls, change: Change, at: int, *, timed: bool, is_now: bool) -> "Timing":
         """Return the timing of a change that a request assumes as of `at`.
 
-        It is `checked` if the request gave no time. A row from the future is then refused, and one
+        `is_now` says that the request gave no time. A row from the future is then refused, and one
         from a slightly fast clock moves that time on.
         """
         own = at if change.at is None else change.at
@@ -57,8 +57,8 @@ class Timing(NamedTuple):
             own,
             is_stated=True,
             rewrites=change.correct or not timed,
-            latest=max(own, now()) + CLOCK_SKEW if checked else NEVER,
-            read_at=max(at, own) + (CLOCK_SKEW if checked else 0),
+            latest=max(own, now()) + CLOCK_SKEW if is_now else NEVER,
+            read_at=max(at, own) + (CLOCK_SKEW if is_now else 0),
         )
 
     @property

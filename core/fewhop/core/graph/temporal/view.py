@@ -135,7 +135,10 @@ class TableView(GraphView):
         found = self.schema.table_with_ids(table)
         row_id = self.stored_id(node_id, found.name)
         at = self.present() if at is None else at
-        return stored_row(self.storage, found, row_id, at=at, page=page, version=self.version)
+        node = self.node(row_id, found.name, at)
+        return stored_row(
+            self.storage, found, row_id, node=node, at=at, page=page, version=self.version
+        )
 
     def cleaned(self, change: Change, prefix: str = "") -> Change:
         return with_parent_times(self.storage, super().cleaned(change, prefix), prefix)
@@ -152,7 +155,7 @@ class TableView(GraphView):
     def assuming(
         self, change: Change, at: int, *, is_now: bool = False, accepted: bool = False
     ) -> Self:
-        timing = Timing.of_assumed(change, at, timed=self.storage.schema.timed, checked=is_now)
+        timing = Timing.of_assumed(change, at, timed=self.storage.schema.timed, is_now=is_now)
         return self._with_rows(change, timing, "assume.", accepted=accepted)
 
     def _with_rows(self, change: Change, timing: Timing, prefix: str, *, accepted: bool) -> Self:

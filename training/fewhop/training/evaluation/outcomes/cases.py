@@ -161,6 +161,8 @@ def fresh_cases(
 
     Where labels have times, each reads only what had arrived by its own.
     """
+    if view.schema.task().timed:
+        view = view_of(view.compacted())
     kept, seeds, times = _seeds(view, labels)
     if not len(kept):
         raise FewhopError(
@@ -172,7 +174,7 @@ def fresh_cases(
             f"Left out {lacking:,} of {len(labels.ids):,} labels, since the graph lacks their ids."
         )
     if view.schema.task().timed:
-        view = view_of(view.compacted().as_arrived(seeds))
+        view = view_of(view.snapshot.as_arrived(seeds))
     groups = []
     for name, model in scorer.models.items():
         parts = (seeds[start : start + _PART] for start in range(0, len(seeds), _PART))
@@ -310,8 +312,11 @@ def _seeds(view: GraphView, labels: LateLabels) -> tuple[Array, Seeds, Array | N
 
 
 def _times_of_rows(view: GraphView, ids: list[str]) -> Array:
-    """Return the time of the entity table's row for each id, or NEVER if it never had one."""
-    table = view.compacted().history(view.schema.task().table)
+    """Return the time of the entity table's row for each id, or NEVER if it never had one.
+
+    `view` must have no changes over its snapshot.
+    """
+    table = view.snapshot.history(view.schema.task().table)
     keys = np.array(list(map(table.schema.key, ids)), np.uint64)
     wanted = np.isin(table.keys, keys)
     times = dict(zip(table.keys[wanted].tolist(), table.times[wanted].tolist(), strict=True))
