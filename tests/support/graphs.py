@@ -15,7 +15,8 @@ from fewhop.core.schema.task import Split
 
 QUICK = {
     "students": ["genn"],
-    "teacher": {"layers": 2, "hidden": 16, "epochs": 60},
+    "assistants": False,
+    "teacher": {"layers": 2, "hidden": 16, "epochs": 60, "signature": 0},
     "genn": {"hidden": 32, "buckets": 64, "epochs": 25, "batch_size": 64},
 }
 

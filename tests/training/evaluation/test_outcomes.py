@@ -26,7 +26,6 @@ from fewhop.training.evaluation.outcomes.labels import LabelFile, read_late_labe
 from fewhop.training.evaluation.outcomes.sources import Sources
 from fewhop.training.evaluation.outcomes.threshold import refitted
 from support.apps import App
-from support.graphs import QUICK, small_dataset
 from support.processes import eventually, fewhop
 from support.replicas import compact
 
@@ -36,17 +35,6 @@ def options_as_flags():
     """These tests call the commands' functions, which the command line would wrap like this."""
     with spelling_options(flag):
         yield
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    """As the shared one, with no signatures or assistants. The precisions below suit this one."""
-    from fewhop.training import train
-
-    path = tmp_path_factory.mktemp("outcomes") / "model"
-    plain = {"assistants": False, "teacher": QUICK["teacher"] | {"signature": 0}}
-    train(small_dataset(), path, config=QUICK | plain)
-    return path
 
 
 def labels_of(folder, state=Split.TEST):
