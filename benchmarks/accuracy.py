@@ -38,7 +38,12 @@ GRAPHS = {  # files are under FEWHOP_DATA_DIR, by the names that their publisher
 LINKED = {
     "f1-dnf": "--graph f1/graph.toml --task dnf",
     "f1-position": "--graph f1/graph.toml --task position",
-    **{name: f"--graph {name}/graph.toml" for name in ("bitcoin_otc", "stack_travel", "imdb")},
+    **{
+        name: f"--graph {name}/graph.toml"
+        for name in ("bitcoin_otc", "stack_travel", "imdb", "flights")
+    },
+    "online_retail-churn": "--graph online_retail/graph.toml --task churn",
+    "online_retail-spend": "--graph online_retail/graph.toml --task spend",
 }
 # From the GENN paper's Table 3, and from Platonov et al. (2023).
 PUBLISHED_SAGE = {
