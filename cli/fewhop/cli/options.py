@@ -18,6 +18,9 @@ Store = Annotated[
         "By default, the store that the model folder remembers, or else SQLite in the folder.",
     ),
 ]
+Task = Annotated[
+    str | None, Option(metavar="NAME", help="Which task. It may be left out where there is one.")
+]
 At = Annotated[
     str | None,
     Option(metavar="TIME", help="For linked tables: use what was known then. By default, now."),

@@ -152,7 +152,7 @@ def test_store_keeps_the_newest_releases_and_those_to_roll_back_to(nowhere, url)
     catalog = Catalog.open(nowhere, url)
     catalog.promote(catalog.add(SAME), by_hand=True)
     catalog.add(SAME)
-    third = ReleaseRegistry(catalog.store).index().get(3)
+    third = ReleaseRegistry(catalog.store).index().tasks[""].get(3)
     last = max(catalog.add(SAME) for _ in range(8))  # which makes ten from the third on
     assert catalog.numbers() == [1, 2, *range(4, last + 1)]
     assert catalog.store.part(third.key, 0) is None
@@ -195,7 +195,7 @@ def test_damaged_copy_is_replaced_from_a_sound_one(folder, nowhere, sqlite):
         copy = catalog.fetch(1).path / own.name
         assert copy.read_bytes() == FIRST.read(own.name)
         copy.write_bytes(b"rot")
-    catalog.store.put_part(ReleaseRegistry(catalog.store).index().get(1).key, 0, b"rot")
+    catalog.store.put_part(ReleaseRegistry(catalog.store).index().tasks[""].get(1).key, 0, b"rot")
     refused("damaged", Catalog.open(nowhere, sqlite).fetch, 1)
     own.write_bytes(FIRST.read(own.name))
     catalog.promote(1, by_hand=True)
@@ -212,7 +212,7 @@ def test_file_name_in_the_store_cannot_leave_the_cache(nowhere, sqlite, tmp_path
         archive.writestr(name, b"x")
     stored = ReleaseRegistry(open_store(sqlite, None))
     entry = stored.upload(buffer.getvalue(), sha256(manifest))
-    stored.update(lambda index: index.adding(2, entry))
+    stored.update(lambda index: index.with_task("", index.tasks[""].adding(2, entry)))
     assert "file name" in refused("damaged", Catalog.open(nowhere, sqlite).fetch, 2)
     assert not list(tmp_path.rglob("escaped"))
 

@@ -95,8 +95,9 @@ def _described(outcome: "Outcome") -> list[str]:
         lines.append(f"An earlier erasure keeps {_count(len(outcome.erased_before), 'id')} out.")
     if outcome.decisions is not None:
         lines.append(f"The decision log lost {_count(outcome.decisions, 'prediction')}.")
-    if numbers := outcome.rewritten_releases:
-        lines.append(f"Rewritten, with the same scores: release {listed(map(str, numbers))}.")
+    for task, numbers in outcome.rewritten_by_task.items():
+        releases = f"release {listed(map(str, numbers))} of the task {quoted(task)}"
+        lines.append(f"Rewritten, with the same scores: {releases}.")
     lines += "", "What remains:"
     for remnant in outcome.remains:
         lines += f"- {remnant.place}", f"  {remnant.remedy}"

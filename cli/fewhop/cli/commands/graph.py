@@ -13,7 +13,7 @@ from fewhop.core.erasure.graphs import restore_graph
 from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.snapshot_file import read_header, write_snapshot
 from fewhop.core.releases.backup import (
-    bring_release,
+    bring_releases,
     releases_beside,
     restore_releases,
     save_releases,
@@ -21,6 +21,7 @@ from fewhop.core.releases.backup import (
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import KnownPlace, forget, keep, known_stores, remember_store
 from fewhop.core.releases.opening import known_as, no_store_reached, open_store, store_url
+from fewhop.core.releases.tasks import of_task
 from fewhop.core.replica import snapshots
 from fewhop.core.replica.compaction import compact_up_to
 from fewhop.core.replica.replica import Replica
@@ -119,8 +120,10 @@ def backup(folder: Folder, file: File, store: Store = None) -> None:
     write_snapshot(view.compacted(), replica.graph_id, file)
     size = view.schema.size_in_words(*view.size)
     print(f"Wrote graph version {view.version} ({size}) to {file}.")
-    if numbers := save_releases(replica.store, releases_file):
-        print(f"Wrote releases {listed(map(str, numbers))} to {releases_file}.")
+    if index := save_releases(replica.store, releases_file):
+        for key, task in sorted(index.tasks.items()):
+            numbers = listed(map(str, task.numbers))
+            print(f"Wrote releases {numbers}{of_task(key)} to {releases_file}.")
 
 
 @app.command()
@@ -145,10 +148,11 @@ def restore(
     if store and (replace or target.head() is None):
         # Before the graph, so that a server which starts meanwhile never finds that alone.
         releases_file = releases_beside(file)
-        current = restore_releases(target, header.graph_id, releases_file)
-        current = current or bring_release(place, target)
-        if current:
-            print(f"Release {current} is current.")
+        index = restore_releases(target, header.graph_id, releases_file)
+        index = index or bring_releases(place, target)
+        if index:
+            for key, task in sorted(index.tasks.items()):
+                print(f"Release {task.current.release}{of_task(key)} is current.")
         else:
             log.warning(
                 "%s holds no release, and there is no %s. No server can start on it until you "

@@ -1,7 +1,7 @@
 """Redacts the releases of a graph: in its store, its model folder and this machine's cache."""
 
 import shutil
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,9 @@ from fewhop.core.releases.backup import SavedRelease, read_index, read_releases,
 from fewhop.core.releases.bundle import files_of, packed, unpacked
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.redaction import hidden_classes, redacted_release
-from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease
+from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease, TaskIndex
 from fewhop.core.releases.release import MANIFEST, NODES, Manifest, Release
+from fewhop.core.releases.tasks import ReleaseId
 from fewhop.core.replica.rescue import RESCUED
 from fewhop.core.schema.vocabulary import alias, is_alias
 from fewhop.core.stores.base import Remnant, Store
@@ -28,46 +29,56 @@ _UNREADABLE = "damaged", "newer_format", "wrong_graph"
 class Redaction:
     """Takes the erased nodes' ids and values out of every release, whose scores stay the same."""
 
-    def __init__(self, census: Census, hidden: Set[str], hashes: Array | None) -> None:
+    def __init__(self, census: Census, hidden: Set[str], hashes: Mapping[str, Array]) -> None:
         """Prepare a redaction.
 
         Args:
             census: What the graph still has after the erasure, which releases may go on naming.
             hidden: The aliases of the classes that only the erased nodes had.
-            hashes: The hashes of the ids, if they are of the table whose rows releases list.
+            hashes: The hashes of the ids, under the key of each task whose table they are of.
         """
         self._census, self._hidden, self._hashes = census, set(hidden), hashes
-        self.rewritten: set[int] = set()
-        """The numbers of the releases that had to change."""
-        self.aliases: dict[int, set[str]] = {}
+        self.rewritten: set[ReleaseId] = set()
+        """The releases that had to change."""
+        self.aliases: dict[ReleaseId, set[str]] = {}
         """For each release that has any by now, the aliases among its classes."""
-        self.trained_with: set[int] = set()
+        self.trained_with: set[ReleaseId] = set()
         """The releases whose graph had one of the nodes, or that do not say."""
 
     def run(self, folder: ModelFolder, store: Store, graph_id: str) -> Iterator[Remnant]:
         """Redact the releases in the store, the folder and the caches. Yields those it cannot."""
         registry = ReleaseRegistry(store)
-        in_folder = folder.numbers() if folder.writable else []
         index = registry.index()
+        stored = index.tasks if index else {}
+        for key in sorted({*stored, *(task.key for task in folder.each_task())}):
+            yield from self._of_task(folder.under(key), registry, stored.get(key))
+        for cache in caches_of(folder):
+            for copies in sorted((cache / "releases").glob(f"{graph_id}*")):
+                self._in_cache(copies)
+            for path in sorted((cache / RESCUED).glob(f"{graph_id}-*.releases")):
+                try:
+                    self._in_rescue(path)
+                except FewhopError as error:
+                    yield _unreadable(error, "Or delete it.")
+
+    def _of_task(
+        self, folder: ModelFolder, registry: ReleaseRegistry, index: TaskIndex | None
+    ) -> Iterator[Remnant]:
+        """Redact the releases of the folder's task, in the store and in the folder."""
+        in_folder = folder.numbers() if folder.writable else []
         for number in sorted({*in_folder, *(index.numbers if index else ())}):
             stored = None
             try:
                 if index and (entry := index.get(number)):
-                    stored = self._in_store(registry, number, entry)
+                    stored = self._in_store(registry, ReleaseId(folder.key, number), entry)
             except FewhopError as error:
                 yield _unreadable(error, "Or promote it again from a folder, which replaces it.")
             try:
                 if number in in_folder:
                     self._in_folder(folder, number, stored)
             except FewhopError as error:
-                yield _unreadable(error, f"Or delete releases/{number} from the model folder.")
-        for cache in caches_of(folder):
-            self._in_cache(cache / "releases" / graph_id)
-            for path in sorted((cache / RESCUED).glob(f"{graph_id}-*.releases")):
-                try:
-                    self._in_rescue(path)
-                except FewhopError as error:
-                    yield _unreadable(error, "Or delete it.")
+                place = (folder.releases_path / str(number)).relative_to(folder.path)
+                yield _unreadable(error, f"Or delete {place} from the model folder.")
 
     def _in_cache(self, copies: Path) -> None:
         """Delete the copies that name an erased value, since they can be fetched again."""
@@ -82,26 +93,33 @@ class Redaction:
 
         def redacted(saved: SavedRelease) -> SavedRelease:
             files = dict(unpacked(saved.bundle, saved.digest, str(path)))
-            new = self._redacted(saved.number, files)
-            return SavedRelease(saved.number, sha256(new[MANIFEST]), packed(new)) if new else saved
+            if new := self._redacted(ReleaseId(saved.key, saved.number), files):
+                return saved._replace(digest=sha256(new[MANIFEST]), bundle=packed(new))
+            return saved
 
         write_releases(path, read_index(path), map(redacted, read_releases(path)))
 
-    def _in_store(self, registry: ReleaseRegistry, number: int, entry: StoredRelease) -> _Files:
+    def _in_store(
+        self, registry: ReleaseRegistry, which: ReleaseId, entry: StoredRelease
+    ) -> _Files:
         """Redact a stored release, and return the files that the store has of it now."""
-        source = f"Release {number} in {registry.store.name}"
-        files = dict(unpacked(registry.download(number, entry), entry.digest, source))
-        if not (new := self._redacted(number, files)):
+        key, number = which
+        source = registry.source(key, number)
+        files = dict(unpacked(registry.download(entry, source), entry.digest, source))
+        if not (new := self._redacted(which, files)):
             return files
         uploaded = registry.upload(packed(new), sha256(new[MANIFEST]))
 
         def swapped(index: Index | None) -> Index:
-            if not index or index.get(number) not in (entry, None):
+            task = index.tasks.get(key) if index else None
+            if not (index and task) or task.get(number) not in (entry, None):
                 raise FewhopError(f"{source} changed meanwhile. Try again.", "conflict")
-            return index.adding(number, uploaded) if index.get(number) else index
+            if task.get(number) is None:
+                return index
+            return index.with_task(key, task.adding(number, uploaded))
 
         registry.update(swapped)
-        self.rewritten.add(number)
+        self.rewritten.add(which)
         return new
 
     def _in_folder(self, folder: ModelFolder, number: int, stored: _Files | None) -> None:
@@ -110,16 +128,16 @@ class Redaction:
         It takes the `stored` files if those are of the same release, so that the two stay alike
         wherever erasures were run.
         """
-        release = folder.release(number)
+        release, which = folder.release(number), ReleaseId(folder.key, number)
         files = files_of(release)
-        new = self._redacted(number, files)
+        new = self._redacted(which, files)
         if stored and release.manifest.is_like(Manifest.parse(stored[MANIFEST], MANIFEST)):
             new = stored
         if new and new != files:
             folder.rewrite(number, new)
-            self.rewritten.add(number)
+            self.rewritten.add(which)
 
-    def _redacted(self, number: int, files: _Files) -> _Files | None:
+    def _redacted(self, which: ReleaseId, files: _Files) -> _Files | None:
         """Return a release's files once they are redacted, or None if they need no change."""
         manifest = Manifest.parse(files[MANIFEST], MANIFEST)
         aliases = set(filter(is_alias, manifest.classes))
@@ -127,10 +145,10 @@ class Redaction:
         self._hidden |= aliases
         aliases.update(map(alias, hidden_classes(manifest, self._census, self._hidden)))
         if aliases:
-            self.aliases.setdefault(number, set()).update(aliases)
-        ours, known = self._hashes, files.get(NODES)
+            self.aliases.setdefault(which, set()).update(aliases)
+        ours, known = self._hashes.get(which.key), files.get(NODES)
         if ours is None or known is None or np.isin(ours, np.frombuffer(known, "<u8")).any():
-            self.trained_with.add(number)
+            self.trained_with.add(which)
         return redacted_release(files, self._census, self._hidden)
 
     def _is_clean(self, path: Path) -> bool:

@@ -9,6 +9,7 @@ from fewhop.core.graph.census import Census
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.tasks import ReleaseId
 from fewhop.core.stores.base import Remnant
 
 
@@ -61,7 +62,9 @@ def remembered(stores: Sequence[str], decision_logs: Sequence[str]) -> Iterator[
         )
 
 
-def elsewhere(folder: ModelFolder, trained_with: Sequence[int], logged: bool) -> Iterator[Remnant]:
+def elsewhere(
+    folder: ModelFolder, trained_with: Sequence[ReleaseId], logged: bool
+) -> Iterator[Remnant]:
     """Yield the other places that may hold the nodes.
 
     `trained_with` has the releases that may have learnt from them, and `logged` says whether the

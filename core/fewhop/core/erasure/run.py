@@ -4,7 +4,8 @@ Each step can be killed and done again, and no file remembers the ids in between
 first, since only the graph as it was tells which classes were these nodes' alone.
 """
 
-from collections.abc import Iterator, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import reduce
@@ -26,6 +27,7 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import OWN_STORE, KnownPlace, KnownStores, known_stores
 from fewhop.core.releases.opening import check_filled, copied_or_moved, open_store, store_url
+from fewhop.core.releases.tasks import ReleaseId, key_of
 from fewhop.core.replica.replica import Replica
 from fewhop.core.schema.ids import hash_ids, spellings, usual_id
 from fewhop.core.schema.vocabulary import alias
@@ -46,6 +48,8 @@ class Outcome:
     """Those that no graph had. They are kept out all the same."""
     places: list[str]
     rewritten_releases: list[int]
+    """The numbers of the releases that had to change, of whichever task."""
+    rewritten_by_task: dict[str, list[int]]
     decisions: int | None
     """How many predictions the decision logs lost, if there are any."""
     remains: list[Remnant]
@@ -103,7 +107,7 @@ class Job:
         redaction = Redaction(
             census=left,
             hidden=set(map(alias, classes - left.values)),
-            hashes=hash_ids(all_spellings) if self._is_of_entity_table() else None,
+            hashes=dict.fromkeys(self._tasks_of_table(), hash_ids(all_spellings)),
         )
         remains = list(redaction.run(folder, live.store, live.graph_id))
         places = self._apply(erasure)
@@ -111,7 +115,7 @@ class Job:
         predictions = 0
         for log in self._logs:
             predictions += logged.erase(log.path, self._ids, self._schema, self._table)
-            redact(log, left, redaction.aliases)
+            redact(log, left, {k.number: v for k, v in redaction.aliases.items()})
 
         remains += remnants.in_the_graph(before.compacted(), erasure.erased, all_spellings, left)
         remains += remnants.remembered(self._other_stores, self._other_logs)
@@ -126,7 +130,8 @@ class Job:
             erased_before=[each for each in absent if self._is_among(each, earlier)],
             unknown=[each for each in absent if not self._is_among(each, earlier)],
             places=[*places, str(folder.cache), *(str(log.path) for log in self._logs)],
-            rewritten_releases=sorted(redaction.rewritten),
+            rewritten_releases=sorted({each.number for each in redaction.rewritten}),
+            rewritten_by_task=self._by_task(redaction.rewritten),
             decisions=predictions if self._logs else None,
             remains=remains,
         )
@@ -152,8 +157,18 @@ class Job:
     def _is_among(self, node_id: str, keys: Set[int]) -> bool:
         return not keys.isdisjoint(self._keys_in_any_spelling(node_id))
 
-    def _is_of_entity_table(self) -> bool:
-        return self._table in (None, self._schema.entity_table().name)
+    def _tasks_of_table(self) -> list[str]:
+        """Return the key of each task that predicts for the table of these ids."""
+        table, tasks = self._schema.table_with_ids(self._table).name, self._schema.tasks
+        first = next(iter(tasks))
+        return [key_of(name, first) for name, task in tasks.items() if task.table == table]
+
+    def _by_task(self, releases: Iterable[ReleaseId]) -> dict[str, list[int]]:
+        """Return the numbers of these releases, under the names of their tasks."""
+        first, numbers = next(iter(self._schema.tasks)), defaultdict(list)
+        for key, number in sorted(releases):
+            numbers[key or first].append(number)
+        return dict(numbers)
 
     def _find_logs(
         self, known: KnownStores, named: Path | None

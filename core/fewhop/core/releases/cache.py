@@ -7,21 +7,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.files import create_private_folder, damaged, locked, staged
+from fewhop.core.files import create_private_folder, damaged, locked, sha256, staged
 from fewhop.core.releases.bundle import digest_of, unpack, verified
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.registry import KEPT, ReleaseRegistry, StoredRelease
 from fewhop.core.releases.release import Release
 
 _MOST_COPIES = 2 * KEPT
+"""The cache keeps this many releases of each task."""
 
 
 class ReleaseCache:
-    """The cached releases of one graph, each in a folder that is named for its digest."""
+    """The cached releases of a folder's task, each in a folder that is named for its digest."""
 
     def __init__(self, folder: ModelFolder, graph_id: str) -> None:
         self._folder, self._graph_id = folder, graph_id
-        self._directory = folder.cache / "releases" / graph_id
+        name = f"{graph_id}-{sha256(folder.key.encode())[:16]}" if folder.key else graph_id
+        self._directory = folder.cache / "releases" / name
 
     def find(self, number: int, digest: str) -> Release | None:
         """Return a sound copy of a release from the model folder or the cache, if either has it."""
@@ -33,10 +35,10 @@ class ReleaseCache:
 
     def download(self, registry: ReleaseRegistry, number: int, entry: StoredRelease) -> Release:
         """Return the cached copy of a stored release, which is fetched if there is none."""
-        source = f"Release {number} in {registry.store.name}"
+        source = registry.source(self._folder.key, number)
 
         def write(path: Path) -> None:
-            unpack(registry.download(number, entry), entry.digest, path, source)
+            unpack(registry.download(entry, source), entry.digest, path, source)
 
         release = self.add(entry.digest, write)
         if release.manifest.release != number or release.manifest.graph_id != self._graph_id:

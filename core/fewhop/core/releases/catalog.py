@@ -1,30 +1,31 @@
-"""The releases of a graph, in its model folder and its store, and which of them is current."""
+"""The releases of a task, in the model folder and the store, and which of them is current."""
 
 import logging
 import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self, TypeAlias
 
 from fewhop.core.errors import FewhopError, listed
-from fewhop.core.releases.bundle import digest_of, files_of, packed, verified
+from fewhop.core.releases.bundle import digest_of, verified
 from fewhop.core.releases.cache import ReleaseCache
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.folder import ModelFolder, Writer
-from fewhop.core.releases.known_stores import known_stores, remember_store
+from fewhop.core.releases.graph_releases import GraphReleases, no_release
+from fewhop.core.releases.known_stores import known_stores
 from fewhop.core.releases.opening import (
     check_filled,
-    graph_id_of,
-    known_as,
     no_store_reached,
     open_store,
     store_url,
 )
-from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease
+from fewhop.core.releases.registry import ReleaseRegistry, StoredRelease, TaskIndex
 from fewhop.core.releases.release import Release
-from fewhop.core.stores.base import ReleaseStore, Store, head_of, wrong_graph
+from fewhop.core.releases.tasks import FIRST, task_needed, unknown_task
+from fewhop.core.stores.base import Store
 
 log = logging.getLogger(__name__)
 Loader: TypeAlias = Callable[[Release], object]
@@ -32,47 +33,83 @@ Loader: TypeAlias = Callable[[Release], object]
 
 
 class Catalog:
-    """Finds, adds, promotes and rolls back releases, wherever they are kept.
-
-    A store that a URL names holds the releases and says which is current, and the model folder may
-    then be missing. With no `store`, and until the store has a release, the folder does both.
+    """Finds, adds, promotes and rolls back the releases of one task, wherever they are kept.
 
     Any thread may call it. Every method can raise FewhopError.
     """
 
     def __init__(
-        self, folder: ModelFolder, store: Store | None, load: Loader | None = None
+        self,
+        folder: ModelFolder,
+        store: Store | None,
+        load: Loader | None = None,
+        task: str | None = None,
     ) -> None:
-        """With `load`, a release becomes current only once that has accepted it."""
-        self.folder = folder
+        """With `load`, a release becomes current only once that has accepted it.
+
+        `task` may be left out where only one has releases. Otherwise whatever needs a task raises.
+        """
         self.store = store
-        self._load = load
-        self._registry = ReleaseRegistry(store) if store else None
-        self._graph_id = ""  # It is read with the first index.
-        self._had_index = False
+        self.all = GraphReleases(folder, store)
+        """The releases of every task."""
+        self._load, self._task = load, task
+        self._registry = self.all.registry
         self._has_warned = False
 
     @classmethod
-    def open(cls, folder: ModelFolder, url: str | None, load: Loader | None = None) -> Self:
+    def open(
+        cls,
+        folder: ModelFolder,
+        url: str | None,
+        load: Loader | None = None,
+        task: str | None = None,
+    ) -> Self:
         """Open the releases that servers use. With no `url`, the folder says where they are."""
         url = store_url(folder, url)
-        return cls(folder, open_store(url, folder) if url else None, load)
+        return cls(folder, open_store(url, folder) if url else None, load, task)
+
+    def for_task(self, task: str) -> Self:
+        """Return the catalog of another task, on the same connection."""
+        other = type(self)(self.all.folder, self.store, self._load, task)
+        other.all = self.all
+        return other
 
     def close(self) -> None:
         """Close the connection to the store."""
         if self.store:
             self.store.close()
 
+    # Its task
+
+    @cached_property
+    def folder(self) -> ModelFolder:
+        """The model folder, as it holds this task's releases."""
+        if self._task is not None:
+            return self.all.folder.under(self.all.key(self._task))
+        keys = self.all.task_keys()
+        if len(keys) > 1:
+            raise task_needed(self.all.tasks())
+        return self.all.folder.under(keys[0] if keys else FIRST)
+
+    @property
+    def task(self) -> str:
+        """The name of its task."""
+        return self.all.name(self.folder.key)
+
+    @property
+    def has_releases(self) -> bool:
+        """Whether its task has a release, in the store or the folder."""
+        return self.folder.key in self.all.task_keys()
+
     # Reading
 
     def current(self) -> Current:
         """Return which release is current, with its digest. It costs one small read."""
-        index = self._index()
-        if index is None:
-            state = self.folder.state()
-            return state.model_copy(update={"digest": self.folder.digest(state.release)})
-        entry = index.get(index.current.release)
-        return index.current.model_copy(update={"digest": entry.digest if entry else ""})
+        if index := self._index():
+            return index.with_digest()
+        if self._task is not None and not self.has_releases:
+            raise unknown_task(self._task, self.all.tasks())
+        return self.folder.state_with_digest()
 
     def current_release(self) -> Release:
         """Return the release that servers use.
@@ -81,9 +118,9 @@ class Catalog:
         in for those that a store has lost.
         """
         store = self.store
-        is_known = store is not None and store.name in known_stores(self.folder).names
-        if store and is_known and self._index() is None and store.head():
-            raise _no_release(store)
+        is_known = store is not None and store.name in known_stores(self.all.folder).names
+        if store and is_known and self.all.index() is None and store.head():
+            raise no_release(store)
         return self.fetch(self.current().release)
 
     def numbers(self) -> list[int]:
@@ -134,22 +171,13 @@ class Catalog:
 
     def seed(self) -> bool:
         """Give the folder's current release to a store that has none. Returns whether it did."""
-        if self._registry is None or self._index():
-            return False
-        current = self.folder.state()
-        entry = _upload(self._registry, self.folder.release(current.release))
-        first = Index(
-            graph_id=self._graph_id,
-            current=current,
-            last=max(self.folder.numbers()),
-            releases={str(current.release): entry},
-        )
-        # Another process may have seeded the store meanwhile, and its index then stays.
-        stored = self._registry.update(lambda index: index or first)
-        return self._checked(stored) is first
+        return self.all.seed(self.folder.key)
 
     def add(self, write: Writer) -> int:
-        """Add the next release, whole or not at all, and return its number. It is not promoted."""
+        """Add the next release, whole or not at all, and return its number.
+
+        It is not promoted, but a task's first release becomes current.
+        """
         registry = self._registry
         if registry is None:
             return self.folder.add(write)
@@ -157,10 +185,10 @@ class Catalog:
         self.seed()
 
         def reserve_number(last_in_folder: int) -> int:
-            def reserved(index: Index) -> Index:
+            def reserved(index: TaskIndex) -> TaskIndex:
                 return index.but(last=max(index.last, last_in_folder) + 1)
 
-            return self._update(registry, reserved).last
+            return self._update(reserved).last if self._index() else last_in_folder + 1
 
         if self.folder.writable:
             number = self.folder.add(write, reserve_number)
@@ -168,8 +196,11 @@ class Catalog:
         else:
             number = reserve_number(max(self.folder.numbers(), default=0))
             release = self._write_to_cache(write, number)
-        entry = _upload(registry, release)
-        self._update(registry, lambda index: self._with_release(index, number, entry))
+        entry = registry.upload_release(release)
+        first = TaskIndex(current=Current(release=number), last=number, releases={})
+        self.all.update(
+            self.folder.key, lambda index: self._with_release(index or first, number, entry)
+        )
         return number
 
     def reject(self, number: int) -> None:
@@ -220,7 +251,7 @@ class Catalog:
 
         Promoting and rolling back do so by themselves. Call it sooner to say this first.
         """
-        if self.store or self._has_warned or not self.folder.exists:
+        if self.store or self._has_warned or not self.all.folder.exists:
             return
         with closing(open_store(None, self.folder)) as own:
             if own.head() is None:
@@ -240,10 +271,10 @@ class Catalog:
         self.seed()
         entry = self._ensure_stored(self._registry, number, release)
 
-        def switched(index: Index) -> Index:
+        def switched(index: TaskIndex) -> TaskIndex:
             return self._with_release(index.but(current=move(index.current)), number, entry)
 
-        self._update(self._registry, switched)
+        self._update(switched)
 
     def _ensure_stored(
         self, registry: ReleaseRegistry, number: int, release: Release
@@ -253,44 +284,26 @@ class Catalog:
         entry = index.get(number) if index else None
         if entry and entry.digest == digest_of(release) and registry.has(entry):
             return entry
-        return _upload(registry, release)
+        return registry.upload_release(release)
 
     # The store's index
 
-    def _index(self) -> Index | None:
-        """Return the store's index, or None where the folder says which release is current."""
-        if self.store is None or self._registry is None:
-            return None
-        if not self._graph_id:
-            graph_id = graph_id_of(self.folder, self.store)
-            if head_of(self.store, graph_id) and self.store.index():
-                remember_store(self.folder, known_as(self.store, own=False))
-            self._graph_id = graph_id
-        if index := self._registry.index():
-            return self._checked(index)
-        # A server must not take a flush for a return to the release in its folder.
-        if self._had_index or not self.folder.exists:
-            raise _no_release(self.store)
-        return None
+    def _index(self) -> TaskIndex | None:
+        """Return the task's part of the store's index, or None if only the folder has the task."""
+        index = self.all.index()
+        return index.tasks.get(self.folder.key) if index else None
 
-    def _checked(self, index: Index) -> Index:
-        """Return `index`, if it is that of this graph."""
-        if self.store and index.graph_id != self._graph_id:
-            raise wrong_graph(self.store, index.graph_id, self._graph_id)
-        self._had_index = True
-        return index
+    def _update(self, change: Callable[[TaskIndex], TaskIndex]) -> TaskIndex:
+        """Change the task's part of the index, which must be there already."""
 
-    def _update(self, registry: ReleaseRegistry, change: Callable[[Index], Index]) -> Index:
-        """Change an index that must be there already."""
-
-        def checked_change(index: Index | None) -> Index:
+        def checked_change(index: TaskIndex | None) -> TaskIndex:
             if index is None:
-                raise _no_release(registry.store)
-            return change(self._checked(index))
+                raise unknown_task(self.task, self.all.tasks())
+            return change(index)
 
-        return registry.update(checked_change)
+        return self.all.update(self.folder.key, checked_change)
 
-    def _with_release(self, index: Index, number: int, entry: StoredRelease) -> Index:
+    def _with_release(self, index: TaskIndex, number: int, entry: StoredRelease) -> TaskIndex:
         """Return `index` with the release in it, unless another release has that number."""
         existing = index.get(number)
         if existing and existing.digest != entry.digest:
@@ -300,16 +313,16 @@ class Catalog:
     def _check_store_is_filled(self) -> None:
         """Raise if the store has no graph, since a release there would reach no server."""
         if self.store:
-            check_filled(self.folder, self.store, own=False)
+            check_filled(self.all.folder, self.store, own=False)
 
     def _cache(self) -> ReleaseCache:
-        return ReleaseCache(self.folder, self._graph_id)
+        return ReleaseCache(self.folder, self.all.graph_id)
 
     def _write_to_cache(self, write: Writer, number: int) -> Release:
         """Write a new release where the model folder is missing or read-only."""
         with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
             path = Path(scratch) / "release"
-            write(path, number, self._graph_id)
+            write(path, number, self.all.graph_id)
             digest = digest_of(Release.open(path))
             return self._cache().add(digest, lambda target: shutil.copytree(path, target))
 
@@ -320,15 +333,3 @@ class Catalog:
             "--from store takes the store's.",
             "ambiguous_release",
         )
-
-
-def _upload(registry: ReleaseRegistry, release: Release) -> StoredRelease:
-    return registry.upload(packed(files_of(release)), digest_of(release))
-
-
-def _no_release(store: ReleaseStore) -> FewhopError:
-    return FewhopError(
-        f"{store.name} holds no release, so no server can start on it. Give it one from a model "
-        "folder with fewhop promote, or from a backup with fewhop graph restore --replace.",
-        "no_release",
-    )

@@ -4,6 +4,7 @@
     current.json           which release is current, unless a store says
     releases/N/            release N
     releases/N.rejected    marks a release that a refresh did not promote
+    tasks/NAME/            the same three for each task but the graph's first
     stores.json            the stores and decision logs that hold the live graph
     store.sqlite           the folder's own store, once it has been served
 
@@ -16,16 +17,18 @@ import shutil
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeAlias
+from urllib.parse import quote, unquote
 
-from fewhop.core.errors import FewhopError, flag, listed
+from fewhop.core.errors import FewhopError, flag, listed, quoted
 from fewhop.core.files import NEXT, cache_directory, in_place, locked, replaced, sha256, staged
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_erased, read_header, write_snapshot
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.release import MANIFEST, Release, write_files
+from fewhop.core.releases.tasks import FIRST, first_task, key_of
 
 REJECTED_KEPT = 3
 """A folder keeps this many rejected releases."""
@@ -37,14 +40,39 @@ Numbering: TypeAlias = Callable[[int], int]
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """The place of a model folder. It need not exist, since a store can hold all that it would."""
+    """The place of a model folder. It need not exist, since a store can hold all that it would.
+
+    What it says of releases is of one task: the graph's first, unless `for_task` chose another.
+    """
 
     path: Path
+    key: str = FIRST
+    """The key of that task."""
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> Self:
         """Return the folder at a path as a user gives it."""
         return cls(Path(path).expanduser().resolve())
+
+    # Its tasks
+
+    def for_task(self, task: str) -> Self:
+        """Return the same folder, as it holds the releases of the task with this name."""
+        self.check_exists()
+        return self.under(key_of(task, first_task(read_header(self.snapshot_path))))
+
+    def under(self, key: str) -> Self:
+        """Return the same folder, as it holds the releases of the task with this key."""
+        return replace(self, key=key)
+
+    def task_keys(self) -> list[str]:
+        """Return the key of each task that has a release here, in order."""
+        return [task.key for task in self.each_task() if task.has_releases]
+
+    def each_task(self) -> list[Self]:
+        """Return the folder as it is for each task that has a place here, if only an empty one."""
+        others = (unquote(path.name) for path in self._other_tasks.glob("*") if path.is_dir())
+        return [self.under(key) for key in (FIRST, *sorted(others))]
 
     # Where things are
 
@@ -76,30 +104,47 @@ class ModelFolder:
         return cache_directory() / "checkpoints" / f"{sha256(os.fsencode(self.path))[:8]}-{run}"
 
     @property
-    def _releases(self) -> Path:
-        return self.path / "releases"
+    def releases_path(self) -> Path:
+        """The folder of the task's releases."""
+        return self._task_path / "releases"
+
+    @property
+    def _other_tasks(self) -> Path:
+        return self.path / "tasks"
+
+    @property
+    def _task_path(self) -> Path:
+        if self.key == FIRST:
+            return self.path
+        # A task's name may be any text, such as "..".
+        return self._other_tasks / quote(self.key, safe="").replace(".", "%2E")
 
     @property
     def _current(self) -> Path:
-        return self.path / "current.json"
+        return self._task_path / "current.json"
 
     def _release_path(self, number: int) -> Path:
-        return self._releases / str(number)
+        return self.releases_path / str(number)
 
     def _rejection_mark(self, number: int) -> Path:
-        return self._releases / f"{number}.rejected"
+        return self.releases_path / f"{number}.rejected"
 
     # Reading
 
     @property
     def exists(self) -> bool:
         """Whether there is a model folder at this path."""
-        return self._releases.is_dir()
+        return self.under(FIRST).releases_path.is_dir()
+
+    @property
+    def has_releases(self) -> bool:
+        """Whether the task has a release here."""
+        return os.access(self._current, os.F_OK) or (self.key == FIRST and bool(self.numbers()))
 
     @property
     def writable(self) -> bool:
         """Whether it exists, and this process may write to it."""
-        return self.exists and os.access(self._releases, os.W_OK)
+        return self.exists and os.access(self.under(FIRST).releases_path, os.W_OK)
 
     def check_exists(self) -> None:
         """Raise unless there is a model folder at this path."""
@@ -130,20 +175,28 @@ class ModelFolder:
 
     def numbers(self) -> list[int]:
         """Return the numbers of the releases here, in order."""
-        names = {path.name.removesuffix(NEXT) for path in self._releases.glob("*")}
+        names = {path.name.removesuffix(NEXT) for path in self.releases_path.glob("*")}
         return sorted(int(name) for name in names if name.isdecimal())
 
     def release(self, number: int) -> Release:
         """Open the release of this number."""
-        graph_id = self.graph_id()
-        numbers = self.numbers()
+        self.check_exists()
+        header, numbers = read_header(self.snapshot_path), self.numbers()
         if number not in numbers:
             found = listed(map(str, numbers)) or "none"
-            raise FewhopError(f"{self.path} has no release {number}. It has: {found}.")
+            raise FewhopError(f"{self._task_path} has no release {number}. It has: {found}.")
         release = Release.open(in_place(self._release_path(number)))
-        if release.manifest.graph_id != graph_id:
+        if release.manifest.graph_id != header.graph_id:
             raise FewhopError(
                 f"{release.path} was trained on another graph than {self.snapshot_path}. "
+                "Copy model folders whole.",
+                "wrong_graph",
+            )
+        first = first_task(header)
+        task = release.manifest.task or first
+        if key_of(task, first) != self.key:
+            raise FewhopError(
+                f"{release.path} was trained for another task, {quoted(task)}. "
                 "Copy model folders whole.",
                 "wrong_graph",
             )
@@ -159,6 +212,11 @@ class ModelFolder:
         """Return the folder's record of which release is current, and which were before."""
         self.check_exists()
         return Current.read(self._current)
+
+    def state_with_digest(self) -> Current:
+        """Return that record, with the digest of the current release."""
+        state = self.state()
+        return state.model_copy(update={"digest": self.digest(state.release)})
 
     def current(self) -> Release:
         """Open the folder's current release. `Catalog` finds the one that servers use."""
@@ -184,7 +242,8 @@ class ModelFolder:
     def add_release(self, snapshot: Snapshot, write: Writer) -> int:
         """Add a release that was trained on `snapshot`, whole or not at all. Returns its number.
 
-        The first one makes the folder, and becomes current.
+        It is a release of the snapshot's task, so give `snapshot.for_task(name)` where there are
+        several. The first release makes the folder, and the first of each task becomes current.
         """
         if not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -196,7 +255,7 @@ class ModelFolder:
         with locked(self.path):
             self.check_accepts(snapshot)
             if self.snapshot_path.exists():
-                return self._add(write)
+                return self.for_task(snapshot.schema.task().name)._add(write)
             return self._fill_empty_folder(snapshot, write)
 
     def add(self, write: Writer, numbering: Numbering | None = None) -> int:
@@ -211,19 +270,22 @@ class ModelFolder:
 
     def _fill_empty_folder(self, snapshot: Snapshot, write: Writer) -> int:
         """Write the graph and the first release in place, since the folder may be a mount point."""
+        first = self.under(FIRST)
         try:
             write_snapshot(snapshot, uuid.uuid4().hex, self.snapshot_path)
-            return self._add(write)
+            first.releases_path.mkdir()
+            return self.for_task(snapshot.schema.task().name)._add(write)
         except BaseException:
-            self._current.unlink(missing_ok=True)
-            shutil.rmtree(self._releases, ignore_errors=True)
+            first._current.unlink(missing_ok=True)
+            shutil.rmtree(first.releases_path, ignore_errors=True)
+            shutil.rmtree(self._other_tasks, ignore_errors=True)
             self.snapshot_path.unlink(missing_ok=True)
             raise
 
     def _add(self, write: Writer, numbering: Numbering | None = None) -> int:
         """Write the next release. The caller holds the lock."""
-        self._releases.mkdir(exist_ok=True)
-        for abandoned in self._releases.glob(".*.tmp"):
+        self.releases_path.mkdir(parents=True, exist_ok=True)
+        for abandoned in self.releases_path.glob(".*.tmp"):
             shutil.rmtree(abandoned)
         highest = max(self.numbers(), default=0)
         number = numbering(highest) if numbering else highest + 1
@@ -256,7 +318,7 @@ class ModelFolder:
             deleted = rejected[:-REJECTED_KEPT]
             for old in deleted:
                 # It is renamed first, so that nobody finds half a release.
-                shutil.rmtree(self._release_path(old).rename(self._releases / f".{old}.tmp"))
+                shutil.rmtree(self._release_path(old).rename(self.releases_path / f".{old}.tmp"))
                 self._rejection_mark(old).unlink()
         return deleted
 
@@ -274,16 +336,20 @@ class ModelFolder:
     @contextmanager
     def erasing(self) -> Iterator[None]:
         """Keep other erasures out, and delete what processes that were killed left half done."""
-        with locked(self._releases):
+        with locked(self.under(FIRST).releases_path):
             with locked(self.path):
-                for number in self.numbers():
-                    in_place(self._release_path(number))
-                for pattern in (".*.tmp", f"*{NEXT}"):
-                    for draft in list(self._releases.glob(pattern)):
-                        shutil.rmtree(draft)
+                for task in self.each_task():
+                    task._clear_drafts()
                 for draft in self.path.glob(f".{self.snapshot_path.name}.*.tmp"):
                     draft.unlink()
             yield
+
+    def _clear_drafts(self) -> None:
+        for number in self.numbers():
+            in_place(self._release_path(number))
+        for pattern in (".*.tmp", f"*{NEXT}"):
+            for draft in list(self.releases_path.glob(pattern)):
+                shutil.rmtree(draft)
 
     def _write_state(self, current: Current) -> None:
         with staged(self._current) as draft:

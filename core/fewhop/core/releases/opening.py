@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fewhop.core.errors import FewhopError, listed, option
 from fewhop.core.files import damaged
+from fewhop.core.graph.snapshot_file import Header, read_header
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import (
     OWN_STORE,
@@ -18,12 +19,13 @@ from fewhop.core.releases.known_stores import (
     known_stores,
     remember_store,
 )
-from fewhop.core.stores.base import GraphLog, Store, head_of
+from fewhop.core.stores.base import GraphLog, Store, StoredSnapshot, head_of, incomplete
 from fewhop.core.stores.redis import RedisStore
 from fewhop.core.stores.redis_url import SCHEME, RedisUrl
 from fewhop.core.stores.sqlite import SqliteStore
 
 log = logging.getLogger(__name__)
+_ATTEMPTS = 3
 
 
 def store_url(folder: ModelFolder, url: str | None) -> str | None:
@@ -89,6 +91,31 @@ def graph_id_of(folder: ModelFolder, store: GraphLog) -> str:
     if not head.graph_id.isalnum():  # It becomes part of a path.
         raise damaged(store.name, "its graph has an id that fewhop never gives")
     return head.graph_id
+
+
+def header_of(folder: ModelFolder, store: GraphLog | None) -> Header:
+    """Return the header of the folder's first graph, or of the store's if there is no folder."""
+    if folder.exists or store is None:
+        folder.check_exists()
+        return read_header(folder.snapshot_path)
+    for _ in range(_ATTEMPTS):  # A compaction may replace the snapshot meanwhile.
+        graph_id_of(folder, store)
+        if (head := store.head()) and (header := _stored_header(store, head.snapshot)):
+            return header
+    raise incomplete(store)
+
+
+def _stored_header(store: GraphLog, snapshot: StoredSnapshot) -> Header | None:
+    """Read the header from a snapshot's first chunks. Returns None if one of those is gone."""
+    content = b""
+    for index in range(snapshot.chunks):
+        if (chunk := store.chunk(snapshot.key, index)) is None:
+            break
+        content += chunk
+        end = 8 + int.from_bytes(content[:8], "little")
+        if len(content) >= end:
+            return Header.parse(content[8:end], store.name)
+    return None
 
 
 def known_as(store: GraphLog, *, own: bool) -> KnownStore:

@@ -2,19 +2,21 @@
 
 import uuid
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_serializer, model_validator
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import damaged
 from fewhop.core.formats import Record
-from fewhop.core.releases.bundle import check
+from fewhop.core.releases.bundle import check, digest_of, files_of, packed
 from fewhop.core.releases.current import Current
+from fewhop.core.releases.release import Release
+from fewhop.core.releases.tasks import FIRST, of_task
 from fewhop.core.stores.base import CHUNK_BYTES, Archive, ReleaseStore
 
 KEPT = 10
-"""The most releases that a store holds: the current one, those to roll back to, and the newest."""
+"""A store holds this many of a task's releases: the current, those before it, and the newest."""
 _ATTEMPTS = 100
 _Name = Annotated[str, Field(pattern=r"^[0-9A-Za-z]{1,64}$")]  # these become parts of paths
 
@@ -31,10 +33,11 @@ class StoredRelease(BaseModel):
     chunks: PositiveInt
 
 
-class Index(Record):
-    """The list of a store's releases, which also says which of them is current."""
+class TaskIndex(BaseModel):
+    """The list of one task's releases in a store, which also says which of them is current."""
 
-    graph_id: _Name
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
     current: Current
     last: PositiveInt
     """The highest number that has been given out. None is given twice."""
@@ -54,17 +57,54 @@ class Index(Record):
         """Return the release of this number, if the store has it."""
         return self.releases.get(str(number))
 
-    def but(self, **fields: object) -> "Index":
+    def with_digest(self) -> Current:
+        """Return which release is current, with its digest."""
+        entry = self.get(self.current.release)
+        return self.current.model_copy(update={"digest": entry.digest if entry else ""})
+
+    def but(self, **fields: object) -> "TaskIndex":
         """Return a copy with other values in these fields."""
         return self.model_copy(update=fields)
 
-    def adding(self, number: int, entry: StoredRelease) -> "Index":
+    def adding(self, number: int, entry: StoredRelease) -> "TaskIndex":
         """Return a copy that has this release. Past KEPT, the oldest that is not needed goes."""
         needed = {number, self.current.release, *self.current.previous}
         ranked = sorted({*self.numbers, number}, key=lambda n: (n in needed, n))
         releases = self.releases | {str(number): entry}
         kept = {str(n): releases[str(n)] for n in sorted(ranked[-KEPT:])}
         return self.but(releases=kept, last=max(self.last, number))
+
+
+class Index(Record):
+    """The list of a store's releases, of all tasks.
+
+    The fields of the graph's first task are stored beside `graph_id`, and `tasks` is left out
+    where there is no other. So the index of one task is stored as it has always been.
+    """
+
+    graph_id: _Name
+    tasks: dict[str, TaskIndex] = Field(min_length=1)
+    """The releases of each task that has any, by the task's key."""
+
+    def with_task(self, key: str, releases: TaskIndex) -> "Index":
+        """Return a copy that has these releases for the task with this key."""
+        return self.model_copy(update={"tasks": self.tasks | {key: releases}})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_stored(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        first = {name: fields[name] for name in TaskIndex.model_fields if name in fields}
+        if not first:
+            return fields
+        rest = {name: value for name, value in fields.items() if name not in first}
+        return rest | {"tasks": {FIRST: first, **fields.get("tasks", {})}}
+
+    @model_serializer(mode="wrap")
+    def _to_stored(self, serialize: Callable[["Index"], dict[str, Any]]) -> dict[str, Any]:
+        fields = serialize(self)
+        tasks = fields.pop("tasks")
+        fields |= tasks.pop(FIRST, {})
+        return fields | {"tasks": tasks} if tasks else fields
 
 
 class ReleaseRegistry:
@@ -84,9 +124,17 @@ class ReleaseRegistry:
             self.store.put_part(key, number, bundle[start : start + CHUNK_BYTES])
         return StoredRelease(digest=digest, key=key, chunks=len(starts))
 
-    def download(self, number: object, entry: StoredRelease) -> bytes:
-        """Return the archive of a release, checked against its checksums."""
-        source, parts = f"Release {number} in {self.store.name}", []
+    def upload_release(self, release: Release) -> StoredRelease:
+        """Do as `upload` does, with a release's folder."""
+        return self.upload(packed(files_of(release)), digest_of(release))
+
+    def source(self, key: str, number: int) -> str:
+        """Name a stored release in a message, given its task's key."""
+        return f"Release {number}{of_task(key)} in {self.store.name}"
+
+    def download(self, entry: StoredRelease, source: str) -> bytes:
+        """Return the archive of a release, checked against its checksums. `source` names it."""
+        parts = []
         for index in range(entry.chunks):
             part = self.store.part(entry.key, index)
             if part is None:
@@ -99,7 +147,7 @@ class ReleaseRegistry:
     def has(self, entry: StoredRelease) -> bool:
         """Say whether the store's copy of a release is whole and sound."""
         try:
-            return bool(self.download("", entry))
+            return bool(self.download(entry, ""))
         except FewhopError as error:
             if error.code != "damaged":
                 raise
@@ -133,4 +181,5 @@ class ReleaseRegistry:
 
 
 def _archives(index: Index | None) -> set[Archive]:
-    return {Archive(s.key, s.chunks) for s in index.releases.values()} if index else set()
+    tasks = index.tasks.values() if index else ()
+    return {Archive(each.key, each.chunks) for task in tasks for each in task.releases.values()}

@@ -65,7 +65,10 @@ class Manifest(Record):
     """What a release holds: its task, its models, and the checksums of its files."""
 
     release: int
+    """Its number among the releases of its task."""
     graph_id: str
+    task: str | None = optional()
+    """The name of its task. A release from before graphs had several is of the graph's first."""
     fingerprint: str = ""
     """The fingerprint of the graph that it was trained on."""
     classes: tuple[str, ...]

@@ -6,6 +6,8 @@ A rescue has the form of a backup: a snapshot of the graph, with the store's rel
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,12 +19,15 @@ from fewhop.core.releases.bundle import files_of, packed
 from fewhop.core.releases.cache import ReleaseCache
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.registry import Index, ReleaseRegistry
+from fewhop.core.releases.release import Release
+from fewhop.core.releases.tasks import of_task
 from fewhop.core.replica.replay import Moment
 from fewhop.core.stores.base import Position, Store
 
 log = logging.getLogger(__name__)
 RESCUED = "rescued"
 """The folder in the cache. The name of each file there begins with the id of its graph."""
+_RELEASES_LOST = "The releases could not be saved beside the graph. %s"
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Rescue:
         self._lock = threading.Lock()
 
     def watch_releases(self, epoch: str) -> None:
-        """Note the store's releases, and see that this machine has a copy of the current one.
+        """Note the store's releases, and see that this machine has a copy of the current ones.
 
         Call it often, with the replica's epoch. Once the store has lost them, it is too late.
         """
@@ -58,20 +63,15 @@ class Rescue:
         head = self._store.head()
         if head is None or head.epoch != epoch:
             return
-        try:
-            index = Index.parse(stored, self._store.name)
-            self._fetch_current_release(index)
-            self._index = index
-        except FewhopError as error:
-            # A release that cannot be had is not served either, so the one before it is rescued.
-            if error.code == "store_away":
-                raise
+        with _unless_unreadable():
+            self._index = self._with_copies(Index.parse(stored, self._store.name))
         self._index_as_stored = stored
 
     def keep(self, moment: Moment) -> None:
         """Save the graph at `moment`, unless it is saved already or a new fill gives the same."""
         index = self._index
-        has_later_releases = index is not None and len(index.releases) > 1
+        tasks = index.tasks.values() if index else ()
+        has_later_releases = any(len(task.releases) > 1 for task in tasks)
         if moment.position.version == 0 and not has_later_releases:
             return
         with self._lock:
@@ -90,11 +90,22 @@ class Rescue:
                     lost for lost in self._unsaved if not self._try_to_save(lost, outlook)
                 ]
 
-    def _fetch_current_release(self, index: Index) -> None:
-        number, cache = index.current.release, ReleaseCache(self._folder, self._graph_id)
-        entry = index.get(number)
-        if entry and not cache.find(number, entry.digest):
-            cache.download(ReleaseRegistry(self._store), number, entry)
+    def _with_copies(self, index: Index) -> Index:
+        """Fetch each task's current release, and return the index of what can then be rescued."""
+        # A release that cannot be had is not served either, so the one before it is rescued.
+        before = self._index.tasks if self._index else {}
+        tasks = {key: task for key, task in before.items() if key in index.tasks}
+        for key, task in index.tasks.items():
+            number, cache = task.current.release, self._cache(key)
+            entry = task.get(number)
+            with _unless_unreadable():
+                if entry and not cache.find(number, entry.digest):
+                    cache.download(ReleaseRegistry(self._store), number, entry)
+                tasks[key] = task
+        return index.model_copy(update={"tasks": tasks})
+
+    def _cache(self, key: str) -> ReleaseCache:
+        return ReleaseCache(self._folder.under(key), self._graph_id)
 
     def _try_to_save(self, lost: _Lost, outlook: str | None) -> bool:
         """Return whether it was saved. A failure is logged if `outlook` says what comes next."""
@@ -118,20 +129,35 @@ class Rescue:
         return True
 
     def _save_releases(self, index: Index, path: Path) -> None:
-        """Save each release of which this machine has a copy, if the current one is among them."""
-        cache = ReleaseCache(self._folder, self._graph_id)
-        try:
-            copies = {
-                number: (entry.digest, release)
-                for number, entry in index.entries()
-                if (release := cache.find(number, entry.digest))
+        """Save the releases of which this machine has a copy, of each task whose current it has."""
+        copies: list[tuple[str, int, str, Release]] = []
+        for key, task in index.tasks.items():
+            found = {
+                number: (key, number, entry.digest, release)
+                for number, entry in task.entries()
+                if (release := self._cache(key).find(number, entry.digest))
             }
-            if index.current.release not in copies:
-                raise FewhopError(f"Release {index.current.release} is no longer on this machine.")
-            saved = (
-                SavedRelease(number, digest, packed(files_of(release)))
-                for number, (digest, release) in copies.items()
-            )
-            write_releases(path, index, saved)
+            if task.current.release in found:
+                copies += found.values()
+            else:
+                lost = f"Release {task.current.release}{of_task(key)} is no longer on this machine."
+                log.error(_RELEASES_LOST, lost)
+        saved = (
+            SavedRelease(key, number, digest, packed(files_of(release)))
+            for key, number, digest, release in copies
+        )
+        try:
+            if copies:
+                write_releases(path, index, saved)
         except FewhopError as error:  # The graph is worth saving without them.
-            log.error("The releases could not be saved beside the graph. %s", error)
+            log.error(_RELEASES_LOST, error)
+
+
+@contextmanager
+def _unless_unreadable() -> Iterator[None]:
+    """Pass over what is damaged in the store, but not over a store that is away."""
+    try:
+        yield
+    except FewhopError as error:
+        if error.code == "store_away":
+            raise

@@ -11,6 +11,7 @@ from fewhop.core.errors import FewhopError, listed, option
 from fewhop.core.releases.bundle import verified
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.releases.graph_releases import GraphReleases
 from fewhop.core.releases.known_stores import OWN_STORE, KnownStores, known_stores, remember_store
 from fewhop.core.releases.opening import (
     check_filled,
@@ -79,8 +80,9 @@ def fill_once(folder: ModelFolder, store: Store, url: str | None, *, again: bool
         raise incomplete(store)
     store.check_durable()
     catalog = Catalog(folder, store if url else None)
-    verified(catalog.current_release())
-    catalog.seed()
+    for task in catalog.all.tasks():
+        verified(catalog.for_task(task).current_release())
+    catalog.all.seed()
     remember_store(folder, known_as(store, own=not url), replace=True)
     return filled
 
@@ -103,7 +105,7 @@ def _fill_if_empty(folder: ModelFolder, store: Store, url: str | None, *, again:
         # The release goes first, so that a server with no folder never finds the graph alone.
         store.check()
         store.check_durable()
-        Catalog(folder, store).seed()
+        GraphReleases(folder, store).seed()
     filled = snapshots.fill(store, folder.snapshot_path)
     remember_store(folder, known_as(store, own=not url))
     if filled and url:
@@ -153,10 +155,12 @@ def _takes_writes(store: Store) -> bool:
 
 
 def _give_first_release(store: Store, folder: ModelFolder) -> None:
-    """Give the folder's current release to a store that has the graph, and never had a release."""
+    """Give the folder's current release of a task to a store that never had one of that task."""
     try:
-        if Catalog(folder, store).seed():
-            log.warning("%s had no release, and now holds the folder's current one.", store.name)
+        if GraphReleases(folder, store).seed():
+            log.warning(
+                "%s had no release for a task, and now holds the folder's current one.", store.name
+            )
     except FewhopError as error:
         if error.code != "store_read_only":
             raise

@@ -167,6 +167,7 @@ class Results:
             redacted_files(self._files | files, self._nameable),
             release=number,
             graph_id=graph_id,
+            task=examples.task.name,
             fingerprint=self.data.view.snapshot.fingerprint,
             **self.data.kind.manifest_fields(),
             default_model=report.default_model,
