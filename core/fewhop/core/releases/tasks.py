@@ -30,7 +30,7 @@ class ReleaseId(NamedTuple):
 def first_task(header: Header) -> str:
     """Return the name of the first task of the graph that has this header. It never changes."""
     if header.linked:
-        return header.linked.task.name
+        return next(iter(header.linked.graph.tasks))
     return GraphSchema.of_plain_graph(header.feature_schema, "classification").task().name
 
 
