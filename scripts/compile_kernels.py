@@ -48,7 +48,7 @@ def on_linked_tables() -> None:
 
     linking = {"time": "at", "links": {"id": "users"}}
     shape = table("users", id="id"), table("events", **linking), table("task", **linking)
-    schema = StoredSchema(tables=shape, task=StoredTask(label="x", known_after=1))
+    schema = StoredSchema(tables=shape, tasks={"task": StoredTask(label="x", known_after=1)})
     nothing = Rows.of(np.zeros((1, LINKS + schema.most_links), np.int64), np.empty((0, 0)))
     view = view_of(TableSnapshot(Tables.of(schema, [nothing])))
     event = {"id": "a", "at": "2020-01-01", "x": 1}

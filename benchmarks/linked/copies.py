@@ -25,7 +25,7 @@ def known_before(snapshot: TableSnapshot, time: int) -> TableSnapshot:
     """Return the graph of only the rows and labels that had arrived before `time`."""
     schema, content = snapshot.storage.schema, snapshot.storage.segments[0].content
     known = np.maximum(content.rows[:-1, TIME], content.all_spans()[:, ARRIVED]) < time
-    is_row = content.rows[:-1, TABLE] != schema.label_table
+    is_row = ~schema.holds_labels[content.rows[:-1, TABLE]]
     named = content.taken(np.flatnonzero(~known & is_row)).placeholders()
     parts = [content.taken(np.flatnonzero(known)), named]
     return TableSnapshot(Tables.of(schema, parts).flattened())

@@ -77,7 +77,7 @@ def schema(keep=None):
             features=columns(Column(name="fraud", kind="category")),
         ),
     )
-    return StoredSchema(tables=tables, task=StoredTask(label="fraud", known="known"))
+    return StoredSchema(tables=tables, tasks={"fraud": StoredTask(label="fraud", known="known")})
 
 
 def without_rows(stored_schema):

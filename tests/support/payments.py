@@ -31,7 +31,7 @@ def as_read(folder, keep=None, empty=False):
         table.model_copy(update={"keep": keep}) if table.name in ("logins", "payments") else table
         for table in tables.schema.tables
     ]
-    schema = StoredSchema(tables=tuple(kept), task=tables.schema.task)
+    schema = StoredSchema(tables=tuple(kept), tasks=tables.schema.tasks)
     content = tables.segments[0].content
     rows = content.taken(np.empty(0, np.int64)) if empty else content
     return view_of(TableSnapshot(Tables.of(schema, [rows])))

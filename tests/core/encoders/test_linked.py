@@ -247,7 +247,7 @@ def test_runs_that_are_joined_hang_together_as_one(rows):
 def reshaped(edit):
     """A graph with a payment, whose list of tables `edit` has changed."""
     stored = schema()
-    view = without_rows(type(stored)(tables=edit(*stored.tables), task=stored.task))
+    view = without_rows(type(stored)(tables=edit(*stored.tables), tasks=stored.tasks))
     return view.apply(change_of([("payments", {"id": "p", "payer": "a0", "at": "2020-01-01"})]))
 
 
@@ -262,6 +262,8 @@ SHAPES = {
 @pytest.mark.parametrize("number", [0, 1], ids=["history", "tree"])
 def test_encoder_refuses_tables_of_another_shape_than_it_was_fitted_to(number, shape):
     view, encoder = reshaped(SHAPES[shape]), encoders()[number]
+    if shape == "one more table":  # Only a release that names no tables can mistake that.
+        encoder = encoder.model_copy(update={"tables": (), "links": ()})
     next(encoder.encode(empty(), seeds_of(view, ["a0"], day(1)), SCALING))
     for _ in range(2):
         with pytest.raises(FewhopError, match="trained on other tables or links") as refusal:
@@ -280,10 +282,17 @@ def test_encoder_refuses_a_view_of_the_other_layout():
             next(encoder.encode(other, other.all_seeds(0), SCALING))
 
 
-def test_tree_refuses_tables_whose_relations_have_other_numbers():
-    view = reshaped(lambda first, second, third, fourth, last: (first, second, fourth, third, last))
-    with pytest.raises(FewhopError, match=r"links are .*payments\.payer"):
-        next(encoders()[1].encode(view, seeds_of(view, ["a0"], day(1)), SCALING))
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda *tables: (REFUNDS, *tables),
+        lambda *tables: (*tables, REFUNDS),
+        lambda *tables: tables[::-1],
+    ],
+    ids=["a table before", "a table after the labels", "another order"],
+)
+def test_encoders_find_their_tables_by_name(edit):
+    assert inputs(reshaped(edit), day(1)) == inputs(reshaped(lambda *tables: tables), day(1))
 
 
 def test_fit_is_checked_once_and_not_for_each_request(monkeypatch):

@@ -14,11 +14,11 @@ __all__ = ["build_snapshot", "examples_of_labels", "with_columns"]
 
 
 def build_snapshot(
-    schema: GraphSchema, tables: Mapping[str, TableContent], labels: LabelContent | None
+    schema: GraphSchema, tables: Mapping[str, TableContent], labels: Mapping[str, LabelContent]
 ) -> Snapshot:
     """Build a graph from the content of each of the schema's tables.
 
-    `labels` are those of the schema's task, and None if it has no task.
+    `labels` has those of each of its tasks by name, but for the tasks that have a query.
     """
     build = csr.build_snapshot if schema.plain else temporal.build_snapshot
     return build(schema, tables, labels)

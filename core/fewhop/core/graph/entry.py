@@ -35,6 +35,8 @@ def parsed_change(
     """
     if isinstance(change, ParsedChange):
         return without_ignored(schema, change)
+    if not schema.plain:
+        return with_parsed_rows(schema, change, prefix)
     features = schema.entity_table().features
     if change.upsert_nodes:
         parser, upserts = CellParser.of_nodes(features), []
@@ -89,11 +91,14 @@ def edge_features(
 
 def without_ignored(schema: GraphSchema, change: Change) -> Change:
     """Return `change` just as it was sent, but for the columns that training left out."""
+    schema = schema.whole
     rows = {part: dict(getattr(change, part)) for part in _ROW_PARTS}
     for by_table in rows.values():
         for name in by_table.keys() & schema.writable.keys():
             kept = CellParser.of_rows(schema, name).without_ignored
             by_table[name] = [kept(row) if type(row) is dict else row for row in by_table[name]]
+    if not schema.plain:
+        return with_fields(change, **rows)
     features = schema.entity_table().features
     of_nodes, of_edges = CellParser.of_nodes(features), CellParser.of_edges(features)
 
@@ -117,7 +122,7 @@ def without_ignored(schema: GraphSchema, change: Change) -> Change:
 
 def with_stored_ids(schema: GraphSchema, change: Change, stored_id: StoredId) -> Change:
     """Return `change`, which has been parsed, with each id as the graph spells it."""
-    if change.upsert_rows or change.remove_rows:
+    if change.upsert_rows or change.remove_rows or not schema.plain:
         return _with_stored_row_ids(schema, change, stored_id)
 
     def node(node_id: str) -> str:
@@ -142,6 +147,7 @@ def screened(schema: GraphSchema, erased: Set[int], change: Change) -> Change:
     """
     if not erased:
         return change
+    schema = schema.whole
 
     def is_erased(node_id: str, table: str | None = None) -> bool:
         return schema.id_table(table).key(node_id) in erased

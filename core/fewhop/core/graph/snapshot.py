@@ -24,6 +24,11 @@ class Snapshot(ABC):
     def schema(self) -> GraphSchema:
         """Its tables, links and tasks."""
 
+    def for_task(self, name: str | None) -> Self:
+        """Return the same graph, whose schema has only this task. It copies no row."""
+        self.schema.task(name)
+        return self
+
     @property
     @abstractmethod
     def size(self) -> tuple[int, int]:

@@ -39,6 +39,14 @@ class GraphView(ABC):
     def schema(self) -> GraphSchema:
         """Its tables, links and tasks, with the columns and categories that changes have added."""
 
+    def for_task(self, name: str | None) -> Self:
+        """Return the same graph, whose schema has only this task. It copies no row.
+
+        Changes may still have the labels of any task, and the views that they leave keep this one.
+        """
+        self.schema.task(name)
+        return self
+
     @property
     @abstractmethod
     def size(self) -> tuple[int, int]:
@@ -78,7 +86,7 @@ class GraphView(ABC):
         """Return an id as this graph spells it, or would spell it if it were written."""
         if len(candidates := spellings(text)) == 1:
             return text
-        key = self.schema.id_table(table).key
+        key = (self.schema.whole if table else self.schema).id_table(table).key
         for candidate in candidates:
             # An erased id counts, so that no other spelling brings it back.
             if self.node(candidate, table) is not None or key(candidate) in self.erased:
@@ -148,8 +156,9 @@ class GraphView(ABC):
 
     def cleaned(self, change: Change, prefix: str = "") -> Change:
         """Return a user's change with its cells parsed, and with each id as it is stored."""
-        parsed = entry.parsed_change(self.schema, change, classes=self._node_classes, prefix=prefix)
-        return entry.with_stored_ids(self.schema, parsed, self.stored_id)
+        schema = self.schema.whole
+        parsed = entry.parsed_change(schema, change, classes=self._node_classes, prefix=prefix)
+        return entry.with_stored_ids(schema, parsed, self.stored_id)
 
     def received(self, change: Change) -> Change:
         """Give a change that has been `cleaned` what its replay needs, such as the present time."""

@@ -1,7 +1,7 @@
 """The shape of a whole graph, whichever layout stores it: tables, links and tasks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fewhop.core.errors import FewhopError, listed, option, quoted
@@ -23,6 +23,10 @@ class GraphSchema:
     tasks: Mapping[str, Task]
     plain: bool = False
     """Whether its users speak of nodes and edges. Otherwise they speak of tables and rows."""
+    unfilled: tuple[str, ...] = ()
+    """The tables, tasks and `table.column`s that an import has added, and not yet filled."""
+    chosen_from: "GraphSchema | None" = None
+    """The schema with all tasks, where this is one that `for_task` gave."""
 
     @classmethod
     def of_plain_graph(cls, features: FeatureSchema, kind: TaskKindName) -> "GraphSchema":
@@ -54,22 +58,52 @@ class GraphSchema:
             raise FewhopError(f"{option('task')} must be one of: {listed(self.tasks)}.")
         return self.tasks[name]
 
+    def for_task(self, name: str | None) -> "GraphSchema":
+        """Return the schema that has the same tables, and only this one of the graph's tasks."""
+        chosen = self.task() if name is None else self.whole.task(name)
+        return self.whole._of_each_task[chosen.name]
+
+    @cached_property
+    def _of_each_task(self) -> Mapping[str, "GraphSchema"]:
+        if len(self.tasks) == 1:
+            return dict.fromkeys(self.tasks, self)
+        return {
+            name: replace(self, tasks={name: task}, chosen_from=self)
+            for name, task in self.tasks.items()
+        }
+
+    @property
+    def whole(self) -> "GraphSchema":
+        """The schema with all of the graph's tasks, whichever has been chosen."""
+        return self.chosen_from or self
+
+    @property
+    def timed(self) -> bool:
+        """Whether examples have times, and so rows have versions. A graph's tasks agree on it."""
+        return any(task.timed for task in self.tasks.values())
+
     def entity_table(self, task: str | None = None) -> TableSchema:
-        """Return the table whose rows a task predicts for."""
+        """Return the table whose rows a task predicts for. It needs no name if all have one."""
         return self._only_entity_table if task is None else self.tables[self.task(task).table]
 
     @cached_property
     def _only_entity_table(self) -> TableSchema:
         """Each request asks for this, so it is looked up once."""
-        return self.tables[self.task().table]
+        names = {task.table for task in self.tasks.values()}
+        return self.tables[names.pop() if len(names) == 1 else self.task().table]
 
     def table_with_ids(self, name: str | None) -> TableSchema:
         """Return the table in which a user looks an id up. By default it is the entity table."""
-        if name is None:
+        if name is None and len({task.table for task in self.tasks.values()}) <= 1:
             return self.entity_table()
         if self.plain:
             raise FewhopError(f"{option('table')}: this graph has no tables. Leave it out.")
         choices = [table.name for table in self.tables.values() if table.id]
+        if name is None:
+            raise FewhopError(
+                f"The graph's tasks are about different tables, so name one with "
+                f"{option('table')}: {listed(choices)}."
+            )
         if name not in choices:
             problem = "{} has no ids" if name in self.writable else "there is no table {}"
             raise FewhopError(
@@ -93,8 +127,12 @@ class GraphSchema:
 
     @cached_property
     def writable(self) -> Mapping[str, TableSchema]:
-        """The columns of the rows that a change may send under each name: a table's or a task's."""
-        return {**self.tables, **{name: task.label_rows for name, task in self.tasks.items()}}
+        """The columns of the rows that a change may send under each name: a table's or a task's.
+
+        A task whose labels follow from a query takes none.
+        """
+        labels = {name: task.label_rows for name, task in self.tasks.items() if not task.query}
+        return {**self.tables, **labels}
 
     @cached_property
     def links(self) -> tuple[Link, ...]:

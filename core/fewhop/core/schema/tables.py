@@ -45,6 +45,13 @@ class TableSchema(BaseModel):
     decimal: Literal[".", ","] = "."
     missing: tuple[str, ...] = ()
     """These spell a missing value, beside the usual words."""
+    is_added: bool = False
+    """Whether an import added the table to a live graph."""
+    added: tuple[str, ...] = ()
+    """The links and the feature columns that an import added to the live table.
+
+    They do not count in the key of a log's row, so stored rows keep their keys and their order.
+    """
 
     def key(self, row_id: str) -> int:
         """Return the hash that stands for the row with this id. Stored formats depend on it."""

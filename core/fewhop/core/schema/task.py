@@ -1,9 +1,12 @@
 """A task says what is predicted: for the rows of which table, and from which labels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
+from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.schema.label_query import LabelQuery
 from fewhop.core.schema.tables import TableSchema
 
 TaskKindName: TypeAlias = Literal["classification", "multilabel", "regression"]
@@ -45,6 +48,21 @@ class Task:
     """The column of the user's files that gave the split."""
     in_table: bool = False
     """Whether these are columns of the entity table itself."""
+    query: LabelQuery | None = None
+    """How its labels follow from the graph's rows. The graph then stores none."""
+
+    @classmethod
+    def of_query(cls, name: str, *, table: str, kind: TaskKindName, query: LabelQuery) -> "Task":
+        """Make the task whose labels follow from a query, each known once its window is over."""
+        return cls(
+            name=name,
+            kind=kind,
+            table=table,
+            label_rows=TableSchema(name=name, time="time", links={"id": table}),
+            label="label",
+            known_after=query.horizon,
+            query=query,
+        )
 
     @property
     def time(self) -> str | None:
@@ -55,3 +73,14 @@ class Task:
     def timed(self) -> bool:
         """Whether an example is a row as of a time. Otherwise it is the row as it stands."""
         return self.label_rows.time is not None
+
+
+def check_times_agree(tasks: Iterable[Task]) -> None:
+    """Refuse tasks of which only some have times. Those decide whether rows keep their versions."""
+    names = {task.timed: task.name for task in tasks}
+    if len(names) > 1:
+        raise FewhopError(
+            f"tasks.{names[False]}: its examples have no times, and those of {quoted(names[True])} "
+            "have. The tasks of one graph must agree on that. Give both a time, or train them "
+            "into two folders."
+        )

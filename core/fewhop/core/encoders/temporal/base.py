@@ -9,9 +9,9 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.scaling import Scaling
-from fewhop.core.encoders.temporal.plan import plan_for
+from fewhop.core.encoders.temporal.plan import misfit, plan_for
+from fewhop.core.encoders.temporal.reach import Reach
 from fewhop.core.encoders.temporal.summaries import PastFields, past_of
-from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.graph.temporal.tables import SEED_KEY, SEED_TIME
@@ -25,7 +25,7 @@ _SEEDS_PER_RUN = 256
 class TableEncoder(Encoder):
     """An encoder that reads a `TableView`, in which a seed is a row's key and a time.
 
-    Its kernels walk the live graph's relations, and write into arrays whose widths a release has
+    Its kernels walk the relations that it names, and write into arrays whose widths a release has
     stored. They check no bounds, so `encode` first makes sure that the two agree.
     """
 
@@ -34,6 +34,9 @@ class TableEncoder(Encoder):
 
     unit: int = Field(ge=1)
     """The microseconds by which ages and windows are measured."""
+    tables: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
+    """This and `tables` are its `Reach`. It reads nothing that the graph has gained since."""
 
     @property
     def time_unit(self) -> int:
@@ -41,11 +44,11 @@ class TableEncoder(Encoder):
 
     def encode(self, view: GraphView, seeds: Seeds, scaling: Scaling) -> Iterator[Inputs]:
         tables = view.as_layout(TableView).storage
-        plan = plan_for(tables, scaling)
+        plan = plan_for(tables, scaling, Reach(self.tables, self.links))
         past = past_of(tables, plan)
         if id(self) not in plan.fitting:
-            if not self._fits(tables.schema, past):
-                raise self._misfit(tables.schema)
+            if not self._fits(plan.read, past):
+                raise misfit(tables.schema)
             plan.fitting[id(self)] = self
         assert seeds.times is not None
         matrix = np.empty((len(seeds), 2), np.int64)
@@ -60,12 +63,3 @@ class TableEncoder(Encoder):
     @abstractmethod
     def _fits(self, schema: StoredSchema, past: PastFields) -> bool:
         """Say whether its kernels would fill exactly the arrays that `_inputs` makes for them."""
-
-    def _misfit(self, schema: StoredSchema) -> FewhopError:
-        links = listed([relation.name for relation in schema.relations])
-        return FewhopError(
-            f'The inputs of this release\'s "{self.name}" encoder do not fit the graph, whose '
-            f"links are {links}. It was trained on other tables or links. Serve it with the graph "
-            "that it was trained on, or train a release on this one.",
-            "wrong_graph",
-        )

@@ -18,6 +18,7 @@ from fewhop.core.encoders.temporal.plan import (
     PARENT,
     plan_for,
 )
+from fewhop.core.encoders.temporal.reach import Reach
 from fewhop.core.encoders.temporal.summaries import (
     AGE,
     INPUTS,
@@ -124,8 +125,10 @@ class HistoryEncoder(TableEncoder):
     def fitted(cls, unit: int, view: GraphView, scaling: Scaling) -> "HistoryEncoder":
         """Return the encoder whose width suits the view's tables and the inputs of `scaling`."""
         tables = view.as_layout(TableView).storage
-        past = past_of(tables, plan_for(tables, scaling))
-        return cls(unit=unit, width=history_width(past), pooled=_count_pooled(past))
+        reach = Reach.of(tables.schema)
+        past = past_of(tables, plan_for(tables, scaling, reach))
+        width, pooled = history_width(past), _count_pooled(past)
+        return cls(unit=unit, tables=reach.tables, links=reach.links, width=width, pooled=pooled)
 
     def _inputs(self, past: PastFields, seeds: Array) -> Inputs:
         return {"history": history_of(past, seeds, self.unit, self.width)}

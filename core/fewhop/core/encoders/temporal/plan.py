@@ -1,6 +1,7 @@
 """A plan tells kernels the shape of linked tables, and how a release scales their columns.
 
-It is made once for each schema and each release, and holds only numbers.
+It is made once for each schema and each release, and holds only numbers. It numbers the tables
+and the relations as if the graph had only those in the encoder's `Reach`, with the labels last.
 """
 
 from dataclasses import dataclass, field
@@ -12,7 +13,9 @@ import numpy as np
 
 from fewhop.core.encoders.scaling import FILL, Input, Scaling
 from fewhop.core.encoders.temporal.packed_text import packed
+from fewhop.core.encoders.temporal.reach import Reach
 from fewhop.core.encoders.text import TermVectors
+from fewhop.core.errors import FewhopError, listed
 from fewhop.core.graph.temporal.packed import END
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.graph.temporal.tables import Tables
@@ -42,6 +45,10 @@ class TablePlan(NamedTuple):
     """Which of its own inputs is the first that comes from a text."""
     text_recipe: int
     """Where its packed `TextRecipe` starts in `Plan.columns`."""
+    first_stored: int
+    """The number under which the segments have the first of its relations."""
+    end_stored: int
+    """That number for its last relation, in reach or not, plus one."""
 
 
 (
@@ -54,12 +61,15 @@ class TablePlan(NamedTuple):
     KEEP,
     FIRST_TEXT_INPUT,
     TEXT_RECIPE,
+    FIRST_STORED,
+    END_STORED,
 ) = range(len(TablePlan._fields))
 MOST_WIDE, MOST_BRIEF, MOST_TINY, MOST_NUMBERS = 2_048, 40, 10, 16
 FOREVER, HIDDEN = END, -1
 
-CHILD, SLOT, PARENT, REACH = range(4)
-"""These are the columns of `Plan.relations`. REACH is the child table's KEEP, or HIDDEN."""
+CHILD, SLOT, PARENT, REACH, STORED = range(5)
+"""These are the columns of `Plan.relations`. REACH is the child table's KEEP, or HIDDEN. STORED is
+the number under which the segments have the relation."""
 CURVE = FILL + 1
 """`Plan.recipe` has the lines of a `Recipe`'s table, and then this one."""
 NO_CURVE, LOG_CURVE, AGE_CURVE, TERMS_CURVE = range(4)
@@ -74,10 +84,13 @@ class Plan:
 
     schema: StoredSchema
     hidden: frozenset[str]
+    reach: Reach
+    read: StoredSchema
+    """The part of `schema` that is in `reach`, whose numbers are those of the plan."""
     tables: Array
     """A `TablePlan` for each table, as int64."""
     relations: Array
-    """CHILD, SLOT, PARENT and REACH for each relation, as int64."""
+    """CHILD, SLOT, PARENT, REACH and STORED for each relation, as int64."""
     columns: Array
     """The stored column of each input as int32, and after those each table's `TextRecipe`."""
     recipe: Array
@@ -91,30 +104,46 @@ class Plan:
 _recent_plans: WeakKeyDictionary[Scaling, tuple[Plan, ...]] = WeakKeyDictionary()
 
 
-def plan_for(tables: Tables, scaling: Scaling) -> Plan:
+def plan_for(tables: Tables, scaling: Scaling, reach: Reach) -> Plan:
     """Return the plan by which kernels read these tables with a release's scaling."""
     # Changes only add columns and categories, so a complete plan holds for all that come later.
-    plan = _remembered_plan(tables.first_schema, tables.hidden, scaling)
-    return plan if plan.complete else _remembered_plan(tables.schema, tables.hidden, scaling)
+    plan = _remembered_plan(tables.first_schema, tables.hidden, scaling, reach)
+    return plan if plan.complete else _remembered_plan(tables.schema, tables.hidden, scaling, reach)
 
 
-def _remembered_plan(schema: StoredSchema, hidden: frozenset[str], scaling: Scaling) -> Plan:
+def misfit(schema: StoredSchema) -> FewhopError:
+    """Return the error for a release whose inputs do not fit a graph."""
+    links = listed([relation.name for relation in schema.relations])
+    return FewhopError(
+        f"The inputs of this release's encoder do not fit the graph, whose links are {links}. It "
+        "was trained on other tables or links. Serve it with the graph that it was trained on, or "
+        "train a release on this one.",
+        "wrong_graph",
+    )
+
+
+def _remembered_plan(
+    schema: StoredSchema, hidden: frozenset[str], scaling: Scaling, reach: Reach
+) -> Plan:
     recent = _recent_plans.get(scaling, ())
     for plan in recent:
-        if plan.schema is schema and plan.hidden == hidden:
+        if plan.schema is schema and plan.hidden == hidden and plan.reach == reach:
             return plan
-    plan = _new_plan(schema, hidden, scaling)
+    plan = _new_plan(schema, hidden, scaling, reach)
     _recent_plans[scaling] = (plan, *recent)[:_PLANS_KEPT]
     return plan
 
 
-def _new_plan(schema: StoredSchema, hidden: frozenset[str], scaling: Scaling) -> Plan:
+def _new_plan(schema: StoredSchema, hidden: frozenset[str], scaling: Scaling, reach: Reach) -> Plan:
+    if (read := reach.within(schema)) is None:
+        raise misfit(schema)
     tables: list[TablePlan] = []
     columns: list[Array] = []
     recipes: list[Array] = []
     text_recipes: list[Array] = []
     term_tables, complete = iter(scaling.terms.tables), True
-    for table in schema.tables:
+    for table in read.tables:
+        number = schema.numbers[table.name]
         inputs = tuple(item for item in scaling.inputs if item.table == table.name)
         num_texts = len({item.column for item in inputs if item.curve == "terms"})
         terms = TermVectors(tuple(islice(term_tables, num_texts)))
@@ -132,6 +161,8 @@ def _new_plan(schema: StoredSchema, hidden: frozenset[str], scaling: Scaling) ->
                 keep=_keep(table, hidden),
                 first_text_input=first_text_input,
                 text_recipe=len(scaling.inputs) + sum(map(len, text_recipes)),
+                first_stored=schema.first_relations[number],
+                end_stored=schema.first_relations[number + 1],
             )
         )
         columns.append(np.pad(own_columns, (0, len(inputs) - first_text_input)))
@@ -139,15 +170,18 @@ def _new_plan(schema: StoredSchema, hidden: frozenset[str], scaling: Scaling) ->
         if num_texts:
             text_recipes.append(packed(text_recipe))
         complete &= own.complete
-    relations = [
-        (child, slot, parent, HIDDEN if name in hidden else tables[child].keep)
-        for child, slot, parent, name in schema.relations
-    ]
+    relations = []
+    for child, _, parent, name in read.relations:
+        stored = schema.relation_numbers[name]
+        keep = HIDDEN if name in hidden else tables[child].keep
+        relations.append((child, schema.relations[stored].slot, parent, keep, stored))
     # The inputs of a table that the schema lacks are not laid out, but text recipes lie after all.
     absent = np.zeros(len(scaling.inputs) - sum(map(len, columns)), np.int32)
     return Plan(
         schema=schema,
         hidden=hidden,
+        reach=reach,
+        read=read,
         tables=np.array(tables),
         relations=np.array(relations),
         columns=np.concatenate([*columns, absent, *text_recipes]),

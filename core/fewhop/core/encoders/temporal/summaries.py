@@ -37,7 +37,9 @@ from fewhop.core.encoders.temporal.plan import (
     AGE_CURVE,
     CHILD,
     CURVE,
+    END_STORED,
     FIRST_INPUT,
+    FIRST_STORED,
     FIRST_TEXT_INPUT,
     FOREVER,
     HIDDEN,
@@ -48,6 +50,7 @@ from fewhop.core.encoders.temporal.plan import (
     PARENT,
     REACH,
     SLOT,
+    STORED,
     TEXT_RECIPE,
     Plan,
 )
@@ -172,10 +175,8 @@ def _exempt(past: Past, key: int, table: int, seed: Seed) -> int:
     if handle == NO_HANDLE and key != NO_KEY:
         handle = find_first_sent(past.stack, key, seed.time)
         if handle != NO_HANDLE:
-            first, end = 0, 0  # Relations are in the order of their tables.
-            for child in past.relations[:, CHILD]:
-                first, end = first + (child < table), end + (child <= table)
-            add_exempt(past.stack, past.cursor, handle, (first, end))
+            relations = past.tables[table, FIRST_STORED], past.tables[table, END_STORED]
+            add_exempt(past.stack, past.cursor, handle, relations)
     return handle
 
 
@@ -186,7 +187,7 @@ def _read_version(past: Past, key: int, seed: Seed) -> int:
     return handle if handle != NO_HANDLE else find_exempt(past.cursor, key)
 
 
-# Where the labels lie, as `StoredSchema` has it
+# Where the labels lie, as a `Plan` has it
 
 
 @inlined
@@ -257,7 +258,8 @@ def open_children(past: Past, key: int, relation: int, seed: Seed) -> int:
     if relation == label_relation(past) and key == seed.key:
         # A label that has no time is always known, so the seed's own would leak into its inputs.
         since = max(since, ALWAYS + 1)
-    return open_list(past.stack, key, relation, since, seed.time, seed.time, past.cursor)
+    stored = past.relations[relation, STORED]
+    return open_list(past.stack, key, stored, since, seed.time, seed.time, past.cursor)
 
 
 @helper

@@ -22,6 +22,7 @@ from fewhop.core.encoders.temporal.plan import (
     PARENT,
     plan_for,
 )
+from fewhop.core.encoders.temporal.reach import Reach
 from fewhop.core.encoders.temporal.summaries import (
     Past,
     PastFields,
@@ -97,10 +98,18 @@ class TreeEncoder(TableEncoder):
     ) -> "TreeEncoder":
         """Return the encoder for a GNN of so many `layers` on the view's tables."""
         tables = view.as_layout(TableView).storage
-        past = past_of(tables, plan_for(tables, scaling))
-        paths = _paths(tables.schema, layers, fanout)
+        reach = Reach.of(tables.schema)
+        plan = plan_for(tables, scaling, reach)
+        past = past_of(tables, plan)
+        paths = _paths(plan.read, layers, fanout)
         measured = tuple(path._replace(width=_width(past, path)) for path in paths)
-        return cls(unit=unit, paths=measured, history=history_width(past))
+        return cls(
+            unit=unit,
+            tables=reach.tables,
+            links=reach.links,
+            paths=measured,
+            history=history_width(past),
+        )
 
     def joined(self, runs: Sequence[Inputs]) -> Inputs:
         inputs = super().joined(runs)

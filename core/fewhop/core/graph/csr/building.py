@@ -17,10 +17,10 @@ from fewhop.core.schema.task import Split
 
 
 def build_snapshot(
-    schema: GraphSchema, tables: Mapping[str, TableContent], labels: LabelContent | None
+    schema: GraphSchema, tables: Mapping[str, TableContent], by_task: Mapping[str, LabelContent]
 ) -> CsrSnapshot:
     """Build an undirected graph with no loops. A label that is in no split is left out."""
-    assert labels is not None, "a plain graph always has its task"
+    labels = by_task[schema.task().name]
     nodes, edges = tables[NODES], tables[EDGES]
     marks = np.empty((len(nodes), 2), np.int32)
     marks[:, LABEL], marks[:, STATE] = NO_LABEL, Split.UNUSED

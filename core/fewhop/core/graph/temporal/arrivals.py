@@ -17,7 +17,7 @@ WAITING = 60 * SECOND
 example reads the rows of its very own time that link to its row, if they took less than this."""
 
 
-def held_spans(content: Rows, seeds: Seeds, label_table: int) -> Array | None:
+def held_spans(content: Rows, seeds: Seeds, holds_labels: Array) -> Array | None:
     """Return the spans by which the examples `seeds` read settled rows with no retractions.
 
     Returns None if no row came late, so that they are the stored spans.
@@ -30,16 +30,16 @@ def held_spans(content: Rows, seeds: Seeds, label_table: int) -> Array | None:
     if not is_late.any():
         return None
     held = spans.copy()
-    held[_waiting(rows, spans, seeds, label_table), ARRIVED] = ALWAYS
+    held[_waiting(rows, spans, seeds, holds_labels), ARRIVED] = ALWAYS
     _start_on_arrival(frozen(content.rows), held)
     return held
 
 
-def _waiting(rows: Array, spans: Array, seeds: Seeds, label_table: int) -> Array:
+def _waiting(rows: Array, spans: Array, seeds: Seeds, holds_labels: Array) -> Array:
     """Return the positions of the rows that an example was waiting for."""
     assert seeds.times is not None
     times, arrived = rows[:, TIME], spans[:, ARRIVED]
-    is_prompt = (times < arrived) & (arrived < times + WAITING) & (rows[:, TABLE] != label_table)
+    is_prompt = (times < arrived) & (arrived < times + WAITING) & ~holds_labels[rows[:, TABLE]]
     prompt = np.flatnonzero(is_prompt & np.isin(times, seeds.times))
     # A key is a hash, so mixed with a time it stands for the pair of them.
     pairs = rows[prompt, LINKS:] ^ times[prompt, None]

@@ -1,7 +1,6 @@
-"""Builds the snapshot of linked tables from the content of each table, and a task's labels."""
+"""Builds the snapshot of linked tables from the content of each table, and each task's labels."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import chain, repeat
 
 import numpy as np
@@ -34,41 +33,27 @@ from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import PackedIds
 from fewhop.core.schema.labels import Label, code_numbers, members
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.task import Task
+from fewhop.core.schema.task import Task, check_times_agree
 from fewhop.core.schema.times import ALWAYS, NEVER
 
 _FEW_LABELLED = 8
 """To pick one id out of many takes as long as to hash this many in a row."""
 
 
-class _SchemaWithoutTask(StoredSchema):
-    """The schema of tables that are only inspected or merged, and are never stored.
-
-    Kernels take the last table for that of the labels, so an empty one stands there.
-    """
-
-    @cached_property
-    def graph(self) -> GraphSchema:
-        return GraphSchema(tables={table.name: table for table in self.tables[:-1]}, tasks={})
-
-
 def build_snapshot(
-    schema: GraphSchema, tables: Mapping[str, TableContent], labels: LabelContent | None
+    schema: GraphSchema, tables: Mapping[str, TableContent], labels: Mapping[str, LabelContent]
 ) -> TableSnapshot:
     """Lay all rows and labels out in one segment."""
+    check_times_agree(schema.tasks.values())
     stored = _stored_schema(schema, labels)
     keys = {name: _keys(table, tables[name].ids) for name, table in schema.tables.items()}
     parts = []
     for name, content in tables.items():
         parts += _written_rows(stored, name, content, keys)
         parts.append(_named_rows(stored, name, content, keys[name]))
-    if labels is not None:
-        task = schema.task()
-        rows = _label_rows(stored, keys[task.table][labels.rows], labels)
-        spans = spans_of(task.label_rows, labels, rows)
-        values = _label_values(task, labels)
-        remainders = _remainders(values, {} if labels.exact is None else {0: labels.exact})
-        parts += with_endings(Rows.of(rows, values, spans=spans, remainders=remainders), labels)
+    for name, task in schema.tasks.items():
+        if not task.query:
+            parts += _written_labels(stored.for_task(name), labels[name], keys[task.table])
     del keys  # Sorting the segment needs the memory.
     return TableSnapshot(Tables.of(stored, parts))
 
@@ -85,7 +70,7 @@ def examples_of_labels(schema: GraphSchema, ids: Sequence[str], labels: LabelCon
         row_keys = _keys(table, [ids[row] for row in labelled.tolist()])[inverse]
     else:
         row_keys = _keys(table, ids)[labels.rows]
-    rows = _label_rows(_stored_schema(schema, labels), row_keys, labels)[:-1]
+    rows = _label_rows(_stored_schema(schema, {task.name: labels}), row_keys, labels)[:-1]
     return Examples(
         task=task,
         seeds=Seeds(row_keys, rows[:, EXAMPLE_TIME]),
@@ -98,22 +83,14 @@ def examples_of_labels(schema: GraphSchema, ids: Sequence[str], labels: LabelCon
     )
 
 
-def _stored_schema(schema: GraphSchema, labels: LabelContent | None) -> StoredSchema:
-    if labels is None:
-        tables = (*schema.tables.values(), TableSchema(name=""))
-        return _SchemaWithoutTask(tables=tables, task=StoredTask(label=""))
-    task = schema.task()
-    features = FeatureSchema(columns=_label_columns(task, labels.classes))
-    return StoredSchema(
-        tables=(*schema.tables.values(), task.label_rows.model_copy(update={"features": features})),
-        task=StoredTask(
-            label=task.label,
-            known=task.known,
-            known_after=task.known_after,
-            split=task.split,
-            in_table=task.in_table,
-        ),
-    )
+def _stored_schema(schema: GraphSchema, labels: Mapping[str, LabelContent]) -> StoredSchema:
+    tables = list(schema.tables.values())
+    for name, task in schema.tasks.items():
+        columns = () if task.query else _label_columns(task, labels[name].classes)
+        features = FeatureSchema(columns=columns)
+        tables.append(task.label_rows.model_copy(update={"features": features}))
+    tasks = {name: StoredTask.of(task) for name, task in schema.tasks.items()}
+    return StoredSchema(tables=tuple(tables), tasks=tasks)
 
 
 def _keys(table: TableSchema, ids: Sequence[str]) -> Array:
@@ -187,6 +164,15 @@ def _named_rows(schema: StoredSchema, name: str, content: TableContent, keys: Ar
     rows[:, TABLE], rows[:, TIME] = schema.numbers[name], NEVER
     rows[:-1, KEY] = keys[start:]
     return Rows.of(rows, np.empty((len(ids), 0)), ids)
+
+
+def _written_labels(schema: StoredSchema, labels: LabelContent, keys: Array) -> list[Rows]:
+    """Lay out the labels of the schema's chosen task. `keys` are those of its table's ids."""
+    task = schema.graph.task()
+    rows = _label_rows(schema, keys[labels.rows], labels)
+    spans, values = spans_of(task.label_rows, labels, rows), _label_values(task, labels)
+    remainders = _remainders(values, {} if labels.exact is None else {0: labels.exact})
+    return with_endings(Rows.of(rows, values, spans=spans, remainders=remainders), labels)
 
 
 def _label_rows(schema: StoredSchema, row_keys: Array, labels: LabelContent) -> Array:

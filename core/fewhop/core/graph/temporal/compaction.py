@@ -11,7 +11,7 @@ from fewhop.core.schema.times import ALWAYS, NEVER, now
 
 
 def kept_rows(
-    content: Rows, schema: StoredSchema, first_relations: Array, *, forget: bool
+    content: Rows, schema: StoredSchema, *, forget: bool
 ) -> tuple[list[Rows], StoredSchema]:
     """Return the parts of a snapshot of settled rows that have no retractions, and its schema.
 
@@ -20,13 +20,13 @@ def kept_rows(
     rows = content.rows[:-1]
     is_dropped = rows[:, TIME] == NEVER
     if not schema.timed:  # There a label has that time if it is held out.
-        is_dropped &= rows[:, TABLE] != schema.label_table
+        is_dropped &= ~schema.holds_labels[rows[:, TABLE]]
     if forget and any(table.keep is not None for table in schema.tables):
         is_expired, moment = _expired(content, schema)
         if is_expired.any():
             is_dropped |= is_expired
             forgotten = moment if schema.forgotten is None else max(moment, schema.forgotten)
-            schema = schema.model_copy(update={"forgotten": forgotten})
+            schema = schema.replaced(forgotten=forgotten)
     kept = content.taken(np.flatnonzero(~is_dropped))
 
     # A dropped version stays as a placeholder if it ends one that is kept.
@@ -40,7 +40,7 @@ def kept_rows(
     gone = dropped[~ends_another & (content.rows[dropped + 1, KEY] != keys)]
     is_linked = np.zeros(len(gone), bool)
     gone_keys = frozen(np.append(rows[gone, KEY], END)[:, None])
-    _mark_linked(kept.rows, first_relations, gone_keys, is_linked)
+    _mark_linked(kept.rows, schema.first_relations, gone_keys, is_linked)
     return [kept, ending, content.taken(gone[is_linked]).placeholders()], schema
 
 
@@ -52,7 +52,7 @@ def _expired(content: Rows, schema: StoredSchema) -> tuple[Array, int]:
     times, tables = content.rows[:-1, TIME], content.rows[:-1, TABLE]
     ends = content.spans[:, UNTIL] if len(content.spans) else np.full(len(times), END)
     stands = (ends == END) & (times != NEVER)
-    is_dated = stands & (times != ALWAYS) & (tables != schema.label_table)
+    is_dated = stands & (times != ALWAYS) & ~schema.holds_labels[tables]
     keeps = np.array([NEVER if table.keep is None else table.keep for table in schema.tables])
     has_keep = (keeps != NEVER)[tables]
     at_stake = has_keep & stands

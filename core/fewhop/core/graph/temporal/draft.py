@@ -100,7 +100,7 @@ class Draft:
         """Return the reader of one table's cells, which collects what they add to its schema."""
         if number not in self._readers:
             name = self.schema.tables[number].name
-            self._readers[number] = CellReader(self.schema.graph, name, extend=self.extend)
+            self._readers[number] = CellReader(self.schema.graph.whole, name, extend=self.extend)
         return self._readers[number]
 
     def checked_places(self, number: int, given: Sequence[NamedCells], place: str) -> list[str]:

@@ -15,15 +15,14 @@ from fewhop.core.schema.times import ALWAYS
 
 def with_expiring_cells(tables: Tables, change: Change) -> Change:
     """Return a parsed change in which such a row has all its cells, and its label has its time."""
-    schema, upserted = tables.schema.graph, dict(change.upsert_rows)
-    task = schema.task()
+    schema, upserted = tables.schema.graph.whole, dict(change.upsert_rows)
     for name, rows in change.upsert_rows.items():
         table = schema.id_table(name) if name in schema.writable else None
         if table is None or table.id is None or table.keep is None:
             continue
         kept_from = max(tables.newest, tables.schema.forgotten or ALWAYS) - table.keep
         expiring = partial(_expiring, tables, table, kept_from)
-        if name != task.name:
+        if (task := schema.tasks.get(name)) is None:
             upserted[name] = [expiring(row.get(table.id)) | row for row in rows]
         elif task.time and task.time == table.time:
             (link,) = task.label_rows.links

@@ -36,12 +36,15 @@ def hash_log_rows(table: TableSchema, features: FeatureSchema, rows: Array, valu
     bits, counted = np.empty(values.shape, np.int64), np.empty(values.shape, bool)
     _read_bits(frozen(values), bits, counted)
     for position, column in enumerate(features.columns):
-        if column.kind == "category":  # Its code depends on which came first, so its text counts.
+        if (column.group or column.name) in table.added:
+            counted[:, position] = False
+        elif column.kind == "category":  # Its code depends on which came first, so its text counts.
             bits[:, position] = _category_hashes(column, values[:, position])
         elif column.kind == "set":  # A member that a row lacks may or may not have a column yet.
             counted[:, position] = values[:, position] == 1
     salts = np.array([_hash(column.name) for column in features.columns], np.int64)
-    _hash_contents(rows, table.salt >> 1, len(table.links), salts, bits, counted)
+    num_links = sum(column not in table.added for column in table.links)  # Added ones come last.
+    _hash_contents(rows, table.salt >> 1, num_links, salts, bits, counted)
 
 
 def key_labels(schema: StoredSchema, rows: Array) -> None:

@@ -29,18 +29,18 @@ class _Label(NamedTuple):
 
 
 class LabelWriter:
-    """Adds labels to a draft. An example has one, so another replaces it, and null removes it.
+    """Adds a task's labels to a draft. An example has one: another replaces it, null removes it.
 
     In a label's head, LINKS has its row's key, EXAMPLE_TIME its example's time, and TIME says
     from when it is known. A label that was replaced stays as an earlier version, for the examples
     that read it before the other was known or had arrived.
     """
 
-    def __init__(self, draft: Draft, *, accepted: bool) -> None:
+    def __init__(self, draft: Draft, task: str, *, accepted: bool) -> None:
         """A change that was `accepted` once is not asked again whether it meant what it says."""
         self._draft, self._accepted = draft, accepted
-        self._schema = draft.schema
-        self._task = draft.schema.graph.task()
+        self._schema = draft.schema.for_task(task)
+        self._task = self._schema.graph.task()
         self._entity_rows: dict[int, list[Version]] = {}
         """The history of each row of the entity table that the change has, by key."""
 

@@ -27,7 +27,7 @@ _NO_KEYS = np.empty(0, np.int64)
 
 
 class Removal(NamedTuple):
-    """A row to remove. With the labels' table, the key is a labelled row's, whose labels go."""
+    """A row to remove. With a table of labels, the key is a labelled row's, whose labels go."""
 
     table: int
     key: int
@@ -49,14 +49,15 @@ def with_removals(
     for number in given:
         if schema.tables[number].id:
             _end_rows(draft, number, [each.key for each in removals if each.table == number])
-    _end_labels(draft, removals)
+    for task in schema.tasks:
+        _end_labels(draft, task, removals)
     return draft.finished()
 
 
 def without_rows(tables: Tables, removals: Sequence[Removal]) -> Tables:
     """Return `tables` as if some rows had never been written."""
     schema = tables.schema
-    own = [each for each in removals if each.table != schema.label_table]
+    own = [each for each in removals if each.table not in schema.label_tables]
     keys = [np.array([each.key for each in own], np.int64)]
     keys += [tables.ever_linked(*link) for link in _dependent_links(tables, removals)]
     versions = tables.versions(distinct(np.concatenate(keys)))
@@ -73,7 +74,8 @@ def _dependent_links(tables: Tables, removals: Sequence[Removal]) -> Iterator[tu
     """Yield each removed key, with each relation by which labels or a log's rows link to it."""
     schema = tables.schema
     for table, key in removals:
-        for relation in schema.out_of(table) if table == schema.label_table else schema.into(table):
+        is_labels = table in schema.label_tables
+        for relation in schema.out_of(table) if is_labels else schema.into(table):
             if not schema.tables[schema.relations[relation].child].id:
                 yield key, relation
 
@@ -91,12 +93,12 @@ def _end_rows(draft: Draft, number: int, keys: Sequence[int]) -> None:
 def _end_log_rows(draft: Draft, removals: Sequence[Removal]) -> None:
     """End the rows of logs that are removed themselves, or that link to a row which is."""
     tables, schema, timing = draft.tables, draft.schema, draft.timing
-    logs = {number for number, table in enumerate(schema.tables[:-1]) if not table.id}
+    logs = {schema.numbers[name] for name, table in schema.graph.tables.items() if not table.id}
     named = tables.find([each.key for each in removals if each.table in logs])
     linking = [
         tables.children(key, relation)
         for key, relation in _dependent_links(tables, removals)
-        if relation != schema.label_relation
+        if schema.relations[relation].child in logs
     ]
     for part in tables.taken(distinct(np.concatenate([named, *linking]))):
         if timing.is_stated:  # Those that were sent after the removal had no part in it.
@@ -109,12 +111,12 @@ def _end_log_rows(draft: Draft, removals: Sequence[Removal]) -> None:
         draft.parts += part.retracted(), part._replace(spans=spans)
 
 
-def _end_labels(draft: Draft, removals: Sequence[Removal]) -> None:
-    """Take labels away, or where their row is removed, have models stop reading them.
+def _end_labels(draft: Draft, task: str, removals: Sequence[Removal]) -> None:
+    """Take a task's labels away, or where their row is removed, have models stop reading them.
 
     In the second case they still make examples, or training would know only the rows that stayed.
     """
-    schema, at = draft.schema, draft.timing.at
+    schema, at = draft.schema.for_task(task), draft.timing.at
     starts: dict[int, int] = {}
     for table, key in removals:
         if table in (schema.entity_table, schema.label_table):
@@ -140,7 +142,7 @@ def _keys(
 ) -> list[int]:
     """Return the keys for a table's items of `remove_rows`, which are ids or parsed rows."""
     name = tables.schema.tables[number].name
-    table, place = tables.schema.graph.id_table(name), f"{place}.{name}"
+    table, place = tables.schema.graph.whole.id_table(name), f"{place}.{name}"
     scratch = Draft(tables, timing._replace(latest=NEVER), extend=False)
     if table.id is None:
         if not all(isinstance(each, dict) for each in items):
@@ -149,7 +151,7 @@ def _keys(
                 "was sent."
             )
         return _log_keys(scratch, number, items, place) if items else []
-    if number == tables.schema.label_table and not all(isinstance(each, str) for each in items):
+    if number in tables.schema.label_tables and not all(isinstance(each, str) for each in items):
         raise FewhopError(
             f"{place}: give the ids of the rows whose labels are all to go. To take one label "
             "away, send it under upsert_rows, as null."

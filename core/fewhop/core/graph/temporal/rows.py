@@ -91,7 +91,7 @@ class LabelRow(Row):
     @property
     def label(self) -> Any:
         """The class, the list of classes or the number."""
-        return self.cells()[self._storage.schema.task.label]
+        return self.cells()[self._storage.schema.tasks[self.table.name].label]
 
     @property
     def example_time(self) -> int:
@@ -184,12 +184,12 @@ def new_row_times(storage: Tables, earlier: Tables) -> dict[str, Array]:
 
     `storage` is `earlier` under that change. A new version of a stored row does not count.
     """
-    found, tables = {}, storage.schema.tables[:-1]
+    found, tables = {}, storage.schema.tables
     for segment in storage.segments[: -len(earlier.segments)]:
         times, ends = np.empty(len(segment), np.int64), np.zeros(len(tables) + 1, np.int64)
         _gather_new_times(segment.content.rows, times, ends)
         for table, (start, end) in zip(tables, pairwise(ends.tolist()), strict=True):
-            if start < end:
+            if start < end and table.name not in storage.schema.tasks:
                 found[table.name] = times[start:end]
     return found
 
@@ -223,7 +223,7 @@ def without(storage: Tables, rows: list[Row]) -> Tables:
 def _row(storage: Tables, handle: int) -> Row:
     content, position = storage.place(handle)
     fields = content.rows[position].tolist()
-    kind = LabelRow if fields[TABLE] == storage.schema.label_table else Row
+    kind = LabelRow if fields[TABLE] in storage.schema.label_tables else Row
     return kind(storage, handle, fields)
 
 

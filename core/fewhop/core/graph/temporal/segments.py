@@ -49,8 +49,8 @@ class Segment:
     """It is None where each row is read at all times from its own on."""
 
     @classmethod
-    def of(cls, parts: Sequence[Rows], first_relations: Array, label_table: int) -> "Segment":
-        """Settle `parts` and index what is left. `Tables` explains `first_relations`."""
+    def of(cls, parts: Sequence[Rows], first_relations: Array, holds_labels: Array) -> "Segment":
+        """Settle `parts` and index what is left. `StoredSchema` explains the other arguments."""
         content = Rows.settled(parts)
         for array in content:
             array.setflags(False)  # type: ignore[call-arg]
@@ -64,13 +64,15 @@ class Segment:
         lists = lists[:num_lists].copy()
         lists.setflags(False)  # type: ignore[call-arg]
         entries.setflags(False)  # type: ignore[call-arg]
-        return cls.completed(content, lists, entries, label_table)
+        return cls.completed(content, lists, entries, holds_labels)
 
     @classmethod
-    def completed(cls, content: Rows, lists: Array, entries: Array, label_table: int) -> "Segment":
+    def completed(
+        cls, content: Rows, lists: Array, entries: Array, holds_labels: Array
+    ) -> "Segment":
         """Complete a segment from the parts that a snapshot stores."""
         room = np.empty(content.num_rows, np.int64)
-        added, retracted = _gather_times(content.rows, content.spans, label_table, room)
+        added, retracted = _gather_times(content.rows, content.spans, holds_labels, room)
         times, retracted_times = room[:added], room[len(room) - retracted :]
         times.sort()
         retracted_times.sort()
@@ -123,14 +125,14 @@ def has_ended(spans: Array, position: int) -> bool:
 
 
 @kernel
-def _gather_times(rows: Array, spans: Array, label_table: int, out: Array) -> tuple[int, int]:
+def _gather_times(rows: Array, spans: Array, holds_labels: Array, out: Array) -> tuple[int, int]:
     """Fill `out` with the times of rows from its start, and with those of retractions from its end.
 
     Returns how many there are of each.
     """
     added, retracted = 0, 0
     for position, row in enumerate(rows[:-1]):
-        if row[TIME] in (ALWAYS, NEVER) or row[TABLE] in (label_table, ~label_table):
+        if row[TIME] in (ALWAYS, NEVER) or holds_labels[max(row[TABLE], ~row[TABLE])]:
             continue
         if has_ended(spans, position):
             continue

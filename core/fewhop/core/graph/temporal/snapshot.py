@@ -33,6 +33,10 @@ class TableSnapshot(Snapshot):
     def schema(self) -> GraphSchema:
         return self.storage.schema.graph
 
+    def for_task(self, name: str | None) -> Self:
+        storage = self.storage.for_task(name)
+        return self if storage is self.storage else replace(self, storage=storage)
+
     @property
     def size(self) -> tuple[int, int]:
         return self.storage.rows, self.storage.links
@@ -59,7 +63,7 @@ class TableSnapshot(Snapshot):
     def example_hashes(
         self, ids: Sequence[str], times: Array | None, task: str | None = None
     ) -> Array:
-        schema = self.storage.schema
+        schema = self.storage.schema.for_task(task)
         rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
         rows[:-1, LINKS] = list(map(self.schema.entity_table(task).key, ids))
         if self.schema.task(task).timed and times is not None:
@@ -102,7 +106,7 @@ class TableSnapshot(Snapshot):
         schema = self.schema
         # To hide a table's only column of links would be to hide the table once more.
         links = [link.name for link in schema.links if len(schema.tables[link.child].links) > 1]
-        return {name: self._hiding([name]) for name in [*schema.tables, *schema.tasks, *links]}
+        return {name: self._hiding([name]) for name in [*schema.writable, *links]}
 
     def _hiding(self, names: Iterable[str]) -> Self:
         return replace(self, storage=replace(self.storage, hidden=frozenset(names)))

@@ -1,7 +1,8 @@
 """The schema of linked tables as a snapshot stores it, and as kernels number it.
 
-Here a task's labels are one more table, the last. Nothing outside this layout knows that: other
-code reads `StoredSchema.graph`, in which tables and tasks are apart and go by their names.
+Here each task's labels are one more table, which is empty where they follow from a query. Nothing
+outside this layout knows that: other code reads `StoredSchema.graph`, in which tables and tasks
+are apart and go by their names.
 """
 
 import json
@@ -9,10 +10,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from fewhop.core.jit import Array
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.graph import GraphSchema
+from fewhop.core.schema.label_query import LabelQuery
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.task import Task, TaskKindName
 
@@ -42,6 +46,22 @@ class StoredTask(BaseModel):
     split: str | None = None
     in_table: bool = False
     """Whether these are columns of the labelled table itself."""
+    query: LabelQuery | None = None
+    kind: TaskKindName | None = None
+    """The kind of a query's task, which has no column of labels to tell it."""
+
+    @classmethod
+    def of(cls, task: Task) -> "StoredTask":
+        """Return what is stored of a task, beside its table of labels."""
+        return cls(
+            label=task.label,
+            known=task.known,
+            known_after=task.known_after,
+            split=task.split,
+            in_table=task.in_table,
+            query=task.query,
+            kind=task.kind if task.query else None,
+        )
 
 
 class Relation(NamedTuple):
@@ -54,34 +74,70 @@ class Relation(NamedTuple):
     name: str
 
 
+class _Fingerprinted(BaseModel):
+    """The fields of a schema that has one task, as the first formats had them."""
+
+    tables: tuple[TableSchema, ...]
+    task: StoredTask | None
+    forgotten: int | None
+
+
 class StoredSchema(BaseModel):
-    """The tables, whose positions are their numbers in every row, and the task."""
+    """The tables, whose positions are their numbers in every row, and the tasks."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     tables: tuple[TableSchema, ...]
-    task: StoredTask
+    """A table keeps its number for good, so one that was added lies after those of labels."""
+    tasks: dict[str, StoredTask]
+    """Each has the name of the table that holds its labels."""
     forgotten: int | None = None
     """The latest time from which a compaction has counted back `keep`, and dropped a row."""
+    unfilled: tuple[str, ...] = ()
+    """`GraphSchema` explains this."""
+    chosen: str | None = Field(default=None, exclude=True)
+    """The task that `for_task` chose. No file stores it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one_task(cls, fields: Any) -> Any:
+        """Earlier formats had one `task`, whose labels were the last table."""
+        if not isinstance(fields, dict) or "task" not in fields:
+            return fields
+        fields = dict(fields)
+        labels = TableSchema.model_validate(fields["tables"][-1])
+        fields["tasks"] = {labels.name: fields.pop("task")}
+        return fields
+
+    def replaced(self, **fields: Any) -> "StoredSchema":
+        """Return the schema with other `fields`. Unlike `model_copy`, it keeps nothing cached."""
+        own = {name: getattr(self, name) for name in StoredSchema.model_fields}
+        return StoredSchema(**(own | fields))
 
     @cached_property
     def graph(self) -> GraphSchema:
         """The same schema, as code outside this layout reads it."""
-        labels = self.labels
-        label = labels.features.fields.get(self.task.label)
-        task = Task(
-            name=labels.name,
-            kind=_TASK_KINDS[label.first.kind] if label else "classification",
-            table=self.tables[self.entity_table].name,
+        tables = {table.name: table for table in self.tables if table.name not in self.tasks}
+        tasks = {name: self._task(name) for name in self.tasks}
+        whole = GraphSchema(tables=tables, tasks=tasks, unfilled=self.unfilled)
+        return whole if self.chosen is None else whole.for_task(self.chosen)
+
+    def _task(self, name: str) -> Task:
+        stored, labels = self.tasks[name], self.tables[self.numbers[name]]
+        label = labels.features.fields.get(stored.label)
+        (table,) = labels.links.values()
+        return Task(
+            name=name,
+            kind=_TASK_KINDS[label.first.kind] if label else stored.kind or "classification",
+            table=table,
             label_rows=labels,
-            label=self.task.label,
-            known=self.task.known,
-            known_after=self.task.known_after,
-            split=self.task.split,
-            in_table=self.task.in_table,
+            label=stored.label,
+            known=stored.known,
+            known_after=stored.known_after,
+            split=stored.split,
+            in_table=stored.in_table,
+            query=stored.query,
         )
-        tables = {table.name: table for table in self.tables if table is not labels}
-        return GraphSchema(tables=tables, tasks={task.name: task})
 
     def fingerprinted(self) -> bytes:
         """Return the text that a graph's fingerprint covers.
@@ -100,13 +156,17 @@ class StoredSchema(BaseModel):
             for table in self.tables
             if (given := table.model_dump(exclude=not_later, exclude_defaults=True))
         }
+        task = next(iter(self.tasks.values()), None)
+        if len(self.tasks) > 1 or (task and task.query):
+            later[""] = {name: each.model_dump() for name, each in self.tasks.items()}
         about_requests = {"tables": {"__all__": {"features": {"flags"}}}}
-        first = self.model_dump_json(include=fields, exclude=about_requests)
+        shape = _Fingerprinted(tables=self.tables, task=task, forgotten=self.forgotten)
+        first = shape.model_dump_json(include=fields, exclude=about_requests)
         return (first + (json.dumps(later) if later else "")).encode()
 
     @cached_property
     def numbers(self) -> Mapping[str, int]:
-        """The number of each table, by its name. The labels have the name of their task."""
+        """The number of each table, by its name. Labels have the name of their task."""
         return {table.name: number for number, table in enumerate(self.tables)}
 
     @cached_property
@@ -118,30 +178,72 @@ class StoredSchema(BaseModel):
             for slot, (column, parent) in enumerate(table.links.items())
         )
 
-    @property
-    def label_table(self) -> int:
-        """The number of the table that holds the labels."""
-        return len(self.tables) - 1
+    @cached_property
+    def relation_numbers(self) -> Mapping[str, int]:
+        """The number of each relation, by its name. They move when a link is added."""
+        return {relation.name: number for number, relation in enumerate(self.relations)}
+
+    @cached_property
+    def first_relations(self) -> Array:
+        """The number of each table's first relation, and then of all, as int64 [tables + 1]."""
+        return np.cumsum([0, *(len(table.links) for table in self.tables)])
+
+    @cached_property
+    def label_tables(self) -> frozenset[int]:
+        """The numbers of the tables that hold the labels of any task."""
+        return frozenset(self.numbers[name] for name in self.tasks)
+
+    @cached_property
+    def holds_labels(self) -> Array:
+        """A mask of those tables."""
+        return np.array([table.name in self.tasks for table in self.tables], bool)
+
+    # One task: that which was chosen, or the only one
+
+    def for_task(self, name: str | None) -> "StoredSchema":
+        """Return the same tables, of which the next few properties speak for this task."""
+        name = self.graph.for_task(name).task().name
+        if len(self.tasks) == 1 or name == self.chosen:
+            return self
+        if name not in self._of_each_task:
+            self._of_each_task[name] = self.replaced(chosen=name)
+        return self._of_each_task[name]
+
+    @cached_property
+    def _of_each_task(self) -> dict[str, "StoredSchema"]:
+        return {}
 
     @property
+    def task(self) -> StoredTask:
+        """The columns of the task."""
+        return self.tasks[self.labels.name]
+
+    @cached_property
+    def label_table(self) -> int:
+        """The number of the table that holds the task's labels."""
+        return self.numbers[self.graph.task().name]
+
+    @cached_property
     def label_relation(self) -> int:
         """The number of the relation from each label to the row that it labels."""
-        return len(self.relations) - 1
+        return int(self.first_relations[self.label_table])
 
     @property
     def labels(self) -> TableSchema:
-        """The table that holds the labels."""
+        """The table that holds the task's labels."""
         return self.tables[self.label_table]
 
-    @property
+    @cached_property
     def entity_table(self) -> int:
         """The number of the table whose rows are labelled and asked about."""
-        return self.relations[self.label_relation].parent
+        return self.numbers[self.graph.entity_table().name]
 
-    @property
+    # All tasks alike
+
+    @cached_property
     def timed(self) -> bool:
         """Whether examples have times."""
-        return self.labels.time is not None
+        return any(self.tables[number].time for number in self.label_tables)
 
     @cached_property
     def most_links(self) -> int:
@@ -174,4 +276,4 @@ class StoredSchema(BaseModel):
         tables = list(self.tables)
         for number, own in features.items():
             tables[number] = tables[number].model_copy(update={"features": own})
-        return StoredSchema(tables=tuple(tables), task=self.task, forgotten=self.forgotten)
+        return self.replaced(tables=tuple(tables))

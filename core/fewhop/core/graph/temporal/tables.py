@@ -64,13 +64,11 @@ class Tables:
 
     schema: StoredSchema
     first_schema: StoredSchema
-    """The snapshot's schema, from which `schema` has grown."""
+    """The schema from which changes have grown `schema`, by columns and categories alone."""
     segments: tuple[Segment, ...]
     """The newest comes first, and the snapshot's last."""
     stack: Array
     """The segments as kernels read them."""
-    first_relations: Array
-    """The number of each table's first relation, and then of all, as int64 [tables + 1]."""
     rows: int
     """How many rows stand now, without labels and without ids that only a link has named."""
     links: int
@@ -83,7 +81,7 @@ class Tables:
     @classmethod
     def of(cls, schema: StoredSchema, parts: Sequence[Rows]) -> "Tables":
         """Return tables whose one segment holds `parts`, in the order in which they happened."""
-        return cls.on(schema, Segment.of(parts, _first_relations(schema), schema.label_table))
+        return cls.on(schema, Segment.of(parts, schema.first_relations, schema.holds_labels))
 
     @classmethod
     def on(cls, schema: StoredSchema, base: Segment) -> "Tables":
@@ -93,7 +91,6 @@ class Tables:
             first_schema=schema,
             segments=(),
             stack=NO_STACK,
-            first_relations=_first_relations(schema),
             rows=0,
             links=0,
         )
@@ -107,13 +104,27 @@ class Tables:
         lists, entries = named["lists"], named["entries"]
         if not _is_sound(schema, content, lists, entries):
             return None
-        return cls.on(schema, Segment.completed(content, lists, entries, schema.label_table))
+        return cls.on(schema, Segment.completed(content, lists, entries, schema.holds_labels))
 
     def parts(self) -> dict[str, Array]:
         """Return the arrays of the one segment, by the names that a file stores them under."""
         (base,) = self.segments
         named = base.content._asdict() | {"lists": base.lists, "entries": base.entries}
         return {f"tables.{name}": array for name, array in named.items()}
+
+    def for_task(self, name: str | None) -> "Tables":
+        """Return the same segments, under the schema that speaks for one task."""
+        schema = self.schema.for_task(name)
+        if schema is self.schema:
+            return self
+        if schema.chosen not in self._of_each_task:
+            first = self.first_schema.for_task(name)
+            self._of_each_task[schema.chosen] = replace(self, schema=schema, first_schema=first)
+        return self._of_each_task[schema.chosen]
+
+    @cached_property
+    def _of_each_task(self) -> dict[str | None, "Tables"]:
+        return {}
 
     def fingerprint(self) -> str:
         """Return a digest of the schema, and of the rows and versions of the snapshot's segment.
@@ -188,13 +199,13 @@ class Tables:
         """
         parts = [segment.content for segment in reversed(self.segments)]
         content = Rows.settled(parts) if len(parts) > 1 else parts[0]
-        kept, schema = kept_rows(content, self.schema, self.first_relations, forget=forget)
+        kept, schema = kept_rows(content, self.schema, forget=forget)
         return Tables.of(schema, kept)
 
     def as_arrived(self, seeds: Seeds) -> "Tables":
         """Return tables of one segment as the examples `seeds` read them. Nothing may be added."""
         (base,) = self.segments
-        spans = held_spans(base.content, seeds, self.schema.label_table)
+        spans = held_spans(base.content, seeds, self.schema.holds_labels)
         if spans is None:
             return self
         base = base.read_by(spans)
@@ -202,19 +213,18 @@ class Tables:
         return replace(self, segments=(base,), stack=stack, exempt_links=links)
 
     def _segment(self, parts: Sequence[Rows]) -> Segment:
-        return Segment.of(parts, self.first_relations, self.schema.label_table)
+        return Segment.of(parts, self.schema.first_relations, self.schema.holds_labels)
 
     def _under(self, top: Segment, schema: StoredSchema) -> "Tables":
         assert not self.exempt_links
         rows, links = _count_added(
-            top.content.rows, top.content.spans, self.first_relations, schema.label_table
+            top.content.rows, top.content.spans, schema.first_relations, schema.holds_labels
         )
         return Tables(
             schema=schema,
             first_schema=self.first_schema,
             segments=(top, *self.segments),
             stack=top.onto(self.stack),
-            first_relations=self.first_relations,
             rows=self.rows + rows,
             links=self.links + links,
         )
@@ -281,8 +291,12 @@ class Tables:
 
         `seeds` are rows of the entity table, as int64 [seeds, 2] with SEED_KEY and SEED_TIME.
         """
-        relations = self.schema.into(self.schema.entity_table)
-        relations.remove(self.schema.label_relation)
+        schema = self.schema
+        relations = [
+            number
+            for number in schema.into(schema.entity_table)
+            if schema.relations[number].child not in schema.label_tables
+        ]
         counts = np.zeros(len(seeds), np.int64)
         _count_all(self.stack, seeds, np.array(relations, np.int64), new_cursor(self.stack), counts)
         return counts
@@ -314,8 +328,8 @@ class Tables:
         cells: dict[str, Any] = {table.id: content.id(position)} if table.id else {}
         for column, parent in zip(table.links, self.find(row[LINKS:]).tolist(), strict=False):
             cells[column] = None if parent == NO_HANDLE else Rows.id(*self.place(parent))
-        if row[TABLE] == self.schema.label_table:
-            times = {table.time: row[EXAMPLE_TIME], self.schema.task.known: row[TIME]}
+        if task := self.schema.tasks.get(table.name):
+            times = {table.time: row[EXAMPLE_TIME], task.known: row[TIME]}
         else:
             times = {table.updated: since, table.time: row[TIME]}
         for name, time in times.items():
@@ -338,10 +352,6 @@ class Tables:
             drawn = random.choice(positions, min(count - len(found), len(positions)), replace=False)
             found.update(map(segment.content.id, drawn.tolist()))
         return sorted(row_id for row_id in found if self.key_of(table, row_id))
-
-
-def _first_relations(schema: StoredSchema) -> Array:
-    return np.cumsum([0, *(len(table.links) for table in schema.tables)])
 
 
 def _is_sound(schema: StoredSchema, content: Rows, lists: Array, entries: Array) -> bool:
@@ -398,14 +408,14 @@ def _count_all(stack: Array, seeds: Array, relations: Array, cursor: Array, out:
 
 @kernel
 def _count_added(
-    rows: Array, spans: Array, first_relations: Array, label_table: int
+    rows: Array, spans: Array, first_relations: Array, holds_labels: Array
 ) -> tuple[int, int]:
     """Count the rows and the links that a segment adds, less those that it retracts."""
     num_rows, num_links = 0, 0
     for position, row in enumerate(rows[:-1]):
         sign = 1 if row[TABLE] >= 0 else -1
         table = row[TABLE] if sign > 0 else ~row[TABLE]
-        if table != label_table and row[TIME] != NEVER and not has_ended(spans, position):
+        if not holds_labels[table] and row[TIME] != NEVER and not has_ended(spans, position):
             num_rows += sign
             for slot in range(first_relations[table + 1] - first_relations[table]):
                 if row[LINKS + slot] != NO_KEY:

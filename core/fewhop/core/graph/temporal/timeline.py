@@ -7,7 +7,6 @@ from fewhop.core.graph.temporal.rows import LabelRow, Row, RowsAsOf, find_row, f
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.schema.records import KnownLabel, LinkedRows, RowVersion, StoredRow, written_time
 from fewhop.core.schema.tables import TableSchema
-from fewhop.core.schema.task import Task
 from fewhop.core.schema.times import NEVER, format_time
 
 
@@ -38,7 +37,10 @@ def stored_row(
     row = None if node is None else find_row(tables, node, at) or find_row(tables, node)
     if row is None:
         raise unknown_row(table, row_id, "id", "An id in a path must be percent-encoded.")
-    past, task = RowsAsOf(tables, at), schema.task()
+    past = RowsAsOf(tables, at)
+    # Labels of several tasks would not be told apart, so they are shown once one has been chosen.
+    tasks = [each for each in schema.tasks.values() if each.table == table.name and not each.query]
+    task = tasks[0].name if len(tasks) == 1 else None
     timeline = [
         LinkedRows(
             table=link.child,
@@ -49,11 +51,12 @@ def stored_row(
         for link in schema.links_into(table.name)
     ]
     # The latest label is read whichever page is asked for.
-    labels = past.labels(row.node, max(page.stop, 1)) if table.name == task.table else []
+    labels = past.labels(row.node, max(page.stop, 1), task) if task else []
+    num_labels = past.count(row.node, schema.label_link(task)) if task else 0
     counts = [rows.count for rows in timeline]
-    versions = find_versions(tables, row.node, at, page.stop + 1) if task.timed else []
+    versions = find_versions(tables, row.node, at, page.stop + 1) if schema.timed else []
     versions = versions if any(each.time <= at for each in versions) or versions[1:] else []
-    longest = max([*counts, len(versions), past.count(row.node, schema.label_link())])
+    longest = max([*counts, len(versions), num_labels])
     cells = row.cells() if row.is_known(at) else {}
     return StoredRow(
         id=row_id,
@@ -65,7 +68,7 @@ def stored_row(
         degree=sum(counts),
         timeline=timeline,
         versions=[_version(*pair) for pair in list(zip_longest(versions, versions[1:]))[page]],
-        labels=[_known_label(each, task) for each in labels[page]],
+        labels=[_known_label(each, timed=schema.timed) for each in labels[page]],
         next_offset=page.stop if page.start < page.stop < longest else None,
         at=format_time(at),
         graph_version=version,
@@ -83,6 +86,6 @@ def _version(row: Row, before: Row | None) -> RowVersion:
     return RowVersion(since=since, removed=False, changed=changed)
 
 
-def _known_label(row: LabelRow, task: Task) -> KnownLabel:
-    example_time = format_time(row.example_time) if task.timed else None
+def _known_label(row: LabelRow, *, timed: bool) -> KnownLabel:
+    example_time = format_time(row.example_time) if timed else None
     return KnownLabel(label=row.label, time=example_time, known=written_time(row.time))

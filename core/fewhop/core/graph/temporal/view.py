@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -56,6 +57,22 @@ class TableView(GraphView):
     def schema(self) -> GraphSchema:
         return self.storage.schema.graph
 
+    def for_task(self, name: str | None) -> Self:
+        storage = self.storage.for_task(name)
+        if storage is self.storage:
+            return self
+        task = storage.schema.chosen
+        if task not in self._of_each_task:
+            # A task that was added since the snapshot is not in that.
+            is_in_snapshot = task in self.snapshot.storage.schema.tasks
+            snapshot = self.snapshot.for_task(task) if is_in_snapshot else self.snapshot
+            self._of_each_task[task] = replace(self, snapshot=snapshot, storage=storage)
+        return self._of_each_task[task]
+
+    @cached_property
+    def _of_each_task(self) -> dict[str | None, Self]:
+        return {}
+
     @property
     def size(self) -> tuple[int, int]:
         return self.storage.rows, self.storage.links
@@ -90,7 +107,7 @@ class TableView(GraphView):
 
     def all_seeds(self, at: int) -> Seeds:
         """They come in the order of their ids. An id counts once a row that is known names it."""
-        table = self._flattened().table(self.schema.task().table)
+        table = self._flattened().table(self.schema.entity_table().name)
         ids = table.ids()
         order = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
         seeds = Seeds(table.keys[order].view(np.int64), np.full(len(order), at, np.int64))
@@ -113,7 +130,7 @@ class TableView(GraphView):
 
     def nearest_records(self, seeds: Seeds) -> Iterator[ValueRecord]:
         assert seeds.times is not None
-        links = self.schema.links_into(self.schema.task().table)
+        links = self.schema.links_into(self.schema.entity_table().name)
         for node, at in zip(seeds.nodes.tolist(), seeds.times.tolist(), strict=True):
             past = self.as_of(at, with_expired=True)
             rows = [

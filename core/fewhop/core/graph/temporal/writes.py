@@ -21,7 +21,7 @@ def with_rows(
     """
     if accepted and not isinstance(change, ParsedChange):
         # An earlier fewhop stored and logged rows as they were sent. Its rule reads them again.
-        change = with_parsed_rows(tables.schema.graph, change, prefix, accepted=True)
+        change = with_parsed_rows(tables.schema.graph.whole, change, prefix, accepted=True)
     if any(change.upsert_rows.values()):
         tables = _with_upserts(tables, change, timing, f"{prefix}upsert_rows", accepted=accepted)
     if not change.remove_rows:
@@ -36,27 +36,43 @@ def _with_upserts(
 ) -> Tables:
     schema = tables.schema
     draft = Draft(tables, timing, extend=change.extend or accepted)
-    labels = LabelWriter(draft, accepted=accepted)
+    tasks = schema.graph.whole.tasks
+    # Only a task that has labels among these rows, or may have, needs a writer.
+    labels = {
+        name: LabelWriter(draft, name, accepted=accepted)
+        for name, task in tasks.items()
+        if name in change.upsert_rows or (task.in_table and task.table in change.upsert_rows)
+    }
     numbers = {name: _table_number(schema, name, place) for name in change.upsert_rows}
     # Labels come last, since one may take its time from a row of the same change.
-    for name in sorted(numbers, key=lambda name: numbers[name] == schema.label_table):
+    for name in sorted(numbers, key=lambda name: name in tasks):
         rows, number = change.upsert_rows[name], numbers[name]
         if not rows:
             continue
-        if number == schema.label_table:
-            labels.write(rows, f"{place}.{name}")
+        if name in tasks:
+            labels[name].write(rows, f"{place}.{name}")
         elif not schema.tables[number].id:
             RowWriter(draft, number).append(rows, f"{place}.{name}")
         else:
             written = RowWriter(draft, number).upsert(rows, f"{place}.{name}")
-            if number == schema.entity_table:
-                labels.follow_entity_rows(written)
+            for task, writer in labels.items():
+                if tasks[task].table == name:
+                    writer.follow_entity_rows(written)
     return draft.finished()
 
 
 def _table_number(schema: StoredSchema, name: str, place: str) -> int:
+    writable = schema.graph.whole.writable
     if name not in schema.numbers:
         raise FewhopError(
-            f"{place}: there is no table {quoted(name)}. Choose from: {listed(schema.numbers)}."
+            f"{place}: there is no table {quoted(name)}. Choose from: {listed(writable)}."
+        )
+    if name not in writable:
+        query = schema.tasks[name].query
+        assert query is not None
+        events = listed(list(dict.fromkeys(path[0] for path in query.events)))
+        raise FewhopError(
+            f"{place}: the labels of {quoted(name)} follow from the rows of {events}, so it takes "
+            "none. Send those rows."
         )
     return schema.numbers[name]

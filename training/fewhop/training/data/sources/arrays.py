@@ -78,7 +78,7 @@ class Arrays:
             EDGES: TableContent(links=edges, values=values),
         }
         graph_schema = GraphSchema.of_plain_graph(schema, _task_kind(kind, classes))
-        return build_snapshot(graph_schema, tables, labels), warnings
+        return build_snapshot(graph_schema, tables, {graph_schema.task().name: labels}), warnings
 
 
 def _task_kind(stated: LabelKind | None, classes: Sequence[Label]) -> TaskKindName:

@@ -120,7 +120,8 @@ def read_plain_graph(edges: Any, nodes: Any, features: Any, reading: Reading) ->
         EDGES: TableContent(links=pairs, values=edge_values),
     }
     schema = GraphSchema.of_plain_graph(node_features.schema, labels.column.kind)
-    return PlainGraph(build_snapshot(schema, contents, labels.content()), edge_rows, labels.periods)
+    snapshot = build_snapshot(schema, contents, {schema.task().name: labels.content()})
+    return PlainGraph(snapshot, edge_rows, labels.periods)
 
 
 def _open(

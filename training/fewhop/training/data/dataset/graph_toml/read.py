@@ -196,17 +196,18 @@ def _place_labels(
     labels: TaskLabels | None,
     live: LiveRows | None,
     reading: Reading,
-) -> tuple[GraphSchema, LabelContent | None]:
+) -> tuple[GraphSchema, dict[str, LabelContent]]:
     """Return the schema of the tables with one task or none, and that task's labels."""
     schema = GraphSchema(
         tables={name: table.schema for name, table in tables.items()},
         tasks={labels.task.name: labels.task} if labels else {},
     )
     if labels is None:
-        return schema, None
+        return schema, {}
     if not reading.merging:
         _warn_of_unreached(schema, reading)
-    return schema, resolve_labels(labels, schema, tables[labels.task.table], live, reading)
+    content = resolve_labels(labels, schema, tables[labels.task.table], live, reading)
+    return schema, {labels.task.name: content}
 
 
 def _warn_of_unreached(schema: GraphSchema, reading: Reading) -> None:
