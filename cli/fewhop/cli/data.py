@@ -37,7 +37,9 @@ class Data:
         ),
     ] = None
     graph: Annotated[Path | None, _file("A graph.toml, which describes linked tables.")] = None
-    task: Annotated[str | None, Option(metavar="NAME", help="Which of its tasks.")] = None
+    task: Annotated[
+        str | None, Option(metavar="NAME", help="One of its tasks, in place of all.")
+    ] = None
     data_dir: Annotated[
         Path | None,
         Option(envvar="FEWHOP_DATA_DIR", help="Where to look for a named set before downloading."),
@@ -58,9 +60,12 @@ class Data:
                 )
             return self.graph
         if others == ["dataset"] and str(self.dataset).lower() == "payments":
-            from fewhop.training.data.sources.public.payments import generate_payments
+            from fewhop.training.data.sources.public import payments
 
-            return generate_payments()
+            graph = payments.generate_payments()
+            if self.task:
+                graph["tasks"] |= payments.DERIVED_TASKS
+            return graph
         if self.task:
             raise FewhopError("--task names a task of a graph.toml. Name that with --graph.")
         return None
@@ -94,12 +99,12 @@ class Data:
         reading = Reading(parsed_options(self.options), live, merging)
         return datasets.dataset_of_tables(self.edges, self.nodes, self.features, reading)
 
-    def read_each_task(self) -> "list[Dataset]":
+    def read_each_task(self) -> "tuple[Dataset, ...]":
         """Read the data, as a dataset for each task of a graph.toml unless one is named."""
         from fewhop.training.data.dataset.dataset import dataset_of_each_task
 
         graph = None if self.task else self.linked()
-        return [self.read()] if graph is None else dataset_of_each_task(graph)
+        return (self.read(),) if graph is None else dataset_of_each_task(graph)
 
     def _for_tables(self) -> list[str]:
         """Return the names of the given options that only tables of edges and nodes take."""

@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name in ("demo", "init", "inspect", "train", "bound", "predict", "serve", "refresh"):
+for name in ("demo", "init", "inspect", "labels", "train", "bound", "predict", "serve", "refresh"):
     app.command()(getattr(import_module(f"fewhop.cli.commands.{name}"), name))
 for command in (releases.releases, releases.promote, releases.rollback):
     app.command()(command)

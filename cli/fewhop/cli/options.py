@@ -26,6 +26,9 @@ At = Annotated[
     Option(metavar="TIME", help="For linked tables: use what was known then. By default, now."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Raw = Annotated[
+    bool, Option("--raw", help="Put no ' before text that a spreadsheet would run as a formula.")
+]
 Host = Annotated[str, Option(envvar="FEWHOP_HOST", help="The address to listen on.")]
 Port = Annotated[int, Option(envvar="FEWHOP_PORT", min=0, max=65535, help="0 takes a free one.")]
 

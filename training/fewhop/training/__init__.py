@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fewhop.core.releases.report import Report
+from fewhop.core.releases.report import Report, Reports
 
 if TYPE_CHECKING:
     from fewhop.training.data.dataset.dataset import Dataset
     from fewhop.training.pipeline.run import train
 
-__all__ = ["Dataset", "Report", "train"]
+__all__ = ["Dataset", "Report", "Reports", "train"]
 
 
 def __getattr__(name: str) -> Any:

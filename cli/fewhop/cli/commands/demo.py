@@ -6,13 +6,14 @@ import shlex
 import signal
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from fewhop.cli.commands.serve import NoKey
-from fewhop.cli.commands.train import table
+from fewhop.cli.commands.train import tables
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import Host, Port
 from fewhop.core.errors import FewhopError
@@ -21,6 +22,7 @@ from fewhop.core.replica.startup import open_replica
 
 if TYPE_CHECKING:
     from fewhop.service.protocols.examples import Tour
+    from fewhop.training import Dataset
 
 _NO_SEARCH = {"epic": {"search_seconds": 0}}
 # The generated graph is so small that only a deep teacher is slow on it.
@@ -43,8 +45,8 @@ def demo(
 ) -> None:
     """Train on a generated graph or DATA, serve, and print requests to try.
 
-    For linked tables with times, try --dataset payments. Nothing is kept without --out.
-    It takes its keys from FEWHOP_API_KEY and FEWHOP_READ_KEY.
+    For linked tables with times, try --dataset payments, which has two tasks. Nothing is kept
+    without --out. It takes its keys from FEWHOP_API_KEY and FEWHOP_READ_KEY.
     """
     again = f"fewhop serve {shlex.quote(str(out))}"
     if out and ModelFolder.at(out).exists:
@@ -69,16 +71,19 @@ def demo(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the folder is cleared away
     with tempfile.TemporaryDirectory(prefix="fewhop-demo-") as directory:
         folder = ModelFolder.at(out or Path(directory) / "demo")
-        dataset = data.read("demo")
+        is_payments = (data.dataset or "").lower() == "payments"
+        dataset = _payments(data) if is_payments else data.read("demo")
         if not out:  # also before the training, which on a large graph would be a pity to lose
             print(fate, file=sys.stderr)
         config = _DEEP if dataset.name == "demo" else _NO_SEARCH
         report = train(dataset, folder.path, config=config)
-        print(table(report))
-        if (data.dataset or "").lower() == "payments":
-            requests = _on_payments()
+        print(tables(report))
+        tasks = list(dataset.snapshot.schema.tasks)
+        if is_payments and "fraud" in tasks:
+            requests = _on_payments(tasks)
         else:
-            requests = example_requests(open_replica(folder, None).view).tour
+            view = open_replica(folder, None).view
+            requests = example_requests(view.for_task(tasks[0])).tour
 
         def invite() -> None:
             for title, (path, body) in requests.items():
@@ -98,15 +103,28 @@ def _key_option() -> str:
     return ""
 
 
-def _on_payments() -> "Tour":
+def _payments(data: Data) -> "Dataset":
+    """Read the payments tables with both of their tasks, unless one is named."""
+    from fewhop.training import Dataset
+    from fewhop.training.data.sources.public.payments import DERIVED_TASKS
+
+    graph = data.linked()
+    assert isinstance(graph, dict)
+    graph["tasks"] |= DERIVED_TASKS
+    return replace(Dataset.from_graph(graph, data.task), name="payments")
+
+
+def _on_payments(tasks: list[str]) -> "Tour":
     """Return the requests that tell the story of one payment in the payments demo."""
     from fewhop.service.protocols.examples import CHANGE, PREDICT
     from fewhop.training.data.sources.public.payments import next_rows
 
     login, payment = next_rows()
-    before = {"nodes": [payment["payer"]], "at": "2026-01-01 00:00"}
+    before: dict[str, Any] = {"nodes": [payment["payer"]], "at": "2026-01-01 00:00"}
+    if len(tasks) > 1:
+        before = {"task": "fraud", **before}
     after, waiting = before | {"at": payment["at"]}, {"upsert_rows": {"payments": [payment]}}
-    return {
+    tour: Tour = {
         "The newest account, as of midnight": (PREDICT, before),
         "Its first payment waits. Score it with that, and write nothing": (
             PREDICT,
@@ -119,3 +137,7 @@ def _on_payments() -> "Tour":
         "Ask again, and for the rows that weighed most": (PREDICT, after | {"explain": True}),
         "As of midnight the answer is what it was, since those rows came later": (PREDICT, before),
     }
+    if "dormant" in tasks:
+        title = "Ask the same graph another question: will it pay nothing in the next 14 days?"
+        tour[title] = PREDICT, after | {"task": "dormant"}
+    return tour

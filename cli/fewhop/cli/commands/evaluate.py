@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fewhop.cli.options import Folder, Json, Store
-from fewhop.core.errors import FewhopError, need_extra
+from fewhop.cli.options import Folder, Json, Store, Task
+from fewhop.core.errors import FewhopError, flag, need_extra
 from fewhop.core.files import staged
 from fewhop.core.inference.scorer import DEFAULT, Scorer
 from fewhop.core.releases.catalog import Catalog
@@ -36,7 +36,10 @@ _Within = Annotated[str, Option(metavar="TIME", help="How far from that a logged
 
 def evaluate(
     folder: Folder,
-    labels: Annotated[Path, Option(metavar="FILE", help=_LABELS)],
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help=f"{_LABELS} A task that has a query needs none.")
+    ] = None,
+    task: Task = None,
     decisions: _Decisions = None,
     id_column: _Id = None,
     label: _Label = None,
@@ -62,7 +65,7 @@ def evaluate(
             raise FewhopError(f"--html: name a file in a folder that exists, not {page}.")
     sources = _sources(labels, decisions, id_column, label, time, within, store)
     warnings: list[str] = []
-    with closing(Catalog.open(ModelFolder.at(folder), store)) as catalog:
+    with closing(Catalog.open(ModelFolder.at(folder), store, task=task)) as catalog:
         current = catalog.current_release()
         late, groups = sources.cases(catalog, current, [model or DEFAULT], warnings)
     judge = judge_of(current, late, groups)
@@ -99,6 +102,7 @@ def threshold(
     labels: Annotated[
         Path | None, Option(metavar="FILE", help=f"{_LABELS} By default, the validation nodes.")
     ] = None,
+    task: Task = None,
     decisions: _Decisions = None,
     id_column: _Id = None,
     label: _Label = None,
@@ -117,12 +121,10 @@ def threshold(
 
     if not 0 < precision <= 1:
         raise FewhopError(f"--precision must be a share over 0 and up to 1, not {precision:g}.")
-    if not labels and (decisions or id_column or label or time):
-        raise FewhopError("--decisions, --id, --label and --time need --labels. Add that.")
     sources = None
-    if labels:
+    if labels or decisions or id_column or label or time:
         sources = _sources(labels, decisions, id_column, label, time, within, store)
-    with closing(Catalog.open(ModelFolder.at(folder), store, Scorer)) as catalog:
+    with closing(Catalog.open(ModelFolder.at(folder), store, Scorer, task)) as catalog:
         catalog.warn_if_unserved()
         found = refitted(catalog, precision, positive_class, sources)
         for warning in found.warnings:
@@ -136,6 +138,8 @@ def threshold(
         print(json.dumps(facts | {"warnings": found.warnings, "report": report}, indent=1))
         return
     place = shlex.quote(str(folder)) + " --store URL" * bool(store)
+    if task:
+        place += f" {flag('task', task)}"
     print(as_text(found.rows()))
     if promote:
         print(f"Release {number} is current. To go back to {before}: fewhop rollback {place}")
@@ -144,7 +148,7 @@ def threshold(
 
 
 def _sources(
-    labels: Path,
+    labels: Path | None,
     decisions: Path | None,
     id_column: str | None,
     label: list[str] | None,
@@ -159,4 +163,7 @@ def _sources(
         reach = parse_duration(within)
     except ValueError as error:
         raise FewhopError(f"--within {error}.") from error
-    return Sources(LabelFile(labels, id_column, tuple(label or ()), time), decisions, store, reach)
+    if not labels and (id_column or label or time):
+        raise FewhopError("--id, --label and --time need --labels. Add that.")
+    given = LabelFile(labels, id_column, tuple(label or ()), time) if labels else None
+    return Sources(given, decisions, store, reach)

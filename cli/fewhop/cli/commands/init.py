@@ -43,7 +43,7 @@ def init(
     out.write_text(draft.text, "utf-8")
     for warning in draft.warnings:
         log.warning(warning)
-    tasks = "no task. Add one, or name the column to predict with --label"
+    tasks = "no task. Add one as its last lines show, or name a column to predict with --label"
     if draft.tasks:
         tasks = f"the task{'s' * (len(draft.tasks) > 1)} {listed(draft.tasks)}"
     sizes = f"{counted(draft.tables, 'table')}, {counted(draft.links, 'link')}"

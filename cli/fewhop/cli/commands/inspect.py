@@ -10,7 +10,7 @@ from typer import Option
 from fewhop.cli.data import Data, takes_data
 from fewhop.cli.options import At, Json, time_of
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.releases.report import amount
+from fewhop.core.releases.report import amount, percent
 
 if TYPE_CHECKING:
     from fewhop.training.data.dataset.summary import GraphSummary, Span, TablesSummary, TaskSummary
@@ -112,14 +112,31 @@ def _tables_lines(summary: "TablesSummary") -> Iterator[str]:
 
 def _task_lines(name: str, task: "TaskSummary") -> Iterator[str]:
     delay = f", usually known after {task.known_after}" if task.known_after else ""
-    yield f"\nTask {name}: {quoted(task.label)} of {task.table}, by {task.metric}{delay}"
+    if query := task.query:
+        yield f"\nTask {name}: {task.rows:,} examples of {task.table}, by {task.metric}"
+        where = f" where {query['where']}" if query["where"] else ""
+        events = listed(query["events"] or ())
+        yield f"Label: {query['target']}, of {events}{where} in the next {query['horizon']}"
+        before = f"in the last {query['active']}" if query["active"] else "before"
+        yield f"Examples: every {query['every']}, the rows with such an event {before}"
+    else:
+        yield f"\nTask {name}: {quoted(task.label)} of {task.table}, by {task.metric}{delay}"
     if task.values:
         least, median, most = map(amount, task.values.values())
         yield f"Values: {least} to {most}, with a median of {median}"
-    else:
+    elif task.rows:
         yield f"Classes: {_commonest(task.classes)}"
     splits = [(split, span.rows, _dates(span)) for split, span in task.splits.items()]
     yield from _aligned(("Split", "Labels", "Times"), splits)
+    yield from _period_lines(task)
+
+
+def _period_lines(task: "TaskSummary") -> Iterator[str]:
+    """Show how the label moves over time."""
+    heading = "Mean" if task.shown_class is None else f"Class {quoted(task.shown_class)}"
+    spelt = amount if task.shown_class is None else percent
+    periods = [(_dates(each), each.rows, spelt(each.label)) for each in task.over_time]
+    yield from _aligned(("Period", "Labels", heading), periods)
 
 
 def _column_lines(columns: Sequence["Role"]) -> Iterator[str]:

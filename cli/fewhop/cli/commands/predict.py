@@ -13,11 +13,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from typer import Argument, Option
 
-from fewhop.cli.csv_output import write_csv
-from fewhop.cli.options import At, Folder, Store, time_of
+from fewhop.cli.options import At, Folder, Raw, Store, time_of
+from fewhop.cli.table_output import check_out, save_table, write_csv
 from fewhop.core import FewhopError, Predictor
 from fewhop.core.errors import quoted
-from fewhop.core.files import staged_privately
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import TableView
 from fewhop.core.graph.view import GraphView
@@ -56,10 +55,7 @@ def predict(
     ] = None,
     model: Annotated[str | None, Option(help="By default, the release's default student.")] = None,
     store: Store = None,
-    raw: Annotated[
-        bool,
-        Option("--raw", help="Put no ' before text that a spreadsheet would run as a formula."),
-    ] = False,
+    raw: Raw = False,
 ) -> None:
     """Print id,label,confidence as CSV, or for numbers id,value,low,high, at one graph version."""
     if ids and source:
@@ -71,7 +67,9 @@ def predict(
         raise FewhopError("Give --at or --time, not both.")
     moment = time_of(at)
     if out:
-        _check_out(out, source)
+        check_out(out)
+    if out and source and out.resolve() == source.resolve():
+        raise FewhopError(f"--out would replace {out}, which is the --input. Name another file.")
     with Predictor.open(folder, store=store, models=[model or DEFAULT]) as predictor:
         view = predictor._replica.view
         timed = view.schema.task().timed
@@ -101,20 +99,10 @@ def predict(
         shows_progress = bool(out) or not sys.stdout.isatty()
         parts = _with_progress(bulk.parts(seeds), len(seeds), shows_progress)
         if out:
-            _save((part | _repeated(bulk.origin, len(part["id"])) for part in parts), out, raw)
+            save_table((part | _repeated(bulk.origin, len(part["id"])) for part in parts), out, raw)
             log.info("Wrote %s rows to %s", f"{len(seeds):,}", out)
         else:
             write_csv(parts, sys.stdout, raw)
-
-
-def _check_out(out: Path, source: Path | None) -> None:
-    """Refuse a file that cannot or must not be written, before any work is done."""
-    if out.suffix.lower() not in (".csv", ".parquet"):
-        raise FewhopError(f"--out: name a .csv or a .parquet file, not {out}.")
-    if out.is_dir() or not out.parent.is_dir():
-        raise FewhopError(f"--out: name a file in a folder that exists, not {out}.")
-    if source and out.resolve() == Path(source).resolve():
-        raise FewhopError(f"--out would replace {out}, which is the --input. Name another file.")
 
 
 def _seeds(view: GraphView, ids: Iterable[str], times: Array | int, skip_unknown: bool) -> Seeds:
@@ -157,14 +145,3 @@ def _repeated(values: dict[str, str | int], count: int) -> Columns:
         name: np.full(count, value, object if isinstance(value, str) else np.int64)
         for name, value in values.items()
     }
-
-
-def _save(parts: Iterable[Columns], out: Path, raw: bool) -> None:
-    with staged_privately(out) as draft:
-        if out.suffix.lower() == ".parquet":
-            from fewhop.training.data.dataset.batches import write_parquet
-
-            write_parquet(parts, draft)
-        else:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                write_csv(parts, file, raw)

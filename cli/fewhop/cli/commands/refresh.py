@@ -7,7 +7,7 @@ from pydantic_core import to_json
 from typer import Exit, Option
 
 from fewhop.cli.commands.train import table
-from fewhop.cli.options import Folder, Json, Store
+from fewhop.cli.options import Folder, Json, Store, Task
 from fewhop.core.inference.tasks import scale_of, shown
 from fewhop.core.inference.tasks.base import Scale
 from fewhop.core.releases.folder import ModelFolder
@@ -26,6 +26,7 @@ _STATUSES = {
 
 def refresh(
     folder: Folder,
+    task: Task = None,
     store: Store = None,
     promote: Annotated[
         bool, Option(help="With --no-promote, the release is only written and judged.")
@@ -49,6 +50,8 @@ def refresh(
 ) -> None:
     """Train on the live graph, and promote the release if it is no worse than the current one.
 
+    A task that has a query derives its labels from that graph.
+
     Settings that are not given here are those that the current release was given. The exit status
     is 0 if it passed, 3 if it is worse, the graph has a leak or the current release is held, and 4
     if there are too few labels to tell.
@@ -66,7 +69,13 @@ def refresh(
     )
     overrides = merged(read_config(config) if config else {}, given)
     result = refreshing.refresh(
-        ModelFolder.at(folder), store, overrides, margin=margin, promote=promote, allow=allow or ()
+        ModelFolder.at(folder),
+        store,
+        overrides,
+        margin=margin,
+        promote=promote,
+        allow=allow or (),
+        task=task,
     )
     judgement, report = result.judgement, result.report
     if as_json:

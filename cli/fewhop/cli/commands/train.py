@@ -16,7 +16,7 @@ from fewhop.core.errors import FewhopError, flag, quoted
 from fewhop.core.inference.tasks import shown
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import SERVED, Report, Scores, amount
+from fewhop.core.releases.report import SERVED, Report, Reports, Scores, amount
 from fewhop.training import settings
 
 _CLASSES = 10
@@ -51,7 +51,8 @@ def train(
 ) -> None:
     """Train a teacher, distil its students, and write the next release.
 
-    An interrupted run leaves the folder as it was, and the same command resumes it.
+    Each task of a graph.toml gets a release, unless --task names one. An interrupted run adds no
+    part of a release, and the same command resumes it.
     """
     from fewhop.training import train as run
     from fewhop.training.engine import distributed
@@ -62,27 +63,44 @@ def train(
     options = {name: value for name, value in options.items() if value is not False}
     if tune and options.get("tune_seconds") is None:
         options["tune_seconds"] = settings.TUNE_SECONDS
-    report = run(data.read(), out, teacher_scores=teacher_scores, config=config, **options)
+    dataset = data.read()
+    report = run(dataset, out, teacher_scores=teacher_scores, config=config, **options)
     if distributed.rank() > 0:
         return
     if as_json:
         print(report.model_dump_json(indent=1))
-    else:
-        print(table(report), _next_step(out, report.release), sep="\n")
+        return
+    reports = (
+        report.tasks
+        if isinstance(report, Reports)
+        else {dataset.snapshot.schema.task().name: report}
+    )
+    print(tables(report))
+    for task, each in reports.items():
+        print(_next_step(out, task, each.release))
 
 
-def _next_step(out: Path, release: int) -> str:
+def _next_step(out: Path, task: str, release: int) -> str:
     """Say how to put the release to use, which depends on the one that servers use now."""
     folder, wrote = shlex.quote(str(out)), f"Wrote release {release}."
     promote = f"fewhop promote {folder} {release}"
+    if len(ModelFolder.at(out).task_keys()) > 1:
+        wrote, promote = f"Wrote release {release} of {task}.", f"{promote} {flag('task', task)}"
     try:
-        with closing(Catalog.open(ModelFolder.at(out), None)) as catalog:
+        with closing(Catalog.open(ModelFolder.at(out), None, task=task)) as catalog:
             current = catalog.current().release
     except FewhopError:  # The store decides, and it cannot be asked from here.
         return f"{wrote} To make it current: {promote} --store URL"
     if current == release:
         return f"{wrote} Serve it with: fewhop serve {folder}"
     return f"{wrote} Release {current} is still the current one. To change that: {promote}"
+
+
+def tables(report: Report | Reports) -> str:
+    """Lay out a report for the terminal, or that of each task under its name."""
+    if isinstance(report, Report):
+        return table(report)
+    return "\n".join(f"Task {name}\n{table(each)}\n" for name, each in report.tasks.items())
 
 
 def table(report: Report) -> str:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from fewhop.core.graph.data import Examples, Seeds, TableData
+from fewhop.core.graph.data import Examples, LabelContent, Seeds, TableData
 from fewhop.core.jit import Array
 from fewhop.core.schema.graph import GraphSchema
 
@@ -53,6 +53,14 @@ class Snapshot(ABC):
     @abstractmethod
     def examples(self, task: str | None = None) -> Examples:
         """Return the examples of a task, which need not be named if it is the only one."""
+
+    def with_labels(self, labels: LabelContent) -> Self:
+        """Return the same graph, whose task has these labels that were derived from its query.
+
+        They come in the order of their times, and their `rows` are positions in the task's `table`.
+        They are only held in memory: no encoder reads them, and no file or compaction keeps them.
+        """
+        raise NotImplementedError("Only linked tables have queries.")
 
     def label_history(self, task: str | None = None) -> Examples:
         """Return each label that an example has ever had, as `history` of the task orders them."""

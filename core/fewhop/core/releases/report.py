@@ -183,3 +183,12 @@ class Report(BaseModel):
     """How many nodes stand behind `train`, `valid`, `test` and `unseen`."""
     warnings: list[str]
     """What to know before relying on the release. Ids and rare values are withheld."""
+
+
+class Reports(BaseModel):
+    """What a run measured that trained several tasks."""
+
+    model_config = ConfigDict(frozen=True)
+
+    tasks: dict[str, Report]
+    """The report of each task, by its name."""

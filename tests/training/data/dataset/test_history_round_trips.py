@@ -62,7 +62,7 @@ LOG_KEYS = {"time": "at", "until": "left", "links": {"user": "users"}}
 def through_an_export(snapshot, folder):
     """Toy data would be refused for leaks, so it is read without those checks."""
     export_graph(snapshot, folder)
-    return read_unchecked(read_spec(folder / "graph.toml"), [*snapshot.schema.tasks], Reading())[0]
+    return read_unchecked(read_spec(folder / "graph.toml"), [*snapshot.schema.tasks], Reading())
 
 
 def history_of(snapshot, name):

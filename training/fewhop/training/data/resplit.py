@@ -9,9 +9,9 @@ from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.data import Examples
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
-from fewhop.core.schema.task import Split
+from fewhop.core.schema.task import Split, Task
 from fewhop.core.schema.times import format_time, now
-from fewhop.training.data.example_times import split_by_time
+from fewhop.training.data.example_times import lacking_split, split_between, split_by_time
 from fewhop.training.data.sources.reading import counted
 
 log = logging.getLogger(__name__)
@@ -56,15 +56,27 @@ def latest_held_out(examples: Examples, chosen: Array, held: int) -> Array:
     if not 0 < held < count:
         raise FewhopError(
             f"Of the {counted(count, 'label')} known by now, too few are new to compare two "
-            "releases on. Write more labels.",
+            f"releases on. {more_labels(examples.task)}",
             "too_few_labels",
         )
     first_test = int(times.searchsorted(times[-held]))
+    split = np.full(len(examples), Split.UNUSED)
+    if examples.task.query:  # No window may reach into the holdout either.
+        test_from = int(times[first_test])
+        share = min((count - first_test) / 2 / max((known_at <= test_from).sum(), 1), 0.5)
+        split[chosen] = split_between(times, known_at, test_from=test_from, valid_share=share)
+        if problem := lacking_split(times, split[chosen]):
+            raise FewhopError(f"Of the derived labels, {problem}", "too_few_labels")
+        return split
     first_valid = max(first_test - (count - first_test) // 2, 0)
     shares = (first_valid + 0.5) / count, (first_test + 0.5) / count
-    split = np.full(len(examples), Split.UNUSED)
     split[chosen] = split_by_time(times, known_at, shares)
     return split
+
+
+def more_labels(task: Task) -> str:
+    """Tell a user whose task has too few new labels how it gets more."""
+    return "More come as the graph gets later rows." if task.query else "Write more labels."
 
 
 def _times(examples: Examples) -> tuple[Array, Array]:

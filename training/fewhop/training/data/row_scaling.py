@@ -39,6 +39,8 @@ class LinkedRules(InputRules):
                 read_at = np.where(table.times == ALWAYS, later, np.maximum(table.times, later))
                 days = (read_at[seen] - YEAR_2020) / DAY
             yield Sample(table.schema, table.values, seen, days)
+        if data.examples.task.query:  # Its labels are no inputs.
+            return
         labels = _training_labels(data.examples)
         yield Sample(data.examples.task.label_rows, labels, np.arange(len(labels)), is_labels=True)
 

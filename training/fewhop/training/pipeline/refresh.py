@@ -18,9 +18,11 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.release import LEARNT, SETTINGS, TEACHER, Release
 from fewhop.core.releases.report import Report
 from fewhop.core.replica.startup import open_replica
+from fewhop.core.schema.task import Task
 from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.dataset.leaks.checks import leaks_of_live_graph
 from fewhop.training.data.holdout import HOLDOUT_PERCENT, holdout, holdout_size, with_holdout
+from fewhop.training.data.queries.examples import sampled, with_derived_labels
 from fewhop.training.data.resplit import warn_of_forgotten
 from fewhop.training.data.splits import EvalData
 from fewhop.training.engine import distributed
@@ -43,8 +45,8 @@ class Refreshed:
 
     outcome: Outcome
     judgement: Judgement
-    current_release: int
-    """The release that was current at the start."""
+    current_release: int | None
+    """The release that was current at the start. A task that has just been imported has none."""
     graph_version: int
     holdout: int
     written: int
@@ -61,29 +63,33 @@ def refresh(
     margin: float,
     promote: bool,
     allow: Sequence[str] = (),
+    task: str | None = None,
 ) -> Refreshed:
     """Train a release on the live graph, and compare it with the current one on a holdout.
 
     It has the settings that the current release was given, under `overrides`. With `promote`, it
     becomes current if it is at most `margin` worse. Nothing is trained on a graph that has a leak,
-    unless its files or `allow` name the column.
+    unless its files or `allow` name the column. A task's first release always becomes current.
     """
     if distributed.launched():
         raise FewhopError(
             "refresh runs in one process, since each would read another version of the graph. "
             "Use fewhop graph export, and then fewhop train under torchrun."
         )
-    with closing(Catalog.open(folder, store, Scorer)) as catalog:
-        current = catalog.current_release()
-        settings, old = _settings(current, overrides), _students(current)
+    with closing(Catalog.open(folder, store, Scorer, task)) as catalog:
+        current = catalog.current_release() if task is None or catalog.has_releases else None
+        settings, old = _settings(current, overrides), current and _students(current)
         replica = open_replica(folder, store)
         with closing(replica.store):
-            live = replica.view.compacted()
-        name, learnt = f"the live graph at version {live.version}", current.hashes(LEARNT)
+            live = replica.view.for_task(task or catalog.task).compacted()
+        warnings: list[str] = []
+        live = sampled(with_derived_labels(live, warnings.append), warnings.append)
+        name = f"the live graph at version {live.version}"
+        learnt = current.hashes(LEARNT) if current else None
         warn_of_forgotten(live)
         result = partial(
             Refreshed,
-            current_release=current.manifest.release,
+            current_release=current.manifest.release if current else None,
             graph_version=live.version,
             holdout=0,
             written=0,
@@ -93,19 +99,17 @@ def refresh(
             held, written = holdout(split, live, learnt)
             result = partial(result, holdout=len(held), written=int(written.sum()))
             # A copy on each quiet night would push those before it out of a rollback's reach.
-            if promote and _made_from(current, name, live, settings):
+            if promote and current and _made_from(current, name, live, settings):
                 reason = "Nothing has changed since the current release was trained."
                 return result("unchanged", Judgement("no_worse", reason))
-            _check_enough(len(held))
+            _check_enough(len(held), live.schema.task())
             # A leak flatters the new release on the holdout, so the comparison cannot catch it.
             if leaks := leaks_of_live_graph(live, allow):
                 return result("leak", Judgement("inconclusive", leaks))
-            teacher = current.manifest.models.get(TEACHER)
-            if not (teacher and "kind" in teacher.settings):
+            if current and not _trained_its_teacher(current):
                 log.warning("The current release had a teacher of yours. This one trains its own.")
-            run = train_models(
-                Dataset(name, (), snapshot=split), folder, settings, not_distilled=held[written]
-            )
+            dataset = Dataset(name, tuple(warnings), snapshot=split)
+            run = train_models(dataset, folder, settings, not_distilled=held[written])
             results = run.scored()
             number = catalog.add(partial(results.write, name))
             run.remove_checkpoints()
@@ -114,6 +118,9 @@ def refresh(
                 raise
             return result("inconclusive", Judgement("inconclusive", str(error)))
 
+        if current is None or old is None:
+            first = Judgement("no_worse", "The task had no release to compare it with.")
+            return result("promoted", first, report=results.report(name, number))
         new = _students(catalog.fetch(number))
         judgement = _judged(new, old, results.data, held, written, margin)
         outcome: Outcome = judgement.finding
@@ -124,13 +131,19 @@ def refresh(
         return result(outcome, judgement, report=results.report(name, number))
 
 
-def _check_enough(labels: int) -> None:
+def _check_enough(labels: int, task: Task) -> None:
     if labels < FEWEST_LABELS:
+        source = "derived" if task.query else "written"
         raise FewhopError(
             f"The holdout has {labels} labels, and needs {FEWEST_LABELS} at the very least. "
-            f"It gets up to {HOLDOUT_PERCENT}% of those that are written.",
+            f"It gets up to {HOLDOUT_PERCENT}% of those that are {source}.",
             "too_few_labels",
         )
+
+
+def _trained_its_teacher(release: Release) -> bool:
+    teacher = release.manifest.models.get(TEACHER)
+    return teacher is not None and "kind" in teacher.settings
 
 
 def _students(release: Release) -> Scorer:
@@ -159,7 +172,9 @@ def _judged(
     return check_promotion(data.kind, defaults, students, truth, written, margin)
 
 
-def _settings(current: Release, overrides: Mapping[str, Any]) -> Settings:
+def _settings(current: Release | None, overrides: Mapping[str, Any]) -> Settings:
+    if current is None:
+        return resolve({}, overrides)
     given = json.loads(current.read(SETTINGS)) if SETTINGS in current.manifest.checksums else {}
     given.pop("refit", None)  # the gate needs labels that the new release has not learnt
     return resolve(merged(given, {"metric": current.report().metric}), overrides)

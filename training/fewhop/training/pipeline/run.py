@@ -19,9 +19,10 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.tasks import shown
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import Report
+from fewhop.core.releases.report import Report, Reports
 from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.dataset.erased import without_erased
+from fewhop.training.data.queries.examples import sampled, split_problem
 from fewhop.training.data.scaling import fit_scaling
 from fewhop.training.data.splits import EvalData, make_splits
 from fewhop.training.engine import distributed
@@ -60,8 +61,10 @@ def train(
     teacher_scores: Any = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     **options: object,
-) -> Report:
+) -> Report | Reports:
     """Train a teacher, distil the students, and add them to the model folder `out` as a release.
+
+    A dataset with several tasks gives a release for each in turn, and their `Reports`.
 
     `teacher` is a kind to train, or a trained module that is called as `module(x, edge_index)`.
     `teacher_scores`, a path or a data frame, holds any other model's predictions by id.
@@ -70,7 +73,7 @@ def train(
 
     An argument that is None takes its value from `config`, a TOML file or a mapping of the same
     shape, or else its default. `epochs` holds for the teacher and the students alike. A run that
-    is interrupted leaves `out` as it was, and the same call again resumes it.
+    is interrupted adds no part of a release, and the same call again resumes it.
     """
     if unknown := options.keys() - OPTIONS.keys():
         raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
@@ -84,13 +87,43 @@ def train(
         options["teacher"] = teacher
     if not isinstance(config, Mapping):
         config = read_config(Path(config)) if config else {}
-    settings = resolve({**dataset.settings, **config}, from_options(options))
-    return _run(dataset, ModelFolder.at(out), settings, teacher if is_module else teacher_scores)
+    given, folder = from_options(options), ModelFolder.at(out)
+    if dataset.parts:
+        _refuse_settings_of_one_task(resolve(config, given))
+    brought = teacher if is_module else teacher_scores
+    # A mistake in the last task should not cost the wait for the others.
+    runs = [
+        (resolve({**each.settings, **config}, given), _prepared(each, folder))
+        for each in dataset.each_task()
+    ]
+    reports = {
+        each.snapshot.schema.task().name: _run(each, folder, settings, brought)
+        for settings, each in runs
+    }
+    return Reports(tasks=reports) if dataset.parts else next(iter(reports.values()))
+
+
+def _refuse_settings_of_one_task(settings: Settings) -> None:
+    for name in ("metric", "positive_class", "precision"):
+        if getattr(settings, name) is not None:
+            raise FewhopError(
+                f"{option(name)} is for one task, and there are several. Write it under that "
+                f"task's [tasks.NAME], or name the task with {option('task')}."
+            )
+
+
+def _prepared(dataset: Dataset, folder: ModelFolder) -> Dataset:
+    """Return the dataset of one task as it is trained on. Raises if it cannot be."""
+    dataset = without_erased(dataset, folder.erased())
+    if problem := split_problem(dataset.snapshot):
+        raise FewhopError(problem, "too_few_labels")
+    folder.check_accepts(dataset.snapshot)
+    warnings = list(dataset.warnings)
+    snapshot = sampled(dataset.snapshot, warnings.append)
+    return replace(dataset, snapshot=snapshot, warnings=tuple(warnings))
 
 
 def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any) -> Report:
-    dataset = without_erased(dataset, folder.erased())
-    folder.check_accepts(dataset.snapshot)
     run = train_models(dataset, folder, settings, brought)
 
     def released() -> Report:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from fewhop.core.graph.data import Examples, Seeds
+from fewhop.core.graph.data import Examples, LabelContent, Seeds
 from fewhop.core.graph.pruning import pruned_features
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.temporal.label_times import complete_labels
@@ -20,6 +20,8 @@ from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS, NEVER
 
+_KEYED_AT_ONCE = 1 << 20
+
 
 @dataclass(frozen=True, eq=False)
 class TableSnapshot(Snapshot):
@@ -28,6 +30,8 @@ class TableSnapshot(Snapshot):
     storage: Tables
     version: int = 0
     erased: frozenset[int] = frozenset()
+    derived: Examples | None = None
+    """The examples that `with_labels` gave the chosen task."""
 
     @property
     def schema(self) -> GraphSchema:
@@ -35,7 +39,7 @@ class TableSnapshot(Snapshot):
 
     def for_task(self, name: str | None) -> Self:
         storage = self.storage.for_task(name)
-        return self if storage is self.storage else replace(self, storage=storage)
+        return self if storage is self.storage else replace(self, storage=storage, derived=None)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -53,7 +57,27 @@ class TableSnapshot(Snapshot):
         return versions.where(versions.present)
 
     def examples(self, task: str | None = None) -> Examples:
-        return read_examples(self.storage, self.schema.task(task))
+        chosen = self.schema.task(task)
+        return read_examples(self.storage, chosen) if self.derived is None else self.derived
+
+    def with_labels(self, labels: LabelContent) -> Self:
+        task = self.schema.task()
+        assert task.query is not None
+        assert labels.times is not None
+        seeds = Seeds(self.table(task.table).keys.view(np.int64)[labels.rows], labels.times)
+        derived = replace(
+            self.examples(),
+            seeds=seeds,
+            rows=labels.rows,
+            keys=self._example_keys(seeds, task.name).view(np.uint64),
+            classes=labels.classes,
+            codes=labels.codes,
+            split=labels.split,
+            known_at=labels.times + task.query.horizon,
+            arrived=np.broadcast_to(ALWAYS, len(seeds)),
+            exact=labels.exact,
+        )
+        return replace(self, derived=derived)
 
     def label_history(self, task: str | None = None) -> Examples:
         chosen = self.schema.task(task)
@@ -63,13 +87,21 @@ class TableSnapshot(Snapshot):
     def example_hashes(
         self, ids: Sequence[str], times: Array | None, task: str | None = None
     ) -> Array:
-        schema = self.storage.schema.for_task(task)
-        rows = np.zeros((len(ids) + 1, LINKS + schema.most_links), np.int64)
-        rows[:-1, LINKS] = list(map(self.schema.entity_table(task).key, ids))
-        if self.schema.task(task).timed and times is not None:
-            rows[:-1, EXAMPLE_TIME] = times
-        complete_labels(schema, rows, None)
-        return self.examples(task).hash_keys(rows[:-1, KEY])
+        nodes = np.array(list(map(self.schema.entity_table(task).key, ids)), np.int64)
+        return self.examples(task).hash_keys(self._example_keys(Seeds(nodes, times), task))
+
+    def _example_keys(self, seeds: Seeds, task: str | None) -> Array:
+        """Return the key that a stored label of each seed would have."""
+        schema, keys = self.storage.schema.for_task(task), np.empty(len(seeds), np.int64)
+        for start in range(0, len(seeds), _KEYED_AT_ONCE):
+            part = seeds[start : start + _KEYED_AT_ONCE]
+            rows = np.zeros((len(part) + 1, LINKS + schema.most_links), np.int64)
+            rows[:-1, LINKS] = part.nodes
+            if schema.timed and part.times is not None:
+                rows[:-1, EXAMPLE_TIME] = part.times
+            complete_labels(schema, rows, None)
+            keys[start : start + len(part)] = rows[:-1, KEY]
+        return keys
 
     @property
     def forgotten(self) -> int | None:
@@ -80,6 +112,8 @@ class TableSnapshot(Snapshot):
 
     def with_splits(self, split: Array, task: str | None = None) -> Self:
         chosen = self.schema.task(task)
+        if self.derived is not None:
+            return replace(self, derived=replace(self.derived, split=split.astype(np.int32)))
         labels, order = label_rows(self.storage, chosen)
         content, positions = self.storage.segments[0].content, labels.positions[order]
         rows = content.rows.copy()

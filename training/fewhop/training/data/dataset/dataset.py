@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, listed, option
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.training.data.dataset.edge_list.read import read_plain_graph
@@ -20,6 +20,7 @@ from fewhop.training.data.dataset.graph_toml.spec import (
     read_spec,
 )
 from fewhop.training.data.dataset.leaks.checks import refuse_leaks, refuse_timeless_links
+from fewhop.training.data.queries.examples import with_derived_labels
 from fewhop.training.data.sources.arrays import Arrays
 from fewhop.training.data.sources.databases.location import refuse_database
 from fewhop.training.data.sources.files import is_path
@@ -47,6 +48,13 @@ class _Contents:
     """What became of each column of its tables."""
     edge_rows: int | None = None
     """How many rows its table of edges had, with repeats and both directions."""
+    parts: "tuple[Dataset, ...]" = ()
+    """Where it has several tasks, the dataset of each. They share its tables."""
+
+    def each_task(self) -> "tuple[Dataset, ...]":
+        """Return a dataset for each of its tasks."""
+        assert isinstance(self, Dataset)
+        return self.parts or (self,)
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,7 @@ class Dataset(_Contents):
         """Read linked tables, as a `graph.toml` describes them, or a mapping of the same shape.
 
         In a mapping, each `file` may be a data frame, and `database` and `from` work as they do
-        in a file. `task` is needed where there are several.
+        in a file. The dataset has all the tasks, unless `task` names one.
         """
         return dataset_of_graph(graph, task, Reading())
 
@@ -174,42 +182,62 @@ def dataset_of_graph(graph: GraphSource, task: str | None, reading: Reading) -> 
             tasks = live_tasks(spec, task, reading.live.schema, reading.merging)
             spec = in_live_order(spec, reading.live.schema)
         else:
-            tasks = [spec.task(task)]
-        (dataset,) = _read_tasks(spec, tasks, reading)
-    return dataset
+            tasks = spec.chosen_tasks(task)
+        return _read_tasks(spec, tasks, reading)
 
 
-def dataset_of_each_task(graph: GraphSource) -> list[Dataset]:
+def dataset_of_each_task(graph: GraphSource) -> tuple[Dataset, ...]:
     """Read linked tables once, and return a dataset for each task, or one that has no task."""
     with naming_file(graph):
         spec = read_spec(graph)
-        return _read_tasks(spec, list(spec.tasks), Reading())
+        return _read_tasks(spec, list(spec.tasks), Reading()).each_task()
 
 
-def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[Dataset]:
+def labelled_graph(graph: GraphSource, task: str | None, reading: Reading) -> Snapshot:
+    """Read linked tables for the examples of one task. Nothing is checked for leaks."""
+    with naming_file(graph):
+        spec = read_spec(graph)
+        if len(tasks := spec.chosen_tasks(task)) > 1:
+            raise FewhopError(
+                f"tasks: there are several. Name one with {option('task')}: {listed(tasks)}."
+            )
+        return with_derived_labels(_read_snapshot(spec, tasks, reading), reading.warn)
+
+
+def _read_snapshot(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> Snapshot:
     with with_database_rows(spec, tasks) as with_rows:
-        snapshots = read_graph(with_rows, tasks, reading)
-    datasets = []
-    for snapshot in snapshots:
-        name = next(iter(snapshot.schema.tasks), "")
-        task = spec.tasks.get(name)
-        if task and not reading.merging:
-            _refuse_leaks(snapshot, spec, is_import=reading.live is not None)
-        dataset = Dataset(
-            name=name,
-            warnings=tuple(reading.warnings),
-            snapshot=snapshot,
-            metric=task.metric if task else None,
-            settings=task.training_settings if task else {},
-            roles=tuple(reading.roles),
-        )
-        datasets.append(dataset)
-    return datasets
+        return read_graph(with_rows, tasks, reading)
 
 
-def _refuse_leaks(snapshot: Snapshot, spec: GraphSpec, is_import: bool) -> None:
-    """An import's tables must have the times of the live graph's, and a refresh splits afresh."""
+def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> Dataset:
+    snapshot = _read_snapshot(spec, tasks, reading)
+    whole = Dataset(
+        name=", ".join(snapshot.schema.tasks),
+        warnings=tuple(reading.warnings),
+        snapshot=snapshot,
+        roles=tuple(reading.roles),
+    )
+    if reading.merging:
+        return whole
+    parts = [_of_task(whole, spec, name, reading) for name in snapshot.schema.tasks]
+    return parts[0] if len(parts) == 1 else replace(whole, parts=tuple(parts))
+
+
+def _of_task(whole: Dataset, spec: GraphSpec, name: str, reading: Reading) -> Dataset:
+    """Return the dataset of one task, which has its examples and has been checked for leaks."""
+    snapshot, warnings = whole.snapshot.for_task(name), list(whole.warnings)
+    # An import's tables must have the times of the live graph's, and a refresh splits afresh.
+    is_import = reading.live is not None
     if not is_import:
         never_changing = [name for name, table in spec.tables.items() if table.never_changes]
         refuse_timeless_links(snapshot.schema, never_changing)
+    snapshot = with_derived_labels(snapshot, warnings.append)
     refuse_leaks(snapshot, as_split=not is_import)
+    return replace(
+        whole,
+        name=name,
+        warnings=tuple(warnings),
+        snapshot=snapshot,
+        metric=spec.tasks[name].metric,
+        settings=spec.tasks[name].training_settings,
+    )

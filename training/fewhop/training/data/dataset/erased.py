@@ -10,6 +10,7 @@ from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.schema.ids import spellings
 from fewhop.training.data.dataset.dataset import Dataset
+from fewhop.training.data.queries.examples import with_derived_labels
 from fewhop.training.data.sources.reading import counted
 
 
@@ -26,12 +27,10 @@ def without_erased(dataset: Dataset, erased: Set[int]) -> Dataset:
     if periods is not None:
         periods = periods[~np.isin(snapshot.examples().keys, np.fromiter(keys, np.uint64))]
     warning = f"Left out {counted(len(ids), 'erased id')}. Delete them from your files too."
-    return replace(
-        dataset,
-        warnings=(*dataset.warnings, warning),
-        snapshot=without(snapshot, keys),
-        periods=periods,
-    )
+    warnings = [*dataset.warnings, warning]
+    left = without(snapshot, keys).for_task(snapshot.schema.task().name)
+    left = with_derived_labels(left, warnings.append)
+    return replace(dataset, warnings=tuple(dict.fromkeys(warnings)), snapshot=left, periods=periods)
 
 
 def _keys_as_spelt(snapshot: Snapshot, ids: Sequence[str], erased: Set[int]) -> set[int]:

@@ -1,7 +1,8 @@
 """What `fewhop inspect` shows of a dataset. Each model here is a part of its JSON."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,17 @@ from fewhop.core.inference.tasks import KINDS
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import decimal
 from fewhop.core.schema.graph import EDGES, NODES, SOURCE, TARGET
+from fewhop.core.schema.label_query import LabelQuery
 from fewhop.core.schema.labels import NO_LABEL, class_counts, code_numbers, members
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS, format_duration, format_time
 from fewhop.training.data.dataset.dataset import Dataset
+from fewhop.training.data.dataset.graph_toml.spec import NO_TASK
+from fewhop.training.data.queries.examples import split_problem
 from fewhop.training.data.sources.reading import Role
 
 LATEST_ROWS = 5
+_PERIODS = 12
 _SAMPLE_EDGES, _RANDOM_PAIRS = 1_000_000, 100_000
 
 
@@ -65,6 +70,13 @@ class RelationSummary(BaseModel):
     """The most links to one row."""
 
 
+class Period(Span):
+    """The labels of one stretch of time."""
+
+    label: float
+    """Their mean if they are numbers, and otherwise the share of the task's `shown_class`."""
+
+
 class TaskSummary(Span):
     """A task, whose `rows` are its labels."""
 
@@ -77,6 +89,11 @@ class TaskSummary(Span):
     known_after: str | None
     """The median time that it takes until a label is known."""
     splits: dict[str, Span]
+    query: dict[str, str | list[str] | None] | None
+    """The keys from which its labels are derived, if they are."""
+    over_time: list[Period]
+    shown_class: str | None
+    """The positive class, or else the last of two or the commonest of more."""
 
 
 class Spread(BaseModel):
@@ -180,16 +197,18 @@ def summarise_tables(datasets: Sequence[Dataset], node: str | None, at: int) -> 
 
     The row that has the id `node` is shown as the first task would see it at the time `at`.
     """
-    snapshot, warnings = datasets[0].snapshot, list(dict.fromkeys(datasets[0].warnings))
+    snapshot = datasets[0].snapshot
+    warnings = list(dict.fromkeys(warning for each in datasets for warning in each.warnings))
     schema = snapshot.schema
     tables = {name: snapshot.table(name) for name in schema.tables}
     tasks = {name: _task(each) for each in datasets for name in each.snapshot.schema.tasks}
     first_task = next(iter(tasks.values()), None)
     if first_task is None:
-        remedy = "Add [tasks.NAME], with a table and a label."
         if node is not None:
-            raise FewhopError(f"{option('node')} shows a row as a task sees it. {remedy}")
-        warnings.append(f"There is no task yet. {remedy}")
+            raise FewhopError(f"{option('node')} shows a row as a task sees it. {NO_TASK}")
+        warnings.append(f"There is no task yet. {NO_TASK}")
+    else:
+        warnings += filter(None, (split_problem(each.snapshot) for each in datasets))
     rows, links = snapshot.size
     return TablesSummary(
         nodes=rows,
@@ -259,22 +278,61 @@ def _task(dataset: Dataset) -> TaskSummary:
         numbers = code_numbers(examples.codes[labelled])
         ends = {"min": numbers.min(), "median": np.median(numbers), "max": numbers.max()}
         values = {name: decimal(value) for name, value in ends.items()}
-    if times is not None and examples.known_at is not None:
+    if times is not None and examples.known_at is not None and len(times):
         known_after = format_duration(int(np.median(examples.known_at - times)))
     splits = {
         split.name.lower(): Span(**_span(labelled & (examples.split == split), times))
         for split in (Split.TRAIN, Split.VALID, Split.TEST, Split.WRITTEN, Split.UNUSED)
     }
+    classes = class_counts(examples.classes, examples.codes[labelled])
+    positive = dataset.settings.get("positive_class")
+    shown_class = positive if positive in classes else _telling_class(classes)
     return TaskSummary(
         **_span(labelled, times),
         table=task.table,
         label=task.label,
-        metric=dataset.metric or _fitting_metric(examples, dataset.settings.get("positive_class")),
-        classes=class_counts(examples.classes, examples.codes[labelled]),
+        metric=dataset.metric or _fitting_metric(examples, positive),
+        classes=classes,
         values=values,
         known_after=known_after,
         splits={name: span for name, span in splits.items() if span.rows},
+        query=_query_keys(task.query) if task.query else None,
+        over_time=[] if times is None else list(_periods(examples, times, shown_class)),
+        shown_class=shown_class,
     )
+
+
+def _telling_class(counts: Mapping[str, int]) -> str | None:
+    """Return the last of two classes, such as 1 or true, or else the commonest."""
+    return max(counts) if len(counts) == 2 else max(counts, key=counts.__getitem__, default=None)
+
+
+def _query_keys(query: LabelQuery) -> dict[str, str | list[str] | None]:
+    lengths = {"horizon": query.horizon, "active": query.active, "every": query.every}
+    return {
+        "events": [".".join(path) for path in query.events],
+        "where": query.where,
+        "target": query.target,
+        **{name: format_duration(each) if each else None for name, each in lengths.items()},
+    }
+
+
+def _periods(examples: Examples, times: Array, shown_class: str | None) -> Iterator[Period]:
+    """Divide the examples, whose `times` ascend, into a few stretches with as many times each."""
+    moments = np.unique(times)
+    starts = times.searchsorted(moments[:: max(-(-len(moments) // _PERIODS), 1)]).tolist()
+    values = code_numbers(examples.codes)
+    if shown_class is not None:
+        values = np.array([shown_class in members(each) for each in examples.classes])[
+            examples.codes
+        ]
+    for start, end in pairwise([*starts, len(times)]):
+        yield Period(
+            rows=end - start,
+            first=format_time(int(times[start])),
+            last=format_time(int(times[end - 1])),
+            label=values[start:end].mean(dtype=float),
+        )
 
 
 def _fitting_metric(examples: Examples, positive: str | None) -> str:

@@ -154,6 +154,13 @@ def logged_cases(
     ]
 
 
+def decided(folder: LogFolder, catalog: Catalog) -> Iterator[tuple[str, int]]:
+    """Yield the id and the time that each logged decision of the catalog's task was about."""
+    parsed_time = cache(parse_time)
+    for _, _, line in _predictions(folder):
+        yield plain_id(line["id"]), parsed_time(line["at"])
+
+
 def fresh_cases(
     scorer: Scorer, view: GraphView, labels: LateLabels, warn: Callable[[str], None]
 ) -> list[Cases]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fewhop.core.decisions.folder import LogFolder
+from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot_file import read_snapshot
 from fewhop.core.inference.scorer import Scorer
@@ -14,10 +15,12 @@ from fewhop.core.replica.startup import open_replica
 from fewhop.core.schema.times import DAY
 from fewhop.training.evaluation.outcomes.cases import (
     Cases,
+    decided,
     fresh_cases,
     logged_cases,
     without_learnt,
 )
+from fewhop.training.evaluation.outcomes.derived import labels_of_decisions, newest_labels
 from fewhop.training.evaluation.outcomes.labels import LabelFile, LateLabels, read_late_labels
 
 
@@ -25,7 +28,8 @@ from fewhop.training.evaluation.outcomes.labels import LabelFile, LateLabels, re
 class Sources:
     """Where the user has said that the labels, the answers and the graph are."""
 
-    labels: LabelFile
+    labels: LabelFile | None
+    """With none, they are derived from the live graph."""
     decisions: Path | None = None
     """The folder of a decision log."""
     store: str | None = None
@@ -46,16 +50,29 @@ class Sources:
         """
         folder = catalog.folder
         log = self.decisions and LogFolder.open(self.decisions, current.manifest.graph_id)
-        if log and folder.exists:  # The log has the answers, so any version of the graph will do.
+        if log and self.labels and folder.exists:  # Then any version of the graph will do.
             view = view_of(read_snapshot(folder.snapshot_path))
         else:
             replica = open_replica(folder, self.store)
             with closing(replica.store):
                 view = replica.view
-        labels = read_late_labels(self.labels, view, current.manifest)
+        view = view.for_task(catalog.task)
+        if self.labels:
+            labels = read_late_labels(self.labels, view, current.manifest)
+        elif view.schema.task().query is None:
+            raise FewhopError(
+                f"This needs {option('labels')}, since the task has no query to derive them."
+            )
+        else:
+            view = view_of(view.compacted())
+            if log:
+                labels = labels_of_decisions(view.snapshot, decided(log, catalog))
+            else:
+                labels = newest_labels(view.snapshot, current)
         warnings += labels.warnings
         if log:
-            groups = logged_cases(log, labels, catalog, self.within, warnings.append)
+            within = self.within if self.labels else 0
+            groups = logged_cases(log, labels, catalog, within, warnings.append)
         else:
             groups = fresh_cases(Scorer(current, models), view, labels, warnings.append)
         return labels, without_learnt(groups, labels, view, warnings.append)

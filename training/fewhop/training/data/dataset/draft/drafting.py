@@ -23,7 +23,15 @@ _TOP = """\
 # Then see how the tables are read, with fewhop inspect --graph and this file.
 """
 _NO_TASK = """\
-# No column looked like a label. Describe what to predict:
+# No column looked like a label. Say what to predict, and the labels follow from the tables:
+#
+# [tasks.NAME]
+# table = "TABLE"           # whose rows are asked about
+# events = "TABLE"          # whose rows have a time, and link to those
+# target = "count(*) = 0"   # an aggregate in SQL, of the events that follow
+# horizon = "28d"           # within this time
+#
+# Or name labels that you have:
 #
 # [tasks.NAME]
 # table = "TABLE"       # whose rows are labelled

@@ -30,7 +30,7 @@ from fewhop.training.data.dataset.graph_toml.row_times import (
     unless_in_time,
 )
 from fewhop.training.data.dataset.graph_toml.spec import GraphSpec, TaskSection, spelling_keys
-from fewhop.training.data.example_times import split_by_time
+from fewhop.training.data.example_times import lacking_split, split_between, split_by_time
 from fewhop.training.data.sources.reading import Reading, counted
 from fewhop.training.data.sources.table import Cells
 
@@ -56,6 +56,8 @@ class TaskLabels:
     """The columns of `history_columns` that an export has."""
     is_in_rows: bool
     """Whether the file is that of the task's table."""
+    valid_from: int | None
+    test_from: int | None
 
     @property
     def place(self) -> str:
@@ -77,7 +79,7 @@ class TaskLabels:
 def has_labels(source: SourceTable, spec: GraphSpec, name: str) -> bool:
     """Say whether any row has a label for the task `name`, or says when one became known."""
     table, task = source.table, spec.tasks[name]
-    label, known = table.find(task.label), table.find(task.known or "")
+    label, known = table.find(task.label or ""), table.find(task.known or "")
     if label is not None and table.cells(label).values:
         return True
     times = table.find(task.time or ""), table.find(spec.tables[task.table].time or "")
@@ -119,7 +121,7 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str, *, is_new: bool) 
             )
 
         split = None
-        if "split" in positions:
+        if "split" in positions and not given.split_keys:
             split = splits.from_words(source.table, positions["split"], source.reading)
             if split is None:
                 raise FewhopError(
@@ -174,6 +176,8 @@ def read_task(source: SourceTable, spec: GraphSpec, name: str, *, is_new: bool) 
         history={name: column[labelled] for name, column in history.items()},
         is_in_rows=is_in_rows,
         split=None if split is None else split[labelled],
+        valid_from=given.valid_from,
+        test_from=given.test_from,
     )
 
 
@@ -408,6 +412,11 @@ def _choose_splits(given: TaskLabels, examples: Examples, kept: Array) -> Array:
     held = examples.known_at
     if examples.arrived is not None:
         held = np.maximum(held, examples.arrived)
+    if given.valid_from is not None or given.test_from is not None:
+        split = split_between(due, held[kept], given.valid_from, given.test_from)
+        if problem := lacking_split(due, split):
+            raise FewhopError(f"{given.place}: {problem} Check valid_from and test_from.")
+        return split
     try:
         return split_by_time(due, held[kept])
     except FewhopError as error:

@@ -1,10 +1,9 @@
 """Reads the tables and the labels that a graph.toml describes, and has a snapshot built of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.building import build_snapshot
-from fewhop.core.graph.data import LabelContent
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.schema.compound import parent_time_name
 from fewhop.core.schema.graph import GraphSchema
@@ -21,6 +20,7 @@ from fewhop.training.data.dataset.graph_toml.labels import (
 from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows, resolve_links
 from fewhop.training.data.dataset.graph_toml.opening import named_columns, open_source
 from fewhop.training.data.dataset.graph_toml.parent_times import take_parent_times
+from fewhop.training.data.dataset.graph_toml.queries import task_of_query
 from fewhop.training.data.dataset.graph_toml.row_ids import read_ids
 from fewhop.training.data.dataset.graph_toml.row_times import (
     Moments,
@@ -33,10 +33,10 @@ from fewhop.training.data.sources.files import Workspace, translated
 from fewhop.training.data.sources.reading import Reading
 
 
-def read_graph(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[Snapshot]:
-    """Return a snapshot for each of `tasks`, with all the tables and that task's labels.
+def read_graph(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> Snapshot:
+    """Return a snapshot with all the tables, and with those of `tasks` that have labels or a query.
 
-    Where there are no labels to read, the one snapshot has no task.
+    A query's labels are not derived here.
     """
     # The workspace is closed before a snapshot is built, which needs the memory.
     with Workspace() as workspace, translated("The tables"):
@@ -45,10 +45,23 @@ def read_graph(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> list[
         for each in tables.values():
             resolve_links(each, tables, live, reading)
         take_parent_times(tables, live)
-        chosen: list[TaskLabels | None] = [labels[name] for name in tasks if name in labels]
-        placed = [_place_labels(tables, each, live, reading) for each in chosen or [None]]
+        found = {}
+        for name in tasks:
+            if spec.tasks[name].is_query:
+                found[name] = task_of_query(name, spec.tasks[name], tables, reading)
+            elif name in labels:
+                found[name] = labels[name].task
+        schema = GraphSchema({name: each.schema for name, each in tables.items()}, found)
+        if found and not reading.merging:
+            _warn_of_unreached(schema, reading)
+        placed = {
+            name: resolve_labels(
+                each, schema.for_task(name), tables[each.task.table], live, reading
+            )
+            for name, each in labels.items()
+        }
         contents = {name: each.content() for name, each in tables.items()}
-    return [build_snapshot(schema, contents, own_labels) for schema, own_labels in placed]
+    return build_snapshot(schema, contents, placed)
 
 
 def _read_sources(
@@ -191,29 +204,10 @@ def _leave_out_columns(source: SourceTable, spec: GraphSpec, name: str, reading:
                 source.assign(position, "left out", f"it belongs to the task {task_name}")
 
 
-def _place_labels(
-    tables: Mapping[str, LinkedTable],
-    labels: TaskLabels | None,
-    live: LiveRows | None,
-    reading: Reading,
-) -> tuple[GraphSchema, dict[str, LabelContent]]:
-    """Return the schema of the tables with one task or none, and that task's labels."""
-    schema = GraphSchema(
-        tables={name: table.schema for name, table in tables.items()},
-        tasks={labels.task.name: labels.task} if labels else {},
-    )
-    if labels is None:
-        return schema, {}
-    if not reading.merging:
-        _warn_of_unreached(schema, reading)
-    content = resolve_labels(labels, schema, tables[labels.task.table], live, reading)
-    return schema, {labels.task.name: content}
-
-
 def _warn_of_unreached(schema: GraphSchema, reading: Reading) -> None:
     """Warn of a table that no model can reach."""
-    task = schema.task()
-    reached = {task.table}
+    entities = list(dict.fromkeys(task.table for task in schema.tasks.values()))
+    reached = set(entities)
     for _ in schema.tables:
         for link in schema.links:
             if link.child in reached or link.parent in reached:
@@ -221,6 +215,6 @@ def _warn_of_unreached(schema: GraphSchema, reading: Reading) -> None:
     for name in schema.tables:
         if name not in reached:
             reading.warn(
-                f"tables.{name}: no links lead from it to {task.table}, so no model reads it. "
-                "Check its links."
+                f"tables.{name}: no links lead from it to {' or '.join(entities)}, so no model "
+                "reads it. Check its links."
             )

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import copy_context
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
@@ -23,7 +24,7 @@ from fewhop.core.errors import FewhopError, explained, listed, option, quoted, s
 from fewhop.core.inference.tasks import Metric
 from fewhop.core.schema.change import Text
 from fewhop.core.schema.compound import parent_time_name
-from fewhop.core.schema.times import parse_duration
+from fewhop.core.schema.times import parse_duration, parse_time
 from fewhop.training.data.dataset.graph_toml.unfilled import check_filled
 from fewhop.training.data.sources.databases.location import EXAMPLE_URL, locate, refuse_database
 from fewhop.training.data.sources.files import is_path
@@ -31,6 +32,7 @@ from fewhop.training.data_options import (
     FeatureOptions,
     FileOptions,
     LabelOptions,
+    Names,
     Options,
     parsed_options,
     takes_several,
@@ -38,9 +40,18 @@ from fewhop.training.data_options import (
 
 MAX_TABLES, MAX_LINKS = 64, 16
 Duration = Annotated[int, BeforeValidator(parse_duration)]
+_Length = Annotated[Duration, Field(gt=0)]
+# TOML has dates of its own, which need no quotes.
+_Time = Annotated[
+    int, BeforeValidator(lambda given: parse_time(str(given) if isinstance(given, date) else given))
+]
+NO_TASK = "Add [tasks.NAME], with a table and a label, or with events, a target and a horizon."
 GraphSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 """The path of a graph.toml, or a mapping of the same shape."""
 _HISTORY_KEYS = "updated", "until", "arrived", "delay"
+_QUERY_KEYS = "events", "where", "target", "horizon", "active", "every"
+_SPLIT_KEYS = "valid_from", "test_from"
+_TRAINING_KEYS = "metric", "positive_class", "precision"
 _BARE_KEYS = {"id", "file", "from_"}
 _EXAMPLES = {
     "tables": '[tables.accounts], and under it file = "accounts.csv"',
@@ -50,6 +61,10 @@ _EXAMPLES = {
     "keep": 'keep = "400d"',
     "table": 'table = "accounts", which is the table whose rows are labelled',
     "precision": "precision = 0.9",
+    "events": 'events = "orders", which is a table whose rows link to those that are labelled',
+    "where": 'where = "NOT is_return", which is a condition in SQL',
+    "target": 'target = "count(*) = 0", which is an aggregate in SQL',
+    **{name: f'{name} = "28d"' for name in ("horizon", "active", "every")},
     **{name: f'{name} = "COLUMN"' for name in ("label", "known", "split")},
     **{name: f'{name} = "COLUMN"' for name in ("updated", "until", "arrived")},
     "id": 'id = "COLUMN", or for a table id = ["COLUMN", "COLUMN", ...]',
@@ -66,7 +81,7 @@ class SourceSpec(FileOptions):
     from_: str | None = Field(default=None, alias="from")
     """In place of a file: a table or a view of the database, or a SELECT, as it was written."""
     time: str | None = None
-    keep: Annotated[Duration, Field(gt=0)] | None = None
+    keep: _Length | None = None
     arrived: str | None = None
     delay: Duration | None = None
     _clock: str | None = None
@@ -146,12 +161,20 @@ class TableSpec(FeatureOptions, SourceSpec):
 
 
 class TaskSection(LabelOptions, SourceSpec):
-    """A section [tasks.NAME]. Without a file, its labels are columns of its table."""
+    """A section [tasks.NAME]. Its labels are in a file, in its table, or follow from events."""
 
     table: str
-    label: str
+    label: str | None = None
     known: str | None = None
     known_after: Duration | None = None
+    events: Names = ()
+    where: str | None = None
+    target: str | None = None
+    horizon: _Length | None = None
+    active: _Length | None = None
+    every: _Length | None = None
+    valid_from: _Time | None = None
+    test_from: _Time | None = None
     metric: Metric | None = None
     positive_class: Text | None = None
     precision: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -159,7 +182,17 @@ class TaskSection(LabelOptions, SourceSpec):
     @property
     def training_settings(self) -> dict[str, Any]:
         """Those of its keys that are settings of training, where they are given."""
-        return self.model_dump(include={"metric", "positive_class", "precision"}, exclude_none=True)
+        return self.model_dump(include={*_TRAINING_KEYS}, exclude_none=True)
+
+    @property
+    def is_query(self) -> bool:
+        """Whether it says what to predict, in place of giving labels."""
+        return not self.model_fields_set.isdisjoint(_QUERY_KEYS)
+
+    @property
+    def split_keys(self) -> list[str]:
+        """Those of its keys that say when a split begins."""
+        return [name for name in _SPLIT_KEYS if getattr(self, name) is not None]
 
 
 class GraphSpec(BaseModel):
@@ -173,16 +206,16 @@ class GraphSpec(BaseModel):
     tables: Annotated[dict[Text, TableSpec], Field(min_length=1, max_length=MAX_TABLES)]
     tasks: dict[Text, TaskSection] = {}
 
-    def task(self, name: str | None) -> str:
-        """Return the name of the task that is meant. It need not be given if there is only one."""
+    def chosen_tasks(self, name: str | None) -> list[str]:
+        """Return the task of this name, or with none all tasks. There must be one."""
         if not self.tasks:
-            raise FewhopError("tasks: there is none. Add [tasks.NAME], with a table and a label.")
-        if name in self.tasks or (name is None and len(self.tasks) == 1):
-            return name or next(iter(self.tasks))
-        problem = f"there is no task {quoted(name)}" if name else "there are several"
-        raise FewhopError(
-            f"tasks: {problem}. Name one with {option('task')}: {listed(self.tasks)}."
-        )
+            raise FewhopError(f"tasks: there is none. {NO_TASK}")
+        if name is not None and name not in self.tasks:
+            raise FewhopError(
+                f"tasks: there is no task {quoted(name)}. Name one with {option('task')}: "
+                f"{listed(self.tasks)}."
+            )
+        return list(self.tasks) if name is None else [name]
 
     def time_from(self, name: str) -> str | None:
         """Return the link through which the rows of a table take their time, if they do.
@@ -203,7 +236,7 @@ class GraphSpec(BaseModel):
         return {
             name: task
             for name, task in self.tasks.items()
-            if task.table == table and not task.has_source
+            if task.table == table and not task.has_source and not task.is_query
         }
 
 
@@ -313,6 +346,11 @@ def _advice(error: ValidationError) -> str:
                 model = TableSpec if section[0] == "tables" else TaskSection
             keys = [field.alias or key for key, field in model.model_fields.items()]
             remedy = f"Choose from: {listed(keys, 30)}."
+            if name == "rank" and model is TaskSection:
+                return (
+                    f"{'.'.join(section)}.rank: fewhop cannot rank rows yet. To predict a class or "
+                    "a number, give a target in its place."
+                )
             if name == "database":
                 remedy = "Move it to the top of the file, above the first section."
             elif near := difflib.get_close_matches(name.lower(), keys, 1):
@@ -418,6 +456,15 @@ def _check_tasks(spec: GraphSpec) -> None:
                 "Rename one."
             )
         _check_has_ids(spec, task.table, f"{place}.table")
+        _check_split_keys(task, place)
+        if task.is_query:
+            _check_query_keys(task, place)
+            continue
+        if task.label is None:
+            raise FewhopError(
+                f"{place}.label: this key is needed. Write it as {_EXAMPLES['label']}. Or to "
+                "derive the labels from the tables, give events, target and horizon."
+            )
         table, delays = spec.tables[task.table], (task.known, task.known_after)
         if not task.has_source and not table.has_source:
             raise FewhopError(
@@ -437,13 +484,37 @@ def _check_tasks(spec: GraphSpec) -> None:
                 "each was due."
             )
         elif keys := sorted(
-            task.model_fields_set & {"known", "known_after", "keep", *_HISTORY_KEYS}
+            task.model_fields_set & {"known", "known_after", "keep", *_HISTORY_KEYS, *_SPLIT_KEYS}
         ):
             raise FewhopError(
                 f"{place}.{keys[0]}: the labels have no time. Name its column with time."
             )
         else:
             _refuse_history_keys(spec, name)
+
+
+def _check_split_keys(task: TaskSection, place: str) -> None:
+    if task.split and task.split_keys:
+        raise FewhopError(f"{place}: it has both split and {task.split_keys[0]}. Remove one.")
+    valid_from, test_from = task.valid_from, task.test_from
+    if valid_from is not None and test_from is not None and valid_from >= test_from:
+        raise FewhopError(f"{place}.valid_from: it must be before test_from. Change one of them.")
+
+
+def _check_query_keys(task: TaskSection, place: str) -> None:
+    given = [name for name in _QUERY_KEYS if name in task.model_fields_set]
+    allowed = {"table", "kind", *_QUERY_KEYS, *_SPLIT_KEYS, *_TRAINING_KEYS}
+    if others := sorted(task.model_fields_set - allowed):
+        raise FewhopError(
+            f"{place}.{others[0].removesuffix('_')}: this key is for labels that you give, and "
+            f"{given[0]} for labels that are derived from the tables. Remove one of the two."
+        )
+    for name in ("events", "target", "horizon"):
+        if not getattr(task, name):
+            raise FewhopError(
+                f"{place}.{name}: a task that derives its labels needs this key. Write it as "
+                f"{_EXAMPLES[name]}."
+            )
 
 
 def _refuse_history_keys(spec: GraphSpec, task: str) -> None:

@@ -14,6 +14,17 @@ from fewhop.core.jit import Array
 
 _START, _DAYS = np.datetime64("2025-01-01T00:00:00"), 365
 _RING, _HOUSEHOLD = 9, 3
+DERIVED_TASKS = {
+    "dormant": {
+        "table": "accounts",
+        "events": "payments.payer",
+        "target": "count(*) = 0",
+        "horizon": "14d",
+        "active": "14d",
+        "metric": "roc_auc",
+    }
+}
+"""The demo's second task: will an account that has paid in the last 14 days now stop paying?"""
 
 
 def generate_payments(count: int = 6_000, seed: int = 0) -> dict[str, Any]:

@@ -1,16 +1,39 @@
-"""Writes columns as CSV that is safe to open in a spreadsheet."""
+"""Writes columns as Parquet, or as CSV that is safe to open in a spreadsheet."""
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
+from fewhop.core.errors import FewhopError
+from fewhop.core.files import staged_privately
 from fewhop.core.inference.bulk import Columns
 
 _FORMULA = re.compile(r"(?![-+]?\d*\.?\d+\Z)[-+=@\t\r]")
 # More than the csv module quotes: a spreadsheet may also end a cell at a ; a tab or a lone CR.
 _QUOTED = re.compile(r'[",;\t\r\n]')
+
+
+def check_out(out: Path) -> None:
+    """Refuse a file that cannot be written, before any work is done."""
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise FewhopError(f"--out: name a .csv or a .parquet file, not {out}.")
+    if out.is_dir() or not out.parent.is_dir():
+        raise FewhopError(f"--out: name a file in a folder that exists, not {out}.")
+
+
+def save_table(parts: Iterable[Columns], out: Path, raw: bool) -> None:
+    """Write the parts as one file, whole or not at all, in the format that its name gives."""
+    with staged_privately(out) as draft:
+        if out.suffix.lower() == ".parquet":
+            from fewhop.training.data.dataset.batches import write_parquet
+
+            write_parquet(parts, draft)
+        else:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                write_csv(parts, file, raw)
 
 
 def write_csv(parts: Iterable[Columns], file: TextIO, raw: bool) -> None:
