@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
+from torch_geometric.data import Data
 from torch_geometric.utils import from_networkx
 
 from fewhop.core import Predictor
 from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
+from fewhop.core.graph.layouts import view_of
 from fewhop.training import Dataset, train
 from fewhop.training.data.splits import make_splits, with_every_label
 from fewhop.training.engine.types import Teacher
+from fewhop.training.nn.layers import tensors
+from fewhop.training.students.context import train_context
 from fewhop.training.teachers import structure
 from fewhop.training.teachers.assistants import with_assistants
 from fewhop.training.teachers.train import train_teacher
@@ -121,3 +125,40 @@ def test_weak_features_drag_down_neither_the_served_teacher_nor_epic(tmp_path):
         for name in ("teacher", "epic"):
             found = predictor.predict(test.tolist(), name).predictions
             assert np.mean(np.array([int(each.label) for each in found]) == CLASSES[test]) > 0.85
+
+
+def grown(count):
+    """Communities of 30 with weak features. Each node has a stray edge to one of the first 1,500,
+    which alone have labels."""
+    random, nodes = np.random.default_rng(0), np.arange(3_000)
+    classes = nodes // 30 % 5
+    x = 0.9 * np.eye(5)[classes] + random.normal(size=(len(nodes), 5))
+    near = nodes // 30 * 30 + random.integers(30, size=(2, len(nodes)))
+    edges = np.stack([np.tile(nodes, 3), np.append(near, random.integers(1_500, size=len(nodes)))])
+    data = Data(
+        x=torch.tensor(x[:count], dtype=torch.float32),
+        edge_index=torch.tensor(edges[:, (edges < count).all(0)]),
+        y=torch.tensor(np.where(nodes < 1_500, classes, -1)[:count]),
+    )
+    return Dataset.from_pyg(data).snapshot
+
+
+def test_models_that_lean_on_position_still_read_new_communities_by_their_features(tmp_path):
+    first, later, newcomers = grown(1_500), view_of(grown(3_000)), np.arange(1_500, 3_000)
+
+    def setup_with(signature):
+        teacher = {"layers": 2, "hidden": 32, "epochs": 80, "signature": signature}
+        context = {"hidden": 64, "learning_rate": 0.02}
+        return setup_of(first, tmp_path, {"teacher": teacher, "context": context})
+
+    def on_newcomers(model):
+        runs = model.encoder.encode(later, later.seeds(newcomers, 0), setup.scaling)
+        found = torch.cat([model.network(tensors(run, "cpu")).argmax(1) for run in runs])
+        return np.mean(found.numpy() == newcomers // 30 % 5)
+
+    unsigned = train_teacher(setup := setup_with(signature=0))
+    signed = train_teacher(setup_with(signature=256))
+    student = train_context(setup, with_assistants(setup, unsigned, None))
+    for model in (signed.served, student):
+        assert model.fitted.valid_score > unsigned.served.fitted.valid_score
+        assert on_newcomers(model) > on_newcomers(unsigned.served) - 0.1

@@ -95,6 +95,8 @@ class Teacher:
     """The scores of those that it has taught, which a search then need not train again."""
     weights: Mapping[str, float] | None = None
     """The weight that it and each assistant has in what students learn, once that is chosen."""
+    positional: bool = False
+    """Whether its scores rest on where a node is, though there are features to fall back on."""
 
     def remembering(
         self, view: GraphView, examples: Array, given: Array | None = None

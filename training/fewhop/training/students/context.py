@@ -13,6 +13,7 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.training.data.augment import thinned
 from fewhop.training.engine.precompute import scores_of
+from fewhop.training.engine.strangers import Strangers, estranged
 from fewhop.training.engine.targets import targets_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup, signature_for
 from fewhop.training.nn.branches import Branches, Mlps
@@ -117,14 +118,27 @@ def train_context(setup: TrainSetup, teacher: Teacher) -> Trained:
         seeded = setup.settings.model_copy(update={"seed": setup.settings.seed + turn})
         apart = replace(setup.within(f"tutor {turn}"), settings=seeded)
         title = f"context, tutor {turn}"
-        tutor = _distilled(apart, scores, _with_defaults(setup, tutor=True), title)
+        tutor = _distilled(apart, scores, _with_defaults(setup, tutor=True), title, strangers=None)
         tutors.append(scores_of(setup, tutor, data.view, data.distil_examples))
     if settings.tutors:
         scores = np.nanmean([scores, *tutors[: settings.tutors]], 0)
-    return _distilled(setup, scores, settings, "context")
+    return _distilled(
+        setup,
+        scores,
+        settings,
+        "context",
+        strangers=Strangers(setup) if teacher.positional else None,
+    )
 
 
-def _distilled(setup: TrainSetup, scores: Array, settings: ResolvedContext, title: str) -> Trained:
+def _distilled(
+    setup: TrainSetup,
+    scores: Array,
+    settings: ResolvedContext,
+    title: str,
+    *,
+    strangers: Strangers | None,
+) -> Trained:
     data, scaling = setup.data, setup.scaling
     encoder = ContextEncoder(
         nodes=data.csr_view.nodes,
@@ -139,7 +153,8 @@ def _distilled(setup: TrainSetup, scores: Array, settings: ResolvedContext, titl
 
     def poorer(random: np.random.Generator) -> GraphView:
         labels = random.uniform(0, 2 * settings.label_dropout)
-        return view_of(thinned(data.csr_view.snapshot, settings.edge_dropout, labels, random))
+        graph = thinned(data.csr_view.snapshot, settings.edge_dropout, labels, random)
+        return view_of(estranged(graph, strangers.drawn(random), random) if strangers else graph)
 
     def build() -> Mlps:
         network = FusedContext if settings.fused else Context

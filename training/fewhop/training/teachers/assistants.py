@@ -25,7 +25,7 @@ from fewhop.training.teachers import structure
 from fewhop.training.teachers.structure import Scores
 
 log = logging.getLogger(__name__)
-_TEACHER = "the teacher"
+_TEACHER, _FEATURES = "the teacher", "the features alone"
 _LEAST_SCORE = 1e-4
 """No model is believed to be surer than this, so that none has a veto."""
 _STIFFNESS = 4.0
@@ -67,15 +67,18 @@ def with_assistants(setup: TrainSetup, teacher: Teacher, plain: Scores | None) -
     if weights != {_TEACHER: 1}:
         parts = (f"{share:.0%} from {name}" for name, share in shares.items())
         log.info("Students learn %s", ", ".join(parts))
-    embeddings = teacher.embeddings if shares.get(_TEACHER, 0) >= _LEAST_TRUST else None
-    teacher = replace(teacher, weights=weights, embeddings=embeddings)
+    is_trusted = shares.get(_TEACHER, 0) >= _LEAST_TRUST
+    embeddings = teacher.embeddings if is_trusted else None
+    adds_position = bool(weights.keys() - {_TEACHER, _FEATURES}) and not signature_for(setup)
+    positional = teacher.positional or (adds_position and not is_trusted)
+    teacher = replace(teacher, weights=weights, embeddings=embeddings, positional=positional)
     return teacher.remembering(data.view, data.distil_examples, scores)
 
 
 def _assistants(setup: TrainSetup, plain: Scores | None) -> dict[str, Scores]:
     data = setup.data
     found = {
-        "the features alone": plain,
+        _FEATURES: plain,
         "the embedding alone": structure.instant_embedding(data),
         "label propagation": structure.label_propagation(data),
     }

@@ -1,10 +1,15 @@
 """Chooses among teachers that differ in depth or inputs, where the user left that open."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from fewhop.core.graph.layouts import CsrView, view_of
 from fewhop.training.data.splits import TrainData
+from fewhop.training.engine import distributed
+from fewhop.training.engine.strangers import STRANGER_SHARE, estranged
 from fewhop.training.engine.tuning import MARGIN, varied
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup, signature_for
 from fewhop.training.nn.gnn import LAYERS
@@ -25,19 +30,42 @@ def best_teacher(setup: TrainSetup) -> Teacher:
     if shape := _other_shape(setup):
         log.info("Trying a teacher of %d layers too", shape["layers"])
         values = {name: value for name, value in shape.items() if getattr(given, name) is None}
-        best = _better(setup, best, given, values)
+        best = _better(setup, best, given, values, _valid_score)
     is_open = given.signature is None and not with_defaults(setup).sampled
     if is_open and _has_weak_features(setup, best):
         log.info("The features are weak. Trying a teacher that reads signatures too")
-        best = _better(setup, best, _served(best).settings, {"signature": _SIGNATURE})
+        judge = partial(_score_with_strangers, setup.data)
+        best = _better(setup, best, _served(best).settings, {"signature": _SIGNATURE}, judge)
     return best
 
 
-def _better(setup: TrainSetup, first: Teacher, section: Section, values: dict[str, int]) -> Teacher:
+def _better(
+    setup: TrainSetup,
+    first: Teacher,
+    section: Section,
+    values: dict[str, int],
+    judge: Callable[[Teacher], float],
+) -> Teacher:
     """Train a teacher with other `values` in its settings, and return it if it beats `first`."""
     second = train_teacher(varied(setup, "teacher", section, values, setup.deadline))
-    lead = _served(second).fitted.valid_score - _served(first).fitted.valid_score
-    return second if lead > MARGIN else first
+    return second if distributed.broadcast(lambda: judge(second) - judge(first)) > MARGIN else first
+
+
+def _valid_score(teacher: Teacher) -> float:
+    return _served(teacher).fitted.valid_score
+
+
+def _score_with_strangers(data: TrainData, teacher: Teacher) -> float:
+    """Score the validation nodes as they are, and for a share as those of a new community.
+
+    So what signatures gain among known nodes must outweigh what they lose among later ones.
+    """
+    snapshot = data.valid_view.as_layout(CsrView).snapshot
+    strange = view_of(estranged(snapshot, np.ones(snapshot.nodes, bool), np.random.default_rng(0)))
+    known, new = (
+        data.valid_score(teacher.scores(view, data.valid)) for view in (data.valid_view, strange)
+    )
+    return (1 - STRANGER_SHARE) * known + STRANGER_SHARE * new
 
 
 def _served(teacher: Teacher) -> Trained:
@@ -51,7 +79,7 @@ def _has_weak_features(setup: TrainSetup, teacher: Teacher) -> bool:
     if signature_for(setup) or not (propagated := label_propagation(data)):
         return False
     without_features = data.valid_score(propagated(data.valid_view, data.valid))
-    return without_features > _served(teacher).fitted.valid_score
+    return without_features > _valid_score(teacher)
 
 
 def _other_shape(setup: TrainSetup) -> dict[str, int] | None:

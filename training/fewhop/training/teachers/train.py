@@ -19,6 +19,7 @@ from fewhop.training.data.augment import without_labels
 from fewhop.training.data.splits import HUGE_EDGES
 from fewhop.training.engine.loop import Losses, Schedule, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import chunks
+from fewhop.training.engine.strangers import signature_flips
 from fewhop.training.engine.types import Fitted, Teacher, Trained, TrainSetup
 from fewhop.training.nn.gnn import Gnn
 from fewhop.training.nn.layers import Embedder, tensors
@@ -41,6 +42,8 @@ _TURNS = 4
 _CHECKS, _HISTORICAL_CHECKS = 50, 8
 """An exact pass for the validation nodes takes half as long as an epoch, or longer."""
 _MOST_HIDDEN_LABELS = 0.6
+_NEW_SIGNATURES = 0.5
+"""A teacher with both signatures and features meets unknown ids in this share of its steps."""
 _Batches: TypeAlias = Callable[[np.random.Generator], Iterator[Hops]]
 """This yields the subgraphs of one epoch. The seeds of each are training nodes."""
 
@@ -70,6 +73,7 @@ def train_teacher(setup: TrainSetup) -> Teacher:
         own=True,
         embeddings=embeddings,
         polynomial=chosen.polynomial(chosen.layers),
+        positional=encoder.keeps_features,
     )
 
 
@@ -196,6 +200,10 @@ class _Training:
             if self._latest is None or self._latest[0] is not hops:
                 self._latest = hops, self._for_reuse(model.inputs(view, hops))
             inputs = dict(self._latest[1])
+            if model.encoder.keeps_features and random.random() < _NEW_SIGNATURES:
+                flips = signature_flips(inputs["x"].shape[1], model.encoder.signature, random)
+                for name in inputs.keys() & {"x", "pooled"}:
+                    inputs[name] = inputs[name] * torch.from_numpy(flips).to(device)
             if self._smoothed is not None:
                 rows = torch.from_numpy(hops.rows).to(device)
                 inputs["smoothed"] = self._smoothed.index_select(0, rows)
@@ -219,6 +227,6 @@ class _Training:
         """Make the first layer's inputs sparse, if every step reads them and that is quicker."""
         network = self._model.network
         suits = isinstance(network, Gnn) and network.between and not network.input_dropout.dropped
-        if not (suits and self._is_steady):
+        if not (suits and self._is_steady) or self._model.encoder.keeps_features:
             return inputs
         return {**inputs, **{name: sparse_if_quicker(inputs[name]) for name in ("x", "pooled")}}

@@ -23,6 +23,7 @@ from fewhop.training.data.splits import HUGE_EDGES, TrainData
 from fewhop.training.engine.loop import Schedule, adamw, batches, fit_and_calibrate
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.precompute import precompute
+from fewhop.training.engine.strangers import Strangers, signature_flips
 from fewhop.training.engine.targets import Targets, targets_of
 from fewhop.training.engine.types import Fitted, Teacher, Trained, TrainSetup, signature_for
 from fewhop.training.nn.gnn import SageLayer, passed
@@ -243,9 +244,11 @@ def _reading_as(teacher: Teacher, setup: TrainSetup) -> BudgetEncoder:
     if teacher.served and isinstance(theirs := teacher.served.encoder, SubgraphEncoder):
         signature, keeps_features = theirs.signature, theirs.keeps_features
         reads_labels = bool(theirs.label_width)
-    encoder = BudgetEncoder(layers=1, signature=signature, keeps_features=keeps_features)
     if labels is None:
         labels = reads_labels or _labels_help(data)
+    if labels and keeps_features and _labels_help(data):  # So many labels say where a node is.
+        signature, keeps_features = 0, False
+    encoder = BudgetEncoder(layers=1, signature=signature, keeps_features=keeps_features)
     if not labels:
         return encoder
     known = {"classes": data.kind.classes, "knots": data.kind.decision.knots}
@@ -284,15 +287,24 @@ class _Encoded:
             )
             self._first[encoder.fanout] = first
 
-    def inputs(self, batch: Array, labelled: CsrView | None = None) -> Mapping[str, Tensor]:
-        """Return the inputs of some seeds. `labelled` is the same graph with fewer known labels."""
+    def inputs(
+        self,
+        batch: Array,
+        labelled: CsrView | None = None,
+        renamed: tuple[Array, Array] | None = None,
+    ) -> Mapping[str, Tensor]:
+        """Return the inputs of some seeds. `labelled` is the same graph with fewer known labels.
+
+        `renamed` is a mask of the nodes whose neighbours have new ids, and the flips for those.
+        """
         members = Members(*(part[batch] for part in self._members))
         distinct, inputs = self._encoder.structure(members)
         inputs |= self._encoder.member_labels(labelled or self._view, members)
-        first = self._first[self._encoder.fanout]
-        return tensors(
-            {name: each[distinct] for name, each in first.items()} | inputs, self._setup.device
-        )
+        first = {name: each[distinct] for name, each in self._first[self._encoder.fanout].items()}
+        if renamed:
+            strangers, flips = renamed
+            first["pooled"][strangers[distinct]] *= flips
+        return tensors(first | inputs, self._setup.device)
 
 
 class _Distiller:
@@ -303,6 +315,7 @@ class _Distiller:
         self._setup, self._like = setup, _reading_as(teacher, setup)
         self.width, self.signature = self._like.feature_width(setup.scaling), self._like.signature
         self._targets = targets_of(setup, teacher.scores(data.view, rows), rows)
+        self._strangers = Strangers(setup) if teacher.positional else None
         self.embeddings = None
         if teacher.embeddings:
             found = teacher.embeddings(data.view, rows)
@@ -350,16 +363,19 @@ class _Distiller:
             epochs, steps = 1, min(most_steps, epochs * parts)
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
-            view = data.csr_view
+            view, renamed = data.csr_view, None
+            strangers = self._strangers.drawn(random) if self._strangers else np.False_
+            if self._strangers and signs:
+                renamed = strangers, signature_flips(self.width, signs, random)
             if labels:  # New nodes have fewer labels around them.
                 hidden = random.random(view.rows) < random.uniform(0, _MOST_HIDDEN_LABELS)
-                view = view_of(without_labels(view.snapshot, hidden))
+                view = view_of(without_labels(view.snapshot, hidden | strangers))
             rounds = (
                 batches(np.arange(count), parts, random) for _ in range(math.ceil(steps / parts))
             )
             for batch in [batch for each in rounds for batch in each][:steps]:
                 wanted = None if self.embeddings is None else self.embeddings[batch]
-                inputs, targets = self._train.inputs(batch, view), self._targets.of(batch)
+                inputs, targets = self._train.inputs(batch, view, renamed), self._targets.of(batch)
                 yield epic_loss(network, inputs, targets, wanted, settings)
 
         def valid() -> Tensor:
