@@ -8,13 +8,16 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.errors import FewhopError, option
@@ -35,6 +38,8 @@ TOLERANCE = 1e-4
 _DEEP = 8
 _MOST_RUNS = 3
 """So many runs of a probe are compared. On a large graph, a teacher takes seconds for a node."""
+_registry = cache(ONNXRegistry.from_torchlib)
+"""torch would list its operators anew for each export, which takes a third of the time."""
 
 
 class _Outputs(nn.Module):
@@ -158,7 +163,8 @@ def to_onnx(
     network.names = list(example)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _no_collections():
+    one_registry = patch.object(ONNXRegistry, "from_torchlib", staticmethod(_registry))
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _no_collections(), one_registry:
         program = torch.onnx.export(
             network,
             tuple(example.values()),
