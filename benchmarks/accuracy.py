@@ -76,11 +76,14 @@ def data_options(graph: str) -> list[Path | str]:
     return [data / word if "/" in word else word for word in (GRAPHS | LINKED)[graph].split()]
 
 
-def run(graph: str, seed: int, out: Path, options: list[str]) -> Report:
+def run(
+    graph: str, seed: int, out: Path, options: list[str], data: list[Path | str] | None = None
+) -> Report:
+    """Train on one of the graphs, or on other `data` under its name."""
     folder = ModelFolder.at(out / f"{graph}-{seed}")
     if folder.exists:
         return folder.current().report()
-    command = "train", "--known-labels=training", *data_options(graph), *options
+    command = "train", "--known-labels=training", *(data or data_options(graph)), *options
     command += "--seed", str(seed), "--out", folder.path
     subprocess.run([sys.executable, "-m", "fewhop.cli", *command], stdout=sys.stderr, check=True)
     report = folder.current().report()

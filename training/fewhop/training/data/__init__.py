@@ -16,6 +16,7 @@ A line of a file of labels becomes a training example in these steps:
    reads no row and no label from after the seed's time, which `core.encoders.temporal.summaries`
    sees to. The task's kind turns the label into the network's target.
 
+A task that has a query skips steps 1 and 2: `queries` derives its labels from the graph's rows.
 In a plain graph each node is an example, and step 3 hides whole nodes in place of a future.
 """
 
