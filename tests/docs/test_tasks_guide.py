@@ -37,7 +37,7 @@ def test_three_commands_and_a_short_edit_serve_churn_and_spend(
     (init, _), (train, _), (serve, _), *requests, (inspect, inspected), (labels, _) = commands
 
     run(*init)
-    with open("graph.toml", "a") as graph:
+    with (tmp_path / "graph.toml").open("a") as graph:
         graph.write(edit)
     reports = json.loads(run(*train, "--config", "quick.toml", "--json"))["tasks"]
     assert list(reports) == ["churn", "spend"]
