@@ -71,11 +71,16 @@ class Data:
         return None
 
     def read(
-        self, default: str | None = None, live: GraphView | None = None, merging: bool = False
+        self,
+        default: str | None = None,
+        live: GraphView | None = None,
+        merging: bool = False,
+        extending: bool = False,
     ) -> "Dataset":
         """Read the data, or the dataset `default` if none is named.
 
         For an import, `live` is the graph that it goes into, and `merging` says that it is added.
+        `Reading` explains `extending`.
         """
         from fewhop.training.data.dataset import dataset as datasets
         from fewhop.training.data.dataset.merge.importing import check_same_kind
@@ -85,7 +90,7 @@ class Data:
         if live:
             check_same_kind(live.schema, data_is_plain=graph is None)
         if graph is not None:
-            reading = Reading(live=live, merging=merging)
+            reading = Reading(live=live, merging=merging, extending=extending)
             dataset = datasets.dataset_of_graph(graph, self.task, reading)
             return dataset if self.graph else replace(dataset, name="payments")
         if name := self.dataset or (None if for_tables else default):

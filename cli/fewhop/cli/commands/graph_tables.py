@@ -27,7 +27,8 @@ def export(
     from fewhop.training.data.dataset.export.folder import export_graph
 
     view = live_replica(folder, store).view
-    files = export_graph(view.compacted(), out.absolute(), _judged_by(folder, store))
+    task_keys = {task: _judged_by(folder, store, task) for task in view.schema.tasks}
+    files = export_graph(view.compacted(), out.absolute(), task_keys)
     size = view.schema.size_in_words(*view.size)
     print(f"Wrote graph version {view.version} ({size}). Read it with:")
     print(" ".join(flag(name, str(out / file)) for name, file in files.items()))
@@ -42,7 +43,7 @@ def import_(
         bool, Option("--replace", help="Put DATA in the graph's place, in a new epoch.")
     ] = False,
     extend: Annotated[
-        bool, Option("--extend", help="Add the columns and classes that the graph lacks.")
+        bool, Option("--extend", help="Add the columns, classes and tasks that the graph lacks.")
     ] = False,
     correct: Annotated[
         bool, Option("--correct", help="Have a row that differs do so for its whole past too.")
@@ -50,29 +51,36 @@ def import_(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Merge tables into the live graph. An empty cell changes nothing, and other rows stay."""
+    """Merge tables into the live graph. An empty cell changes nothing, and other rows stay.
+
+    A table or a link that the graph lacks is added, while servers and their writes go on.
+    """
     from fewhop.training.data.dataset.merge.importing import Import
 
     replica = live_replica(folder, store)
-    dataset = data.read(live=replica.view, merging=not replace)
+    dataset = data.read(live=replica.view, merging=not replace, extending=extend)
     job = Import(replica, dataset, replacing=replace, extend=extend, correct=correct)
     for warning in job.warnings:
         log.warning(warning)
     version = replica.view.version if dry_run else job.run()
-    counts, columns = job.difference.counts, job.difference.columns_added
+    counts = job.difference.counts
+    added = {f"{what}_added": names for what, names in job.difference.added.items()}
     if as_json:
         outcome = {"dry_run": dry_run, "graph_version": version, "warnings": job.warnings}
-        print(json.dumps({**counts, "columns_added": columns, **outcome}, indent=1))
+        print(json.dumps(counts | added | outcome, indent=1))
         return
     for name, count in counts.items():
         print(f"{name.replace('_', ' ').capitalize():<15}{count:,}")
-    print(f"{'Columns added':<15}{listed(map(quoted, columns)) or 0}")
+    for name, names in added.items():
+        if names or name == "columns_added":
+            print(f"{name.replace('_', ' ').capitalize():<15}{listed(map(quoted, names)) or 0}")
     print("Nothing was written." if dry_run else f"The graph is at version {version}.")
 
 
-def _judged_by(folder: Path, url: str | None) -> dict[str, str | None]:
+def _judged_by(folder: Path, url: str | None, task: str) -> dict[str, str | None]:
     """Return the task's keys that say how the current release is judged, if it can be read."""
-    with suppress(FewhopError), closing(Catalog.open(ModelFolder.at(folder), url)) as catalog:
+    place = ModelFolder.at(folder)
+    with suppress(FewhopError), closing(Catalog.open(place, url, task=task)) as catalog:
         report = catalog.current_release().report()
         return {"metric": report.metric, "positive_class": report.positive_class}
     return {}

@@ -9,6 +9,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.files import damaged
 from fewhop.core.formats import check_format
 from fewhop.core.graph.erasure import Erasure
+from fewhop.core.graph.growth import Growth
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
@@ -18,12 +19,14 @@ from fewhop.core.stores.base import Entry, GraphLog, Head, Position
 CHANGE_FORMAT = 4
 """Format 1 is a change as it was sent, format 2 an erasure, and format 3 a change as it was parsed.
 In format 4, a change to linked tables also has its time, and one that has none rewrites the past.
+An entry of that format may be a growth of the schema instead.
 
 The nodes of format 1 were never parsed, so they are taken as they stand too. Its rows are parsed
 again, by `temporal.writes.with_rows`.
 """
 _FIRST_PARSED_FORMAT = 3
 _ERASURE = b'{"format":2,"change":{},"erasure":'
+_GROWTH = b'{"format":4,"change":{},"growth":'
 
 
 def stored_form(change: Change) -> bytes:
@@ -36,9 +39,10 @@ def rewritten_form(change: Change) -> bytes:
     return _encoded(change, CHANGE_FORMAT if isinstance(change, ParsedChange) else 1)
 
 
-def stored_erasure(erasure: Erasure) -> bytes:
-    """Return the bytes that a store keeps of an erasure."""
-    return b"%b%b}" % (_ERASURE, erasure.model_dump_json().encode())
+def stored_operation(operation: Erasure | Growth) -> bytes:
+    """Return the bytes that a store keeps of an erasure or a growth."""
+    start = _ERASURE if isinstance(operation, Erasure) else _GROWTH
+    return b"%b%b}" % (start, operation.model_dump_json().encode())
 
 
 def _encoded(change: Change, number: int) -> bytes:
@@ -115,16 +119,24 @@ def change_of(body: bytes, source: object) -> Change:
         raise damaged(source, "it is not the JSON of a change") from error
 
 
-def applied(view: GraphView, body: bytes, name: object) -> GraphView:
-    """Return `view` as a stored change or erasure leaves it. `name` names that in an error."""
-    if body.startswith(_ERASURE):
-        try:
-            erasure = Erasure.model_validate_json(body[len(_ERASURE) : -1])
-        except ValueError as error:
-            raise damaged(name, "it is not the JSON of an erasure") from error
-        return erasure.applied(view)
-    change = change_of(body, name)
+def operation_of(body: bytes, source: object) -> Erasure | Growth | None:
+    """Return the erasure or the growth that a store keeps as `body`, or None for a change."""
     try:
-        return view.overlaid(change, accepted=True)
+        if body.startswith(_ERASURE):
+            return Erasure.model_validate_json(body[len(_ERASURE) : -1])
+        if body.startswith(_GROWTH):
+            return Growth.model_validate_json(body[len(_GROWTH) : -1])
+    except ValueError as error:
+        raise damaged(source, "it is not the JSON of an erasure or a growth") from error
+    return None
+
+
+def applied(view: GraphView, body: bytes, name: object) -> GraphView:
+    """Return `view` as an entry of a store's log leaves it. `name` names that in an error."""
+    entry = operation_of(body, name) or change_of(body, name)
+    try:
+        if isinstance(entry, Change):
+            return view.overlaid(entry, accepted=True)
+        return entry.applied(view)
     except FewhopError as error:
         raise damaged(name, f"it does not apply ({error})") from error

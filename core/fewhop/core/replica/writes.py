@@ -9,8 +9,9 @@ from fewhop.core.errors import FewhopError, RepeatedChangeError
 from fewhop.core.files import sha256
 from fewhop.core.graph.entry import has_log_rows, screened, without_ignored
 from fewhop.core.graph.erasure import Erasure
+from fewhop.core.graph.growth import Growth
 from fewhop.core.graph.view import GraphView
-from fewhop.core.replica.replay import Moment, Replay, stored_erasure, stored_form
+from fewhop.core.replica.replay import Moment, Replay, stored_form, stored_operation
 from fewhop.core.replica.replica import Replica
 from fewhop.core.schema.change import Change
 from fewhop.core.stores.base import Entry, Receipt, read_only
@@ -96,9 +97,25 @@ def write_erasure(replica: Replica, erasure: Erasure) -> Moment:
     for _ in range(_ATTEMPTS):
         with replica.writing, replica.store.turn(), replica.at_head() as replay:
             changed = erasure.applied(replay.now.view)
-            if _append(replica, replay, changed, stored_erasure(erasure), None) is not None:
+            if _append(replica, replay, changed, stored_operation(erasure), None) is not None:
                 return replay.now
     raise FewhopError(f"{replica.store.name} is busy with other writers.", "overloaded")
+
+
+def write_growth(replica: Replica, growth: Growth) -> None:
+    """Store a growth of the schema, and return once the replica has grown."""
+    store, body = replica.store, stored_operation(growth)
+    for _ in range(_ATTEMPTS):
+        replica.sync()
+        with replica.writing, store.turn(), replica.at_head() as replay:
+            # To apply it may take long, so that is left until other writers can go on.
+            now = replay.now
+            growth.check(now.view)
+            is_stored = store.append(now.position, Entry(now.position.after(body), body), None)
+        if is_stored:
+            replica.sync()
+            return
+    raise FewhopError(f"{store.name} is busy with other writers.", "overloaded")
 
 
 def _write(replica: Replica, given: Change, key: str | None) -> int:

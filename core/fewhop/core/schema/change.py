@@ -35,6 +35,10 @@ MAX_CELL_DEPTH = 32
 SINCE_CELL, UNTIL_CELL, ARRIVED_CELL = "fewhop:since", "fewhop:until", "fewhop:arrived"
 """With these cells, an import passes on what its files say of a row: from when its values hold,
 when it was removed, and when it arrived. A null stands for always, or for in time."""
+FILL_CELL = "fewhop:fill"
+"""An import's row that has this cell is no new row or version. It only gives a stored row the cells
+that this lacks, as in a column that was just added. The cell holds that row's key."""
+OWN_CELLS = SINCE_CELL, UNTIL_CELL, ARRIVED_CELL, FILL_CELL
 
 
 def _as_features(value: Any) -> Features:

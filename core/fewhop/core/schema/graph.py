@@ -93,17 +93,15 @@ class GraphSchema:
         return self.tables[names.pop() if len(names) == 1 else self.task().table]
 
     def table_with_ids(self, name: str | None) -> TableSchema:
-        """Return the table in which a user looks an id up. By default it is the entity table."""
-        if name is None and len({task.table for task in self.tasks.values()}) <= 1:
-            return self.entity_table()
+        """Return the table in which a user looks an id up.
+
+        By default it is the entity table of the first task, so that a new task changes no lookup.
+        """
+        if name is None:
+            return self.entity_table(next(iter(self.tasks), None))
         if self.plain:
             raise FewhopError(f"{option('table')}: this graph has no tables. Leave it out.")
         choices = [table.name for table in self.tables.values() if table.id]
-        if name is None:
-            raise FewhopError(
-                f"The graph's tasks are about different tables, so name one with "
-                f"{option('table')}: {listed(choices)}."
-            )
         if name not in choices:
             problem = "{} has no ids" if name in self.writable else "there is no table {}"
             raise FewhopError(

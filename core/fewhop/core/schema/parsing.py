@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
-from fewhop.core.schema.change import ARRIVED_CELL, SINCE_CELL, UNTIL_CELL
+from fewhop.core.schema.change import OWN_CELLS
 from fewhop.core.schema.columns import Column, Features, FeatureSchema, Field
 from fewhop.core.schema.compound_cells import join_id, join_time
 from fewhop.core.schema.dates import is_iso
@@ -216,7 +216,7 @@ class CellParser:
 
     def _new_value(self, name: str, cell: Any) -> Any:
         """Parse a cell of a column that the table lacks. Its first value sets its kind."""
-        if name in (SINCE_CELL, UNTIL_CELL, ARRIVED_CELL):
+        if name in OWN_CELLS:
             raise FewhopError(f"The column {quoted(name)} is fewhop's own. Leave it out.")
         if name not in self._new_columns:
             cell = parse_text(cell, self._notation)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fewhop.core.errors import FewhopError, listed, quoted
-from fewhop.core.schema.change import ARRIVED_CELL, SINCE_CELL, UNTIL_CELL
+from fewhop.core.schema.change import OWN_CELLS
 from fewhop.core.schema.columns import as_text
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.kinds.base import RowValues
@@ -13,7 +13,6 @@ from fewhop.core.schema.times import parse_time
 from fewhop.core.schema.values import FeatureWriter, unknown_name
 
 NO_VALUES: RowValues = array("d")
-_OWN_CELLS = SINCE_CELL, UNTIL_CELL, ARRIVED_CELL
 
 
 class CellReader:
@@ -27,7 +26,7 @@ class CellReader:
         self._extend, self._holds_labels = extend, name in schema.tasks
         self.table = table = schema.writable[name]
         self._fields = table.features.fields
-        self._names = {table.id, table.time, table.updated, table.arrived, *_OWN_CELLS}
+        self._names = {table.id, table.time, table.updated, table.arrived, *OWN_CELLS}
         self._names.update(table.links, self._fields)
         for task in schema.tasks.values():
             if name == task.name or (name == task.table and task.in_table):
@@ -39,7 +38,7 @@ class CellReader:
         if row.keys() <= self._names:
             return []
         new = [name for name in row if name not in self._names]
-        choices = sorted(filter(None, self._names.difference(_OWN_CELLS)))
+        choices = sorted(filter(None, self._names.difference(OWN_CELLS)))
         if self._holds_labels:
             raise FewhopError(
                 f"{place}: column {quoted(new[0])} does not exist. Choose from: "

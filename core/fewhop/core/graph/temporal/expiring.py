@@ -7,7 +7,7 @@ on that snapshot too, and must leave the same row there.
 from functools import partial
 
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.schema.change import Change, with_fields
+from fewhop.core.schema.change import FILL_CELL, Change, with_fields
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import ALWAYS
@@ -19,6 +19,8 @@ def with_expiring_cells(tables: Tables, change: Change) -> Change:
     for name, rows in change.upsert_rows.items():
         table = schema.id_table(name) if name in schema.writable else None
         if table is None or table.id is None or table.keep is None:
+            continue
+        if rows and FILL_CELL in rows[0]:
             continue
         kept_from = max(tables.newest, tables.schema.forgotten or ALWAYS) - table.keep
         expiring = partial(_expiring, tables, table, kept_from)

@@ -4,7 +4,7 @@ A row takes along its labels, and the rows of logs that link to it. Rows that ha
 stay, and go on linking to its id.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,16 +14,14 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.sorting import distinct
 from fewhop.core.graph.temporal.draft import Draft
 from fewhop.core.graph.temporal.keys import count_copies, hash_log_rows
+from fewhop.core.graph.temporal.log_copies import closing_gaps, copies_meant
 from fewhop.core.graph.temporal.packed import ARRIVED, KEY, TIME, UNTIL
 from fewhop.core.graph.temporal.row_writes import RowWriter
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.temporal.timing import Timing
 from fewhop.core.graph.temporal.versions import Version, holding, insert, supersede
-from fewhop.core.jit import Array
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.times import ALWAYS, NEVER
-
-_NO_KEYS = np.empty(0, np.int64)
 
 
 class Removal(NamedTuple):
@@ -67,7 +65,7 @@ def without_rows(tables: Tables, removals: Sequence[Removal]) -> Tables:
     # as gone, and a compaction drops it.
     handles = distinct(tables.find([each.key for each in own if schema.tables[each.table].id]))
     placeholders = [part.placeholders() for part in tables.taken(handles[handles >= 0])]
-    return tables.patched([versions.retracted(), *placeholders])
+    return tables.patched([versions.retracted(), *placeholders, *closing_gaps(tables, versions)])
 
 
 def _dependent_links(tables: Tables, removals: Sequence[Removal]) -> Iterator[tuple[int, int]]:
@@ -169,17 +167,22 @@ def _log_keys(scratch: Draft, number: int, given: Sequence[NamedCells], place: s
     """Return the key of one stored copy for each row of a log that is given, while there is one.
 
     The keys of a row's copies must have no gap. So the first that stand are chosen to end, and the
-    last to go as if they had never been.
+    last to go as if they had never been. `log_copies` deals with copies that differ.
     """
     tables, writer = scratch.tables, RowWriter(scratch, number)
     rows = list(map(writer.log_row, given, scratch.checked_places(number, given, place)))
     heads, values = scratch.as_arrays(number, rows)
     features = scratch.reader(number).writer.schema()
-    hash_log_rows(tables.schema.tables[number], features, heads, values)
-    found: list[Array] = [_NO_KEYS]
-    for key, wanted in Counter(heads[:-1, KEY].tolist()).items():
+    table = tables.schema.tables[number]
+    hash_log_rows(table, features, heads, values)
+    by_key, keys = defaultdict(list), []
+    for key, row in zip(heads[:-1, KEY].tolist(), rows, strict=True):
+        by_key[key].append(row)
+    for key, wanted in by_key.items():
         copies = key + np.arange(count_copies(tables.stack, key))
         standing = copies[::-1] if scratch.timing.rewrites else copies[tables.find(copies) >= 0]
-        found.append(standing[:wanted])
-    keys: list[int] = np.concatenate(found).tolist()
+        if table.added:
+            keys += copies_meant(tables, features, wanted, standing)
+        else:
+            keys += standing[: len(wanted)].tolist()
     return keys

@@ -1,6 +1,7 @@
-"""Writes the rows that a change has for one table: new ones, new versions and corrections."""
+"""Writes a change's rows for one table: new ones, new versions, corrections and fills."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from fewhop.core.graph.temporal.versions import (
     holding,
     insert,
 )
-from fewhop.core.schema.change import ARRIVED_CELL, UNTIL_CELL
+from fewhop.core.schema.change import ARRIVED_CELL, FILL_CELL, SINCE_CELL, UNTIL_CELL
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import NO_VALUES
 from fewhop.core.schema.times import ALWAYS, NEVER
@@ -92,6 +93,33 @@ class RowWriter:
             self._write(row, starts[index])
             written.append(row)
         return written
+
+    def fill(self, given: Sequence[NamedCells], place: str) -> None:
+        """Give stored rows the cells that they lack, in each version that starts in a row's span.
+
+        A row that is not stored any more is passed over, and one that was removed stays so.
+        """
+        reader, places = self._reader, self._draft.checked_places(self._number, given, place)
+        keys = dict.fromkeys((cells[FILL_CELL] for cells in given), ALWAYS)
+        histories = self._draft.histories(self._number, keys)
+        for cells, own_place in zip(given, places, strict=True):
+            since, until = (
+                reader.time(cells, name, own_place) if name in cells else default
+                for name, default in ((SINCE_CELL, ALWAYS), (UNTIL_CELL, NEVER))
+            )
+            for version in histories[cells[FILL_CELL]]:
+                if version.exists and since <= version.since < until:
+                    lacking = {name: cells[name] for name in self._empty(version) if name in cells}
+                    self._write_cells(version, lacking, own_place)
+
+    def _empty(self, version: Version) -> Iterator[str]:
+        """Yield the links and the columns in which a version has nothing."""
+        yield from (column for slot, column, _, _ in self._links if version.head[slot] == NO_KEY)
+        values = version.values
+        for name, field in self._table.features.fields.items():
+            positions = (each for each in field.positions.tolist() if each < len(values))
+            if all(math.isnan(values[each]) for each in positions):
+                yield name
 
     def _write(self, row: WrittenRow, start: int | None) -> None:
         """Write one row. `start` is the time from which it says that its values hold."""

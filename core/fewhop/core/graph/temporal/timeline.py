@@ -38,9 +38,9 @@ def stored_row(
     if row is None:
         raise unknown_row(table, row_id, "id", "An id in a path must be percent-encoded.")
     past = RowsAsOf(tables, at)
-    # Labels of several tasks would not be told apart, so they are shown once one has been chosen.
-    tasks = [each for each in schema.tasks.values() if each.table == table.name and not each.query]
-    task = tasks[0].name if len(tasks) == 1 else None
+    # Unless a task has been chosen, the labels are those of the first that has any for this table.
+    tasks = (each for each in schema.tasks.values() if each.table == table.name and not each.query)
+    task = next((each.name for each in tasks), None)
     timeline = [
         LinkedRows(
             table=link.child,

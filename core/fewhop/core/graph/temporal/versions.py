@@ -11,7 +11,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
+import numpy as np
+
 from fewhop.core.graph.temporal.packed import END, TIME
+from fewhop.core.jit import Array
 from fewhop.core.schema.kinds.base import RowValues
 from fewhop.core.schema.times import ALWAYS, NEVER
 
@@ -48,6 +51,21 @@ class Version:
 def column_bits(columns: Iterable[str]) -> dict[str, int]:
     """Return the bit of each column in OMITTED, given a table's time, links and features."""
     return {name: 2 << min(index, _LAST_BIT - 1) for index, name in enumerate(columns)}
+
+
+def with_link_bit(omitted: Array, slot: int) -> Array:
+    """Return the OMITTED of versions whose table has gained a link at this position of its links.
+
+    The bits of the features move up. Like any column that came later, the link has the last bit's
+    value, which is set in the versions that changes wrote.
+    """
+    bit = slot + 2  # STATED and the time have the first two.
+    if bit >= _LAST_BIT:
+        return omitted
+    lower, last = omitted & ((1 << bit) - 1), omitted >> _LAST_BIT
+    moved = (omitted & ((1 << _LAST_BIT) - (1 << bit))) << 1
+    moved = np.where(last, moved, moved & ~(1 << _LAST_BIT))  # One more column now shares that.
+    return np.asarray(lower | (last << bit) | moved)
 
 
 def holding(history: list[Version], at: int) -> Version | None:

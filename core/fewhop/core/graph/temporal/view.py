@@ -83,7 +83,8 @@ class TableView(GraphView):
 
     @property
     def overlay_bytes(self) -> int:
-        return sum(segment.nbytes for segment in self.storage.segments[:-1])
+        (mapped,) = self.snapshot.storage.segments  # After a new link, no segment is that.
+        return sum(segment.nbytes for segment in self.storage.segments if segment is not mapped)
 
     def node(self, node_id: str, table: str | None = None, at: int | None = None) -> int | None:
         key = self.storage.key_of(self._number(table), node_id)

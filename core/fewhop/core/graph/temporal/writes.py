@@ -9,7 +9,7 @@ from fewhop.core.graph.temporal.row_writes import RowWriter
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.temporal.timing import Timing
-from fewhop.core.schema.change import Change, ParsedChange
+from fewhop.core.schema.change import FILL_CELL, Change, ParsedChange
 
 
 def with_rows(
@@ -51,6 +51,8 @@ def _with_upserts(
             continue
         if name in tasks:
             labels[name].write(rows, f"{place}.{name}")
+        elif FILL_CELL in rows[0]:
+            RowWriter(draft, number).fill(rows, f"{place}.{name}")
         elif not schema.tables[number].id:
             RowWriter(draft, number).append(rows, f"{place}.{name}")
         else:

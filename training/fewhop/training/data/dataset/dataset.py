@@ -11,7 +11,11 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.training.data.dataset.edge_list.read import read_plain_graph
 from fewhop.training.data.dataset.graph_toml.database import with_database_rows
-from fewhop.training.data.dataset.graph_toml.live import in_live_order, live_tasks
+from fewhop.training.data.dataset.graph_toml.live import (
+    in_live_order,
+    live_tasks,
+    refuse_timeless_additions,
+)
 from fewhop.training.data.dataset.graph_toml.read import read_graph
 from fewhop.training.data.dataset.graph_toml.spec import (
     GraphSource,
@@ -179,7 +183,7 @@ def dataset_of_graph(graph: GraphSource, task: str | None, reading: Reading) -> 
     with naming_file(graph):
         spec = read_spec(graph)
         if reading.live:
-            tasks = live_tasks(spec, task, reading.live.schema, reading.merging)
+            tasks = live_tasks(spec, task, reading.live.schema, reading)
             spec = in_live_order(spec, reading.live.schema)
         else:
             tasks = spec.chosen_tasks(task)
@@ -211,6 +215,8 @@ def _read_snapshot(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> S
 
 def _read_tasks(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> Dataset:
     snapshot = _read_snapshot(spec, tasks, reading)
+    if reading.live:
+        refuse_timeless_additions(snapshot.schema, spec, reading.live.schema)
     whole = Dataset(
         name=", ".join(snapshot.schema.tasks),
         warnings=tuple(reading.warnings),

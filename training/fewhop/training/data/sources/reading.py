@@ -28,6 +28,8 @@ class Reading:
     """The graph that the tables are meant for, if it exists already."""
     merging: bool = False
     """Whether they are to be added to that graph, and so may name its rows without listing them."""
+    extending: bool = False
+    """Whether that graph may gain every task that they have."""
     fields: Mapping[str, Field] = field(default_factory=dict)
     """The columns that the table has in the live graph, which keep their kinds."""
     warnings: list[str] = field(default_factory=list)
@@ -39,6 +41,10 @@ class Reading:
     def live_task_kind(self) -> TaskKindName | None:
         """The kind of the live graph's task, if there is a live graph."""
         return self.live.schema.task().kind if self.live else None
+
+    def is_new_task(self, name: str) -> bool:
+        """Say whether there is no live graph that has this task."""
+        return self.live is None or name not in self.live.schema.tasks
 
     def is_live(self, node_id: str) -> bool:
         """Say whether the live graph's entity table has this id."""

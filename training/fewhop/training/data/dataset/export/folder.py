@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tomlkit
@@ -15,9 +15,10 @@ from fewhop.core.graph.data import NO_ROW, Examples, TableData, find_keys
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.graph import EDGES, NODES
+from fewhop.core.schema.label_query import LabelQuery
 from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.task import Split, Task
-from fewhop.core.schema.times import DAY, SECOND
+from fewhop.core.schema.times import format_time
 from fewhop.training.data.dataset.export.cells import (
     CellColumn,
     GraphCells,
@@ -30,18 +31,21 @@ from fewhop.training.data.dataset.export.history import (
     own_time_columns,
     time_column,
 )
+from fewhop.training.data.dataset.graph_toml.spec import exact_duration
 from fewhop.training.data.resplit import latest_held_out, usable, warn_of_forgotten
 from fewhop.training.data.sources.files import Workspace
 from fewhop.training.data.sources.table import key
 
+TaskKeys: TypeAlias = Mapping[str, Mapping[str, Any]]
+"""Further keys for the sections of a graph.toml, such as a metric, by the name of their task."""
+
 
 def export_graph(
-    snapshot: Snapshot, folder: Path, task_keys: Mapping[str, Any] | None = None
+    snapshot: Snapshot, folder: Path, task_keys: TaskKeys | None = None
 ) -> dict[str, str]:
     """Make `folder`, whole or not at all. Every id and value is kept exactly as it is.
 
-    `task_keys` are further keys for the task in a graph.toml, such as its metric. Returns the names
-    of the files that read the graph back, by the options that take them.
+    Returns the names of the files that read the graph back, by the options that take them.
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FewhopError(f"{folder} exists and is not an empty folder. Name a new one.")
@@ -50,7 +54,7 @@ def export_graph(
         create_private_folder(draft)
         if snapshot.schema.plain:
             return _write_nodes_and_edges(snapshot, draft, workspace)
-        return _write_described_tables(_ready_to_train(snapshot), draft, workspace, task_keys or {})
+        return _write_described_tables(snapshot, draft, workspace, task_keys or {})
 
 
 def _write_nodes_and_edges(
@@ -85,22 +89,44 @@ def _write_nodes_and_edges(
     return files
 
 
+class _TaskLabels(NamedTuple):
+    """The stored labels of one task, as the columns of a file."""
+
+    examples: Examples
+    columns: dict[str, CellColumn]
+    split: str
+    """The name of the column of splits."""
+    has_history: bool
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, cells: GraphCells) -> "_TaskLabels":
+        examples = snapshot.examples()
+        task, history = examples.task, {}
+        if task.timed:
+            history = history_columns(snapshot.history(task.name), has_versions=True)
+        if history:
+            examples = snapshot.label_history()
+        columns = history | _label_columns(cells, examples)
+        taken = [*columns, *snapshot.schema.entity_table().features.fields]
+        split = task.split or _free("split", taken)
+        return cls(examples, columns | {split: split_column(examples)}, split, bool(history))
+
+
 def _write_described_tables(
-    snapshot: Snapshot, folder: Path, workspace: Workspace, task_keys: Mapping[str, Any]
+    snapshot: Snapshot, folder: Path, workspace: Workspace, task_keys: TaskKeys
 ) -> dict[str, str]:
-    """Write a file for each table and for the labels, and the graph.toml that describes them."""
-    cells, examples = GraphCells(snapshot), snapshot.examples()
-    task, label_history = examples.task, {}
-    if task.timed:
-        label_history = history_columns(snapshot.history(task.name), has_versions=True)
-    if label_history:
-        examples = snapshot.label_history()
-    labels = label_history | _label_columns(cells, examples)
-    split = task.split or _free("split", [*labels, *snapshot.schema.entity_table().features.fields])
-    labels[split] = split_column(examples)
+    """Write a file for each table and each task's labels, and a graph.toml that describes them."""
+    schema, cells = snapshot.schema, GraphCells(snapshot)
+    labels = {
+        name: _TaskLabels.of(_ready_to_train(snapshot.for_task(name)), cells)
+        for name, task in schema.tasks.items()
+        if not task.query
+    }
     stems: list[str] = []
 
-    def write(table: TableSchema, columns: dict[str, CellColumn], count: int) -> str:
+    def write(
+        table: TableSchema, columns: dict[str, CellColumn], count: int, task: Task | None
+    ) -> str:
         """Write a table's file. An ignored column stays as an empty one, as changes may have it."""
         empty = CellColumn(np.full(count, None))
         columns = columns | {name: empty for name in table.ignored if name not in columns}
@@ -109,19 +135,23 @@ def _write_described_tables(
         write_table(workspace, folder / file, columns, table.features, task)
         return file
 
-    tables, labels_inside = {}, None
-    for name, table in snapshot.schema.tables.items():
+    tables, in_tables = {}, set()
+    for name, table in schema.tables.items():
         own, history = cells.table(name), snapshot.history(name)
         own_history = history_columns(history, has_versions=table.id is not None)
         times = own_time_columns(table, history.times)
         links = {column: own.structure[column] for column in table.links}  # One may be the time.
         columns = own.structure | own_history | times | links | own.features
-        if name == task.table and task.in_table and not (own_history or label_history):
-            labels_inside = _as_columns_of(snapshot.table(name), examples, labels)
-            columns = (labels_inside or {}) | columns
+        inside = None
+        # A file's note describes the labels of one task, so those of several get their own files.
+        of_table = [each for each in labels.values() if each.examples.task.table == name]
+        may_fit = len(of_table) == 1 and of_table[0].examples.task.in_table and not own_history
+        if may_fit and (spread := _as_columns_of(snapshot.table(name), of_table[0])):
+            inside, columns = of_table[0].examples.task, spread | columns
+            in_tables.add(inside.name)
         has_file = own.rows or len(columns) > 1 or table.ignored or not table.id
         tables[name] = _section(
-            file=write(table, columns, own.rows) if has_file else None,
+            file=write(table, columns, own.rows, inside) if has_file else None,
             id=list(table.id_parts) or table.id,
             time=table.time_from or _time_key(table),
             updated=table.updated,
@@ -129,10 +159,17 @@ def _write_described_tables(
             ignore=[column for column in table.ignored if column not in columns],
             **_reading_keys(table),
         )
-        if task.timed and table.links and not table.has_times:
+        if schema.timed and table.links and not table.has_times:
             tables[name]["time"] = False
-    file = None if labels_inside else write(task.label_rows, labels, len(examples))
-    tasks = {task.name: _section(file=file, **_task_keys(task, split), **task_keys)}
+    tasks = {}
+    for name, task in schema.tasks.items():
+        if task.query:
+            keys = _query_keys(task, task.query)
+        else:
+            keys, count = _task_keys(task, labels[name].split), len(labels[name].examples)
+            if name not in in_tables:
+                keys = {"file": write(task.label_rows, labels[name].columns, count, task)} | keys
+        tasks[name] = _section(**keys, **task_keys.get(name, {}))
     (folder / "graph.toml").write_text(tomlkit.dumps({"tables": tables, "tasks": tasks}), "utf-8")
     return {"graph": "graph.toml"}
 
@@ -160,23 +197,21 @@ def _label_columns(cells: GraphCells, examples: Examples) -> dict[str, CellColum
     return columns | {task.label: label_column(examples)}
 
 
-def _as_columns_of(
-    table: TableData, examples: Examples, labels: dict[str, CellColumn]
-) -> dict[str, CellColumn] | None:
+def _as_columns_of(table: TableData, labels: _TaskLabels) -> dict[str, CellColumn] | None:
     """Spread the labels' columns over the rows of their table.
 
     Returns None if they do not fit there: where a row has two labels, a label has no row, or a
     label's time is not its row's though the two share a column.
     """
-    written = np.flatnonzero(table.present)
+    examples, written = labels.examples, np.flatnonzero(table.present)
     rows = find_keys(written, examples.rows)
-    if (rows == NO_ROW).any() or len(np.unique(rows)) < len(rows):
+    if labels.has_history or (rows == NO_ROW).any() or len(np.unique(rows)) < len(rows):
         return None
     shares_time = examples.task.timed and examples.task.time == table.schema.time
     if shares_time and np.any(examples.seeds.times != table.times[examples.rows]):
         return None
     columns = {}
-    for name, (cells, sql_type) in labels.items():
+    for name, (cells, sql_type) in labels.columns.items():
         spread = np.full(len(written), None if cells.dtype == object else np.nan, cells.dtype)
         spread[rows] = cells
         columns[name] = CellColumn(spread, sql_type)
@@ -195,6 +230,21 @@ def _task_keys(task: Task, split: str) -> dict[str, Any]:
         "known_after": _duration(task.known_after),
         "kind": "regression" if task.kind == "regression" else None,
         **_reading_keys(task.label_rows),
+    }
+
+
+def _query_keys(task: Task, query: LabelQuery) -> dict[str, Any]:
+    splits = {"valid_from": query.valid_from, "test_from": query.test_from}
+    return {
+        "table": task.table,
+        "events": list(map(".".join, query.events)),
+        "where": query.where,
+        "target": query.target,
+        "kind": task.kind,
+        "horizon": _duration(query.horizon),
+        "active": _duration(query.active),
+        "every": _duration(query.every),
+        **{name: format_time(time) for name, time in splits.items() if time is not None},
     }
 
 
@@ -224,11 +274,7 @@ def _section(**keys: Any) -> dict[str, Any]:
 
 
 def _duration(microseconds: int | None) -> str | None:
-    """Spell a duration exactly, where `format_duration` would round it."""
-    if microseconds is None:
-        return None
-    days, rest = divmod(microseconds, DAY)
-    return f"{microseconds / SECOND:f}".removesuffix(".000000") + "s" if rest else f"{days}d"
+    return None if microseconds is None else exact_duration(microseconds)
 
 
 def _free(name: str, taken: Iterable[str]) -> str:

@@ -119,10 +119,14 @@ class LiveRows:
 
     def has(self, table: str, ids: Sequence[str]) -> Array:
         """Return a mask of the `ids` that the table has, or that a link names."""
+        if table not in self.view.schema.tables:
+            return np.zeros(len(ids), bool)
         return np.array([self.view.node(each, table) is not None for each in ids], bool)
 
     def times(self, table: str, ids: Sequence[str]) -> Array:
         """Return the time of the row that has or had each id, or NEVER."""
+        if table not in self.view.schema.tables:
+            return np.full(len(ids), NEVER)
         rows = self._snapshot.history(table)
         keys = np.fromiter(map(rows.schema.key, ids), np.uint64, len(ids))
         # Backwards, a row's last version is the first that is found.
@@ -130,6 +134,8 @@ class LiveRows:
 
     def arrivals(self, table: str, ids: Sequence[str]) -> Array:
         """Return when the row that has each id first arrived, or ALWAYS."""
+        if table not in self.view.schema.tables:
+            return np.full(len(ids), ALWAYS)
         rows = self._snapshot.history(table)
         keys = np.fromiter(map(rows.schema.key, ids), np.uint64, len(ids))
         return np.asarray(np.append(rows.arrived, ALWAYS)[find_keys(rows.keys, keys)])
@@ -166,7 +172,8 @@ def resolve_links(
             absent = absent.mapped(None if is_stored else each for each, is_stored in stored)
         if len(parent) and absent.values:
             place = f"tables.{table.schema.name}.links.{column}"
-            is_usable = live is not None or is_exported or bool((rows != NO_ROW).any())
+            is_stored = live is not None and parent_name in live.view.schema.tables
+            is_usable = is_stored or is_exported or bool((rows != NO_ROW).any())
             _report_absent(place, absent, parent, is_usable, reading)
 
 

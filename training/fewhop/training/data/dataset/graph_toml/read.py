@@ -18,6 +18,7 @@ from fewhop.training.data.dataset.graph_toml.labels import (
     resolve_labels,
 )
 from fewhop.training.data.dataset.graph_toml.links import LinkedTable, LiveRows, resolve_links
+from fewhop.training.data.dataset.graph_toml.live import with_additions_noted
 from fewhop.training.data.dataset.graph_toml.opening import named_columns, open_source
 from fewhop.training.data.dataset.graph_toml.parent_times import take_parent_times
 from fewhop.training.data.dataset.graph_toml.queries import task_of_query
@@ -43,6 +44,8 @@ def read_graph(spec: GraphSpec, tasks: Sequence[str], reading: Reading) -> Snaps
         tables, labels = _read_sources(workspace, spec, tasks, reading)
         live = LiveRows(reading.live) if reading.live and reading.merging else None
         for each in tables.values():
+            if reading.live:
+                each.schema = with_additions_noted(each.schema, reading.live.schema)
             resolve_links(each, tables, live, reading)
         take_parent_times(tables, live)
         found = {}
@@ -83,7 +86,7 @@ def _read_sources(
         if task.file is not None:
             with open_source(f"tasks.{name}", task, reading, workspace=workspace) as source:
                 if len(source) or not reading.merging:
-                    labels[name] = read_task(source, spec, name, is_new=not reading.live)
+                    labels[name] = read_task(source, spec, name, is_new=reading.is_new_task(name))
     return tables, labels
 
 
@@ -101,7 +104,7 @@ def _read_table(
         reading.warn(f"tables.{name}: {source.table.name} has no rows.")
 
     labels = {
-        task: read_task(source, spec, task, is_new=not reading.live)
+        task: read_task(source, spec, task, is_new=reading.is_new_task(task))
         for task in tasks
         if task in spec.tasks_inside(name)
         and (not reading.merging or has_labels(source, spec, task))
@@ -187,8 +190,7 @@ def _find_links(source: SourceTable, given: TableSpec) -> dict[int, str]:
 
 def _leave_out_columns(source: SourceTable, spec: GraphSpec, name: str, reading: Reading) -> None:
     """Set aside the columns that must not become features, and settle the kinds of the others."""
-    if reading.live:
-        live = reading.live.schema.tables[name]
+    if reading.live and (live := reading.live.schema.tables.get(name)):
         source.reading.fields = live.features.fields
         if reading.merging:
             source.leave_out_as(live)

@@ -24,7 +24,7 @@ from fewhop.core.errors import FewhopError, explained, listed, option, quoted, s
 from fewhop.core.inference.tasks import Metric
 from fewhop.core.schema.change import Text
 from fewhop.core.schema.compound import parent_time_name
-from fewhop.core.schema.times import parse_duration, parse_time
+from fewhop.core.schema.times import DAY, SECOND, parse_duration, parse_time
 from fewhop.training.data.dataset.graph_toml.unfilled import check_filled
 from fewhop.training.data.sources.databases.location import EXAMPLE_URL, locate, refuse_database
 from fewhop.training.data.sources.files import is_path
@@ -300,6 +300,12 @@ def spelling_keys(place: str) -> AbstractContextManager[None]:
         return f"{name} = {written} under [{place}]"
 
     return spelling_options(spell)
+
+
+def exact_duration(length: int) -> str:
+    """Spell a duration as a graph.toml has it, where `format_duration` would round it."""
+    days, rest = divmod(length, DAY)
+    return f"{length / SECOND:f}".removesuffix(".000000") + "s" if rest else f"{days}d"
 
 
 def _listed_columns(section: Any, name: str) -> tuple[str, ...]:

@@ -16,21 +16,29 @@ from fewhop.training.data.dataset.leaks.sample import draw_sample
 _MOST_NAMED = 10
 
 
-def refuse_leaks(snapshot: Snapshot, *, as_split: bool = True) -> None:
+def refuse_leaks(
+    snapshot: Snapshot, *, as_split: bool = True, only: Collection[str] | None = None
+) -> None:
     """Raise if a graph that was just read has a leak that its `allow` does not name.
 
     `as_split` says that it will be trained on with the split that it has, which a refresh does not.
+    `only` names the tables, and the columns as `table.column`, to which the check is confined.
     """
     schema = snapshot.schema
     _check_allowed(schema)
-    if leaks := _not_allowed(schema, _find_leaks(snapshot, as_split)):
+    leaks = _not_allowed(schema, _find_leaks(snapshot, as_split))
+    if only is not None:
+        leaks = [
+            each for each in leaks if each.owner in only or f"{each.owner}.{each.column}" in only
+        ]
+    if leaks:
         wording = _of_plain_graph if schema.plain else _of_linked_tables
         raise FewhopError(_joined([wording(schema, leak) for leak in leaks]))
 
 
 def refuse_timeless_links(schema: GraphSchema, never_changing: Collection[str]) -> None:
     """Raise if a table has links and no time, unless it is one of the `never_changing`."""
-    if not schema.task().timed:
+    if not schema.timed:
         return
     timeless = [
         f"tables.{name}"

@@ -5,17 +5,21 @@ dataset is to replace the graph, both count as differences.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fewhop.core.graph.data import NO_ROW, Examples, TableData
+from fewhop.core.graph.growth import Growth
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.messages import parsed
 from fewhop.core.jit import Array
-from fewhop.core.schema.change import Change
+from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
+from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.schema.columns import FeatureSchema, Value, decimal, widened
 from fewhop.core.schema.labels import NO_LABEL, code_numbers, members
 from fewhop.core.schema.numbers import LARGEST
@@ -42,7 +46,8 @@ class Difference:
 
     counts: dict[str, int]
     """The counts by names such as `nodes_added` and `rows_removed`."""
-    columns_added: list[str]
+    added: dict[str, list[str]]
+    """The names of what the schema gains, under `columns`, `tables`, `links` or `tasks`."""
 
 
 class Comparison(ABC):
@@ -65,19 +70,24 @@ class Comparison(ABC):
     def changes(self) -> Iterator[Change]:
         """Yield the changes that merge the data into the graph."""
 
+    def steps(self) -> Iterator[Change | Growth]:
+        """Yield all that a merge stores: its `changes`, and any growth of the schema."""
+        return self.changes()
+
     def replacement(self) -> Snapshot:
         """Return the snapshot that takes the live graph's place, if the data replaces it."""
         return self._data
 
     def new_classes(self) -> list[str]:
-        """Return the classes that the data has, and the live graph lacks."""
-        return sorted(_class_names(self._data) - _class_names(self._live))
+        """Return the classes that a task has in the data, and lacks in the live graph."""
+        live, data, new = self._live, self._data, set[str]()
+        for task in data.schema.tasks:
+            new |= _class_names(data, task) - _class_names(live, task)
+        return sorted(new)
 
     def rehearse(self) -> None:
         """Raise now what the merge would raise halfway."""
-        view = view_of(self._live)
-        for change in self._changes_that_may_fail():
-            view = view.apply(change).committed()
+        applying(view_of(self._live), self._changes_that_may_fail())
 
     def _changes_that_may_fail(self) -> Iterator[Change]:
         return self.changes()
@@ -163,6 +173,23 @@ def batches(positions: Array, columns: int) -> Iterator[Array]:
         yield positions[start : start + size]
 
 
+def widest_row(live: FeatureSchema) -> int:
+    """Return how many values a row may come to have. A set gains a column for each new member."""
+    return len(live.columns) + (MAX_ADDED_COLUMNS if live.set_fields else 0)
+
+
+def as_change(fields: dict[str, Any]) -> Change:
+    """Return the change whose cells are taken as they stand in `fields`."""
+    return parsed(ParsedChange, fields)
+
+
+def applying(view: GraphView, changes: Iterable[Change]) -> GraphView:
+    """Return the view that `changes` would leave, one after the other."""
+    for change in changes:
+        view = view.apply(change).committed()
+    return view
+
+
 def label_as_sent(examples: Examples, index: int) -> Any:
     """Return an example's label as a change has it."""
     code = examples.codes[index]
@@ -182,14 +209,13 @@ def as_sent(value: Value) -> Any:
     return min(max(value, -LARGEST), LARGEST) if isinstance(value, float) else value
 
 
-def _class_names(snapshot: Snapshot) -> set[str]:
-    """Return the classes that some label has, and those that the schema still names."""
+def _class_names(snapshot: Snapshot, task: str) -> set[str]:
+    """Return the classes that some label of a task has, and those that the schema still names."""
     names: set[str] = set()
-    for task in snapshot.schema.tasks.values():
-        for label in snapshot.examples(task.name).classes:
-            names.update(members(label))
-        for field in task.label_rows.features.fields.values():
-            names.update(field.choices)
+    for label in snapshot.examples(task).classes:
+        names.update(members(label))
+    for field in snapshot.schema.task(task).label_rows.features.fields.values():
+        names.update(field.choices)
     return names
 
 

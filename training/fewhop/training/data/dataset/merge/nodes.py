@@ -64,7 +64,8 @@ class NodeComparison(Comparison):
             "nodes_removed": of_nodes.removed,
             "edges_removed": of_edges.removed,
         }
-        self.difference = Difference(counts, self._nodes.new_columns() + self._edges.new_columns())
+        columns = self._nodes.new_columns() + self._edges.new_columns()
+        self.difference = Difference(counts, added={"columns": columns})
 
     def warnings(self) -> Iterator[str]:
         nodes = self._nodes

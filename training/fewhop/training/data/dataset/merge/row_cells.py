@@ -1,13 +1,13 @@
 """Spells the rows and the labels of a dataset as those of a change, with their history."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fewhop.core.graph.data import NO_ROW, Examples, TableData
 from fewhop.core.jit import Array
-from fewhop.core.schema.change import ARRIVED_CELL, SINCE_CELL, UNTIL_CELL
+from fewhop.core.schema.change import ARRIVED_CELL, FILL_CELL, SINCE_CELL, UNTIL_CELL
 from fewhop.core.schema.times import ALWAYS, NEVER, format_time
 from fewhop.training.data.dataset.merge.comparison import as_sent, label_as_sent
 
@@ -62,6 +62,22 @@ class RowCells:
             }
             for position, row_id in zip(batch.tolist(), self._table.ids(batch), strict=True)
         ]
+
+    def fills(self, batch: Array, keys: Array, columns: Sequence[str]) -> list[Row]:
+        """Return the rows that give some `columns` to the stored rows with `keys`.
+
+        That of a log has all its cells, so that an erasure finds it in a decision log by its links.
+        """
+        id_column, rows = self._table.schema.id, []
+        for position, key, row in zip(batch.tolist(), keys.tolist(), self.rows(batch), strict=True):
+            if id_column:
+                row = {name: row[name] for name in (id_column, *columns) if name in row}
+                if self._since[position] != ALWAYS:
+                    row[SINCE_CELL] = _time_cell(self._since[position])
+                if self._until[position] != NEVER:
+                    row[UNTIL_CELL] = _time_cell(self._until[position])
+            rows.append(row | {FILL_CELL: key})
+        return rows
 
     def _whole_rows(self, batch: Array) -> list[Row]:
         table, schema = self._table, self._table.schema

@@ -31,18 +31,21 @@ class VersionMatch:
     """Whether its row was removed at its `until`, and the live graph lacks that removal."""
 
 
-def match_versions(live: TableData, data: TableData, *, correct: bool) -> VersionMatch:
-    """Compare two histories. Only an import that is to `correct` brings a removed row back."""
+def match_versions(live: TableData, data: TableData, keys: Array, *, correct: bool) -> VersionMatch:
+    """Compare two histories, given the `keys` that the data's rows have in the live one.
+
+    Only an import that is to `correct` brings a removed row back.
+    """
     since, until = data.since, data.until
-    last = _last_started(live, data.keys, np.full(len(data), NEVER))
+    last = _last_started(live, keys, np.full(len(data), NEVER))
     is_known = last != NO_ROW
-    has_next = np.append(data.keys[1:] == data.keys[:-1], False)[: len(data)]
+    has_next = np.append(keys[1:] == keys[:-1], False)[: len(data)]
     next_since = np.where(has_next, np.roll(since, -1), NEVER)
     is_dated = (since != ALWAYS) | has_next
     ends_row = until < next_since
 
     live_since, live_until = np.append(live.since, NEVER), np.append(live.until, ALWAYS)
-    same_start = _last_started(live, data.keys, since)
+    same_start = _last_started(live, keys, since)
     matches = np.where(
         is_dated, np.where(live_since[same_start] == since, same_start, NO_ROW), last
     )
@@ -50,7 +53,7 @@ def match_versions(live: TableData, data: TableData, *, correct: bool) -> Versio
     stays_removed = was_removed & (not correct or not data.schema.id)
     matches[was_removed] = NO_ROW
 
-    holding = _last_started(live, data.keys, until)
+    holding = _last_started(live, keys, until)
     start, end = live_since[holding], live_until[holding]
     is_return = (start == until) & (since < until)  # The row came back just as it was removed.
     stands = until < end if data.schema.id else end == NEVER
