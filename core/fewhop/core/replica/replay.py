@@ -70,7 +70,8 @@ class Replay:
         self, snapshot: Snapshot, key: str, epoch: str, position: Position, keep: bool = False
     ) -> None:
         self.now = Moment(view_of(snapshot), epoch, position)
-        self.now.view.node("")  # This builds any index of the ids here, and not in a request.
+        # This builds any index of the ids here, and not in a request.
+        self.now.view.for_task(next(iter(snapshot.schema.tasks))).node("")
         self.snapshot_key = key
         self.logged_bytes = 0
         self.entries: list[Entry] | None = [] if keep else None

@@ -15,13 +15,14 @@ from support import shop
 from support.replicas import replica_of, write
 
 TASKS = "churn", "sales", "idle"
+REMOVED = max(set(shop.frames()["users"]["id"]) - set(shop.frames()["reviews"]["user"]))
 STREAM = {
     "upsert_rows": {
         "users": [{"id": "u1", "plan": "gold"}, {"id": "new", "joined": "2024-03-01 10:00"}],
         "visits": [{"user": "new", "item": "i1", "at": "2024-03-01 11:00"}],
         "churn": [{"id": "u5", "at": shop.frames()["churn"]["at"][5], "left": None}],
     },
-    "remove_rows": {"users": ["u2"]},
+    "remove_rows": {"users": [REMOVED]},
     "at": "2024-03-02",
 }
 
