@@ -1,7 +1,7 @@
-"""What a team would build without fewhop, on the public linked tables. Needs lightgbm.
+"""The hand-made baselines that linked_peers.py leaves out. Needs lightgbm.
 
-That is LightGBM on hand-made features, each of which reads only the rows and labels that were known
-at its example's time. imdb has no times, and gets a linear model on keywords.
+imdb has no times, and gets a linear model on keywords. On f1, the trees of linked_peers.py are
+scored on frozen tables, as most published models are.
 """
 
 import json
@@ -12,23 +12,16 @@ import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score, mean_absolute_error, roc_auc_score
+from sklearn.metrics import f1_score
 from sklearn.preprocessing import normalize
 
 from arguments import parser_of
-from harness import spread
-from linked import features
 from linked.point_in_time import frozen, load
 from linked.sources import DATA
+from linked.tasks import TASKS, Task
 from linked.trees import fit, tuned
 
 SEEDS = 3
-TASKS = {
-    "f1-dnf": ("f1", "dnf", features.f1),
-    "f1-position": ("f1", "position", features.f1),
-    "bitcoin_otc": ("bitcoin_otc", "distrusted", features.bitcoin_otc),
-    "stack_travel": ("stack_travel", "engagement", features.stack_travel),
-}
 PUBLISHED_ON_F1 = [
     ["RDL, the GNN of RelBench", "Frozen", "72.6", "4.02"],
     ["RelGNN", "Frozen", "75.3", "3.80"],
@@ -42,30 +35,14 @@ PUBLISHED_ON_F1 = [
 ]
 
 
-def boosted(name: str) -> tuple[list[str], str | None]:
-    """Return a task's row of the table, and for f1 also its mean test score on frozen tables."""
-    graph, task, make = TASKS[name]
-    inputs = make(database := load(graph, task)).to_numpy(np.float32)
+def on_frozen_tables(task: Task) -> float:
+    """Return the mean test score of trees that read no row from after the test period's start."""
+    database = frozen(load(task.graph, task.name))
+    inputs = task.features(database).to_numpy(np.float32)
     examples = database.sql("FROM examples ORDER BY n").df()
-    settings = tuned(inputs, examples)
-    models = [fit(inputs, examples, settings | {"seed": seed}) for seed in range(SEEDS)]
-    metric, score, scale, digits = (
-        ("mae", mean_absolute_error, 1, 2)
-        if task == "position"
-        else ("roc_auc", roc_auc_score, 100, 1)
-    )
-
-    def scores(inputs: np.ndarray, split: str) -> list[float]:
-        part = examples["split"] == split
-        guesses = (model.predict(inputs[part], num_threads=1) for model in models)
-        return [scale * score(examples["target"][part], each) for each in guesses]
-
-    cells = [spread(scores(inputs, split), digits) for split in ("val", "test")]
-    row = [name, f"LightGBM on {inputs.shape[1]} features", metric, *cells]
-    if graph != "f1":
-        return row, None
-    stale = make(frozen(load(graph, task))).to_numpy(np.float32)
-    return row, f"{np.mean(scores(stale, 'test')):.{digits}f}"
+    settings, test = tuned(inputs, examples), inputs[examples["split"] == "test"]
+    models = (fit(inputs, examples, settings | {"seed": seed}) for seed in range(SEEDS))
+    return np.mean([task.score(examples, model.predict(test, num_threads=1)) for model in models])
 
 
 def linear() -> list[str]:
@@ -106,22 +83,12 @@ def _peers(films: np.ndarray, people: np.ndarray) -> sparse.csr_array:
 
 
 def main() -> None:
-    parser = parser_of(__doc__)
-    names = [*TASKS, "imdb"]
-    parser.add_argument("--tasks", nargs="+", choices=names, default=names)
-    given, rows, on_frozen = parser.parse_args(), [], {}
-    for name in given.tasks:
-        row, on_frozen[name] = (linear(), None) if name == "imdb" else boosted(name)
-        rows.append(row)
-    header = ["Task", "Model", "Metric", "Valid", "Test"]
-    given.page.rows("hand-made", header, rows, command="python benchmarks/hand_made.py")
-    if {"f1-dnf", "f1-position"} <= on_frozen.keys():
-        scores = on_frozen["f1-dnf"], on_frozen["f1-position"]
-        given.page.table(
-            "published-f1",
-            ["Model", "Regime", "f1-dnf", "f1-position"],
-            [["Our LightGBM on hand-made features", "Frozen", *scores], *PUBLISHED_ON_F1],
-        )
+    page = parser_of(__doc__).parse_args().page
+    page.table("hand-made", ["Task", "Model", "Metric", "Valid", "Test"], [linear()])
+    dnf, position = (on_frozen_tables(TASKS[name]) for name in ("f1-dnf", "f1-position"))
+    ours = ["Our LightGBM on hand-made features", "Frozen", f"{dnf:.1f}", f"{position:.2f}"]
+    header = ["Model", "Regime", "f1-dnf", "f1-position"]
+    page.table("published-f1", header, [ours, *PUBLISHED_ON_F1])
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from linked.point_in_time import Database, Summary, activity, recent_means, summarised
+from linked.point_in_time import Database, Summary, activity, recent_means, rolling, summarised
 
 
 def f1(database: Database) -> pd.DataFrame:
@@ -158,3 +158,116 @@ STACK_TRAVEL = [
 def stack_travel(database: Database) -> pd.DataFrame:
     """What a user did, the badges that they won, and how others answered them."""
     return summarised(database, STACK_TRAVEL)
+
+
+def online_retail(database: Database) -> pd.DataFrame:
+    """How lately, how often and for how much a customer bought, and how steady that has been."""
+    database.execute("""
+        CREATE TABLE baskets AS
+        SELECT customer_id AS id, i.t, is_return, sum(quantity * unit_price) AS amount,
+            sum(quantity) AS units, count(*) AS kinds, avg(unit_price) AS price,
+            avg((i.t > first_bought)::INT) AS repeats
+        FROM invoices i JOIN (
+            SELECT lines.*, min(lines.t) OVER (PARTITION BY customer_id, product_id) AS first_bought
+            FROM lines JOIN invoices USING (invoice_id)
+        ) USING (invoice_id) GROUP BY invoice_id, id, i.t, is_return;
+        CREATE TABLE visits AS SELECT *, t - lag(t) OVER (PARTITION BY id ORDER BY t) AS gap
+        FROM (SELECT id, min(t) AS t FROM baskets WHERE NOT is_return GROUP BY id, floor(t))
+    """)
+    months = [
+        f"coalesce(sum(amount) FILTER (WHERE floor(age / 28) = {month}), 0)" for month in range(6)
+    ]
+    purchases = [
+        *activity(7, 14, 28, 56, 91, 182),
+        *(f"sum(amount) FILTER (WHERE age <= {days})" for days in (7, 14, 56, 91, 182, 10_000)),
+        *(f"sum(amount * exp(-age / {days}))" for days in (30.0, 90.0)),
+        *_DECAYED,
+        *months,
+        *(f"list_median([{', '.join(months[:count])}])" for count in (3, 6)),
+        "sum(amount) / (max(age) + 28)",
+        *(f"{each}(amount)" for each in ("min", "median", "max", "stddev")),
+        *recent_means(["amount", "units", "kinds", "price", "repeats"], 0, 0.8),
+        "sum(kinds * (1 - repeats))",
+        *(f"count(DISTINCT floor(age / {step})) FILTER (WHERE age < 168)" for step in (7, 28)),
+        "count(DISTINCT floor(age / 28)) / ceil(max(age) / 28)",
+    ]
+    rhythm = [
+        *(f"{each}(gap)" for each in ("min", "median", "max", "stddev")),
+        *recent_means(["gap"], 0, 0.8),
+        "count(age) / (max(age) + 28)",
+        "min(age) / median(gap)",
+        "median(gap) - min(age)",
+    ]
+    returns = [*activity(28, 91), "sum(amount)", "sum(amount) FILTER (WHERE age <= 56)"]
+    summaries = [
+        Summary("FROM baskets WHERE NOT is_return", purchases),
+        Summary("FROM visits", rhythm),
+        Summary("FROM baskets WHERE is_return", returns),
+        Summary("FROM labels", ["count(age)", "median(target)", *recent_means(["target"], 0, 0.8)]),
+    ]
+    own = """SELECT country = 'United Kingdom' AS domestic, e.t - c.t AS tenure
+        FROM examples e JOIN customers c ON customer_id = id ORDER BY n"""
+    return summarised(database, summaries).join(database.sql(own).df())
+
+
+def flights(database: Database) -> pd.DataFrame:
+    """Delays and queues at the airport and the airline, the plane's last leg, and the weather."""
+    database.execute("""
+        CREATE TABLE legs AS
+        SELECT *, epoch(sched_dep) / 86400 AS due, 0 AS everyone,
+            coalesce(tailnum, flight_id::TEXT) AS plane,
+            timezone('America/New_York', timezone('UTC', sched_dep)) AS clock, hour(clock) AS hour
+        FROM flights;
+        CREATE TABLE asked AS SELECT n, legs.* FROM examples JOIN legs ON flight_id = id;
+        CREATE TABLE gone AS
+        SELECT legs.* EXCLUDE (t), d.t, (dep_delay > 15)::INT AS late,
+            least(dep_delay, 120) AS delay
+        FROM departures d JOIN legs USING (flight_id);
+        -- A flight is overdue from 15 minutes after its time until it leaves, or for three hours.
+        CREATE TABLE overdue AS
+        SELECT legs.* EXCLUDE (t), unnest([due + 15 / 1440, least(d.t, due + 3 / 24)]) AS t,
+            unnest([1, -1]) AS change
+        FROM legs LEFT JOIN departures d USING (flight_id) WHERE coalesce(dep_delay > 15, true)
+    """)
+    delays, week, ever = ["avg(late)", "avg(delay)"], 7 * 24, 10_000
+    windows = {
+        "everyone": (0.5, 2),
+        "origin": (0.5, 1, 3, 24),
+        "carrier": (1, 3, 24, week),
+        "origin, carrier": (1, 3, 12, week),
+        "dest": (2, 6, 24, ever),
+        "plane": (12, 48, ever),
+        "origin, hour": (week, ever),
+        "carrier, hour": (week, ever),
+        "origin, carrier, dest": (12, week, ever),
+        "origin, carrier, dest, hour": (30, week, 4 * week, ever),
+    }
+    parts = [rolling(database, "FROM gone", by, delays, hours) for by, hours in windows.items()]
+    for by in ("everyone", "origin", "carrier", "origin, carrier", "dest"):
+        parts += (
+            rolling(database, "FROM overdue", by, ["sum(change)"], [ever]),
+            rolling(database, "FROM legs", by, ["count(due)"], (1, 3)),
+            rolling(database, "FROM gone", by, ["count(late)"], [1]),
+        )
+    skies = ["sum(precip)", "min(visib)", "max(wind_speed)"]
+    parts.append(rolling(database, "FROM weather", "origin", skies, (3, 12)))
+    own = """
+        SELECT a.hour + minute(a.clock) / 60 AS time_of_day, isodow(a.clock) AS weekday, a.distance,
+            dense_rank() OVER (ORDER BY a.carrier) AS carrier,
+            dense_rank() OVER (ORDER BY a.origin) AS origin, lat, lon, planes.year, seats,
+            w.temp, dewp, humidity, wind_dir, wind_speed, wind_gust, precip, pressure, visib,
+            24 * (a.due - prior.due) AS hours_between_legs, prior.distance AS last_distance,
+            prior.origin = a.origin AS same_origin, prior.dest = a.dest AS same_dest,
+            CASE WHEN d.t <= a.t THEN d.dep_delay END AS last_delay,
+            24 * (a.due - least(d.t, a.t)) AS hours_since_it_left,
+            hours_since_it_left - prior.distance / 225 AS slack_after_round_trip,
+            CASE WHEN prior.t IS NOT NULL THEN coalesce(d.t > a.t, true) END AS has_not_left
+        FROM asked a
+        ASOF LEFT JOIN weather w ON w.origin = a.origin AND w.t <= a.t
+        ASOF LEFT JOIN legs prior ON prior.plane = a.plane AND prior.t < a.t
+        LEFT JOIN departures d ON d.flight_id = prior.flight_id
+        LEFT JOIN airports ON faa = a.dest
+        LEFT JOIN planes ON planes.tailnum = a.tailnum
+        ORDER BY n
+    """
+    return pd.concat([*parts, database.sql(own).df().astype(float)], axis=1)

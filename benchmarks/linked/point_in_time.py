@@ -10,8 +10,7 @@ from typing import NamedTuple
 import duckdb
 import pandas as pd
 
-from fewhop.core.schema.times import DAY
-from linked.sources import spec_of
+from linked.sources import examples_of, read, spec_of
 
 Database = duckdb.DuckDBPyConnection
 
@@ -26,21 +25,25 @@ class Summary(NamedTuple):
 
 
 def load(graph: str, task: str) -> Database:
+    """Return a database with a set's tables, and the examples and labels of one of its tasks."""
     spec, database = spec_of(graph), duckdb.connect(config={"threads": 1})
-    for name, each in (spec.tables | {"examples": spec.tasks[task]}).items():
-        time = f", epoch({each.time}::TIMESTAMP) / 86400 AS t" if each.time else ""
-        if each.file:
-            source = "read_csv(?, sample_size = -1)"
-            database.execute(
-                f"CREATE TABLE {name} AS SELECT *{time} FROM {source}", [str(each.file)]
-            )
-    labels = spec.tasks[task]
+    for name, table in spec.tables.items():
+        if table.file:
+            time = f", {_days(table.time)} AS t" if table.time else ""
+            database.register("source", read(database, table.file))
+            database.execute(f"CREATE TABLE {name} AS SELECT *{time} FROM source")
+    database.register("source", examples_of(spec, task))
     database.execute(f"""
-        CREATE OR REPLACE TABLE examples AS
-        SELECT row_number() OVER () AS n, {labels.id} AS id, t, target, split FROM examples;
-        CREATE TABLE labels AS SELECT id, t + {labels.known_after / DAY} AS t, target FROM examples
+        CREATE TABLE examples AS
+        SELECT row_number() OVER () AS n, id, {_days("time")} AS t, target, split FROM source;
+        CREATE TABLE labels AS SELECT id, {_days("known")} AS t, target FROM source
     """)
+    database.unregister("source")
     return database
+
+
+def _days(column: str) -> str:
+    return f"epoch({column}::TIMESTAMP) / 86400"
 
 
 def frozen(database: Database) -> Database:
@@ -67,6 +70,29 @@ def summarised(
         """
         found.append(database.sql(query).df())
     return pd.concat(found, axis=1, ignore_index=True)
+
+
+def rolling(
+    database: Database, events: str, by: str, aggregates: Sequence[str], hours: Sequence[float]
+) -> pd.DataFrame:
+    """Return each aggregate over the events of the last so many hours, for each row of `asked`.
+
+    `summarised` pairs an example with each of its events, which is too slow for a key as busy as an
+    airport. This slides a window over the events that agree with the example in the columns `by`.
+    """
+    columns = [
+        f"""({aggregate} OVER (
+            PARTITION BY {by} ORDER BY t RANGE {span / 24}::DOUBLE PRECEDING
+        ))::DOUBLE AS '{by}: {aggregate}, {span}h' """
+        for aggregate in aggregates
+        for span in hours
+    ]
+    query = f"""
+        SELECT {", ".join(columns)}
+        FROM (SELECT n, t, {by} FROM asked UNION ALL BY NAME ({events}))
+        QUALIFY n IS NOT NULL ORDER BY n
+    """
+    return database.sql(query).df()
 
 
 def activity(*windows: float) -> Iterator[str]:

@@ -35,7 +35,7 @@ def fit(inputs: np.ndarray, examples: pd.DataFrame, settings: dict[str, Any]) ->
     aim = {"objective": "binary", "metric": "auc"} if binary else {"objective": "l1"}
     train, valid = (
         lightgbm.Dataset(inputs[part], examples["target"][part])
-        for part in (examples["split"] == "train", examples["split"] == "val")
+        for part in (examples["split"] == "train", examples["split"] == "valid")
     )
     stop = lightgbm.early_stopping(100, verbose=False)
     return lightgbm.train(FIXED | aim | settings, train, 3_000, [valid], callbacks=[stop])

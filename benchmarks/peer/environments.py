@@ -14,7 +14,8 @@ def python_of(peer: str) -> Path:
     home = cache_directory().resolve() / "peers" / peer
     python, stamp = home / "bin" / "python", home / "installed.txt"
     pip, conda = HERE / f"{peer}.txt", HERE / f"{peer}-conda.txt"
-    wanted = "".join(path.read_text() for path in (pip, conda) if path.exists())
+    alone = HERE / f"{peer}-no-deps.txt"
+    wanted = "".join(path.read_text() for path in (pip, conda, alone) if path.exists())
     if stamp.exists() and stamp.read_text() == wanted:
         return python
     if not conda.exists():
@@ -26,7 +27,11 @@ def python_of(peer: str) -> Path:
         sys.exit("This benchmark needs micromamba.")
     print(f"Installing {peer} in {home}", file=sys.stderr)
     shutil.rmtree(home, ignore_errors=True)
-    for command in (create, [python, "-m", "pip", "install", "-qr", pip]):
+    install = python, "-m", "pip", "install", "-q"
+    commands = [create, [*install, "-r", pip]]
+    if alone.exists():
+        commands.append([*install, "--no-deps", "-r", alone])
+    for command in commands:
         subprocess.run(command, stdout=sys.stderr, check=True)
     stamp.write_text(wanted)
     return python
