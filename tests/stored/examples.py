@@ -90,6 +90,8 @@ class Example:
     requests: list
     reads: list
     """Paths that, together, show the whole graph."""
+    write_import: object = None
+    """Writes the files of an import that precedes the `logged` changes. Returns its options."""
 
 
 def day(number):
@@ -389,6 +391,53 @@ def write_ledger(folder):
     return ["--graph", folder / "graph.toml"]
 
 
+GROWN_LEDGER = """
+[tables.accounts]
+[tables.invoices]
+[tables.branches]
+
+[tables.visits]
+file = "visits.csv"
+time = "day"
+links = { account = "accounts", branch = "branches" }
+delay = "6h"
+
+[tables.calls]
+file = "calls.csv"
+time = "at"
+links = { account = "accounts" }
+
+[tasks.margin]
+table = "invoices"
+file = "margins.csv"
+id = "invoice"
+time = "decided"
+known_after = "1d"
+label = "margin"
+kind = "regression"
+
+[tasks.idle]
+table = "accounts"
+events = "visits"
+target = "count(*) = 0"
+horizon = "7d"
+"""
+
+
+def write_grown_ledger(folder):
+    """A table, two tasks, and a link and a column for the two visits that a change has added."""
+    folder.mkdir(exist_ok=True)
+    files = {
+        "visits": "account,day,branch,minutes\na1,2024-10-02,b1,5.5\na1,2024-10-02,b2,7.5\n",
+        "calls": "account,at,topics\na1,2024-10-03 09:00,[bill]\na2,2024-10-04 11:30,[]\n",
+        "margins": "invoice,decided,margin\ni0,2024-02-01 10:00,0.25\ni2,2024-02-02 10:00,0.5\n",
+    }
+    for name, text in files.items():
+        (folder / f"{name}.csv").write_text(text)
+    (folder / "graph.toml").write_text(GROWN_LEDGER)
+    return ["--graph", folder / "graph.toml", "--extend"]
+
+
 VISIT = {"account": "a1", "day": "2024-10-02"}
 LEDGER = Example(
     write_files=write_ledger,
@@ -414,8 +463,9 @@ LEDGER = Example(
                 "lines": [{"invoice": "new", "line": 0, "amount": 150000.07}],
                 "late": [{"account": "a1", "decided": "2024-10-11", "late": 1}],
             },
-            "remove_rows": {"visits": [VISIT]},
+            "remove_rows": {"visits": [VISIT | {"branch": "b2"}]},
         },
+        {"at": "2024-10-21", "upsert_rows": {"calls": [{"account": "a3", "at": "2024-10-21"}]}},
         {"at": "2024-10-05", "upsert_rows": {"accounts": [{"account": "a1", "plan": "l"}]}},
         {"correct": True, "upsert_rows": {"invoices": [{"invoice": "i3", "account": "a2"}]}},
         {"upsert_rows": {"accounts": [{"account": "a2", "plan": "l", "valid_from": "2024-10-07"}]}},
@@ -433,7 +483,9 @@ LEDGER = Example(
     ],
     reads=row_reads("accounts", [f"a{number}" for number in range(90)])
     + row_reads("invoices", ["i0", "i2", "i3", "new"])
+    + row_reads("branches", ["b1", "b2"])
     + [f"/v1/graph/nodes/{each}?at=2024-10-06" for each in ("a1", "a2", "a5")],
+    write_import=write_grown_ledger,
 )
 
 EXAMPLES = {"bank": BANK, "shops": SHOPS, "flats": FLATS, "ledger": LEDGER}

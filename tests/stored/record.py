@@ -63,6 +63,8 @@ def live(example, folder, store, log, scratch):
         server.change(**example.compacted)
     fewhop("erase", folder, example.erased, example.lifted, *store)
     fewhop("erase", folder, example.lifted, "--lift", *store)
+    if example.write_import:
+        fewhop("graph", "import", folder, *example.write_import(scratch / "import"), *store)
     with serving(scratch, folder, *store, "--decision-log", log) as server:
         for change in example.logged:
             server.change(**change)

@@ -149,6 +149,8 @@ class Erased:
 
     def _rows(self, name: str, rows: list[Any]) -> list[Any]:
         """A row of a log goes with what it links to. One that has an id loses only the link."""
+        if name not in self.schema.writable:  # The graph has been restored to before it had this.
+            return []
         table, parser, kept = self.schema.writable[name], CellParser.of_rows(self.schema, name), []
         for row in rows:
             cells = parser.named(row, name)
@@ -166,7 +168,7 @@ class Erased:
     def _removed(self, name: str, items: list[Any]) -> list[Any]:
         """Return the items of `remove_rows`, but for the erased ids and the rows that hold one."""
         kept = []
-        for item in items:
+        for item in items if name in self.schema.writable else ():
             if isinstance(item, dict):
                 kept += self._rows(name, [item])
             elif not self.has(item, name):
