@@ -32,14 +32,14 @@ from linked.stream import changes
 TABLE = """
 [tables.accounts]
 [tables.calls]
-file = "calls.parquet"
+file = "calls.csv"
 time = "at"
 links = { caller = "accounts" }
 """
 LINK = """
 [tables.branches]
 [tables.accounts]
-file = "accounts.parquet"
+file = "accounts.csv"
 id = "account_id"
 time = "signup_at"
 links = { branch = "branches" }
@@ -52,11 +52,11 @@ def write_files(view: GraphView, calls: int, folder: Path) -> dict[str, Path]:
     ids, times = accounts.ids(), accounts.times.astype("datetime64[us]")
     branches = [f"b{number}" for number in random.integers(50, size=len(ids))]
     columns = {"account_id": ids, "signup_at": times, "branch": branches}
-    pd.DataFrame(columns).to_parquet(folder / "accounts.parquet")
+    pd.DataFrame(columns).to_csv(folder / "accounts.csv", index=False)
     callers = random.integers(len(ids), size=calls)
     waits = random.integers(30 * 86_400, size=calls).astype("timedelta64[s]")
     columns = {"caller": np.array(ids)[callers], "at": times[callers] + waits}
-    pd.DataFrame(columns).to_parquet(folder / "calls.parquet")
+    pd.DataFrame(columns).to_csv(folder / "calls.csv", index=False)
     (folder / "table.toml").write_text(TABLE)
     (folder / "link.toml").write_text(LINK)
     return {

@@ -23,12 +23,12 @@ GRAPH = """
 [tables.networks]
 
 [tables.logins]
-file = "logins.parquet"
+file = "logins.csv"
 time = "at"
 links = { account_id = "accounts", device_id = "devices", network = "networks" }
 
 [tables.calls]
-file = "calls.parquet"
+file = "calls.csv"
 time = "at"
 links = { caller = "accounts" }
 """
@@ -45,13 +45,13 @@ def write_files(folder):
     """The first logins again, now with their networks, and a new table."""
     random, logins = np.random.default_rng(0), payments.frames()["logins"][:200]
     networks = [f"n{number}" for number in random.integers(5, size=len(logins))]
-    logins.assign(network=networks).to_parquet(folder / "logins.parquet")
+    logins.assign(network=networks).to_csv(folder / "logins.csv", index=False)
     calls = {
         "caller": [f"a{number}" for number in random.integers(1000, 2500, CALLS)],
         "at": pd.Timestamp("2025-01-01") + pd.to_timedelta(random.integers(8_000, size=CALLS), "h"),
         "number": np.arange(CALLS) + 0.5,
     }
-    pd.DataFrame(calls).to_parquet(folder / "calls.parquet")
+    pd.DataFrame(calls).to_csv(folder / "calls.csv", index=False)
     (folder / "graph.toml").write_text(GRAPH)
 
 
