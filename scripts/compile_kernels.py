@@ -14,6 +14,8 @@ from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
 from fewhop.core.encoders.csr.region import RegionEncoder
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.encoders.temporal.features.definitions import Feature
+from fewhop.core.encoders.temporal.features.encoder import FeatureEncoder
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.core.graph.layouts import CsrSnapshot, TableSnapshot, view_of
@@ -41,7 +43,7 @@ CHANGE = {"upsert_nodes": [{"id": "d"}], "add_edges": [["d", "a", [1]]], "remove
 
 
 def on_linked_tables() -> None:
-    """Write, remove and compact rows, and run both encoders of linked tables."""
+    """Write, remove and compact rows, and run the encoders of linked tables."""
 
     def table(name: str, **fields: Any) -> TableSchema:
         return TableSchema(name=name, features=FeatureSchema(columns=(Column(name="x"),)), **fields)
@@ -62,7 +64,8 @@ def on_linked_tables() -> None:
     view.describe("a", slice(0, 1))
     seeds = view.all_seeds(view.newest)
     history = HistoryEncoder.fitted(1, view, scaling)
-    for encoder in (history, TreeEncoder.fitted(1, 2, 2, view, scaling)):
+    features = FeatureEncoder.fitted(1, (Feature(aggregate="age"),), view)
+    for encoder in (features, history, TreeEncoder.fitted(1, 2, 2, view, scaling)):
         list(encoder.encode(view, seeds, scaling))
 
 

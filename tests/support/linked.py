@@ -23,6 +23,7 @@ QUICK = {
     "teacher": {"hidden": 8, "epochs": 3, "layers": 2},
     "epic": {"epochs": 2},
     "history": {"hidden": 16, "epochs": 8},
+    "features": {"hidden": 16, "epochs": 8, "most": 20, "unlabelled": 200},
 }
 ACCOUNTS = [f"a{number}" for number in range(5)]
 SCALING = Scaling(

@@ -32,7 +32,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 Rate = Annotated[float, Field(gt=0)]
 Epsilon = Annotated[float, Field(ge=1e-7, le=0.1)]
-Student = Literal["genn", "epic", "context", "history"]
+Student = Literal["genn", "epic", "context", "history", "features"]
 
 
 @dataclass(frozen=True)
@@ -213,6 +213,18 @@ class HistorySettings(StudentSettings):
     teacher_share: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
+class FeatureSettings(StudentSettings):
+    """The section [features]. The first three are of the plan, which the teacher reads too."""
+
+    add: tuple[Text, ...] = ()
+    forbid: tuple[Text, ...] = ()
+    most: int = Field(default=100, ge=1, le=2_000)
+    hidden: Count = 128
+    dropout: Share = 0.1
+    weight_decay: Weight = 0.1
+    unlabelled: Annotated[int, Field(ge=0)] | None = None
+
+
 class Settings(Section):
     """All the settings of a run."""
 
@@ -220,7 +232,7 @@ class Settings(Section):
         Annotated[tuple[Student, ...], Field(min_length=1)] | None,
         Option(
             "students",
-            "By default genn,epic,context; with --graph epic,history.",
+            "By default genn,epic,context; with --graph epic,history,features.",
             metavar="NAME,...",
             keyword_type=str | Sequence[str],
         ),
@@ -268,6 +280,7 @@ class Settings(Section):
     epic: EpicSettings = EpicSettings()
     context: ContextSettings = ContextSettings()
     history: HistorySettings = HistorySettings()
+    features: FeatureSettings = FeatureSettings()
 
     @field_validator("students", mode="before")
     @classmethod

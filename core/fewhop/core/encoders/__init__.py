@@ -13,6 +13,7 @@ from fewhop.core.encoders.csr.edge_list import EdgeListEncoder
 from fewhop.core.encoders.csr.embedding import EmbeddingEncoder
 from fewhop.core.encoders.csr.region import RegionEncoder
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
+from fewhop.core.encoders.temporal.features.encoder import FeatureEncoder
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.core.errors import FewhopError, explained
@@ -24,6 +25,7 @@ _ENCODERS: dict[tuple[str, int], type[Encoder]] = {
         ContextEncoder,
         EdgeListEncoder,
         EmbeddingEncoder,
+        FeatureEncoder,
         HistoryEncoder,
         RegionEncoder,
         SubgraphEncoder,

@@ -56,6 +56,13 @@ class Encoder(BaseModel, ABC):
         which others stand beside a seed, does not change what the network gives for it.
         """
 
+    def prepare(self, view: GraphView, scaling: Scaling) -> int:
+        """Build any indexes that it needs on a view, which `encode` would otherwise wait for.
+
+        Returns the bytes that they take. Encoders that have the same features share them.
+        """
+        return 0
+
     def joined(self, runs: Sequence[Inputs]) -> Inputs:
         """Return one run for the seeds of several, in their order. The encoder must be bounded."""
         return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}

@@ -1,13 +1,16 @@
 """The rules for the inputs of linked tables, from the rows up to the last training example."""
 
-from collections.abc import Iterator
+import difflib
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from fewhop.core.encoders.scaling import Input
+from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.graph.data import Examples
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import Column, Field
+from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.kinds import KINDS
 from fewhop.core.schema.kinds.fitting import RankedInput, RowSample
 from fewhop.core.schema.labels import class_mask, code_numbers
@@ -25,7 +28,12 @@ class LinkedRules(InputRules):
 
     most_inputs = MAX_MEMBER_INPUTS + 1_024
 
+    def __init__(self, forbidden: Collection[str] = ()) -> None:
+        """The `forbidden` columns, each written as `table.column`, get no input."""
+        self._forbidden = forbidden
+
     def samples(self, data: TrainData) -> Iterator[Sample]:
+        _check_columns(data.view.schema, self._forbidden)
         snapshot, times = data.view.snapshot, data.seeds[data.train].times
         assert times is not None
         moments = np.unique(times)
@@ -45,12 +53,27 @@ class LinkedRules(InputRules):
         yield Sample(data.examples.task.label_rows, labels, np.arange(len(labels)), is_labels=True)
 
     def inputs(self, sample: Sample, column: Column, values: Array) -> Iterator[RankedInput]:
+        if f"{sample.schema.name}.{column.group or column.name}" in self._forbidden:
+            return iter(())
         rows = RowSample(values, example_days=sample.days, is_label=sample.is_labels)
         return KINDS[column.kind].row_inputs(column, rows)
 
     def texts(self, data: TrainData, sample: Sample) -> Iterator[tuple[Input, Field, TextSample]]:
         for field, texts in text_samples(data, sample):
-            yield Input(column=field.name, curve="terms"), field, texts
+            if f"{sample.schema.name}.{field.name}" not in self._forbidden:
+                yield Input(column=field.name, curve="terms"), field, texts
+
+
+def _check_columns(schema: GraphSchema, forbidden: Collection[str]) -> None:
+    tables = [*schema.tables.values(), schema.task().label_rows]
+    columns = [f"{table.name}.{name}" for table in tables for name in table.features.fields]
+    for name in forbidden:
+        if name not in columns:
+            near = difflib.get_close_matches(name, columns, n=3, cutoff=0)
+            raise FewhopError(
+                f"features.forbid: there is no column of values {quoted(name)}. Write it as "
+                f"table.column, as in {listed(map(quoted, near))}."
+            )
 
 
 def _training_labels(examples: Examples) -> Array:

@@ -9,11 +9,20 @@ from torch import Tensor
 
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import TrainData
+from fewhop.training.engine.types import Fitted, TrainSetup
 from fewhop.training.nn.losses import cross_entropy
 
 _WIDEST = math.log(8)
 _STIFFNESS = 4.0
 """Offsets have a normal prior of this precision, so a rare class keeps near its own."""
+
+
+def calibration(setup: TrainSetup, logits: Tensor, valid_score: float) -> Fitted:
+    """Return the temperature and the offsets that suit these logits of the validation examples."""
+    data = setup.data
+    temperature = fit_temperature(data, logits)
+    offsets = fit_offsets(data, logits / temperature) if setup.settings.class_offsets else ()
+    return Fitted(valid_score, temperature=temperature, offsets=offsets)
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ from fewhop.core.errors import FewhopError, option
 from fewhop.core.files import staged
 from fewhop.core.jit import Array
 from fewhop.training.engine import distributed
-from fewhop.training.engine.calibration import fit_offsets, fit_temperature
+from fewhop.training.engine.calibration import calibration
 from fewhop.training.engine.progress import progress
 from fewhop.training.engine.types import Fitted, TrainSetup
 from fewhop.training.nn.losses import to_scores
@@ -107,10 +107,7 @@ def fit_and_calibrate(
 
     @torch.no_grad()
     def calibrated() -> Fitted:
-        logits = valid()
-        temperature = fit_temperature(data, logits)
-        offsets = fit_offsets(data, logits / temperature) if setup.settings.class_offsets else ()
-        return Fitted(valid_score, temperature=temperature, epoch=epoch, offsets=offsets)
+        return replace(calibration(setup, valid(), valid_score), epoch=epoch)
 
     return distributed.broadcast(calibrated)
 

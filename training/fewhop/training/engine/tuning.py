@@ -33,6 +33,7 @@ SPACES: dict[str, dict[str, list[Any]]] = {
     },
     "epic": {"nodes": [16, 32, 64], "dropout": [0.0, 0.1, 0.3], "learning_rate": _RATES},
     "history": {"hidden": [32, 64, 128], "dropout": [0.0, 0.2, 0.4], "learning_rate": _RATES},
+    "features": {"hidden": [64, 128, 256], "dropout": [0.0, 0.1, 0.3], "learning_rate": _RATES},
     "context": {
         "hidden": [128, 256, 512],
         "epsilon": [1e-3, 3e-4, 1e-4],

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from fewhop.core.encoders.base import Encoder
 from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.encoders.temporal.features.encoder import FeatureEncoder
 from fewhop.core.files import sha256
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
@@ -35,6 +36,8 @@ class TrainSetup:
     """A model that is not trained by this time of the monotonic clock raises OutOfTime."""
     first: "Fitted | None" = None
     """A refit has no validation examples of its own, and goes by how the first fit ended."""
+    plan: FeatureEncoder | None = None
+    """On linked tables, this gives the named features that the search has kept."""
 
     def within(self, trial: str) -> "TrainSetup":
         """Return the same setup, with checkpoints apart from those of any other trial."""
@@ -55,11 +58,21 @@ class Fitted:
     """The epoch whose weights were kept."""
     offsets: tuple[float, ...] = ()
     """What is then added for each class, if anything."""
+    parts: Mapping[str, "Part"] = field(default_factory=dict)
+    """The members of a blend, by their names."""
 
     def calibrated(self, logits: Tensor) -> Tensor:
         """Return the logits under the temperature and the offsets."""
         logits = logits / self.temperature
         return logits + torch.tensor(self.offsets, device=logits.device) if self.offsets else logits
+
+
+class Part(NamedTuple):
+    """The weight that one member has in a blend, and how it was trained."""
+
+    share: float
+    settings: Section
+    fitted: Fitted
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from fewhop.training.evaluation.scores import Answers
 NEAR = 0.02
 _MOST_GIVEN_UP = 0.005
 """At most so much is given up for speed. On few examples, a standard error is several points."""
+_NAMED = "features"
 _POSITIONAL = "genn"
 """It knows a node's surroundings only by the nodes that it was trained on, so it fails on new
 communities. Validation nodes lie in the old ones, and cannot show that."""
@@ -34,6 +35,8 @@ def default_student(students: Mapping[str, Answers], seconds: Mapping[str, float
     that is level with their best."""
     if len(students) == 1:
         return Choice(next(iter(students)), "It is the only student that was trained.")
+    if _NAMED in students and (preferred := _named_unless_beaten(students)):
+        return preferred
     others = {name: each for name, each in students.items() if name != _POSITIONAL}
     choice = _fastest_of_the_best(others, seconds)
     if _POSITIONAL not in students:
@@ -50,6 +53,19 @@ def default_student(students: Mapping[str, Answers], seconds: Mapping[str, float
         choice.name,
         f"{choice.reason} {_POSITIONAL} does poorly on new communities, so it is chosen only where "
         f"it clearly wins on the validation nodes, and here {scores}.",
+    )
+
+
+def _named_unless_beaten(students: Mapping[str, Answers]) -> Choice | None:
+    """Choose the student on named features, unless another is ahead by more than the noise."""
+    rival = _best_name({name: each for name, each in students.items() if name != _NAMED})
+    lead, scores = _gap(students[rival], students[_NAMED]), _compared(students, _NAMED, rival)
+    if lead.size > max(_MOST_GIVEN_UP, _CLEAR_ERRORS * lead.error):
+        return None
+    return Choice(
+        _NAMED,
+        "It gives its reasons by name, and no other student clearly beats it on the validation "
+        f"nodes, where {scores}.",
     )
 
 

@@ -9,6 +9,7 @@ from fewhop.core.encoders.base import Inputs
 from fewhop.core.encoders.temporal.tree import TreeEncoder
 from fewhop.training.nn.gnn import pool
 from fewhop.training.nn.layers import Bounded, Dropout, Embedder
+from fewhop.training.nn.ranks import Ranked
 
 
 class TypedGnn(Embedder):
@@ -23,6 +24,8 @@ class TypedGnn(Embedder):
         self.history = nn.Sequential(
             Bounded(sample["history"]), Dropout(dropout), nn.Linear(encoder.history, hidden)
         )
+        ranked = Ranked(sample["features"])
+        self.features = nn.Sequential(ranked, Dropout(dropout), nn.Linear(ranked.width, hidden))
         self.bounded = nn.ModuleList(Bounded(sample[f"x_{at}"]) for at in range(len(paths)))
         self.kinds = [f"{path.table}_{path.width}" for path in paths]
         self.below = [
@@ -55,7 +58,7 @@ class TypedGnn(Embedder):
     def _hidden(self, inputs: Mapping[str, Tensor], path: int) -> Tensor:
         own: Tensor = self.first[self.kinds[path]](self.bounded[path](inputs[f"x_{path}"]))
         if path == 0:
-            own = own + self.history(inputs["history"])
+            own = own + self.history(inputs["history"]) + self.features(inputs["features"])
         own = own.relu()
         if not self.below[path]:
             return own

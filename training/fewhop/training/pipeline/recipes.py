@@ -3,8 +3,10 @@
 `recipe_for` chooses once, and the rest of the pipeline is the same for both.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from fewhop.core.errors import FewhopError, listed, option
@@ -12,25 +14,31 @@ from fewhop.core.schema.graph import GraphSchema
 from fewhop.training.data.row_scaling import LinkedRules
 from fewhop.training.data.scaling import InputRules, PlainRules
 from fewhop.training.data.splits import EvalData
+from fewhop.training.engine import distributed
 from fewhop.training.engine.types import Distil, Teacher, TrainSetup
 from fewhop.training.evaluation.report import wording
+from fewhop.training.features.search import find_plan
 from fewhop.training.settings import Settings
 from fewhop.training.students.context import train_context
 from fewhop.training.students.epic.model import train_epic
 from fewhop.training.students.epic.typed import train_typed_epic
+from fewhop.training.students.features import train_feature_tutor, train_features
 from fewhop.training.students.genn import train_genn
-from fewhop.training.students.history import train_history
+from fewhop.training.students.history import train_history, train_history_tutor
 from fewhop.training.students.mlp import Plain, train_plain
 from fewhop.training.teachers.assistants import with_assistants
+from fewhop.training.teachers.blending import GNN, TrainMember, train_blend
 from fewhop.training.teachers.depth import best_teacher
 from fewhop.training.teachers.kinds import with_defaults
-from fewhop.training.teachers.typed import train_typed_teacher
+from fewhop.training.teachers.trees import train_trees
+from fewhop.training.teachers.typed import train_typed_gnn
+
+log = logging.getLogger(__name__)
 
 
 class Recipe(ABC):
     """The inputs, the teacher and the students that suit one layout of graph."""
 
-    input_rules: ClassVar[InputRules]
     words: ClassVar[wording.Wording]
     all_students: ClassVar[Mapping[str, Distil]]
     _unfit: ClassVar[str]
@@ -53,12 +61,20 @@ class Recipe(ABC):
         self.students(settings)
 
     @abstractmethod
+    def input_rules(self, settings: Settings) -> InputRules:
+        """Return the rules by which columns become the networks' inputs."""
+
+    @abstractmethod
     def size_in_words(self, data: EvalData) -> str:
         """Describe the dataset's size for the log."""
 
     def warnings(self, setup: TrainSetup, brings_teacher: bool) -> list[str]:
         """Return what a user should know about this run's models before they are trained."""
         return []
+
+    def planned(self, setup: TrainSetup) -> TrainSetup:
+        """Return the setup with anything that is chosen once for all of its models."""
+        return setup
 
     @abstractmethod
     def train_teacher(self, setup: TrainSetup) -> Teacher:
@@ -76,10 +92,16 @@ class Recipe(ABC):
 class PlainRecipe(Recipe):
     """Any of the teachers, with GENN, EPIC and the context student."""
 
-    input_rules = PlainRules()
     words = wording.NODES
     all_students: ClassVar = {"genn": train_genn, "epic": train_epic, "context": train_context}
     _unfit = "needs linked tables, which {graph} describes"
+
+    def input_rules(self, settings: Settings) -> InputRules:
+        if settings.features.add or settings.features.forbid:
+            raise FewhopError(
+                f"[features] is for linked tables. Leave a column out with {option('ignore')}."
+            )
+        return PlainRules()
 
     def size_in_words(self, data: EvalData) -> str:
         schema = data.view.schema
@@ -104,11 +126,20 @@ class PlainRecipe(Recipe):
 
 
 class LinkedRecipe(Recipe):
-    """A typed GraphSAGE as the teacher, with EPIC and the history student."""
+    """A plan of named features, a blend as the teacher, and three students."""
 
-    input_rules = LinkedRules()
     words = wording.ROWS
-    all_students: ClassVar = {"epic": train_typed_epic, "history": train_history}
+    all_students: ClassVar = {
+        "epic": train_typed_epic,
+        "history": train_history,
+        "features": train_features,
+    }
+    _members: ClassVar[Mapping[str, TrainMember]] = {
+        GNN: train_typed_gnn,
+        "trees": train_trees,
+        "features": train_feature_tutor,
+        "history": train_history_tutor,
+    }
     _unfit = "cannot read linked tables"
 
     def check(self, settings: Settings, brings_teacher: bool) -> None:
@@ -124,11 +155,18 @@ class LinkedRecipe(Recipe):
                 "their task says."
             )
 
+    def input_rules(self, settings: Settings) -> InputRules:
+        return LinkedRules(forbidden=settings.features.forbid)
+
     def size_in_words(self, data: EvalData) -> str:
         return f"{data.view.schema.size_in_words(*data.view.size)}, {len(data.examples):,} examples"
 
+    def planned(self, setup: TrainSetup) -> TrainSetup:
+        log.info("Searching for features")
+        return replace(setup, plan=distributed.broadcast(lambda: find_plan(setup)))
+
     def train_teacher(self, setup: TrainSetup) -> Teacher:
-        return train_typed_teacher(setup)
+        return train_blend(setup, self._members)
 
 
 def recipe_for(schema: GraphSchema) -> Recipe:

@@ -30,7 +30,7 @@ from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.ids import hash_ids
 from fewhop.training.data.splits import EvalData, labelled
 from fewhop.training.engine.parallel import ahead, chunks
-from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.engine.types import Fitted, Teacher, Trained, TrainSetup
 from fewhop.training.evaluation.held_out import held_out_files
 from fewhop.training.evaluation.periods import by_period, reliance
 from fewhop.training.evaluation.report.page import page
@@ -221,7 +221,9 @@ class Results:
         self._entries[name] = ModelEntry(
             encoder=self._as_served(trained.encoder).spec(),
             files=files,
-            settings=settings | {"temperature": fitted.temperature, "offsets": [*fitted.offsets]},
+            settings=settings
+            | _blend_of(fitted)
+            | {"temperature": fitted.temperature, "offsets": [*fitted.offsets]},
             branches=model.branches,
             embedding=model.embedding,
         )
@@ -244,6 +246,12 @@ def reading_all_labels(encoder: Encoder, wanted: bool) -> Encoder:
     if isinstance(encoder, LabelEncoder) and encoder.label_width and encoder.all_labels != wanted:
         return encoder.model_validate(encoder.model_dump() | {"all_labels": wanted})
     return encoder
+
+
+def _blend_of(fitted: Fitted) -> dict[str, object]:
+    """Return what a manifest says of a blend: the share that each member has in it."""
+    shares = {name: round(part.share, 3) for name, part in fitted.parts.items()}
+    return {"shares": shares} if shares else {}
 
 
 def _release_schema(view: GraphView) -> FeatureSchema:

@@ -204,7 +204,8 @@ def train_models(
     )
     data = replace(data, not_distilled=not_distilled, most_distilled=settings.distil_nodes)
     log.info(f"{dataset.name}: {recipe.size_in_words(eval_data)}, {data.kind.description}")
-    setup = TrainSetup(data, fit_scaling(data, recipe.input_rules), settings, device, Path())
+    scaling = fit_scaling(data, recipe.input_rules(settings))
+    setup = TrainSetup(data, scaling, settings, device, Path())
 
     warnings = _warnings_on_data(dataset, setup)
     teacher = None if brought is None else bring(brought, setup, eval_data, warnings)
@@ -214,7 +215,7 @@ def train_models(
 
     taught = teacher.scores(data.view, data.distil_examples).tobytes() if teacher else b""
     checkpoints = _checkpoints(snapshot, folder, settings, taught + data.seen.tobytes())
-    setup = replace(setup, checkpoints=checkpoints)
+    setup = recipe.planned(replace(setup, checkpoints=checkpoints))
     with torch.random.fork_rng(devices=[]):
         teacher, students, baseline = _teacher_and_students(setup, recipe, teacher)
         refits = {}

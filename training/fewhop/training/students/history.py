@@ -14,12 +14,12 @@ from fewhop.core.jit import Array
 from fewhop.training.data.time_unit import time_unit
 from fewhop.training.engine import distributed
 from fewhop.training.engine.loop import Schedule, adamw, fit_and_calibrate
-from fewhop.training.engine.precompute import in_one_run, precompute, scores_of
+from fewhop.training.engine.precompute import in_one_run, precompute
 from fewhop.training.engine.targets import Targets, targets_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.nn.layers import Bounded, Dropout, Embedder
 from fewhop.training.nn.losses import cross_entropy
-from fewhop.training.settings import HistorySettings
+from fewhop.training.settings import HistorySettings, Section
 
 log = logging.getLogger(__name__)
 STEPS_PER_SQRT_N = 6
@@ -74,43 +74,43 @@ class History(Embedder):
 
 
 def train_history(setup: TrainSetup, teacher: Teacher) -> Trained:
-    """Distil the history student in two rounds, in each of which validation chooses one setting.
-
-    The first round fits a model on the labels alone, and chooses its sparsity. That model is the
-    tutor. The second chooses how much to learn from the mean of the tutor's and the teacher's
-    scores.
-    """
-    data, given = setup.data, setup.settings.history
-    fitter = _Fitter(setup)
-    usual = GROUP_LASSO / len(data.train) ** 0.5
-    sparsities = [usual, usual / 8]
-    if fitter.encoder.pooled:
-        sparsities.append(16 * usual)  # This leaves little but the linear part.
-    if given.sparsity is not None:
-        sparsities = [given.sparsity]
-
-    def settings(sparsity: float, teacher_share: float) -> ResolvedHistory:
-        return ResolvedHistory.of(
-            HistorySettings(sparsity=sparsity, teacher_share=teacher_share), given
-        )
-
-    teacher_scores = teacher.scores(data.view, data.distil_examples)
-    targets = targets_of(setup, teacher_scores, data.distil_examples)
-    tutors = {each: fitter.fit(settings(each, 0.0), targets) for each in sparsities}
-    sparsity = _best(tutors)
-    tutor = tutors[sparsity]
-
-    # Two models err in different ways, so their mean teaches better than the teacher does.
-    mean = (teacher_scores + scores_of(setup, tutor, data.view, data.distil_examples)) / 2
-    targets = targets_of(setup, mean, data.distil_examples)
-    shares = _TEACHER_SHARES if given.teacher_share is None else [given.teacher_share]
+    """Distil the history student. Validation chooses how much it learns from the teacher."""
+    data, given, fitter = setup.data, setup.settings.history, _Fitter(setup)
+    targets = targets_of(
+        setup, teacher.scores(data.view, data.distil_examples), data.distil_examples
+    )
+    tutor = teacher.served.fitted.parts.get("history") if teacher.served else None
+    usual = ResolvedHistory(sparsity=GROUP_LASSO / len(data.train) ** 0.5, teacher_share=0)
+    presets = tutor.settings if tutor else usual, usual
     students = {
-        share: fitter.fit(settings(sparsity, share), targets) if share else tutor
-        for share in shares
+        share: fitter.fit(
+            ResolvedHistory.of(given, HistorySettings(teacher_share=share), *presets), targets
+        )
+        for share in (_TEACHER_SHARES if given.teacher_share is None else [given.teacher_share])
     }
     share = _best(students)
     log.info(f"history: {share:.0%} of what it learns is from the teacher")
     return students[share]
+
+
+def train_history_tutor(setup: TrainSetup, chosen: Section | None = None) -> Trained:
+    """Fit the same network on the labels alone, as a member of the teacher.
+
+    Validation chooses its sparsity, unless a first fit has `chosen` that.
+    """
+    data, given, fitter = setup.data, chosen or setup.settings.history, _Fitter(setup)
+    usual = GROUP_LASSO / len(data.train) ** 0.5
+    sparsities = [usual, usual / 8]
+    if fitter.encoder.pooled:
+        sparsities.append(16 * usual)  # This leaves little but the linear part.
+    targets = targets_of(setup, data.targets(data.distil_examples), data.distil_examples)
+    alone = HistorySettings(teacher_share=0)
+    trials = {
+        ResolvedHistory.of(alone, given, HistorySettings(sparsity=each)) for each in sparsities
+    }
+    ordered = sorted(trials, key=lambda each: abs(each.sparsity - usual))
+    tutors = {each.sparsity: fitter.fit(each, targets) for each in ordered}
+    return tutors[_best(tutors)]
 
 
 def _best(trials: Mapping[float, Trained]) -> float:

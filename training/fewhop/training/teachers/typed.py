@@ -1,4 +1,4 @@
-"""The teacher of linked tables: a typed GraphSAGE over the latest rows of each relation."""
+"""The GNN of linked tables: a typed GraphSAGE over the latest rows of each relation."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,10 +15,10 @@ from fewhop.training.engine.loop import Schedule, adamw, batches, fit_and_calibr
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.precompute import in_one_run
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
-from fewhop.training.nn.layers import tensors
+from fewhop.training.nn.layers import Embedder, tensors
 from fewhop.training.nn.losses import cross_entropy, to_scores
 from fewhop.training.nn.typed_gnn import TypedGnn
-from fewhop.training.settings import EpicSettings, TeacherSettings
+from fewhop.training.settings import EpicSettings, Section, TeacherSettings
 
 EXAMPLES_SEEN = 100_000
 """A run reads about so many examples by default, each epoch counted."""
@@ -54,8 +54,8 @@ class ResolvedTypedEpic(EpicSettings):
     epochs: int
 
 
-def train_typed_teacher(setup: TrainSetup) -> Teacher:
-    """Train the teacher of linked tables."""
+def train_typed_gnn(setup: TrainSetup, _chosen: Section | None = None) -> Trained:
+    """Train the GNN of the teacher of linked tables, by the settings of [teacher]."""
     data = setup.data
     sized = TeacherSettings(
         layers=_TIMED_LAYERS if data.examples.task.timed else _TIMELESS_LAYERS,
@@ -68,31 +68,44 @@ def train_typed_teacher(setup: TrainSetup) -> Teacher:
         wanted = torch.from_numpy(data.targets(data.train[batch])).to(setup.device)
         return cross_entropy(network.classify(embedding), wanted, data.kind.activation).mean()
 
-    trained = fit_typed(setup, chosen, data.train, loss, "teacher")
+    return fit_typed(setup, chosen, data.train, loss, "teacher")
+
+
+def teacher_of(setup: TrainSetup, trained: Trained) -> Teacher:
+    """Return the teacher that answers with a trained network, which has an embedding."""
     answers = _Answers(setup, trained)
-    return Teacher(answers.scores, chosen.layers, trained, own=True, embeddings=answers.embeddings)
+    depth = trained.layers or 1
+    return Teacher(answers.scores, depth, trained, own=True, embeddings=answers.embeddings)
 
 
 class _Answers:
     """A teacher's answers. It keeps the latest, since students ask for scores and embeddings."""
 
     def __init__(self, setup: TrainSetup, trained: Trained) -> None:
-        assert isinstance(trained.network, TypedGnn)
-        self._setup, self._trained, self._network = setup, trained, trained.network
-        self._latest: tuple[GraphView, Array, Array] | None = None
+        self._setup, self._trained = setup, trained
+        self._latest: tuple[GraphView, Array, Array, Array] | None = None
+
+    def scores(self, view: GraphView, examples: Array) -> Array:
+        return self._both(view, examples)[0]
 
     def embeddings(self, view: GraphView, examples: Array) -> Array:
-        if self._latest is None or self._latest[0] is not view or self._latest[1] is not examples:
-            found = _embedded(self._setup, self._network, self._trained.encoder, view, examples)
-            self._latest = view, examples, found.cpu().numpy()
-        return self._latest[2]
+        return self._both(view, examples)[1]
 
     @torch.no_grad()
-    def scores(self, view: GraphView, examples: Array) -> Array:
-        embeddings = torch.from_numpy(self.embeddings(view, examples))
-        logits = self._network.classify(embeddings.to(self._network.head.weight.device))
-        activation = self._setup.data.kind.activation
-        return to_scores(self._trained.fitted.calibrated(logits), activation).cpu().numpy()
+    def _both(self, view: GraphView, examples: Array) -> tuple[Array, Array]:
+        if self._latest is None or self._latest[0] is not view or self._latest[1] is not examples:
+            network, fitted = self._trained.network, self._trained.fitted
+            assert isinstance(network, Embedder)
+            scores, embeddings = [], []
+            encode = in_one_run(self._setup, self._trained.encoder, view)
+            for run in ahead(encode, chunks(examples, _RUN)):
+                inputs = tensors(run, next(network.parameters()).device)
+                embeddings.append(network.embed(inputs))
+                logits = fitted.calibrated(network.logits(inputs, embeddings[-1]))
+                scores.append(to_scores(logits, self._setup.data.kind.activation))
+            found = (torch.cat(each).cpu().numpy() for each in (scores, embeddings))
+            self._latest = view, examples, next(found), next(found)
+        return self._latest[2:]
 
 
 def typed_batch_size(examples: int) -> int:
@@ -120,6 +133,8 @@ def fit_typed(
     encoder = TreeEncoder.fitted(
         time_unit(data), chosen.layers, chosen.fanout, data.view, setup.scaling
     )
+    assert setup.plan
+    encoder = encoder.model_copy(update={"features": setup.plan.features})
     encode = in_one_run(setup, encoder, data.view)
     torch.manual_seed(setup.settings.seed)
     sample = encode(examples[:: len(examples) // _SAMPLE + 1])

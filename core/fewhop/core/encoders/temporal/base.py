@@ -9,7 +9,10 @@ from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.scaling import Scaling
-from fewhop.core.encoders.temporal.plan import misfit, plan_for
+from fewhop.core.encoders.temporal.features.definitions import Feature
+from fewhop.core.encoders.temporal.features.kernel import compute
+from fewhop.core.encoders.temporal.features.program import Program
+from fewhop.core.encoders.temporal.plan import Plan, misfit, plan_for
 from fewhop.core.encoders.temporal.reach import Reach
 from fewhop.core.encoders.temporal.summaries import PastFields, past_of
 from fewhop.core.graph.data import Seeds
@@ -37,6 +40,8 @@ class TableEncoder(Encoder):
     tables: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
     """This and `tables` are its `Reach`. It reads nothing that the graph has gained since."""
+    features: tuple[Feature, ...] = ()
+    """With a plan, it also gives `features` [seeds, features], each in its own units or NaN."""
 
     @property
     def time_unit(self) -> int:
@@ -46,15 +51,32 @@ class TableEncoder(Encoder):
         tables = view.as_layout(TableView).storage
         plan = plan_for(tables, scaling, Reach(self.tables, self.links))
         past = past_of(tables, plan)
-        if id(self) not in plan.fitting:
-            if not self._fits(plan.read, past):
-                raise misfit(tables.schema)
-            plan.fitting[id(self)] = self
+        program = self._program(plan, past, scaling)
         assert seeds.times is not None
         matrix = np.empty((len(seeds), 2), np.int64)
         matrix[:, SEED_KEY], matrix[:, SEED_TIME] = seeds.nodes, seeds.times
         for start in range(0, len(matrix), _SEEDS_PER_RUN):
-            yield self._inputs(past, matrix[start : start + _SEEDS_PER_RUN])
+            run = matrix[start : start + _SEEDS_PER_RUN]
+            inputs = self._inputs(past, run)
+            if program:
+                inputs["features"] = compute(program, tables, past, run)
+            yield inputs
+
+    def prepare(self, view: GraphView, scaling: Scaling) -> int:
+        tables = view.as_layout(TableView).storage
+        plan = plan_for(tables, scaling, Reach(self.tables, self.links))
+        program = self._program(plan, past_of(tables, plan), scaling)
+        return program.indexes.nbytes(tables) if program else 0
+
+    def _program(self, plan: Plan, past: PastFields, scaling: Scaling) -> Program | None:
+        """Return the program of its features, if it has any. Raises unless it fits the graph."""
+        if id(self) not in plan.fitting:
+            if not self._fits(plan.read, past):
+                raise misfit(plan.schema)
+            made = Program.of(self.features, plan, scaling) if self.features else None
+            plan.fitting[id(self)] = self, made
+        program: Program | None = plan.fitting[id(self)][1]
+        return program
 
     @abstractmethod
     def _inputs(self, past: PastFields, seeds: Array) -> Inputs:

@@ -6,7 +6,7 @@ and the relations as if the graph had only those in the encoder's `Reach`, with 
 
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -97,8 +97,9 @@ class Plan:
     """TEST, SHIFT, SCALE, FILL and CURVE for each input, as float32 [5, inputs]."""
     complete: bool
     """Whether the schema has every column and category that the inputs name."""
-    fitting: dict[int, object] = field(default_factory=dict)
-    """The encoders that were found to fit it, by `id`. Each is held, so its `id` is not reused."""
+    fitting: dict[int, tuple[object, Any]] = field(default_factory=dict)
+    """The encoders that were found to fit it, by `id`, each with the program of its features.
+    Each is held, so that its `id` is not reused."""
 
 
 _recent_plans: WeakKeyDictionary[Scaling, tuple[Plan, ...]] = WeakKeyDictionary()

@@ -211,6 +211,18 @@ def find_exempt(cursor: Array, key: int) -> int:
     return handle
 
 
+@helper
+def list_exempt(cursor: Array, out: Array) -> int:
+    """Put the handles of the exempt rows in `out`, and count them."""
+    count = 0
+    for entry in range(len(cursor) - cursor[0, _NUM_EXEMPT], len(cursor)):
+        handle = handle_of(cursor[entry, ENTRY_POSITION], 0)
+        if count == 0 or out[count - 1] != handle:  # A row has an entry for each of its links.
+            out[count] = handle
+            count += 1
+    return count
+
+
 # The lines of a cursor
 
 

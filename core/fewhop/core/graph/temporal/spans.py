@@ -21,6 +21,8 @@ _FIRST_START, _LAST_START, _FIRST_END, _LAST_END, BOUNDS_WIDTH = range(5)
 _LEVEL_BITS = 4
 """A node has 2 to the power of this many nodes or entries below it."""
 _NODE = 1 << _LEVEL_BITS
+ENTRIES_PER_NODE = _NODE - 1
+"""A tree needs room for one node for each so many entries."""
 _NONE, _ALL, _SOME = range(3)
 
 
@@ -45,8 +47,8 @@ class SpanIndex:
         run_starts = np.empty(content.num_rows, np.int64)
         _start_runs(frozen(content.rows), frozen(content.spans), frozen(spans), run_starts)
         entry_spans = np.stack([run_starts[positions], spans[positions, UNTIL]], axis=1)
-        bounds = np.empty((len(positions) // (_NODE - 1), BOUNDS_WIDTH), np.int64)
-        _build_tree(entry_spans, bounds)
+        bounds = np.empty((len(positions) // ENTRIES_PER_NODE, BOUNDS_WIDTH), np.int64)
+        build_tree(entry_spans, bounds)
         moments = spans[:, : UNTIL + 1][spans[:, : UNTIL + 1] != END]
         last_change = int(moments.max(initial=ALWAYS))
         return cls(spans, entry_spans, bounds, last_change, ahead=moments[moments > now()])
@@ -69,7 +71,7 @@ def count_holding(entry_spans: Array, bounds: Array, start: int, end: int, at: i
     """Count the entries from `start` to before `end` whose spans hold the time `at`."""
     count = 0
     while start < end:
-        size, holding = _last_block(entry_spans, bounds, start, end, at)
+        size, holding = last_block(entry_spans, bounds, start, end, at)
         count, end = count + size * holding, end - size
     return count
 
@@ -78,7 +80,7 @@ def count_holding(entry_spans: Array, bounds: Array, start: int, end: int, at: i
 def end_of_holding(entry_spans: Array, bounds: Array, start: int, end: int, at: int) -> int:
     """Move `end` back until the entry before it holds the time `at`, or else to `start`."""
     while start < end:
-        size, holding = _last_block(entry_spans, bounds, start, end, at)
+        size, holding = last_block(entry_spans, bounds, start, end, at)
         if holding:
             break
         end -= size
@@ -86,12 +88,10 @@ def end_of_holding(entry_spans: Array, bounds: Array, start: int, end: int, at: 
 
 
 @inlined
-def _last_block(
-    entry_spans: Array, bounds: Array, start: int, end: int, at: int
-) -> tuple[int, int]:
+def last_block(entry_spans: Array, bounds: Array, start: int, end: int, at: int) -> tuple[int, int]:
     """Find the largest node that ends a range of entries, and in which all or none hold `at`.
 
-    Returns how many entries it has, and _ALL or _NONE. It may be just the last entry.
+    Returns how many entries it has, and 1 if they hold or else 0. It may be just the last entry.
     """
     size = 1
     holding = _ALL if entry_spans[end - 1, SINCE] <= at < entry_spans[end - 1, UNTIL] else _NONE
@@ -120,7 +120,7 @@ def _start_runs(rows: Array, stored_spans: Array, spans: Array, out: Array) -> N
 
 
 @kernel
-def _build_tree(entry_spans: Array, bounds: Array) -> None:
+def build_tree(entry_spans: Array, bounds: Array) -> None:
     """Fill in `bounds`, which has room for all levels."""
     below, level_start, num_nodes = -1, 0, len(entry_spans) >> _LEVEL_BITS
     while num_nodes:

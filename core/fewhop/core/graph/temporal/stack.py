@@ -166,6 +166,14 @@ def _spans_at(stack: Array, depth: int, address: int) -> Array:
     return array_at(address, (stack[depth, _NUM_ROWS] - 1, SPAN_WIDTH), np.int64)
 
 
+@inlined
+def spans_in(stack: Array, depth: int, stored: bool) -> Array:
+    """Return the spans by which a segment is read, or those it stores. There may be none."""
+    address = stack[depth, _STORED_SPANS_ADDRESS if stored else _SPANS_ADDRESS]
+    length = stack[depth, _NUM_ROWS] - 1 if address else 0
+    return array_at(address, (length, SPAN_WIDTH), np.int64)
+
+
 # One copy of a row
 
 

@@ -1,0 +1,91 @@
+"""A feature as a manifest stores it. A plan is a list of features.
+
+A feature takes a *route* from the row that is asked about to one or a few others, which are its
+*anchors*. It measures something at each anchor, and combines what it finds there into one number.
+Tables and columns go by their names, and a link by `table.column`.
+"""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Calendar: TypeAlias = Literal["hour", "weekday", "day_of_year"]
+"""These are of the time that is asked about, in UTC."""
+OfRow: TypeAlias = Literal["value", "component", "age"]
+"""These are of an anchor itself: a term, a component of one of its texts, and its age in days."""
+OfWindow: TypeAlias = Literal[
+    "count", "sum", "mean", "spread", "change", "since_first", "since_last"
+]
+"""These are of the rows that lead to an anchor, and are exact however many those are. The spread
+is their standard deviation, and the change is the latest value over their mean."""
+Aggregate: TypeAlias = Literal[Calendar, OfRow, OfWindow, "distinct"]
+Combine: TypeAlias = Literal["mean", "min", "max"]
+
+MOST_LATEST = 64
+"""A step takes at most so many rows. A distinct count is among just so many of the latest."""
+
+
+class _Definition(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Step(_Definition):
+    """One step of a route. No step reaches a row twice, or returns to the row that it began at."""
+
+    link: str
+    latest: int = Field(default=0, ge=0, le=MOST_LATEST)
+    """With 0 it follows the link. Otherwise it goes back, to so many of the latest linking rows."""
+
+
+class Term(_Definition):
+    """A number that a row has: a column, a test of one, or the product of two.
+
+    As in SQL, a row that lacks the column has none but `missing`. Where examples have times, a date
+    is read as its days after the time that is asked about.
+    """
+
+    column: str
+    category: str | None = None
+    """With this the term is 1 where the column has it, and otherwise 0. It may be an alias."""
+    missing: bool = False
+    """With this it is 1 where the row lacks the column, and otherwise 0."""
+    above: float | None = None
+    at_most: float | None = None
+    times: str | None = None
+    mean: float = 0.0
+    deviation: float = 1.0
+    """This and `mean` are roughly what training saw. They set the precision of running sums."""
+
+
+class Source(NamedTuple):
+    """The rows of one table, grouped by the rows that they lead to."""
+
+    table: str
+    by: tuple[tuple[str, ...], ...] = ()
+    """No path for the whole table, one for an anchor, or two for a pair. A path has one link or
+    two, and all that have two begin with the same."""
+
+    @property
+    def via(self) -> str | None:
+        """The first link of the paths that have two."""
+        return next((path[0] for path in self.by if len(path) == 2), None)
+
+
+class Feature(_Definition):
+    """One named number. It is missing where its route reaches no row that has it."""
+
+    name: str = ""
+    route: tuple[Step, ...] = ()
+    aggregate: Aggregate
+    combine: Combine = "mean"
+    term: Term | None = None
+    component: int | None = Field(default=None, ge=0)
+    source: Source | None = None
+    pair: tuple[str, ...] = ()
+    """The two links of an anchor that name a pair, where the source goes by two paths."""
+    of_link: str | None = None
+    """The link of the source's rows whose distinct values are counted."""
+    window: int | None = Field(default=None, ge=1)
+    """Only rows from the last so many microseconds count, both ends included."""
+    latest: int | None = Field(default=None, ge=1)
+    """Only so many of the latest rows count, and those that tie with the last of them."""

@@ -1,0 +1,343 @@
+"""The one kernel that computes any plan's features, in training and in serving alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fewhop.core.encoders.temporal.features import program as op
+from fewhop.core.encoders.temporal.features.definitions import MOST_LATEST
+from fewhop.core.encoders.temporal.features.index import (
+    DATE,
+    TERM_KIND,
+    TERM_OPERAND,
+    TERM_UNIT,
+    index_exempt,
+    term_of,
+)
+from fewhop.core.encoders.temporal.features.joins import FIRST_TERM, NUM_TERMS, group_key
+from fewhop.core.encoders.temporal.features.program import Program
+from fewhop.core.encoders.temporal.features.windows import (
+    COUNT,
+    REACHED,
+    earliest_time,
+    new_window,
+    open_window,
+    reach_rows,
+    reach_time,
+)
+from fewhop.core.encoders.temporal.plan import FOREVER, HIDDEN, NUM_INPUTS
+from fewhop.core.encoders.temporal.summaries import (
+    INPUTS,
+    Past,
+    PastFields,
+    Seed,
+    known_row,
+    link_of,
+    open_children,
+    read_row,
+    seed_of,
+)
+from fewhop.core.graph.temporal.as_of import take_latest
+from fewhop.core.graph.temporal.packed import KEY, NO_KEY, TIME
+from fewhop.core.graph.temporal.stack import NO_HANDLE, field, values_of
+from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.jit import Array, helper, inlined, kernel
+from fewhop.core.schema.times import ALWAYS, DAY, NEVER, YEAR_2020
+
+_ANCHOR_KEY, _ANCHOR_HANDLE = range(2)
+_DAYS_PER_YEAR, _FIRST_WEEKDAY = 365.2425, 3
+"""Weekdays count from 0 for Monday, and 1970 began on a Thursday."""
+_NO_RECORDS, _NO_INDEX = np.empty((0, 0), np.int64), np.empty(0, np.int64)
+
+
+class _Room(NamedTuple):
+    """The arrays in which one thread works."""
+
+    anchors: Array
+    """The key and the handle of each route's anchors."""
+    num_anchors: Array
+    """How many anchors each route has for the present seed."""
+    handles: Array
+    totals: Array
+    latest_totals: Array
+    """The totals of the latest rows alone."""
+    found: Array
+    """For each feature, how many anchors have had a value."""
+
+
+def compute(program: Program, tables: Tables, past: PastFields, seeds: Array) -> Array:
+    """Return the features of `seeds` as float32 [seeds, features]. A missing one is NaN."""
+    indexes, records, exempt_index = program.indexes.addresses(tables), _NO_RECORDS, _NO_INDEX
+    if tables.exempt_links:
+        records, exempt_index = program.indexes.room_for_exempt()
+        indexes = np.append(indexes, exempt_index.ctypes.data)
+    num_features = len(program.features)
+    room = 2 * program.num_anchors + len(program.routes) + 4 * len(program.terms) + num_features
+    out = np.empty((len(seeds), num_features), np.float32)
+    _compute(
+        past,
+        (program.routes, program.groups, program.features, program.sources, program.terms),
+        (indexes, new_window(len(indexes)), records, exempt_index),
+        seeds,
+        program.num_anchors,
+        np.empty(room + MOST_LATEST + 1, np.int64),
+        out,
+    )
+    return out
+
+
+@kernel
+def _compute(
+    fields: PastFields,
+    program: tuple[Array, ...],
+    of_indexes: tuple[Array, ...],
+    seeds: Array,
+    most_anchors: int,
+    work: Array,
+    out: Array,
+) -> None:
+    past = Past(*fields)
+    routes, groups, features, sources, terms = program
+    indexes, window, records, exempt_index = of_indexes
+    room = _divided(work, most_anchors, len(routes), len(terms), len(features))
+    for number in range(len(seeds)):
+        seed, values = seed_of(past, seeds, number, 1), out[number]
+        if len(exempt_index):
+            cursor, handles = past.cursor, room.handles
+            index_exempt(
+                past.stack, sources, terms, cursor, seed.time, handles, records, exempt_index
+            )
+        _walk(past, routes, seed, room)
+        for output in range(len(values)):
+            values[output], room.found[output] = np.nan, 0
+        start = 0
+        for group in groups:
+            own, start = features[start : group[op.GROUP_END]], group[op.GROUP_END]
+            route, kind = group[op.GROUP_ROUTE], group[op.GROUP_KIND]
+            first = routes[route, op.FIRST_ANCHOR]
+            for anchor in range(first, first + room.num_anchors[route]):
+                key = room.anchors[2 * anchor + _ANCHOR_KEY]
+                handle = room.anchors[2 * anchor + _ANCHOR_HANDLE]
+                if kind == op.OF_ROW:
+                    table = routes[route, op.ROUTE_TABLE]
+                    _measure_row(past, handle, table, own, terms, seed, room.found, values)
+                elif kind == op.OF_DISTINCT:
+                    _count_distinct(past, key, group, own, seed, room, values)
+                else:
+                    source, since = group[op.GROUP_SOURCE], _since(group[op.GROUP_KEEP], seed.time)
+                    if kind == op.OF_LABELS and key == seed.key:
+                        since = max(since, ALWAYS + 1)  # With no time, a label is always known.
+                    key = _key_of_group(past, group, key, handle)
+                    if key < 0:
+                        continue
+                    totals = room.totals[: 2 * sources[source, NUM_TERMS]]
+                    open_window(indexes, source, key, since, seed.time, window, totals)
+                    first_term = sources[source, FIRST_TERM]
+                    _measure_window(window, own, terms, first_term, seed.time, totals, room, values)
+
+
+@inlined
+def _divided(work: Array, anchors: int, routes: int, terms: int, features: int) -> _Room:
+    totals = 2 * anchors + routes
+    found = totals + 4 * terms
+    return _Room(
+        anchors=work[: 2 * anchors],
+        num_anchors=work[2 * anchors : totals],
+        handles=work[found + features :],
+        totals=work[totals : totals + 2 * terms],
+        latest_totals=work[totals + 2 * terms : found],
+        found=work[found : found + features],
+    )
+
+
+@helper
+def _walk(past: Past, routes: Array, seed: Seed, room: _Room) -> None:
+    """Find the anchors of every route."""
+    anchors = room.anchors
+    anchors[_ANCHOR_KEY], room.num_anchors[0] = seed.key, 1
+    anchors[_ANCHOR_HANDLE] = known_row(past, seed.key, routes[0, op.ROUTE_TABLE], seed)
+    for number in range(1, len(routes)):
+        route = routes[number]
+        above, relation = route[op.ROUTE_ABOVE], route[op.ROUTE_RELATION]
+        table, latest = route[op.ROUTE_TABLE], route[op.ROUTE_LATEST]
+        first = end = route[op.FIRST_ANCHOR]
+        start = routes[above, op.FIRST_ANCHOR]
+        for origin in range(start, start + room.num_anchors[above]):
+            if latest == 0:
+                key = link_of(past, anchors[2 * origin + _ANCHOR_HANDLE], relation)
+                is_new = key not in (NO_KEY, seed.key)
+                for anchor in range(first, end):
+                    is_new &= anchors[2 * anchor + _ANCHOR_KEY] != key
+                if is_new:
+                    handle = (
+                        known_row(past, key, table, seed) if route[op.READS_ROWS] else NO_HANDLE
+                    )
+                    anchors[2 * end + _ANCHOR_KEY], anchors[2 * end + _ANCHOR_HANDLE] = key, handle
+                    end += 1
+            elif open_children(past, anchors[2 * origin + _ANCHOR_KEY], relation, seed):
+                # One more is taken where the seed may be among them.
+                handles = room.handles[: latest + (table == routes[0, op.ROUTE_TABLE])]
+                limit = end + latest
+                for handle in handles[: take_latest(past.stack, past.cursor, handles)]:
+                    key = field(past.stack, handle, KEY)
+                    if key != seed.key and end < limit:
+                        anchors[2 * end + _ANCHOR_KEY] = key
+                        anchors[2 * end + _ANCHOR_HANDLE] = handle
+                        end += 1
+        room.num_anchors[number] = end - first
+
+
+@inlined
+def _key_of_group(past: Past, group: Array, key: int, handle: int) -> int:
+    """Return the key under which an anchor's rows lie, or -1 if it lacks a link of the pair."""
+    first, second, is_named = key, NO_KEY, True
+    if group[op.GROUP_KIND] == op.OF_TABLE:
+        first = NO_KEY
+    elif group[op.GROUP_KIND] == op.OF_PAIR:
+        first = link_of(past, handle, group[op.FIRST_LINK])
+        second = link_of(past, handle, group[op.SECOND_LINK])
+        is_named = NO_KEY not in (first, second)
+    return group_key(first, second) if is_named else -1
+
+
+@helper
+def _measure_row(
+    past: Past,
+    handle: int,
+    table: int,
+    features: Array,
+    terms: Array,
+    seed: Seed,
+    found: Array,
+    out: Array,
+) -> None:
+    """Measure an anchor itself, which may not be known yet, and the time that is asked about."""
+    is_read, days = False, seed.time / DAY
+    for feature in features:
+        aggregate, value = feature[op.AGGREGATE], np.nan
+        if aggregate == op.HOUR:
+            value = 24 * (seed.time % DAY) / DAY
+        elif aggregate == op.WEEKDAY:
+            value = (seed.time // DAY + _FIRST_WEEKDAY) % 7
+        elif aggregate == op.DAY_OF_YEAR:
+            value = np.floor(days % _DAYS_PER_YEAR)
+        elif handle == NO_HANDLE:
+            continue
+        elif aggregate == op.AGE:
+            value = _days_since(field(past.stack, handle, TIME), seed.time)
+        elif aggregate == op.VALUE:
+            term = terms[feature[op.TERM]]
+            value = term_of(values_of(past.stack, handle), term)
+            if term[TERM_KIND] == DATE:
+                value -= (seed.time - YEAR_2020) / DAY
+        else:
+            if not is_read:
+                read_row(past, handle, table, past.tables[table, NUM_INPUTS], seed)
+            is_read, value = True, past.row[INPUTS + feature[op.TERM]]
+        _combine(feature, value, found, out)
+
+
+@helper
+def _measure_window(
+    window: Array,
+    features: Array,
+    terms: Array,
+    first_term: int,
+    at: int,
+    totals: Array,
+    room: _Room,
+    out: Array,
+) -> None:
+    """Measure the rows of an open window, which grows from one feature to the next."""
+    latest_time, latest_totals, needs_latest = NEVER, room.latest_totals, False
+    for feature in features:
+        needs_latest |= feature[op.AGGREGATE] in (op.CHANGE, op.SINCE_LAST)
+    if needs_latest:
+        reach_rows(window, 1, totals)
+        latest_time = window[0, REACHED] if window[0, COUNT] else NEVER
+        for column in range(len(totals)):
+            latest_totals[column] = totals[column]
+
+    for feature in features:
+        aggregate, term = feature[op.AGGREGATE], feature[op.TERM]
+        if aggregate == op.SINCE_LAST:
+            value = _days_since(latest_time, at)
+        elif aggregate == op.SINCE_FIRST:
+            value = _days_since(earliest_time(window), at)
+        else:
+            since = _since(feature[op.WINDOW], at)
+            if feature[op.LATEST]:
+                reach_rows(window, feature[op.LATEST], totals)
+            elif since != window[0, REACHED]:
+                reach_time(window, since, totals)
+            if aggregate == op.COUNT:
+                value = window[0, COUNT]
+            elif aggregate == op.SUM:
+                value = totals[2 * (term - first_term) + 1] * terms[term, TERM_UNIT]
+            else:
+                value = _mean(totals, terms, term, first_term)
+            if aggregate == op.CHANGE:
+                value = _mean(latest_totals, terms, term, first_term) / value if value else np.nan
+            elif aggregate == op.SPREAD:
+                squares = feature[op.SQUARES]
+                bias = value - terms[squares, TERM_OPERAND]
+                variance = _mean(totals, terms, squares, first_term) - bias**2
+                has_several = totals[2 * (term - first_term)] > 1
+                value = np.sqrt(max(variance, 0.0)) if has_several else np.nan
+        _combine(feature, value, room.found, out)
+
+
+@helper
+def _count_distinct(
+    past: Past, key: int, group: Array, features: Array, seed: Seed, room: _Room, out: Array
+) -> None:
+    """Count what the latest rows that link to an anchor name by another link, in each window."""
+    handles, taken = room.handles[:MOST_LATEST], 0
+    if open_children(past, key, group[op.FIRST_LINK], seed):
+        taken = take_latest(past.stack, past.cursor, handles)
+    read = count = 0
+    for feature in features:
+        since = _since(feature[op.WINDOW], seed.time)
+        while read < taken and field(past.stack, handles[read], TIME) >= since:
+            # The keys that were found take the places of the handles that have been read.
+            other = link_of(past, handles[read], group[op.SECOND_LINK])
+            is_new = other != NO_KEY
+            for known in handles[:count]:
+                is_new &= known != other
+            if is_new:
+                handles[count] = other
+                count += 1
+            read += 1
+        _combine(feature, count, room.found, out)
+
+
+@inlined
+def _combine(feature: Array, value: float, found: Array, out: Array) -> None:
+    """Take one anchor's value into the feature's, unless it is missing."""
+    output, combine = feature[op.OUTPUT], feature[op.COMBINE]
+    if not np.isnan(value):
+        found[output] += 1
+        so_far, new = out[output], np.float32(min(max(value, -1e30), 1e30))
+        if found[output] == 1:
+            out[output] = new
+        elif combine == op.AVERAGE:
+            out[output] = so_far + (new - so_far) / found[output]
+        else:
+            out[output] = min(so_far, new) if combine == op.LEAST else max(so_far, new)
+
+
+@helper
+def _mean(totals: Array, terms: Array, term: int, first_term: int) -> float:
+    count, units = totals[2 * (term - first_term)], totals[2 * (term - first_term) + 1]
+    return float(units * terms[term, TERM_UNIT] / count) if count else np.nan
+
+
+@helper
+def _since(length: int, at: int) -> int:
+    """Return the start of a window. For HIDDEN it is after `at`, so that the window is empty."""
+    return ALWAYS if length == FOREVER else NEVER if length == HIDDEN else at - length
+
+
+@helper
+def _days_since(time: int, at: int) -> float:
+    return (at - time) / DAY if ALWAYS < time < NEVER else np.nan

@@ -1,0 +1,220 @@
+"""Searches for a task's plan: it tries thousands of features, and keeps the few that pay."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from scipy.stats import rankdata
+
+from fewhop.core.encoders.temporal.features.definitions import Feature
+from fewhop.core.encoders.temporal.features.encoder import FeatureEncoder
+from fewhop.core.encoders.temporal.features.survey import feature_values
+from fewhop.core.jit import Array
+from fewhop.core.schema.times import DAY, SECOND
+from fewhop.training.data.splits import hash_shuffle
+from fewhop.training.data.time_unit import time_unit
+from fewhop.training.engine.types import TrainSetup
+from fewhop.training.features.boosting import boosted, tree_targets
+from fewhop.training.features.candidates import Candidate, Candidates, Family
+from fewhop.training.features.costs import Costs
+from fewhop.training.features.places import Place
+
+log = logging.getLogger(__name__)
+MOST_EXAMPLES, MOST_TRIED, MOST_PLACES = 30_000, 1_500, 300
+"""A round of the search reads at most so many training examples, and so many features. They are
+measured at no more than so many places."""
+TIME_BUDGET = 400
+"""The features that are kept may cost this much for each hundred, in the units of `costs`."""
+MEMORY_BUDGET, MEMORY_SHARE = 48 << 20, 0.4
+"""Their indexes may take so many bytes, and this share of what the graph takes."""
+_MINUTE, _HOUR = 60 * SECOND, 3_600 * SECOND
+_LADDER = (
+    *(_MINUTE, 10 * _MINUTE, _HOUR, 3 * _HOUR, 12 * _HOUR),
+    *(days * DAY for days in (1, 3, 7, 14, 28, 56, 91, 182, 365, 1_095)),
+)
+_PROBES = 512
+_FEWEST_FILLED, _LEAST_GROWTH = 0.02, 1.25
+"""A window must have rows for this share of the examples, and so many times the last one's."""
+_FEWEST_MOMENTS = 50
+"""What is the same for all rows at one time is read only if training has so many times."""
+_MOST_TREND = 0.9
+"""A feature whose ranks go so closely with time tells the period, and no later one."""
+_TARGETS, _ROUNDS, _CARRIED, _FINALISTS = 4, 150, 200, 3
+_NOTHING_ELSE = Feature(name="age()", aggregate="age")
+"""A network needs an input, even where no feature tells anything."""
+_TREES = {
+    "learning_rate": 0.08,
+    "num_leaves": 16,
+    "max_bin": 31,
+    "feature_fraction": 0.15,
+    "bagging_fraction": 0.7,
+    "bagging_freq": 1,
+    "lambda_l2": 10.0,
+}
+
+
+def find_plan(setup: TrainSetup) -> FeatureEncoder:
+    """Return the encoder of the features that the user adds, and then of those that are found.
+
+    The first round tries a few members of each family, the nearest places first. The second tries
+    all members of the families that did best. The third weighs only the finalists, so that the
+    gain of a feature is no longer divided among its many near copies.
+    """
+    search, settings = _Search(setup), setup.settings.features
+    added = [search.candidates.named(name) for name in settings.add]
+    gains = search.gains(search.first_round())
+    gains = search.gains([*islice(gains, _CARRIED), *search.second_round(gains)])
+    gains = search.gains([*added, *islice(gains, _FINALISTS * settings.most)])
+    plan = search.affordable(added, gains) or (_NOTHING_ELSE,)
+    log.info(f"Of {len(search.tried):,} features, {len(plan)} are kept")
+    return FeatureEncoder.fitted(time_unit(setup.data), plan, setup.data.view)
+
+
+class _Search:
+    """The examples that a search reads, and what it has found out about the places."""
+
+    def __init__(self, setup: TrainSetup) -> None:
+        data, self._setup = setup.data, setup
+        self.candidates, self.tried = Candidates(data, setup.scaling), set[str]()
+        shuffled = hash_shuffle(data.train, data.examples.hashes, setup.settings.seed)
+        self._examples, self._probes = np.sort(shuffled[:MOST_EXAMPLES]), shuffled[:_PROBES]
+        self._targets = tree_targets(data, self._examples, data.valid[:0], _TARGETS)
+        self._times = np.asarray(data.seeds[self._examples].times)
+        self._has_many_moments = len(np.unique(self._times)) >= _FEWEST_MOMENTS
+        self._ladder = sorted({*_LADDER, *_horizon(setup)})
+        self._windows = self._probed(self.candidates.places.all[:MOST_PLACES])
+
+    def first_round(self) -> list[Candidate]:
+        found: list[Candidate] = []
+        for place, windows in self._windows.items():
+            for family in self.candidates.families(place):
+                found += self.candidates.first(family, windows)
+            if len(found) >= 2 * MOST_TRIED:
+                break
+        return found
+
+    def second_round(self, gains: dict[Candidate, float]) -> Iterable[Candidate]:
+        by_family = defaultdict[Family, float](float)
+        for candidate, gain in gains.items():
+            by_family[candidate.family] += gain
+        found: list[Candidate] = []
+        for family in sorted(by_family, key=by_family.__getitem__, reverse=True):
+            windows = self._windows[family.place]
+            found += self.candidates.every(family, windows)
+            for relative in self.candidates.relatives(family):
+                found += self.candidates.first(relative, windows)
+            if len(found) >= MOST_TRIED:
+                break
+        return found
+
+    def gains(self, candidates: Sequence[Candidate]) -> dict[Candidate, float]:
+        """Return each one's share of what boosted trees gain, the most first and none with 0."""
+        distinct = list({each.feature.name: each for each in candidates}.values())
+        self.tried |= {each.feature.name for each in distinct}
+        usable = self._varied(distinct)[:MOST_TRIED]
+        values = self._values([each.feature for each in usable], self._examples)
+        total = np.zeros(len(usable))
+        parameters = _TREES | {
+            "objective": self._targets.objective,
+            "seed": self._setup.settings.seed % 2**31,
+            "min_data_in_leaf": int(np.clip(len(values) // 200, 2, 100)),
+            "feature_fraction": float(np.clip(100 / max(len(usable), 1), 0.1, 0.5)),
+        }
+        for labels in self._targets.train.T if usable else ():
+            total += boosted(values, labels, parameters, _ROUNDS).feature_importance("gain")
+        order = np.argsort(-total, kind="stable")
+        return {usable[index]: total[index] / total.sum() for index in order if total[index] > 0}
+
+    def affordable(
+        self, added: Sequence[Candidate], gains: dict[Candidate, float]
+    ) -> tuple[Feature, ...]:
+        """Keep those that gain most for their cost, until the plan is full or a budget is spent."""
+        most = self._setup.settings.features.most
+        costs = Costs(lambda table: self.candidates.terms(table).rows)
+        graph_bytes = sum(part.nbytes for part in self._setup.data.view.snapshot.parts().values())
+        time, memory = TIME_BUDGET * max(most / 100, 1), MEMORY_BUDGET + MEMORY_SHARE * graph_bytes
+        kept = {each.feature.name: each.feature for each in added}
+        left = {each.feature: gain for each, gain in gains.items() if each.feature.name not in kept}
+        room = len(kept) + most
+
+        def worth(feature: Feature) -> float:
+            more_time, more_memory = costs.more_for(feature)
+            return left[feature] / (1 / most + more_time / time + more_memory / memory)
+
+        while left and len(kept) < room:
+            best = max(left, key=worth)
+            del left[best]
+            more_time, more_memory = costs.more_for(best)
+            if costs.time + more_time <= time and costs.memory + more_memory <= memory:
+                costs.add(best)
+                kept[best.name] = best
+        return tuple(kept.values())
+
+    def _probed(self, places: Sequence[Place]) -> dict[Place, list[int]]:
+        """Return the places that are worth trying, each with the windows that suit it."""
+        with_rows = [each for each in places if each.source]
+        probes = [
+            Feature(
+                route=at.route, aggregate="count", source=at.source, pair=at.pair, window=window
+            )
+            for at in with_rows
+            for window in (*self._ladder, None)
+        ]
+        values = np.nan_to_num(self._values(probes, self._probes)).T
+        by_place = values.reshape(len(with_rows), len(self._ladder) + 1, len(self._probes))
+        counts, found = dict(zip(with_rows, by_place, strict=True)), dict[Place, list[int]]()
+        for place in places:
+            if place.source is None:
+                found[place] = []
+            elif counts[place].any() and (place.source.by or self._has_many_moments):
+                found[place] = _telling_windows(self._ladder, counts[place])
+        return found
+
+    def _varied(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Leave out the constant, the copies of earlier ones, and those that only tell the time."""
+        probes = self._examples[:: len(self._examples) // (4 * _PROBES) + 1]
+        times = np.asarray(self._setup.data.seeds[probes].times)
+        values = self._values([each.feature for each in candidates], probes)
+        ranks = rankdata(np.nan_to_num(values, nan=-np.inf), axis=0).astype(np.float32)
+        time_ranks, found = rankdata(times), dict[bytes, Candidate]()
+        for candidate, own in zip(candidates, ranks.T, strict=True):
+            if np.ptp(own) and self._suits_calendar(candidate.feature):
+                trend = np.corrcoef(own, time_ranks)[0, 1] if np.ptp(times) else 0
+                if abs(trend) < _MOST_TREND:
+                    found.setdefault(own.tobytes(), candidate)
+        return list(found.values())
+
+    def _suits_calendar(self, feature: Feature) -> bool:
+        """A part of the calendar can be learnt only from many times, over several of its cycles."""
+        cycle = {"hour": DAY, "weekday": 7 * DAY, "day_of_year": 365 * DAY}.get(feature.aggregate)
+        return cycle is None or (self._has_many_moments and np.ptp(self._times) >= 3 * cycle)
+
+    def _values(self, features: Sequence[Feature], examples: Array) -> Array:
+        data, threads = self._setup.data, torch.get_num_threads()
+        return feature_values(
+            features, data.view, data.seeds[examples], self._setup.scaling, threads
+        )
+
+
+def _horizon(setup: TrainSetup) -> list[int]:
+    """Return the time that a label takes to become known, if that is a whole number of hours."""
+    unit = time_unit(setup.data)
+    return [unit] if unit % _HOUR == 0 else []
+
+
+def _telling_windows(ladder: Sequence[int], counts: Array) -> list[int]:
+    """Return the windows that differ from each other, given some examples' counts in each.
+
+    The last line of `counts` is for all time.
+    """
+    windows, reached, whole = [], 0.0, counts[-1]
+    for window, found in zip(ladder, counts, strict=False):
+        size, is_filled = np.expm1(np.log1p(found).mean()), (found > 0).mean() >= _FEWEST_FILLED
+        is_part = (found < whole).sum() >= (whole > 0).sum() / 4
+        if is_filled and is_part and size >= _LEAST_GROWTH * reached:
+            windows.append(window)
+            reached = size
+    return windows

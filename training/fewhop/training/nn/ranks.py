@@ -1,0 +1,61 @@
+"""Turns features of any scale and shape into numbers that suit a network."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewhop.core.jit import Array
+
+_STEPS = 16
+_LEAST_SPREAD = 0.15
+"""A flag that is seldom set is scaled as if its ranks had this deviation, and is no louder."""
+
+
+class Ranked(nn.Module):
+    """Gives each feature's rank among a `sample` of training's, and then whether it is missing.
+
+    The rank is linear between a few quantiles, and flat beyond them. So a count that drifts past
+    all that training saw reads as the largest there, and no outlier shouts.
+    """
+
+    starts: Tensor
+    slopes: Tensor
+    rises: Tensor
+    lowest: Tensor
+    gap_shares: Tensor
+
+    def __init__(self, sample: Array) -> None:
+        super().__init__()
+        starts, slopes, rises = np.zeros((3, sample.shape[1], _STEPS), np.float32)
+        lowest = np.zeros(sample.shape[1], np.float32)
+        for feature, values in enumerate(sample.T):
+            known = np.sort(values[~np.isnan(values)])
+            knots = np.unique(
+                known[np.linspace(0, len(known) - 1, _STEPS + 1, dtype=int)]
+                if len(known)
+                else known
+            )
+            if len(knots) > 1:
+                ranks = (known.searchsorted(knots) + known.searchsorted(knots, "right")) / 2
+                seen = np.interp(known, knots, ranks / len(known))
+                ranks = (ranks / len(known) - seen.mean()) / max(seen.std(), _LEAST_SPREAD)
+                steps = len(knots) - 1
+                starts[feature, :steps], lowest[feature] = knots[:-1], ranks[0]
+                slopes[feature, :steps] = 1 / np.maximum(np.diff(knots), 1e-30)
+                rises[feature, :steps] = np.diff(ranks)
+        named = {"starts": starts, "slopes": slopes, "rises": rises, "lowest": lowest}
+        for name, array in (named | {"gap_shares": np.isnan(sample).mean(0, np.float32)}).items():
+            self.register_buffer(name, torch.tensor(array))
+
+    @property
+    def width(self) -> int:
+        """How many numbers it gives for one example."""
+        return 2 * len(self.lowest)
+
+    def forward(self, features: Tensor) -> Tensor:
+        is_missing = features.isnan()
+        climbed = ((features[:, :, None] - self.starts) * self.slopes).clamp(0, 1)
+        ranks = torch.where(is_missing, 0.0, self.lowest + (climbed * self.rises).sum(2))
+        # A feature that training never lacked has no weight that was learnt for its gap.
+        gaps = (is_missing.float() - self.gap_shares) * (self.gap_shares > 0)
+        return torch.cat([ranks, gaps], 1)

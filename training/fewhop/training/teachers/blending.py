@@ -1,0 +1,91 @@
+"""The teacher of linked tables: a blend of a GNN with models that err in other ways."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from fewhop.core.jit import Array
+from fewhop.training.data.splits import TrainData
+from fewhop.training.engine.calibration import calibration
+from fewhop.training.engine.precompute import scores_of
+from fewhop.training.engine.types import Part, Teacher, Trained, TrainSetup
+from fewhop.training.nn.blend import Blend, Member
+from fewhop.training.nn.losses import cross_entropy, to_logits
+from fewhop.training.settings import Section
+from fewhop.training.teachers.typed import teacher_of
+
+log = logging.getLogger(__name__)
+GNN = "gnn"
+TrainMember = Callable[[TrainSetup, Section | None], Trained]
+"""This trains one member. In a refit, it is also given the settings of its first fit."""
+_EVENNESS = 4.0
+"""The shares have a Dirichlet prior that is worth so many validation examples for each member. On
+a few hundred examples, the plain mean is hard to beat."""
+_LEAST_SHARE = 0.05
+
+
+def train_blend(setup: TrainSetup, members: Mapping[str, TrainMember]) -> Teacher:
+    """Train the members, and weigh them by the likelihood of the validation labels.
+
+    The first is the GNN, whose encoder gives the inputs of all. Any other that earns little is left
+    out. A refit trains those that the first fit kept, and keeps their shares.
+    """
+    data = setup.data
+    if first := setup.first:
+        trained = {
+            name: members[name](replace(setup, first=part.fitted), part.settings)
+            for name, part in first.parts.items()
+        }
+        shares, fitted = (
+            {name: part.share for name, part in first.parts.items()},
+            replace(first, offsets=()),
+        )
+    else:
+        trained = {name: train(setup, None) for name, train in members.items()}
+        scores = {
+            name: scores_of(setup, each, data.valid_view, data.valid)
+            for name, each in trained.items()
+        }
+        shares = _shares(data, scores)
+        earning = [name for name, share in shares.items() if name == GNN or share >= _LEAST_SHARE]
+        shares = _shares(data, {name: scores[name] for name in earning})
+        mean = np.sum([share * scores[name] for name, share in shares.items()], axis=0)
+        logits = to_logits(torch.from_numpy(mean).clamp(1e-6, 1 - 1e-6), data.kind.activation)
+        parts = {
+            name: Part(share, trained[name].settings, trained[name].fitted)
+            for name, share in shares.items()
+        }
+        fitted = replace(calibration(setup, logits, data.valid_score(mean)), parts=parts)
+        log.info(f"teacher: {', '.join(f'{share:.0%} {name}' for name, share in shares.items())}")
+        log.debug(
+            {name: data.kind.figure(each.fitted.valid_score) for name, each in trained.items()}
+        )
+    blend = Blend(
+        {
+            name: Member(trained[name].network, trained[name].fitted.calibrated, share)
+            for name, share in shares.items()
+        },
+        data.kind.activation,
+    )
+    return teacher_of(setup, replace(trained[GNN], network=blend.eval(), fitted=fitted))
+
+
+def _shares(data: TrainData, scores: Mapping[str, Array]) -> dict[str, float]:
+    """Return the weight of each member, given their scores for the validation examples."""
+    stacked = torch.from_numpy(np.stack(list(scores.values()), axis=2)).double()
+    wanted, activation = torch.from_numpy(data.targets(data.valid)).double(), data.kind.activation
+
+    def loss(logs: Array) -> tuple[float, Array]:
+        given = torch.tensor(logs, requires_grad=True)
+        logits = to_logits((stacked @ given.softmax(0)).clamp(1e-6, 1 - 1e-6), activation)
+        total = cross_entropy(logits, wanted, activation).sum()
+        total = total - _EVENNESS * given.log_softmax(0).sum()
+        return float(total.detach()), torch.autograd.grad(total, given)[0].numpy()
+
+    found = minimize(loss, np.zeros(len(scores)), jac=True, method="L-BFGS-B").x
+    return dict(zip(scores, softmax(found).tolist(), strict=True))
