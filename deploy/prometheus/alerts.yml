@@ -4,74 +4,79 @@ groups:
     rules:
       - alert: FewhopAgreementFell
         expr: |
-          sum by (job, model) (increase(fewhop_shadow_nodes_total{outcome="agree"}[1h]))
-            / (sum by (job, model) (increase(fewhop_shadow_nodes_total[1h])) > 500)
-            < max by (job, model) (fewhop_release_agreement) - 0.05
+          sum by (job, task, model) (increase(fewhop_shadow_nodes_total{outcome="agree"}[1h]))
+            / (sum by (job, task, model) (increase(fewhop_shadow_nodes_total[1h])) > 500)
+            < max by (job, task, model) (fewhop_release_agreement) - 0.05
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: >-
-            {{ $labels.model }} agrees with the teacher on {{ $value | humanizePercentage }} of
-            nodes, over five points less than in training. Run fewhop refresh.
+            {{ $labels.model }}{{ with $labels.task }} of {{ . }}{{ end }} agrees with the teacher
+            on {{ $value | humanizePercentage }} of nodes, over five points less than in training.
+            Run fewhop refresh.
 
       - alert: FewhopConfidenceFell
         expr: |
-          sum by (job, model) (increase(fewhop_confidence_sum[1h]))
-            / (sum by (job, model) (increase(fewhop_confidence_count[1h])) > 500)
-            < sum by (job, model) (increase(fewhop_confidence_sum[6d] offset 1h))
-            / sum by (job, model) (increase(fewhop_confidence_count[6d] offset 1h)) - 0.05
+          sum by (job, task, model) (increase(fewhop_confidence_sum[1h]))
+            / (sum by (job, task, model) (increase(fewhop_confidence_count[1h])) > 500)
+            < sum by (job, task, model) (increase(fewhop_confidence_sum[6d] offset 1h))
+            / sum by (job, task, model) (increase(fewhop_confidence_count[6d] offset 1h)) - 0.05
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: >-
-            The mean confidence of {{ $labels.model }} is {{ $value | humanizePercentage }}, over
-            five points less than in the days before. Check the features that callers write, and
-            then run fewhop refresh.
+            The mean confidence of {{ $labels.model }}{{ with $labels.task }} of {{ . }}{{ end }} is
+            {{ $value | humanizePercentage }}, over five points less than in the days before. Check
+            the features that callers write, and then run fewhop refresh.
 
       - alert: FewhopIntervalsWidened
         expr: |
-          sum by (job, model) (increase(fewhop_interval_width_ratio_bucket{le="1.25"}[1h]))
-            / (sum by (job, model) (increase(fewhop_interval_width_ratio_count[1h])) > 500) < 0.5
+          sum by (job, task, model) (increase(fewhop_interval_width_ratio_bucket{le="1.25"}[1h]))
+            / (sum by (job, task, model) (increase(fewhop_interval_width_ratio_count[1h])) > 500) < 0.5
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: >-
-            The median interval of {{ $labels.model }} is over a quarter wider than in training.
-            Check the features and labels that callers write, and then run fewhop refresh.
+            The median interval of {{ $labels.model }}{{ with $labels.task }} of {{ . }}{{ end }} is
+            over a quarter wider than in training. Check the features and labels that callers write,
+            and then run fewhop refresh.
 
       - alert: FewhopManyNewNodes
         expr: |
-          sum by (job) (increase(fewhop_sampled_nodes_total{age="new"}[1h]))
-            / (sum by (job) (increase(fewhop_sampled_nodes_total[1h])) > 500) > 0.5
+          sum by (job, task) (increase(fewhop_sampled_nodes_total{age="new"}[1h]))
+            / (sum by (job, task) (increase(fewhop_sampled_nodes_total[1h])) > 500) > 0.5
         for: 6h
         labels: {severity: info}
         annotations:
           summary: >-
-            {{ $value | humanizePercentage }} of the nodes asked for are newer than the release.
-            Run fewhop refresh.
+            {{ $value | humanizePercentage }} of the nodes asked for are newer than the
+            release{{ with $labels.task }} of {{ . }}{{ end }}. Run fewhop refresh.
 
   - name: fewhop-drift
     rules:
       - alert: FewhopColumnGaps
         expr: |
-          sum by (job, table, column, gap) (increase(fewhop_column_gaps_total[15m]))
+          sum by (job, task, table, column, gap) (increase(fewhop_column_gaps_total[15m]))
             / ignoring (gap) group_left ()
-              (sum by (job, table, column) (increase(fewhop_column_values_total[15m])) > 100)
-            > max by (job, table, column, gap) (fewhop_release_gap_share) + 0.2
+              (sum by (job, task, table, column) (increase(fewhop_column_values_total[15m])) > 100)
+            > max by (job, task, table, column, gap) (fewhop_release_gap_share) + 0.2
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
             The column {{ $labels.column }}{{ with $labels.table }} of {{ . }}{{ end }} is
-            {{ $labels.gap }} in {{ $value | humanizePercentage }} of sampled values, over twenty
-            points more than in training. Check what callers write.
+            {{ $labels.gap }} in {{ $value | humanizePercentage }} of sampled
+            values{{ with $labels.task }} for {{ . }}{{ end }}, over twenty points more than in
+            training. Check what callers write.
 
       # A backfill looks the same, so the window is short: it clears half an hour after the last row.
       - alert: FewhopRowsLate
         expr: |
           histogram_quantile(0.9,
             sum by (job, table, le) (increase(fewhop_row_lateness_seconds_bucket[30m]))
-          ) > 2 * max by (job, table) (fewhop_release_lateness_seconds) + 300
+          ) > 2 * min by (job, table) (
+            max by (job, task, table) (fewhop_release_lateness_seconds)
+          ) + 300
           and sum by (job, table) (increase(fewhop_row_lateness_seconds_count[30m])) > 20
         for: 10m
         labels: {severity: warning}
@@ -83,43 +88,45 @@ groups:
       - alert: FewhopFlaggedShareMoved
         expr: |
           (
-            sum by (job, model) (increase(fewhop_flagged_nodes_total[1h]))
-              / (sum by (job, model) (increase(fewhop_score_bins_total[1h])) > 500)
-              > 2 * max by (job, model) (fewhop_release_flagged_share) + 0.02
+            sum by (job, task, model) (increase(fewhop_flagged_nodes_total[1h]))
+              / (sum by (job, task, model) (increase(fewhop_score_bins_total[1h])) > 500)
+              > 2 * max by (job, task, model) (fewhop_release_flagged_share) + 0.02
           ) or (
-            sum by (job, model) (increase(fewhop_flagged_nodes_total[1h]))
-              / (sum by (job, model) (increase(fewhop_score_bins_total[1h])) > 500)
-              < max by (job, model) (fewhop_release_flagged_share) / 2 - 0.005
+            sum by (job, task, model) (increase(fewhop_flagged_nodes_total[1h]))
+              / (sum by (job, task, model) (increase(fewhop_score_bins_total[1h])) > 500)
+              < max by (job, task, model) (fewhop_release_flagged_share) / 2 - 0.005
           )
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: >-
-            {{ $labels.model }} flags {{ $value | humanizePercentage }} of nodes, over twice or under
-            half its share in training. Check the columns, and then run fewhop evaluate.
+            {{ $labels.model }}{{ with $labels.task }} of {{ . }}{{ end }} flags
+            {{ $value | humanizePercentage }} of nodes, over twice or under half its share in
+            training. Check the columns, and then run fewhop evaluate.
 
       # The population stability index, of which 0.25 is the usual mark of a large shift.
       - alert: FewhopScoresShifted
         expr: |
-          sum by (job, model) (
+          sum by (job, task, model) (
             (
-              sum by (job, model, bin) (increase(fewhop_score_bins_total[1h]))
+              sum by (job, task, model, bin) (increase(fewhop_score_bins_total[1h]))
                 / ignoring (bin) group_left ()
-                  (sum by (job, model) (increase(fewhop_score_bins_total[1h])) > 500)
-                - max by (job, model, bin) (fewhop_release_score_share > 0)
+                  (sum by (job, task, model) (increase(fewhop_score_bins_total[1h])) > 500)
+                - max by (job, task, model, bin) (fewhop_release_score_share > 0)
             ) * ln(
-              sum by (job, model, bin) (increase(fewhop_score_bins_total[1h]) + 0.5)
+              sum by (job, task, model, bin) (increase(fewhop_score_bins_total[1h]) + 0.5)
                 / ignoring (bin) group_left ()
-                  sum by (job, model) (increase(fewhop_score_bins_total[1h]))
-                / max by (job, model, bin) (fewhop_release_score_share > 0)
+                  sum by (job, task, model) (increase(fewhop_score_bins_total[1h]))
+                / max by (job, task, model, bin) (fewhop_release_score_share > 0)
             )
           ) > 0.25
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: >-
-            The scores of {{ $labels.model }} are spread otherwise than in training, with a stability
-            index of {{ $value | humanize }}. Check the columns, and then run fewhop evaluate.
+            The scores of {{ $labels.model }}{{ with $labels.task }} of {{ . }}{{ end }} are spread
+            otherwise than in training, with a stability index of {{ $value | humanize }}. Check the
+            columns, and then run fewhop evaluate.
 
   - name: fewhop-service
     rules:
@@ -182,8 +189,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            {{ $labels.instance }} cannot load the current release, and serves an older one. It
-            would not start again. Read its log, and run fewhop rollback.
+            {{ $labels.instance }} cannot load the current
+            release{{ with $labels.task }} of {{ . }}{{ end }}, and serves an older one if it has any.
+            After a restart it would have none. Read its log, and run fewhop rollback.
 
       - alert: FewhopStoreDown
         expr: fewhop_store_up == 0

@@ -39,6 +39,23 @@ tests:
           - {labels: '{alertname="FewhopIntervalsWidened", job="ill"}', value: 1}
           - {labels: '{alertname="FewhopManyNewNodes", job="ill"}', value: 1}
 
+  - name: one task among several
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fewhop"}', values: 1x120}
+      # The two have models of one name, and together they would look well.
+      - {series: 'fewhop_release_flagged_share{task="ill", model="history"}', values: 0.02x120}
+      - {series: 'fewhop_flagged_nodes_total{task="ill", model="history"}', values: 0+30x120}
+      - {series: 'fewhop_score_bins_total{task="ill", model="history", bin="0"}', values: 0+100x120}
+      - {series: 'fewhop_release_flagged_share{task="well", model="history"}', values: 0.4x120}
+      - {series: 'fewhop_flagged_nodes_total{task="well", model="history"}', values: 0+40x120}
+      - {series: 'fewhop_score_bins_total{task="well", model="history", bin="0"}', values: 0+100x120}
+    promql_expr_test:
+      - expr: count by (alertname, task) (ALERTS{alertstate="firing"})
+        eval_time: 2h
+        exp_samples:
+          - {labels: '{alertname="FewhopFlaggedShareMoved", task="ill"}', value: 1}
+
   - name: against training
     interval: 1m
     input_series:

@@ -116,8 +116,10 @@ def test_every_query_of_the_dashboard_has_data(stack):
     waiting = [each for each in waiting if not re.search("interval_width|lateness", each["expr"])]
 
     def answered(target):
-        series = stack.query(re.sub(r"\$__(range|rate_interval)", "1m", target["expr"]))
-        named = set(re.findall(r"{{(\w+)}}", target["legendFormat"]))
+        query = re.sub(r"\$__(range|rate_interval)", "1m", target["expr"])
+        series = stack.query(query.replace("$task", ".*"))
+        # A plain graph's series name no task.
+        named = set(re.findall(r"{{(\w+)}}", target["legendFormat"])) - {"task"}
         assert all(named <= labels.keys() for labels, _ in series), target
         return any(math.isfinite(value) for _, value in series)
 

@@ -20,7 +20,7 @@ def fields(count):
 
 
 def change(body):
-    VIEW.apply(parse_change(body, VIEW.feature_schema))
+    VIEW.apply(parse_change(body, VIEW.schema))
 
 
 def inference(body):

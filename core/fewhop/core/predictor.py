@@ -17,6 +17,7 @@ from fewhop.core.inference.messages import (
     parsed,
 )
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.by_task import ByTask
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.follower import Follower
@@ -25,13 +26,13 @@ from fewhop.core.replica.startup import open_replica
 
 
 class Predictor:
-    """A model folder's current release, over a replica that follows the store in the background.
+    """The current release of each task, over one replica that follows the store in the background.
 
     Make one with `open`, after any fork. It never writes to the store, and any thread may use it.
     """
 
-    def __init__(self, scorer: Scorer, replica: Replica) -> None:
-        self._scorer, self._replica = scorer, replica
+    def __init__(self, scorers: ByTask[Scorer], replica: Replica) -> None:
+        self._scorers, self._replica = scorers, replica
         self._moved = moved = threading.Condition()
 
         def notify() -> None:
@@ -48,19 +49,31 @@ class Predictor:
         *,
         store: str | None = None,
         models: Sequence[str] | None = None,
+        task: str | None = None,
     ) -> Self:
-        """Load `models`, or all of them. `store` is a URL, and by default the folder's store."""
-        place = ModelFolder.at(folder)
+        """Load `models`, or all of them. `store` is a URL, and by default the folder's store.
+
+        It loads only `task` if that is given, and otherwise every task that has a release.
+        """
+        place, names = ModelFolder.at(folder), [models] if isinstance(models, str) else models
         with closing(Catalog.open(place, store)) as catalog:
-            release = catalog.current_release()
-        scorer = Scorer(release, [models] if isinstance(models, str) else models)
-        return cls(scorer, open_replica(place, store))
+            scorers = ByTask.load(
+                catalog.all.served_tasks() if task is None else [task],
+                lambda name: Scorer(catalog.for_task(name).current_release(), names),
+            )
+        scorers.log_problems()
+        return cls(scorers, open_replica(place, store))
+
+    @property
+    def tasks(self) -> list[str]:
+        """The names of the tasks that it can be asked."""
+        return list(self._scorers.loaded)
 
     def predict(self, nodes: Nodes, model: str | None = None, **options: object) -> Reply:
         """Classify stored nodes, given by id, and new ones, given as `id`, `features`, `neighbors`.
 
-        The `options` are the other fields of a request to `POST /v1/predict`, and the reply is
-        that route's too. Raises FewhopError.
+        The `options` are the other fields of a request to `POST /v1/predict`, such as `task`, and
+        the reply is that route's too. Raises FewhopError.
         """
         request = parsed(PredictRequest, {"nodes": as_list(nodes, "nodes"), **options})
         replica, wanted = self._replica, request.min_graph_version or 0
@@ -70,7 +83,7 @@ class Predictor:
         return self._answer(replica.view_from(wanted), request, model)
 
     def _answer(self, view: GraphView, request: PredictRequest, model: str | None) -> Reply:
-        predict = self._scorer.predict
+        predict = self._scorers.get(request.task).predict
         cascade = Cascade(request, predict(view, request, model))
         second = predict(view, cascade.request, cascade.model) if cascade.request else None
         return cascade.merged(second)

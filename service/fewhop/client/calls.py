@@ -23,6 +23,8 @@ from fewhop.core.inference.messages import (
     LinkedGraph,
     Nodes,
     Reply,
+    ServedTask,
+    ServedTasks,
     TimedReply,
     When,
     Written,
@@ -40,6 +42,7 @@ Call: TypeAlias = Generator[httpx.Request | float, Outcome, Result]
 _REPLY = TypeAdapter[Reply](Annotated[TimedReply | Reply, Field(union_mode="left_to_right")])
 _GRAPH = TypeAdapter[Graph](Annotated[LinkedGraph | Graph, Field(union_mode="left_to_right")])
 _STORED = TypeAdapter[StoredNode | StoredRow](StoredNode | StoredRow)
+_TASKS = TypeAdapter(ServedTasks)
 _WRITTEN = TypeAdapter(Written)
 _LISTS = "upsert_nodes", "add_edges", "remove_edges", "remove_nodes"
 _PASSING = 429, 502, 503, 504
@@ -71,8 +74,13 @@ class ChangeParts(TypedDict, total=False):
 
 class Calls:
     def __init__(
-        self, http: httpx.Client | httpx.AsyncClient, retries: int, read_own_writes: bool
+        self,
+        http: httpx.Client | httpx.AsyncClient,
+        retries: int,
+        read_own_writes: bool,
+        task: str | None,
     ) -> None:
+        self._task = task
         self._http, self._retries, self._follows = http, retries, read_own_writes
         self._where = http.base_url.copy_with(userinfo=b"")
         self._written: tuple[str, int] | None = None
@@ -82,11 +90,16 @@ class Calls:
     def predict(self, nodes: Nodes, model: str | None, options: Mapping[str, Any]) -> Call[Reply]:
         path = "/v1/predict" if model is None else f"/v1/models/{_segment(model)}/predict"
         body = {"nodes": as_list(nodes, "nodes"), **options}
+        if self._task is not None and body.get("task") is None:
+            body["task"] = self._task
         version = options.get("min_graph_version")
         return self._parsed(_REPLY, (yield from self._read("POST", path, body, version)))
 
     def graph(self) -> Call[Graph]:
         return self._parsed(_GRAPH, (yield from self._read("GET", "/v1/graph", {}, None)))
+
+    def tasks(self) -> Call[list[ServedTask]]:
+        return self._parsed(_TASKS, (yield from self._send("GET", "/v1/tasks", {}))).tasks
 
     def node(self, node_id: str | int, offset: int, limit: int) -> Call[StoredNode]:
         path, page = f"/v1/graph/nodes/{_segment(node_id)}", {"offset": offset, "limit": limit}
@@ -96,10 +109,16 @@ class Calls:
         return found
 
     def row(
-        self, row_id: str | int, table: str | None, at: When, offset: int, limit: int
+        self,
+        row_id: str | int,
+        table: str | None,
+        task: str | None,
+        at: When,
+        offset: int,
+        limit: int,
     ) -> Call[StoredRow]:
         path, page = f"/v1/graph/nodes/{_segment(row_id)}", {"offset": offset, "limit": limit}
-        given = {"table": table, "at": _time(at)}
+        given = {"table": table, "task": task or self._task, "at": _time(at)}
         query = page | {name: value for name, value in given.items() if value is not None}
         found = self._parsed(_STORED, (yield from self._read("GET", path, query, None)))
         if not isinstance(found, StoredRow):

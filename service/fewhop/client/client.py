@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar, Unpack, cast
 import httpx
 
 from fewhop.client.calls import Call, Calls, ChangeParts, Outcome, Result, base_url, with_key
-from fewhop.core.inference.messages import Graph, Nodes, Reply, When
+from fewhop.core.inference.messages import Graph, Nodes, Reply, ServedTask, When
 from fewhop.core.schema.records import StoredNode, StoredRow
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
@@ -24,11 +24,12 @@ class _Connected(Generic[Http]):
         timeout: float = 30,
         retries: int = 3,
         read_own_writes: bool = True,
+        task: str | None = None,
     ) -> None:
         self._http: Http = self._pool(
             base_url=base_url(url), headers=with_key(api_key), timeout=timeout
         )
-        self._calls = Calls(self._http, retries, read_own_writes)
+        self._calls = Calls(self._http, retries, read_own_writes, task)
 
 
 class Client(_Connected[httpx.Client]):
@@ -37,6 +38,8 @@ class Client(_Connected[httpx.Client]):
     A call that fails raises FewhopError, with the service's own code and message.
 
     `api_key` is by default FEWHOP_API_KEY, or else FEWHOP_READ_KEY.
+
+    `task` is for the calls that name none, on a server that has several.
 
     A call that gets no answer, or a 503, is sent up to `retries` more times. With
     `read_own_writes`, each read waits until its server has this client's last change.
@@ -60,6 +63,10 @@ class Client(_Connected[httpx.Client]):
         """Return the graph's version and size."""
         return self._run(self._calls.graph())
 
+    def tasks(self) -> list[ServedTask]:
+        """Return the tasks that the server has, each with the release that it serves."""
+        return self._run(self._calls.tasks())
+
     def node(self, id: str | int, *, offset: int = 0, limit: int = 100) -> StoredNode:
         """Return a stored node, and a page of its neighbours."""
         return self._run(self._calls.node(id, offset, limit))
@@ -69,12 +76,13 @@ class Client(_Connected[httpx.Client]):
         id: str | int,
         *,
         table: str | None = None,
+        task: str | None = None,
         at: When = None,
         offset: int = 0,
         limit: int = 100,
     ) -> StoredRow:
         """Return a row, by default of the task's table, and its versions and timeline by `at`."""
-        return self._run(self._calls.row(id, table, at, offset, limit))
+        return self._run(self._calls.row(id, table, task, at, offset, limit))
 
     def close(self) -> None:
         """Close its connections."""
@@ -121,6 +129,10 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
         """Return the graph's version and size."""
         return await self._run(self._calls.graph())
 
+    async def tasks(self) -> list[ServedTask]:
+        """Return the tasks that the server has, each with the release that it serves."""
+        return await self._run(self._calls.tasks())
+
     async def node(self, id: str | int, *, offset: int = 0, limit: int = 100) -> StoredNode:
         """Return a stored node, and a page of its neighbours."""
         return await self._run(self._calls.node(id, offset, limit))
@@ -130,12 +142,13 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
         id: str | int,
         *,
         table: str | None = None,
+        task: str | None = None,
         at: When = None,
         offset: int = 0,
         limit: int = 100,
     ) -> StoredRow:
         """Return a row, by default of the task's table, and its versions and timeline by `at`."""
-        return await self._run(self._calls.row(id, table, at, offset, limit))
+        return await self._run(self._calls.row(id, table, task, at, offset, limit))
 
     async def aclose(self) -> None:
         """Close its connections."""

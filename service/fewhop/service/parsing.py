@@ -14,6 +14,7 @@ from fewhop.core.inference.messages import PredictRequest, parsed
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
 from fewhop.core.schema.change import Change
 from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.values import FeatureWriter
 from fewhop.service.limits import (
     MAX_ASSUMED_ITEMS,
@@ -59,10 +60,17 @@ def checked_request(fields: dict[str, Any]) -> PredictRequest:
     return request_from_json(fields)
 
 
-def parse_change(body: bytes, schema: FeatureSchema) -> Change:
-    """Return the change that a body holds, if it is within the limits for nodes of `schema`."""
+def parse_change(body: bytes, schema: GraphSchema) -> Change:
+    """Return the change that a body holds, if it is within the limits for a graph of `schema`."""
     fields = json_object(body)
     _check_size(fields, MAX_CHANGE_ITEMS, "nodes, edges and rows")
+    if schema.plain:
+        _check_values(fields, schema.entity_table().features)
+    return parsed(Change, fields)
+
+
+def _check_values(fields: dict[str, Any], schema: FeatureSchema) -> None:
+    """Refuse a change to a plain graph that would write too many values."""
     records = _length(fields.get("upsert_nodes")) + _length(fields.get("remove_nodes"))
     on_edges = _length(fields.get("add_edges")) * len(schema.edge_columns)
     what = "values (nodes and edges times their columns)"
@@ -70,7 +78,6 @@ def parse_change(body: bytes, schema: FeatureSchema) -> Change:
     if records * (len(schema.columns) + MAX_ADDED_COLUMNS) + on_edges > MAX_CHANGE_VALUES:
         columns = _columns_after(fields.get("upsert_nodes"), schema)
         check(records * columns + on_edges, MAX_CHANGE_VALUES, what)
-    return parsed(Change, fields)
 
 
 def json_object(body: bytes) -> dict[str, Any]:

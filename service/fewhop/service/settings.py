@@ -31,6 +31,9 @@ class Settings:
     store: str | None = None
     """The URL of the store. By default it is the one that the model folder remembers."""
     models: Annotated[Sequence[str] | str | None, Help("By default, all.", "NAME,...")] = None
+    default_task: Annotated[
+        str | None, Help("Among several tasks, the one for requests that name none.", "NAME")
+    ] = None
     seed: Annotated[bool, Help("Refuse to start on an empty store.")] = True
     """Whether the model folder may fill an empty store. Its flag is `--no-seed`."""
     compact_after: Annotated[

@@ -67,7 +67,7 @@ def test_decision_is_explained_as_it_was_after_changes_compactions_and_a_promoti
                 eventually(lambda: app.dispatcher.replica.view.snapshot.version == 3)
         with closing(Catalog.open(ModelFolder.at(folder), None)) as catalog:
             catalog.promote(add_shouting_release(catalog), by_hand=True)
-        eventually(lambda: app.dispatcher.served.number == 2)
+        eventually(lambda: app.dispatcher.releases.only.number == 2)
         ask(app, "loud", NODE)
     shutil.rmtree(folder)
     assert len({json.dumps(reply["predictions"]) for reply in expected.values()}) == 5

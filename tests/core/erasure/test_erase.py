@@ -42,7 +42,8 @@ BOB_JOINS = [
 def scores(folder, url=None, asked=ASKED):
     """By the class's position, since one may have lost its name."""
     with Predictor.open(folder, store=url) as predictor:
-        classes, models = predictor._scorer.manifest.classes, predictor._scorer.models
+        scorer = predictor._scorers.only
+        classes, models = scorer.manifest.classes, scorer.models
         found = (p for name in models for p in predictor.predict(asked, name).predictions)
         return [each.scores[name] for each in found for name in classes]
 

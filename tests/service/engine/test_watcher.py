@@ -86,7 +86,7 @@ def test_all_that_describes_the_release_follows_it(folder, catalog, start_app):
 
 def test_request_keeps_its_release_which_is_then_freed(folder, catalog, start_app, hold_teacher):
     app, go = start_app(folder, shadow=1), hold_teacher()
-    old = weakref.ref(app.dispatcher.served.scorer.models["genn"].runtime)
+    old = weakref.ref(app.dispatcher.releases.only.scorer.models["genn"].runtime)
     with ThreadPoolExecutor() as pool:
         compared = pool.submit(app.post, "/v1/compare", {"nodes": NODES})
         eventually(lambda: app.metric("fewhop_queued_requests", queue="teacher"))

@@ -24,7 +24,7 @@ def stranger(guarded):
 def test_every_route_needs_a_key_but_the_probes_and_the_consoles_files(guarded, stranger):
     paths = guarded.get("/openapi.json")["paths"]
     routes = [(method, path) for path, methods in paths.items() for method in methods]
-    routes += [("get", path) for path in (*PAGES, "/openapi.json", "/v1/console/release")]
+    routes += [("get", path) for path in (*PAGES, "/openapi.json", "/v1/tasks")]
     routes += [("post", "/v1/console/neighborhood")]
     for headers in ({}, {"Authorization": "Bearer write-secre"}, {"Authorization": "Basic ?"}):
         found = {path: stranger.request(m, path, headers=headers).status_code for m, path in routes}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from fewhop.client import Client
 from fewhop.core import FewhopError
 from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.graph import GraphSchema
 from fewhop.service.parsing import parse_change
 from support.graphs import trained_with_edge_features
 from support.processes import Server
@@ -46,7 +47,8 @@ def test_graph_without_edge_features_says_so(service):
 
 
 def test_edge_values_count_towards_the_limit_of_a_change():
-    schema = FeatureSchema(columns=(), edge_columns=tuple(map(str, range(1000))))
+    features = FeatureSchema(columns=(), edge_columns=tuple(map(str, range(1000))))
+    schema = GraphSchema.of_plain_graph(features, "classification")
     with pytest.raises(FewhopError, match="25,001,000 values"):
         parse_change(json.dumps({"add_edges": [[A, B]] * 25_001}).encode(), schema)
 

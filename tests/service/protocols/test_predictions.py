@@ -90,7 +90,7 @@ def test_comparison_leaves_out_the_time_that_the_teacher_was_kept_waiting(
     folder, start_app, monkeypatch
 ):
     app = start_app(folder)
-    runtime = app.dispatcher.served.scorer.models["teacher"].runtime
+    runtime = app.dispatcher.releases.only.scorer.models["teacher"].runtime
     run = runtime.run
     monkeypatch.setattr(runtime, "run", lambda inputs: time.sleep(0.3) or run(inputs))
     compared = app.post("/v1/compare", {"nodes": IDS[:1]})["results"]["teacher"]

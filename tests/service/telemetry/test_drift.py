@@ -122,7 +122,7 @@ def test_flagged_nodes_and_scores_are_counted_as_the_replies_have_them(folder):
     with App(folder, models=["genn"]) as app:
         app.post("/v1/console/models/genn/predict", {"nodes": IDS[:9]})  # which are only trials
         given = app.predict(*IDS[::10])["predictions"]
-        edges = app.dispatcher.served.reference.baseline.models["genn"].edges
+        edges = app.dispatcher.releases.only.reference.baseline.models["genn"].edges
         counts = np.histogram([each["confidence"] for each in given], [0, *edges, 1])[0]
         assert [app.metric("fewhop_score_bins_total", bin=str(at)) for at in range(10)] == [*counts]
         flagged = sum(each["label"] != "genuine" for each in given)

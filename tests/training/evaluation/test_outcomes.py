@@ -87,11 +87,11 @@ def replayed(linked, tmp_path_factory):
     with App(folder, decision_log=place / "log") as app:
         first = {"nodes": [examples["account_id"][0]], "at": examples["decided_at"][0]}
         what_if = {"remove_rows": {"accounts": examples["account_id"][1:].tolist()}}
-        for model in app.dispatcher.served.scorer.models:
+        for model in app.dispatcher.releases.only.scorer.models:
             app.post(f"/v1/console/models/{model}/predict", first | {"assume": what_if})
         early = ask(app, examples[: len(examples) // 2])
         threshold(folder, 0.3)
-        eventually(lambda: app.dispatcher.served.number == 2)
+        eventually(lambda: app.dispatcher.releases.only.number == 2)
         late = ask(app, examples[len(examples) // 2 :])
         ids = examples["account_id"].tolist()
         app.post("/v1/predict", {"nodes": ids, "at": "2026-03-01"})  # long after, so no decision's

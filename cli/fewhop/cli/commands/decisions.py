@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from fewhop.cli.options import Json
 
@@ -22,13 +22,17 @@ app = typer.Typer(no_args_is_help=True, help="Read the decision log.")
 def show(
     directory: Annotated[Path, Argument(metavar="DIR", help="What serve had as --decision-log.")],
     request_id: Annotated[str, Argument(metavar="REQUEST_ID", help="The reply's X-Request-Id.")],
+    task: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Show only this task's, where several requests had the id."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show a request, and its reply with the explanations, as they were then."""
     from fewhop.core.decisions.folder import LogFolder
     from fewhop.core.decisions.recall import recall
 
-    latest, *earlier = recall(LogFolder.open(directory), request_id.strip())
+    latest, *earlier = recall(LogFolder.open(directory), request_id.strip(), task)
     if earlier:
         log.warning("Several requests had this id. The latest comes first.")
     if as_json:
@@ -41,8 +45,9 @@ def _described(decision: "Recalled") -> list[str]:
     found = [f"{decision.time}  POST {decision.route}", f"Request: {_text(decision.request)}"]
     for reply in decision.reply.get("results", {"": decision.reply}).values():
         as_of = f", as of {reply['at']}" if "at" in reply else ""
+        task = f" of the task {_text(reply['task'])}" if "task" in reply else ""
         found.append(
-            f"Answered by {reply['model']} of release {reply['release']}, at graph version "
+            f"Answered by {reply['model']} of release {reply['release']}{task}, at graph version "
             f"{reply['graph_version']}{as_of}."
         )
         found += (f"Warning: {warning}" for warning in reply["warnings"])

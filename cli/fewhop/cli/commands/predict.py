@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
@@ -13,17 +14,19 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from typer import Argument, Option
 
-from fewhop.cli.options import At, Folder, Raw, Store, time_of
+from fewhop.cli.options import At, Folder, Raw, Store, Task, time_of
 from fewhop.cli.table_output import check_out, save_table, write_csv
-from fewhop.core import FewhopError, Predictor
-from fewhop.core.errors import quoted
+from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.bulk import Bulk, Columns
 from fewhop.core.inference.messages import PredictRequest, parsed
-from fewhop.core.inference.scorer import DEFAULT
+from fewhop.core.inference.scorer import DEFAULT, Scorer
 from fewhop.core.jit import Array
+from fewhop.core.releases.catalog import Catalog
+from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.replica.startup import open_replica
 
 log = logging.getLogger(__name__)
 _UNKNOWN = -1
@@ -53,6 +56,7 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="A .csv or .parquet file, with the release and graph version."),
     ] = None,
+    task: Task = None,
     model: Annotated[str | None, Option(help="By default, the release's default student.")] = None,
     store: Store = None,
     raw: Raw = False,
@@ -70,16 +74,18 @@ def predict(
         check_out(out)
     if out and source and out.resolve() == source.resolve():
         raise FewhopError(f"--out would replace {out}, which is the --input. Name another file.")
-    with Predictor.open(folder, store=store, models=[model or DEFAULT]) as predictor:
-        view = predictor._replica.view
+    place = ModelFolder.at(folder)
+    with closing(Catalog.open(place, store, task=task)) as catalog:
+        scorer = Scorer(catalog.current_release(), [model or DEFAULT])
+    replica = open_replica(place, store)
+    with closing(replica.store):
+        view = scorer.view_of(replica.view)
         timed = view.schema.task().timed
         if not timed and (at is not None or time_column):
             raise FewhopError("This graph has no times. Leave out --at and --time.")
         if timed and at in (None, "now"):
             moment = view.as_layout(TableView).present()
-        bulk = Bulk(
-            predictor._scorer, view, scores=scores, embeddings=embeddings, times=timed and bool(out)
-        )
+        bulk = Bulk(scorer, view, scores=scores, embeddings=embeddings, times=timed and bool(out))
         if source:
             from fewhop.training.data.dataset.batches import listed_ids
 

@@ -80,21 +80,21 @@ class Erased:
     schema: GraphSchema
 
     def has(self, node_id: str | None, table: str | None = None) -> bool:
-        """Say whether this is an erased id, in any of its spellings."""
+        """Say whether this id of a table, or of a task's table, is erased in any spelling."""
         if node_id is None:
             return False
         key = self.schema.id_table(table).key
         return any(key(each) in self.hashes for each in spellings(node_id))
 
-    def names_any(self, request: PredictRequest) -> bool:
-        """Say whether a request mentions an erased id. It is quick, since each one is put to it."""
+    def names_any(self, request: PredictRequest, task: str) -> bool:
+        """Say whether a request to a task mentions an erased id. It must be quick."""
         for node in request.nodes:
-            if self._node(node) is not node:
+            if self._node(node, task) is not node:
                 return True
         return request.assume is not None and self.change(request.assume) is not request.assume
 
-    def request(self, request: PredictRequest) -> PredictRequest:
-        nodes = [kept for node in request.nodes if (kept := self._node(node)) is not None]
+    def request(self, request: PredictRequest, task: str) -> PredictRequest:
+        nodes = [kept for node in request.nodes if (kept := self._node(node, task)) is not None]
         return with_fields(
             request, nodes=nodes, assume=request.assume and self.change(request.assume)
         )
@@ -119,16 +119,17 @@ class Erased:
     def reply(self, content: bytes, source: Path) -> bytes:
         """Return the lines of one reply without the erased ids. `source` is their file."""
         found = lines.decoded(content, source)
-        first, kept = found[0], [line for line in found if not self.has(line["id"])]
+        first, task = found[0], lines.task_of(found[0], self.schema)
+        kept = [line for line in found if not self.has(line["id"], task)]
         explained = [self._explain_without(line) for line in kept if line.get("explanation")]
         sent = from_json(first["request"])
-        request = self.request(before := parsed(PredictRequest, sent))
+        request = self.request(before := parsed(PredictRequest, sent), task)
         if request is before and not any(explained):
             return content
         if request is not before:
             sent |= request.model_dump(include={"nodes", "assume"}, exclude_unset=True)
             first["request"] = orjson.dumps(sent).decode()
-            first["unknown"] = [each for each in first["unknown"] if not self.has(each)]
+            first["unknown"] = [each for each in first["unknown"] if not self.has(each, task)]
             first["warnings"] = []  # which may quote a value
         return lines.rewritten(first, kept)
 
@@ -136,9 +137,9 @@ class Erased:
         """Return a snapshot without the erased nodes. One that keeps them out has none."""
         return snapshot if self.hashes <= snapshot.erased else without(snapshot, self.hashes)
 
-    def _node(self, node: str | InlineNode) -> str | InlineNode | None:
+    def _node(self, node: str | InlineNode, task: str) -> str | InlineNode | None:
         if isinstance(node, str):
-            return None if self.has(node) else node
+            return None if self.has(node, task) else node
         if self.has(node.id):
             return None
         if not any(map(self.has, neighbors := node.neighbors or [])):
@@ -207,7 +208,7 @@ def _mentions(ids: Collection[str]) -> re.Pattern[bytes]:
 
 def _hashes(ids: Iterable[str], schema: GraphSchema, table: str | None) -> set[int]:
     """Return the keys that the graph has for `ids`, which also find them in a snapshot."""
-    return set(map(schema.id_table(table).key, ids))
+    return set(map(schema.table_with_ids(table).key, ids))
 
 
 def _change_header(folder: LogFolder, change: Callable[[set[int]], set[int]]) -> set[int]:

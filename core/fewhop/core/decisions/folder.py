@@ -13,7 +13,8 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,7 @@ from fewhop.core.files import (
     staged,
 )
 from fewhop.core.formats import Record
+from fewhop.core.releases.tasks import FIRST, ReleaseId
 from fewhop.core.schema.times import SECOND, parse_duration
 
 SNAPSHOT, CHANGES = "graph.snapshot", "changes"
@@ -45,6 +47,28 @@ class LogHeader(Record):
     """Hashes of the ids that no writer may record."""
     hidden_classes: dict[int, tuple[str, ...]] = Field(default_factory=dict)
     """By release, the aliases of the classes that an erasure has taken the names from."""
+    hidden_in_other_tasks: dict[str, dict[int, tuple[str, ...]]] = Field(
+        default_factory=dict, exclude_if=lambda tasks: not tasks
+    )
+    """The same for each task but the graph's first."""
+
+    @property
+    def hidden(self) -> dict[ReleaseId, tuple[str, ...]]:
+        """Those aliases, for the releases of every task."""
+        tasks = {FIRST: self.hidden_classes, **self.hidden_in_other_tasks}
+        return {
+            ReleaseId(key, number): aliases
+            for key, releases in tasks.items()
+            for number, aliases in releases.items()
+        }
+
+    def hiding(self, more: Mapping[ReleaseId, Collection[str]]) -> "LogHeader":
+        """Return a header that has these aliases too."""
+        before, tasks = self.hidden, defaultdict[str, dict[int, tuple[str, ...]]](dict)
+        for each in before.keys() | more.keys():
+            tasks[each.key][each.number] = tuple({*before.get(each, ()), *more.get(each, ())})
+        fields = {"hidden_classes": tasks.pop(FIRST, {}), "hidden_in_other_tasks": dict(tasks)}
+        return self.model_copy(update=fields)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pydantic_core import to_json
 
 from fewhop.core.files import damaged
 from fewhop.core.inference.messages import AnyPrediction, PredictRequest, Reply, TimedReply
+from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.times import format_time
 
 Line = dict[str, Any]
@@ -52,7 +53,7 @@ def encoded(asked: Asked, reply: Reply, evidence: str) -> bytes:
         "graph_version": reply.graph_version,
     }
     if isinstance(reply, TimedReply):
-        shared["at"] = reply.at
+        shared |= {"at": reply.at, "task": reply.task}
     head = orjson.dumps(shared, option=orjson.OPT_UTC_Z)[:-1]
     once = {
         "request": asked.body.decode(),
@@ -74,6 +75,11 @@ def encoded(asked: Asked, reply: Reply, evidence: str) -> bytes:
         lines.append(b"%b,%b%b" % (head, own, end))
         end = b"}\n"
     return b"".join(lines)
+
+
+def task_of(line: Line, schema: GraphSchema) -> str:
+    """Return the name of a line's task. A line that names none is of the graph's first."""
+    return line.get("task") or next(iter(schema.whole.tasks))
 
 
 def body_of(request: PredictRequest) -> bytes:

@@ -40,20 +40,25 @@ class Recalled:
     notes: list[str] = field(default_factory=list)
 
 
-def recall(folder: LogFolder, request_id: str) -> list[Recalled]:
-    """Return the latest few requests with this id, the latest first. A caller may reuse an id."""
+def recall(folder: LogFolder, request_id: str, task: str | None = None) -> list[Recalled]:
+    """Return the latest few requests with this id, the latest first. A caller may reuse an id.
+
+    With a `task`, those that name another are left out.
+    """
     opening, by_time = lines.opening(request_id), dict[str, list[list[lines.Line]]]()
     for file in folder.files():
         if opening in (content := _read(file)):
             for reply in lines.replies(content[content.index(opening) :]):
                 if reply.startswith(opening):
                     found = lines.decoded(reply, file)
-                    by_time.setdefault(found[0]["time"], []).append(found)
+                    if task is None or found[0].get("task", task) == task:
+                        by_time.setdefault(found[0]["time"], []).append(found)
     if not by_time:
+        of_task = "" if task is None else f" of the task {quoted(task)}"
         raise FewhopError(
-            f"{folder.path} has no decision under {quoted(request_id)}. Give the X-Request-Id "
-            "header of a reply that had predictions. Decisions go when they pass the log's size "
-            "or age, and when their node is erased.",
+            f"{folder.path} has no decision{of_task} under {quoted(request_id)}. Give the "
+            "X-Request-Id header of a reply that had predictions. Decisions go when they pass the "
+            "log's size or age, and when their node is erased.",
             "not_found",
         )
     evidence = _Evidence(folder)
@@ -131,7 +136,7 @@ def _reply(found: list[lines.Line]) -> dict[str, Any]:
         "predictions": list(map(prediction, found)),
         **{
             name: first[name]
-            for name in ("timing_ms", "unknown", "warnings", "at")
+            for name in ("timing_ms", "unknown", "warnings", "at", "task")
             if name in first
         },
     }

@@ -13,23 +13,25 @@ from fewhop.core.graph.census import Census
 from fewhop.core.releases.bundle import files_of
 from fewhop.core.releases.redaction import redacted_release
 from fewhop.core.releases.release import Release, write_files
+from fewhop.core.releases.tasks import ReleaseId, key_of
+from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.vocabulary import alias
 
-Hidden = Mapping[int, Collection[str]]
+Hidden = Mapping[ReleaseId, Collection[str]]
 """For each release, the aliases of the classes that have lost their names."""
 
 
-def redact(folder: LogFolder, census: Census, hidden: Hidden) -> None:
+def redact(folder: LogFolder, schema: GraphSchema, census: Census, hidden: Hidden) -> None:
     """Have a log name only what `census` has. If it is killed, run it again."""
     with folder.locked():
-        before = (header := folder.header()).hidden_classes
-        hidden = {n: tuple({*before.get(n, ()), *hidden.get(n, ())}) for n in {*before, *hidden}}
-        folder.set_header(header.model_copy(update={"hidden_classes": hidden}))
+        header = folder.header().hiding(hidden)
+        folder.set_header(header)
+    hidden = header.hidden
     for file in folder.files() if hidden else ():
         with folder.locked():
             if file.exists():
                 content = file.read_bytes()
-                replace_file(file, content, with_aliases(content, hidden, file))
+                replace_file(file, content, with_aliases(content, schema, hidden, file))
     aliases = {name for names in hidden.values() for name in names}
     for name in {path.name.removesuffix(NEXT) for path in folder.evidence.glob("release-*")}:
         with folder.locked():
@@ -40,15 +42,17 @@ def redact(folder: LogFolder, census: Census, hidden: Hidden) -> None:
                     write_files(draft, files)
 
 
-def with_aliases(content: bytes, hidden: Hidden, source: Path) -> bytes:
+def with_aliases(content: bytes, schema: GraphSchema, hidden: Hidden, source: Path) -> bytes:
     """Return the same lines, with the hidden classes under their aliases."""
 
     def shown(name: str) -> str:
         return alias(name) if alias(name) in aliases else name
 
     found = lines.decoded(content[: content.rfind(b"\n") + 1], source)
+    first = next(iter(schema.whole.tasks))
     for line in found:
-        if aliases := hidden.get(line["release"], ()):
+        release = ReleaseId(key_of(lines.task_of(line, schema), first), line["release"])
+        if aliases := hidden.get(release, ()):
             line["scores"] = {shown(name): score for name, score in line["scores"].items()}
             if "labels" in line:
                 line["labels"] = list(map(shown, line["labels"]))

@@ -35,6 +35,7 @@ from fewhop.core.inference.cleaning import cleaned_request
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.bundle import files_of, packed, unpack
+from fewhop.core.releases.tasks import ReleaseId
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores.base import Entry
 
@@ -61,7 +62,7 @@ class Decided(NamedTuple):
 
     def cleaned(self) -> "Decided":
         """Return it as it was scored: with no ignored column, and ids as the graph spells them."""
-        view, reply = self.view, self.reply
+        view, reply = self.scorer.view_of(self.view), self.reply
         if (request := cleaned_request(view, self.request)) is self.request:
             return self
         predictions = [
@@ -104,7 +105,7 @@ class LogWriter:
         # The thread that writes does not know how the front end spells options.
         self._size_option = option("decision_log_size")
         self._erased = Erased(frozenset(), replica.view.schema)
-        self._header_seen, self._hidden = (0, 0), dict[int, tuple[str, ...]]()
+        self._header_seen, self._hidden = (0, 0), dict[ReleaseId, tuple[str, ...]]()
         self._file, self._begun, self._size = self.folder.new_file(), time.monotonic(), 0
         self._pruned, self._unpruned = -float("inf"), 0
         self._failed: dict[Path, tuple[float, Exception]] = {}
@@ -166,18 +167,22 @@ class LogWriter:
         if not self.folder.header_path.exists():  # someone cleared it to make room
             LogFolder.create(self.folder.path, self._replica.graph_id)
         with self.folder.locked():
-            found = self.folder.header_path.stat()
+            found, hashes = self.folder.header_path.stat(), self._erased.hashes
             if self._header_seen != (seen := (found.st_ino, found.st_mtime_ns)):
                 header = self.folder.header()
-                self._erased = Erased(frozenset(header.erased), self._erased.schema)
-                self._header_seen, self._hidden = seen, header.hidden_classes
+                self._header_seen, self._hidden = seen, header.hidden
+                hashes = frozenset(header.erased)
+            self._erased = Erased(hashes, self._replica.view.schema)  # The schema may have grown.
             yield
 
     def _without_erased(self, decided: Decided, content: bytes) -> bytes:
-        if content and (decided.request.explain or self._erased.names_any(decided.request)):
-            content = self._erased.reply(content, self._file)
-        if decided.reply.release in self._hidden:  # a server takes a moment to load it again
-            return with_aliases(content, self._hidden, self._file)
+        erased, request = self._erased, decided.request
+        task = decided.scorer.view_of(decided.view).schema.task().name
+        if content and (request.explain or erased.names_any(request, task)):
+            content = erased.reply(content, self._file)
+        # A server takes a moment to load a redacted release again.
+        if any(each.number == decided.reply.release for each in self._hidden):
+            return with_aliases(content, erased.schema, self._hidden, self._file)
         return content
 
     def _append(self, content: bytes) -> None:

@@ -9,7 +9,6 @@ from fewhop.core.graph.census import Census
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.tasks import ReleaseId
 from fewhop.core.stores.base import Remnant
 
 
@@ -62,12 +61,10 @@ def remembered(stores: Sequence[str], decision_logs: Sequence[str]) -> Iterator[
         )
 
 
-def elsewhere(
-    folder: ModelFolder, trained_with: Sequence[ReleaseId], logged: bool
-) -> Iterator[Remnant]:
+def elsewhere(folder: ModelFolder, trained_with: Sequence[str], logged: bool) -> Iterator[Remnant]:
     """Yield the other places that may hold the nodes.
 
-    `trained_with` has the releases that may have learnt from them, and `logged` says whether the
+    `trained_with` names the releases that may have learnt from them, and `logged` says whether the
     erasure reached a decision log.
     """
     if not folder.exists:
@@ -84,7 +81,7 @@ def elsewhere(
         )
     if trained_with:
         yield Remnant(
-            f"What was learnt: the weights of release {listed(map(str, trained_with))}.",
+            f"What was learnt: the weights of {'; '.join(trained_with)}.",
             "Train a new one with fewhop refresh, and delete the old one's folder under releases/. "
             "A store drops an old release once it has ten newer ones.",
         )

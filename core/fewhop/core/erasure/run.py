@@ -17,7 +17,7 @@ from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.redaction import redact
 from fewhop.core.erasure import graphs, remnants
 from fewhop.core.erasure.releases import Redaction
-from fewhop.core.errors import FewhopError, option
+from fewhop.core.errors import FewhopError, listed, option
 from fewhop.core.graph.census import Census, common_classes
 from fewhop.core.graph.erasure import Erasure, find_ids, keys_of
 from fewhop.core.graph.layouts import view_of
@@ -27,7 +27,7 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import OWN_STORE, KnownPlace, KnownStores, known_stores
 from fewhop.core.releases.opening import check_filled, copied_or_moved, open_store, store_url
-from fewhop.core.releases.tasks import ReleaseId, key_of
+from fewhop.core.releases.tasks import ReleaseId, key_of, of_task
 from fewhop.core.replica.replica import Replica
 from fewhop.core.schema.ids import hash_ids, spellings, usual_id
 from fewhop.core.schema.vocabulary import alias
@@ -115,11 +115,13 @@ class Job:
         predictions = 0
         for log in self._logs:
             predictions += logged.erase(log.path, self._ids, self._schema, self._table)
-            redact(log, left, {k.number: v for k, v in redaction.aliases.items()})
+            redact(log, self._schema, left, redaction.aliases)
 
         remains += remnants.in_the_graph(before.compacted(), erasure.erased, all_spellings, left)
         remains += remnants.remembered(self._other_stores, self._other_logs)
-        remains += remnants.elsewhere(folder, sorted(redaction.trained_with), bool(self._logs))
+        remains += remnants.elsewhere(
+            folder, self._in_words(redaction.trained_with), bool(self._logs)
+        )
         earlier = {key for view in views for key in view.erased}
         had = {usual_id(each) for each in found.values()}
         absent = [each for each in self._ids if each not in had]
@@ -169,6 +171,14 @@ class Job:
         for key, number in sorted(releases):
             numbers[key or first].append(number)
         return dict(numbers)
+
+    def _in_words(self, releases: Iterable[ReleaseId]) -> list[str]:
+        """Name these releases, in a phrase for each task."""
+        has_one = len(self._schema.tasks) == 1
+        return [
+            f"release {listed(map(str, numbers))}{'' if has_one else of_task(task)}"
+            for task, numbers in self._by_task(releases).items()
+        ]
 
     def _find_logs(
         self, known: KnownStores, named: Path | None

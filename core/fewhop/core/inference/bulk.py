@@ -30,6 +30,7 @@ class Bulk:
 
     scorer: Scorer
     view: GraphView
+    """The graph, as the scorer's task reads it."""
     scores: bool = False
     """Whether to add a column for each class's score."""
     embeddings: bool = False
@@ -46,9 +47,13 @@ class Bulk:
 
     @property
     def origin(self) -> dict[str, str | int]:
-        """The model, the release and the graph version that give the answers."""
-        model, release = self.scorer.default, self.scorer.manifest.release
-        return {"model": model, "release": release, "graph_version": self.view.version}
+        """The model, the release and the graph version that give the answers.
+
+        Where the graph has several tasks, each numbers its own releases, so the task is named too.
+        """
+        model, release, schema = self.scorer.default, self.scorer.manifest.release, self.view.schema
+        task = {"task": schema.task().name} if len(schema.whole.tasks) > 1 else {}
+        return {"model": model, "release": release, "graph_version": self.view.version, **task}
 
     def warnings(self, seeds: Seeds) -> list[str]:
         """Return what a request would be told about the earliest and the latest of their times."""

@@ -80,6 +80,9 @@ class PredictRequest(Message):
     """The nodes to predict for, and the request's options."""
 
     nodes: Annotated[list[Node], FailFast()]
+    task: Annotated[
+        Text | None, Field(description="What to predict. It may be left out where there is one.")
+    ] = None
     top_k: Annotated[StrictInt, Field(ge=1, description="How many classes `scores` holds.")] = 5
     explain: Annotated[StrictBool, Field(description="Give each prediction an `explanation`.")] = (
         False
@@ -277,10 +280,12 @@ class Reply:
 
 @dataclass
 class TimedReply(Reply):
-    """A reply from linked tables, which also says as of when it was answered."""
+    """A reply from linked tables, which also says for which task and as of when it was answered."""
 
     at: str
     """The time as of which it was answered, in ISO 8601."""
+    task: str | None = None
+    """The task that was asked. Only a server from before there were several leaves it out."""
 
     def as_of(self) -> int:
         return parse_time(self.at)
@@ -313,6 +318,28 @@ class LinkedGraph(Graph):
 
     newest: str | None
     """The latest time that a row has had, if any has one."""
+
+
+@dataclass(frozen=True)
+class ServedTask:
+    """A task that has a release, as one server has it."""
+
+    name: str
+    table: str | None
+    """The table whose rows it is asked about. It is None while the graph lacks the task."""
+    release: int | None
+    """The release being served. It is None while none can be loaded."""
+    default: bool
+    """Whether a request that names no task is for this one."""
+    problem: str | None
+    """Why it is not served, if it is not."""
+
+
+@dataclass(frozen=True)
+class ServedTasks:
+    """The tasks that one server answers, or should."""
+
+    tasks: list[ServedTask]
 
 
 def parsed(kind: type[Parsed], fields: object) -> Parsed:

@@ -71,6 +71,7 @@ class RowQuestion(Question[TableView]):
             unknown=list(self._unknown),
             warnings=warnings,
             at=format_time(self._at),
+            task=self._stored.schema.task().name,
         )
 
     def _warn(self, warnings: Iterable[str]) -> None:

@@ -21,6 +21,7 @@ from fewhop.core.inference.tasks import decision_of
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import NODES, TEACHER, Release
 from fewhop.core.runtimes import RuntimeConfig
+from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import hash_id
 
 log = logging.getLogger(__name__)
@@ -107,7 +108,7 @@ class Scorer:
             try:
                 if request.fallback or request.embedding:
                     self._check_options(request, name)
-                question = QUESTIONS[type(view)](released, view, request)
+                question = QUESTIONS[type(view)](released, self.view_of(view), request)
                 if request.assume:
                     question.assume(request.assume)
                 question.find_seeds(batch)
@@ -138,6 +139,15 @@ class Scorer:
         for position, refusal in refusals:
             replies.insert(position, refusal)
         return replies
+
+    def view_of(self, view: GraphView) -> GraphView:
+        """Return the same graph, as the release's task reads it. Raises if it lacks that task."""
+        task = self.manifest.task or next(iter(view.schema.whole.tasks))
+        try:
+            return view.for_task(task)
+        except FewhopError:
+            check_has_task(view.schema, task)
+            raise
 
     def resolve(self, name: str | None) -> str:
         """Return the name of the loaded model that a caller means. Raises if there is none."""
@@ -189,6 +199,16 @@ class Scorer:
                 f"serve. Choose one of: {listed(self.manifest.models)}.",
                 "unknown_model",
             )
+
+
+def check_has_task(schema: GraphSchema, task: str) -> None:
+    """Raise if the live graph lacks a task that has a release."""
+    if task not in schema.whole.tasks:
+        raise FewhopError(
+            f"The task {quoted(task)} has a release, but the live graph lacks it. Add it with "
+            "fewhop graph import.",
+            "task_not_in_graph",
+        )
 
 
 def _decide_together(

@@ -69,6 +69,14 @@ class GraphReleases:
                 found[self.name(key)] = error
         return found
 
+    def served_tasks(self) -> list[str]:
+        """Return the names of the tasks that servers answer. It raises if there is none."""
+        if tasks := list(self.served()):
+            return tasks
+        raise FewhopError(
+            f"{self.folder.path} has no release. Make one with fewhop train.", "no_release"
+        )
+
     def seed(self, key: str | None = None) -> bool:
         """Give the store the folder's current release of each task of which it has none.
 

@@ -23,9 +23,6 @@ class ReleaseId(NamedTuple):
     """The key of its task."""
     number: int
 
-    def __str__(self) -> str:
-        return f"{self.number}{of_task(self.key)}"
-
 
 def first_task(header: Header) -> str:
     """Return the name of the first task of the graph that has this header. It never changes."""

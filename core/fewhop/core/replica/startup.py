@@ -21,6 +21,7 @@ from fewhop.core.releases.opening import (
     open_store,
     store_url,
 )
+from fewhop.core.releases.tasks import of_task
 from fewhop.core.replica import snapshots
 from fewhop.core.replica.replica import Replica
 from fewhop.core.stores.base import Store, head_of, incomplete
@@ -156,12 +157,19 @@ def _takes_writes(store: Store) -> bool:
 
 def _give_first_release(store: Store, folder: ModelFolder) -> None:
     """Give the folder's current release of a task to a store that never had one of that task."""
-    try:
-        if GraphReleases(folder, store).seed():
-            log.warning(
-                "%s had no release for a task, and now holds the folder's current one.", store.name
-            )
-    except FewhopError as error:
-        if error.code != "store_read_only":
-            raise
-        log.warning("%s Until it takes a release, the model folder says which is current.", error)
+    releases = GraphReleases(folder, store)
+    for key in folder.task_keys():
+        try:
+            if releases.seed(key):
+                lacked = f"{store.name} had no release{of_task(key)}"
+                log.warning("%s, and now holds the folder's current one.", lacked)
+        except FewhopError as error:
+            if releases.index():  # The other tasks can be served from the store.
+                log.error("%s did not get a release%s. %s", store.name, of_task(key), error)
+            elif error.code == "store_read_only":
+                log.warning(
+                    "%s Until it takes a release, the model folder says which is current.", error
+                )
+                return
+            else:
+                raise

@@ -18,6 +18,7 @@ from fewhop.service.console import neighborhood, pages, timeline
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
 from fewhop.service.http.exchange import Exchange
+from fewhop.service.http.query import TaskName
 from fewhop.service.http.replies import Json
 from fewhop.service.parsing import checked_request, json_object, parse_request
 
@@ -26,22 +27,17 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     pages.add(app)
 
     @app.get("/v1/report", responses=errors())
-    async def report() -> Report:
+    async def report(task: TaskName = None) -> Report:
         """What training measured, for every model of the release, loaded here or not."""
-        return dispatcher.served.report
+        return dispatcher.releases.get(task).report
 
     @app.get("/v1/report.html", response_class=HTMLResponse, responses=errors())
-    async def report_page() -> Response:
+    async def report_page(task: TaskName = None) -> Response:
         """The same as one page, with plots."""
-        if PAGE not in (release := dispatcher.served.scorer.release).manifest.checksums:
+        if PAGE not in (release := dispatcher.releases.get(task).scorer.release).manifest.checksums:
             raise HTTPException(404)
         policy = "default-src 'none'; style-src 'unsafe-inline'"
         return pages.response(release.read(PAGE), "text/html", policy)
-
-    @app.get("/v1/console/release", include_in_schema=False)
-    async def number() -> Response:
-        """The release's number. An open page polls it, since /v1/models may run to megabytes."""
-        return Json({"release": dispatcher.served.number})
 
     @app.get("/v1/console/now", include_in_schema=False)
     async def present() -> Response:
@@ -62,7 +58,8 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         """Return the view, the one id and the assumed change that a page asks about."""
         if len(asked.nodes) != 1 or not isinstance(id := asked.nodes[0], str):
             raise FewhopError("nodes: must hold one id. Describe a new one under assume.")
-        view = await dispatcher.view(asked.min_graph_version)
+        scorer = dispatcher.releases.get(asked.task).scorer
+        view = scorer.view_of(await dispatcher.view(asked.min_graph_version))
         if not isinstance(view, layout):
             raise FewhopError("The server now has another kind of graph. Load the page again.")
         return view, view.stored_id(id), asked.assume or Change()
@@ -77,7 +74,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     async def over_time(exchange: Exchange) -> Response:
         table, asked = await dispatcher.parse(_parse_with_table, await exchange.body())
         view, id, assume = await read(asked, TableView)
-        scorer = dispatcher.served.scorer
+        scorer = dispatcher.releases.get(asked.task).scorer
         work = partial(timeline.of, scorer, view, table=table, id=id, assume=assume, at=asked.at)
         return Json(await dispatcher.reader.run(work))
 

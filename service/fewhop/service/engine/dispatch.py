@@ -11,11 +11,12 @@ from random import random
 from time import perf_counter, thread_time
 from typing import Any, TypeVar
 
-from fewhop.core.errors import FewhopError
+from fewhop.core.errors import FewhopError, option, quoted
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.cascade import Cascade
 from fewhop.core.inference.messages import PredictRequest, Reply
 from fewhop.core.inference.scorer import QUESTIONS
+from fewhop.core.releases.by_task import ByTask
 from fewhop.core.releases.release import TEACHER
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica
@@ -30,7 +31,8 @@ from fewhop.service.parsing import parse_change
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import tracing
 from fewhop.service.telemetry.drift import Answered
-from fewhop.service.telemetry.metrics import SAMPLED_REPLIES, Metrics
+from fewhop.service.telemetry.metrics import Metrics
+from fewhop.service.telemetry.task_metrics import SAMPLED_REPLIES
 
 log = logging.getLogger(__name__)
 Parsed = TypeVar("Parsed")
@@ -81,23 +83,26 @@ class Job:
 
 
 class Dispatcher:
-    """What the routes share: the release, the replica, the queues and the metrics.
+    """What the routes share: the releases, the replica, the queues and the metrics.
 
     Quick work runs on the event loop, in batches. Each other kind has a thread of its own, so that
     a slow teacher, a large change or a long read holds up no student. Use it from the loop alone.
     """
 
-    served: LoadedRelease
-    """The release being served. It may be switched, so read it once for each request."""
-
-    def __init__(self, served: LoadedRelease, replica: Replica, settings: Settings) -> None:
-        self.replica, self.settings, self.metrics = replica, settings, Metrics()
+    def __init__(
+        self, releases: ByTask[LoadedRelease], replica: Replica, settings: Settings
+    ) -> None:
+        self.releases = releases
+        """The release of each task. It may be switched, so read it once for each request."""
+        self.replica, self.settings = replica, settings
+        self.metrics = Metrics(replica.view.schema)
         self.draining = False
         """Whether the process was told to stop, and serves only until its callers have noticed."""
         self.reader = BoundedExecutor("reading", settings)
         """This thread parses large bodies, and reads the graph for the routes that show it."""
         self._writer = BoundedExecutor("changes", settings)
-        self._executors: dict[str, BoundedExecutor] = {}
+        self._executors: dict[tuple[str, str], BoundedExecutor] = {}
+        """Each model of each task has one, so that no task's queue holds another's up."""
         self._shadow = Shadow(settings, self.metrics, self._is_loaded)
         self.recorder = Recorder(replica, settings, self.metrics) if settings.decision_log else None
         self._moved = asyncio.Event()
@@ -105,25 +110,38 @@ class Dispatcher:
         self._waiters = 0
         self._loop_share = 0.0
         replica.write_listeners.append(self.metrics.lateness.add_change)
-        self.switch(served)
+        for served in list(releases.loaded.values()):
+            self.switch(served)
+        for task in releases.problems:
+            self.metrics.of(task).refused.set(1)
 
     def switch(self, served: LoadedRelease) -> None:
-        """Serve another release. The old one is freed when its last request ends."""
-        models = served.scorer.models
+        """Serve another release for its task. The old one is freed when its last request ends."""
+        task, models = served.task, served.scorer.models
         for name, model in models.items():
-            if name not in self._executors:
+            if (task, name) not in self._executors:
                 background = name == TEACHER and len(models) > 1
-                self._executors[name] = BoundedExecutor(name, self.settings, background=background)
+                executor = BoundedExecutor(name, self.settings, background=background)
+                self._executors[task, name] = executor
             if model.encoder.bounded:
                 gathers = model.runtime.device in GATHERING_DEVICES
-                executor = self._executors[name] if gathers else None
-                served.batchers[name] = DynamicBatcher(served.scorer, name, self.settings, executor)
+                thread = self._executors[task, name] if gathers else None
+                served.batchers[name] = DynamicBatcher(served.scorer, name, self.settings, thread)
         if self.settings.shadow and TEACHER not in models:
             log.warning("No teacher of release %d is loaded, so none shadows.", served.number)
-        self._shadow.drop_all()
-        self.metrics.follow(served.scorer, served.report, served.reference)
-        self.metrics.lateness.follow(self.replica.view.schema, served.lateness)
-        self.served = served
+        self._shadow.drop(task)
+        metrics = self.metrics.of(task)
+        metrics.follow(served.scorer, served.report, served.reference, served.lateness)
+        self.metrics.lateness.follow(self.replica.view.schema)
+        implied = self.releases.implied
+        self.releases.put(task, served)
+        if implied and not self.releases.implied:
+            log.warning(
+                "There are several tasks now, so a request that names none is refused. To give "
+                "such requests to %s as before, serve with %s.",
+                quoted(implied),
+                option("default_task", implied),
+            )
 
     @asynccontextmanager
     async def running(self, *others: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
@@ -173,16 +191,17 @@ class Dispatcher:
             self._waiters -= 1
         return self.replica.view_from(min_version)
 
-    def choose(self, name: str | None) -> tuple[LoadedRelease, str]:
-        """Return the release and the model for a request. Raises if its queue has no room.
+    def choose(self, task: str | None, name: str | None) -> tuple[LoadedRelease, str]:
+        """Return the release and the model for a request. Raises if its queue has no room."""
+        served = self.releases.get(task)
+        return served, self.admit(served, name)
 
-        Call it before parsing, so that a refusal is cheap.
-        """
-        served = self.served
+    def admit(self, served: LoadedRelease, name: str | None) -> str:
+        """Return the name of the model that a request means. Raises if its queue has no room."""
         name = served.scorer.resolve(name)
-        queue = served.batchers.get(name) or self._executors[name]
+        queue = served.batchers.get(name) or self._executors[served.task, name]
         queue.check_room()
-        return served, name
+        return name
 
     async def predict(self, job: Job) -> Reply:
         """Answer a request: in the next batch if it is quick, and else on its model's thread."""
@@ -191,7 +210,9 @@ class Dispatcher:
             reply = await batcher.predict(job.view, job.request, seconds, job.deadline)
         else:
             work = partial(job.served.scorer.predict, job.view, job.request, job.model)
-            reply = await self._executors[job.model].run(work, deadline=job.deadline)
+            reply = await self._executors[job.served.task, job.model].run(
+                work, deadline=job.deadline
+            )
         self.observe(job, reply)
         if job.request.fallback:
             return await self._fall_back(job, reply)
@@ -223,7 +244,9 @@ class Dispatcher:
         if job.expected_seconds() <= ON_LOOP_SECONDS:
             reply = work()
         else:
-            reply = await self._executors[job.model].run(work, deadline=job.deadline)
+            reply = await self._executors[job.served.task, job.model].run(
+                work, deadline=job.deadline
+            )
         self.observe(job, reply)
         return reply
 
@@ -233,20 +256,24 @@ class Dispatcher:
 
     def flush_metrics(self) -> None:
         """Bring the metrics up to date, with the length of each queue."""
-        queues = {executor.name: executor.waiting for executor in self._all_executors()}
-        for name, batcher in self.served.batchers.items():
-            queues[name] += len(batcher.waiting)
-        self.metrics.flush(self.served.scorer, self.replica, queues)
+        queues = {key: executor.waiting for key, executor in self._executors.items()}
+        queues |= {("", shared.name): shared.waiting for shared in (self.reader, self._writer)}
+        for task, served in self.releases.loaded.items():
+            self.metrics.tasks[task].flush(served.scorer)
+            for name, batcher in served.batchers.items():
+                queues[task, name] += len(batcher.waiting)
+        self.metrics.flush(self.replica, queues)
 
     def observe(self, job: Job, reply: Reply) -> None:
         """Count a reply in the metrics, and offer it to the shadow and to tracing."""
-        self.metrics.observe(reply)
-        if job.typical and len(self.metrics.sample) < SAMPLED_REPLIES:
-            self.metrics.sample.append(Answered(job.view, job.request, reply))
+        metrics = self.metrics.tasks[job.served.task]
+        metrics.observe(reply)
+        if job.typical and len(metrics.sample) < SAMPLED_REPLIES:
+            metrics.sample.append(Answered(job.view, job.request, reply))
         if self.settings.shadow and random() < self.settings.shadow:
-            self._shadow.offer(job.served.scorer, job.view, job.request, reply)
+            self._shadow.offer(job.served, job.view, job.request, reply)
         if self.settings.trace:
-            tracing.record(reply)
+            tracing.record(job.served.task, reply)
 
     async def _fall_back(self, job: Job, first: Reply) -> Reply:
         """Put the unsure nodes to the second model. If it has no room or time, `first` stands."""
@@ -263,7 +290,7 @@ class Dispatcher:
         except FewhopError as error:
             if error.code not in ("overloaded", "deadline_exceeded"):
                 raise
-        self.metrics.skipped_fallbacks.labels(name).inc()
+        self.metrics.tasks[job.served.task].skipped_fallbacks.labels(name).inc()
         warning = (
             f"The fallback, {name}, could not answer in time. These are {first.model}'s answers."
         )
@@ -271,7 +298,7 @@ class Dispatcher:
 
     def _write(self, body: bytes, key: str | None) -> int:
         start = perf_counter()
-        change = parse_change(body, self.replica.view.schema.entity_table().features)
+        change = parse_change(body, self.replica.view.schema)
         version = write(self.replica, change, key)
         self.metrics.changes.observe(perf_counter() - start)
         return version

@@ -9,7 +9,7 @@ import numpy as np
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.model import Model
-from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.scorer import Scorer, check_has_task
 from fewhop.core.inference.tasks import decision_of
 from fewhop.core.inference.warm_up import warm_up
 from fewhop.core.releases.baseline import Lateness
@@ -28,6 +28,7 @@ _TIMED_NODES = 32
 class LoadedRelease:
     """A release's scorer, with what the service keeps for as long as it serves that release."""
 
+    task: str
     scorer: Scorer
     decision: Decision
     """That of the default model. It tells the shape of any model's answers."""
@@ -41,11 +42,16 @@ class LoadedRelease:
     """Each model whose cost is bounded has one."""
 
     @classmethod
-    def load(cls, release: Release, view: GraphView, settings: Settings) -> "LoadedRelease":
+    def load(
+        cls, task: str, release: Release, view: GraphView, settings: Settings
+    ) -> "LoadedRelease":
         """Load the models that `settings` names, and warm and time them on `view`."""
+        check_has_task(view.schema, task)  # It is cheap, and so can be tried again and again.
         scorer = Scorer(release, settings.model_names, settings.target)
+        view = scorer.view_of(view)
         warm_up(scorer, view)
         return cls(
+            task=task,
             scorer=scorer,
             decision=decision_of(release.manifest, scorer.default),
             report=release.report(),

@@ -9,10 +9,10 @@ from time import perf_counter
 
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest, Reply
-from fewhop.core.inference.scorer import Scorer
 from fewhop.core.inference.tasks import agrees
 from fewhop.core.releases.release import TEACHER
 from fewhop.service.engine.executor import BoundedExecutor
+from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry.metrics import Metrics
 
@@ -30,27 +30,31 @@ class Shadow:
         self._metrics, self._loaded = metrics, loaded
         # Not the teacher's executor, where it would delay a request.
         self._executor = BoundedExecutor("shadow", settings, background=True)
-        self._waiting: deque[tuple[Scorer, GraphView, PredictRequest, Reply]] = deque(
+        self._waiting: deque[tuple[LoadedRelease, GraphView, PredictRequest, Reply]] = deque(
             maxlen=_WAITING
         )
         self._failed = False
 
-    def offer(self, scorer: Scorer, view: GraphView, request: PredictRequest, reply: Reply) -> None:
-        if reply.model == TEACHER or TEACHER not in scorer.models or not reply.predictions:
+    def offer(
+        self, served: LoadedRelease, view: GraphView, request: PredictRequest, reply: Reply
+    ) -> None:
+        if reply.model == TEACHER or TEACHER not in served.scorer.models or not reply.predictions:
             return
         if len(self._waiting) == _WAITING:
             self._metrics.shadow_dropped.inc()
-        self._waiting.append((scorer, view, request, reply))
+        self._waiting.append((served, view, request, reply))
 
-    def drop_all(self) -> None:
-        self._metrics.shadow_dropped.inc(len(self._waiting))
-        self._waiting.clear()
+    def drop(self, task: str | None = None) -> None:
+        """Drop the waiting requests of one task, or of all."""
+        kept = [each for each in self._waiting if task not in (None, each[0].task)]
+        self._metrics.shadow_dropped.inc(len(self._waiting) - len(kept))
+        self._waiting = deque(kept, _WAITING)
 
     async def run(self) -> None:
         try:
             while True:
                 if self._loaded():
-                    self.drop_all()
+                    self.drop()
                 if not self._waiting:
                     await asyncio.sleep(_IDLE_SECONDS)
                     continue
@@ -61,7 +65,7 @@ class Shadow:
             self._executor.close(wait=False)
 
     def _compare(
-        self, scorer: Scorer, view: GraphView, request: PredictRequest, reply: Reply
+        self, served: LoadedRelease, view: GraphView, request: PredictRequest, reply: Reply
     ) -> None:
         """Put a few of the request's nodes to the teacher, on the view that the student had."""
         scored = request.scored(reply)
@@ -69,13 +73,14 @@ class Shadow:
         nodes = [scored[place] for place in places]
         asked = request.again(reply, nodes=nodes, top_k=1, skip_unknown=True, explain=False)
         try:
-            answers = scorer.predict(view, asked, TEACHER).predictions
+            answers = served.scorer.predict(view, asked, TEACHER).predictions
         except Exception:
             self._metrics.shadow_dropped.inc()
             if not self._failed:
                 log.exception("The teacher failed on a shadowed request.")
             self._failed = True
             return
+        shadowed = self._metrics.tasks[served.task].shadowed
         for place, answer in zip(places, answers, strict=True):
             agreed = agrees(reply.predictions[place], answer)
-            self._metrics.shadowed.labels(reply.model, "agree" if agreed else "disagree").inc()
+            shadowed.labels(reply.model, "agree" if agreed else "disagree").inc()

@@ -1,10 +1,13 @@
 """Refuses a query that a route would ignore, since the answer would be to another question."""
 
-from fastapi import Request
+from typing import Annotated
+
+from fastapi import Query, Request
 
 from fewhop.core.errors import FewhopError, listed, quoted
 
 _API = "/v1/", "/v2/"
+TaskName = Annotated[str | None, Query(description="It may be left out where there is one task.")]
 
 
 async def check_query(request: Request) -> None:

@@ -1,6 +1,6 @@
 """Requests that work on the graph being served, for OpenAPI's examples and for the demo."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -27,13 +27,15 @@ class ExampleRequests:
     assumptions: dict[str, Body]
     """Options for a request about `stored_ids`, for a protocol that takes nothing but ids."""
     tour: Tour
+    choice: Body = field(default_factory=dict)
+    """What a request needs in order to choose the task, if the graph has several."""
 
 
-def example_requests(view: GraphView) -> ExampleRequests:
-    """Return examples that name nodes or rows which `view` has."""
+def example_requests(view: GraphView, task: str | None = None) -> ExampleRequests:
+    """Return examples that name nodes or rows which `view` has, by default for its first task."""
     if isinstance(view, CsrView):
         return _on_nodes(view)
-    return _on_rows(view.as_layout(TableView))
+    return _on_rows(view.for_task(task or next(iter(view.schema.tasks))).as_layout(TableView))
 
 
 def _on_nodes(view: CsrView) -> ExampleRequests:
@@ -68,7 +70,8 @@ def _on_rows(view: TableView) -> ExampleRequests:
     """They ask about a stored row as of the newest one, and assume its latest event again."""
     at = format_time(now() if view.newest == ALWAYS else view.newest)
     ids, rows = _repeated_event(view, at)
-    stored, change = {"nodes": ids, "at": at}, {"upsert_rows": rows}
+    choice = {"task": view.schema.task().name} if len(view.schema.whole.tasks) > 1 else {}
+    stored, change = {**choice, "nodes": ids, "at": at}, {"upsert_rows": rows}
     undoing = {"remove_rows": rows, "correct": True}
     assuming, explained = stored | {"assume": change}, stored | {"explain": True}
     return ExampleRequests(
@@ -79,7 +82,8 @@ def _on_rows(view: TableView) -> ExampleRequests:
         },
         changes={"Add a row": change, "Take that row back, as a mistake": undoing},
         stored_ids=ids,
-        assumptions={"With a row that is not stored": {"at": at, "assume": change}},
+        assumptions={"With a row that is not stored": {**choice, "at": at, "assume": change}},
+        choice=choice,
         tour={
             "A row, from what is known of it": (PREDICT, stored),
             "The same, with one more row that is not stored": (PREDICT, assuming),

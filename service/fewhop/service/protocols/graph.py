@@ -10,12 +10,14 @@ from fastapi import FastAPI, Query, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from fewhop.core.errors import FewhopError
+from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import Graph, LinkedGraph, Written
 from fewhop.core.schema.records import StoredNode, StoredRow, written_time
 from fewhop.core.schema.times import parse_time
 from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.direct import errors, post
 from fewhop.service.http.exchange import Exchange
+from fewhop.service.http.query import TaskName
 from fewhop.service.http.replies import Json
 from fewhop.service.limits import MAX_KEY_LENGTH, MAX_NODES, MAX_PAGE
 from fewhop.service.protocols import openapi
@@ -40,6 +42,12 @@ class Sample:
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     """Add the routes under /v1/graph."""
     replica = dispatcher.replica
+
+    def as_read_by(view: GraphView, task: str | None) -> GraphView:
+        """Choose the task whose table is the default, and whose labels a row is shown with."""
+        if task is None and dispatcher.releases.implied in view.schema.tasks:
+            task = dispatcher.releases.implied
+        return view if task is None else view.for_task(task)
 
     @post(app, "/v1/graph/changes", Written, lambda: openapi.change_body(replica.view))
     async def change(exchange: Exchange) -> Response:
@@ -69,10 +77,12 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
 
     @app.get("/v1/graph/sample", responses=errors())
     async def sample(
-        limit: Annotated[int, Query(ge=0, le=MAX_NODES)] = 100, table: Table = None
+        limit: Annotated[int, Query(ge=0, le=MAX_NODES)] = 100,
+        table: Table = None,
+        task: TaskName = None,
     ) -> Sample:
         """Distinct ids of stored nodes, drawn at random. There are fewer if some were removed."""
-        view = replica.view
+        view = as_read_by(replica.view, task)
         name = view.schema.table_with_ids(table).name
         drawn = await dispatcher.reader.run(view.sample, limit, np.random.default_rng(), name)
         return Sample(random.sample(drawn, len(drawn)), view.version)
@@ -85,9 +95,10 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         min_graph_version: MinVersion = None,
         table: Table = None,
         at: At = None,
+        task: TaskName = None,
     ) -> StoredNode | StoredRow:
         """A stored node and a page of its neighbours, or a row with its versions and timeline."""
-        view = await dispatcher.view(min_graph_version)
+        view = as_read_by(await dispatcher.view(min_graph_version), task)
         page = slice(offset, offset + limit)
         return await dispatcher.reader.run(
             partial(view.describe, id, page, table=table, at=_time(at))

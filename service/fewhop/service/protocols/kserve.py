@@ -1,4 +1,8 @@
-"""The Open Inference Protocol (KServe V2) over REST. A model's version is its release."""
+"""The Open Inference Protocol (KServe V2) over REST. A model's version is its release.
+
+A request chooses its task in the parameter `task`, or in the model's name: `churn.teacher` is the
+teacher of the task churn, and `churn` is that task's default student.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,8 +13,11 @@ import numpy as np
 from fastapi import FastAPI, Response
 
 from fewhop.core.decisions.lines import body_of
-from fewhop.core.errors import FewhopError, quoted
+from fewhop.core.errors import FewhopError, listed, quoted
 from fewhop.core.inference.messages import Reply, TimedReply
+from fewhop.core.inference.scorer import DEFAULT
+from fewhop.core.releases.by_task import ByTask
+from fewhop.core.releases.tasks import task_needed
 from fewhop.service.engine.dispatch import Dispatcher, Job
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.http.direct import errors, post
@@ -58,21 +65,27 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     get = partial(app.get, responses=errors(InferenceFailure))
 
     def documented(*more: dict[str, Any]) -> dict[str, Any]:
-        name = openapi.in_path("name", dispatcher.served.scorer.models)
-        return openapi.inference_body(dispatcher.replica.view) | {"parameters": [name, *more]}
+        names = openapi.model_names(dispatcher)
+        if not dispatcher.releases.only:
+            for task, served in dispatcher.releases.loaded.items():
+                names += task, *(f"{task}.{model}" for model in served.scorer.models)
+        name = openapi.in_path("name", dict.fromkeys(names))
+        return openapi.inference_body(dispatcher) | {"parameters": [name, *more]}
 
     def with_version() -> dict[str, Any]:
-        return documented(openapi.in_path("version", [str(dispatcher.served.number)]))
+        numbers = sorted({each.number for each in dispatcher.releases.loaded.values()})
+        return documented(openapi.in_path("version", map(str, numbers)))
 
     @post(app, f"{_VERSION}/infer", kserve_messages.InferenceReply, with_version, InferenceFailure)
     @post(app, f"{_MODEL}/infer", kserve_messages.InferenceReply, documented, InferenceFailure)
     async def infer(exchange: Exchange) -> Response:
         """Predict for stored nodes. The one input holds their ids, as BYTES or integers."""
         name, headers = exchange.parameters["name"], exchange.headers
-        served = _serving(dispatcher, name, exchange.parameters.get("version"))
         length = headers.get(b"inference-header-content-length")
         read = partial(kserve_messages.read, json_length=length)
         asked = await dispatcher.parse(read, await exchange.body())
+        version = exchange.parameters.get("version")
+        served, model = _serving(dispatcher, name, version, asked.question.task)
         if asked.request.model_name not in (None, name):
             raise FewhopError(
                 f"model_name is {quoted(asked.request.model_name)}, but the path names "
@@ -81,12 +94,14 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         decision = served.decision
         wanted = asked.outputs([output.name for output in decision.tensor_outputs], "embedding")
         top_k = len(decision.classes) if "scores" in wanted else 1
-        fields = {"top_k": top_k, "embedding": "embedding" in wanted}
+        fields: dict[str, Any] = {"top_k": top_k, "embedding": "embedding" in wanted}
+        if not dispatcher.releases.only:  # The decision log has the request as /v1 takes it.
+            fields["task"] = served.task
         request = asked.question.model_copy(update=fields)
         if timeout := asked.parameters.timeout:
             exchange.deadline = min(exchange.deadline, perf_counter() + timeout / 1e6)
         view = await dispatcher.view(asked.parameters.min_graph_version)
-        job = Job(served, _resolved(served, name), view, request, exchange.deadline)
+        job = Job(served, model, view, request, exchange.deadline)
         reply = await dispatcher.predict(job)
         if dispatcher.recorder:
             dispatcher.recorder.record(
@@ -113,12 +128,12 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     @get(_MODEL)
     async def model_metadata(name: str) -> ModelMetadata:
         """A model's input, outputs and classes. `default` is the default student."""
-        return _metadata(_serving(dispatcher, name, None), name)
+        return _metadata(_serving(dispatcher, name, None)[0], name)
 
     @get(_VERSION)
     async def version_metadata(name: str, version: str) -> ModelMetadata:
         """A model's input, outputs and classes, if that release is being served."""
-        return _metadata(_serving(dispatcher, name, version), name)
+        return _metadata(_serving(dispatcher, name, version)[0], name)
 
     @get(f"{_MODEL}/ready")
     async def model_ready(name: str) -> ModelReady:
@@ -131,21 +146,49 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         return ModelReady(name, bool(_serving(dispatcher, name, version)))
 
 
-def _serving(dispatcher: Dispatcher, name: str, version: str | None) -> LoadedRelease:
-    served = dispatcher.served
-    _resolved(served, name)
+def _serving(
+    dispatcher: Dispatcher, name: str, version: str | None, task: str | None = None
+) -> tuple[LoadedRelease, str]:
+    """Return the release and the model that a path and the parameter `task` name."""
+    releases = dispatcher.releases
+    in_name, model = _split(releases, name)
+    if in_name is not None and task not in (None, in_name):
+        raise FewhopError(
+            f"parameters.task is {quoted(task)}, but the path names {quoted(in_name)}. Make them "
+            "the same, or leave the parameter out."
+        )
+    task = in_name or task
+    if task is None and releases.implied is None:
+        way = 'the parameter "task", or with the model\'s name, as TASK or TASK.MODEL'
+        raise task_needed(releases.names, way)
+    served = releases.get(task)
+    # The protocol has no call without a name, so `default` follows each release's choice.
+    model = served.scorer.resolve(None if model == DEFAULT else model)
     if version not in (None, str(served.number)):
         raise FewhopError(
             f"Release {served.number} is being served, not {quoted(version)}. "
             "Leave the version out to follow promotions.",
             "unknown_model",
         )
-    return served
+    return served, model
 
 
-def _resolved(served: LoadedRelease, name: str) -> str:
-    """The protocol has no call without a name, so `default` follows each release's choice."""
-    return served.scorer.resolve(None if name == "default" else name)
+def _split(releases: ByTask[LoadedRelease], name: str) -> tuple[str | None, str]:
+    """Return the task that a model's name holds, if any, and the name of the model itself."""
+    if name == DEFAULT or any(name in each.scorer.models for each in releases.loaded.values()):
+        return None, name
+    if name in releases.names:
+        return name, DEFAULT
+    task, _, model = name.rpartition(".")
+    if task in releases.names:
+        return task, model
+    if not releases.only:
+        raise FewhopError(
+            f"There is no model {quoted(name)}. Name one as TASK or TASK.MODEL, where TASK is one "
+            f"of: {listed(releases.names, 50)}.",
+            "unknown_model",
+        )
+    return None, name
 
 
 def _metadata(served: LoadedRelease, name: str) -> ModelMetadata:
@@ -163,7 +206,7 @@ def _response(
 ) -> Response:
     parameters: dict[str, int | str] = {"graph_version": reply.graph_version}
     if isinstance(reply, TimedReply):
-        parameters["at"] = reply.at
+        parameters |= {"at": reply.at, "task": served.task}
     if reply.warnings:
         parameters["warnings"] = " ".join(reply.warnings)
     fields = {

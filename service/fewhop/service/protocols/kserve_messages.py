@@ -95,6 +95,7 @@ class InferenceParameters(RequestPart):
     binary_data_output: StrictBool = False
     min_graph_version: Annotated[Count | None, _as_in_predict("min_graph_version")] = None
     timeout: Annotated[Count, Field(description="Microseconds to wait in a queue.")] = 0
+    task: Annotated[Any, _as_in_predict("task")] = None
     at: Annotated[Any, _as_in_predict("at")] = None
     assume: Annotated[Any, _as_in_predict("assume", "It may be JSON text.")] = None
     priority: Annotated[Count, Field(description="Queues have one level, which all share.")] = 0
@@ -163,6 +164,8 @@ def read(body: bytes, json_length: bytes | None) -> Asked:
         raise FewhopError(f"{explained(error)}.") from error
     parameters = request.parameters or InferenceParameters()
     fields = {"at": parameters.at, "assume": _assumed(parameters.assume)}
+    if parameters.task is not None:
+        fields["task"] = parameters.task
     fields["nodes"] = _ids(request.inputs[0], body[end:])
     return Asked(request, parameters, checked_request(fields))
 

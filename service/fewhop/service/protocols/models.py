@@ -1,10 +1,12 @@
-"""The release that is served: its models, and what they read and give."""
+"""The releases that are served: their tasks and models, and what they read and give."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from fastapi import FastAPI
 
+from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.messages import ServedTask, ServedTasks
 from fewhop.core.releases.report import ModelReport
 from fewhop.core.schema.columns import FeatureSchema, Field, Kind
 from fewhop.core.schema.graph import GraphSchema
@@ -12,7 +14,9 @@ from fewhop.core.schema.tables import TableSchema
 from fewhop.core.schema.times import SECOND
 from fewhop.core.schema.vocabulary import is_alias
 from fewhop.service.engine.dispatch import Dispatcher
+from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.http.direct import errors
+from fewhop.service.http.query import TaskName
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Task:
     known_after_seconds: float | None
     in_table: bool
     """Whether a row of `table` may carry its own label too."""
+    derived: bool
+    """Whether its labels follow from the tables by a query, so that no change can send any."""
 
 
 @dataclass(frozen=True)
@@ -87,37 +93,70 @@ class Models:
     task: Task | None
 
 
+@dataclass(frozen=True)
+class ModelsByTask:
+    """What `/v1/models` gives where there are several tasks, and none is named or the default."""
+
+    tasks: dict[str, Models]
+
+
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
-    """Add the route /v1/models."""
+    """Add the routes /v1/models and /v1/tasks."""
+    releases = dispatcher.releases
 
     @app.get("/v1/models", responses=errors())
-    async def models() -> Models:
-        """The release, its models with their scores, and what they read and give."""
-        scorer, report = dispatcher.served.scorer, dispatcher.served.report
-        manifest, runtime = scorer.manifest, scorer.models[scorer.default].runtime
-        graph = dispatcher.replica.view.schema
-        if graph.plain:
-            features, tables, task = scorer.schema, None, None
-        else:
-            features = graph.entity_table().features
-            tables, task = list(map(_table, graph.tables.values())), _task(graph)
-        return Models(
-            release=manifest.release,
-            default_model=scorer.default,
-            models={name: report.models[name] for name in scorer.models},
-            kind="classification" if manifest.classes else "regression",
-            classes=manifest.classes,
-            knots=dispatcher.served.decision.knots,
-            multilabel=manifest.multilabel,
-            positive_class=manifest.positive_class,
-            metric=report.metric,
-            schema=_features(features),
-            edge_columns=scorer.schema.edge_columns,
-            runtime=runtime.name,
-            device=runtime.device,
-            tables=tables,
-            task=task,
-        )
+    async def models(task: TaskName = None) -> Models | ModelsByTask:
+        """A task's release, its models with their scores, and what they read and give."""
+        view = dispatcher.replica.view
+        if task is not None or releases.implied is not None:
+            return _models(releases.get(task), view)
+        served = [each for each in releases.loaded.values() if each.task in view.schema.tasks]
+        return ModelsByTask({each.task: _models(each, view) for each in served})
+
+    @app.get("/v1/tasks", responses=errors())
+    async def tasks() -> ServedTasks:
+        """The tasks that have a release, and which release of each is being served."""
+        in_graph, found = dispatcher.replica.view.schema.tasks, []
+        for name in releases.names:
+            served = releases.loaded.get(name)
+            found.append(
+                ServedTask(
+                    name=name,
+                    table=in_graph[name].table if name in in_graph else None,
+                    release=served.number if served else None,
+                    default=name == releases.implied,
+                    problem=releases.problems.get(name),
+                )
+            )
+        return ServedTasks(found)
+
+
+def _models(served: LoadedRelease, view: GraphView) -> Models:
+    scorer, report = served.scorer, served.report
+    manifest, runtime = scorer.manifest, scorer.models[scorer.default].runtime
+    graph = scorer.view_of(view).schema
+    if graph.plain:
+        features, tables, task = scorer.schema, None, None
+    else:
+        features = graph.entity_table().features
+        tables, task = list(map(_table, graph.tables.values())), _task(graph)
+    return Models(
+        release=manifest.release,
+        default_model=scorer.default,
+        models={name: report.models[name] for name in scorer.models},
+        kind="classification" if manifest.classes else "regression",
+        classes=manifest.classes,
+        knots=served.decision.knots,
+        multilabel=manifest.multilabel,
+        positive_class=manifest.positive_class,
+        metric=report.metric,
+        schema=_features(features),
+        edge_columns=scorer.schema.edge_columns,
+        runtime=runtime.name,
+        device=runtime.device,
+        tables=tables,
+        task=task,
+    )
 
 
 def _features(schema: FeatureSchema) -> list[Feature]:
@@ -158,6 +197,7 @@ def _task(schema: GraphSchema) -> Task:
         known=task.known,
         known_after_seconds=_seconds(task.known_after),
         in_table=task.in_table,
+        derived=task.query is not None,
     )
 
 

@@ -1,7 +1,7 @@
 """OpenAPI for the routes that read their own body, with examples that work on the graph served."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from functools import cache
 from typing import Any
@@ -11,9 +11,10 @@ from pydantic.json_schema import models_json_schema
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.schema.change import Change
+from fewhop.service.engine.dispatch import Dispatcher
 from fewhop.service.http.admission import PROBES
 from fewhop.service.http.direct import DirectRoute
-from fewhop.service.protocols.examples import example_requests
+from fewhop.service.protocols.examples import ExampleRequests, example_requests
 from fewhop.service.protocols.kserve_messages import InferenceRequest
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -25,9 +26,14 @@ _DEADLINE = {
 }
 
 
-def predict_body(view: GraphView) -> dict[str, Any]:
+def predict_body(dispatcher: Dispatcher) -> dict[str, Any]:
     """Describe the body of a request for predictions."""
-    return _body(PredictRequest, example_requests(view).predictions)
+    examples = {
+        title + suffix: body
+        for suffix, found in _examples_by_task(dispatcher)
+        for title, body in found.predictions.items()
+    }
+    return _body(PredictRequest, examples)
 
 
 def change_body(view: GraphView) -> dict[str, Any]:
@@ -42,17 +48,25 @@ def change_body(view: GraphView) -> dict[str, Any]:
     return _body(Change, example_requests(view).changes) | {"parameters": [key]}
 
 
-def inference_body(view: GraphView) -> dict[str, Any]:
+def inference_body(dispatcher: Dispatcher) -> dict[str, Any]:
     """Describe the body of a request in the Open Inference Protocol, and its binary reply."""
-    found = example_requests(view)
-    ids = found.stored_ids
-    tensor = {"name": "node_ids", "shape": [len(ids)], "datatype": "BYTES", "data": ids}
-    examples: dict[str, Any] = {"Stored nodes": {"inputs": [tensor]}}
-    for title, options in found.assumptions.items():
-        parameters = options | {"assume": json.dumps(options["assume"])}
-        examples[title] = {"inputs": [tensor], "parameters": parameters}
+    examples: dict[str, Any] = {}
+    for suffix, found in _examples_by_task(dispatcher):
+        ids = found.stored_ids
+        tensor = {"name": "node_ids", "shape": [len(ids)], "datatype": "BYTES", "data": ids}
+        chosen = {"parameters": found.choice} if found.choice else {}
+        examples[f"Stored nodes{suffix}"] = {"inputs": [tensor], **chosen}
+        for title, options in found.assumptions.items():
+            parameters = options | {"assume": json.dumps(options["assume"])}
+            examples[title + suffix] = {"inputs": [tensor], "parameters": parameters}
     body = _body(InferenceRequest, examples)
     return body | {"replies": {"application/octet-stream": {}}}
+
+
+def model_names(dispatcher: Dispatcher) -> list[str]:
+    """Return the name of each model that any task has."""
+    releases = dispatcher.releases.loaded.values()
+    return list(dict.fromkeys(name for each in releases for name in each.scorer.models))
 
 
 def in_path(name: str, choices: Iterable[str]) -> dict[str, Any]:
@@ -84,6 +98,14 @@ def completed(
             for operation in paths[path].values():
                 operation["security"] = [{"key": []}]
     return document
+
+
+def _examples_by_task(dispatcher: Dispatcher) -> Iterator[tuple[str, ExampleRequests]]:
+    """Yield the examples of each task that is served, after the words that end their titles."""
+    view = dispatcher.replica.view
+    for task in dispatcher.releases.loaded:
+        if task in view.schema.tasks:
+            yield "" if dispatcher.releases.only else f" ({task})", example_requests(view, task)
 
 
 @cache

@@ -37,12 +37,13 @@ class Comparison:
 
 def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     """Add the routes that predict."""
+    releases = dispatcher.releases
 
     def documented() -> dict[str, Any]:
-        return openapi.predict_body(dispatcher.replica.view)
+        return openapi.predict_body(dispatcher)
 
     def documented_with_name() -> dict[str, Any]:
-        name = openapi.in_path("name", dispatcher.served.scorer.models)
+        name = openapi.in_path("name", openapi.model_names(dispatcher))
         return documented() | {"parameters": [name]}
 
     def respond(exchange: Exchange, job: Job, reply: Reply) -> Response:
@@ -57,9 +58,13 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         This spares it the coroutine `predict`, which would add a tenth to its time. It returns
         False for a request that must wait or is large, and `predict` then starts over with it.
         """
-        served, name = dispatcher.choose(exchange.parameters.get("name"))
+        # Where there is one task, a full queue is known before parsing, so a refusal is cheap.
+        served, name = releases.only, exchange.parameters.get("name")
+        model = dispatcher.admit(served, name) if served else ""
         request = parse_request(exchange.content)
-        job = Job(served, name, dispatcher.replica.view, request, exchange.deadline)
+        if served is None or (request.task is not None and request.task != served.task):
+            served, model = dispatcher.choose(request.task, name)
+        job = Job(served, model, dispatcher.replica.view, request, exchange.deadline)
 
         def done(result: Reply | Exception) -> None:
             if isinstance(result, Exception):
@@ -80,8 +85,11 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     @post(app, "/v1/predict", Reply, documented, quick=try_predict_in_batch)
     async def predict(exchange: Exchange) -> Response:
         """Predict with the default student, or a named model. `teacher` is the teacher."""
-        served, name = dispatcher.choose(exchange.parameters.get("name"))
+        name = exchange.parameters.get("name")
+        if releases.only:
+            dispatcher.admit(releases.only, name)
         request = await dispatcher.parse(parse_request, await exchange.body())
+        served, name = dispatcher.choose(request.task, name)
         view = await dispatcher.view(request.min_graph_version)
         typical = not exchange.path.startswith(CONSOLE)
         job = Job(served, name, view, request, exchange.deadline, typical=typical)
@@ -90,9 +98,9 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
     @post(app, "/v1/compare", Comparison, documented)
     async def compare(exchange: Exchange) -> Response:
         """Run one request through each model in turn, at one graph version."""
-        served = dispatcher.served
-        _check_has_teacher(served.scorer)
         request = await dispatcher.parse(parse_request, await exchange.body())
+        served = releases.get(request.task)
+        _check_has_teacher(served.scorer)
         if request.fallback:
             raise FewhopError("fallback: a comparison runs each model by itself. Leave it out.")
         view = await dispatcher.view(request.min_graph_version)

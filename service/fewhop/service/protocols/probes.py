@@ -3,14 +3,17 @@
 import asyncio
 import os
 from dataclasses import dataclass
+from typing import Annotated
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Query, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from fewhop.core.errors import FewhopError
 from fewhop.service.engine.dispatch import FLUSH_SECONDS, Dispatcher
 from fewhop.service.http.direct import errors
 from fewhop.service.telemetry.metrics import SHARED_DIRECTORY
+
+_NeededTask = Annotated[str | None, Query(description="Fail unless this task is served.")]
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,12 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
         return Status("ok", health.state)
 
     @app.get("/readyz", responses=errors())
-    async def ready() -> Status:
+    async def ready(task: _NeededTask = None) -> Status:
         """The models are warm. It fails once the store has a newer format, not while it is away."""
         check_ready(dispatcher)
+        # A probe needs no key, so the refusal names neither the other tasks nor the cause.
+        if task is not None and task not in dispatcher.releases.loaded:
+            raise FewhopError("That task is not served here. See /v1/tasks.", "task_unavailable")
         return Status("ready", health.state)
 
     @app.get("/metrics", responses={200: {"content": {"text/plain": {}}}, **errors()})

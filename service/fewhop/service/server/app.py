@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.releases.by_task import ByTask
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import remember_decision_log
@@ -33,7 +34,7 @@ from fewhop.service.telemetry import tracing
 
 
 def create_app(folder: str | os.PathLike[str], **options: Any) -> FastAPI:
-    """Return the service for a model folder's current release, warm, for any ASGI server.
+    """Return the service for a model folder's current releases, warm, for any ASGI server.
 
     The `options` are those of `fewhop serve`, which `fewhop.service.settings.Settings` lists. The
     keys and hosts default to that command's variables. With no key, requests to an address beyond
@@ -48,14 +49,20 @@ def create_app(folder: str | os.PathLike[str], **options: Any) -> FastAPI:
 
 
 def prepare(folder: ModelFolder, settings: Settings) -> None:
-    """Check the release and fill the store. Call it once for each start, before any worker."""
+    """Check the releases and fill the store. Call it once for each start, before any worker."""
     if settings.trace:
         tracing.check_set_up()
     # A damaged release or a missing device must not fill a store.
     with closing(Catalog.open(folder, settings.store)) as catalog:
-        scorer = Scorer(catalog.current_release(), settings.model_names, settings.target)
+
+        def check(task: str) -> str:
+            release = catalog.for_task(task).current_release()
+            return Scorer(release, settings.model_names, settings.target).manifest.graph_id
+
+        checked = ByTask.load(catalog.all.served_tasks(), check, settings.default_task)
     if settings.decision_log:
-        log = LogFolder.create(Path(settings.decision_log), scorer.manifest.graph_id)
+        graph_id = next(iter(checked.loaded.values()))
+        log = LogFolder.create(Path(settings.decision_log), graph_id)
         remember_decision_log(folder, log.path)
     prepare_for_serving(folder, settings.store, seed=settings.seed)
 
@@ -65,8 +72,14 @@ class Service(FastAPI):
 
     def __init__(self, replica: Replica, settings: Settings) -> None:
         catalog = Catalog(replica.folder, replica.store if settings.store else None)
-        served = LoadedRelease.load(catalog.current_release(), replica.view, settings)
-        self.dispatcher = dispatcher = Dispatcher(served, replica, settings)
+
+        def load(task: str) -> LoadedRelease:
+            release = catalog.for_task(task).current_release()
+            return LoadedRelease.load(task, release, replica.view, settings)
+
+        releases = ByTask.load(catalog.all.served_tasks(), load, settings.default_task)
+        releases.log_problems()
+        self.dispatcher = dispatcher = Dispatcher(releases, replica, settings)
         super().__init__(
             title="fewhop",
             summary="Classes for the nodes of a live graph.",

@@ -60,11 +60,13 @@ class Worker:
         except OSError as error:  # another process bound the port too, and was warm first
             host, port, *_ = self.listener.getsockname()
             raise _cannot_listen(host, port, error) from error
-        served, view = app.dispatcher.served, app.dispatcher.replica.view
-        log.info(
-            f"Serving release {served.number} ({', '.join(served.scorer.models)}) at graph "
-            f"version {view.version} on {url_of(self.listener)}"
+        releases, view = app.dispatcher.releases, app.dispatcher.replica.view
+        served = ", ".join(
+            f"release {each.number}{'' if releases.only else f' of {task}'} "
+            f"({', '.join(each.scorer.models)})"
+            for task, each in releases.loaded.items()
         )
+        log.info(f"Serving {served} at graph version {view.version} on {url_of(self.listener)}")
         return app
 
     def __call__(self) -> Service:

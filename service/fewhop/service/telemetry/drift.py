@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import Counter as Tally
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from random import Random
 from time import thread_time
@@ -23,13 +23,12 @@ from fewhop.core.releases.release import Release
 from fewhop.core.schema.change import Change, Upsert
 from fewhop.core.schema.times import ALWAYS
 from fewhop.service.limits import assumes_unbounded_work
+from fewhop.service.telemetry.families import NAME_LENGTH, Families, Family
 
 SAMPLED_NODES = 64
 """Each flush samples this many nodes, whatever the load."""
 BUDGET_SECONDS = 0.0005
 """Each flush may take this long over the nodes' values. Further nodes are not looked at."""
-NAME_LENGTH = 100
-"""A label has at most so many characters of a table's or a column's name."""
 _MOST_ASSUMED = 16
 _NO_ID = uuid4().hex
 """An inline node that came without an id is given this one, which no stored node has."""
@@ -63,12 +62,13 @@ class Reference(NamedTuple):
 
 
 class Drift:
-    """The metrics about drift. Use it from the event loop alone.
+    """One task's metrics about drift. Use it from the event loop alone.
 
     Its series follow from the release, and never from requests.
     """
 
-    def __init__(self, counter: Callable[..., Counter], gauge: Callable[..., Gauge]) -> None:
+    def __init__(self, families: Families) -> None:
+        counter, gauge = families.counter, families.gauge
         column = "table", "column"
         self._bins = counter("score_bins", "Sampled nodes, by their score.", "model", "bin")
         self._flagged = counter("flagged_nodes", "Those of them that were flagged.", "model")
@@ -87,7 +87,7 @@ class Drift:
         self._reference = reference
         if not reference:
             return
-        usual: list[tuple[Counter, Gauge, tuple[str, ...], float | None]] = []
+        usual: list[tuple[Family[Counter], Family[Gauge], tuple[str, ...], float | None]] = []
         for name in reference.baseline.models.keys() & models:
             model = reference.baseline.models[name]
             usual.append((self._flagged, self._usual_flagged, (name,), model.flagged))

@@ -2,10 +2,9 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable
 
 import numpy as np
-from prometheus_client import Gauge, Histogram
+from prometheus_client import Gauge
 
 from fewhop.core.graph.layouts import TableView
 from fewhop.core.graph.view import GraphView
@@ -13,7 +12,7 @@ from fewhop.core.jit import Array
 from fewhop.core.releases.baseline import Lateness
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.times import SECOND, now
-from fewhop.service.telemetry.drift import NAME_LENGTH
+from fewhop.service.telemetry.families import NAME_LENGTH, Families
 from fewhop.service.telemetry.histogram import observe_all
 
 _MINUTE, _HOUR, _DAY = 60, 3_600, 86_400
@@ -32,25 +31,17 @@ class LatenessMetrics:
     `add_change` may be called on any thread, and the others on the event loop alone.
     """
 
-    def __init__(self, histogram: Callable[..., Histogram], gauge: Callable[..., Gauge]) -> None:
+    def __init__(self, families: Families) -> None:
         meaning = "From a new row's own time until it was stored."
-        self._rows = histogram("row_lateness_seconds", meaning, "table", buckets=_BUCKETS)
-        meaning = "What nine in ten rows kept within, in training."
-        self._usual = gauge("release_lateness_seconds", meaning, "table")
-        self._set: list[Gauge] = []
+        self._rows = families.histogram("row_lateness_seconds", meaning, "table", buckets=_BUCKETS)
         self._stored: deque[tuple[int, dict[str, Array]]] = deque()
         """For each change since the last flush, the clock and the times of its new rows."""
 
-    def follow(self, schema: GraphSchema, usual: Lateness | None) -> None:
-        """Compare with another release. Each count starts at 0, or `rate` would miss a rise."""
+    def follow(self, schema: GraphSchema) -> None:
+        """Watch these tables. Each count starts at 0, or `rate` would miss a rise."""
         for table in schema.tables.values():
             if table.time:
                 self._rows.labels(table.name[:NAME_LENGTH])
-        while self._set:  # Several workers' series cannot be removed, and NaN raises no alert.
-            self._set.pop().set(math.nan)
-        for name, seconds in usual.seconds.items() if usual else ():
-            self._set.append(self._usual.labels(name[:NAME_LENGTH]))
-            self._set[-1].set(seconds)
 
     def add_change(self, before: GraphView, after: GraphView) -> None:
         """Note the new rows of a change that has just been stored.
@@ -71,3 +62,20 @@ class LatenessMetrics:
         for name, parts in times.items():
             waits = np.repeat(clocks[name], list(map(len, parts))) - np.concatenate(parts)
             observe_all(self._rows.labels(name[:NAME_LENGTH]), np.maximum(waits, 0) / SECOND)
+
+
+class UsualLateness:
+    """How late the rows were that one task's release was trained on."""
+
+    def __init__(self, families: Families) -> None:
+        meaning = "What nine in ten rows kept within, in training."
+        self._usual = families.gauge("release_lateness_seconds", meaning, "table")
+        self._set: list[Gauge] = []
+
+    def follow(self, usual: Lateness | None) -> None:
+        """Show the figures of another release."""
+        while self._set:  # Several workers' series cannot be removed, and NaN raises no alert.
+            self._set.pop().set(math.nan)
+        for name, seconds in usual.seconds.items() if usual else ():
+            self._set.append(self._usual.labels(name[:NAME_LENGTH]))
+            self._set[-1].set(seconds)

@@ -28,10 +28,11 @@ def check_set_up() -> None:
     os.environ.setdefault("OTEL_SERVICE_NAME", "fewhop")
 
 
-def record(reply: Reply) -> None:
+def record(task: str, reply: Reply) -> None:
     """A span for the work that has just ended. The gap before it is the wait in a queue."""
     attributes: dict[str, str | float] = {
         "fewhop.request_id": logs.request_id.get().decode(),
+        "fewhop.task": task,
         "fewhop.model": reply.model,
         "fewhop.release": reply.release,
         "fewhop.graph_version": reply.graph_version,

@@ -5,6 +5,7 @@ import { watchProblem } from "./base/problem.js";
 import "./release/facts.js";
 import { follow } from "./release/follow.js";
 import "./release/scores.js";
+import "./release/tasks.js";
 
 follow(async ({ tables }) => {
   const kind = tables ? "row" : "node";

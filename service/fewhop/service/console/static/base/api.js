@@ -2,6 +2,7 @@
 
 import { capitalized } from "./format.js";
 import { askForKey, key } from "./key.js";
+import { queryOf, task } from "./task.js";
 
 /** How long a reply is waited for. A deep teacher may need far longer than anything else. */
 const [PATIENCE_MS, MODEL_PATIENCE_MS] = [30_000, 300_000];
@@ -84,22 +85,22 @@ async function afterWrite(ask) {
 }
 
 const read = (path, body, patience) =>
-  afterWrite((version) => json(path, { body: { ...body, min_graph_version: version }, patience }));
+  afterWrite((version) => json(path, { body: { ...body, task, min_graph_version: version }, patience }));
 
-export const releaseNumber = async () => (await json("v1/console/release")).release;
+export const tasks = async () => (await json("v1/tasks")).tasks;
 
-export const models = () => json("v1/models");
+export const models = () => json(`v1/models${queryOf(task)}`);
 
-export const report = () => json("v1/report");
+export const report = () => json(`v1/report${queryOf(task)}`);
 
-export const reportPage = async () => (await send("v1/report.html")).text;
+export const reportPage = async () => (await send(`v1/report.html${queryOf(task)}`)).text;
 
 export const openapi = () => json("openapi.json");
 
 export const graph = () => afterWrite((version) => json(`v1/graph?min_graph_version=${version ?? 0}`));
 
 /** Undefined if none was drawn. Several are asked for, since removed nodes leave gaps. */
-export const randomId = async (table) => (await json(`v1/graph/sample?${new URLSearchParams({ limit: 50, ...(table && { table }) })}`)).ids[0];
+export const randomId = async (table) => (await json(`v1/graph/sample?${new URLSearchParams({ limit: 50, task, ...(table && { table }) })}`)).ids[0];
 
 export const neighborhood = (id, assume) => read("v1/console/neighborhood", { nodes: [id], assume });
 

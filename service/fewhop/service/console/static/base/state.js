@@ -5,6 +5,8 @@ export const state = {
   release: null,
   report: null,
   graph: null,
+  /** The list in its `/v1/tasks`. */
+  tasks: [],
   /** Why those cannot be read just now. */
   away: null,
 

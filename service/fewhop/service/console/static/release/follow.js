@@ -3,14 +3,19 @@
 import * as api from "../base/api.js";
 import { assignColors } from "../base/colors.js";
 import { state, update } from "../base/state.js";
+import { settle } from "../base/task.js";
 
 const POLL_MS = 3000;
 let prepare, prepared;
 
 export async function refresh() {
   try {
-    const [number, graph] = await Promise.all([api.releaseNumber(), api.graph()]);
-    if (number !== state.release?.release) await load();
+    // The list of tasks is short, while /v1/models may run to megabytes.
+    const [tasks, graph] = await Promise.all([api.tasks(), api.graph()]);
+    const { release, problem } = settle(tasks);
+    update({ tasks });
+    if (problem) throw new Error(problem);
+    if (release !== state.release?.release) await load();
     update({ graph, away: null });
   } catch (error) {
     update({ away: error.message });

@@ -27,13 +27,13 @@ function item({ id, label, ties }) {
     html("span", { class: "ties" },
       ties.slice(0, MOST_TIES).map(tie),
       ties.length > MOST_TIES && html("span", { class: "note" }, `and ${counted(ties.length - MOST_TIES, "other link")}`)),
-    button({ "aria-label": `Try a label for ${id}` }, () => tryLabel(id), "Try a label"));
+    !task.derived && button({ "aria-label": `Try a label for ${id}` }, () => tryLabel(id), "Try a label"));
 }
 
 watch(["shown"], ({ release: { task }, shown: { question, around: { peers } } }) => {
   const labelled = peers.filter(({ label }) => label !== null).length;
   $("peers").hidden = false;
   fill($("peers-title"), question.table ? ["Linked\u00a0", name(task.table)] : "Peers");
-  fill($("peers-note"), peers.length ? `${peers.length} found through the latest rows, ${labelled} with a known label.` : "None is known.");
+  fill($("peers-note"), peers.length ? `${peers.length} found through the latest rows${task.derived ? "" : `, ${labelled} with a known label`}.` : "None is known.");
   refill($("peer-list"), peers.map(item), () => $("peer-list"));
 });

@@ -1,4 +1,4 @@
-// The release's tables as the page reads them. The task's labels are one more.
+// The release's tables as the page reads them. The task's labels are one more, unless they follow from a query.
 
 import { html, name } from "../base/dom.js";
 import { count, valueText } from "../base/format.js";
@@ -8,6 +8,7 @@ import { addressOf } from "./question.js";
 const MOST_CELLS = 8;
 
 export function tablesOf({ tables, task, kind, multilabel, classes }) {
+  if (task.derived) return tables;
   const label = { name: task.label, kind: kind === "regression" ? "number" : multilabel ? "set" : "category", categories: classes };
   const columns = [label, ...(task.known ? [{ name: task.known, kind: "time" }] : [])];
   return [...tables, { name: task.name, id: null, id_parts: [], time: task.time, links: Object.fromEntries([[task.id, task.table]]), columns }];
