@@ -100,7 +100,7 @@ def test_release_that_records_no_lateness_serves_and_is_compared_with_nothing(
 
     monkeypatch.setattr(watcher, "POLL_SECONDS", 0.01)
     app, catalog = start_app(folder, models=["history"]), Catalog(ModelFolder.at(folder), None)
-    series = 'fewhop_release_lateness_seconds{table="logins"}'
+    series = 'fewhop_release_lateness_seconds{table="logins",task="fraud"}'
     assert f"{series} 0.0\n" in app.http.get("/metrics").text
     catalog.promote(catalog.add(write), by_hand=True)
     eventually(lambda: app.predict("a1500", model="history")["release"] == 2)

@@ -107,7 +107,7 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             dispatcher.recorder.record(
                 exchange.asked(body_of(request)), served, view, request, reply
             )
-        return _response(reply, served, wanted, asked.request.id)
+        return _response(reply, served, wanted, asked.request.id, request.task)
 
     @get("/v2")
     async def server_metadata() -> ServerMetadata:
@@ -202,11 +202,13 @@ def _metadata(served: LoadedRelease, name: str) -> ModelMetadata:
 
 
 def _response(
-    reply: Reply, served: LoadedRelease, wanted: dict[str, bool], id: str | None
+    reply: Reply, served: LoadedRelease, wanted: dict[str, bool], id: str | None, task: str | None
 ) -> Response:
     parameters: dict[str, int | str] = {"graph_version": reply.graph_version}
     if isinstance(reply, TimedReply):
-        parameters |= {"at": reply.at, "task": served.task}
+        parameters["at"] = reply.at
+    if task is not None:
+        parameters["task"] = task
     if reply.warnings:
         parameters["warnings"] = " ".join(reply.warnings)
     fields = {
