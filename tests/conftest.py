@@ -95,6 +95,14 @@ def linked(tmp_path_factory, pytestconfig):
     return once(tmp_path_factory, pytestconfig, "linked", make)
 
 
+@pytest.fixture(scope="session")
+def three_tasks(tmp_path_factory, pytestconfig):
+    """The same for the tasks of `support.tasks`. Its accounts run from a1000 to a1599."""
+    from support.tasks import train_three_tasks
+
+    return once(tmp_path_factory, pytestconfig, "tasks", train_three_tasks)
+
+
 @pytest.fixture
 def folder(trained, tmp_path):
     return Path(shutil.copytree(trained, tmp_path / "model"))

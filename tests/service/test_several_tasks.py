@@ -245,7 +245,8 @@ def test_decisions_name_their_task_and_an_erasure_reaches_those_of_each(folder, 
 
         told = json.loads(run("erase", folder, ACCOUNT, "--json"))
         assert (told["decisions"], logged()) == (2, [asked[1], asked[3]])
-        assert 'release 1, 1 of the task "spend".' in str([each["place"] for each in told["remains"]])
+        learnt = 'release 1 of the task "fraud"; release 1 of the task "spend".'
+        assert learnt in " ".join(each["place"] for each in told["remains"])
         run("erase", folder, device, "--table", "devices")
         assert logged() == [asked[3]]
-    assert not traces(tmp_path, ACCOUNT)
+    assert not traces([ACCOUNT], tmp_path)

@@ -22,6 +22,7 @@ from fewhop.core.inference.tasks import decision_of, kind_of
 from fewhop.core.jit import Array
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.release import LEARNT, Release
+from fewhop.core.releases.tasks import FIRST
 from fewhop.core.schema.ids import plain_id
 from fewhop.core.schema.times import ALWAYS, NEVER, now, parse_time
 from fewhop.training.data.sources.reading import counted
@@ -124,7 +125,7 @@ def logged_cases(
 
     groups = defaultdict[tuple[int, str], dict[int, _Match]](dict)
     decisions = decisions_with_label = 0
-    for first, position, line in _predictions(folder):
+    for first, position, line in _predictions(folder, catalog):
         decisions += 1
         is_timed = "at" in line
         candidates = positions_of_id.get(plain_id(line["id"]) if is_timed else line["id"])
@@ -157,7 +158,7 @@ def logged_cases(
 def decided(folder: LogFolder, catalog: Catalog) -> Iterator[tuple[str, int]]:
     """Yield the id and the time that each logged decision of the catalog's task was about."""
     parsed_time = cache(parse_time)
-    for _, _, line in _predictions(folder):
+    for _, _, line in _predictions(folder, catalog):
         yield plain_id(line["id"]), parsed_time(line["at"])
 
 
@@ -234,17 +235,22 @@ def _is_learnt(cases: Cases, labels: LateLabels, view: GraphView) -> Array:
     return np.isin(view.snapshot.example_hashes(ids, times), learnt)
 
 
-def _predictions(folder: LogFolder) -> Iterator[tuple[lines.Line, int, lines.Line]]:
+def _predictions(
+    folder: LogFolder, catalog: Catalog
+) -> Iterator[tuple[lines.Line, int, lines.Line]]:
     """For each prediction, yield the first line of its reply, its position there and its own line.
 
-    Trials decide nothing, so they are left out.
+    Those of other tasks than the catalog's are left out, and so are trials, which decide nothing.
     """
+    # A line that names no task is of the graph's first.
+    tasks = {catalog.task, None} if catalog.folder.key == FIRST else {catalog.task}
     for file in folder.files():
         with suppress(FileNotFoundError):  # It was pruned meanwhile.
             for reply in lines.replies(file.read_bytes()):
                 decoded = lines.decoded(reply, file)
                 first = decoded[0]
-                if not first["route"].startswith((lines.COMPARE, lines.CONSOLE)):
+                is_trial = first["route"].startswith((lines.COMPARE, lines.CONSOLE))
+                if first.get("task") in tasks and not is_trial:
                     yield from ((first, position, line) for position, line in enumerate(decoded))
 
 
