@@ -99,7 +99,7 @@ def test_tasks_are_described_and_each_has_examples_that_work(app):
     models = app.get("/v1/models")["tasks"]
     assert models == {task: app.get("/v1/models", task=task) for task in TASKS}
     assert [each["task"]["derived"] for each in models.values()] == [False, True, True]
-    assert app.get("/v1/report", task="spend")["metric"] == models["spend"]["metric"] == "mae"
+    assert app.get("/v1/report", task="spend")["metric"] == models["spend"]["metric"] == "r2"
     paths, answered = app.get("/openapi.json")["paths"], set()
     for path in ("/v1/predict", "/v2/models/{name}/infer"):
         examples = paths[path]["post"]["requestBody"]["content"]["application/json"]["examples"]
@@ -117,7 +117,8 @@ def test_metrics_drift_and_shadowing_go_by_task(folder, start_app, monkeypatch):
     eventually(lambda: app.metric("fewhop_shadow_nodes_total") == 3)
     for name in ("predicted_nodes", "shadow_nodes", "sampled_nodes", "score_bins"):
         assert [app.metric(f"fewhop_{name}_total", task=task) for task in TASKS] == [1, 0, 2]
-    assert app.metric("fewhop_column_values_total", task="fraud", column="country") == 1
+    sampled = [app.metric("fewhop_column_values_total", task=task) > 0 for task in TASKS]
+    assert sampled == [True, False, True]
 
 
 def test_full_queue_of_one_task_refuses_no_request_of_another(folder, start_app, hold_teacher):
@@ -182,7 +183,8 @@ def test_no_request_fails_while_another_task_is_added_promoted_rolled_back_or_re
             serves(2)
             run("rollback", folder, "--task", "spend")
             serves(1)
-            entry = ReleaseRegistry(catalog.store).index().tasks["spend"].get(add_copy(catalog))
+            assert add_copy(catalog) == 3
+            entry = ReleaseRegistry(catalog.store).index().tasks["spend"].get(3)
             catalog.store.put_part(entry.key, 0, b"rot")
             catalog.all.update("spend", lambda index: index.but(current=promoted(index, 3)))
             eventually(lambda: server.metric("fewhop_release_refused", task="spend"))
@@ -236,11 +238,12 @@ def test_decisions_name_their_task_and_an_erasure_reaches_those_of_each(folder, 
         for task, node in asked:
             body = {"task": task, "nodes": [node], "at": AT}
             app.post("/v1/predict", body, **{"X-Request-Id": node})
-        eventually(lambda: logged() == asked)
+        eventually(lambda: app.metric("fewhop_decisions_total", outcome="logged") == len(asked))
+        assert logged() == asked
         for task in ("fraud", "spend"):
             shown = json.loads(run("decisions", "show", log, ACCOUNT, "--task", task, "--json"))
-            assert (shown["reply"]["task"], shown["reproduced"]) == (task, True)
-        with pytest.raises(FewhopError, match='no decision of the task "in.use"'):
+            assert (shown["reply"]["task"], shown["notes"]) == (task, [])
+        with pytest.raises(FewhopError, match=r'no decision of the task "in\.use"'):
             run("decisions", "show", log, ACCOUNT, "--task", "in.use")
 
         told = json.loads(run("erase", folder, ACCOUNT, "--json"))

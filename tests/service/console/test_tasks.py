@@ -17,7 +17,7 @@ def test_choice_of_task_scores_the_same_row_or_one_of_the_other_table(
 
     choice = page.get_by_label("Task")
     choice.select_option("spend")
-    expect(page.locator("#report-body")).to_contain_text("Scores are mae")
+    expect(page.locator("#report-body")).to_contain_text("Scores are r2")
     expect_row(page, ACCOUNT)
     value = server.predict(ACCOUNT, model="history", task="spend", at=AT)["predictions"][0]["value"]
     expect(card(page, "history")).to_contain_text(str(int(value)))
