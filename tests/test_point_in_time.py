@@ -2,8 +2,6 @@
 
 import random
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +14,7 @@ from fewhop.core.schema.times import format_time, parse_time
 from fewhop.training.data.holdout import with_holdout
 from fewhop.training.data.splits import make_splits
 from support.linked import DAY, QUICK
+from support.processes import python
 from support.replicas import compact, replica_of
 
 BENCHMARK = Path(__file__).parents[1] / "benchmarks" / "point_in_time.py"
@@ -26,9 +25,7 @@ HOUR = DAY // 24
 def test_flawed_data_is_refused_or_reported_as_it_is_served(tmp_path):
     (tmp_path / "quick.toml").write_text(tomlkit.dumps(QUICK))
     options = "--accounts", "1200", "--config", tmp_path / "quick.toml"
-    command = sys.executable, BENCHMARK, "status", "blank", "delay", "all", *options
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = python(BENCHMARK, "status", "blank", "delay", "all", *options, torch=True)
     assert done.stdout.count("| Refused |") == 3
 
 

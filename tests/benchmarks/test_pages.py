@@ -1,12 +1,12 @@
 """The manual's figures are written by the scripts that measure them."""
 
-import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from support.processes import python
 
 ROOT = Path(__file__).parents[2]
 with pytest.MonkeyPatch.context() as patch:
@@ -102,12 +102,12 @@ def test_a_script_writes_only_when_it_is_told_to():
     assert parser_of("").parse_args(["--write"]).page.path == ROOT / "docs/benchmarks.md"
 
 
-def test_every_script_still_imports():
+def test_every_script_still_imports(tmp_path):
     """Nothing else runs most of them. LightGBM, which two need, is not a dependency."""
     scripts = sorted(path.stem for path in (ROOT / "benchmarks").glob("*.py"))
-    program = (
+    (program := tmp_path / "imports.py").write_text(
         "import sys, unittest.mock; sys.modules['lightgbm'] = unittest.mock.Mock(); "
+        f"sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); "
         f"import {', '.join(scripts)}"
     )
-    settings = os.environ | {"PYTHONPATH": str(ROOT / "benchmarks")}
-    subprocess.run([sys.executable, "-c", program], env=settings, check=True)
+    python(program, torch=True)

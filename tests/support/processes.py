@@ -5,15 +5,19 @@ import re
 import signal
 import socket
 import subprocess
-import sys
+import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
-FEWHOP = [sys.executable, "-m", "fewhop.cli"]
+from support.forks import Fork
+
+_FEWHOP = "-m", "fewhop.cli"
+_TRAINS = "train", "refresh", "demo", "bound"
 
 
 def eventually(check, seconds=60, pause=0.01):
@@ -25,16 +29,22 @@ def eventually(check, seconds=60, pause=0.01):
     return value
 
 
-def fewhop(*arguments, status=0, env=None, cwd=None):
-    done = subprocess.run(
-        [*FEWHOP, *map(str, arguments)],
-        capture_output=True,
-        timeout=300,
-        cwd=cwd,
-        env=os.environ | (env or {}),
-    )
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()  # each CR as it is
-    assert done.returncode == status, done.stderr
+def python(*arguments, status=0, **options):
+    """Run a script or `-m MODULE` to its end, as a `Fork`. Returns its `stdout` and `stderr`."""
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = Path(folder, "stdout"), Path(folder, "stderr")
+        process = Fork(arguments, *outputs, **options)
+        try:
+            process.wait()
+        finally:
+            process.send_signal(signal.SIGKILL)
+        stdout, stderr = (path.read_bytes().decode() for path in outputs)  # each CR as it is
+    assert process.returncode == status, stdout[-2000:] + stderr
+    return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+
+def fewhop(*arguments, **options):
+    done = python(*_FEWHOP, *arguments, torch=arguments[0] in _TRAINS, **options)
     assert "Traceback" not in done.stderr
     return done
 
@@ -78,8 +88,13 @@ class Process:
 class Server(Process):
     """`fewhop serve`. It starts in the background, and `ready` waits for it."""
 
-    def __init__(self, log, *arguments, env=None, command="serve", program=FEWHOP):
-        self.launch([*program, command, *arguments, "--port", 0], log, env)
+    def __init__(self, log, *arguments, env=None, command="serve", program=None):
+        """It is a `Fork`, unless `program` gives the words that start a new process."""
+        self.log_path, arguments = log, (command, *arguments, "--port", 0)
+        if program:
+            self.launch([*program, *arguments], log, env)
+        else:
+            self.process = Fork([*_FEWHOP, *arguments], log, log, env=env, torch=command in _TRAINS)
 
     def ready(self, key=None):
         def announced():

@@ -4,10 +4,9 @@ import json
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
-from support.processes import eventually, fewhop
+from support.processes import eventually, fewhop, python
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,7 +67,8 @@ class Reader:
                 case ["cd", folder]:
                     self.folder /= folder
                 case ["python", script, *arguments]:
-                    self._run([sys.executable, ROOT / script, *arguments], shown)
+                    printed = python(ROOT / script, *arguments, cwd=self.folder).stdout
+                    check_text(printed, shown or "...")
                 case ["cat" | "head", *_] as arguments:
                     self._run(arguments, shown)
                 case ["fewhop", "serve", folder]:
