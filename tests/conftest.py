@@ -147,6 +147,19 @@ def start_server(tmp_path):
         yield start
 
 
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium. Its headless shell comes first, since it builds no window around each page."""
+    from playwright.sync_api import sync_playwright
+
+    names = "chromium-headless-shell", "chromium", "chromium-browser"
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    with sync_playwright() as playwright:
+        options = ["--disable-gpu", "--disable-software-rasterizer"]
+        yield playwright.chromium.launch(executable_path=path, args=options)
+
+
 @pytest.fixture(scope="session")
 def _redis_server():
     if not shutil.which("redis-server"):

@@ -1,21 +1,11 @@
-import os
 import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from support.processes import Server
 
 OUTSIDE = re.compile(r"^(?!http://127\.0\.0\.1:)")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -1,13 +1,10 @@
 """The generated pages, in a real browser."""
 
 import io
-import os
-import shutil
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from playwright.sync_api import sync_playwright
 
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.report import Report
@@ -16,14 +13,6 @@ TEXT_COLOURS = """[...document.querySelectorAll("h1, h2, p, th, td, svg text")].
   const style = getComputedStyle(each);
   return (each.closest("svg") ? style.fill : style.color).match(/\\d+/g).slice(0, 3).map(Number);
 })"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
 
 
 def luminance(colours):
