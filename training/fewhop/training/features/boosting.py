@@ -10,6 +10,7 @@ import lightgbm
 import numpy as np
 import torch
 
+from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import TrainData
 
@@ -39,6 +40,16 @@ def tree_targets(data: TrainData, train: Array, valid: Array, most: int) -> Tree
         classes = np.array([1]) if is_binary else commonest
         objective, columns = "binary", targets[:, classes]
     return TreeTargets(objective, columns[: len(train)], columns[len(train) :], classes)
+
+
+def value_targets(data: TrainData, kind: Regression, train: Array) -> TreeTargets:
+    """Return the labels of a regression from 0 to 1 within its knots, with its metric's loss."""
+    least, most = kind.knots[[0, -1]]
+    train, valid = (
+        ((kind.truth(data.codes[each]) - least) / (most - least)).clip(0, 1)
+        for each in (train, data.valid)
+    )
+    return TreeTargets("l1" if kind.metric == "mae" else "l2", train, valid, classes=None)
 
 
 def boosted(

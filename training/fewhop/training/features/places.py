@@ -78,7 +78,10 @@ class Places:
             for back in self._into(linked.table):
                 latest = self._latest(linked, back, 1)
                 yield from (latest, self._latest(linked, back, SEVERAL))
-                yield from (self._followed(latest, each) for each in self._others(back))
+                if (
+                    back.child != own.table
+                ):  # The task's row has the same links, and they tell more.
+                    yield from (self._followed(latest, each) for each in self._others(back))
 
     def _events(self, own: Place, link: Link) -> Iterator[Place]:
         """Yield the latest rows that link to the task's row, their other ends, and its peers."""

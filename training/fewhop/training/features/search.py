@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import torch
@@ -35,7 +35,9 @@ _LADDER = (
     *(_MINUTE, 10 * _MINUTE, _HOUR, 3 * _HOUR, 12 * _HOUR),
     *(days * DAY for days in (1, 3, 7, 14, 28, 56, 91, 182, 365, 1_095)),
 )
-_PROBES = 512
+_PROBES, _COMPARED = 512, 4_096
+"""Windows are chosen on so many examples, and features are compared with each other on so many."""
+_NEAR_COPY = 0.995
 _FEWEST_FILLED, _LEAST_GROWTH = 0.02, 1.25
 """A window must have rows for this share of the examples, and so many times the last one's."""
 _FEWEST_MOMENTS = 50
@@ -47,13 +49,13 @@ _NOTHING_ELSE = Feature(name="age()", aggregate="age")
 """A network needs an input, even where no feature tells anything."""
 _TREES = {
     "learning_rate": 0.08,
-    "num_leaves": 16,
+    "extra_trees": True,
     "max_bin": 31,
-    "feature_fraction": 0.15,
     "bagging_fraction": 0.7,
     "bagging_freq": 1,
     "lambda_l2": 10.0,
 }
+"""Small trees with random thresholds gain little from noise, so they choose features that last."""
 
 
 def find_plan(setup: TrainSetup) -> FeatureEncoder:
@@ -81,6 +83,7 @@ class _Search:
         self.candidates, self.tried = Candidates(data, setup.scaling), set[str]()
         shuffled = hash_shuffle(data.train, data.examples.hashes, setup.settings.seed)
         self._examples, self._probes = np.sort(shuffled[:MOST_EXAMPLES]), shuffled[:_PROBES]
+        self._compared = shuffled[:_COMPARED]
         self._targets = tree_targets(data, self._examples, data.valid[:0], _TARGETS)
         self._times = np.asarray(data.seeds[self._examples].times)
         self._has_many_moments = len(np.unique(self._times)) >= _FEWEST_MOMENTS
@@ -120,6 +123,7 @@ class _Search:
         parameters = _TREES | {
             "objective": self._targets.objective,
             "seed": self._setup.settings.seed % 2**31,
+            "num_leaves": int(np.clip(len(values) // 2_500, 6, 12)),
             "min_data_in_leaf": int(np.clip(len(values) // 200, 2, 100)),
             "feature_fraction": float(np.clip(100 / max(len(usable), 1), 0.1, 0.5)),
         }
@@ -131,26 +135,33 @@ class _Search:
     def affordable(
         self, added: Sequence[Candidate], gains: dict[Candidate, float]
     ) -> tuple[Feature, ...]:
-        """Keep those that gain most for their cost, until the plan is full or a budget is spent."""
+        """Keep those that gain most for their cost, until the plan is full or a budget is spent.
+
+        A gain counts less the more of the feature's variance one that is kept already explains.
+        """
         most = self._setup.settings.features.most
         costs = Costs(lambda table: self.candidates.terms(table).rows)
         graph_bytes = sum(part.nbytes for part in self._setup.data.view.snapshot.parts().values())
         time, memory = TIME_BUDGET * max(most / 100, 1), MEMORY_BUDGET + MEMORY_SHARE * graph_bytes
         kept = {each.feature.name: each.feature for each in added}
-        left = {each.feature: gain for each, gain in gains.items() if each.feature.name not in kept}
-        room = len(kept) + most
+        features, room = [each.feature for each in gains], len(kept) + most
+        ranks = self._unit_ranks(features)
+        shared, known = np.square(ranks.T @ ranks), np.zeros(len(features))
+        left = dict(enumerate(gains.values()))
 
-        def worth(feature: Feature) -> float:
-            more_time, more_memory = costs.more_for(feature)
-            return left[feature] / (1 / most + more_time / time + more_memory / memory)
+        def worth(number: int) -> float:
+            more_time, more_memory = costs.more_for(features[number])
+            cost = 1 / most + more_time / time + more_memory / memory
+            return float(left[number] * (1 - known[number]) / cost)
 
         while left and len(kept) < room:
             best = max(left, key=worth)
             del left[best]
-            more_time, more_memory = costs.more_for(best)
+            more_time, more_memory = costs.more_for(features[best])
             if costs.time + more_time <= time and costs.memory + more_memory <= memory:
-                costs.add(best)
-                kept[best.name] = best
+                costs.add(features[best])
+                kept[features[best].name] = features[best]
+                known = np.maximum(known, shared[best])
         return tuple(kept.values())
 
     def _probed(self, places: Sequence[Place]) -> dict[Place, list[int]]:
@@ -174,18 +185,18 @@ class _Search:
         return found
 
     def _varied(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """Leave out the constant, the copies of earlier ones, and those that only tell the time."""
-        probes = self._examples[:: len(self._examples) // (4 * _PROBES) + 1]
-        times = np.asarray(self._setup.data.seeds[probes].times)
-        values = self._values([each.feature for each in candidates], probes)
-        ranks = rankdata(np.nan_to_num(values, nan=-np.inf), axis=0).astype(np.float32)
-        time_ranks, found = rankdata(times), dict[bytes, Candidate]()
-        for candidate, own in zip(candidates, ranks.T, strict=True):
-            if np.ptp(own) and self._suits_calendar(candidate.feature):
-                trend = np.corrcoef(own, time_ranks)[0, 1] if np.ptp(times) else 0
-                if abs(trend) < _MOST_TREND:
-                    found.setdefault(own.tobytes(), candidate)
-        return list(found.values())
+        """Leave out the constant, near copies of earlier ones, and those that tell the period."""
+        ranks = self._unit_ranks([each.feature for each in candidates])
+        times = _unit_ranks(np.asarray(self._setup.data.seeds[self._compared].times)[:, None])
+        is_kept = ranks.any(0) & (np.abs(times.T @ ranks)[0] < _MOST_TREND)
+        is_kept &= np.array([self._suits_calendar(each.feature) for each in candidates], bool)
+        are_copies = np.abs(ranks.T @ ranks) > _NEAR_COPY
+        for number in np.flatnonzero(is_kept):
+            is_kept[number] = not (are_copies[number, :number] & is_kept[:number]).any()
+        return list(compress(candidates, is_kept))
+
+    def _unit_ranks(self, features: Sequence[Feature]) -> Array:
+        return _unit_ranks(self._values(features, self._compared))
 
     def _suits_calendar(self, feature: Feature) -> bool:
         """A part of the calendar can be learnt only from many times, over several of its cycles."""
@@ -197,6 +208,16 @@ class _Search:
         return feature_values(
             features, data.view, data.seeds[examples], self._setup.scaling, threads
         )
+
+
+def _unit_ranks(values: Array) -> Array:
+    """Return columns whose products are the rank correlations of those of `values`.
+
+    A missing value ranks first, and a constant column gives zeros.
+    """
+    ranks = rankdata(np.nan_to_num(values, nan=-np.inf), axis=0).astype(np.float32)
+    ranks -= (len(ranks) + 1) / 2
+    return np.asarray(ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1e-9))
 
 
 def _horizon(setup: TrainSetup) -> list[int]:

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
 from fewhop.training.engine.calibration import calibration
 from fewhop.training.engine.precompute import in_one_run, precompute
 from fewhop.training.engine.types import Trained, TrainSetup
-from fewhop.training.features.boosting import TreeTargets, boosted, tree_targets
+from fewhop.training.features.boosting import TreeTargets, boosted, tree_targets, value_targets
 from fewhop.training.nn.forest import Forest, ForestOfClasses, ForestOfNumbers
 from fewhop.training.nn.losses import to_scores
 from fewhop.training.settings import Section
@@ -48,10 +49,12 @@ def train_trees(setup: TrainSetup, chosen: Section | None = None) -> Trained:
         for view, examples in ((data.view, train), (data.valid_view, data.valid))
     )
     targets = tree_targets(data, train, data.valid, MOST_CLASSES)
+    if isinstance(data.kind, Regression):
+        targets = value_targets(data, data.kind, train)
     parameters = _TREES | {
         "objective": targets.objective,
         "seed": setup.settings.seed % 2**31,
-        "num_leaves": int(np.clip(len(train) // 1_000, 8, 48)),
+        "num_leaves": int(np.clip(len(train) // 2_000, 6, 48)),
         "min_data_in_leaf": int(np.clip(len(train) // 200, 2, 50)),
     }
     boosters = []
