@@ -21,7 +21,8 @@ class Join(NamedTuple):
 
 class Star(NamedTuple):
     population: str
-    """A query that gives the columns of `examples`, and those of the rows that they link to."""
+    """A query that gives the columns of `examples`, and those of the rows that they link to.
+    getML would leave out a number that is ever missing."""
     joins: list[Join]
 
 
@@ -70,7 +71,7 @@ STARS = {
     ),
     "flights": Star(
         """SELECT e.*, carrier, origin, dest, coalesce(tailnum, id::TEXT) AS plane, distance,
-            lat, lon, year AS built, seats
+            coalesce(COLUMNS(['lat', 'lon', 'year', 'seats']), 0)
         FROM examples e JOIN flights f ON flight_id = id
         LEFT JOIN airports ON faa = dest LEFT JOIN planes USING (tailnum)""",
         [

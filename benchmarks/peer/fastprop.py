@@ -25,6 +25,13 @@ def frame_of(name: str, rows: pd.DataFrame, keys: set[str]) -> getml.DataFrame:
     return getml.DataFrame.from_pandas(rows.astype(dict.fromkeys(numbers, float)), name, by_role)
 
 
+def inputs_of(features: getml.DataFrame) -> pd.DataFrame:
+    """Return the numbers and categories that getML's trees read. A category becomes its rank."""
+    rows = features.to_pandas()
+    codes = {name: pd.factorize(rows[name], sort=True)[0] for name in features.roles.categorical}
+    return rows[list(features.roles.numerical)].assign(**codes).astype("float32")
+
+
 def main(folder: Path) -> None:
     job, examples = json.loads((folder / "job.json").read_text()), folder / "examples.parquet"
     getml.engine.launch(
@@ -33,7 +40,7 @@ def main(folder: Path) -> None:
     getml.engine.set_project("benchmark")
     rows, keys = pd.read_parquet(examples), {"id", *(join["by"] for join in job["joins"])}
     split, rows = rows["split"], rows.drop(columns=["n", "split"])
-    # A key is a category too, unless it tells the examples' own rows or planes apart.
+    # A key with few values, such as an airport, is a category too.
     rows = rows.assign(**{f"{key}_name": rows[key] for key in keys if rows[key].nunique() < 200})
     everything = frame_of("examples", rows, keys)
     train, valid = (frame_of(name, rows[split == name], keys) for name in ("train", "valid"))
@@ -68,8 +75,9 @@ def main(folder: Path) -> None:
     test = frame_of("test", rows[split == "test"], keys)
     guesses = pipeline.predict(test, tables)[:, 0]
     pd.DataFrame({"guess": guesses}).to_parquet(folder / "guesses.parquet")
-    features = pd.DataFrame(pipeline.transform(everything, tables), dtype="float32")
-    features.rename(columns=str).to_parquet(folder / "features.parquet")
+    inputs_of(pipeline.transform(everything, tables, df_name="features")).to_parquet(
+        folder / "features.parquet"
+    )
     getml.engine.shutdown()
 
 
