@@ -5,12 +5,12 @@ A feature takes a *route* from the row that is asked about to one or a few other
 Tables and columns go by their names, and a link by `table.column`.
 """
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Calendar: TypeAlias = Literal["hour", "weekday", "day_of_year"]
-"""These are of the time that is asked about, in UTC."""
+"""These are of the time that is asked about, in UTC. Monday is 0, and the first of January 1."""
 OfRow: TypeAlias = Literal["value", "component", "age"]
 """These are of an anchor itself: a term, a component of one of its texts, and its age in days."""
 OfWindow: TypeAlias = Literal[
@@ -23,6 +23,8 @@ Combine: TypeAlias = Literal["mean", "min", "max"]
 
 MOST_LATEST = 64
 """A step takes at most so many rows. A distinct count is among just so many of the latest."""
+_OF_SOURCE = {*get_args(OfWindow), "distinct"}
+_OF_TERM = {"value", "component", "sum", "mean", "spread", "change"}
 
 
 class _Definition(BaseModel):
@@ -89,3 +91,21 @@ class Feature(_Definition):
     """Only rows from the last so many microseconds count, both ends included."""
     latest: int | None = Field(default=None, ge=1)
     """Only so many of the latest rows count, and those that tie with the last of them."""
+
+    @model_validator(mode="after")
+    def _has_its_parts(self) -> Self:
+        """Kernels check no bounds, so they must never meet a feature that lacks a part."""
+        is_of_pairs = self.source is not None and len(self.source.by) == 2
+        is_wanted = {
+            "source": self.aggregate in _OF_SOURCE,
+            "term": self.aggregate in _OF_TERM,
+            "component": self.aggregate == "component",
+            "of_link": self.aggregate == "distinct",
+            "pair": is_of_pairs,
+        }
+        for part, wanted in is_wanted.items():
+            if (getattr(self, part) not in (None, ())) != wanted:
+                raise ValueError(
+                    f"this {self.aggregate} must have {'a' if wanted else 'no'} {part}"
+                )
+        return self

@@ -32,12 +32,13 @@ from fewhop.core.encoders.temporal.features.joins import (
     list_exempt_records,
     list_records,
 )
+from fewhop.core.encoders.temporal.features.sorting import sort_records
 from fewhop.core.graph.temporal.packed import END, SINCE, UNTIL
 from fewhop.core.graph.temporal.segments import LIST_KEY, LIST_START, Segment
 from fewhop.core.graph.temporal.spans import BOUNDS_WIDTH, ENTRIES_PER_NODE, build_tree
 from fewhop.core.graph.temporal.stack import values_of
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.jit import Array, array_at, helper, inlined, kernel
+from fewhop.core.jit import Array, array_at, helper, inlined, kernel, prefetch
 from fewhop.core.schema.times import ALWAYS
 
 TERM_KIND, TERM_COLUMN, TERM_OPERAND, TERM_UNIT, TERM_WIDTH = range(5)
@@ -62,9 +63,12 @@ BLOCK = 8
 """A block has this many entries."""
 _MOST_UNITS = 2.0**58
 """A value is cut to this many units, which is a billion times the usual one."""
+NO_RECORDS, NO_INDEX = np.empty((0, RECORD_WIDTH), np.int64), np.empty(0, np.int64)
 _WORD_BYTES = 8
 _int64 = cast(Callable[[int], int], np.int64)
-_MOST_EXEMPT_RECORDS = 1_024
+_AHEAD = 8
+"""Sorted records come from all over a segment, so each row is asked for this many turns early."""
+_LARGE_SEGMENT = 1_024
 
 
 class Indexes:
@@ -91,10 +95,10 @@ class Indexes:
         """Return the memory that the indexes of these tables take."""
         return sum(self._indexed(tables, depth)[0].nbytes for depth in range(len(tables.segments)))
 
-    def room_for_exempt(self) -> tuple[Array, Array]:
-        """Return the two arrays that `index_exempt` needs."""
-        most = _MOST_EXEMPT_RECORDS
-        words = sum(_words(most, terms) for terms in self._sources[:, NUM_TERMS].tolist())
+    def room_for_exempt(self, most: int) -> tuple[Array, Array]:
+        """Return the two arrays that `index_exempt` needs for so many records in each source."""
+        each_source = self._sources[:, NUM_TERMS].tolist()
+        words = sum(_HEADER_WIDTH + _words(most, terms) for terms in each_source)
         return np.empty((2 * most, RECORD_WIDTH), np.int64), np.empty(words, np.int64)
 
     def _indexed(self, tables: Tables, depth: int) -> tuple[Array, Array]:
@@ -108,18 +112,15 @@ class Indexes:
         is_lowest = depth == len(tables.segments) - 1
         below = () if is_lowest else self._indexed(tables, depth + 1)[1]
         # Threads that meet a large segment at once would each take its memory and its time.
-        with self._building if len(segment) > _MOST_EXEMPT_RECORDS else threading.Lock():
+        with self._building if len(segment) > _LARGE_SEGMENT else threading.Lock():
             if found := self._of_segment.get(segment):
                 return found
             stack, addresses = tables.stack[depth:], np.array([0, *below], np.int64)
-            most, words = _measure(stack, self._sources, _NO_RECORDS)
+            most, words, _ = _build(stack, self._sources, self._terms, NO_RECORDS, NO_INDEX)
             # The room is for the worst case, but pages that are never written take no memory.
             work, index = np.empty((2 * most, RECORD_WIDTH), np.int64), np.empty(words, np.int64)
-            used, addresses[0] = _build(stack, self._sources, self._terms, work, index)
+            _, used, addresses[0] = _build(stack, self._sources, self._terms, work, index)
             return self._of_segment.setdefault(segment, (index[:used], addresses))
-
-
-_NO_RECORDS = np.empty((0, RECORD_WIDTH), np.int64)
 
 
 @inlined
@@ -147,7 +148,7 @@ def _stored_value(stored: Array, column: int) -> float:
 # The parts of one source
 
 
-@inlined
+@helper
 def header_address(index_address: int, source: int) -> int:
     return index_address + _WORD_BYTES * _HEADER_WIDTH * source
 
@@ -205,38 +206,38 @@ def add_entries(values: Array, start: int, end: int, sign: int, totals: Array) -
 
 @kernel
 def _words(entries: int, terms: int) -> int:
-    """Return the most words that one source may take, with its header."""
+    """Return the most words that the parts of one source may take."""
     lists, times, spans = 2 * (entries + 1), entries, 2 * entries
     values, sums = (entries * terms + 1) // 2, 2 * terms * (entries // BLOCK + 1)
     bounds = BOUNDS_WIDTH * (entries // ENTRIES_PER_NODE)
-    return _HEADER_WIDTH + lists + times + values + sums + spans + bounds
-
-
-@kernel
-def _measure(stack: Array, sources: Array, no_records: Array) -> tuple[int, int]:
-    """Return the most records that any source has in the top segment, and the room for all."""
-    most, words = 0, 0
-    for source in sources:
-        count = list_records(stack, source, no_records)
-        most, words = max(most, count), words + _words(count, source[NUM_TERMS])
-    return most, words
+    return lists + times + values + sums + spans + bounds
 
 
 @kernel
 def _build(
     stack: Array, sources: Array, terms: Array, work: Array, index: Array
-) -> tuple[int, int]:
-    """Fill in the index of the top segment. Returns how many words it has, and its address."""
+) -> tuple[int, int, int]:
+    """Fill in the index of the top segment, unless `index` is empty.
+
+    Returns the most records that any source has, the words of the index, and its address. For an
+    empty `index`, the words are the most that it may need.
+    """
     address = _int64(index.ctypes.data)
-    free = header_address(address, len(sources))
-    for number, source in enumerate(sources):
+    most, free = 0, header_address(address, len(sources))
+    for number in range(len(sources)):
+        source = sources[number]
         count = list_records(stack, source, work)
-        header = header_at(header_address(address, number))
-        free = _lay_out(stack, source, terms, work[_sort(work, count) :][:count], header, free)
-    return (free - address) // _WORD_BYTES, address
+        most = max(most, count)
+        if len(index):
+            free = _lay_out(
+                stack, source, terms, work, count, header_address(address, number), free
+            )
+        else:
+            free += _WORD_BYTES * _words(count, source[NUM_TERMS])
+    return most, (free - address) // _WORD_BYTES, address
 
 
-@helper
+@inlined
 def index_exempt(
     stack: Array,
     sources: Array,
@@ -246,28 +247,38 @@ def index_exempt(
     exempt: Array,
     work: Array,
     index: Array,
-) -> None:
-    """Fill in an index of the rows that an example reads before they arrived."""
+) -> int:
+    """Fill in an index of the rows that an example reads before they arrived.
+
+    Returns 0, or else the number of records that a source has, for which there was no room.
+    """
     address = _int64(index.ctypes.data)
-    free = header_address(address, len(sources))
-    for number, source in enumerate(sources):
-        count = list_exempt_records(stack, source, cursor, at, exempt, work[: len(work) // 2])
-        header = header_at(header_address(address, number))
-        free = _lay_out(stack, source, terms, work[_sort(work, count) :][:count], header, free)
+    too_many, free = 0, header_address(address, len(sources))
+    for number in range(len(sources)):
+        source = sources[number]
+        count = list_exempt_records(stack, source, cursor, at, exempt, work)
+        if 2 * count > len(work):
+            too_many, count = max(too_many, count), 0
+        free = _lay_out(stack, source, terms, work, count, header_address(address, number), free)
+    return too_many
 
 
 @helper
 def _lay_out(
-    stack: Array, source: Array, terms: Array, records: Array, header: Array, free: int
+    stack: Array, source: Array, terms: Array, work: Array, count: int, address: int, free: int
 ) -> int:
-    """Write one source's parts from the address `free` on, and return the address after them."""
-    count, num_terms = len(records), source[NUM_TERMS]
+    """Write one source's header at `address`, and its parts from the address `free` on.
+
+    Its records are the first `count` lines of `work`. Returns the address after the parts.
+    """
+    sort_records(work, count, free)
+    records, header, num_terms = work[count : 2 * count], header_at(address), source[NUM_TERMS]
     num_lists, last_change = 1, ALWAYS
-    for entry, record in enumerate(records):
-        num_lists += entry == 0 or record[RECORD_KEY] != records[entry - 1, RECORD_KEY]
-        last_change = max(last_change, record[RECORD_SINCE])
-        if record[RECORD_UNTIL] != END:
-            last_change = max(last_change, record[RECORD_UNTIL])
+    for entry in range(count):
+        num_lists += entry == 0 or records[entry, RECORD_KEY] != records[entry - 1, RECORD_KEY]
+        last_change = max(last_change, records[entry, RECORD_SINCE])
+        if records[entry, RECORD_UNTIL] != END:
+            last_change = max(last_change, records[entry, RECORD_UNTIL])
     header[_NUM_LISTS], header[_NUM_ENTRIES] = num_lists, count
     header[_NUM_TERMS], header[LAST_CHANGE] = num_terms, last_change
     header[_LISTS] = free
@@ -278,28 +289,31 @@ def _lay_out(
     header[_BOUNDS] = header[_SPANS] + _WORD_BYTES * 2 * count
 
     lists, times, listed = lists_of(header), times_of(header), 0
-    for entry, record in enumerate(records):
-        if listed == 0 or lists[listed - 1, LIST_KEY] != record[RECORD_KEY]:
-            lists[listed, LIST_KEY], lists[listed, LIST_START] = record[RECORD_KEY], entry
+    for entry in range(count):
+        if listed == 0 or lists[listed - 1, LIST_KEY] != records[entry, RECORD_KEY]:
+            lists[listed, LIST_KEY], lists[listed, LIST_START] = records[entry, RECORD_KEY], entry
             listed += 1
-        times[entry] = record[RECORD_TIME]
+        times[entry] = records[entry, RECORD_TIME]
     lists[listed, LIST_KEY], lists[listed, LIST_START] = END, count
     if num_terms:
         _write_sums(stack, terms[source[FIRST_TERM] :], records, header)
     if last_change == ALWAYS:
         return int(header[_SPANS])
-    spans = spans_of(header)
-    for entry, record in enumerate(records):
-        spans[entry, SINCE], spans[entry, UNTIL] = record[RECORD_SINCE], record[RECORD_UNTIL]
-    build_tree(spans, bounds_of(header))
-    return int(header[_BOUNDS] + _WORD_BYTES * bounds_of(header).size)
+    spans, bounds = spans_of(header), bounds_of(header)
+    for entry in range(count):
+        spans[entry, SINCE] = records[entry, RECORD_SINCE]
+        spans[entry, UNTIL] = records[entry, RECORD_UNTIL]
+    build_tree(spans, bounds)
+    return int(header[_BOUNDS] + _WORD_BYTES * bounds.size)
 
 
 @helper
 def _write_sums(stack: Array, terms: Array, records: Array, header: Array) -> None:
     values, sums = terms_of(header), sums_of(header)
-    for entry, record in enumerate(records):
-        stored = values_of(stack, record[RECORD_HANDLE])
+    for entry in range(len(records)):
+        coming = records[min(entry + _AHEAD, len(records) - 1), RECORD_HANDLE]
+        prefetch(values_of(stack, coming), 0)
+        stored = values_of(stack, records[entry, RECORD_HANDLE])
         for term in range(values.shape[1]):
             units = np.rint(term_of(stored, terms[term]) / terms[term, TERM_UNIT])
             if abs(units) > _MOST_UNITS:
@@ -310,31 +324,3 @@ def _write_sums(stack: Array, terms: Array, records: Array, header: Array) -> No
             sums[block, column] = sums[block - 1, column] if block else 0
         if block:
             add_entries(values, (block - 1) * BLOCK, block * BLOCK, 1, sums[block])
-
-
-@helper
-def _sort(work: Array, count: int) -> int:
-    """Merge-sort the first `count` records by key and time, using as many lines after them.
-
-    Returns the line of `work` at which they start in the end.
-    """
-    first, width = 0, 1
-    while width < count:
-        given, merged = work[first:], work[count - first :]
-        for start in range(0, count, 2 * width):
-            middle, end = min(start + width, count), min(start + 2 * width, count)
-            left, right = start, middle
-            for place in range(start, end):
-                if right == end or (left < middle and _order(given[left]) <= _order(given[right])):
-                    taken, left = left, left + 1
-                else:
-                    taken, right = right, right + 1
-                for column in range(RECORD_WIDTH):
-                    merged[place, column] = given[taken, column]
-        first, width = count - first, 2 * width
-    return first
-
-
-@inlined
-def _order(record: Array) -> tuple[int, int]:
-    return record[RECORD_KEY], record[RECORD_TIME]

@@ -15,6 +15,8 @@ from fewhop.core.graph.temporal.packed import END, KEY, LINKS, NO_KEY, SINCE, TA
 from fewhop.core.graph.temporal.segments import ENTRY_POSITION, LIST_KEY, LIST_START, list_key
 from fewhop.core.graph.temporal.spans import run_goes_on
 from fewhop.core.graph.temporal.stack import (
+    DEPTH_BITS,
+    DEPTH_MASK,
     NO_HANDLE,
     entries_in,
     field,
@@ -48,6 +50,8 @@ ABSENT = -1
 RECORD_KEY, RECORD_TIME, RECORD_HANDLE, RECORD_SINCE, RECORD_UNTIL, RECORD_WIDTH = range(6)
 """These are the columns of records. RECORD_KEY is a `group_key`, with the next two added to it."""
 NEGATIVE, ENDED = 1, 2
+KEY_BITS = 62
+"""The key of a record has at most this many bits."""
 
 
 @inlined
@@ -89,13 +93,14 @@ def list_exempt_records(
 ) -> int:
     """Do as `list_records` does, for the rows that an example reads before they arrived.
 
-    `exempt` is room for their handles. Records past the room in `records` are left out.
+    `exempt` is room for their handles. The records are only those that count at the time `at`.
     """
-    count, always = 0, (ALWAYS, END)
-    for handle in exempt[: list_exempt(cursor, exempt)]:
+    count, moment = 0, (at, at + 1)
+    for number in range(list_exempt(cursor, exempt)):
+        handle = exempt[number]
         table, middle = field(stack, handle, TABLE), NO_HANDLE
         if table == source[VIA_TABLE]:
-            count = _join_middle(stack, source, handle, always, records, count)
+            count = _join_middle(stack, source, handle, moment, records, count)
         if table != source[SOURCE_TABLE]:
             continue
         if source[VIA_TABLE] != ABSENT:
@@ -104,8 +109,8 @@ def list_exempt_records(
             middle = middle if middle != NO_HANDLE else find_exempt(cursor, key)
             if middle == NO_HANDLE:
                 continue
-        count = _add(stack, source, handle, middle, always, records, count)
-    return min(count, len(records))
+        count = _add(stack, source, handle, middle, moment, records, count)
+    return count
 
 
 @helper
@@ -159,23 +164,23 @@ def _add(
     count: int,
 ) -> int:
     """Add the record of a row and its middle row, unless it would never count."""
-    time, is_negative = field(stack, handle, TIME), field(stack, handle, TABLE) < 0
+    row, via = _row(stack, handle), _row(stack, handle if middle == NO_HANDLE else middle)
+    time, is_negative = row[TIME], row[TABLE] < 0
     if middle != NO_HANDLE:
-        made, keep = field(stack, middle, TIME), source[VIA_KEEP]
+        made, keep = via[TIME], source[VIA_KEEP]
         span = _overlap(span, (made, END if keep == END or made == NEVER else made + keep + 1))
-        is_negative ^= field(stack, middle, TABLE) < 0
+        is_negative ^= via[TABLE] < 0
     since, until = span
     start = max(since, time)
     if start >= min(until, NEVER):
         return count
     first = second = NO_KEY
     if source[FIRST_SLOT] != ABSENT:
-        first = field(stack, middle if source[FIRST_IS_VIA] else handle, LINKS + source[FIRST_SLOT])
+        first = (via if source[FIRST_IS_VIA] else row)[LINKS + source[FIRST_SLOT]]
         if first == NO_KEY:
             return count
     if source[SECOND_SLOT] != ABSENT:
-        holder = middle if source[SECOND_IS_VIA] else handle
-        second = field(stack, holder, LINKS + source[SECOND_SLOT])
+        second = (via if source[SECOND_IS_VIA] else row)[LINKS + source[SECOND_SLOT]]
         if second == NO_KEY:
             return count
     if count < len(records):
@@ -222,6 +227,12 @@ def _span(stack: Array, depth: int, first: int, last: int) -> tuple[int, int]:
 
 
 @inlined
+def _row(stack: Array, handle: int) -> Array:
+    row: Array = rows_in(stack, handle & DEPTH_MASK)[handle >> DEPTH_BITS]
+    return row
+
+
+@helper
 def _overlap(one: tuple[int, int], other: tuple[int, int]) -> tuple[int, int]:
     return max(one[0], other[0]), min(one[1], other[1])
 

@@ -8,6 +8,8 @@ from fewhop.core.encoders.temporal.features import program as op
 from fewhop.core.encoders.temporal.features.definitions import MOST_LATEST
 from fewhop.core.encoders.temporal.features.index import (
     DATE,
+    NO_INDEX,
+    NO_RECORDS,
     TERM_KIND,
     TERM_OPERAND,
     TERM_UNIT,
@@ -42,12 +44,15 @@ from fewhop.core.graph.temporal.packed import KEY, NO_KEY, TIME
 from fewhop.core.graph.temporal.stack import NO_HANDLE, field, values_of
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array, helper, inlined, kernel
-from fewhop.core.schema.times import ALWAYS, DAY, NEVER, YEAR_2020
+from fewhop.core.schema.times import ALWAYS, DAY, FIRST_TIME, NEVER, YEAR_2020
 
 _ANCHOR_KEY, _ANCHOR_HANDLE = range(2)
-_DAYS_PER_YEAR, _FIRST_WEEKDAY = 365.2425, 3
+_FIRST_WEEKDAY = 3
 """Weekdays count from 0 for Monday, and 1970 began on a Thursday."""
-_NO_RECORDS, _NO_INDEX = np.empty((0, 0), np.int64), np.empty(0, np.int64)
+_YEAR, _FOUR_YEARS, _CENTURY, _FOUR_CENTURIES = 365, 1_461, 36_524, 146_097
+"""These are in days. The last of four years is a day longer, as is the last of four centuries."""
+_USUAL_EXEMPT = 256
+"""At first there is room for so many records of late rows in each source."""
 
 
 class _Room(NamedTuple):
@@ -65,25 +70,31 @@ class _Room(NamedTuple):
     """For each feature, how many anchors have had a value."""
 
 
-def compute(program: Program, tables: Tables, past: PastFields, seeds: Array) -> Array:
+def compute(
+    program: Program,
+    tables: Tables,
+    past: PastFields,
+    seeds: Array,
+    most_exempt: int = _USUAL_EXEMPT,
+) -> Array:
     """Return the features of `seeds` as float32 [seeds, features]. A missing one is NaN."""
-    indexes, records, exempt_index = program.indexes.addresses(tables), _NO_RECORDS, _NO_INDEX
+    indexes, records, exempt_index = program.indexes.addresses(tables), NO_RECORDS, NO_INDEX
     if tables.exempt_links:
-        records, exempt_index = program.indexes.room_for_exempt()
+        records, exempt_index = program.indexes.room_for_exempt(most_exempt)
         indexes = np.append(indexes, exempt_index.ctypes.data)
     num_features = len(program.features)
     room = 2 * program.num_anchors + len(program.routes) + 4 * len(program.terms) + num_features
     out = np.empty((len(seeds), num_features), np.float32)
-    _compute(
+    too_many = _compute(
         past,
         (program.routes, program.groups, program.features, program.sources, program.terms),
         (indexes, new_window(len(indexes)), records, exempt_index),
         seeds,
         program.num_anchors,
-        np.empty(room + MOST_LATEST + 1, np.int64),
+        np.empty(room + max(MOST_LATEST, tables.exempt_links) + 1, np.int64),
         out,
     )
-    return out
+    return compute(program, tables, past, seeds, 2 * too_many) if too_many else out
 
 
 @kernel
@@ -95,7 +106,8 @@ def _compute(
     most_anchors: int,
     work: Array,
     out: Array,
-) -> None:
+) -> int:
+    """Fill in `out` and return 0, or stop with what `index_exempt` has returned."""
     past = Past(*fields)
     routes, groups, features, sources, terms = program
     indexes, window, records, exempt_index = of_indexes
@@ -104,14 +116,17 @@ def _compute(
         seed, values = seed_of(past, seeds, number, 1), out[number]
         if len(exempt_index):
             cursor, handles = past.cursor, room.handles
-            index_exempt(
+            too_many = index_exempt(
                 past.stack, sources, terms, cursor, seed.time, handles, records, exempt_index
             )
+            if too_many:
+                return too_many
         _walk(past, routes, seed, room)
         for output in range(len(values)):
             values[output], room.found[output] = np.nan, 0
         start = 0
-        for group in groups:
+        for line in range(len(groups)):
+            group = groups[line]
             own, start = features[start : group[op.GROUP_END]], group[op.GROUP_END]
             route, kind = group[op.GROUP_ROUTE], group[op.GROUP_KIND]
             first = routes[route, op.FIRST_ANCHOR]
@@ -134,6 +149,7 @@ def _compute(
                     open_window(indexes, source, key, since, seed.time, window, totals)
                     first_term = sources[source, FIRST_TERM]
                     _measure_window(window, own, terms, first_term, seed.time, totals, room, values)
+    return 0
 
 
 @inlined
@@ -212,15 +228,16 @@ def _measure_row(
     out: Array,
 ) -> None:
     """Measure an anchor itself, which may not be known yet, and the time that is asked about."""
-    is_read, days = False, seed.time / DAY
-    for feature in features:
+    is_read = False
+    for line in range(len(features)):
+        feature = features[line]
         aggregate, value = feature[op.AGGREGATE], np.nan
         if aggregate == op.HOUR:
             value = 24 * (seed.time % DAY) / DAY
         elif aggregate == op.WEEKDAY:
             value = (seed.time // DAY + _FIRST_WEEKDAY) % 7
         elif aggregate == op.DAY_OF_YEAR:
-            value = np.floor(days % _DAYS_PER_YEAR)
+            value = _day_of_year(seed.time)
         elif handle == NO_HANDLE:
             continue
         elif aggregate == op.AGE:
@@ -250,15 +267,17 @@ def _measure_window(
 ) -> None:
     """Measure the rows of an open window, which grows from one feature to the next."""
     latest_time, latest_totals, needs_latest = NEVER, room.latest_totals, False
-    for feature in features:
-        needs_latest |= feature[op.AGGREGATE] in (op.CHANGE, op.SINCE_LAST)
+    for line in range(len(features)):
+        aggregate = features[line, op.AGGREGATE]
+        needs_latest |= (aggregate == op.CHANGE) | (aggregate == op.SINCE_LAST)
     if needs_latest:
         reach_rows(window, 1, totals)
         latest_time = window[0, REACHED] if window[0, COUNT] else NEVER
         for column in range(len(totals)):
             latest_totals[column] = totals[column]
 
-    for feature in features:
+    for line in range(len(features)):
+        feature = features[line]
         aggregate, term = feature[op.AGGREGATE], feature[op.TERM]
         if aggregate == op.SINCE_LAST:
             value = _days_since(latest_time, at)
@@ -296,7 +315,8 @@ def _count_distinct(
     if open_children(past, key, group[op.FIRST_LINK], seed):
         taken = take_latest(past.stack, past.cursor, handles)
     read = count = 0
-    for feature in features:
+    for line in range(len(features)):
+        feature = features[line]
         since = _since(feature[op.WINDOW], seed.time)
         while read < taken and field(past.stack, handles[read], TIME) >= since:
             # The keys that were found take the places of the handles that have been read.
@@ -336,6 +356,14 @@ def _mean(totals: Array, terms: Array, term: int, first_term: int) -> float:
 def _since(length: int, at: int) -> int:
     """Return the start of a window. For HIDDEN it is after `at`, so that the window is empty."""
     return ALWAYS if length == FOREVER else NEVER if length == HIDDEN else at - length
+
+
+@helper
+def _day_of_year(time: int) -> int:
+    """Return the day of a time in the Gregorian calendar, where the first of January is 1."""
+    day = (time - FIRST_TIME) // DAY % _FOUR_CENTURIES
+    day = (day - _CENTURY * min(day // _CENTURY, 3)) % _FOUR_YEARS
+    return 1 + day - _YEAR * min(day // _YEAR, 3)
 
 
 @helper

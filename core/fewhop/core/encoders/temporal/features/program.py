@@ -111,6 +111,7 @@ class _Layout:
         self._routes = [[ABSENT, ABSENT, 0, self._schema.entity_table, 0, 1]]
         self._most_anchors = [1]
         self._terms: dict[tuple[Source | None, tuple[float, ...]], int] = {}
+        self._operations: dict[tuple[int, Term], tuple[int, int, float]] = {}
 
     def program(self, features: Sequence[Feature]) -> Program:
         sources = list(dict.fromkeys(each.source for each in features if is_indexed(each)))
@@ -144,9 +145,10 @@ class _Layout:
             indexes=Indexes.of(source_lines, terms[:num_summed]),
         )
 
-    def _relation(self, link: str, child: int | None = None) -> int:
+    def _relation(self, link: str, table: int | None = None, end: int = CHILD) -> int:
+        """Return the number of a link, whose CHILD or PARENT must be any `table` that is given."""
         number = self._schema.relation_numbers[link]
-        if child not in (None, self._plan.relations[number, CHILD]):
+        if table not in (None, self._plan.relations[number, end]):
             raise ValueError(f"{link} is a link of another table")
         return number
 
@@ -154,8 +156,9 @@ class _Layout:
         """Return the number of a route, and add it and those that it extends if they are new."""
         if steps not in self._route_numbers:
             above, step = self._route(steps[:-1]), steps[-1]
-            relation = self._relation(step.link)
-            table = self._plan.relations[relation, CHILD if step.latest else PARENT]
+            near, far = (PARENT, CHILD) if step.latest else (CHILD, PARENT)
+            relation = self._relation(step.link, self._routes[above][ROUTE_TABLE], near)
+            table = self._plan.relations[relation, far]
             self._routes[above][READS_ROWS] |= not step.latest
             self._route_numbers[steps] = len(self._routes)
             self._routes.append([above, relation, step.latest, table, sum(self._most_anchors), 0])
@@ -164,15 +167,17 @@ class _Layout:
 
     def _source(self, source: Source) -> list[int]:
         plan, stored = self._plan, self._plan.schema
-        via = [ABSENT] * 4
+        via, holders = [ABSENT] * 4, [self._schema.numbers[source.table]]
         if source.via:
-            relation = plan.relations[
-                self._relation(source.via, self._schema.numbers[source.table])
-            ]
+            relation = plan.relations[self._relation(source.via, holders[0])]
+            holders.append(relation[PARENT])
             middle = self._schema.tables[relation[PARENT]]
             keep = FOREVER if middle.keep is None else middle.keep
             via = [stored.numbers[middle.name], relation[SLOT], relation[STORED], keep]
-        by = [(plan.relations[self._relation(path[-1]), SLOT], len(path) - 1) for path in source.by]
+        by = []
+        for *first_links, last in source.by:
+            relation = plan.relations[self._relation(last, holders[len(first_links)])]
+            by.append((relation[SLOT], len(first_links)))
         first, second = [*by, (ABSENT, 0), (ABSENT, 0)][:2]
         return [stored.numbers[source.table], *via, *first, *second]
 
@@ -211,11 +216,15 @@ class _Layout:
         table = self._schema.numbers[source.table] if source else anchors
         if feature.component is not None:
             return self._component(table, term.column, feature.component), ABSENT
-        kind, column, operand = self._operation(table, term)
+        if (table, term) not in self._operations:
+            self._operations[table, term] = self._operation(table, term)
+        kind, column, operand = self._operations[table, term]
         line = kind, column, operand, _unit(abs(term.mean) + term.deviation)
         number = self._terms.setdefault((source, line), len(self._terms))
         if feature.aggregate != "spread":
             return number, ABSENT
+        if kind != index.NUMBER:
+            raise ValueError("a spread is of a column of numbers")
         squares = index.SQUARE, column, term.mean, _unit(term.deviation**2)
         return number, self._terms.setdefault((source, squares), len(self._terms))
 

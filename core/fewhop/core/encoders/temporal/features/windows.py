@@ -47,8 +47,9 @@ def open_window(
 ) -> None:
     """Set a window to the rows of a `group_key` that hold at `at`, with times from `since` on."""
     line = 1
-    for address in indexes:
-        header = header_at(header_address(address, source))
+    for depth in range(len(indexes)):
+        address = header_address(indexes[depth], source)
+        header = header_at(address)
         lists, times, is_past = lists_of(header), times_of(header), at < header[LAST_CHANGE]
         index = seek(lists, key)
         while lists[index, LIST_KEY] <= key + NEGATIVE + ENDED * is_past:
@@ -59,7 +60,7 @@ def open_window(
                 own = window[line]
                 own[_START], own[_END], own[_BY_SPAN] = start, end, is_past
                 own[_SIGN] = -1 if lists[index, LIST_KEY] & NEGATIVE else 1
-                own[_HEADER] = header_address(address, source)
+                own[_HEADER] = address
                 line += 1
             index += 1
     window[0, _AT], window[0, _END_OF_LINES] = at, line
@@ -72,7 +73,8 @@ def reach_time(window: Array, since: int, totals: Array) -> None:
     if since > window[0, REACHED]:
         _empty(window, totals)
     window[0, REACHED] = since
-    for line in window[1 : window[0, _END_OF_LINES]]:
+    for number in range(1, window[0, _END_OF_LINES]):
+        line = window[number]
         header, end = header_at(line[_HEADER]), line[_TAKEN]
         start = line[_TAKEN] = _first_since(times_of(header), line[_START], end, since)
         holding_end = end
@@ -97,7 +99,8 @@ def reach_rows(window: Array, wanted: int, totals: Array) -> None:
     while window[0, COUNT] < wanted:
         # The stride grows over rows that have been removed, and shrinks where it takes too many.
         time, is_left = ALWAYS, False
-        for line in window[1 : window[0, _END_OF_LINES]]:
+        for number in range(1, window[0, _END_OF_LINES]):
+            line = window[number]
             if line[_START] < line[_TAKEN]:
                 entry = max(line[_TAKEN] - stride, line[_START])
                 time, is_left = max(time, times_of(header_at(line[_HEADER]))[entry]), True
@@ -116,7 +119,8 @@ def reach_rows(window: Array, wanted: int, totals: Array) -> None:
 def earliest_time(window: Array) -> int:
     """Return the time of the first row that the window could hold, or NEVER if there is none."""
     low, high = NEVER, window[0, _AT] + 1
-    for line in window[1 : window[0, _END_OF_LINES]]:
+    for number in range(1, window[0, _END_OF_LINES]):
+        line = window[number]
         low = min(low, times_of(header_at(line[_HEADER]))[line[_START]])
     if low == NEVER or _count_between(window, low, low + 1):
         return low
@@ -134,7 +138,8 @@ def earliest_time(window: Array) -> int:
 def _count_between(window: Array, since: int, before: int) -> int:
     """Count the rows with times from `since` to before `before`, in the window or not."""
     count = 0
-    for line in window[1 : window[0, _END_OF_LINES]]:
+    for number in range(1, window[0, _END_OF_LINES]):
+        line = window[number]
         header = header_at(line[_HEADER])
         end = _first_since(times_of(header), line[_START], line[_END], before)
         start = _first_since(times_of(header), line[_START], end, since)
