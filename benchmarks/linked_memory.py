@@ -35,7 +35,7 @@ def keeping(keep: str) -> Snapshot:
 def peaks(folder: ModelFolder, bodies: list[bytes], store: Path) -> list[list[str]]:
     """For each step: the most rows, resident memory and size of the store after any change."""
     found = []
-    with serving(folder, "--models", "history", store=f"sqlite:///{store}") as (port, pid):
+    with serving(folder, "--models", "default", store=f"sqlite:///{store}") as (port, pid):
         server, process = HTTPConnection("127.0.0.1", port), psutil.Process(pid)
         for body in bodies:
             post(server, "/v1/graph/changes", body)

@@ -1,5 +1,5 @@
-"""One `history` prediction on stack_travel over HTTP, beside `context` on ogbn-arxiv, and beside
-hand-made features from indexed SQL with LightGBM. Needs wrk and lightgbm."""
+"""One prediction of the default student on stack_travel over HTTP, beside `context` on ogbn-arxiv,
+and beside hand-made features from indexed SQL with LightGBM. Needs wrk."""
 
 import json
 import sqlite3
@@ -70,15 +70,15 @@ def hand_made(database: Database) -> Callable[[tuple[int, float]], object]:
 
 
 def in_process(page: Page, folder: ModelFolder, database: Database, test: pd.DataFrame) -> None:
-    view, scorer = first_view(folder), Scorer(folder.current(), ["history"])
+    view, scorer = first_view(folder), Scorer(folder.current(), ["default"])
 
     def ours(example: tuple[int, float]) -> None:
         scorer.predict(view, PredictRequest(nodes=[example[0]], at=round(example[1] * DAY)))
 
-    contestants = {"`history`": ours, "Indexed SQL and LightGBM": hand_made(database)}
+    contestants = {f"`{scorer.default}`": ours, "Indexed SQL and LightGBM": hand_made(database)}
     examples = [*test[["id", "t"]].itertuples(index=False)]
     seconds = race(contestants, (examples[turn::40] for turn in range(20)))
-    peer, rows = np.median(seconds["`history`"]), []
+    peer, rows = np.median(seconds[f"`{scorer.default}`"]), []
     for name, each in seconds.items():
         median, tail = np.percentile(each, [50, 99])
         rows.append([name, duration(median), f"{median / peer:.2f}", duration(tail)])
@@ -89,13 +89,14 @@ def in_process(page: Page, folder: ModelFolder, database: Database, test: pd.Dat
 
 def served(page: Page, folder: ModelFolder, plain_folder: ModelFolder, test: pd.DataFrame) -> None:
     view, nodes = first_view(folder), stored_nodes(plain_view(plain_folder), random)
+    student = folder.current().manifest.default_model
     with (
         serving(plain_folder, "--models", "context") as plain,
-        serving(folder, "--models", "history") as linked,
+        serving(folder, "--models", "default") as linked,
     ):
         cases = {
             "`context` on ogbn-arxiv": (plain, bodies(nodes)),
-            "`history` on stack_travel": (linked, [*questions(view, test, assume=False)]),
+            f"`{student}` on stack_travel": (linked, [*questions(view, test, assume=False)]),
             "The same, with one assumed row": (linked, [*questions(view, test, assume=True)]),
         }
         for (port, _), asked in cases.values():

@@ -1,6 +1,7 @@
 """One writer sends batches of rows over HTTP, with compactions. Needs redis-server.
 
-The folder is one of `fewhop train --dataset payments`.
+After each batch it asks the default student for a prediction, which needs the
+indexes of every row so far. The folder is one of `fewhop train --dataset payments`.
 """
 
 import json
@@ -37,6 +38,11 @@ def insert(database: sqlite3.Connection, body: bytes) -> None:
             database.executemany(f"INSERT INTO {name} VALUES (?, ?, ?, ?)", values)
 
 
+def write_and_ask(server: HTTPConnection, node: str, body: bytes) -> None:
+    version = post(server, "/v1/graph/changes", body)["graph_version"]
+    post(server, "/v1/predict", {"nodes": [node], "min_graph_version": version})
+
+
 def timed(write: Callable[[bytes], object], bodies: list[bytes]) -> np.ndarray:
     """The seconds of each batch, which follow each other with no pause."""
     ends = [time.perf_counter()]
@@ -50,6 +56,7 @@ def main() -> None:
     given, seconds = folder_parser(__doc__).parse_args(), {}
     view = first_view(given.folder)
     bodies = list(changes(view, ROWS))
+    node = json.loads(bodies[0])["upsert_rows"]["payments"][0]["payer"]
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(sqlite3.connect(f"{scratch}/rows")) as db,
@@ -61,10 +68,10 @@ def main() -> None:
     with listening("redis-server", *DURABLE_REDIS) as (redis, _):
         stores = {"SQLite": "sqlite:///store.sqlite", "Redis": f"redis://127.0.0.1:{redis}"}
         for name, url in stores.items():
-            with serving(given.folder, "--models", "history", store=url) as (port, _):
+            with serving(given.folder, "--models", "default", store=url) as (port, _):
                 server = HTTPConnection("127.0.0.1", port)
-                write = partial(post, server, "/v1/graph/changes")
-                write({})  # which waits for the server to be ready
+                write = partial(write_and_ask, server, node)
+                write(b"{}")  # which waits for the server to be ready
                 seconds[f"fewhop on {name}"] = timed(write, bodies)
                 server.request("GET", "/v1/graph")
                 assert json.load(server.getresponse())["nodes"] == view.size[0] + ROWS
