@@ -39,7 +39,6 @@ def evaluate(
     labels: Annotated[
         Path | None, Option(metavar="FILE", help=f"{_LABELS} A task that has a query needs none.")
     ] = None,
-    task: Task = None,
     decisions: _Decisions = None,
     id_column: _Id = None,
     label: _Label = None,
@@ -51,6 +50,7 @@ def evaluate(
     page: Annotated[
         Path | None, Option("--html", metavar="FILE", help="Write a page with plots too.")
     ] = None,
+    task: Task = None,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
@@ -102,7 +102,6 @@ def threshold(
     labels: Annotated[
         Path | None, Option(metavar="FILE", help=f"{_LABELS} By default, the validation nodes.")
     ] = None,
-    task: Task = None,
     decisions: _Decisions = None,
     id_column: _Id = None,
     label: _Label = None,
@@ -112,6 +111,7 @@ def threshold(
         str | None, Option(metavar="CLASS", help="By default the release's, or the rarer of two.")
     ] = None,
     promote: Annotated[bool, Option(help="With --no-promote, it is only written.")] = True,
+    task: Task = None,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
