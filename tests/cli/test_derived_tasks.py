@@ -127,6 +127,30 @@ def test_what_cannot_go_into_the_folder_is_refused_before_training(folder, graph
         train(Dataset.from_graph(graph()), folder)
 
 
+def test_first_release_of_an_imported_task_comes_from_a_refresh(folder, tmp_path):
+    task = {"table": "accounts", "events": "logins", "target": "count(*)", "horizon": "7d"}
+    graph = {"tables": {"accounts": {}}, "tasks": {"visits": task}}
+    (tmp_path / "graph.toml").write_text(tomlkit.dumps(graph))
+    (tmp_path / "quick.toml").write_text(tomlkit.dumps(CONFIG))
+    run("graph", "import", folder, "--graph", tmp_path / "graph.toml")
+    found = as_json("refresh", folder, "--task", "visits", "--config", tmp_path / "quick.toml")
+    assert (found["outcome"], found["current_release"]) == ("promoted", None)
+    assert run("predict", folder, "a1500", "--task", "visits").startswith("id,value,low,high\n")
+
+
+def test_erasure_takes_a_value_out_of_the_classes_that_a_query_made_of_it(tmp_path):
+    """Only one account has the country XX, and it is often paid."""
+    graph = until_the_cut(target="last(payee.country)", metric="accuracy")
+    accounts = graph["tables"]["accounts"]["file"].copy()
+    accounts.loc[accounts.account_id == "a1000", "country"] = "XX"
+    graph["tables"]["accounts"]["file"] = accounts
+    folder = ModelFolder.at(tmp_path / "model")
+    train(Dataset.from_graph(graph), folder.path, config=CONFIG, epochs=1)
+    assert "XX" in folder.current().manifest.classes
+    run("erase", folder.path, "a1000", "--yes")
+    assert {"XX", "DE"} & {*folder.current().manifest.classes} == {"DE"}
+
+
 def test_setting_of_one_task_needs_its_name(tmp_path):
     graph = generate_payments(300)
     graph["tasks"] |= DERIVED_TASKS

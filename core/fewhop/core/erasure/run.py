@@ -99,7 +99,7 @@ class Job:
         for view in views:
             snapshot = view.compacted()
             found |= find_ids(snapshot, self._keys)
-            classes.update(_classes(snapshot))
+            classes.update(_classes(snapshot, [*self._ids, *found.values()]))
         erasure = Erasure.of(self._keys, stored_keys=found)
         all_spellings = list(dict.fromkeys((*self._ids, *found.values())))
         left = reduce(or_, (Census.of(erasure.applied(view).compacted()) for view in views))
@@ -247,7 +247,9 @@ def _stores_of(folder: ModelFolder, url: str | None) -> Iterator[Store]:
         yield open_store(None, folder)
 
 
-def _classes(snapshot: Snapshot) -> Iterator[str]:
-    """Yield the classes that some label has."""
+def _classes(snapshot: Snapshot, ids: Iterable[str]) -> Iterator[str]:
+    """Yield the classes that some label has, or that a query could make of the rows or `ids`."""
     for task in snapshot.schema.tasks:
         yield from common_classes(snapshot.examples(task))
+    if any(task.query and task.kind == "classification" for task in snapshot.schema.tasks.values()):
+        yield from {*Census.of(snapshot).values, *ids} - {"0", "1"}  # Those two stand for booleans.

@@ -24,8 +24,9 @@ from urllib.parse import quote, unquote
 
 from fewhop.core.errors import FewhopError, flag, listed, quoted
 from fewhop.core.files import NEXT, cache_directory, in_place, locked, replaced, sha256, staged
+from fewhop.core.graph.growth import are_one_graph, with_tasks_of
 from fewhop.core.graph.snapshot import Snapshot
-from fewhop.core.graph.snapshot_file import read_erased, read_header, write_snapshot
+from fewhop.core.graph.snapshot_file import read_erased, read_header, read_snapshot, write_snapshot
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.release import MANIFEST, Release, write_files
 from fewhop.core.releases.tasks import FIRST, first_task, key_of
@@ -225,18 +226,39 @@ class ModelFolder:
     # Adding releases
 
     def check_accepts(self, snapshot: Snapshot) -> None:
-        """Raise unless a release trained on `snapshot` can be added here."""
+        """Raise unless a release trained on `snapshot` can be added here. It may have new tasks."""
         self.check_writable()
         if self.snapshot_path.exists():
-            if read_header(self.snapshot_path).fingerprint != snapshot.fingerprint:
-                raise FewhopError(
-                    f"{self.path} holds another graph: its nodes, edges, features or labels differ "
-                    "from this dataset's. Train into a new folder.",
-                    "wrong_graph",
-                )
+            if not self._holds(snapshot):
+                self._check_same_graph(snapshot)
         elif not _is_empty(self.path):
             raise FewhopError(
                 f"{self.path} is neither empty nor a model folder. Train into a new folder."
+            )
+
+    def _holds(self, snapshot: Snapshot) -> bool:
+        """Say whether the first graph is this very one, with the same tasks."""
+        return read_header(self.snapshot_path).fingerprint == snapshot.fingerprint
+
+    def _check_same_graph(self, snapshot: Snapshot) -> None:
+        own = read_snapshot(self.snapshot_path)
+        for name, task in snapshot.schema.whole.tasks.items():
+            query = own.schema.tasks.get(name, task).query
+            if (
+                query
+                and task.query
+                and query != task.query.model_copy(update={"origin": query.origin})
+            ):
+                raise FewhopError(
+                    f"{self.path} has another task named {quoted(name)}. Give the changed task a "
+                    "new name, or train into a new folder.",
+                    "wrong_graph",
+                )
+        if not are_one_graph(own, snapshot):
+            raise FewhopError(
+                f"{self.path} holds another graph: its nodes, edges, features or labels differ "
+                "from this dataset's. Train into a new folder.",
+                "wrong_graph",
             )
 
     def add_release(self, snapshot: Snapshot, write: Writer) -> int:
@@ -254,9 +276,13 @@ class ModelFolder:
                         return ModelFolder(draft).add_release(snapshot, write)
         with locked(self.path):
             self.check_accepts(snapshot)
-            if self.snapshot_path.exists():
-                return self.for_task(snapshot.schema.task().name)._add(write)
-            return self._fill_empty_folder(snapshot, write)
+            if not self.snapshot_path.exists():
+                return self._fill_empty_folder(snapshot, write)
+            if not self._holds(snapshot):
+                own = read_snapshot(self.snapshot_path)
+                if (grown := with_tasks_of(own, snapshot)) is not own:
+                    write_snapshot(grown, self.graph_id(), self.snapshot_path)
+            return self.for_task(snapshot.schema.task().name)._add(write)
 
     def add(self, write: Writer, numbering: Numbering | None = None) -> int:
         """Add a release that was trained on the live graph, and return its number.

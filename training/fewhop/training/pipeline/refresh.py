@@ -94,6 +94,11 @@ def refresh(
             holdout=0,
             written=0,
         )
+        if unfilled := live.schema.whole.unfilled:
+            reason = (
+                f"An import is still adding {listed(unfilled)}. Let it finish, or run it again."
+            )
+            return result("inconclusive", Judgement("inconclusive", reason))
         try:
             split = with_holdout(live, holdout_size(live, learnt))
             held, written = holdout(split, live, learnt)

@@ -28,6 +28,7 @@ from fewhop.training.data.splits import EvalData, make_splits
 from fewhop.training.engine import distributed
 from fewhop.training.engine.tuning import tuned
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
+from fewhop.training.pipeline.new_tasks import add_release, check_accepts
 from fewhop.training.pipeline.recipes import Recipe, recipe_for
 from fewhop.training.pipeline.refit import refitted
 from fewhop.training.pipeline.results import Results
@@ -117,7 +118,7 @@ def _prepared(dataset: Dataset, folder: ModelFolder) -> Dataset:
     dataset = without_erased(dataset, folder.erased())
     if problem := split_problem(dataset.snapshot):
         raise FewhopError(problem, "too_few_labels")
-    folder.check_accepts(dataset.snapshot)
+    check_accepts(folder, dataset.snapshot)
     warnings = list(dataset.warnings)
     snapshot = sampled(dataset.snapshot, warnings.append)
     return replace(dataset, snapshot=snapshot, warnings=tuple(warnings))
@@ -128,7 +129,7 @@ def _run(dataset: Dataset, folder: ModelFolder, settings: Settings, brought: Any
 
     def released() -> Report:
         results = run.scored()
-        number = folder.add_release(dataset.snapshot, partial(results.write, dataset.name))
+        number = add_release(folder, dataset.snapshot, partial(results.write, dataset.name))
         run.remove_checkpoints()
         return results.report(dataset.name, number)
 

@@ -16,7 +16,6 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import LabelContent
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
-from fewhop.core.schema.additions import MAX_CLASSES
 from fewhop.core.schema.labels import number_codes
 from fewhop.core.schema.task import Split
 from fewhop.training.data.queries.events import BATCH, EventReader, Events
@@ -24,7 +23,7 @@ from fewhop.training.data.queries.expressions import Rows, Sandbox
 from fewhop.training.data.queries.plan import plan_query
 from fewhop.training.data.queries.timelines import expanded
 
-MAX_EXAMPLES = 50_000_000
+MAX_EXAMPLES, MAX_CLASSES = 50_000_000, 1_000
 MAX_EVENTS_READ = 2_000_000_000
 """An event is read once for each example in whose window it lies."""
 _LARGEST_LABEL = float(np.finfo(np.float32).max)
@@ -54,7 +53,11 @@ class Derivation:
     def of_active_rows(self) -> LabelContent:
         """Return the label of each row at each time at which it is active."""
         first, end = self._active_ranges()
-        check_count(int((end - first).sum()))
+        if (count := int((end - first).sum())) > MAX_EXAMPLES:
+            raise FewhopError(
+                f"every: it makes {count:,} examples, and the limit is {MAX_EXAMPLES:,}. Raise "
+                "every, or lower active."
+            )
         return self._labels(expanded(first, end)[1])
 
     def of_rows(self, rows: Array, times: Array) -> LabelContent:
@@ -140,15 +143,6 @@ class Derivation:
             chosen = chosen[np.argsort(reader.times(events[chosen]), kind="stable")]
             repeats, examples = expanded(first[chosen].clip(start), end[chosen].clip(max=stop))
             yield reader.rows(events, chosen[repeats], self._plan.target, groups=examples - start)
-
-
-def check_count(examples: int) -> None:
-    """Refuse a query that would make more examples than memory may hold."""
-    if examples > MAX_EXAMPLES:
-        raise FewhopError(
-            f"every: it makes {examples:,} examples or more, and the limit is {MAX_EXAMPLES:,}. "
-            "Raise every, or lower active."
-        )
 
 
 def _batch_bounds(counted: list[_Counted], num_examples: int) -> list[int]:
