@@ -147,7 +147,7 @@ def test_erasure_takes_a_value_out_of_the_classes_that_a_query_made_of_it(tmp_pa
     folder = ModelFolder.at(tmp_path / "model")
     train(Dataset.from_graph(graph), folder.path, config=CONFIG, epochs=1)
     assert "XX" in folder.current().manifest.classes
-    run("erase", folder.path, "a1000", "--yes")
+    run("erase", folder.path, "a1000")
     assert {"XX", "DE"} & {*folder.current().manifest.classes} == {"DE"}
 
 
