@@ -7,17 +7,21 @@ import pandas as pd
 import pytest
 import tomlkit
 from sklearn.metrics import roc_auc_score
+from typer.testing import CliRunner
 
+from fewhop.cli.main import app
 from fewhop.core import FewhopError
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import Dataset, train
 from fewhop.training.data.sources.public.payments import DERIVED_TASKS, generate_payments
+from fewhop.training.pipeline import refresh
 from support.apps import App
 from support.commands import run
 from support.fixtures import once
 from support.linked import QUICK
 from support.payments import frames
 from support.replicas import replica_of, write
+from support.tasks import TASKS
 
 CONFIG = QUICK | {"students": ["history"]}
 CUT, HORIZON = pd.Timestamp("2025-09-01"), pd.Timedelta(days=14)
@@ -25,10 +29,12 @@ TIMES = {"accounts": "signup_at", "logins": "at", "payments": "at"}
 
 
 def until_the_cut(**keys):
+    """Only the account a1000 has the country XX, and it is often paid."""
     graph = generate_payments(1500) | {"tasks": {"dormant": DERIVED_TASKS["dormant"] | keys}}
     for name, column in TIMES.items():
         rows = frames()[name]
-        graph["tables"][name]["file"] = rows[rows[column] < CUT]
+        graph["tables"][name]["file"] = rows[rows[column] < CUT].copy()
+    graph["tables"]["accounts"]["file"].loc[0, "country"] = "XX"
     return graph
 
 
@@ -77,8 +83,10 @@ def test_logged_decisions_are_judged_by_the_window_after_their_own_time(folder, 
     recent = frames()["payments"].query("at > '2025-10-01'")[::12]
     asked = [(row.payer, row.at + pd.Timedelta(hours=5)) for row in recent.itertuples()]
     asked.append(("a1000", pd.Timestamp("2025-10-20")))  # It has long stopped paying.
-    with App(folder, decision_log=tmp_path / "log") as app:
-        replies = [app.post("/v1/predict", {"nodes": [each], "at": str(at)}) for each, at in asked]
+    with App(folder, decision_log=tmp_path / "log") as server:
+        replies = [
+            server.post("/v1/predict", {"nodes": [each], "at": str(at)}) for each, at in asked
+        ]
     newest = max(frames()[name][column].max() for name, column in TIMES.items())
     judged = [
         (not pays(account, at, at + HORIZON), reply["predictions"][0]["scores"]["1"])
@@ -100,17 +108,22 @@ def test_refresh_learns_from_the_windows_that_have_ended_since(folder):
     assert as_json("refresh", folder)["outcome"] == "unchanged"
 
 
-def test_task_is_added_to_a_folder_that_holds_the_same_tables(linked, tmp_path):
-    folder = shutil.copytree(linked, tmp_path / "model")
-    write(
-        replica_of(folder),
-        upsert_rows={"accounts": [{"account_id": "new", "signup_at": "2026-01-01"}]},
-    )
-    graph = generate_payments(1500)
-    graph["tasks"] |= DERIVED_TASKS
-    assert train(Dataset.from_graph(graph, "dormant"), folder, config=CONFIG).release == 1
-    for task in ("fraud", "dormant"):
+def test_task_is_added_to_a_live_folder_and_an_erasure_reaches_its_classes(folder):
+    new = {"account_id": "new", "signup_at": "2025-09-01"}
+    write(replica_of(folder), upsert_rows={"accounts": [new]})
+    graph = until_the_cut()
+    graph["tasks"]["country"] = graph["tasks"]["dormant"] | {
+        "target": "last(payee.country)",
+        "metric": "accuracy",
+    }
+    assert train(Dataset.from_graph(graph, "country"), folder, config=CONFIG, epochs=1).release == 1
+    for task in ("dormant", "country"):
         assert run("predict", folder, "new", "--task", task).startswith("id,label,confidence\nnew,")
+
+    releases = ModelFolder(folder).for_task("country")
+    assert "XX" in releases.current().manifest.classes
+    run("erase", folder, "a1000")
+    assert {"XX", "DE"} & {*releases.current().manifest.classes} == {"DE"}
 
 
 @pytest.mark.parametrize(
@@ -129,7 +142,7 @@ def test_what_cannot_go_into_the_folder_is_refused_before_training(folder, graph
 
 def test_first_release_of_an_imported_task_comes_from_a_refresh(folder, tmp_path):
     task = {"table": "accounts", "events": "logins", "target": "count(*)", "horizon": "7d"}
-    graph = {"tables": {"accounts": {}}, "tasks": {"visits": task}}
+    graph = {"tables": {"accounts": {}}, "tasks": {"visits": task | {"active": "2d"}}}
     (tmp_path / "graph.toml").write_text(tomlkit.dumps(graph))
     (tmp_path / "quick.toml").write_text(tomlkit.dumps(CONFIG))
     run("graph", "import", folder, "--graph", tmp_path / "graph.toml")
@@ -138,17 +151,13 @@ def test_first_release_of_an_imported_task_comes_from_a_refresh(folder, tmp_path
     assert run("predict", folder, "a1500", "--task", "visits").startswith("id,value,low,high\n")
 
 
-def test_erasure_takes_a_value_out_of_the_classes_that_a_query_made_of_it(tmp_path):
-    """Only one account has the country XX, and it is often paid."""
-    graph = until_the_cut(target="last(payee.country)", metric="accuracy")
-    accounts = graph["tables"]["accounts"]["file"].copy()
-    accounts.loc[accounts.account_id == "a1000", "country"] = "XX"
-    graph["tables"]["accounts"]["file"] = accounts
-    folder = ModelFolder.at(tmp_path / "model")
-    train(Dataset.from_graph(graph), folder.path, config=CONFIG, epochs=1)
-    assert "XX" in folder.current().manifest.classes
-    run("erase", folder.path, "a1000")
-    assert {"XX", "DE"} & {*folder.current().manifest.classes} == {"DE"}
+def test_refresh_that_names_no_task_does_each(three_tasks, tmp_path, monkeypatch):
+    """No holdout is large enough here, which spares the training."""
+    monkeypatch.setattr(refresh, "FEWEST_LABELS", 10**6)
+    folder = shutil.copytree(three_tasks, tmp_path / "three")
+    result = CliRunner().invoke(app, ["refresh", str(folder), "--json"], catch_exceptions=False)
+    outcomes = {name: each["outcome"] for name, each in json.loads(result.stdout)["tasks"].items()}
+    assert (result.exit_code, outcomes) == (4, dict.fromkeys(TASKS, "inconclusive"))
 
 
 def test_setting_of_one_task_needs_its_name(tmp_path):

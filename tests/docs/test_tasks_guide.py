@@ -30,7 +30,7 @@ def test_three_commands_and_a_short_edit_serve_churn_and_spend(
 ):
     monkeypatch.chdir(tmp_path)
     write_cut(data_dir / "online_retail")
-    (tmp_path / "quick.toml").write_text(tomlkit.dumps(QUICK))
+    (tmp_path / "quick.toml").write_text(tomlkit.dumps(QUICK | {"students": ["features"]}))
     (edit,) = re.findall(r"```toml\n(.*?)```", GUIDE.read_text(), re.DOTALL)
     assert len(edit.splitlines()) < 15
     commands = [(shlex.split(command)[1:], shown) for command, shown in steps(GUIDE)]

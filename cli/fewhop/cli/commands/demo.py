@@ -8,7 +8,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -79,6 +79,8 @@ def demo(
         report = train(dataset, folder.path, config=config)
         print(tables(report))
         tasks = list(dataset.snapshot.schema.tasks)
+        if len(tasks) > 1:
+            settings = Settings(no_key=no_key, default_task=tasks[0])
         if is_payments and "fraud" in tasks:
             requests = _on_payments(tasks)
         else:
@@ -120,9 +122,7 @@ def _on_payments(tasks: list[str]) -> "Tour":
     from fewhop.training.data.sources.public.payments import next_rows
 
     login, payment = next_rows()
-    before: dict[str, Any] = {"nodes": [payment["payer"]], "at": "2026-01-01 00:00"}
-    if len(tasks) > 1:
-        before = {"task": "fraud", **before}
+    before = {"nodes": [payment["payer"]], "at": "2026-01-01 00:00"}
     after, waiting = before | {"at": payment["at"]}, {"upsert_rows": {"payments": [payment]}}
     tour: Tour = {
         "The newest account, as of midnight": (PREDICT, before),

@@ -1,17 +1,24 @@
 """fewhop refresh"""
 
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic_core import to_json
 from typer import Exit, Option
 
 from fewhop.cli.commands.train import table
-from fewhop.cli.options import Folder, Json, Store, Task
+from fewhop.cli.options import Folder, Json, Store
 from fewhop.core.inference.tasks import scale_of, shown
 from fewhop.core.inference.tasks.base import Scale
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training.settings import from_options, merged, read_config
+
+if TYPE_CHECKING:
+    from fewhop.training.pipeline.refresh import Refreshed
 
 _STATUSES = {
     "promoted": 0,
@@ -26,7 +33,7 @@ _STATUSES = {
 
 def refresh(
     folder: Folder,
-    task: Task = None,
+    task: Annotated[str | None, Option(metavar="NAME", help="By default, each in turn.")] = None,
     store: Store = None,
     promote: Annotated[
         bool, Option(help="With --no-promote, the release is only written and judged.")
@@ -54,7 +61,7 @@ def refresh(
 
     Settings that are not given here are those that the current release was given. The exit status
     is 0 if it passed, 3 if it is worse, the graph has a leak or the current release is held, and 4
-    if there are too few labels to tell.
+    if there are too few labels to tell. Among several tasks, 3 goes before 4, and 4 before 0.
     """
     from fewhop.training.pipeline import refresh as refreshing
 
@@ -68,35 +75,49 @@ def refresh(
         }
     )
     overrides = merged(read_config(config) if config else {}, given)
-    result = refreshing.refresh(
-        ModelFolder.at(folder),
+    place = ModelFolder.at(folder)
+    run = partial(
+        refreshing.refresh,
+        place,
         store,
         overrides,
         margin=margin,
         promote=promote,
         allow=allow or (),
-        task=task,
     )
-    judgement, report = result.judgement, result.report
-    if as_json:
-        print(to_json(result, indent=1).decode())
+    with closing(Catalog.open(place, store)) as catalog:
+        names = [] if task else catalog.all.tasks()
+    if len(names) < 2:
+        result = run(task=task)
+        print(to_json(result, indent=1).decode() if as_json else "\n".join(_lines(result)))
         raise Exit(_STATUSES[result.outcome])
+    results = {}
+    for name in names:
+        results[name] = run(task=name)
+        if not as_json:
+            print(f"Task {name}", *_lines(results[name]), "", sep="\n", flush=True)
+    if as_json:
+        print(to_json({"tasks": results}, indent=1).decode())
+    raise Exit(min(filter(None, (_STATUSES[each.outcome] for each in results.values())), default=0))
+
+
+def _lines(result: "Refreshed") -> Iterator[str]:
+    judgement, report = result.judgement, result.report
     if report:
-        print(table(report))
+        yield table(report)
     if report and judgement.bounds:
         new, current = (shown(report.metric, each) for each in (judgement.new, judgement.current))
         low, high = judgement.bounds
         gain = f"{100 * low:+.1f} and {100 * high:+.1f} points"
         if scale_of(report.metric) is not Scale.SHARE:
             gain = f"{shown(report.metric, low)} and {shown(report.metric, high)}"
-        print(
+        yield (
             f"On the holdout of {result.holdout:,} labels ({result.written:,} written), "
             f"release {report.release} has {report.metric} {new}, and "
             f"release {result.current_release} has {current}. "
             f"The gain lies between {gain}."
         )
-    print(("Inconclusive. " if result.outcome == "inconclusive" else "") + judgement.reason)
+    yield ("Inconclusive. " if result.outcome == "inconclusive" else "") + judgement.reason
     if report:
         fate = "is now current" if result.outcome == "promoted" else "is kept, and was not promoted"
-        print(f"Release {report.release} {fate}.")
-    raise Exit(_STATUSES[result.outcome])
+        yield f"Release {report.release} {fate}."

@@ -50,9 +50,10 @@ class Sources:
         """
         folder = catalog.folder
         log = self.decisions and LogFolder.open(self.decisions, current.manifest.graph_id)
-        if log and self.labels and folder.exists:  # Then any version of the graph will do.
+        view = None
+        if log and self.labels and folder.exists:  # Then any graph will do that has the task.
             view = view_of(read_snapshot(folder.snapshot_path))
-        else:
+        if view is None or catalog.task not in view.schema.tasks:
             replica = open_replica(folder, self.store)
             with closing(replica.store):
                 view = replica.view
