@@ -10,10 +10,12 @@ import numpy as np
 from fewhop.core.errors import FewhopError
 from fewhop.core.files import staged_privately
 from fewhop.core.inference.bulk import Columns
+from fewhop.core.jit import Array
 
 _FORMULA = re.compile(r"(?![-+]?\d*\.?\d+\Z)[-+=@\t\r]")
 # More than the csv module quotes: a spreadsheet may also end a cell at a ; a tab or a lone CR.
 _QUOTED = re.compile(r'[",;\t\r\n]')
+_FLOAT32 = "%.7g"
 
 
 def check_out(out: Path) -> None:
@@ -48,11 +50,18 @@ def write_csv(parts: Iterable[Columns], file: TextIO, raw: bool) -> None:
         if number == 0:
             file.write(",".join(map(cell, columns)) + "\n")
         formats, cells = [], []
-        for values in columns.values():
-            formats.append("%.7g" if values.dtype == np.float32 else "%s")
+        for values in map(_with_empty_gaps, columns.values()):
+            formats.append(_FLOAT32 if values.dtype == np.float32 else "%s")
             cells.append(map(cell, values) if values.dtype == object else values.tolist())
         line = ",".join(formats) + "\n"
         file.writelines(line % row for row in zip(*cells, strict=True))
+
+
+def _with_empty_gaps(values: Array) -> Array:
+    """Return numbers as text if any is NaN, with an empty cell for each of those."""
+    if values.dtype != np.float32 or not (gaps := np.isnan(values)).any():
+        return values
+    return np.where(gaps, "", np.char.mod(_FLOAT32, values))
 
 
 def _flattened(part: Columns) -> Columns:

@@ -1,28 +1,38 @@
 """Predictions inside the caller's own process."""
 
+import logging
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Self
 
+from fewhop.core.graph.layouts import TableView
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.bulk import Bulk
 from fewhop.core.inference.cascade import Cascade
+from fewhop.core.inference.feature_values import seeds_of
 from fewhop.core.inference.messages import (
     Nodes,
     PredictRequest,
     Reply,
+    When,
     as_list,
     parsed,
 )
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.warm_up import build_indexes
+from fewhop.core.jit import Array
 from fewhop.core.releases.by_task import ByTask
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.follower import Follower
 from fewhop.core.replica.replica import WAIT_SECONDS, Replica
 from fewhop.core.replica.startup import open_replica
+
+log = logging.getLogger(__name__)
 
 
 class Predictor:
@@ -40,6 +50,8 @@ class Predictor:
                 moved.notify_all()
 
         replica.listeners.append(notify)
+        for task, scorer in scorers.loaded.items():
+            replica.keep_prepared(task, partial(build_indexes, scorer))
         self._finalizer = weakref.finalize(self, _stop, Follower(replica), replica)
 
     @classmethod
@@ -81,6 +93,27 @@ class Predictor:
             with self._moved:
                 self._moved.wait_for(lambda: replica.view.version >= wanted, WAIT_SECONDS)
         return self._answer(replica.view_from(wanted), request, model)
+
+    def features(
+        self,
+        nodes: Iterable[str | int],
+        *,
+        at: When | Iterable[When] = None,
+        task: str | None = None,
+    ) -> dict[str, Array]:
+        """Return the named features of some rows of linked tables, for a model of your own.
+
+        Each feature's name has a float32 array, with NaN where it is missing. `at` is one time, or
+        one for each of `nodes`, and by default now. Raises FewhopError.
+        """
+        scorer = self._scorers.get(task)
+        reader, view = scorer.feature_reader, scorer.view_of(self._replica.view)
+        ids = as_list(nodes, "nodes")
+        times = [at] * len(ids) if isinstance(at, str) or not isinstance(at, Iterable) else [*at]
+        seeds = seeds_of(view.as_layout(TableView), ids, times)
+        for warning in Bulk(scorer, view).warnings(seeds):
+            log.warning(warning)
+        return reader.columns(view, seeds)
 
     def _answer(self, view: GraphView, request: PredictRequest, model: str | None) -> Reply:
         predict = self._scorers.get(request.task).predict

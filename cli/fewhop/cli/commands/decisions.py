@@ -71,6 +71,10 @@ def _evidence(explanation: dict[str, Any]) -> list[str]:
     if attention := explanation.get("attention"):
         weights = ", ".join(f"{branch} {weight:.0%}" for branch, weight in attention.items())
         found.append(f"  Attention: {weights}")
+    for feature in explanation.get("features", ()):
+        value, typical = (_number(feature[each]) for each in ("value", "typical"))
+        effect = f"effect {feature['effect']:+.3g}"
+        found.append(f"  {_text(feature['name'])} is {value}, typically {typical}, {effect}")
     for other in explanation.get("neighbors", ()):
         what = _text(other["id"])
         if "table" in other:
@@ -79,6 +83,10 @@ def _evidence(explanation: dict[str, Any]) -> list[str]:
         label = "" if other["label"] is None else f", labelled {_text(other['label'])}"
         found.append(f"  {other['weight']:4.0%}  {what}{label}")
     return found
+
+
+def _number(value: float | None) -> str:
+    return "missing" if value is None else f"{value:g}"
 
 
 def _text(value: object) -> str:

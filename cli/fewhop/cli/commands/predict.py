@@ -52,6 +52,9 @@ def predict(
     ] = False,
     scores: Annotated[bool, Option("--scores", help="Add each class's score.")] = False,
     embeddings: Annotated[bool, Option("--embeddings", help="Add each node's embedding.")] = False,
+    features: Annotated[
+        bool, Option("--features", help="For linked tables: add each named feature's value.")
+    ] = False,
     out: Annotated[
         Path | None,
         Option(metavar="FILE", help="A .csv or .parquet file, with the release and graph version."),
@@ -86,6 +89,8 @@ def predict(
         if timed and at in (None, "now"):
             moment = view.as_layout(TableView).present()
         bulk = Bulk(scorer, view, scores=scores, embeddings=embeddings, times=timed and bool(out))
+        if features:
+            bulk = replace(bulk, features=scorer.feature_reader)
         if source:
             from fewhop.training.data.dataset.batches import listed_ids
 

@@ -121,9 +121,12 @@ class Erased:
         found = lines.decoded(content, source)
         first, task = found[0], lines.task_of(found[0], self.schema)
         kept = [line for line in found if not self.has(line["id"], task)]
-        explained = [self._explain_without(line) for line in kept if line.get("explanation")]
         sent = from_json(first["request"])
         request = self.request(before := parsed(PredictRequest, sent), task)
+        was_assumed = request.assume is not before.assume
+        explained = [
+            self._explain_without(line, was_assumed) for line in kept if line.get("explanation")
+        ]
         if request is before and not any(explained):
             return content
         if request is not before:
@@ -176,11 +179,13 @@ class Erased:
                 kept.append(item)
         return kept
 
-    def _explain_without(self, line: lines.Line) -> bool:
+    def _explain_without(self, line: lines.Line, was_assumed: bool) -> bool:
+        """Where an erased row had a part in an answer, its cells may be the features' values."""
         explanation = orjson.loads(line["explanation"])
         kept = list(filter(None, map(self._neighbor, explanation["neighbors"])))
-        if changed := bool(kept != explanation["neighbors"]):
-            line["explanation"] = orjson.dumps(explanation | {"neighbors": kept}).decode()
+        if changed := was_assumed or bool(kept != explanation["neighbors"]):
+            left = {"neighbors": kept, "features": []}
+            line["explanation"] = orjson.dumps(explanation | left).decode()
         return changed
 
     def _neighbor(self, neighbor: Mapping[str, Any]) -> Mapping[str, Any] | None:

@@ -1,4 +1,4 @@
-"""Takes erased values out of the releases that a decision log keeps, and out of its scores."""
+"""Takes erased values out of the releases that a decision log keeps, and out of its lines."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -8,6 +8,7 @@ import orjson
 from fewhop.core.decisions import lines
 from fewhop.core.decisions.erasure import replace_file
 from fewhop.core.decisions.folder import LogFolder
+from fewhop.core.encoders.temporal.features.names import with_values
 from fewhop.core.files import NEXT, in_place, replaced
 from fewhop.core.graph.census import Census
 from fewhop.core.releases.bundle import files_of
@@ -18,7 +19,7 @@ from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.vocabulary import alias
 
 Hidden = Mapping[ReleaseId, Collection[str]]
-"""For each release, the aliases of the classes that have lost their names."""
+"""For each release, the aliases that its classes and its features have in place of values."""
 
 
 def redact(folder: LogFolder, schema: GraphSchema, census: Census, hidden: Hidden) -> None:
@@ -43,16 +44,25 @@ def redact(folder: LogFolder, schema: GraphSchema, census: Census, hidden: Hidde
 
 
 def with_aliases(content: bytes, schema: GraphSchema, hidden: Hidden, source: Path) -> bytes:
-    """Return the same lines, with the hidden classes under their aliases."""
+    """Return the same lines, with the hidden values under their aliases."""
 
     def shown(name: str) -> str:
         return alias(name) if alias(name) in aliases else name
 
     found = lines.decoded(content[: content.rfind(b"\n") + 1], source)
     first = next(iter(schema.whole.tasks))
+    tables = schema.whole.writable.values()
+    sets = {field.name for table in tables for field in table.features.set_fields}
     for line in found:
         release = ReleaseId(key_of(lines.task_of(line, schema), first), line["release"])
         if aliases := hidden.get(release, ()):
+            if "explanation" in line:
+                explanation = orjson.loads(line["explanation"])
+                for feature in explanation.get("features", ()):
+                    feature["name"] = with_values(feature["name"], shown, sets)
+                line["explanation"] = orjson.dumps(explanation).decode()
+            if "scores" not in line:
+                continue
             line["scores"] = {shown(name): score for name, score in line["scores"].items()}
             if "labels" in line:
                 line["labels"] = list(map(shown, line["labels"]))

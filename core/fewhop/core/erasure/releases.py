@@ -14,7 +14,7 @@ from fewhop.core.jit import Array
 from fewhop.core.releases.backup import SavedRelease, read_index, read_releases, write_releases
 from fewhop.core.releases.bundle import files_of, packed, unpacked
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.redaction import hidden_classes, redacted_release
+from fewhop.core.releases.redaction import aliases_in_features, hidden_classes, redacted_release
 from fewhop.core.releases.registry import Index, ReleaseRegistry, StoredRelease, TaskIndex
 from fewhop.core.releases.release import MANIFEST, NODES, Manifest, Release
 from fewhop.core.releases.tasks import ReleaseId
@@ -41,7 +41,7 @@ class Redaction:
         self.rewritten: set[ReleaseId] = set()
         """The releases that had to change."""
         self.aliases: dict[ReleaseId, set[str]] = {}
-        """For each release that has any by now, the aliases among its classes."""
+        """For each release that has any by now, the aliases among its classes and features."""
         self.trained_with: set[ReleaseId] = set()
         """The releases whose graph had one of the nodes, or that do not say."""
 
@@ -144,12 +144,14 @@ class Redaction:
         # What an earlier erasure hid, or one that was killed, is hidden in the other copies too.
         self._hidden |= aliases
         aliases.update(map(alias, hidden_classes(manifest, self._census, self._hidden)))
+        new = redacted_release(files, self._census, self._hidden)
+        aliases |= aliases_in_features(Manifest.parse(new[MANIFEST], MANIFEST) if new else manifest)
         if aliases:
             self.aliases.setdefault(which, set()).update(aliases)
         ours, known = self._hashes.get(which.key), files.get(NODES)
         if ours is None or known is None or np.isin(ours, np.frombuffer(known, "<u8")).any():
             self.trained_with.add(which)
-        return redacted_release(files, self._census, self._hidden)
+        return new
 
     def _is_clean(self, path: Path) -> bool:
         try:

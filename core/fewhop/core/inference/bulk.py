@@ -1,5 +1,6 @@
 """Scores any number of stored nodes into the columns of a table, a part at a time."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -11,6 +12,7 @@ from fewhop.core.errors import FewhopError, option
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import TableView
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.feature_values import FeatureReader
 from fewhop.core.inference.row_warnings import about_time
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.inference.tasks import decision_of
@@ -22,6 +24,12 @@ Columns: TypeAlias = dict[str, Array]
 """Each has an item for each row. Text has the dtype `object`, and an embedding a second axis."""
 _PART_ROWS, _PART_VALUES = 4_096, 1 << 20
 """A part has no more rows than the first, and no more scores than the second."""
+_TAKEN = re.compile(
+    r"id|labels?|confidence|value|low|high|at|model|release|graph_version|task|embedding(_\d+)?"
+    r"|(score|feature)_.*",
+    re.IGNORECASE | re.DOTALL,
+)
+"""A feature that has one of these names gets `feature_` before it, so that it hides no column."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,8 @@ class Bulk:
     embeddings: bool = False
     times: bool = False
     """Whether to add the column `at`, where seeds have times."""
+    features: FeatureReader | None = None
+    """With this, it adds a column for each named feature."""
 
     def __post_init__(self) -> None:
         if self.scores and not self.scorer.manifest.classes:
@@ -82,6 +92,9 @@ class Bulk:
                 columns[f"score_{name}"] = scores[:, index]
         if self.embeddings:
             columns["embedding"] = embeddings
+        if self.features:
+            for name, values in self.features.columns(self.view, seeds).items():
+                columns[f"feature_{name}" if _TAKEN.fullmatch(name) else name] = values
         return columns
 
     def _outputs(self, seeds: Seeds) -> Array:

@@ -99,5 +99,8 @@ class Decision(ABC):
         """Return the `tracked` number of one of this decision's predictions."""
 
     @abstractmethod
-    def effect(self, scores: Array, without: Array) -> float:
-        """Return how much one node's answer owes to something, given its scores `without` that."""
+    def effects(self, scores: Array, without: Array) -> Array:
+        """Return how much one node's answer owes to each of some things.
+
+        `scores` [1, outputs] are the node's, and each line of `without` lacks one of the things.
+        """

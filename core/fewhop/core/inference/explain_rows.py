@@ -1,12 +1,14 @@
-"""What stands behind a prediction on linked tables: the past rows and the peers that weighed most.
+"""What stands behind a prediction on linked tables: features, past rows and peers.
 
-Each candidate is taken away in turn, and the example scored again. So it holds for any model.
+Each row that is a candidate is taken away in turn, and the example scored again. So that part holds
+for any model, whether or not it reads named features.
 """
 
 from dataclasses import dataclass, field
 
 from fewhop.core.graph.layouts import LabelRow, Row, TableView
 from fewhop.core.inference.decision import Decision
+from fewhop.core.inference.explain_features import explain_features
 from fewhop.core.inference.messages import Explanation, PastRow
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.peers import paths_to_peers
@@ -35,11 +37,12 @@ def explain_row(
 ) -> Explanation:
     """Explain what `model` predicts for a row of the entity table, as of a time."""
     seeds = view.seeds([node], at)
-    scores, _ = model.score(view, seeds)
+    (inputs,) = model.encoder.encode(view, seeds, model.scaling)
+    scores = model.runtime.run(inputs)
     effects: list[tuple[float, _Candidate]] = []
     for candidate in _candidates(view, node, at):
         without, _ = model.score(view.without([candidate.row, *candidate.labels]), seeds)
-        if effect := decision.effect(scores, without):
+        if effect := float(decision.effects(scores, without)[0]):
             effects.append((effect, candidate))
     effects.sort(key=lambda each: -abs(each[0]))
     total = sum(abs(effect) for effect, _ in effects)
@@ -47,7 +50,8 @@ def explain_row(
         _described(candidate, at, effect=effect, weight=abs(effect) / total)
         for effect, candidate in effects[:SHOWN]
     ]
-    return Explanation(attention={}, neighbors=rows)
+    features = explain_features(model, decision, inputs)
+    return Explanation(attention={}, neighbors=rows, features=features)
 
 
 def _candidates(view: TableView, node: int, at: int) -> list[_Candidate]:

@@ -4,7 +4,7 @@ The parts of a reply are not frozen, since that would make each take three times
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Annotated, Any, NoReturn, Self, TypeAlias
 
@@ -156,6 +156,20 @@ class PastRow(Neighbor):
 
 
 @dataclass(frozen=True)
+class FeatureEffect:
+    """Among linked tables: a named feature that moved a prediction."""
+
+    name: str
+    """The feature's name, such as `logins: count(1d)`."""
+    value: float | None
+    """Its value for this row, or None if it is missing."""
+    typical: float | None
+    """Its median among the examples that training held out, or None if most of them lack it."""
+    effect: float
+    """How much higher the answer's score, or its value, is than with the typical value."""
+
+
+@dataclass(frozen=True)
 class Explanation:
     """What stands behind one prediction."""
 
@@ -163,6 +177,8 @@ class Explanation:
     """The weight of each branch. It is empty for a network that has none."""
     neighbors: Sequence[PastRow | Neighbor]
     """The nodes or rows that weighed most, the heaviest first."""
+    features: Sequence[FeatureEffect] = field(default_factory=list)
+    """The named features that moved it most. It is empty for a model that reads none."""
 
 
 @dataclass

@@ -32,6 +32,8 @@ class Model:
     """The names of the branches that the network weighs by attention, if it has any."""
     embedding: int | None = None
     """The width of its last hidden layer, where the network gives that."""
+    typical: tuple[float | None, ...] | None = None
+    """The usual value of each of the encoder's named features, if it has any."""
 
     @classmethod
     def of(
@@ -53,7 +55,9 @@ class Model:
             )
         network = release.read(entry.files[target.runtime])
         model = cls.of(load_encoder(entry.encoder), scaling, network, target)
-        return replace(model, branches=entry.branches, embedding=entry.embedding)
+        return replace(
+            model, branches=entry.branches, embedding=entry.embedding, typical=entry.typical
+        )
 
     def score(
         self, view: GraphView, seeds: Seeds, clock: Callable[[], float] = perf_counter

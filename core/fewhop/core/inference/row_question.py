@@ -16,7 +16,7 @@ from fewhop.core.schema.times import NEVER, format_time
 class RowQuestion(Question[TableView]):
     """A question about rows as of a time. `Question` explains the methods."""
 
-    EXPLANATION_COST = 100  # It takes a change and a run of the network for each past row.
+    EXPLANATION_COST = 300  # The network runs for each past row, and often for each feature.
     _early: list[str]
     """The ids that are asked about as of a time before their own rows."""
 

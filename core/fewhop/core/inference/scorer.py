@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +13,7 @@ from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.graph.layouts import CsrView, TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.batch import Batch
+from fewhop.core.inference.feature_values import FeatureReader
 from fewhop.core.inference.messages import PredictRequest, Reply, Timing
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.node_question import NodeQuestion
@@ -148,6 +150,11 @@ class Scorer:
         except FewhopError:
             check_has_task(view.schema, task)
             raise
+
+    @cached_property
+    def feature_reader(self) -> FeatureReader:
+        """What computes the release's named features. Raises if it has none."""
+        return FeatureReader.of_release(self.manifest, self.models[self.default])
 
     def resolve(self, name: str | None) -> str:
         """Return the name of the loaded model that a caller means. Raises if there is none."""

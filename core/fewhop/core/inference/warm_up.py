@@ -1,4 +1,4 @@
-"""Runs each kernel that a request or a change may need, so that no caller waits for a compiler."""
+"""Does ahead of requests what no caller should wait for: compiling kernels and building indexes."""
 
 import numpy as np
 
@@ -13,6 +13,21 @@ _NEW_ID = "warm-up"
 _ANY_CELL = "2020-01-01T00:00:00Z"
 """This text is valid both as an id and as a time."""
 _DRAWS = 32
+_LAZY_ROWS = 2_000
+"""A segment of up to so many rows is indexed by the first request that reads it. Most are merged
+away before any does, so a writer would pay for nothing."""
+
+
+def build_indexes(scorer: Scorer, view: GraphView, before: GraphView | None = None) -> None:
+    """Build the indexes that a release's models need on a view, unless that is little work.
+
+    `before` is a view that has them, and from which one change led to this one.
+    """
+    # Under another schema, a column may have another place, and so need every segment indexed anew.
+    same_schema = before is not None and view.schema is before.schema
+    if isinstance(view, TableView) and not (same_schema and view.new_segment_rows <= _LAZY_ROWS):
+        for model in scorer.models.values():
+            model.encoder.prepare(scorer.view_of(view), model.scaling)
 
 
 def warm_up(scorer: Scorer, view: GraphView) -> None:

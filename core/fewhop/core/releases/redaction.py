@@ -13,6 +13,7 @@ from dataclasses import replace
 from html import escape, unescape
 from typing import Any
 
+from fewhop.core.encoders.temporal.features.names import aliases_in, with_values
 from fewhop.core.graph.census import Census
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.releases.baseline import BASELINE, Baseline
@@ -24,6 +25,7 @@ from fewhop.core.releases.release import (
     SCHEMA,
     SETTINGS,
     Manifest,
+    ModelEntry,
     with_manifest,
 )
 from fewhop.core.schema.numbers import GAPS
@@ -47,6 +49,7 @@ _QUOTED = re.compile(
 _WARNING = re.compile(r'(?<=<p class="warning">).*?(?=</p>)', re.DOTALL)
 _CONFUSION = re.compile(r'<table class="confusion">.*?</table>', re.DOTALL)
 _CLASS = re.compile(r"(?<=<bdi>).*?(?=</bdi>)", re.DOTALL)
+_FEATURE = re.compile(r'(?<=<bdi class="feature">).*?(?=</bdi>)', re.DOTALL)
 
 
 def nameable(snapshot: Snapshot, classes: Iterable[str]) -> Census:
@@ -68,6 +71,11 @@ def discreet(warning: str, census: Census) -> str:
     return _QUOTED.sub(shown, warning)
 
 
+def discreet_feature(name: str, census: Census) -> str:
+    """Return a feature's name, with an alias for a category or a member that `census` lacks."""
+    return with_values(name, lambda value: _name(value, census), {each for _, each in census.sets})
+
+
 def redacted_files(files: Mapping[str, bytes], census: Census) -> dict[str, bytes]:
     """Return a release's files, naming only what `census` has. Those that did keep their bytes."""
     files = dict(files)
@@ -82,9 +90,33 @@ def redacted_files(files: Mapping[str, bytes], census: Census) -> dict[str, byte
     read = {(each["column"], each.get("category")) for each in json.loads(files[INPUTS])}
     edit(SCHEMA, lambda schema: _schema(schema, read, census))
     edit(REPORT, lambda report: _report(report, census), indent=1)
+    edit(SETTINGS, lambda settings: _settings(settings, census))
     if PAGE in files:
         files[PAGE] = _page(files[PAGE].decode(), census).encode()
     return files
+
+
+def redacted_models(
+    models: Mapping[str, ModelEntry], inputs: bytes, census: Census
+) -> dict[str, ModelEntry]:
+    """Return a manifest's models, whose named features name only what `census` has.
+
+    `inputs` is the content of the release's INPUTS, which has been redacted already.
+    """
+    columns = {each["column"] for each in json.loads(inputs)}
+    entries = {name: entry.model_dump() for name, entry in models.items()}
+    for entry in entries.values():
+        for feature in entry["encoder"]["parameters"].get("features", ()):
+            if feature["term"]:
+                feature["name"] = discreet_feature(feature["name"], census)
+                _term(feature["term"], columns, census)
+    return {name: ModelEntry.model_validate(entry) for name, entry in entries.items()}
+
+
+def aliases_in_features(manifest: Manifest) -> set[str]:
+    """Return the aliases that stand for values in the names of a release's features."""
+    plans = (entry.encoder.parameters.get("features", ()) for entry in manifest.models.values())
+    return {found for plan in plans for each in plan for found in aliases_in(each["name"])}
 
 
 def redacted_release(
@@ -98,7 +130,9 @@ def redacted_release(
     classes = hidden_classes(manifest, census, hidden)
     census = replace(census, values=census.values | (set(manifest.classes) - classes))
     before = {name: content for name, content in files.items() if name != MANIFEST}
-    after, fields = redacted_files(before, census), manifest.model_dump(exclude={"checksums"})
+    after = redacted_files(before, census)
+    models = redacted_models(manifest.models, after[INPUTS], census)
+    fields = manifest.model_copy(update={"models": models}).model_dump(exclude={"checksums"})
     if classes:
         for holder in (fields, *(m["encoder"]["parameters"] for m in fields["models"].values())):
             _classes(holder, census)
@@ -109,7 +143,7 @@ def redacted_release(
             baseline = Baseline.parse(after[BASELINE], BASELINE)
             flagging = tuple(_name(each, census) for each in baseline.flagging)
             after[BASELINE] = baseline.model_copy(update={"flagging": flagging}).dump()
-    elif after == before:
+    elif after == before and models == manifest.models:
         return None
     return with_manifest(after, **fields)
 
@@ -143,6 +177,20 @@ def _inputs(inputs: list[dict[str, Any]], census: Census) -> None:
                 each["column"] = _member(each["column"], group, census)
 
 
+def _term(term: dict[str, Any], columns: Set[str], census: Census) -> None:
+    if term["category"] is not None:
+        term["category"] = _name(term["category"], census)
+    # A term reads the column of an input. So where no input has that name, it has been changed.
+    for _, group in census.sets:
+        if term["column"] not in columns and term["column"].startswith(f"{group}["):
+            term["column"] = _member(term["column"], group, census)
+
+
+def _settings(settings: dict[str, Any], census: Census) -> None:
+    if added := settings.get("features", {}).get("add"):
+        settings["features"]["add"] = [discreet_feature(name, census) for name in added]
+
+
 def _schema(schema: dict[str, Any], read: Set[tuple[str, str]], census: Census) -> None:
     for column in schema["columns"]:
         if column.get("kind") == "set":
@@ -165,6 +213,8 @@ def _classes(holder: dict[str, Any], census: Census) -> None:
 
 def _report(report: dict[str, Any], census: Census) -> None:
     report["warnings"] = [discreet(warning, census) for warning in report["warnings"]]
+    if shares := report.get("features"):
+        report["features"] = {discreet_feature(name, census): x for name, x in shares.items()}
     for holder in (report, *report["models"].values()):
         _classes(holder, census)
 
@@ -173,5 +223,5 @@ def _page(page: str, census: Census) -> str:
     def within(pattern: re.Pattern[str], change: Callable[[str, Census], str], html: str) -> str:
         return pattern.sub(lambda found: escape(change(unescape(found[0]), census)), html)
 
-    page = within(_WARNING, discreet, page)
+    page = within(_FEATURE, discreet_feature, within(_WARNING, discreet, page))
     return _CONFUSION.sub(lambda table: within(_CLASS, _name, table[0]), page)

@@ -49,6 +49,8 @@ class ModelEntry(BaseModel):
     """What the columns of the network's `attention` stand for, if it has that output."""
     embedding: int | None = optional()
     """The width of the network's `hidden`, if it has that output."""
+    typical: tuple[float | None, ...] | None = optional()
+    """Where it reads named features: the usual value of each, which explanations start from."""
 
 
 class Distribution(BaseModel):

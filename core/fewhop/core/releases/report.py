@@ -170,6 +170,9 @@ class Report(BaseModel):
     reliance: dict[str, float] | None = optional()
     """For linked tables: how much worse the default student scores without each table or
     relation."""
+    features: dict[str, float] | None = optional()
+    """Where the default student reads named features: the share that each has of all their effects
+    on its answers, the largest first."""
     dataset: str
     """The name of the dataset."""
     protocol: str

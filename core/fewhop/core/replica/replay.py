@@ -13,6 +13,7 @@ from fewhop.core.graph.growth import Growth
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.view import GraphView
+from fewhop.core.replica.preparation import Preparations
 from fewhop.core.schema.change import Change, ParsedChange
 from fewhop.core.stores.base import Entry, GraphLog, Head, Position
 
@@ -76,10 +77,18 @@ class Replay:
         self.logged_bytes = 0
         self.entries: list[Entry] | None = [] if keep else None
         """With `keep`, it has each entry since the snapshot, before any view shows its change."""
+        self._preparations = Preparations()
+
+    def prepared(self, preparations: Preparations) -> "Replay":
+        """Prepare the present view, and from now on each new one before it can be read."""
+        preparations.run(self.now.view)
+        self._preparations = preparations
+        return self
 
     def advance(self, entry: Entry, changed: GraphView) -> None:
         """Move on by `entry`, whose change has made `changed` of the present view."""
         view = changed.committed()
+        self._preparations.run(view, self.now.view)
         if self.entries is not None:
             self.entries.append(entry)
         self.now = Moment(view, self.now.epoch, entry.position)

@@ -16,6 +16,7 @@ from fewhop.core.graph.view import GraphView
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import graph_id_of
 from fewhop.core.replica.health import Health
+from fewhop.core.replica.preparation import Preparations, Prepare, attempt
 from fewhop.core.replica.replay import Moment, Replay
 from fewhop.core.replica.rescue import Rescue
 from fewhop.core.replica.snapshots import fetch
@@ -59,11 +60,12 @@ class Replica:
         self.writing = threading.Lock()
         self._advancing = threading.Lock()
         self._keep_changes = keep_changes
+        self._preparations = Preparations()
         self.head = head_of(store, self.graph_id)
         if self.head:
             self.replay = self._load(self.head)
         elif folder.exists:
-            self.replay = self._load_first_graph()
+            self.replay = self._load_first_graph().prepared(self._preparations)
             self.health.problem = self._store_is_empty()
         else:
             raise self._store_is_empty()
@@ -91,6 +93,19 @@ class Replica:
                 "version_not_reached",
             )
         return view
+
+    def keep_prepared(self, task: str, prepare: Prepare) -> None:
+        """Call `prepare` on the present view, and on each later one before it is published.
+
+        It takes the place of any that the task had. Writes go on during the first, long call.
+        """
+        while True:
+            attempt(prepare, view := self.view)
+            with self._advancing:
+                if self.view.snapshot is view.snapshot:
+                    attempt(prepare, self.view)
+                    self._preparations.set(task, prepare)
+                    return
 
     @contextmanager
     def as_it_stands(self) -> Iterator[Replay]:
@@ -136,7 +151,8 @@ class Replica:
         fresh = self._load(head)
         with self.at_head():
             if self.head and fresh.reach(self.store, self.head):
-                self.replay = fresh
+                # It has been prepared, but another release may have been loaded since.
+                self.replay = fresh.prepared(self._preparations)
 
     def report(self, problem: FewhopError) -> None:
         """Note a problem with the store, and rescue the graph if the store may have lost it."""
@@ -196,7 +212,7 @@ class Replica:
                     snapshot, stored.key, head.epoch, stored.position, keep=self._keep_changes
                 )
                 if replay.reach(self.store, head):
-                    return replay
+                    return replay.prepared(self._preparations)
             latest = head_of(self.store, self.graph_id)
             if latest is None:
                 raise self._store_is_empty()

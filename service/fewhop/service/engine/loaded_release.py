@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from time import thread_time
 
 import numpy as np
@@ -11,12 +12,13 @@ from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer, check_has_task
 from fewhop.core.inference.tasks import decision_of
-from fewhop.core.inference.warm_up import warm_up
+from fewhop.core.inference.warm_up import build_indexes, warm_up
 from fewhop.core.releases.baseline import Lateness
 from fewhop.core.releases.bundle import digest_of
 from fewhop.core.releases.current import Current
 from fewhop.core.releases.release import Release
 from fewhop.core.releases.report import Report
+from fewhop.core.replica.replica import Replica
 from fewhop.service.engine.batcher import DynamicBatcher
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry.drift import Reference
@@ -62,6 +64,11 @@ class LoadedRelease:
             reference=Reference.of(release),
             lateness=release.lateness(),
         )
+
+    def keep_indexed(self, replica: Replica) -> "LoadedRelease":
+        """Have the replica build its indexes ahead, and no longer the last release's."""
+        replica.keep_prepared(self.task, partial(build_indexes, self.scorer))
+        return self
 
     @property
     def number(self) -> int:

@@ -90,7 +90,7 @@ class ReleaseWatcher:
         served = LoadedRelease.load(task, release, dispatcher.replica.view, dispatcher.settings)
         if served.number != number:
             raise FewhopError(f"Its manifest is that of release {served.number}.", "damaged")
-        return served
+        return served.keep_indexed(dispatcher.replica)
 
     def _refuse(self, task: str, number: int, error: Exception) -> None:
         """It is tried again, ever more rarely, since its files may still be on their way."""

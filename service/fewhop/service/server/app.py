@@ -75,7 +75,7 @@ class Service(FastAPI):
 
         def load(task: str) -> LoadedRelease:
             release = catalog.for_task(task).current_release()
-            return LoadedRelease.load(task, release, replica.view, settings)
+            return LoadedRelease.load(task, release, replica.view, settings).keep_indexed(replica)
 
         releases = ByTask.load(catalog.all.served_tasks(), load, settings.default_task)
         releases.log_problems()

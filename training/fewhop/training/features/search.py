@@ -17,6 +17,7 @@ from fewhop.core.schema.times import DAY, SECOND
 from fewhop.training.data.splits import hash_shuffle
 from fewhop.training.data.time_unit import time_unit
 from fewhop.training.engine.types import TrainSetup
+from fewhop.training.features.added import without_aliases
 from fewhop.training.features.boosting import boosted, tree_targets
 from fewhop.training.features.candidates import Candidate, Candidates, Family
 from fewhop.training.features.costs import Costs
@@ -66,7 +67,8 @@ def find_plan(setup: TrainSetup) -> FeatureEncoder:
     gain of a feature is no longer divided among its many near copies.
     """
     search, settings = _Search(setup), setup.settings.features
-    added = [search.candidates.named(name) for name in settings.add]
+    names = without_aliases(settings.add, setup.data.view.snapshot)
+    added = [search.candidates.named(name) for name in names]
     gains = search.gains(search.first_round())
     gains = search.gains([*islice(gains, _CARRIED), *search.second_round(gains)])
     gains = search.gains([*added, *islice(gains, _FINALISTS * settings.most)])

@@ -1,5 +1,6 @@
 """Gathers a run's models, exported and scored, into a release."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +13,15 @@ from fewhop.core.graph.data import TableData
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.model import Model
 from fewhop.core.jit import Array
-from fewhop.core.releases.redaction import discreet, nameable, redacted_files
+from fewhop.core.releases.redaction import (
+    discreet,
+    discreet_feature,
+    nameable,
+    redacted_files,
+    redacted_models,
+)
 from fewhop.core.releases.release import (
+    INPUTS,
     LEARNT,
     NODES,
     PAGE,
@@ -31,6 +39,7 @@ from fewhop.core.schema.ids import hash_ids
 from fewhop.training.data.splits import EvalData, labelled
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.types import Fitted, Teacher, Trained, TrainSetup
+from fewhop.training.evaluation.features import feature_shares, typical_values
 from fewhop.training.evaluation.held_out import held_out_files
 from fewhop.training.evaluation.periods import by_period, reliance
 from fewhop.training.evaluation.report.page import page
@@ -62,6 +71,7 @@ class Results:
         self._mlp: Answers | None = None
         self._models: dict[str, Model] = {}
         self._reliance: dict[str, float] | None = None
+        self._feature_shares: dict[str, float] = {}
         self.default = ""
         self._default_reason = ""
 
@@ -102,6 +112,7 @@ class Results:
         seconds = self._latencies(list(students))
         self.default, self._default_reason = default_student(students, seconds)
         self._reliance = reliance(students[self.default], self._scorer(self._models[self.default]))
+        self._feature_shares = feature_shares(self._models[self.default], students[self.default])
         for name, answers in self._answers.items():
             self._amend(name, by_period=by_period(answers))
         self._warnings += cautions(students, self._answers.get(TEACHER), self._mlp)
@@ -127,6 +138,10 @@ class Results:
             "test": data.test,
             "unseen": data.unseen,
         }
+        shares = {
+            discreet_feature(name, self._nameable): share
+            for name, share in self._feature_shares.items()
+        }
         return Report(
             release=release,
             metric=data.kind.metric,
@@ -137,6 +152,7 @@ class Results:
             mlp=self._mlp.summary() if self._mlp else None,
             dataset=dataset,
             reliance=self._reliance,
+            features=shares or None,
             protocol="temporal" if data.examples.task.timed else settings.protocol,
             served=self._served(),
             seed=settings.seed,
@@ -162,19 +178,21 @@ class Results:
         served = {name: self._answers[name] for name in self._entries}
         held_out = {name: (each.decision, each.held_out) for name, each in served.items()}
         files |= held_out_files(self.data, self._setup.scaling, held_out)
+        files = redacted_files(self._files | files, self._nameable)
+        models = {
+            name: entry.model_copy(update=self._answers[name].decision.entry_fields())
+            for name, entry in self._entries.items()
+        }
         write_release(
             path,
-            redacted_files(self._files | files, self._nameable),
+            files,
             release=number,
             graph_id=graph_id,
             task=examples.task.name,
             fingerprint=self.data.view.snapshot.fingerprint,
             **self.data.kind.manifest_fields(),
             default_model=report.default_model,
-            models={
-                name: entry.model_copy(update=self._answers[name].decision.entry_fields())
-                for name, entry in self._entries.items()
-            },
+            models=redacted_models(models, files[INPUTS], self._nameable),
         )
 
     def _latencies(self, names: list[str]) -> dict[str, float]:
@@ -213,6 +231,7 @@ class Results:
         networks, model = exported(
             name, trained, self.data.view, self._setup, self._warnings.append
         )
+        model = replace(model, typical=typical_values(model, self.data))
         files = {kind: f"{name}.{kind}" for kind in networks} | {"weights": f"{name}.safetensors"}
         self._files |= {files[kind]: network for kind, network in networks.items()}
         weights = {k: v.contiguous().clone() for k, v in trained.network.state_dict().items()}
@@ -226,6 +245,7 @@ class Results:
             | {"temperature": fitted.temperature, "offsets": [*fitted.offsets]},
             branches=model.branches,
             embedding=model.embedding,
+            typical=model.typical,
         )
         self._models[name] = model
         return model

@@ -205,6 +205,11 @@ class TableView(GraphView):
 
     # What only linked tables have
 
+    @property
+    def new_segment_rows(self) -> int:
+        """How many rows the latest change made a segment of, with those that were merged in."""
+        return len(self.storage.segments[0])
+
     def present(self) -> int:
         """Return the time that stands for now. It covers the rows from slightly fast clocks."""
         return self.storage.present(now())

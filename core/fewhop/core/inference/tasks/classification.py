@@ -140,8 +140,8 @@ class ClassDecision(Decision):
             return prediction.confidence
         return prediction.scores[self.positive_class]
 
-    def effect(self, scores: Array, without: Array) -> float:
-        return float((scores - without)[0] @ np.where(self.chosen(scores)[0], 1, 0))
+    def effects(self, scores: Array, without: Array) -> Array:
+        return np.asarray((scores - without) @ np.where(self.chosen(scores)[0], 1, 0))
 
     def reliability(self, scores: Array, truth: Array) -> list[Bin]:
         """Return how often the answers of each confidence are right."""

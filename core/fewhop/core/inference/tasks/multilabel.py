@@ -51,8 +51,8 @@ class MultilabelDecision(ClassDecision):
         """It is that of the least certain decision, for or against a class."""
         return np.asarray(np.where(self.chosen(scores), scores, 1 - scores).min(1))
 
-    def effect(self, scores: Array, without: Array) -> float:
-        return float((scores - without)[0] @ np.where(self.chosen(scores)[0], 1, -1))
+    def effects(self, scores: Array, without: Array) -> Array:
+        return np.asarray((scores - without) @ np.where(self.chosen(scores)[0], 1, -1))
 
     def calibration_of(self, scores: Array, chosen: Array, truth: Array) -> list[Bin]:
         """The decision for or against each class counts as one answer."""

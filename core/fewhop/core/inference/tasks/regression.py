@@ -98,8 +98,8 @@ class ValueDecision(Decision):
     def tracked_in(self, prediction: ValuePrediction) -> float:
         return prediction.value
 
-    def effect(self, scores: Array, without: Array) -> float:
-        return float(self.chosen(scores)[0, VALUE] - self.chosen(without)[0, VALUE])
+    def effects(self, scores: Array, without: Array) -> Array:
+        return np.asarray(self.chosen(scores)[0, VALUE] - self.chosen(without)[:, VALUE])
 
     @cached_property
     def _knots(self) -> Array:

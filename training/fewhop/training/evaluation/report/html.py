@@ -24,6 +24,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-spa
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid var(--line) }
 th:first-child { text-align: left }
 .bar { height: .7rem; background: #1f77b4 }
+.feature { font-weight: 400; white-space: normal }
 .confusion { font-size: 11px }
 .confusion th, .confusion td { padding: .15rem .3rem; border: 1px solid var(--line) }
 .confusion bdi { display: inline-block; max-inline-size: 12rem; overflow: hidden;

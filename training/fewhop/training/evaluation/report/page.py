@@ -18,7 +18,7 @@ from fewhop.training.evaluation.report.plots import plots
 from fewhop.training.evaluation.report.wording import Wording
 from fewhop.training.evaluation.scores import DEGREES, Answers
 
-MOST_CLASSES = 40
+MOST_CLASSES, MOST_FEATURES = 40, 25
 
 
 def page(
@@ -43,6 +43,7 @@ def page(
 {_periods(report)}
 {_cold_start(report, wording)}
 {_reliance(report)}
+{_features(report)}
 {grid(plots(report, answers, attention))}
 {last}"""
     return document(f"{report.dataset}, release {report.release}", body)
@@ -100,8 +101,7 @@ def _reliance(report: Report) -> str:
         text = f"{100 * loss:z.1f} points"
         if scale_of(report.metric) is not Scale.SHARE:
             text = f"{loss:z,.{digits}f}"
-        bar = f'<div class="bar" style="width:{12 * max(loss, 0) / most:.1f}rem"></div>'
-        return [f"<bdi>{escape(name)}</bdi>", text, bar]
+        return [f"<bdi>{escape(name)}</bdi>", text, _bar(max(loss, 0) / most)]
 
     return (
         f"<h2>What {report.default_model} leans on</h2><p>How much worse its test score gets with "
@@ -109,6 +109,29 @@ def _reliance(report: Report) -> str:
         "table may matter and still show little, if another says the same.</p>"
         + table(["hidden", "loss", ""], starmap(row, report.reliance.items()))
     )
+
+
+def _features(report: Report) -> str:
+    if not report.features:
+        return ""
+    most = max(report.features.values()) or 1.0
+
+    def row(name: str, share: float) -> list[str]:
+        return [f'<bdi class="feature">{escape(name)}</bdi>', percent(share), _bar(share / most)]
+
+    rows = list(starmap(row, report.features.items()))
+    cut = ""
+    if len(rows) > MOST_FEATURES:
+        cut = f" These are the first {MOST_FEATURES} of {len(rows):,}, and report.json has all."
+    return (
+        f"<h2>The features of {report.default_model}</h2><p>The share that each has of all their "
+        "effects on its answers, over held-out examples. Features that say the same share the "
+        f"credit.{cut}</p>{table(['feature', 'share', ''], rows[:MOST_FEATURES])}"
+    )
+
+
+def _bar(share: float) -> str:
+    return f'<div class="bar" style="width:{12 * share:.1f}rem"></div>'
 
 
 def _degrees(wording: Wording) -> list[str]:

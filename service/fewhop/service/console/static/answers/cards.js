@@ -6,6 +6,7 @@ import { watch } from "../base/state.js";
 import { evidence } from "./evidence.js";
 import { pastRows } from "./past.js";
 import { disagreement, prediction, summary } from "./prediction.js";
+import { reasons } from "./reasons.js";
 import { TEACHER } from "./scoring.js";
 
 watch(["answers"], ({ release, answers }) => {
@@ -19,7 +20,7 @@ watch(["answers"], ({ release, answers }) => {
       now && [
         prediction(release, now, before),
         html("div", { class: "badges" }, badges(answer, answers.get(TEACHER))),
-        release.tables && pastRows(release, now),
+        release.tables && [reasons(release, now), pastRows(release, now)],
         time(answer, slowest),
         !release.tables && now.predictions[0].explanation && evidence(now.predictions[0].explanation),
         now.warnings.map((warning) => html("p", { class: "warning" }, warning)),

@@ -26,9 +26,17 @@ watch(["report"], ({ report, release: { models: loaded, tables } }) => {
     table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", numbers ? "Intervals cover" : "Calibration error", "One node", "Speed-up"], rows),
     report.default_reason && html("p", { id: "default-reason", class: "note" }, report.default_reason),
     report.warnings.map((warning) => html("p", { class: "warning" }, warning)),
+    report.features && byFeature(report),
     models.map(([model, { classes }]) => classes && byClass(model, classes)),
   );
 });
+
+function byFeature({ default_model: model, features }) {
+  const shares = Object.entries(features).sort(([, one], [, other]) => other - one);
+  const rows = shares.map(([feature, share]) => [html("bdi", {}, feature), percent(share)]);
+  const title = `The features that ${model} leans on`;
+  return html("details", {}, html("summary", {}, title), table(title, ["Feature", "Share of all effects"], rows));
+}
 
 function byClass(model, classes) {
   const headings = ["Class", "Nodes", "Precision", "Recall", "F1", "ROC AUC", "Average precision"];
