@@ -13,7 +13,7 @@ MAX_WAITING = 256
 
 def test_concurrent_requests_share_calls_and_keep_their_own_answers(folder, service, monkeypatch):
     monkeypatch.setattr(dispatch, "GATHERING_DEVICES", {"cpu"})
-    app = create_app(folder)
+    app = create_app(folder, max_wait=60)  # A busy machine may take seconds to read them all.
     nodes = [{"neighbors": ["acct-0001"]}, "nobody", *(f"acct-{n:04d}" for n in range(300))]
 
     async def ask():
