@@ -32,7 +32,9 @@ class Fork:
         outputs, env = (Path(stdout).absolute(), Path(stderr).absolute()), os.environ | (env or {})
         for path in outputs:
             path.touch()
-        self.pid = self._ask((list(map(str, arguments)), outputs, env, Path(cwd or "").absolute()))
+        os.umask(umask := os.umask(0o022))  # there is no other way to read it
+        cwd = Path(cwd or "").absolute()
+        self.pid = self._ask((list(map(str, arguments)), outputs, env, cwd, umask))
 
     def poll(self):
         if self.returncode is None:
@@ -86,13 +88,14 @@ def _serve(connection):
             return request
 
 
-def _run(arguments, outputs, env, cwd):
+def _run(arguments, outputs, env, cwd, umask):
     for number, path in enumerate(outputs, 1):
         with path.open("a") as output:
             os.dup2(output.fileno(), number)
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)
+    os.umask(umask)
     if arguments[0] == "-m":
         sys.argv = arguments[1:]
         sys.path.insert(0, str(cwd))
