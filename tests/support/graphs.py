@@ -59,19 +59,23 @@ class Plain:
     @classmethod
     def of(cls, view):
         plain = cls(edge_columns=view.feature_schema.edge_columns)
-        for row in view.live_rows().tolist():
+        ids = {row: view.id(row) for row in view.live_rows().tolist()}
+        for row, node in ids.items():
             marks, values = view.record(row)[1], _known(view.features(row))
             label = view.classes[marks[LABEL]] if marks[LABEL] >= 0 else None
-            assert view.row(view.id(row)) == row
-            plain.graph.add_node(view.id(row), features=values, label=label)
+            assert view.row(node) == row
+            plain.graph.add_node(node, features=values, label=label)
             if marks[STATE] in (Split.VALID, Split.TEST):
-                plain.held_out.add(view.id(row))
+                plain.held_out.add(node)
             around = view.neighbors(row)
+            if not plain.edge_columns:
+                plain.graph.add_edges_from((node, ids[other]) for other in around.tolist())
+                continue
             stored = view.edge_values(np.full_like(around, row), around)
             for other, values in zip(
                 around, map(view.feature_schema.decode_edge, stored), strict=True
             ):
-                edge, known = (view.id(row), view.id(other)), _known(values)
+                edge, known = (node, ids[other]), _known(values)
                 assert plain.graph.get_edge_data(*edge, known) == known  # the same both ways
                 plain.graph.add_edge(*edge, **known)
         assert (view.nodes, view.edges) == (len(plain.graph), plain.graph.number_of_edges())

@@ -42,6 +42,11 @@ def first(trained):
     return view_of(read_snapshot(ModelFolder(trained).snapshot_path))
 
 
+@pytest.fixture(scope="module")
+def start(first):
+    return Plain.of(first)
+
+
 class Answers:
     """The release's scores, and the bits of the encoders that none of its models has."""
 
@@ -70,9 +75,9 @@ def answers(scorer, view, nodes, **options):
 
 
 def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
-    trained, scorer, first, store_url
+    trained, scorer, start, store_url
 ):
-    start, keys = Plain.of(first), count()
+    keys = count()
 
     class LiveGraph(RuleBasedStateMachine):
         """The first replica is always checked. The second lags until a rule picks it."""
@@ -82,6 +87,7 @@ def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
             fill(open_store(store_url, None), ModelFolder(trained).snapshot_path, replace=True)
             self.replicas = [replica_of(trained, store_url) for _ in range(2)]
             self.model, self.version, self.sent = start, 0, []
+            self.checked = None, None
 
         @rule(which=EITHER, change=changes(IDS, start.edge_columns))
         def change(self, which, change):
@@ -123,20 +129,25 @@ def test_changes_compactions_and_restarts_leave_the_graph_built_afresh(
         def check(self, replica):
             replica.sync()
             assert (replica.view.version, replica.health.resets) == (self.version, 0)
-            assert Plain.of(replica.view) == self.model
-            assert answers(scorer, replica.view, IDS) == answers(scorer, self.model.view(), IDS)
+            view, version = self.checked
+            if version != self.version:
+                self.expected = answers(scorer, self.model.view(), IDS)
+            if view is not replica.view:
+                assert Plain.of(replica.view) == self.model
+            assert answers(scorer, replica.view, IDS) == self.expected
+            self.checked = replica.view, self.version
 
     run_state_machine_as_test(LiveGraph, settings=settings(max_examples=3, stateful_step_count=25))
 
 
 @settings(max_examples=25)
 @given(changes(IDS), st.lists(st.sampled_from(IDS[:6])), st.data())
-def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbors, data):
+def test_inline_node_scores_as_it_does_once_added(scorer, first, start, change, neighbors, data):
     values = [data.draw(edge_features(first.feature_schema.edge_columns)) for _ in neighbors]
     for upsert in change.get("upsert_nodes", ()):
         node = {"id": upsert["id"], "features": upsert.get("features") or {}}
         edges = [(node["id"], *edge) for edge in zip(neighbors, values, strict=True)]
-        added = Plain.of(first).apply({"upsert_nodes": [node], "add_edges": edges})
+        added = start.after({"upsert_nodes": [node], "add_edges": edges})
         around = {"neighbors": neighbors, "edge_features": values, "extend": True}
         inline = answers(scorer, first, [node | around])
         assert inline == answers(scorer, added.view(), [node["id"]])
@@ -146,10 +157,10 @@ def test_inline_node_scores_as_it_does_once_added(scorer, first, change, neighbo
 
 @settings(max_examples=25)
 @given(st.data())
-def test_assumed_change_scores_as_it_does_once_made(scorer, first, data):
+def test_assumed_change_scores_as_it_does_once_made(scorer, first, start, data):
     change = data.draw(changes(IDS, first.feature_schema.edge_columns))
     change["upsert_nodes"] = [*change.get("upsert_nodes", ()), *({"id": node} for node in IDS)]
     nodes = [*IDS, {"id": "7", "features": {"orders": 1}, "neighbors": IDS[:2]}]
-    made = Plain.of(first).apply(change).view()
-    assert answers(scorer, first, nodes, assume=change) == answers(scorer, made, nodes)
-    assert Plain.of(changed(first, **change)) == Plain.of(made)
+    made = start.after(change)
+    assert answers(scorer, first, nodes, assume=change) == answers(scorer, made.view(), nodes)
+    assert Plain.of(changed(first, **change)) == made
