@@ -71,7 +71,7 @@ def test_table_and_link_are_added_under_a_stream_and_a_kill_loses_no_row(linked,
     with App(folder, store=redis.url, compact_after=30) as app, ThreadPoolExecutor(1) as pool:
 
         def answers():
-            models = "history", "epic"
+            models = "features", "history", "epic"
             return [app.post(f"/v1/models/{each}/predict", ASKED)["predictions"] for each in models]
 
         def has_calls():
@@ -86,7 +86,8 @@ def test_table_and_link_are_added_under_a_stream_and_a_kill_loses_no_row(linked,
                     [sys.executable, "-c", IN_SMALL_CHANGES, *arguments], tmp_path / "log"
                 )
                 eventually(has_calls, seconds=240, pause=0.05)
-            assert "calls" in replica_of(folder, redis.url).view.schema.unfilled
+            refused = CliRunner().invoke(command_line, ["refresh", str(folder), "--json"])
+            assert "still adding networks, calls, logins.network" in refused.stdout
             assert answers() == before
             again = CliRunner().invoke(command_line, arguments, catch_exceptions=False)
         finally:

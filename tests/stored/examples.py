@@ -22,6 +22,11 @@ search_seconds = 0
 hidden = 8
 epochs = 3
 sparsity = 0.0
+[features]
+hidden = 8
+epochs = 3
+most = 20
+unlabelled = 100
 """
 PLAIN_SETTINGS = """
 [teacher]

@@ -105,6 +105,8 @@ def write_erasure(replica: Replica, erasure: Erasure) -> Moment:
 def write_growth(replica: Replica, growth: Growth) -> None:
     """Store a growth of the schema, and return once the replica has grown."""
     store, body = replica.store, stored_operation(growth)
+    if not replica.health.writable:
+        raise read_only(store)
     for _ in range(_ATTEMPTS):
         replica.sync()
         with replica.writing, store.turn(), replica.at_head() as replay:

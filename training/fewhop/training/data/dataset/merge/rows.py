@@ -142,7 +142,8 @@ class RowComparison(Comparison):
     def _left_as_stored(self, name: str) -> Array:
         """Return the positions of the versions that differ from stored ones, if only adding."""
         differing = self._differing(name)
-        return differing[(self._versions[name].matches[differing] != NO_ROW) & self._only_adding]
+        is_stored: Array = self._versions[name].matches[differing] != NO_ROW
+        return differing[is_stored] if self._only_adding else differing[:0]
 
     def _count_rows(self, name: str) -> Counts:
         if self._replacing:
