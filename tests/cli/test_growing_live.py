@@ -105,3 +105,10 @@ def test_table_and_link_are_added_under_a_stream_and_a_kill_loses_no_row(linked,
     assert sorted(live.table("calls").column(0)) == [-1, *(np.arange(CALLS) + 0.5)]
     assert len(live.table("logins")) == len(payments.frames()["logins"])
     assert ((live.table("logins").links("network") >= 0).sum(), live.schema.unfilled) == (200, ())
+
+    refreshing = ["refresh", str(folder), "--students", "history", "--epochs", "1", "--json"]
+    CliRunner().invoke(command_line, refreshing, catch_exceptions=False)
+    release = folder / "releases" / "2"
+    encoder = json.loads((release / "manifest.json").read_text())["models"]["history"]["encoder"]
+    assert {"calls.caller", "logins.network"} <= set(encoder["parameters"]["links"])
+    assert '"calls"' in (release / "inputs.json").read_text()
