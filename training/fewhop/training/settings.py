@@ -220,7 +220,8 @@ class FeatureSettings(StudentSettings):
     forbid: tuple[Text, ...] = ()
     most: int = Field(default=100, ge=1, le=2_000)
     hidden: Count = 128
-    dropout: Share = 0.1
+    dropout: Share = 0.03
+    learning_rate: Rate = 0.003
     weight_decay: Weight = 0.1
     unlabelled: Annotated[int, Field(ge=0)] | None = None
 

@@ -45,7 +45,7 @@ _FEWEST_MOMENTS = 50
 """What is the same for all rows at one time is read only if training has so many times."""
 _MOST_TREND = 0.9
 """A feature whose ranks go so closely with time tells the period, and no later one."""
-_TARGETS, _ROUNDS, _CARRIED, _FINALISTS = 4, 150, 200, 3
+_TARGETS, _ROUNDS, _CARRIED = 4, 150, 250
 _NOTHING_ELSE = Feature(name="age()", aggregate="age")
 """A network needs an input, even where no feature tells anything."""
 _TREES = {
@@ -69,9 +69,10 @@ def find_plan(setup: TrainSetup) -> FeatureEncoder:
     search, settings = _Search(setup), setup.settings.features
     names = without_aliases(settings.add, setup.data.view.snapshot)
     added = [search.candidates.named(name) for name in names]
-    gains = search.gains(search.first_round())
-    gains = search.gains([*islice(gains, _CARRIED), *search.second_round(gains)])
-    gains = search.gains([*added, *islice(gains, _FINALISTS * settings.most)])
+    first = search.gains(search.first_round())
+    second = search.gains([*islice(first, _CARRIED), *search.second_round(first)])
+    finalists = max(_CARRIED, 2 * settings.most)
+    gains = search.gains([*added, *islice(first, finalists), *islice(second, finalists)])
     plan = search.affordable(added, gains) or (_NOTHING_ELSE,)
     log.info(f"Of {len(search.tried):,} features, {len(plan)} are kept")
     return FeatureEncoder.fitted(time_unit(setup.data), plan, setup.data.view)
@@ -139,7 +140,8 @@ class _Search:
     ) -> tuple[Feature, ...]:
         """Keep those that gain most for their cost, until the plan is full or a budget is spent.
 
-        A gain counts less the more of the feature's variance one that is kept already explains.
+        A feature counts only by the share of its ranks' variance that those kept so far do not
+        explain, as in a pivoted Cholesky decomposition. So the plan is broad, with few near copies.
         """
         most = self._setup.settings.features.most
         costs = Costs(lambda table: self.candidates.terms(table).rows)
@@ -148,13 +150,13 @@ class _Search:
         kept = {each.feature.name: each.feature for each in added}
         features, room = [each.feature for each in gains], len(kept) + most
         ranks = self._unit_ranks(features)
-        shared, known = np.square(ranks.T @ ranks), np.zeros(len(features))
+        unexplained = (ranks.T @ ranks).astype(np.float64)
         left = dict(enumerate(gains.values()))
 
         def worth(number: int) -> float:
             more_time, more_memory = costs.more_for(features[number])
             cost = 1 / most + more_time / time + more_memory / memory
-            return float(left[number] * (1 - known[number]) / cost)
+            return float(left[number] ** 0.5 * unexplained[number, number] / cost)
 
         while left and len(kept) < room:
             best = max(left, key=worth)
@@ -163,7 +165,8 @@ class _Search:
             if costs.time + more_time <= time and costs.memory + more_memory <= memory:
                 costs.add(features[best])
                 kept[features[best].name] = features[best]
-                known = np.maximum(known, shared[best])
+                shared = unexplained[best].copy()
+                unexplained -= np.outer(shared, shared) / (shared[best] + 1e-3)
         return tuple(kept.values())
 
     def _probed(self, places: Sequence[Place]) -> dict[Place, list[int]]:

@@ -7,6 +7,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from fewhop.core.errors import FewhopError, listed, option
@@ -134,12 +135,6 @@ class LinkedRecipe(Recipe):
         "history": train_history,
         "features": train_features,
     }
-    _members: ClassVar[Mapping[str, TrainMember]] = {
-        GNN: train_typed_gnn,
-        "trees": train_trees,
-        "features": train_feature_tutor,
-        "history": train_history_tutor,
-    }
     _unfit = "cannot read linked tables"
 
     def check(self, settings: Settings, brings_teacher: bool) -> None:
@@ -166,7 +161,16 @@ class LinkedRecipe(Recipe):
         return replace(setup, plan=distributed.broadcast(lambda: find_plan(setup)))
 
     def train_teacher(self, setup: TrainSetup) -> Teacher:
-        return train_blend(setup, self._members)
+        members: dict[str, TrainMember] = {
+            GNN: train_typed_gnn,
+            "trees": train_trees,
+            "features": train_feature_tutor,
+            "history": train_history_tutor,
+        }
+        if setup.data.examples.task.timed:
+            # Where the world has moved on since the first labels, this one earns the larger share.
+            members["recent"] = partial(train_feature_tutor, recency=3.0)
+        return train_blend(setup, members)
 
 
 def recipe_for(schema: GraphSchema) -> Recipe:

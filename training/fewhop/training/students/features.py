@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.stats import rankdata
 from torch import Tensor, nn
 
 from fewhop.core.graph.view import GraphView
@@ -23,14 +24,14 @@ from fewhop.training.nn.ranks import Ranked
 from fewhop.training.settings import FeatureSettings, Section
 
 log = logging.getLogger(__name__)
-STEPS_PER_SQRT_N, TUTOR_STEPS_PER_SQRT_N = 20, 6
+STEPS_PER_SQRT_N, TUTOR_STEPS_PER_SQRT_N = 14, 6
 """On n examples, a fit takes so many times √n steps."""
 GROUP_LASSO = 0.25
 """With n labels, the tutor's penalty has the weight GROUP_LASSO / √n."""
 UNLABELLED_PER_LABEL, ENOUGH_EXAMPLES = 6, 100_000
 """By default so many unlabelled examples are added for each label, until there are enough."""
 _BATCH_SIZE, _SAMPLE = 256, 20_000
-_TUTOR = FeatureSettings(dropout=0.2)
+_TUTOR = FeatureSettings(dropout=0.2, learning_rate=0.005)
 _TUTOR_INPUT_DROPOUT = 0.15
 
 
@@ -81,20 +82,33 @@ def train_features(setup: TrainSetup, teacher: Teacher) -> Trained:
     if len(unlabelled):
         scores.append(scores_of(wider, teacher.served, wider.data.view, unlabelled))
     examples = np.concatenate([labelled, unlabelled])
-    return _fit(wider, given, examples, np.concatenate(scores), is_tutor=False)
+    return _fit(wider, given, examples, np.concatenate(scores))
 
 
-def train_feature_tutor(setup: TrainSetup, _chosen: Section | None = None) -> Trained:
-    """Fit the same network on the labels alone, as a member of the teacher."""
-    data, given = setup.data, setup.settings.features
-    return _fit(setup, given.over(_TUTOR), data.train, data.targets(data.train), is_tutor=True)
+def train_feature_tutor(
+    setup: TrainSetup, _chosen: Section | None = None, *, recency: float = 0.0
+) -> Trained:
+    """Fit the same network on the labels alone, as a member of the teacher.
+
+    The latest example is drawn e to the power of `recency` times as often as the earliest.
+    """
+    data, settings = setup.data, setup.settings.features.over(_TUTOR)
+    chances = np.exp(recency * rankdata(data.seeds[data.train].times) / len(data.train))
+    return _fit(setup, settings, data.train, data.targets(data.train), chances / chances.sum())
 
 
 def _fit(
-    setup: TrainSetup, chosen: FeatureSettings, examples: Array, scores: Array, *, is_tutor: bool
+    setup: TrainSetup,
+    chosen: FeatureSettings,
+    examples: Array,
+    scores: Array,
+    label_chances: Array | None = None,
 ) -> Trained:
-    """Fit a network to give these `scores` for the examples."""
-    data, encoder = setup.data, setup.plan
+    """Fit a network to give these `scores` for the examples.
+
+    A tutor's scores are labels, and it draws them by `label_chances`.
+    """
+    data, encoder, is_tutor = setup.data, setup.plan, label_chances is not None
     assert encoder
 
     def encoded(view: GraphView, wanted: Array) -> Array:
@@ -115,7 +129,7 @@ def _fit(
     steps = math.ceil(chosen.epochs * count / size if chosen.epochs else usual_steps)
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
-        for drawn in random.integers(count, size=(steps, size)):
+        for drawn in random.choice(count, (steps, size), p=label_chances):
             batch = torch.from_numpy(distributed.share(drawn, 1))
             logits = network.classify(network.embed_ranks(ranks[batch]))
             loss = cross_entropy(logits, wanted[batch], data.kind.activation).mean()
