@@ -11,9 +11,10 @@ from scipy.special import softmax
 
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import TrainData
+from fewhop.training.engine import distributed
 from fewhop.training.engine.calibration import calibration
 from fewhop.training.engine.precompute import scores_of
-from fewhop.training.engine.types import Part, Teacher, Trained, TrainSetup
+from fewhop.training.engine.types import Fitted, Part, Teacher, Trained, TrainSetup
 from fewhop.training.nn.blend import Blend, Member
 from fewhop.training.nn.losses import cross_entropy, to_logits
 from fewhop.training.settings import Section
@@ -35,44 +36,42 @@ def train_blend(setup: TrainSetup, members: Mapping[str, TrainMember]) -> Teache
     The first is the GNN, whose encoder gives the inputs of all. Any other that earns little is left
     out. A refit trains those that the first fit kept, and keeps their shares.
     """
-    data = setup.data
     if first := setup.first:
         trained = {
             name: members[name](replace(setup, first=part.fitted), part.settings)
             for name, part in first.parts.items()
         }
-        shares, fitted = (
-            {name: part.share for name, part in first.parts.items()},
-            replace(first, offsets=()),
-        )
+        fitted = replace(first, offsets=())
     else:
         trained = {name: train(setup, None) for name, train in members.items()}
-        scores = {
-            name: scores_of(setup, each, data.valid_view, data.valid)
-            for name, each in trained.items()
-        }
-        shares = _shares(data, scores)
-        earning = [name for name, share in shares.items() if name == GNN or share >= _LEAST_SHARE]
-        shares = _shares(data, {name: scores[name] for name in earning})
-        mean = np.sum([share * scores[name] for name, share in shares.items()], axis=0)
-        logits = to_logits(torch.from_numpy(mean).clamp(1e-6, 1 - 1e-6), data.kind.activation)
-        parts = {
-            name: Part(share, trained[name].settings, trained[name].fitted)
-            for name, share in shares.items()
-        }
-        fitted = replace(calibration(setup, logits, data.valid_score(mean)), parts=parts)
-        log.info(f"teacher: {', '.join(f'{share:.0%} {name}' for name, share in shares.items())}")
-        log.debug(
-            {name: data.kind.figure(each.fitted.valid_score) for name, each in trained.items()}
-        )
-    blend = Blend(
-        {
-            name: Member(trained[name].network, trained[name].fitted.calibrated, share)
-            for name, share in shares.items()
-        },
-        data.kind.activation,
-    )
-    return teacher_of(setup, replace(trained[GNN], network=blend.eval(), fitted=fitted))
+        fitted = distributed.broadcast(lambda: _weighed(setup, trained))
+        shares = (f"{part.share:.0%} {name}" for name, part in fitted.parts.items())
+        log.info(f"teacher: {', '.join(shares)}")
+    kept = {
+        name: Member(trained[name].network, trained[name].fitted.calibrated, part.share)
+        for name, part in fitted.parts.items()
+    }
+    blend = Blend(kept, setup.data.kind.activation).eval()
+    return teacher_of(setup, replace(trained[GNN], network=blend, fitted=fitted))
+
+
+def _weighed(setup: TrainSetup, trained: Mapping[str, Trained]) -> Fitted:
+    """Choose the members that are kept and their shares, and calibrate their mean."""
+    data = setup.data
+    scores = {
+        name: scores_of(setup, each, data.valid_view, data.valid) for name, each in trained.items()
+    }
+    log.debug({name: data.kind.figure(data.valid_score(each)) for name, each in scores.items()})
+    shares = _shares(data, scores)
+    earning = [name for name, share in shares.items() if name == GNN or share >= _LEAST_SHARE]
+    shares = _shares(data, {name: scores[name] for name in earning})
+    mean = np.sum([share * scores[name] for name, share in shares.items()], axis=0)
+    logits = to_logits(torch.from_numpy(mean).clamp(1e-6, 1 - 1e-6), data.kind.activation)
+    parts = {
+        name: Part(share, trained[name].settings, trained[name].fitted)
+        for name, share in shares.items()
+    }
+    return replace(calibration(setup, logits, data.valid_score(mean)), parts=parts)
 
 
 def _shares(data: TrainData, scores: Mapping[str, Array]) -> dict[str, float]:
