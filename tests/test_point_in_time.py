@@ -23,7 +23,7 @@ HOUR = DAY // 24
 
 
 def test_flawed_data_is_refused_or_reported_as_it_is_served(tmp_path):
-    (tmp_path / "quick.toml").write_text(tomlkit.dumps(QUICK))
+    (tmp_path / "quick.toml").write_text(tomlkit.dumps(QUICK | {"students": ["features"]}))
     options = "--accounts", "1200", "--config", tmp_path / "quick.toml"
     done = python(BENCHMARK, "status", "blank", "delay", "all", *options, torch=True)
     assert done.stdout.count("| Refused |") == 3

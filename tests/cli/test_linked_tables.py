@@ -27,7 +27,7 @@ from fewhop.training.data.dataset.graph_toml.spec import TableSpec, TaskSection
 from fewhop.training.data.holdout import holdout, holdout_size, with_holdout
 from fewhop.training.data.sources.public.payments import generate_payments
 from support import shops
-from support.linked import QUICK
+from support.linked import LONGER
 from support.payments import as_read, frames
 from support.replicas import replica_of, write
 
@@ -185,7 +185,7 @@ def test_refresh_learns_later_labels_and_is_judged_on_the_latest(folder, tmp_pat
         monkeypatch.setattr(f"fewhop.{module}.now", lambda: parse_time("2027-01-01"))
     later = next_year()
     fewhop("graph", "import", folder, "--graph", save(tmp_path / "later", later))
-    result = as_json("refresh", folder, "--margin", "0.2", "--students", "history")
+    result = as_json("refresh", folder, "--margin", "0.2", "--students", "features")
     assert (result["outcome"], result["written"]) == ("promoted", result["holdout"])
 
     from sklearn.metrics import roc_auc_score
@@ -200,7 +200,7 @@ def test_refresh_learns_later_labels_and_is_judged_on_the_latest(folder, tmp_pat
         return pytest.approx(roc_auc_score(latest.fraud, scores), abs=1e-4)
 
     assert result["judgement"]["new"] == served()
-    assert as_json("refresh", folder, "--students", "history")["outcome"] == "unchanged"
+    assert as_json("refresh", folder, "--students", "features")["outcome"] == "unchanged"
     examples = live(folder).examples()
     for number, year in ((1, "2025"), (2, "2026")):
         learnt = np.isin(examples.hashes, ModelFolder(folder).release(number).hashes(LEARNT))
@@ -237,9 +237,8 @@ def test_compact_drops_old_rows_even_if_nothing_has_changed(folder, tmp_path):
 
 def test_number_is_learnt_from_the_texts_of_a_rows_past(tmp_path):
     graph, folder = shops.write(tmp_path, shops.tables()), tmp_path / "model"
-    config = QUICK | {"history": {"hidden": 16, "epochs": 60}}
-    report = train(Dataset.from_graph(graph), folder, students="history", config=config)
-    assert report.models["history"].test > 0.7
+    report = train(Dataset.from_graph(graph), folder, config=LONGER)
+    assert min(report.models[name].test for name in LONGER["students"]) > 0.7
     assert next(iter(report.reliance)).startswith("reviews")
     with Predictor.open(folder) as predictor:
 
@@ -273,9 +272,8 @@ def test_classes_in_a_table_without_times_are_learnt_from_peers(tmp_path):
         tasks.genre = { table = "films", label = "genre" }
     """
     graph, folder = shops.write(tmp_path, {"films": films[:300]}, text), tmp_path / "model"
-    config = QUICK | {"history": {"hidden": 16, "epochs": 60}}
-    report = train(Dataset.from_graph(graph), folder, students="history", config=config)
-    assert report.models["history"].test > 0.9
+    report = train(Dataset.from_graph(graph), folder, config=LONGER)
+    assert min(report.models[name].test for name in LONGER["students"]) > 0.9
 
     new = [*films[300:], {"film": "next", "director": "d2", "year": 1, "genre": ""}]
     fewhop("graph", "import", folder, "--graph", shops.write(tmp_path, {"films": new}, text))

@@ -25,6 +25,9 @@ QUICK = {
     "history": {"hidden": 16, "epochs": 8},
     "features": {"hidden": 16, "epochs": 8, "most": 20, "unlabelled": 200},
 }
+LONGER = QUICK | {name: QUICK[name] | {"epochs": 60} for name in ("history", "features")}
+LONGER["students"] = ["history", "features"]
+"""These are for tests in which a student must learn something."""
 ACCOUNTS = [f"a{number}" for number in range(5)]
 SCALING = Scaling(
     (

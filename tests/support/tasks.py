@@ -24,6 +24,7 @@ def train_three_tasks(path):
         "students": ["history"],
         "teacher": {"hidden": 8, "epochs": 2, "layers": 1},
         "history": {"hidden": 8, "epochs": 3},
+        "features": {"hidden": 8, "epochs": 2, "most": 10},
     }
     train(Dataset.from_graph(graph), path, config=config)
 

@@ -48,9 +48,10 @@ def test_every_network_ends_alike_in_both_and_one_release_is_written(run):
 
 
 def test_linked_tables_end_alike_in_both_through_a_refit(run):
-    """Each round fits the teacher, EPIC, and the history student after its tutor."""
+    """The first round fits the teacher's three networks and three students. The second fits the
+    same, but for any network that the teacher has left out."""
     first, second = (found["linked"] for found in run[2])
-    assert len(first) == 2 * 4
+    assert 6 + 4 <= len(first) <= 6 + 6
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 

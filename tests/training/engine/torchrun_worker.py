@@ -42,6 +42,7 @@ LINKED = {
     "teacher": {"hidden": 8, "layers": 2, "epochs": 1},
     "epic": {"epochs": 1},
     "history": {"hidden": 8, "epochs": 2, "sparsity": 0.01, "teacher_share": 0.5},
+    "features": {"hidden": 8, "epochs": 2, "most": 10, "unlabelled": 100},
 }
 rank, found = distributed.rank(), {"networks": [], "rows": []}
 

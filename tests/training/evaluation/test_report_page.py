@@ -43,7 +43,8 @@ def test_report_says_why_its_default_was_chosen(browser, linked):
         page.set_content(release.read("report.html").decode())
         opening = page.locator("p").first.inner_text()
     assert opening == f"The default student is {report.default_model}. {report.default_reason}"
-    for name in ("epic", "history"):
-        assert f"{report.models[name].valid:.1%}" in opening
+    students = [entry.valid for name, entry in report.models.items() if name != "teacher"]
+    for valid in (report.models[report.default_model].valid, max(students)):
+        assert f"{valid:.1%}" in opening
     older = report.model_dump_json(exclude={"default_reason"})
     assert Report.model_validate_json(older).default_reason is None

@@ -36,11 +36,11 @@ def test_training_is_given_no_label_but_those_that_train_or_validate(payments):
 def test_refit_with_times_learns_the_latest_labels_and_reports_the_first_fit(
     payments, linked, tmp_path
 ):
-    report = train(payments, tmp_path / "model", students="history", refit=True, config=QUICK)
+    report = train(payments, tmp_path / "model", students="features", refit=True, config=QUICK)
     first, again = (ModelFolder.at(path).current() for path in (linked, tmp_path / "model"))
     assert (report.served, report.protocol) == ("refitted", "temporal")
-    assert report.models["history"].test == first.report().models["history"].test
-    assert again.read("history.safetensors") != first.read("history.safetensors")
+    assert report.models["features"].test == first.report().models["features"].test
+    assert again.read("features.safetensors") != first.read("features.safetensors")
     examples = payments.snapshot.examples()
     assert np.array_equal(
         np.isin(examples.hashes, again.hashes(LEARNT)), examples.split != Split.UNUSED

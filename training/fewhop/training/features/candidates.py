@@ -98,7 +98,8 @@ class Candidates:
         if not place.source:
             yield from self._of_rows(family, self._combines(place))
             return
-        rows = rows if self.places.has_times(place.table) else ()
+        if not self.places.has_times(place.table):
+            windows, rows = (), ()
         for combine in self._combines(place):
             if term is None:
                 yield from self._counts(family, windows, combine)
@@ -109,7 +110,9 @@ class Candidates:
             for aggregate in aggregates:
                 for window in (*windows, None):
                     yield _candidate(family, aggregate, combine, window=window)
-                yield from (_candidate(family, aggregate, combine, latest=each) for each in rows)
+                for latest in rows:
+                    if (aggregate, latest) != ("change", 1):  # That would always be 1.
+                        yield _candidate(family, aggregate, combine, latest=latest)
 
     def relatives(self, family: Family) -> list[Family]:
         """Return the families that test the same column at the same place against thresholds."""
@@ -120,26 +123,27 @@ class Candidates:
 
     def named(self, name: str) -> Candidate:
         """Return the feature that a user names. It may have any window and any threshold."""
-        wanted = " ".join(name.split())
-        windows, rows = [], []
-        if (span := _WINDOW.search(wanted)) and span["rows"]:
-            rows = [max(int(span["rows"]), 1)]
-        elif span and (length := _duration(span["length"])):
-            windows = [length]
-            wanted = f"{wanted[: span.start('length')]}{duration_name(length)})"
-        known: dict[str, Candidate] = {}
-        for place in self.places.all:
+        wanted, windows, rows = _as_usually_written(name)
+        words, known = re.findall(r"\w+", name), dict[str, Candidate]()
+
+        @cache
+        def is_meant(column: str) -> bool:
+            return column in name or bool(difflib.get_close_matches(column, words))
+
+        for place in sorted(
+            self.places.all, key=lambda each: -len(each.name) * (each.name in name)
+        ):
             terms = _all_terms(self.terms(place.table), wanted, is_summed=bool(place.source))
-            for term in (None, *(each for each in terms if each.column in wanted)):
+            for term in (None, *(each for each in terms if is_meant(each.column))):
                 members = self.every(Family(place, term), windows, rows)
                 known |= {each.feature.name: each for each in members}
-        if wanted not in known:
-            near = listed(map(quoted, difflib.get_close_matches(wanted, known, n=3, cutoff=0)))
-            raise FewhopError(
-                f"features.add: these tables have no feature {quoted(name)}. "
-                f"The nearest names are {near}."
-            )
-        return known[wanted]
+            if found := known.get(name) or known.get(wanted):
+                return found
+        near = listed(map(quoted, difflib.get_close_matches(wanted, known, n=3, cutoff=0)))
+        raise FewhopError(
+            f"features.add: these tables have no feature {quoted(name)}. "
+            f"The nearest names are {near}."
+        )
 
     def _combines(self, place: Place) -> Sequence[Combine]:
         return get_args(Combine) if place.most_anchors > 1 else ("mean",)
@@ -175,6 +179,16 @@ def duration_name(length: int) -> str:
     """Write a window's length exactly, in the largest unit that divides it."""
     unit = next((unit for unit, size in _UNITS.items() if length % size == 0), "s")
     return f"{length / _UNITS[unit]:.10g}{unit}"
+
+
+def _as_usually_written(name: str) -> tuple[str, list[int], list[int]]:
+    """Return a name with its numbers as `_name` has them, and any window or count of rows in it."""
+    name = _THRESHOLD.sub(lambda test: f" {test['side']} {float(test['cut']):.10g}", name.strip())
+    if (span := _WINDOW.search(name)) and span["rows"]:
+        return name, [], [max(int(span["rows"]), 1)]
+    if span and (length := _duration(span["length"])):
+        return f"{name[: span.start('length')]}{duration_name(length)})", [length], []
+    return name, [], []
 
 
 def _duration(text: str) -> int:

@@ -17,6 +17,8 @@ from fewhop.training.data.splits import TrainData
 COMMON = 20
 """A category or a set's member gets a term only if so many rows have it."""
 _SAMPLE = 100_000
+_STRAY = 100
+"""A value is stray if it is so many times as large as nine in ten are."""
 _MOST_FACTORS = 6
 """Products are tried only in a table with at most so many numbers."""
 _TAILS, _OTHER_CUTS = (0.1, 0.9), (0.02, 0.25, 0.5, 0.75, 0.98)
@@ -52,8 +54,8 @@ def table_terms(data: TrainData, scaling: Scaling, name: str) -> TableTerms:
     """
     table = data.view.snapshot.history(name)
     assert data.seeds.times is not None
-    last = data.seeds.times[data.train].max() if data.examples.task.timed else NEVER
-    seen = np.flatnonzero(table.times <= last)
+    last = data.seeds.times[data.train].max() if data.examples.task.timed else NEVER - 1
+    seen = np.flatnonzero(table.times <= last)  # Without times, a held-out label is never known.
     seen = seen[:: len(seen) // _SAMPLE + 1]
     inputs = [each for each in scaling.inputs if each.table == name]
     terms, numbers = TableTerms(rows=len(table)), {}
@@ -110,9 +112,12 @@ def _without_complements(inputs: Sequence[Input], table: TableData) -> Iterator[
 
 
 def _measured(term: Term, values: Array) -> Term:
+    """Return the term with its usual size, which a stray value must not set for all the others."""
     known = values[np.isfinite(values)].astype(np.float64)
-    if not len(known):
-        return term
+    if not known.any():
+        return term.model_copy(update={"deviation": 0.0})
+    bound = _STRAY * np.quantile(np.abs(known[known != 0]), 0.9, method="lower")
+    known = known.clip(-bound, bound)
     sizes = {"mean": _rounded(known.mean(), 6), "deviation": _rounded(known.std(), 2)}
     return term.model_copy(update=sizes)
 

@@ -186,7 +186,9 @@ def test_train_import_and_export_leave_the_password_nowhere(postgres, tmp_path, 
         'tables.visits = { from = "visits", links = { person = "people" } }\n'
         'tasks.paid = { table = "people", label = "paid" }\n'
     )
-    (config := tmp_path / "quick.toml").write_text(tomlkit.dumps(QUICK))
+    (config := tmp_path / "quick.toml").write_text(
+        tomlkit.dumps(QUICK | {"students": ["features"]})
+    )
     out = tmp_path / "out"
     printed = run("train", "--graph", graph, "--out", out / "model", "--config", config)
     postgres.execute("INSERT INTO visits VALUES ('p1', 999)")
