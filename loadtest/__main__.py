@@ -17,6 +17,7 @@ import psutil
 from benchmarks.harness import duration, serving
 from benchmarks.pages import DOCS, Page
 from fewhop.core.errors import FewhopError
+from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from loadtest import report
 from loadtest.generators import USERS, Target, arrive, mix, own_cores
@@ -76,7 +77,8 @@ def run(folder: ModelFolder, names: str | None, shortest: float, out: Path) -> d
     if unknown := [model for model in models if model not in known]:
         raise FewhopError(f'There is no model "{unknown[0]}". Choose from {", ".join(known)}.')
     mix_seconds = round(2 * shortest)
-    with served(folder, cores, "--models", ",".join(models)) as target:
+    task = Catalog(folder, None).all.name(folder.key)  # The first, where there are several.
+    with served(folder, cores, "--models", ",".join(models), "--default-task", task) as target:
         curves = {model: curve_of(target, model, shortest) for model in models}
         say("The mix, with writes")  # last, so that each search sees the same graph
         shares = [share for model in models for share in mix(target, model, mix_seconds)]

@@ -16,6 +16,7 @@ from fewhop.core.decisions.lines import decoded
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.registry import ReleaseRegistry
+from fewhop.core.releases.release import write_release
 from fewhop.service.engine import dispatch, watcher
 from support.apps import App
 from support.commands import run
@@ -248,8 +249,29 @@ def test_decisions_name_their_task_and_an_erasure_reaches_those_of_each(folder, 
 
         told = json.loads(run("erase", folder, ACCOUNT, "--json"))
         assert (told["decisions"], logged()) == (2, [asked[1], asked[3]])
-        learnt = 'release 1 of the task "fraud"; release 1 of the task "spend".'
-        assert learnt in " ".join(each["place"] for each in told["remains"])
+        assert all(
+            f'release 1 of the task "{task}"' in told["remains"][0]["place"] for task in TASKS
+        )
         run("erase", folder, device, "--table", "devices")
         assert logged() == [asked[3]]
     assert not traces([ACCOUNT], tmp_path)
+
+
+def test_class_that_a_query_took_from_an_erased_row_loses_its_name(folder, tmp_path):
+    def write(path, number, _):
+        first = catalog.fetch(1)
+        files = {name: first.read(name) for name in first.manifest.checksums}
+        fields = first.manifest.model_dump(exclude={"checksums"})
+        fields |= {"release": number, "classes": ["0", "Ruritania"], "positive_class": None}
+        write_release(path, files, **fields)
+
+    catalog = Catalog(ModelFolder(folder), None, task="in.use")
+    catalog.promote(catalog.add(write), by_hand=True)
+    with App(folder, decision_log=tmp_path / "log", models=["history"]) as app:
+        row = {"account_id": "new", "signup_at": AT, "country": "Ruritania"}
+        app.change(upsert_rows={"accounts": [row]})
+        assert "Ruritania" in ask(app, "in.use", some_id(app, "in.use")).text
+        eventually(lambda: app.metric("fewhop_decisions_total", outcome="logged"))
+    told = json.loads(run("erase", folder, "new", "--json"))
+    assert told["rewritten_by_task"] == {"in.use": [2]}
+    assert not traces(["Ruritania"], tmp_path)

@@ -48,10 +48,10 @@ def test_each_task_has_its_own_numbers_history_and_hold(folder, store_url, in_st
 @pytest.mark.parametrize("command", [("promote", 1), ("rollback",), ("predict", ACCOUNT)])
 def test_command_lists_the_tasks_if_it_is_given_none_or_a_wrong_one(three_tasks, command):
     name, *more = command
-    for given, code in (((), "task_needed"), (("--task", "../releases"), "unknown_task")):
+    for given in ((), ("--task", "../releases"), ("--task", "")):
         with pytest.raises(FewhopError, match=r"fraud, in\.use, spend") as refusal:
             run(name, three_tasks, *more, *given)
-        assert refusal.value.code == code
+        assert refusal.value.code == ("unknown_task" if given else "task_needed")
 
 
 def test_release_that_was_copied_from_another_task_is_refused(folder):

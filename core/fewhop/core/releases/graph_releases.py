@@ -9,7 +9,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import remember_store
 from fewhop.core.releases.opening import graph_id_of, header_of, known_as
 from fewhop.core.releases.registry import Index, ReleaseRegistry, TaskIndex
-from fewhop.core.releases.tasks import first_task, key_of
+from fewhop.core.releases.tasks import first_task, key_of, unknown_task
 from fewhop.core.stores.base import ReleaseStore, Store, head_of, wrong_graph
 
 
@@ -35,6 +35,8 @@ class GraphReleases:
 
     def key(self, task: str) -> str:
         """Return the key under which a task's releases are kept."""
+        if not task:  # An unset variable in a script must not stand for the first task.
+            raise unknown_task(task, self.tasks())
         return key_of(task, self._first_task)
 
     def name(self, key: str) -> str:
