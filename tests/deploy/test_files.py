@@ -120,7 +120,7 @@ def test_grafana_is_pointed_at_the_dashboard_and_the_dashboard_at_prometheus(ser
     assert f"path: {home.parent}\n" in provider
     assert f"url: http://prometheus:{PORTS['prometheus']}\n" in source
     dashboard = json.loads((mounted[str(home.parent)] / home.name).read_text())
-    (chosen,) = dashboard["templating"]["list"]
+    chosen, _ = dashboard["templating"]["list"]
     assert (chosen["type"], f"type: {chosen['query']}\n" in source) == ("datasource", True)
     uids = {panel["datasource"]["uid"] for panel in dashboard["panels"]}
     assert uids == {f"${{{chosen['name']}}}"}
