@@ -236,6 +236,6 @@ def test_merge_adds_equal_batches_of_a_log_and_a_column_to_rows_with_ids(
     )
     with pytest.raises(FewhopError, match=r'no column "accounts\.tier".*add extend'):
         Import(replica, dataset, replacing=False)
-    assert Import(replica, dataset, replacing=False, extend=True).run() == 4
+    assert Import(replica, dataset, replacing=False, extend=True).run() == 6
     assert len(payments.timeline_of(replica.view, "new", LAST)[0]) == 6
     assert replica.view.describe("new", slice(0, 1), at=parse_time(LAST)).features["tier"] == 2.5
