@@ -31,7 +31,7 @@ ADDED = [
     name
     for way, tag in (HIS, THEIRS)
     for name in (f'logins: mean(way = "{way}", 90d)', f"logins: mean(tags[{tag}])")
-] + [f"logins: mean(tags[{THEIRS[1]}] is missing)"]
+]
 ASKED = {"nodes": [f"a{number}" for number in range(1010, 1040)], "at": "2026-01-01"}
 
 
@@ -80,7 +80,7 @@ def test_new_release_has_aliases_for_rare_values_and_reads_them_all_the_same(wit
     with Predictor.open(with_words) as predictor:
         values = predictor.features([ONE, SIX[0]], at=int(logins.times.min()) / 1e6 + 4 * 86_400)
     assert set(values) == set(shares)
-    assert [values[name].round().tolist() for name in names[:4]] == [[1, 0]] * 2 + [[0, 1]] * 2
+    assert [values[name].round().tolist() for name in names] == [[1, 0]] * 2 + [[0, 1]] * 2
 
 
 def test_erasure_hides_the_values_that_are_gone_and_changes_no_answer(with_words, tmp_path, cache):
@@ -94,7 +94,7 @@ def test_erasure_hides_the_values_that_are_gone_and_changes_no_answer(with_words
         login = {"account_id": "a1010", "at": "2025-12-31", "way": THEIRS[0]}
         login["tags"] = [THEIRS[1]]
         server.change(upsert_rows={"logins": [login]})
-        reply = server.predict("a1010", at=ASKED["at"], explain=True)
+        reply = server.predict("a1010", model="features", at=ASKED["at"], explain=True)
         server.change(remove_rows={"logins": [login]}, correct=True)
         eventually(lambda: traces(["a1010"], *log.glob("*.jsonl")))
     assert set(ADDED[2:4]) <= {each["name"] for each in reasons(reply)}
@@ -106,6 +106,8 @@ def test_erasure_hides_the_values_that_are_gone_and_changes_no_answer(with_words
     assert reasons(shown) == [e | {"name": hidden(e["name"], *THEIRS)} for e in reasons(reply)]
     assert hidden(ADDED[3], *THEIRS) in run("decisions", "show", log, line["request_id"])
     with Predictor.open(folder) as predictor:
+        left = pd.DataFrame(predictor.features(**ASKED))
+        assert left[hidden(ADDED[3], *THEIRS)].max() == 0
         for name, predictions in expected.items():
             assert predictor.predict(**ASKED, model=name).predictions == predictions
     stored = json.loads(ModelFolder.at(folder).current().read("settings.json"))["features"]["add"]
@@ -124,7 +126,7 @@ def reasons(reply):
             'logins: sum(way = "A \\"B\\" TAGS[C]", 1d)',
         ),
         ('max of latest 16 logins: tags[a] = "b"]', 'max of latest 16 logins: tags[A] = "B"]'),
-        ("logins: mean(tags[a] is missing, last 3)", "logins: mean(tags[A] is missing, last 3)"),
+        ("logins: mean(tags[a], last 3)", "logins: mean(tags[A], last 3)"),
         ("logins: mean(hashtags[a] <= 3)", "logins: mean(hashtags[a] <= 3)"),
     ],
 )

@@ -56,6 +56,9 @@ def test_page_shows_what_was_known_at_each_time(page, server):
 
     visit_row(page, server, node=account)
     expect_as_of(label.decided_at)
+    asked = {"model": "teacher", "at": str(label.decided_at), "explain": True}
+    first, *_ = server.predict(account, **asked)["predictions"][0]["explanation"]["features"]
+    expect(card(page, "teacher").locator(".reason .what").first).to_have_text(first["name"])
     press(page, "Later row \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}")
     expect_as_of(min(time for time in times if time > label.decided_at))
 

@@ -69,6 +69,8 @@ is a text's component. SQUARES is the term by which a spread is found."""
     DISTINCT,
 ) = range(len(get_args(Aggregate)))
 AVERAGE, LEAST, MOST = range(len(get_args(Combine)))
+_NO_VALUE = -1.0
+"""No member of a set is stored as this, so a test for it is 0 wherever the set is not missing."""
 _PRECISION_BITS = 28
 """The unit of a running sum is the usual size of its term, divided by 2 to this power."""
 
@@ -235,6 +237,10 @@ class _Layout:
         (column, other), tests, *_ = Scaling(wanted).plan(features).recipe
         if term.category is not None:
             return index.EQUALS, column, float(tests[TEST, 0])
+        for each in features.set_fields:
+            # An erasure may have taken the last row that had a member, and so its column's name.
+            if column == len(features.columns) and term.column.startswith(f"{each.name}["):
+                return index.EQUALS, each.position, _NO_VALUE
         if term.missing:
             return index.MISSING, column, 0.0
         if term.above is not None:
