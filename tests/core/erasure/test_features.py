@@ -80,7 +80,7 @@ def test_new_release_has_aliases_for_rare_values_and_reads_them_all_the_same(wit
     with Predictor.open(with_words) as predictor:
         values = predictor.features([ONE, SIX[0]], at=int(logins.times.min()) / 1e6 + 4 * 86_400)
     assert set(values) == set(shares)
-    assert [values[name].round().tolist() for name in names] == [[1, 0]] * 2 + [[0, 1]] * 2
+    assert [(values[name] > 0).tolist() for name in names] == [[1, 0]] * 2 + [[0, 1]] * 2
 
 
 def test_erasure_hides_the_values_that_are_gone_and_changes_no_answer(with_words, tmp_path, cache):
