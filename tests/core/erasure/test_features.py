@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from fewhop.core import Predictor
+from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.encoders.temporal.features.names import with_values
 from fewhop.core.graph.erasure import Erasure, keys_of
 from fewhop.core.inference.messages import PredictRequest, parsed
@@ -96,12 +97,12 @@ def test_erasure_hides_the_values_that_are_gone_and_changes_no_answer(with_words
         server.change(upsert_rows={"logins": [login]})
         reply = server.predict("a1010", model="features", at=ASKED["at"], explain=True)
         server.change(remove_rows={"logins": [login]}, correct=True)
-        eventually(lambda: traces(["a1010"], *log.glob("*.jsonl")))
+        eventually(lambda: traces(["their-tag"], log / "evidence"))
     assert set(ADDED[2:4]) <= {each["name"] for each in reasons(reply)}
     erase(folder, None, *SIX, decisions=log)
 
     assert traces(THEIRS, folder / "releases", *log.glob("evidence/release-*")) == set()
-    (line,) = map(json.loads, next(log.glob("*.jsonl")).read_text().splitlines())
+    (line,) = map(json.loads, LogFolder.open(log).files()[0].read_text().splitlines())
     shown = json.loads(run("decisions", "show", log, line["request_id"], "--json"))["reply"]
     assert reasons(shown) == [e | {"name": hidden(e["name"], *THEIRS)} for e in reasons(reply)]
     assert hidden(ADDED[3], *THEIRS) in run("decisions", "show", log, line["request_id"])
