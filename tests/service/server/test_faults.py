@@ -68,7 +68,8 @@ class Writers:
         """Each version is one acknowledged change, and a new replica has them all."""
         view = replica_of(folder, url).view
         assert sorted(self.versions.values()) == list(range(earlier + 1, view.version + 1))
-        assert {n for n in Plain.of(view).graph[HUB] if n.startswith("w")} == set(self.versions)
+        around = map(view.id, view.neighbors(view.row(HUB)).tolist())
+        assert sorted(node for node in around if node.startswith("w")) == sorted(self.versions)
 
 
 class RowWriters(Writers):
