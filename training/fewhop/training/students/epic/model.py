@@ -364,7 +364,9 @@ class _Distiller:
 
         def losses(random: np.random.Generator) -> Iterator[Tensor]:
             view, renamed = data.csr_view, None
-            strangers = self._strangers.drawn(random) if self._strangers else np.False_
+            strangers = (
+                self._strangers.drawn(random) if self._strangers else np.zeros(view.rows, bool)
+            )
             if self._strangers and signs:
                 renamed = strangers, signature_flips(self.width, signs, random)
             if labels:  # New nodes have fewer labels around them.
