@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from math import prod
+from typing import NamedTuple
 
 from fewhop.core.encoders.temporal.features.definitions import MOST_LATEST, Feature
 from fewhop.core.encoders.temporal.features.program import is_indexed
@@ -9,6 +10,13 @@ from fewhop.core.encoders.temporal.features.program import is_indexed
 _PER_ROW, _PER_OPENING, _PER_WINDOW, _PER_VALUE, _PER_TEXT = 1.0, 2.0, 0.8, 0.15, 8.0
 """A time is counted in the cost of finding one row, which is about one miss of the cache."""
 _BYTES_PER_ENTRY, _BYTES_PER_PAIR, _BYTES_PER_TERM = 10, 8, 6
+
+
+class Cost(NamedTuple):
+    """A time for each prediction, and the bytes of indexes."""
+
+    time: float
+    memory: float
 
 
 class Costs:
@@ -19,9 +27,9 @@ class Costs:
         self._paid: set[Hashable] = set()
         self.time = self.memory = 0.0
 
-    def more_for(self, feature: Feature) -> tuple[float, float]:
+    def more_for(self, feature: Feature) -> Cost:
         """Return the time and the bytes that a feature would add."""
-        return self._unpaid(_times(feature)), self._unpaid(self._bytes(feature))
+        return Cost(self._unpaid(_times(feature)), self._unpaid(self._bytes(feature)))
 
     def add(self, feature: Feature) -> None:
         """Pay for a feature."""

@@ -20,13 +20,14 @@ from fewhop.training.engine.types import TrainSetup
 from fewhop.training.features.added import without_aliases
 from fewhop.training.features.boosting import boosted, tree_targets
 from fewhop.training.features.candidates import Candidate, Candidates, Family
-from fewhop.training.features.costs import Costs
+from fewhop.training.features.choice import Finalists, chosen
+from fewhop.training.features.costs import Cost
 from fewhop.training.features.places import Place
 
 log = logging.getLogger(__name__)
-MOST_EXAMPLES, MOST_TRIED, MOST_PLACES = 30_000, 1_500, 300
-"""A round of the search reads at most so many training examples, and so many features. They are
-measured at no more than so many places."""
+MOST_TRIED, MOST_VALUES, MOST_PLACES = 1_500, 40_000_000, 300
+"""A round of the search reads at most so many features, of as many training examples as give so
+many values. They are measured at no more than so many places."""
 TIME_BUDGET = 400
 """The features that are kept may cost this much for each hundred, in the units of `costs`."""
 MEMORY_BUDGET, MEMORY_SHARE = 48 << 20, 0.4
@@ -43,9 +44,12 @@ _FEWEST_FILLED, _LEAST_GROWTH = 0.02, 1.25
 """A window must have rows for this share of the examples, and so many times the last one's."""
 _FEWEST_MOMENTS = 50
 """What is the same for all rows at one time is read only if training has so many times."""
-_MOST_TREND = 0.9
-"""A feature whose ranks go so closely with time tells the period, and no later one."""
-_TARGETS, _ROUNDS, _CARRIED = 4, 150, 250
+_MOST_SHIFT = 0.42
+"""A feature that tells validation's examples from training's, with an AUC this far from a half,
+mostly tells the period. What is learnt of it holds in no later one."""
+_TARGETS, _CARRIED = 4, 250
+_ROUNDS, _LEAVES = (150, 400), (6, 24)
+"""The more examples there are, the more and the larger are the trees, within these bounds."""
 _NOTHING_ELSE = Feature(name="age()", aggregate="age")
 """A network needs an input, even where no feature tells anything."""
 _TREES = {
@@ -73,7 +77,8 @@ def find_plan(setup: TrainSetup) -> FeatureEncoder:
     second = search.gains([*islice(first, _CARRIED), *search.second_round(first)])
     finalists = max(_CARRIED, 2 * settings.most)
     gains = search.gains([*added, *islice(first, finalists), *islice(second, finalists)])
-    plan = search.affordable(added, gains) or (_NOTHING_ELSE,)
+    found = search.affordable({each: gains[each] for each in gains if each not in added})
+    plan = (*dict.fromkeys(each.feature for each in added), *found) or (_NOTHING_ELSE,)
     log.info(f"Of {len(search.tried):,} features, {len(plan)} are kept")
     return FeatureEncoder.fitted(time_unit(setup.data), plan, setup.data.view)
 
@@ -84,11 +89,9 @@ class _Search:
     def __init__(self, setup: TrainSetup) -> None:
         data, self._setup = setup.data, setup
         self.candidates, self.tried = Candidates(data, setup.scaling), set[str]()
-        shuffled = hash_shuffle(data.train, data.examples.hashes, setup.settings.seed)
-        self._examples, self._probes = np.sort(shuffled[:MOST_EXAMPLES]), shuffled[:_PROBES]
-        self._compared = shuffled[:_COMPARED]
-        self._targets = tree_targets(data, self._examples, data.valid[:0], _TARGETS)
-        self._times = np.asarray(data.seeds[self._examples].times)
+        self._shuffled = hash_shuffle(data.train, data.examples.hashes, setup.settings.seed)
+        self._probes, self._compared = self._shuffled[:_PROBES], self._shuffled[:_COMPARED]
+        self._times = np.asarray(data.seeds[data.train].times)
         self._has_many_moments = len(np.unique(self._times)) >= _FEWEST_MOMENTS
         self._ladder = sorted({*_LADDER, *_horizon(setup)})
         self._windows = self._probed(self.candidates.places.all[:MOST_PLACES])
@@ -121,53 +124,32 @@ class _Search:
         distinct = list({each.feature.name: each for each in candidates}.values())
         self.tried |= {each.feature.name for each in distinct}
         usable = self._varied(distinct)[:MOST_TRIED]
-        values = self._values([each.feature for each in usable], self._examples)
+        data, most = self._setup.data, MOST_VALUES // max(len(usable), _CARRIED)
+        examples = np.sort(self._shuffled[:most])
+        values = self._values([each.feature for each in usable], examples)
+        targets = tree_targets(data, examples, data.valid[:0], _TARGETS)
+        rounds = int(np.clip(len(examples) // 150, *_ROUNDS))
         total = np.zeros(len(usable))
         parameters = _TREES | {
-            "objective": self._targets.objective,
+            "objective": targets.objective,
             "seed": self._setup.settings.seed % 2**31,
-            "num_leaves": int(np.clip(len(values) // 2_500, 6, 12)),
+            "num_leaves": int(np.clip(len(values) // 2_500, *_LEAVES)),
             "min_data_in_leaf": int(np.clip(len(values) // 200, 2, 100)),
             "feature_fraction": float(np.clip(100 / max(len(usable), 1), 0.1, 0.5)),
         }
-        for labels in self._targets.train.T if usable else ():
-            total += boosted(values, labels, parameters, _ROUNDS).feature_importance("gain")
+        for labels in targets.train.T if usable else ():
+            total += boosted(values, labels, parameters, rounds).feature_importance("gain")
         order = np.argsort(-total, kind="stable")
         return {usable[index]: total[index] / total.sum() for index in order if total[index] > 0}
 
-    def affordable(
-        self, added: Sequence[Candidate], gains: dict[Candidate, float]
-    ) -> tuple[Feature, ...]:
-        """Keep those that gain most for their cost, until the plan is full or a budget is spent.
-
-        A feature counts only by the share of its ranks' variance that those kept so far do not
-        explain, as in a pivoted Cholesky decomposition. So the plan is broad, with few near copies.
-        """
-        most = self._setup.settings.features.most
-        costs = Costs(lambda table: self.candidates.terms(table).rows)
+    def affordable(self, gains: dict[Candidate, float]) -> list[Feature]:
+        """Return the features that are kept, within the budgets."""
+        most, features = self._setup.settings.features.most, [each.feature for each in gains]
         graph_bytes = sum(part.nbytes for part in self._setup.data.view.snapshot.parts().values())
-        time, memory = TIME_BUDGET * max(most / 100, 1), MEMORY_BUDGET + MEMORY_SHARE * graph_bytes
-        kept = {each.feature.name: each.feature for each in added}
-        features, room = [each.feature for each in gains], len(kept) + most
-        ranks = self._unit_ranks(features)
-        unexplained = (ranks.T @ ranks).astype(np.float64)
-        left = dict(enumerate(gains.values()))
-
-        def worth(number: int) -> float:
-            more_time, more_memory = costs.more_for(features[number])
-            cost = 1 / most + more_time / time + more_memory / memory
-            return float(left[number] ** 0.5 * unexplained[number, number] / cost)
-
-        while left and len(kept) < room:
-            best = max(left, key=worth)
-            del left[best]
-            more_time, more_memory = costs.more_for(features[best])
-            if costs.time + more_time <= time and costs.memory + more_memory <= memory:
-                costs.add(features[best])
-                kept[features[best].name] = features[best]
-                shared = unexplained[best].copy()
-                unexplained -= np.outer(shared, shared) / (shared[best] + 1e-3)
-        return tuple(kept.values())
+        budget = Cost(TIME_BUDGET * max(most / 100, 1), MEMORY_BUDGET + MEMORY_SHARE * graph_bytes)
+        ranks = _unit_ranks(self._values(features, self._compared))
+        finalists = Finalists(features, list(gains.values()), ranks.T @ ranks)
+        return chosen(finalists, most, budget, lambda table: self.candidates.terms(table).rows)
 
     def _probed(self, places: Sequence[Place]) -> dict[Place, list[int]]:
         """Return the places that are worth trying, each with the windows that suit it."""
@@ -191,17 +173,19 @@ class _Search:
 
     def _varied(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Leave out the constant, near copies of earlier ones, and those that tell the period."""
-        ranks = self._unit_ranks([each.feature for each in candidates])
-        times = _unit_ranks(np.asarray(self._setup.data.seeds[self._compared].times)[:, None])
-        is_kept = ranks.any(0) & (np.abs(times.T @ ranks)[0] < _MOST_TREND)
+        data, count = self._setup.data, len(self._compared)
+        later = data.valid[:: len(data.valid) // _PROBES + 1] if data.examples.task.timed else []
+        examples = np.concatenate([self._compared, later]).astype(int)
+        values = self._values([each.feature for each in candidates], examples)
+        ranks = _unit_ranks(values[:count])
+        is_kept = ranks.any(0)
+        if len(later):
+            is_kept &= np.abs(_share_above(values[count:], values[:count]) - 0.5) < _MOST_SHIFT
         is_kept &= np.array([self._suits_calendar(each.feature) for each in candidates], bool)
         are_copies = np.abs(ranks.T @ ranks) > _NEAR_COPY
         for number in np.flatnonzero(is_kept):
             is_kept[number] = not (are_copies[number, :number] & is_kept[:number]).any()
         return list(compress(candidates, is_kept))
-
-    def _unit_ranks(self, features: Sequence[Feature]) -> Array:
-        return _unit_ranks(self._values(features, self._compared))
 
     def _suits_calendar(self, feature: Feature) -> bool:
         """A part of the calendar can be learnt only from many times, over several of its cycles."""
@@ -223,6 +207,12 @@ def _unit_ranks(values: Array) -> Array:
     ranks = rankdata(np.nan_to_num(values, nan=-np.inf), axis=0).astype(np.float32)
     ranks -= (len(ranks) + 1) / 2
     return np.asarray(ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1e-9))
+
+
+def _share_above(later: Array, earlier: Array) -> Array:
+    """Return, for each column, the chance that a value of `later` is above one of `earlier`."""
+    ranks = rankdata(np.nan_to_num(np.concatenate([later, earlier]), nan=-np.inf), axis=0)
+    return np.asarray((ranks[: len(later)].mean(0) - (len(later) + 1) / 2) / len(earlier))
 
 
 def _horizon(setup: TrainSetup) -> list[int]:

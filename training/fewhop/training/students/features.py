@@ -31,8 +31,8 @@ GROUP_LASSO = 0.25
 UNLABELLED_PER_LABEL, ENOUGH_EXAMPLES = 6, 100_000
 """By default so many unlabelled examples are added for each label, until there are enough."""
 _BATCH_SIZE, _SAMPLE = 256, 20_000
-_TUTOR = FeatureSettings(dropout=0.2, learning_rate=0.005)
-_TUTOR_INPUT_DROPOUT = 0.15
+_TUTOR = FeatureSettings(dropout=0.15, learning_rate=0.005)
+_TUTOR_INPUT_DROPOUT = 0.1
 
 
 class FeatureMlp(Embedder):

@@ -16,26 +16,31 @@ from fewhop.training.engine.types import Trained, TrainSetup
 from fewhop.training.features.boosting import TreeTargets, boosted, tree_targets, value_targets
 from fewhop.training.nn.forest import Forest, ForestOfClasses, ForestOfNumbers
 from fewhop.training.nn.losses import to_scores
+from fewhop.training.nn.ranks import tail_quantiles
 from fewhop.training.settings import Section
 
 MOST_ROUNDS, MOST_CLASSES, MOST_EXAMPLES = 600, 8, 500_000
 """At most so many trees are in a booster, so many classes get one, and so many examples train."""
-_MARGINS = 16
+_MARGINS, _FEWEST_BEYOND = 20, 20
 _TREES = {
-    "learning_rate": 0.05,
     "max_depth": 7,
     "max_bin": 63,
     "feature_fraction": 0.3,
     "bagging_fraction": 0.7,
     "bagging_freq": 1,
     "lambda_l2": 10.0,
-    "extra_trees": True,
 }
+_KINDS: dict[str, dict[str, Any]] = {
+    "random": {"extra_trees": True, "learning_rate": 0.05},
+    "greedy": {"learning_rate": 0.03},
+}
+"""Random thresholds do better on few or noisy labels, and the best ones on many."""
 
 
 class TreeSettings(Section):
     """What validation chose for the trees."""
 
+    kind: str
     rounds: tuple[int, ...]
 
 
@@ -51,20 +56,28 @@ def train_trees(setup: TrainSetup, chosen: Section | None = None) -> Trained:
     targets = tree_targets(data, train, data.valid, MOST_CLASSES)
     if isinstance(data.kind, Regression):
         targets = value_targets(data, data.kind, train)
-    parameters = _TREES | {
+    sized = _TREES | {
         "objective": targets.objective,
         "seed": setup.settings.seed % 2**31,
         "num_leaves": int(np.clip(len(train) // 2_000, 6, 48)),
         "min_data_in_leaf": int(np.clip(len(train) // 200, 2, 50)),
     }
-    boosters = []
-    for number, labels in enumerate(targets.train.T):
-        if isinstance(chosen, TreeSettings):
-            boosters.append(boosted(values, labels, parameters, chosen.rounds[number]))
-        else:
-            valid = valid_values, targets.valid[:, number]
-            boosters.append(boosted(values, labels, parameters, MOST_ROUNDS, valid))
-    settings = TreeSettings(rounds=tuple(each.current_iteration() for each in boosters))
+    if isinstance(chosen, TreeSettings):
+        settings, parameters = chosen, sized | _KINDS[chosen.kind]
+        each_rounds = zip(targets.train.T, chosen.rounds, strict=True)
+        boosters = [boosted(values, labels, parameters, count) for labels, count in each_rounds]
+    else:
+        trials = {
+            kind: [
+                boosted(values, labels, sized | own, MOST_ROUNDS, (valid_values, valid_labels))
+                for labels, valid_labels in zip(targets.train.T, targets.valid.T, strict=True)
+            ]
+            for kind, own in _KINDS.items()
+        }
+        kind = min(trials, key=lambda each: sum(map(_valid_loss, trials[each])))
+        boosters, parameters = trials[kind], sized | _KINDS[kind]
+        rounds = tuple(each.current_iteration() for each in boosters)
+        settings = TreeSettings(kind=kind, rounds=rounds)
     forest = Forest(list(map(_trees, boosters)), values.shape[1])
 
     network: nn.Module
@@ -84,6 +97,11 @@ def train_trees(setup: TrainSetup, chosen: Section | None = None) -> Trained:
     logits = torch.cat([network({"features": part}) for part in parts])
     score = data.valid_score(to_scores(logits, data.kind.activation).cpu().numpy())
     return Trained(network, encoder, settings, fitted=calibration(setup, logits, score))
+
+
+def _valid_loss(booster: lightgbm.Booster) -> float:
+    (loss,) = booster.best_score["valid_0"].values()
+    return float(loss)
 
 
 def _trees(booster: lightgbm.Booster) -> list[dict[str, Any]]:
@@ -114,7 +132,7 @@ def _held_out_margins(
 def _labels_by_margin(margins: Array, targets: Array) -> tuple[Array, Array]:
     """Return a few of the margins, and for each the mean of the `targets` of those near it."""
     count = int(np.clip(len(margins) // 100, 2, _MARGINS))
-    knots = np.unique(np.quantile(margins, (np.arange(count) + 0.5) / count).astype(np.float32))
+    knots = tail_quantiles(np.sort(margins).astype(np.float32), count, _FEWEST_BEYOND)
     knots = knots if len(knots) > 1 else knots[0] + np.arange(2) * (1 + abs(knots[0]))
     nearness = np.stack([np.interp(margins, knots, each) for each in np.eye(len(knots))])
     return knots, (nearness @ targets + targets.mean(0)) / (nearness.sum(1, keepdims=True) + 1)
