@@ -17,10 +17,15 @@ _STIFFNESS = 4.0
 """Offsets have a normal prior of this precision, so a rare class keeps near its own."""
 
 
+@torch.no_grad()
 def calibration(setup: TrainSetup, logits: Tensor, valid_score: float) -> Fitted:
     """Return the temperature and the offsets that suit these logits of the validation examples."""
     data = setup.data
     temperature = fit_temperature(data, logits)
+    if data.examples.task.kind == "regression":
+        # A temperature moves the value of a skewed distribution, and intervals are fitted anyway.
+        tempered, plain = ((logits / each).softmax(1).cpu().numpy() for each in (temperature, 1))
+        temperature = temperature if data.valid_score(tempered) >= data.valid_score(plain) else 1.0
     offsets = fit_offsets(data, logits / temperature) if setup.settings.class_offsets else ()
     return Fitted(valid_score, temperature=temperature, offsets=offsets)
 
