@@ -1,4 +1,4 @@
-"""The named features that moved a prediction, by Shapley values (Štrumbelj and Kononenko, 2014).
+"""The named features that moved a prediction, by sampled Shapley values.
 
 A walk begins with every feature at its typical value, and gives them their real values one at a
 time. A feature's effect is the mean step that the answer takes at its turn. So the effects add up
