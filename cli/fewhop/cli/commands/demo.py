@@ -6,9 +6,10 @@ import shlex
 import signal
 import sys
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
     from fewhop.training import Dataset
 
 _NO_SEARCH = {"epic": {"search_seconds": 0}}
+# The second task on the payments should add little to the wait.
+_BRIEF = {
+    "students": ["features"],
+    "teacher": {"layers": 1, "hidden": 32, "epochs": 3},
+    "features": {"most": 30, "hidden": 32, "epochs": 10, "unlabelled": 0},
+}
 # The generated graph is so small that only a deep teacher is slow on it.
 _DEEP = {
     "teacher": {"layers": 6, "hidden": 64, "epochs": 80},
@@ -75,9 +82,12 @@ def demo(
         dataset = _payments(data) if is_payments else data.read("demo")
         if not out:  # also before the training, which on a large graph would be a pity to lose
             print(fate, file=sys.stderr)
-        config = _DEEP if dataset.name == "demo" else _NO_SEARCH
-        report = train(dataset, folder.path, config=config)
-        print(tables(report))
+        for each in dataset.each_task():
+            config: Mapping[str, Any] = _DEEP if dataset.name == "demo" else _NO_SEARCH
+            if is_payments and each.snapshot.schema.task().query:
+                config = _BRIEF
+            report = tables(train(each, folder.path, config=config))
+            print(f"Task {each.name}\n{report}\n" if dataset.parts else report)
         tasks = list(dataset.snapshot.schema.tasks)
         if len(tasks) > 1:
             settings = Settings(no_key=no_key, default_task=tasks[0])

@@ -9,7 +9,8 @@ from fewhop.core.releases.folder import ModelFolder, Writer
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import open_replica
 from fewhop.core.schema.graph import GraphSchema
-from fewhop.training.data.dataset.merge.importing import add_tasks, check_fits
+from fewhop.training.data.dataset.merge.importing import add_tasks
+from fewhop.training.data.dataset.merge.shapes import check_fits
 
 
 def check_accepts(folder: ModelFolder, snapshot: Snapshot) -> None:

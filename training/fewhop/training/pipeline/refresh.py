@@ -78,7 +78,7 @@ def refresh(
         )
     with closing(Catalog.open(folder, store, Scorer, task)) as catalog:
         current = catalog.current_release() if task is None or catalog.has_releases else None
-        settings, old = _settings(current, overrides), current and _students(current)
+        settings, old = _settings(current, overrides), _students(current) if current else None
         replica = open_replica(folder, store)
         with closing(replica.store):
             live = replica.view.for_task(task or catalog.task).compacted()

@@ -132,7 +132,8 @@ class Sandbox:
             found = self._db.execute(query).fetchnumpy()
         values = np.full(num_groups, of_none, object if as_text else np.float64)
         cells = found["#value"]
-        values[found[_GROUP]] = np.where(np.ma.getmask(cells), None if as_text else np.nan, cells)
+        values[found[_GROUP]] = cells
+        values[found[_GROUP][np.ma.getmaskarray(cells)]] = None  # Among floats, this is NaN.
         return values
 
     def _value(self, call: str, argument: str) -> str:
