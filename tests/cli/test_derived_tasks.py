@@ -108,9 +108,9 @@ def test_refresh_learns_from_the_windows_that_have_ended_since(folder):
     assert as_json("refresh", folder)["outcome"] == "unchanged"
 
 
-def test_task_is_added_to_a_live_folder_and_an_erasure_reaches_its_classes(folder, redis_url):
+def test_task_is_added_to_a_live_folder_and_an_erasure_reaches_its_classes(folder, redis):
     new = {"account_id": "new", "signup_at": "2025-09-01"}
-    write(replica_of(folder, redis_url), upsert_rows={"accounts": [new]})
+    write(replica_of(folder, redis.url), upsert_rows={"accounts": [new]})
     graph = until_the_cut()
     graph["tasks"]["country"] = graph["tasks"]["dormant"] | {
         "target": "last(payee.country)",
