@@ -1,5 +1,6 @@
 """The values of a release's named features, for a caller who has a model of their own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -65,7 +66,7 @@ class _Examples(Message):
     at: list[Time | None]
 
 
-def seeds_of(view: TableView, ids: list[object], times: list[object]) -> Seeds:
+def seeds_of(view: TableView, ids: Sequence[object], times: Sequence[object]) -> Seeds:
     """Look up a Python caller's ids, each as of its time. A time of None stands for now."""
     given, present = parsed(_Examples, {"nodes": ids, "at": times}), view.present()
     if len(times) != len(ids):
