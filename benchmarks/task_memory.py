@@ -1,6 +1,6 @@
 """The memory of a server with five tasks, over that of a server with one, on the same tables.
 
-It trains both folders, on generated payments.
+It trains both folders on a small year of generated payments, and serves them on years of each size.
 """
 
 import sys
@@ -17,6 +17,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import Dataset, train
 from fewhop.training.data.sources.public.payments import DERIVED_TASKS, generate_payments
 from harness import first_view, post, serving
+from linked.copies import with_graph
 from linked.stream import changes
 
 MOST_RATIO = 1.3
@@ -46,6 +47,11 @@ def trained(graph: dict[str, Any], path: Path, epochs: int) -> ModelFolder:
     return ModelFolder.at(path)
 
 
+def on_graph(folder: ModelFolder, graph: dict[str, Any], path: Path) -> ModelFolder:
+    """Return a copy of a folder that serves another graph with the same tables and tasks."""
+    return with_graph(folder, Dataset.from_graph(graph).snapshot, path)
+
+
 def resident_memory(folder: ModelFolder) -> int:
     """Serve a folder, stream rows to it, put every model of every task to work, and measure."""
     view, random = first_view(folder), np.random.default_rng(0)
@@ -69,14 +75,17 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="a folder that keeps what is trained, for reuse")
     given, rows, worst = parser.parse_args(), [], 0.0
     with tempfile.TemporaryDirectory() as scratch:
+        small, out = generate_payments(), given.out or Path(scratch)
+        one = trained(small, out / "one", given.epochs)
+        five = trained(with_five_tasks(small), out / "five", given.epochs)
         for accounts in given.accounts:
-            graph, out = generate_payments(accounts), given.out or Path(scratch)
-            one = trained(graph, out / f"one-{accounts}", given.epochs)
-            five = trained(with_five_tasks(graph), out / f"five-{accounts}", given.epochs)
-            of_one, of_five = resident_memory(one), resident_memory(five)
+            graph, place = generate_payments(accounts), Path(scratch, str(accounts))
+            of_one = resident_memory(on_graph(one, graph, place / "one"))
+            of_five = resident_memory(on_graph(five, with_five_tasks(graph), place / "five"))
             worst = max(worst, of_five / of_one)
             sizes = (f"{size >> 20:,} MiB" for size in (of_one, of_five))
-            rows.append([f"{first_view(one).size[0]:,}", *sizes, f"{of_five / of_one:.2f}"])
+            count = sum(len(table.get("file", ())) for table in graph["tables"].values())
+            rows.append([f"{count:,}", *sizes, f"{of_five / of_one:.2f}"])
     given.page.table("task-memory", ["Rows", "One task", "Five tasks", "Ratio"], rows)
     if worst > MOST_RATIO:
         sys.exit(f"Five tasks took more than {MOST_RATIO} times the memory of one.")
