@@ -144,11 +144,14 @@ class Scorer:
 
     def view_of(self, view: GraphView) -> GraphView:
         """Return the same graph, as the release's task reads it. Raises if it lacks that task."""
-        task = self.manifest.task or next(iter(view.schema.whole.tasks))
+        schema = view.schema
+        task = self.manifest.task or next(iter(schema.whole.tasks))
+        if len(schema.tasks) == 1 and task in schema.tasks:  # Each request comes this way.
+            return view
         try:
             return view.for_task(task)
         except FewhopError:
-            check_has_task(view.schema, task)
+            check_has_task(schema, task)
             raise
 
     @cached_property
