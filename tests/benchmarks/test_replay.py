@@ -19,8 +19,8 @@ def test_server_that_is_sent_rows_as_they_happen_answers_as_the_whole_tables_do(
     replay = Replay(ModelFolder.at(linked), read_spec(generate_payments(1500)))
     past = replay.write_past(tmp_path / "past")
     assert first_view(past).newest < replay.start < replay.view.newest
-    server = start_server(past.path, "--models", "history,epic", "--compact-after", "50").ready()
-    live = replay.live(HTTPConnection(server.url.removeprefix("http://")), ["history", "epic"])
+    server = start_server(past.path, "--models", "features,epic", "--compact-after", "50").ready()
+    live = replay.live(HTTPConnection(server.url.removeprefix("http://")), ["features", "epic"])
     report = replay.folder.current().report()
     for name, scores in live.items():
         assert len(scores) > 100

@@ -38,7 +38,7 @@ def test_page_shows_what_was_known_at_each_time(page, server):
         *payments["at"][payments.payee == account],
         label.reported_at,
     ]
-    box = page.get_by_label("As of (UTC)")
+    box, student = page.get_by_label("As of (UTC)"), server.get("/v1/models")["default_model"]
 
     def expect_as_of(at):
         expect(page.locator("#asked")).to_have_text(f"{account}as of {at}")
@@ -46,7 +46,8 @@ def test_page_shows_what_was_known_at_each_time(page, server):
         expect(page.locator("#events li:not(.unknown) .time")).to_have_text(known)
         expect_scores(page, server, account, models=ROW_MODELS, at=str(at))
         (found,) = server.predict(account, model="history", at=str(at), explain=True)["predictions"]
-        expect(page.locator(".readings text")).to_have_text(f"{found['scores']['1']:.1%}")
+        (default,) = server.predict(account, model=student, at=str(at))["predictions"]
+        expect(page.locator(".readings text")).to_have_text(f"{default['scores']['1']:.1%}")
         towards_fraud = found["explanation"]["neighbors"][0]["effect"] * (
             1 if found["label"] == "1" else -1
         )
@@ -180,17 +181,18 @@ def test_label_dated_ahead_of_the_clock_moves_neither_the_opening_time_nor_the_a
 def test_footer_on_a_phone_follows_the_positive_class_whatever_the_answer(page, server):
     page.set_viewport_size({"width": 360, "height": 740})
     accounts = [f"a{number}" for number in range(1100, 1400)]
-    found = server.predict(*accounts, model="history", at=AT)["predictions"]
+    student = server.get("/v1/models")["default_model"]
+    found = server.predict(*accounts, model=student, at=AT)["predictions"]
     by_risk = sorted(found, key=lambda each: each["scores"]["1"])
     assert by_risk[0]["label"] == "0"
     for each in (by_risk[0], by_risk[-1]):
         visit_row(page, server, node=each["id"], at=AT)
         expect(page.locator("#brief")).to_have_text(
-            f"history: fraud 1 · {each['scores']['1']:.1%} answer: {each['label']}"
+            f"{student}: fraud 1 · {each['scores']['1']:.1%} answer: {each['label']}"
         )
         expect(page.locator("#brief")).to_be_in_viewport(ratio=1)
 
     rewrite(page, "**/v1/models", lambda release: release.update(positive_class=None))
     page.reload()
     scores = " ".join(f"{label} · {each['scores'][label]:.1%}" for label in "01")
-    expect(page.locator("#brief")).to_have_text(f"history: fraud {scores}")
+    expect(page.locator("#brief")).to_have_text(f"{student}: fraud {scores}")

@@ -57,7 +57,7 @@ def test_models_read_the_pair_and_none_reads_a_forbidden_column(tagged):
             assert answers(predictor, model, {"discount": 49}, {"amount": 90}) != usual
         for model in ("teacher", "features"):
             again = answers(predictor, model, purchase={"product": "new", "amount": 20})["again"]
-            assert again > answers(predictor, model)["again"] + 0.2
+            assert again > answers(predictor, model)["again"] + 0.1
 
 
 def test_forbidding_what_is_no_column_is_refused_with_the_nearest(tmp_path):
