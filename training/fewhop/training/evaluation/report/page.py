@@ -124,8 +124,8 @@ def _features(report: Report) -> str:
     if len(rows) > MOST_FEATURES:
         cut = f" These are the first {MOST_FEATURES} of {len(rows):,}, and report.json has all."
     return (
-        f"<h2>The features of {report.default_model}</h2><p>The share that each has of all their "
-        "effects on its answers, over held-out examples. Features that say the same share the "
+        "<h2>The features that matter most</h2><p>Each one's share of all effects on the default "
+        "student's answers, over held-out examples. Features that say the same share the "
         f"credit.{cut}</p>{table(['feature', 'share', ''], rows[:MOST_FEATURES])}"
     )
 

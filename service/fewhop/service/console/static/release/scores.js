@@ -31,10 +31,10 @@ watch(["report"], ({ report, release: { models: loaded, tables } }) => {
   );
 });
 
-function byFeature({ default_model: model, features }) {
+function byFeature({ features }) {
   const shares = Object.entries(features).sort(([, one], [, other]) => other - one);
   const rows = shares.map(([feature, share]) => [html("bdi", {}, feature), percent(share)]);
-  const title = `The features that ${model} leans on`;
+  const title = "The features that the default student leans on";
   return html("details", {}, html("summary", {}, title), table(title, ["Feature", "Share of all effects"], rows));
 }
 
