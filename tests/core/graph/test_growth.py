@@ -122,7 +122,9 @@ def test_growth_changes_no_bit_of_the_inputs_of_an_earlier_release(before, after
 
 
 def test_encoder_that_is_fitted_after_a_growth_reads_what_is_new():
-    view = grown(empty(), "table").apply(Change(upsert_rows={"accounts": [{"id": "a0", "at": "2019-01-01"}]}))
+    view = grown(empty(), "table").apply(
+        Change(upsert_rows={"accounts": [{"id": "a0", "at": "2019-01-01"}]})
+    )
     called = view.apply(change_of([("calls", {"who": "a0", "at": format_time(day(0))})]))
     seeds, encoder = seeds_of(view, ["a0"], day(1)), HistoryEncoder.fitted(DAY, view, SCALING)
     without, with_call = (next(encoder.encode(each, seeds, SCALING)) for each in (view, called))

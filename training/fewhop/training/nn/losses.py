@@ -4,11 +4,13 @@ A softmax makes one choice among the outputs, and a sigmoid a yes or no for each
 and targets are all [nodes, outputs].
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fewhop.core.inference.tasks.base import Activation
+from fewhop.core.inference.tasks.base import Activation, TaskKind
+from fewhop.core.inference.tasks.regression import Regression
 
 
 def to_scores(logits: Tensor, activation: Activation) -> Tensor:
@@ -26,6 +28,19 @@ def cross_entropy(logits: Tensor, wanted: Tensor, activation: Activation) -> Ten
     if activation == "sigmoid":
         return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none").sum(1)
     return -(wanted * logits.log_softmax(1)).sum(1)
+
+
+def task_loss(logits: Tensor, wanted: Tensor, kind: TaskKind) -> Tensor:
+    """Return the cross-entropy for each node, and in a regression the ranked probability score too.
+
+    That is ∫ (F(x) − G(x))² dx over the two distribution functions (Gneiting and Raftery, 2007). It
+    is in the label's units, so the few largest labels weigh in it as they do in the metric.
+    """
+    loss = cross_entropy(logits, wanted, kind.activation)
+    if not isinstance(kind, Regression):
+        return loss
+    gaps = logits.new_tensor(np.diff(kind.knots) / kind.spread)
+    return loss / 2 + 2 * (logits.softmax(1) - wanted).cumsum(1)[:, :-1].square() @ gaps
 
 
 def divergence(logits: Tensor, teacher: Tensor, activation: Activation) -> Tensor:

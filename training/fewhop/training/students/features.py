@@ -19,7 +19,7 @@ from fewhop.training.engine.parallel import chunks
 from fewhop.training.engine.precompute import in_one_run, precompute, scores_of
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.nn.layers import Dropout, Embedder
-from fewhop.training.nn.losses import cross_entropy
+from fewhop.training.nn.losses import task_loss
 from fewhop.training.nn.ranks import Ranked
 from fewhop.training.settings import FeatureSettings, Section
 
@@ -132,7 +132,7 @@ def _fit(
         for drawn in random.choice(count, (steps, size), p=label_chances):
             batch = torch.from_numpy(distributed.share(drawn, 1))
             logits = network.classify(network.embed_ranks(ranks[batch]))
-            loss = cross_entropy(logits, wanted[batch], data.kind.activation).mean()
+            loss = task_loss(logits, wanted[batch], data.kind).mean()
             if is_tutor:
                 loss = loss + GROUP_LASSO / count**0.5 * network.first.weight.norm(dim=0).sum()
             yield loss

@@ -16,7 +16,7 @@ from fewhop.training.engine.calibration import calibration
 from fewhop.training.engine.precompute import scores_of
 from fewhop.training.engine.types import Fitted, Part, Teacher, Trained, TrainSetup
 from fewhop.training.nn.blend import Blend, Member
-from fewhop.training.nn.losses import cross_entropy, to_logits
+from fewhop.training.nn.losses import task_loss, to_logits
 from fewhop.training.settings import Section
 from fewhop.training.teachers.typed import teacher_of
 
@@ -27,11 +27,11 @@ TrainMember = Callable[[TrainSetup, Section | None], Trained]
 _EVENNESS = 4.0
 """The shares have a Dirichlet prior that is worth so many validation examples for each member. On
 a few hundred examples, the plain mean is hard to beat."""
-_LEAST_SHARE = 0.05
+_LEAST_SHARE, _CLEAR_LEAD = 0.05, 0.02
 
 
 def train_blend(setup: TrainSetup, members: Mapping[str, TrainMember]) -> Teacher:
-    """Train the members, and weigh them by the likelihood of the validation labels.
+    """Train the members, and weigh them by their loss on the validation labels.
 
     The first is the GNN, whose encoder gives the inputs of all. Any other that earns little is left
     out. A refit trains those that the first fit kept, and keeps their shares.
@@ -65,13 +65,22 @@ def _weighed(setup: TrainSetup, trained: Mapping[str, Trained]) -> Fitted:
     shares = _shares(data, scores)
     earning = [name for name, share in shares.items() if name == GNN or share >= _LEAST_SHARE]
     shares = _shares(data, {name: scores[name] for name in earning})
-    mean = np.sum([share * scores[name] for name, share in shares.items()], axis=0)
+    mean = _mean(scores, shares)
+    # A metric such as macro_f1 can favour a member whose likelihood is poor.
+    best = max(scores, key=lambda name: data.valid_score(scores[name]))
+    if data.valid_score(scores[best]) > data.valid_score(mean) + _CLEAR_LEAD:
+        shares = {GNN: 1.0} if best == GNN else {GNN: _LEAST_SHARE, best: 1 - _LEAST_SHARE}
+        mean = _mean(scores, shares)
     logits = to_logits(torch.from_numpy(mean).clamp(1e-6, 1 - 1e-6), data.kind.activation)
     parts = {
         name: Part(share, trained[name].settings, trained[name].fitted)
         for name, share in shares.items()
     }
     return replace(calibration(setup, logits, data.valid_score(mean)), parts=parts)
+
+
+def _mean(scores: Mapping[str, Array], shares: Mapping[str, float]) -> Array:
+    return np.asarray(np.sum([share * scores[name] for name, share in shares.items()], axis=0))
 
 
 def _shares(data: TrainData, scores: Mapping[str, Array]) -> dict[str, float]:
@@ -82,7 +91,7 @@ def _shares(data: TrainData, scores: Mapping[str, Array]) -> dict[str, float]:
     def loss(logs: Array) -> tuple[float, Array]:
         given = torch.tensor(logs, requires_grad=True)
         logits = to_logits((stacked @ given.softmax(0)).clamp(1e-6, 1 - 1e-6), activation)
-        total = cross_entropy(logits, wanted, activation).sum()
+        total = task_loss(logits, wanted, data.kind).sum()
         total = total - _EVENNESS * given.log_softmax(0).sum()
         return float(total.detach()), torch.autograd.grad(total, given)[0].numpy()
 

@@ -25,8 +25,9 @@ from fewhop.core.schema.labels import code_numbers
 from fewhop.core.schema.task import TaskKindName
 
 KNOTS = 32
-BLUR_STEPS = 4
-"""This holds with all of the KNOTS. Fewer lie further apart, and need less."""
+BLUR_STEPS, MANY_LABELS = 4, 5_000
+"""This holds with all of the KNOTS. Fewer lie further apart, and need less. With MANY_LABELS, which
+show the knots' order by themselves, one step does."""
 COVERAGE = 0.9
 VALUE, LOW, HIGH = range(3)
 """`ValueDecision.chosen` has these columns: a node's value, and the ends of its interval."""
@@ -128,6 +129,7 @@ class Regression(TaskKind):
     decision: ValueDecision
     spread: float
     """The error of giving one value to all the training examples."""
+    blur_steps: int = BLUR_STEPS
 
     @classmethod
     def stored_decision(cls, manifest: Manifest, entry: ModelEntry) -> ValueDecision:
@@ -169,7 +171,8 @@ class Regression(TaskKind):
             point="median" if metric == "mae" else "mean",
         )
         spread = np.abs(values - np.median(values)).mean() if metric == "mae" else values.std()
-        return cls(cls.decision_type(distribution), metric, float(spread))
+        blur_steps = BLUR_STEPS if len(values) < MANY_LABELS else 1
+        return cls(cls.decision_type(distribution), metric, float(spread), blur_steps)
 
     @classmethod
     def default_metric(cls, counts: Mapping[str, int], positive: str | None) -> str:
@@ -198,21 +201,23 @@ class Regression(TaskKind):
         return "numbers as labels"
 
     def targets(self, codes: Array) -> Array:
-        """A label is shared between the two knots around it, and blurred. Its mean stays."""
+        """A label is shared between the two knots around it, and blurred."""
         values = self.truth(codes)[:, 0]
         place = np.interp(np.nan_to_num(values), self.knots, np.arange(self.outputs))
         shares = (1 - np.abs(place[:, None] - np.arange(self.outputs))).clip(0)
-        blur = self.blur(round(BLUR_STEPS * (self.outputs / KNOTS) ** 2))
+        blur = self.blur(round(self.blur_steps * (self.outputs / KNOTS) ** 2))
         return np.asarray(shares @ blur * ~np.isnan(values)[:, None], np.float32)
 
     def blur(self, steps: int) -> Array:
         """Return where a random walk from each knot ends, as [knots, knots].
 
-        It has no drift in value, and tells a network that knots have an order, which few labels
-        would not show.
+        It tells a network that knots have an order, which few labels would not show. It keeps the
+        mean where it was, or the median if that is the answer.
         """
         gaps, inner = np.diff(self.knots), np.arange(1, self.outputs - 1)
         step, up = np.eye(self.outputs), gaps[:-1] / (gaps[:-1] + gaps[1:])
+        if self.decision.distribution.point == "median":
+            up = np.full_like(up, 0.5)
         step[inner, inner] = 0.5
         step[inner, inner + 1], step[inner, inner - 1] = up / 2, (1 - up) / 2
         return np.linalg.matrix_power(step, steps)
