@@ -37,6 +37,8 @@ CMD ["serve", "/models"]
 
 
 FROM installed AS train
+# LightGBM's wheel leaves OpenMP to the system.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists/*
 # torch comes first, or the extra would bring PyPI's build with gigabytes of CUDA libraries.
 RUN --mount=type=cache,target=/root/.cache/pip \
     pip install torch==2.13.0+cpu --extra-index-url https://download.pytorch.org/whl/cpu \

@@ -9,7 +9,7 @@ from fewhop.core.graph.layouts import view_of
 from fewhop.core.jit import Array
 from fewhop.core.schema.labels import NO_LABEL
 from fewhop.core.schema.task import Split
-from fewhop.core.schema.times import DAY
+from fewhop.core.schema.times import DAY, NEVER
 from fewhop.training.data.splits import TrainData
 
 _MOSTLY = 0.5
@@ -61,9 +61,8 @@ def _like_the_examples(data: TrainData, most: int, random: np.random.Generator) 
     def in_period(nodes: Array, at: Array) -> Seeds:
         return Seeds(nodes, at)[(times.min() <= at) & (at <= times.max())]
 
-    waits, counts = np.unique(
-        times - table.times[data.examples.rows[data.train]], return_counts=True
-    )
+    made = table.times[data.examples.rows[data.train]]
+    waits, counts = np.unique(times - made, return_counts=True)
     if counts.max() > _MOSTLY * len(times) and table.schema.has_times:
         return in_period(keys[table.present], table.times[table.present] + waits[counts.argmax()])
     for link in snapshot.schema.links_into(task.table):
@@ -72,17 +71,20 @@ def _like_the_examples(data: TrainData, most: int, random: np.random.Generator) 
         events = Seeds(keys[linked], child.times)[(linked != NO_ROW) & child.present]
         if np.isin(_pairs(train), _pairs(events)).mean() > _MOSTLY:
             return in_period(events.nodes, np.asarray(events.times))
-    # Each is moved back by up to the usual gap between examples, in whole days if that is long.
-    gap = _usual_gap(train)
+    return _moved_back(train, made, 2 * most, random)
+
+
+def _moved_back(seeds: Seeds, made: Array, count: int, random: np.random.Generator) -> Seeds:
+    """Draw seeds, and move each back by up to the usual gap, but not to before its row was `made`.
+
+    Where that gap is long they move by whole days, and so keep their time of day.
+    """
+    assert seeds.times is not None
+    gap = _usual_gap(seeds)
     step = DAY if gap >= 4 * DAY else 1
-    chosen = random.integers(len(train), size=2 * most)
-    moved = times[chosen] - step * random.integers(gap // step + 1, size=len(chosen))
-    is_made = (
-        np.minimum(table.times[data.examples.rows[data.train[chosen]]], times[chosen]) <= moved
-    )
-    return Seeds(train.nodes[chosen], moved)[
-        is_made | ~table.present[data.examples.rows[data.train[chosen]]]
-    ]
+    drawn = random.integers(len(seeds), size=count)
+    moved = seeds.times[drawn] - step * random.integers(gap // step + 1, size=count)
+    return Seeds(seeds.nodes[drawn], moved)[(made[drawn] <= moved) | (made[drawn] == NEVER)]
 
 
 def _usual_gap(seeds: Seeds) -> int:

@@ -4,15 +4,17 @@ A booster learns one number, so a task's labels are first turned into a few *tre
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import lightgbm
 import numpy as np
 import torch
 
 from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
 from fewhop.training.data.splits import TrainData
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,15 @@ def boosted(
     parameters: dict[str, Any],
     rounds: int,
     valid: tuple[Array, Array] | None = None,
-) -> lightgbm.Booster:
+) -> "Booster":
     """Fit one booster. With `valid` values and labels, it stops once it gains nothing on those."""
+    import lightgbm  # It needs the system's OpenMP, which a plain graph does without.
+
     fixed = {"verbosity": -1, "deterministic": True, "force_col_wise": True}
     parameters = parameters | fixed | {"num_threads": torch.get_num_threads()}
-    train = lightgbm.Dataset(values, labels, params=parameters)
+    train = lightgbm.Dataset(values, np.ascontiguousarray(labels), params=parameters)
     if valid is None:
         return lightgbm.train(parameters, train, rounds)
+    held_out = train.create_valid(valid[0], np.ascontiguousarray(valid[1]))
     stopping = lightgbm.early_stopping(max(rounds // 8, 10), verbose=False)
-    return lightgbm.train(
-        parameters, train, rounds, [train.create_valid(*valid)], callbacks=[stopping]
-    )
+    return lightgbm.train(parameters, train, rounds, [held_out], callbacks=[stopping])

@@ -1,9 +1,8 @@
 """Boosted trees on a plan's features, which are a member of the teacher of linked tables."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import lightgbm
 import numpy as np
 import torch
 from torch import nn
@@ -18,6 +17,9 @@ from fewhop.training.nn.forest import Forest, ForestOfClasses, ForestOfNumbers
 from fewhop.training.nn.losses import to_scores
 from fewhop.training.nn.ranks import tail_quantiles
 from fewhop.training.settings import Section
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
 
 MOST_ROUNDS, MOST_CLASSES, MOST_EXAMPLES = 600, 8, 500_000
 """At most so many trees are in a booster, so many classes get one, and so many examples train."""
@@ -99,12 +101,12 @@ def train_trees(setup: TrainSetup, chosen: Section | None = None) -> Trained:
     return Trained(network, encoder, settings, fitted=calibration(setup, logits, score))
 
 
-def _valid_loss(booster: lightgbm.Booster) -> float:
+def _valid_loss(booster: "Booster") -> float:
     (loss,) = booster.best_score["valid_0"].values()
     return float(loss)
 
 
-def _trees(booster: lightgbm.Booster) -> list[dict[str, Any]]:
+def _trees(booster: "Booster") -> list[dict[str, Any]]:
     return [each["tree_structure"] for each in booster.dump_model()["tree_info"]]
 
 
