@@ -13,6 +13,8 @@ import psutil
 from arguments import parser_of
 from fewhop.core.encoders.base import Encoder
 from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.encoders.temporal.features.definitions import Feature, Source, Step, Term
+from fewhop.core.encoders.temporal.features.encoder import FeatureEncoder
 from fewhop.core.encoders.temporal.history import HistoryEncoder
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.view import TableView
@@ -20,9 +22,10 @@ from fewhop.core.inference.model import Model
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.schema.change import Change
-from fewhop.core.schema.times import format_time
+from fewhop.core.schema.times import DAY, format_time
 from fewhop.training.data.queries.examples import with_derived_labels
 from harness import duration, first_view, post, race, serving
+from linked_scale import HUBS, with_hubs
 
 ROUNDS, PER_ROUND = 11, 100
 Question = tuple[TableView, Seeds]
@@ -84,6 +87,38 @@ def memory(folder: ModelFolder, model: Model, view: TableView) -> list[str]:
     return [f"{indexes / (1 << 20):,.1f} MiB", f"{indexes / rest:.2f}"]
 
 
+def hub_plan() -> tuple[Feature, ...]:
+    """Return a plan that reads nothing but the payments to an account, in every way that it can."""
+    paid, amount = Source("payments", (("payments.payee",),)), Term(column="amount", deviation=100)
+    windows = [{"window": days and days * DAY} for days in (1, 7, 28, 91, None)]
+    plan = [Feature(source=paid, aggregate=each) for each in ("since_first", "since_last")]
+    for span in (*windows, {"latest": 3}, {"latest": 30}):
+        plan.append(Feature(source=paid, aggregate="count", **span))
+        for aggregate in ("sum", "mean", "spread", "change"):
+            plan.append(Feature(source=paid, aggregate=aggregate, term=amount, **span))
+    plan += [
+        Feature(source=paid, aggregate="distinct", of_link="payments.payer", **span)
+        for span in windows
+    ]
+    latest = Step(link="payments.payee", latest=16)
+    return *plan, Feature(route=(latest,), aggregate="value", term=amount)
+
+
+def hubs() -> list[str]:
+    """Return the median time of that plan for each hub, and the ratio of the last two."""
+    view, scaling = with_hubs(), Scaling(())
+    encoder = FeatureEncoder.fitted(DAY, hub_plan(), view)
+
+    def ask(node: int, at: int) -> None:
+        encode(encoder, scaling, (view, view.seeds([node], at)))
+
+    contestants = {hub: partial(ask, view.node(hub)) for hub in HUBS}
+    times = view.newest - np.random.default_rng(0).integers(100 * DAY, size=(ROUNDS, PER_ROUND))
+    seconds = [np.median(each) for each in race(contestants, times.tolist()).values()]
+    title = f"{len(encoder.features)} features of them"
+    return [title, *map(duration, seconds), f"{seconds[-1] / seconds[-2]:.2f}"]
+
+
 def main() -> None:
     parser = parser_of(__doc__)
     parser.add_argument("folders", nargs="+", type=ModelFolder.at, help="they are only read")
@@ -96,6 +131,8 @@ def main() -> None:
     stored, with_row = ["A stored row", "Ratio"], ["With an assumed row", "Ratio"]
     header = ["Task", "Features", *stored, *with_row, "Indexes", "Ratio to the rest"]
     given.page.table("feature-costs", header, rows)
+    counts = [f"{count:,}" for count in HUBS.values()]
+    given.page.table("feature-hubs", ["Children", *counts, f"Ratio to {counts[-2]}"], [hubs()])
 
 
 if __name__ == "__main__":
