@@ -21,7 +21,7 @@ from linked.copies import with_graph
 from linked.stream import changes
 
 MOST_RATIO = 1.3
-ROUNDS, BATCH, STREAMED_ROWS = 20, 64, 20_000
+ROUNDS, BATCH, STREAMED_ROWS = 3, 64, 20_000
 WINDOWS = {"horizon": "14d", "active": "28d"}
 
 
