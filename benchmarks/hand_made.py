@@ -1,4 +1,4 @@
-"""The hand-made baselines that linked_peers.py leaves out. Needs lightgbm.
+"""The hand-made baselines that linked_peers.py leaves out.
 
 imdb has no times, and gets a linear model on keywords. On f1, the trees of linked_peers.py are
 scored on frozen tables, as most published models are.

@@ -4,7 +4,7 @@ The methods share their examples and splits, and read only what was known at eac
 A run whose folder under OUT exists is only read, so the same command goes on from where it was
 stopped. With --write, the rows of the methods that were not named stay as they are.
 
-Needs lightgbm. getML and kumo-engine are installed on first use, and need Linux, unshare and ip.
+getML and kumo-engine are installed on first use, and need Linux, unshare and ip.
 """
 
 import shutil
