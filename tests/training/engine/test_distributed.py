@@ -48,10 +48,10 @@ def test_every_network_ends_alike_in_both_and_one_release_is_written(run):
 
 
 def test_linked_tables_end_alike_in_both_through_a_refit(run):
-    """The first round fits the teacher's three networks and three students. The second fits the
+    """The first round fits the teacher's four networks and three students. The second fits the
     same, but for any network that the teacher has left out."""
     first, second = (found["linked"] for found in run[2])
-    assert 6 + 4 <= len(first) <= 6 + 6
+    assert 7 + 4 <= len(first) <= 7 + 7
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
