@@ -1,6 +1,7 @@
 """ONNX Runtime, on the CPU or on CUDA."""
 
 import os
+from functools import cache
 from typing import Any
 
 from fewhop.core.encoders.base import Inputs
@@ -29,6 +30,9 @@ class OnnxRuntime(Runtime):
         # A pool's spinning threads starve the event loop. To use more cores, add workers.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_cpu_mem_arena = options.enable_mem_pattern = keep_memory
+        if keep_memory:
+            _share_one_arena()
+            options.add_session_config_entry("session.use_env_allocators", "1")
         # For one node, INT8 weights, I/O binding and huge pages gain nothing on the CPU.
         options.log_severity_level = _ERRORS_ONLY
         providers = [_cuda(), _CPU] if device == "cuda" else [_CPU]
@@ -58,6 +62,14 @@ class OnnxRuntime(Runtime):
         self._session.run_with_iobinding(binding)
         found: list[Array] = binding.copy_outputs_to_cpu()
         return found
+
+
+@cache
+def _share_one_arena() -> None:
+    """Make the arena that networks share. Each would otherwise keep room for its largest batch."""
+    arena = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", arena, 0, onnxruntime.OrtMemType.DEFAULT)
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
 
 
 def _cuda() -> tuple[str, dict[str, Any]]:
