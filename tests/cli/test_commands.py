@@ -38,7 +38,7 @@ def test_demo_serves_the_requests_that_it_prints_and_keeps_all_in_out(start_serv
 def test_demo_requests_on_linked_tables_are_answered_in_order(linked, tmp_path):
     """On a smaller year than the demo's own, which takes a minute to train."""
     with App(shutil.copytree(linked, tmp_path / "model")) as app:
-        story = list(demo._on_payments().values())
+        story = list(demo._on_payments(["fraud"]).values())
         (account,) = story[0][1]["nodes"]
         app.change(upsert_rows={"accounts": [{"account_id": account, "signup_at": "2025-12-31"}]})
         before, waiting, _, after, again = (app.post(*request) for request in story)
