@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 from fewhop.cli.main import app
-from fewhop.core import FewhopError
+from fewhop.core import FewhopError, Predictor
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.training import Dataset, train
 from fewhop.training.data.sources.public.payments import DERIVED_TASKS, generate_payments
@@ -20,6 +20,7 @@ from support.commands import run
 from support.fixtures import once
 from support.linked import QUICK
 from support.payments import frames
+from support.processes import eventually
 from support.replicas import replica_of, write
 from support.tasks import TASKS
 
@@ -140,15 +141,27 @@ def test_what_cannot_go_into_the_folder_is_refused_before_training(folder, graph
         train(Dataset.from_graph(graph()), folder)
 
 
-def test_first_release_of_an_imported_task_comes_from_a_refresh(folder, tmp_path):
+def test_imported_task_gets_a_release_from_a_refresh_and_takes_no_callers(folder, tmp_path):
     task = {"table": "accounts", "events": "logins", "target": "count(*)", "horizon": "7d"}
     graph = {"tables": {"accounts": {}}, "tasks": {"visits": task | {"active": "2d"}}}
     (tmp_path / "graph.toml").write_text(tomlkit.dumps(graph))
     (tmp_path / "quick.toml").write_text(tomlkit.dumps(CONFIG))
-    run("graph", "import", folder, "--graph", tmp_path / "graph.toml")
-    found = as_json("refresh", folder, "--task", "visits", "--config", tmp_path / "quick.toml")
+    with App(folder) as running:
+        run("graph", "import", folder, "--graph", tmp_path / "graph.toml")
+        found = as_json("refresh", folder, "--task", "visits", "--config", tmp_path / "quick.toml")
+        eventually(lambda: len(running.get("/v1/tasks")["tasks"]) == 2)
+        assert running.post("/v1/predict", {"nodes": ["a1500"]})["task"] == "dormant"
     assert (found["outcome"], found["current_release"]) == ("promoted", None)
     assert run("predict", folder, "a1500", "--task", "visits").startswith("id,value,low,high\n")
+
+    # The first task keeps the callers that name none, through a promotion and a new start.
+    run("promote", folder, 1, "--task", "dormant")
+    with App(folder) as restarted, Predictor.open(folder) as predictor:
+        assert restarted.post("/v1/predict", {"nodes": ["a1500"]})["task"] == "dormant"
+        assert predictor.predict(["a1500"]).task == "dormant"
+    assert run("predict", folder, "a1500").startswith("id,label,")
+    with pytest.raises(FewhopError, match="several tasks"):
+        run("rollback", folder)
 
 
 def test_refresh_that_names_no_task_does_each(three_tasks, tmp_path, monkeypatch):

@@ -72,6 +72,7 @@ class Predictor:
             scorers = ByTask.load(
                 catalog.all.served_tasks() if task is None else [task],
                 lambda name: Scorer(catalog.for_task(name).current_release(), names),
+                default=task or catalog.all.default(),
             )
         scorers.log_problems()
         return cls(scorers, open_replica(place, store))

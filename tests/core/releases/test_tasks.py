@@ -37,6 +37,7 @@ def test_each_task_has_its_own_numbers_history_and_hold(folder, store_url, in_st
     assert "Release 3 " in run("rollback", folder, "--task", "spend")
     expected = {"fraud": (2, False), "in.use": (1, False), "spend": (3, True)}
     assert currents(folder) == expected
+    assert catalog.all.default() is None  # The three were trained together.
     if in_store:
         assert currents(folder.with_name("none"), "--store", store_url) == expected
     one = json.loads(run("releases", folder, "--task", "spend", "--json"))

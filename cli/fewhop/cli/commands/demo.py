@@ -89,8 +89,8 @@ def demo(
             report = tables(train(each, folder.path, config=config))
             print(f"Task {each.name}\n{report}\n" if dataset.parts else report)
         tasks = list(dataset.snapshot.schema.tasks)
-        if len(tasks) > 1:
-            settings = Settings(no_key=no_key, default_task=tasks[0])
+        # Requests that name no task go to the first, also when the folder is served again.
+        folder.switch(lambda current: current.model_copy(update={"needs_name": False}))
         if is_payments and "fraud" in tasks:
             requests = _on_payments(tasks)
         else:

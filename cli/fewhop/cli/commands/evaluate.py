@@ -65,7 +65,8 @@ def evaluate(
             raise FewhopError(f"--html: name a file in a folder that exists, not {page}.")
     sources = _sources(labels, decisions, id_column, label, time, within, store)
     warnings: list[str] = []
-    with closing(Catalog.open(ModelFolder.at(folder), store, task=task)) as catalog:
+    with closing(Catalog.open(ModelFolder.at(folder), store, task=task)) as opened:
+        catalog = opened.or_default()
         current = catalog.current_release()
         late, groups = sources.cases(catalog, current, [model or DEFAULT], warnings)
     judge = judge_of(current, late, groups)

@@ -79,7 +79,7 @@ def predict(
         raise FewhopError(f"--out would replace {out}, which is the --input. Name another file.")
     place = ModelFolder.at(folder)
     with closing(Catalog.open(place, store, task=task)) as catalog:
-        scorer = Scorer(catalog.current_release(), [model or DEFAULT])
+        scorer = Scorer(catalog.or_default().current_release(), [model or DEFAULT])
     replica = open_replica(place, store)
     with closing(replica.store):
         view = scorer.view_of(replica.view)

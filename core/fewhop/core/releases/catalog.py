@@ -74,6 +74,12 @@ class Catalog:
         other.all = self.all
         return other
 
+    def or_default(self) -> Self:
+        """Return this catalog, or the default task's where it was given none of several tasks."""
+        if self._task is None and len(self.all.task_keys()) > 1 and (task := self.all.default()):
+            return self.for_task(task)
+        return self
+
     def close(self) -> None:
         """Close the connection to the store."""
         if self.store:
@@ -197,7 +203,8 @@ class Catalog:
             number = reserve_number(max(self.folder.numbers(), default=0))
             release = self._write_to_cache(write, number)
         entry = registry.upload_release(release)
-        first = TaskIndex(current=Current(release=number), last=number, releases={})
+        current = Current(release=number, needs_name=self.folder.key != FIRST)
+        first = TaskIndex(current=current, last=number, releases={})
         self.all.update(
             self.folder.key, lambda index: self._with_release(index or first, number, entry)
         )

@@ -1,6 +1,6 @@
 """Which release is current, and how a promotion or a rollback changes that."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.formats import Record
@@ -20,6 +20,8 @@ class Current(Record):
     digest: str = ""
     """The SHA-256 of its manifest, as a catalog gives it. An erasure can rewrite a release, and a
     store that was emptied and filled again can give an old number to another. This shows both."""
+    needs_name: bool = Field(default=False, exclude_if=lambda needs: not needs)
+    """Whether the graph had other tasks at this one's first release, so callers must name it."""
 
     def promoted(self, number: int, *, by_hand: bool, expected: int | None) -> "Current":
         """Return the record after a promotion. `Catalog.promote` explains the arguments."""
@@ -31,8 +33,8 @@ class Current(Record):
             )
         self._expect(expected)
         if number == self.release:
-            return Current(release=number, previous=self.previous)
-        return Current(release=number, previous=(*self.previous, self.release)[-ROLLBACKS:])
+            return self._moved(number, self.previous)
+        return self._moved(number, (*self.previous, self.release)[-ROLLBACKS:])
 
     def rolled_back(self, expected: int | None = None) -> "Current":
         """Return the record after a rollback, if the release `expected` is still current."""
@@ -43,7 +45,10 @@ class Current(Record):
                 "Choose one with: fewhop promote",
                 "no_previous_release",
             )
-        return Current(release=self.previous[-1], held=True, previous=self.previous[:-1])
+        return self._moved(self.previous[-1], self.previous[:-1], held=True)
+
+    def _moved(self, number: int, previous: tuple[int, ...], *, held: bool = False) -> "Current":
+        return Current(release=number, held=held, previous=previous, needs_name=self.needs_name)
 
     def _expect(self, expected: int | None) -> None:
         if expected not in (None, self.release):

@@ -320,7 +320,9 @@ class ModelFolder:
         with staged(self._release_path(number)) as draft:
             write(draft, number, self.graph_id())
         if not self._current.exists():
-            self._write_state(Current(release=number))
+            linked = read_header(self.snapshot_path).linked
+            is_alone = self.key == FIRST and (linked is None or len(linked.tasks) == 1)
+            self._write_state(Current(release=number, needs_name=not is_alone))
         return number
 
     # Changing them

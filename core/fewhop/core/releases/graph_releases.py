@@ -9,7 +9,7 @@ from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.known_stores import remember_store
 from fewhop.core.releases.opening import graph_id_of, header_of, known_as
 from fewhop.core.releases.registry import Index, ReleaseRegistry, TaskIndex
-from fewhop.core.releases.tasks import first_task, key_of, unknown_task
+from fewhop.core.releases.tasks import FIRST, first_task, key_of, unknown_task
 from fewhop.core.stores.base import ReleaseStore, Store, head_of, wrong_graph
 
 
@@ -78,6 +78,14 @@ class GraphReleases:
         raise FewhopError(
             f"{self.folder.path} has no release. Make one with fewhop train.", "no_release"
         )
+
+    def default(self) -> str | None:
+        """Return the task that the graph had alone at first, if there is one.
+
+        Its callers have had no need to name it, so it keeps the calls that name no task.
+        """
+        current = self.served().get(first := self.name(FIRST))
+        return first if isinstance(current, Current) and not current.needs_name else None
 
     def seed(self, key: str | None = None) -> bool:
         """Give the store the folder's current release of each task of which it has none.

@@ -77,7 +77,8 @@ class Service(FastAPI):
             release = catalog.for_task(task).current_release()
             return LoadedRelease.load(task, release, replica.view, settings).keep_indexed(replica)
 
-        releases = ByTask.load(catalog.all.served_tasks(), load, settings.default_task)
+        default = settings.default_task or catalog.all.default()
+        releases = ByTask.load(catalog.all.served_tasks(), load, default)
         releases.log_problems()
         self.dispatcher = dispatcher = Dispatcher(releases, replica, settings)
         super().__init__(
