@@ -174,12 +174,12 @@ class _Search:
     def _varied(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Leave out the constant, near copies of earlier ones, and those that tell the period."""
         data, count = self._setup.data, len(self._compared)
-        later = data.valid[:: len(data.valid) // _PROBES + 1] if data.examples.task.timed else []
-        examples = np.concatenate([self._compared, later]).astype(int)
+        later = data.valid[:: len(data.valid) // _PROBES + 1]
+        examples = np.concatenate([self._compared, later])
         values = self._values([each.feature for each in candidates], examples)
         ranks = _unit_ranks(values[:count])
         is_kept = ranks.any(0)
-        if len(later):
+        if data.examples.task.timed and len(later):
             is_kept &= np.abs(_share_above(values[count:], values[:count]) - 0.5) < _MOST_SHIFT
         is_kept &= np.array([self._suits_calendar(each.feature) for each in candidates], bool)
         are_copies = np.abs(ranks.T @ ranks) > _NEAR_COPY
