@@ -15,8 +15,10 @@ from fewhop.core.schema.task import Split
 from fewhop.training import Dataset, train
 from fewhop.training.data.splits import make_splits
 from fewhop.training.engine import loop
-from fewhop.training.pipeline import results
+from fewhop.training.pipeline import results, run
+from fewhop.training.settings import resolve
 from fewhop.training.students import distiller, genn
+from support import shop
 from support.graphs import QUICK, small_dataset
 from support.tables import write_accounts
 
@@ -63,6 +65,16 @@ def test_interrupted_run_leaves_the_folder_and_resumes_to_the_same_weights(
     assert train(small_dataset(), folder, config=QUICK).release == 2
     assert weights(folder, 2) == weights(folder, 1)
     assert Predictor.open(folder).predict([]).release == 1
+
+
+def test_tasks_of_one_graph_share_no_checkpoints(tmp_path):
+    """Two queries over the same events have the same examples, and differ only in their labels."""
+    graph, folder = shop.snapshot("churn", "idle"), folders.ModelFolder(tmp_path)
+    churn, idle, again = (
+        run._checkpoints(graph.for_task(task), folder, resolve({}, {}), b"")
+        for task in ("churn", "idle", "churn")
+    )
+    assert churn == again != idle
 
 
 @pytest.mark.parametrize("exists", [False, True])

@@ -288,7 +288,8 @@ def _announce(setup: TrainSetup, name: str, model: Trained | None) -> None:
 def _checkpoints(snapshot: Snapshot, folder: ModelFolder, settings: Settings, given: bytes) -> Path:
     """Make a place outside the model folder, which only the same run will find again."""
     chosen = settings.model_dump_json(exclude={"device"})
-    run = f"{version('fewhop')}{snapshot.fingerprint}{folder.path}{chosen}"
+    task = snapshot.schema.task().name  # The fingerprint is the same for each task of a graph.
+    run = f"{version('fewhop')}{snapshot.fingerprint}{task}{folder.path}{chosen}"
     path = folder.checkpoints(sha256(os.fsencode(run) + given)[:24])
     create_private_folder(path)
     return path
