@@ -10,6 +10,7 @@ from fewhop.core.replica import writes
 from fewhop.training import Dataset
 from fewhop.training.data.dataset.dataset import dataset_of_graph
 from fewhop.training.data.dataset.merge import importing
+from fewhop.training.data.queries.examples import with_derived_labels
 from fewhop.training.data.sources.reading import Reading
 from support import shop
 from support.replicas import replica_of, write
@@ -122,6 +123,26 @@ def test_data_that_replaces_the_graph_keeps_what_releases_know_it_by(replica):
     assert next(iter(schema.tasks)) == "churn"
     assert [name for name, table in schema.tables.items() if table.is_added] == ["shops", "reviews"]
     assert schema.tables["users"].added == ("home",)
+
+
+def test_later_files_that_replace_the_graph_move_no_derived_example(tmp_path):
+    """Otherwise evaluate would take the examples that a release learnt for new ones."""
+    replica, graph = shop.replica_with(shop.snapshot("idle"), tmp_path), shop.graph("idle")
+    before = with_derived_labels(replica.view.compacted(), print).examples().hashes
+    visits = graph["tables"]["visits"]["file"]
+    visits.loc[len(visits)] = ["u1", "i1", visits["at"].max() + pd.Timedelta(hours=5)]
+    planned(replica, graph, replacing=True).run()
+    replica.sync()
+    after = with_derived_labels(replica.view.compacted(), print).examples().hashes
+    assert set(after) >= set(before) != set()
+
+
+@pytest.mark.parametrize("key", ["active", "every"])
+def test_query_that_has_other_examples_than_the_stored_one_is_refused(tmp_path, key):
+    replica, graph = shop.replica_with(shop.snapshot("idle"), tmp_path), shop.graph("idle")
+    graph["tasks"]["idle"][key] = "1d"
+    with pytest.raises(FewhopError, match=f"tasks.idle.{key}: the live graph has"):
+        planned(replica, graph)
 
 
 def test_task_that_has_labels_is_added_only_if_it_is_asked_for(replica):

@@ -40,7 +40,7 @@ def task_of_query(
             every=given.every or given.horizon,
             valid_from=given.valid_from,
             test_from=given.test_from,
-            origin=_origin(given, given.horizon, tables, reading),
+            origin=_origin(name, given, tables, reading),
         )
         with Sandbox() as sandbox:
             plan = plan_query(sandbox, schemas, query)
@@ -52,9 +52,16 @@ def task_of_query(
 
 
 def _origin(
-    given: TaskSection, horizon: int, tables: Mapping[str, LinkedTable], reading: Reading
+    name: str, given: TaskSection, tables: Mapping[str, LinkedTable], reading: Reading
 ) -> int:
-    """Return `test_from`, or else the last time whose window is over by the newest row."""
+    """Return `test_from`, or else the last time whose window is over by the newest row.
+
+    A live graph's task keeps its own, since releases know the examples that they learnt by time.
+    """
+    assert given.horizon is not None
+    stored = reading.live.schema.tasks.get(name) if reading.live else None
+    if stored and stored.query:
+        return stored.query.origin
     if given.test_from is not None:
         return given.test_from
     newest = reading.live.newest if reading.live and reading.merging else ALWAYS
@@ -62,4 +69,4 @@ def _origin(
         times, until = table.timing.times, table.timing.until
         if times is not None:
             newest = max(newest, newest_of(times if until is None else times[until == NEVER]))
-    return 0 if newest == ALWAYS else newest - horizon
+    return 0 if newest == ALWAYS else newest - given.horizon

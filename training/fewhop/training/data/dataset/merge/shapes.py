@@ -127,6 +127,9 @@ def _of_task(task: Task) -> dict[str, str | None]:
             "events": ", ".join(map(".".join, query.events)),
             "where": query.where,
             "horizon": exact_duration(query.horizon),
+            "active": exact_duration(query.active) if query.active else None,
+            "every": exact_duration(query.every),
+            "kind": _LABELS_IN_WORDS[task.kind],
         }
     return {
         "target": None,
