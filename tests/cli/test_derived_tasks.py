@@ -22,7 +22,7 @@ from support.linked import QUICK
 from support.payments import frames
 from support.processes import eventually
 from support.replicas import replica_of, write
-from support.tasks import TASKS
+from support.tasks import TASKS, damage
 
 CONFIG = QUICK | {"students": ["history"]}
 CUT, HORIZON = pd.Timestamp("2025-09-01"), pd.Timedelta(days=14)
@@ -171,6 +171,12 @@ def test_refresh_that_names_no_task_does_each(three_tasks, tmp_path, monkeypatch
     result = CliRunner().invoke(app, ["refresh", str(folder), "--json"], catch_exceptions=False)
     outcomes = {name: each["outcome"] for name, each in json.loads(result.stdout)["tasks"].items()}
     assert (result.exit_code, outcomes) == (4, dict.fromkeys(TASKS, "inconclusive"))
+
+    damage(folder / "releases/1")
+    result = CliRunner().invoke(app, ["refresh", str(folder), "--json"], catch_exceptions=False)
+    tasks = json.loads(result.stdout)["tasks"]
+    assert "checksum" in tasks["fraud"]["error"]
+    assert (result.exit_code, tasks["spend"]["outcome"]) == (2, "inconclusive")
 
 
 def test_setting_of_one_task_needs_its_name(tmp_path):

@@ -1,5 +1,6 @@
 """fewhop refresh"""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -11,6 +12,7 @@ from typer import Exit, Option
 
 from fewhop.cli.commands.train import table
 from fewhop.cli.options import Folder, Json, Store
+from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.inference.tasks import scale_of, shown
 from fewhop.core.inference.tasks.base import Scale
 from fewhop.core.releases.catalog import Catalog
@@ -20,6 +22,8 @@ from fewhop.training.settings import from_options, merged, read_config
 if TYPE_CHECKING:
     from fewhop.training.pipeline.refresh import Refreshed
 
+log = logging.getLogger(__name__)
+_ERROR_STATUS = 2
 _STATUSES = {
     "promoted": 0,
     "no_worse": 0,
@@ -61,7 +65,7 @@ def refresh(
 
     Settings that are not given here are those that the current release was given. The exit status
     is 0 if it passed, 3 if it is worse, the graph has a leak or the current release is held, and 4
-    if there are too few labels to tell. Among several tasks, 3 goes before 4, and 4 before 0.
+    if there are too few labels to tell. Among several tasks, it is the lowest that is not 0.
     """
     from fewhop.training.pipeline import refresh as refreshing
 
@@ -91,14 +95,22 @@ def refresh(
         result = run(task=task)
         print(to_json(result, indent=1).decode() if as_json else "\n".join(_lines(result)))
         raise Exit(_STATUSES[result.outcome])
-    results = {}
+    results: dict[str, object] = {}
+    statuses = set()
     for name in names:
-        results[name] = run(task=name)
+        try:
+            results[name] = result = run(task=name)
+        except FewhopError as error:  # One task's trouble must not leave the others stale.
+            log.error("The task %s was not refreshed. %s", quoted(name), error)
+            results[name] = {"error": str(error)}
+            statuses.add(_ERROR_STATUS)
+            continue
+        statuses.add(_STATUSES[result.outcome])
         if not as_json:
-            print(f"Task {name}", *_lines(results[name]), "", sep="\n", flush=True)
+            print(f"Task {name}", *_lines(result), "", sep="\n", flush=True)
     if as_json:
         print(to_json({"tasks": results}, indent=1).decode())
-    raise Exit(min(filter(None, (_STATUSES[each.outcome] for each in results.values())), default=0))
+    raise Exit(min(statuses - {0}, default=0))
 
 
 def _lines(result: "Refreshed") -> Iterator[str]:
