@@ -7,7 +7,7 @@ import pytest
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.replica import writes
-from fewhop.training import Dataset
+from fewhop.training import Dataset, train
 from fewhop.training.data.dataset.dataset import dataset_of_graph
 from fewhop.training.data.dataset.merge import importing
 from fewhop.training.data.queries.examples import with_derived_labels
@@ -135,6 +135,13 @@ def test_later_files_that_replace_the_graph_move_no_derived_example(tmp_path):
     replica.sync()
     after = with_derived_labels(replica.view.compacted(), print).examples().hashes
     assert set(after) >= set(before) != set()
+
+
+def test_older_files_do_not_train_a_query_that_was_imported_at_other_times(replica):
+    write(replica, **STREAM)
+    planned(replica, shop.graph("idle")).run()
+    with pytest.raises(FewhopError, match="fewhop refresh FOLDER --task idle"):
+        train(Dataset.from_graph(shop.graph("idle")), replica.folder.path)
 
 
 @pytest.mark.parametrize("key", ["active", "every"])
