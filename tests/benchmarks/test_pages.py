@@ -19,7 +19,7 @@ PAGES = {
     name: (ROOT / "docs" / name).read_text()
     for name in ("benchmarks.md", "benchmarks-reading.md", "papers.md")
 }
-NOT_MEASURED = ("| To learn |", "| Set | Holds |", "| Claim |")
+NOT_MEASURED = ("| To learn |", "| Set | Holds |", "| Claim |", "| Method | How it is run |")
 TWO_BLOCKS = """Before.
 
 <!-- table: speed -->
