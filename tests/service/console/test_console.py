@@ -165,7 +165,7 @@ def test_form_takes_thousands_of_columns_of_every_kind(page, service):
         column("town", "category", [f"town {n}" for n in range(5000)]),
         *(column(f"x{n}") for n in range(2879)),
     ]
-    rewrite(page, "**/v1/models", lambda release: release.update(schema=schema))
+    rewrite(page, "**/v1/models?*", lambda release: release.update(schema=schema))
     visit(page, service)
     page.get_by_label("New node").check()
     assert page.locator("#columns input, #columns option").count() < 20
@@ -217,7 +217,7 @@ def test_several_labels_are_compared_as_sets(page, service):
         labels = list(scores)[::-1] if reply["model"] == "teacher" else [MARKUP]
         reply["predictions"] = [{"id": NODE, "labels": labels, "confidence": 0.6, "scores": scores}]
 
-    rewrite(page, "**/v1/models", lambda r: r.update(multilabel=True, classes=list(scores)))
+    rewrite(page, "**/v1/models?*", lambda r: r.update(multilabel=True, classes=list(scores)))
     rewrite(page, "**/predict", several)
     visit(page, service)
     expect(card(page, "teacher").locator(".verdict strong")).to_have_text(list(scores)[::-1])

@@ -192,7 +192,7 @@ def test_footer_on_a_phone_follows_the_positive_class_whatever_the_answer(page, 
         )
         expect(page.locator("#brief")).to_be_in_viewport(ratio=1)
 
-    rewrite(page, "**/v1/models", lambda release: release.update(positive_class=None))
+    rewrite(page, "**/v1/models?*", lambda release: release.update(positive_class=None))
     page.reload()
     scores = " ".join(f"{label} · {each['scores'][label]:.1%}" for label in "01")
     expect(page.locator("#brief")).to_have_text(f"{student}: fraud {scores}")

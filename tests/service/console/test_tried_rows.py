@@ -111,7 +111,7 @@ def test_label_tried_at_the_time_on_screen_counts_or_the_page_says_from_when(pag
 
 def test_label_that_takes_a_fixed_time_to_be_known_is_dated_that_much_earlier(page, server):
     wait = {"known": None, "known_after_seconds": 30 * 86_400}
-    rewrite(page, "**/v1/models", lambda release: release["task"].update(wait))
+    rewrite(page, "**/v1/models?*", lambda release: release["task"].update(wait))
     visit_row(page, server, node="a2422", at=AT)
     press(page, "Add a row to fraud")
     example = pd.Timestamp(AT) - pd.Timedelta(days=30)
@@ -165,7 +165,7 @@ def test_tried_rows_outlast_a_reload_a_link_and_back(page, server):
 
 def test_new_row_has_the_parts_of_its_key_and_no_time_that_a_link_gives(page, server):
     key = {"id": "payer+line", "id_parts": ["payer", "line"], "time_from": "payer"}
-    rewrite(page, "**/v1/models", lambda release: release["tables"][-1].update(key))
+    rewrite(page, "**/v1/models?*", lambda release: release["tables"][-1].update(key))
     visit_row(page, server, node="a2424", at=AT)
     press(page, "Add a row to payments")
     fields = tried(page, "payments").locator(".field > .name")
@@ -185,7 +185,7 @@ def test_kept_draft_holds_nothing_that_the_tables_now_lack(page, server):
     press(page, "Add a row to logins")
     press(page, "Add a row to payments")
     page.get_by_label("amount").fill("12")
-    rewrite(page, "**/v1/models", without_logins_and_amounts)
+    rewrite(page, "**/v1/models?*", without_logins_and_amounts)
     page.route("**/timeline", lambda route: route.abort())
     with page.expect_request("**/timeline") as asked:
         page.reload()
