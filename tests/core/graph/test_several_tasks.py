@@ -14,7 +14,7 @@ from fewhop.core.schema.change import Change
 from fewhop.core.schema.times import DAY, parse_time
 from fewhop.training import Dataset
 from fewhop.training.data.dataset.export.folder import export_graph
-from support import shop
+from support import growing_shop as shop
 
 TASKS = "churn", "sales", "idle"
 AT = "2024-03-05"

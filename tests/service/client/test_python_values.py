@@ -17,7 +17,7 @@ from fewhop.core import FewhopError
 from fewhop.core.inference.messages import PredictRequest, as_list, parsed
 from fewhop.core.schema.change import Change
 
-CALLS = Calls(httpx.Client(base_url="http://127.0.0.1"), 0, False)
+CALLS = Calls(httpx.Client(base_url="http://127.0.0.1"), 0, False, None)
 ROW = {"balance": -35.0, "age": 3.5}
 
 

@@ -53,7 +53,8 @@ def test_search_finds_the_pair_and_the_window_that_the_labels_follow():
     plan = find_plan(setup_of(dataset(has_bought_it + 2 * is_busy).snapshot))
     names = [feature.name for feature in plan.features]
     assert len(names) == 5
-    assert "buyer > purchases: count(7d)" in names
+    # A buyer seldom has one product twice in a week, so these two are near copies.
+    assert {f"buyer > purchases: {each}7d)" for each in ("count(", "distinct(product, ")} & {*names}
     assert any(name.startswith("(buyer, product) > purchases") for name in names), names
 
 

@@ -18,7 +18,7 @@ from fewhop.training.engine import loop
 from fewhop.training.pipeline import results, run
 from fewhop.training.settings import resolve
 from fewhop.training.students import distiller, genn
-from support import shop
+from support import growing_shop as shop
 from support.graphs import QUICK, small_dataset
 from support.tables import write_accounts
 
@@ -131,6 +131,7 @@ def test_graph_with_no_features_trains_with_a_search_for_the_lambdas(tmp_path, m
     data = from_networkx(nx.planted_partition_graph(3, 80, 0.15, 0.005, seed=0))
     data.y = torch.arange(240) // 80
     config = QUICK | {"genn": QUICK["genn"] | {"lambdas": (0, 0, 0), "mixed_kl": 0}}
+    config["teacher"] = QUICK["teacher"] | {"signature": None}
     options = {"protocol": "transductive", "search_lambdas": True, "config": config}
     report = train(Dataset.from_pyg(data), tmp_path / "out", **options)
     assert (report.models["genn"].test > 0.8, report.models["genn"].unseen) == (True, None)

@@ -12,7 +12,7 @@ from fewhop.training.data.dataset.dataset import dataset_of_graph
 from fewhop.training.data.dataset.merge import importing
 from fewhop.training.data.queries.examples import with_derived_labels
 from fewhop.training.data.sources.reading import Reading
-from support import shop
+from support import growing_shop as shop
 from support.replicas import replica_of, write
 
 TASKS = "churn", "sales", "idle"
