@@ -43,6 +43,9 @@ class Event(NamedTuple):
     time, since the graph orders a row's versions by this."""
     problem: str | None = None
     """Why the source could not read it. It is then set aside, with whatever `after` has of it."""
+    may_be_held: bool = False
+    """Whether the graph may have `after` already, as when training has read it from a file. A row
+    of a log is then added only if the graph has none with the same cells."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Start:
     schema: GraphSchema
     epoch: str
     """The name of the store's history, which all followers of one store share."""
+    newest: int
+    """The time of the graph's latest row."""
 
 
 class Source(ABC):
