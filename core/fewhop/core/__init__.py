@@ -3,12 +3,26 @@
 from typing import TYPE_CHECKING, Any
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.inference.messages import MultiPrediction, Prediction, Reply, ValuePrediction
+from fewhop.core.inference.messages import (
+    MultiPrediction,
+    Prediction,
+    RankedPrediction,
+    Reply,
+    ValuePrediction,
+)
 
 if TYPE_CHECKING:
     from fewhop.core.predictor import Predictor
 
-__all__ = ["FewhopError", "MultiPrediction", "Prediction", "Predictor", "Reply", "ValuePrediction"]
+__all__ = [
+    "FewhopError",
+    "MultiPrediction",
+    "Prediction",
+    "Predictor",
+    "RankedPrediction",
+    "Reply",
+    "ValuePrediction",
+]
 
 
 def __getattr__(name: str) -> Any:

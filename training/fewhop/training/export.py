@@ -97,26 +97,28 @@ def exported(
     view: GraphView,
     setup: TrainSetup,
     warn: Callable[[str], None] = log.warning,
+    seeds: Seeds | None = None,
 ) -> tuple[dict[str, bytes], Model]:
     """Export a network, and check each file against it.
 
-    Returns a file for each runtime that can run it, and the model as it is served by default.
+    Returns a file for each runtime that can run it, and the model as it is served by default. It is
+    tried on `seeds`, which by default are those of the view's examples.
     """
     activation = setup.data.kind.activation
     trained.network.cpu()
-    files = {"onnx": to_onnx(trained, view, setup.scaling, activation)}
+    files = {"onnx": to_onnx(trained, view, setup.scaling, activation, seeds)}
     model = Model.of(trained.encoder, setup.scaling, files["onnx"])
     try:
-        traced = to_torchscript(trained, view, setup.scaling, activation)
-        check_parity(name, trained, model, view, activation, TorchScriptRuntime(traced))
+        traced = to_torchscript(trained, view, setup.scaling, activation, seeds)
+        check_parity(name, trained, model, view, activation, TorchScriptRuntime(traced), seeds)
         files["torchscript"] = traced
     except Exception as error:  # the tracer's have no narrower base
-        check_parity(name, trained, model, view, activation)  # which raises if ONNX was at fault
+        check_parity(name, trained, model, view, activation, seeds=seeds)  # ONNX may be at fault
         differs = isinstance(error, FewhopError) and error.code == "export_mismatch"
         reason = "its trace gives other scores." if differs else first_line(error)
         warn(f'"{name}" has only an ONNX file, and no {option("runtime")} torchscript: {reason}')
     if "hidden" in _output_names(trained):
-        inputs = next(model.encoder.encode(view, _seeds(view)[:1], model.scaling))
+        inputs = next(model.encoder.encode(view, _seeds(view, seeds)[:1], model.scaling))
         model = replace(model, embedding=model.runtime.run(inputs, "hidden").shape[1])
     return files, replace(model, branches=branch_names(trained))
 
@@ -126,13 +128,15 @@ def first_line(error: Exception) -> str:
     return str(error.__cause__ or error).strip().partition("\n")[0][:200]
 
 
-def _seeds(view: GraphView) -> Seeds:
-    return view.snapshot.examples().seeds
+def _seeds(view: GraphView, given: Seeds | None) -> Seeds:
+    return view.snapshot.examples().seeds if given is None else given
 
 
-def _example(trained: Trained, view: GraphView, scaling: Scaling) -> dict[str, Tensor]:
+def _example(
+    trained: Trained, view: GraphView, scaling: Scaling, seeds: Seeds | None
+) -> dict[str, Tensor]:
     """Return inputs to trace with. A tracer would take a length of 0 or 1 for a constant."""
-    inputs = next(trained.encoder.encode(view, _seeds(view)[:2], scaling))
+    inputs = next(trained.encoder.encode(view, _seeds(view, seeds)[:2], scaling))
     return {
         name: torch.from_numpy(np.zeros((len(a) + 2, *a.shape[1:]), a.dtype))
         for name, a in inputs.items()
@@ -140,12 +144,17 @@ def _example(trained: Trained, view: GraphView, scaling: Scaling) -> dict[str, T
 
 
 def to_torchscript(
-    trained: Trained, view: GraphView, scaling: Scaling, activation: Activation = "softmax"
+    trained: Trained,
+    view: GraphView,
+    scaling: Scaling,
+    activation: Activation = "softmax",
+    seeds: Seeds | None = None,
 ) -> bytes:
     """Do as `to_onnx` does, for TorchScript. This network takes its inputs as one dictionary."""
     network, saved, kept = _Outputs(trained, activation).eval(), io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        traced = torch.jit.trace(network, (_example(trained, view, scaling),), check_trace=False)
+        example = _example(trained, view, scaling, seeds)
+        traced = torch.jit.trace(network, (example,), check_trace=False)
         torch.jit.save(torch.jit.freeze(traced), saved)
     with zipfile.ZipFile(saved) as whole, zipfile.ZipFile(kept, "w") as archive:
         for name in whole.namelist():
@@ -155,10 +164,14 @@ def to_torchscript(
 
 
 def to_onnx(
-    trained: Trained, view: GraphView, scaling: Scaling, activation: Activation = "softmax"
+    trained: Trained,
+    view: GraphView,
+    scaling: Scaling,
+    activation: Activation = "softmax",
+    seeds: Seeds | None = None,
 ) -> bytes:
     """Export a network that is on the CPU, with scores on top and for any length of input."""
-    example = _example(trained, view, scaling)
+    example = _example(trained, view, scaling, seeds)
     network = _Positional(trained, activation).eval()
     network.names = list(example)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
@@ -208,12 +221,13 @@ def check_parity(
     view: GraphView,
     activation: Activation = "softmax",
     traced: Runtime | None = None,
+    seeds: Seeds | None = None,
 ) -> None:
     """Raise unless the exported model gives the trained one's scores, and the `traced` one too.
 
     They are compared on single nodes, the least and best connected among them, and on batches.
     """
-    seeds = _seeds(view)
+    seeds = _seeds(view, seeds)
     seeds = seeds[np.random.default_rng(0).permutation(len(seeds))]
     by_degree = seeds[np.argsort(view.degrees(seeds))]
     probes = by_degree[:1], seeds[:200], by_degree[-1:], seeds[:1], seeds[:7]

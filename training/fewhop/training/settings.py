@@ -22,6 +22,7 @@ from fewhop.core.errors import FewhopError, explained
 from fewhop.core.inference.tasks import Metric, metric_choices
 from fewhop.core.jit import Array
 from fewhop.core.schema.change import Text
+from fewhop.core.schema.label_query import MAX_CANDIDATES
 from fewhop.core.schema.task import Protocol
 
 MAX_LAYERS, MAX_PLAIN_LAYERS = 2_000, 64
@@ -226,6 +227,12 @@ class FeatureSettings(StudentSettings):
     unlabelled: Annotated[int, Field(ge=0)] | None = None
 
 
+class RankingSettings(Section):
+    """The section [ranking]."""
+
+    candidates: int = Field(default=100, ge=10, le=MAX_CANDIDATES)
+
+
 class Settings(Section):
     """All the settings of a run."""
 
@@ -282,6 +289,7 @@ class Settings(Section):
     context: ContextSettings = ContextSettings()
     history: HistorySettings = HistorySettings()
     features: FeatureSettings = FeatureSettings()
+    ranking: RankingSettings = RankingSettings()
 
     @field_validator("students", mode="before")
     @classmethod

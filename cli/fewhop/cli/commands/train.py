@@ -16,7 +16,7 @@ from fewhop.core.errors import FewhopError, flag, quoted
 from fewhop.core.inference.tasks import shown
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
-from fewhop.core.releases.report import SERVED, Report, Reports, Scores, amount
+from fewhop.core.releases.report import SERVED, RankingReport, Report, Reports, Scores, amount
 from fewhop.training import settings
 
 _CLASSES = 10
@@ -122,7 +122,9 @@ def table(report: Report) -> str:
         lines.append(f"{name:<{width}}{cells}{latency:>13}{mark}")
     if mlp := report.mlp:
         lines.append(f"{'plain MLP':<{width}}{_cells(*scores(mlp))}")
-    if report.default_reason:
+    if report.ranking:
+        lines += _ranking_lines(report.ranking)
+    elif report.default_reason:
         reason = f"The default is {report.default_model}. {report.default_reason}"
         lines.append(f"\n{textwrap.fill(reason, width=100)}")
     if default.classes:
@@ -153,6 +155,20 @@ def table(report: Report) -> str:
     if report.served:
         lines.append(SERVED[report.served])
     return "\n".join(lines)
+
+
+def _ranking_lines(ranking: RankingReport) -> list[str]:
+    lines = [f"\n{'at 10':<10}{_cells('MAP', 'recall', 'NDCG', 'repeats', 'new')}"]
+    for name, each in (ranking.models | ranking.baselines).items():
+        whole = each.all.map, each.all.recall, each.all.ndcg
+        lines.append(f"{name:<10}{_cells(*whole, each.repeats.map, each.new.map)}")
+    reached = ranking.reached
+    lines.append(f"{'reached':<10}{_cells('', reached.all, '', reached.repeats, reached.new)}")
+    return [
+        *lines,
+        "The last two columns are the MAP on items that a row had had before, and on new ones.",
+        f"The last line is the share of a row's items among its {ranking.candidates} candidates.",
+    ]
 
 
 def _cells(*values: float | str | None) -> str:

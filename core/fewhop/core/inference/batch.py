@@ -22,7 +22,7 @@ class Batch:
 
     def __init__(self, model: Model, clock: Callable[[], float]) -> None:
         self.network_seconds = 0.0
-        self._model, self._clock = model, clock
+        self._model, self.clock = model, clock
         self._encoded = 0
         """How many seeds have been encoded."""
         self._view: GraphView | None = None
@@ -83,8 +83,8 @@ class Batch:
 
     def _run(self) -> None:
         """Call the network once, for all the inputs that wait."""
-        model, waiting, start = self._model, self._inputs, self._clock()
+        model, waiting, start = self._model, self._inputs, self.clock()
         inputs = waiting[0] if len(waiting) == 1 else model.encoder.joined(waiting)
         self._scores.append(model.runtime.run(inputs))
         self._inputs, self._input_bytes = [], 0
-        self.network_seconds += self._clock() - start
+        self.network_seconds += self.clock() - start

@@ -40,6 +40,11 @@ class FeatureReader:
     @classmethod
     def of_release(cls, manifest: Manifest, model: Model) -> Self:
         """Return the reader of this model's features, or else of another's in its release."""
+        if manifest.ranking:
+            raise FewhopError(
+                "A ranking's features are of a row with an item, so a row alone has none. To see "
+                "those behind each item, ask with explain."
+            )
         others = (load_encoder(entry.encoder) for entry in manifest.models.values())
         for encoder in (model.encoder, *others):
             if reader := cls.of(encoder, model.scaling):

@@ -33,7 +33,12 @@ from fewhop.core.schema.change import (
     Time,
 )
 from fewhop.core.schema.columns import Value
+from fewhop.core.schema.label_query import MAX_CANDIDATES
 from fewhop.core.schema.times import parse_time
+
+LISTED = 10
+"""A ranking lists so many items unless it is told otherwise, and is judged on so many."""
+MAX_EXCLUDED = 10_000
 
 
 class InlineNode(Part):
@@ -83,7 +88,18 @@ class PredictRequest(Message):
     task: Annotated[
         Text | None, Field(description="What to predict. It may be left out where there is one.")
     ] = None
-    top_k: Annotated[StrictInt, Field(ge=1, description="How many classes `scores` holds.")] = 5
+    top_k: Annotated[
+        StrictInt,
+        Field(ge=1, description="How many classes `scores` holds, or items a ranking (then 10)."),
+    ] = 5
+    candidates: Annotated[
+        Annotated[list[Id], Field(fail_fast=True, max_length=MAX_CANDIDATES)] | None,
+        Field(description="For a ranking: the ids of the items to rank. By default it finds them."),
+    ] = None
+    exclude: Annotated[
+        Annotated[list[Id], Field(fail_fast=True, max_length=MAX_EXCLUDED)] | None,
+        Field(description="For a ranking: the ids of items to leave out."),
+    ] = None
     explain: Annotated[StrictBool, Field(description="Give each prediction an `explanation`.")] = (
         False
     )
@@ -250,7 +266,39 @@ class ValuePrediction:
         raise AttributeError(f"This release predicts numbers. Read `value`, not `{name}`.")
 
 
-AnyPrediction: TypeAlias = Prediction | MultiPrediction | ValuePrediction
+@dataclass
+class RankedItem:
+    """One item of a ranking."""
+
+    id: str
+    """The id of the item's row."""
+    score: float
+    """The chance that an event of the row names this item within the task's horizon, if the row
+    has any event then."""
+    explanation: Explanation | None = None
+    """The features behind the score, for the first ten items, if the request had `explain`."""
+
+
+@dataclass
+class RankedPrediction:
+    """What a release gives that ranks."""
+
+    id: str | None
+    """The id of the row that was asked about."""
+    items: list[RankedItem]
+    """The `top_k` items, the likeliest first. There are fewer if there are no more candidates."""
+    model: str
+    """The model that answered for this row."""
+    explanation: Explanation | None = None
+    """That of the first item, if the request had `explain`."""
+    embedding: list[float] | None = None
+    """A ranking has none."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"This release ranks. Read `items`, not `{name}`.")
+
+
+AnyPrediction: TypeAlias = Prediction | MultiPrediction | ValuePrediction | RankedPrediction
 
 
 @dataclass

@@ -59,6 +59,10 @@ class Model:
             model, branches=entry.branches, embedding=entry.embedding, typical=entry.typical
         )
 
+    def prepare(self, view: GraphView) -> None:
+        """Build any indexes that it needs on a view, which `score` would otherwise wait for."""
+        self.encoder.prepare(view, self.scaling)
+
     def score(
         self, view: GraphView, seeds: Seeds, clock: Callable[[], float] = perf_counter
     ) -> tuple[Array, float]:

@@ -18,6 +18,8 @@ from fewhop.core.inference.messages import PredictRequest, Reply, Timing
 from fewhop.core.inference.model import Model
 from fewhop.core.inference.node_question import NodeQuestion
 from fewhop.core.inference.question import Question, ReleasedModel
+from fewhop.core.inference.rank_question import RankQuestion
+from fewhop.core.inference.ranker import Ranker
 from fewhop.core.inference.row_question import RowQuestion
 from fewhop.core.inference.tasks import decision_of
 from fewhop.core.jit import Array
@@ -58,6 +60,11 @@ class Scorer:
             self._check_served(name)
             _check_among(name, manifest.models, f"Release {manifest.release} has")
         self.models = _loaded(release, names, target or RuntimeConfig())
+        self._questions = QUESTIONS
+        if manifest.ranking:
+            self._questions = {**QUESTIONS, TableView: RankQuestion}
+            for name, model in self.models.items():
+                self.models[name] = Ranker.around(model, manifest.ranking)
         self.default = manifest.default_model if manifest.default_model in names else names[0]
         self._released = {
             name: ReleasedModel(
@@ -108,9 +115,8 @@ class Scorer:
         refusals: list[tuple[int, FewhopError]] = []
         for position, (view, request) in enumerate(asked):
             try:
-                if request.fallback or request.embedding:
-                    self._check_options(request, name)
-                question = QUESTIONS[type(view)](released, self.view_of(view), request)
+                self._check_options(request, name)
+                question = self._questions[type(view)](released, self.view_of(view), request)
                 if request.assume:
                     question.assume(request.assume)
                 question.find_seeds(batch)
@@ -178,6 +184,10 @@ class Scorer:
     def check_embeds(self, name: str) -> None:
         """Raise unless this model gives embeddings."""
         models, release = self.manifest.models, self.manifest.release
+        if self.manifest.ranking:
+            raise FewhopError(
+                "A ranking gives no embedding, since its models read a row only with an item."
+            )
         if models[name].embedding:
             return
         if others := [other for other, entry in models.items() if entry.embedding]:
@@ -192,8 +202,17 @@ class Scorer:
 
     def _check_options(self, request: PredictRequest, name: str) -> None:
         """Raise if the request asks for what this release cannot give."""
+        is_ranking = self.manifest.ranking is not None
+        if not is_ranking and (request.candidates is not None or request.exclude is not None):
+            field = "exclude" if request.candidates is None else "candidates"
+            raise FewhopError(f"{field}: it is for a ranking, and this task is none. Leave it out.")
         if request.fallback:
             self.resolve(request.fallback.model)  # A wrong name must not wait for an unsure node.
+            if is_ranking:
+                raise FewhopError(
+                    "fallback: this release ranks, and a list has no confidence. Leave it out. The "
+                    "teacher can be asked by its name, with the student's items as candidates."
+                )
             if not self._released[name].decision.has_confidence:
                 raise FewhopError(
                     "fallback: this release predicts numbers, which have no confidence. Leave it "

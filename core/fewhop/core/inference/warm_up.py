@@ -27,7 +27,7 @@ def build_indexes(scorer: Scorer, view: GraphView, before: GraphView | None = No
     same_schema = before is not None and view.schema is before.schema
     if isinstance(view, TableView) and not (same_schema and view.new_segment_rows <= _LAZY_ROWS):
         for model in scorer.models.values():
-            model.encoder.prepare(scorer.view_of(view), model.scaling)
+            model.prepare(scorer.view_of(view))
 
 
 def warm_up(scorer: Scorer, view: GraphView) -> None:
@@ -36,6 +36,8 @@ def warm_up(scorer: Scorer, view: GraphView) -> None:
         _on_nodes(scorer, view)
     else:
         _on_rows(scorer, view.as_layout(TableView))
+    if scorer.manifest.ranking:
+        return
     # The classes of many nodes are ranked by a kernel, which those few have not needed.
     scores = np.full((1, scorer.manifest.outputs), 1 / scorer.manifest.outputs, np.float32)
     for name in scorer.models:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from fewhop.core.encoders.base import EncoderSpec
 from fewhop.core.encoders.scaling import Input, Scaling
+from fewhop.core.encoders.temporal.candidates.finder import CandidateFinder
 from fewhop.core.encoders.text import TermVectors
 from fewhop.core.files import damaged, read_bytes, sha256
 from fewhop.core.formats import Record
@@ -77,6 +78,8 @@ class Manifest(Record):
     multilabel: bool = False
     positive_class: str | None = None
     regression: Distribution | None = optional()
+    ranking: CandidateFinder | None = optional()
+    """How a ranking finds its candidates. Its networks say no or yes to each."""
     task_kind: str | None = optional()
     """The kind of its task, where that is not the usual one for its labels."""
     default_model: str
@@ -87,6 +90,8 @@ class Manifest(Record):
     @property
     def label_kind(self) -> TaskKindName:
         """The way in which its task's labels are stored."""
+        if self.ranking:
+            return "ranking"
         if self.regression:
             return "regression"
         return "multilabel" if self.multilabel else "classification"
@@ -94,6 +99,8 @@ class Manifest(Record):
     @property
     def outputs(self) -> int:
         """How many scores a network gives for a node."""
+        if self.ranking:
+            return 2
         return len(self.regression.knots if self.regression else self.classes)
 
     def is_like(self, other: "Manifest") -> bool:

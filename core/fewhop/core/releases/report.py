@@ -98,6 +98,64 @@ class Handed(BaseModel):
     """The metric of the two models together."""
 
 
+class ListScores(BaseModel):
+    """The figures of some lists of ten, against every item that their rows' events then named."""
+
+    model_config = ConfigDict(frozen=True)
+
+    examples: int
+    """How many lists there are whose row wanted any of the items that count here."""
+    map: float | None
+    """The mean average precision."""
+    recall: float | None
+    """The mean share of a row's items that its list has."""
+    ndcg: float | None
+    """The mean normalised discounted cumulative gain."""
+
+
+class RankingScores(BaseModel):
+    """One way to rank, on the test examples, or the validation examples if there are none."""
+
+    model_config = ConfigDict(frozen=True)
+
+    all: ListScores
+    """Against all the items that a row wanted."""
+    repeats: ListScores
+    """Against those that the row had had before."""
+    new: ListScores
+    """Against those that it had not."""
+
+
+class Reached(BaseModel):
+    """The mean share of a row's items that are among its candidates, which bounds the recall."""
+
+    model_config = ConfigDict(frozen=True)
+
+    all: float | None
+    """Of all the items that it wanted."""
+    repeats: float | None
+    """Of those that it had had before."""
+    new: float | None
+    """Of those that it had not."""
+
+
+class RankingReport(BaseModel):
+    """What was measured of a ranking."""
+
+    model_config = ConfigDict(frozen=True)
+
+    models: dict[str, RankingScores]
+    """The figures of the teacher and of each student, by name."""
+    baselines: dict[str, RankingScores]
+    """Those of `popularity`, and of the row's `own past`."""
+    candidates: int
+    """At most so many candidates are scored for a row."""
+    reached: Reached
+    """How much of what the rows wanted is among them."""
+    walks: list[str]
+    """The names of the walks that find them."""
+
+
 class Scores(BaseModel):
     """One model's figures by the report's metric."""
 
@@ -173,6 +231,8 @@ class Report(BaseModel):
     features: dict[str, float] | None = optional()
     """Where the default student reads named features: the share that each has of all their effects
     on its answers, the largest first."""
+    ranking: RankingReport | None = optional()
+    """For a ranking: more metrics, the baselines, and what the candidates reach."""
     dataset: str
     """The name of the dataset."""
     protocol: str

@@ -117,6 +117,13 @@ class GraphSchema:
         """
         return self.tables[name] if name and name in self.tables else self.entity_table(name)
 
+    def item_table(self) -> TableSchema:
+        """Return the table whose rows its task ranks. Raises KeyError if that is no ranking."""
+        query = self.task().query
+        if query is None or query.rank is None:
+            raise KeyError("the task is no ranking")
+        return self.tables[self.tables[query.events[0][0]].links[query.rank]]
+
     def size_in_words(self, nodes: int, edges: int) -> str:
         """Spell a graph's size in the words that its users have."""
         if self.plain:

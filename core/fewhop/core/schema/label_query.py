@@ -1,6 +1,9 @@
 """The definition of labels that follow from a graph's own rows."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_CANDIDATES = 1_000
+"""A ranking scores at most so many items for a row, whoever finds them."""
 
 
 class LabelQuery(BaseModel):
@@ -16,8 +19,12 @@ class LabelQuery(BaseModel):
     """Each path is a table of events, and then the links that lead from it to the task's table."""
     where: str | None = None
     """The condition on the events that count."""
-    target: str
+    target: str | None = None
     """The aggregate of the events in (t, t + horizon], for an example at the time t."""
+    rank: str | None = Field(default=None, exclude_if=lambda link: link is None)
+    """In place of a target, a link of the events. The label is then the *items* that it names."""
+    only_new: bool = Field(default=False, exclude_if=lambda is_set: not is_set)
+    """Whether an item counts only if no event of the row had named it by t."""
     horizon: int
     active: int | None = None
     """An example's row has an event in (t - active, t], or with None at any time up to t."""

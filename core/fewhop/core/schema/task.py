@@ -9,8 +9,8 @@ from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.schema.label_query import LabelQuery
 from fewhop.core.schema.tables import TableSchema
 
-TaskKindName: TypeAlias = Literal["classification", "multilabel", "regression"]
-"""A label is stored as one class, a set of classes or a number.
+TaskKindName: TypeAlias = Literal["classification", "multilabel", "regression", "ranking"]
+"""A label is stored as one class, a set of classes, a number or a set of items' ids.
 
 Each way has the name of the kind of task that learns such labels unless a metric asks for another.
 """

@@ -59,6 +59,8 @@ class LinkedRules(InputRules):
         return KINDS[column.kind].row_inputs(column, rows)
 
     def texts(self, data: TrainData, sample: Sample) -> Iterator[tuple[Input, Field, TextSample]]:
+        if data.examples.task.kind == "ranking":  # To embed each candidate's would take too long.
+            return
         for field, texts in text_samples(data, sample):
             if f"{sample.schema.name}.{field.name}" not in self._forbidden:
                 yield Input(column=field.name, curve="terms"), field, texts

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from fewhop.core.encoders.base import Encoder
 from fewhop.core.encoders.csr.node_inputs import node_inputs
 from fewhop.core.encoders.scaling import Scaling
+from fewhop.core.encoders.temporal.candidates.finder import CandidateFinder
 from fewhop.core.encoders.temporal.features.encoder import FeatureEncoder
 from fewhop.core.files import sha256
 from fewhop.core.graph.view import GraphView
@@ -38,12 +39,24 @@ class TrainSetup:
     """A refit has no validation examples of its own, and goes by how the first fit ended."""
     plan: FeatureEncoder | None = None
     """On linked tables, this gives the named features that the search has kept."""
+    pairing: "Pairing | None" = None
+    """In a ranking, `data` has pairs, and this says how they came from the task's examples."""
 
     def within(self, trial: str) -> "TrainSetup":
         """Return the same setup, with checkpoints apart from those of any other trial."""
         place = self.checkpoints / sha256(trial.encode())[:12]
         place.mkdir(exist_ok=True)
         return replace(self, checkpoints=place)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """How a ranking's examples, each of which wants a list, became pairs of a row and an item."""
+
+    lists: TrainData
+    finder: CandidateFinder
+    kept_share: float
+    """Of the candidates that were not wanted, this share was kept."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from fewhop.core.encoders.csr.subgraph import SubgraphEncoder
 from fewhop.core.graph.layouts import CsrView
@@ -48,7 +49,7 @@ class Answers:
     def on(self, examples: Array) -> Scored:
         """Return the scores and the labels of those of the examples that have scores."""
         scores = self._scores_of(examples)
-        known = ~np.isnan(scores[:, 0])
+        known = _are_known(scores)
         return Scored(scores[known], self.data.truth(examples[known]))
 
     @cached_property
@@ -151,11 +152,16 @@ class Answers:
         return self.scores[np.searchsorted(self.data.scored, examples)]
 
     def _agreement(self, teacher: "Answers") -> float | None:
-        test = self.data.test[~np.isnan(teacher._scores_of(self.data.test)[:, 0])]
+        test = self.data.test[_are_known(teacher._scores_of(self.data.test))]
         if len(test) == 0:
             return None
         ours, theirs = self.verdicts(test).chosen, teacher.verdicts(test).chosen
         return float(self.decision.agreeing(ours, theirs).mean())
+
+
+def _are_known(scores: Array) -> Array:
+    """Return a mask of the examples whose scores are not NaN. A ranking's are lists."""
+    return np.asarray(pd.notna(scores[:, 0]))
 
 
 def check_served_teacher(model: Model, answers: Answers, warnings: list[str]) -> None:

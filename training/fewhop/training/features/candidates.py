@@ -67,7 +67,7 @@ class Candidates:
             kinds = [terms.numbers, terms.flags, terms.products, terms.gaps[: most // 3]]
             kinds.append(tails[: most // 2])
         else:
-            most = _MOST_LINKED if place.route else _MOST_OWN
+            most = _MOST_LINKED if place.name else _MOST_OWN
             kinds = [terms.numbers, terms.flags, terms.dates, terms.products[: most // 8]]
         return [Family(place), *(Family(place, term) for kind in kinds for term in kind[:most])]
 
@@ -155,7 +155,7 @@ class Candidates:
             return
         if self.places.has_times(place.table):
             yield from (_candidate(family, "age", combine) for combine in combines)
-        if self._timed and not place.route:
+        if self._timed and not place.name:
             yield from (_candidate(family, part) for part in get_args(Calendar))
         texts = self.terms(place.table).components if place.distance <= 1 else {}
         for column, count in texts.items():
@@ -228,6 +228,7 @@ def _candidate(
     name = _name(family, aggregate, fields)
     feature = Feature(
         name=f"{combine} of {name}" if place.most_anchors > 1 else name,
+        side=place.side,
         route=place.route,
         aggregate=aggregate,
         combine=combine,

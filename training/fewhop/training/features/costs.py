@@ -9,6 +9,9 @@ from fewhop.core.encoders.temporal.features.program import is_indexed
 
 _PER_ROW, _PER_OPENING, _PER_WINDOW, _PER_VALUE, _PER_TEXT = 1.0, 2.0, 0.8, 0.15, 8.0
 """A time is counted in the cost of finding one row, which is about one miss of the cache."""
+_PER_ITEM = 12
+"""What a ranking measures for each candidate counts so many times. That is fewer than there are
+candidates, since a list may take longer than one prediction, and its popular items stay cached."""
 _BYTES_PER_ENTRY, _BYTES_PER_PAIR, _BYTES_PER_TERM = 10, 8, 6
 
 
@@ -45,7 +48,7 @@ class Costs:
             return {}
         source, rows = feature.source, self._rows_in(feature.source.table)
         parts: dict[Hashable, float] = {
-            source: rows * (_BYTES_PER_ENTRY + _BYTES_PER_PAIR * bool(feature.pair))
+            source: rows * (_BYTES_PER_ENTRY + _BYTES_PER_PAIR * (len(source.by) == 2))
         }
         if feature.term:
             parts[source, feature.term] = rows * _BYTES_PER_TERM
@@ -55,6 +58,12 @@ class Costs:
 
 
 def _times(feature: Feature) -> dict[Hashable, float]:
+    is_of_item = feature.side != "row"
+    repeats = _PER_ITEM if is_of_item else 1
+    return {(is_of_item, part): repeats * time for part, time in _times_once(feature).items()}
+
+
+def _times_once(feature: Feature) -> dict[Hashable, float]:
     route = feature.route
     anchors = _product(step.latest for step in route)
     parts: dict[Hashable, float] = {feature.name: anchors * _PER_VALUE}

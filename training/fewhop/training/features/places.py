@@ -1,12 +1,12 @@
 """Where features can be measured: the routes from a task's rows, and the sources at their ends."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, permutations
 from math import prod
 
-from fewhop.core.encoders.temporal.features.definitions import Source, Step
+from fewhop.core.encoders.temporal.features.definitions import Side, Source, Step
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.tables import Link
 
@@ -30,6 +30,7 @@ class Place:
     route: tuple[Step, ...] = ()
     source: Source | None = None
     pair: tuple[str, ...] = ()
+    side: Side = "row"
 
     @property
     def most_anchors(self) -> int:
@@ -47,8 +48,8 @@ class Places:
     @cached_property
     def all(self) -> list[Place]:
         """Every place, the nearest first."""
-        found = []
-        for anchors in self._routes():
+        found = list(self._of_items()) if self._task.kind == "ranking" else []
+        for anchors in self._routes(Place("", self._task.table, 0)):
             found += [anchors, *self._sources(anchors), *self._pairs(anchors)]
         for name in [*self._schema.tables, *([] if self._task.query else [self._task.name])]:
             if self._task.timed and self.has_times(name):
@@ -67,8 +68,30 @@ class Places:
     def _into(self, table: str) -> list[Link]:
         return [link for link in self._links if link.parent == table]
 
-    def _routes(self) -> Iterator[Place]:
-        own = Place("", self._task.table, 0)
+    def _of_items(self) -> Iterator[Place]:
+        """Yield the places of a ranking's item, and those of the row and the item together.
+
+        Each is measured for every candidate, so only those that lead to a single row are tried.
+        """
+        for anchors in self._routes(Place("item", self._schema.item_table().name, 0)):
+            if anchors.most_anchors == 1 and len(anchors.route) <= 1:
+                yield from (replace(at, side="item") for at in (anchors, *self._sources(anchors)))
+                if not any(step.latest for step in anchors.route):
+                    yield from self._with_row(anchors)
+
+    def _with_row(self, anchors: Place) -> Iterator[Place]:
+        """Yield the sources whose rows lead both to the task's row and to these anchors."""
+        for one in self._paths_into(self._task.table):
+            others = [path for path in self._paths_into(anchors.table) if _fit(one, path)]
+            for other in others:
+                source = Source(one[0].child, (_link_names(one), _link_names(other)))
+                rows = source.table
+                if len(others) > 1 or len(self._paths_between(rows, self._task.table)) > 1:
+                    rows += f" by ({_columns(one)}, {_columns(other)})"
+                name, route = f"(row, {anchors.name}) > {rows}", anchors.route
+                yield Place(name, source.table, anchors.distance, route, source, side="both")
+
+    def _routes(self, own: Place) -> Iterator[Place]:
         yield own
         for link in self._into(own.table):
             yield from self._events(own, link)
@@ -131,8 +154,7 @@ class Places:
             paths = dict.fromkeys(self._paths_into(first.parent) + self._paths_into(second.parent))
             for one, other in permutations(paths, 2):
                 fits = one[-1].parent == first.parent and other[-1].parent == second.parent
-                vias = {path[0] for path in (one, other) if len(path) == 2}
-                if not fits or one[0].child != other[0].child or len(vias) > 1:
+                if not (fits and _fit(one, other)):
                     continue
                 source = Source(one[0].child, (_link_names(one), _link_names(other)))
                 rows, is_same = source.table, (one[-1], other[-1]) == (first, second)
@@ -144,17 +166,25 @@ class Places:
                 yield Place(name, source.table, distance, anchors.route, source, pair)
 
     def _paths_from(self, table: str, last: Link) -> list[_Path]:
-        paths = self._paths_into(last.parent)
-        return [path for path in paths if path[0].child == table and path[-1] == last]
+        return [path for path in self._paths_between(table, last.parent) if path[-1] == last]
+
+    def _paths_between(self, table: str, goal: str) -> list[_Path]:
+        return [path for path in self._paths_into(goal) if path[0].child == table]
 
     def _rows_name(self, anchors: Place, path: _Path) -> str:
         """Name rows by their table alone where the way that they lead back goes without saying."""
         table = path[0].child
-        rivals = [each for each in self._paths_into(anchors.table) if each[0].child == table]
+        rivals = self._paths_between(table, anchors.table)
         shortest = [each for each in rivals if len(each) == min(map(len, rivals))]
         way_back = [each for each in shortest if not _is_crossed(anchors, each[-1])]
         is_plain = [path] in (shortest, way_back if len(anchors.route) == 1 else None)
         return table if is_plain else f"{table}.{_columns(path)}"
+
+
+def _fit(one: _Path, other: _Path) -> bool:
+    """Say whether two paths can be those of one source."""
+    vias = {path[0] for path in (one, other) if len(path) == 2}
+    return one != other and one[0].child == other[0].child and len(vias) <= 1
 
 
 def _is_crossed(anchors: Place, link: Link) -> bool:

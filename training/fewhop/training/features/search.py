@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 from fewhop.core.encoders.temporal.features.definitions import Feature
 from fewhop.core.encoders.temporal.features.encoder import FeatureEncoder
 from fewhop.core.encoders.temporal.features.survey import feature_values
+from fewhop.core.encoders.temporal.pairs import Pairs
 from fewhop.core.jit import Array
 from fewhop.core.schema.times import DAY, SECOND
 from fewhop.training.data.splits import hash_shuffle
@@ -47,6 +48,8 @@ _FEWEST_MOMENTS = 50
 _MOST_SHIFT = 0.42
 """A feature that tells validation's examples from training's, with an AUC this far from a half,
 mostly tells the period. What is learnt of it holds in no later one."""
+_ROW_IN_RANKING = 0.2
+"""A feature of the row is the same for all its items, so most of what it gains changes no order."""
 _TARGETS, _CARRIED = 4, 250
 _ROUNDS, _LEAVES = (150, 400), (6, 24)
 """The more examples there are, the more and the larger are the trees, within these bounds."""
@@ -63,14 +66,14 @@ _TREES = {
 """Small trees with random thresholds gain little from noise, so they choose features that last."""
 
 
-def find_plan(setup: TrainSetup) -> FeatureEncoder:
-    """Return the encoder of the features that the user adds, and then of those that are found.
+def find_plan(setup: TrainSetup, given: Sequence[Feature] = ()) -> FeatureEncoder:
+    """Return the encoder of the `given` features, those that the user adds, and those it finds.
 
     The first round tries a few members of each family, the nearest places first. The second tries
     all members of the families that did best. The third weighs only the finalists, so that the
     gain of a feature is no longer divided among its many near copies.
     """
-    search, settings = _Search(setup), setup.settings.features
+    search, settings = _Search(setup, given), setup.settings.features
     names = without_aliases(settings.add, setup.data.view.snapshot)
     added = [search.candidates.named(name) for name in names]
     first = search.gains(search.first_round())
@@ -78,7 +81,8 @@ def find_plan(setup: TrainSetup) -> FeatureEncoder:
     finalists = max(_CARRIED, 2 * settings.most)
     gains = search.gains([*added, *islice(first, finalists), *islice(second, finalists)])
     found = search.affordable({each: gains[each] for each in gains if each not in added})
-    plan = (*dict.fromkeys(each.feature for each in added), *found) or (_NOTHING_ELSE,)
+    plan = tuple(dict.fromkeys([*given, *(each.feature for each in added), *found]))
+    plan = plan or (_NOTHING_ELSE,)
     log.info(f"Of {len(search.tried):,} features, {len(plan)} are kept")
     return FeatureEncoder.fitted(time_unit(setup.data), plan, setup.data.view)
 
@@ -86,8 +90,8 @@ def find_plan(setup: TrainSetup) -> FeatureEncoder:
 class _Search:
     """The examples that a search reads, and what it has found out about the places."""
 
-    def __init__(self, setup: TrainSetup) -> None:
-        data, self._setup = setup.data, setup
+    def __init__(self, setup: TrainSetup, given: Sequence[Feature]) -> None:
+        data, self._setup, self._given = setup.data, setup, given
         self.candidates, self.tried = Candidates(data, setup.scaling), set[str]()
         self._shuffled = hash_shuffle(data.train, data.examples.hashes, setup.settings.seed)
         self._probes, self._compared = self._shuffled[:_PROBES], self._shuffled[:_COMPARED]
@@ -120,13 +124,17 @@ class _Search:
         return found
 
     def gains(self, candidates: Sequence[Candidate]) -> dict[Candidate, float]:
-        """Return each one's share of what boosted trees gain, the most first and none with 0."""
-        distinct = list({each.feature.name: each for each in candidates}.values())
+        """Return each one's share of what boosted trees gain, the most first and none with 0.
+
+        The trees have the given features too, so no other gains by what those say already.
+        """
+        by_name = {each.feature.name: each for each in candidates}
+        distinct = [each for each in by_name.values() if each.feature not in self._given]
         self.tried |= {each.feature.name for each in distinct}
         usable = self._varied(distinct)[:MOST_TRIED]
         data, most = self._setup.data, MOST_VALUES // max(len(usable), _CARRIED)
         examples = np.sort(self._shuffled[:most])
-        values = self._values([each.feature for each in usable], examples)
+        values = self._values([*(each.feature for each in usable), *self._given], examples)
         targets = tree_targets(data, examples, data.valid[:0], _TARGETS)
         rounds = int(np.clip(len(examples) // 150, *_ROUNDS))
         total = np.zeros(len(usable))
@@ -138,7 +146,10 @@ class _Search:
             "feature_fraction": float(np.clip(100 / max(len(usable), 1), 0.1, 0.5)),
         }
         for labels in targets.train.T if usable else ():
-            total += boosted(values, labels, parameters, rounds).feature_importance("gain")
+            booster = boosted(values, labels, parameters, rounds)
+            total += booster.feature_importance("gain")[: len(usable)]
+        if isinstance(data.seeds, Pairs):
+            total *= [_ROW_IN_RANKING if each.feature.side == "row" else 1 for each in usable]
         order = np.argsort(-total, kind="stable")
         return {usable[index]: total[index] / total.sum() for index in order if total[index] > 0}
 
@@ -156,7 +167,12 @@ class _Search:
         with_rows = [each for each in places if each.source]
         probes = [
             Feature(
-                route=at.route, aggregate="count", source=at.source, pair=at.pair, window=window
+                side=at.side,
+                route=at.route,
+                aggregate="count",
+                source=at.source,
+                pair=at.pair,
+                window=window,
             )
             for at in with_rows
             for window in (*self._ladder, None)

@@ -1,6 +1,6 @@
-"""What a training run does differently on a plain graph and on linked tables.
+"""What a training run does differently on a plain graph, on linked tables and for a ranking.
 
-`recipe_for` chooses once, and the rest of the pipeline is the same for both.
+`recipe_for` chooses once, and the rest of the pipeline is the same for all.
 """
 
 import logging
@@ -14,12 +14,16 @@ from fewhop.core.errors import FewhopError, listed, option
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.training.data.row_scaling import LinkedRules
 from fewhop.training.data.scaling import InputRules, PlainRules
-from fewhop.training.data.splits import EvalData
+from fewhop.training.data.splits import EvalData, TrainData, with_every_label
 from fewhop.training.engine import distributed
 from fewhop.training.engine.types import Distil, Teacher, TrainSetup
 from fewhop.training.evaluation.report import wording
 from fewhop.training.features.search import find_plan
-from fewhop.training.settings import Settings
+from fewhop.training.pipeline.ranking_results import RankingResults
+from fewhop.training.pipeline.results import Results
+from fewhop.training.ranking.pairs import given_features, paired, pairs_of
+from fewhop.training.ranking.walks import fit_finder
+from fewhop.training.settings import FeatureSettings, Settings
 from fewhop.training.students.context import train_context
 from fewhop.training.students.epic.model import train_epic
 from fewhop.training.students.epic.typed import train_typed_epic
@@ -41,6 +45,7 @@ class Recipe(ABC):
     """The inputs, the teacher and the students that suit one layout of graph."""
 
     words: ClassVar[wording.Wording]
+    results: ClassVar[type[Results]] = Results
     all_students: ClassVar[Mapping[str, Distil]]
     _unfit: ClassVar[str]
     """This says why another student cannot be trained, after its name."""
@@ -88,6 +93,10 @@ class Recipe(ABC):
     def train_baseline(self, setup: TrainSetup) -> Plain | None:
         """Train an MLP on the features alone, if there is one to compare the students with."""
         return None
+
+    def with_every_label(self, setup: TrainSetup, data: EvalData) -> TrainData:
+        """Return what a refit learns from."""
+        return with_every_label(setup.data, data)
 
 
 class PlainRecipe(Recipe):
@@ -173,6 +182,40 @@ class LinkedRecipe(Recipe):
         return train_blend(setup, members)
 
 
+class RankingRecipe(LinkedRecipe):
+    """Walks find the candidates, and then the models learn from pairs, as a task of two classes.
+
+    They read only named features, since a hundred pairs are scored for each row.
+    """
+
+    results = RankingResults
+    all_students: ClassVar = {"features": train_features}
+    _unfit = "cannot rank"
+    _smaller = FeatureSettings(most=28, hidden=64)
+
+    def planned(self, setup: TrainSetup) -> TrainSetup:
+        log.info("Choosing the walks that find candidates")
+        finder = distributed.broadcast(lambda: fit_finder(setup))
+        features = setup.settings.features.over(self._smaller).model_copy(update={"unlabelled": 0})
+        settings = setup.settings.model_copy(update={"features": features})
+        setup = paired(replace(setup, settings=settings), finder)
+        log.info("Searching for features")
+        given = given_features(setup.data.view.schema, finder)
+        return replace(setup, plan=distributed.broadcast(lambda: find_plan(setup, given)))
+
+    def train_teacher(self, setup: TrainSetup) -> Teacher:
+        recent = partial(train_feature_tutor, recency=3.0)
+        members: dict[str, TrainMember] = {"features": train_feature_tutor, "trees": train_trees}
+        return train_blend(setup, members | {"recent": recent})
+
+    def with_every_label(self, setup: TrainSetup, data: EvalData) -> TrainData:
+        assert setup.pairing
+        lists = with_every_label(setup.pairing.lists, data)
+        return pairs_of(setup, replace(setup.pairing, lists=lists))
+
+
 def recipe_for(schema: GraphSchema) -> Recipe:
-    """Return the recipe for a graph of this shape."""
+    """Return the recipe for a graph of this shape, and for its task."""
+    if schema.task().kind == "ranking":
+        return RankingRecipe()
     return PlainRecipe() if schema.plain else LinkedRecipe()

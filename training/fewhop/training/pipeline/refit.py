@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 
-from fewhop.training.data.splits import EvalData, with_every_label
+from fewhop.training.data.splits import EvalData
 from fewhop.training.engine.types import Teacher, Trained, TrainSetup
 from fewhop.training.pipeline.recipes import Recipe
 from fewhop.training.students.mlp import Plain
@@ -24,7 +24,7 @@ def refitted(
     baseline: Plain | None,
 ) -> dict[str, Trained]:
     """Return the models by name, trained again. A teacher that was brought stays as it is."""
-    data = with_every_label(setup.data, eval_data)
+    data = recipe.with_every_label(setup, eval_data)
 
     def setup_like(name: str, first: Trained) -> TrainSetup:
         log.info("Refitting %s", name)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.torch
@@ -93,7 +93,7 @@ class Results:
     def add_student(self, name: str, student: Trained) -> None:
         """Export a student, and score what was exported."""
         data, model = self.data, self._export(name, student)
-        answers = self._answers[name] = Answers.of(data, self._scorer(model))
+        answers = self._answers[name] = self._answers_of(model)
         teacher = self._answers.get(TEACHER)
         self._scores[name] = answers.report(teacher, layers=student.layers)
         if student.unbounded and len(data.test):
@@ -111,8 +111,7 @@ class Results:
         students = {name: each for name, each in self._answers.items() if name != TEACHER}
         seconds = self._latencies(list(students))
         self.default, self._default_reason = default_student(students, seconds)
-        self._reliance = reliance(students[self.default], self._scorer(self._models[self.default]))
-        self._feature_shares = feature_shares(self._models[self.default], students[self.default])
+        self._measure_default()
         for name, answers in self._answers.items():
             self._amend(name, by_period=by_period(answers))
         self._warnings += cautions(students, self._answers.get(TEACHER), self._mlp)
@@ -190,10 +189,28 @@ class Results:
             graph_id=graph_id,
             task=examples.task.name,
             fingerprint=self.data.view.snapshot.fingerprint,
-            **self.data.kind.manifest_fields(),
+            **self._manifest_fields(),
             default_model=report.default_model,
             models=redacted_models(models, files[INPUTS], self._nameable),
         )
+
+    def _answers_of(self, model: Model) -> Answers:
+        return Answers.of(self.data, self._scorer(model))
+
+    def _measure_default(self) -> None:
+        """Measure which parts of the graph and which features the default student leans on."""
+        model, answers = self._models[self.default], self._answers[self.default]
+        self._reliance = reliance(answers, self._scorer(model))
+        self._feature_shares = feature_shares(model, answers)
+
+    def _manifest_fields(self) -> dict[str, Any]:
+        return self.data.kind.manifest_fields()
+
+    def _exported(self, name: str, trained: Trained) -> tuple[dict[str, bytes], Model]:
+        """Return a model's file for each runtime, and the model as it is served."""
+        view, warn = self.data.view, self._warnings.append
+        networks, model = exported(name, trained, view, self._setup, warn)
+        return networks, replace(model, typical=typical_values(model, self.data))
 
     def _latencies(self, names: list[str]) -> dict[str, float]:
         """Time one node of each model. They take turns, so that a busy moment slows them alike."""
@@ -228,10 +245,7 @@ class Results:
         self._scores[name] = self._scores[name].model_copy(update=fields)
 
     def _export(self, name: str, trained: Trained) -> Model:
-        networks, model = exported(
-            name, trained, self.data.view, self._setup, self._warnings.append
-        )
-        model = replace(model, typical=typical_values(model, self.data))
+        networks, model = self._exported(name, trained)
         files = {kind: f"{name}.{kind}" for kind in networks} | {"weights": f"{name}.safetensors"}
         self._files |= {files[kind]: network for kind, network in networks.items()}
         weights = {k: v.contiguous().clone() for k, v in trained.network.state_dict().items()}

@@ -154,7 +154,7 @@ class TrainedRun:
         """Export the models, and score them as they will be served."""
         log.info("Exporting and scoring")
         already_logged = len(self.warnings)
-        results = Results(self.setup, self.eval_data, self.warnings, self.recipe.words)
+        results = self.recipe.results(self.setup, self.eval_data, self.warnings, self.recipe.words)
         results.add_teacher(self.teacher)
         for name, student in self.students.items():
             if self.baseline:

@@ -33,8 +33,8 @@ _LEAST_SHARE, _CLEAR_LEAD = 0.05, 0.02
 def train_blend(setup: TrainSetup, members: Mapping[str, TrainMember]) -> Teacher:
     """Train the members, and weigh them by their loss on the validation labels.
 
-    The first is the GNN, whose encoder gives the inputs of all. Any other that earns little is left
-    out. A refit trains those that the first fit kept, and keeps their shares.
+    The first has an embedding, and its encoder gives the inputs of all. Any other that earns little
+    is left out. A refit trains those that the first fit kept, and keeps their shares.
     """
     if first := setup.first:
         trained = {
@@ -52,24 +52,24 @@ def train_blend(setup: TrainSetup, members: Mapping[str, TrainMember]) -> Teache
         for name, part in fitted.parts.items()
     }
     blend = Blend(kept, setup.data.kind.activation).eval()
-    return teacher_of(setup, replace(trained[GNN], network=blend, fitted=fitted))
+    return teacher_of(setup, replace(next(iter(trained.values())), network=blend, fitted=fitted))
 
 
 def _weighed(setup: TrainSetup, trained: Mapping[str, Trained]) -> Fitted:
     """Choose the members that are kept and their shares, and calibrate their mean."""
-    data = setup.data
+    data, first = setup.data, next(iter(trained))
     scores = {
         name: scores_of(setup, each, data.valid_view, data.valid) for name, each in trained.items()
     }
     log.debug({name: data.kind.figure(data.valid_score(each)) for name, each in scores.items()})
     shares = _shares(data, scores)
-    earning = [name for name, share in shares.items() if name == GNN or share >= _LEAST_SHARE]
+    earning = [name for name, share in shares.items() if name == first or share >= _LEAST_SHARE]
     shares = _shares(data, {name: scores[name] for name in earning})
     mean = _mean(scores, shares)
     # A metric such as macro_f1 can favour a member whose likelihood is poor.
     best = max(scores, key=lambda name: data.valid_score(scores[name]))
     if data.valid_score(scores[best]) > data.valid_score(mean) + _CLEAR_LEAD:
-        shares = {GNN: 1.0} if best == GNN else {GNN: _LEAST_SHARE, best: 1 - _LEAST_SHARE}
+        shares = {first: 1.0} if best == first else {first: _LEAST_SHARE, best: 1 - _LEAST_SHARE}
         mean = _mean(scores, shares)
     logits = to_logits(torch.from_numpy(mean).clamp(1e-6, 1 - 1e-6), data.kind.activation)
     parts = {

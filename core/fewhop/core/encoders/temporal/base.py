@@ -4,20 +4,19 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from fewhop.core.encoders.base import Encoder, Inputs
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.encoders.temporal.features.definitions import Feature
-from fewhop.core.encoders.temporal.features.kernel import compute
+from fewhop.core.encoders.temporal.features.kernel import compute, seed_matrix
 from fewhop.core.encoders.temporal.features.program import Program
+from fewhop.core.encoders.temporal.pairs import Pairs
 from fewhop.core.encoders.temporal.plan import Plan, misfit, plan_for
 from fewhop.core.encoders.temporal.reach import Reach
 from fewhop.core.encoders.temporal.summaries import PastFields, past_of
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.stored_schema import StoredSchema
-from fewhop.core.graph.temporal.tables import SEED_KEY, SEED_TIME
 from fewhop.core.graph.temporal.view import TableView
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
@@ -52,14 +51,13 @@ class TableEncoder(Encoder):
         plan = plan_for(tables, scaling, Reach(self.tables, self.links))
         past = past_of(tables, plan)
         program = self._program(plan, past, scaling)
-        assert seeds.times is not None
-        matrix = np.empty((len(seeds), 2), np.int64)
-        matrix[:, SEED_KEY], matrix[:, SEED_TIME] = seeds.nodes, seeds.times
+        matrix = seed_matrix(seeds)
         for start in range(0, len(matrix), _SEEDS_PER_RUN):
-            run = matrix[start : start + _SEEDS_PER_RUN]
-            inputs = self._inputs(past, run)
+            run = slice(start, start + _SEEDS_PER_RUN)
+            inputs = self._inputs(past, matrix[run])
             if program:
-                inputs["features"] = compute(program, tables, past, run)
+                walks = seeds.walks[run] if isinstance(seeds, Pairs) else None
+                inputs["features"] = compute(program, tables, past, matrix[run], walks)
             yield inputs
 
     def prepare(self, view: GraphView, scaling: Scaling) -> int:

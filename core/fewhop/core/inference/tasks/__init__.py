@@ -14,13 +14,14 @@ from fewhop.core.inference.messages import AnyPrediction
 from fewhop.core.inference.tasks.base import Scale, TaskKind
 from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.inference.tasks.multilabel import Multilabel
+from fewhop.core.inference.tasks.ranking import Ranking
 from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.releases.release import Manifest
 from fewhop.core.releases.report import amount, percent
 from fewhop.core.schema.task import TaskKindName
 
 KINDS: dict[str, type[TaskKind]] = {
-    kind.name: kind for kind in (Classification, Multilabel, Regression)
+    kind.name: kind for kind in (Classification, Multilabel, Regression, Ranking)
 }
 _BY_PREDICTION = {kind.prediction_type: kind for kind in KINDS.values()}
 

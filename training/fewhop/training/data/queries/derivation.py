@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from fewhop.core.errors import FewhopError
-from fewhop.core.graph.data import LabelContent
+from fewhop.core.graph.data import NO_ROW, LabelContent
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.jit import Array
 from fewhop.core.schema.labels import number_codes
 from fewhop.core.schema.task import Split
 from fewhop.training.data.queries.events import BATCH, EventReader, Events
-from fewhop.training.data.queries.expressions import Rows, Sandbox
+from fewhop.training.data.queries.expressions import Expression, Rows, Sandbox
+from fewhop.training.data.queries.items import ItemHistory, item_labels
 from fewhop.training.data.queries.plan import plan_query
 from fewhop.training.data.queries.timelines import expanded
 
@@ -43,6 +44,7 @@ class Derivation:
 
     def __init__(self, snapshot: Snapshot, times: Array, sandbox: Sandbox) -> None:
         self._task, self._times, self._sandbox = snapshot.schema.task(), times, sandbox
+        self._snapshot = snapshot
         assert self._task.query is not None
         self._query, self._stride = self._task.query, len(times) + 1
         self._plan = plan_query(sandbox, snapshot.schema.tables, self._query)
@@ -84,6 +86,8 @@ class Derivation:
 
     def _labels(self, codes: Array) -> LabelContent:
         """Label some examples, and return those whose target is not null in order of time."""
+        if self._query.rank is not None:
+            return self._item_labels(codes, self._query.rank)
         values = self._values(codes)
         has_label = pd.notna(values) if self._plan.gives_text else abs(values) <= _LARGEST_LABEL
         rows, positions = np.divmod(codes[has_label], self._stride)
@@ -101,6 +105,20 @@ class Derivation:
             exact=values if is_regression else None,
             split=np.full(len(order), Split.UNUSED, np.int32),
         )
+
+    def _item_labels(self, codes: Array, link: str) -> LabelContent:
+        """Give some examples the items that their events name, and leave out those with none."""
+        reader, events, first, end = counted = self._counted(self._readers[0], codes)
+        _batch_bounds([counted], len(codes))  # This refuses too many.
+        repeats, examples = expanded(first, end)
+        items = reader.linked(events, link)[repeats]
+        examples, items = examples[items != NO_ROW], items[items != NO_ROW]
+        rows, positions = np.divmod(codes[examples], self._stride)
+        if self._query.only_new:
+            history = ItemHistory(self._snapshot, self._times, self._sandbox)
+            is_new = ~history.had(rows, items, positions)
+            rows, positions, items = rows[is_new], positions[is_new], items[is_new]
+        return item_labels(self._snapshot, rows, self._times[positions], items)
 
     def _classes(self, values: Array) -> tuple[tuple[str, ...], Array]:
         """Return the sorted classes, and the position of each value among them."""
@@ -120,9 +138,10 @@ class Derivation:
         """Return the target of each example."""
         counted = [self._counted(reader, codes) for reader in self._readers]
         target, as_text = self._plan.target, self._plan.gives_text
+        assert target is not None
         values = np.empty(len(codes), object if as_text else np.float64)
         for start, stop in pairwise(_batch_bounds(counted, len(codes))):
-            parts = list(self._rows(counted, start, stop))
+            parts = list(self._rows(counted, target, start, stop))
             values[start:stop] = self._sandbox.aggregated(
                 target, parts, stop - start, as_text=as_text
             )
@@ -136,13 +155,15 @@ class Derivation:
         counts = first < end
         return _Counted(reader, events[counts], first[counts], end[counts])
 
-    def _rows(self, counted: list[_Counted], start: int, stop: int) -> Iterator[Rows]:
+    def _rows(
+        self, counted: list[_Counted], target: Expression, start: int, stop: int
+    ) -> Iterator[Rows]:
         """Yield each path's events for the examples from `start` to before `stop`, oldest first."""
         for reader, events, first, end in counted:
             chosen = np.flatnonzero(end[: first.searchsorted(stop)] > start)
             chosen = chosen[np.argsort(reader.times(events[chosen]), kind="stable")]
             repeats, examples = expanded(first[chosen].clip(start), end[chosen].clip(max=stop))
-            yield reader.rows(events, chosen[repeats], self._plan.target, groups=examples - start)
+            yield reader.rows(events, chosen[repeats], target, groups=examples - start)
 
 
 def _batch_bounds(counted: list[_Counted], num_examples: int) -> list[int]:

@@ -69,6 +69,10 @@ class EventReader:
         """Return each event's own time."""
         return np.asarray(self._history(0).times[events.versions[0]])
 
+    def linked(self, events: Events, link: str) -> Array:
+        """Return the position of the row that each event names by one of its links, or NO_ROW."""
+        return np.asarray(self._history(0).links(link)[events.versions[0]])
+
     def rows(self, events: Events, chosen: Array, expression: Expression, groups: Array) -> Rows:
         """Return the cells that an expression reads in the events at the positions `chosen`."""
         columns = {}

@@ -48,6 +48,12 @@ def split_problem(snapshot: Snapshot) -> str | None:
     examples = snapshot.examples()
     assert examples.seeds.times is not None
     if not len(examples):
+        if task.query.rank is not None:
+            return (
+                f"tasks.{task.name}: it has no example. That takes a row with an event, and "
+                f"another within {format_duration(task.query.horizon)} after an example's time. "
+                "Check where, only_new and horizon."
+            )
         return (
             f"tasks.{task.name}: it has no example. That takes a row with an event, then "
             f"{format_duration(task.query.horizon)} more of the tables, and a target that is not "

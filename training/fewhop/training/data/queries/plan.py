@@ -58,7 +58,8 @@ class QueryPlan:
 
     paths: tuple[EventPath, ...]
     where: Expression | None
-    target: Expression
+    target: Expression | None
+    """A ranking has none."""
     target_type: str
     """The target's type in DuckDB."""
 
@@ -73,6 +74,8 @@ class QueryPlan:
     @property
     def kind(self) -> TaskKindName:
         """The kind of task that the target's type gives."""
+        if self.target is None:
+            return "ranking"
         return "classification" if self.gives_text or self.gives_booleans else "regression"
 
 
@@ -111,10 +114,34 @@ def find_path(tables: Tables, given: str, goal: str) -> tuple[str, ...]:
     return tuple(path)
 
 
+def find_item_link(tables: Tables, given: str, paths: Sequence[tuple[str, ...]]) -> str:
+    """Return the link by which a ranking's events name their items. `paths` are the events'."""
+    if len(paths) > 1:
+        raise FewhopError(
+            "events: a ranking takes one path. Join the events into one table, such as with a "
+            "query, or make a task of each."
+        )
+    name, first_link, *others = paths[0]
+    if len(others) > 1:
+        raise FewhopError(
+            f"events: a ranking's events reach its table by one link or two, and these take "
+            f"{len(others) + 1}. Give {name} a link that leads further, such as with a query."
+        )
+    links = [each for each in tables[name].links if each != first_link]
+    if (link := _spelt(given.removeprefix(f"{name}."), links)) is None:
+        remedy = f"Choose from: {listed(links)}."
+        if not links:
+            remedy = f"Name the column of items in links, under [tables.{name}]."
+        raise FewhopError(
+            f"rank: {quoted(given)} is no link by which {name} could name an item. {remedy}"
+        )
+    return link
+
+
 def plan_query(sandbox: Sandbox, tables: Tables, query: LabelQuery) -> QueryPlan:
     """Check a query's expressions, and find their columns. An error begins with the key."""
     where = None if query.where is None else sandbox.parse("where", query.where)
-    target = sandbox.parse("target", query.target)
+    target = None if query.target is None else sandbox.parse("target", query.target)
     expressions = [each for each in (where, target) if each]
     paths = tuple(_plan_path(tables, path, expressions) for path in query.events)
     for expression in expressions:
@@ -126,6 +153,8 @@ def plan_query(sandbox: Sandbox, tables: Tables, query: LabelQuery) -> QueryPlan
     for path in paths if where else ():
         assert where
         sandbox.matching(where, path.no_rows())
+    if target is None:
+        return QueryPlan(paths, where, target, target_type="")
     target_type = sandbox.type_of(target, [path.no_rows() for path in paths])
     plan = QueryPlan(paths, where, target, target_type)
     if plan.kind == "regression" and not target_type.split("(")[0].endswith(_NUMBER_TYPES):

@@ -12,7 +12,15 @@ from fewhop.core.inference.tasks.base import Scale
 from fewhop.core.inference.tasks.classification import Classification
 from fewhop.core.inference.tasks.regression import Regression
 from fewhop.core.jit import Array
-from fewhop.core.releases.report import SERVED, Intervals, Report, Scores, amount, percent
+from fewhop.core.releases.report import (
+    SERVED,
+    Intervals,
+    ListScores,
+    Report,
+    Scores,
+    amount,
+    percent,
+)
 from fewhop.training.evaluation.report.html import document, grid, table, warnings
 from fewhop.training.evaluation.report.plots import plots
 from fewhop.training.evaluation.report.wording import Wording
@@ -40,6 +48,7 @@ def page(
 {wording.examples.capitalize()}: {counts}. {SERVED.get(report.served or "", "")}</p>
 {warnings(report.warnings)}
 <h2>Models</h2>{_models(report)}
+{_ranking(report)}
 {_periods(report)}
 {_cold_start(report, wording)}
 {_reliance(report)}
@@ -70,6 +79,31 @@ def _models(report: Report) -> str:
     calibration = "intervals cover" if others else "calibration error"
     heads = "valid", "test", "unseen", *others, "agrees with teacher", calibration, "one node"
     return table(["", *heads], rows)
+
+
+def _ranking(report: Report) -> str:
+    if not (ranking := report.ranking):
+        return ""
+    rows = [
+        [name, *(percent(x) for part in (each.all, each.repeats, each.new) for x in _figures(part))]
+        for name, each in (ranking.models | ranking.baselines).items()
+    ]
+    heads = [f"{part}{x}" for part in ("", "repeats: ", "new: ") for x in ("MAP", "recall", "NDCG")]
+    reached = ranking.reached
+    walks = "".join(f"<li><bdi>{escape(name)}</bdi></li>" for name in ranking.walks)
+    return (
+        "<h2>The lists of ten</h2><p>Each is judged against every item that its row then wanted, "
+        "whether or not that was a candidate. A repeat is an item that the row had had before. "
+        "Popularity gives all rows one list, and the own past gives each what it had most.</p>"
+        f"{table(['', *heads], rows)}<h2>Candidates</h2><p>A row's {ranking.candidates} "
+        f"candidates reach {percent(reached.all)} of its items: {percent(reached.repeats)} of the "
+        f"repeats, and {percent(reached.new)} of the new ones. These walks find them:</p>"
+        f"<ul>{walks}</ul>"
+    )
+
+
+def _figures(scores: ListScores) -> tuple[float | None, ...]:
+    return scores.map, scores.recall, scores.ndcg
 
 
 def _periods(report: Report) -> str:

@@ -3,6 +3,8 @@
 A feature takes a *route* from the row that is asked about to one or a few others, which are its
 *anchors*. It measures something at each anchor, and combines what it finds there into one number.
 Tables and columns go by their names, and a link by `table.column`.
+
+A ranking asks about a row together with an item, so there a route may also start at the item.
 """
 
 from typing import Literal, NamedTuple, Self, TypeAlias, get_args
@@ -18,7 +20,12 @@ OfWindow: TypeAlias = Literal[
 ]
 """These are of the rows that lead to an anchor, and are exact however many those are. The spread
 is their standard deviation, and the change is the latest value over their mean."""
-Aggregate: TypeAlias = Literal[Calendar, OfRow, OfWindow, "distinct"]
+OfWalk: TypeAlias = Literal["weight", "place"]
+"""These are what one of a ranking's walks gave an item, and its place among that walk's, from 0."""
+Aggregate: TypeAlias = Literal[Calendar, OfRow, OfWindow, "distinct", OfWalk]
+Side: TypeAlias = Literal["row", "item", "both"]
+"""A route starts at the row or at the item. For `both` it starts at the item, and the source's rows
+are those that lead to the row by its first path, and to an anchor by its second."""
 Combine: TypeAlias = Literal["mean", "min", "max"]
 
 MOST_LATEST = 64
@@ -77,6 +84,7 @@ class Feature(_Definition):
     """One named number. It is missing where its route reaches no row that has it."""
 
     name: str = ""
+    side: Side = Field(default="row", exclude_if=lambda side: side == "row")
     route: tuple[Step, ...] = ()
     aggregate: Aggregate
     combine: Combine = "mean"
@@ -87,6 +95,8 @@ class Feature(_Definition):
     """The two links of an anchor that name a pair, where the source goes by two paths."""
     of_link: str | None = None
     """The link of the source's rows whose distinct values are counted."""
+    walk: int | None = Field(default=None, ge=0, exclude_if=lambda walk: walk is None)
+    """The position of a walk among those that find a ranking's candidates."""
     window: int | None = Field(default=None, ge=1)
     """Only rows from the last so many microseconds count, both ends included."""
     latest: int | None = Field(default=None, ge=1)
@@ -96,12 +106,15 @@ class Feature(_Definition):
     def _has_its_parts(self) -> Self:
         """Kernels check no bounds, so they must never meet a feature that lacks a part."""
         is_of_pairs = self.source is not None and len(self.source.by) == 2
+        if self.side == "both" and not is_of_pairs:
+            raise ValueError("a feature of both sides must have a source with two paths")
         is_wanted = {
             "source": self.aggregate in _OF_SOURCE,
             "term": self.aggregate in _OF_TERM,
             "component": self.aggregate == "component",
             "of_link": self.aggregate == "distinct",
-            "pair": is_of_pairs,
+            "pair": is_of_pairs and self.side != "both",
+            "walk": self.aggregate in get_args(OfWalk),
         }
         for part, wanted in is_wanted.items():
             if (getattr(self, part) not in (None, ())) != wanted:

@@ -16,7 +16,7 @@ from fewhop.core.encoders.temporal.features.index import (
     index_exempt,
     term_of,
 )
-from fewhop.core.encoders.temporal.features.joins import FIRST_TERM, NUM_TERMS, group_key
+from fewhop.core.encoders.temporal.features.joins import ABSENT, FIRST_TERM, NUM_TERMS, group_key
 from fewhop.core.encoders.temporal.features.program import Program
 from fewhop.core.encoders.temporal.features.windows import (
     COUNT,
@@ -27,6 +27,7 @@ from fewhop.core.encoders.temporal.features.windows import (
     reach_rows,
     reach_time,
 )
+from fewhop.core.encoders.temporal.pairs import SEED_ITEM, Pairs
 from fewhop.core.encoders.temporal.plan import FOREVER, HIDDEN, NUM_INPUTS
 from fewhop.core.encoders.temporal.summaries import (
     INPUTS,
@@ -39,10 +40,11 @@ from fewhop.core.encoders.temporal.summaries import (
     read_row,
     seed_of,
 )
+from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.as_of import take_latest
 from fewhop.core.graph.temporal.packed import KEY, NO_KEY, TIME
 from fewhop.core.graph.temporal.stack import NO_HANDLE, field, values_of
-from fewhop.core.graph.temporal.tables import Tables
+from fewhop.core.graph.temporal.tables import SEED_KEY, SEED_TIME, Tables
 from fewhop.core.jit import Array, helper, inlined, kernel
 from fewhop.core.schema.times import ALWAYS, DAY, FIRST_TIME, NEVER, YEAR_2020
 
@@ -70,19 +72,33 @@ class _Room(NamedTuple):
     """For each feature, how many anchors have had a value."""
 
 
+def seed_matrix(seeds: Seeds) -> Array:
+    """Return seeds as kernels take them, with the column SEED_ITEM only where they are pairs."""
+    assert seeds.times is not None
+    matrix = np.empty((len(seeds), SEED_ITEM + isinstance(seeds, Pairs)), np.int64)
+    matrix[:, SEED_KEY], matrix[:, SEED_TIME] = seeds.nodes, seeds.times
+    if isinstance(seeds, Pairs):
+        matrix[:, SEED_ITEM] = seeds.items
+    return matrix
+
+
 def compute(
     program: Program,
     tables: Tables,
     past: PastFields,
     seeds: Array,
+    walks: Array | None = None,
     most_exempt: int = _USUAL_EXEMPT,
 ) -> Array:
-    """Return the features of `seeds` as float32 [seeds, features]. A missing one is NaN."""
+    """Return the features of a `seed_matrix` as float32 [seeds, features]. A missing one is NaN.
+
+    Pairs come with their `walks`.
+    """
     indexes, records, exempt_index = program.indexes.addresses(tables), NO_RECORDS, NO_INDEX
     if tables.exempt_links:
         records, exempt_index = program.indexes.room_for_exempt(most_exempt)
         indexes = np.append(indexes, exempt_index.ctypes.data)
-    num_features = len(program.features)
+    num_features = len(program.features) + program.of_walks.shape[1]
     room = 2 * program.num_anchors + len(program.routes) + 4 * len(program.terms) + num_features
     out = np.empty((len(seeds), num_features), np.float32)
     too_many = _compute(
@@ -94,7 +110,11 @@ def compute(
         np.empty(room + max(MOST_LATEST, tables.exempt_links) + 1, np.int64),
         out,
     )
-    return compute(program, tables, past, seeds, 2 * too_many) if too_many else out
+    if too_many:
+        return compute(program, tables, past, seeds, walks, 2 * too_many)
+    if walks is not None:
+        out[:, program.of_walks[0]] = walks[:, program.of_walks[1]]
+    return out
 
 
 @kernel
@@ -107,28 +127,39 @@ def _compute(
     work: Array,
     out: Array,
 ) -> int:
-    """Fill in `out` and return 0, or stop with what `index_exempt` has returned."""
+    """Fill in `out` and return 0, or stop with what `index_exempt` has returned.
+
+    Where the pairs of one row follow each other, the row's own features are computed only once.
+    """
     past = Past(*fields)
     routes, groups, features, sources, terms = program
     indexes, window, records, exempt_index = of_indexes
-    room = _divided(work, most_anchors, len(routes), len(terms), len(features))
+    room = _divided(work, most_anchors, len(routes), len(terms), out.shape[1])
     for number in range(len(seeds)):
         seed, values = seed_of(past, seeds, number, 1), out[number]
-        if len(exempt_index):
+        item = seeds[number, SEED_ITEM] if seeds.shape[1] > SEED_ITEM else NO_KEY
+        is_same_row = number > 0 and seed.key == seeds[number - 1, SEED_KEY]
+        is_same_row = is_same_row and seed.time == seeds[number - 1, SEED_TIME]
+        if len(exempt_index) and not is_same_row:
             cursor, handles = past.cursor, room.handles
             too_many = index_exempt(
                 past.stack, sources, terms, cursor, seed.time, handles, records, exempt_index
             )
             if too_many:
                 return too_many
-        _walk(past, routes, seed, room)
+        _walk(past, routes, seed, item, is_same_row, room)
         for output in range(len(values)):
-            values[output], room.found[output] = np.nan, 0
+            values[output] = out[number - 1, output] if is_same_row else np.nan
         start = 0
         for line in range(len(groups)):
             group = groups[line]
             own, start = features[start : group[op.GROUP_END]], group[op.GROUP_END]
             route, kind = group[op.GROUP_ROUTE], group[op.GROUP_KIND]
+            if is_same_row and not routes[route, op.OF_ITEM]:
+                continue
+            for own_line in range(len(own)):
+                output = own[own_line, op.OUTPUT]
+                values[output], room.found[output] = np.nan, 0
             first = routes[route, op.FIRST_ANCHOR]
             for anchor in range(first, first + room.num_anchors[route]):
                 key = room.anchors[2 * anchor + _ANCHOR_KEY]
@@ -142,7 +173,7 @@ def _compute(
                     source, since = group[op.GROUP_SOURCE], _since(group[op.GROUP_KEEP], seed.time)
                     if kind == op.OF_LABELS and key == seed.key:
                         since = max(since, ALWAYS + 1)  # With no time, a label is always known.
-                    key = _key_of_group(past, group, key, handle)
+                    key = _key_of_group(past, group, key, handle, seed)
                     if key < 0:
                         continue
                     totals = room.totals[: 2 * sources[source, NUM_TERMS]]
@@ -167,21 +198,29 @@ def _divided(work: Array, anchors: int, routes: int, terms: int, features: int) 
 
 
 @helper
-def _walk(past: Past, routes: Array, seed: Seed, room: _Room) -> None:
-    """Find the anchors of every route."""
+def _walk(
+    past: Past, routes: Array, seed: Seed, item: int, only_of_item: bool, room: _Room
+) -> None:
+    """Find the anchors of every route, or only of those that start at the item."""
     anchors = room.anchors
-    anchors[_ANCHOR_KEY], room.num_anchors[0] = seed.key, 1
-    anchors[_ANCHOR_HANDLE] = known_row(past, seed.key, routes[0, op.ROUTE_TABLE], seed)
-    for number in range(1, len(routes)):
+    for number in range(len(routes)):
         route = routes[number]
+        if only_of_item and not route[op.OF_ITEM]:
+            continue
         above, relation = route[op.ROUTE_ABOVE], route[op.ROUTE_RELATION]
         table, latest = route[op.ROUTE_TABLE], route[op.ROUTE_LATEST]
         first = end = route[op.FIRST_ANCHOR]
+        began_at = item if route[op.OF_ITEM] else seed.key
+        if above == ABSENT:
+            handle = known_row(past, began_at, table, seed) if route[op.READS_ROWS] else NO_HANDLE
+            anchors[2 * first + _ANCHOR_KEY], anchors[2 * first + _ANCHOR_HANDLE] = began_at, handle
+            room.num_anchors[number] = 1
+            continue
         start = routes[above, op.FIRST_ANCHOR]
         for origin in range(start, start + room.num_anchors[above]):
             if latest == 0:
                 key = link_of(past, anchors[2 * origin + _ANCHOR_HANDLE], relation)
-                is_new = key not in (NO_KEY, seed.key)
+                is_new = key not in (NO_KEY, began_at)
                 for anchor in range(first, end):
                     is_new &= anchors[2 * anchor + _ANCHOR_KEY] != key
                 if is_new:
@@ -191,12 +230,13 @@ def _walk(past: Past, routes: Array, seed: Seed, room: _Room) -> None:
                     anchors[2 * end + _ANCHOR_KEY], anchors[2 * end + _ANCHOR_HANDLE] = key, handle
                     end += 1
             elif open_children(past, anchors[2 * origin + _ANCHOR_KEY], relation, seed):
-                # One more is taken where the seed may be among them.
-                handles = room.handles[: latest + (table == routes[0, op.ROUTE_TABLE])]
+                # One more is taken where the row that the route began at may be among them.
+                may_return = route[op.OF_ITEM] or table == routes[0, op.ROUTE_TABLE]
+                handles = room.handles[: latest + (1 if may_return else 0)]
                 limit = end + latest
                 for handle in handles[: take_latest(past.stack, past.cursor, handles)]:
                     key = field(past.stack, handle, KEY)
-                    if key != seed.key and end < limit:
+                    if key != began_at and end < limit:
                         anchors[2 * end + _ANCHOR_KEY] = key
                         anchors[2 * end + _ANCHOR_HANDLE] = handle
                         end += 1
@@ -204,11 +244,13 @@ def _walk(past: Past, routes: Array, seed: Seed, room: _Room) -> None:
 
 
 @inlined
-def _key_of_group(past: Past, group: Array, key: int, handle: int) -> int:
+def _key_of_group(past: Past, group: Array, key: int, handle: int, seed: Seed) -> int:
     """Return the key under which an anchor's rows lie, or -1 if it lacks a link of the pair."""
     first, second, is_named = key, NO_KEY, True
     if group[op.GROUP_KIND] == op.OF_TABLE:
         first = NO_KEY
+    elif group[op.GROUP_KIND] == op.OF_BOTH:
+        first, second = seed.key, key
     elif group[op.GROUP_KIND] == op.OF_PAIR:
         first = link_of(past, handle, group[op.FIRST_LINK])
         second = link_of(past, handle, group[op.SECOND_LINK])

@@ -18,6 +18,7 @@ from fewhop.core.encoders.temporal.features.definitions import (
     Aggregate,
     Combine,
     Feature,
+    OfWalk,
     OfWindow,
     Source,
     Step,
@@ -41,13 +42,14 @@ from fewhop.core.encoders.temporal.plan import (
 )
 from fewhop.core.jit import Array
 
-ROUTE_ABOVE, ROUTE_RELATION, ROUTE_LATEST, ROUTE_TABLE, FIRST_ANCHOR, READS_ROWS = range(6)
-"""These are the columns of `Program.routes`. A route is another with one step more, and the first
-has none. READS_ROWS is 0 if the keys of its anchors are all that is needed of them."""
+ROUTE_ABOVE, ROUTE_RELATION, ROUTE_LATEST, ROUTE_TABLE, FIRST_ANCHOR, READS_ROWS, OF_ITEM = range(7)
+"""These are the columns of `Program.routes`. A route is another with one step more, or else it has
+none and stands for the row or the item. READS_ROWS is 0 if the keys of its anchors are all that is
+needed of them."""
 GROUP_ROUTE, GROUP_KIND, GROUP_SOURCE, GROUP_KEEP, GROUP_END, FIRST_LINK, SECOND_LINK = range(7)
 """These are the columns of `Program.groups`. Its features end at GROUP_END. The two links are the
 relations that name a pair. For distinct counts they are the source's, and that which is counted."""
-OF_ROW, OF_ANCHOR, OF_LABELS, OF_PAIR, OF_TABLE, OF_DISTINCT = range(6)
+OF_ROW, OF_ANCHOR, OF_LABELS, OF_PAIR, OF_TABLE, OF_DISTINCT, OF_BOTH = range(7)
 """These are the kinds of group. OF_LABELS is as OF_ANCHOR, for the labels of the anchor itself."""
 AGGREGATE, COMBINE, TERM, SQUARES, WINDOW, LATEST, OUTPUT = range(7)
 """These are the columns of `Program.features`. TERM is a line of `Program.terms`, or the input that
@@ -67,6 +69,8 @@ is a text's component. SQUARES is the term by which a spread is found."""
     SINCE_FIRST,
     SINCE_LAST,
     DISTINCT,
+    WEIGHT,
+    PLACE,
 ) = range(len(get_args(Aggregate)))
 AVERAGE, LEAST, MOST = range(len(get_args(Combine)))
 _NO_VALUE = -1.0
@@ -89,6 +93,9 @@ class Program:
     num_anchors: int
     """How many anchors all routes may have together."""
     indexes: Indexes
+    of_walks: Array
+    """The features that the kernel leaves out, as [2, features]: the output of each, and then its
+    column in `Pairs.walks`."""
 
     @classmethod
     def of(cls, features: Sequence[Feature], plan: Plan, scaling: Scaling) -> "Program":
@@ -109,8 +116,8 @@ class _Layout:
 
     def __init__(self, plan: Plan, scaling: Scaling) -> None:
         self._plan, self._scaling, self._schema = plan, scaling, plan.read
-        self._route_numbers: dict[tuple[Step, ...], int] = {(): 0}
-        self._routes = [[ABSENT, ABSENT, 0, self._schema.entity_table, 0, 1]]
+        self._route_numbers: dict[tuple[bool, tuple[Step, ...]], int] = {(False, ()): 0}
+        self._routes = [[ABSENT, ABSENT, 0, self._schema.entity_table, 0, 1, 0]]
         self._most_anchors = [1]
         self._terms: dict[tuple[Source | None, tuple[float, ...]], int] = {}
         self._operations: dict[tuple[int, Term], tuple[int, int, float]] = {}
@@ -127,8 +134,14 @@ class _Layout:
             described.append([*self._source(source), first_term, len(self._terms) - first_term])
         num_summed = len(self._terms)
 
-        keys = [self._group(feature, sources) for feature in features]
-        order = sorted(range(len(features)), key=lambda i: (keys[i], _window_order(features[i])))
+        keys, of_walks = {}, []
+        for output, feature in enumerate(features):
+            if feature.walk is None:
+                keys[output] = self._group(feature, sources)
+            else:
+                column = 2 * feature.walk + get_args(OfWalk).index(feature.aggregate)
+                of_walks.append((output, column))
+        order = sorted(keys, key=lambda i: (keys[i], _window_order(features[i])))
         lines: list[list[int]] = []
         groups = []
         for (route, kind, source_number, keep, *links), outputs in groupby(order, keys.__getitem__):
@@ -139,12 +152,13 @@ class _Layout:
         source_lines = np.array(described, np.int64).reshape(-1, joins.SOURCE_WIDTH)
         return Program(
             routes=np.array(self._routes, np.int64),
-            groups=np.array(groups, np.int64),
-            features=np.array(lines, np.int64),
+            groups=np.array(groups, np.int64).reshape(-1, SECOND_LINK + 1),
+            features=np.array(lines, np.int64).reshape(-1, OUTPUT + 1),
             sources=source_lines,
             terms=terms,
             num_anchors=sum(self._most_anchors),
             indexes=Indexes.of(source_lines, terms[:num_summed]),
+            of_walks=np.array(of_walks, np.int64).reshape(-1, 2).T,
         )
 
     def _relation(self, link: str, table: int | None = None, end: int = CHILD) -> int:
@@ -154,18 +168,27 @@ class _Layout:
             raise ValueError(f"{link} is a link of another table")
         return number
 
-    def _route(self, steps: tuple[Step, ...]) -> int:
+    def _route(self, feature: Feature) -> int:
+        return self._route_from(feature.side != "row", feature.route)
+
+    def _route_from(self, of_item: bool, steps: tuple[Step, ...]) -> int:
         """Return the number of a route, and add it and those that it extends if they are new."""
-        if steps not in self._route_numbers:
-            above, step = self._route(steps[:-1]), steps[-1]
+        if (of_item, steps) in self._route_numbers:
+            return self._route_numbers[of_item, steps]
+        if not steps:
+            table = self._schema.numbers[self._schema.graph.item_table().name]
+            above, relation, latest, most = ABSENT, ABSENT, 0, 1
+        else:
+            above, step = self._route_from(of_item, steps[:-1]), steps[-1]
             near, far = (PARENT, CHILD) if step.latest else (CHILD, PARENT)
             relation = self._relation(step.link, self._routes[above][ROUTE_TABLE], near)
             table = self._plan.relations[relation, far]
             self._routes[above][READS_ROWS] |= not step.latest
-            self._route_numbers[steps] = len(self._routes)
-            self._routes.append([above, relation, step.latest, table, sum(self._most_anchors), 0])
-            self._most_anchors.append(self._most_anchors[above] * max(step.latest, 1))
-        return self._route_numbers[steps]
+            latest, most = step.latest, self._most_anchors[above] * max(step.latest, 1)
+        self._route_numbers[of_item, steps] = len(self._routes)
+        self._routes.append([above, relation, latest, table, sum(self._most_anchors), 0, of_item])
+        self._most_anchors.append(most)
+        return len(self._routes) - 1
 
     def _source(self, source: Source) -> list[int]:
         plan, stored = self._plan, self._plan.schema
@@ -185,7 +208,7 @@ class _Layout:
 
     def _group(self, feature: Feature, sources: list[Source | None]) -> tuple[int, ...]:
         """Return the columns of a feature's group, but for GROUP_END."""
-        route, source = self._route(feature.route), feature.source
+        route, source = self._route(feature), feature.source
         self._routes[route][READS_ROWS] |= source is None or bool(feature.pair)
         if source is None:
             return route, OF_ROW, ABSENT, FOREVER, ABSENT, ABSENT
@@ -197,7 +220,7 @@ class _Layout:
         relations = [self._relation(link) for path in source.by for link in path]
         is_hidden = (self._plan.relations[relations, REACH] == HIDDEN).any()
         keep = HIDDEN if is_hidden else int(self._plan.tables[table, KEEP])
-        kind = (OF_TABLE, OF_ANCHOR, OF_PAIR)[len(source.by)]
+        kind = OF_BOTH if feature.side == "both" else (OF_TABLE, OF_ANCHOR, OF_PAIR)[len(source.by)]
         if kind == OF_ANCHOR and table == self._schema.label_table:
             kind = OF_LABELS
         first, second = map(self._relation, feature.pair) if kind == OF_PAIR else (ABSENT, ABSENT)
@@ -214,7 +237,7 @@ class _Layout:
         term, source = feature.term, feature.source
         if term is None:
             return ABSENT, ABSENT
-        anchors = self._routes[self._route(feature.route)][ROUTE_TABLE]
+        anchors = self._routes[self._route(feature)][ROUTE_TABLE]
         table = self._schema.numbers[source.table] if source else anchors
         if feature.component is not None:
             return self._component(table, term.column, feature.component), ABSENT

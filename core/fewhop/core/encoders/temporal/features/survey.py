@@ -7,8 +7,9 @@ import numpy as np
 
 from fewhop.core.encoders.scaling import Scaling
 from fewhop.core.encoders.temporal.features.definitions import Feature, Source
-from fewhop.core.encoders.temporal.features.kernel import compute
+from fewhop.core.encoders.temporal.features.kernel import compute, seed_matrix
 from fewhop.core.encoders.temporal.features.program import Program, is_indexed
+from fewhop.core.encoders.temporal.pairs import Pairs
 from fewhop.core.encoders.temporal.plan import Plan, plan_for
 from fewhop.core.encoders.temporal.reach import Reach
 from fewhop.core.encoders.temporal.summaries import past_of
@@ -31,9 +32,8 @@ def feature_values(
     by_source: dict[Source | None, list[int]] = {}
     for number, feature in enumerate(features):
         by_source.setdefault(feature.source if is_indexed(feature) else None, []).append(number)
-    assert seeds.times is not None
-    matrix = np.stack([seeds.nodes, seeds.times], axis=1)
-    parts = np.array_split(matrix, len(seeds) // _SEEDS_PER_PART + 1)
+    starts = range(0, max(len(seeds), 1), _SEEDS_PER_PART)
+    parts = [seeds[start : start + _SEEDS_PER_PART] for start in starts]
     values = np.empty((len(features), len(seeds)), np.float32)
     for numbers in by_source.values():
         program = Program.of([features[number] for number in numbers], plan, scaling)
@@ -42,5 +42,6 @@ def feature_values(
     return values.T
 
 
-def _computed(program: Program, tables: Tables, plan: Plan, seeds: Array) -> Array:
-    return compute(program, tables, past_of(tables, plan), seeds)
+def _computed(program: Program, tables: Tables, plan: Plan, seeds: Seeds) -> Array:
+    walks = seeds.walks if isinstance(seeds, Pairs) else None
+    return compute(program, tables, past_of(tables, plan), seed_matrix(seeds), walks)

@@ -10,7 +10,7 @@ from fewhop.training.data.dataset.graph_toml.links import LinkedTable
 from fewhop.training.data.dataset.graph_toml.spec import TaskSection
 from fewhop.training.data.queries.examples import newest_of
 from fewhop.training.data.queries.expressions import Sandbox
-from fewhop.training.data.queries.plan import find_path, plan_query
+from fewhop.training.data.queries.plan import find_item_link, find_path, plan_query
 from fewhop.training.data.sources.reading import Reading
 
 
@@ -18,7 +18,6 @@ def task_of_query(
     name: str, given: TaskSection, tables: Mapping[str, LinkedTable], reading: Reading
 ) -> Task:
     """Check a task's query against the tables that were read, and settle its kind and its times."""
-    assert given.target is not None
     assert given.horizon is not None
     schemas = {name: table.schema for name, table in tables.items()}
     if reading.live and reading.merging:  # The files need not have each table, or each column.
@@ -30,11 +29,13 @@ def task_of_query(
             grown = {"links": live.links | own.links, "features": live.features.with_columns(new)}
             schemas[live.name] = live.model_copy(update=grown)
     try:
-        paths = (find_path(schemas, each, given.table) for each in given.events)
+        paths = tuple(dict.fromkeys(find_path(schemas, each, given.table) for each in given.events))
         query = LabelQuery(
-            events=tuple(dict.fromkeys(paths)),
+            events=paths,
             where=given.where,
             target=given.target,
+            rank=None if given.rank is None else find_item_link(schemas, given.rank, paths),
+            only_new=given.only_new,
             horizon=given.horizon,
             active=given.active,
             every=given.every or given.horizon,

@@ -49,7 +49,7 @@ NO_TASK = "Add [tasks.NAME], with a table and a label, or with events, a target 
 GraphSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 """The path of a graph.toml, or a mapping of the same shape."""
 _HISTORY_KEYS = "updated", "until", "arrived", "delay"
-_QUERY_KEYS = "events", "where", "target", "horizon", "active", "every"
+_QUERY_KEYS = "events", "where", "target", "rank", "only_new", "horizon", "active", "every"
 _SPLIT_KEYS = "valid_from", "test_from"
 _TRAINING_KEYS = "metric", "positive_class", "precision"
 _BARE_KEYS = {"id", "file", "from_"}
@@ -170,6 +170,8 @@ class TaskSection(LabelOptions, SourceSpec):
     events: Names = ()
     where: str | None = None
     target: str | None = None
+    rank: str | None = None
+    only_new: bool = False
     horizon: _Length | None = None
     active: _Length | None = None
     every: _Length | None = None
@@ -352,11 +354,6 @@ def _advice(error: ValidationError) -> str:
                 model = TableSpec if section[0] == "tables" else TaskSection
             keys = [field.alias or key for key, field in model.model_fields.items()]
             remedy = f"Choose from: {listed(keys, 30)}."
-            if name == "rank" and model is TaskSection:
-                return (
-                    f"{'.'.join(section)}.rank: fewhop cannot rank rows yet. To predict a class or "
-                    "a number, give a target in its place."
-                )
             if name == "database":
                 remedy = "Move it to the top of the file, above the first section."
             elif near := difflib.get_close_matches(name.lower(), keys, 1):
@@ -515,7 +512,12 @@ def _check_query_keys(task: TaskSection, place: str) -> None:
             f"{place}.{others[0].removesuffix('_')}: this key is for labels that you give, and "
             f"{given[0]} for labels that are derived from the tables. Remove one of the two."
         )
-    for name in ("events", "target", "horizon"):
+    if task.rank is None and task.only_new:
+        raise FewhopError(f"{place}.only_new: it is for a ranking. Give rank, or remove it.")
+    for name in ("target", "kind", "positive_class", "precision"):
+        if task.rank is not None and getattr(task, name) is not None:
+            raise FewhopError(f"{place}.{name}: a task that has rank takes no {name}. Remove one.")
+    for name in ("events", "horizon") if task.rank is not None else ("events", "target", "horizon"):
         if not getattr(task, name):
             raise FewhopError(
                 f"{place}.{name}: a task that derives its labels needs this key. Write it as "
