@@ -103,6 +103,14 @@ def three_tasks(tmp_path_factory, pytestconfig):
     return once(tmp_path_factory, pytestconfig, "tasks", train_three_tasks)
 
 
+@pytest.fixture(scope="session")
+def ranking(tmp_path_factory, pytestconfig):
+    """The same for the ranking of `support.baskets`."""
+    from support.baskets import train_ranking
+
+    return once(tmp_path_factory, pytestconfig, "ranking", train_ranking)
+
+
 @pytest.fixture
 def folder(trained, tmp_path):
     return Path(shutil.copytree(trained, tmp_path / "model"))
