@@ -9,7 +9,16 @@ from typing import Annotated
 
 import typer
 
-from fewhop.cli.commands import decisions, erase, evaluate, graph, graph_tables, releases
+from fewhop.cli.commands import (
+    decisions,
+    erase,
+    evaluate,
+    follow,
+    graph,
+    graph_tables,
+    releases,
+    set_aside,
+)
 from fewhop.cli.repeats import keep_repeats
 from fewhop.core.errors import FewhopError, flag, spelling_options
 
@@ -26,10 +35,12 @@ for command in (releases.releases, releases.promote, releases.rollback):
 for judging in (evaluate.evaluate, evaluate.threshold):
     app.command()(judging)
 app.command()(erase.erase)
+app.command()(follow.follow)
 graph.app.command()(graph_tables.export)
 graph.app.command("import")(graph_tables.import_)
 app.add_typer(graph.app, name="graph")
 app.add_typer(decisions.app, name="decisions")
+app.add_typer(set_aside.app, name="set-aside")
 keep_repeats(app)
 
 

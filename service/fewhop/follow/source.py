@@ -68,6 +68,9 @@ class TableCopy:
     """The rows of each table or task, in parts. They are read one table after the other."""
     at: int
     position: SourcePosition
+    is_first: bool = False
+    """Whether nothing shows yet that the graph came from these tables. A copy that would remove
+    most of a table is then refused."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,8 @@ class Start:
     was_replaced: bool
     """Whether an import has put other rows in the graph's place since then."""
     schema: GraphSchema
+    max_events: int
+    """No batch may have more events. It is MAX_EVENTS, unless the graph's rows are very wide."""
     epoch: str
     """The name of the store's history, which all followers of one store share."""
     newest: int

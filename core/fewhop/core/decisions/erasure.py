@@ -20,7 +20,7 @@ from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
 from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
 from fewhop.core.replica.replay import change_of, rewritten_form
-from fewhop.core.schema.change import Change, with_fields
+from fewhop.core.schema.change import Change, ParsedChange, with_fields
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import spellings, usual_id
 from fewhop.core.schema.parsing import CellParser, parse_id
@@ -114,6 +114,8 @@ class Erased:
 
     def step(self, step: Step) -> Step:
         kept = self.change(change := change_of(step.body, "A change in the decision log"))
+        if isinstance(kept, ParsedChange) and kept.progress:
+            kept = with_fields(kept, progress=kept.progress.without(self.hashes))
         return step if kept is change else step._replace(body=rewritten_form(kept))
 
     def reply(self, content: bytes, source: Path) -> bytes:

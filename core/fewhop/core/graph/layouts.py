@@ -9,6 +9,8 @@ from typing import overload
 from fewhop.core.graph.csr.snapshot import CsrSnapshot
 from fewhop.core.graph.csr.view import CsrView
 from fewhop.core.graph.snapshot import Snapshot
+from fewhop.core.graph.temporal.draft import most_rows
+from fewhop.core.graph.temporal.matching import RowMatcher
 from fewhop.core.graph.temporal.rows import LabelRow, Row, RowsAsOf
 from fewhop.core.graph.temporal.snapshot import TableSnapshot
 from fewhop.core.graph.temporal.view import TableView
@@ -19,9 +21,11 @@ __all__ = [
     "CsrView",
     "LabelRow",
     "Row",
+    "RowMatcher",
     "RowsAsOf",
     "TableSnapshot",
     "TableView",
+    "most_rows",
     "view_of",
 ]
 

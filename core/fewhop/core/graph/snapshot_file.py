@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, TypeAdapter
 from xxhash import xxh3_128
 
 from fewhop.core.files import damaged, staged_privately, unreadable
@@ -26,11 +26,13 @@ from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.graph.texts import NO_TEXTS, PARTS, Texts
 from fewhop.core.jit import Array
 from fewhop.core.schema.columns import FeatureSchema
+from fewhop.core.schema.feeds import Feeds
 from fewhop.core.schema.labels import Label
 
 _Type = Annotated[str, Field(pattern=r"^[<|][iuf][148]$")]
 _ALIGNMENT = 64
-_ERASED = "erased"
+_ERASED, _FEEDS = "erased", "feeds"
+_FEEDS_AS_JSON = TypeAdapter[Feeds](Feeds)
 _CHUNK = 4 << 20
 
 
@@ -84,6 +86,8 @@ def write_snapshot(snapshot: Snapshot, graph_id: str, path: Path) -> None:
     parts = snapshot.parts()
     if snapshot.erased:
         parts[_ERASED] = np.array(sorted(snapshot.erased), np.uint64)
+    if isinstance(snapshot, TableSnapshot) and snapshot.feeds:
+        parts[_FEEDS] = np.frombuffer(_FEEDS_AS_JSON.dump_json(snapshot.feeds), np.uint8)
     digest = xxh3_128()
     for piece in _body(parts):
         digest.update(piece)
@@ -152,8 +156,9 @@ def _layout_fields(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def _linked(schema: StoredSchema, arrays: dict[str, Any]) -> TableSnapshot | None:
+    feeds = _FEEDS_AS_JSON.validate_json(arrays.pop(_FEEDS).tobytes()) if _FEEDS in arrays else {}
     tables = Tables.of_parts(schema, arrays)
-    return TableSnapshot(tables) if tables else None
+    return TableSnapshot(tables, feeds=feeds) if tables else None
 
 
 def _plain(header: Header, arrays: dict[str, Any]) -> CsrSnapshot | None:

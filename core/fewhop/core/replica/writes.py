@@ -1,6 +1,7 @@
 """Writes a change: checked against the head of the store, and appended if that has not moved."""
 
 import json
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -100,6 +101,24 @@ def write_erasure(replica: Replica, erasure: Erasure) -> Moment:
             if _append(replica, replay, changed, stored_operation(erasure), None) is not None:
                 return replay.now
     raise FewhopError(f"{replica.store.name} is busy with other writers.", "overloaded")
+
+
+def write_made(replica: Replica, make: Callable[[Moment], tuple[Change, GraphView]]) -> None:
+    """Store a change that depends on the graph, and only on top of the graph that it was made for.
+
+    `make` returns the change, ready to be stored, and the view that it leaves. It is called again
+    whenever another writer has come between.
+    """
+    store = replica.store
+    with replica.writing:
+        for attempt in range(_ATTEMPTS):
+            # The first attempt trusts the replica to be at the head, which the append checks.
+            turn = store.turn() if attempt > 1 else nullcontext()
+            with turn, replica.at_head() if attempt else replica.as_it_stands() as replay:
+                change, changed = make(replay.now)
+                if _append(replica, replay, changed, stored_form(change), None) is not None:
+                    return
+    raise FewhopError(f"{store.name} is busy with other writers.", "overloaded")
 
 
 def write_growth(replica: Replica, growth: Growth) -> None:

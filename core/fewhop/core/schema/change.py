@@ -25,6 +25,7 @@ from pydantic import (
 
 from fewhop.core.errors import quoted
 from fewhop.core.schema.columns import Features, as_text
+from fewhop.core.schema.feeds import Progress
 from fewhop.core.schema.times import format_time, parse_time
 
 _JSON_SCALARS = {float, int, str, bool, type(None)}
@@ -38,7 +39,10 @@ when it was removed, and when it arrived. A null stands for always, or for in ti
 FILL_CELL = "fewhop:fill"
 """An import's row that has this cell is no new row or version. It only gives a stored row the cells
 that this lacks, as in a column that was just added. The cell holds that row's key."""
-OWN_CELLS = SINCE_CELL, UNTIL_CELL, ARRIVED_CELL, FILL_CELL
+AT_CELL = "fewhop:at"
+"""A follower's change holds many transactions. This cell gives a row or a removal the time of its
+own, in microseconds, and stands for the change's `at`."""
+OWN_CELLS = SINCE_CELL, UNTIL_CELL, ARRIVED_CELL, FILL_CELL, AT_CELL
 
 
 def _as_features(value: Any) -> Features:
@@ -328,6 +332,8 @@ class ParsedChange(Change):
 
     received: Time | None = None
     """The clock of the server that stored it. It stands for `at` where that was not given."""
+    progress: Progress | None = None
+    """A follower's change has this. Its source says itself what else goes with a removed row."""
 
     @classmethod
     def received_at(cls, change: Change, clock: int) -> "ParsedChange":

@@ -150,6 +150,10 @@ class CellParser:
             found[name] = cell
         return found
 
+    def has(self, name: str) -> bool:
+        """Say whether the table has a column of this exact name."""
+        return name in self._fields or name in self._others or name in self._features.positions
+
     def without_ignored(self, given: NamedCells, prefix: str = "") -> NamedCells:
         """Return a row, or a record in it under `prefix`, as it is but for the ignored columns."""
         if not self._ignored:

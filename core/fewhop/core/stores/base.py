@@ -177,6 +177,14 @@ class GraphLog(ABC):
     def turn(self) -> AbstractContextManager[None]:
         """Hold off other writers until this thread's next append, so a slow one is not starved."""
 
+    @abstractmethod
+    def lease(self, name: str, owner: str, seconds: float) -> bool:
+        """Take or renew the lease of this name. Returns False while another owner has it.
+
+        It lapses after `seconds`, so 0 gives it back. It only says who is to work, and keeps nobody
+        from writing.
+        """
+
     # Writing a snapshot
 
     @abstractmethod

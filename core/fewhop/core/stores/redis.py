@@ -117,6 +117,10 @@ class RedisStore(Store):
             with suppress(FewhopError):  # it expires, and the append may have succeeded
                 self._run(lua.END_TURN, self._writer())
 
+    def lease(self, name: str, owner: str, seconds: float) -> bool:
+        keys = (lua.LEASE_PREFIX + name,)
+        return bool(self._run(lua.LEASE, owner, math.ceil(seconds * 1000), keys=keys))
+
     def chunk(self, key: str, index: int) -> bytes | None:
         current, chunk = self._call(lambda client: client.hmget(lua.SNAPSHOT_KEY, ["key", index]))
         return chunk if current == key.encode() else None

@@ -12,6 +12,7 @@ SNAPSHOT_KEY = "{fewhop}:snapshot"  # a hash: "key", and each chunk under its in
 UPLOAD_KEY = "{fewhop}:upload"  # a hash that expires: "owner", and the chunks staged so far
 TURN_KEY = "{fewhop}:turn"  # a string that expires: the writer whose turn it is
 RECEIPT_PREFIX = "{fewhop}:receipt:"  # strings that expire
+LEASE_PREFIX = "{fewhop}:lease:"  # strings that expire: the follower that works on a source
 INDEX_KEY = "{fewhop}:releases"  # a string: the index of releases
 ARCHIVE_PREFIX = "{fewhop}:release:"  # hashes of parts, which expire until the index names them
 TRIAL_KEY = "{fewhop}:trial"  # exists only inside a script
@@ -63,6 +64,14 @@ return 1
 
 END_TURN = f"""{_NAMES}
 if redis.call('GET', turn) == ARGV[1] then redis.call('DEL', turn) end
+"""
+
+LEASE = """
+local owner, milliseconds = unpack(ARGV)
+if (redis.call('GET', KEYS[1]) or owner) ~= owner then return 0 end
+if milliseconds == '0' then redis.call('DEL', KEYS[1]) return 1 end
+redis.call('SET', KEYS[1], owner, 'PX', milliseconds)
+return 1
 """
 
 CLAIM = f"""{_NAMES}

@@ -36,6 +36,8 @@ CREATE TABLE claim (owner TEXT, expires REAL);
 CREATE TABLE receipts (key TEXT PRIMARY KEY, version INTEGER, digest TEXT, expires REAL);
 CREATE INDEX receipts_by_age ON receipts (expires)
 """
+# Made with the first lease, since most stores never have one.
+_LEASES = "CREATE TABLE IF NOT EXISTS leases (name TEXT PRIMARY KEY, owner TEXT, expires REAL)"
 # Made with the first release, since a store in a model folder never has one.
 _RELEASE_TABLES = (
     "releases (content BLOB)",
@@ -100,6 +102,16 @@ class SqliteStore(Store):
     def turn(self) -> Iterator[None]:
         with self._file.writing():
             yield
+
+    def lease(self, name: str, owner: str, seconds: float) -> bool:
+        with self._file.writing() as database:
+            database.execute(_LEASES)
+            statement = "SELECT 1 FROM leases WHERE name = ? AND owner != ? AND expires > ?"
+            if database.execute(statement, (name, owner, time.time())).fetchall():
+                return False
+            values = name, owner, time.time() + seconds
+            database.execute("REPLACE INTO leases VALUES (?, ?, ?)", values)
+        return True
 
     def chunk(self, key: str, index: int) -> bytes | None:
         statement = (

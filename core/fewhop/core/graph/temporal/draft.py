@@ -25,6 +25,7 @@ from fewhop.core.graph.temporal.versions import Version, count_started
 from fewhop.core.graph.texts import texts_by_row
 from fewhop.core.jit import Array
 from fewhop.core.schema.additions import MAX_ADDED_COLUMNS
+from fewhop.core.schema.columns import FeatureSchema
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import NO_VALUES, CellReader
 from fewhop.core.schema.times import ALWAYS, CLOCK_SKEW, NEVER
@@ -34,12 +35,19 @@ MAX_ROW_VALUES = 4_000_000
 """One change may hold this many stored numbers for one table."""
 
 
+def most_rows(features: FeatureSchema, *, may_grow: bool = False) -> int:
+    """Return how many rows of a table one change may hold. New columns and members take room."""
+    width = len(features.columns) + (MAX_ADDED_COLUMNS if may_grow or features.set_fields else 0)
+    return MAX_ROW_VALUES // max(width, 1)
+
+
 class Draft:
     """Writes on top of `tables`, which stay as they are. A table goes by its number here."""
 
     def __init__(self, tables: Tables, timing: Timing, *, extend: bool) -> None:
         """Without `extend`, it refuses a column or a class that the tables lack."""
         self.tables, self.schema, self.timing, self.extend = tables, tables.schema, timing, extend
+        self._timing_of_change = timing
         self.parts: list[Rows] = []
         """The rows and the retractions that are packed already, in the order of their writing."""
         self._histories: dict[int, dict[int, list[Version]]] = {}
@@ -74,6 +82,11 @@ class Draft:
                 self._stored_texts |= stored.texts(position)
         return opened
 
+    def turn_to(self, cells: NamedCells) -> Timing:
+        """Make `timing` that of the row which is written next, and return it."""
+        self.timing = self._timing_of_change.of_row(cells)
+        return self.timing
+
     def start(self, history: list[Version]) -> int:
         """Return the time from which the change holds for a row that does not say so itself.
 
@@ -107,15 +120,13 @@ class Draft:
         """Return each row's place in the request. Raises for unknown columns or too many values."""
         reader, features = self.reader(number), self.schema.tables[number].features
         places = [f"{place}[{index}]" for index in range(len(given))]
-        may_grow = bool(features.set_fields)
+        may_grow = False
         for cells, own_place in zip(given, places, strict=True):
             if reader.new_columns(cells, own_place):
                 may_grow = True
-        width = len(features.columns) + (MAX_ADDED_COLUMNS if may_grow else 0)
-        if len(given) * width > MAX_ROW_VALUES:
+        if len(given) > (most := most_rows(features, may_grow=may_grow)):
             raise FewhopError(
-                f"{place}: a change holds up to {MAX_ROW_VALUES // width:,} rows as wide as these. "
-                "Send it in parts.",
+                f"{place}: a change holds up to {most:,} rows as wide as these. Send it in parts.",
                 "too_large",
             )
         return places

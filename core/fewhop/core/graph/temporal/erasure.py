@@ -26,7 +26,7 @@ def without_keys(tables: Tables, keys: Iterable[int]) -> Tables:
     tables, schema = without_rows(tables, [*removals, *_keyed_by(tables, removals)]), tables.schema
     linking = [
         tables.ever_linked(key, relation)
-        for table, key in removals
+        for table, key, _ in removals
         for relation in schema.into(table)
         if schema.tables[schema.relations[relation].child].id
     ]
@@ -41,7 +41,7 @@ def without_keys(tables: Tables, keys: Iterable[int]) -> Tables:
 
 def _keyed_by(tables: Tables, removals: Iterable[Removal]) -> Iterator[Removal]:
     """Yield the rows whose key has a link to one of these, and whose id so spells out its id."""
-    for table, key in removals:
+    for table, key, _ in removals:
         for number in tables.schema.into(table):
             relation = tables.schema.relations[number]
             child = tables.schema.tables[relation.child]

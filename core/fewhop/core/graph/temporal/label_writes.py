@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,33 @@ class LabelWriter:
                     continue
             labels.append(self._label(row.cells, row.place, row.id, values))
         self._add(labels)
+
+    def matches(self, given: Sequence[NamedCells]) -> tuple[list[int], list[bool]]:
+        """Return the keys of the examples that rows name, and whether each row's label is stored.
+
+        The rows are those of the task's own table, or else of the entity table. Nothing is written.
+        """
+        task, (column,) = self._task, self._task.label_rows.links
+        if task.in_table:
+            column = self._schema.tables[self._schema.entity_table].id or column
+        labels, stored = {}, [cells.get(task.label) is None for cells in given]
+        for index, cells in enumerate(given):
+            with suppress(FewhopError):
+                if task.label in cells:
+                    values, row_id = (
+                        self._stored_label(cells, ""),
+                        self._reader.id(cells, column, ""),
+                    )
+                    labels[index] = self._label(cells, "", row_id, values)
+        histories = self._histories_of(list(labels.values())) if labels else []
+        for (index, label), history in zip(labels.items(), histories, strict=True):
+            new, last = label.version, history[-1] if history else None
+            if last is None or _is_missing(new.values):
+                stored[index] = _is_missing(new.values) and _is_missing(last.values if last else ())
+            else:
+                is_known_alike = not task.timed or last.head[TIME] == new.head[TIME]
+                stored[index] = is_known_alike and _are_alike(last.values, new.values)
+        return [label.version.head[KEY] for label in labels.values()], stored
 
     @property
     def _reader(self) -> CellReader:
@@ -176,16 +204,23 @@ class LabelWriter:
         """Put labels in the place of those that their examples have."""
         if not labels:
             return
+        for label, history in zip(labels, self._histories_of(labels), strict=True):
+            self._draft.turn_to(label.cells)
+            if _is_missing(label.version.values):
+                self._take_away(history)
+            else:
+                self._replace(history, label)
+        self._draft.turn_to({})
+
+    def _histories_of(self, labels: Sequence[_Label]) -> list[list[Version]]:
+        """Give labels their keys and their times, and return the history of each one's example."""
         number, versions = self._schema.label_table, [label.version for label in labels]
         heads, _ = self._draft.as_arrays(number, versions)
         complete_labels(self._schema, heads, heads[:-1, TIME].copy() if self._task.known else None)
         histories = self._draft.histories(number, dict.fromkeys(heads[:-1, KEY].tolist(), ALWAYS))
-        for label, head in zip(labels, heads.tolist(), strict=False):
-            label.version.head = head
-            if _is_missing(label.version.values):
-                self._take_away(histories[head[KEY]])
-            else:
-                self._replace(histories[head[KEY]], label)
+        for version, head in zip(versions, heads.tolist(), strict=False):
+            version.head = head
+        return [histories[version.head[KEY]] for version in versions]
 
     def _take_away(self, history: list[Version]) -> None:
         timing = self._draft.timing
@@ -227,5 +262,5 @@ def _are_alike(stored: RowValues, label: RowValues) -> bool:
     return np.array_equal(padded(stored, width), padded(label, width), equal_nan=True)
 
 
-def _is_missing(label: RowValues) -> bool:
+def _is_missing(label: Sequence[float]) -> bool:
     return all(map(math.isnan, label))

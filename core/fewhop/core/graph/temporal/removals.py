@@ -1,7 +1,8 @@
 """Removes rows of linked tables: from a time on, or for the past as well.
 
 A row takes along its labels, and the rows of logs that link to it. Rows that have ids of their own
-stay, and go on linking to its id.
+stay, and go on linking to its id. Where the graph follows a source, the others stay too, until that
+source removes them.
 """
 
 from collections import defaultdict
@@ -29,35 +30,41 @@ class Removal(NamedTuple):
 
     table: int
     key: int
+    cells: NamedCells = {}  # noqa: RUF012
+    """Those that it was given by, if any. They may say when it happened."""
 
 
 def with_removals(
-    tables: Tables, timing: Timing, given: Mapping[int, Sequence[Any]], place: str
+    tables: Tables, timing: Timing, given: Mapping[int, Sequence[Any]], place: str, *, alone: bool
 ) -> Tables:
-    """Return `tables` without the ids, or the rows of logs, that are given for each table."""
+    """Return `tables` without the ids, or the rows of logs, that are given for each table.
+
+    A row that goes `alone` takes along only the labels that are columns of its own.
+    """
     removals = [
-        Removal(number, key)
+        removal
         for number, items in given.items()
-        for key in _keys(tables, timing, number, items, place)
+        for removal in _removals(tables, timing, number, items, place)
     ]
     if timing.rewrites:
-        return without_rows(tables, removals)
+        return without_rows(tables, removals, alone=alone)
     draft, schema = Draft(tables, timing, extend=False), tables.schema
-    _end_log_rows(draft, removals)
+    _end_log_rows(draft, removals, alone)
     for number in given:
         if schema.tables[number].id:
-            _end_rows(draft, number, [each.key for each in removals if each.table == number])
-    for task in schema.tasks:
-        _end_labels(draft, task, removals)
+            _end_rows(draft, number, [each for each in removals if each.table == number])
+    for name, task in schema.tasks.items():
+        if task.in_table or not alone:
+            _end_labels(draft, name, removals)
     return draft.finished()
 
 
-def without_rows(tables: Tables, removals: Sequence[Removal]) -> Tables:
+def without_rows(tables: Tables, removals: Sequence[Removal], *, alone: bool = False) -> Tables:
     """Return `tables` as if some rows had never been written."""
     schema = tables.schema
     own = [each for each in removals if each.table not in schema.label_tables]
     keys = [np.array([each.key for each in own], np.int64)]
-    keys += [tables.ever_linked(*link) for link in _dependent_links(tables, removals)]
+    keys += [tables.ever_linked(*link) for link in _dependent_links(tables, removals, alone)]
     versions = tables.versions(distinct(np.concatenate(keys)))
     if versions is None:
         return tables
@@ -68,36 +75,43 @@ def without_rows(tables: Tables, removals: Sequence[Removal]) -> Tables:
     return tables.patched([versions.retracted(), *placeholders, *closing_gaps(tables, versions)])
 
 
-def _dependent_links(tables: Tables, removals: Sequence[Removal]) -> Iterator[tuple[int, int]]:
+def _dependent_links(
+    tables: Tables, removals: Sequence[Removal], alone: bool
+) -> Iterator[tuple[int, int]]:
     """Yield each removed key, with each relation by which labels or a log's rows link to it."""
     schema = tables.schema
-    for table, key in removals:
+    own_labels = {schema.numbers[name] for name, task in schema.tasks.items() if task.in_table}
+    for table, key, _ in removals:
         is_labels = table in schema.label_tables
         for relation in schema.out_of(table) if is_labels else schema.into(table):
-            if not schema.tables[schema.relations[relation].child].id:
+            child = schema.relations[relation].child
+            if child in own_labels if alone else not schema.tables[child].id:
                 yield key, relation
 
 
-def _end_rows(draft: Draft, number: int, keys: Sequence[int]) -> None:
-    """End the versions that rows with ids have at the time of the change."""
-    at = draft.timing.at
-    for history in draft.histories(number, dict.fromkeys(keys, at)).values():
+def _end_rows(draft: Draft, number: int, removals: Sequence[Removal]) -> None:
+    """End the versions that rows with ids have at the time of their removal."""
+    earliest = min((draft.turn_to(each.cells).at for each in removals), default=NEVER)
+    histories = draft.histories(number, {each.key: earliest for each in removals})
+    for _, key, cells in removals:
+        at, history = draft.turn_to(cells).at, histories[key]
         start = draft.start(history)
         version = holding(history, start)
         if version and version.exists and not version.was_made_after(start):
             insert(history, draft.ending(version, since=start, arrived=at))
 
 
-def _end_log_rows(draft: Draft, removals: Sequence[Removal]) -> None:
+def _end_log_rows(draft: Draft, removals: Sequence[Removal], alone: bool) -> None:
     """End the rows of logs that are removed themselves, or that link to a row which is."""
     tables, schema, timing = draft.tables, draft.schema, draft.timing
     logs = {schema.numbers[name] for name, table in schema.graph.tables.items() if not table.id}
     named = tables.find([each.key for each in removals if each.table in logs])
     linking = [
         tables.children(key, relation)
-        for key, relation in _dependent_links(tables, removals)
+        for key, relation in _dependent_links(tables, removals, alone)
         if schema.relations[relation].child in logs
     ]
+    own_times = {each.key: timing.of_row(each.cells).at for each in removals}
     for part in tables.taken(distinct(np.concatenate([named, *linking]))):
         if timing.is_stated:  # Those that were sent after the removal had no part in it.
             arrived = part.all_spans()[:, ARRIVED]
@@ -105,7 +119,7 @@ def _end_log_rows(draft: Draft, removals: Sequence[Removal]) -> None:
             is_named = np.isin(part.rows[:-1, KEY], [each.key for each in removals])
             part = part.taken(np.flatnonzero(is_named | (arrived <= timing.at)))
         spans = part.all_spans().copy()
-        spans[:, UNTIL] = timing.at
+        spans[:, UNTIL] = [own_times.get(key, timing.at) for key in part.rows[:-1, KEY].tolist()]
         draft.parts += part.retracted(), part._replace(spans=spans)
 
 
@@ -114,15 +128,16 @@ def _end_labels(draft: Draft, task: str, removals: Sequence[Removal]) -> None:
 
     In the second case they still make examples, or training would know only the rows that stayed.
     """
-    schema, at = draft.schema.for_task(task), draft.timing.at
-    starts: dict[int, int] = {}
-    for table, key in removals:
-        if table in (schema.entity_table, schema.label_table):
-            start = ALWAYS if table == schema.label_table else at
-            for label in draft.tables.ever_linked(key, schema.label_relation).tolist():
-                starts[label] = min(start, starts.get(label, start))
-    for key, history in draft.histories(schema.label_table, dict.fromkeys(starts, ALWAYS)).items():
-        if history and starts[key] == ALWAYS:
+    schema = draft.schema.for_task(task)
+    causes: dict[int, Removal] = {}
+    for table in (schema.entity_table, schema.label_table):  # The second counts for more.
+        for removal in removals:
+            if removal.table == table:
+                labels = draft.tables.ever_linked(removal.key, schema.label_relation)
+                causes |= dict.fromkeys(labels.tolist(), removal)
+    for key, history in draft.histories(schema.label_table, dict.fromkeys(causes, ALWAYS)).items():
+        at = draft.turn_to(causes[key].cells).at
+        if history and causes[key].table == schema.label_table:
             supersede(history, draft.ending(history[-1], since=ALWAYS, arrived=at))
         elif history and _stood_by(history[-1], draft.timing):
             # A label that is to replace another must get its turn, since it is the example's.
@@ -135,10 +150,10 @@ def _stood_by(label: Version, timing: Timing) -> bool:
     return label.exists and not (timing.is_stated and label.arrived > timing.at)
 
 
-def _keys(
+def _removals(
     tables: Tables, timing: Timing, number: int, items: Sequence[Any], place: str
-) -> list[int]:
-    """Return the keys for a table's items of `remove_rows`, which are ids or parsed rows."""
+) -> list[Removal]:
+    """Return the removals for a table's items of `remove_rows`, which are ids or parsed rows."""
     name = tables.schema.tables[number].name
     table, place = tables.schema.graph.whole.id_table(name), f"{place}.{name}"
     scratch = Draft(tables, timing._replace(latest=NEVER), extend=False)
@@ -148,7 +163,7 @@ def _keys(
                 f"{place}: this table has no id, so it is a log. Give each row by its cells, as it "
                 "was sent."
             )
-        return _log_keys(scratch, number, items, place) if items else []
+        return _log_removals(scratch, number, items, place) if items else []
     if number in tables.schema.label_tables and not all(isinstance(each, str) for each in items):
         raise FewhopError(
             f"{place}: give the ids of the rows whose labels are all to go. To take one label "
@@ -156,15 +171,17 @@ def _keys(
         )
     reader, column = scratch.reader(number), table.id
     return [
-        table.key(
-            each.strip() if isinstance(each, str) else reader.id(each, column, f"{place}[{i}]")
-        )
+        Removal(number, table.key(each.strip()))
+        if isinstance(each, str)
+        else Removal(number, table.key(reader.id(each, column, f"{place}[{i}]")), each)
         for i, each in enumerate(items)
     ]
 
 
-def _log_keys(scratch: Draft, number: int, given: Sequence[NamedCells], place: str) -> list[int]:
-    """Return the key of one stored copy for each row of a log that is given, while there is one.
+def _log_removals(
+    scratch: Draft, number: int, given: Sequence[NamedCells], place: str
+) -> list[Removal]:
+    """Return the removal of a stored copy for each row of a log that is given, while there is one.
 
     The keys of a row's copies must have no gap. So the first that stand are chosen to end, and the
     last to go as if they had never been. `log_copies` deals with copies that differ.
@@ -175,14 +192,15 @@ def _log_keys(scratch: Draft, number: int, given: Sequence[NamedCells], place: s
     features = scratch.reader(number).writer.schema()
     table = tables.schema.tables[number]
     hash_log_rows(table, features, heads, values)
-    by_key, keys = defaultdict(list), []
-    for key, row in zip(heads[:-1, KEY].tolist(), rows, strict=True):
-        by_key[key].append(row)
+    by_key, removals = defaultdict(list), []
+    for index, key in enumerate(heads[:-1, KEY].tolist()):
+        by_key[key].append(index)
     for key, wanted in by_key.items():
         copies = key + np.arange(count_copies(tables.stack, key))
         standing = copies[::-1] if scratch.timing.rewrites else copies[tables.find(copies) >= 0]
         if table.added:
-            keys += copies_meant(tables, features, wanted, standing)
+            keys = copies_meant(tables, features, [rows[index] for index in wanted], standing)
         else:
-            keys += standing[: len(wanted)].tolist()
-    return keys
+            keys = standing[: len(wanted)].tolist()
+        removals += [Removal(number, k, given[i]) for k, i in zip(keys, wanted, strict=False)]
+    return removals

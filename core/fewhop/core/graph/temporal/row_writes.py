@@ -19,7 +19,7 @@ from fewhop.core.graph.temporal.versions import (
     holding,
     insert,
 )
-from fewhop.core.schema.change import ARRIVED_CELL, FILL_CELL, SINCE_CELL, UNTIL_CELL
+from fewhop.core.schema.change import ARRIVED_CELL, AT_CELL, FILL_CELL, SINCE_CELL, UNTIL_CELL
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import NO_VALUES
 from fewhop.core.schema.times import ALWAYS, NEVER
@@ -55,11 +55,13 @@ class RowWriter:
     def append(self, given: Sequence[NamedCells], place: str) -> None:
         """Write rows of a log."""
         draft, reader, table = self._draft, self._reader, self._table
-        rows, arrival = [], self._timing.arrival
+        rows = []
         places = draft.checked_places(self._number, given, place)
         for cells, own_place in zip(given, places, strict=True):
             row = self.log_row(cells, own_place)
-            row.arrived = arrival(reader, cells, own_place, own=row.head[TIME], column=table.time)
+            row.arrived = self._timing.of_row(cells).arrival(
+                reader, cells, own_place, own=row.head[TIME], column=table.time
+            )
             if UNTIL_CELL in cells:
                 row.until = reader.time(cells, UNTIL_CELL, own_place)
             rows.append(row)
@@ -73,6 +75,12 @@ class RowWriter:
         self._write_cells(row, cells, place)
         return row
 
+    def written_over(self, stored: Version, cells: NamedCells) -> Version:
+        """Return a copy of a version that has these cells, and write nothing."""
+        version = replace(stored, head=stored.head.copy())
+        self._write_cells(version, cells, "")
+        return version
+
     def upsert(self, given: Sequence[NamedCells], place: str) -> list[WrittenRow]:
         """Write rows that have ids. Each keeps the cells that it omits."""
         draft, reader, table, timing = self._draft, self._reader, self._table, self._timing
@@ -81,17 +89,19 @@ class RowWriter:
         ids = [reader.id(cells, table.id, places[index]) for index, cells in enumerate(given)]
         starts = [timing.own_start(reader, cells, places[i]) for i, cells in enumerate(given)]
         keys, needed = list(map(table.key, ids)), dict[int, int]()
-        for key, start in zip(keys, starts, strict=True):
+        for key, start, cells in zip(keys, starts, given, strict=True):
             if start is None:
-                start = ALWAYS if timing.rewrites else timing.at
+                start = ALWAYS if timing.rewrites else cells.get(AT_CELL, timing.at)
             needed[key] = min(start, needed.get(key, start))
         histories = draft.histories(self._number, needed)
 
         written = []
         for index, cells in enumerate(given):
             row = WrittenRow(cells, places[index], ids[index], keys[index], histories[keys[index]])
+            self._timing = draft.turn_to(cells)
             self._write(row, starts[index])
             written.append(row)
+        self._timing = draft.turn_to({})
         return written
 
     def fill(self, given: Sequence[NamedCells], place: str) -> None:

@@ -1,7 +1,7 @@
 """The snapshot of linked tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -16,6 +16,7 @@ from fewhop.core.graph.temporal.removals import Removal, without_rows
 from fewhop.core.graph.temporal.table_data import RowData, as_examples, label_rows, read_examples
 from fewhop.core.graph.temporal.tables import Tables
 from fewhop.core.jit import Array, frozen
+from fewhop.core.schema.feeds import Feeds
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.task import Split
 from fewhop.core.schema.times import ALWAYS, NEVER
@@ -30,6 +31,8 @@ class TableSnapshot(Snapshot):
     storage: Tables
     version: int = 0
     erased: frozenset[int] = frozenset()
+    feeds: Feeds = field(default_factory=dict)
+    """Where it stands with each source that it follows."""
     derived: Examples | None = None
     """The examples that `with_labels` gave the chosen task."""
 

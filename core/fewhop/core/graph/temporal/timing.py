@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fewhop.core.errors import FewhopError, quoted
 from fewhop.core.graph.temporal.packed import LATEST
-from fewhop.core.schema.change import ARRIVED_CELL, SINCE_CELL, Change, ParsedChange
+from fewhop.core.schema.change import ARRIVED_CELL, AT_CELL, SINCE_CELL, Change, ParsedChange
 from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.row_cells import CellReader
 from fewhop.core.schema.times import ALWAYS, CLOCK_SKEW, DAY, NEVER, format_time, now
@@ -60,6 +60,12 @@ class Timing(NamedTuple):
             latest=max(own, now()) + CLOCK_SKEW if is_now else NEVER,
             read_at=max(at, own) + (CLOCK_SKEW if is_now else 0),
         )
+
+    def of_row(self, cells: NamedCells) -> "Timing":
+        """Return the timing of one of the change's rows, which may have an `at` of its own."""
+        if AT_CELL not in cells:
+            return self
+        return Timing(cells[AT_CELL], True, self.rewrites, self.latest, self.read_at)
 
     @property
     def is_assumed(self) -> bool:

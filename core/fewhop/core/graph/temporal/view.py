@@ -11,6 +11,7 @@ from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.erasure import find_keys, without_keys
 from fewhop.core.graph.temporal.expiring import with_expiring_cells
+from fewhop.core.graph.temporal.matching import are_in_log
 from fewhop.core.graph.temporal.packed import LATEST, Rows
 from fewhop.core.graph.temporal.parent_times import with_parent_times
 from fewhop.core.graph.temporal.rows import (
@@ -30,8 +31,10 @@ from fewhop.core.graph.temporal.writes import with_rows
 from fewhop.core.graph.view import GraphView
 from fewhop.core.jit import Array
 from fewhop.core.schema.change import Change, ParsedChange
+from fewhop.core.schema.feeds import Feeds, advanced, without_erased
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.ids import plain_id
+from fewhop.core.schema.parsing import NamedCells
 from fewhop.core.schema.records import StoredRow, ValueRecord
 from fewhop.core.schema.times import NEVER, now
 
@@ -48,10 +51,12 @@ class TableView(GraphView):
     """The snapshot's segment, under those that changes have added."""
     version: int
     erased: frozenset[int]
+    feeds: Feeds
+    """Where it stands with each source that it follows."""
 
     @classmethod
     def of(cls, snapshot: TableSnapshot) -> Self:
-        return cls(snapshot, snapshot.storage, snapshot.version, snapshot.erased)
+        return cls(snapshot, snapshot.storage, snapshot.version, snapshot.erased, snapshot.feeds)
 
     @property
     def schema(self) -> GraphSchema:
@@ -184,17 +189,22 @@ class TableView(GraphView):
                     "Send upsert_rows and remove_rows."
                 )
         storage = with_rows(self.storage, change, timing, prefix, accepted=accepted)
-        return type(self)(self.snapshot, storage, self.version, self.erased)
+        feeds = self.feeds
+        if isinstance(change, ParsedChange) and change.progress:
+            feeds = advanced(feeds, change.progress)
+        return type(self)(self.snapshot, storage, self.version, self.erased, feeds)
 
     def erase(self, keys: Collection[int], lifted: Collection[int] = ()) -> Self:
         erased = frozenset({*self.erased, *keys} - {*lifted})
-        return replace(self, storage=without_keys(self.storage, keys), erased=erased)
+        storage, feeds = without_keys(self.storage, keys), without_erased(self.feeds, keys)
+        return replace(self, storage=storage, erased=erased, feeds=feeds)
 
     def committed(self) -> Self:
         return replace(self, storage=self.storage.merged(), version=self.version + 1)
 
     def compacted(self, forget: bool = False) -> TableSnapshot:
-        snapshot = TableSnapshot(self.storage.flattened(forget), self.version, self.erased)
+        storage = self.storage.flattened(forget)
+        snapshot = TableSnapshot(storage, self.version, self.erased, self.feeds)
         if forget or self._was_erased_from:
             return snapshot.pruned(members=self._was_erased_from)
         return snapshot
@@ -232,6 +242,10 @@ class TableView(GraphView):
     def has_row(self, row_id: str, table: str) -> bool:
         """Say whether a row with this id is stored. It is not enough that a link names the id."""
         return self.time_of(self.schema.tables[table].key(row_id)) != NEVER
+
+    def has_log_rows(self, rows: Sequence[NamedCells], table: str) -> list[bool]:
+        """Say of each row of a log, which has been cleaned, whether one like it stands."""
+        return are_in_log(self.storage, table, rows)
 
     def as_of(self, at: int, *, with_expired: bool = False, until: int | None = None) -> RowsAsOf:
         """Return a reader of the rows and the labels that link to a node by that time."""

@@ -28,7 +28,8 @@ def with_rows(
         return tables
     place, removed = f"{prefix}remove_rows", change.remove_rows.items()
     by_number = {_table_number(tables.schema, name, place): items for name, items in removed}
-    return with_removals(tables, timing, by_number, place)
+    is_followed = isinstance(change, ParsedChange) and change.progress is not None
+    return with_removals(tables, timing, by_number, place, alone=is_followed)
 
 
 def _with_upserts(

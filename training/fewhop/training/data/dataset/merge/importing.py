@@ -3,19 +3,21 @@
 import tempfile
 import uuid
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.graph.erasure import check_lacks
 from fewhop.core.graph.growth import Growth
-from fewhop.core.graph.layouts import CsrSnapshot
+from fewhop.core.graph.layouts import CsrSnapshot, TableSnapshot, TableView
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.snapshots import fill
 from fewhop.core.replica.writes import write, write_growth
 from fewhop.core.schema.change import Change
+from fewhop.core.schema.feeds import replaced
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.training.data.dataset.dataset import Dataset
 from fewhop.training.data.dataset.merge.comparison import Comparison, as_change
@@ -76,6 +78,8 @@ class Import:
         data = self._comparison.replacement().stamped(
             version=replica.view.version + 1, erased=replica.view.erased
         )
+        if isinstance(data, TableSnapshot) and isinstance(replica.view, TableView):
+            data = replace(data, feeds=replaced(replica.view.feeds))
         check_lacks(data, data.erased)
         with tempfile.TemporaryDirectory(prefix="fewhop-") as scratch:
             path = Path(scratch) / "graph.snapshot"

@@ -98,22 +98,7 @@ class Database(ABC):
 
         A name is only compared with those that the database lists, and never becomes SQL.
         """
-        for spelt in (str, str.casefold):
-            found = [each for each in self._catalog if spelt(source) in map(spelt, each.spellings)]
-            if len(found) > 1:
-                choices = listed(each.sql for each in found)
-                raise FewhopError(f"{quoted(source)} fits several tables. Write one of {choices}.")
-            if found:
-                return found[0]
-        if _QUERY.match(source):
-            return None
-        if looks_like_url(source):
-            raise FewhopError("This names a table or holds a SELECT. The URL goes in database.")
-        names = listed((each.name for each in self.tables()), 40) or "none that may be read"
-        raise FewhopError(
-            f"{self.location} has no table or view {quoted(source)}. It has {names}. Name one of "
-            "its tables, or write a SELECT."
-        )
+        return find_table(self._catalog, source, self.location)
 
     def check(self, source: str) -> None:
         """Refuse a table, a view or a SELECT that cannot be read, without reading its rows."""
@@ -148,6 +133,28 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None:
         """Let go of the database, and of the `Rows` that were read."""
+
+
+def find_table(
+    catalog: Sequence[DeclaredTable], source: str, location: Location
+) -> DeclaredTable | None:
+    """Do as `Database.find` does, among the tables of the database at `location`."""
+    for spelt in (str, str.casefold):
+        found = [each for each in catalog if spelt(source) in map(spelt, each.spellings)]
+        if len(found) > 1:
+            choices = listed(each.sql for each in found)
+            raise FewhopError(f"{quoted(source)} fits several tables. Write one of {choices}.")
+        if found:
+            return found[0]
+    if _QUERY.match(source):
+        return None
+    if looks_like_url(source):
+        raise FewhopError("This names a table or holds a SELECT. The URL goes in database.")
+    names = listed((each.name for each in catalog if each.is_listed), 40) or "none that may be read"
+    raise FewhopError(
+        f"{location} has no table or view {quoted(source)}. It has {names}. Name one of "
+        "its tables, or write a SELECT."
+    )
 
 
 def identifier(name: str) -> str:

@@ -106,10 +106,11 @@ _TRANSFERS = {
 }
 
 
-def connect(location: Location) -> connection:
+def connect(location: Location, **options: Any) -> connection:
     """Connect to a database, or raise an error that says why not, and shows no password.
 
-    The URL's own parameters and libpq's environment variables hold as they do for psql.
+    The URL's own parameters and libpq's environment variables hold as they do for psql, but for
+    the `options` of psycopg2 that are given here.
     """
     try:
         given = parse_dsn(location.address)
@@ -119,11 +120,11 @@ def connect(location: Location) -> connection:
         "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS),
         "fallback_application_name": "fewhop",
     }
-    settings: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
+    settings: dict[str, Any] = defaults | given | options | {"client_encoding": "UTF8"}
     try:
         opened: connection = psycopg2.connect(**settings)
     except psycopg2.Error as error:
-        reason = _reason(error).rpartition("failed: ")[2].removeprefix("FATAL: ")
+        reason = reason_of(error).rpartition("failed: ")[2].removeprefix("FATAL: ")
         if "password" in reason:
             remedy = "Check the user and the password, which may also be given in PGPASSWORD."
         elif "FATAL" in str(error):
@@ -154,30 +155,7 @@ class Postgres(Database):
 
     def _list_tables(self) -> list[DeclaredTable]:
         with self._cursor() as cursor:
-            cursor.execute(_TABLES)
-            tables = {oid: fields for oid, *fields in cursor}
-            cursor.execute(_KEYS)
-            keys = cursor.fetchall()
-        primary_keys: dict[int, tuple[str, ...]] = {}
-        foreign_keys: dict[int, list[ForeignKey]] = {oid: [] for oid in tables}
-        for oid, parent, columns, parent_columns in keys:
-            if not parent:
-                primary_keys[oid] = tuple(columns)
-            elif oid in tables:
-                name = DeclaredTable(*tables[parent]).name
-                foreign_keys[oid].append(ForeignKey(tuple(columns), name, tuple(parent_columns)))
-        return [
-            DeclaredTable(
-                schema=schema,
-                table=table,
-                is_visible=is_visible,
-                is_view=is_view,
-                is_listed=is_listed,
-                primary_key=primary_keys.get(oid, ()),
-                foreign_keys=tuple(foreign_keys[oid]),
-            )
-            for oid, (schema, table, is_visible, is_view, is_listed) in tables.items()
-        ]
+            return list_tables(cursor)
 
     def _check(self, query: str) -> tuple[list[str], list[_Transfer]]:
         """Return the names of a query's columns, and how each travels.
@@ -218,12 +196,40 @@ class Postgres(Database):
         except psycopg2.Error as error:
             if self._connection.closed:
                 raise FewhopError(
-                    f"The connection to {self.location} was lost: {_reason(error)}. Try again."
+                    f"The connection to {self.location} was lost: {reason_of(error)}. Try again."
                 ) from error
             hint = f" {error.diag.message_hint}" if error.diag.message_hint else ""
             raise FewhopError(
-                f"{self.location} refused to read it: {_reason(error)}.{hint}"
+                f"{self.location} refused to read it: {reason_of(error)}.{hint}"
             ) from error
+
+
+def list_tables(cursor: Any) -> list[DeclaredTable]:
+    """List a database's tables and views, with their declared keys."""
+    cursor.execute(_TABLES)
+    tables = {oid: fields for oid, *fields in cursor}
+    cursor.execute(_KEYS)
+    keys = cursor.fetchall()
+    primary_keys: dict[int, tuple[str, ...]] = {}
+    foreign_keys: dict[int, list[ForeignKey]] = {oid: [] for oid in tables}
+    for oid, parent, columns, parent_columns in keys:
+        if not parent:
+            primary_keys[oid] = tuple(columns)
+        elif oid in tables:
+            name = DeclaredTable(*tables[parent]).name
+            foreign_keys[oid].append(ForeignKey(tuple(columns), name, tuple(parent_columns)))
+    return [
+        DeclaredTable(
+            schema=schema,
+            table=table,
+            is_visible=is_visible,
+            is_view=is_view,
+            is_listed=is_listed,
+            primary_key=primary_keys.get(oid, ()),
+            foreign_keys=tuple(foreign_keys[oid]),
+        )
+        for oid, (schema, table, is_visible, is_view, is_listed) in tables.items()
+    ]
 
 
 def _transfer(type_name: str, is_array: bool) -> _Transfer:
@@ -259,6 +265,7 @@ def _decimals(copy: Copy, columns: Sequence[str]) -> dict[str, str | None]:
     return cells
 
 
-def _reason(error: psycopg2.Error) -> str:
+def reason_of(error: psycopg2.Error) -> str:
+    """Return the first line of what the server or libpq said."""
     lines = (error.diag.message_primary or str(error)).splitlines() or ["no reason was given"]
     return " ".join(lines[0].split()).rstrip(".")
