@@ -163,7 +163,9 @@ class ChangeMaker:
             if self._is_dated:
                 cells[AT_CELL] = min(write.at, latest)
             if write.is_removal and columns.task:
-                example = {name: cells.get(name) for name in (*columns.key, AT_CELL) if name in cells}
+                example = {
+                    name: cells.get(name) for name in (*columns.key, AT_CELL) if name in cells
+                }
                 upserted[write.table].append(example | {columns.task.label: None})
             elif write.is_removal and id_column:
                 removal = {name: cells[name] for name in (id_column, AT_CELL) if name in cells}

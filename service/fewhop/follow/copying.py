@@ -72,7 +72,7 @@ def _check_is_same_table(name: str, matcher: RowMatcher) -> None:
 
 
 def _parents_first(schema: GraphSchema, names: list[str]) -> list[str]:
-    """Sort tables so that each comes after the one that gives its rows their time, and labels last."""
+    """Put each table after the one that gives its rows their time, and labels last."""
 
     def depth(name: str) -> int:
         table = schema.tables[name]

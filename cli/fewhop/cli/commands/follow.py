@@ -61,7 +61,9 @@ def follow(
     It runs until it is stopped, and waits out a source or a store that is away. Of several
     followers one works, and the others wait to take over.
     """
-    _check_flags(graph, kafka, topic, for_postgres={"skip": skip, "slot": slot, "drop_slot": drop_slot})
+    _check_flags(
+        graph, kafka, topic, for_postgres={"skip": skip, "slot": slot, "drop_slot": drop_slot}
+    )
     place = ModelFolder.at(folder)
     url = store_url(place, store)
     if graph and drop_slot:
@@ -95,7 +97,9 @@ def _check_flags(
     if bool(graph) == bool(kafka):
         raise FewhopError("Name one source: --graph FILE, or --kafka HOSTS --topic TOPIC=TABLE.")
     if bool(kafka) != bool(topics):
-        raise FewhopError("--kafka HOSTS and --topic TOPIC=TABLE go together. Give both or neither.")
+        raise FewhopError(
+            "--kafka HOSTS and --topic TOPIC=TABLE go together. Give both or neither."
+        )
     if kafka and (given := [name for name, value in for_postgres.items() if value]):
         raise FewhopError(f"{flag(given[0])} is for PostgreSQL, not for --kafka. Leave it out.")
 

@@ -26,7 +26,8 @@ def list_(folder: Folder, store: Store = None, as_json: Json = False) -> None:
     if as_json:
         fields = {"number", "table", "cells", "is_removal", "reason"}
         listed = [
-            row.model_dump(mode="json", include=fields) | {"source": source, "at": format_time(row.at)}
+            row.model_dump(mode="json", include=fields)
+            | {"source": source, "at": format_time(row.at)}
             for source, row in rows
         ]
         print(json.dumps({"rows": listed}, indent=1))

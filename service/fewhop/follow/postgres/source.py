@@ -42,7 +42,9 @@ class PostgresSource(Source):
                 f"{option('skip')}: there is no table or task {quoted(unknown[0])}. Choose from: "
                 f"{listed(sections)}."
             )
-        self._sections = {n: each for n, each in sections.items() if each.from_ and n not in skipped}
+        self._sections = {
+            n: each for n, each in sections.items() if each.from_ and n not in skipped
+        }
         self._said: set[str] = set()
         if in_files := [name for name, each in sections.items() if each.file is not None]:
             self._say(f"Rows that come from files are not followed: {listed(in_files)}.")
@@ -249,7 +251,7 @@ def _location(spec: GraphSpec) -> Location:
     location: Location | None = spec.database
     if location is None or location.engine != "PostgreSQL":
         raise FewhopError(
-            f'Only PostgreSQL can be followed. At the top of the file, write database = "{EXAMPLE_URL}". '
-            "For other sources, use fewhop graph import."
+            f'Only PostgreSQL can be followed. Write database = "{EXAMPLE_URL}", or keep the graph '
+            "current with: fewhop graph import"
         )
     return location

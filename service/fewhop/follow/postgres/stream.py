@@ -11,6 +11,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from psycopg2.extras import ReplicationMessage
+
 from fewhop.core.errors import FewhopError
 from fewhop.follow.postgres import pgoutput
 from fewhop.follow.postgres.session import Session
@@ -65,6 +67,8 @@ class Stream:
         """The events so far of the transaction that is coming in, or None between two."""
         self._at = self._rows = self._bytes = 0
         """That one's time, and how many rows and pending bytes it has had."""
+        self._held: ReplicationMessage | None = None
+        """A row that has been received, and for which the last batch had no room."""
         self._failure: FewhopError | None = None
         with session.translated():
             self._cursor.start_replication(
@@ -114,20 +118,23 @@ class Stream:
         """Add whole transactions to `events`, or one part of a transaction that is too large."""
         size = 0
         while self.gap is None:
-            if pending := self._pending:
-                is_full = len(events) + len(pending) + len(self.tables) > self._max_events
-                if is_full or size + self._bytes > MAX_BYTES:
-                    if not events:
-                        self._hand_over(events, self.position.lsn, self._rows)
-                    return
-            if (received := self._cursor.read_message()) is None:
+            received, self._held = self._held or self._cursor.read_message(), None
+            if received is None:
                 if events or (left := deadline - time.monotonic()) <= 0:
                     return
                 select.select([self._cursor], [], [], left)
                 continue
             message = received.payload
             if (kind := message[0]) in _ROW_KINDS:
-                self._read_row(message)
+                assert self._pending is not None
+                targets = self._targets[pgoutput.table_oid(message)]
+                count = len(events) + len(self._pending)
+                if count + len(targets) > self._max_events or size + self._bytes > MAX_BYTES:
+                    if not events:
+                        self._hand_over(events, self.position.lsn, self._rows)
+                    self._held = received
+                    return
+                self._read_row(message, targets, self._pending)
             elif kind == pgoutput.COMMIT:
                 size += self._bytes
                 self._hand_over(events, pgoutput.commit(message), 0)
@@ -155,16 +162,15 @@ class Stream:
         events += self._pending or ()
         self._pending, self._bytes = [], 0
 
-    def _read_row(self, message: bytes) -> None:
-        assert self._pending is not None
+    def _read_row(self, message: bytes, targets: list[_Target], pending: list[Event]) -> None:
         self._rows += 1
         if self._rows <= self.position.rows:
             return
-        for name, reader, finds_old_rows in self._targets[pgoutput.table_oid(message)]:
+        for name, reader, finds_old_rows in targets:
             if not finds_old_rows and message[0] != pgoutput.INSERT:
                 self.gap = f"The log does not say which row of {name} was updated or deleted"
                 return
-            self._pending.append(Event(name, *reader.read(message), self._at))
+            pending.append(Event(name, *reader.read(message), self._at))
             self._bytes += len(message)
 
     def _describe(self, message: bytes) -> None:

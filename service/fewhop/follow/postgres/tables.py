@@ -69,7 +69,9 @@ class FollowedTable:
     def reader(self, column: str, type_oid: int) -> ReadValue:
         """Return what reads the values of a column, which the table may have lost since."""
         is_there = any(each[0] == column for each in self._used)
-        return reader_of(self._session, type_oid, partial(self._sample, column) if is_there else list)
+        return reader_of(
+            self._session, type_oid, partial(self._sample, column) if is_there else list
+        )
 
     def copy(self, session: Session) -> Iterator[list[Cells]]:
         """Yield all the rows, in parts. `session` must be in a transaction."""
@@ -77,7 +79,9 @@ class FollowedTable:
         readers = [self.reader(name, type_oid) for name, type_oid, *_ in self._columns]
         known = self._graph.task.known if self._graph.task else None
         # Of two labels for one example, the one that is known later counts.
-        order = "".join(f" ORDER BY t.{identifier(n)}" for n in names if {known} == self._graph_names([n]))
+        order = "".join(
+            f" ORDER BY t.{identifier(n)}" for n in names if {known} == self._graph_names([n])
+        )
         texts = ", ".join(map(_as_text, names))
         session.rows(f"DECLARE copied NO SCROLL CURSOR FOR SELECT {texts} FROM {self.sql} t{order}")
         while rows := session.rows(f"FETCH {_COPIED_AT_ONCE} FROM copied"):
@@ -112,7 +116,7 @@ class FollowedTable:
             )
         for part in self.parts:
             if not part.is_logged:
-                yield f"{part.sql} is unlogged or foreign, and so is not in the log. To go on, {skip}."
+                yield f"{part.sql} is unlogged or foreign, so the log lacks it. To go on, {skip}."
             elif self._lacks_identity(part) and not (self._graph.is_log and part.identity):
                 yield (
                     f"The log would not say which row of {part.sql} was updated or deleted. Run: "
@@ -153,10 +157,11 @@ def find_tables(session: Session, sections: Mapping[str, SourceSpec]) -> dict[st
         skip = f"leave it out with {option('skip', name)}, and send its rows in another way"
         table = find_table(catalog, section.from_, session.location)
         if table is None or table.is_view:
+            kind = "a view" if table else "a SELECT"
             raise FewhopError(
-                f"{name} comes from {'a view' if table else 'a SELECT'}, and the database's log has "
-                "only tables. If that just leaves out columns of one table, name the table in from, "
-                f"since those that the graph lacks are passed over. Otherwise {skip}."
+                f"{name} comes from {kind}, and the database's log has only tables. If that just "
+                "leaves out columns of one table, name the table in from, since those that the "
+                f"graph lacks are passed over. Otherwise {skip}."
             )
         if isinstance(section, TableSpec) and (section.until or section.updated):
             key = {column.casefold() for column in table.primary_key}

@@ -69,7 +69,8 @@ def _array(read: ReadValue, text: str) -> list[Any]:
     """Read an array of any number of dimensions as one flat list."""
     found = _ELEMENT.finditer(text, text.index("{"))  # Its bounds may come first.
     return [
-        None if each[2] == "NULL" else read(each[2] or _ESCAPE.sub(r"\1", each[1])) for each in found
+        None if each[2] == "NULL" else read(each[2] or _ESCAPE.sub(r"\1", each[1]))
+        for each in found
     ]
 
 
