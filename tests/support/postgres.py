@@ -8,6 +8,7 @@ import tempfile
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg2
 import pytest
 
@@ -56,39 +57,66 @@ def _programs():
     return Path(found[0]).resolve().parent
 
 
-@contextmanager
-def running_postgres():
-    """Start a server, and yield its database `postgres`."""
-    programs, port = _programs(), free_port()
-    # It refuses to run as root, and no other user may enter the folders that pytest makes.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="postgres-") as name:
-        folder, log = Path(name), Path(name, "log")
+class PostgresServer(PostgresDatabase):
+    """A server whose files are in `folder`, and its database `postgres`."""
+
+    def __init__(self, folder, settings):
+        super().__init__(free_port(), "postgres")
+        self.programs, self._folder, self._log = _programs(), folder, folder / "log"
+        self._settings = _SETTINGS | settings | {"port": self.port}
+        # It refuses to run as root, and no other user may enter the folders that pytest makes.
+        self._user = "nobody" if os.geteuid() == 0 else None
         (folder / "password").write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, user)
-            shutil.chown(folder / "password", user)
+        if self._user:
+            shutil.chown(folder, self._user)
+            shutil.chown(folder / "password", self._user)
         create = ["--pgdata=data", f"--username={USER}", "--pwfile=password", "--no-sync"]
         create += ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
-        settings = [f"--{name}={value}" for name, value in (_SETTINGS | {"port": port}).items()]
-        database = PostgresDatabase(port, "postgres")
-        with log.open("w") as output:
-            options = {"cwd": folder, "user": user, "stdout": output, "stderr": output}
-            created = subprocess.run([programs / "initdb", *create], **options)
-            assert created.returncode == 0, log.read_text()
-            server = subprocess.Popen([programs / "postgres", "-D", "data", *settings], **options)
+        assert self._launch("initdb", *create).wait() == 0, self._log.read_text()
 
-        def answers():
-            assert server.poll() is None, log.read_text()
-            with suppress(psycopg2.OperationalError):
-                return database.execute("SELECT 1")
+    def start(self):
+        settings = [f"--{name}={value}" for name, value in self._settings.items()]
+        self.process = self._launch("postgres", "-D", "data", *settings)
+        eventually(self._answers, pause=0.05)
 
+    def kill(self):
+        """SIGKILL all of its processes, each of which has a session of its own."""
+        self.process.send_signal(signal.SIGSTOP)
+        children = psutil.Process(self.process.pid).children()
+        for each in (*children, self.process):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        self.process.wait()
+        eventually(lambda: all(map(_has_ended, children)))
+
+    def _launch(self, program, *arguments):
+        with self._log.open("a") as output:
+            options = {"cwd": self._folder, "user": self._user, "stdout": output, "stderr": output}
+            return subprocess.Popen([self.programs / program, *arguments], **options)
+
+    def _answers(self):
+        assert self.process.poll() is None, self._log.read_text()
+        with suppress(psycopg2.OperationalError):
+            return self.execute("SELECT 1")
+
+
+def _has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@contextmanager
+def running_postgres(**settings):
+    """Start a `PostgresServer`."""
+    with tempfile.TemporaryDirectory(prefix="postgres-") as name:
+        server = PostgresServer(Path(name), settings)
         try:
-            eventually(answers, pause=0.05)
-            yield database
+            server.start()
+            yield server
         finally:
-            server.send_signal(signal.SIGQUIT)  # It ends its own processes, and saves nothing.
-            server.wait()
+            server.process.send_signal(signal.SIGQUIT)  # It ends its own, and saves nothing.
+            server.process.wait()
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,8 @@ class Session:
         except FewhopError as error:
             code = error.code if _REFUSED.search(str(error)) else "source_away"
             raise FewhopError(str(error), code) from None
-        self._connection.autocommit = True
+        if not replication:  # One for replication is so already.
+            self._connection.autocommit = True
         self.cursor: Any = self._connection.cursor()
         self.rows(_SETTINGS)
 
