@@ -1,4 +1,4 @@
-# Targets: serve (the default), train and gpu. See docs/guides/docker.md.
+# Targets: serve (the default), train, follow and gpu. See docs/guides/docker.md.
 
 FROM python:3.11.13-slim-bookworm AS system
 RUN useradd --uid 10001 --user-group --create-home fewhop
@@ -46,6 +46,13 @@ RUN --mount=type=cache,target=/root/.cache/pip \
 USER 10001:10001
 HEALTHCHECK NONE
 CMD ["train", "--dataset", "demo", "--out", "/models"]
+
+
+FROM installed AS follow
+RUN --mount=type=cache,target=/root/.cache/pip \
+    pip install '/usr/src/fewhop[postgres,kafka]'
+USER 10001:10001
+CMD ["follow", "/models", "--graph", "/models/graph.toml"]
 
 
 FROM installed AS gpu

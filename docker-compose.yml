@@ -27,6 +27,10 @@ x-settings: &settings
   FEWHOP_READ_KEY: ${FEWHOP_READ_KEY:-}
   FEWHOP_ALLOWED_HOSTS: ${FEWHOP_ALLOWED_HOSTS:-host.docker.internal}
 
+x-payments: &payments
+  FEWHOP_STORE: redis://redis:6379/1
+  SHOP_URL: postgresql://fewhop:${POSTGRES_PASSWORD:-fewhop}@postgres:5432/shop
+
 services:
   redis:
     image: redis:7.4.5-alpine
@@ -90,6 +94,64 @@ services:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
+  # The profile `follow` is a second graph, whose tables are in PostgreSQL and keep changing there.
+  postgres:
+    image: postgres:17.6-alpine3.22
+    profiles: [follow]
+    command: postgres -c wal_level=logical -c max_slot_wal_keep_size=4GB
+    environment:
+      POSTGRES_USER: fewhop
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-fewhop} # its port is not published
+      POSTGRES_DB: shop
+    volumes:
+      - postgres:/var/lib/postgresql/data
+      - ./deploy/postgres:/docker-entrypoint-initdb.d:ro
+    healthcheck:
+      # While the tables are first loaded, it listens only on its socket.
+      test: [CMD-SHELL, "pg_isready -q -h 127.0.0.1 -p 5432 -U fewhop -d shop"]
+      interval: 2s
+      start_period: 120s
+    restart: unless-stopped
+
+  payments-train:
+    <<: *fewhop
+    profiles: [follow]
+    build: {context: ., target: train}
+    user: 10001:10001
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        [ -e /models/graph.toml ] || fewhop init '$$SHOP_URL' --label fraud --out /models/graph.toml
+        [ -e /models/fraud/current.json ] || fewhop train --graph /models/graph.toml \
+          --positive-class true --students history --out /models/fraud
+        exec fewhop graph fill /models/fraud
+    environment: *payments
+    volumes: ["payments:/models"]
+    depends_on:
+      postgres: {condition: service_healthy}
+      redis: {condition: service_healthy}
+
+  payments: &of-payments
+    <<: *server
+    profiles: [follow]
+    user: 10001:10001
+    command: [serve, /models/fraud]
+    environment:
+      <<: *settings
+      FEWHOP_STORE: redis://redis:6379/1
+    volumes: ["payments:/models:ro", "rescued:/var/cache/fewhop/rescued"]
+    depends_on:
+      redis: {condition: service_healthy}
+      payments-train: {condition: service_completed_successfully}
+    ports: ["127.0.0.1:${PAYMENTS_PORT:-8003}:8000"]
+
+  follow:
+    <<: *of-payments
+    build: {context: ., target: follow}
+    command: [follow, /models/fraud, --graph, /models/graph.toml]
+    environment: *payments
+    ports: []
+
   prometheus:
     image: prom/prometheus:v3.5.0
     environment:
@@ -146,6 +208,8 @@ services:
 
 volumes:
   models:
+  payments:
+  postgres:
   prometheus:
   redis:
   rescued:

@@ -9,6 +9,8 @@ resources:
   - autoscaler.yaml
   - disruption-budget.yaml
   - refresh.yaml
+  # - follow.yaml
 images: # the Dockerfile's targets, where you pushed them
   - {name: fewhop-serve, newName: example.com/fewhop-serve, newTag: 0.1.0}
+  - {name: fewhop-follow, newName: example.com/fewhop-follow, newTag: 0.1.0}
   - {name: fewhop-train, newName: example.com/fewhop-train, newTag: 0.1.0}

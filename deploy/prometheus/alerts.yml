@@ -128,6 +128,44 @@ groups:
             otherwise than in training, with a stability index of {{ $value | humanize }}. Check the
             columns, and then run fewhop evaluate.
 
+  # Here `job` stands for the followers of one graph.
+  - name: fewhop-follow
+    rules:
+      - alert: FewhopFollowerDown
+        expr: up{job="fewhop-follow", optional!="true"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The follower {{ $labels.instance }} does not answer. Read its log."
+
+      # It remembers a source for a day, so it fires too when the last follower leaves the targets.
+      - alert: FewhopNotFollowing
+        expr: |
+          max by (job, source) (max_over_time(fewhop_follow_state[1d]))
+            unless on (job, source) fewhop_follow_state{state=~"following|copying"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            Nothing follows {{ $labels.source }}, so answers are growing stale. A replication slot
+            that nobody reads also fills its database's disk. Read the follower's log.
+
+      - alert: FewhopFollowerLags
+        expr: max by (job, source) (fewhop_follow_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The live graph is {{ $value | humanizeDuration }} behind {{ $labels.source }}."
+
+      - alert: FewhopRowsSetAside
+        expr: max by (job, source) (fewhop_follow_rows_aside) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The graph lacks {{ $value }} rows of {{ $labels.source }}, which were set aside. Run
+            fewhop set-aside list.
+
   - name: fewhop-service
     rules:
       # A target with the label optional="true" counts only once it has answered. The alert's own

@@ -11,3 +11,8 @@ scrape_configs:
       - targets: ["student:8000", "teacher:8000"]
       - targets: ["gpu:8000"]
         labels: {optional: "true"} # it runs only with the gpu profile
+
+  - job_name: fewhop-follow
+    static_configs:
+      - targets: ["follow:8000"]
+        labels: {optional: "true"} # it runs only with the follow profile

@@ -215,3 +215,32 @@ tests:
         exp_alerts:
           - exp_labels: {job: fewhop, severity: critical}
             exp_annotations: {summary: No server is left among Prometheus's targets.}
+
+  - name: followers
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fewhop"}', values: 1x60}
+      - {series: 'up{job="fewhop-follow", instance="ill"}', values: 0x60}
+      - {series: 'up{job="fewhop-follow", instance="well", optional="true"}', values: 0x60}
+      - {series: 'fewhop_follow_state{job="ill", source="away", state="following"}', values: 0x60}
+      - {series: 'fewhop_follow_state{job="ill", source="away", state="source_away"}', values: 1x60}
+      - {series: 'fewhop_follow_state{job="ill", source="gone", state="following"}', values: 1x10 stale}
+      - {series: 'fewhop_follow_lag_seconds{job="ill", source="slow"}', values: 0+10x60}
+      - {series: 'fewhop_follow_rows_aside{job="ill", source="bad"}', values: 0x30 2x30}
+
+      # One follower takes over from another, catches up, and has its rows sent again.
+      - {series: 'fewhop_follow_state{job="well", source="kafka", instance="a", state="following"}', values: 1x56 stale}
+      - {series: 'fewhop_follow_state{job="well", source="kafka", instance="b", state="following"}', values: 0x57 1x3}
+      - {series: 'fewhop_follow_state{job="well", source="kafka", instance="b", state="waiting"}', values: 1x57 0x3}
+      - {series: 'fewhop_follow_state{job="well", source="postgres", state="copying"}', values: 1x60}
+      - {series: 'fewhop_follow_lag_seconds{job="well", source="kafka"}', values: 0x57 120x3}
+      - {series: 'fewhop_follow_rows_aside{job="well", source="kafka"}', values: 5x30 0x30}
+    promql_expr_test:
+      - expr: count by (alertname, source, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="FewhopFollowerDown", instance="ill"}', value: 1}
+          - {labels: '{alertname="FewhopNotFollowing", source="away"}', value: 1}
+          - {labels: '{alertname="FewhopNotFollowing", source="gone"}', value: 1}
+          - {labels: '{alertname="FewhopFollowerLags", source="slow"}', value: 1}
+          - {labels: '{alertname="FewhopRowsSetAside", source="bad"}', value: 1}

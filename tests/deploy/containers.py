@@ -20,7 +20,8 @@ import pytest
 from support.processes import Server, eventually, free_port
 
 ROOT = Path(__file__).parents[2]
-PORTS = {"redis": 6379, "student": 8000, "teacher": 8000, "gpu": 8000, "prometheus": 9090}
+PORTS = {"redis": 6379, "postgres": 5432, "prometheus": 9090}
+PORTS |= dict.fromkeys(("student", "teacher", "gpu", "payments", "follow"), 8000)
 ENTRY_POINTS = {"loadtest": ["k6"]}  # of others' images
 
 

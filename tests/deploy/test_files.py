@@ -15,13 +15,14 @@ def services():
     return compose("*")
 
 
-def test_gpu_and_load_test_start_only_with_their_profiles():
+def test_optional_services_start_only_with_their_profiles():
     assert set(compose()) == ALWAYS
     assert set(compose("gpu")) == ALWAYS | {"gpu"}
     assert set(compose("loadtest")) == ALWAYS | {"loadtest"}
+    assert set(compose("follow")) == ALWAYS | {"postgres", "payments-train", "payments", "follow"}
 
 
-def test_ports_are_published_on_loopback_only_and_redis_not_at_all(services):
+def test_ports_are_published_on_loopback_only_and_the_databases_not_at_all(services):
     published = {
         (name, port["host_ip"], int(port["published"]), port["target"])
         for name, service in services.items()
@@ -31,6 +32,7 @@ def test_ports_are_published_on_loopback_only_and_redis_not_at_all(services):
         ("student", "127.0.0.1", 8000, PORTS["student"]),
         ("teacher", "127.0.0.1", 8001, PORTS["teacher"]),
         ("gpu", "127.0.0.1", 8002, PORTS["gpu"]),
+        ("payments", "127.0.0.1", 8003, PORTS["payments"]),
         ("prometheus", "127.0.0.1", 9090, PORTS["prometheus"]),
         ("grafana", "127.0.0.1", 3000, 3000),
     }
@@ -40,10 +42,11 @@ def test_ports_are_published_on_loopback_only_and_redis_not_at_all(services):
 def test_every_image_is_pinned_to_a_full_version(services):
     for service in services.values():
         image = service.get("image") or Image.of(service["build"]["target"]).all("FROM")[0]
-        assert re.match(r"[\w/]+:v?\d+\.\d+\.\d+\b", image)
+        # PostgreSQL's full version has two parts.
+        assert re.match(r"postgres:\d+\.\d+\b|[\w/]+:v?\d+\.\d+\.\d+\b", image)
 
 
-@pytest.mark.parametrize("target", ["serve", "train", "gpu"])
+@pytest.mark.parametrize("target", ["serve", "train", "follow", "gpu"])
 def test_image_runs_as_the_user_who_owns_the_model_volume(target):
     image = Image.of(target)
     uid, name = re.search(r"useradd --uid (\d+) .* (\w+)\n", "\n".join(image.all("RUN"))).groups()
@@ -71,7 +74,7 @@ def test_stack_needs_no_key_on_loopback_but_the_image_alone_does(services):
 
 
 def test_rescued_graphs_are_on_a_volume_that_any_user_can_write(services):
-    for name in ("fill", "student", "teacher", "gpu"):
+    for name in ("fill", "student", "teacher", "gpu", "payments", "follow"):
         image = Image.of(services[name]["build"]["target"])
         rescued = f"{image.environment['FEWHOP_CACHE_DIR']}/rescued"
         mounts = {mount["target"]: mount for mount in services[name]["volumes"]}

@@ -20,6 +20,9 @@ MANIFESTS = [yaml.safe_load((FOLDER / name).read_text()) for name in KUSTOMIZATI
 SPECS = {manifest["kind"]: manifest["spec"] for manifest in MANIFESTS}
 JOB = SPECS["CronJob"]["jobTemplate"]["spec"]
 PODS = {"serve": SPECS["Deployment"]["template"], "train": JOB["template"]}
+FOLLOW_TEXT = (FOLDER / "follow.yaml").read_text()  # It is listed in a comment, as not all need it.
+FOLLOW = yaml.safe_load(FOLLOW_TEXT)
+PODS["follow"] = FOLLOW["spec"]["template"]
 FILL = SPECS["Job"]["template"]
 GUIDE = (ROOT / "docs/guides/kubernetes.md").read_text()
 
@@ -35,8 +38,9 @@ def environment_of(target):
 
 def test_every_manifest_is_listed_and_fits_the_schemas():
     names = {path.name for path in FOLDER.iterdir()}
-    assert names == {"kustomization.yaml", *KUSTOMIZATION["resources"]}
-    for manifest in MANIFESTS:
+    assert names == {"kustomization.yaml", "follow.yaml", *KUSTOMIZATION["resources"]}
+    assert "\n  # - follow.yaml\n" in (FOLDER / "kustomization.yaml").read_text()
+    for manifest in (*MANIFESTS, FOLLOW):
         kubernetes_validate.validate(manifest, OLDEST, strict=True)
 
 
@@ -141,6 +145,19 @@ def test_secrets_are_those_that_the_docs_create():
     for variable in ("FEWHOP_STORE", "FEWHOP_API_KEY", "FEWHOP_READ_KEY"):
         assert f"create secret generic {secret[variable]['name']} " in GUIDE
         assert f"--from-file={secret[variable]['key']}=" in GUIDE
+
+
+def test_follower_gets_either_source_from_the_secret_that_the_docs_create():
+    command = typer.main.get_command(app).commands["follow"]
+    for_kafka = yaml.safe_load(re.search("# args: (.*)", FOLLOW_TEXT)[1])
+    for _, *arguments in (container_of("follow")["args"], for_kafka):
+        given = command.make_context("follow", arguments).params
+        folder, _, name = str(given["graph"] or given["kafka_config"]).rpartition("/")
+        (mount,) = (m for m in container_of("follow")["volumeMounts"] if m["mountPath"] == folder)
+        (volume,) = (v for v in PODS["follow"]["spec"]["volumes"] if v["name"] == mount["name"])
+        assert re.search(rf"secret generic {volume['secret']['secretName']} .*file={name}", GUIDE)
+    (port,) = container_of("follow")["ports"]
+    assert str(port["containerPort"]) == Image.of("follow").environment["FEWHOP_PORT"]
 
 
 def test_verdict_of_a_refresh_is_not_retried():

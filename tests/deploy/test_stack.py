@@ -112,8 +112,8 @@ def test_every_query_of_the_dashboard_has_data(stack):
     tool("prometheus")
     stack.start("prometheus")
     waiting = [target for panel in DASHBOARD["panels"] for target in panel["targets"]]
-    # These are of regressions and of linked tables.
-    waiting = [each for each in waiting if not re.search("interval_width|lateness", each["expr"])]
+    elsewhere = "interval_width|lateness|follow"  # These are of regressions and of linked tables.
+    waiting = [each for each in waiting if not re.search(elsewhere, each["expr"])]
 
     def answered(target):
         query = re.sub(r"\$__(range|rate_interval)", "1m", target["expr"])

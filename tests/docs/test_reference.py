@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from fewhop.follow.metrics import FollowerMetrics
+from fewhop.follow.status import Status
 from fewhop.service import limits
 from fewhop.service.http.replies import _STATUSES
 from fewhop.training.settings import Section, Settings
@@ -66,7 +68,8 @@ def test_python_reference_lists_the_options_that_a_signature_does_not():
 
 def test_every_metric_is_listed(app):
     app.http.get("/metrics")
-    families = app.dispatcher.metrics._registry.collect()
+    followers = FollowerMetrics(Status(), "kafka", ()).collect()
+    families = *app.dispatcher.metrics._registry.collect(), *followers
     served = {
         family.name + "_total" * (family.type == "counter")
         for family in families
