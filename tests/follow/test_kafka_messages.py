@@ -194,7 +194,6 @@ def test_row_with_columns_named_as_an_envelopes_stays_a_row():
         (envelope("x", after={}, ms=MS), None, "accounts", "op must be"),
         (envelope("c", after='{"id": 1}', ms=MS), None, "accounts", "after must be an object"),
         (envelope("d", ms=MS), None, "accounts", "REPLICA IDENTITY FULL"),
-        (envelope("u", after={"way": "web"}, ms=MS), None, "logins", "REPLICA IDENTITY FULL"),
         ({"schema": 3, "payload": {"id": 1}}, None, "accounts", "schema is not"),
         (None, None, "accounts", "neither"),
         (None, b"\0\0\0\7", "accounts", "binary"),
@@ -207,6 +206,11 @@ def test_message_that_cannot_be_read_keeps_its_text_and_says_why(value, key, tab
     assert reason in decoded.problem
     if isinstance(value, dict | list):
         assert json.loads(decoded.after["message"]) == value
+
+
+def test_update_of_a_log_that_lacks_the_old_row_is_not_taken_for_an_insert():
+    decoded = decode(envelope("u", after={"way": "web"}, ms=MS), "logins")
+    assert (decoded.after, "REPLICA IDENTITY FULL" in decoded.problem) == ({"way": "web"}, True)
 
 
 _WORDS = (

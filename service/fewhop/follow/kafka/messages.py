@@ -98,7 +98,7 @@ class Decoder:
             raise ValueError(f"after must be an object, not {quoted(after)}")
         if not isinstance(before, dict):
             if operation == "u" and self._is_log:
-                raise ValueError(self._needs_before("an update"))
+                return Decoded("u", None, after, at, f"{self._needs_before('an update')}.")
             before = {}
         after = _with_available(after, before if self._is_log else {})
         before = self._identifying(before)

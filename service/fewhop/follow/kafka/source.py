@@ -148,12 +148,13 @@ class KafkaSource(Source):
 
     def _next_batch(self, wait: float) -> Batch | TableCopy | None:
         events: list[Event] = []
+        most = min(BATCH_EVENTS, self._start.max_events)
         size, message = 0, self._brokers.poll(wait)
         while message is not None:
             if event := self._event(message):
                 events.append(event)
             size += len(message)
-            if self._truncation or len(events) >= BATCH_EVENTS or size >= MAX_BYTES // 4:
+            if self._truncation or len(events) >= most or size >= MAX_BYTES // 4:
                 break
             message = self._brokers.poll(0)
         if self._truncation:  # The position from before it goes with the events before it.
