@@ -21,12 +21,15 @@ PASSWORD = "Xyzzy7plugh"
 class Reader:
     """Reads as a follower does, and keeps the position as the JSON that a store would have."""
 
+    max_events = 7
+
     def __init__(self, hosts, topics, config):
         self.source, self.position = KafkaSource(hosts, topics, config), None
 
     def open(self, was_replaced=False):
         self.source.close()
-        self.source.open(Start(self.position, was_replaced, SCHEMA, epoch="e", newest=NEWEST))
+        graph = {"schema": SCHEMA, "epoch": "e", "newest": NEWEST, "max_events": self.max_events}
+        self.source.open(Start(self.position, was_replaced, **graph))
         return self
 
     def drain(self):
@@ -71,8 +74,7 @@ def ids(events):
     return [event.after["id"] for event in events]
 
 
-def test_each_message_comes_once_wherever_reading_stops(kafka, reader, monkeypatch):
-    monkeypatch.setattr(source, "BATCH_EVENTS", 7)
+def test_each_message_comes_once_wherever_reading_stops(kafka, reader):
     kafka.create("b", partitions=3)
     for number in range(30):
         kafka.queue("b", {"id": number}, partition=number % 3)
@@ -80,6 +82,7 @@ def test_each_message_comes_once_wherever_reading_stops(kafka, reader, monkeypat
     reading, seen = reader(b="accounts").open(), []
     while (batch := reading.source.read(0.05)) is not None:
         seen, reading.position = seen + ids(batch.events), batch.position
+        assert len(batch.events) <= reading.max_events
         if batch.events:
             reading.source.read(0)  # This one is lost, as in a crash before it is stored.
             reading.open()

@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -31,6 +31,10 @@ Raw = Annotated[
 ]
 Host = Annotated[str, Option(envvar="FEWHOP_HOST", help="The address to listen on.")]
 Port = Annotated[int, Option(envvar="FEWHOP_PORT", min=0, max=65535, help="0 takes a free one.")]
+LogFormat = Annotated[
+    Literal["text", "json"],
+    Option(envvar="FEWHOP_LOG_FORMAT", help="json writes one object to a line."),
+]
 
 
 def time_of(at: str | None) -> int:

@@ -126,9 +126,16 @@ class ChangeMaker:
 
     def _not_held(self, rows: list[_Parsed]) -> list[_Parsed]:
         """Leave out the rows of logs that their source repeats from before it was followed."""
-        doubtful = defaultdict(list)
+        if not any(row.write.may_be_held for row in rows):
+            return rows
+        doubtful, removed = defaultdict(list), set[int]()
         for row in rows:
-            if row.write.may_be_held and self._columns[row.write.table].is_log:
+            columns = self._columns[row.write.table]
+            if not columns.is_log:
+                continue
+            if row.write.is_removal:  # The copy that the graph holds is then gone.
+                removed.add(columns.row_hash(row.cells))
+            elif row.write.may_be_held and columns.row_hash(row.cells) not in removed:
                 doubtful[row.write.table].append(row)
         held = set()
         for name, own in doubtful.items():

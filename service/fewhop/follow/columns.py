@@ -57,6 +57,10 @@ class Columns:
             raise FewhopError(f"The row {error}.") from error
         return {name: cell for name, cell in named.items() if self._has(name)}
 
+    def without_ignored(self, cells: Cells) -> Cells:
+        """Return a row as it is, but for the columns that training left out."""
+        return self._parser.without_ignored(cells)
+
     def parsed(self, cells: NamedCells) -> NamedCells:
         """Return a copy of `known` cells, parsed by the rule for every change."""
         parsed = dict(self._parser.parse(cells, self.name))

@@ -36,7 +36,7 @@ def writes_of(events: Iterable[Event], view: TableView, columns: AllColumns) -> 
                 raise FewhopError(event.problem)
             writes += _writes(event, view, columns[event.table], earlier=writes)
         except FewhopError as error:
-            cells = event.after or event.before or {}
+            cells = columns[event.table].without_ignored(event.after or event.before or {})
             texts = {name: str(cell) for name, cell in cells.items()}
             writes.append(Write(event.table, texts, event.at, problem=str(error)))
     return writes

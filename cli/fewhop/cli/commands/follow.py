@@ -1,17 +1,17 @@
 """fewhop follow"""
 
-import logging
+import logging.config
 import signal
 import threading
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from fewhop.cli.options import Folder, Store
-from fewhop.core.errors import FewhopError, flag, quoted, spelling_options
+from fewhop.cli.options import Folder, Host, LogFormat, Store
+from fewhop.core.errors import FewhopError, flag, need_extra, quoted, spelling_options
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.releases.opening import graph_id_of, open_store, store_url
 from fewhop.core.replica.follower import Follower as StoreFollower
@@ -19,6 +19,7 @@ from fewhop.core.replica.replica import Replica
 from fewhop.core.replica.startup import open_replica, prepare_for_serving
 from fewhop.follow.follower import Follower
 from fewhop.follow.source import Source
+from fewhop.service.telemetry import logs
 
 log = logging.getLogger(__name__)
 _STOP_SECONDS = 5
@@ -36,6 +37,12 @@ def follow(
     topic: Annotated[
         list[str] | None,
         Option(metavar="TOPIC=TABLE", help="A topic, and the table or task that gets its rows."),
+    ] = None,
+    kafka_config: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="librdkafka's settings, as for SASL and TLS: NAME=VALUE lines."
+        ),
     ] = None,
     store: Store = None,
     skip: Annotated[
@@ -55,6 +62,17 @@ def follow(
     drop_slot: Annotated[
         bool, Option("--drop-slot", help="Only drop the slot and the publication, and end.")
     ] = False,
+    host: Host = "127.0.0.1",
+    port: Annotated[
+        int | None,
+        Option(
+            envvar="FEWHOP_PORT",
+            min=0,
+            max=65535,
+            help="Serve metrics and probes on this port. By default there is none.",
+        ),
+    ] = None,
+    log_format: LogFormat = "text",
 ) -> None:
     """Keep the live graph in step with PostgreSQL or Kafka, taking each change exactly once.
 
@@ -64,11 +82,14 @@ def follow(
     _check_flags(
         graph, kafka, topic, for_postgres={"skip": skip, "slot": slot, "drop_slot": drop_slot}
     )
+    if kafka_config and not kafka:
+        raise FewhopError("--kafka-config is for --kafka, not for PostgreSQL. Leave it out.")
     place = ModelFolder.at(folder)
     url = store_url(place, store)
     if graph and drop_slot:
         _drop_slot(graph, slot or _usual_slot(place, url))
         return
+    logging.config.dictConfig(logs.configuration(log_format))
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
@@ -83,10 +104,16 @@ def follow(
     if graph:
         source = _postgres(graph, slot or _usual_slot(place, url), skip or [])
     else:
-        source = _kafka(kafka or "", topic or [])
+        source = _kafka(kafka or "", topic or [], kafka_config)
     follower = Follower(replica, source, resync=resync)
     upkeep = StoreFollower(replica, compact_after=None)
-    _run(follower, stop)
+    with ExitStack() as stack:
+        if port is not None:
+            from fewhop.follow.metrics import FollowerMetrics, serving
+
+            metrics = FollowerMetrics(follower.status, source.name, replica.view.schema.writable)
+            stack.enter_context(serving(metrics, host, port))
+        _run(follower, stop)
     upkeep.stop()
     replica.store.close()
 
@@ -112,7 +139,8 @@ def _postgres(graph: Path, slot: str, skipped: list[str]) -> Source:
         return PostgresSource(read_spec(graph), slot, skipped)
 
 
-def _kafka(hosts: str, pairs: list[str]) -> Source:
+def _kafka(hosts: str, pairs: list[str], config: Path | None) -> Source:
+    need_extra("kafka", "confluent_kafka")
     from fewhop.follow.kafka import KafkaSource
 
     topics = {}
@@ -121,7 +149,7 @@ def _kafka(hosts: str, pairs: list[str]) -> Source:
         if not (topic and table) or topic in topics:
             raise FewhopError(f"--topic {quoted(pair)}: write TOPIC=TABLE, once for each topic.")
         topics[topic] = table
-    return KafkaSource(hosts, topics, None)
+    return KafkaSource(hosts, topics, config)
 
 
 def _usual_slot(folder: ModelFolder, url: str | None) -> str:

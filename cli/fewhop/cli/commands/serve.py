@@ -3,11 +3,11 @@
 import inspect
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from typer import Option
 
-from fewhop.cli.options import Folder, Host, Port, Store
+from fewhop.cli.options import Folder, Host, LogFormat, Port, Store
 from fewhop.core.errors import flag
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.service.settings import Settings
@@ -41,10 +41,7 @@ def serve(
             help="After SIGTERM, fail /readyz and go on serving for this long.",
         ),
     ] = 0,
-    log_format: Annotated[
-        Literal["text", "json"],
-        Option(envvar="FEWHOP_LOG_FORMAT", help="json writes one object to a line."),
-    ] = "text",
+    log_format: LogFormat = "text",
     **flags: Any,
 ) -> None:
     """Serve the current release over HTTP. The model folder fills its first store, once."""
