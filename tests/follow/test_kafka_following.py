@@ -1,9 +1,7 @@
 """From Kafka to the live graph, judged by a graph that is read afresh from the database."""
 
 import json
-import re
 
-import httpx
 import pytest
 
 from fewhop.follow.kafka import KafkaSource
@@ -76,9 +74,8 @@ def test_bad_messages_are_set_aside_and_counted_and_stop_nothing(shop, kafka, tm
     with FollowerProcess(tmp_path / "log", *arguments) as follower:
         view = shop.wait_for(lambda view: view.node("99") is not None)
         assert view.node("97") is view.node("98") is None
-        url = re.search(r"http://127\.0\.0\.1:\d+/metrics", follower.log)[0]
-        counted = 'fewhop_follow_rows_total{outcome="set_aside",source="kafka",table="customers"} 3'
-        eventually(lambda: counted in httpx.get(url, trust_env=False).text)
+        counted = {"source": "kafka", "table": "customers", "outcome": "set_aside"}
+        eventually(lambda: follower.metric("fewhop_follow_rows_total", **counted) == 3)
         follower.stop()
     assert all(json.loads(line)["level"] for line in follower.log.splitlines())
 

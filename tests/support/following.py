@@ -1,6 +1,7 @@
 """A shop in PostgreSQL with traffic, followers of it, and a soak that kills them all in turn."""
 
 import random
+import re
 import signal
 import threading
 import time
@@ -8,8 +9,10 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import numpy as np
 import psycopg2
+from prometheus_client.parser import text_string_to_metric_families
 
 from fewhop.core.graph.snapshot_file import write_snapshot
 from fewhop.core.releases.folder import ModelFolder
@@ -276,6 +279,13 @@ class FollowerProcess(Process):
             return self.log.count(words) >= times
 
         eventually(is_said)
+
+    def metric(self, name, **labels):
+        """The sum of a metric's series. The follower must have been given a --port."""
+        url = re.findall(r"The metrics are at (http://[^\s\"]+)", self.log)[-1]
+        families = text_string_to_metric_families(httpx.get(url, trust_env=False).text)
+        samples = [s for family in families for s in family.samples if s.name == name]
+        return sum(s.value for s in samples if labels.items() <= s.labels.items())
 
     def stop(self):
         self.signal(signal.SIGTERM)

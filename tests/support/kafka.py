@@ -94,7 +94,7 @@ class Cluster:
         return Producer(
             {
                 "bootstrap.servers": self.hosts,
-                "enable.idempotence": True,
+                "enable.idempotence": self._brokers > 1,  # It takes half a second to begin.
                 "compression.type": "zstd",
                 "reconnect.backoff.max.ms": 200,
                 "log_level": 0,
