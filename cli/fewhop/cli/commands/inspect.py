@@ -116,14 +116,25 @@ def _task_lines(name: str, task: "TaskSummary") -> Iterator[str]:
         yield f"\nTask {name}: {task.rows:,} examples of {task.table}, by {task.metric}"
         where = f" where {query['where']}" if query["where"] else ""
         events = listed(query["events"] or ())
-        yield f"Label: {query['target']}, of {events}{where} in the next {query['horizon']}"
+        label, again = query.get("target"), ""
+        if link := query.get("rank"):
+            label = f"each new {link}" if query["only_new"] else f"each {link}"
+            again = ", and with a label"
+        yield f"Label: {label}, of {events}{where} in the next {query['horizon']}"
         before = f"in the last {query['active']}" if query["active"] else "before"
-        yield f"Examples: every {query['every']}, the rows with such an event {before}"
+        yield f"Examples: every {query['every']}, the rows with such an event {before}{again}"
     else:
         yield f"\nTask {name}: {quoted(task.label)} of {task.table}, by {task.metric}{delay}"
     if task.values:
         least, median, most = map(amount, task.values.values())
         yield f"Values: {least} to {most}, with a median of {median}"
+    elif items := task.items:
+        sizes = items.to_an_example
+        yield (
+            f"Items: {items.wanted:,} of {items.table}. An example has {sizes.min:,} to "
+            f"{sizes.max:,}, with a median of {sizes.median:,g}"
+        )
+        yield f"Commonest: {_commonest(items.commonest)}"
     elif task.rows:
         yield f"Classes: {_commonest(task.classes)}"
     splits = [(split, span.rows, _dates(span)) for split, span in task.splits.items()]
@@ -134,6 +145,7 @@ def _task_lines(name: str, task: "TaskSummary") -> Iterator[str]:
 def _period_lines(task: "TaskSummary") -> Iterator[str]:
     """Show how the label moves over time."""
     heading = "Mean" if task.shown_class is None else f"Class {quoted(task.shown_class)}"
+    heading = "Mean items" if task.items else heading
     spelt = amount if task.shown_class is None else percent
     periods = [(_dates(each), each.rows, spelt(each.label)) for each in task.over_time]
     yield from _aligned(("Period", "Labels", heading), periods)

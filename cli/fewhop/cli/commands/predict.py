@@ -27,6 +27,7 @@ from fewhop.core.jit import Array
 from fewhop.core.releases.catalog import Catalog
 from fewhop.core.releases.folder import ModelFolder
 from fewhop.core.replica.startup import open_replica
+from fewhop.core.schema.label_query import MAX_CANDIDATES
 
 log = logging.getLogger(__name__)
 _UNKNOWN = -1
@@ -55,6 +56,10 @@ def predict(
     features: Annotated[
         bool, Option("--features", help="For linked tables: add each named feature's value.")
     ] = False,
+    top_k: Annotated[
+        int | None,
+        Option(min=1, max=MAX_CANDIDATES, help="For a ranking: how many items, by default 10."),
+    ] = None,
     out: Annotated[
         Path | None,
         Option(metavar="FILE", help="A .csv or .parquet file, with the release and graph version."),
@@ -64,7 +69,10 @@ def predict(
     store: Store = None,
     raw: Raw = False,
 ) -> None:
-    """Print id,label,confidence as CSV, or for numbers id,value,low,high, at one graph version."""
+    """Print id,label,confidence as CSV, at one graph version.
+
+    Numbers give id,value,low,high. A ranking gives id,rank,item,score, with a line for each item.
+    """
     if ids and source:
         raise FewhopError("Give ids or --input, not both.")
     if not source and (column or time_column):
@@ -88,7 +96,14 @@ def predict(
             raise FewhopError("This graph has no times. Leave out --at and --time.")
         if timed and at in (None, "now"):
             moment = view.as_layout(TableView).present()
-        bulk = Bulk(scorer, view, scores=scores, embeddings=embeddings, times=timed and bool(out))
+        bulk = Bulk(
+            scorer,
+            view,
+            scores=scores,
+            embeddings=embeddings,
+            times=timed and bool(out),
+            top_k=top_k,
+        )
         if features:
             bulk = replace(bulk, features=scorer.feature_reader)
         if source:
@@ -108,10 +123,11 @@ def predict(
         for warning in bulk.warnings(seeds):
             log.warning(warning)
         shows_progress = bool(out) or not sys.stdout.isatty()
-        parts = _with_progress(bulk.parts(seeds), len(seeds), shows_progress)
+        parts = _with_progress(bulk, seeds, shows_progress)
         if out:
             save_table((part | _repeated(bulk.origin, len(part["id"])) for part in parts), out, raw)
-            log.info("Wrote %s rows to %s", f"{len(seeds):,}", out)
+            what = "lists" if scorer.manifest.ranking else "rows"
+            log.info("Wrote %s %s to %s", f"{len(seeds):,}", what, out)
         else:
             write_csv(parts, sys.stdout, raw)
 
@@ -137,17 +153,17 @@ def _seeds(view: GraphView, ids: Iterable[str], times: Array | int, skip_unknown
     return view.seeds(nodes, times)[nodes != _UNKNOWN]
 
 
-def _with_progress(parts: Iterable[Columns], total: int, wanted: bool) -> Iterator[Columns]:
-    """Yield the parts, and show a bar if that is `wanted` and there is a terminal for it."""
+def _with_progress(bulk: Bulk, seeds: Seeds, wanted: bool) -> Iterator[Columns]:
+    """Yield the answers, and show a bar if that is `wanted` and there is a terminal for it."""
     console, columns = Console(stderr=True), (*Progress.get_default_columns(), MofNCompleteColumn())
     hidden = not (wanted and console.is_terminal)
     with Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=hidden
     ) as bar:
-        task = bar.add_task("Scoring", total=total)
-        for part in parts:
+        task = bar.add_task("Scoring", total=len(seeds))
+        for number, part in enumerate(bulk.parts(seeds), 1):
             yield part
-            bar.advance(task, len(part["id"]))
+            bar.update(task, completed=min(number * bulk.part_size, len(seeds)))
 
 
 def _repeated(values: dict[str, str | int], count: int) -> Columns:

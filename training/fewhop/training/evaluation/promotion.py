@@ -48,6 +48,7 @@ def check_promotion(
     The labels in the mask `written` are looked at apart, or those from the dataset could hide a
     feed that has gone wrong. So is each student that both releases have, which callers may name.
     """
+    margin = kind.margin(margin, defaults[1].score(kind, truth) or 0)
     found = _compared(kind, defaults, truth, margin)
     if found.finding == "worse" or found.bounds is None:
         return found
@@ -85,7 +86,7 @@ def _compared(kind: TaskKind, pair: Pair, truth: Array, margin: float) -> Judgem
     if high < 0:
         return judgement("worse", "The new release is worse.")
     is_share = kind.scale is Scale.SHARE
-    allowed = f"{100 * margin:g} points" if is_share else amount(margin * kind.unit)
+    allowed = f"{100 * margin:.3g} points" if is_share else amount(margin * kind.unit)
     reason = (
         f"{count:,} labels are too few to show that the new release is at most "
         f"{allowed} worse. Write more labels, or raise {option('margin')}."
@@ -97,7 +98,8 @@ def _guesses(kind: TaskKind, new: Verdicts, truth: Array) -> Finding | None:
     """Return a finding if the new release does not surely beat guessing, and otherwise None.
 
     Labels that are noise make any two releases look alike. A release's own answers, given to the
-    wrong nodes, are a guess that suits every metric, so this is a permutation test.
+    wrong nodes, are a guess that suits most metrics, so this is a permutation test. A kind of task
+    may have a guess of its own.
     """
     kind, chosen, truth = kind.against_guessing(new.chosen, truth)
     new = Verdicts(new.scores, chosen)
@@ -105,9 +107,12 @@ def _guesses(kind: TaskKind, new: Verdicts, truth: Array) -> Finding | None:
     some = random.permutation(len(truth))[: max(_MOST_VALUES // truth.shape[1], 1_000)]
     if (own := new.taken(some).score(kind, truth[some])) is None:
         return "inconclusive"
-    guesses = [
-        new.taken(random.permutation(some)).score(kind, truth[some]) or 0 for _ in range(_SHUFFLES)
-    ]
+    guesses = []
+    for _ in range(_SHUFFLES):
+        guess = new.taken(random.permutation(some))
+        if (drawn := kind.guessed(guess.chosen, random)) is not None:
+            guess = Verdicts(guess.scores, drawn)
+        guesses.append(guess.score(kind, truth[some]) or 0)
     if own - np.mean(guesses) > 2 * _Z * np.std(guesses):
         return None
     return "worse" if np.std(guesses) < _CLEAR else "inconclusive"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
+from numpy.random import Generator
+
 from fewhop.core.graph.data import Examples
 from fewhop.core.inference.decision import Decision
 from fewhop.core.inference.messages import AnyPrediction
@@ -193,3 +195,11 @@ class TaskKind(ABC):
     def against_guessing(self, chosen: Array, truth: Array) -> tuple["TaskKind", Array, Array]:
         """Return the kind, the answers and the labels with which to test for any skill at all."""
         return self, chosen, truth
+
+    def guessed(self, chosen: Array, random: Generator) -> Array | None:
+        """Return as many answers that take no skill. With None, these are shuffled instead."""
+        return None
+
+    def margin(self, given: float, current: float) -> float:
+        """Return by how much a new release may score below the `current` score."""
+        return given

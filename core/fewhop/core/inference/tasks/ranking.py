@@ -21,11 +21,13 @@ from fewhop.core.inference.tasks.base import Activation, Goal, Scale, Scored, Ta
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Manifest, ModelEntry
 from fewhop.core.releases.report import ListScores
-from fewhop.core.schema.ids import hash_id
+from fewhop.core.schema.ids import hash_id, hash_ids
 from fewhop.core.schema.labels import Label, members
 from fewhop.core.schema.task import TaskKindName
 
 _PLACES = np.arange(1, LISTED + 1)
+_LOW_MAP = 0.1
+"""Below this MAP, a refresh's margin shrinks in proportion."""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -185,6 +187,24 @@ class Ranking(TaskKind):
 
     def aligned(self, decision: Decision, values: Array) -> Array:
         return values
+
+    def guessed(self, chosen: Array, random: np.random.Generator) -> Array:
+        """Draw lists of random items.
+
+        Shuffled lists would be no guess: one list of popular items for all rows may be the best.
+        """
+        items = random.permutation(self._items)
+        places = random.integers(len(items), size=(len(chosen), 1)) + np.arange(LISTED)
+        return np.where(len(items) >= _PLACES, items.take(places, mode="wrap"), 0)
+
+    def margin(self, given: float, current: float) -> float:
+        """Among many items a good MAP may be 2%, of which a whole point would be half."""
+        return given * min(current / _LOW_MAP, 1)
+
+    @cached_property
+    def _items(self) -> Array:
+        """The hashes of the items that any example wants, in ascending order."""
+        return np.sort(hash_ids(list({item for each in self.labels for item in members(each)})))
 
     @cached_property
     def _sizes(self) -> Array:

@@ -1,5 +1,6 @@
 """What `fewhop inspect` shows of a dataset. Each model here is a part of its JSON."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import pairwise
@@ -16,6 +17,7 @@ from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.inference.tasks import KINDS
 from fewhop.core.jit import Array
+from fewhop.core.releases.report import optional
 from fewhop.core.schema.columns import decimal
 from fewhop.core.schema.graph import EDGES, NODES, SOURCE, TARGET
 from fewhop.core.schema.label_query import LabelQuery
@@ -28,7 +30,7 @@ from fewhop.training.data.queries.examples import split_problem
 from fewhop.training.data.sources.reading import Role
 
 LATEST_ROWS = 5
-_PERIODS = 12
+_PERIODS, _COMMONEST_ITEMS = 12, 8
 _SAMPLE_EDGES, _RANDOM_PAIRS = 1_000_000, 100_000
 
 
@@ -74,7 +76,27 @@ class Period(Span):
     """The labels of one stretch of time."""
 
     label: float
-    """Their mean if they are numbers, and otherwise the share of the task's `shown_class`."""
+    """The share of the task's `shown_class`, or else their mean, or their mean number of items."""
+
+
+class Spread(BaseModel):
+    """The range and the middle of some numbers."""
+
+    min: int | float
+    median: float
+    mean: float
+    max: int | float
+
+
+class ItemsSummary(BaseModel):
+    """The items that a ranking's examples want."""
+
+    table: str
+    wanted: int
+    """How many different items they are."""
+    to_an_example: Spread
+    commonest: dict[str, int]
+    """How many examples want each of the few that are wanted most."""
 
 
 class TaskSummary(Span):
@@ -89,20 +111,12 @@ class TaskSummary(Span):
     known_after: str | None
     """The median time that it takes until a label is known."""
     splits: dict[str, Span]
-    query: dict[str, str | list[str] | None] | None
+    query: dict[str, Any] | None
     """The keys from which its labels are derived, if they are."""
     over_time: list[Period]
     shown_class: str | None
     """The positive class, or else the last of two or the commonest of more."""
-
-
-class Spread(BaseModel):
-    """The range and the middle of some numbers."""
-
-    min: int | float
-    median: float
-    mean: float
-    max: int | float
+    items: ItemsSummary | None = optional()
 
 
 class GraphSummary(BaseModel):
@@ -284,7 +298,15 @@ def _task(dataset: Dataset) -> TaskSummary:
         split.name.lower(): Span(**_span(labelled & (examples.split == split), times))
         for split in (Split.TRAIN, Split.VALID, Split.TEST, Split.WRITTEN, Split.UNUSED)
     }
-    classes = class_counts(examples.classes, examples.codes[labelled])
+    classes, items = class_counts(examples.classes, examples.codes[labelled]), None
+    if task.kind == "ranking" and classes:
+        counts, classes = Counter(classes), {}
+        items = ItemsSummary(
+            table=dataset.snapshot.schema.item_table().name,
+            wanted=len(counts),
+            to_an_example=_spread(_item_counts(examples), int),
+            commonest=dict(counts.most_common(_COMMONEST_ITEMS)),
+        )
     positive = dataset.settings.get("positive_class")
     shown_class = positive if positive in classes else _telling_class(classes)
     return TaskSummary(
@@ -299,7 +321,13 @@ def _task(dataset: Dataset) -> TaskSummary:
         query=_query_keys(task.query) if task.query else None,
         over_time=[] if times is None else list(_periods(examples, times, shown_class)),
         shown_class=shown_class,
+        items=items,
     )
+
+
+def _item_counts(examples: Examples) -> Array:
+    """Return how many items each example of a ranking wants."""
+    return np.asarray(np.array(list(map(len, examples.classes)), int)[examples.codes])
 
 
 def _telling_class(counts: Mapping[str, int]) -> str | None:
@@ -307,12 +335,13 @@ def _telling_class(counts: Mapping[str, int]) -> str | None:
     return max(counts) if len(counts) == 2 else max(counts, key=counts.__getitem__, default=None)
 
 
-def _query_keys(query: LabelQuery) -> dict[str, str | list[str] | None]:
+def _query_keys(query: LabelQuery) -> dict[str, Any]:
     lengths = {"horizon": query.horizon, "active": query.active, "every": query.every}
+    wanted = {"rank": query.rank, "only_new": query.only_new}
     return {
         "events": [".".join(path) for path in query.events],
         "where": query.where,
-        "target": query.target,
+        **(wanted if query.rank else {"target": query.target}),
         **{name: format_duration(each) if each else None for name, each in lengths.items()},
     }
 
@@ -322,7 +351,9 @@ def _periods(examples: Examples, times: Array, shown_class: str | None) -> Itera
     moments = np.unique(times)
     starts = times.searchsorted(moments[:: max(-(-len(moments) // _PERIODS), 1)]).tolist()
     values = code_numbers(examples.codes)
-    if shown_class is not None:
+    if examples.task.kind == "ranking":
+        values = _item_counts(examples)
+    elif shown_class is not None:
         values = np.array([shown_class in members(each) for each in examples.classes])[
             examples.codes
         ]

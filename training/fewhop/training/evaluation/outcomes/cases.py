@@ -9,6 +9,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from pydantic_core import from_json
 
 from fewhop.core.decisions import lines
 from fewhop.core.decisions.folder import LogFolder
@@ -17,6 +18,7 @@ from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.layouts import view_of
 from fewhop.core.graph.view import GraphView
+from fewhop.core.inference.messages import LISTED
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.inference.tasks import decision_of, kind_of
 from fewhop.core.jit import Array
@@ -46,6 +48,13 @@ class Logged(NamedTuple):
     def snapshot(self) -> str:
         """The key of the snapshot that its graph was built on."""
         return str(self.first["evidence"]).split("/")[1]
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether the request for a ranking kept items out of the first ten."""
+        request = from_json(self.first["request"])
+        has_own = request.get("candidates") is not None or bool(request.get("exclude"))
+        return has_own or request.get("top_k", LISTED) < LISTED
 
     @property
     def chain(self) -> str:

@@ -39,7 +39,10 @@ def labels_of_decisions(live: Snapshot, decisions: Iterable[tuple[str, int]]) ->
     keys = np.array([table.schema.key(row_id) for row_id, _ in asked], np.uint64)
     rows, times = find_keys(table.keys, keys), np.array([at for _, at in asked], np.int64)
     labels = labels_of(live, rows[rows != NO_ROW], times[rows != NO_ROW])
-    reason = "its window is not over, its row was not active then, or its target is null"
+    no_target = (
+        "it wanted no item" if live.schema.task().kind == "ranking" else "its target is null"
+    )
+    reason = f"its window is not over, its row was not active then, or {no_target}"
     if not len(labels.rows):
         raise FewhopError(
             f"The log has {counted(len(asked), 'decision')} of this task, and none has a label: "

@@ -8,6 +8,7 @@ from fewhop.core.errors import FewhopError, listed, option, quoted
 from fewhop.core.inference.tasks.regression import COVERAGE
 from fewhop.core.inference.tasks.thresholds import wilson_lower_bound
 from fewhop.core.schema.times import DAY, format_time
+from fewhop.training.data.sources.reading import counted
 from fewhop.training.evaluation.outcomes.cases import Cases
 from fewhop.training.evaluation.outcomes.figures import Evaluation, Figures, OfRelease, Source
 from fewhop.training.evaluation.outcomes.judge import Judge, label_positions
@@ -69,6 +70,12 @@ def evaluation(
         warnings += _broken_promises(each)
     if any(each.lacks_scores(logged, judge.focus) for each in groups for logged in each.logged):
         warnings.append(_ONLY_TOP_K)
+    ranked = (logged for each in groups if each.release.manifest.ranking for logged in each.logged)
+    if narrowed := sum(logged.is_narrowed for logged in ranked):
+        warnings.append(
+            f"The requests for {counted(narrowed, 'list')} had candidates, exclude or a top_k "
+            "below 10. What was promised is for whole lists of ten, which may do better."
+        )
     return Evaluation(
         source=source,
         metric=judge.metric,

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
+from fewhop.core.inference.tasks.ranking import Ranking
 from fewhop.core.releases.report import Bin, ClassReport, optional
 
 Source: TypeAlias = Literal["decisions", "release"]
@@ -14,6 +15,7 @@ class Figures(BaseModel):
     """How well some answers did. A figure that their kind of task lacks is None.
 
     Precision and recall are those of the class that matters most, or else the means over classes.
+    A ranking's recall is the mean share of a row's items that its list has.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -62,3 +64,8 @@ class Evaluation(BaseModel):
     classes: dict[str, ClassReport] | None = optional()
     calibration: list[Bin] | None = optional()
     warnings: list[str]
+
+    @property
+    def is_of_lists(self) -> bool:
+        """Whether the answers are a ranking's."""
+        return self.metric in Ranking.metrics

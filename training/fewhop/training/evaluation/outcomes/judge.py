@@ -11,10 +11,11 @@ import numpy as np
 from fewhop.core.inference.tasks import kind_of
 from fewhop.core.inference.tasks.classification import ClassDecision, Classification
 from fewhop.core.inference.tasks.metrics import calibration_error
+from fewhop.core.inference.tasks.ranking import Ranking, RankingDecision, list_scores
 from fewhop.core.inference.tasks.regression import Regression, intervals
 from fewhop.core.jit import Array
 from fewhop.core.releases.release import Release
-from fewhop.core.releases.report import Bin, ClassReport
+from fewhop.core.releases.report import Bin, ClassReport, ListScores
 from fewhop.core.schema.labels import class_mask
 from fewhop.training.evaluation.outcomes.cases import Cases
 from fewhop.training.evaluation.outcomes.figures import Figures
@@ -75,8 +76,35 @@ def judge_of(release: Release, labels: LateLabels, groups: Sequence[Cases]) -> J
     kind = kind_of(release.manifest)
     if issubclass(kind, Classification):
         return ClassJudge(release, kind, labels, groups)
+    if issubclass(kind, Ranking):
+        return ListJudge(release, labels)
     assert issubclass(kind, Regression)
     return ValueJudge(release, kind, labels)
+
+
+class ListJudge(Judge):
+    """Judges the first ten items of each of a ranking's lists."""
+
+    def __init__(self, release: Release, labels: LateLabels) -> None:
+        super().__init__(release)
+        self._kind = Ranking(RankingDecision(), self.metric, labels=tuple(labels.values))
+
+    def achieved(self, groups: Sequence[Cases]) -> Figures:
+        chosen = np.concatenate([each.chosen for each in groups])
+        truth = self._kind.truth(label_positions(groups))
+        return self._figures(list_scores(self._kind.hits(chosen, truth), self._kind.sizes(truth)))
+
+    def promised(self, release: Release, name: str) -> Figures:
+        ranking = release.report().ranking
+        assert ranking
+        return self._figures(ranking.models[name].all)
+
+    @staticmethod
+    def _figures(scores: ListScores) -> Figures:
+        metrics = {"map": scores.map, "recall": scores.recall, "ndcg": scores.ndcg}
+        return Figures(
+            nodes=scores.examples, score=scores.map, recall=scores.recall, metrics=metrics
+        )
 
 
 class ValueJudge(Judge):

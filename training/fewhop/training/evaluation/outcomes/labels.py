@@ -1,6 +1,7 @@
 """Reads a table of ids and their labels, and perhaps the time that each label is about."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,7 +47,7 @@ class LateLabels:
 
     ids: list[str]
     values: list[Any]
-    """Each is a sorted tuple of classes, or else each is a number."""
+    """Each is a sorted tuple of classes or of items' ids, or else each is a number."""
     times: Array | None
     """The time that each label is about, if the file has times."""
     warnings: list[str]
@@ -66,7 +67,7 @@ def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> L
     With linked tables, the file's columns are by default named as those of the task.
     """
     task = None if view.schema.plain else view.schema.task()
-    kind: LabelKind = "classification" if manifest.classes else "regression"
+    kind: LabelKind = "regression" if manifest.regression else "classification"
     options = Options(id=given.id, label=given.label, kind=kind)
     reading = Reading(options, None if task else view)
     usual_names = {key(task.label), *map(key, task.label_rows.links)} if task else set()
@@ -78,7 +79,9 @@ def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> L
         table = workspace.open(given.path, "the labels", is_header, reading)
         headers.settle(table, is_header(table.first_row or []), 1, [], reading)
         positions = _positions(table, given, task, reading, manifest)
-        if manifest.classes:
+        if manifest.ranking:
+            values = _items(table, positions.labels, view, manifest.ranking.items)
+        elif manifest.classes:
             values = _classes(table, positions.labels, reading, manifest)
         else:
             values = _numbers(table, positions.labels, reading)
@@ -98,7 +101,7 @@ def read_late_labels(given: LabelFile, view: GraphView, manifest: Manifest) -> L
         times=times,
         warnings=reading.warnings,
     )
-    return _without_repeats(labels, table.name)
+    return _united(labels) if manifest.ranking else _without_repeats(labels, table.name)
 
 
 def _positions(
@@ -142,7 +145,9 @@ def _guessed_labels(
     table: Table, task: Task | None, taken: set[int | None], manifest: Manifest
 ) -> list[int]:
     """Find the labels by a usual name, as the only column left, or by the release's classes."""
-    names = [task.label, *headers.LABEL_NAMES] if task else headers.LABEL_NAMES
+    names = [task.label, *headers.LABEL_NAMES] if task else [*headers.LABEL_NAMES]
+    if task and task.query and task.query.rank:
+        names += task.query.rank, "item"
     if (position := _first_of(table, names)) is not None:
         return [position]
     left = [position for position in range(len(table.headings)) if position not in taken]
@@ -170,6 +175,20 @@ def _numbers(table: Table, positions: list[int], reading: Reading) -> list[Any]:
     """Return each row's number, or None if it has no label."""
     numbers = code_numbers(read_numbers(table, positions, reading))
     return [None if math.isnan(number) else number for number in numbers.tolist()]
+
+
+def _items(table: Table, positions: list[int], view: GraphView, of_table: str) -> list[Any]:
+    """Return the ids that each row's cell has, alone or as a list in brackets, or else None."""
+    if len(positions) > 1:
+        raise FewhopError(
+            f"{option('label')}: a ranking's items are in one column. Name only that."
+        )
+    cells, labels = table.cells(positions[0]), []
+    for cell in cells.values:
+        items = lists.bracketed(cell)
+        ids = [cell] if items is None else lists.members_of(items)
+        labels.append(tuple(view.stored_id(each, of_table) for each in ids) or None)
+    return [None if code < 0 else labels[code] for code in cells.codes.tolist()]
 
 
 def _classes(table: Table, positions: list[int], reading: Reading, manifest: Manifest) -> list[Any]:
@@ -242,6 +261,20 @@ def _times(table: Table, position: int, needed: Array, day_first: bool | None) -
 
     cells = _filled(table, position, needed, "time")
     return cells.spread(np.array(list(map(parsed, cells.values)), np.int64), NEVER)
+
+
+def _united(labels: LateLabels) -> LateLabels:
+    """Make one label of all the items that a ranking's file has for an id and a time."""
+    times = [None] * len(labels.ids) if labels.times is None else labels.times.tolist()
+    items = defaultdict[tuple[str, int | None], set[str]](set)
+    for node_id, time, value in zip(labels.ids, times, labels.values, strict=True):
+        items[node_id, time].update(value)
+    return LateLabels(
+        ids=[node_id for node_id, _ in items],
+        values=[tuple(sorted(each)) for each in items.values()],
+        times=None if labels.times is None else np.array([time for _, time in items], np.int64),
+        warnings=labels.warnings,
+    )
 
 
 def _without_repeats(labels: LateLabels, source: str) -> LateLabels:

@@ -37,6 +37,7 @@ def _plots(found: Evaluation, judge: Judge, main: Sequence[Cases]) -> Plots:
     with plots.add(f"{escape(found.metric)} by week", "", found.metric, is_share) as axes:
         _weekly(axes, found, main[-1], ["score"])
     rates = ["coverage"] if found.classes is None else ["precision", "recall"]
+    rates = ["recall"] if found.is_of_lists else rates
     with plots.add(f"{' and '.join(rates).capitalize()} by week", "", "") as axes:
         _weekly(axes, found, main[-1], rates)
         axes.set_ylim(0, 1.02)

@@ -20,6 +20,8 @@ def summary(found: Evaluation) -> str:
         "a logged decision" if found.source == "decisions" else "an answer of the current release"
     )
     text = f"{found.matched:,} of {found.labels:,} labels have {what}."
+    if found.is_of_lists:
+        return f"{text} The figures are those of each list's first ten items."
     if found.classes is None:
         return text
     if found.positive_class is None:
@@ -62,7 +64,10 @@ def _rows(found: Evaluation, heading: str, figures: dict[str, Figures]) -> Rows:
         "nodes": lambda each: f"{each.nodes:,}",
         found.metric: lambda each: shown(found.metric, each.score),
     }
-    if found.classes is None:
+    if found.is_of_lists:
+        columns["recall"] = lambda each: percent(each.recall)
+        columns["ndcg"] = lambda each: percent((each.metrics or {})["ndcg"])
+    elif found.classes is None:
         columns["intervals cover"] = lambda each: percent(each.coverage)
         columns["median width"] = lambda each: amount(each.interval_width or 0)
     else:

@@ -89,6 +89,11 @@ def refitted(
     current = catalog.current_release()
     manifest = current.manifest
     kind = kind_of(manifest)
+    if manifest.ranking:
+        raise FewhopError(
+            f"Release {manifest.release} ranks items, and a list has no threshold. Ask for fewer "
+            "with top_k, or compare each item's score with your own limit."
+        )
     if not issubclass(kind, Classification):
         raise FewhopError(
             f"Release {manifest.release} predicts numbers, which have no threshold. Compare each "

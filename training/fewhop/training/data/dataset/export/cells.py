@@ -80,11 +80,11 @@ def _numbers(values: Array) -> CellColumn:
 
 
 def label_column(examples: Examples) -> CellColumn:
-    """Return each example's label as a number, a class or a list of classes."""
+    """Return each example's label as a number, a class, or a list of classes or of items."""
     if examples.task.kind == "regression":
         exact = examples.exact
         return _numbers(code_numbers(examples.codes.copy()) if exact is None else exact)
-    if examples.task.kind == "multilabel":
+    if examples.task.kind in ("multilabel", "ranking"):
         lists = [orjson.dumps(label).decode() for label in examples.classes]
         return CellColumn(np.array([*lists, None], object)[examples.codes], "JSON::VARCHAR[]")
     return CellColumn(np.array([*examples.classes, None], object)[examples.codes])

@@ -67,7 +67,13 @@ def draw_sample(examples: Examples) -> Sample:
 
 
 def _populations(examples: Examples) -> Iterator[tuple[str, Array]]:
-    """Yield all labelled examples, and then those that a report or a refresh would judge by."""
+    """Yield all labelled examples, and then those that a report or a refresh would judge by.
+
+    A ranking has none. Its commonest sets of items are a small and odd part of its labels, and a
+    column may rightly tell those apart, as a customer's town tells the branch that they visit.
+    """
+    if examples.task.kind == "ranking":
+        return
     labelled = np.flatnonzero(examples.codes != NO_LABEL)
     yield "the examples", labelled
     if examples.task.timed:

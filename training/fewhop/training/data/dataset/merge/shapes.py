@@ -12,6 +12,7 @@ _LABELS_IN_WORDS = {
     "regression": "a number",
     "classification": "one class",
     "multilabel": "several classes",
+    "ranking": "a ranking",
 }
 _REMEDY = "Make them agree, or train into a new folder."
 _ALIKE = 0.8
@@ -122,16 +123,19 @@ def _of_task(task: Task) -> dict[str, str | None]:
     """Describe what a task predicts in words, by the keys of graph.toml."""
     if query := task.query:
         return {
+            "rank": query.rank,
             "target": query.target,
             "table": task.table,
             "events": ", ".join(map(".".join, query.events)),
             "where": query.where,
+            "only_new": "true" if query.only_new else "false",
             "horizon": exact_duration(query.horizon),
             "active": exact_duration(query.active) if query.active else None,
             "every": exact_duration(query.every),
             "kind": _LABELS_IN_WORDS[task.kind],
         }
     return {
+        "rank": None,
         "target": None,
         "id": _of_table(task.label_rows, set())["links"],
         "time": task.time,
