@@ -90,6 +90,9 @@ class Calls:
     def predict(self, nodes: Nodes, model: str | None, options: Mapping[str, Any]) -> Call[Reply]:
         path = "/v1/predict" if model is None else f"/v1/models/{_segment(model)}/predict"
         body = {"nodes": as_list(nodes, "nodes"), **options}
+        for name in ("candidates", "exclude"):
+            if body.get(name) is not None:
+                body[name] = as_list(body[name], name)
         if self._task is not None and body.get("task") is None:
             body["task"] = self._task
         version = options.get("min_graph_version")

@@ -2,6 +2,7 @@
 
 from fewhop.core.errors import FewhopError
 from fewhop.core.inference.messages import PredictRequest
+from fewhop.core.schema.label_query import MAX_CANDIDATES
 
 MAX_BODY_BYTES = 16 << 20
 MAX_INFLATED_BYTES = 2 << 20
@@ -14,6 +15,8 @@ ARRIVAL_SECONDS = 28
 """A whole request has this long to arrive, and so has a new connection's first byte."""
 MAX_NODES = 1_000
 MAX_NEIGHBORS = 100_000
+MAX_PAIRS = 100_000
+"""A request for a ranking may have so many rows times candidates, or rows times `top_k`."""
 MAX_ASSUMED_ITEMS = 1_000
 MAX_CHANGE_ITEMS = 100_000
 MAX_CHANGE_VALUES = 25_000_000
@@ -31,6 +34,13 @@ def check(count: int, limit: int, what: str) -> None:
             f"The request has {count:,} {what}, and the limit is {limit:,}. Send it in parts.",
             "too_large",
         )
+
+
+def pairs_per_row(request: PredictRequest) -> int:
+    """Return how many items a request has a ranking score for each row, at least."""
+    if request.candidates is None:
+        return min(request.top_k, MAX_CANDIDATES)
+    return len(request.candidates)
 
 
 def assumes_unbounded_work(request: PredictRequest) -> bool:

@@ -81,7 +81,14 @@ def _check_values(fields: dict[str, Any], schema: FeatureSchema) -> None:
 
 
 def json_object(body: bytes) -> dict[str, Any]:
-    """Parse a body that must be one JSON object, and that must not take too much memory."""
+    """Parse a body that must be one JSON object."""
+    if not isinstance(fields := json_value(body), dict):
+        raise FewhopError("The body must be a JSON object. See /docs for examples.")
+    return fields
+
+
+def json_value(body: bytes) -> Any:
+    """Parse JSON, which must not take too much memory."""
     if len(body) > SMALL_BYTES:
         _check_shape(body)
     if len(body) > MAX_STRING_BYTES:
@@ -90,15 +97,12 @@ def json_object(body: bytes) -> dict[str, Any]:
     shared: Literal["keys", "all"] = "keys" if len(body) <= _TINY_BYTES else "all"
     try:
         # NaN is let through, for a message that names its place.
-        fields = from_json(body, catch_duplicate_keys=True, cache_mode=shared)
+        return from_json(body, catch_duplicate_keys=True, cache_mode=shared)
     except ValueError as error:
         reason = str(error).replace("recursion limit exceeded", "it is nested too deeply")
         if repeated := re.fullmatch('Detected duplicate key "(.*)" (at line .*)', reason):
             reason = f"an object has the key {quoted(repeated[1])} twice, {repeated[2]}. Join them"
         raise FewhopError(f"The body is not valid JSON: {reason}.", "invalid_json") from error
-    if not isinstance(fields, dict):
-        raise FewhopError("The body must be a JSON object. See /docs for examples.")
-    return fields
 
 
 def _check_shape(body: bytes) -> None:

@@ -52,9 +52,20 @@ def _described(decision: "Recalled") -> list[str]:
         )
         found += (f"Warning: {warning}" for warning in reply["warnings"])
         for prediction in reply["predictions"]:
-            found += "", _answer(prediction), *_evidence(prediction["explanation"] or {})
+            if "items" in prediction:
+                found += "", *_ranking(prediction)
+            else:
+                found += "", _answer(prediction), *_evidence(prediction["explanation"] or {})
     closing = decision.notes or ["The kept release and graph give the same scores again."]
     return [*found, "", *closing]
+
+
+def _ranking(prediction: dict[str, Any]) -> list[str]:
+    found = [f"{_text(prediction['id'])}:{'' if prediction['items'] else ' no item'}"]
+    for place, item in enumerate(prediction["items"], 1):
+        found.append(f"{place:4}. {_text(item['id'])} {item['score']:.4f}")
+        found += (f"    {line}" for line in _evidence(item.get("explanation", {})))
+    return found
 
 
 def _answer(prediction: dict[str, Any]) -> str:

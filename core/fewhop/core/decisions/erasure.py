@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,13 @@ from fewhop.core.graph.entry import id_columns
 from fewhop.core.graph.erasure import find_ids, without
 from fewhop.core.graph.snapshot import Snapshot
 from fewhop.core.graph.snapshot_file import read_snapshot, write_snapshot
-from fewhop.core.inference.messages import InlineNode, PredictRequest, parsed
+from fewhop.core.inference.messages import (
+    InlineNode,
+    PredictRequest,
+    RankedPrediction,
+    Reply,
+    parsed,
+)
 from fewhop.core.replica.replay import change_of, rewritten_form
 from fewhop.core.schema.change import Change, ParsedChange, with_fields
 from fewhop.core.schema.graph import GraphSchema
@@ -34,9 +41,10 @@ def erase(
 ) -> int:
     """Remove `ids` from the log at `path`, and keep every writer from recording them until `lift`.
 
-    Their predictions go. So does each mention of them in other requests and explanations, and in
-    the graphs that are kept as evidence, however it is spelt. Name the ids' `table` if it is not
-    the task's. Returns how many predictions went. If it is killed, run it again.
+    Their predictions go. So does each mention of them in other requests, in rankings' lists, in
+    explanations, and in the graphs that are kept as evidence, however it is spelt. Name the ids'
+    `table` if it is not the task's. Returns how many predictions went. If it is killed, run it
+    again.
     """
     folder = LogFolder.open(path)
     hashes = _hashes(map(usual_id, ids), schema, table)
@@ -86,18 +94,34 @@ class Erased:
         key = self.schema.id_table(table).key
         return any(key(each) in self.hashes for each in spellings(node_id))
 
-    def names_any(self, request: PredictRequest, task: str) -> bool:
-        """Say whether a request to a task mentions an erased id. It must be quick."""
+    def has_item(self, item_id: str, task: str) -> bool:
+        """Say whether this id of the table that a task ranks is erased."""
+        return self.has(item_id, self.schema.for_task(task).item_table().name)
+
+    def names_any(self, request: PredictRequest, reply: Reply, task: str) -> bool:
+        """Say whether a request to a task, or a list in its reply, mentions an erased id.
+
+        It must be quick.
+        """
         for node in request.nodes:
             if self._node(node, task) is not node:
                 return True
+        items = set(chain.from_iterable(request.item_ids().values()))
+        for prediction in reply.predictions:
+            if isinstance(prediction, RankedPrediction):
+                items.update(item.id for item in prediction.items)
+        if any(self.has_item(each, task) for each in items):
+            return True
         return request.assume is not None and self.change(request.assume) is not request.assume
 
     def request(self, request: PredictRequest, task: str) -> PredictRequest:
         nodes = [kept for node in request.nodes if (kept := self._node(node, task)) is not None]
-        return with_fields(
-            request, nodes=nodes, assume=request.assume and self.change(request.assume)
-        )
+        items = {
+            name: [each for each in ids if not self.has_item(each, task)]
+            for name, ids in request.item_ids().items()
+        }
+        assume = request.assume and self.change(request.assume)
+        return with_fields(request, nodes=nodes, assume=assume, **items)
 
     def change(self, change: Change) -> Change:
         has = self.has
@@ -126,15 +150,22 @@ class Erased:
         sent = from_json(first["request"])
         request = self.request(before := parsed(PredictRequest, sent), task)
         was_assumed = request.assume is not before.assume
-        explained = [
-            self._explain_without(line, was_assumed) for line in kept if line.get("explanation")
+        changed = [
+            self._list_without(line, task, was_assumed)
+            if "items" in line
+            else self._explain_without(line, was_assumed)
+            for line in kept
         ]
-        if request is before and not any(explained):
+        if request is before and not any(changed):
             return content
         if request is not before:
-            sent |= request.model_dump(include={"nodes", "assume"}, exclude_unset=True)
+            naming = {"nodes", "assume", *request.item_ids()}
+            sent |= request.model_dump(include=naming, exclude_unset=True)
             first["request"] = orjson.dumps(sent).decode()
-            first["unknown"] = [each for each in first["unknown"] if not self.has(each, task)]
+            gone = set(before.candidates or ()).difference(request.candidates or ())
+            first["unknown"] = [
+                each for each in first["unknown"] if each not in gone and not self.has(each, task)
+            ]
             first["warnings"] = []  # which may quote a value
         return lines.rewritten(first, kept)
 
@@ -181,8 +212,21 @@ class Erased:
                 kept.append(item)
         return kept
 
+    def _list_without(self, line: lines.Line, task: str, was_assumed: bool) -> bool:
+        """Take the erased items out of a ranking's line, and say whether that changed the line.
+
+        Its explanations go too, since their features' values may be an erased row's cells.
+        """
+        kept = [item for item in line["items"] if not self.has_item(item["id"], task)]
+        if changed := was_assumed or len(kept) < len(line["items"]):
+            line["items"] = kept
+            line.pop("explanation", None)
+        return changed
+
     def _explain_without(self, line: lines.Line, was_assumed: bool) -> bool:
         """Where an erased row had a part in an answer, its cells may be the features' values."""
+        if not line.get("explanation"):
+            return False
         explanation = orjson.loads(line["explanation"])
         kept = list(filter(None, map(self._neighbor, explanation["neighbors"])))
         if changed := was_assumed or bool(kept != explanation["neighbors"]):

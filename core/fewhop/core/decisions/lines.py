@@ -14,7 +14,13 @@ import orjson
 from pydantic_core import to_json
 
 from fewhop.core.files import damaged
-from fewhop.core.inference.messages import AnyPrediction, PredictRequest, Reply, TimedReply
+from fewhop.core.inference.messages import (
+    AnyPrediction,
+    PredictRequest,
+    RankedPrediction,
+    Reply,
+    TimedReply,
+)
 from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.times import format_time
 
@@ -68,13 +74,25 @@ def encoded(asked: Asked, reply: Reply, evidence: str) -> bytes:
         if (text := orjson.dumps(prediction)).endswith(_PLAIN_END):
             own = text[1 : -len(_PLAIN_END)]
         else:
-            fields = {name: cell for name, cell in vars(prediction).items() if name in PREDICTION}
-            if prediction.explanation:
-                fields["explanation"] = orjson.dumps(prediction.explanation).decode()
-            own = orjson.dumps(fields)[1:-1]
+            own = orjson.dumps(_columns(prediction))[1:-1]
         lines.append(b"%b,%b%b" % (head, own, end))
         end = b"}\n"
     return b"".join(lines)
+
+
+def _columns(prediction: AnyPrediction) -> Line:
+    """Return the columns of a prediction that has an explanation or an embedding.
+
+    A ranking's explanation is a list, with one for each of its first items.
+    """
+    columns = {name: cell for name, cell in vars(prediction).items() if name in PREDICTION}
+    explanation: object = prediction.explanation
+    if isinstance(prediction, RankedPrediction):
+        columns["items"] = [{"id": item.id, "score": item.score} for item in prediction.items]
+        explanation = [item.explanation for item in prediction.items if item.explanation]
+    if explanation:
+        columns["explanation"] = orjson.dumps(explanation).decode()
+    return columns
 
 
 def task_of(line: Line, schema: GraphSchema) -> str:

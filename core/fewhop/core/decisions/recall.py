@@ -127,6 +127,10 @@ def _reply(found: list[lines.Line]) -> dict[str, Any]:
     def prediction(line: lines.Line) -> dict[str, Any]:
         own = {name: cell for name, cell in line.items() if name in lines.PREDICTION}
         explanation = orjson.loads(line.get("explanation", "null"))
+        if explanation and "items" in own:
+            for item, its_own in zip(own["items"], explanation, strict=False):
+                item["explanation"] = its_own
+            explanation = explanation[0]
         return own | {"explanation": explanation, "embedding": None}
 
     first = found[0]
@@ -147,6 +151,8 @@ def _explain(reply: dict[str, Any], sent: dict[str, Any], scorer: Scorer, view: 
     fixed = {"at": reply.get("at"), "fallback": None, "skip_unknown": True}
     request, unknown, same = parsed(LoggedRequest, sent | fixed), set(reply["unknown"]), True
     nodes = [node for node in request.nodes if not (isinstance(node, str) and node in unknown)]
+    if request.candidates:  # An unknown item may have the id of a row that is known.
+        nodes = [each["id"] for each in reply["predictions"]]
     # A crash may have cut a reply's lines short.
     for node, logged in zip(nodes, reply["predictions"], strict=False):
         fields = {"nodes": [node], "explain": not logged["explanation"], "embedding": False}
@@ -155,7 +161,10 @@ def _explain(reply: dict[str, Any], sent: dict[str, Any], scorer: Scorer, view: 
             same = False
             continue
         found = asdict(again[0])
-        logged["explanation"] = logged["explanation"] or found["explanation"]
+        if "items" in logged:
+            _explain_items(logged, found)
+        else:
+            logged["explanation"] = logged["explanation"] or found["explanation"]
         same &= _alike(logged, found)
         if request.embedding:  # which is that of the model that was asked, not of its fallback
             alone = alone.model_copy(update={"explain": False, "embedding": True})
@@ -165,13 +174,30 @@ def _explain(reply: dict[str, Any], sent: dict[str, Any], scorer: Scorer, view: 
     return same
 
 
+def _explain_items(logged: dict[str, Any], found: dict[str, Any]) -> None:
+    """Give each item of a logged list the explanation that it has in the list that was `found`."""
+    explanations = {item["id"]: item["explanation"] for item in found["items"]}
+    for item in logged["items"]:
+        if explanation := explanations.get(item["id"]):
+            item["explanation"] = explanation
+    if logged["items"]:
+        logged["explanation"] = logged["items"][0].get("explanation")
+
+
 def _alike(logged: dict[str, Any], found: dict[str, Any]) -> bool:
+    if "items" in logged:
+        then, now = (
+            {item["id"]: item["score"] for item in each["items"]} for each in (logged, found)
+        )
+        return then.keys() == now.keys() and all(
+            abs(then[item] - now[item]) <= _TOLERANCE for item in then
+        )
     if "value" in logged:
         low, high = logged["interval"]
         room = 10 * _TOLERANCE * (high - low)
         return math.isclose(logged["value"], found["value"], rel_tol=_TOLERANCE, abs_tol=room)
     pairs = zip(*(sorted(each["scores"].values()) for each in (logged, found)), strict=False)
-    return all(abs(then - now) <= _TOLERANCE for then, now in pairs)
+    return all(abs(one - other) <= _TOLERANCE for one, other in pairs)
 
 
 def _read(file: Path) -> bytes:

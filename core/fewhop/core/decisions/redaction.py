@@ -58,8 +58,9 @@ def with_aliases(content: bytes, schema: GraphSchema, hidden: Hidden, source: Pa
         if aliases := hidden.get(release, ()):
             if "explanation" in line:
                 explanation = orjson.loads(line["explanation"])
-                for feature in explanation.get("features", ()):
-                    feature["name"] = with_values(feature["name"], shown, sets)
+                for each in explanation if "items" in line else [explanation]:
+                    for feature in each.get("features", ()):
+                        feature["name"] = with_values(feature["name"], shown, sets)
                 line["explanation"] = orjson.dumps(explanation).decode()
             if "scores" not in line:
                 continue

@@ -178,7 +178,7 @@ class LogWriter:
     def _without_erased(self, decided: Decided, content: bytes) -> bytes:
         erased, request = self._erased, decided.request
         task = decided.scorer.view_of(decided.view).schema.task().name
-        if content and (request.explain or erased.names_any(request, task)):
+        if content and (request.explain or erased.names_any(request, decided.reply, task)):
             content = erased.reply(content, self._file)
         # A server takes a moment to load a redacted release again.
         if any(each.number == decided.reply.release for each in self._hidden):

@@ -25,7 +25,11 @@ def cleaned_request(view: GraphView, request: PredictRequest) -> PredictRequest:
         for index, node in enumerate(request.nodes)
     ]
     assume = request.assume and view.cleaned(request.assume, "assume.")
-    return with_fields(request, nodes=nodes, assume=assume)
+    items = {
+        name: [view.stored_id(each, view.schema.item_table().name) for each in ids]
+        for name, ids in request.item_ids().items()
+    }
+    return with_fields(request, nodes=nodes, assume=assume, **items)
 
 
 def cleaned_values(

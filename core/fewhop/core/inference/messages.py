@@ -123,6 +123,11 @@ class PredictRequest(Message):
         Field(description="For linked tables: answer as of this time. By default, now."),
     ] = None
 
+    def item_ids(self) -> dict[str, list[str]]:
+        """Return those of `candidates` and `exclude` that it has, by their names."""
+        given = {"candidates": self.candidates, "exclude": self.exclude}
+        return {name: ids for name, ids in given.items() if ids is not None}
+
     def again(self, reply: "Reply", **fields: Any) -> "PredictRequest":
         """Return a request that follows `reply` up, as of the same time and with other `fields`."""
         update = {"at": reply.as_of(), "fallback": None, "embedding": False, **fields}
@@ -130,6 +135,8 @@ class PredictRequest(Message):
 
     def scored(self, reply: "Reply") -> list[str | InlineNode]:
         """Return the node behind each of the reply's predictions."""
+        if self.candidates:  # An unknown item may have the id of a row that is known.
+            return [each.id for each in reply.predictions if each.id is not None]
         unknown = set(reply.unknown)
         return [node for node in self.nodes if not (isinstance(node, str) and node in unknown)]
 
@@ -266,7 +273,7 @@ class ValuePrediction:
         raise AttributeError(f"This release predicts numbers. Read `value`, not `{name}`.")
 
 
-@dataclass
+@dataclass(init=False)
 class RankedItem:
     """One item of a ranking."""
 
@@ -277,6 +284,11 @@ class RankedItem:
     has any event then."""
     explanation: Explanation | None = None
     """The features behind the score, for the first ten items, if the request had `explain`."""
+
+    def __init__(self, id: str, score: float, explanation: Explanation | None = None) -> None:
+        self.id, self.score = id, score
+        if explanation:  # orjson writes what an instance holds, so JSON has no null for each item.
+            self.explanation = explanation
 
 
 @dataclass

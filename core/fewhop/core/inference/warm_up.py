@@ -74,3 +74,6 @@ def _on_rows(scorer: Scorer, view: TableView) -> None:
     changed.new_row_times(view)
     for name in scorer.models:
         scorer.predict(view, PredictRequest(nodes=[*ids], explain=True), name)
+        if scorer.manifest.ranking:  # That row may have had no candidates, and so no pair to score.
+            made_up = PredictRequest(nodes=[_ANY_CELL], candidates=[_ANY_CELL], skip_unknown=True)
+            scorer.predict(changed, made_up, name)

@@ -15,7 +15,7 @@ MOST_CLASSES = 3
 @dataclass(frozen=True)
 class Curve:
     label: str | None
-    """The class whose score it is, or None for a predicted number."""
+    """The class or the item whose score it is, or None for a predicted number."""
     tried: bool
     """Whether it is with the assumed change."""
     points: list[float | None]
@@ -24,14 +24,18 @@ class Curve:
 
 
 def curves(
-    scorer: Scorer, views: Mapping[bool, GraphView], id: str, moments: list[int]
+    scorer: Scorer, views: Mapping[bool, GraphView], id: str, moments: list[int], at: int
 ) -> list[Curve]:
     """Return the curve of the positive class, or else those of the few that peak highest.
 
-    `views` go by whether they have the assumed change.
+    For a ranking they are those of the first few items as of `at`. `views` go by whether they have
+    the assumed change.
     """
     manifest = scorer.manifest
-    runs = {tried: _predictions(scorer, view, id, moments) for tried, view in views.items()}
+    if manifest.ranking:
+        return _of_items(scorer, views, id, moments, at)
+    request = PredictRequest(nodes=[id], top_k=len(manifest.classes) or 1, skip_unknown=True)
+    runs = {tried: _predictions(scorer, view, request, moments) for tried, view in views.items()}
     found = {tried: run for tried, run in runs.items() if any(run)}
     if not manifest.classes:
         return [
@@ -57,9 +61,28 @@ def curves(
     ]
 
 
-def _predictions(scorer: Scorer, view: GraphView, id: str, moments: list[int]) -> list[Any]:
+def _of_items(
+    scorer: Scorer, views: Mapping[bool, GraphView], id: str, moments: list[int], at: int
+) -> list[Curve]:
+    """Follow the items that lead the list at one time, whatever their places are at the others."""
+    request = PredictRequest(nodes=[id], top_k=MOST_CLASSES, skip_unknown=True)
+    (leading,) = _predictions(scorer, views[max(views)], request, [at])
+    if not (leading and leading.items):
+        return []
+    items = [item.id for item in leading.items]
+    request = request.model_copy(update={"candidates": items})
+    found = []
+    for tried, view in views.items():
+        run = _predictions(scorer, view, request, moments)
+        scores = [{item.id: item.score for item in each.items} if each else {} for each in run]
+        found += (Curve(item, tried, [each.get(item) for each in scores]) for item in items)
+    return found
+
+
+def _predictions(
+    scorer: Scorer, view: GraphView, request: PredictRequest, moments: list[int]
+) -> list[Any]:
     """Return the prediction as of each moment, or None where the view does not know the id."""
-    request = PredictRequest(nodes=[id], top_k=len(scorer.manifest.classes) or 1, skip_unknown=True)
     asked = [(view, request.model_copy(update={"at": at})) for at in moments]
     predictions = []
     for reply in scorer.predict_together(asked, scorer.default):

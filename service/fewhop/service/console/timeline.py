@@ -128,7 +128,7 @@ def of(
         views: dict[bool, GraphView] = {False: view}
         if assume.size:
             views[True] = supposed
-        drawn = curves(scorer, views, id, moments)
+        drawn = curves(scorer, views, id, moments, drawing.at)
     return Timeline(
         at=format_time(drawing.at) if task.timed else None,
         graph_version=view.version,

@@ -26,7 +26,13 @@ from fewhop.service.engine.executor import BoundedExecutor
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.engine.recorder import Recorder
 from fewhop.service.engine.shadow import Shadow
-from fewhop.service.limits import SMALL_BYTES, assumes_unbounded_work
+from fewhop.service.limits import (
+    MAX_PAIRS,
+    SMALL_BYTES,
+    assumes_unbounded_work,
+    check,
+    pairs_per_row,
+)
 from fewhop.service.parsing import parse_change
 from fewhop.service.settings import Settings
 from fewhop.service.telemetry import tracing
@@ -45,6 +51,8 @@ FLUSH_SECONDS = 0.25
 _SECONDS_PER_EDGE = 5e-6
 _EDGES_PER_ROW = 3
 """An assumed row has links and values, and costs about as much as this many edges."""
+_SECONDS_PER_ITEM_ID = 5e-6
+"""It takes about this long to look up one of a ranking's candidates, or an item to exclude."""
 _FALLBACK_SHARE = 0.9
 """A fallback may take this share of the time that is left. The rest is for sending an answer."""
 _LOADED_SHARE = 0.7
@@ -65,9 +73,15 @@ class Job:
     """Nodes are not typical if another model was unsure of them, or if a person is trying them in
     the console. Their scores would look like drift."""
 
+    def __post_init__(self) -> None:
+        """Refuse a ranking that is too large. Parsing could not tell that the task is one."""
+        if self.served.scorer.manifest.ranking:
+            pairs = len(self.request.nodes) * pairs_per_row(self.request)
+            check(pairs, MAX_PAIRS, "pairs (rows times candidates, or rows times top_k)")
+
     def expected_seconds(self) -> float:
         """Estimate how long the request would take alone."""
-        request = self.request
+        request, finder = self.request, self.served.scorer.manifest.ranking
         nodes, edges = len(request.nodes) or 1, 0
         for node in request.nodes:
             if not isinstance(node, str):  # An inline node counts twice.
@@ -79,7 +93,11 @@ class Job:
             if assumes_unbounded_work(request):
                 return math.inf
             edges += assumed.size * (_EDGES_PER_ROW if assumed.upsert_rows else 1)
-        return nodes * self.served.seconds_per_node[self.model] + edges * _SECONDS_PER_EDGE
+        seconds = nodes * self.served.seconds_per_node[self.model]
+        if finder:  # A row was timed with as many candidates as the release finds.
+            seconds *= max(pairs_per_row(request) / finder.most, 1)
+            seconds += sum(map(len, request.item_ids().values())) * _SECONDS_PER_ITEM_ID
+        return seconds + edges * _SECONDS_PER_EDGE
 
 
 class Dispatcher:

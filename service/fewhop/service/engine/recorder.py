@@ -11,7 +11,7 @@ from fewhop.core.decisions.lines import Asked
 from fewhop.core.decisions.writer import Decided, LogWriter
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.view import GraphView
-from fewhop.core.inference.messages import PredictRequest, Reply
+from fewhop.core.inference.messages import LISTED, PredictRequest, RankedPrediction, Reply
 from fewhop.core.replica.replica import Replica
 from fewhop.service.engine.loaded_release import LoadedRelease
 from fewhop.service.settings import Settings
@@ -22,6 +22,7 @@ FLUSH_SECONDS = 0.25
 MAX_HELD_BYTES = 64 << 20
 """About the most memory that the decisions which wait for the disk may take."""
 _REPLY_BYTES, _PREDICTION_BYTES, _RICH_PREDICTION_BYTES = 1_500, 500, 8_000
+_ITEM_BYTES = 250
 _STOP_SECONDS = 5
 _COMPLAINT_SECONDS = 60
 
@@ -107,4 +108,9 @@ def _bytes(decided: Decided) -> int:
     request = decided.request
     rich = request.explain or request.embedding or request.top_k > 10
     each = _RICH_PREDICTION_BYTES if rich else _PREDICTION_BYTES
-    return _REPLY_BYTES + 6 * len(decided.asked.body) + each * len(decided.reply.predictions)
+    size = _REPLY_BYTES + 6 * len(decided.asked.body) + each * len(decided.reply.predictions)
+    for prediction in decided.reply.predictions:
+        if isinstance(prediction, RankedPrediction):
+            size += _ITEM_BYTES * len(prediction.items)
+            size += _RICH_PREDICTION_BYTES * LISTED if request.explain else 0
+    return size

@@ -14,7 +14,7 @@ Body: TypeAlias = dict[str, Any]
 Tour: TypeAlias = dict[str, tuple[str, Body]]
 """Each request has a title, a path and a body. They are to be sent in this order."""
 PREDICT, COMPARE, CHANGE = "/v1/predict", "/v1/compare", "/v1/graph/changes"
-_COLUMNS, _DRAWS = 6, 32
+_COLUMNS, _DRAWS, _ITEMS = 6, 32, 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,12 +74,16 @@ def _on_rows(view: TableView) -> ExampleRequests:
     stored, change = {**choice, "nodes": ids, "at": at}, {"upsert_rows": rows}
     undoing = {"remove_rows": rows, "correct": True}
     assuming, explained = stored | {"assume": change}, stored | {"explain": True}
+    predictions = {"A row, as of a time": stored, "With a row that is not stored": assuming}
+    if view.schema.task().kind == "ranking":
+        items = view.sample(_ITEMS, np.random.default_rng(0), view.schema.item_table().name)
+        predictions["With the reasons for each item"] = explained | {"top_k": _ITEMS}
+        predictions["Among given items"] = stored | {"candidates": items}
+        predictions["Without some items"] = stored | {"exclude": items}
+    else:
+        predictions["With the rows that weighed most"] = explained
     return ExampleRequests(
-        predictions={
-            "A row, as of a time": stored,
-            "With a row that is not stored": assuming,
-            "With the rows that weighed most": explained,
-        },
+        predictions=predictions,
         changes={"Add a row": change, "Take that row back, as a mistake": undoing},
         stored_ids=ids,
         assumptions={"With a row that is not stored": {**choice, "at": at, "assume": change}},

@@ -93,8 +93,13 @@ def add(app: FastAPI, dispatcher: Dispatcher) -> None:
             )
         decision = served.decision
         wanted = asked.outputs([output.name for output in decision.tensor_outputs], "embedding")
-        top_k = len(decision.classes) if "scores" in wanted else 1
-        fields: dict[str, Any] = {"top_k": top_k, "embedding": "embedding" in wanted}
+        fields: dict[str, Any] = {"embedding": "embedding" in wanted}
+        if not served.scorer.manifest.ranking:
+            if asked.parameters.top_k is not None:
+                raise FewhopError(
+                    "parameters.top_k: it is for a ranking, and this task is none. Leave it out."
+                )
+            fields["top_k"] = len(decision.classes) if "scores" in wanted else 1
         if not dispatcher.releases.only:  # The decision log has the request as /v1 takes it.
             fields["task"] = served.task
         request = asked.question.model_copy(update=fields)

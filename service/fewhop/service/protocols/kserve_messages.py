@@ -22,7 +22,7 @@ from fewhop.core.errors import FewhopError, explained, listed, quoted
 from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.jit import Array
 from fewhop.service.limits import MAX_NODES, check
-from fewhop.service.parsing import checked_request, json_object
+from fewhop.service.parsing import checked_request, json_object, json_value
 
 _INTEGERS = {
     f"{sign}INT{bits}": np.dtype(f"<{kind}{bits // 8}")
@@ -98,6 +98,9 @@ class InferenceParameters(RequestPart):
     task: Annotated[Any, _as_in_predict("task")] = None
     at: Annotated[Any, _as_in_predict("at")] = None
     assume: Annotated[Any, _as_in_predict("assume", "It may be JSON text.")] = None
+    top_k: Annotated[Any, Field(description="For a ranking: how many items to list, or 10.")] = None
+    candidates: Annotated[Any, _as_in_predict("candidates", "It may be JSON text.")] = None
+    exclude: Annotated[Any, _as_in_predict("exclude", "It may be JSON text.")] = None
     priority: Annotated[Count, Field(description="Queues have one level, which all share.")] = 0
     content_type: ContentType = None
 
@@ -163,9 +166,14 @@ def read(body: bytes, json_length: bytes | None) -> Asked:
     except ValidationError as error:
         raise FewhopError(f"{explained(error)}.") from error
     parameters = request.parameters or InferenceParameters()
-    fields = {"at": parameters.at, "assume": _assumed(parameters.assume)}
-    if parameters.task is not None:
-        fields["task"] = parameters.task
+    fields = {"at": parameters.at, "assume": _unquoted(parameters.assume, "assume")}
+    optional = {
+        "task": parameters.task,
+        "top_k": parameters.top_k,
+        "candidates": _unquoted(parameters.candidates, "candidates"),
+        "exclude": _unquoted(parameters.exclude, "exclude"),
+    }
+    fields |= {name: value for name, value in optional.items() if value is not None}
     fields["nodes"] = _ids(request.inputs[0], body[end:])
     return Asked(request, parameters, checked_request(fields))
 
@@ -189,13 +197,16 @@ def write(
     return orjson.dumps(fields | {"outputs": outputs}), b"".join(parts) if parts else None
 
 
-def _assumed(given: Any) -> Any:
-    """The protocol's parameters are text, numbers and booleans. An object is taken too."""
+def _unquoted(given: Any, name: str) -> Any:
+    """Parse a parameter's JSON text, since the protocol has no lists or objects among parameters.
+
+    A list or an object is taken too.
+    """
     try:
-        return json_object(given.encode()) if isinstance(given, str) else given
+        return json_value(given.encode()) if isinstance(given, str) else given
     except FewhopError as error:
         reason = str(error).replace("The body", "its text")
-        raise FewhopError(f"parameters.assume: {reason}", error.code) from error
+        raise FewhopError(f"parameters.{name}: {reason}", error.code) from error
 
 
 def _ids(tensor: Input, binary: bytes) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from fastapi import FastAPI
 
+from fewhop.core.encoders.temporal.candidates.finder import CandidateFinder
 from fewhop.core.graph.view import GraphView
 from fewhop.core.inference.messages import ServedTask, ServedTasks
 from fewhop.core.releases.report import ModelReport
@@ -72,11 +73,36 @@ class Task:
 
 
 @dataclass(frozen=True)
+class EventLink:
+    """One step from an event towards the row that it belongs to."""
+
+    table: str
+    column: str
+
+
+@dataclass(frozen=True)
+class RankingTask:
+    """What a ranking lists, and by which events it is judged."""
+
+    items: str
+    """The table whose rows are listed."""
+    column: str
+    """The column in which an event names an item."""
+    events: list[EventLink]
+    """The links that lead from an event to the row that is asked about."""
+    horizon_seconds: float
+    only_new: bool
+    """Whether it leaves out the items that a row has had before."""
+    candidates: int
+    """How many items are scored for a row, unless a request needs more or brings its own."""
+
+
+@dataclass(frozen=True)
 class Models:
     release: int
     default_model: str
     models: dict[str, ModelReport]
-    kind: Literal["classification", "regression"]
+    kind: Literal["classification", "regression", "ranking"]
     classes: tuple[str, ...]
     knots: tuple[float, ...]
     """For a regression, values from the least training label to the greatest."""
@@ -91,6 +117,7 @@ class Models:
     tables: list[Table] | None
     """The linked tables, as the live graph has them."""
     task: Task | None
+    ranking: RankingTask | None
 
 
 @dataclass(frozen=True)
@@ -140,11 +167,12 @@ def _models(served: LoadedRelease, view: GraphView) -> Models:
     else:
         features = graph.entity_table().features
         tables, task = list(map(_table, graph.tables.values())), _task(graph)
+    finder = manifest.ranking
     return Models(
         release=manifest.release,
         default_model=scorer.default,
         models={name: report.models[name] for name in scorer.models},
-        kind="classification" if manifest.classes else "regression",
+        kind="ranking" if finder else "classification" if manifest.classes else "regression",
         classes=manifest.classes,
         knots=served.decision.knots,
         multilabel=manifest.multilabel,
@@ -156,6 +184,7 @@ def _models(served: LoadedRelease, view: GraphView) -> Models:
         device=runtime.device,
         tables=tables,
         task=task,
+        ranking=_ranking(graph, finder) if finder else None,
     )
 
 
@@ -198,6 +227,24 @@ def _task(schema: GraphSchema) -> Task:
         known_after_seconds=_seconds(task.known_after),
         in_table=task.in_table,
         derived=task.query is not None,
+    )
+
+
+def _ranking(schema: GraphSchema, finder: CandidateFinder) -> RankingTask:
+    query = schema.task().query
+    assert query is not None
+    assert query.rank is not None
+    (table, *columns), events = query.events[0], []
+    for column in columns:
+        events.append(EventLink(table, column))
+        table = schema.tables[table].links[column]
+    return RankingTask(
+        items=finder.items,
+        column=query.rank,
+        events=events,
+        horizon_seconds=finder.horizon / SECOND,
+        only_new=finder.only_new,
+        candidates=finder.most,
     )
 
 

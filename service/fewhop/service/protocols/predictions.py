@@ -29,8 +29,8 @@ class Comparison:
 
     results: dict[str, Reply]
     agreement: dict[str, float]
-    """The share of nodes to which each model gives the teacher's label, or a value that is off
-    by at most a quarter of the width of the teacher's interval."""
+    """The share of nodes to which each model gives the teacher's label, or its first item, or
+    a value that is off by at most a quarter of the width of the teacher's interval."""
     speedup: dict[str, float]
     """The teacher's total time over each model's. On the CPU these are processor times."""
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from random import Random
 
-from fewhop.core.inference.messages import Reply, ValuePrediction
+from fewhop.core.inference.messages import RankedPrediction, Reply, ValuePrediction
 from fewhop.core.inference.scorer import Scorer
 from fewhop.core.releases.baseline import Lateness
 from fewhop.core.releases.report import Report
@@ -106,8 +106,9 @@ class TaskMetrics:
                 node = _choice(reply.predictions)
                 new = node.id is None or scorer.is_new(node.id)
                 self._ages.labels(reply.model, "new" if new else "known").inc()
-                if not isinstance(node, ValuePrediction):
+                if isinstance(node, ValuePrediction):
+                    if usual := self._usual_widths.get(reply.model):
+                        low, high = node.interval
+                        self._widths.labels(reply.model).observe((high - low) / usual)
+                elif not isinstance(node, RankedPrediction):  # A list has no confidence.
                     self._confidence.labels(reply.model).observe(node.confidence)
-                elif usual := self._usual_widths.get(reply.model):
-                    low, high = node.interval
-                    self._widths.labels(reply.model).observe((high - low) / usual)

@@ -20,7 +20,7 @@ watch(["answers"], ({ release, answers }) => {
       now && [
         prediction(release, now, before),
         html("div", { class: "badges" }, badges(answer, answers.get(TEACHER))),
-        release.tables && [reasons(release, now), pastRows(release, now)],
+        release.tables && !release.ranking && [reasons(release, now.predictions[0]), pastRows(release, now)],
         time(answer, slowest),
         !release.tables && now.predictions[0].explanation && evidence(now.predictions[0].explanation),
         now.warnings.map((warning) => html("p", { class: "warning" }, warning)),

@@ -4,6 +4,7 @@ import { colorOf, swatch } from "../base/colors.js";
 import { html, name } from "../base/dom.js";
 import { count, counted, labelText, percent } from "../base/format.js";
 import { state } from "../base/state.js";
+import * as rankings from "./ranking.js";
 import * as values from "./value.js";
 
 const MOST_SHOWN = 5;
@@ -11,6 +12,7 @@ const MOST_SHOWN = 5;
 const firstShown = new WeakMap();
 
 const isValue = (reply) => "value" in reply.predictions[0];
+const isRanking = (reply) => "items" in reply.predictions[0];
 const labelsOf = (reply) => reply.predictions[0].labels ?? [reply.predictions[0].label];
 const scoresOf = (reply) => new Map(Object.entries(reply?.predictions[0].scores ?? {}));
 
@@ -21,6 +23,7 @@ function differences(first, second) {
 
 /** How a student's reply differs from the teacher's, or null if it agrees. */
 export function disagreement(student, teacher) {
+  if (isRanking(student)) return rankings.disagreement(student, teacher);
   if (isValue(student)) return values.disagreement(student, teacher);
   const differing = differences(student, teacher);
   if (!differing) return null;
@@ -32,6 +35,7 @@ export function summary(model, reply) {
   const { task, classes, multilabel, positive_class: positive } = state.release;
   const note = (...text) => html("span", { class: "note" }, text);
   const lead = [note(`${model}: `), task && html("span", { class: "was" }, name(task.label), " ")];
+  if (isRanking(reply)) return [lead, rankings.summary(reply)];
   if (isValue(reply)) return [lead, values.summary(reply)];
   const [labels, scores] = [labelsOf(reply), scoresOf(reply)];
   const scored = (label) => [swatch(label), name(label), `${task ? " ·" : ""} ${percent(scores.get(label))} `];
@@ -42,8 +46,10 @@ export function summary(model, reply) {
 }
 
 /** `before` is the reply without the what-if, if there is one. */
-export const prediction = (release, now, before) =>
-  isValue(now) ? values.prediction(release, now, before) : [verdict(release, now, before), scores(release, now, before)];
+export function prediction(release, now, before) {
+  if (isRanking(now)) return rankings.prediction(release, now, before);
+  return isValue(now) ? values.prediction(release, now, before) : [verdict(release, now, before), scores(release, now, before)];
+}
 
 function verdict({ task, models }, now, before) {
   const { threshold } = models[now.model];

@@ -14,7 +14,8 @@ export function effectsOn(release, prediction) {
   const followed = (release.classes.length === 2 && !release.multilabel && release.positive_class) || prediction.label;
   const sign = followed === prediction.label ? 1 : -1;
   const size = (effect) => (isValue ? amount(Number(effect.toPrecision(2))) : (100 * effect).toFixed(1));
-  const unit = isValue ? "the value" : followed === undefined ? "the answer" : `the score of ${followed}`;
+  const whole = release.ranking ? "the item’s score" : "the answer";
+  const unit = isValue ? "the value" : followed === undefined ? whole : `the score of ${followed}`;
   return {
     shown: (items) => items.filter(({ effect }) => isValue || Math.abs(effect) >= LEAST_EFFECT).slice(0, MOST_SHOWN),
     text: (effect) => `${sign * effect > 0 ? "+" : "−"}${size(Math.abs(effect))}`,
@@ -22,7 +23,8 @@ export function effectsOn(release, prediction) {
   };
 }
 
-export function reasons(release, { predictions: [prediction] }) {
+/** Those of a prediction, or of one item of a ranking. */
+export function reasons(release, prediction) {
   const effects = effectsOn(release, prediction);
   const features = effects.shown(prediction.explanation.features);
   if (!features.length) return null;

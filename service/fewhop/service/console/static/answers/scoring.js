@@ -55,7 +55,8 @@ function queue(round, model, step) {
 }
 
 async function predict({ release }, model, request) {
-  const reply = await api.predict(model, { ...request, top_k: Math.min(release.classes.length || 1, MOST_SCORES) });
+  const allScores = !release.ranking && { top_k: Math.min(release.classes.length || 1, MOST_SCORES) };
+  const reply = await api.predict(model, { ...request, ...allScores });
   if (reply.release !== release.release) throw new Error(`Release ${reply.release} answered, in place of ${release.release}.`);
   return reply;
 }

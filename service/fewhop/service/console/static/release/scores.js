@@ -11,10 +11,11 @@ watch(["report"], ({ report, release: { models: loaded, tables } }) => {
   const speedup = ({ latency_ms: ms }) => (reference && ms ? `${rounded(reference / ms, 2)}×` : "–");
   const sizes = Object.entries(report.nodes).map(([part, nodes]) => `${count(nodes)} ${part}`);
   const numbers = "metrics" in report.models[report.default_model];
+  const fit = report.ranking ? {} : numbers ? { coverage: "Intervals cover" } : { calibration_error: "Calibration error" };
   const rows = models.map(([model, scores]) => [
     [name(model), !(model in loaded) && html("span", { class: "note" }, " not loaded")],
     ...[scores.valid, scores.test, scores.unseen].map(numbers ? amount : percent),
-    ...[scores.agreement, numbers ? scores.coverage : scores.calibration_error].map(percent),
+    ...["agreement", ...Object.keys(fit)].map((figure) => percent(scores[figure])),
     duration(scores.latency_ms),
     speedup(scores),
   ]);
@@ -23,13 +24,29 @@ watch(["report"], ({ report, release: { models: loaded, tables } }) => {
       `Scores are ${report.metric} on `, name(report.dataset), ` (${report.protocol}, seed ${report.seed})`,
       report.positive_class !== undefined && [", for the class ", name(report.positive_class)],
       `. ${tables ? "Examples" : "Nodes"}: ${sizes.join(", ")}. Times are medians, measured where it was trained.`),
-    table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", numbers ? "Intervals cover" : "Calibration error", "One node", "Speed-up"], rows),
+    table("Scores", ["Model", "Valid", "Test", "Unseen", "Agreement", ...Object.values(fit), "One node", "Speed-up"], rows),
+    report.ranking && besideBaselines(report),
     report.default_reason && html("p", { id: "default-reason", class: "note" }, report.default_reason),
     report.warnings.map((warning) => html("p", { class: "warning" }, warning)),
     report.features && byFeature(report),
     models.map(([model, { classes }]) => classes && byClass(model, classes)),
   );
 });
+
+function besideBaselines(report) {
+  const { models, baselines, candidates, reached } = report.ranking;
+  const row = (title, { all, repeats, new: unmet }) => [title, ...[all.map, all.recall, all.ndcg, repeats.map, unmet.map].map(percent)];
+  const rows = [
+    ...inOrder(report).filter((model) => model in models).map((model) => row(name(model), models[model])),
+    ...Object.entries(baselines).map(([baseline, scores]) => row([name(baseline), html("span", { class: "note" }, " baseline")], scores)),
+  ];
+  return [
+    table("Lists of ten", ["Lists of ten", "MAP", "Recall", "NDCG", "MAP on repeats", "MAP on new items"], rows),
+    html("p", { class: "note" },
+      `A row’s ${count(candidates)} candidates hold ${percent(reached.all)} of the items that it wanted: `,
+      `${percent(reached.repeats)} of the repeats, and ${percent(reached.new)} of the new ones.`),
+  ];
+}
 
 function byFeature({ features }) {
   const shares = Object.entries(features).sort(([, one], [, other]) => other - one);

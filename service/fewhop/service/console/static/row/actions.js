@@ -73,6 +73,21 @@ export function addRow(name, cells) {
   edit({ rows: [...state.form.rows, { key: freshId(), table: name, cells: new Map(given) }] });
 }
 
+/**
+ * Put a ranking's event in the form, which names an item for the row on screen. Where an event belongs to the row through
+ * another, as a line does through its order, that one is added too, unless the form has it.
+ */
+export function addEvent(item) {
+  const { events: [event, parent], column } = state.release.ranking;
+  let owner = state.form.id;
+  if (parent) {
+    const tried = () => state.form.rows.findLast(({ table, cells, stored }) => table === parent.table && !stored && cells.get(parent.column) === state.form.id);
+    if (!tried()) addRow(parent.table, [[parent.column, owner]]);
+    owner = tried().cells.get(tableOf(state.release, parent.table).id);
+  }
+  addRow(event.table, [[event.column, owner], [column, item]]);
+}
+
 /** Call `use(time)` with the present on the server's clock. */
 export async function withNow(use) {
   const now = await whileBusy(api.now).catch((problem) => update({ problem }));

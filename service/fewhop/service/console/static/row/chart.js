@@ -45,7 +45,7 @@ function draw() {
   const rule = (y, kind) => svg("line", { class: kind, x1: left, x2: width - EDGE, y1: y, y2: y });
 
   const numbers = release.kind === "regression";
-  const spread = numbers ? curves.flatMap(({ points, intervals }) => [...points, ...intervals.flat()]).filter((value) => value !== null) : [0, 1];
+  const spread = numbers ? curves.flatMap(({ points, intervals }) => [...points, ...intervals.flat()]).filter((value) => value !== null) : [0, release.ranking ? roundedPeak(curves) : 1];
   const [low, high] = [Math.min(...spread), Math.max(...spread)];
   const y = (value) => TOP + PLOT * (1 - (value - low) / (high - low || 1));
   const figure = numbers ? amount : percent;
@@ -97,10 +97,10 @@ function draw() {
     cursor.setAttribute("transform", `translate(${at})`);
     veil.setAttribute("x", at);
     veil.setAttribute("width", Math.max(width - at, 0));
-    fill(readings, last.map(({ label, points }) => svg("g", { vars: { color: colorOfCurve(label) } },
+    fill(readings, last.map(({ label, points }, rank) => svg("g", { vars: { color: colorOfCurve(label) } },
       svg("circle", { cx: at, cy: y(points[nearest]), r: 4.5 }),
-      // Between its points a curve is only a sketch.
-      !dragging && svg("text", { class: at > width - 70 ? "tag" : null, x: at + (at > width - 70 ? -9 : 9), y: Math.min(Math.max(y(points[nearest]) - 6, 12), TOP + PLOT - 6) }, figure(points[nearest])))));
+      // Between its points a curve is only a sketch. The first items of a list lie too close to have a figure each.
+      !dragging && !(release.ranking && rank > 0) && svg("text", { class: at > width - 70 ? "tag" : null, x: at + (at > width - 70 ? -9 : 9), y: Math.min(Math.max(y(points[nearest]) - 6, 12), TOP + PLOT - 6) }, figure(points[nearest])))));
   };
 
   // The axis leaves out a row that is dated ahead of the clock. The list below still has it.
@@ -122,7 +122,7 @@ function draw() {
     marks.filter(({ later }) => later).toReversed().map(mark),
     veil,
     marks.filter(({ later }) => !later).toReversed().map(mark),
-    plot > 0 && left > EDGE && [low, high].map((value) => tag(y(value), numbers ? amount(value) : `${100 * value}%`)),
+    plot > 0 && left > EDGE && [low, high].map((value) => tag(y(value), numbers ? amount(value) : `${Math.round(100 * value)}%`)),
     threshold > 0 && tag(y(threshold), `threshold ${percent(threshold)}`),
     lanes.map((lane) => tag(laneY(lane), laneTitle(lane))),
     cursor, readings);
@@ -132,6 +132,9 @@ function draw() {
   fill($("curves"), legend(release, curves));
   for (const [id, event] of [["earlier", earlier()], ["later", later()]]) $(id).ariaDisabled = !event;
 }
+
+/** Among many items even the first may have a small score, so the axis ends a little above the curves. */
+const roundedPeak = (curves) => Math.ceil(20 * Math.max(...curves.flatMap(({ points }) => points), 0.01)) / 20;
 
 const diamond = (x, y, radius) =>
   svg("polygon", { points: `${x - radius},${y} ${x},${y - radius} ${x + radius},${y} ${x},${y + radius}` });
@@ -146,10 +149,10 @@ function changeMark({ time, values, changed, tried }, x, y) {
 
 const colorOfCurve = (label) => (label === null ? "var(--accent)" : colorOf(label));
 
-function legend({ task }, curves) {
+function legend({ task, ranking }, curves) {
   const labels = new Set(curves.map(({ label }) => label));
   return [
-    [...labels].map((label) => html("li", {}, swatch(label ?? []), name(label === null ? `${task.label}, with its 90% interval` : `score of ${task.label} = ${label}`))),
+    [...labels].map((label) => html("li", {}, swatch(label ?? []), name(label === null ? `${task.label}, with its 90% interval` : `score of ${ranking?.column ?? task.label} = ${label}`))),
     curves.some(({ tried }) => tried) && html("li", { class: "assumed" }, "with the rows tried"),
   ];
 }
