@@ -5,13 +5,18 @@ import json
 import shutil
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pytest
 import tomlkit
 
 from fewhop.core import FewhopError, Predictor
+from fewhop.core.inference.tasks.ranking import Ranking, RankingDecision
 from fewhop.core.releases.folder import ModelFolder
+from fewhop.core.schema.ids import hash_ids
 from fewhop.training import Dataset
+from fewhop.training.evaluation.paired import Verdicts
+from fewhop.training.evaluation.promotion import check_promotion
 from support import baskets
 from support.apps import App
 from support.commands import run
@@ -133,6 +138,19 @@ def test_column_that_tells_the_commonest_labels_apart_is_no_leak():
     assert len(Dataset.from_graph(baskets.graph(frames)).snapshot.examples().classes) == 3
 
 
+def test_link_to_an_item_leaks_only_if_it_was_filled_in_afterwards():
+    def with_link(products):
+        graph = baskets.graph()
+        customers = graph["tables"]["customers"]
+        customers["file"]["product"] = customers["file"].id.map(products)
+        customers |= {"links": {"product": "products"}, "time": False}
+        return Dataset.from_graph(graph)
+
+    with_link({each: f"p{number % 120:03}" for number, each in enumerate(CUSTOMERS)})  # a wish
+    with pytest.raises(FewhopError, match='"product" gives the label away'):
+        with_link(bought().groupby("customer_id").product_id.last())
+
+
 def test_ranking_is_added_to_a_live_graph_and_comes_back_from_an_export(folder, tmp_path):
     def adding(**tasks):
         graph = {"tables": {"customers": {}}, "tasks": tasks}
@@ -206,6 +224,31 @@ def test_erased_item_is_in_no_list_and_no_file_even_after_a_restore(folder, tmp_
     store = "--store", f"sqlite:///{tmp_path}/other.db"
     run("graph", "restore", folder, tmp_path / "backup", *store)
     assert predicted(folder, "--at", AT, "--top-k", 120, *store).equals(after)
+
+
+def lists_of(random, popular):
+    """Each list begins with so many of the popular items, and goes on with others of 10,000."""
+    others = (random.choice(9_990, 10 - popular, replace=False) + 10 for _ in range(4_000))
+    hashes = hash_ids(list(map(str, range(10_000))))
+    chosen = np.array([hashes[[*range(popular), *each]] for each in others])
+    return Verdicts(np.empty((len(chosen), 0)), chosen)
+
+
+@pytest.mark.parametrize(
+    ("wanting_popular", "new", "finding"),
+    [
+        (0.9, 10, "no_worse"),  # One list for everybody is the best that there is.
+        (0.9, 3, "worse"),
+        (0.03, 1, "worse"),  # It loses less than a point, which is most of its MAP.
+        (0, 10, "worse"),  # The labels are noise.
+    ],
+)
+def test_gate_is_fair_where_only_popularity_tells(wanting_popular, new, finding):
+    random = np.random.default_rng(0)
+    wanted = random.integers(np.where(random.random(4_000) < wanting_popular, 10, 10_000))
+    kind = Ranking(RankingDecision(), "map", labels=tuple((str(each),) for each in wanted))
+    pair, truth = (lists_of(random, new), lists_of(random, 10)), kind.truth(np.arange(4_000))
+    assert check_promotion(kind, pair, {}, truth, np.zeros(4_000, bool), 0.01).finding == finding
 
 
 def test_refresh_promotes_a_ranking_and_a_rollback_undoes_that(folder):

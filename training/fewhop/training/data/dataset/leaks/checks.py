@@ -8,6 +8,7 @@ from fewhop.core.schema.graph import GraphSchema
 from fewhop.core.schema.names import is_among
 from fewhop.training.data.dataset.leaks.columns import telling_columns
 from fewhop.training.data.dataset.leaks.dates import recorded_later
+from fewhop.training.data.dataset.leaks.items import foretelling_links
 from fewhop.training.data.dataset.leaks.leak import Leak
 from fewhop.training.data.dataset.leaks.order import later_tables, training_after_test
 from fewhop.training.data.dataset.leaks.reach import Reader
@@ -91,6 +92,8 @@ def _find_leaks(snapshot: Snapshot, as_split: bool) -> Iterator[Leak]:
         yield from later_tables(snapshot.schema, histories, examples)
         yield from training_after_test(examples)
     yield from telling_columns(reader, reaches, sample.cohorts, timed=timed)
+    if examples.task.kind == "ranking":
+        yield from foretelling_links(snapshot, reader, reaches[0], examples.rows[sample.indices])
     if timed:
         yield from recorded_later(reader, reaches, examples)
 
