@@ -86,7 +86,8 @@ class Predictor:
         """Classify stored nodes, given by id, and new ones, given as `id`, `features`, `neighbors`.
 
         The `options` are the other fields of a request to `POST /v1/predict`, such as `task`, and
-        the reply is that route's too. Raises FewhopError.
+        the reply is that route's too. For a ranking, each prediction has `items`. Raises
+        FewhopError.
         """
         request = parsed(PredictRequest, {"nodes": as_list(nodes, "nodes"), **options})
         replica, wanted = self._replica, request.min_graph_version or 0
