@@ -49,7 +49,7 @@ class Replay:
         self.examples = _test_examples(self.view)
         self.ids = self.examples[self.view.schema.label_link().column]
         self.start = int(self.examples.index[0])
-        events = _events(self.view.snapshot, spec, self.start)
+        events = events_from(self.view.snapshot, spec, self.start)
         self.events = sorted(events, key=lambda event: event[0])
 
     def write_past(self, path: Path) -> ModelFolder:
@@ -110,7 +110,7 @@ def _test_examples(view: TableView) -> pd.DataFrame:
     return pd.DataFrame(columns, index=seeds.times)
 
 
-def _events(snapshot: Snapshot, spec: GraphSpec, start: int) -> Iterator[tuple[int, str, Any]]:
+def events_from(snapshot: Snapshot, spec: GraphSpec, start: int) -> Iterator[tuple[int, str, Any]]:
     """The time at which each row arrived, its table and the row, from `start` on."""
     task, files = snapshot.schema.task(), spec.tables | spec.tasks
     for each in filter(lambda each: each.time, snapshot.schema.writable.values()):

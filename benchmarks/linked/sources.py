@@ -24,9 +24,11 @@ def spec_of(graph: str) -> GraphSpec:
 
 
 def as_written(file: Any) -> pd.DataFrame:
-    """Each cell of a CSV file or a frame as text, which leaves the reading of it to fewhop."""
+    """Each cell of a file or a frame as text, which leaves the reading of it to fewhop."""
     if isinstance(file, pd.DataFrame):
         return file.astype(str)
+    if str(file).endswith(".parquet"):
+        return duckdb.read_parquet(str(file)).select("coalesce(COLUMNS(*)::VARCHAR, '')").df()
     return pd.read_csv(file, dtype=str, keep_default_na=False)
 
 
