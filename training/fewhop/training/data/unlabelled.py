@@ -20,8 +20,6 @@ def with_unlabelled(data: TrainData, most: int, random: np.random.Generator) -> 
 
     They are asked about as the training examples are, and lie within the period of those.
     """
-    if not most:
-        return data
     examples, drawn = data.examples, _like_the_examples(data, most, random)
     drawn = drawn[~np.isin(_pairs(drawn), _pairs(examples.seeds))]
     _, distinct = np.unique(_pairs(drawn), return_index=True)

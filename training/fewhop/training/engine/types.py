@@ -55,8 +55,6 @@ class Pairing:
 
     lists: TrainData
     finder: CandidateFinder
-    kept_share: float
-    """Of the candidates that were not wanted, this share was kept."""
 
 
 @dataclass(frozen=True)

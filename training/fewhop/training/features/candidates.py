@@ -86,9 +86,9 @@ class Candidates:
         spans: list[dict[str, Any]] = [{"window": each} for each in (*middle, None)]
         if place.most_anchors == 1 and self.places.has_times(place.table):
             spans.append({"latest": _LATEST_ROWS[1]})
-        yield from (_candidate(family, "mean", **span) for span in spans)
+        yield from (candidate(family, "mean", **span) for span in spans)
         if not place.route and not place.pair and term.category is None:
-            yield _candidate(family, "sum", **spans[0])
+            yield candidate(family, "sum", **spans[0])
 
     def every(
         self, family: Family, windows: Sequence[int], rows: Sequence[int] = _LATEST_ROWS
@@ -109,10 +109,10 @@ class Candidates:
                 aggregates += ["spread", "change"]
             for aggregate in aggregates:
                 for window in (*windows, None):
-                    yield _candidate(family, aggregate, combine, window=window)
+                    yield candidate(family, aggregate, combine, window=window)
                 for latest in rows:
                     if (aggregate, latest) != ("change", 1):  # That would always be 1.
-                        yield _candidate(family, aggregate, combine, latest=latest)
+                        yield candidate(family, aggregate, combine, latest=latest)
 
     def relatives(self, family: Family) -> list[Family]:
         """Return the families that test the same column at the same place against thresholds."""
@@ -151,27 +151,27 @@ class Candidates:
     def _of_rows(self, family: Family, combines: Sequence[Combine]) -> Iterator[Candidate]:
         place, term = family
         if term:
-            yield from (_candidate(family, "value", combine) for combine in combines)
+            yield from (candidate(family, "value", combine) for combine in combines)
             return
         if self.places.has_times(place.table):
-            yield from (_candidate(family, "age", combine) for combine in combines)
+            yield from (candidate(family, "age", combine) for combine in combines)
         if self._timed and not place.name:
-            yield from (_candidate(family, part) for part in get_args(Calendar))
+            yield from (candidate(family, part) for part in get_args(Calendar))
         texts = self.terms(place.table).components if place.distance <= 1 else {}
         for column, count in texts.items():
             text = Family(place, Term(column=column))
-            yield from (_candidate(text, "component", component=each) for each in range(count))
+            yield from (candidate(text, "component", component=each) for each in range(count))
 
     def _counts(self, family: Family, windows: Sequence[int], combine: Combine) -> list[Candidate]:
         place = family.place
         assert place.source
-        found = [_candidate(family, "count", combine, window=each) for each in (*windows, None)]
+        found = [candidate(family, "count", combine, window=each) for each in (*windows, None)]
         if self.places.has_times(place.table):
-            found += (_candidate(family, each, combine) for each in ("since_first", "since_last"))
+            found += (candidate(family, each, combine) for each in ("since_first", "since_last"))
         if [len(path) for path in place.source.by] == [1] and place.most_anchors == 1:
             for link in self.places.links_out_of(place.table):
                 for window in (*windows, None) if (link.name,) not in place.source.by else ():
-                    found.append(_candidate(family, "distinct", of_link=link.name, window=window))
+                    found.append(candidate(family, "distinct", of_link=link.name, window=window))
         return found
 
 
@@ -221,9 +221,10 @@ def _is_flag(term: Term | None) -> bool:
     return term is not None and (term.mean, term.deviation) == (0, 1)
 
 
-def _candidate(
+def candidate(
     family: Family, aggregate: Aggregate, combine: Combine = "mean", **fields: Any
 ) -> Candidate:
+    """Return a member of a family, with its name. `fields` are those of a `Feature`."""
     place, term = family
     name = _name(family, aggregate, fields)
     feature = Feature(

@@ -1,6 +1,5 @@
 """Gathers a ranking's models into a release. They learnt from pairs, and are judged on lists."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -44,13 +43,6 @@ class RankingResults(Results):
 
     def report(self, dataset: str, release: int) -> Report:
         return super().report(dataset, release).model_copy(update={"ranking": self._ranking})
-
-    def _export(self, name: str, trained: Trained) -> Model:
-        """Only a share of the unwanted pairs was learnt from, so the odds are put right here."""
-        offsets = 0.0, math.log(self._pairing.kept_share)
-        return super()._export(
-            name, replace(trained, fitted=replace(trained.fitted, offsets=offsets))
-        )
 
     def _exported(self, name: str, trained: Trained) -> tuple[dict[str, bytes], Model]:
         pairs, warn = self._pairs, self._warnings.append

@@ -21,7 +21,8 @@ from fewhop.training.evaluation.report import wording
 from fewhop.training.features.search import find_plan
 from fewhop.training.pipeline.ranking_results import RankingResults
 from fewhop.training.pipeline.results import Results
-from fewhop.training.ranking.pairs import given_features, paired, pairs_of
+from fewhop.training.ranking.pairs import paired, pairs_of
+from fewhop.training.ranking.plan import given_features
 from fewhop.training.ranking.walks import fit_finder
 from fewhop.training.settings import FeatureSettings, Settings
 from fewhop.training.students.context import train_context
@@ -31,6 +32,7 @@ from fewhop.training.students.features import train_feature_tutor, train_feature
 from fewhop.training.students.genn import train_genn
 from fewhop.training.students.history import train_history, train_history_tutor
 from fewhop.training.students.mlp import Plain, train_plain
+from fewhop.training.students.ranker import train_ranker, train_ranking_tutor
 from fewhop.training.teachers.assistants import with_assistants
 from fewhop.training.teachers.blending import GNN, TrainMember, train_blend
 from fewhop.training.teachers.depth import best_teacher
@@ -183,20 +185,21 @@ class LinkedRecipe(Recipe):
 
 
 class RankingRecipe(LinkedRecipe):
-    """Walks find the candidates, and then the models learn from pairs, as a task of two classes.
+    """Walks find the candidates, and the models learn to order each row's.
 
-    They read only named features, since a hundred pairs are scored for each row.
+    They read only named features, since a hundred pairs are scored for each row. Boosted trees
+    ordered them less well than these networks, so the teacher has none.
     """
 
     results = RankingResults
-    all_students: ClassVar = {"features": train_features}
+    all_students: ClassVar = {"features": train_ranker}
     _unfit = "cannot rank"
-    _smaller = FeatureSettings(most=28, hidden=64)
+    _smaller = FeatureSettings(most=20, hidden=64, learning_rate=0.004)
 
     def planned(self, setup: TrainSetup) -> TrainSetup:
         log.info("Choosing the walks that find candidates")
         finder = distributed.broadcast(lambda: fit_finder(setup))
-        features = setup.settings.features.over(self._smaller).model_copy(update={"unlabelled": 0})
+        features = setup.settings.features.over(self._smaller)
         settings = setup.settings.model_copy(update={"features": features})
         setup = paired(replace(setup, settings=settings), finder)
         log.info("Searching for features")
@@ -204,9 +207,12 @@ class RankingRecipe(LinkedRecipe):
         return replace(setup, plan=distributed.broadcast(lambda: find_plan(setup, given)))
 
     def train_teacher(self, setup: TrainSetup) -> Teacher:
-        recent = partial(train_feature_tutor, recency=3.0)
-        members: dict[str, TrainMember] = {"features": train_feature_tutor, "trees": train_trees}
-        return train_blend(setup, members | {"recent": recent})
+        recencies = {"features": 0.0, "lately": 1.5, "recent": 3.0}
+        members: dict[str, TrainMember] = {
+            name: partial(train_ranking_tutor, number=number, recency=recency)
+            for number, (name, recency) in enumerate(recencies.items(), 1)
+        }
+        return train_blend(setup, members)
 
     def with_every_label(self, setup: TrainSetup, data: EvalData) -> TrainData:
         assert setup.pairing

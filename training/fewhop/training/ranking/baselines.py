@@ -1,7 +1,8 @@
 """Two rankings that need no model: what is popular lately, and what a row has had most.
 
 They read the events that pass the task's `where`, as a server held them at an example's time. Each
-weighs an event by its age, under the half-life that does best on the validation examples.
+weighs an event by its age, under the half-life that does best on the validation examples. Of two
+items that a row has had alike, the more popular comes first.
 """
 
 from collections.abc import Callable
@@ -75,16 +76,14 @@ class Baselines:
             # A row counts once for an item, however often it has had it.
             by_pair = self._weighed(events, position, popular_half_life).groupby(["item", "row"])
             popular = by_pair["weight"].max().groupby("item").sum()
-            popular = popular.nlargest(_POPULAR if self._query.only_new else 2 * LISTED)
-            offers = asked.merge(pd.DataFrame({"item": popular.index}), how="cross")
+            first_few = popular.nlargest(_POPULAR if self._query.only_new else 2 * LISTED)
+            offers = asked.merge(pd.DataFrame({"item": first_few.index}), how="cross")
             if own_half_life is not None:
-                own = self._weighed(
-                    events[events["row"].isin(asked["row"])], position, own_half_life
-                )
-                own = own.groupby(["row", "item"], as_index=False).agg(
-                    {"weight": "sum", "time": "max"}
-                )
-                own = own.sort_values(["weight", "time"], ascending=False, kind="stable")
+                own = events[events["row"].isin(asked["row"])]
+                by_pair = self._weighed(own, position, own_half_life).groupby(["row", "item"])
+                own = by_pair["weight"].sum().reset_index()
+                own["popular"] = own["item"].map(popular)
+                own = own.sort_values(["weight", "popular"], ascending=False, kind="stable")
                 offers = pd.concat([own.merge(asked, on="row")[offers.columns], offers])
             if self._query.only_new:
                 rows, items = offers["row"].to_numpy(), offers["item"].to_numpy()

@@ -1,144 +1,175 @@
 """Turns a ranking's examples into pairs of a row and a candidate, which it wanted or did not."""
 
 import logging
-from dataclasses import replace
-from typing import get_args
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fewhop.core.encoders.temporal.candidates.finder import CandidateFinder
-from fewhop.core.encoders.temporal.features.definitions import Feature, OfWalk
 from fewhop.core.encoders.temporal.pairs import Pairs
 from fewhop.core.errors import FewhopError
 from fewhop.core.graph.data import Examples
+from fewhop.core.inference.messages import LISTED
+from fewhop.core.inference.ranker import WANTED
 from fewhop.core.inference.tasks.base import Goal
 from fewhop.core.inference.tasks.classification import Classification
+from fewhop.core.inference.tasks.ranking import average_precision
 from fewhop.core.jit import Array
-from fewhop.core.schema.graph import GraphSchema
 from fewhop.training.data.splits import TrainData, hash_shuffle, seeded_hash
 from fewhop.training.engine.parallel import ahead, chunks
+from fewhop.training.engine.precompute import in_one_run, precompute
 from fewhop.training.engine.types import Pairing, TrainSetup
-from fewhop.training.features.places import Places
-from fewhop.training.ranking.routes import Routes
 from fewhop.training.ranking.wanted import Wanted
 
 log = logging.getLogger(__name__)
-_MISSES_PER_HIT, _ENOUGH_MISSES = 4, 100_000
-"""Of the candidates that were not wanted, so many are kept for each that was, or else enough."""
-_MOST_TRAINED, _MOST_VALIDATED = 400_000, 100_000
+_MOST_TRAINED, _MOST_VALIDATED = 800_000, 200_000
 """Examples are taken until they give so many pairs."""
 _MOST_EXAMPLES, _PROBES, _AT_ONCE = 200_000, 2_000, 1_000
+_FRUITLESS_SHARE = 0.25
+"""An example none of whose candidates was wanted teaches no order. Training keeps at most so many
+of those for each other one, to learn from them how seldom an item is wanted."""
 _FEWEST_HITS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairData(TrainData):
+    """Its examples are pairs, as a task of two classes. Those of one list lie together."""
+
+    starts: Array
+    """Where each list's pairs start, and then where the last ends. Those for training lead."""
+    sizes: Array
+    """How many items each list's row wanted, among its candidates or not."""
+    stands_for: Array
+    """How many of the task's examples each list stands for."""
+    encoded: dict[int, Array] = field(default_factory=dict)
+    """The features of all pairs, by the `id` of their plan, for the several networks to share."""
+
+    @property
+    def num_train_lists(self) -> int:
+        return int(self.starts.searchsorted(len(self.train)))
+
+    def valid_score(self, scores: Array) -> float:
+        """Return the mean average precision of the lists for validation."""
+        starts = self.starts[self.num_train_lists :] - len(self.train)
+        lists = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        order = np.lexsort((-scores[:, WANTED], lists))
+        places, hits = np.arange(len(lists)) - starts[lists], np.zeros((len(starts) - 1, LISTED))
+        is_listed = places < LISTED
+        hits[lists[is_listed], places[is_listed]] = self.codes[self.valid][order[is_listed]]
+        return float(average_precision(hits, self.sizes[self.num_train_lists :]).mean())
 
 
 def paired(setup: TrainSetup, finder: CandidateFinder) -> TrainSetup:
     """Return the setup in which the data are the pairs that `finder` gives for the examples."""
-    lists = setup.data
-    probes = np.sort(hash_shuffle(lists.train, lists.examples.hashes, "probes")[:_PROBES])
-    _, _, is_wanted = _Sampler(setup, Pairing(lists, finder, kept_share=1.0)).of(probes)
-    hits, misses = len(lists.train) / len(probes) * np.bincount(~is_wanted, minlength=2)
-    kept_share = min(max(_MISSES_PER_HIT * hits, _ENOUGH_MISSES) / max(misses, 1), 1.0)
-    pairing = Pairing(lists, finder, kept_share=float(kept_share))
+    pairing = Pairing(setup.data, finder)
     return replace(setup, data=pairs_of(setup, pairing), pairing=pairing)
 
 
-def pairs_of(setup: TrainSetup, pairing: Pairing) -> TrainData:
-    """Return the pairs for training and for validation, as a task of two classes."""
+def pairs_of(setup: TrainSetup, pairing: Pairing) -> PairData:
+    """Return the pairs of the examples for training and for validation."""
     lists, sampler = pairing.lists, _Sampler(setup, pairing)
-    parts = sampler.up_to(lists.train, _MOST_TRAINED), sampler.up_to(lists.valid, _MOST_VALIDATED)
-    for (_, _, is_wanted), purpose in zip(parts, ("training", "validation"), strict=True):
-        if (hits := int(is_wanted.sum())) < _FEWEST_HITS or hits == len(is_wanted):
+    share = sampler.fruitless_share(lists.train)
+    train = sampler.up_to(lists.train, _MOST_TRAINED, share)
+    valid = sampler.up_to(lists.valid, _MOST_VALIDATED, 1.0)
+    for sample, purpose in ((train, "training"), (valid, "validation")):
+        if (hits := int(sample.is_wanted.sum())) < _FEWEST_HITS or hits == len(sample.pairs):
             raise FewhopError(
-                f"Of the {len(is_wanted):,} candidates for {purpose}, {hits:,} were wanted, which "
-                "is too little to learn a ranking from. Give more events, or raise horizon.",
+                f"Of the {len(sample.pairs):,} candidates for {purpose}, {hits:,} were wanted. No "
+                "ranking can be learnt from that. Give more events, or change horizon.",
                 "too_few_labels",
             )
-    pairs, owners, is_wanted = _joined(list(parts))
-    of_lists = lists.examples
+    (pairs, owners, is_wanted), of_lists = _joined([train, valid]), lists.examples
     assert of_lists.known_at is not None
     examples = Examples(
         task=replace(of_lists.task, kind="classification"),
         seeds=pairs,
         rows=of_lists.rows[owners],
-        keys=sampler.hashes(pairs, owners),
+        keys=of_lists.hashes[owners] + pairs.items.view(np.uint64),
         classes=("0", "1"),
         codes=is_wanted.astype(np.int32),
         split=of_lists.split[owners],
         known_at=of_lists.known_at[owners],
     )
-    train, valid = np.split(np.arange(len(pairs), dtype=np.int32), [len(parts[0][0])])
-    log.info(f"{len(train):,} pairs train, of which {is_wanted[train].mean():.1%} were wanted")
-    kind = Classification.of(examples, train, Goal(metric="average_precision"))
-    # The examples that a refresh holds out are its test, so none of these pairs is among them.
-    return replace(
-        lists,
-        kind=kind,
+    trained, validated = np.split(np.arange(len(pairs), dtype=np.int32), [len(train.pairs)])
+    starts = np.union1d(_starts(owners), [len(trained)])
+    is_drawn = (np.add.reduceat(is_wanted, starts) == 0) & (starts < len(trained))
+    log.info(f"{len(trained):,} pairs train, of which {train.is_wanted.mean():.1%} were wanted")
+    return PairData(
+        view=lists.view,
+        valid_view=lists.valid_view,
+        kind=replace(Classification.of(examples, trained, Goal()), metric="map"),
         examples=examples,
-        seen=train,
-        train=train,
-        valid=valid,
-        not_distilled=None,
+        seen=trained,
+        train=trained,
+        valid=validated,
+        starts=np.append(starts, len(pairs)),
+        sizes=sampler.wanted.sizes(owners[starts]),
+        stands_for=np.where(is_drawn, 1 / share, 1.0),
     )
 
 
-def given_features(schema: GraphSchema, finder: CandidateFinder) -> list[Feature]:
-    """Return the features that every plan of a ranking begins with.
-
-    The first counts the row's events that named the item. The others are what the walks found.
-    """
-    routes = Routes(schema)
-    paths = tuple(link.name for link in routes.path), (routes.link.name,)
-    place = next(at for at in Places(schema).all if at.side == "both" and at.source.by == paths)
-    count = Feature(
-        name=f"{place.name}: count()", side="both", aggregate="count", source=place.source
-    )
-    of_walks = [
-        Feature(name=f"walk({walk.name}): {part}()", side="item", aggregate=part, walk=number)
-        for number, walk in enumerate(finder.walks)
-        for part in get_args(OfWalk)
-    ]
-    return [count, *of_walks]
+def pair_features(setup: TrainSetup) -> Array:
+    """Return the plan's features for all pairs, as float32 [pairs, features]."""
+    data, plan = setup.data, setup.plan
+    assert isinstance(data, PairData)
+    assert plan
+    if id(plan) not in data.encoded:
+        encode, pairs = in_one_run(setup, plan, data.view), np.arange(len(data.examples))
+        data.encoded[id(plan)] = precompute(setup, encode, pairs)["features"]
+    return data.encoded[id(plan)]
 
 
-_Sample = tuple[Pairs, Array, Array]
-"""It has some pairs, the example that each is of, and a mask of those that were wanted."""
+class _Sample(NamedTuple):
+    pairs: Pairs
+    owners: Array
+    """The example that each pair is of."""
+    is_wanted: Array
 
 
 class _Sampler:
-    """Finds the candidates of examples, and keeps all that were wanted and a share of the rest."""
+    """Finds the candidates of examples."""
 
     def __init__(self, setup: TrainSetup, pairing: Pairing) -> None:
-        self._setup, self._pairing, lists = setup, pairing, pairing.lists
-        self._lists, self._wanted = lists, Wanted(lists.view, lists.kind, lists.examples)
+        self._setup, self._finder, lists = setup, pairing.finder, pairing.lists
+        self._lists, self.wanted = lists, Wanted(lists.view, lists.kind, lists.examples)
 
-    def up_to(self, examples: Array, most: int) -> _Sample:
-        """Sample random ones of the examples, until they have given `most` pairs."""
-        seed = self._setup.settings.seed
-        shuffled = hash_shuffle(examples, self._lists.examples.hashes, seed)[:_MOST_EXAMPLES]
-        parts: list[_Sample] = []
-        for part in ahead(self.of, [np.sort(each) for each in chunks(shuffled, _AT_ONCE)]):
+    def fruitless_share(self, examples: Array) -> float:
+        """Return the share that is kept of the examples that wanted none of their candidates."""
+        probes = np.sort(self._shuffled(examples)[:_PROBES])
+        _, owners, is_wanted = self._of(probes, 1.0)
+        fruitful = max(len(np.unique(owners[is_wanted])), 1)
+        return min(_FRUITLESS_SHARE * fruitful / max(len(probes) - fruitful, 1), 1.0)
+
+    def up_to(self, examples: Array, most: int, fruitless_share: float) -> _Sample:
+        """Take random ones of the examples, until they have given `most` pairs."""
+        shuffled, parts = self._shuffled(examples)[:_MOST_EXAMPLES], list[_Sample]()
+        ordered = map(np.sort, chunks(shuffled, _AT_ONCE))
+        for part in ahead(lambda some: self._of(some, fruitless_share), ordered):
             parts.append(part)
-            if sum(len(pairs) for pairs, _, _ in parts) >= most:
+            if sum(len(each.pairs) for each in parts) >= most:
                 break
         return _joined(parts)
 
-    def of(self, examples: Array) -> _Sample:
-        """Sample the pairs of some examples, which are in their order of time."""
-        view, scaling, finder = self._lists.view, self._setup.scaling, self._pairing.finder
-        pairs, counts = finder.find(view, self._lists.seeds[examples], scaling)
-        owners = np.repeat(examples, counts)
-        is_wanted = self._wanted.among(pairs, owners)
-        draws = seeded_hash(self.hashes(pairs, owners), self._setup.settings.seed) / 2.0**64
-        is_kept = is_wanted | (draws < self._pairing.kept_share)
-        return pairs[is_kept], owners[is_kept], is_wanted[is_kept]
+    def _shuffled(self, examples: Array) -> Array:
+        return hash_shuffle(examples, self._lists.examples.hashes, self._setup.settings.seed)
 
-    def hashes(self, pairs: Pairs, owners: Array) -> Array:
-        """Return a hash for each pair, given the example that it is of."""
-        return np.asarray(self._lists.examples.hashes[owners] + pairs.items.view(np.uint64))
+    def _of(self, examples: Array, fruitless_share: float) -> _Sample:
+        lists = self._lists
+        pairs, counts = self._finder.find(lists.view, lists.seeds[examples], self._setup.scaling)
+        owners = np.repeat(examples, counts)
+        is_wanted = self.wanted.among(pairs, owners)
+        draws = seeded_hash(lists.examples.hashes[owners], "fruitless") / 2.0**64
+        is_kept = np.isin(owners, owners[is_wanted]) | (draws <= fruitless_share)
+        return _Sample(pairs[is_kept], owners[is_kept], is_wanted[is_kept])
+
+
+def _starts(owners: Array) -> Array:
+    return np.flatnonzero(np.append(True, owners[1:] != owners[:-1]))
 
 
 def _joined(parts: list[_Sample]) -> _Sample:
     each_pairs, owners, is_wanted = zip(*parts, strict=True)
-    fields = ("nodes", "times", "items", "walks")
+    fields = "nodes", "times", "items", "walks"
     pairs = {name: np.concatenate([getattr(each, name) for each in each_pairs]) for name in fields}
-    return Pairs(**pairs), np.concatenate(owners), np.concatenate(is_wanted)
+    return _Sample(Pairs(**pairs), np.concatenate(owners), np.concatenate(is_wanted))
