@@ -36,8 +36,10 @@ class Followed:
         self.execute = self.database.execute
 
     def following(self, skipped=(), **options):
-        source = PostgresSource(read_spec(self.graph), "fewhop_test", skipped)
-        return following(replica_of(self.folder, self.url), source, **options)
+        return following(replica_of(self.folder, self.url), self.source(skipped), **options)
+
+    def source(self, skipped=()):
+        return PostgresSource(read_spec(self.graph), "fewhop_test", skipped)
 
     def wait_until_equal(self):
         wait_until_equal(self.replica, contents(read_afresh(self.graph)), seconds=30)
@@ -63,7 +65,7 @@ def followed(postgres, tmp_path, monkeypatch):  # noqa: F811
         )
 
     yield make
-    eventually(lambda: not postgres.execute("SELECT FROM pg_replication_slots WHERE active"))
+    eventually(lambda: not postgres.execute("SELECT 1 FROM pg_replication_slots WHERE active"))
     postgres.execute("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
     for (name,) in postgres.execute("SELECT pubname FROM pg_publication"):
         postgres.execute(f"DROP PUBLICATION {name}")

@@ -3,7 +3,7 @@
 from fewhop.core.schema.times import parse_time
 from fewhop.follow import follower as follower_module
 from fewhop.follow.postgres import source as source_module
-from support.following import COPIED, cells, contents, read_afresh, write_many
+from support.following import COPIED, TIMELESS, TIMELESS_GRAPH, cells, contents, read_afresh, write_many
 from support.processes import eventually
 
 
@@ -212,28 +212,6 @@ def test_each_type_is_read_as_training_reads_it(followed, log):
     with things.following(resync=True):
         things.wait_until_equal()
     assert "passed over" not in log.text
-
-
-TIMELESS = """
-CREATE TABLE users (id int PRIMARY KEY, age int, is_bot boolean);
-CREATE TABLE likes (fan int, idol int);
-ALTER TABLE likes REPLICA IDENTITY FULL;
-INSERT INTO users SELECT n, 20 + n % 9, n % 2 = 0 FROM generate_series(1, 30) n;
-INSERT INTO likes SELECT n % 30 + 1, n % 7 + 1 FROM generate_series(1, 60) n
-"""
-TIMELESS_GRAPH = """
-[tables.users]
-from = "users"
-id = "id"
-
-[tables.likes]
-from = "likes"
-links = { fan = "users", idol = "users" }
-
-[tasks.bots]
-table = "users"
-label = "is_bot"
-"""
 
 
 def test_a_graph_without_times_is_followed_too(followed):

@@ -89,6 +89,26 @@ time = "decided"
 label = "churned"
 known_after = "1d"
 """
+TIMELESS = """
+CREATE TABLE users (id int PRIMARY KEY, age int, is_bot boolean);
+CREATE TABLE likes (fan int, idol int);
+ALTER TABLE likes REPLICA IDENTITY FULL;
+INSERT INTO users SELECT n, 20 + n % 9, n % 2 = 0 FROM generate_series(1, 30) n;
+INSERT INTO likes SELECT n % 30 + 1, n % 7 + 1 FROM generate_series(1, 60) n
+"""
+TIMELESS_GRAPH = """
+[tables.users]
+from = "users"
+id = "id"
+
+[tables.likes]
+from = "likes"
+links = { fan = "users", idol = "users" }
+
+[tasks.bots]
+table = "users"
+label = "is_bot"
+"""
 _CUSTOMER, _ORDER = (
     f"(SELECT min(id) FROM {table} WHERE id >= ((SELECT max(id) FROM {table}) * %(u)s)::int)"
     for table in ("customers", "orders")

@@ -20,6 +20,11 @@ from fewhop.follow.writes import Write
 MAX_SET_ASIDE = 100_000
 """Every server holds these rows in memory. Past this many, the rest wait in their source."""
 _PLACE = re.compile(r"(?:(?:upsert|remove)_rows\.)?[^:]*\[\d+\]: ")
+_REMEDIES = {
+    'say "extend": true': "run fewhop set-aside retry with --extend",
+    "give the change an at that is no earlier": "run fewhop set-aside retry once it has come",
+    "Send that row first, or in the same change": "Run fewhop set-aside retry once it has",
+}
 
 
 class _Parsed(NamedTuple):
@@ -311,4 +316,6 @@ def _outdated(earlier: list[SetAside], write: Write, columns: Columns) -> list[S
 def _reason(error: FewhopError) -> str:
     """Return a refusal without its place in the change, and with a follower's way out."""
     reason = _PLACE.sub("", str(error), count=1)
-    return reason.replace('say "extend": true', "run fewhop set-aside retry with --extend")
+    for for_a_change, for_a_follower in _REMEDIES.items():
+        reason = reason.replace(for_a_change, for_a_follower)
+    return reason

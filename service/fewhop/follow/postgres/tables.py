@@ -108,7 +108,8 @@ class FollowedTable:
                 f"{self.sql}. Train with it under ignore, or {skip}."
             )
         if not self._session.value("SELECT has_table_privilege(%s, 'SELECT')", self.sql):
-            yield f"This role may not read {self.sql}. Run: GRANT SELECT ON {self.sql} TO the role;"
+            role = identifier(self._session.value("SELECT current_user"))
+            yield f"This role may not read {self.sql}. Run: GRANT SELECT ON {self.sql} TO {role};"
         if self._session.value("SELECT row_security_active(%s)", self.sql):
             yield (
                 f"Policies hide rows of {self.sql} from this role, and the log would not hide "
