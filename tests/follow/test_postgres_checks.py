@@ -33,6 +33,16 @@ def test_all_that_is_wrong_with_the_tables_is_said_at_once_and_its_advice_works(
         shop.wait_until_equal()
 
 
+def test_a_table_that_is_published_already_is_only_warned_of(shop, log):
+    with shop.following():
+        pass
+    shop.execute("ALTER TABLE visits REPLICA IDENTITY DEFAULT")  # A new partition starts so.
+    with shop.following():
+        shop.execute("INSERT INTO visits VALUES (1, now(), 'home', 1)")
+        shop.wait_until_equal()
+    assert "each such write fails" in log.text
+
+
 def test_tables_whose_log_would_mislead_are_refused_unless_they_are_skipped(shop):
     shop.execute(
         "ALTER TABLE visits SET UNLOGGED; ALTER TABLE orders DROP amount,"

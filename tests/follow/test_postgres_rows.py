@@ -3,7 +3,15 @@
 from fewhop.core.schema.times import parse_time
 from fewhop.follow import follower as follower_module
 from fewhop.follow.postgres import source as source_module
-from support.following import COPIED, TIMELESS, TIMELESS_GRAPH, cells, contents, read_afresh, write_many
+from support.following import (
+    COPIED,
+    TIMELESS,
+    TIMELESS_GRAPH,
+    cells,
+    contents,
+    read_afresh,
+    write_many,
+)
 from support.processes import eventually
 
 

@@ -38,7 +38,7 @@ ALTER TABLE customers ALTER notes SET STORAGE EXTERNAL;
 CREATE TABLE orders (
     id bigserial PRIMARY KEY, customer_id int, placed timestamptz, amount numeric(10, 2), state text
 );
-CREATE TABLE visits (customer_id int, at timestamptz, page text, seconds real);
+CREATE TABLE visits (customer_id int, at timestamptz, page text, seconds float8);
 CREATE INDEX ON visits (customer_id);
 ALTER TABLE visits REPLICA IDENTITY FULL;
 CREATE TABLE outcomes (

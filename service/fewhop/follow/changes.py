@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from fewhop.core.errors import FewhopError
@@ -305,7 +306,8 @@ def _brought_back(cells: NamedCells, removals: list[NamedCells], columns: Column
 def _outdated(earlier: list[SetAside], write: Write, columns: Columns) -> list[SetAside]:
     """Return those of a row's writes that were set aside, and that a later one makes pointless."""
     if columns.is_log:  # Its removal cancels one copy that never came in.
-        return [row for row in earlier if write.is_removal and not row.is_removal][:1]
+        copies = (row for row in earlier if not row.is_removal)
+        return list(islice(copies, 1)) if write.is_removal else []
     return [
         row
         for row in earlier

@@ -1,6 +1,6 @@
 """Turns a source's events into writes, each of which adds, changes or removes one row."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fewhop.core.errors import FewhopError, quoted
@@ -27,14 +27,31 @@ class Write:
     """Its number, if it has been set aside before."""
 
 
+class _Earlier:
+    """What a growing list of writes has given each row. Few batches ever ask, so it is lazy."""
+
+    def __init__(self, writes: list[Write], columns: AllColumns) -> None:
+        self._writes, self._columns, self._indexed = writes, columns, 0
+        self._cells: dict[int, NamedCells] = {}
+
+    def cells(self, row_hash: int) -> NamedCells:
+        """Return the latest cells of the row that has this `Columns.row_hash`."""
+        for write in self._writes[self._indexed :]:
+            if (columns := self._columns[write.table]).table.id and not write.problem:
+                self._cells.setdefault(columns.row_hash(write.cells), {}).update(write.cells)
+        self._indexed = len(self._writes)
+        return self._cells.get(row_hash, {})
+
+
 def writes_of(events: Iterable[Event], view: TableView, columns: AllColumns) -> list[Write]:
     """Return the writes that some events come to, in their order."""
     writes: list[Write] = []
+    earlier = _Earlier(writes, columns)
     for event in events:
         try:
             if event.problem:
                 raise FewhopError(event.problem)
-            writes += _writes(event, view, columns[event.table], earlier=writes)
+            writes += _writes(event, view, columns[event.table], earlier)
         except FewhopError as error:
             cells = columns[event.table].without_ignored(event.after or event.before or {})
             texts = {name: str(cell) for name, cell in cells.items()}
@@ -43,7 +60,7 @@ def writes_of(events: Iterable[Event], view: TableView, columns: AllColumns) -> 
 
 
 def _writes(
-    event: Event, view: TableView, columns: Columns, earlier: Sequence[Write]
+    event: Event, view: TableView, columns: Columns, earlier: _Earlier
 ) -> tuple[Write, ...]:
     """An update that gives a row another key, or any in a log, is a removal and an insert."""
     name, at = event.table, event.at
@@ -67,11 +84,12 @@ def _kept_cells(
     after: NamedCells,
     view: TableView,
     columns: Columns,
-    earlier: Sequence[Write],
+    earlier: _Earlier,
 ) -> Iterator[tuple[str, object]]:
     """Yield the cells that a row had under its old id, and that its update has left out."""
     table = columns.table
-    lacking = {*table.links, *table.features.fields} - after.keys()
+    own_time = [table.time] if table.time and not table.time_from else []
+    lacking = {*own_time, *table.links, *table.features.fields} - after.keys()
     if not lacking:
         return
     assert table.id is not None
@@ -79,10 +97,5 @@ def _kept_cells(
     if not isinstance(old_id, str):
         raise FewhopError(f"The row's old id is {quoted(old_id)}.")
     stored = view.row_of(table.key(view.stored_id(old_id, table.name)))
-    cells = stored.cells() if stored else {}
-    for write in earlier:
-        if write.table == table.name and all(
-            write.cells.get(key) == before.get(key) for key in columns.key
-        ):
-            cells |= write.cells
+    cells = (stored.cells() if stored else {}) | earlier.cells(columns.row_hash(before))
     yield from ((name, cells[name]) for name in lacking if name in cells)

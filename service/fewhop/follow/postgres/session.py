@@ -42,8 +42,8 @@ class Session:
                 location, connection_factory=factory, application_name=name, **_NOTICE_SILENCE
             )
         except FewhopError as error:
-            code = error.code if _REFUSED.search(str(error)) else "source_away"
-            raise FewhopError(str(error), code) from None
+            is_refused = _REFUSED.search(str(error).replace(str(location), ""))
+            raise FewhopError(str(error), error.code if is_refused else "source_away") from None
         if not replication:  # One for replication is so already.
             self._connection.autocommit = True
         self.cursor: Any = self._connection.cursor()

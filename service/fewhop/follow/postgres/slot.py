@@ -46,6 +46,13 @@ FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid WHERE s
 """
 
 
+class Publication(NamedTuple):
+    """What the server says of a publication."""
+
+    oid: int | None
+    tables: frozenset[int]
+
+
 class SlotState(NamedTuple):
     """What the server says of a slot."""
 
@@ -90,15 +97,15 @@ class Slot:
         if not may_replicate:
             yield f"This role may not read its log. Run: ALTER ROLE {identifier(role)} REPLICATION;"
 
-    def publication(self, tables: Sequence[FollowedTable]) -> int | None:
-        """Return the oid of the publication, if there is one that has every change to `tables`."""
-        for oid, published in self._session.rows(_PUBLICATION, self.name):
-            if {part.oid for table in tables for part in table.parts} <= set(published):
-                return int(oid)
-        return None
+    def publication(self) -> Publication:
+        """Return the publication. One that holds back any change counts as having no table."""
+        ((oid, tables),) = self._session.rows(_PUBLICATION, self.name) or [(None, ())]
+        return Publication(oid, frozenset(tables))
 
     def publish(self, tables: Sequence[FollowedTable]) -> None:
-        """Make the publication, in the place of any that has its name."""
+        """Make the publication afresh, unless it has every change to these tables."""
+        if {part.oid for table in tables for part in table.parts} <= self.publication().tables:
+            return
         name, names = identifier(self.name), ", ".join(dict.fromkeys(each.sql for each in tables))
         statements = (
             f"DROP PUBLICATION IF EXISTS {name}; CREATE PUBLICATION {name} FOR TABLE {names};"

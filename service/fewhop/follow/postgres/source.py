@@ -59,8 +59,7 @@ class PostgresSource(Source):
         self._names = find_tables(session, self._sections_in(start.schema))
         self._tables = self._checked_tables(self._slot.problems())
         self._slot.take_over(self._reader_name)
-        if self._slot.publication(self._tables) is None:
-            self._slot.publish(self._tables)
+        self._slot.publish(self._tables)
         with closing(self._replication()) as replication:
             ((system, timeline, *_),) = replication.rows("IDENTIFY_SYSTEM")
         self._server = f"{system}/{timeline}/{session.value('SELECT current_database()')}"
@@ -122,7 +121,8 @@ class PostgresSource(Source):
         assert self._session is not None
         problems, schema = list(of_server), self._start.schema
         tables = [FollowedTable(self._session, schema, *each) for each in self._names.items()]
-        problems += [problem for table in tables for problem in table.problems()]
+        published = self._slot.publication().tables
+        problems += [problem for table in tables for problem in table.problems(published)]
         if problems:
             lines = "".join(f"\n- {problem}" for problem in dict.fromkeys(problems))
             raise FewhopError(f"{self._location} cannot be followed as it is.{lines}")
@@ -133,9 +133,10 @@ class PostgresSource(Source):
 
     def _layout_of(self, tables: Sequence[FollowedTable], *, with_parts: bool = True) -> str:
         """Hash what must stay the same for the log to tell all that happens to the tables."""
-        parts = [part.oid for table in tables for part in table.parts] if with_parts else []
-        shapes = sorted(table.shape for table in tables)
-        layout = self._slot_name, self._slot.publication(tables), shapes, sorted(parts)
+        parts = {part.oid for table in tables for part in table.parts}
+        publication, shapes = self._slot.publication(), sorted(table.shape for table in tables)
+        is_published = parts <= publication.tables
+        layout = publication.oid, is_published, shapes, sorted(parts) if with_parts else None
         return xxh3_64_hexdigest(repr(layout).encode())
 
     def _check_definitions(self, stream: Stream) -> None:
@@ -200,8 +201,7 @@ class PostgresSource(Source):
             self._stream.close()
             self._stream = None
         self._tables = self._checked_tables()
-        if self._slot.publication(self._tables) is None:
-            self._slot.publish(self._tables)
+        self._slot.publish(self._tables)
         self._layout = self._layout_of(self._tables)
         with closing(self._replication()) as replication:
             if self._slot.state():  # This waits for the server to let go of the last stream.

@@ -94,8 +94,12 @@ class FollowedTable:
             ]
         session.rows("CLOSE copied")
 
-    def problems(self) -> Iterator[str]:
-        """Yield each reason why following the table would go wrong, with what to do about it."""
+    def problems(self, published: Collection[int]) -> Iterator[str]:
+        """Yield each reason why following the table would go wrong, with what to do about it.
+
+        To publish a table that has no replica identity has its owner's updates and deletes fail.
+        For the parts that are `published` already, such as a new partition, that is only a warning.
+        """
         skip = f"leave it out with {option('skip', self.name)}"
         table, present = self._graph.table, self._graph_names([each[0] for each in self._used])
         needed = {*self._graph.key, *table.links, None if table.time_from else table.time}
@@ -118,7 +122,9 @@ class FollowedTable:
         for part in self.parts:
             if not part.is_logged:
                 yield f"{part.sql} is unlogged or foreign, so the log lacks it. To go on, {skip}."
-            elif self._lacks_identity(part) and not (self._graph.is_log and part.identity):
+            elif part.oid in published or (self._graph.is_log and part.identity):
+                continue
+            elif self._lacks_identity(part):
                 yield (
                     f"The log would not say which row of {part.sql} was updated or deleted. Run: "
                     f"ALTER TABLE {part.sql} REPLICA IDENTITY FULL;"
@@ -126,11 +132,12 @@ class FollowedTable:
 
     def warnings(self) -> Iterator[str]:
         """Yield what does not stop the table from being followed, and may not be meant."""
-        if slow := [part.sql for part in self.parts if self._lacks_identity(part)]:
+        for part in filter(self._lacks_identity, self.parts):
+            outcome = "has all tables compared afresh" if part.identity else "fails"
             yield (
-                f"The graph's {self.name} has no id, so each update or delete in {listed(slow, 3)} "
-                "will have all tables compared afresh. If there are any, run: "
-                f"ALTER TABLE {slow[0]} REPLICA IDENTITY FULL;"
+                f"The log does not say which row of {part.sql} is updated or deleted, so each such "
+                f"write {outcome}. If there are any, run: "
+                f"ALTER TABLE {part.sql} REPLICA IDENTITY FULL;"
             )
         present = self._graph_names([each[0] for each in self._used])
         if absent := [name for name in self._graph.table.features.fields if name not in present]:

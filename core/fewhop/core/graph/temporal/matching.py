@@ -142,7 +142,9 @@ class RowMatcher:
             columns = [TIME, *range(LINKS, LINKS + len(self._table.links))]
             same_heads = (old[0][:-1, columns] == new[0][:-1, columns]).all(1)
             features = draft.reader(self._number).writer.schema()
-            alike[list(pairs)] = same_heads & _have_same_values(features, old[1], new[1])
+            alike[list(pairs)] = same_heads & _have_same_values(
+                features, old[1], new[1], exact=bool(self._table.id)
+            )
         return list(map(bool, alike))
 
     def _is_forgotten(self, draft: Draft, cells: NamedCells) -> bool:
@@ -179,17 +181,21 @@ def _first_copies(draft: Draft, number: int, rows: Sequence[NamedCells]) -> dict
     return dict(zip(read, heads[:-1, KEY].tolist(), strict=True))
 
 
-def _have_same_values(features: FeatureSchema, old: Array, new: Array) -> Array:
-    """Compare float64 [rows, columns] with as many digits as a graph stores."""
+def _have_same_values(features: FeatureSchema, old: Array, new: Array, *, exact: bool) -> Array:
+    """Compare float64 [rows, columns] as float32, or else with the `exact` digits of numbers.
 
-    def as_stored(exact: Array) -> Array:
-        values, remainders = rounded(exact)
+    Those digits do not tell one row of a log from another.
+    """
+    numbers = [field.position for field in features.number_fields] if exact else []
+
+    def as_stored(given: Array) -> Array:
+        values, remainders = rounded(given)
         for field in features.set_fields:  # A member that is missing is one that the set lacks.
             own = values[:, field.positions]
             values[:, field.positions] = np.where(
                 np.isnan(own).all(1, keepdims=True), np.nan, own == 1
             )
-        return np.hstack([values, remainders[:, [f.position for f in features.number_fields]]])
+        return np.hstack([values, remainders[:, numbers]])
 
     before, after = as_stored(old), as_stored(new)
     return np.asarray(((before == after) | (np.isnan(before) & np.isnan(after))).all(1))
