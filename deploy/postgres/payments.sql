@@ -15,10 +15,11 @@ CREATE TABLE logins (
     at timestamptz NOT NULL DEFAULT now()
 );
 CREATE TABLE verdicts (
-    account_id bigint PRIMARY KEY REFERENCES accounts,
+    account_id bigint REFERENCES accounts,
     decided_at timestamptz NOT NULL,
     fraud boolean NOT NULL,
-    reported_at timestamptz NOT NULL DEFAULT now()
+    reported_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (account_id, decided_at)
 );
 
 DO $$ BEGIN PERFORM setseed(0); END $$;
