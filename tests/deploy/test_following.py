@@ -16,7 +16,8 @@ from support.walkthrough import check_reply, check_text, steps
 
 STEPS = list(steps(ROOT / "docs/guides/following.md"))
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/fewhop.json").read_text())
-BRIEF = QUICK | {"students": ["history"], "history": {"hidden": 32, "epochs": 30}}
+BRIEF = QUICK | {"students": ["history"], "history": {"hidden": 32, "epochs": 20}}
+BRIEF["features"] = QUICK["features"] | {"most": 4, "unlabelled": 0}
 
 
 def command_in_guide(start):
