@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import threading
 from dataclasses import asdict
@@ -11,9 +12,13 @@ import pytest
 
 from fewhop.client import AsyncClient, Client
 from fewhop.core import Predictor
+from fewhop.core.decisions.erasure import erase
 from fewhop.core.decisions.folder import LogFolder
 from fewhop.core.decisions.lines import decoded
+from fewhop.core.inference.messages import PredictRequest
 from fewhop.core.inference.scorer import Scorer
+from fewhop.core.inference.warm_up import warm_up
+from fewhop.core.schema.change import Change
 from support.apps import App
 from support.baskets import TEST_FROM as AT
 from support.commands import run
@@ -113,6 +118,16 @@ def test_only_a_small_ranking_runs_on_the_event_loop(app, monkeypatch):
     assert on_thread == [False] * len(small) + [True] * len(large)
 
 
+def test_warm_up_scores_a_pair_though_no_row_has_a_candidate(app, monkeypatch):
+    scorer, runs = app.dispatcher.releases.only.scorer, []
+    bare = app.dispatcher.replica.view.apply(Change(remove_rows={"products": PRODUCTS}))
+    assert not scorer.predict(bare, PredictRequest(nodes=[ROW])).predictions[0].items
+    runtime = scorer.models["features"].runtime
+    monkeypatch.setattr(runtime, "run", lambda *a, run=runtime.run: runs.append(a) or run(*a))
+    warm_up(scorer, bare)
+    assert runs
+
+
 def test_release_is_described_and_its_examples_work(app):
     models = app.get("/v1/models")
     assert (models["kind"], models["metric"]) == ("ranking", "map")
@@ -208,9 +223,13 @@ def test_log_gives_each_list_again_and_loses_an_erased_item_or_row(folder, tmp_p
         assert ids(left["reply"]["predictions"][0]["items"]) == ids(sent["plain"])[1:]
         assert (left["reproduced"], "top_k" in left["request"]) == (False, False)
 
-        listed(app, name="later", exclude=[item])
-        eventually(lambda: app.metric("fewhop_decisions_total", outcome="logged") == 8)
-        assert item not in json.dumps(lines())
+        # A server that has yet to see an erasure still lists the item, but must not log it.
+        lagging = listed(app)[0]["id"]
+        erase(log, [lagging], app.dispatcher.replica.view.schema, "products")
+        assert lagging in ids(listed(app))
+        listed(app, exclude=[item])
+        eventually(lambda: app.metric("fewhop_decisions_total", outcome="logged") == 10)
+        assert not re.search(f"{item}|{lagging}", json.dumps(lines()))
         run("erase", folder, ROW)
         assert [line["id"] for line in lines()] == [OTHER]
         assert ROW not in json.dumps(lines())

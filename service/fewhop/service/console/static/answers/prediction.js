@@ -32,9 +32,9 @@ export function disagreement(student, teacher) {
 
 /** In one line. It gives the positive class's score whatever the answer, so that the figure rises with the risk. */
 export function summary(model, reply) {
-  const { task, classes, multilabel, positive_class: positive } = state.release;
+  const { task, ranking, classes, multilabel, positive_class: positive } = state.release;
   const note = (...text) => html("span", { class: "note" }, text);
-  const lead = [note(`${model}: `), task && html("span", { class: "was" }, name(task.label), " ")];
+  const lead = [note(`${model}: `), task && html("span", { class: "was" }, name(ranking?.column ?? task.label), " ")];
   if (isRanking(reply)) return [lead, rankings.summary(reply)];
   if (isValue(reply)) return [lead, values.summary(reply)];
   const [labels, scores] = [labelsOf(reply), scoresOf(reply)];

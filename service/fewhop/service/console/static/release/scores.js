@@ -43,8 +43,8 @@ function besideBaselines(report) {
   return [
     table("Lists of ten", ["Lists of ten", "MAP", "Recall", "NDCG", "MAP on repeats", "MAP on new items"], rows),
     html("p", { class: "note" },
-      `A row’s ${count(candidates)} candidates hold ${percent(reached.all)} of the items that it wanted: `,
-      `${percent(reached.repeats)} of the repeats, and ${percent(reached.new)} of the new ones.`),
+      `A row’s ${count(candidates)} candidates hold ${percent(reached.all)} of the items that it wanted`,
+      reached.repeats === null ? "." : `: ${percent(reached.repeats)} of the repeats, and ${percent(reached.new)} of the new ones.`),
   ];
 }
 
