@@ -9,6 +9,7 @@ from fewhop.core.inference.messages import LISTED, Explanation, RankedItem, Rank
 from fewhop.core.inference.ranker import Ranker, Shortlist
 from fewhop.core.inference.row_question import RowQuestion
 from fewhop.core.jit import Array
+from fewhop.core.schema.ids import spellings
 
 
 class RankQuestion(RowQuestion):
@@ -24,7 +25,7 @@ class RankQuestion(RowQuestion):
 
     def find_seeds(self, batch: Batch) -> None:
         request, table = self.request, self._view.schema.tables[self._ranker.finder.items]
-        excluded = {table.key(self._item_id(each)) for each in request.exclude or ()}
+        excluded = {table.key(form) for each in request.exclude or () for form in spellings(each)}
         self._lists, self._given, self._excluded = [], None, np.array(sorted(excluded), np.int64)
         if request.candidates is not None:
             keys = {self._candidate(*each) for each in enumerate(request.candidates)}
@@ -57,14 +58,12 @@ class RankQuestion(RowQuestion):
         assert isinstance(self._released.model, Ranker)
         return self._released.model
 
-    def _item_id(self, item_id: str) -> str:
-        table = self._ranker.finder.items
-        return item_id if self._is_accepted else self._stored.stored_id(item_id, table)
-
     def _candidate(self, position: int, item_id: str) -> int | None:
         """Return the key of a candidate. One that the graph lacks is treated as such a node is."""
         table = self._ranker.finder.items
-        key = self._view.node(self._item_id(item_id), table, self._at)
+        key = self._view.node(item_id, table, self._at)
+        if key is None and not self._is_accepted:  # Only now is it worth cleaning the id.
+            key = self._view.node(self._stored.stored_id(item_id, table), table, self._at)
         if key is None:
             if not self.request.skip_unknown:
                 remedy = "Send it first or under assume, or set skip_unknown."
