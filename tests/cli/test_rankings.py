@@ -66,7 +66,7 @@ def send_six_more_weeks(folder):
     write(replica_of(folder), upsert_rows=rows)
 
 
-def test_predict_gives_a_line_to_each_item_that_a_request_gets(folder, tmp_path):
+def test_predict_gives_a_line_to_each_item_that_a_request_gets(folder, tmp_path, caplog):
     asked = [("c007", "2025-05-06"), ("c001", "2025-03-01"), ("c007", "2025-02-01")] * 2
     pd.DataFrame(asked, columns=["id", "at"]).to_csv(tmp_path / "ids.csv", index=False)
     out = tmp_path / "lists.parquet"
@@ -87,6 +87,8 @@ def test_predict_gives_a_line_to_each_item_that_a_request_gets(folder, tmp_path)
     assert list(everyone) == ["id", "rank", "item", "score"]
     assert everyone.id.value_counts().to_dict() == dict.fromkeys(CUSTOMERS, 10)
     assert run("predict", folder, "nobody", "--skip-unknown") == "id,rank,item,score\n"
+    assert predicted(folder, "c001", "--at", "2020-01-01").empty
+    assert "No candidate was found for 1 of 1 rows" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,10 @@ class Section(BaseModel):
             values |= {name: value for name, value in given if value is not None}
         return self.model_copy(update=values)
 
+    def defaulting_to(self, preset: "Section") -> Self:
+        """Do as `over` does, but let the preset's values count as not given, so they are tuned."""
+        return self.model_construct(set(self.model_fields_set), **dict(self.over(preset)))
+
     @classmethod
     def of(cls, given: "Section", *presets: "Section") -> Self:
         """Resolve settings: take `given` over the presets, and check that none is left open."""

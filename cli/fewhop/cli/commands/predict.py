@@ -124,6 +124,8 @@ def predict(
             log.warning(warning)
         shows_progress = bool(out) or not sys.stdout.isatty()
         parts = _with_progress(bulk, seeds, shows_progress)
+        if scorer.manifest.ranking:
+            parts = _warning_of_no_items(parts, len(seeds))
         if out:
             save_table((part | _repeated(bulk.origin, len(part["id"])) for part in parts), out, raw)
             what = "lists" if scorer.manifest.ranking else "rows"
@@ -164,6 +166,18 @@ def _with_progress(bulk: Bulk, seeds: Seeds, wanted: bool) -> Iterator[Columns]:
         for number, part in enumerate(bulk.parts(seeds), 1):
             yield part
             bar.update(task, completed=min(number * bulk.part_size, len(seeds)))
+
+
+def _warning_of_no_items(parts: Iterable[Columns], rows: int) -> Iterator[Columns]:
+    """Yield a ranking's parts, and then say how many of the `rows` have no line in them."""
+    lacking = rows
+    for part in parts:
+        yield part
+        lacking -= np.count_nonzero(part["rank"] == 1)
+    if lacking:
+        log.warning(
+            f"No candidate was found for {lacking:,} of {rows:,} rows, so they have no line."
+        )
 
 
 def _repeated(values: dict[str, str | int], count: int) -> Columns:

@@ -49,6 +49,8 @@ class Recipe(ABC):
     words: ClassVar[wording.Wording]
     results: ClassVar[type[Results]] = Results
     all_students: ClassVar[Mapping[str, Distil]]
+    tunes_teacher: ClassVar[bool] = True
+    """Whether the teacher reads the section [teacher], which tuning varies."""
     _unfit: ClassVar[str]
     """This says why another student cannot be trained, after its name."""
 
@@ -193,13 +195,14 @@ class RankingRecipe(LinkedRecipe):
 
     results = RankingResults
     all_students: ClassVar = {"features": train_ranker}
+    tunes_teacher = False
     _unfit = "cannot rank"
     _smaller = FeatureSettings(most=20, hidden=64, learning_rate=0.004)
 
     def planned(self, setup: TrainSetup) -> TrainSetup:
         log.info("Choosing the walks that find candidates")
         finder = distributed.broadcast(lambda: fit_finder(setup))
-        features = setup.settings.features.over(self._smaller)
+        features = setup.settings.features.defaulting_to(self._smaller)
         settings = setup.settings.model_copy(update={"features": features})
         setup = paired(replace(setup, settings=settings), finder)
         log.info("Searching for features")

@@ -259,11 +259,12 @@ def _teacher_and_students(
 ) -> tuple[Teacher, dict[str, Trained], Plain | None]:
     """Train the teacher unless one is given, and any baseline. Then distil each student."""
     wanted = recipe.students(setup.settings)
-    to_train = len(wanted) if teacher else len(wanted) + 1
-    seconds = setup.settings.tune_seconds / to_train
+    to_tune = len(wanted) + (teacher is None and recipe.tunes_teacher)
+    seconds = setup.settings.tune_seconds / to_tune
     if teacher is None:
         log.info("Training the teacher")
-        teacher = tuned("teacher", setup, recipe.train_teacher, lambda found: found.served, seconds)
+        own = seconds if recipe.tunes_teacher else 0
+        teacher = tuned("teacher", setup, recipe.train_teacher, lambda found: found.served, own)
         _announce(setup, "teacher", teacher.served)
     baseline = recipe.train_baseline(setup)
     # A search may end elsewhere the next time, and a student must not resume under another teacher.
