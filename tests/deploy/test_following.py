@@ -77,7 +77,8 @@ def test_each_commit_of_the_guide_has_the_effect_that_it_shows(stack):
                 reply = stack.server.post(url.removeprefix("localhost:8000"), json.loads(body))
                 check_reply(reply, json.loads(shown))
             case ["fewhop", "set-aside", "list", _]:
-                check_text(fewhop("set-aside", "list", folder, "--store", store).stdout, shown)
+                printed = fewhop("set-aside", "list", folder, "--store", store).stdout
+                check_text(*(re.sub(r"T[\d:.]+Z", "", text) for text in (printed, shown)))
             case _:
                 continue
         checked += bool(shown)
