@@ -94,6 +94,10 @@ class TrainData:
         """Return the scores that a network should give, as float32 [examples, outputs]."""
         return self.kind.targets(self.codes[examples])
 
+    def known_logits(self, examples: Array) -> Array | None:
+        """Return any part of the labels' logits that no feature should get credit for."""
+        return None
+
     def valid_score(self, scores: Array) -> float:
         """Return the metric that these scores of the validation examples earn."""
         return self.kind.score(scores, self.kind.truth(self.codes[self.valid])) or 0.0

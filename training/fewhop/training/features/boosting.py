@@ -60,13 +60,17 @@ def boosted(
     parameters: dict[str, Any],
     rounds: int,
     valid: tuple[Array, Array] | None = None,
+    start: Array | None = None,
 ) -> "Booster":
-    """Fit one booster. With `valid` values and labels, it stops once it gains nothing on those."""
+    """Fit one booster. With `valid` values and labels, it stops once it gains nothing on those.
+
+    `start` has a margin for each example, to which the trees only add.
+    """
     import lightgbm  # It needs the system's OpenMP, which a plain graph does without.
 
     fixed = {"verbosity": -1, "deterministic": True, "force_col_wise": True}
     parameters = parameters | fixed | {"num_threads": torch.get_num_threads()}
-    train = lightgbm.Dataset(values, np.ascontiguousarray(labels), params=parameters)
+    train = lightgbm.Dataset(values, np.ascontiguousarray(labels), init_score=start, params=parameters)
     if valid is None:
         return lightgbm.train(parameters, train, rounds)
     held_out = train.create_valid(valid[0], np.ascontiguousarray(valid[1]))

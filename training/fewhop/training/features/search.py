@@ -12,7 +12,6 @@ from scipy.stats import rankdata
 from fewhop.core.encoders.temporal.features.definitions import Feature
 from fewhop.core.encoders.temporal.features.encoder import FeatureEncoder
 from fewhop.core.encoders.temporal.features.survey import feature_values
-from fewhop.core.encoders.temporal.pairs import Pairs
 from fewhop.core.jit import Array
 from fewhop.core.schema.times import DAY, SECOND
 from fewhop.training.data.splits import hash_shuffle
@@ -48,8 +47,6 @@ _FEWEST_MOMENTS = 50
 _MOST_SHIFT = 0.42
 """A feature that tells validation's examples from training's, with an AUC this far from a half,
 mostly tells the period. What is learnt of it holds in no later one."""
-_ROW_IN_RANKING = 0.2
-"""A feature of the row is the same for all its items, so most of what it gains changes no order."""
 _TARGETS, _CARRIED = 4, 250
 _ROUNDS, _LEAVES = (150, 400), (6, 24)
 """The more examples there are, the more and the larger are the trees, within these bounds."""
@@ -146,10 +143,8 @@ class _Search:
             "feature_fraction": float(np.clip(100 / max(len(usable), 1), 0.1, 0.5)),
         }
         for labels in targets.train.T if usable else ():
-            booster = boosted(values, labels, parameters, rounds)
+            booster = boosted(values, labels, parameters, rounds, start=data.known_logits(examples))
             total += booster.feature_importance("gain")[: len(usable)]
-        if isinstance(data.seeds, Pairs):
-            total *= [_ROW_IN_RANKING if each.feature.side == "row" else 1 for each in usable]
         order = np.argsort(-total, kind="stable")
         return {usable[index]: total[index] / total.sum() for index in order if total[index] > 0}
 

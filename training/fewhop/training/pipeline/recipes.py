@@ -197,7 +197,7 @@ class RankingRecipe(LinkedRecipe):
     all_students: ClassVar = {"features": train_ranker}
     tunes_teacher = False
     _unfit = "cannot rank"
-    _smaller = FeatureSettings(most=20, hidden=64, learning_rate=0.004)
+    _smaller = FeatureSettings(most=20, hidden=64, dropout=0, learning_rate=0.004)
 
     def planned(self, setup: TrainSetup) -> TrainSetup:
         log.info("Choosing the walks that find candidates")

@@ -49,6 +49,12 @@ class PairData(TrainData):
     def num_train_lists(self) -> int:
         return int(self.starts.searchsorted(len(self.train)))
 
+    def known_logits(self, examples: Array) -> Array:
+        """How many of its candidates a row wants has no bearing on their order."""
+        hits, lengths = np.add.reduceat(self.codes, self.starts[:-1]), np.diff(self.starts)
+        logits = np.log((hits + 0.5) / (lengths - hits + 0.5))
+        return np.asarray(logits[self.starts.searchsorted(examples, "right") - 1])
+
     def valid_score(self, scores: Array) -> float:
         """Return the mean average precision of the lists for validation."""
         starts = self.starts[self.num_train_lists :] - len(self.train)

@@ -18,10 +18,9 @@ from fewhop.training.nn.list_mlp import ListMlp
 from fewhop.training.ranking.pairs import PairData, pair_features
 from fewhop.training.settings import FeatureSettings, Section
 
-STEPS_PER_SQRT_N, TUTOR_STEPS_PER_SQRT_N = 30, 15
+STEPS_PER_SQRT_N, TUTOR_STEPS_PER_SQRT_N = 50, 40
 """On n lists, a fit takes so many times √n steps."""
 _LISTS_PER_STEP, _SAMPLE = 16, 20_000
-_TUTOR = FeatureSettings(dropout=0.03)
 
 
 def train_ranker(setup: TrainSetup, teacher: Teacher) -> Trained:
@@ -38,7 +37,7 @@ def train_ranking_tutor(
 
     The latest list is drawn e to the power of `recency` times as often as the earliest.
     """
-    data, settings = setup.data, setup.settings.features.over(_TUTOR)
+    data, settings = setup.data, setup.settings.features
     seed = setup.settings.seed + (number << 32)
     return _fit(setup, settings, data.codes[data.train], TUTOR_STEPS_PER_SQRT_N, seed, recency)
 
