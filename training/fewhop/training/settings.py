@@ -234,7 +234,7 @@ class FeatureSettings(StudentSettings):
 class RankingSettings(Section):
     """The section [ranking]."""
 
-    candidates: int = Field(default=100, ge=10, le=MAX_CANDIDATES)
+    candidates: int = Field(default=64, ge=10, le=MAX_CANDIDATES)
 
 
 class Settings(Section):

@@ -75,7 +75,7 @@ class RankQuestion(RowQuestion):
         """Explain each of the first few items, and return the explanation of the very first."""
         ranker, decision = self._ranker, self._released.decision
         for place, item in enumerate(shortlist.items[:LISTED]):
-            pair = shortlist.pairs[place : place + 1]
+            pair = shortlist.pairs[shortlist.positions[place : place + 1]]
             (inputs,) = ranker.encoder.encode(view, pair, ranker.scaling)
             item.explanation = Explanation({}, [], explain_features(ranker, decision, inputs))
         first = shortlist.items[0].explanation if shortlist.items else None

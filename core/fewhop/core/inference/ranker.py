@@ -25,10 +25,12 @@ _NO_KEYS = np.empty(0, np.int64)
 
 @dataclass(frozen=True)
 class Shortlist:
-    """One row's best pairs, the best first."""
+    """One row's best items, the best first."""
 
-    pairs: Pairs
     items: list[RankedItem]
+    pairs: Pairs
+    positions: Array
+    """Where each item's pair lies among `pairs`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,10 +89,9 @@ class Ranker(Model):
             # Ties go by key, so a list does not depend on the order of its candidates.
             order = start + np.lexsort((pairs.items[start:end], -chances[start:end]))[:top_k]
             order = order[chances[order] >= 0]
-            best = pairs[order]
-            ids = view.ids_of(Seeds(best.items, best.times))
+            ids = view.ids_of(Seeds(pairs.items[order]))
             items = list(map(RankedItem, ids, chances[order].tolist()))
-            shortlists.append(Shortlist(best, items))
+            shortlists.append(Shortlist(items, pairs, order))
         return shortlists, seconds
 
     def _chances(

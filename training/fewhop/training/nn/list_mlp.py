@@ -19,7 +19,7 @@ _LEAST_SPREAD, _ROW_HIDDEN = 0.2, 16
 class Logarithms(nn.Module):
     """Gives each feature on a standardised logarithmic scale, and then whether it is missing.
 
-    This serves a ranking as well as ranks would, in a fraction of their time for a hundred pairs.
+    This serves a ranking as well as ranks would, in a fraction of their time for a list of pairs.
     """
 
     per_unit: Tensor

@@ -189,7 +189,7 @@ class LinkedRecipe(Recipe):
 class RankingRecipe(LinkedRecipe):
     """Walks find the candidates, and the models learn to order each row's.
 
-    They read only named features, since a hundred pairs are scored for each row. Boosted trees
+    They read only named features, since dozens of pairs are scored for each row. Boosted trees
     ordered them less well than these networks, so the teacher has none.
     """
 
@@ -197,7 +197,7 @@ class RankingRecipe(LinkedRecipe):
     all_students: ClassVar = {"features": train_ranker}
     tunes_teacher = False
     _unfit = "cannot rank"
-    _smaller = FeatureSettings(most=20, hidden=64, dropout=0, learning_rate=0.004)
+    _smaller = FeatureSettings(most=28, hidden=64, dropout=0, learning_rate=0.004)
 
     def planned(self, setup: TrainSetup) -> TrainSetup:
         log.info("Choosing the walks that find candidates")

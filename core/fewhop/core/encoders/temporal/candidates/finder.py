@@ -1,6 +1,6 @@
 """What a manifest stores of a ranking's candidates, and how they are found in a view."""
 
-from itertools import pairwise
+from itertools import groupby
 from typing import get_args
 
 import numpy as np
@@ -74,31 +74,25 @@ class CandidateFinder(BaseModel):
         if given is not None:
             assert width <= MAX_CANDIDATES
             items[:] = given
-        listed = listed_whole(tables, events.listed).stack
-        times = matrix[:, SEED_TIME].tolist()
-        starts = [
-            index for index, time in enumerate(times) if not index or time != times[index - 1]
-        ]
-        found = [
+        listed, end = listed_whole(tables, events.listed).stack, 0
+        counts = np.empty(len(seeds), np.int64)
+        walks = np.full((len(seeds), width, 2 * len(self.walks)), np.nan, np.float32)
+        for at, alike in groupby(matrix[:, SEED_TIME].tolist()):
+            start, end = end, end + len(list(alike))
             fill_candidates(
                 past,
                 program,
                 listed,
-                popular_items(tables, plan, events, times[start]),
+                popular_items(tables, plan, events, at),
                 matrix[start:end],
                 horizon=self.horizon,
                 only_new=self.only_new,
                 excluded=excluded,
                 are_given=given is not None,
-                items=items[start:end],
+                out=(items[start:end], counts[start:end], walks[start:end]),
             )
-            for start, end in pairwise([*starts, len(times)])
-        ]
-        counts, walks = (
-            found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
-        )
         is_filled = np.arange(width) < counts[:, None]
-        nodes, moments = np.repeat(matrix, counts, axis=0).T
+        nodes, moments = matrix.repeat(counts, axis=0).T
         return Pairs(nodes, moments, items=items[is_filled], walks=walks[is_filled]), counts
 
     def prepare(self, view: GraphView, scaling: Scaling) -> None:

@@ -72,16 +72,14 @@ def fill_candidates(
     only_new: bool,
     excluded: Array,
     are_given: bool,
-    items: Array,
-) -> tuple[Array, Array]:
-    """Write the candidates of each seed into a line of `items`, unless they `are_given` there.
+    out: tuple[Array, Array, Array],
+) -> None:
+    """Write each seed's candidates, how many they are, and their `Pairs.walks` into `out`.
 
-    `listed` is the stack of whole tables, and the keys that are `excluded` ascend. Returns how many
-    each seed has, and the `Pairs.walks` of each line.
+    The candidates are there already if they `are_given`. `listed` is the stack of whole tables, and
+    the keys that are `excluded` ascend.
     """
     num_walks = len(program.walks)
-    counts = np.empty(len(seeds), np.int64)
-    walks = np.full((*items.shape, 2 * num_walks), np.nan, np.float32)
     _fill(
         past,
         tuple(program),
@@ -89,9 +87,8 @@ def fill_candidates(
         (*new_frontiers(2 + num_walks, MOST_ROWS), *new_frontiers(1, _MERGED_ROWS)),
         (seeds, excluded, np.empty(num_walks, np.int64)),
         (horizon, int(only_new), int(are_given)),
-        (items, counts, walks),
+        out,
     )
-    return counts, walks
 
 
 @kernel

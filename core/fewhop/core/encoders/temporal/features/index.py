@@ -38,7 +38,7 @@ from fewhop.core.graph.temporal.segments import LIST_KEY, LIST_START, Segment
 from fewhop.core.graph.temporal.spans import BOUNDS_WIDTH, ENTRIES_PER_NODE, build_tree
 from fewhop.core.graph.temporal.stack import values_of
 from fewhop.core.graph.temporal.tables import Tables
-from fewhop.core.jit import Array, array_at, helper, inlined, kernel, prefetch
+from fewhop.core.jit import Array, array_at, helper, inlined, kernel, prefetch, unsigned
 from fewhop.core.schema.times import ALWAYS
 
 TERM_KIND, TERM_COLUMN, TERM_OPERAND, TERM_UNIT, TERM_WIDTH = range(5)
@@ -193,12 +193,14 @@ def bounds_of(header: Array) -> Array:
 @inlined
 def add_entries(values: Array, start: int, end: int, sign: int, totals: Array) -> None:
     """Add to `totals` [2·terms] the count and the sum of each term in some entries."""
-    for entry in range(start, end):
-        for term in range(values.shape[1]):
-            value = values[entry, term]
+    for term in range(values.shape[1] if start < end else 0):
+        count = total = 0
+        for entry in range(start, end):
+            value = values[unsigned(entry), unsigned(term)]
             if not np.isnan(value):
-                totals[2 * term] += sign
-                totals[2 * term + 1] += sign * np.int64(value)
+                count, total = count + 1, total + _int64(value)
+        totals[2 * term] += sign * count
+        totals[2 * term + 1] += sign * total
 
 
 # Building

@@ -152,16 +152,24 @@ def _count_between(window: Array, since: int, before: int) -> int:
 
 @helper
 def _take(header: Array, start: int, end: int, sign: int, window: Array, totals: Array) -> None:
-    """Add a range of entries to the window, by the running sums where it has whole blocks."""
+    """Add a range of entries to the window. A long one is the difference of two running sums."""
     window[0, COUNT] += sign * (end - start)
-    values, first, last = terms_of(header), (start + BLOCK - 1) // BLOCK, end // BLOCK
-    if first < last:
-        sums = sums_of(header)
-        for column in range(sums.shape[1]):
-            totals[column] += sign * (sums[last, column] - sums[first, column])
-        add_entries(values, last * BLOCK, end, sign, totals)
-        end = first * BLOCK
-    add_entries(values, start, end, sign, totals)
+    if end - start <= BLOCK:
+        add_entries(terms_of(header), start, end, sign, totals)
+    else:
+        _add_before(header, end, sign, totals)
+        _add_before(header, start, -sign, totals)
+
+
+@helper
+def _add_before(header: Array, end: int, sign: int, totals: Array) -> None:
+    """Add all entries before `end`, from the running sums at the nearest edge of a block."""
+    values, sums = terms_of(header), sums_of(header)
+    block = min((end + BLOCK // 2) // BLOCK, len(sums) - 1)
+    for column in range(sums.shape[1]):
+        totals[column] += sign * sums[block, column]
+    edge = block * BLOCK
+    add_entries(values, min(edge, end), max(edge, end), sign if edge < end else -sign, totals)
 
 
 @inlined
