@@ -71,7 +71,7 @@ def _of_items(
         return []
     items = [item.id for item in leading.items]
     request = request.model_copy(update={"candidates": items})
-    found = []
+    found: list[Curve] = []
     for tried, view in views.items():
         run = _predictions(scorer, view, request, moments)
         scores = [{item.id: item.score for item in each.items} if each else {} for each in run]

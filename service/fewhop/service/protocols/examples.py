@@ -74,7 +74,10 @@ def _on_rows(view: TableView) -> ExampleRequests:
     stored, change = {**choice, "nodes": ids, "at": at}, {"upsert_rows": rows}
     undoing = {"remove_rows": rows, "correct": True}
     assuming, explained = stored | {"assume": change}, stored | {"explain": True}
-    predictions = {"A row, as of a time": stored, "With a row that is not stored": assuming}
+    predictions: dict[str, Body] = {
+        "A row, as of a time": stored,
+        "With a row that is not stored": assuming,
+    }
     if view.schema.task().kind == "ranking":
         items = view.sample(_ITEMS, np.random.default_rng(0), view.schema.item_table().name)
         predictions["With the reasons for each item"] = explained | {"top_k": _ITEMS}
