@@ -1,8 +1,10 @@
 """The connection to a Kafka cluster. It raises none of the driver's exceptions."""
 
+import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from confluent_kafka import (
     Consumer,
@@ -20,6 +22,7 @@ from fewhop.follow.kafka.settings import Settings
 
 TIMEOUT_SECONDS = 5
 """A broker that takes longer than this to answer counts as away."""
+_TAKEN_AT_ONCE = 500
 _REFUSALS = (
     KafkaError._AUTHENTICATION,
     KafkaError.SASL_AUTHENTICATION_FAILED,
@@ -27,6 +30,8 @@ _REFUSALS = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
 )
 _VAGUE = KafkaError._TIMED_OUT, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN
+_TIMING = re.compile(r" \(after \d+ms.*\)")
+"""It would make each report of one failure differ, and so be logged again."""
 
 PartitionName: TypeAlias = tuple[str, int]
 """A topic, and the number of one of its partitions."""
@@ -51,11 +56,13 @@ class Brokers:
         self._cause: KafkaError | None = None
         """The last failure that librdkafka reported by itself. It says more than a timeout does."""
         self._is_down = False
+        self._fetched = deque[Message]()
+        callback: dict[str, Any] = {"error_cb": self._note_error}
         with ExitStack() as clients:
             try:
-                self._admin = AdminClient(settings.of_admin | {"error_cb": self._note_error})
+                self._admin = AdminClient(settings.of_admin | callback)
                 clients.enter_context(self._admin)
-                self._consumer = Consumer(settings.of_consumer | {"error_cb": self._note_error})
+                self._consumer = Consumer(settings.of_consumer | callback)
                 clients.enter_context(self._consumer)
             except (KafkaException, ValueError, TypeError) as error:
                 cause = error.args[0]
@@ -103,7 +110,9 @@ class Brokers:
     def poll(self, wait: float) -> Message | None:
         """Return the next message, the end of a partition, or the news that an offset is gone."""
         try:
-            message = self._consumer.poll(wait)
+            if not self._fetched:  # `consume` would wait for all the messages that it is asked for.
+                self._fetched.extend(self._consumer.consume(_TAKEN_AT_ONCE, 0))
+            message = self._fetched.popleft() if self._fetched else self._consumer.poll(wait)
         except KafkaException as error:
             raise self._failure(error.args[0]) from None
         if message is None:
@@ -161,7 +170,7 @@ class Brokers:
         self._admin.poll(0)
         if error.code() in _VAGUE:
             error, topic = self._cause or error, None
-        reason = self._settings.redacted(error.str()).rstrip(".")
+        reason = _TIMING.sub("", self._settings.redacted(error.str())).rstrip(".")
         place = f"Kafka at {self._settings.hosts}"
         if topic:
             place = f"the topic {quoted(topic)} of {place}"

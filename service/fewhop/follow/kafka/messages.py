@@ -101,6 +101,8 @@ class Decoder:
                 return Decoded("u", None, after, at, f"{self._needs_before('an update')}.")
             before = {}
         after = _with_available(after, before if self._is_log else {})
+        if not before:
+            return self._decoded(operation, None, after, typed, at)
         before = self._identifying(before)
         has_before = any(cell is not None for cell in before.values())
         return self._decoded(operation, before if has_before else None, after, typed, at)

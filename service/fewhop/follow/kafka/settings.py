@@ -13,6 +13,7 @@ _DEFAULTS = {
 _CONSUMER_DEFAULTS = {
     "group.id": "fewhop",  # A consumer must name one, though this joins none.
     "isolation.level": "read_committed",
+    "fetch.wait.max.ms": 100,
     "queued.max.messages.kbytes": 16_384,
     "fetch.max.bytes": 8 << 20,
     "fetch.queue.backoff.ms": 10,  # By default a full queue stops fetching for a second.

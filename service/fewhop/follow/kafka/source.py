@@ -206,7 +206,7 @@ class KafkaSource(Source):
             decoded.problem and f"{name}, partition {index}, offset {offset}: {decoded.problem}"
         )
         may_be_held = decoded.operation == "r" or (
-            offset < partition.backlog_end and self._is_no_newer(table, decoded.after, topic.newest)
+            offset < partition.backlog_end and self._may_predate(table, decoded.after, topic.newest)
         )
         return Event(table, decoded.before, decoded.after, partition.at, problem, may_be_held)
 
@@ -223,10 +223,10 @@ class KafkaSource(Source):
         )
         return Decoded("c", after={"message": "truncate"}, at=truncation.at, problem=problem)
 
-    def _is_no_newer(self, table: str, row: Cells | None, newest: int) -> bool:
-        """Say whether a row's own time is at most `newest`. Where that is not plain, it may be."""
+    def _may_predate(self, table: str, row: Cells | None, newest: int) -> bool:
+        """Say whether a row's own time may be `newest` or earlier. It matters only in a log."""
         schema = self._start.schema.writable[table]
-        if row is None or schema.time is None:
+        if row is None or schema.id or schema.time is None:
             return True
         try:
             return parse_time(row.get(schema.time), schema.day_first) <= newest

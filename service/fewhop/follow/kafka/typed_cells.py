@@ -106,14 +106,14 @@ def _without_zone(cell: Any) -> Any:
     return _finite(cell.removesuffix("Z")) if isinstance(cell, str) else cell
 
 
-def _decimal(scale: Any, cell: Any) -> Any:
+def _decimal(scale: Any, cell: Any) -> int | float:
     """Read the base64 of a big-endian integer, whose last `scale` digits are decimals."""
     if isinstance(cell, int | float):  # as with the converter's decimal.format=NUMERIC
         return cell
     if type(scale) is not int or abs(scale) > _MAX_SCALE:
         raise ValueError(f"has a decimal whose scale is {quoted(scale)}")
-    digits = int.from_bytes(_bytes_of(cell), signed=True) * 10 ** max(-scale, 0)
-    divisor = 10 ** max(scale, 0)
+    digits: int = int.from_bytes(_bytes_of(cell), signed=True) * 10 ** max(-scale, 0)
+    divisor: int = 10 ** max(scale, 0)
     try:
         number = digits / divisor
     except OverflowError:
