@@ -173,7 +173,7 @@ def _warning_of_no_items(parts: Iterable[Columns], rows: int) -> Iterator[Column
     lacking = rows
     for part in parts:
         yield part
-        lacking -= np.count_nonzero(part["rank"] == 1)
+        lacking -= int(np.count_nonzero(part["rank"] == 1))
     if lacking:
         log.warning(
             f"No candidate was found for {lacking:,} of {rows:,} rows, so they have no line."

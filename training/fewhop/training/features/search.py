@@ -72,7 +72,8 @@ def find_plan(setup: TrainSetup, given: Sequence[Feature] = ()) -> FeatureEncode
     """
     search, settings = _Search(setup, given), setup.settings.features
     names = without_aliases(settings.add, setup.data.view.snapshot)
-    added = [search.candidates.named(name) for name in names]
+    given_names = {feature.name for feature in given}
+    added = [search.candidates.named(name) for name in names if name not in given_names]
     first = search.gains(search.first_round())
     second = search.gains([*islice(first, _CARRIED), *search.second_round(first)])
     finalists = max(_CARRIED, 2 * settings.most)
