@@ -70,7 +70,9 @@ def boosted(
 
     fixed = {"verbosity": -1, "deterministic": True, "force_col_wise": True}
     parameters = parameters | fixed | {"num_threads": torch.get_num_threads()}
-    train = lightgbm.Dataset(values, np.ascontiguousarray(labels), init_score=start, params=parameters)
+    train = lightgbm.Dataset(
+        values, np.ascontiguousarray(labels), init_score=start, params=parameters
+    )
     if valid is None:
         return lightgbm.train(parameters, train, rounds)
     held_out = train.create_valid(valid[0], np.ascontiguousarray(valid[1]))

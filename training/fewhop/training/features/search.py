@@ -47,6 +47,9 @@ _FEWEST_MOMENTS = 50
 _MOST_SHIFT = 0.42
 """A feature that tells validation's examples from training's, with an AUC this far from a half,
 mostly tells the period. What is learnt of it holds in no later one."""
+_ROW_IN_RANKING = 0.3
+"""A feature of the row is the same for all its items. Trees use it to tell one list from another,
+which changes no order, so its gain counts only by this share."""
 _TARGETS, _CARRIED = 4, 250
 _ROUNDS, _LEAVES = (150, 400), (6, 24)
 """The more examples there are, the more and the larger are the trees, within these bounds."""
@@ -146,6 +149,8 @@ class _Search:
         for labels in targets.train.T if usable else ():
             booster = boosted(values, labels, parameters, rounds, start=data.known_logits(examples))
             total += booster.feature_importance("gain")[: len(usable)]
+        if self._setup.pairing:
+            total *= [_ROW_IN_RANKING if each.feature.side == "row" else 1 for each in usable]
         order = np.argsort(-total, kind="stable")
         return {usable[index]: total[index] / total.sum() for index in order if total[index] > 0}
 

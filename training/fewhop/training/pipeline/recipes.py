@@ -197,7 +197,7 @@ class RankingRecipe(LinkedRecipe):
     all_students: ClassVar = {"features": train_ranker}
     tunes_teacher = False
     _unfit = "cannot rank"
-    _smaller = FeatureSettings(most=28, hidden=64, dropout=0, learning_rate=0.004)
+    _smaller = FeatureSettings(most=18, hidden=64, dropout=0, learning_rate=0.004)
 
     def planned(self, setup: TrainSetup) -> TrainSetup:
         log.info("Choosing the walks that find candidates")
@@ -206,7 +206,7 @@ class RankingRecipe(LinkedRecipe):
         settings = setup.settings.model_copy(update={"features": features})
         setup = paired(replace(setup, settings=settings), finder)
         log.info("Searching for features")
-        given = given_features(setup.data.view.schema, finder)
+        given = given_features(setup)
         return replace(setup, plan=distributed.broadcast(lambda: find_plan(setup, given)))
 
     def train_teacher(self, setup: TrainSetup) -> Teacher:

@@ -18,7 +18,7 @@ from fewhop.training.nn.list_mlp import ListMlp
 from fewhop.training.ranking.pairs import PairData, pair_features
 from fewhop.training.settings import FeatureSettings, Section
 
-STEPS_PER_SQRT_N, TUTOR_STEPS_PER_SQRT_N = 50, 40
+STEPS_PER_SQRT_N, TUTOR_STEPS_PER_SQRT_N = 70, 40
 """On n lists, a fit takes so many times √n steps."""
 _LISTS_PER_STEP, _SAMPLE = 16, 20_000
 
