@@ -95,6 +95,18 @@ def test_a_follower_that_hung_and_was_replaced_writes_nothing(followed, store_ur
     assert first.status.changes == 0
 
 
+def test_a_follower_that_cannot_reach_its_source_gives_way_to_one_that_can(shop, monkeypatch):
+    class Unreachable(Visits):
+        def open(self, start):
+            raise FewhopError("It is out of reach.", "source_away")
+
+    monkeypatch.setattr("fewhop.follow.follower._GIVE_WAY_SECONDS", 0.05)
+    with following(replica_of(shop.folder), Unreachable(1)) as first:
+        with following(replica_of(shop.folder), Visits(1)) as second:
+            eventually(lambda: first.status.state == "waiting")
+        assert second.status.changes == 1
+
+
 def test_an_append_whose_answer_is_lost_is_not_made_again(shop, monkeypatch):
     replica, before = replica_of(shop.folder), rows(shop)
     append = replica.store.append

@@ -43,6 +43,7 @@ STORE_FAULTS = "store_away", "store_read_only", "store_empty", "store_not_durabl
 _WAIT_SECONDS = 0.25
 _RETRY_SECONDS = 1.0
 _WARN_SECONDS = 10
+_GIVE_WAY_SECONDS = 15
 _MAX_PASSED_OVER = 1_000
 
 
@@ -65,19 +66,30 @@ class Follower:
 
     def run(self, stop: threading.Event) -> None:
         """Follow until `stop` is set. It raises only for what no waiting would mend."""
-        with closing(Lease(self._replica.store, self._source.name)) as lease:
-            while not stop.is_set():
-                try:
-                    with closing(self._source):
-                        self._work(lease, stop)
-                except _StartAgain:
-                    continue
-                except FewhopError as error:
-                    if error.code != "source_away" and error.code not in STORE_FAULTS:
-                        raise
-                    state: State = "source_away" if error.code == "source_away" else "store_away"
-                    self._enter(state, f"{error} Trying again.", logging.WARNING)
-                    stop.wait(_RETRY_SECONDS)
+        while not stop.is_set():
+            with closing(Lease(self._replica.store, self._source.name)) as lease:
+                self._hold(lease, stop)
+            stop.wait(_RETRY_SECONDS)
+
+    def _hold(self, lease: Lease, stop: threading.Event) -> None:
+        """Work or wait, until the source has been away for a while. Another host may reach it."""
+        away_since = None
+        while not stop.is_set():
+            try:
+                with closing(self._source):
+                    self._work(lease, stop)
+            except _StartAgain:
+                continue
+            except FewhopError as error:
+                if error.code != "source_away" and error.code not in STORE_FAULTS:
+                    raise
+                if self.status.state != "source_away" or away_since is None:
+                    away_since = time.monotonic()
+                state: State = "source_away" if error.code == "source_away" else "store_away"
+                self._enter(state, f"{error} Trying again.", logging.WARNING)
+                if time.monotonic() - away_since > _GIVE_WAY_SECONDS:
+                    return
+                stop.wait(_RETRY_SECONDS)
 
     def _work(self, lease: Lease, stop: threading.Event) -> None:
         """Open the source at the stored position, and follow it, unless another follower does."""

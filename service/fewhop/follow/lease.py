@@ -32,7 +32,7 @@ class Lease:
         return self.is_held
 
     def close(self) -> None:
-        """Give the lease back, so that another follower need not wait for it to lapse."""
+        """Stop renewing the lease, and give it back, so that no other follower waits for it."""
         self._stopped.set()
         self._thread.join()
         with suppress(FewhopError):
