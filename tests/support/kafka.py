@@ -51,13 +51,14 @@ class Cluster:
 
     def create(self, topic, partitions=1):
         self._control("topic_create", topic.encode(), partitions, self._brokers)
+        self._producer.list_topics(topic, timeout=60)  # Or its first message may wait a second.
 
     def recreate(self, topic, partitions=1):
         """Delete a topic with its messages, and create one of the same name."""
         self._control("topic_delete", topic.encode())
-        self.create(topic, partitions)
         self._producer.close()
         self._producer = self._new_producer()
+        self.create(topic, partitions)
 
     def expire(self, topic, before, partition=0):
         """Delete the messages before an offset, as retention does."""
