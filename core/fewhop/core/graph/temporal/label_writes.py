@@ -258,6 +258,8 @@ def _last_time(history: Sequence[Version]) -> int:
 
 
 def _are_alike(stored: RowValues, label: RowValues) -> bool:
+    if stored == label:  # This is the usual case, and NumPy takes many times as long over it.
+        return True
     width = max(len(stored), len(label))
     return np.array_equal(padded(stored, width), padded(label, width), equal_nan=True)
 
