@@ -1,5 +1,6 @@
 """fewhop follow"""
 
+import gc
 import logging.config
 import signal
 import threading
@@ -106,6 +107,7 @@ def follow(
     else:
         source = _kafka(kafka or "", topic or [], kafka_config)
     follower = Follower(replica, source, resync=resync)
+    gc.freeze()  # Each full collection would otherwise go through all that the imports made.
     upkeep = StoreFollower(replica, compact_after=None)
     with ExitStack() as stack:
         if port is not None:
