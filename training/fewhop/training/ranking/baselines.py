@@ -2,7 +2,8 @@
 
 They read the events that pass the task's `where`, as a server held them at an example's time. Each
 weighs an event by its age, under the half-life that does best on the validation examples. Of two
-items that a row has had alike, the more popular comes first.
+items that a row has had alike, the more popular comes first. Like a model, they list no item that
+has been removed, and never the row itself.
 """
 
 from collections.abc import Callable
@@ -10,10 +11,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fewhop.core.graph.data import NO_ROW
+from fewhop.core.graph.data import NO_ROW, find_keys
 from fewhop.core.inference.messages import LISTED
 from fewhop.core.jit import Array
 from fewhop.core.schema.ids import hash_ids
+from fewhop.core.schema.times import NEVER
 from fewhop.training.data.queries.events import EventReader
 from fewhop.training.data.queries.expressions import Sandbox
 from fewhop.training.data.queries.items import ItemHistory
@@ -43,8 +45,13 @@ class Baselines:
         columns |= {"time": reader.times(events), "first": events.first, "end": events.end}
         self._events = pd.DataFrame(columns)[columns["item"] != NO_ROW]
         self.history = ItemHistory(snapshot, self._moments, sandbox)
-        self.item_hashes = hash_ids(snapshot.table(snapshot.schema.item_table().name).ids())
+        items = snapshot.table(snapshot.schema.item_table().name)
+        self.item_hashes = hash_ids(items.ids())
         """The hash of each item's id, by its position in its table."""
+        versions, self._removed_at = snapshot.history(items.schema.name), np.full(len(items), NEVER)
+        # An item's last version comes last, and so decides.
+        removals = np.maximum(versions.until, versions.removal_arrived)
+        self._removed_at[find_keys(items.keys, versions.keys)] = removals
 
     def positions(self, examples: Array) -> Array:
         """Return the position of each example's time, as `history` takes it."""
@@ -73,6 +80,7 @@ class Baselines:
             asked = pd.DataFrame({"line": lines, "row": self._data.examples.rows[examples[lines]]})
             events = self._events
             events = events[(events["first"] <= position) & (position < events["end"])]
+            events = events[self._removed_at[events["item"]] > self._moments[position]]
             # A row counts once for an item, however often it has had it.
             by_pair = self._weighed(events, position, popular_half_life).groupby(["item", "row"])
             popular = by_pair["weight"].max().groupby("item").sum()
@@ -88,6 +96,8 @@ class Baselines:
             if self._query.only_new:
                 rows, items = offers["row"].to_numpy(), offers["item"].to_numpy()
                 offers = offers[~self.history.had(rows, items, np.full(len(offers), position))]
+            if self._data.view.schema.item_table().name == self._data.examples.task.table:
+                offers = offers[offers["item"] != offers["row"]]
             offers = offers.drop_duplicates(["line", "item"])
             places = offers.groupby("line").cumcount().to_numpy()
             first = offers[places < LISTED]

@@ -17,13 +17,14 @@ from fewhop.training.engine.parallel import chunks
 from fewhop.training.ranking.baselines import Baselines
 from fewhop.training.ranking.wanted import Wanted
 
-_VALIDATED = 5_000
-"""The baselines are tuned on so many of the latest validation examples."""
+_TUNED_TIMES = 12
+"""The baselines are tuned on the validation examples of so many times, the latest."""
 
 
 def ranking_report(data: EvalData, ranker: Ranker, chosen: Mapping[str, Array]) -> RankingReport:
     """Return the figures of the examples `data.judged`, given what each model has `chosen`."""
-    valid = data.valid[-_VALIDATED:]
+    times = np.asarray(data.seeds[data.valid].times)
+    valid = data.valid[times >= np.unique(times)[-_TUNED_TIMES:][0]]
     with Sandbox() as sandbox:
         baselines = Baselines(data, np.union1d(valid, data.judged), sandbox)
     judge = _Judge(data, baselines)

@@ -20,10 +20,11 @@ from fewhop.training.data.splits import TrainData, hash_shuffle, seeded_hash
 from fewhop.training.engine.parallel import ahead, chunks
 from fewhop.training.engine.precompute import in_one_run, precompute
 from fewhop.training.engine.types import Pairing, TrainSetup
+from fewhop.training.ranking.more_times import with_more_times
 from fewhop.training.ranking.wanted import Wanted
 
 log = logging.getLogger(__name__)
-_MOST_TRAINED, _MOST_VALIDATED = 800_000, 200_000
+_MOST_TRAINED, _MOST_VALIDATED = 1_200_000, 200_000
 """Examples are taken until they give so many pairs."""
 _MOST_EXAMPLES, _PROBES, _AT_ONCE = 200_000, 2_000, 1_000
 _FRUITLESS_SHARE = 0.25
@@ -74,7 +75,8 @@ def paired(setup: TrainSetup, finder: CandidateFinder) -> TrainSetup:
 
 def pairs_of(setup: TrainSetup, pairing: Pairing) -> PairData:
     """Return the pairs of the examples for training and for validation."""
-    lists, sampler = pairing.lists, _Sampler(setup, pairing)
+    lists = with_more_times(pairing.lists)
+    sampler = _Sampler(setup, lists, pairing.finder)
     share = sampler.fruitless_share(lists.train)
     train = sampler.up_to(lists.train, _MOST_TRAINED, share)
     valid = sampler.up_to(lists.valid, _MOST_VALIDATED, 1.0)
@@ -136,8 +138,8 @@ class _Sample(NamedTuple):
 class _Sampler:
     """Finds the candidates of examples."""
 
-    def __init__(self, setup: TrainSetup, pairing: Pairing) -> None:
-        self._setup, self._finder, lists = setup, pairing.finder, pairing.lists
+    def __init__(self, setup: TrainSetup, lists: TrainData, finder: CandidateFinder) -> None:
+        self._setup, self._finder = setup, finder
         self._lists, self.wanted = lists, Wanted(lists.view, lists.kind, lists.examples)
 
     def fruitless_share(self, examples: Array) -> float:

@@ -18,7 +18,7 @@ from fewhop.training.nn.list_mlp import ListMlp
 from fewhop.training.ranking.pairs import PairData, pair_features
 from fewhop.training.settings import FeatureSettings, Section
 
-STEPS_PER_SQRT_N, TUTOR_STEPS_PER_SQRT_N = 70, 40
+STEPS_PER_SQRT_N, TUTOR_STEPS_PER_SQRT_N = 55, 40
 """On n lists, a fit takes so many times √n steps."""
 _LISTS_PER_STEP, _SAMPLE = 16, 20_000
 
@@ -65,8 +65,8 @@ def _fit(
     targets = torch.tensor(wanted, dtype=torch.float32, device=device)
     starts, lengths = data.starts[:count], np.diff(data.starts)[:count]
     # The metric counts each row alike, and the plain loss each wanted item. This lies between.
-    weights = data.sizes[:count] ** -0.5
-    weights = torch.tensor(np.stack([weights, data.stands_for[:count]]), device=device).float()
+    of_each_loss = np.stack([data.sizes[:count] ** -0.5, data.stands_for[:count]])
+    weights = torch.tensor(of_each_loss, dtype=torch.float32, device=device)
     chances = np.exp(recency * rankdata(data.seeds[starts].times) / count)
     size = chosen.batch_size or _LISTS_PER_STEP
     usual_steps = steps_per_sqrt_n * count**0.5
