@@ -88,7 +88,8 @@ class Ranker(Model):
             start, end = end, end + count
             # Ties go by key, so a list does not depend on the order of its candidates.
             order = start + np.lexsort((pairs.items[start:end], -chances[start:end]))[:top_k]
-            order = order[chances[order] >= 0]
+            if self.finder.only_new:
+                order = order[chances[order] >= 0]
             ids = view.ids_of(Seeds(pairs.items[order]))
             items = list(map(RankedItem, ids, chances[order].tolist()))
             shortlists.append(Shortlist(items, pairs, order))

@@ -22,7 +22,7 @@ from fewhop.core.graph.temporal.packed import (
     Rows,
 )
 from fewhop.core.graph.temporal.spans import BOUNDS_WIDTH, SpanIndex
-from fewhop.core.jit import Array, array_at, frozen, helper, inlined, kernel
+from fewhop.core.jit import Array, array_at, frozen, helper, inlined, kernel, prefetch
 from fewhop.core.schema.times import ALWAYS
 
 NO_HANDLE = -1
@@ -209,13 +209,28 @@ def seek(matrix: Array, key: int) -> int:
     This is an interpolation search. Keys are hashes, spread evenly up to MAX_KEY, so guesses by
     proportion come within a few lines, where bisection would miss the cache at each step.
     """
+    return _seek_from(matrix, key, _guess(matrix, key))
+
+
+@inlined
+def expect(matrix: Array, key: int) -> None:
+    """Bring what `seek` will read into the cache.
+
+    Its guesses miss the cache one after the other. In a loop that does only this for several keys,
+    the misses of those keys overlap.
+    """
+    prefetch(matrix, _guess(matrix, key) * matrix.shape[1])
+
+
+@inlined
+def _guess(matrix: Array, key: int) -> int:
     last, guess = len(matrix) - 1, 0
     if last > _FEW_KEYS:
         density, key_at_guess = last / float(MAX_KEY), 0
         for _ in range(_GUESSES):
             guess = min(max(guess + int((key - key_at_guess) * density), 0), last - 1)
             key_at_guess = matrix[guess, KEY]
-    return _seek_from(matrix, key, guess)
+    return guess
 
 
 @inlined

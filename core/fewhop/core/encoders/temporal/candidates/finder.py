@@ -91,8 +91,11 @@ class CandidateFinder(BaseModel):
                 are_given=given is not None,
                 out=(items[start:end], counts[start:end], walks[start:end]),
             )
-        is_filled = np.arange(width) < counts[:, None]
         nodes, moments = matrix.repeat(counts, axis=0).T
+        if len(seeds) == 1:  # Most requests come this way, and a mask would copy.
+            count = len(nodes)
+            return Pairs(nodes, moments, items=items[0, :count], walks=walks[0, :count]), counts
+        is_filled = np.arange(width) < counts[:, None]
         return Pairs(nodes, moments, items=items[is_filled], walks=walks[is_filled]), counts
 
     def prepare(self, view: GraphView, scaling: Scaling) -> None:

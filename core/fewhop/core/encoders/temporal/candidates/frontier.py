@@ -13,7 +13,7 @@ from fewhop.core.encoders.temporal.plan import CHILD
 from fewhop.core.encoders.temporal.summaries import Past, Seed, known_row, link_of, open_children
 from fewhop.core.graph.temporal.as_of import take_latest
 from fewhop.core.graph.temporal.packed import KEY, NO_KEY, TIME
-from fewhop.core.graph.temporal.stack import NO_HANDLE, field
+from fewhop.core.graph.temporal.stack import NO_HANDLE, expect, field, lists_in
 from fewhop.core.jit import Array, helper, inlined
 from fewhop.core.schema.times import ALWAYS
 
@@ -103,7 +103,7 @@ def start_popping(rows: Frontier, count: int) -> None:
 
 @helper
 def pop(rows: Frontier, left: int) -> int:
-    """Take the position of the heaviest row from a heap that has `left` rows."""
+    """Take the heaviest row's position from a heap of `left` rows. Its last place is then free."""
     heaviest: int = rows.order[0]
     _sift(rows, 0, rows.order[left - 1], left - 1)
     return heaviest
@@ -166,9 +166,14 @@ def step_back(
     A row with many children says little about each, so they get less of its weight.
     """
     start_popping(rows, count)
-    taken = 0
-    for left in range(count, max(count - origins, 0), -1):
-        origin = pop(rows, left)
+    last, taken = max(count - origins, 0), 0
+    for left in range(count, last, -1):
+        rows.order[left - 1] = pop(rows, left)
+    lists = lists_in(past.stack, len(past.stack) - 1)
+    for origin in rows.order[last:count]:
+        expect(lists, rows.keys[origin])
+    for left in range(count, last, -1):
+        origin = rows.order[left - 1]
         children = open_children(past, rows.keys[origin], relation, seed)
         if children:
             weight = rows.weights[origin] / np.sqrt(children)

@@ -7,7 +7,6 @@ import numpy as np
 from fewhop.core.encoders.temporal.candidates.definitions import (
     EVENTS,
     MOST_ROWS,
-    MOST_WALKS,
     PAST,
     PLACES,
     POPULAR,
@@ -34,8 +33,10 @@ from fewhop.core.graph.temporal.stack import (
     DEPTH_BITS,
     DEPTH_MASK,
     NO_HANDLE,
+    expect,
     field,
     find,
+    rows_in,
     spans_in,
 )
 from fewhop.core.graph.temporal.whole_tables import WHOLE
@@ -48,8 +49,6 @@ stored number of that table, and how far back its rows are read."""
 RELATION, LATEST, ORIGINS = range(3)
 """These are the columns of `Program.hops`."""
 _LATEST_OF_TABLE = 64
-_MERGED_ROWS = 2 * MOST_WALKS * PLACES
-"""This is room for all that the walks find, with the whole of the first."""
 
 
 class Program(NamedTuple):
@@ -79,12 +78,16 @@ def fill_candidates(
     The candidates are there already if they `are_given`. `listed` is the stack of whole tables, and
     the keys that are `excluded` ascend.
     """
-    num_walks = len(program.walks)
+    num_walks, (items, _, _) = len(program.walks), out
+    most_merged = max(num_walks * PLACES + only_new * MOST_ROWS, items.shape[1])
     _fill(
         past,
         tuple(program),
         (listed, new_cursor(listed), *popular),
-        (*new_frontiers(2 + num_walks, MOST_ROWS), *new_frontiers(1, _MERGED_ROWS)),
+        (
+            *new_frontiers(2 + num_walks, MOST_ROWS),
+            *new_frontiers(1, 1 << most_merged.bit_length()),
+        ),
         (seeds, excluded, np.empty(num_walks, np.int64)),
         (horizon, int(only_new), int(are_given)),
         out,
@@ -190,9 +193,14 @@ def _choose(
 ) -> int:
     """Fill `out` with the items of the highest priority that may be offered, and count them."""
     start_popping(merged, count)
+    expected, rows = max(count - len(out), 0), rows_in(past.stack, len(past.stack) - 1)
+    for left in range(count, expected, -1):
+        merged.order[left - 1] = pop(merged, left)
+    for position in merged.order[expected:count]:
+        expect(rows, merged.keys[position])
     chosen = 0
     for left in range(count, 0, -1):
-        position = pop(merged, left)
+        position = merged.order[left - 1] if left > expected else pop(merged, left)
         if chosen == len(out) or merged.weights[position] == -np.inf:
             break
         key = merged.keys[position]

@@ -13,7 +13,10 @@ from fewhop.core.encoders.temporal.features.index import (
     TERM_KIND,
     TERM_OPERAND,
     TERM_UNIT,
+    header_address,
+    header_at,
     index_exempt,
+    lists_of,
     term_of,
 )
 from fewhop.core.encoders.temporal.features.joins import ABSENT, FIRST_TERM, NUM_TERMS, group_key
@@ -43,7 +46,7 @@ from fewhop.core.encoders.temporal.summaries import (
 from fewhop.core.graph.data import Seeds
 from fewhop.core.graph.temporal.as_of import take_latest
 from fewhop.core.graph.temporal.packed import KEY, NO_KEY, TIME
-from fewhop.core.graph.temporal.stack import NO_HANDLE, field, values_of
+from fewhop.core.graph.temporal.stack import NO_HANDLE, expect, field, values_of
 from fewhop.core.graph.temporal.tables import SEED_KEY, SEED_TIME, Tables
 from fewhop.core.jit import Array, helper, inlined, kernel
 from fewhop.core.schema.times import ALWAYS, DAY, FIRST_TIME, NEVER, YEAR_2020
@@ -135,6 +138,8 @@ def _compute(
     routes, groups, features, sources, terms = program
     indexes, window, records, exempt_index = of_indexes
     room = _divided(work, most_anchors, len(routes), len(terms), out.shape[1])
+    if seeds.shape[1] > SEED_ITEM:
+        _expect_pairs(groups, indexes[len(past.stack) - 1], seeds)
     for number in range(len(seeds)):
         seed, values = seed_of(past, seeds, number, 1), out[number]
         item = seeds[number, SEED_ITEM] if seeds.shape[1] > SEED_ITEM else NO_KEY
@@ -181,6 +186,16 @@ def _compute(
                     first_term = sources[source, FIRST_TERM]
                     _measure_window(window, own, terms, first_term, seed.time, totals, room, values)
     return 0
+
+
+@helper
+def _expect_pairs(groups: Array, index: int, seeds: Array) -> None:
+    """Ask the cache for the list of each pair in the lowest segment's index."""
+    for group in groups:
+        if group[op.GROUP_KIND] == op.OF_BOTH:
+            lists = lists_of(header_at(header_address(index, group[op.GROUP_SOURCE])))
+            for number in range(len(seeds)):
+                expect(lists, group_key(seeds[number, SEED_KEY], seeds[number, SEED_ITEM]))
 
 
 @inlined
