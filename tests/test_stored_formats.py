@@ -20,7 +20,7 @@ from support.replicas import replica_of, write
 
 STORED = Path(__file__).parent / "stored"
 ARCHIVES = [f"format-{number}/{name}" for number in (2, 3) for name in ("bank", "shops", "flats")]
-ARCHIVES += ["format-4/ledger"]
+ARCHIVES += ["format-4/ledger", "format-4/market"]
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])

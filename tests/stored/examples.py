@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import tomlkit
 
-from support import shops
+from support import baskets, shops
 
 # With no sparsity and few epochs every input keeps a weight, so the scores pin each one.
 LINKED_SETTINGS = """
@@ -493,4 +494,44 @@ LEDGER = Example(
     write_import=write_grown_ledger,
 )
 
-EXAMPLES = {"bank": BANK, "shops": SHOPS, "flats": FLATS, "ledger": LEDGER}
+
+def write_market(folder):
+    graph = baskets.graph(baskets.tables(customers=40, products=48))
+    for name, table in graph["tables"].items():
+        table["file"].to_csv(folder / f"{name}.csv", index=False)
+        table["file"] = f"{name}.csv"
+    (folder / "graph.toml").write_text(tomlkit.dumps(graph))
+    return ["--graph", folder / "graph.toml"]
+
+
+def order(name, customer, at, *products):
+    lines = [{"order_id": name, "product_id": each, "quantity": 2, "at": at} for each in products]
+    return {"orders": [{"id": name, "customer_id": customer, "at": at}], "lines": lines}
+
+
+MARKET = Example(
+    write_files=write_market,
+    settings="[features]\nhidden = 4\nepochs = 2\nmost = 4\n[ranking]\ncandidates = 20\n",
+    compacted={"at": "2025-05-22", "upsert_rows": order("n1", "c001", "2025-05-22", "p007", "new")},
+    erased="c009",
+    lifted="c008",
+    logged=[
+        {"at": "2025-05-23", "upsert_rows": order("n2", "c002", "2025-05-23", "new", "p001")},
+        {"at": "2025-05-24", "remove_rows": {"products": ["p002"]}},
+    ],
+    erased_write={"upsert_rows": order("n3", "c009", "2025-05-25", "p001")},
+    requests=[
+        {"nodes": ["c001", "c002"], "at": "2025-03-01"},
+        {"nodes": ["c001"], "at": "2025-05-25", "candidates": ["new", "p040", "p003"]},
+        {
+            "nodes": ["c003"],
+            "at": "2025-05-25",
+            "assume": {"upsert_rows": order("basket", "c003", "2025-05-25", "new")},
+        },
+        {"nodes": ["c001", "c002"], "at": "2025-05-25", "top_k": 15, "exclude": ["p001"]},
+    ],
+    reads=row_reads("customers", ["c001", "c002", "c009"]) + row_reads("products", ["p002", "new"]),
+)
+"""A ranking."""
+
+EXAMPLES = {"bank": BANK, "shops": SHOPS, "flats": FLATS, "ledger": LEDGER, "market": MARKET}

@@ -24,7 +24,7 @@ from urllib.parse import quote
 from stored.examples import EXAMPLES
 from support.processes import Redis, Server, fewhop
 
-ANSWER_FIELDS = "id", "label", "scores", "value", "interval"
+ANSWER_FIELDS = "id", "label", "scores", "value", "interval", "items"
 
 
 def answers(server, requests, models):
