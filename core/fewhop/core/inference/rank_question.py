@@ -26,7 +26,7 @@ class RankQuestion(RowQuestion):
     def find_seeds(self, batch: Batch) -> None:
         request, table = self.request, self._view.schema.tables[self._ranker.finder.items]
         excluded = {table.key(form) for each in request.exclude or () for form in spellings(each)}
-        self._lists, self._given, self._excluded = [], None, np.array(sorted(excluded), np.int64)
+        self._lists, self._given, self._excluded = [], None, np.array([*excluded], np.int64)
         if request.candidates is not None:
             keys = {self._candidate(*each) for each in enumerate(request.candidates)}
             self._given = np.array(sorted(filter(None, keys - excluded)), np.int64)

@@ -154,6 +154,14 @@ class GraphSchema:
         (column,) = found.label_rows.links
         return Link(found.name, column, found.table)
 
+    def links_along(self, path: tuple[str, ...]) -> list[Link]:
+        """Return the links of a query's path, which is a table and then each link's column."""
+        (table, *columns), links = path, []
+        for column in columns:
+            links.append(Link(table, column, self.tables[table].links[column]))
+            table = links[-1].parent
+        return links
+
     def links_into(self, table: str) -> list[Link]:
         """Return the links that name rows of `table`."""
         return [link for link in self.links if link.parent == table]

@@ -234,14 +234,10 @@ def _ranking(schema: GraphSchema, finder: CandidateFinder) -> RankingTask:
     query = schema.task().query
     assert query is not None
     assert query.rank is not None
-    (table, *columns), events = query.events[0], []
-    for column in columns:
-        events.append(EventLink(table, column))
-        table = schema.tables[table].links[column]
     return RankingTask(
         items=finder.items,
         column=query.rank,
-        events=events,
+        events=[EventLink(link.child, link.column) for link in schema.links_along(query.events[0])],
         horizon_seconds=finder.horizon / SECOND,
         only_new=finder.only_new,
         candidates=finder.most,

@@ -38,13 +38,10 @@ class Routes:
         assert query is not None
         assert query.rank is not None
         self._schema, self._items = schema, schema.item_table()
-        (table, *columns), self.path = query.events[0], list[Link]()
+        self.path = schema.links_along(query.events[0])
         """The links that lead from an event to the task's row."""
-        self.link = Link(table, query.rank, self._items.name)
+        self.link = Link(self.path[0].child, query.rank, self._items.name)
         """The link by which an event names its item."""
-        for column in columns:
-            self.path.append(Link(table, column, schema.tables[table].links[column]))
-            table = self.path[-1].parent
 
     def usual(self) -> list[ItemWalk]:
         """Return the walks of every ranking: the row's past, the popular, and similar rows."""

@@ -153,10 +153,8 @@ def _labelled_span(snapshot: Snapshot, query: LabelQuery) -> tuple[int, int]:
 
 def _tables_on_paths(snapshot: Snapshot, query: LabelQuery) -> Iterator[str]:
     """Yield the tables of events, and those between them and the task's table."""
-    for name, *links in query.events:
-        for link in links:
-            yield name
-            name = snapshot.schema.tables[name].links[link]
+    for path in query.events:
+        yield from (link.child for link in snapshot.schema.links_along(path))
 
 
 def _complete_until(events: TableData, newest: int, horizon: int) -> int:

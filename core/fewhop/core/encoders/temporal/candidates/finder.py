@@ -63,8 +63,8 @@ class CandidateFinder(BaseModel):
         """Return the seeds' pairs, in their order, and how many each seed has.
 
         A seed gets `most`, or `at_least` so many, if the walks find them. It gets none of the keys
-        that are `excluded`, which must ascend. Any distinct keys that are `given` are its
-        candidates instead, and then the walks only weigh them.
+        that are `excluded`. Any distinct keys that are `given` are its candidates instead, and then
+        the walks only weigh them.
         """
         tables = view.as_layout(TableView).storage
         plan, program, events = self._planned(tables, scaling)
@@ -107,11 +107,11 @@ class CandidateFinder(BaseModel):
         plan = plan_for(tables, scaling, Reach(self.tables, self.links))
         if id(self) not in plan.fitting:
             try:
-                plan.fitting[id(self)] = self, (plan, *self._laid_out(plan))
+                plan.fitting[id(self)] = self, self._laid_out(plan)
             except (KeyError, ValueError) as error:
                 raise misfit(plan.schema) from error
-        planned: tuple[Plan, Program, Events] = plan.fitting[id(self)][1]
-        return planned
+        program, events = plan.fitting[id(self)][1]
+        return plan, program, events
 
     def _laid_out(self, plan: Plan) -> tuple[Program, Events]:
         """Number the walks' links. Kernels check no bounds, so one that does not fit raises."""

@@ -75,8 +75,7 @@ def fill_candidates(
 ) -> None:
     """Write each seed's candidates, how many they are, and their `Pairs.walks` into `out`.
 
-    The candidates are there already if they `are_given`. `listed` is the stack of whole tables, and
-    the keys that are `excluded` ascend.
+    The candidates are there already if they `are_given`. `listed` is the stack of whole tables.
     """
     num_walks, (items, _, _) = len(program.walks), out
     most_merged = max(num_walks * PLACES + only_new * MOST_ROWS, items.shape[1])
@@ -122,7 +121,11 @@ def _fill(
                 for place in range(sizes[walk]):
                     chance = -np.inf if walk == 0 and only_new else chances[walk, place]
                     count = add(merged, count, keys[place], chance)
-            count = _choose(past, merged, count, excluded, seed, items[number])
+            for key in excluded:
+                position = position_of(merged, key)
+                if position >= 0:
+                    merged.weights[position] = -np.inf
+            count = _choose(past, merged, count, seed, items[number])
         counts[number] = count
         forget_keys(merged)
         for position in range(count):
@@ -188,9 +191,7 @@ def _copy(keys: Array, weights: Array, count: int, out: Frontier) -> int:
 
 
 @helper
-def _choose(
-    past: Past, merged: Frontier, count: int, excluded: Array, seed: Seed, out: Array
-) -> int:
+def _choose(past: Past, merged: Frontier, count: int, seed: Seed, out: Array) -> int:
     """Fill `out` with the items of the highest priority that may be offered, and count them."""
     start_popping(merged, count)
     expected, rows = max(count - len(out), 0), rows_in(past.stack, len(past.stack) - 1)
@@ -204,22 +205,10 @@ def _choose(
         if chosen == len(out) or merged.weights[position] == -np.inf:
             break
         key = merged.keys[position]
-        if key != seed.key and not _is_among(key, excluded) and not _is_removed(past, key, seed):
+        if key != seed.key and not _is_removed(past, key, seed):
             out[chosen] = key
             chosen += 1
     return chosen
-
-
-@helper
-def _is_among(key: int, ascending: Array) -> bool:
-    low, high = 0, len(ascending)
-    while low < high:
-        middle = (low + high) >> 1
-        if ascending[middle] < key:
-            low = middle + 1
-        else:
-            high = middle
-    return low < len(ascending) and ascending[low] == key
 
 
 @helper
